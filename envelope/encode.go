@@ -1,0 +1,67 @@
+package envelope
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strconv"
+)
+
+// Encode validates e and writes it as JSON in the lowest version that can say
+// all of it, whatever e.Version holds.
+func Encode(e Envelope) ([]byte, error) {
+	e.Version = e.LowestVersion()
+	if err := e.validate(); err != nil {
+		return nil, err
+	}
+	data, err := json.MarshalIndent(e, "", "  ")
+	if err != nil {
+		return nil, fmt.Errorf("encoding the envelope: %w", err)
+	}
+	if len(data) >= MaxSize {
+		return nil, errTooLarge
+	}
+	return append(data, '\n'), nil
+}
+
+// LowestVersion returns the oldest version that has every field that e uses.
+func (e *Envelope) LowestVersion() int {
+	return newestField(reflect.ValueOf(e))
+}
+
+func newestField(v reflect.Value) int {
+	newest := 1
+	switch v.Kind() {
+	case reflect.Pointer:
+		return newestField(v.Elem())
+	case reflect.Slice:
+		for i := range v.Len() {
+			newest = max(newest, newestField(v.Index(i)))
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			empty := value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0
+			if field.IsExported() && !empty {
+				newest = max(newest, since(field), newestField(value))
+			}
+		}
+	}
+	return newest
+}
+
+// since returns the version that introduced a field.
+func since(field reflect.StructField) int {
+	if version, err := strconv.Atoi(field.Tag.Get("since")); err == nil {
+		return version
+	}
+	return 1
+}
+
+// Digest identifies the exact bytes of an envelope, certificate, CA bundle or
+// hosts file in a Status.
+func Digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,213 @@
+package envelope
+
+import (
+	"net/netip"
+	"time"
+)
+
+// A field's `since` tag is the version that introduced it. Without one it is
+// as old as the field that contains it.
+
+// Envelope configures one agent. It has exactly one role: Targets (ingress),
+// Egress or Gateway. Relative paths start at the envelope's own folder.
+type Envelope struct {
+	Version int  `json:"version"`
+	Node    Node `json:"node"`
+	// Markers are set by the controller. An agent in a Pod serves only an
+	// envelope whose markers are those of its own Pod.
+	Markers Markers `json:"markers,omitzero"`
+	// ProbeInterval is the time between probes of a healthy target. Zero
+	// stops probing, and nil means DefaultProbeInterval.
+	ProbeInterval *Duration `json:"probeInterval,omitempty"`
+
+	// Targets are what an ingress publishes.
+	Targets []Target `json:"targets,omitempty"`
+	// TLS is the certificate that the HTTP targets are served with.
+	TLS *TLS `json:"tls,omitempty"`
+	// CertificateDNSNames are the names that the certificate must cover.
+	CertificateDNSNames []string `json:"certificateDNSNames,omitempty" since:"3"`
+
+	Egress  *Egress  `json:"egress,omitempty" since:"4"`
+	Gateway *Gateway `json:"gateway,omitempty" since:"5"`
+}
+
+// Node says how the agent joins the tailnet. A change takes a restart.
+type Node struct {
+	// Server is the control server's URL.
+	Server string `json:"server"`
+	// InsecureHTTP allows an http:// Server.
+	InsecureHTTP bool `json:"insecureHTTP,omitempty"`
+	// CAFile holds the private CA of Server and of its relays.
+	CAFile   string `json:"caFile,omitempty"`
+	Hostname string `json:"hostname"`
+	// AuthKeyFile holds a pre-auth key. It is read only when the state does
+	// not get the agent in, and it need not exist until then.
+	AuthKeyFile string `json:"authKeyFile,omitempty"`
+	// Registration is an opaque name for one life of the node. State saved
+	// under another Registration is discarded, and the agent joins anew.
+	Registration string `json:"registration,omitempty"`
+	// State is where the node's identity is kept. An ephemeral node has none.
+	State State `json:"state,omitzero"`
+	// Ephemeral nodes get a new identity on each start and log out on exit.
+	Ephemeral bool `json:"ephemeral,omitempty" since:"4"`
+	// MTU is that of the tunnel. Zero means 1280.
+	MTU int `json:"mtu,omitempty"`
+}
+
+// State names a folder, or a Secret in the namespace of the agent's Pod.
+type State struct {
+	Dir    string `json:"dir,omitempty"`
+	Secret string `json:"secret,omitempty"`
+}
+
+// Markers are the retirement markers of the Pod that an envelope is meant for.
+type Markers struct {
+	ConfigProtocol string `json:"configProtocol,omitempty"`
+	HTTPConfig     string `json:"httpConfig,omitempty"`
+	TLSSource      string `json:"tlsSource,omitempty"`
+}
+
+// The environment variables that give an agent the markers of its own Pod.
+// The comparison is made whenever EnvConfigProtocol is set, even to nothing.
+const (
+	EnvConfigProtocol = "TAILMOOR_MARKER_CONFIG_PROTOCOL"
+	EnvHTTPConfig     = "TAILMOOR_MARKER_HTTP_CONFIG"
+	EnvTLSSource      = "TAILMOOR_MARKER_TLS_SOURCE"
+)
+
+// EnvPodUID gives an agent the UID of its Pod, under which it leases its state.
+const EnvPodUID = "TAILMOOR_POD_UID"
+
+// TLS names a PEM certificate chain and its key.
+type TLS struct {
+	CertFile string `json:"certFile"`
+	KeyFile  string `json:"keyFile"`
+}
+
+// Mode is how a target's traffic is handled.
+type Mode string
+
+// The modes of a target.
+const (
+	ModeTCP  Mode = "tcp"
+	ModeHTTP Mode = "http"
+)
+
+// Target is one backend published on the tailnet.
+type Target struct {
+	Name string `json:"name"`
+	Mode Mode   `json:"mode"`
+	// Port is the port on the tailnet. All HTTP targets share one.
+	Port     uint16   `json:"port"`
+	Backend  Backend  `json:"backend"`
+	Timeouts Timeouts `json:"timeouts,omitzero" since:"2"`
+	// DNSName is the Host of an HTTP target. Without it, the target is the
+	// only HTTP one and serves every name that the certificate covers.
+	DNSName string `json:"dnsName,omitempty" since:"3"`
+	// DNSAliases are further Hosts that lead to the same backend.
+	DNSAliases []string `json:"dnsAliases,omitempty" since:"3"`
+}
+
+// Backend is where a target's traffic goes.
+type Backend struct {
+	// Address is host:port.
+	Address string      `json:"address"`
+	TLS     *BackendTLS `json:"tls,omitempty" since:"2"`
+}
+
+// BackendTLS verifies a backend against the bundle in CAFile alone.
+type BackendTLS struct {
+	// ServerName is the name that the backend must prove. It changes neither
+	// the address dialled nor the Host.
+	ServerName string `json:"serverName"`
+	CAFile     string `json:"caFile"`
+}
+
+// Timeouts bound an HTTP request. Zero is off, and nil is the default.
+type Timeouts struct {
+	// Request runs from the request's start to the response's end. It is off
+	// by default.
+	Request *Duration `json:"request,omitempty"`
+	// BackendRequest is the wait for response headers once the body is sent.
+	BackendRequest *Duration `json:"backendRequest,omitempty"`
+}
+
+// What applies when a duration is absent.
+const (
+	DefaultBackendRequestTimeout = 30 * time.Second
+	DefaultProbeInterval         = 5 * time.Minute
+)
+
+// Egress lets local clients reach hosts on the tailnet.
+type Egress struct {
+	Targets []EgressTarget `json:"targets"`
+}
+
+// EgressTarget forwards one local TCP port into the tailnet.
+type EgressTarget struct {
+	Name string `json:"name"`
+	// Listen is [address]:port on the agent's own network.
+	Listen string `json:"listen"`
+	// Address is an IP address, a MagicDNS name, or a name that the tailnet's
+	// split DNS answers.
+	Address string `json:"address"`
+	Port    uint16 `json:"port"`
+	// Tag, if set, is a tag that a tailnet node must carry for the name in
+	// Address to lead to it.
+	Tag string `json:"tag,omitempty"`
+	// DenyTags are globs (with *). Unless Tag is set, a name never leads to a
+	// node that has a matching tag: a hostname is only a node's own word.
+	DenyTags []string `json:"denyTags,omitempty"`
+}
+
+// Gateway routes networks into the tailnet, and may answer their DNS.
+type Gateway struct {
+	// Routes are advertised, and nothing else is forwarded to.
+	Routes []netip.Prefix `json:"routes,omitempty"`
+	DNS    *DNS           `json:"dns,omitempty"`
+}
+
+// DNS configures a gateway's DNS server. Names have no trailing dot.
+type DNS struct {
+	// Zone is answered with authority.
+	Zone string `json:"zone"`
+	// Listen is [address]:port on the agent's own network, for UDP and TCP.
+	Listen string `json:"listen,omitempty"`
+	// Addresses lie in Routes. Like the node's own addresses, the agent
+	// answers them itself on port 53.
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	// HostsFile holds names for every client, in the format of /etc/hosts.
+	HostsFile string `json:"hostsFile,omitempty"`
+	// LocalHostsFile holds names for the clients of Listen alone.
+	LocalHostsFile string   `json:"localHostsFile,omitempty"`
+	Records        []Record `json:"records,omitempty"`
+	// WildcardAddress answers the names of Zone that nothing else has.
+	WildcardAddress netip.Addr `json:"wildcardAddress,omitzero"`
+	// ExtraZones are answered from the hosts first, and else forwarded.
+	ExtraZones []ExtraZone `json:"extraZones,omitempty"`
+	// AliasZones are answered from the hosts alone.
+	AliasZones []string `json:"aliasZones,omitempty"`
+}
+
+// Record is an A or AAAA record (Address) or a CNAME (Target). Name is a full
+// name in the zone.
+type Record struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address,omitzero"`
+	Target  string     `json:"target,omitempty"`
+}
+
+// ExtraZone is a zone that other resolvers answer.
+type ExtraZone struct {
+	Zone string `json:"zone"`
+	// Upstreams are IP addresses, each with an optional port, tried in turn.
+	Upstreams []string `json:"upstreams"`
+}
+
+// ParseUpstream reads an entry of ExtraZone.Upstreams. The port defaults to 53.
+func ParseUpstream(s string) (netip.AddrPort, error) {
+	if addr, err := netip.ParseAddr(s); err == nil {
+		return netip.AddrPortFrom(addr, 53), nil
+	}
+	return netip.ParseAddrPort(s)
+}

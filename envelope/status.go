@@ -1,0 +1,125 @@
+package envelope
+
+import (
+	"net/netip"
+	"time"
+)
+
+// StatusPort is where an agent serves /healthz, /readyz, /status and /metrics.
+const StatusPort = 9080
+
+// RejectedPrefix starts the termination log of an agent that refused its
+// envelope at start.
+const RejectedPrefix = "envelope rejected: "
+
+// Status is what an agent answers at /status. Unlike an envelope it is read
+// leniently: a newer agent may report more. Digests come from [Digest].
+type Status struct {
+	// Agent is the agent's own version.
+	Agent     string    `json:"agent"`
+	StartedAt time.Time `json:"startedAt"`
+	// Ready is what /readyz answers. NotReady gives the first cause.
+	Ready    bool   `json:"ready"`
+	NotReady string `json:"notReady,omitempty"`
+
+	Envelope    FileStatus         `json:"envelope"`
+	Node        NodeStatus         `json:"node"`
+	Certificate *CertificateStatus `json:"certificate,omitempty"`
+	// Targets are those of an ingress or an egress.
+	Targets []TargetStatus `json:"targets,omitempty"`
+	Gateway *GatewayStatus `json:"gateway,omitempty"`
+}
+
+// FileStatus tells which content of a watched file is in use.
+type FileStatus struct {
+	// Digest is that of the content in use, and empty if there is none.
+	Digest string `json:"digest,omitempty"`
+	// Error says why the content now on disk is not in use.
+	Error string `json:"error,omitempty"`
+	// RejectedDigest is that of the content that Error is about.
+	RejectedDigest string `json:"rejectedDigest,omitempty"`
+}
+
+// NodeState is how far a node is in joining its tailnet.
+type NodeState string
+
+// The states of a node.
+const (
+	// NodeWaitingForLease means that another process still holds the state.
+	NodeWaitingForLease NodeState = "WaitingForLease"
+	// NodeConnecting means that the control server has not answered yet.
+	NodeConnecting NodeState = "Connecting"
+	// NodeNeedsKey means that the state does not get the node in, and that
+	// the pre-auth key is missing or was refused.
+	NodeNeedsKey NodeState = "NeedsKey"
+	NodeRunning  NodeState = "Running"
+	NodeDraining NodeState = "Draining"
+)
+
+// NodeStatus is a node's own view of itself. A running node is not told when
+// the control server deletes it.
+type NodeStatus struct {
+	State   NodeState `json:"state"`
+	Message string    `json:"message,omitempty"`
+	// Registration is Node.Registration of the envelope that it started with.
+	Registration string       `json:"registration,omitempty"`
+	ID           string       `json:"id,omitempty"`
+	Name         string       `json:"name,omitempty"`
+	Addresses    []netip.Addr `json:"addresses,omitempty"`
+	// ControlConnected is false while the control server is out of reach.
+	ControlConnected bool `json:"controlConnected"`
+}
+
+// CertificateStatus describes the served certificate. Its digests are of the
+// certificate file alone, never of the key.
+type CertificateStatus struct {
+	FileStatus
+	NotAfter time.Time `json:"notAfter,omitzero"`
+	DNSNames []string  `json:"dnsNames,omitempty"`
+}
+
+// Probe is the outcome of the last probe of a target.
+type Probe string
+
+// The outcomes of a probe.
+const (
+	ProbePending   Probe = "Pending"
+	ProbeDisabled  Probe = "Disabled"
+	ProbeReachable Probe = "Reachable"
+	// ProbeUnreachable means that the connection failed.
+	ProbeUnreachable Probe = "Unreachable"
+	// ProbeTLSFailed means that the backend did not prove itself, or that the
+	// CA bundle is unusable.
+	ProbeTLSFailed Probe = "TLSFailed"
+	// ProbeNameUnresolved means that the tailnet does not know an egress target's name.
+	ProbeNameUnresolved Probe = "NameUnresolved"
+	// ProbeNoRoute means that no peer offers an egress target's address.
+	ProbeNoRoute Probe = "NoRoute"
+)
+
+// TargetStatus describes one target under the envelope in use.
+type TargetStatus struct {
+	Name    string `json:"name"`
+	Probe   Probe  `json:"probe"`
+	Message string `json:"message,omitempty"`
+	// CABundle is set for a backend with TLS.
+	CABundle *FileStatus `json:"caBundle,omitempty"`
+	// Resolved is the address of an egress target, and Route the prefix of
+	// the tailnet that covers it. Both are reported with probing off too.
+	Resolved netip.Addr   `json:"resolved,omitzero"`
+	Route    netip.Prefix `json:"route,omitzero"`
+}
+
+// GatewayStatus describes a gateway.
+type GatewayStatus struct {
+	// Routes are advertised right now.
+	Routes []netip.Prefix `json:"routes,omitempty"`
+	// DNSServing is true once a zone is loaded and its listeners are open.
+	DNSServing bool        `json:"dnsServing"`
+	Hosts      *FileStatus `json:"hosts,omitempty"`
+	LocalHosts *FileStatus `json:"localHosts,omitempty"`
+	// SplitDNS lists the resolvers to which the tailnet sends the zone.
+	SplitDNS []netip.Addr `json:"splitDNS,omitempty"`
+	// DNSGranted is true if the packet filter lets any peer reach port 53.
+	DNSGranted bool `json:"dnsGranted"`
+}

@@ -1,0 +1,190 @@
+package envelope
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+func (p *problems) ingress(e *Envelope) {
+	names, ports, hosts := map[string]string{}, map[string]string{}, map[string]string{}
+	var web []Target
+	for i, t := range e.Targets {
+		path := fmt.Sprintf("targets[%d]", i)
+		p.target(path, t)
+		p.unique(names, path+".name", t.Name)
+		switch {
+		case t.Mode != ModeHTTP || len(web) == 0:
+			p.unique(ports, path+".port", strconv.Itoa(int(t.Port)))
+		case t.Port != web[0].Port:
+			p.add(path+".port", "all http targets share one port, and the first has %d", web[0].Port)
+		case t.DNSName == "" || web[0].DNSName == "":
+			p.add(path+".dnsName", "several http targets need version 3 and a dnsName each")
+		}
+		if t.Mode == ModeHTTP {
+			web = append(web, t)
+			p.hosts(path, t, e.CertificateDNSNames, hosts)
+		}
+	}
+	for i, name := range e.CertificateDNSNames {
+		p.dnsName(fmt.Sprintf("certificateDNSNames[%d]", i), name)
+	}
+	switch {
+	case len(web) > 0 && e.TLS == nil:
+		p.add("tls", "is required with an http target")
+	case len(web) > 0:
+		p.required("tls.certFile", e.TLS.CertFile)
+		p.required("tls.keyFile", e.TLS.KeyFile)
+	case e.TLS != nil:
+		p.add("tls", "is only for http targets")
+	case len(e.CertificateDNSNames) > 0:
+		p.add("certificateDNSNames", "is only for http targets")
+	}
+}
+
+func (p *problems) target(path string, t Target) {
+	p.label(path+".name", t.Name)
+	p.port(path+".port", t.Port)
+	if host, ok := splitAddress(t.Backend.Address); !ok || !isHost(strings.ToLower(strings.TrimSuffix(host, "."))) {
+		p.add(path+".backend.address", "%q is not host:port", t.Backend.Address)
+	}
+	switch {
+	case t.Mode == ModeHTTP && t.Backend.TLS != nil:
+		if !isHost(t.Backend.TLS.ServerName) {
+			p.add(path+".backend.tls.serverName", "%q is not a lower-case DNS name or an IP address", t.Backend.TLS.ServerName)
+		}
+		p.required(path+".backend.tls.caFile", t.Backend.TLS.CAFile)
+	case t.Mode == ModeHTTP:
+	case t.Mode != ModeTCP:
+		p.add(path+".mode", "%q is neither tcp nor http", t.Mode)
+	case t.Backend.TLS != nil:
+		p.add(path+".backend.tls", "is only for http targets")
+	case t.Timeouts != Timeouts{}:
+		p.add(path+".timeouts", "is only for http targets")
+	case t.DNSName != "" || len(t.DNSAliases) > 0:
+		p.add(path+".dnsName", "names are only for http targets")
+	}
+}
+
+func (p *problems) hosts(path string, t Target, covered []string, seen map[string]string) {
+	host := func(path, name string) {
+		p.dnsName(path, name)
+		p.unique(seen, path, name)
+		if !slices.Contains(covered, name) {
+			p.add(path, "%q is missing from certificateDNSNames", name)
+		}
+	}
+	if t.DNSName != "" {
+		host(path+".dnsName", t.DNSName)
+	} else if len(t.DNSAliases) > 0 {
+		p.add(path+".dnsName", "is required with dnsAliases")
+	}
+	for i, alias := range t.DNSAliases {
+		host(fmt.Sprintf("%s.dnsAliases[%d]", path, i), alias)
+	}
+}
+
+func (p *problems) egress(e *Egress) {
+	if len(e.Targets) == 0 {
+		p.add("egress.targets", "is required")
+	}
+	names, listens := map[string]string{}, map[string]string{}
+	for i, t := range e.Targets {
+		path := fmt.Sprintf("egress.targets[%d]", i)
+		p.label(path+".name", t.Name)
+		p.unique(names, path+".name", t.Name)
+		p.listen(path+".listen", t.Listen)
+		p.unique(listens, path+".listen", t.Listen)
+		p.port(path+".port", t.Port)
+		if !isHost(t.Address) {
+			p.add(path+".address", "%q is not one IP address or a lower-case DNS name", t.Address)
+		}
+		if t.Tag != "" && !strings.HasPrefix(t.Tag, "tag:") {
+			p.add(path+".tag", "%q does not look like tag:name", t.Tag)
+		}
+	}
+}
+
+// The ranges from which a tailnet's nodes get their addresses.
+var tailnetRanges = []netip.Prefix{
+	netip.MustParsePrefix("100.64.0.0/10"),
+	netip.MustParsePrefix("fd7a:115c:a1e0::/48"),
+}
+
+func (p *problems) gateway(g *Gateway) {
+	if len(g.Routes) == 0 && g.DNS == nil {
+		p.add("gateway", "needs routes or dns")
+	}
+	for i, route := range g.Routes {
+		switch path := fmt.Sprintf("gateway.routes[%d]", i); {
+		case !route.IsValid() || route.Addr().Is4In6():
+			p.add(path, "is not an IPv4 or IPv6 prefix such as 10.20.0.0/24")
+		case route != route.Masked():
+			p.add(path, "%s has host bits; did you mean %s?", route, route.Masked())
+		case route.Bits() == 0:
+			p.add(path, "a gateway is not an exit node")
+		case slices.ContainsFunc(tailnetRanges, route.Overlaps):
+			p.add(path, "%s overlaps the tailnet's own addresses", route)
+		}
+	}
+	if g.DNS != nil {
+		p.dns(g.DNS, g.Routes)
+		p.records(g.DNS)
+	}
+}
+
+func (p *problems) dns(d *DNS, routes []netip.Prefix) {
+	zones := map[string]string{}
+	zone := func(path, name string) {
+		p.dnsName(path, name)
+		p.unique(zones, path, name)
+	}
+	zone("gateway.dns.zone", d.Zone)
+	if d.Listen != "" {
+		p.listen("gateway.dns.listen", d.Listen)
+	}
+	for i, addr := range d.Addresses {
+		if !slices.ContainsFunc(routes, func(route netip.Prefix) bool { return route.Contains(addr) }) {
+			p.add(fmt.Sprintf("gateway.dns.addresses[%d]", i), "%s lies in none of gateway.routes", addr)
+		}
+	}
+	for i, alias := range d.AliasZones {
+		zone(fmt.Sprintf("gateway.dns.aliasZones[%d]", i), alias)
+	}
+	for i, extra := range d.ExtraZones {
+		path := fmt.Sprintf("gateway.dns.extraZones[%d]", i)
+		zone(path+".zone", extra.Zone)
+		if len(extra.Upstreams) == 0 {
+			p.add(path+".upstreams", "is required")
+		}
+		for j, upstream := range extra.Upstreams {
+			if parsed, err := ParseUpstream(upstream); err != nil || parsed.Port() == 0 {
+				p.add(fmt.Sprintf("%s.upstreams[%d]", path, j), "%q is not an IP address with an optional port", upstream)
+			}
+		}
+	}
+}
+
+func (p *problems) records(d *DNS) {
+	count := map[string]int{}
+	for _, r := range d.Records {
+		count[r.Name]++
+	}
+	for i, r := range d.Records {
+		path := fmt.Sprintf("gateway.dns.records[%d]", i)
+		p.dnsName(path+".name", r.Name)
+		switch {
+		case r.Name != d.Zone && !strings.HasSuffix(r.Name, "."+d.Zone):
+			p.add(path+".name", "%q is not in the zone %s", r.Name, d.Zone)
+		case r.Address.IsValid() == (r.Target != ""):
+			p.add(path, "exactly one of address and target is required")
+		case r.Target == "":
+		case r.Name == d.Zone || count[r.Name] > 1:
+			p.add(path+".target", "a CNAME must be the only record of %s, and not at the top of the zone", r.Name)
+		default:
+			p.dnsName(path+".target", r.Target)
+		}
+	}
+}
