@@ -1,0 +1,16 @@
+package v1alpha1
+
+// The markers on an ingress's Pod template. When one is missing, surplus or different, the running
+// agent is retired before its successor starts.
+const (
+	// AnnotationAgentConfigProtocol is http-v<N> or l4-v<N>, where N is the envelope's version.
+	AnnotationAgentConfigProtocol = Group + "/agent-config-protocol"
+	// AnnotationAgentHTTPConfig is a digest of the exposes and of the TLS and Tailnet references.
+	AnnotationAgentHTTPConfig = Group + "/agent-http-config"
+	// AnnotationAgentTLSSource is the resolved source of the certificate.
+	AnnotationAgentTLSSource = Group + "/agent-tls-source"
+)
+
+// AnnotationResumeCreation, set on a gateway to its own UID, lets the controller finish a creation
+// that stopped partway.
+const AnnotationResumeCreation = Group + "/resume-creation"

@@ -1,0 +1,185 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// TailnetIngress is one tailnet node that publishes Services of the cluster.
+// +kubebuilder:validation:XValidation:rule=`self.spec.exposes.all(e, e.mode != 'http' || has(e.dnsLabel)) || self.spec.exposes.all(e, !has(e.dnsLabel) || e.dnsLabel != self.metadata.name)`,message="dnsLabel must be unique, and the HTTP expose that omits it already has the ingress's name",fieldPath=".spec.exposes"
+// +kubebuilder:printcolumn:name=Hostname,type=string,JSONPath=`.status.hostname`
+// +kubebuilder:printcolumn:name=Hosts,type=string,JSONPath=`.status.hosts`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')`,message="metadata.name must be a DNS label of at most 40 characters"
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:path=tailnetingresses,scope=Namespaced,categories=tailmoor
+type TailnetIngress struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec   TailnetIngressSpec   `json:"spec"`
+	Status TailnetIngressStatus `json:"status,omitempty,omitzero"`
+}
+
+// TailnetIngressList is a list of TailnetIngress objects.
+// +kubebuilder:object:root=true
+type TailnetIngressList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []TailnetIngress `json:"items"`
+}
+
+// TailnetIngressSpec says what is published, and to whom.
+// +kubebuilder:validation:XValidation:rule=`!has(self.tls) || self.exposes.exists(e, e.mode == 'http')`,message="needs an expose with mode http",fieldPath=".tls"
+type TailnetIngressSpec struct {
+	// TailnetRef names the Tailnet to join.
+	TailnetRef NameRef `json:"tailnetRef"`
+	// Tag is the node's tag. Without it, the Tailnet's ingressTagTemplate gives one.
+	Tag Tag `json:"tag,omitempty"`
+	// Hostname is the node's name. Without it, the Tailnet's ingressHostnameTemplate gives one.
+	Hostname DNSLabel `json:"hostname,omitempty"`
+	// AllowFrom lists who may connect.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	AllowFrom []Source `json:"allowFrom"`
+	// Image replaces the Tailnet's agent image.
+	Image Image `json:"image,omitempty"`
+	// Resources replace the Tailnet's, whole.
+	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+	// TLS is where the certificate of the HTTP exposes comes from. Without it, the Tailnet's default issuer is used.
+	TLS *IngressTLS `json:"tls,omitempty"`
+	// Exposes are the published Services.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=50
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:XValidation:rule=`self.all(a, a.mode == 'http' || self.exists_one(b, b.port == a.port))`,message="port must be unique; only HTTP exposes share one, 443"
+	// +kubebuilder:validation:XValidation:rule=`self.all(a, !has(a.dnsLabel) || self.exists_one(b, has(b.dnsLabel) && b.dnsLabel == a.dnsLabel))`,message="dnsLabel must be unique"
+	// +kubebuilder:validation:XValidation:rule=`self.filter(e, e.mode == 'http' && !has(e.dnsLabel)).size() <= 1`,message="at most one HTTP expose may omit dnsLabel"
+	Exposes []Expose `json:"exposes"`
+}
+
+// IngressTLS is the source of an ingress's certificate.
+// +kubebuilder:validation:XValidation:rule=`!has(self.secretName) || !has(self.issuerRef)`,message="must have secretName or issuerRef, never both"
+type IngressTLS struct {
+	// SecretName names a TLS Secret in the ingress's namespace.
+	SecretName ObjectName `json:"secretName,omitempty"`
+	// IssuerRef names a cert-manager issuer, which is asked for all served names.
+	IssuerRef *IssuerRef `json:"issuerRef,omitempty"`
+}
+
+// ExposeMode says how an expose is served.
+// +kubebuilder:validation:Enum=l4;http
+type ExposeMode string
+
+// The modes of an expose.
+const (
+	ExposeModeL4   ExposeMode = "l4"
+	ExposeModeHTTP ExposeMode = "http"
+)
+
+// Expose is one published Service.
+// +kubebuilder:validation:XValidation:rule=`self.mode != 'http' || self.port == 443`,message="must be 443 with mode http",fieldPath=".port"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend.tls)`,message="needs mode http",fieldPath=".backend.tls"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.timeouts)`,message="needs mode http",fieldPath=".timeouts"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.dnsLabel)`,message="needs mode http",fieldPath=".dnsLabel"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.alias) || !self.alias`,message="needs mode http",fieldPath=".alias"
+type Expose struct {
+	// Name identifies the expose in the status, logs and metrics.
+	Name DNSLabel `json:"name"`
+	// Port is where peers connect. HTTP exposes all have 443.
+	Port Port `json:"port"`
+	// Mode is l4, which forwards bytes, or http, which ends TLS and routes by host.
+	// +kubebuilder:default=l4
+	Mode ExposeMode `json:"mode,omitempty"`
+	// Backend is the Service that gets the traffic.
+	Backend Backend `json:"backend"`
+	// Timeouts bound HTTP requests.
+	Timeouts *Timeouts `json:"timeouts,omitempty"`
+	// DNSLabel fills {name} in the Tailnet's name templates. Without it, the ingress's name does.
+	DNSLabel DNSLabel `json:"dnsLabel,omitempty"`
+	// Alias also serves the name that the Tailnet's ingressAliasTemplate gives.
+	Alias bool `json:"alias,omitempty"`
+}
+
+// Backend is a port of a Service.
+type Backend struct {
+	// Service is the Service's name.
+	Service DNSLabel `json:"service"`
+	// Namespace is the Service's namespace, if not the ingress's.
+	Namespace DNSLabel `json:"namespace,omitempty"`
+	// Port is the Service's port.
+	Port Port `json:"port"`
+	// TLS makes the agent speak verified TLS to an HTTP backend.
+	TLS *BackendTLS `json:"tls,omitempty"`
+}
+
+// BackendTLS says how a backend's certificate is verified.
+type BackendTLS struct {
+	// ServerName is sent as SNI, and the certificate must cover it.
+	ServerName DNSName `json:"serverName"`
+	// CAConfigMapRef names the only trusted roots: PEM, at most 1 MiB, in the ingress's namespace.
+	CAConfigMapRef KeyRef `json:"caConfigMapRef"`
+}
+
+// Timeouts bound HTTP requests. 0s turns one off.
+type Timeouts struct {
+	// Request bounds the whole exchange. Without it there is no bound.
+	Request Duration `json:"request,omitempty"`
+	// BackendRequest bounds the wait for response headers. Without it the agent uses 30s.
+	BackendRequest Duration `json:"backendRequest,omitempty"`
+}
+
+// TailnetIngressStatus is what an ingress holds, and what was seen of its agent.
+type TailnetIngressStatus struct {
+	// ObservedGeneration is the generation that this status describes.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions say what works, and what to do about what does not.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Tailnet is the Tailnet in which the claims of this status are held.
+	Tailnet string `json:"tailnet,omitempty"`
+	// Tag is the tag that it holds.
+	Tag string `json:"tag,omitempty"`
+	// Hostname is the node name that it holds.
+	Hostname string `json:"hostname,omitempty"`
+	// Hosts are the DNS names that it holds, aliases included.
+	Hosts []string `json:"hosts,omitempty"`
+	// NodeID is Headscale's id of the node.
+	NodeID string `json:"nodeId,omitempty"`
+	// TailnetIPs are the node's addresses.
+	TailnetIPs []string `json:"tailnetIps,omitempty"`
+	// DNSName is its main DNS name.
+	DNSName string `json:"dnsName,omitempty"`
+	// TLSSecretName is the Secret that has the certificate.
+	TLSSecretName string `json:"tlsSecretName,omitempty"`
+	// TLSNotAfter is when the certificate runs out.
+	TLSNotAfter *metav1.Time `json:"tlsNotAfter,omitempty"`
+	// Exposes has an entry for each expose.
+	Exposes []ExposeStatus `json:"exposes,omitempty"`
+}
+
+// ExposeStatus is what was seen of one expose.
+type ExposeStatus struct {
+	// Name is the expose's name.
+	Name string `json:"name"`
+	// ListenPort is where peers connect.
+	ListenPort int32 `json:"listenPort,omitempty"`
+	// Backend is the host and port that the agent dials.
+	Backend string `json:"backend,omitempty"`
+	// DNSName is the name that it serves.
+	DNSName string `json:"dnsName,omitempty"`
+	// DNSAliases are its other names.
+	DNSAliases []string `json:"dnsAliases,omitempty"`
+	// Reachable is the result of the last probe, if there was one.
+	Reachable *bool `json:"reachable,omitempty"`
+	// TLSReady says whether an HTTP expose has a usable certificate.
+	TLSReady *bool `json:"tlsReady,omitempty"`
+	// Reason says what is wrong with it.
+	Reason string `json:"reason,omitempty"`
+}
