@@ -50,6 +50,10 @@ func decode(data []byte, latest int) (*Envelope, error) {
 	return &e, nil
 }
 
+// jsonToYAML rewrites the two things in valid JSON that the YAML parser
+// refuses: tabs between values, and escaped slashes.
+var jsonToYAML = strings.NewReplacer("\t", " ", `\\`, `\\`, `\/`, `/`)
+
 // parse returns the one document in data that is not empty.
 func parse(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxSize {
@@ -57,8 +61,7 @@ func parse(data []byte) (*yaml.Node, error) {
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if json.Valid(data) {
-		// JSON may be indented with tabs and YAML may not. A JSON string has no raw tab.
-		data = bytes.ReplaceAll(data, []byte("\t"), []byte(" "))
+		data = []byte(jsonToYAML.Replace(string(data)))
 	}
 	var root *yaml.Node
 	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
