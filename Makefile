@@ -1,0 +1,80 @@
+# Run `make help` for the targets. Works with GNU Make 3.81, which macOS ships.
+
+# The parts of Tailscale that an agent has no use for. Leaving them out makes the binary smaller
+# and removes code that would call out: log upload, cloud probes, port mapping.
+OMIT := ace appconnectors aws bird c2n cachenetmap captiveportal capture clientupdate cloud conn25 \
+	dbus debug debugeventbus debugportmapper desktop_sessions doctor drive identityfederation \
+	iptables linkspeed linuxdnsfight listenrawdisco logtail netlog networkmanager oauthkey \
+	portlist portmapper posture qrcodes relayserver remoteconfig resolved sdnotify ssh synology \
+	syspolicy systray taildrop tpm wakeonlan webclient tap
+comma := ,
+space := $(subst ,, )
+TAGS := $(subst $(space),$(comma),$(addprefix ts_omit_,$(OMIT)))
+
+# One set of flags for every target, so that they share the build cache.
+export GOFLAGS := -buildvcs=false -trimpath -tags=$(TAGS)
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+IMAGE ?= localhost/tailmoor:dev
+ARCHS ?= amd64 arm64
+PKGS ?= ./...
+
+GO_BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
+COMMANDS := ./cmd/agent ./cmd/controller
+MKIMAGE = go run ./deploy/internal/mkimage -name '$(IMAGE)' -version '$(VERSION)' -cmd /controller
+IMAGE_FOLDERS = $(foreach arch,$(ARCHS),$(arch)=build/linux-$(arch))
+
+# $(call with,TOOL...) starts a recipe line that needs those tools; see .ci/tools.
+with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help demo test e2e e2e-full lint generate build image-binaries image push bench clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-9s %s\n", $$1, $$2}' Makefile
+
+demo: ## Publish the example services on an embedded tailnet (ARGS=--once)
+	@go run ./test/demo $(ARGS)
+
+# The race detector needs cgo. What the tests themselves build does not.
+test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name')
+	$(call with,apiserver helm) CGO_ENABLED=1 go test -race -vet=off -timeout 20m \
+		-exec 'env CGO_ENABLED=0' $(PKGS) $(ARGS)
+
+# Building first fetches the modules, which the suites cannot reach from their private networks.
+e2e: build ## Run the suites with real Pods and networks (Linux, root; PKGS and ARGS as for test)
+	$(call with,node helm coredns) TAGS=$(TAGS),e2e PKGS='$(PKGS)' .ci/e2e $(ARGS)
+
+e2e-full: lint test e2e ## Run lint, test and e2e
+
+lint: ## Check the code, go.mod and the generated files; changes nothing
+	go mod tidy -diff
+	GOOS=linux go vet -tags=$(TAGS),e2e ./...
+	$(call with,golangci-lint) GOOS=linux golangci-lint run --build-tags=$(TAGS),e2e ./...
+	.ci/check-generated
+
+generate: ## Regenerate the deep copies, the CRDs and the kustomization
+	go generate ./controller/api/...
+	$(call with,helm) deploy/generate.sh
+
+build: ## Build build/agent and build/controller for this machine
+	$(GO_BUILD) -o build/ $(COMMANDS)
+
+image-binaries:
+	for arch in $(ARCHS); do \
+		GOOS=linux GOARCH=$$arch $(GO_BUILD) -o build/linux-$$arch/ $(COMMANDS) || exit; \
+	done
+
+image: image-binaries ## Build build/image.tar, without Docker (IMAGE=name:tag ARCHS=amd64)
+	$(MKIMAGE) -o build/image.tar $(IMAGE_FOLDERS)
+
+push: image-binaries ## Build the image and push it to your registry (IMAGE=registry/name:tag)
+	$(MKIMAGE) -push $(IMAGE_FOLDERS)
+
+bench: ## Run the benchmarks of the proxy path (ARGS='-count 10')
+	go test -vet=off -run '^$$' -bench . -benchmem ./bench/... $(ARGS)
+
+clean: ## Remove build/
+	rm -rf build
