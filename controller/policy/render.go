@@ -1,0 +1,135 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// ErrEmpty is Render's answer to an Open base: one added grant would cut everybody else off.
+var ErrEmpty = errors.New(`the base policy has neither "acls" nor "grants", which means allow-all, ` +
+	`and the first added grant would cut everybody else off; write the rules out, or "grants": [] to deny by default`)
+
+// Additions is what Render adds to a base.
+type Additions struct {
+	// TagOwners declares tags. A tag that the base declares keeps the base's owners.
+	TagOwners map[string][]string
+	// Grants with no source, destination or port say nothing, and are dropped.
+	Grants []Grant
+	// Routes adds approvers to autoApprovers.routes.
+	Routes map[netip.Prefix][]string
+}
+
+// Grant is an entry of a policy's grants: each of Src may reach each of Dst on each of IP, such as "tcp:443".
+type Grant struct {
+	Src, Dst, IP []string
+}
+
+// String returns the entry as one line of JSON, ready to be pasted into a policy.
+func (g Grant) String() string { return g.entry(listOf).line() }
+
+func (g Grant) entry(list func([]string) *value) *value {
+	return grantShape.recordOf([]member{{keySrc, list(g.Src)}, {keyDst, list(g.Dst)}, {keyIP, list(g.IP)}})
+}
+
+func (g Grant) empty() bool { return len(g.Src) == 0 || len(g.Dst) == 0 || len(g.IP) == 0 }
+
+// Render returns the set union of base and add, which is never Open. What the base says already
+// is not repeated. It does not check that the additions name only what the result declares.
+func Render(base *Document, add Additions) (*Document, error) {
+	if base.Open() {
+		return nil, ErrEmpty
+	}
+	root, err := withRoutes(base.root, add.Routes)
+	if err != nil {
+		return nil, err
+	}
+
+	var owners []member
+	for tag, list := range add.TagOwners {
+		if !base.DeclaresTag(tag) {
+			owners = append(owners, member{tag, stringSet(list)})
+		}
+	}
+	if len(owners) > 0 {
+		root = policyShape.with(root, keyTagOwners, objectOf(append(owners, root.get(keyTagOwners).fields()...)))
+	}
+
+	var grants []*value
+	for _, g := range add.Grants {
+		if g = base.said().without(g); !g.empty() {
+			grants = append(grants, g.entry(stringSet))
+		}
+	}
+	if len(grants) > 0 {
+		root = policyShape.with(root, keyGrants, setOf(append(grants, root.get(keyGrants).elements()...)))
+	}
+	return newDocument(root), nil
+}
+
+func withRoutes(root *value, add map[netip.Prefix][]string) (*value, error) {
+	approvers := root.get(keyApprovers)
+	routes := map[string]*value{}
+	for _, m := range approvers.get(keyRoutes).fields() {
+		routes[m.name] = m.value
+	}
+	added := false
+	for prefix, list := range add {
+		if !prefix.IsValid() {
+			return nil, fmt.Errorf("the route to be approved by %q is not a valid prefix", list)
+		}
+		if len(list) > 0 {
+			routes[prefix.String()] = stringSet(append(routes[prefix.String()].strings(), list...))
+			added = true
+		}
+	}
+	if !added {
+		return root, nil
+	}
+	members := make([]member, 0, len(routes))
+	for name, list := range routes {
+		members = append(members, member{name, list})
+	}
+	return policyShape.with(root, keyApprovers, approversShape.with(approvers, keyRoutes, objectOf(members))), nil
+}
+
+// saidGrants indexes the plain grants of a base by destination. It compares words, not effects:
+// were an addition dropped because a wider rule covers it, moving it to the base would change the hash.
+type saidGrants struct{ byDst map[string][]*rule }
+
+func indexGrants(root *value) *saidGrants {
+	said := &saidGrants{byDst: map[string][]*rule{}}
+	for _, r := range grantRules(root.get(keyGrants)) {
+		if r.terms == "" {
+			for _, dst := range r.dst {
+				said.byDst[dst] = append(said.byDst[dst], r)
+			}
+		}
+	}
+	return said
+}
+
+// without drops each source, destination and port of g that takes part in nothing new.
+func (s *saidGrants) without(g Grant) Grant {
+	newSrc, newDst, newIP := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	sources := normalAliases(g.Src)
+	for _, dst := range g.Dst {
+		rules := s.byDst[normalAlias(dst)]
+		for _, ip := range g.IP {
+			for _, service := range splitServices(ip) {
+				for i, src := range sources {
+					if !slices.ContainsFunc(rules, func(r *rule) bool {
+						return slices.Contains(r.services, service) && slices.Contains(r.src, src)
+					}) {
+						newSrc[g.Src[i]], newDst[dst], newIP[ip] = true, true, true
+					}
+				}
+			}
+		}
+	}
+	keep := func(list []string, wanted map[string]bool) []string {
+		return slices.DeleteFunc(slices.Clone(list), func(name string) bool { return !wanted[name] })
+	}
+	return Grant{Src: keep(g.Src, newSrc), Dst: keep(g.Dst, newDst), IP: keep(g.IP, newIP)}
+}
