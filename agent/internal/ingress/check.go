@@ -1,0 +1,30 @@
+package ingress
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+// Check returns what a running ingress would find wrong with the content of
+// its certificate and CA bundles. It passes over files that were not read.
+func Check(e *envelope.Envelope, files role.Files) []error {
+	var problems []error
+	if e.TLS != nil && files[e.TLS.CertFile].Err == nil && files[e.TLS.KeyFile].Err == nil {
+		if err := new(proxy.Certificate).Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames); err != nil {
+			problems = append(problems, fmt.Errorf("tls: %w", err))
+		}
+	}
+	server := proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: new(proxy.Certificate)})
+	bundles := server.Update(e.Targets, files)
+	_ = server.Shutdown(context.Background()) // It has served nothing.
+	for i, t := range e.Targets {
+		if cause := bundles[t.Name].Error; cause != "" && files[t.Backend.TLS.CAFile].Err == nil {
+			problems = append(problems, fmt.Errorf("targets[%d].backend.tls.caFile: %s", i, cause))
+		}
+	}
+	return problems
+}

@@ -1,0 +1,178 @@
+package ingress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+
+	"github.com/tailmoor/tailmoor/agent/internal/probe"
+	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+// Role implements role.Role.
+type Role struct {
+	env    role.Env
+	dialer net.Dialer
+	prober *probe.Prober
+	web    *proxy.HTTPServer
+	cert   proxy.Certificate
+
+	// ports is for Apply and Drain alone.
+	ports map[uint16]*port
+	// wg counts accept loops, and removed ports that are still draining.
+	wg sync.WaitGroup
+	// cutRemoved ends the connections of removed ports.
+	removed    context.Context
+	cutRemoved context.CancelFunc
+
+	mu      sync.Mutex // keeps Report and Ready from seeing half an Apply
+	current *applied
+}
+
+// applied is the outcome of one Apply.
+type applied struct {
+	envelope *envelope.Envelope
+	bundles  map[string]envelope.FileStatus // by target
+	cert     envelope.FileStatus
+}
+
+// New returns an ingress that publishes nothing yet.
+func New(env role.Env) *Role {
+	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[uint16]*port{}}
+	r.removed, r.cutRemoved = context.WithCancel(context.Background())
+	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &r.cert, Observe: r.observeRequest, Logger: env.Logger})
+	r.current = &applied{envelope: &envelope.Envelope{}}
+	return r
+}
+
+// Apply implements role.Role.
+func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	names := map[envelope.Mode][]string{}
+	for _, t := range e.Targets {
+		names[t.Mode] = append(names[t.Mode], t.Name)
+	}
+	r.env.Traffic.SetTargets(names[envelope.ModeHTTP], names[envelope.ModeTCP])
+
+	next := &applied{envelope: e}
+	if e.TLS != nil {
+		// A refusal is in the certificate's status.
+		_ = r.cert.Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames)
+		next.cert = r.cert.Status().FileStatus
+	}
+	next.bundles = r.web.Update(e.Targets, files)
+	r.prober.Set(e.ProbeInterval.Or(envelope.DefaultProbeInterval), r.probes(e, files))
+	r.logChanges(r.current, next)
+	r.current = next
+	return r.setPorts(e.Targets)
+}
+
+func (r *Role) probes(e *envelope.Envelope, files role.Files) []probe.Target {
+	var targets []probe.Target
+	for _, t := range e.Targets {
+		key, bundle := t.Backend.Address, proxy.File{}
+		if tls := t.Backend.TLS; tls != nil {
+			bundle = files[tls.CAFile]
+			key = fmt.Sprintln(key, tls.ServerName, envelope.Digest(bundle.Content), bundle.Err)
+		}
+		targets = append(targets, probe.Target{Name: t.Name, Key: key, Check: func(ctx context.Context) (envelope.Probe, error) {
+			return proxy.Probe(ctx, r.dialer.DialContext, t.Backend, bundle)
+		}})
+	}
+	return targets
+}
+
+func (r *Role) logChanges(before, after *applied) {
+	log := func(what string, before, after envelope.FileStatus, args ...any) {
+		switch {
+		case before == after:
+		case after.Error != "":
+			r.env.Logger.Warn(what+" is unusable", append(args, "error", after.Error)...)
+		case after.Digest != "":
+			r.env.Logger.Info(what+" loaded", append(args, "digest", after.Digest)...)
+		}
+	}
+	log("certificate", before.cert, after.cert)
+	for name, bundle := range after.bundles {
+		log("CA bundle", before.bundles[name], bundle, "target", name)
+	}
+}
+
+func (r *Role) observeRequest(record proxy.RequestRecord) {
+	r.env.Traffic.ObserveRequest(record)
+	if record.Err != nil && record.Status == http.StatusBadGateway {
+		r.prober.Kick(record.Target)
+	}
+}
+
+func (r *Role) observeConn(record proxy.ConnRecord) {
+	r.env.Traffic.ObserveConn(record)
+	if !record.Connected {
+		r.prober.Kick(record.Target)
+	}
+}
+
+// Report implements role.Role.
+func (r *Role) Report(status *envelope.Status) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	current := r.current
+	if current.envelope.TLS != nil {
+		status.Certificate = new(r.cert.Status())
+	}
+	for _, t := range current.envelope.Targets {
+		target := r.prober.Status(t.Name)
+		if t.Backend.TLS != nil {
+			target.CABundle = new(current.bundles[t.Name])
+		}
+		status.Targets = append(status.Targets, target)
+	}
+}
+
+// Ready implements role.Role.
+func (r *Role) Ready() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	current := r.current
+	if len(current.envelope.Targets) == 0 {
+		return errors.New("no port is open yet")
+	}
+	if current.envelope.TLS != nil {
+		if err := r.cert.Ready(); err != nil {
+			return err
+		}
+	}
+	for _, t := range current.envelope.Targets {
+		if cause := current.bundles[t.Name].Error; cause != "" {
+			return fmt.Errorf("target %s: %s", t.Name, cause)
+		}
+	}
+	return nil
+}
+
+// Drain implements role.Role.
+func (r *Role) Drain(ctx context.Context) {
+	defer r.cutRemoved()
+	defer context.AfterFunc(ctx, r.cutRemoved)()
+	for _, p := range r.ports {
+		_ = p.listener.Close() // It cannot fail.
+		if p.forwarder != nil {
+			r.wg.Go(func() { r.noteCut(p.forwarder.Shutdown(ctx)) })
+		}
+	}
+	r.noteCut(r.web.Shutdown(ctx))
+	r.wg.Wait()
+	r.prober.Close()
+}
+
+func (r *Role) noteCut(err error) {
+	if err != nil {
+		r.env.Logger.Warn("cut connections that did not finish in time")
+	}
+}

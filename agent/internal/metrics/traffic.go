@@ -1,0 +1,163 @@
+package metrics
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+// Traffic counts finished requests and connections by target.
+type Traffic struct {
+	accessLog *slog.Logger
+
+	requests, connections, bytes *prometheus.CounterVec
+	durations                    *prometheus.HistogramVec
+	unrouted                     prometheus.Counter
+
+	targets atomic.Pointer[targets]
+}
+
+type targets struct {
+	http map[string]*httpTarget
+	tcp  map[string]*tcpTarget
+}
+
+type volume struct{ in, out prometheus.Counter }
+
+type httpTarget struct {
+	volume
+	byClass  [5]prometheus.Counter
+	duration prometheus.Observer
+}
+
+type tcpTarget struct {
+	volume
+	closed, reset, dialFailed prometheus.Counter
+}
+
+// NewTraffic registers the traffic metrics. accessLog may be nil.
+func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traffic {
+	factory := promauto.With(registerer)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: Namespace, Name: name, Help: help}, labels)
+	}
+	t := &Traffic{
+		accessLog:   accessLog,
+		requests:    counter("http_requests_total", "Finished HTTP requests, by class of status.", "target", "code"),
+		connections: counter("tcp_connections_total", "Finished TCP connections, by how they ended.", "target", "result"),
+		bytes:       counter("transferred_bytes_total", "Payload of finished requests and connections; in is from the client.", "target", "direction"),
+		unrouted:    counter("http_unrouted_requests_total", "HTTP requests that matched no target.").WithLabelValues(),
+		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Namespace: Namespace, Name: "http_request_duration_seconds",
+			Help:    "Time from the start of a request to the end of its response.",
+			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
+		}, []string{"target"}),
+	}
+	t.targets.Store(&targets{})
+	return t
+}
+
+// SetTargets names the HTTP and the TCP targets to count for, and drops the
+// series of all others. Calls must not overlap.
+func (t *Traffic) SetTargets(http, tcp []string) {
+	next := &targets{http: map[string]*httpTarget{}, tcp: map[string]*tcpTarget{}}
+	for _, name := range http {
+		h := &httpTarget{volume: t.volume(name), duration: t.durations.WithLabelValues(name)}
+		for i := range h.byClass {
+			h.byClass[i] = t.requests.WithLabelValues(name, strconv.Itoa(i+1)+"xx")
+		}
+		next.http[name] = h
+	}
+	for _, name := range tcp {
+		next.tcp[name] = &tcpTarget{
+			volume:     t.volume(name),
+			closed:     t.connections.WithLabelValues(name, "closed"),
+			reset:      t.connections.WithLabelValues(name, "reset"),
+			dialFailed: t.connections.WithLabelValues(name, "dial_failed"),
+		}
+	}
+	previous := t.targets.Swap(next)
+	for name := range previous.http {
+		t.prune(name, next)
+	}
+	for name := range previous.tcp {
+		t.prune(name, next)
+	}
+}
+
+func (t *Traffic) volume(name string) volume {
+	return volume{in: t.bytes.WithLabelValues(name, "in"), out: t.bytes.WithLabelValues(name, "out")}
+}
+
+func (t *Traffic) prune(name string, keep *targets) {
+	labels := prometheus.Labels{"target": name}
+	if keep.http[name] == nil {
+		t.requests.DeletePartialMatch(labels)
+		t.durations.DeletePartialMatch(labels)
+	}
+	if keep.tcp[name] == nil {
+		t.connections.DeletePartialMatch(labels)
+	}
+	if keep.http[name] == nil && keep.tcp[name] == nil {
+		t.bytes.DeletePartialMatch(labels)
+	}
+}
+
+// ObserveRequest counts and logs a finished request.
+func (t *Traffic) ObserveRequest(r proxy.RequestRecord) {
+	if h := t.targets.Load().http[r.Target]; h != nil {
+		class := r.Status/100 - 1
+		if class < 0 || class >= len(h.byClass) {
+			class = len(h.byClass) - 1
+		}
+		h.byClass[class].Inc()
+		h.duration.Observe(r.Duration.Seconds())
+		h.in.Add(float64(r.BytesIn))
+		h.out.Add(float64(r.BytesOut))
+	} else if r.Target == "" {
+		t.unrouted.Inc()
+	}
+	if t.accessLog != nil {
+		t.accessLog.LogAttrs(context.Background(), slog.LevelInfo, "request",
+			slog.String("target", r.Target), slog.String("peer", r.Peer), slog.String("proto", r.Proto),
+			slog.String("method", r.Method), slog.String("host", r.Host), slog.String("path", r.Path),
+			slog.Int("status", r.Status), slog.Int64("bytesIn", r.BytesIn), slog.Int64("bytesOut", r.BytesOut),
+			slog.Float64("seconds", r.Duration.Seconds()), errorAttr(r.Err))
+	}
+}
+
+// ObserveConn counts and logs a finished connection.
+func (t *Traffic) ObserveConn(r proxy.ConnRecord) {
+	if c := t.targets.Load().tcp[r.Target]; c != nil {
+		switch {
+		case !r.Connected:
+			c.dialFailed.Inc()
+		case r.Err != nil:
+			c.reset.Inc()
+		default:
+			c.closed.Inc()
+		}
+		c.in.Add(float64(r.BytesIn))
+		c.out.Add(float64(r.BytesOut))
+	}
+	if t.accessLog != nil {
+		t.accessLog.LogAttrs(context.Background(), slog.LevelInfo, "connection",
+			slog.String("target", r.Target), slog.String("peer", r.Peer), slog.Bool("connected", r.Connected),
+			slog.Int64("bytesIn", r.BytesIn), slog.Int64("bytesOut", r.BytesOut),
+			slog.Float64("seconds", r.Duration.Seconds()), errorAttr(r.Err))
+	}
+}
+
+// errorAttr is empty for no error, and handlers leave an empty attribute out.
+func errorAttr(err error) slog.Attr {
+	if err == nil {
+		return slog.Attr{}
+	}
+	return slog.String("error", err.Error())
+}

@@ -1,0 +1,90 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+)
+
+// Conn is a TCP connection with a peer. Its reads and writes fail about two
+// minutes after the peer vanishes.
+type Conn struct {
+	*gonet.TCPConn
+	endpoint tcpip.Endpoint
+	remote   net.Addr
+}
+
+func newConn(c *gonet.TCPConn) *Conn {
+	endpoint := *unexported[tcpip.Endpoint](c, "ep")
+	idle := tcpip.KeepaliveIdleOption(cmp.Or(keepaliveIdle(), defaultKeepaliveIdle))
+	interval := tcpip.KeepaliveIntervalOption(cmp.Or(keepaliveInterval(), defaultKeepaliveInterval))
+	// A TCP endpoint takes both options in any state.
+	_ = endpoint.SetSockOpt(&idle)
+	_ = endpoint.SetSockOpt(&interval)
+	endpoint.SocketOptions().SetKeepAlive(true)
+	return &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
+}
+
+// RemoteAddr returns the peer's address. gVisor's is nil after a reset, which
+// net/http does not survive.
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+
+// Reset closes the connection so that the peer sees an error, not an end.
+func (c *Conn) Reset() error {
+	c.endpoint.Abort()
+	return c.Close()
+}
+
+// boundRetransmission gives up on unacknowledged data after about two minutes,
+// where gVisor takes fifteen; keepalive covers only an idle connection. A user
+// timeout would also cut off a peer that is there and has paused reading.
+func (n *Node) boundRetransmission() {
+	longest, retries := tcpip.TCPMaxRTOOption(15*time.Second), tcpip.TCPMaxRetriesOption(12)
+	// Both values are in range.
+	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &longest)
+	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &retries)
+}
+
+const (
+	flushPoll = 25 * time.Millisecond
+	// silentRTO is the retransmission timeout that is reached after about as
+	// long without an acknowledgement. It outlasts one WireGuard handshake retry.
+	silentRTO = 6 * time.Second
+)
+
+// Flush waits until peers have acknowledged all that was written to closed
+// connections, or ctx ends. No kernel goes on sending once the node is closed.
+// It does not wait long for a peer that has gone silent.
+func (n *Node) Flush(ctx context.Context) {
+	for pending := true; pending; {
+		pending = slices.ContainsFunc(n.stack.RegisteredEndpoints(), isSending)
+		// The last wait lets resets and acknowledgements get through WireGuard.
+		select {
+		case <-time.After(flushPoll):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func isSending(e stack.TransportEndpoint) bool {
+	endpoint, ok := e.(*tcp.Endpoint)
+	if !ok {
+		return false
+	}
+	switch endpoint.EndpointState() {
+	// A closed connection leaves the first two only once its FIN is sent.
+	case tcp.StateEstablished, tcp.StateCloseWait, tcp.StateFinWait1, tcp.StateClosing, tcp.StateLastAck:
+		var info tcpip.TCPInfoOption
+		return endpoint.GetSockOpt(&info) == nil && (info.CcState != tcpip.RTORecovery || info.RTO < silentRTO)
+	default:
+		return false
+	}
+}

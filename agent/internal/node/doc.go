@@ -1,0 +1,10 @@
+// Package node is one tsnet node, and the only package of the agent that
+// touches tsnet's unstable hooks or its unexported fields. Its tests hold each
+// of them in place across an upgrade.
+//
+// A flow that nothing here asked for is refused. It never reaches netstack's
+// own forwarder, which would send it to the host's loopback.
+//
+// Importing the package sets tsnet's process-wide switches: no log upload, no
+// port mapper, and no key or control server from the environment.
+package node

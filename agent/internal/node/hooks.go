@@ -1,0 +1,103 @@
+package node
+
+import (
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/netip"
+	"reflect"
+	"sync"
+
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnext"
+	"tailscale.com/ipn/ipnlocal"
+	"tailscale.com/types/logger"
+	"tailscale.com/types/nettype"
+	"tailscale.com/wgengine/netstack"
+)
+
+// ownedStore leads from a starting tsnet server back to its Node. Extensions
+// are registered for the whole process, and the store is the one value of ours
+// that they can see.
+type ownedStore struct {
+	ipn.StateStore
+	node *Node
+}
+
+// An extension's constructor runs inside tsnet's Start, before any packet
+// flows and before the control server is dialled.
+func init() {
+	ipnext.RegisterExtension("tailmoor-agent", func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
+		if store, ok := b.Sys().StateStore.Get().(ownedStore); ok {
+			store.node.install(b)
+		}
+		return nil, ipnext.SkipExtension
+	})
+}
+
+func (n *Node) install(b ipnext.SafeBackend) {
+	n.sys = b.Sys()
+	n.backend = b.(*ipnlocal.LocalBackend)
+	n.netstack = n.sys.Netstack.Get().(*netstack.Impl)
+	n.stack = *unexported[*stack.Stack](n.netstack, "ipstack")
+	n.netstack.GetTCPHandlerForFlow = n.tcpFlow
+	n.netstack.GetUDPHandlerForFlow = n.udpFlow
+	n.boundRetransmission()
+	if n.cfg.Roots != nil {
+		// The first is for the control server. tsnet has already built the
+		// relay client's side, with no way to pass roots in.
+		n.sys.ExtraRootCAs = n.cfg.Roots
+		magicsock := n.sys.MagicSock.Get()
+		mu := unexported[sync.Mutex](magicsock, "mu")
+		mu.Lock()
+		*unexported[*x509.CertPool](magicsock, "extraRootCAs") = n.cfg.Roots
+		mu.Unlock()
+	}
+}
+
+// unexported returns the address of a field of the struct at owner. It panics
+// if an upgrade of the library has renamed the field or changed its type.
+func unexported[Field, Owner any](owner *Owner, name string) *Field {
+	field := reflect.ValueOf(owner).Elem().FieldByName(name)
+	if !field.IsValid() || field.Type() != reflect.TypeFor[Field]() {
+		panic(fmt.Sprintf("node: %T has no field %s of type %v", owner, name, reflect.TypeFor[Field]()))
+	}
+	return (*Field)(field.Addr().UnsafePointer())
+}
+
+// FlowHandler decides on a new flow from src to dst. It returns the function
+// that serves the flow, in a goroutine of its own, or nil to refuse it.
+type FlowHandler func(src, dst netip.AddrPort) func(net.Conn)
+
+// HandleTCP offers h every connection that no listener takes, to the node's
+// own addresses too. It runs before the handshake and may block, for instance
+// to dial. The connection is a *Conn. A nil h refuses them all again.
+func (n *Node) HandleTCP(h FlowHandler) { n.tcpHandler.Store(&h) }
+
+// HandleUDP offers h every new UDP flow. It must not block. A nil h drops them
+// all again.
+func (n *Node) HandleUDP(h FlowHandler) { n.udpHandler.Store(&h) }
+
+func (n *Node) tcpFlow(src, dst netip.AddrPort) (handler func(net.Conn), intercept bool) {
+	var serve func(net.Conn)
+	if l := n.listenerFor(dst); l != nil {
+		serve = l.deliver
+	} else if h := n.tcpHandler.Load(); h != nil && *h != nil {
+		serve = (*h)(src, dst)
+	}
+	if serve == nil {
+		return nil, true
+	}
+	return func(c net.Conn) { serve(newConn(c.(*gonet.TCPConn))) }, true
+}
+
+func (n *Node) udpFlow(src, dst netip.AddrPort) (handler func(nettype.ConnPacketConn), intercept bool) {
+	if h := n.udpHandler.Load(); h != nil && *h != nil {
+		if serve := (*h)(src, dst); serve != nil {
+			return func(c nettype.ConnPacketConn) { serve(c) }, true
+		}
+	}
+	return nil, true
+}

@@ -1,0 +1,120 @@
+package node
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnlocal"
+	"tailscale.com/ipn/store/mem"
+	"tailscale.com/tsd"
+	"tailscale.com/tsnet"
+	"tailscale.com/wgengine/netstack"
+
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// Config says how a node joins.
+type Config struct {
+	Server   string
+	Hostname string
+	// AuthKey must be empty if Store holds an identity.
+	AuthKey string
+	// Store keeps the identity. Without one the node is ephemeral: it logs out
+	// when it is closed.
+	Store ipn.StateStore
+	// Dir is a writable folder for tsnet's scratch files.
+	Dir string
+	// Roots are trusted for the control server and the relays, beside the system's.
+	Roots *x509.CertPool
+	// MTU is that of the tunnel, for the whole process. Zero leaves it alone.
+	MTU    int
+	Logger *slog.Logger
+}
+
+// Node is a started tsnet node.
+type Node struct {
+	cfg    Config
+	server *tsnet.Server
+
+	// Set by install, before Start returns.
+	sys      *tsd.System
+	backend  *ipnlocal.LocalBackend
+	netstack *netstack.Impl
+	stack    *stack.Stack
+
+	tcpHandler, udpHandler atomic.Pointer[FlowHandler]
+
+	mu        sync.Mutex
+	listeners map[uint16]*listener
+}
+
+// Start starts a node, which then tries to join until it is closed.
+func Start(cfg Config) (*Node, error) {
+	configureProcess(cfg)
+	n := &Node{cfg: cfg, listeners: map[uint16]*listener{}}
+	store := cfg.Store
+	if store == nil {
+		store = new(mem.Store)
+	}
+	n.server = &tsnet.Server{
+		ControlURL: strings.TrimRight(cfg.Server, "/"),
+		Hostname:   cfg.Hostname,
+		AuthKey:    cfg.AuthKey,
+		Store:      ownedStore{StateStore: store, node: n},
+		Ephemeral:  cfg.Store == nil,
+		Dir:        cfg.Dir,
+		Logf:       n.logf,
+		UserLogf:   n.logf,
+	}
+	if err := n.server.Start(); err != nil {
+		return nil, fmt.Errorf("starting the node: %w", err)
+	}
+	return n, nil
+}
+
+func (n *Node) logf(format string, args ...any) {
+	if n.cfg.Logger.Enabled(context.Background(), slog.LevelDebug) {
+		n.cfg.Logger.Debug("tsnet", "line", n.redact(strings.TrimSpace(fmt.Sprintf(format, args...))))
+	}
+}
+
+// redact hides the key, which a control server may repeat in an error.
+func (n *Node) redact(text string) string {
+	if n.cfg.AuthKey == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, n.cfg.AuthKey, "[key]")
+}
+
+// IsOwn reports whether addr is one of the node's tailnet addresses.
+func (n *Node) IsOwn(addr netip.Addr) bool {
+	netmap := n.backend.NetMapNoPeers()
+	return netmap != nil && netmap.GetAddresses().ContainsFunc(func(p netip.Prefix) bool { return p.Addr() == addr })
+}
+
+// Report fills in the node's identity and its link to the control server.
+func (n *Node) Report(status *envelope.NodeStatus) {
+	status.ControlConnected = n.sys.HealthTracker.Get().GetInPollNetMap()
+	netmap := n.backend.NetMapNoPeers()
+	if netmap == nil || !netmap.SelfNode.Valid() {
+		return
+	}
+	status.ID = string(netmap.SelfNode.StableID())
+	status.Name = strings.TrimSuffix(netmap.SelfNode.Name(), ".")
+	for _, prefix := range netmap.GetAddresses().All() {
+		status.Addresses = append(status.Addresses, prefix.Addr())
+	}
+}
+
+// Close stops the node at once; see Flush. Only an ephemeral node logs out.
+func (n *Node) Close() {
+	_ = n.server.Close() // It fails only when called twice.
+}
