@@ -1,0 +1,93 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var errShutDown = errors.New("cut off by the end of the grace period")
+
+// closedBit is set in workGroup.count once no new work is let in.
+const closedBit = 1 << 62
+
+// workGroup counts what a server has under way. Unlike a [sync.WaitGroup], it
+// can be entered while it is being waited for.
+type workGroup struct {
+	// ctx ends when what is left is to be cut off.
+	ctx context.Context
+	cut context.CancelCauseFunc
+
+	count atomic.Int64
+	// empty is closed when the group is closed and the last has left.
+	empty chan struct{}
+}
+
+func newWorkGroup() *workGroup {
+	g := &workGroup{empty: make(chan struct{})}
+	g.ctx, g.cut = context.WithCancelCause(context.Background())
+	return g
+}
+
+// enter is false once the group is closed. If true, leave must follow.
+func (g *workGroup) enter() bool {
+	for {
+		n := g.count.Load()
+		if n&closedBit != 0 {
+			return false
+		}
+		if g.count.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+}
+
+func (g *workGroup) leave() {
+	if g.count.Add(-1) == closedBit {
+		close(g.empty)
+	}
+}
+
+// drain closes the group and waits for it to empty. When ctx ends first, it cuts
+// off the rest, waits for that, and returns the error of ctx.
+func (g *workGroup) drain(ctx context.Context) error {
+	if g.count.Or(closedBit) == 0 {
+		close(g.empty)
+	}
+	select {
+	case <-g.empty:
+	case <-ctx.Done():
+	}
+	idle := g.count.Load() == closedBit
+	g.cut(errShutDown)
+	<-g.empty
+	if idle {
+		return nil
+	}
+	return ctx.Err()
+}
+
+// accept returns the next connection. It sits out errors that pass by
+// themselves, such as running out of descriptors.
+func accept(ctx context.Context, l net.Listener) (net.Conn, error) {
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		conn, err := l.Accept()
+		var passing interface{ Temporary() bool }
+		if err == nil || !errors.As(err, &passing) || !passing.Temporary() {
+			return conn, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+// closeOnce guards a listener that several goroutines may close.
+func closeOnce(l net.Listener) func() {
+	return sync.OnceFunc(func() { l.Close() })
+}

@@ -1,0 +1,142 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+)
+
+// dialTimeout bounds a Forwarder's dial.
+const dialTimeout = 10 * time.Second
+
+// Destination is where a [Forwarder] sends new connections.
+type Destination struct {
+	// Target names it in logs and records.
+	Target string
+	// Dial must return when ctx ends, which is after 10 seconds at most. The
+	// connection must outlive ctx.
+	Dial func(ctx context.Context) (net.Conn, error)
+}
+
+// ForwarderOptions configure a [Forwarder] for its whole life. All may be nil.
+type ForwarderOptions struct {
+	// Observe is called once for each connection, when it has ended. Calls are
+	// concurrent.
+	Observe func(ConnRecord)
+	Logger  *slog.Logger
+}
+
+// ConnRecord describes a finished connection.
+type ConnRecord struct {
+	Target string
+	// Peer is the caller's address and port.
+	Peer string
+	// Connected is false if the dial failed.
+	Connected bool
+	// BytesIn went from the peer to the backend, and BytesOut the other way.
+	BytesIn, BytesOut int64
+	Duration          time.Duration
+	// Err is nil if both directions ended in good order.
+	Err error
+}
+
+// Forwarder joins each accepted connection to one that it dials, with [Splice].
+// A failed dial resets the caller. It is safe for concurrent use.
+type Forwarder struct {
+	opts ForwarderOptions
+	dest atomic.Pointer[destination]
+	work *workGroup
+	// accepting ends when Shutdown is called.
+	accepting     context.Context
+	stopAccepting context.CancelFunc
+}
+
+type destination struct {
+	Destination
+	health *health
+}
+
+// NewForwarder returns a forwarder that sends connections to dest.
+func NewForwarder(dest Destination, opts ForwarderOptions) *Forwarder {
+	opts.Logger = orDiscard(opts.Logger)
+	f := &Forwarder{opts: opts, work: newWorkGroup()}
+	f.accepting, f.stopAccepting = context.WithCancel(context.Background())
+	f.Update(dest)
+	return f
+}
+
+// Update replaces the destination for new connections. Open ones carry on.
+func (f *Forwarder) Update(dest Destination) {
+	f.dest.Store(&destination{dest, newHealth(f.opts.Logger, dest.Target)})
+}
+
+// Serve accepts connections until Shutdown, and then returns nil. If l fails or
+// is closed before that, it returns the error and open connections carry on. It
+// closes l, and may be called for several listeners.
+func (f *Forwarder) Serve(l net.Listener) error {
+	if !f.work.enter() {
+		l.Close()
+		return nil
+	}
+	defer f.work.leave()
+	closeListener := closeOnce(l)
+	defer closeListener()
+	defer context.AfterFunc(f.accepting, closeListener)()
+	for {
+		peer, err := accept(f.accepting, l)
+		switch {
+		case err == nil && f.work.enter():
+			go f.forward(peer)
+		case err == nil:
+			reset(peer)
+		case f.accepting.Err() == nil:
+			return err
+		default:
+			return nil
+		}
+	}
+}
+
+// Shutdown closes the listeners and waits for open connections to end. If ctx
+// ends first, it resets those that are left and returns the error of ctx. No
+// call of Observe comes after it.
+func (f *Forwarder) Shutdown(ctx context.Context) error {
+	f.stopAccepting()
+	return f.work.drain(ctx)
+}
+
+func (f *Forwarder) forward(peer net.Conn) {
+	defer f.work.leave()
+	dest, start := f.dest.Load(), time.Now()
+	record := ConnRecord{Target: dest.Target, Peer: remoteAddress(peer)}
+
+	ctx, cancel := context.WithTimeout(f.work.ctx, dialTimeout)
+	backend, err := dest.Dial(ctx)
+	cancel()
+	if err != nil {
+		reset(peer)
+		record.Err = fmt.Errorf("connect to the backend: %w", err)
+		if f.work.ctx.Err() == nil {
+			dest.health.failed(record.Err)
+		}
+	} else {
+		dest.health.succeeded()
+		record.Connected = true
+		record.BytesIn, record.BytesOut, record.Err = Splice(f.work.ctx, peer, backend)
+	}
+	if f.opts.Observe != nil {
+		record.Duration = time.Since(start)
+		f.opts.Observe(record)
+	}
+}
+
+// remoteAddress is empty if c has none, as in gVisor after a reset.
+func remoteAddress(c net.Conn) string {
+	if address := c.RemoteAddr(); address != nil {
+		return address.String()
+	}
+	return ""
+}

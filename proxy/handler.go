@@ -1,0 +1,148 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/h1"
+)
+
+const (
+	// statusClientGone is recorded, never sent. The number is nginx's.
+	statusClientGone = 499
+	// refusalGrace is how long a client has to take a 504.
+	refusalGrace = 5 * time.Second
+)
+
+var (
+	errUnknownHost    = errors.New("the name is not served here")
+	errConnect        = errors.New("CONNECT is not served")
+	errRequestTimeout = errors.New("the request timeout ran out")
+)
+
+// exchange is one request on its way through the proxy.
+type exchange struct {
+	w    http.ResponseWriter
+	in   *http.Request
+	conn *frontConn
+	// body is nil if the request has none.
+	body  *requestBody
+	start time.Time
+	trace httptrace.ClientTrace
+
+	record RequestRecord
+	// aborted is set if the response must not look whole to the client.
+	aborted bool
+}
+
+func (s *HTTPServer) handle(w http.ResponseWriter, in *http.Request) {
+	if !s.work.enter() {
+		panic(http.ErrAbortHandler)
+	}
+	defer s.work.leave()
+
+	x := &exchange{w: w, in: in, conn: frontConnOf(in.Context()), body: newRequestBody(w, in), start: time.Now()}
+	if route, target := s.route(x); route != nil {
+		x.record.Target = route.target
+		x.forward(route, target)
+	}
+	if x.body != nil {
+		x.body.Close()
+		x.record.BytesIn = x.body.read.Load()
+	}
+	if s.opts.Observe != nil {
+		s.opts.Observe(x.finalRecord())
+	}
+	if x.aborted {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// route decides where a request goes, and with what request target. If nowhere,
+// it answers the client and returns nil.
+func (s *HTTPServer) route(x *exchange) (*route, string) {
+	if x.in.Method == http.MethodConnect {
+		x.refuse(http.StatusMethodNotAllowed, errConnect)
+		return nil, ""
+	}
+	target, err := requestTarget(x.in)
+	if err != nil {
+		x.refuse(http.StatusBadRequest, err)
+		return nil, ""
+	}
+	x.record.Path, _, _ = strings.Cut(target, "?")
+	name := hostName(x.in.Host)
+	route := s.routes.Load().lookup(name)
+	if route == nil || !s.opts.Certificate.covers(name) {
+		x.refuse(http.StatusMisdirectedRequest, errUnknownHost)
+		return nil, ""
+	}
+	return route, target
+}
+
+func (x *exchange) forward(route *route, target string) {
+	x.trace.Got1xxResponse = x.relayInterim
+	ctx := httptrace.WithClientTrace(x.in.Context(), &x.trace)
+	var deadline time.Time
+	if route.requestTimeout > 0 {
+		deadline = x.start.Add(route.requestTimeout)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, deadline, errRequestTimeout)
+		defer cancel()
+		x.setWriteDeadline(deadline.Add(refusalGrace))
+	}
+	resp, err := route.transport.RoundTrip(x.outbound(ctx, target))
+	if err != nil {
+		x.fail(route, err)
+		return
+	}
+	defer resp.Body.Close()
+	route.health.succeeded()
+	switch {
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		x.tunnel(resp)
+	case deadline.IsZero():
+		x.respond(resp)
+	case time.Now().Before(deadline):
+		// The context frees the backend, and this a write to a stalled client.
+		x.setWriteDeadline(deadline)
+		x.respond(resp)
+	default:
+		x.fail(route, errRequestTimeout)
+	}
+}
+
+// fail answers a request that got no response.
+func (x *exchange) fail(route *route, err error) {
+	switch {
+	case errors.Is(err, context.Canceled), errors.Is(err, errShutDown):
+		x.record.Status = statusClientGone
+		x.abort(err)
+	case errors.Is(err, h1.ErrRequestBody):
+		x.refuse(http.StatusBadRequest, err)
+	case errors.Is(err, errRequestTimeout):
+		x.refuse(http.StatusGatewayTimeout, err)
+	case errors.Is(err, h1.ErrHeaderTimeout):
+		route.health.failed(err)
+		x.refuse(http.StatusGatewayTimeout, err)
+	default:
+		route.health.failed(err)
+		x.refuse(http.StatusBadGateway, err)
+	}
+}
+
+// setWriteDeadline can fail only on a closed connection, which a write reports.
+func (x *exchange) setWriteDeadline(t time.Time) {
+	_ = http.NewResponseController(x.w).SetWriteDeadline(t)
+}
+
+func (x *exchange) finalRecord() RequestRecord {
+	r := x.record
+	r.Peer, r.Proto, r.Method, r.Host = x.in.RemoteAddr, x.in.Proto, x.in.Method, x.in.Host
+	r.Duration = time.Since(x.start)
+	return r
+}

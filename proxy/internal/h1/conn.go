@@ -1,0 +1,167 @@
+package h1
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/textproto"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// maxHeadSize bounds the status line and headers of one response.
+	maxHeadSize = 1 << 20
+	// keptHeadSize is the largest copy of a head that an idle connection keeps.
+	keptHeadSize = 16 << 10
+)
+
+var errHeadTooLarge = errors.New("the response headers exceed 1 MiB")
+
+// conn is one connection to a backend. It belongs to the pool or to one
+// exchange at a time.
+type conn struct {
+	sock *socket
+	// stream is sock, or TLS on top of it.
+	stream net.Conn
+	br     *bufio.Reader
+	bw     *bufio.Writer
+
+	// head holds what was read while inHead is set.
+	head   []byte
+	inHead bool
+	// timedOut is set when a deadline ends a read in a head.
+	timedOut bool
+
+	// trustedUntil is when the backend's chain expires; zero without TLS.
+	trustedUntil time.Time
+	// answeredAt is when the last response began. The backend's idle timer
+	// started no earlier, however long we took to read the body.
+	answeredAt time.Time
+}
+
+func newConn(sock *socket, stream net.Conn) *conn {
+	c := &conn{sock: sock, stream: stream, bw: bufio.NewWriter(stream)}
+	c.br = bufio.NewReader(c)
+	return c
+}
+
+// Read feeds br.
+func (c *conn) Read(p []byte) (int, error) {
+	if !c.inHead {
+		return c.stream.Read(p)
+	}
+	if len(c.head) > maxHeadSize {
+		return 0, errHeadTooLarge
+	}
+	n, err := c.stream.Read(p)
+	c.head = append(c.head, p[:n]...)
+	c.timedOut = errors.Is(err, os.ErrDeadlineExceeded)
+	return n, err
+}
+
+// close hangs up an idle connection in good order.
+func (c *conn) close() { c.stream.Close() }
+
+// abort hangs up at once. Any goroutine may call it.
+func (c *conn) abort() { c.sock.Close() }
+
+// setReadDeadline can fail only on a closed socket, which the next read reports.
+func (c *conn) setReadDeadline(t time.Time) { _ = c.sock.SetReadDeadline(t) }
+
+// usable reports whether an idle connection is still trusted, open and silent.
+// Bytes that nobody asked for would be taken for the next caller's response.
+func (c *conn) usable(now time.Time) bool {
+	if !c.trustedUntil.IsZero() && now.After(c.trustedUntil) {
+		return false
+	}
+	c.sock.polling = true
+	_, err := c.br.Peek(1)
+	c.sock.polling = false
+	return errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// isChunked reports whether the body of req needs the chunked coding.
+func isChunked(req *http.Request) bool {
+	return req.Body != nil && (req.ContentLength < 0 || len(req.Trailer) > 0)
+}
+
+// framing names the headers that follow from the request's fields alone.
+var framing = map[string]bool{"Host": true, "Content-Length": true, "Transfer-Encoding": true, "Trailer": true}
+
+func (c *conn) writeHead(req *http.Request) error {
+	c.write(req.Method, " ", req.RequestURI, " HTTP/1.1\r\nHost: ", req.Host, "\r\n")
+	switch {
+	case isChunked(req):
+		c.write("Transfer-Encoding: chunked\r\n")
+		if len(req.Trailer) > 0 {
+			c.write("Trailer: ", FieldNames(req.Trailer), "\r\n")
+		}
+	case req.Body != nil:
+		c.write("Content-Length: ", strconv.FormatInt(req.ContentLength, 10), "\r\n")
+	case req.Header["Content-Length"] != nil:
+		c.write("Content-Length: 0\r\n")
+	}
+	if err := req.Header.WriteSubset(c.bw, framing); err != nil {
+		return err
+	}
+	c.write("\r\n")
+	return c.bw.Flush()
+}
+
+// write buffers parts. An error sticks, and the next Flush returns it.
+func (c *conn) write(parts ...string) {
+	for _, part := range parts {
+		_, _ = c.bw.WriteString(part)
+	}
+}
+
+// readHead reads one response, interim or final, up to its body.
+func (c *conn) readHead(req *http.Request) (*http.Response, error) {
+	buffered, _ := c.br.Peek(c.br.Buffered())
+	c.head, c.inHead = append(c.head[:0], buffered...), true
+	resp, err := http.ReadResponse(c.br, req)
+	c.inHead = false
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode < http.StatusContinue || resp.ProtoMajor != 1 {
+		return nil, fmt.Errorf("malformed status line: %s %03d", resp.Proto, resp.StatusCode)
+	}
+	if resp.Close || resp.Header["Pragma"] != nil {
+		restoreHeader(resp.Header, c.head)
+	}
+	if cap(c.head) > keptHeadSize {
+		c.head = nil
+	}
+	return resp, nil
+}
+
+// restoreHeader undoes two edits of [http.ReadResponse]: it makes up a
+// Cache-Control from Pragma, and drops a Connection that has "close" along with
+// the other names in it.
+func restoreHeader(h http.Header, head []byte) {
+	_, fields, _ := bytes.Cut(head, []byte("\n"))
+	sent, err := textproto.NewReader(bufio.NewReader(bytes.NewReader(fields))).ReadMIMEHeader()
+	if err != nil {
+		return
+	}
+	if sent["Cache-Control"] == nil {
+		delete(h, "Cache-Control")
+	}
+	if names := sent["Connection"]; names != nil {
+		h["Connection"] = names
+	}
+}
+
+// FieldNames lists the names in h, as the Trailer header does.
+func FieldNames(h http.Header) string {
+	return strings.Join(slices.Sorted(maps.Keys(h)), ", ")
+}

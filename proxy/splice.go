@@ -1,0 +1,228 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
+)
+
+const (
+	// lastWords is how long a side that refused a write still has its own data
+	// passed on, which often says why.
+	lastWords = time.Second
+	// pulseInterval is how often a half-closed side is checked for life.
+	pulseInterval = time.Second
+	// settleTime is how long an EOF waits for a write to the same side.
+	settleTime = 50 * time.Millisecond
+)
+
+// Resetter is a connection that can be closed with a reset. A [*net.TCPConn]
+// need not implement it; any other connection that does not is simply closed.
+type Resetter interface {
+	// Reset closes the connection so that the other end sees an error rather
+	// than an EOF, and ends blocked reads and writes. Close follows it.
+	Reset() error
+}
+
+func reset(c net.Conn) {
+	// Both fail only if the connection is gone already.
+	switch c := c.(type) {
+	case Resetter:
+		_ = c.Reset()
+	case interface{ SetLinger(int) error }:
+		_ = c.SetLinger(0)
+	}
+	c.Close()
+}
+
+// closeWrite half-closes c, and fails with [errors.ErrUnsupported] if c cannot.
+func closeWrite(c net.Conn) error {
+	if c, ok := c.(interface{ CloseWrite() error }); ok {
+		return c.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// Splice copies between two connections until both directions have ended, and
+// closes both. It returns the bytes that went from peer to backend (in) and back
+// (out).
+//
+// An EOF is passed on with CloseWrite, and the other direction goes on; without
+// that method it ends both. When a side fails or ctx ends, Splice returns the
+// cause, and resets (see [Resetter]) each side that has not been sent all there
+// was, so that a stream cut short never looks whole.
+//
+// Splice has no idle timer. It notices a vanished peer when the connection does,
+// so turn on TCP keepalive.
+func Splice(ctx context.Context, peer, backend net.Conn) (in, out int64, err error) {
+	s := &splice{ended: make(chan struct{})}
+	s.sides[0].conn, s.sides[1].conn = peer, backend
+	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
+	var wg sync.WaitGroup
+	wg.Go(func() { in = s.carry(&s.sides[0], &s.sides[1]) })
+	out = s.carry(&s.sides[1], &s.sides[0])
+	wg.Wait()
+	return in, out, s.err
+}
+
+type splice struct {
+	sides [2]side
+	// eofs counts the directions that have ended in good order.
+	eofs atomic.Int32
+
+	// ending is set by the first call of end, which alone sets err.
+	ending atomic.Bool
+	err    error
+	// ended is closed by end, after it has closed both sides.
+	ended chan struct{}
+}
+
+// side is a connection, and how writing to it has gone.
+type side struct {
+	conn     net.Conn
+	writing  atomic.Bool
+	writeErr atomic.Pointer[error]
+	// complete is set when it has been sent all that the other side had.
+	complete atomic.Bool
+}
+
+// carry runs one direction, and returns when the splice has ended.
+func (s *splice) carry(src, dst *side) int64 {
+	n, readErr, writeErr := copySide(dst, src.conn)
+	switch {
+	case writeErr != nil:
+		s.endSoon(writeErr, src)
+	case readErr != nil:
+		s.end(readErr)
+	default:
+		s.passEOF(src, dst)
+	}
+	<-s.ended
+	return n
+}
+
+func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
+	buf := buffer.Get()
+	defer buffer.Put(buf)
+	for {
+		n, err := src.Read(buf[:])
+		if n > 0 {
+			written, err := dst.write(buf[:n])
+			total += int64(written)
+			if err != nil {
+				return total, nil, err
+			}
+		}
+		if err == io.EOF {
+			return total, nil, nil
+		} else if err != nil {
+			return total, err, nil
+		}
+	}
+}
+
+func (d *side) write(p []byte) (int, error) {
+	d.writing.Store(true)
+	defer d.writing.Store(false)
+	n, err := d.conn.Write(p)
+	if err != nil {
+		d.writeErr.Store(new(err))
+	}
+	return n, err
+}
+
+// failure returns the error that a write to d has met. A socket reports a reset
+// once: if a write gets it, the reader sees a plain EOF, and may see it first.
+func (d *side) failure() error {
+	for start := time.Now(); d.writing.Load() && time.Since(start) < settleTime; {
+		time.Sleep(time.Millisecond)
+	}
+	if err := d.writeErr.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (s *splice) passEOF(src, dst *side) {
+	if s.ending.Load() {
+		return // In gVisor, our own Close looks like an EOF to the reader.
+	}
+	if err := src.failure(); err != nil {
+		s.end(err)
+		return
+	}
+	dst.complete.Store(true)
+	last := s.eofs.Add(1) == 2
+	switch err := closeWrite(dst.conn); {
+	case last:
+		s.end(nil)
+	case errors.Is(err, errors.ErrUnsupported):
+		src.complete.Store(true)
+		s.end(nil)
+	default:
+		// If dst is dead, the direction that reads it is about to find out.
+		s.watch(src.conn)
+	}
+}
+
+// watch ends the splice if c dies after its EOF, when no Read is waiting on it.
+func (s *splice) watch(c net.Conn) {
+	pulse := time.NewTicker(pulseInterval)
+	defer pulse.Stop()
+	for {
+		select {
+		case <-s.ended:
+			return
+		case <-pulse.C:
+		}
+		// With both EOFs in, the error may be from our own CloseWrite.
+		if err := checkPulse(c); err != nil && s.eofs.Load() < 2 {
+			s.end(err)
+		}
+	}
+}
+
+// checkPulse returns the error of a connection that is past its EOF. gVisor
+// reports it to a read, and the kernel to a write, even an empty one.
+func checkPulse(c net.Conn) error {
+	if tunnel, ok := c.(*tunnelConn); ok {
+		c = tunnel.socket
+	}
+	if _, err := c.Read(make([]byte, 1)); err != nil && err != io.EOF {
+		return err
+	}
+	_, err := c.Write(nil)
+	return err
+}
+
+// endSoon ends the splice once reader has been sent what a failed side had left.
+func (s *splice) endSoon(err error, reader *side) {
+	if !reader.complete.Load() {
+		select {
+		case <-s.ended:
+		case <-time.After(lastWords):
+		}
+	}
+	s.end(err)
+}
+
+func (s *splice) end(err error) {
+	if s.ending.Swap(true) {
+		return
+	}
+	s.err = err
+	for i := range s.sides {
+		if side := &s.sides[i]; side.complete.Load() {
+			side.conn.Close()
+		} else {
+			reset(side.conn)
+		}
+	}
+	close(s.ended)
+}
