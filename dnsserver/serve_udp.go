@@ -1,0 +1,87 @@
+package dnsserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/miekg/dns"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+)
+
+// flowIdle outlasts forwardTimeout, so a flow is still there for its answer.
+const flowIdle = forwardTimeout + time.Second
+
+// ServePacket answers the datagrams of conn until ctx ends, when it returns
+// nil, or until conn fails. It closes conn.
+func (s *Server) ServePacket(ctx context.Context, conn net.PacketConn, view View) error {
+	sess := session{server: s, view: view}
+	defer conn.Close()
+	defer sess.forwards.Wait()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
+	receive := receiver(conn)
+	buf := make([]byte, maxDatagram)
+	for {
+		n, reply, err := receive(buf)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("reading DNS queries on %s: %w", conn.LocalAddr(), err)
+		}
+		sess.handle(ctx, buf[:n], reply)
+	}
+}
+
+// receiver returns a function that reads a datagram, and says how to reply to
+// it. A reply that cannot be sent is lost like any datagram.
+func receiver(conn net.PacketConn) func([]byte) (int, func([]byte), error) {
+	if udp, ok := conn.(*net.UDPConn); ok && learnDestinations(udp) {
+		return func(buf []byte) (int, func([]byte), error) {
+			n, from, err := dns.ReadFromSessionUDP(udp, buf)
+			return n, func(reply []byte) { _, _ = dns.WriteToSessionUDP(udp, reply, from) }, err
+		}
+	}
+	return func(buf []byte) (int, func([]byte), error) {
+		n, from, err := conn.ReadFrom(buf)
+		return n, func(reply []byte) { _, _ = conn.WriteTo(reply, from) }, err
+	}
+}
+
+// learnDestinations makes a socket that listens on every address report which
+// one was asked. A client drops a reply that comes from another.
+func learnDestinations(conn *net.UDPConn) bool {
+	if local, ok := conn.LocalAddr().(*net.UDPAddr); !ok || !local.IP.IsUnspecified() {
+		return false
+	}
+	err6 := ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
+	err4 := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst, true)
+	return err6 == nil || err4 == nil
+}
+
+// ServeFlow answers one client's datagrams, of which conn gives one for each
+// Read. It closes conn when ctx ends or the client has been silent for 5 s.
+func (s *Server) ServeFlow(ctx context.Context, conn net.Conn, view View) {
+	sess := session{server: s, view: view}
+	defer conn.Close()
+	defer sess.forwards.Wait()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
+	reply := func(message []byte) { _, _ = conn.Write(message) }
+	buf := make([]byte, maxDatagram)
+	for extend(ctx, conn, flowIdle) == nil {
+		n, err := conn.Read(buf)
+		if err != nil {
+			return
+		}
+		sess.handle(ctx, buf[:n], reply)
+	}
+}
+
+// extend moves the read deadline of conn. It looks at ctx afterwards, in case
+// that has just overwritten the deadline that the end of ctx sets.
+func extend(ctx context.Context, conn net.Conn, by time.Duration) error {
+	return errors.Join(conn.SetReadDeadline(time.Now().Add(by)), ctx.Err())
+}
