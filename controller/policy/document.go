@@ -26,7 +26,7 @@ func newDocument(root *value) *Document {
 	d := &Document{root: root}
 	d.text = sync.OnceValue(func() string {
 		var b strings.Builder
-		root.writeIndented(&b, 0)
+		root.writeIndented(&b, 0, false)
 		b.WriteByte('\n')
 		return b.String()
 	})

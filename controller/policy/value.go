@@ -126,13 +126,13 @@ const (
 	maxIndent = 4
 )
 
-// writeIndented gives each block and each of its entries a line, and breaks an entry only when it is long.
-func (v *value) writeIndented(b *strings.Builder, depth int) {
+// writeIndented gives each entry of a block a line. A rule or a list of names takes more only when it is long.
+func (v *value) writeIndented(b *strings.Builder, depth int, inList bool) {
 	if len(v.items)+len(v.members) == 0 || depth >= maxIndent {
 		v.writeLine(b)
 		return
 	}
-	if depth > 1 && !v.holdsObject() {
+	if depth > 1 && (inList || v.kind == kindList) {
 		if line := v.line(); len(line) <= lineWidth {
 			b.WriteString(line)
 			return
@@ -140,11 +140,7 @@ func (v *value) writeIndented(b *strings.Builder, depth int) {
 	}
 	outer := "\n" + strings.Repeat("  ", depth)
 	inner := outer + "  "
-	v.writeParts(b, inner, ","+inner, outer, func(part *value) { part.writeIndented(b, depth+1) })
-}
-
-func (v *value) holdsObject() bool {
-	return slices.ContainsFunc(v.members, func(m member) bool { return len(m.value.members) > 0 })
+	v.writeParts(b, inner, ","+inner, outer, func(part *value) { part.writeIndented(b, depth+1, v.kind == kindList) })
 }
 
 func (v *value) writeParts(b *strings.Builder, before, between, after string, write func(*value)) {
