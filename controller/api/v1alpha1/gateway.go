@@ -3,13 +3,13 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // TailnetGateway is a subnet router that also answers the tailnet's DNS zone.
-// +kubebuilder:validation:XValidation:rule=`self.metadata.name.matches('^[a-z]') || (!has(self.spec.service) && has(self.spec.dns.serviceName))`,message="metadata.name must start with a letter, since Services are named after it"
+// +kubebuilder:validation:XValidation:rule=`self.metadata.name.matches('^[a-z]') || (!has(self.spec.service) && has(self.spec.dns.serviceName))`,message="must start with a letter, since Services are named after it",fieldPath=".metadata.name"
 // +kubebuilder:validation:XValidation:rule=`!has(self.spec.service) || !has(self.spec.dns.serviceName) || self.spec.dns.serviceName != self.metadata.name`,message="must differ from the gateway's name, which the LoadBalancer Service has",fieldPath=".spec.dns.serviceName"
 // +kubebuilder:printcolumn:name=Hostname,type=string,JSONPath=`.spec.hostname`
 // +kubebuilder:printcolumn:name=Suspended,type=boolean,JSONPath=`.spec.suspend`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
-// +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')`,message="metadata.name must be a DNS label of at most 40 characters"
+// +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')`,message="must be a DNS label of at most 40 characters",fieldPath=".metadata.name"
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status

@@ -6,7 +6,7 @@ import (
 )
 
 // Tailnet is one Headscale server, with the defaults and limits for everything that joins it.
-// +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 63`,message="metadata.name must have at most 63 characters"
+// +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 63`,message="must have at most 63 characters",fieldPath=".metadata.name"
 // +kubebuilder:printcolumn:name=Server,type=string,JSONPath=`.spec.server`
 // +kubebuilder:printcolumn:name=APIKey,type=string,JSONPath=`.status.conditions[?(@.type=="ApiKeyValid")].status`
 // +kubebuilder:printcolumn:name=Compat,type=string,JSONPath=`.status.conditions[?(@.type=="HeadscaleCompatible")].status`

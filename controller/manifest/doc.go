@@ -1,0 +1,7 @@
+// Package manifest reads Kubernetes manifests with no cluster at hand.
+//
+// It finds and parses files as kubectl does, and puts objects of our kinds through the API server's
+// own defaulting and validation code with the real CRDs. So it accepts what a cluster would accept
+// under strict field validation, and returns it as the controller would see it. ConfigMaps, Secrets
+// and Services are checked for their fields, metadata and data; all other kinds are passed over.
+package manifest

@@ -1,0 +1,120 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	yamlv2 "go.yaml.in/yaml/v2"
+	"go.yaml.in/yaml/v3"
+)
+
+// document is one top-level value of a file, or one item of a list.
+type document struct {
+	value any        // in the types of unstructured content
+	node  *yaml.Node // the same with its lines, and with any repeated keys
+}
+
+// parse splits a file into its documents, leaving out the empty ones.
+func parse(text []byte) ([]document, error) {
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return parseYAML(text)
+	}
+	documents, jsonErr := parseJSON(text)
+	if jsonErr == nil {
+		return documents, nil
+	}
+	// A brace may also open YAML in flow style, or JSON documents with --- between them.
+	if documents, err := parseYAML(text); err == nil {
+		return documents, nil
+	}
+	return nil, jsonErr
+}
+
+// parseYAML runs two parsers in step. Values come from the one that kubectl uses, for which yes and
+// off are booleans. Only the other one knows lines.
+func parseYAML(text []byte) ([]document, error) {
+	values, nodes := yamlv2.NewDecoder(bytes.NewReader(text)), yaml.NewDecoder(bytes.NewReader(text))
+	var documents []document
+	for {
+		var value any
+		var node yaml.Node
+		err := values.Decode(&value)
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err == nil {
+			err = nodes.Decode(&node)
+		}
+		if err != nil {
+			return nil, yamlError(err)
+		}
+		if value == nil || len(node.Content) == 0 {
+			continue
+		}
+		if value, err = jsonValue(value); err != nil {
+			return nil, fmt.Errorf("line %d: %w", node.Content[0].Line, err)
+		}
+		documents = append(documents, document{value, node.Content[0]})
+	}
+}
+
+func yamlError(err error) error {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	switch {
+	case strings.HasPrefix(cause, "invalid map key"):
+		// The parser would quote the key, which may be a part of a Secret.
+		cause = "a key is a list or a mapping: quote any value that starts with {, and render templates first"
+	case strings.Contains(cause, "cannot start any token"):
+		cause += " (indent with spaces, not tabs, and quote a value that starts with @, % or `)"
+	case strings.Contains(cause, "did not find expected alphabetic or numeric character"):
+		cause += " (quote a value that starts with * or &)"
+	}
+	return fmt.Errorf("not valid YAML: %s", cause)
+}
+
+// jsonValue converts a YAML value to what the API server would get after kubectl sent it as JSON.
+func jsonValue(value any) (_ any, err error) {
+	switch v := value.(type) {
+	case map[any]any:
+		fields := make(map[string]any, len(v))
+		for key, child := range v {
+			if fields[fmt.Sprint(key)], err = jsonValue(child); err != nil {
+				return nil, err
+			}
+		}
+		return fields, nil
+	case []any:
+		items := make([]any, len(v))
+		for i, child := range v {
+			if items[i], err = jsonValue(child); err != nil {
+				return nil, err
+			}
+		}
+		return items, nil
+	case int:
+		return int64(v), nil
+	case uint64:
+		return float64(v), nil
+	case float64:
+		if math.IsInf(v, 0) || math.IsNaN(v) {
+			return nil, fmt.Errorf("this document has the number %v, which Kubernetes cannot store: quote it", v)
+		}
+		return number(v), nil
+	case nil, bool, string, int64:
+		return v, nil
+	default:
+		return fmt.Sprint(v), nil
+	}
+}
+
+// number makes 80.0 the integer that it is once kubectl has encoded it again.
+func number(f float64) any {
+	if f == math.Trunc(f) && math.Abs(f) < math.MaxInt64 {
+		return int64(f)
+	}
+	return f
+}
