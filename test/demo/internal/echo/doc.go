@@ -1,0 +1,5 @@
+// Package echo is the demo's stand-in for every backend and every routed host.
+//
+// It describes an HTTP request back to its sender, and returns any other TCP or UDP data as it came.
+// Its Dial takes the place of the host's network: whatever the address, the connection stays on loopback.
+package echo
