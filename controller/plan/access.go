@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// judgeAgents holds each ingress and egress against the live policy.
+func (p *planner) judgeAgents() {
+	for _, a := range p.result.agents() {
+		if a.Withdrawn {
+			continue
+		}
+		a.PolicyEnforced = p.enforced
+		unknown := p.undeclared(a.Tag)
+		switch {
+		case p.live == nil:
+			a.set(v1alpha1.ConditionTagKnown, metav1.ConditionUnknown, unknown)
+		case unknown.Exists():
+			a.set(v1alpha1.ConditionTagKnown, metav1.ConditionFalse, unknown)
+		default:
+			a.set(v1alpha1.ConditionTagKnown, metav1.ConditionTrue, problemf(v1alpha1.ReasonTagKnown, "the live policy accepts %s", a.Tag))
+		}
+		a.KeyProblem = cmp.Or(predecessor(a.Ref, p.tagHolders[a.Tag]), predecessor(a.Ref, p.hostnameHolders[a.Hostname]), unknown)
+		if p.observed.Enrollments[a.Ref].Tag != a.Tag {
+			a.KeyProblem = cmp.Or(a.KeyProblem, p.unwritten())
+		}
+	}
+	for _, in := range p.ingresses {
+		if !in.Withdrawn {
+			p.judgeGrant(in)
+		}
+	}
+	for _, eg := range p.egresses {
+		if !eg.Withdrawn {
+			p.diagnoseTargets(eg)
+		}
+	}
+}
+
+// undeclared says why the live policy is not ready for a node with these tags.
+func (p *planner) undeclared(tags ...string) Problem {
+	if p.live == nil {
+		return notObserved
+	}
+	for _, tag := range tags {
+		switch {
+		case p.live.DeclaresTag(tag) && !(p.enforced && p.live.Open()):
+		case p.enforced:
+			return problemf(v1alpha1.ReasonTagUnknown, "%s is not in the live policy yet; see the Tailnet's condition PolicyApplied", tag)
+		case !p.live.Open():
+			return problemf(v1alpha1.ReasonTagUnknown, "the live policy does not declare %s; add it to tagOwners", tag)
+		}
+	}
+	return Problem{}
+}
+
+// unwritten keeps a tag from its new holder while the live policy may still
+// have what was granted to the last one.
+func (p *planner) unwritten() Problem {
+	if !p.enforced {
+		return Problem{}
+	}
+	if rendered := p.result.Policy.Document; rendered == nil || p.live == nil || rendered.Hash() != p.live.Hash() {
+		return policyPending
+	}
+	return Problem{}
+}
+
+var policyPending = Problem{Reason: v1alpha1.ReasonPolicyPending, Message: "the rendered policy is not live yet; see the Tailnet's condition PolicyApplied"}
+
+// predecessor names another of the holders, which must lose its keys and nodes first.
+func predecessor(self Ref, holders []Ref) Problem {
+	others := slices.DeleteFunc(texts(holders), func(holder string) bool { return holder == self.String() })
+	if len(others) == 0 {
+		return Problem{}
+	}
+	return problemf(v1alpha1.ReasonReleasePending, "%s had this tag or hostname, and its key and node are still to be removed from Headscale", slices.Min(others))
+}
+
+func (p *planner) judgeGrant(in *ingress) {
+	if p.live == nil {
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionUnknown, notObserved)
+		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionUnknown, notObserved)
+		return
+	}
+	node := policy.Destination{Tags: []string{in.Tag}, Addrs: p.addressesOf(&in.Agent)}
+	var missing []string
+	open := false
+	for _, number := range in.ports() {
+		port := policy.Port{Proto: "tcp", Number: uint16(number)}
+		open = open || p.live.AllowsEveryone(node, port)
+		for _, source := range in.sources {
+			if !p.live.Allows(source, node, port) {
+				missing = append(missing, source)
+			}
+		}
+	}
+	switch {
+	case in.PolicyProblem.Exists() && (p.enforced || in.PolicyProblem.Reason == v1alpha1.ReasonPolicyDenied):
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, in.PolicyProblem)
+	case len(missing) > 0 && p.enforced:
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, policyPending)
+	case len(missing) > 0:
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse,
+			problemf(v1alpha1.ReasonNoGrant, "the live policy lacks this entry in grants: %s", in.grant(sorted(missing))))
+	default:
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionTrue, problemf(v1alpha1.ReasonGranted, "the live policy admits all of spec.allowFrom"))
+	}
+	if open {
+		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionFalse,
+			problemf(v1alpha1.ReasonAllowAll, "the live policy lets every node of the tailnet connect, whatever spec.allowFrom says"))
+	} else {
+		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionTrue, problemf(v1alpha1.ReasonRestricted, "only those whom the live policy admits can connect"))
+	}
+}

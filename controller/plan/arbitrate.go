@@ -1,0 +1,197 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+)
+
+// A claim is something that only one object may have.
+type claim struct {
+	what, value string
+}
+
+// The kinds of claim, as messages name them.
+const (
+	claimTag      = "tag"
+	claimHostname = "hostname"
+	claimDNSName  = "DNS name"
+	claimPrefix   = "prefix"
+)
+
+var conflictReasons = map[string]string{
+	claimTag:      v1alpha1.ReasonTagConflict,
+	claimHostname: v1alpha1.ReasonHostnameConflict,
+	claimDNSName:  v1alpha1.ReasonDNSNameConflict,
+	claimPrefix:   v1alpha1.ReasonOverlapsSite,
+}
+
+// A contender gets all of its stakes or none.
+type contender struct {
+	part    *Part
+	created time.Time
+	// owner is who to talk to, if the object says.
+	owner  string
+	stakes []*stake
+	state  contenderState
+}
+
+type contenderState int
+
+const (
+	undecided contenderState = iota
+	deciding
+	won
+	lost
+)
+
+// A stake is one contender's wish for one claim.
+type stake struct {
+	claim
+	by *contender
+	// held means that the contender's status records the claim.
+	held bool
+}
+
+func (c *contender) wants(what string, values, held []string) {
+	for _, value := range values {
+		c.stakes = append(c.stakes, &stake{claim: claim{what, value}, by: c, held: slices.Contains(held, value)})
+	}
+}
+
+func (c *contender) compare(other *contender) int {
+	a, b := c.part.Ref, other.part.Ref
+	return cmp.Or(c.created.Compare(other.created),
+		cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// arbitrate withdraws the contenders that lose. A holder keeps its claim;
+// claims that nobody holds, or several do, go to the oldest.
+func arbitrate(contenders []*contender) {
+	slices.SortFunc(contenders, (*contender).compare)
+	rivals := indexRivals(contenders)
+	for _, c := range contenders {
+		c.decide(rivals)
+	}
+}
+
+func (c *contender) decide(rivals map[claim][]*stake) {
+	if c.state != undecided {
+		return
+	}
+	c.state = deciding
+	// A winner may already stand in the way. Only if none does are those with
+	// a better right decided ahead of their turn: they may yet lose elsewhere,
+	// and so free the claim.
+	for _, ahead := range []bool{false, true} {
+		for _, mine := range c.stakes {
+			for _, theirs := range rivals[mine.claim] {
+				if theirs.by == c {
+					continue
+				}
+				better := ahead && theirs.held && (!mine.held || theirs.by.compare(c) < 0)
+				if better {
+					theirs.by.decide(rivals)
+				}
+				if theirs.by.state == won || better && theirs.by.state == deciding {
+					c.lose(mine, theirs)
+					return
+				}
+			}
+		}
+	}
+	c.state = won
+}
+
+func (c *contender) lose(mine, theirs *stake) {
+	c.state = lost
+	message := fmt.Sprintf("the %s %s belongs to %s; choose another, or remove it there", mine.what, mine.value, theirs.by.part.Ref)
+	if mine.what == claimPrefix {
+		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",
+			mine.value, theirs.value, theirs.by.part.Ref, theirs.by.owner)
+	}
+	c.part.withdraw(Problem{Reason: conflictReasons[mine.what], Message: message})
+}
+
+// indexRivals lists for each claim the stakes that exclude it: those on the
+// same claim, and for a prefix those on a wider or narrower one.
+func indexRivals(contenders []*contender) map[claim][]*stake {
+	same, rivals := map[claim][]*stake{}, map[claim][]*stake{}
+	var prefixes []claim
+	for _, c := range contenders {
+		for _, s := range c.stakes {
+			if s.what == claimPrefix && same[s.claim] == nil {
+				prefixes = append(prefixes, s.claim)
+			}
+			same[s.claim] = append(same[s.claim], s)
+			rivals[s.claim] = append(rivals[s.claim], s)
+		}
+	}
+	for _, narrow := range prefixes {
+		prefix := netip.MustParsePrefix(narrow.value)
+		for bits := range prefix.Bits() {
+			wide := claim{claimPrefix, netip.PrefixFrom(prefix.Addr(), bits).Masked().String()}
+			if same[wide] != nil {
+				rivals[narrow] = append(rivals[narrow], same[wide]...)
+				rivals[wide] = append(rivals[wide], same[narrow]...)
+			}
+		}
+	}
+	return rivals
+}
+
+// arbitrateNames shares out tags, hostnames and DNS names.
+func (p *planner) arbitrateNames() {
+	var contenders []*contender
+	for _, gw := range p.gateways {
+		if gw.Active && !gw.Withdrawn {
+			c := &contender{part: &gw.Part, created: gw.object.CreationTimestamp.Time}
+			status := gw.object.Status
+			c.wants(claimTag, gw.Tags, p.held(status.Tailnet, status.Tags...))
+			c.wants(claimHostname, []string{gw.Hostname}, p.held(status.Tailnet, status.Hostname))
+			contenders = append(contenders, c)
+		}
+	}
+	static := p.staticNames()
+	enter := func(a *Agent, created time.Time, heldIn, tag, hostname string, names []string) {
+		for _, name := range a.Names {
+			if by, taken := static[name]; taken && !a.Withdrawn {
+				a.withdraw(problemf(v1alpha1.ReasonDNSNameConflict, "the DNS name %s is a static record of %s; choose another", name, by))
+			}
+		}
+		if a.Withdrawn {
+			return
+		}
+		c := &contender{part: &a.Part, created: created}
+		c.wants(claimTag, []string{a.Tag}, p.held(heldIn, tag))
+		c.wants(claimDNSName, a.Names, p.held(heldIn, names...))
+		c.wants(claimHostname, []string{a.Hostname}, p.held(heldIn, hostname))
+		contenders = append(contenders, c)
+	}
+	for _, in := range p.ingresses {
+		s := in.object.Status
+		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, s.Hostname, s.Hosts)
+	}
+	for _, eg := range p.egresses {
+		s := eg.object.Status
+		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, s.Hostname, s.Aliases)
+	}
+	arbitrate(contenders)
+	for _, a := range p.result.agents() {
+		if a.Withdrawn {
+			a.Tag, a.Hostname, a.Names = "", "", nil
+		}
+	}
+}
+
+// held returns the claims that a status records, if they were won in this Tailnet.
+func (p *planner) held(tailnet string, claims ...string) []string {
+	if tailnet != p.tailnet.Name {
+		return nil
+	}
+	return claims
+}

@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// The labels of everything that the controller makes. Unlike an owner
+// reference they survive a restore from backup.
+const (
+	LabelManagedBy = "app.kubernetes.io/managed-by"
+	ManagedBy      = "tailmoor"
+	LabelOwnerKind = v1alpha1.Group + "/owner-kind"
+	LabelOwnerName = v1alpha1.Group + "/owner-name"
+)
+
+// Labels returns the labels of the object's children.
+func (r Ref) Labels() map[string]string {
+	return map[string]string{LabelManagedBy: ManagedBy, LabelOwnerKind: r.Kind, LabelOwnerName: r.Name}
+}
+
+// OwnerOf returns the object that a child was made for, and false for an
+// object that is not ours.
+func OwnerOf(child metav1.Object) (Ref, bool) {
+	labels := child.GetLabels()
+	owner := Ref{Kind: labels[LabelOwnerKind], Name: labels[LabelOwnerName]}
+	if owner.Kind == v1alpha1.KindTailnetIngress || owner.Kind == v1alpha1.KindTailnetEgress {
+		owner.Namespace = child.GetNamespace()
+	}
+	return owner, labels[LabelManagedBy] == ManagedBy && owner.Kind != "" && owner.Name != ""
+}
+
+// WorkloadName is the name of an ingress's or egress's Deployment, and of its
+// other children but the Secrets.
+func (r Ref) WorkloadName() string {
+	return strings.ToLower(strings.TrimPrefix(r.Kind, "Tailnet")) + "-" + r.Name
+}
+
+// ChildMeta returns the metadata of a child. With the owner's UID, the child
+// is collected when the owner goes.
+func (r Ref) ChildMeta(uid types.UID, namespace, name string) metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: r.Labels()}
+	if uid != "" {
+		meta.OwnerReferences = []metav1.OwnerReference{{
+			APIVersion: v1alpha1.GroupVersion.String(), Kind: r.Kind, Name: r.Name, UID: uid, Controller: new(true),
+		}}
+	}
+	return meta
+}
+
+func (p *Part) childMeta(name string) metav1.ObjectMeta {
+	return p.Ref.ChildMeta(p.UID, p.Ref.Namespace, name)
+}
+
+func coreKind(kind string) metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: kind} }
+
+func configMap(meta metav1.ObjectMeta, data map[string]string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{TypeMeta: coreKind("ConfigMap"), ObjectMeta: meta, Data: data}
+}
+
+// emptySecret is filled by others than the plan.
+func emptySecret(meta metav1.ObjectMeta) *corev1.Secret {
+	return &corev1.Secret{TypeMeta: coreKind("Secret"), ObjectMeta: meta, Type: corev1.SecretTypeOpaque}
+}
+
+func serviceAccount(meta metav1.ObjectMeta) *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{TypeMeta: coreKind("ServiceAccount"), ObjectMeta: meta}
+}
+
+// stateAccess lets the ServiceAccount of the same name use one Secret.
+func stateAccess(meta metav1.ObjectMeta, secret string) (*rbacv1.Role, *rbacv1.RoleBinding) {
+	version := rbacv1.SchemeGroupVersion.String()
+	role := &rbacv1.Role{
+		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "Role"}, ObjectMeta: meta,
+		Rules: []rbacv1.PolicyRule{{
+			APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{secret},
+			Verbs: []string{"get", "update", "patch"},
+		}},
+	}
+	binding := &rbacv1.RoleBinding{
+		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "RoleBinding"}, ObjectMeta: meta,
+		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: meta.Namespace, Name: meta.Name}},
+	}
+	return role, binding
+}
+
+// networkPolicy admits WireGuard from anywhere, the controller to the status
+// port, and what the extra rules say. It does not restrict the way out, which
+// leads to peers and relays at any address.
+func (p *planner) networkPolicy(a *Agent, extra []networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
+	controller := networkingv1.NetworkPolicyPeer{
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: p.settings.Namespace}},
+		PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{
+			"app.kubernetes.io/name": "tailmoor", "app.kubernetes.io/component": "controller",
+		}},
+	}
+	return &networkingv1.NetworkPolicy{
+		TypeMeta:   metav1.TypeMeta{APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "NetworkPolicy"},
+		ObjectMeta: a.childMeta(a.Ref.WorkloadName()),
+		Spec: networkingv1.NetworkPolicySpec{
+			PodSelector: metav1.LabelSelector{MatchLabels: a.Ref.Labels()},
+			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
+			Ingress: append([]networkingv1.NetworkPolicyIngressRule{
+				{Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP)}}},
+				{Ports: []networkingv1.NetworkPolicyPort{tcpPort(envelope.StatusPort)}, From: []networkingv1.NetworkPolicyPeer{controller}},
+			}, extra...),
+		},
+	}
+}
+
+func tcpPort(port int32) networkingv1.NetworkPolicyPort {
+	return networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))}
+}

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+type egress struct {
+	*Egress
+	object *v1alpha1.TailnetEgress
+	// destinations has an entry for each of Targets.
+	destinations []destination
+}
+
+func (p *planner) admitEgresses() {
+	spec := p.tailnet.Spec
+	for _, eg := range p.egresses {
+		if eg.Ref.Namespace != p.settings.Namespace {
+			eg.withdraw(problemf(v1alpha1.ReasonWrongNamespace, "an egress counts only in the controller's namespace, %s; create it there", p.settings.Namespace))
+		}
+		if eg.Withdrawn {
+			continue
+		}
+		eg.identify(eg.object.Spec.Tag, spec.TagTemplate, eg.object.Spec.Hostname, spec.HostnameTemplate)
+		for _, target := range eg.object.Spec.Targets {
+			eg.Names = sorted(append(eg.Names, target.Aliases...))
+		}
+	}
+}
+
+// The ports on which egresses listen. They are below those that Linux picks
+// for outgoing connections.
+const firstListenPort, listenPorts = 10000, 20000
+
+// listenPorts gives each target a port that stays put: the one that its
+// Service has, or else one that follows from its name.
+func (p *planner) listenPorts(eg *egress) map[string]int32 {
+	ports, used := map[string]int32{}, map[int32]bool{}
+	for _, target := range eg.object.Spec.Targets {
+		ports[target.Name] = 0
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.observed.Services)) {
+		service := p.observed.Services[name]
+		if port := service.TargetPort; service.Owner == eg.Ref && !used[port] && port >= firstListenPort && port < firstListenPort+listenPorts {
+			// The port of a target that has gone is not reused while its Service leads there.
+			ports[name], used[port] = port, true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(ports)) {
+		hash := fnv.New32a()
+		hash.Write([]byte(name))
+		for offset := hash.Sum32() % listenPorts; ports[name] == 0; offset = (offset + 1) % listenPorts {
+			if port := firstListenPort + int32(offset); !used[port] {
+				ports[name], used[port] = port, true
+			}
+		}
+	}
+	return ports
+}
+
+func (p *planner) buildEgresses(images map[Ref]imageChoice) {
+	owners := map[string]Ref{}
+	for name, service := range p.observed.Services {
+		owners[name] = service.Owner
+	}
+	for _, eg := range p.egresses {
+		if eg.Problem.Exists() {
+			continue
+		}
+		e := envelope.Envelope{Node: envelope.Node{Ephemeral: true}, Egress: &envelope.Egress{}}
+		consumers := networkingv1.NetworkPolicyIngressRule{From: []networkingv1.NetworkPolicyPeer{{
+			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
+				Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: sorted(eg.object.Spec.ConsumerNamespaces),
+			}}},
+		}}}
+		for _, i := range eg.targetsByName() {
+			target, spec := &eg.Targets[i], eg.object.Spec.Targets[i]
+			e.Egress.Targets = append(e.Egress.Targets, p.egressTarget(spec, target.ListenPort, eg.destinations[i]))
+			consumers.Ports = append(consumers.Ports, tcpPort(target.ListenPort))
+			if owner, taken := owners[target.Name]; taken && owner != eg.Ref {
+				target.Conflict = fmt.Sprintf("the Service %s belongs to %s; rename the target", target.Name, owner)
+				continue
+			}
+			owners[target.Name], target.Service = eg.Ref, eg.service(spec, target.ListenPort)
+		}
+		pod := agentPod{image: images[eg.Ref].image, resources: eg.object.Spec.Resources}
+		p.buildWorkload(&eg.Agent, e, pod, images[eg.Ref], []networkingv1.NetworkPolicyIngressRule{consumers})
+	}
+}
+
+// targetsByName returns the targets' indexes in an order that the spec's does not change.
+func (eg *egress) targetsByName() []int {
+	index := map[string]int{}
+	for i, target := range eg.Targets {
+		index[target.Name] = i
+	}
+	var order []int
+	for _, name := range slices.Sorted(maps.Keys(index)) {
+		order = append(order, index[name])
+	}
+	return order
+}
+
+func (p *planner) egressTarget(spec v1alpha1.Target, listenPort int32, to destination) envelope.EgressTarget {
+	target := envelope.EgressTarget{Name: spec.Name, Listen: fmt.Sprintf(":%d", listenPort), Address: spec.Address, Port: uint16(spec.Port)}
+	switch {
+	case to.literal.IsValid():
+		target.Address = to.literal.String()
+	case to.tag != "":
+		target.Tag = to.tag
+	default:
+		target.DenyTags = p.ingressTagGlobs("*")
+	}
+	return target
+}
+
+func (eg *egress) service(target v1alpha1.Target, listenPort int32) *corev1.Service {
+	return &corev1.Service{
+		TypeMeta: coreKind("Service"), ObjectMeta: eg.childMeta(target.Name),
+		Spec: corev1.ServiceSpec{
+			Selector: eg.Ref.Labels(),
+			Ports:    []corev1.ServicePort{{Name: "tcp", Protocol: corev1.ProtocolTCP, Port: target.Port, TargetPort: intstr.FromInt32(listenPort)}},
+		},
+	}
+}

@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// A destination is where an egress target leads, as far as the plan can tell.
+// For a name that only split DNS knows, that is nowhere.
+type destination struct {
+	port int32
+	// literal is the target's own address, if it is not a name.
+	literal netip.Addr
+	// tag is that of the node that the name stands for.
+	tag       string
+	addresses []netip.Addr
+}
+
+func (d destination) grant(from string) policy.Grant {
+	grant := policy.Grant{Src: []string{from}, Dst: texts(d.addresses), IP: []string{tcp(d.port)}}
+	if d.tag != "" {
+		grant.Dst = []string{d.tag}
+	}
+	return grant
+}
+
+func (p *planner) resolveEgressTargets() {
+	for _, eg := range p.egresses {
+		if eg.Withdrawn {
+			continue
+		}
+		ports := p.listenPorts(eg)
+		for _, target := range eg.object.Spec.Targets {
+			var to destination
+			if addr, err := netip.ParseAddr(target.Address); err == nil {
+				to = destination{literal: addr.Unmap(), addresses: []netip.Addr{addr.Unmap()}}
+			} else {
+				to = p.resolveName(target.Address)
+				eg.Provisional = eg.Provisional || p.observed.Headscale == nil
+			}
+			to.port = target.Port
+			eg.destinations = append(eg.destinations, to)
+			eg.Targets = append(eg.Targets, EgressTarget{Name: target.Name, ListenPort: ports[target.Name]})
+		}
+	}
+}
+
+// resolveName finds the node or record that a name stands for. Headscale does
+// not tell its MagicDNS domain, so a node is known by the first label.
+func (p *planner) resolveName(name string) destination {
+	label, _, _ := strings.Cut(name, ".")
+	var ownsHostname *ingress
+	for _, in := range p.ingresses {
+		if slices.Contains(in.Names, name) {
+			return destination{tag: in.Tag, addresses: p.addressesOf(&in.Agent)}
+		}
+		if in.Hostname == label {
+			ownsHostname = in
+		}
+	}
+	if addresses := p.staticAddresses(name); len(addresses) > 0 {
+		return destination{addresses: addresses}
+	}
+	// A tenant's node may call itself anything, so only its claim counts.
+	for _, node := range p.nodes {
+		if node.GivenName == label && !slices.ContainsFunc(node.Tags, p.tenantHolds) {
+			to := destination{addresses: node.Addresses}
+			if len(node.Tags) > 0 {
+				to.tag = node.Tags[0]
+			}
+			return to
+		}
+	}
+	if ownsHostname != nil {
+		return destination{tag: ownsHostname.Tag, addresses: p.addressesOf(&ownsHostname.Agent)}
+	}
+	return destination{}
+}
+
+// diagnoseTargets says what Headscale has against each target.
+func (p *planner) diagnoseTargets(eg *egress) {
+	if p.live == nil {
+		return
+	}
+	for i, to := range eg.destinations {
+		target := &eg.Targets[i]
+		target.Route, target.Problem = diagnose(p.nodes, p.live, eg.Tag, to)
+	}
+}
+
+// Diagnose says what Headscale has against an egress with this tag reaching an
+// address. It is for the names that only the agent can resolve.
+func (h *Headscale) Diagnose(tag string, target netip.AddrPort) Problem {
+	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{addresses: []netip.Addr{target.Addr()}, port: int32(target.Port())})
+	return problem
+}
+
+func diagnose(nodes []headscale.Node, live *policy.Document, from string, to destination) (route netip.Prefix, problem Problem) {
+	if len(to.addresses) == 0 || live == nil {
+		return route, problem
+	}
+	addr := to.addresses[0]
+	reach := policy.Destination{Addrs: to.addresses}
+	var advertised, approved []netip.Prefix
+	for _, node := range nodes {
+		if slices.Contains(node.Addresses, addr) {
+			reach.Tags, approved = node.Tags, append(approved, hostRoute(addr))
+		}
+		advertised = append(advertised, node.AvailableRoutes...)
+		approved = append(approved, served(node)...)
+	}
+	route = covering(approved, addr)
+	switch offered := covering(advertised, addr); {
+	case !route.IsValid() && offered.IsValid():
+		return offered, problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; declare a TailnetSite for it", offered)
+	case !route.IsValid():
+		return route, problemf(v1alpha1.ReasonNotAdvertised, "no node has %s or advertises a route to it", addr)
+	case !live.Allows(from, reach, policy.Port{Proto: "tcp", Number: uint16(to.port)}):
+		return route, problemf(v1alpha1.ReasonNoGrant, "the live policy lacks this entry in grants: %s", to.grant(from))
+	}
+	return route, problem
+}
+
+// served returns the routes that a node both advertises and is approved for.
+func served(node headscale.Node) []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(node.AvailableRoutes), func(route netip.Prefix) bool {
+		return !slices.Contains(node.ApprovedRoutes, route)
+	})
+}

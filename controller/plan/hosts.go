@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+)
+
+// Host is one name with one address.
+type Host struct {
+	Name    string
+	Address netip.Addr
+}
+
+// Hosts are sorted by name.
+type Hosts []Host
+
+// String returns a hosts file.
+func (h Hosts) String() string {
+	var file strings.Builder
+	for _, host := range h {
+		file.WriteString(host.Address.String() + " " + host.Name + "\n")
+	}
+	return file.String()
+}
+
+func sortedHosts(hosts Hosts) Hosts {
+	return slices.SortedFunc(slices.Values(hosts), func(a, b Host) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Address.Compare(b.Address))
+	})
+}
+
+func (p *planner) listHosts() {
+	var hosts, local Hosts
+	add := func(to *Hosts, names []string, addr netip.Addr) {
+		for _, name := range names {
+			if isDNSName(name) {
+				*to = append(*to, Host{Name: name, Address: addr})
+			}
+		}
+	}
+	for _, in := range p.ingresses {
+		for _, addr := range p.addressesOf(&in.Agent) {
+			if addr.Is4() {
+				add(&hosts, in.Names, addr)
+			}
+		}
+	}
+	for _, eg := range p.egresses {
+		for _, target := range eg.object.Spec.Targets {
+			if service := p.observed.Services[target.Name]; !eg.Withdrawn && service.Owner == eg.Ref {
+				for _, addr := range service.ClusterIPs {
+					add(&local, target.Aliases, addr)
+				}
+			}
+		}
+	}
+	p.result.Hosts, p.result.LocalHosts = sortedHosts(hosts), sortedHosts(local)
+	if name := p.tailnet.Spec.DNS.HostsConfigMap; name != "" {
+		p.result.HostsConfigMap = p.tailnetConfigMap(name, RoleHosts, "hosts", sortedHosts(slices.Concat(hosts, local)).String())
+	}
+}
+
+// addressesOf returns the addresses of the node that has the agent's present tag.
+func (p *planner) addressesOf(a *Agent) []netip.Addr {
+	if enrollment := p.observed.Enrollments[a.Ref]; !a.Withdrawn && enrollment.Tag == a.Tag {
+		return enrollment.Addresses
+	}
+	return nil
+}
+
+// LabelRole tells the ConfigMaps of one Tailnet apart, so that one whose name
+// changed can be found and removed.
+const (
+	LabelRole    = v1alpha1.Group + "/role"
+	RoleHosts    = "hosts"
+	RoleRendered = "rendered-policy"
+)
+
+// tailnetConfigMap has no owner reference: deleting a Tailnet freezes what
+// runs, and the cluster's DNS may be serving this.
+func (p *planner) tailnetConfigMap(name, role, key, content string) *corev1.ConfigMap {
+	meta := Ref{Kind: v1alpha1.KindTailnet, Name: p.tailnet.Name}.ChildMeta("", p.settings.Namespace, name)
+	meta.Labels[LabelRole] = role
+	return configMap(meta, map[string]string{key: content})
+}

@@ -1,0 +1,109 @@
+package plan
+
+import (
+	"net/netip"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// Ref names an object of one of our kinds.
+type Ref struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// String gives Kind/namespace/name, or Kind/name for a cluster-scoped kind.
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + "/" + r.Name
+	}
+	return r.Kind + "/" + r.Namespace + "/" + r.Name
+}
+
+// Settings are those of the controller.
+type Settings struct {
+	// Namespace is the controller's own.
+	Namespace string
+	// AgentImage and ImagePullSecrets apply where a Tailnet names none.
+	AgentImage       string
+	ImagePullSecrets []string
+	// ClusterDomain ends the names of Services. Empty means cluster.local.
+	ClusterDomain string
+}
+
+// Objects are what people declared. They have the CRDs' defaults applied.
+// Those that refer to another Tailnet are passed over.
+type Objects struct {
+	Settings Settings
+	// TailnetName is the Tailnet to plan. It need not be among Tailnets.
+	TailnetName string
+	Tailnets    []*v1alpha1.Tailnet
+	Ingresses   []*v1alpha1.TailnetIngress
+	Egresses    []*v1alpha1.TailnetEgress
+	Sites       []*v1alpha1.TailnetSite
+	Gateways    []*v1alpha1.TailnetGateway
+	// ConfigMaps holds the data of ConfigMaps in the controller's namespace, by
+	// name. The base policy and the server's CA are looked up in it.
+	ConfigMaps map[string]map[string]string
+}
+
+// Observed is what was seen of Headscale and the cluster. The zero value means
+// that nothing was.
+type Observed struct {
+	// Headscale is the last successful reading, and nil if there is none.
+	Headscale *Headscale
+	// Enrollments has an entry for each ingress and egress that has, or may
+	// still have, a key or a node. Deleted objects are among them.
+	Enrollments map[Ref]Enrollment
+	// Deployments are those of ingresses and egresses.
+	Deployments map[Ref]Deployment
+	// Services are those that we made in the controller's namespace, by name.
+	Services map[string]Service
+	// AcceptedBase is the last base policy that was fit to use.
+	AcceptedBase *policy.Document
+	// BaseRejection is what Headscale has against the present base policy.
+	BaseRejection string
+	// Rejections holds what Headscale has against an object's policy entries.
+	Rejections map[Ref]string
+}
+
+// Headscale is one reading of the server.
+type Headscale struct {
+	Nodes []headscale.Node
+	// Policy is the live policy, and nil if it could not be understood.
+	Policy *policy.Document
+	// ReadOnly means that the server's version or mode allows no policy write.
+	ReadOnly bool
+	// Stale means that a later reading failed.
+	Stale bool
+}
+
+// Enrollment is what an ingress or egress was given by Headscale.
+type Enrollment struct {
+	Tag      string
+	Hostname string
+	// Registration names the node's present life. It is empty without a key.
+	Registration string
+	// Addresses are those of an ingress's node, once it has joined.
+	Addresses []netip.Addr
+}
+
+// Deployment is the state of an agent's Deployment.
+type Deployment struct {
+	Image string
+	// Serving means that some Pod is available, and Settled that it is the
+	// only one and has the present template.
+	Serving, Settled bool
+	// Upgrading means that it carries AnnotationUpgrading.
+	Upgrading bool
+}
+
+// Service is a Service that we made.
+type Service struct {
+	Owner      Ref
+	ClusterIPs []netip.Addr
+	TargetPort int32
+}

@@ -1,0 +1,108 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// ingressMarkers returns the retirement markers. The Tailnet may be nil: only
+// the default certificate source depends on it.
+func ingressMarkers(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) envelope.Markers {
+	// Whether there are names decides the version; what they are does not.
+	anyNames := v1alpha1.TailnetDNS{IngressNameTemplate: "{name}.invalid", IngressAliasTemplate: "{name}.alias.invalid"}
+	shape := ingressEnvelope(object, anyNames, "")
+	version := shape.LowestVersion()
+	if shape.TLS == nil {
+		if version == 1 {
+			return envelope.Markers{}
+		}
+		return envelope.Markers{ConfigProtocol: fmt.Sprintf("l4-v%d", version)}
+	}
+	markers := envelope.Markers{ConfigProtocol: fmt.Sprintf("http-v%d", version), HTTPConfig: httpConfigDigest(object)}
+	if secret, issuer := certificateSource(object, tailnet); issuer != nil {
+		markers.TLSSource = issuerText(issuer)
+	} else if secret != "" {
+		markers.TLSSource = "Secret/" + secret
+	}
+	return markers
+}
+
+// certificateSource returns the Secret that holds the certificate, if there is
+// a source, and the issuer that fills it, if any.
+func certificateSource(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) (string, *v1alpha1.IssuerRef) {
+	switch own := object.Spec.TLS; {
+	case own != nil && own.SecretName != "":
+		return own.SecretName, nil
+	case own != nil && own.IssuerRef != nil:
+		return CertificateName(object.Name), own.IssuerRef
+	case tailnet != nil && tailnet.Spec.Defaults.TLS.IssuerRef != nil:
+		return CertificateName(object.Name), tailnet.Spec.Defaults.TLS.IssuerRef
+	}
+	return "", nil
+}
+
+// CertificateName names an ingress's cert-manager Certificate, and its Secret.
+func CertificateName(ingress string) string { return ingress + "-tls" }
+
+func issuerText(issuer *v1alpha1.IssuerRef) string {
+	return cmp.Or(issuer.Kind, "Issuer") + "/" + issuer.Name
+}
+
+// httpConfigDigest is frozen: another encoding would retire every agent. It
+// has a line for each field that is set, so a new field leaves it alone until
+// someone uses it. Order and spelling in the manifest do not count.
+func httpConfigDigest(object *v1alpha1.TailnetIngress) string {
+	var lines []string
+	add := func(field, value string) {
+		if value != "" {
+			lines = append(lines, fmt.Sprintf("%s=%q\n", field, value))
+		}
+	}
+	add("tailnet", object.Spec.TailnetRef.Name)
+	if tls := object.Spec.TLS; tls != nil {
+		add("tls.secret", tls.SecretName)
+		if tls.IssuerRef != nil {
+			add("tls.issuer", issuerText(tls.IssuerRef))
+		}
+	}
+	for _, expose := range object.Spec.Exposes {
+		at, backend := "exposes."+expose.Name+".", expose.Backend
+		add(at+"port", fmt.Sprint(expose.Port))
+		add(at+"mode", string(expose.Mode))
+		add(at+"backend", fmt.Sprintf("%s.%s:%d", backend.Service, cmp.Or(backend.Namespace, object.Namespace), backend.Port))
+		add(at+"dnsLabel", expose.DNSLabel)
+		if expose.Alias {
+			add(at+"alias", "true")
+		}
+		if tls := backend.TLS; tls != nil {
+			add(at+"backend.tls.serverName", tls.ServerName)
+			add(at+"backend.tls.ca", tls.CAConfigMapRef.Name+"/"+tls.CAConfigMapRef.Key)
+		}
+		timeouts := exposeTimeouts(expose)
+		if timeouts.Request != nil {
+			add(at+"timeouts.request", fmt.Sprint(int64(*timeouts.Request)))
+		}
+		if timeouts.BackendRequest != nil {
+			add(at+"timeouts.backendRequest", fmt.Sprint(int64(*timeouts.BackendRequest)))
+		}
+	}
+	slices.Sort(lines)
+	sum := sha256.Sum256([]byte(strings.Join(lines, "")))
+	return hex.EncodeToString(sum[:])
+}
+
+// MarkersOf reads the retirement markers from a Pod's annotations.
+func MarkersOf(annotations map[string]string) envelope.Markers {
+	return envelope.Markers{
+		ConfigProtocol: annotations[v1alpha1.AnnotationAgentConfigProtocol],
+		HTTPConfig:     annotations[v1alpha1.AnnotationAgentHTTPConfig],
+		TLSSource:      annotations[v1alpha1.AnnotationAgentTLSSource],
+	}
+}

@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+)
+
+// expand fills in a template.
+func expand(template, namespace, name string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(template, "{namespace}", namespace), "{name}", name)
+}
+
+// Zone returns the labels of a name template after its last placeholder.
+func Zone(template string) string {
+	_, zone, _ := strings.Cut(template[strings.LastIndex(template, "}")+1:], ".")
+	return zone
+}
+
+// matchGlob reports whether text fits a pattern in which * stands for any run
+// of characters, and nothing else is special.
+func matchGlob(pattern, text string) bool {
+	parts := strings.Split(pattern, "*")
+	rest, ok := strings.CutPrefix(text, parts[0])
+	if len(parts) == 1 || !ok {
+		return ok && rest == ""
+	}
+	for _, part := range parts[1 : len(parts)-1] {
+		if _, rest, ok = strings.Cut(rest, part); !ok {
+			return false
+		}
+	}
+	return strings.HasSuffix(rest, parts[len(parts)-1])
+}
+
+func matchAny(patterns []string, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return matchGlob(pattern, text) })
+}
+
+// ingressTagGlobs returns the tags that a namespace's ingresses may have.
+func (p *planner) ingressTagGlobs(namespace string) []string {
+	globs := slices.Clone(p.tailnet.Spec.IngressTagAllowlist)
+	if len(globs) == 0 {
+		globs = []string{p.tailnet.Spec.IngressTagTemplate}
+	}
+	for i, glob := range globs {
+		globs[i] = expand(glob, namespace, "*")
+	}
+	return globs
+}
+
+// identify gives an agent its tag and hostname.
+func (a *Agent) identify(tag, tagTemplate, hostname, hostnameTemplate string) {
+	a.Tag = cmp.Or(tag, expand(tagTemplate, a.Ref.Namespace, a.Ref.Name))
+	a.Hostname = cmp.Or(hostname, expand(hostnameTemplate, a.Ref.Namespace, a.Ref.Name))
+	if name := strings.TrimPrefix(a.Tag, "tag:"); name == a.Tag || name == "" || name[0] < 'a' || name[0] > 'z' {
+		a.withdraw(problemf(v1alpha1.ReasonTagDenied, "Headscale takes only tags that start with a letter, and %q does not; set spec.tag", a.Tag))
+	} else if len(validation.IsDNS1123Label(a.Hostname)) > 0 {
+		a.withdraw(problemf(v1alpha1.ReasonInvalidDNSName, "the hostname %q is not a DNS label of at most 63 characters; set spec.hostname", a.Hostname))
+	}
+}
+
+func isDNSName(name string) bool {
+	tooLong := func(label string) bool { return len(label) > validation.DNS1123LabelMaxLength }
+	return len(validation.IsDNS1123Subdomain(name)) == 0 && !slices.ContainsFunc(strings.Split(name, "."), tooLong)
+}
+
+// nodeRanges are where every tailnet's nodes have their addresses.
+var nodeRanges = []netip.Prefix{netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("fd7a:115c:a1e0::/48")}
+
+// parsePrefixes returns the distinct prefixes in order. Admission has refused
+// those that do not parse.
+func parsePrefixes(texts ...string) []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, text := range texts {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			prefixes = append(prefixes, prefix.Masked())
+		}
+	}
+	return sortedPrefixes(prefixes)
+}
+
+func sortedPrefixes(prefixes []netip.Prefix) []netip.Prefix {
+	return slices.Compact(slices.SortedFunc(slices.Values(prefixes), netip.Prefix.Compare))
+}
+
+func hostRoute(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
+
+// covering returns the narrowest prefix that has the address. An exit node's
+// default route covers nothing.
+func covering(prefixes []netip.Prefix, addr netip.Addr) (best netip.Prefix) {
+	for _, prefix := range prefixes {
+		if prefix.Contains(addr) && prefix.Bits() > max(0, best.Bits()) {
+			best = prefix
+		}
+	}
+	return best
+}
+
+func covers(prefixes []netip.Prefix, addr netip.Addr) bool { return covering(prefixes, addr).IsValid() }
+
+// reserved reports whether an address is a node's, or in a reserved network.
+func (p *planner) reserved(addr netip.Addr) bool {
+	return covers(nodeRanges, addr) || slices.ContainsFunc(p.tailnet.Spec.ReservedNetworks, func(network v1alpha1.ReservedNetwork) bool {
+		return covers(parsePrefixes(network.Prefixes...), addr)
+	})
+}
+
+func hasAny(have, wanted []string) bool {
+	return slices.ContainsFunc(have, func(value string) bool { return slices.Contains(wanted, value) })
+}
+
+// texts prints each value.
+func texts[T interface{ String() string }](values []T) []string {
+	var all []string
+	for _, value := range values {
+		all = append(all, value.String())
+	}
+	return all
+}

@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// Plan decides what the objects of one Tailnet come to.
+func Plan(objects Objects, observed Observed, now time.Time) *Result {
+	p := newPlanner(objects, observed, now)
+	if p.tailnet == nil {
+		p.freeze()
+		return p.result
+	}
+	p.chooseBase()
+
+	p.admitGateways()
+	p.admitEgresses()
+	p.admitIngresses()
+	p.arbitrateNames()
+	p.arbitrateSites()
+
+	p.resolveEgressTargets()
+	p.routeGateways()
+	p.renderPolicy()
+
+	p.judgeAgents()
+	p.judgeSites()
+	p.judgeGateways()
+
+	images := p.rollOutImage()
+	p.buildIngresses(images)
+	p.buildEgresses(images)
+	p.listHosts()
+	p.buildGateways()
+	return p.result
+}
+
+// planner carries one run of Plan. Each list has the oldest object first, and
+// pairs an object with its part of the result.
+type planner struct {
+	objects  Objects
+	settings Settings
+	observed Observed
+	now      time.Time
+	result   *Result
+
+	tailnet   *v1alpha1.Tailnet
+	ingresses []*ingress
+	egresses  []*egress
+	sites     []*site
+	gateways  []*gateway
+
+	// nodes and live are nil when they were not observed.
+	nodes []headscale.Node
+	live  *policy.Document
+	// enforced means that the render is written to Headscale.
+	enforced bool
+	// tagHolders and hostnameHolders say who may still have a key or a node.
+	tagHolders, hostnameHolders map[string][]Ref
+}
+
+func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
+	p := &planner{
+		objects: objects, settings: objects.Settings, observed: observed, now: now, result: &Result{},
+		tagHolders: map[string][]Ref{}, hostnameHolders: map[string][]Ref{},
+	}
+	for _, tailnet := range objects.Tailnets {
+		if tailnet.Name == objects.TailnetName && tailnet.DeletionTimestamp == nil {
+			p.tailnet, p.result.Tailnet = tailnet, tailnet
+		}
+	}
+	if observed.Headscale != nil {
+		p.nodes, p.live = observed.Headscale.Nodes, observed.Headscale.Policy
+	}
+	for ref, enrollment := range observed.Enrollments {
+		p.tagHolders[enrollment.Tag] = append(p.tagHolders[enrollment.Tag], ref)
+		p.hostnameHolders[enrollment.Hostname] = append(p.hostnameHolders[enrollment.Hostname], ref)
+	}
+	p.collect()
+	return p
+}
+
+// collect gives each object of this Tailnet an empty part.
+func (p *planner) collect() {
+	name, r := p.objects.TailnetName, p.result
+	for _, o := range oldestFirst(p.objects.Ingresses) {
+		if o.Spec.TailnetRef.Name == name {
+			part := &Ingress{Agent: Agent{Part: newPart(v1alpha1.KindTailnetIngress, o)}}
+			r.Ingresses, p.ingresses = append(r.Ingresses, part), append(p.ingresses, &ingress{Ingress: part, object: o})
+		}
+	}
+	for _, o := range oldestFirst(p.objects.Egresses) {
+		if o.Spec.TailnetRef.Name == name {
+			part := &Egress{Agent: Agent{Part: newPart(v1alpha1.KindTailnetEgress, o)}}
+			r.Egresses, p.egresses = append(r.Egresses, part), append(p.egresses, &egress{Egress: part, object: o})
+		}
+	}
+	for _, o := range oldestFirst(p.objects.Sites) {
+		if o.Spec.TailnetRef.Name == name {
+			part := &Site{Part: newPart(v1alpha1.KindTailnetSite, o)}
+			r.Sites, p.sites = append(r.Sites, part), append(p.sites, &site{Site: part, object: o})
+		}
+	}
+	for _, o := range oldestFirst(p.objects.Gateways) {
+		if o.Spec.TailnetRef.Name == name {
+			part := &Gateway{Part: newPart(v1alpha1.KindTailnetGateway, o)}
+			r.Gateways, p.gateways = append(r.Gateways, part), append(p.gateways, &gateway{Gateway: part, object: o})
+		}
+	}
+}
+
+func newPart(kind string, object metav1.Object) Part {
+	part := Part{
+		Ref: Ref{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+		UID: object.GetUID(), Generation: object.GetGeneration(),
+	}
+	if object.GetDeletionTimestamp() != nil {
+		part.withdraw(problemf(v1alpha1.ReasonDeleting, "the object is being deleted"))
+	}
+	return part
+}
+
+// freeze plans for a missing Tailnet: nothing is withdrawn, and nothing is made.
+func (p *planner) freeze() {
+	missing := problemf(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct spec.tailnetRef.name", p.objects.TailnetName)
+	for _, in := range p.ingresses {
+		in.Problem, in.Markers = missing, ingressMarkers(in.object, nil)
+	}
+	for _, eg := range p.egresses {
+		eg.Problem = missing
+	}
+	for _, s := range p.sites {
+		s.Problem = missing
+		s.set(v1alpha1.ConditionReady, metav1.ConditionFalse, missing)
+	}
+	for _, gw := range p.gateways {
+		gw.Problem = missing
+	}
+}
+
+func oldestFirst[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return compareAge(a, b) })
+}
+
+func compareAge(a, b metav1.Object) int {
+	return cmp.Or(
+		a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
+		cmp.Compare(a.GetNamespace(), b.GetNamespace()),
+		cmp.Compare(a.GetName(), b.GetName()),
+	)
+}
+
+// set adds a condition.
+func (p *Part) set(conditionType string, status metav1.ConditionStatus, why Problem) {
+	p.Conditions = append(p.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: why.Reason, Message: why.Message})
+}
+
+var notObserved = Problem{Reason: v1alpha1.ReasonNotObserved, Message: "Headscale could not be asked; see the Tailnet's conditions"}
+
+// sorted returns the distinct values in order.
+func sorted(values []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(values)))
+}

@@ -1,0 +1,178 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+)
+
+type site struct {
+	*Site
+	object *v1alpha1.TailnetSite
+	// approvers are those that the render names for its prefixes.
+	approvers []string
+}
+
+func (p *planner) arbitrateSites() {
+	var contenders []*contender
+	for _, s := range p.sites {
+		s.Prefixes = parsePrefixes(s.object.Spec.Prefixes...)
+		if overlap := p.overlapsReserved(s.Prefixes); overlap.Exists() && !s.Withdrawn {
+			s.withdraw(overlap)
+		}
+		if s.Withdrawn {
+			continue
+		}
+		// A site that narrows a prefix still holds what is left of it.
+		recorded := parsePrefixes(p.held(s.object.Status.Tailnet, s.object.Status.Prefixes...)...)
+		held := slices.DeleteFunc(slices.Clone(s.Prefixes), func(prefix netip.Prefix) bool {
+			return !slices.ContainsFunc(recorded, func(wide netip.Prefix) bool { return wide.Overlaps(prefix) && wide.Bits() <= prefix.Bits() })
+		})
+		c := &contender{part: &s.Part, created: s.object.CreationTimestamp.Time, owner: s.object.Spec.Owner}
+		c.wants(claimPrefix, texts(s.Prefixes), texts(held))
+		contenders = append(contenders, c)
+	}
+	arbitrate(contenders)
+	for _, s := range p.sites {
+		if s.Withdrawn {
+			s.Prefixes = nil
+		}
+	}
+}
+
+func (p *planner) overlapsReserved(prefixes []netip.Prefix) Problem {
+	networks := append(slices.Clone(p.tailnet.Spec.ReservedNetworks), v1alpha1.ReservedNetwork{Name: "tailnet addresses", Prefixes: texts(nodeRanges)})
+	for _, network := range networks {
+		for _, reserved := range parsePrefixes(network.Prefixes...) {
+			if i := slices.IndexFunc(prefixes, reserved.Overlaps); i >= 0 {
+				return problemf(v1alpha1.ReasonOverlapsReserved, "%s overlaps %s of the reserved network %q; correct the prefix", prefixes[i], reserved, network.Name)
+			}
+		}
+	}
+	return Problem{}
+}
+
+func (p *planner) judgeSites() {
+	routers := slices.DeleteFunc(slices.Clone(p.nodes), func(node headscale.Node) bool { return len(node.AvailableRoutes) == 0 })
+	for _, s := range p.sites {
+		var conflict Problem
+		if s.Withdrawn {
+			s.set(v1alpha1.ConditionRouteConflict, metav1.ConditionTrue, s.Problem)
+			conflict = Problem{Reason: v1alpha1.ReasonRouteConflict, Message: s.Problem.Message}
+		} else {
+			s.set(v1alpha1.ConditionRouteConflict, metav1.ConditionFalse, problemf(v1alpha1.ReasonNoOverlap, "no reserved network or other site overlaps"))
+		}
+		s.Observed = p.observed.Headscale != nil && !p.observed.Headscale.Stale
+		var unserved Problem
+		if s.Observed {
+			unserved = p.judgeRoutes(s, routers)
+			p.oweApprovals(routers, s.approvers, s.Prefixes)
+		} else {
+			for _, unknown := range []string{v1alpha1.ConditionAdvertised, v1alpha1.ConditionApproved, v1alpha1.ConditionUnmanagedOverlap} {
+				s.set(unknown, metav1.ConditionUnknown, notObserved)
+			}
+		}
+		switch blocker := cmp.Or(conflict, unserved); {
+		case blocker.Exists():
+			s.set(v1alpha1.ConditionReady, metav1.ConditionFalse, blocker)
+		case !s.Observed:
+			s.set(v1alpha1.ConditionReady, metav1.ConditionUnknown, notObserved)
+		default:
+			s.set(v1alpha1.ConditionReady, metav1.ConditionTrue, problemf(v1alpha1.ReasonReady, "every prefix is advertised and approved"))
+		}
+		if s.PolicyProblem.Exists() {
+			s.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, s.PolicyProblem)
+		}
+	}
+}
+
+// judgeRoutes holds a site against the routers, and returns what keeps it from being served.
+func (p *planner) judgeRoutes(s *site, routers []headscale.Node) Problem {
+	tags := s.object.Spec.AdvertisedBy.Tags
+	if len(tags) == 0 {
+		tags = p.tailnet.Spec.Policy.RouteApprovers
+	}
+	prefixes := parsePrefixes(s.object.Spec.Prefixes...)
+	var strangers []string
+	for _, node := range routers {
+		ours := hasAny(node.Tags, tags)
+		for _, route := range node.AvailableRoutes {
+			switch {
+			case ours && slices.Contains(prefixes, route):
+				s.Advertised = append(s.Advertised, route)
+				if slices.Contains(node.ApprovedRoutes, route) {
+					s.Approved = append(s.Approved, route)
+				}
+			case !ours && route.Bits() > 0 && slices.ContainsFunc(prefixes, route.Overlaps):
+				strangers = append(strangers, fmt.Sprintf("node %s (id %s) advertises %s", node.GivenName, node.ID, route))
+			}
+		}
+	}
+	s.Advertised, s.Approved = sortedPrefixes(s.Advertised), sortedPrefixes(s.Approved)
+
+	var unadvertised, unapproved Problem
+	if missing := without(prefixes, s.Advertised); len(missing) > 0 {
+		unadvertised = problemf(v1alpha1.ReasonNotAdvertised, "no node with one of %q advertises exactly %s; check the router's routes and tags", tags, strings.Join(texts(missing), ", "))
+	}
+	if missing := without(s.Advertised, s.Approved); len(missing) > 0 {
+		unapproved = problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; %s", strings.Join(texts(missing), ", "), p.whyUnapproved(s))
+	}
+	s.judge(v1alpha1.ConditionAdvertised, unadvertised, "every prefix is advertised")
+	s.judge(v1alpha1.ConditionApproved, cmp.Or(unapproved, unadvertised), "every prefix is approved")
+	if strangers = sorted(strangers); len(strangers) > 0 {
+		s.set(v1alpha1.ConditionUnmanagedOverlap, metav1.ConditionTrue,
+			problemf(v1alpha1.ReasonUnmanaged, "without one of %q: %s", tags, strings.Join(strangers[:min(len(strangers), 10)], "; ")))
+	} else {
+		s.set(v1alpha1.ConditionUnmanagedOverlap, metav1.ConditionFalse, problemf(v1alpha1.ReasonNoOverlap, "no other node advertises an overlapping route"))
+	}
+	return cmp.Or(unadvertised, unapproved)
+}
+
+func (p *planner) whyUnapproved(s *site) string {
+	if problem := cmp.Or(s.Problem, s.PolicyProblem); problem.Exists() {
+		return problem.Message
+	}
+	if p.enforced {
+		return "see the Tailnet's condition PolicyApplied"
+	}
+	return "approve it in Headscale, since only a Tailnet in Apply does"
+}
+
+// judge adds a condition that is True, under its own name, without a problem.
+func (p *Part) judge(conditionType string, problem Problem, otherwise string) {
+	if problem.Exists() {
+		p.set(conditionType, metav1.ConditionFalse, problem)
+	} else {
+		p.set(conditionType, metav1.ConditionTrue, Problem{Reason: conditionType, Message: otherwise})
+	}
+}
+
+func without(prefixes, others []netip.Prefix) []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(prefixes), func(prefix netip.Prefix) bool { return slices.Contains(others, prefix) })
+}
+
+// oweApprovals notes the prefixes that nodes with one of the tags advertise unapproved.
+func (p *planner) oweApprovals(nodes []headscale.Node, tags []string, prefixes []netip.Prefix) {
+	for _, node := range nodes {
+		if !p.enforced || !hasAny(node.Tags, tags) {
+			continue
+		}
+		unapproved := without(node.AvailableRoutes, node.ApprovedRoutes)
+		owed := without(unapproved, without(unapproved, prefixes))
+		if len(owed) == 0 {
+			continue
+		}
+		i := slices.IndexFunc(p.result.Approvals, func(a Approval) bool { return a.NodeID == node.ID })
+		if i < 0 {
+			i, p.result.Approvals = len(p.result.Approvals), append(p.result.Approvals, Approval{NodeID: node.ID})
+		}
+		p.result.Approvals[i].Routes = sortedPrefixes(append(p.result.Approvals[i].Routes, owed...))
+	}
+}
