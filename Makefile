@@ -20,10 +20,15 @@ IMAGE ?= localhost/tailmoor:dev
 ARCHS ?= amd64 arm64
 PKGS ?= ./...
 
-GO_BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
+# test/cluster overrides these to make its other images.
+OUT := build
 COMMANDS := ./cmd/agent ./cmd/controller
-MKIMAGE = go run ./deploy/internal/mkimage -name '$(IMAGE)' -version '$(VERSION)' -cmd /controller
-IMAGE_FOLDERS = $(foreach arch,$(ARCHS),$(arch)=build/linux-$(arch))
+IMAGE_CMD := /controller
+BUILD_FLAGS :=
+
+GO_BUILD = go build $(BUILD_FLAGS) -ldflags '-s -w -X main.version=$(VERSION)'
+MKIMAGE = go run ./deploy/internal/mkimage -name '$(IMAGE)' -version '$(VERSION)' -cmd '$(IMAGE_CMD)'
+IMAGE_FOLDERS = $(foreach arch,$(ARCHS),$(arch)=$(OUT)/linux-$(arch))
 
 # $(call with,TOOL...) starts a recipe line that needs those tools; see .ci/tools.
 with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
@@ -45,7 +50,8 @@ test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name')
 
 # Building first fetches the modules, which the suites cannot reach from their private networks.
 e2e: build ## Run the suites with real Pods and networks (Linux, root; PKGS and ARGS as for test)
-	$(call with,node helm coredns) TAGS=$(TAGS),e2e PKGS='$(PKGS)' .ci/e2e $(ARGS)
+	$(call with,node helm coredns) TAGS=$(TAGS),e2e PKGS='$(PKGS)' \
+		AGENT_BIN='$(abspath $(OUT))/agent' .ci/e2e $(ARGS)
 
 e2e-full: lint test e2e ## Run lint, test and e2e
 
@@ -60,15 +66,15 @@ generate: ## Regenerate the deep copies, the CRDs and the kustomization
 	$(call with,helm) deploy/generate.sh
 
 build: ## Build build/agent and build/controller for this machine
-	$(GO_BUILD) -o build/ $(COMMANDS)
+	$(GO_BUILD) -o $(OUT)/ $(COMMANDS)
 
 image-binaries:
 	for arch in $(ARCHS); do \
-		GOOS=linux GOARCH=$$arch $(GO_BUILD) -o build/linux-$$arch/ $(COMMANDS) || exit; \
+		GOOS=linux GOARCH=$$arch $(GO_BUILD) -o $(OUT)/linux-$$arch/ $(COMMANDS) || exit; \
 	done
 
 image: image-binaries ## Build build/image.tar, without Docker (IMAGE=name:tag ARCHS=amd64)
-	$(MKIMAGE) -o build/image.tar $(IMAGE_FOLDERS)
+	$(MKIMAGE) -o $(OUT)/image.tar $(IMAGE_FOLDERS)
 
 push: image-binaries ## Build the image and push it to your registry (IMAGE=registry/name:tag)
 	$(MKIMAGE) -push $(IMAGE_FOLDERS)

@@ -1,0 +1,544 @@
+# Code generated from controller/api/v1alpha1 by "make generate". DO NOT EDIT.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: tailnetingresses.tsunaro.io
+spec:
+  group: tsunaro.io
+  names:
+    categories:
+    - tailmoor
+    kind: TailnetIngress
+    listKind: TailnetIngressList
+    plural: tailnetingresses
+    singular: tailnetingress
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.hostname
+      name: Hostname
+      type: string
+    - jsonPath: .status.hosts
+      name: Hosts
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: TailnetIngress is one tailnet node that publishes Services of
+          the cluster.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 253
+                type: string
+            type: object
+          spec:
+            description: TailnetIngressSpec says what is published, and to whom.
+            properties:
+              allowFrom:
+                description: AllowFrom lists who may connect.
+                items:
+                  description: 'Source is whoever a grant admits: a user, group, tag,
+                    autogroup, host, address or prefix.'
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: 'must be a policy source: group:name, tag:name, autogroup:name,
+                      a user such as alice@, a host''s name, an address, or a masked
+                      prefix other than a default route'
+                    rule: self.matches('^([*]|(tag|group|autogroup):[A-Za-z0-9][A-Za-z0-9._@/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*|[A-Za-z0-9][A-Za-z0-9._-]*)$')
+                      || isIP(self) || (isCIDR(self) && cidr(self).prefixLength()
+                      > 0 && string(cidr(self).masked()) == self)
+                maxItems: 64
+                minItems: 1
+                type: array
+              exposes:
+                description: Exposes are the published Services.
+                items:
+                  description: Expose is one published Service.
+                  properties:
+                    alias:
+                      description: Alias also serves the name that the Tailnet's ingressAliasTemplate
+                        gives.
+                      type: boolean
+                    backend:
+                      description: Backend is the Service that gets the traffic.
+                      properties:
+                        namespace:
+                          description: Namespace is the Service's namespace, if not
+                            the ingress's.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a DNS label: lower-case letters, digits
+                              and ''-'', with no ''-'' at either end'
+                            rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                        port:
+                          description: Port is the Service's port.
+                          format: int32
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        service:
+                          description: Service is the Service's name.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a DNS label: lower-case letters, digits
+                              and ''-'', with no ''-'' at either end'
+                            rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                        tls:
+                          description: TLS makes the agent speak verified TLS to an
+                            HTTP backend.
+                          properties:
+                            caConfigMapRef:
+                              description: 'CAConfigMapRef names the only trusted
+                                roots: PEM, at most 1 MiB, in the ingress''s namespace.'
+                              properties:
+                                key:
+                                  description: Key is the entry in its data.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'must be a data key: letters, digits,
+                                      ''-'', ''_'' and ''.'', not ''.'' alone and
+                                      not starting with ''..'''
+                                    rule: self.matches('^[A-Za-z0-9._-]+$') && self
+                                      != '.' && !self.startsWith('..')
+                                name:
+                                  description: Name is the ConfigMap's name.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'must be an object''s name: lower-case
+                                      letters, digits, ''-'' and ''.'', starting and
+                                      ending with a letter or digit'
+                                    rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                              required:
+                              - key
+                              - name
+                              type: object
+                            serverName:
+                              description: ServerName is sent as SNI, and the certificate
+                                must cover it.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a lower-case DNS name, with no wildcard
+                                  or trailing dot, and not an address
+                                rule: self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
+                                  && !self.matches('(^|[.])[0-9]+$')
+                          required:
+                          - caConfigMapRef
+                          - serverName
+                          type: object
+                      required:
+                      - port
+                      - service
+                      type: object
+                    dnsLabel:
+                      description: DNSLabel fills {name} in the Tailnet's name templates.
+                        Without it, the ingress's name does.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a DNS label: lower-case letters, digits
+                          and ''-'', with no ''-'' at either end'
+                        rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                    mode:
+                      default: l4
+                      description: Mode is l4, which forwards bytes, or http, which
+                        ends TLS and routes by host.
+                      enum:
+                      - l4
+                      - http
+                      type: string
+                    name:
+                      description: Name identifies the expose in the status, logs
+                        and metrics.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a DNS label: lower-case letters, digits
+                          and ''-'', with no ''-'' at either end'
+                        rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                    port:
+                      description: Port is where peers connect. HTTP exposes all have
+                        443.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    timeouts:
+                      description: Timeouts bound HTTP requests.
+                      properties:
+                        backendRequest:
+                          description: BackendRequest bounds the wait for response
+                            headers. Without it the agent uses 30s.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration in h, m, s or ms, such as
+                              500ms, 1h2m or 0s
+                            rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h|[0-9]{1,7}([.][0-9]{1,3})?(ms|m|s)){1,4}$')
+                        request:
+                          description: Request bounds the whole exchange. Without
+                            it there is no bound.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration in h, m, s or ms, such as
+                              500ms, 1h2m or 0s
+                            rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h|[0-9]{1,7}([.][0-9]{1,3})?(ms|m|s)){1,4}$')
+                      type: object
+                  required:
+                  - backend
+                  - name
+                  - port
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .port
+                    message: must be 443 with mode http
+                    rule: self.mode != 'http' || self.port == 443
+                  - fieldPath: .backend.tls
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.backend.tls)
+                  - fieldPath: .timeouts
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.timeouts)
+                  - fieldPath: .dnsLabel
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.dnsLabel)
+                  - fieldPath: .alias
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.alias) || !self.alias
+                maxItems: 50
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: port must be unique; only HTTP exposes share one, 443
+                  rule: self.all(a, a.mode == 'http' || self.exists_one(b, b.port
+                    == a.port))
+                - message: dnsLabel must be unique
+                  rule: self.all(a, !has(a.dnsLabel) || self.exists_one(b, has(b.dnsLabel)
+                    && b.dnsLabel == a.dnsLabel))
+                - message: at most one HTTP expose may omit dnsLabel
+                  rule: self.filter(e, e.mode == 'http' && !has(e.dnsLabel)).size()
+                    <= 1
+              hostname:
+                description: Hostname is the node's name. Without it, the Tailnet's
+                  ingressHostnameTemplate gives one.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be a DNS label: lower-case letters, digits and ''-'',
+                    with no ''-'' at either end'
+                  rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+              image:
+                description: Image replaces the Tailnet's agent image.
+                maxLength: 512
+                type: string
+                x-kubernetes-validations:
+                - message: must be an image reference such as registry.example.com/agent:1.2
+                  rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._/:@+-]*$')
+              resources:
+                description: Resources replace the Tailnet's, whole.
+                properties:
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      minimum: 0
+                      pattern: ^([0-9]{1,19}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Limits describes the maximum amount of compute resources allowed.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    maxProperties: 16
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      minimum: 0
+                      pattern: ^([0-9]{1,19}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Requests describes the minimum amount of compute resources required.
+                      If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                      otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    maxProperties: 16
+                    type: object
+                type: object
+              tag:
+                description: Tag is the node's tag. Without it, the Tailnet's ingressTagTemplate
+                  gives one.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must look like tag:name, where the name is a lower-case
+                    letter and then lower-case letters, digits, '-', '_' or '.'
+                  rule: self.matches('^tag:[a-z][a-z0-9._-]*$')
+              tailnetRef:
+                description: TailnetRef names the Tailnet to join.
+                properties:
+                  name:
+                    description: Name is the object's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be an object''s name: lower-case letters, digits,
+                        ''-'' and ''.'', starting and ending with a letter or digit'
+                      rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                required:
+                - name
+                type: object
+              tls:
+                description: TLS is where the certificate of the HTTP exposes comes
+                  from. Without it, the Tailnet's default issuer is used.
+                properties:
+                  issuerRef:
+                    description: IssuerRef names a cert-manager issuer, which is asked
+                      for all served names.
+                    properties:
+                      group:
+                        default: cert-manager.io
+                        description: Group is always cert-manager.io.
+                        enum:
+                        - cert-manager.io
+                        type: string
+                      kind:
+                        default: Issuer
+                        description: Kind is Issuer, in the ingress's namespace, or
+                          ClusterIssuer.
+                        enum:
+                        - Issuer
+                        - ClusterIssuer
+                        type: string
+                      name:
+                        description: Name is the issuer's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be an object''s name: lower-case letters,
+                            digits, ''-'' and ''.'', starting and ending with a letter
+                            or digit'
+                          rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  secretName:
+                    description: SecretName names a TLS Secret in the ingress's namespace.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be an object''s name: lower-case letters, digits,
+                        ''-'' and ''.'', starting and ending with a letter or digit'
+                      rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                type: object
+                x-kubernetes-validations:
+                - message: must have secretName or issuerRef, never both
+                  rule: '!has(self.secretName) || !has(self.issuerRef)'
+            required:
+            - allowFrom
+            - exposes
+            - tailnetRef
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .tls
+              message: needs an expose with mode http
+              rule: '!has(self.tls) || self.exposes.exists(e, e.mode == ''http'')'
+          status:
+            description: TailnetIngressStatus is what an ingress holds, and what was
+              seen of its agent.
+            properties:
+              conditions:
+                description: Conditions say what works, and what to do about what
+                  does not.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dnsName:
+                description: DNSName is its main DNS name.
+                type: string
+              exposes:
+                description: Exposes has an entry for each expose.
+                items:
+                  description: ExposeStatus is what was seen of one expose.
+                  properties:
+                    backend:
+                      description: Backend is the host and port that the agent dials.
+                      type: string
+                    dnsAliases:
+                      description: DNSAliases are its other names.
+                      items:
+                        type: string
+                      type: array
+                    dnsName:
+                      description: DNSName is the name that it serves.
+                      type: string
+                    listenPort:
+                      description: ListenPort is where peers connect.
+                      format: int32
+                      type: integer
+                    name:
+                      description: Name is the expose's name.
+                      type: string
+                    reachable:
+                      description: Reachable is the result of the last probe, if there
+                        was one.
+                      type: boolean
+                    reason:
+                      description: Reason says what is wrong with it.
+                      type: string
+                    tlsReady:
+                      description: TLSReady says whether an HTTP expose has a usable
+                        certificate.
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                type: array
+              hostname:
+                description: Hostname is the node name that it holds.
+                type: string
+              hosts:
+                description: Hosts are the DNS names that it holds, aliases included.
+                items:
+                  type: string
+                type: array
+              nodeId:
+                description: NodeID is Headscale's id of the node.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              tag:
+                description: Tag is the tag that it holds.
+                type: string
+              tailnet:
+                description: Tailnet is the Tailnet in which the claims of this status
+                  are held.
+                type: string
+              tailnetIps:
+                description: TailnetIPs are the node's addresses.
+                items:
+                  type: string
+                type: array
+              tlsNotAfter:
+                description: TLSNotAfter is when the certificate runs out.
+                format: date-time
+                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                type: string
+              tlsSecretName:
+                description: TLSSecretName is the Secret that has the certificate.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.exposes
+          message: dnsLabel must be unique, and the HTTP expose that omits it already
+            has the ingress's name
+          rule: self.spec.exposes.all(e, e.mode != 'http' || has(e.dnsLabel)) || self.spec.exposes.all(e,
+            !has(e.dnsLabel) || e.dnsLabel != self.metadata.name)
+        - fieldPath: .metadata.name
+          message: must be a DNS label of at most 40 characters
+          rule: self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      status: {}

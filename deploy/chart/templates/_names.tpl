@@ -1,0 +1,36 @@
+{{/* The start of every object's name. It leaves room for "-controller" in a DNS label. */}}
+{{- define "tailmoor.name" -}}
+{{- default .Release.Name .Values.fullnameOverride | trunc 52 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "tailmoor.controller" -}}
+{{ include "tailmoor.name" . }}-controller
+{{- end -}}
+
+{{/* The agents' NetworkPolicies admit the controller by the first two. */}}
+{{- define "tailmoor.selector" -}}
+app.kubernetes.io/name: tailmoor
+app.kubernetes.io/component: controller
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "tailmoor.labels" -}}
+{{ include "tailmoor.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{- define "tailmoor.image" -}}
+{{- with .Values.image -}}
+{{- if .digest -}}
+{{ .repository }}@{{ .digest }}
+{{- else -}}
+{{ .repository }}:{{ default $.Chart.AppVersion .tag }}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The plural names of the kinds in use, with spaces between. */}}
+{{- define "tailmoor.resources" -}}
+tailnets tailnetingresses tailnetegresses
+{{- if not .Values.crds.originalKindsOnly }} tailnetsites tailnetgateways{{ end -}}
+{{- end -}}

@@ -1,0 +1,73 @@
+{{- $resources := splitList " " (include "tailmoor.resources" .) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "tailmoor.controller" . }}
+  labels:
+    {{- include "tailmoor.labels" . | nindent 4 }}
+rules:
+  # patch is for finalizers.
+  - apiGroups: [tsunaro.io]
+    resources:
+      {{- range $resources }}
+      - {{ . }}
+      {{- end }}
+    verbs: [get, list, watch, patch]
+  - apiGroups: [tsunaro.io]
+    resources:
+      {{- range $resources }}
+      - {{ . }}/status
+      {{- end }}
+    verbs: [patch]
+  # Needed to set owner references that block deletion.
+  - apiGroups: [tsunaro.io]
+    resources:
+      {{- range $resources }}
+      - {{ . }}/finalizers
+      {{- end }}
+    verbs: [update]
+  # An ingress's agent runs in the tenant's namespace, so what it is made of can be anywhere.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps, serviceaccounts]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, create, patch, delete]
+  # To see that a retired agent is gone.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
+  # patch is for the annotation that makes the kubelet project changed files at once.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "tailmoor.controller" . }}
+  labels:
+    {{- include "tailmoor.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "tailmoor.controller" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "tailmoor.controller" . }}
+    namespace: {{ .Release.Namespace | quote }}

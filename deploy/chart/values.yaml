@@ -1,0 +1,64 @@
+# The image that `make image` builds. It holds the controller and the agent.
+image:
+  repository: localhost/tailmoor
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:…; takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# For the controller and, unless a Tailnet names its own, for agents: [{name: my-registry}].
+# An agent's Pod looks for them in its own namespace.
+imagePullSecrets: []
+
+agent:
+  # The default image of agents. Empty means the controller's.
+  image: ""
+
+# One replica leads and the others stand by. More than one gets a PodDisruptionBudget.
+replicaCount: 2
+
+crds:
+  # Install and upgrade the CRDs. An uninstall always keeps them.
+  install: true
+  # Only Tailnet, TailnetIngress and TailnetEgress, for a handover from the legacy API group.
+  originalKindsOnly: false
+
+rbac:
+  # Let the built-in roles admin and edit manage TailnetIngresses, and view read them.
+  aggregateToDefaultRoles: true
+
+clusterDomain: cluster.local
+
+# How often each Headscale is asked for its nodes and policy.
+pollInterval: 10s
+
+log:
+  # debug, info, warn or error
+  level: info
+  # json or text
+  format: json
+
+metrics:
+  # A Service for the controller's Prometheus metrics, on port 8080.
+  service: true
+
+# The rest is for the controller's Pods. A Tailnet's spec.proxy does the same for agents.
+resources:
+  requests:
+    cpu: 50m
+    memory: 96Mi
+  limits:
+    memory: 512Mi
+extraEnv: []
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Empty means: prefer a different node for each replica.
+affinity: {}
+topologySpreadConstraints: []
+
+# Starts the name of every object. Empty means the name of the release.
+fullnameOverride: ""

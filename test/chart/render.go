@@ -1,0 +1,79 @@
+package chart
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+const (
+	// Release is the name under which the chart is rendered.
+	Release = "tailmoor"
+	// Controller names the controller's Deployment, ServiceAccount, roles and bindings.
+	Controller = Release + "-controller"
+)
+
+// Dir returns the chart's folder in the checkout that holds the working directory.
+func Dir() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return filepath.Join(dir, "deploy", "chart"), nil
+		}
+	}
+	return "", errors.New("no go.mod above the working directory")
+}
+
+// Render returns the objects of a release in the namespace, in the order of installation. The
+// arguments go to helm template: Render("tailnet-system", "--set", "crds.install=false").
+func Render(namespace string, args ...string) ([]*unstructured.Unstructured, error) {
+	dir, err := Dir()
+	if err != nil {
+		return nil, err
+	}
+	// go test notices a changed file only if the test process itself has looked at it.
+	if err := filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+		return nil, err
+	}
+	// Without a version, an older helm assumes a Kubernetes that the chart refuses.
+	cmd := exec.Command("helm", append([]string{"template", Release, dir, "--namespace", namespace, "--kube-version", "1.34.0"}, args...)...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.DevNull)
+	var complaint bytes.Buffer
+	cmd.Stderr = &complaint
+	rendered, err := cmd.Output()
+	if errors.Is(err, exec.ErrNotFound) {
+		return nil, errors.New("helm is not on the PATH: install it, or use make test, which does")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("helm template: %w: %s", err, &complaint)
+	}
+	return Decode(rendered)
+}
+
+// Decode returns the objects in a stream of YAML documents.
+func Decode(documents []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(documents))
+	for {
+		var object *unstructured.Unstructured
+		switch err := decoder.Decode(&object); {
+		case errors.Is(err, io.EOF):
+			return objects, nil
+		case err != nil:
+			return nil, err
+		case object != nil:
+			objects = append(objects, object)
+		}
+	}
+}
