@@ -108,6 +108,7 @@ func (p *Peer) greet(ctx context.Context, target netip.AddrPort) error {
 // policy or an approval.
 func (p *Peer) WaitReachable(ctx context.Context, addr string) error {
 	p.greeted.Clear()
+	p.forgetStalePath(ctx, addr)
 	// A fresh attempt beats TCP's own retransmission, which backs off from 1 s.
 	limit := 200 * time.Millisecond
 	err := retry(ctx, func(ctx context.Context) error {
@@ -124,4 +125,15 @@ func (p *Peer) WaitReachable(ctx context.Context, addr string) error {
 		return fmt.Errorf("waiting for %s: %w", addr, err)
 	}
 	return nil
+}
+
+// forgetStalePath helps with a node that has restarted on another UDP port. A
+// client otherwise goes on sending to the old one, and only there, for 6.5 s.
+func (p *Peer) forgetStalePath(ctx context.Context, addr string) {
+	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	defer cancel()
+	target, err := p.resolve(ctx, "tcp", addr)
+	if err == nil && errors.Is(p.greet(ctx, target), context.DeadlineExceeded) {
+		p.server.Sys().MagicSock.Get().Rebind()
+	}
 }

@@ -98,10 +98,30 @@ func Parse(text string, legacy bool) (Policy, error) {
 		}
 		return Policy{}, fmt.Errorf("parsing policy from bytes: %w", err)
 	}
+	doc.trimAliases()
 	if err := doc.validate(legacy); err != nil {
 		return Policy{}, err
 	}
 	return Policy{doc: doc}, nil
+}
+
+// trimAliases drops the space around names, in the lists where Headscale does.
+func (d *document) trimAliases() {
+	var lists [][]string
+	for _, e := range d.ACLs {
+		lists = append(lists, e.Src)
+	}
+	for _, g := range d.Grants {
+		lists = append(lists, g.Src, g.Dst)
+	}
+	for _, rule := range d.SSH {
+		lists = append(lists, rule.Src, rule.Dst)
+	}
+	for _, list := range lists {
+		for i, alias := range list {
+			list[i] = strings.TrimSpace(alias)
+		}
+	}
 }
 
 // Declares reports whether the tag is in tagOwners.

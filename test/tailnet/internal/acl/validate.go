@@ -3,7 +3,6 @@ package acl
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -93,16 +92,15 @@ func (v *validator) definitions() {
 	for tag, owners := range v.doc.TagOwners {
 		v.require(tagName.MatchString(tag) || v.legacy && strings.HasPrefix(tag, "tag:"), "tag %q must be 'tag:' and then a letter", tag)
 		v.owners(owners)
-		v.require(!v.ownedInACircle(tag), "circular ownership of %q", tag)
+		v.require(!v.legacy || !v.ownedInACircle(tag), "circular ownership of %q", tag)
 	}
 }
 
-// ownedInACircle does not count a tag that names itself, except on 0.28.
 func (v *validator) ownedInACircle(tag string) bool {
 	seen := map[string]bool{}
 	for queue := []string{tag}; len(queue) > 0; queue = queue[1:] {
 		for _, owner := range v.doc.TagOwners[queue[0]] {
-			if !seen[owner] && (owner != queue[0] || v.legacy) {
+			if !seen[owner] {
 				seen[owner] = true
 				queue = append(queue, owner)
 			}
@@ -175,9 +173,9 @@ func (v *validator) grant(g grant) {
 		_, _, err := parseService(service)
 		v.note(err)
 	}
-	for name := range maps.Keys(g.App) {
-		domain, path, ok := strings.Cut(string(name), "/")
-		v.require(ok && !strings.Contains(string(name), "://"), "capability %q must have the form {domain}/{path}", name)
+	for name := range g.App {
+		domain, path, _ := strings.Cut(string(name), "/")
+		v.require(!strings.Contains(string(name), "://"), "capability %q must have the form {domain}/{path}", name)
 		v.require(domain != "tailscale.com" || slices.Contains(reservedCaps, strings.TrimPrefix(path, "cap/")),
 			"capability %q must not be in the tailscale.com domain", name)
 	}
