@@ -1,0 +1,42 @@
+package render
+
+import (
+	"encoding/json"
+	"io"
+
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// output is what -o json prints. Scripts depend on it, and no member is ever null.
+type output struct {
+	Verdicts  []plan.Verdict               `json:"verdicts"`
+	Envelopes map[string]envelope.Envelope `json:"envelopes"`
+	Policies  map[string]outputPolicy      `json:"policies"`
+	Objects   []plan.Object                `json:"objects"`
+}
+
+type outputPolicy struct {
+	Hash     string          `json:"hash"`
+	Document json.RawMessage `json:"document"`
+}
+
+func (r *report) writeJSON(w io.Writer) error {
+	out := output{
+		Verdicts: r.verdicts(), Envelopes: map[string]envelope.Envelope{},
+		Policies: map[string]outputPolicy{}, Objects: []plan.Object{},
+	}
+	for _, result := range r.results {
+		for ref, e := range result.Envelopes() {
+			out.Envelopes[ref.String()] = e
+		}
+		if document := renderedPolicy(result); document != nil {
+			out.Policies[result.Tailnet.Name] = outputPolicy{Hash: document.Hash(), Document: json.RawMessage(document.Text())}
+		}
+		out.Objects = append(out.Objects, result.Objects()...)
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(out)
+}

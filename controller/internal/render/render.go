@@ -1,0 +1,119 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/manifest"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+const (
+	exitOK       = 0
+	exitRejected = 1
+	exitUnusable = 2
+)
+
+// Main runs the command with the arguments that follow "render", and returns its exit status.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	o, err := parseFlags(args)
+	if errors.Is(err, pflag.ErrHelp) {
+		fmt.Fprint(stdout, usage)
+		return exitOK
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "render: %v\n\n%s", err, usage)
+		return exitUnusable
+	}
+	set, err := manifest.Read(o.paths, stdin, manifest.Options{Namespace: o.namespace, Recursive: o.recursive})
+	if err != nil {
+		fmt.Fprintln(stderr, "render:", err)
+		return exitUnusable
+	}
+
+	r := planAll(set, o.settings)
+	write := r.writeSummary
+	if o.json {
+		write = r.writeJSON
+	}
+	if err := write(stdout); err != nil {
+		fmt.Fprintln(stderr, "render: writing the result:", err)
+		return exitUnusable
+	}
+	status := exitOK
+	for _, v := range r.verdicts() {
+		if !v.Accepted {
+			fmt.Fprintln(stderr, printable(fmt.Sprintf("render: %s is rejected (%s): %s", title(v.Ref), v.Reason, v.Message)))
+			status = exitRejected
+		}
+	}
+	return status
+}
+
+// report is the plan for everything in the input.
+type report struct {
+	objects plan.Objects
+	// results has one entry for each Tailnet that exists or is referred to, by name.
+	results []*plan.Result
+	// refused are the objects that would not get past the API server.
+	refused []plan.Verdict
+}
+
+func planAll(set *manifest.Set, settings plan.Settings) *report {
+	in := plan.Objects{Settings: settings, ConfigMaps: map[string]map[string]string{}}
+	tailnets := map[string]bool{}
+	for _, object := range set.Objects {
+		switch o := object.(type) {
+		case *v1alpha1.Tailnet:
+			in.Tailnets, tailnets[o.Name] = append(in.Tailnets, o), true
+		case *v1alpha1.TailnetIngress:
+			in.Ingresses, tailnets[o.Spec.TailnetRef.Name] = append(in.Ingresses, o), true
+		case *v1alpha1.TailnetEgress:
+			in.Egresses, tailnets[o.Spec.TailnetRef.Name] = append(in.Egresses, o), true
+		case *v1alpha1.TailnetSite:
+			in.Sites, tailnets[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
+		case *v1alpha1.TailnetGateway:
+			in.Gateways, tailnets[o.Spec.TailnetRef.Name] = append(in.Gateways, o), true
+		case *corev1.ConfigMap:
+			if o.Namespace == settings.Namespace {
+				in.ConfigMaps[o.Name] = o.Data
+			}
+		}
+	}
+	r := &report{objects: in}
+	for _, in.TailnetName = range slices.Sorted(maps.Keys(tailnets)) {
+		r.results = append(r.results, plan.Plan(in, plan.Observed{}, time.Now()))
+	}
+	for _, rejection := range set.Rejections {
+		r.refused = append(r.refused, plan.Verdict{
+			Ref:     plan.Ref{Kind: rejection.Kind, Namespace: rejection.Namespace, Name: rejection.Name},
+			Problem: plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: rejection.Message()},
+		})
+	}
+	return r
+}
+
+func (r *report) verdicts() []plan.Verdict {
+	all := []plan.Verdict{}
+	for _, result := range r.results {
+		all = append(all, result.Verdicts()...)
+	}
+	return append(all, r.refused...)
+}
+
+// renderedPolicy returns nil for a policy that is off or rejected.
+func renderedPolicy(result *plan.Result) *policy.Document {
+	if result.Policy == nil || result.Policy.BaseProblem.Exists() {
+		return nil
+	}
+	return result.Policy.Document
+}

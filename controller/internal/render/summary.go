@@ -1,0 +1,220 @@
+package render
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+const notObserved = `Not observed, since there is no cluster or Headscale here:
+  - the live policy, and whether Headscale accepts the render
+  - nodes, their addresses and their routes; so hosts files are empty, and grants that name a node are missing
+  - certificates, CA bundles, backends and the addresses of Services
+  - names, tags and prefixes held by objects that are not in the input
+`
+
+// summary writes a paragraph for each object. Its writer keeps the first error.
+type summary struct {
+	out *bufio.Writer
+	// entries are those of the Tailnet that is being written.
+	entries map[plan.Ref]plan.PolicyEntries
+}
+
+func (r *report) writeSummary(w io.Writer) error {
+	s := &summary{out: bufio.NewWriter(w)}
+	for _, result := range r.results {
+		s.result(result)
+	}
+	for _, v := range r.refused {
+		s.paragraph(v, func() {})
+	}
+	verdicts := r.verdicts()
+	if len(verdicts) == 0 {
+		fmt.Fprintf(s.out, "The input has no object of %s.\n", v1alpha1.GroupVersion)
+		return s.out.Flush()
+	}
+	total := len(verdicts)
+	rejected := len(slices.DeleteFunc(verdicts, func(v plan.Verdict) bool { return v.Accepted }))
+	fmt.Fprintf(s.out, "%s\n%d accepted, %d rejected. Add -o json for the envelopes, the policy and the Kubernetes objects.\n",
+		notObserved, total-rejected, rejected)
+	return s.out.Flush()
+}
+
+func (s *summary) result(result *plan.Result) {
+	s.entries = map[plan.Ref]plan.PolicyEntries{}
+	if result.Policy != nil {
+		for _, entries := range result.Policy.Entries {
+			s.entries[entries.Ref] = entries
+		}
+	}
+	if result.Tailnet != nil {
+		s.paragraph(result.Verdicts()[0], func() { s.tailnet(result) })
+	}
+	for _, in := range result.Ingresses {
+		s.paragraph(in.Verdict(), func() { s.ingress(in) })
+	}
+	for _, eg := range result.Egresses {
+		s.paragraph(eg.Verdict(), func() { s.egress(eg) })
+	}
+	for _, site := range result.Sites {
+		s.paragraph(site.Verdict(), func() { s.line("prefixes", joined(site.Prefixes)) })
+	}
+	for _, gw := range result.Gateways {
+		s.paragraph(gw.Verdict(), func() { s.gateway(gw) })
+	}
+}
+
+// paragraph writes an object's verdict, its details, and what it adds to the policy.
+func (s *summary) paragraph(v plan.Verdict, details func()) {
+	if v.Accepted {
+		fmt.Fprintf(s.out, "%s: accepted\n", printable(title(v.Ref)))
+	} else {
+		fmt.Fprintf(s.out, "%s: REJECTED\n", printable(title(v.Ref)))
+		s.line("reason", v.Reason+": "+v.Message)
+	}
+	details()
+	entries := s.entries[v.Ref]
+	for _, grant := range entries.Grants {
+		s.line("grant", grant.String())
+	}
+	for _, route := range slices.SortedFunc(maps.Keys(entries.Routes), netip.Prefix.Compare) {
+		s.line("approves", fmt.Sprintf("%s when advertised by %s", route, strings.Join(entries.Routes[route], " or ")))
+	}
+	delete(s.entries, v.Ref) // A second object of this name was refused, and adds nothing.
+	fmt.Fprintln(s.out)
+}
+
+func (s *summary) line(label, text string) {
+	if text != "" {
+		fmt.Fprintf(s.out, "  %-9s %s\n", label, printable(text))
+	}
+}
+
+func (s *summary) tailnet(result *plan.Result) {
+	s.line("server", result.Tailnet.Spec.Server)
+	if result.Policy == nil {
+		s.line("policy", "off: allowFrom enforces nothing unless Headscale's own policy says the same")
+	}
+	document := renderedPolicy(result)
+	if document == nil {
+		return
+	}
+	mode := "Apply"
+	if result.Policy.WriteProblem.Exists() {
+		mode = result.Policy.WriteProblem.Reason + " (not written to Headscale)"
+	}
+	added := result.Policy.Generated
+	s.line("policy", fmt.Sprintf("%s; the objects add tags: %d, grants: %d, routes: %d", mode, added.Tags, added.Grants, added.Routes))
+	s.line("hash", document.Hash())
+	s.line("warning", result.Policy.Warning)
+	if tags := document.UndeclaredTags(); len(tags) > 0 {
+		s.line("warning", fmt.Sprintf("the base policy mentions %q but tagOwners does not, so Headscale may refuse it", tags))
+	}
+}
+
+func (s *summary) node(e envelope.Envelope, tags ...string) {
+	s.line("node", fmt.Sprintf("%s (%s), envelope version %d", e.Node.Hostname, strings.Join(tags, ", "), e.Version))
+}
+
+func (s *summary) ingress(in *plan.Ingress) {
+	if in.Workload == nil {
+		return
+	}
+	targets := in.Workload.Envelope.Targets
+	s.node(in.Workload.Envelope, in.Tag)
+	for _, expose := range in.Exposes {
+		target := targets[slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })]
+		backend := expose.Backend
+		if target.Backend.TLS != nil {
+			backend += ", over TLS as " + target.Backend.TLS.ServerName
+		}
+		if target.Mode != envelope.ModeHTTP {
+			s.line("serves", fmt.Sprintf("tcp://%s:%d -> %s", cmp.Or(expose.DNSName, in.Hostname), expose.ListenPort, backend))
+			continue
+		}
+		for _, name := range slices.Concat([]string{expose.DNSName}, expose.DNSAliases) {
+			s.line("serves", fmt.Sprintf("https://%s -> %s", name, backend))
+		}
+	}
+	switch {
+	case in.TLS == nil:
+	case in.TLS.Issuer != nil:
+		s.line("tls", fmt.Sprintf("Secret %s, from the %s %s", in.TLS.SecretName, cmp.Or(in.TLS.Issuer.Kind, "Issuer"), in.TLS.Issuer.Name))
+	default:
+		s.line("tls", "Secret "+in.TLS.SecretName)
+	}
+}
+
+func (s *summary) egress(eg *plan.Egress) {
+	if eg.Workload == nil {
+		return
+	}
+	s.node(eg.Workload.Envelope, eg.Tag)
+	for _, target := range eg.Workload.Envelope.Egress.Targets {
+		port := strconv.Itoa(int(target.Port))
+		s.line("offers", fmt.Sprintf("%s.%s:%s -> %s", target.Name, eg.Ref.Namespace, port, net.JoinHostPort(target.Address, port)))
+	}
+	for _, target := range eg.Targets {
+		s.line("warning", target.Conflict)
+	}
+	s.line("aliases", strings.Join(eg.Names, ", "))
+	if eg.Provisional {
+		s.line("note", "a target given by name gets its grant once the node of that name is seen")
+	}
+}
+
+func (s *summary) gateway(gw *plan.Gateway) {
+	if !gw.Active && !gw.Problem.Exists() {
+		s.line("note", "suspended: nothing is created until spec.suspend is false")
+	}
+	if gw.Workload == nil {
+		return
+	}
+	s.node(gw.Workload.Envelope, gw.Tags...)
+	s.line("routes", joined(gw.Routes))
+	at := "its tailnet address"
+	if len(gw.DNSAddresses) > 0 {
+		at += " and " + joined(gw.DNSAddresses)
+	}
+	s.line("dns", gw.Workload.Envelope.Gateway.DNS.Zone+" at "+at)
+	if gw.Provisional {
+		s.line("note", "it will not advertise an egress target that another router is seen to cover")
+	}
+}
+
+func joined[T fmt.Stringer](items []T) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
+	}
+	return strings.Join(texts, ", ")
+}
+
+func title(ref plan.Ref) string {
+	name := cmp.Or(ref.Name, "(no name)")
+	if ref.Namespace != "" {
+		name = ref.Namespace + "/" + name
+	}
+	return ref.Kind + " " + name
+}
+
+// printable keeps text from the input from starting a line of its own, or steering a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if strconv.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}
