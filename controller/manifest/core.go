@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"encoding/base64"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,8 +16,11 @@ import (
 // The API server's code for built-in kinds cannot be imported. This file repeats the part of it
 // that bears on what the controller reads.
 
-func coreKind[T any, P pointerTo[T]](name string, finish func(P) field.ErrorList) *kind {
+func coreKind[T any, P pointerTo[T]](name, binaryField string, finish func(P) field.ErrorList) *kind {
 	admit := func(u *unstructured.Unstructured) (Object, []Violation, error) {
+		if violations := checkBase64(u, binaryField); violations != nil {
+			return nil, violations, nil
+		}
 		object := P(new(T))
 		violations, ok := decode(u.Object, object)
 		if ok {
@@ -25,6 +29,19 @@ func coreKind[T any, P pointerTo[T]](name string, finish func(P) field.ErrorList
 		return object, violations, nil
 	}
 	return &kind{apiVersion: corev1.SchemeGroupVersion.String(), name: name, namespaced: true, admit: admit}
+}
+
+// checkBase64 names the keys at fault, which the decoder would not.
+func checkBase64(u *unstructured.Unstructured, name string) []Violation {
+	var violations []Violation
+	data, _ := u.Object[name].(map[string]any)
+	for key, value := range data {
+		text, _ := value.(string)
+		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
+			violations = append(violations, Violation{Field: field.NewPath(name).Key(key).String(), Rule: "must be base64"})
+		}
+	}
+	return violations
 }
 
 func admitConfigMap(c *corev1.ConfigMap) field.ErrorList {

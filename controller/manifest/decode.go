@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"reflect"
@@ -36,9 +35,6 @@ func decode(fields map[string]any, into Object) ([]Violation, bool) {
 }
 
 func decodeViolation(err error) []Violation {
-	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		return violation("", "binary data must be base64: text goes in a Secret's stringData or a ConfigMap's data")
-	}
 	if bad, ok := errors.AsType[*time.ParseError](err); ok {
 		return violation("", "a time must look like 2024-05-31T12:00:00Z (got %.80q)", bad.Value)
 	}

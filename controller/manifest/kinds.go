@@ -24,9 +24,9 @@ var kinds = []*kind{
 	customKind[v1alpha1.TailnetEgress](v1alpha1.KindTailnetEgress, "tailnetegresses", true),
 	customKind[v1alpha1.TailnetSite](v1alpha1.KindTailnetSite, "tailnetsites", false),
 	customKind[v1alpha1.TailnetGateway](v1alpha1.KindTailnetGateway, "tailnetgateways", false),
-	coreKind[corev1.ConfigMap]("ConfigMap", admitConfigMap),
-	coreKind[corev1.Secret]("Secret", admitSecret),
-	coreKind[corev1.Service]("Service", admitService),
+	coreKind[corev1.ConfigMap]("ConfigMap", "binaryData", admitConfigMap),
+	coreKind[corev1.Secret]("Secret", "data", admitSecret),
+	coreKind[corev1.Service]("Service", "", admitService),
 }
 
 // pointerTo constrains a type parameter to the pointer that makes T an Object.

@@ -50,7 +50,7 @@ func parseYAML(text []byte) ([]document, error) {
 			err = nodes.Decode(&node)
 		}
 		if err != nil {
-			return nil, yamlError(err)
+			return nil, yamlError(err, text)
 		}
 		if value == nil || len(node.Content) == 0 {
 			continue
@@ -62,12 +62,19 @@ func parseYAML(text []byte) ([]document, error) {
 	}
 }
 
-func yamlError(err error) error {
+// yamlError adds the likely cause to the parser's words.
+func yamlError(err error, text []byte) error {
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
 	case strings.HasPrefix(cause, "invalid map key"):
 		// The parser would quote the key, which may be a part of a Secret.
 		cause = "a key is a list or a mapping: quote any value that starts with {, and render templates first"
+	case bytes.HasPrefix(text, []byte("```")):
+		cause = "line 1: remove the Markdown fence around the manifest"
+	case bytes.HasPrefix(text, []byte("//")) || bytes.HasPrefix(text, []byte("/*")):
+		cause = "line 1: JSON has no comments, and those of YAML start with #"
+	case bytes.Contains(text, []byte(":\u00a0")) || bytes.Contains(text, []byte("\n\u00a0")):
+		cause += " (the file has no-break spaces, as text from a web page does: make them plain spaces)"
 	case strings.Contains(cause, "cannot start any token"):
 		cause += " (indent with spaces, not tabs, and quote a value that starts with @, % or `)"
 	case strings.Contains(cause, "did not find expected alphabetic or numeric character"):

@@ -45,9 +45,9 @@ func lineOf(node *yaml.Node, path string) int {
 	for path != "" {
 		// A key may have dots in it, so the longest run of steps that names a child is the next step.
 		var next *yaml.Node
-		for end := len(path); end > 0 && next == nil; end = strings.LastIndexAny(path[:end], ".[") {
+		for end := len(path); end > 0; end = strings.LastIndexAny(path[:end], ".[") {
 			var at int
-			if at, next = step(node, strings.Trim(path[:end], "[]")); next != nil {
+			if at, next = step(node, path[:end]); next != nil {
 				line, path = at, strings.TrimPrefix(path[end:], ".")
 				break
 			}
@@ -61,6 +61,9 @@ func lineOf(node *yaml.Node, path string) int {
 }
 
 func step(node *yaml.Node, name string) (int, *yaml.Node) {
+	if strings.HasPrefix(name, "[") && strings.HasSuffix(name, "]") {
+		name = name[1 : len(name)-1]
+	}
 	if i, err := strconv.Atoi(name); err == nil && node.Kind == yaml.SequenceNode && i >= 0 && i < len(node.Content) {
 		return node.Content[i].Line, resolve(node.Content[i])
 	}

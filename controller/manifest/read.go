@@ -37,7 +37,7 @@ type Set struct {
 }
 
 // Read reads each path: a file, a folder, a glob, or "-" for stdin. It returns an error only for input
-// that cannot be read as Kubernetes objects at all. A bad object is a Rejection, and hides no other.
+// that is empty or cannot be read as Kubernetes objects. A bad object is a Rejection, and hides no other.
 func Read(paths []string, stdin io.Reader, opts Options) (*Set, error) {
 	r := reader{namespace: cmp.Or(opts.Namespace, metav1.NamespaceDefault), seen: map[identity]string{}}
 	if faults := validation.IsDNS1123Label(r.namespace); len(faults) > 0 {
@@ -47,14 +47,20 @@ func Read(paths []string, stdin io.Reader, opts Options) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
+	var names []string
 	for _, path := range files {
 		name, text, err := load(path, stdin)
 		if err != nil {
 			return nil, err
 		}
+		names = append(names, name)
 		if err := r.addFile(name, text); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
+	}
+	// A command that failed further up a pipe must not look like a set with nothing wrong in it.
+	if r.documents == 0 {
+		return nil, fmt.Errorf("%s: the input is empty", strings.Join(names, ", "))
 	}
 	assignAges(r.set.Objects)
 	return &r.set, nil
@@ -65,6 +71,7 @@ type identity struct{ kind, namespace, name string }
 type reader struct {
 	namespace string
 	seen      map[identity]string // where each accepted object was defined
+	documents int
 	set       Set
 }
 
@@ -73,6 +80,7 @@ func (r *reader) addFile(file string, text []byte) error {
 	if err != nil {
 		return err
 	}
+	r.documents += len(documents)
 	for _, doc := range documents {
 		entries, err := flatten(doc, metav1.TypeMeta{})
 		if err != nil {

@@ -105,11 +105,13 @@ func rule(err *field.Error) string {
 		}
 		return detail
 	case field.ErrorTypeInvalid:
-		// A URL with a user in it may have a password too.
-		if text, ok := err.BadValue.(string); ok && (!strings.Contains(text, "://") || !strings.Contains(text, "@")) {
-			return fmt.Sprintf("%s (got %.80q)", detail, text)
+		// For a rule on a list or a mapping, the value is only the name of its type. A URL with a user
+		// in it may have a password too.
+		text, ok := err.BadValue.(string)
+		if !ok || text == "array" || text == "object" || (strings.Contains(text, "://") && strings.Contains(text, "@")) {
+			return detail
 		}
-		return detail
+		return fmt.Sprintf("%s (got %.80q)", detail, text)
 	default:
 		return err.ErrorBody()
 	}

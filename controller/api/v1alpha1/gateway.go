@@ -95,7 +95,7 @@ type GatewayRoutes struct {
 	// LAN lists the networks to route.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=128
-	// +kubebuilder:validation:items:XValidation:rule=`!isCIDR(self) || cidr(self).prefixLength() == 0 || !(cidr('100.64.0.0/10').containsCIDR(self) || cidr(self).containsIP('100.64.0.0') || cidr('fd7a:115c:a1e0::/48').containsCIDR(self) || cidr(self).containsIP('fd7a:115c:a1e0::'))`,message="must not overlap the tailnet's own ranges, 100.64.0.0/10 and fd7a:115c:a1e0::/48"
+	// +kubebuilder:validation:items:XValidation:rule=`!isCIDR(self) || cidr(self).prefixLength() == 0 || !(cidr('100.64.0.0/10').containsIP(cidr(self).ip()) || cidr(self).containsIP('100.64.0.0') || cidr('fd7a:115c:a1e0::/48').containsIP(cidr(self).ip()) || cidr(self).containsIP('fd7a:115c:a1e0::'))`,message="must not overlap the tailnet's own ranges, 100.64.0.0/10 and fd7a:115c:a1e0::/48"
 	LAN []Prefix `json:"lan"`
 	// AdvertiseEgressTargets adds a host route for each egress target that nothing else covers.
 	// +kubebuilder:default=true
@@ -137,7 +137,7 @@ type GatewayDNS struct {
 	// ServiceClusterIP fixes that Service's address.
 	ServiceClusterIP Address `json:"serviceClusterIP,omitempty"`
 	// StaticRecords are A, AAAA and CNAME records of the zone. No ingress can claim their names.
-	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:XValidation:rule=`self.all(a, !has(a.target) || self.exists_one(b, b.name == a.name))`,message="a name that has a target (a CNAME) can have no other record"
 	StaticRecords []StaticRecord `json:"staticRecords,omitempty"`
 	// WildcardAddress answers the names of the zone that have no record.

@@ -2,6 +2,8 @@ package v1alpha1
 
 // Each alias here gives one admission rule a name, so that all fields of a sort share it. To Go
 // code they are plain strings and numbers.
+//
+// No rule compares two ip or cidr values with ==, whose cost Kubernetes 1.31 takes to be unbounded.
 
 // Port is a TCP or UDP port.
 // +kubebuilder:validation:Minimum=1
@@ -26,7 +28,7 @@ type Source = string
 // Prefix is a masked IPv4 or IPv6 network other than a default route, such as 10.0.0.0/24.
 // +kubebuilder:validation:MaxLength=43
 // +kubebuilder:validation:XValidation:rule=`isCIDR(self)`,message="must be an IPv4 or IPv6 prefix such as 10.0.0.0/24"
-// +kubebuilder:validation:XValidation:rule=`!isCIDR(self) || cidr(self).ip() == cidr(self).masked().ip()`,message="must be masked: 10.0.0.0/24, not 10.0.0.5/24"
+// +kubebuilder:validation:XValidation:rule=`!isCIDR(self) || cidr(self.find('^[^/]+') + (self.contains(':') ? '/128' : '/32')).containsIP(cidr(self).masked().ip())`,message="must be masked: 10.0.0.0/24, not 10.0.0.5/24"
 // +kubebuilder:validation:XValidation:rule=`!isCIDR(self) || cidr(self).prefixLength() > 0`,message="must not be a default route"
 type Prefix = string
 

@@ -241,7 +241,7 @@ spec:
                       x-kubernetes-validations:
                       - message: must have exactly one of address and target
                         rule: has(self.address) != has(self.target)
-                    maxItems: 256
+                    maxItems: 128
                     type: array
                     x-kubernetes-validations:
                     - message: a name that has a target (a CNAME) can have no other
@@ -325,12 +325,14 @@ spec:
                       - message: must not overlap the tailnet's own ranges, 100.64.0.0/10
                           and fd7a:115c:a1e0::/48
                         rule: '!isCIDR(self) || cidr(self).prefixLength() == 0 ||
-                          !(cidr(''100.64.0.0/10'').containsCIDR(self) || cidr(self).containsIP(''100.64.0.0'')
-                          || cidr(''fd7a:115c:a1e0::/48'').containsCIDR(self) || cidr(self).containsIP(''fd7a:115c:a1e0::''))'
+                          !(cidr(''100.64.0.0/10'').containsIP(cidr(self).ip()) ||
+                          cidr(self).containsIP(''100.64.0.0'') || cidr(''fd7a:115c:a1e0::/48'').containsIP(cidr(self).ip())
+                          || cidr(self).containsIP(''fd7a:115c:a1e0::''))'
                       - message: must be an IPv4 or IPv6 prefix such as 10.0.0.0/24
                         rule: isCIDR(self)
                       - message: 'must be masked: 10.0.0.0/24, not 10.0.0.5/24'
-                        rule: '!isCIDR(self) || cidr(self).ip() == cidr(self).masked().ip()'
+                        rule: '!isCIDR(self) || cidr(self.find(''^[^/]+'') + (self.contains('':'')
+                          ? ''/128'' : ''/32'')).containsIP(cidr(self).masked().ip())'
                       - message: must not be a default route
                         rule: '!isCIDR(self) || cidr(self).prefixLength() > 0'
                     maxItems: 128
@@ -381,7 +383,8 @@ spec:
                     - message: must be an IPv4 or IPv6 prefix such as 10.0.0.0/24
                       rule: isCIDR(self)
                     - message: 'must be masked: 10.0.0.0/24, not 10.0.0.5/24'
-                      rule: '!isCIDR(self) || cidr(self).ip() == cidr(self).masked().ip()'
+                      rule: '!isCIDR(self) || cidr(self.find(''^[^/]+'') + (self.contains('':'')
+                        ? ''/128'' : ''/32'')).containsIP(cidr(self).masked().ip())'
                     - message: must not be a default route
                       rule: '!isCIDR(self) || cidr(self).prefixLength() > 0'
                 required:

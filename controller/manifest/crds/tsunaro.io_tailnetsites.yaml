@@ -103,7 +103,8 @@ spec:
                   - message: must be an IPv4 or IPv6 prefix such as 10.0.0.0/24
                     rule: isCIDR(self)
                   - message: 'must be masked: 10.0.0.0/24, not 10.0.0.5/24'
-                    rule: '!isCIDR(self) || cidr(self).ip() == cidr(self).masked().ip()'
+                    rule: '!isCIDR(self) || cidr(self.find(''^[^/]+'') + (self.contains('':'')
+                      ? ''/128'' : ''/32'')).containsIP(cidr(self).masked().ip())'
                   - message: must not be a default route
                     rule: '!isCIDR(self) || cidr(self).prefixLength() > 0'
                 maxItems: 64

@@ -1,0 +1,3 @@
+// Package admission tests the CRDs' rules. Each manifest goes to a real API server and to the
+// offline reader, and the two must agree on the verdict, the fields at fault and the defaults.
+package admission
