@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -18,8 +17,9 @@ const closedBit = 1 << 62
 // can be entered while it is being waited for.
 type workGroup struct {
 	// ctx ends when what is left is to be cut off.
-	ctx context.Context
-	cut context.CancelCauseFunc
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	cutAny atomic.Bool
 
 	count atomic.Int64
 	// empty is closed when the group is closed and the last has left.
@@ -28,7 +28,7 @@ type workGroup struct {
 
 func newWorkGroup() *workGroup {
 	g := &workGroup{empty: make(chan struct{})}
-	g.ctx, g.cut = context.WithCancelCause(context.Background())
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	return g
 }
 
@@ -51,6 +51,14 @@ func (g *workGroup) leave() {
 	}
 }
 
+// cut ends what is under way.
+func (g *workGroup) cut() {
+	if g.count.Load()&^closedBit > 0 {
+		g.cutAny.Store(true)
+	}
+	g.cancel(errShutDown)
+}
+
 // drain closes the group and waits for it to empty. When ctx ends first, it cuts
 // off the rest, waits for that, and returns the error of ctx.
 func (g *workGroup) drain(ctx context.Context) error {
@@ -61,13 +69,12 @@ func (g *workGroup) drain(ctx context.Context) error {
 	case <-g.empty:
 	case <-ctx.Done():
 	}
-	idle := g.count.Load() == closedBit
-	g.cut(errShutDown)
+	g.cut()
 	<-g.empty
-	if idle {
-		return nil
+	if g.cutAny.Load() {
+		return ctx.Err()
 	}
-	return ctx.Err()
+	return nil
 }
 
 // accept returns the next connection. It sits out errors that pass by
@@ -85,9 +92,4 @@ func accept(ctx context.Context, l net.Listener) (net.Conn, error) {
 			return nil, err
 		}
 	}
-}
-
-// closeOnce guards a listener that several goroutines may close.
-func closeOnce(l net.Listener) func() {
-	return sync.OnceFunc(func() { l.Close() })
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -82,7 +83,7 @@ func (f *Forwarder) Serve(l net.Listener) error {
 		return nil
 	}
 	defer f.work.leave()
-	closeListener := closeOnce(l)
+	closeListener := sync.OnceFunc(func() { l.Close() })
 	defer closeListener()
 	defer context.AfterFunc(f.accepting, closeListener)()
 	for {

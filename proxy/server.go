@@ -163,8 +163,8 @@ func (s *HTTPServer) Serve(l net.Listener) error {
 // of ctx. No call of Observe comes after it.
 func (s *HTTPServer) Shutdown(ctx context.Context) error {
 	// Closing a TLS connection can block on a client that does not read.
-	defer context.AfterFunc(ctx, func() { s.work.cut(errShutDown) })()
-	cut := s.closeFront(ctx)
+	defer context.AfterFunc(ctx, s.work.cut)()
+	s.closeFront(ctx)
 	err := s.work.drain(ctx)
 
 	s.mu.Lock()
@@ -172,26 +172,19 @@ func (s *HTTPServer) Shutdown(ctx context.Context) error {
 	s.stopped = true
 	none := new(routeTable)
 	s.routes.Swap(none).retire(none)
-	if cut {
-		return ctx.Err()
-	}
 	return err
 }
 
-// closeFront waits for the connections that net/http still has, and reports
-// whether ctx ended first.
-func (s *HTTPServer) closeFront(ctx context.Context) (cut bool) {
+// closeFront waits for the connections that net/http still has, until ctx ends.
+func (s *HTTPServer) closeFront(ctx context.Context) {
 	for {
 		// Each round sends a GOAWAY, so one reaches the connections that were
 		// in their handshake during the last.
 		round, cancel := context.WithTimeout(ctx, goAwayInterval)
 		err := s.http.Shutdown(round)
 		cancel()
-		if !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
-			return false
-		}
-		if ctx.Err() != nil {
-			return true
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return
 		}
 	}
 }
