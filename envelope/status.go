@@ -122,4 +122,6 @@ type GatewayStatus struct {
 	SplitDNS []netip.Addr `json:"splitDNS,omitempty"`
 	// DNSGranted is true if the packet filter lets any peer reach port 53.
 	DNSGranted bool `json:"dnsGranted"`
+	// EchoError says why ping is not routed, where the host does not allow it.
+	EchoError string `json:"echoError,omitempty"`
 }

@@ -17,7 +17,7 @@ import (
 // Role implements role.Role.
 type Role struct {
 	env    role.Env
-	dialer net.Dialer
+	dial   proxy.DialFunc
 	prober *probe.Prober
 	web    *proxy.HTTPServer
 	cert   proxy.Certificate
@@ -43,7 +43,10 @@ type applied struct {
 
 // New returns an ingress that publishes nothing yet.
 func New(env role.Env) *Role {
-	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[uint16]*port{}}
+	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[uint16]*port{}, dial: env.Dial}
+	if r.dial == nil {
+		r.dial = new(net.Dialer).DialContext
+	}
 	r.removed, r.cutRemoved = context.WithCancel(context.Background())
 	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &r.cert, Observe: r.observeRequest, Logger: env.Logger})
 	r.current = &applied{envelope: &envelope.Envelope{}}
@@ -82,7 +85,7 @@ func (r *Role) probes(e *envelope.Envelope, files role.Files) []probe.Target {
 			key = fmt.Sprintln(key, tls.ServerName, envelope.Digest(bundle.Content), bundle.Err)
 		}
 		targets = append(targets, probe.Target{Name: t.Name, Key: key, Check: func(ctx context.Context) (envelope.Probe, error) {
-			return proxy.Probe(ctx, r.dialer.DialContext, t.Backend, bundle)
+			return proxy.Probe(ctx, r.dial, t.Backend, bundle)
 		}})
 	}
 	return targets

@@ -71,6 +71,6 @@ func (r *Role) remove(p *port) {
 
 func (r *Role) destination(t envelope.Target) proxy.Destination {
 	return proxy.Destination{Target: t.Name, Dial: func(ctx context.Context) (net.Conn, error) {
-		return r.dialer.DialContext(ctx, "tcp", t.Backend.Address)
+		return r.dial(ctx, "tcp", t.Backend.Address)
 	}}
 }

@@ -45,6 +45,7 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.netstack.GetTCPHandlerForFlow = n.tcpFlow
 	n.netstack.GetUDPHandlerForFlow = n.udpFlow
 	n.boundRetransmission()
+	n.installRouting()
 	if n.cfg.Roots != nil {
 		// The first is for the control server. tsnet has already built the
 		// relay client's side, with no way to pass roots in.

@@ -51,6 +51,7 @@ type Node struct {
 	stack    *stack.Stack
 
 	tcpHandler, udpHandler atomic.Pointer[FlowHandler]
+	echoHandler            atomic.Pointer[func(Echo)]
 
 	mu        sync.Mutex
 	listeners map[uint16]*listener
@@ -100,9 +101,12 @@ func (n *Node) IsOwn(addr netip.Addr) bool {
 	return netmap != nil && netmap.GetAddresses().ContainsFunc(func(p netip.Prefix) bool { return p.Addr() == addr })
 }
 
+// ControlConnected reports whether the control server's stream of updates is open.
+func (n *Node) ControlConnected() bool { return n.sys.HealthTracker.Get().GetInPollNetMap() }
+
 // Report fills in the node's identity and its link to the control server.
 func (n *Node) Report(status *envelope.NodeStatus) {
-	status.ControlConnected = n.sys.HealthTracker.Get().GetInPollNetMap()
+	status.ControlConnected = n.ControlConnected()
 	netmap := n.backend.NetMapNoPeers()
 	if netmap == nil || !netmap.SelfNode.Valid() {
 		return

@@ -3,6 +3,7 @@ package role
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,6 +26,10 @@ type Env struct {
 	Traffic *metrics.Traffic
 	// DrainTimeout is how long the connections of a removed target may go on.
 	DrainTimeout time.Duration
+	// Dial stands for the host's network. It is nil for the real one.
+	Dial proxy.DialFunc
+	// StatusAddress is where the status is served, if it is on a TCP port.
+	StatusAddress netip.AddrPort
 }
 
 // Files holds every file that an envelope names for its role, by the path in

@@ -1,0 +1,131 @@
+package egress
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tailmoor/tailmoor/agent/internal/node"
+	"github.com/tailmoor/tailmoor/agent/internal/probe"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+const (
+	// refreshInterval is how often the netmap is read, and each target diagnosed.
+	// tsnet does not announce every change, and neither step sends a packet
+	// unless an answer from split DNS has expired.
+	refreshInterval = 500 * time.Millisecond
+	// failoverAfter is how long an address gets while another is left to try.
+	failoverAfter = 3 * time.Second
+)
+
+// target keeps the diagnosis of one configured target current, and dials it.
+type target struct {
+	*resolver
+	names  func() node.Names
+	latest atomic.Pointer[diagnosis] // nil until the first
+
+	stop    context.CancelFunc
+	stopped sync.WaitGroup
+}
+
+// start diagnoses the target until close, and calls changed when it leads elsewhere.
+func (t *target) start(changed func()) {
+	var ctx context.Context
+	ctx, t.stop = context.WithCancel(context.Background())
+	t.stopped.Go(func() {
+		for {
+			d := t.diagnose(ctx, t.names())
+			if ctx.Err() != nil {
+				return
+			}
+			if before := t.latest.Swap(&d); before == nil || before.key() != d.key() {
+				changed()
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(refreshInterval):
+			}
+		}
+	})
+}
+
+func (t *target) close() {
+	t.stop()
+	t.stopped.Wait()
+}
+
+// key stands for all in a diagnosis that can change what a probe finds.
+func (d *diagnosis) key() string {
+	return fmt.Sprint(d.verdict, d.resolved, d.route.Prefix, d.route.Peer)
+}
+
+func (t *target) dial(ctx context.Context) (net.Conn, error) {
+	d := t.diagnose(ctx, t.names())
+	if d.err != nil {
+		return nil, d.err
+	}
+	return t.connect(ctx, d.addresses)
+}
+
+// connect tries addresses in turn, and returns the first error if all fail.
+func (t *target) connect(ctx context.Context, addresses []netip.Addr) (net.Conn, error) {
+	var first error
+	for i, addr := range addresses {
+		attempt, cancel := ctx, func() {}
+		if i < len(addresses)-1 {
+			attempt, cancel = context.WithTimeout(ctx, failoverAfter)
+		}
+		to := netip.AddrPortFrom(addr, t.target.Port)
+		conn, err := t.tailnet.Dial(attempt, "tcp", to)
+		if err != nil && attempt.Err() != nil {
+			err = fmt.Errorf("%s does not answer: it is down, or the policy does not grant the port", to)
+		}
+		cancel()
+		if err == nil {
+			return conn, nil
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return nil, first
+}
+
+// probe returns what the prober should check, or false before the first diagnosis.
+func (t *target) probe() (probe.Target, bool) {
+	d := t.latest.Load()
+	if d == nil {
+		return probe.Target{}, false
+	}
+	return probe.Target{Name: t.target.Name, Key: fmt.Sprint(t.target, d.key()), Check: t.check}, true
+}
+
+func (t *target) check(ctx context.Context) (envelope.Probe, error) {
+	d := t.diagnose(ctx, t.names())
+	if d.err != nil {
+		return d.verdict, d.err
+	}
+	t.tailnet.Greet(ctx, d.resolved)
+	conn, err := t.connect(ctx, d.addresses)
+	if err != nil {
+		return envelope.ProbeUnreachable, err
+	}
+	conn.Close()
+	return envelope.ProbeReachable, nil
+}
+
+// status adds the diagnosis, which needs no probe, to the prober's finding.
+func (t *target) status(probed envelope.TargetStatus) envelope.TargetStatus {
+	if d := t.latest.Load(); d != nil {
+		probed.Resolved, probed.Route = d.resolved, d.route.Prefix
+		if d.err != nil {
+			probed.Probe, probed.Message = d.verdict, d.err.Error()
+		}
+	}
+	return probed
+}

@@ -1,0 +1,56 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/tailmoor/tailmoor/dnsserver"
+)
+
+// listener serves DNS on the host's own network.
+type listener struct {
+	stop    context.CancelFunc
+	stopped sync.WaitGroup
+}
+
+func listen(address string, server *dnsserver.Server, log *slog.Logger) (*listener, error) {
+	stream, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("gateway.dns.listen: %w", err)
+	}
+	packets, err := net.ListenPacket("udp", address)
+	if err != nil {
+		stream.Close()
+		return nil, fmt.Errorf("gateway.dns.listen: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	l := &listener{stop: stop}
+	note := func(err error) {
+		if err != nil {
+			log.Error("DNS is no longer served", "error", err)
+		}
+	}
+	l.stopped.Go(func() { note(server.ServeListener(ctx, stream, dnsserver.Local)) })
+	l.stopped.Go(func() { note(server.ServePacket(ctx, packets, dnsserver.Local)) })
+	return l, nil
+}
+
+func (l *listener) close() {
+	if l != nil {
+		l.stop()
+		l.stopped.Wait()
+	}
+}
+
+// boundTo reads an address that the envelope has checked. It is invalid for "".
+func boundTo(address string) netip.AddrPort {
+	if address != "" && address[0] == ':' {
+		address = "[::]" + address
+	}
+	bound, _ := netip.ParseAddrPort(address)
+	return bound
+}

@@ -1,0 +1,117 @@
+package gateway
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	// handshakeTimeout frees a host's socket when the peer never completes its
+	// handshake, of which netstack says nothing.
+	handshakeTimeout = 30 * time.Second
+	// maxUDPFlows bounds sockets and memory: a flow holds two 64 KiB buffers.
+	maxUDPFlows = 1024
+)
+
+// router carries peers' TCP and UDP to hosts.
+type router struct {
+	dial    proxy.DialFunc
+	observe func(proxy.ConnRecord)
+	meters  *meters
+	rules   atomic.Pointer[rules]
+
+	tcp, udp *flows
+}
+
+func newRouter(dial proxy.DialFunc, observe func(proxy.ConnRecord), m *meters) *router {
+	r := &router{dial: dial, observe: observe, meters: m, tcp: newFlows(0, nil), udp: newFlows(maxUDPFlows, m.evicted.Inc)}
+	r.rules.Store(&rules{})
+	return r
+}
+
+// setRules puts next in force, and returns once the flows that it forbids are over.
+func (r *router) setRules(next *rules) {
+	r.rules.Store(next)
+	forbidden := func(dst netip.AddrPort) bool {
+		_, ok := next.route(dst)
+		return !ok
+	}
+	r.tcp.cut(forbidden)
+	r.udp.cut(forbidden)
+}
+
+func (r *router) close() {
+	r.tcp.close()
+	r.udp.close()
+}
+
+// admit returns a new flow of table and its route, or nil if it is not allowed.
+func (r *router) admit(table *flows, src, dst netip.AddrPort) (*flow, netip.Prefix) {
+	for {
+		current := r.rules.Load()
+		route, ok := current.route(dst)
+		if !ok {
+			r.meters.refused.Inc()
+			return nil, route
+		}
+		f := table.add(src.Addr(), dst)
+		// Rules that came in between did not see this flow to cut it.
+		if f == nil || r.rules.Load() == current {
+			return f, route
+		}
+		table.finish(f)
+	}
+}
+
+// tcpFlow dials before the peer's handshake, so that a closed port is refused
+// and not accepted and then reset.
+func (r *router) tcpFlow(src, dst netip.AddrPort) func(net.Conn) {
+	f, route := r.admit(r.tcp, src, dst)
+	if f == nil {
+		return nil
+	}
+	record := proxy.ConnRecord{Target: route.String(), Peer: src.String()}
+	finish := func() {
+		record.Duration = time.Since(f.started)
+		r.observe(record)
+		r.tcp.finish(f)
+	}
+	ctx, cancel := context.WithTimeout(f.ctx, dialTimeout)
+	defer cancel()
+	host, err := r.dial(ctx, "tcp", dst.String())
+	if err != nil {
+		record.Err = err
+		finish()
+		return nil
+	}
+	record.Connected = true
+	arrived := make(chan net.Conn)
+	go func() {
+		defer finish()
+		defer host.Close()
+		select {
+		case peer := <-arrived:
+			record.BytesIn, record.BytesOut, record.Err = proxy.Splice(f.ctx, peer, host)
+		case <-f.ctx.Done():
+			record.Err = f.ctx.Err()
+		case <-time.After(handshakeTimeout):
+			record.Err = context.DeadlineExceeded
+		}
+	}()
+	return func(peer net.Conn) {
+		select {
+		case arrived <- peer:
+		case <-f.ctx.Done():
+			if peer, ok := peer.(proxy.Resetter); ok {
+				_ = peer.Reset() // Nobody is left to tell.
+			}
+			peer.Close()
+		}
+	}
+}

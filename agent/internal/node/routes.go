@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"tailscale.com/ipn"
+	"tailscale.com/types/ipproto"
+	"tailscale.com/types/nettype"
+	"tailscale.com/wgengine/filter"
+)
+
+// onlyNIC is netstack's one interface.
+const onlyNIC = 1
+
+// installRouting prepares netstack for traffic to routed addresses.
+func (n *Node) installRouting() {
+	// netstack owns a routed address only while a handler for it runs. Without
+	// this, what is still queued when the last one returns is never sent.
+	if err := n.stack.SetSpoofing(onlyNIC, true); err != nil {
+		panic(fmt.Sprintf("node: netstack has no interface %d: %v", onlyNIC, err))
+	}
+	n.interceptEchoes()
+	n.forgetUDPAddresses()
+}
+
+// forgetUDPAddresses undoes netstack's registration of each routed address that
+// gets a datagram. It would keep them all for good, and spoofing needs none.
+func (n *Node) forgetUDPAddresses() {
+	mu := unexported[sync.Mutex](n.netstack, "mu")
+	users := *unexported[map[netip.Addr]int](n.netstack, "connsOpenBySubnetIP")
+	release := func(addr netip.Addr) {
+		mu.Lock()
+		defer mu.Unlock()
+		switch users[addr] {
+		case 0:
+		case 1:
+			delete(users, addr)
+			_ = n.stack.RemoveAddress(onlyNIC, tcpip.AddrFromSlice(addr.AsSlice())) // A new netmap may have removed it.
+		default:
+			users[addr]--
+		}
+	}
+	next := n.netstack.GetUDPHandlerForFlow
+	n.netstack.GetUDPHandlerForFlow = func(src, dst netip.AddrPort) (func(nettype.ConnPacketConn), bool) {
+		if !n.IsOwn(dst.Addr()) {
+			release(dst.Addr())
+		}
+		return next(src, dst)
+	}
+}
+
+// Advertise replaces the routes that the node offers. tsnet forgets them on
+// every start, and at once drops packets for a route that is no longer offered.
+func (n *Node) Advertise(routes []netip.Prefix) error {
+	if _, err := n.backend.EditPrefs(&ipn.MaskedPrefs{Prefs: ipn.Prefs{AdvertiseRoutes: routes}, AdvertiseRoutesSet: true}); err != nil {
+		return fmt.Errorf("advertising routes: %w", err)
+	}
+	return nil
+}
+
+// Advertised returns the routes that the node offers.
+func (n *Node) Advertised() []netip.Prefix { return n.backend.Prefs().AdvertiseRoutes().AsSlice() }
+
+// WaitWithdrawn waits until the control server shows that it knows that the node
+// offers no route, or is out of reach, or ctx ends.
+func (n *Node) WaitWithdrawn(ctx context.Context) {
+	for n.ControlConnected() {
+		nm := n.backend.NetMapNoPeers()
+		if nm == nil || !nm.SelfNode.Valid() {
+			return
+		}
+		self := nm.SelfNode
+		offers := self.Hostinfo().Valid() && self.Hostinfo().RoutableIPs().Len() > 0
+		if !offers && self.AllowedIPs().Len() <= self.Addresses().Len() {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(flushPoll):
+		}
+	}
+}
+
+// AdmitsUDP reports whether the packet filter lets any peer send to a port of
+// one of addresses.
+func (n *Node) AdmitsUDP(addresses []netip.Addr, port uint16) bool {
+	// Only this netmap has the changes that came without a new one.
+	nm := n.backend.NetMapWithPeers()
+	covers := func(dst filter.NetPortRange) bool {
+		return dst.Ports.Contains(port) && slices.ContainsFunc(addresses, dst.Net.Contains)
+	}
+	return nm != nil && slices.ContainsFunc(nm.PacketFilter, func(m filter.Match) bool {
+		hasSource := len(m.Srcs)+len(m.SrcCaps) > 0
+		return hasSource && slices.Contains(m.IPProto.AsSlice(), ipproto.UDP) && slices.ContainsFunc(m.Dsts, covers)
+	})
+}
