@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -134,12 +135,13 @@ func (p *process) launch(ctx context.Context) error {
 	running, kill := context.WithCancel(context.Background())
 	cmd := p.command(running, "serve")
 	cmd.Stdout, cmd.Stderr = logFile, logFile
-	if err := cmd.Start(); err != nil {
-		kill()
-		return err
-	}
 	exited, markExited := context.WithCancelCause(context.Background())
-	go func() { markExited(errors.Join(errors.New("it exited"), cmd.Wait())) }()
+	go func() {
+		// The parent that it dies with is this thread, which other code must not get to end.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		markExited(errors.Join(errors.New("it exited"), cmd.Run()))
+	}()
 	p.kill, p.exited = kill, exited
 
 	transport := &http.Transport{DisableKeepAlives: true}
