@@ -1,8 +1,11 @@
 package agent
 
 import (
-	"fmt"
+	"net"
+	"net/netip"
 
+	"github.com/tailmoor/tailmoor/agent/internal/egress"
+	"github.com/tailmoor/tailmoor/agent/internal/gateway"
 	"github.com/tailmoor/tailmoor/agent/internal/ingress"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -28,10 +31,12 @@ func roleOf(e *envelope.Envelope) string {
 // newRole builds the role that e asks for.
 func newRole(e *envelope.Envelope, env role.Env) (role.Role, error) {
 	switch roleOf(e) {
-	case roleIngress:
-		return ingress.New(env), nil
+	case roleEgress:
+		return egress.New(env)
+	case roleGateway:
+		return gateway.New(env), nil
 	default:
-		return nil, fmt.Errorf("this agent has no %s role", roleOf(e))
+		return ingress.New(env), nil
 	}
 }
 
@@ -41,7 +46,19 @@ func checkRoleFiles(e *envelope.Envelope, files role.Files) []error {
 	switch roleOf(e) {
 	case roleIngress:
 		return ingress.Check(e, files)
+	case roleGateway:
+		return gateway.Check(e, files)
 	default:
 		return nil
 	}
+}
+
+// addressOf is invalid unless l is a TCP listener.
+func addressOf(l net.Listener) (address netip.AddrPort) {
+	if l != nil {
+		if tcp, ok := l.Addr().(*net.TCPAddr); ok {
+			address = tcp.AddrPort()
+		}
+	}
+	return address
 }

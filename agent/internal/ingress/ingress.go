@@ -48,7 +48,7 @@ func New(env role.Env) *Role {
 		r.dial = new(net.Dialer).DialContext
 	}
 	r.removed, r.cutRemoved = context.WithCancel(context.Background())
-	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &r.cert, Observe: r.observeRequest, Logger: env.Logger})
+	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &r.cert, Dial: env.Dial, Observe: r.observeRequest, Logger: env.Logger})
 	r.current = &applied{envelope: &envelope.Envelope{}}
 	return r
 }

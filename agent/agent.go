@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tailmoor/tailmoor/agent/internal/node"
+	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// DefaultDrainTimeout fits in the default grace period of a Pod.
+const DefaultDrainTimeout = 25 * time.Second
+
+// Options configure [Run]. Only ConfigFile is required.
+type Options struct {
+	// ConfigFile holds the envelope.
+	ConfigFile string
+	// StatusListener serves /healthz, /readyz, /status and /metrics. Run closes it.
+	StatusListener net.Listener
+	// DrainTimeout is how long work in flight may go on after Run's context
+	// ends. Zero means DefaultDrainTimeout.
+	DrainTimeout time.Duration
+	// Dial, if set, stands for the host's network: it reaches an ingress's
+	// backends, and a gateway's routed hosts and DNS upstreams, over "tcp" and
+	// "udp". For an echo request a gateway dials "ping" and a bare IP address, and
+	// takes success to mean that the host answered. An egress never uses it.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+	// AccessLog, if set, gets a record of each request and connection.
+	AccessLog *slog.Logger
+	// Version is reported in the status and the metrics.
+	Version string
+	Pod     Pod
+}
+
+// Pod is what an agent knows of the Pod that it runs in.
+type Pod struct {
+	// UID is the name under which a state Secret is leased.
+	UID string
+	// Markers, if set, are the only ones that an envelope may have.
+	Markers *envelope.Markers
+	// APIServer is the URL of the Kubernetes API.
+	APIServer string
+	// ServiceAccountDir holds the files token, ca.crt and namespace.
+	ServiceAccountDir string
+}
+
+// RejectedError is the refusal of the envelope that an agent starts with.
+type RejectedError struct{ Cause error }
+
+func (e *RejectedError) Error() string { return envelope.RejectedPrefix + e.Cause.Error() }
+
+func (e *RejectedError) Unwrap() error { return e.Cause }
+
+type agent struct {
+	opts      Options
+	logger    *slog.Logger
+	startedAt time.Time
+	// identity is the envelope's node section, which no reload changes.
+	identity envelope.Node
+	// filesTouched wakes a node that waits for its key or CA.
+	filesTouched chan struct{}
+
+	// applying orders the calls to the role. Writers of config and serving hold
+	// both locks, so readers need either.
+	applying sync.Mutex
+
+	mu       sync.Mutex
+	config   *config
+	serving  *serving
+	rejected envelope.FileStatus // Error and RejectedDigest
+	state    envelope.NodeState
+	message  string
+}
+
+// serving is a joined node with its role.
+type serving struct {
+	node    *node.Node
+	role    role.Role
+	metrics *prometheus.Registry
+	// draining is guarded by agent.applying.
+	draining bool
+}
+
+// Run runs an agent until ctx ends, drains it, and returns nil. It returns a
+// *RejectedError for a bad envelope, and another error if the state is unusable
+// or taken over. It waits out all else: outages, a held lease, a missing key.
+func Run(ctx context.Context, opts Options) error {
+	if opts.StatusListener != nil {
+		defer opts.StatusListener.Close()
+	}
+	opts.DrainTimeout = cmp.Or(opts.DrainTimeout, DefaultDrainTimeout)
+	cfg, err := loadConfig(opts.ConfigFile, opts.Pod.Markers)
+	if err != nil {
+		return &RejectedError{Cause: err}
+	}
+	a := &agent{
+		opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), startedAt: time.Now(),
+		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1),
+		config: cfg, state: envelope.NodeConnecting,
+	}
+	a.logger.Info("starting", "version", opts.Version, "role", roleOf(cfg.envelope), "envelope", cfg.digest)
+	if opts.StatusListener != nil {
+		defer a.serveStatus(opts.StatusListener)()
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	wg.Go(func() { a.followFiles(ctx) })
+	return a.live(ctx)
+}
+
+// setState records how far the node is, and logs a change.
+func (a *agent) setState(state envelope.NodeState, message string) {
+	a.mu.Lock()
+	changed := a.state != state || a.message != message
+	a.state, a.message = state, message
+	a.mu.Unlock()
+	switch {
+	case !changed:
+	case message == "":
+		a.logger.Info("node state", "state", state)
+	default:
+		a.logger.Warn("node state", "state", state, "cause", message)
+	}
+}

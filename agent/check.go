@@ -1,0 +1,45 @@
+package agent
+
+import (
+	"fmt"
+
+	"github.com/tailmoor/tailmoor/agent/internal/watch"
+)
+
+// Report describes a valid envelope.
+type Report struct {
+	// Version is the one that the envelope declares.
+	Version int
+	// Role is ingress, egress or gateway.
+	Role   string
+	Digest string
+	// Warnings name the files that are missing or unusable on this machine.
+	Warnings []error
+}
+
+// Check validates an envelope and the files that it names. It writes nothing
+// and contacts nobody. The error is a *RejectedError.
+func Check(configFile string) (Report, error) {
+	cfg, err := loadConfig(configFile, nil)
+	if err != nil {
+		return Report{}, &RejectedError{Cause: err}
+	}
+	e := cfg.envelope
+	report := Report{Version: e.Version, Role: roleOf(e), Digest: cfg.digest}
+	if _, err := readTrust(e.Node.CAFile); err != nil {
+		report.Warnings = append(report.Warnings, err)
+	}
+	if path := e.Node.AuthKeyFile; path != "" {
+		if _, err := parseKey(path, watch.Read(path)); err != nil {
+			report.Warnings = append(report.Warnings, fmt.Errorf("node.authKeyFile: %w", err))
+		}
+	}
+	files := watch.ReadAll(cfg.rolePaths())
+	for _, field := range roleFiles(e) {
+		if err := files[*field.path].Err; err != nil {
+			report.Warnings = append(report.Warnings, fmt.Errorf("%s: %w", field.name, err))
+		}
+	}
+	report.Warnings = append(report.Warnings, checkRoleFiles(e, files)...)
+	return report, nil
+}

@@ -1,0 +1,212 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tailmoor/tailmoor/agent/internal/metrics"
+	"github.com/tailmoor/tailmoor/agent/internal/node"
+	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/agent/internal/state"
+	"github.com/tailmoor/tailmoor/agent/internal/watch"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+const (
+	nodePoll = 500 * time.Millisecond
+	// resetGrace lets the resets of cut connections leave after the drain.
+	resetGrace = 200 * time.Millisecond
+	// releaseTimeout and the default drain together fit in 30 seconds.
+	releaseTimeout = 4 * time.Second
+)
+
+// live holds the state, and within that runs the node.
+func (a *agent) live(ctx context.Context) error {
+	if a.identity.Ephemeral {
+		return a.runNodes(ctx, context.WithoutCancel(ctx), nil)
+	}
+	vault, err := a.lease(ctx)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	keeper := state.Keep(vault, a.identity.Server, a.identity.Registration, a.logger)
+
+	held, lose := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		select {
+		case <-vault.Lost():
+			lose()
+		case <-held.Done():
+		}
+	})
+	err = a.runNodes(ctx, held, keeper)
+	if held.Err() != nil {
+		err = state.ErrLost
+	}
+	lose()
+	wg.Wait()
+
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	if failed := errors.Join(keeper.Close(last), vault.Release(last)); failed != nil && !errors.Is(failed, state.ErrLost) {
+		a.logger.Warn("cannot release the state; a successor may have to wait for it", "error", failed)
+	}
+	return err
+}
+
+func (a *agent) lease(ctx context.Context) (state.Vault, error) {
+	waiting := func(message string) { a.setState(envelope.NodeWaitingForLease, message) }
+	if dir := a.identity.State.Dir; dir != "" {
+		return state.LockDir(ctx, dir, waiting)
+	}
+	pod := a.opts.Pod
+	client, err := state.NewSecretClient(pod.APIServer, pod.ServiceAccountDir, a.identity.State.Secret)
+	if err != nil {
+		return nil, err
+	}
+	a.setState(envelope.NodeWaitingForLease, "")
+	return state.LeaseSecret(ctx, client, cmp.Or(pod.UID, rand.Text()), a.logger, waiting)
+}
+
+// runNodes joins and serves, again and again if the node is logged out. The
+// end of ctx drains it; the end of held, the lease, stops it at once.
+func (a *agent) runNodes(ctx, held context.Context, keeper *state.Keeper) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(held, cancel)()
+
+	j := &joiner{agent: a, keeper: keeper, scratch: filepath.Join(a.identity.State.Dir, "tsnet")}
+	if a.identity.State.Dir == "" {
+		var err error
+		if j.scratch, err = os.MkdirTemp("", "tailmoor-"); err != nil {
+			return fmt.Errorf("tsnet needs a writable temporary folder: %w", err)
+		}
+		defer os.RemoveAll(j.scratch)
+	}
+	for ctx.Err() == nil {
+		n, err := j.join(ctx)
+		if err != nil {
+			return unlessStopped(ctx, err)
+		}
+		err = a.serve(ctx, held, n, j.roots)
+		n.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// serve runs the role on a joined node, until ctx ends or the node has to join again.
+func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) error {
+	s, err := a.startRole(n)
+	if err != nil {
+		return &RejectedError{Cause: err}
+	}
+	var joined envelope.NodeStatus
+	n.Report(&joined)
+	a.logger.Info("joined the tailnet", "id", joined.ID, "name", joined.Name, "addresses", joined.Addresses)
+	a.setState(envelope.NodeRunning, "")
+
+	timeout := a.opts.DrainTimeout
+	if cause := a.watchNode(ctx, n, roots); cause != nil {
+		a.setState(envelope.NodeConnecting, cause.Error())
+		timeout = 0
+	} else {
+		a.setState(envelope.NodeDraining, "")
+	}
+	a.stopReloads()
+	defer a.forgetRole()
+	drain, cancel := context.WithTimeout(held, timeout)
+	defer cancel()
+	flush, cancel := context.WithTimeout(held, timeout+resetGrace)
+	defer cancel()
+	s.role.Drain(drain)
+	n.Flush(flush)
+	return nil
+}
+
+func (a *agent) startRole(n *node.Node) (*serving, error) {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	registry := prometheus.NewRegistry()
+	r, err := newRole(a.config.envelope, role.Env{
+		Node: n, Logger: a.logger, Metrics: registry, DrainTimeout: a.opts.DrainTimeout,
+		Traffic: metrics.NewTraffic(registry, a.opts.AccessLog), Dial: a.opts.Dial,
+		StatusAddress: addressOf(a.opts.StatusListener),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := r.Apply(a.config.envelope, watch.ReadAll(a.config.rolePaths())); err != nil {
+		now, cancel := context.WithCancel(context.Background())
+		cancel()
+		r.Drain(now)
+		return nil, err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.serving = &serving{node: n, role: r, metrics: registry}
+	return a.serving, nil
+}
+
+// stopReloads waits for a reload under way, and keeps later ones from the role.
+func (a *agent) stopReloads() {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	a.serving.draining = true
+}
+
+func (a *agent) forgetRole() {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.serving = nil
+}
+
+// watchNode returns why the node has to join again, or nil when ctx ends.
+func (a *agent) watchNode(ctx context.Context, n *node.Node, roots trust) error {
+	trusted, stop := a.whileTrusted(ctx, n, roots)
+	defer stop()
+	connected := true
+	for {
+		select {
+		case <-trusted.Done():
+			return unlessStopped(ctx, context.Cause(trusted))
+		case <-time.After(nodePoll):
+		}
+		if n.LoggedOut() {
+			return errors.New("the node was expired or logged out")
+		}
+		switch {
+		case connected == n.ControlConnected():
+		case connected:
+			connected = false
+			a.logger.Warn("lost the control server; still serving")
+		default:
+			connected = true
+			a.logger.Info("the control server is back")
+		}
+	}
+}
+
+// unlessStopped drops an error that comes of being told to stop.
+func unlessStopped(ctx context.Context, err error) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	default:
+		return err
+	}
+}

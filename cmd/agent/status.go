@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+const statusUsage = `Usage: agent status [--status-address HOST:PORT] [-o json]
+
+Shows the state of a running agent. Exits 0 only if it is ready.
+`
+
+func (c command) status(ctx context.Context, args []string) error {
+	flags := flag.NewFlagSet("agent status", flag.ContinueOnError)
+	address := flags.String("status-address", "127.0.0.1:"+strconv.Itoa(envelope.StatusPort), "the agent's `HOST:PORT`")
+	format := flags.String("o", "text", "`FORMAT`: text or json")
+	if err := c.parse(flags, args, statusUsage); err != nil {
+		return err
+	}
+	if *format != "text" && *format != "json" {
+		return usageError{fmt.Errorf("-o %q is neither text nor json", *format)}
+	}
+	if _, _, err := net.SplitHostPort(*address); err != nil {
+		return usageError{fmt.Errorf("--status-address: %w", err)}
+	}
+	body, err := fetchStatus(ctx, *address)
+	if err != nil {
+		return fmt.Errorf("no agent answers at %s: %w", *address, err)
+	}
+	var status envelope.Status
+	if json.Unmarshal(body, &status) != nil || status.Node.State == "" {
+		return fmt.Errorf("what answers at %s is not an agent", *address)
+	}
+	if *format == "json" {
+		// As it came: a newer agent may report more.
+		encoder := json.NewEncoder(c.stdout)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(json.RawMessage(body))
+	} else {
+		err = printStatus(c.stdout, status)
+	}
+	if err == nil && !status.Ready {
+		return fmt.Errorf("not ready: %s", status.NotReady)
+	}
+	return err
+}
+
+func fetchStatus(ctx context.Context, address string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/status", nil)
+	if err != nil {
+		return nil, err
+	}
+	// A transport of its own, which no HTTP_PROXY diverts.
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	return io.ReadAll(io.LimitReader(response.Body, 4<<20))
+}
+
+func printStatus(out io.Writer, s envelope.Status) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(label string, parts ...string) {
+		var kept []string
+		for _, part := range parts {
+			if part != "" {
+				kept = append(kept, part)
+			}
+		}
+		if len(kept) > 0 {
+			fmt.Fprintf(w, "%s:\t%s\n", label, strings.Join(kept, ", "))
+		}
+	}
+	row("Agent", s.Agent, "started "+s.StartedAt.Format(time.RFC3339))
+	row("Ready", choose(s.Ready, "yes", "no"), s.NotReady)
+	row("Envelope", describeFile(&s.Envelope))
+	row("Node", string(s.Node.State), s.Node.Message, s.Node.Name, choose(s.Node.ID != "", "id "+s.Node.ID, ""))
+	row("Addresses", list(s.Node.Addresses))
+	row("Control", choose(s.Node.ControlConnected, "connected", "not connected"))
+	if cert := s.Certificate; cert != nil {
+		row("Certificate", describeFile(&cert.FileStatus), strings.Join(cert.DNSNames, " "),
+			choose(cert.NotAfter.IsZero(), "", "expires "+cert.NotAfter.Format(time.RFC3339)))
+	}
+	for _, t := range s.Targets {
+		row("Target "+t.Name, string(t.Probe), t.Message,
+			choose(t.Resolved.IsValid(), "at "+t.Resolved.String(), ""), choose(t.Route.IsValid(), "via "+t.Route.String(), ""))
+		row("  CA bundle", describeFile(t.CABundle))
+	}
+	if g := s.Gateway; g != nil {
+		row("Routes", list(g.Routes))
+		row("DNS", choose(g.DNSServing, "serving", "not serving"), choose(g.DNSGranted, "granted to peers", "granted to no peer"))
+		row("Split DNS", list(g.SplitDNS))
+		row("Hosts", describeFile(g.Hosts))
+		row("Local hosts", describeFile(g.LocalHosts))
+	}
+	return w.Flush()
+}
+
+func describeFile(f *envelope.FileStatus) string {
+	if f == nil {
+		return ""
+	}
+	const shortDigest = len("sha256:") + 12
+	inUse := choose(f.Digest == "", "none in use", f.Digest[:min(len(f.Digest), shortDigest)])
+	return inUse + choose(f.Error == "", "", " (the file is refused: "+f.Error+")")
+}
+
+func list[T fmt.Stringer](items []T) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
+	}
+	return strings.Join(texts, " ")
+}
+
+func choose(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
