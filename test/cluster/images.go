@@ -1,0 +1,88 @@
+//go:build e2e
+
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"testing"
+)
+
+const (
+	// Image holds the controller and the agent.
+	Image = imageRepository + ":" + imageTag
+
+	imageRepository = "localhost/tailmoor"
+	imageTag        = "e2e"
+	backendImage    = "localhost/backend:e2e"
+	pauseImage      = "localhost/pause:e2e" // node.sh has it too.
+)
+
+// buildImages leaves the archives where node.sh imports them from.
+func (r run) buildImages() error {
+	const backend = "COMMANDS=./test/cluster/internal/backend"
+	if err := r.makeImage("product", Image); err != nil {
+		return err
+	}
+	if err := r.makeImage("backend", backendImage, backend, "IMAGE_CMD=/backend"); err != nil {
+		return err
+	}
+	return r.makeImage("pause", pauseImage, backend, "IMAGE_CMD=/backend pause")
+}
+
+// makeImage goes through `make image`, so that the suite tests what users build.
+func (r run) makeImage(folder, name string, variables ...string) error {
+	args := []string{"-s", "-C", r.checkout, "image", "OUT=" + r.path(folder), "IMAGE=" + name, "ARCHS=" + runtime.GOARCH, "VERSION=" + imageTag}
+	if output, err := exec.Command("make", append(args, variables...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", name, err, output)
+	}
+	return nil
+}
+
+// OldAgentImage returns an image whose agent reads no envelope above the given version. The first
+// call for a version builds it.
+func (c *Cluster) OldAgentImage(t testing.TB, latest int) string {
+	t.Helper()
+	c.node.mu.Lock()
+	defer c.node.mu.Unlock()
+	if c.node.oldAgents[latest] == "" {
+		folder := fmt.Sprintf("agent-v%d", latest)
+		name := imageRepository + ":" + folder
+		overlay, err := c.node.writeOverlay(folder, latest)
+		check(t, err)
+		check(t, c.node.makeImage(folder, name, "COMMANDS=./cmd/agent", "IMAGE_CMD=/agent", "BUILD_FLAGS=-overlay="+overlay))
+		c.LoadImage(t, c.node.path(folder, "image.tar"))
+		c.node.oldAgents[latest] = name
+	}
+	return c.node.oldAgents[latest]
+}
+
+func (r run) writeOverlay(name string, latest int) (string, error) {
+	source, overlay := r.path(name+".go"), r.path(name+".json")
+	replacements, err := json.Marshal(struct{ Replace map[string]string }{
+		map[string]string{filepath.Join(r.checkout, "envelope", "latest.go"): source},
+	})
+	return overlay, errors.Join(err,
+		os.WriteFile(source, fmt.Appendf(nil, "package envelope\n\nconst Latest = %d\n", latest), 0o600),
+		os.WriteFile(overlay, replacements, 0o600))
+}
+
+// LoadImage imports an archive into the node's containerd.
+func (c *Cluster) LoadImage(t testing.TB, archive string) {
+	t.Helper()
+	file, err := os.Open(archive)
+	check(t, err)
+	defer file.Close()
+	// containerd's socket is in the node's own /run.
+	cmd := exec.Command("nsenter", "--target", strconv.Itoa(c.node.process.Process.Pid), "--mount",
+		"ctr", "--namespace", "k8s.io", "images", "import", "-")
+	cmd.Stdin = file
+	_, err = output(cmd)
+	check(t, err)
+}
