@@ -1,0 +1,63 @@
+package chart_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/tailmoor/tailmoor/test/apiserver"
+	"github.com/tailmoor/tailmoor/test/chart"
+)
+
+func TestAReleaseAddsCRDsAndNeverRemovesThem(t *testing.T) {
+	t.Parallel()
+	server := must(apiserver.Start(apiserver.Options{Kinds: []string{}}))(t)
+	defer func() {
+		if err := server.Stop(); err != nil {
+			t.Error(err)
+		}
+	}()
+	home, dir := t.TempDir(), must(chart.Dir())(t)
+	kubeconfig := filepath.Join(home, "kubeconfig")
+	if err := os.WriteFile(kubeconfig, server.Kubeconfig(), 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	const original, all = "--set=crds.originalKindsOnly=true", "--set=crds.originalKindsOnly=false"
+	for _, step := range []struct {
+		args    []string
+		refusal string
+		crds    int
+	}{
+		{args: []string{"install", chart.Release, dir, "--create-namespace", original}, crds: 3},
+		{args: []string{"upgrade", chart.Release, dir, all}, crds: 5},
+		{args: []string{"uninstall", chart.Release}, crds: 5},
+		{args: []string{"install", chart.Release, dir, original}, refusal: "crds.originalKindsOnly", crds: 5},
+		{args: []string{"install", chart.Release, dir}, crds: 5},
+	} {
+		cmd := exec.Command("helm", append(step.args, "--namespace", namespace)...)
+		// None of the user's settings, which could name another cluster.
+		cmd.Env = []string{"HOME=" + home, "KUBECONFIG=" + kubeconfig}
+		output, err := cmd.CombinedOutput()
+		if (err != nil) != (step.refusal != "") || !strings.Contains(string(output), step.refusal) {
+			t.Fatalf("helm %q: %v\n%s", step.args, err, output)
+		}
+		var crds apiextensionsv1.CustomResourceDefinitionList
+		if err := server.Client().List(t.Context(), &crds); err != nil {
+			t.Fatal(err)
+		}
+		standing := 0
+		for _, crd := range crds.Items {
+			if crd.DeletionTimestamp == nil {
+				standing++
+			}
+		}
+		if standing != step.crds {
+			t.Fatalf("after helm %q there are %d CRDs, want %d", step.args, standing, step.crds)
+		}
+	}
+}
