@@ -109,7 +109,7 @@ func TestFormsOfTheSameInput(t *testing.T) {
 		"List":                 "apiVersion: v1\nkind: List\nmetadata: {resourceVersion: \"\"}\nitems:\n" + item(siteYAML) + item(configYAML),
 		"nested List":          "apiVersion: v1\nkind: List\nitems:\n" + item("apiVersion: v1\nkind: List\nitems:\n"+item(siteYAML)) + item(configYAML),
 		"empty List":           "apiVersion: v1\nkind: List\nitems: []\n---\n" + clean,
-		"typed list":           "apiVersion: tsunaro.io/v1alpha1\nkind: TailnetSiteList\nitems:\n" + item(siteYAML[strings.Index(siteYAML, "metadata"):]) + "---\n" + configYAML,
+		"typed list":           "apiVersion: tsunaro.io/v1alpha1\nkind: TailnetSiteList\nitems:\n" + item(strings.SplitN(siteYAML, "\n", 3)[2]) + "---\n" + configYAML,
 		"JSON stream":          siteJSON + "\n" + configJSON + "\n",
 		"JSON in UTF-16":       asUTF16(siteJSON+configJSON, false),
 		"JSON List":            `{"apiVersion": "v1", "kind": "List", "items": [` + siteJSON + "," + configJSON + "]}",

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 )
 
@@ -100,5 +101,17 @@ func TestDefaults(t *testing.T) {
 				t.Errorf("spec (-want +got):\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestApplyingAgainChangesNothing(t *testing.T) {
+	for _, kind := range []string{tailnet, ingress, egress, site, gateway} {
+		for range 2 {
+			u := sample(t, kind, "metadata.name = applied")
+			must(t, server.Client().Apply(t.Context(), client.ApplyConfigurationFromUnstructured(u), client.FieldOwner("gitops")))
+			if u.GetGeneration() != 1 {
+				t.Errorf("%s has generation %d, want 1", kind, u.GetGeneration())
+			}
+		}
 	}
 }

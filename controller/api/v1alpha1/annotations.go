@@ -11,6 +11,6 @@ const (
 	AnnotationAgentTLSSource = Group + "/agent-tls-source"
 )
 
-// AnnotationResumeCreation, set on a gateway to its own UID, lets the controller finish a creation
-// that stopped partway.
+// AnnotationResumeCreation lets the controller finish a gateway's creation that stopped partway. Its
+// value is that gateway's UID.
 const AnnotationResumeCreation = Group + "/resume-creation"
