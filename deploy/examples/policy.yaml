@@ -22,12 +22,13 @@ data:
       "hosts": {
         "office": "198.51.100.0/24",
         "warehouse": "203.0.113.0/24",
+        "warehouse-v6": "2001:db8:20::/64",
       },
       // To Headscale, a policy with neither "grants" nor "acls" is allow-all, and Tailmoor
       // refuses it as a base. "grants": [] denies everything that no object asks for.
       "grants": [
         // A site gets its routes approved, but lets nobody in. That is said here.
-        {"src": ["group:staff"], "dst": ["office", "warehouse"], "ip": ["tcp:80"]},
-        {"src": ["group:admins"], "dst": ["office", "warehouse"], "ip": ["*"]},
+        {"src": ["group:staff"], "dst": ["office", "warehouse", "warehouse-v6"], "ip": ["tcp:80"]},
+        {"src": ["group:admins"], "dst": ["office", "warehouse", "warehouse-v6"], "ip": ["*"]},
       ],
     }

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// equipIngress gives an ingress what its cluster would: a certificate, CA bundles and backends.
+func (d *demo) equipIngress(m *member, in *plan.Ingress) {
+	if secret := d.suppliedCertificate(in); secret != nil {
+		m.files[fileCert], m.files[fileKey] = secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
+	} else if in.TLS != nil {
+		leaf := d.ca.Issue(in.TLS.Names...)
+		m.files[fileCert], m.files[fileKey] = leaf.CertPEM, leaf.KeyPEM
+	}
+	for _, expose := range in.Exposes {
+		target := targetOf(m.planned, expose.Name)
+		b := m.network.backends[target.Backend.Address]
+		if b == nil {
+			b = &backend{name: expose.Backend, address: d.options.backends[expose.Backend]}
+			m.network.backends[target.Backend.Address] = b
+		}
+		if target.Backend.TLS == nil {
+			continue
+		}
+		if b.tls == nil {
+			b.tls = &tls.Config{}
+		}
+		b.tls.Certificates = append(b.tls.Certificates, d.ca.Issue(target.Backend.TLS.ServerName).TLS)
+
+		bundle, supplied := d.manifests.entry(in.Ref.Namespace, in.CABundles[expose.Name])
+		switch {
+		case !supplied:
+			bundle = d.ca.PEM()
+		case b.address == "" && len(certificates(bundle)) > 0:
+			// The echo service has no key from the user's CA. A bundle that is broken stays broken.
+			bundle = slices.Concat(bundle, []byte("\n"), d.ca.PEM())
+		}
+		m.files[fileBackendCA(target.Name)] = bundle
+	}
+}
+
+func targetOf(e envelope.Envelope, name string) envelope.Target {
+	return e.Targets[slices.IndexFunc(e.Targets, func(t envelope.Target) bool { return t.Name == name })]
+}
+
+func (d *demo) suppliedCertificate(in *plan.Ingress) *corev1.Secret {
+	if in.TLS == nil {
+		return nil
+	}
+	return d.manifests.secrets[types.NamespacedName{Namespace: in.Ref.Namespace, Name: in.TLS.SecretName}]
+}
+
+// trustBundle verifies every certificate that is served: it has the throwaway CA, and of each
+// Secret in the manifests its ca.crt and the end of its chain.
+func (d *demo) trustBundle() []byte {
+	all := [][]byte{d.ca.PEM()}
+	for _, in := range d.plan.Ingresses {
+		if secret := d.suppliedCertificate(in); secret != nil {
+			chain := certificates(secret.Data[corev1.TLSCertKey])
+			all = slices.Concat(all, certificates(secret.Data["ca.crt"]), chain[max(len(chain)-1, 0):])
+		}
+	}
+	return bytes.Join(all, nil)
+}
+
+// certificates returns each sound certificate in a PEM text, and nothing else that it holds.
+func certificates(text []byte) [][]byte {
+	var found [][]byte
+	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
+			found = append(found, pem.EncodeToMemory(block))
+		}
+	}
+	return found
+}

@@ -1,0 +1,262 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// outcome is how a check went, as it is printed.
+type outcome string
+
+const (
+	outcomeOK      outcome = "ok"
+	outcomeRefused outcome = "refused"
+	outcomeUntried outcome = "untried"
+	outcomeFailed  outcome = "FAILED"
+)
+
+// section has the checks of one object.
+type section struct {
+	title  string
+	checks []*check
+}
+
+// check is one request of the demo's.
+type check struct {
+	subject string
+	// command repeats it from a shell.
+	command string
+	// denied means that the policy should keep the user out. try then fails if it does not.
+	denied bool
+	try    func(context.Context) (answer string, err error)
+
+	outcome outcome
+	detail  string
+}
+
+// untriedError is the answer of a check that this tailnet has nothing to try on.
+type untriedError struct{ error }
+
+// runChecks tries what is denied last. By then the user's device has been shown to work, so
+// that getting nowhere says something.
+func runChecks(ctx context.Context, sections []section) error {
+	for _, denied := range []bool{false, true} {
+		var running errgroup.Group
+		running.SetLimit(atOnce)
+		for _, s := range sections {
+			for _, c := range s.checks {
+				if c.denied == denied {
+					running.Go(func() error { c.run(ctx); return context.Cause(ctx) })
+				}
+			}
+		}
+		if err := running.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *check) run(ctx context.Context) {
+	answer, err := c.try(ctx)
+	_, untried := errors.AsType[untriedError](err)
+	switch {
+	case untried:
+		c.outcome, c.detail = outcomeUntried, err.Error()
+	case err != nil:
+		c.outcome, c.detail = outcomeFailed, err.Error()
+	case c.denied:
+		c.outcome, c.detail = outcomeRefused, "refused by policy, which does not admit "+user
+	default:
+		c.outcome, c.detail = outcomeOK, answer
+	}
+}
+
+func (d *demo) checks(a *access) []section {
+	var sections []section
+	add := func(ref plan.Ref, list func(*member) []*check) {
+		if m := d.member(ref); m != nil {
+			node := d.node(m)
+			sections = append(sections, section{fmt.Sprintf("%s, the node %s at %s", title(ref), node.GivenName, node.Addresses[0]), list(m)})
+		}
+	}
+	for _, in := range d.plan.Ingresses {
+		add(in.Ref, func(m *member) []*check { return d.ingressChecks(a, m, in) })
+	}
+	for _, eg := range d.plan.Egresses {
+		add(eg.Ref, func(m *member) []*check { return d.egressChecks(m, eg) })
+	}
+	var ofSites []netip.Prefix
+	for _, site := range d.plan.Sites {
+		if !site.Withdrawn {
+			sections = append(sections, section{title(site.Ref), d.routeChecks(a, site.Prefixes)})
+			ofSites = append(ofSites, site.Prefixes...)
+		}
+	}
+	for _, gw := range d.plan.Gateways {
+		add(gw.Ref, func(*member) []*check {
+			return append(d.routeChecks(a, lacking(gw.Routes, ofSites)), d.dnsCheck(a, gw))
+		})
+	}
+	return sections
+}
+
+// expecting turns a check into one for a refusal, if the policy does not admit the user.
+func (d *demo) expecting(to netip.AddrPort, c *check) *check {
+	if c.denied = !d.admits("tcp", to); c.denied {
+		c.try = func(ctx context.Context) (string, error) { return "", d.device.tryInVain(ctx, to) }
+	}
+	return c
+}
+
+func (a *access) curl(url string) string {
+	command := "curl --socks5-hostname " + a.SOCKS5
+	if strings.HasPrefix(url, "https:") {
+		command += " --cacert " + shellWord(a.CAFile)
+	}
+	return command + " " + shellWord(url)
+}
+
+func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
+	var checks []*check
+	for _, expose := range in.Exposes {
+		target := targetOf(m.planned, expose.Name)
+		to := netip.AddrPortFrom(d.node(m).Addresses[0], target.Port)
+		for _, name := range slices.Concat([]string{cmp.Or(expose.DNSName, d.node(m).GivenName)}, expose.DNSAliases) {
+			address := net.JoinHostPort(name, strconv.Itoa(int(target.Port)))
+			c := &check{subject: "tcp://" + address}
+			var try func(context.Context) (string, error)
+			switch {
+			case target.Mode == envelope.ModeHTTP:
+				c.subject = "https://" + name + "/"
+				c.command = a.curl(c.subject)
+				try = func(ctx context.Context) (string, error) { return get(ctx, d.device.connect, a.roots, c.subject) }
+			case d.options.backends[expose.Backend] == "":
+				c.command = a.curl("http://" + address + "/")
+				try = func(ctx context.Context) (string, error) { return exchange(ctx, d.device.connect, address) }
+			default:
+				c.command = a.curl("telnet://" + address)
+				try = func(ctx context.Context) (string, error) { return knock(ctx, d.device.connect, address) }
+			}
+			c.try = func(ctx context.Context) (string, error) {
+				answer, err := try(ctx)
+				return answer, m.explain(ctx, target.Name, err)
+			}
+			checks = append(checks, d.expecting(to, c))
+		}
+	}
+	return checks
+}
+
+// explain adds to a failure what the agent knows of it.
+func (m *member) explain(ctx context.Context, target string, failure error) error {
+	if failure == nil {
+		return nil
+	}
+	status, err := m.status(ctx)
+	if err != nil {
+		return errors.Join(failure, err)
+	}
+	if cause := cmp.Or(status.NotReady, targetStatus(status, target).Message); cause != "" {
+		return fmt.Errorf("%w; the agent says: %s", failure, cause)
+	}
+	return failure
+}
+
+func targetStatus(status *envelope.Status, name string) envelope.TargetStatus {
+	if i := slices.IndexFunc(status.Targets, func(t envelope.TargetStatus) bool { return t.Name == name }); i >= 0 {
+		return status.Targets[i]
+	}
+	return envelope.TargetStatus{}
+}
+
+// egressChecks connect from this machine, as a Pod would through the target's Service.
+func (d *demo) egressChecks(m *member, eg *plan.Egress) []*check {
+	var checks []*check
+	for _, target := range m.planned.Egress.Targets {
+		listen := m.listen[target.Name]
+		problem := eg.Targets[slices.IndexFunc(eg.Targets, func(t plan.EgressTarget) bool { return t.Name == target.Name })].Problem
+		c := &check{subject: fmt.Sprintf("%s, here %s, to %s", target.Name, listen, net.JoinHostPort(target.Address, strconv.Itoa(int(target.Port))))}
+		_, routed := routedAddress(target)
+		switch {
+		case problem.Exists():
+			c.try = untried(problem.Message)
+		case routed:
+			c.command = "curl http://" + listen + "/"
+			c.try = func(ctx context.Context) (string, error) {
+				answer, err := exchangeOnceRouted(ctx, listen)
+				return answer, m.explain(ctx, target.Name, err)
+			}
+		default:
+			c.try = func(ctx context.Context) (string, error) { return m.reached(ctx, target.Name) }
+		}
+		checks = append(checks, c)
+	}
+	return checks
+}
+
+func untried(why string) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) { return "", untriedError{errors.New(why)} }
+}
+
+// routeChecks ask one host in each prefix for a page.
+func (d *demo) routeChecks(a *access, prefixes []netip.Prefix) []*check {
+	var approved []netip.Prefix
+	for _, node := range d.seen.Headscale.Nodes {
+		approved = append(approved, node.ApprovedRoutes...)
+	}
+	var checks []*check
+	for _, prefix := range prefixes {
+		host := prefix.Addr()
+		if prefix.Contains(host.Next()) {
+			host = host.Next()
+		}
+		if slices.ContainsFunc(d.plan.Gateways, func(gw *plan.Gateway) bool { return slices.Contains(gw.DNSAddresses, host) }) {
+			continue
+		}
+		to := netip.AddrPortFrom(host, 80)
+		url := "http://" + strings.TrimSuffix(to.String(), ":80") + "/"
+		c := &check{subject: url + " in " + prefix.String()}
+		if covered(approved, host) {
+			c.command = a.curl(url)
+			c.try = func(ctx context.Context) (string, error) { return get(ctx, d.device.connect, nil, url) }
+			d.expecting(to, c)
+		} else {
+			c.try = untried("the policy names no tag whose routers are approved for it")
+		}
+		checks = append(checks, c)
+	}
+	return checks
+}
+
+// dnsCheck asks a gateway for a name that the plan has in its zone, or else for the zone itself.
+func (d *demo) dnsCheck(a *access, gw *plan.Gateway) *check {
+	i := slices.IndexFunc(d.device.resolvers, func(r resolver) bool { return r.gateway == gw.Ref })
+	r := d.device.resolvers[i]
+	want, kind := plan.Host{Name: r.zones[0]}, "SOA"
+	if j := slices.IndexFunc(d.plan.Hosts, func(h plan.Host) bool { return strings.HasSuffix(h.Name, "."+r.zones[0]) }); j >= 0 {
+		want, kind = d.plan.Hosts[j], "A"
+	}
+	c := &check{subject: fmt.Sprintf("DNS for %s at %s", r.zones[0], r.address.Addr())}
+	if !r.open {
+		c.denied, c.try = true, func(ctx context.Context) (string, error) { return "", d.device.askInVain(ctx, r) }
+		return c
+	}
+	if host, port, _ := net.SplitHostPort(a.DNS); i == 0 {
+		c.command = fmt.Sprintf("dig @%s -p %s %s %s", host, port, want.Name, kind)
+	}
+	c.try = func(ctx context.Context) (string, error) { return d.device.ask(ctx, r, want) }
+	return c
+}

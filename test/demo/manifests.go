@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/manifest"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// manifests take the place of the cluster.
+type manifests struct {
+	objects    plan.Objects
+	secrets    map[types.NamespacedName]*corev1.Secret
+	configMaps map[types.NamespacedName]*corev1.ConfigMap
+	// referred has the name in each tailnetRef.
+	referred map[string]bool
+	// rejected are the objects that the API server would refuse, or that have no Tailnet.
+	rejected []plan.Verdict
+	// notes say where the demo departs from what the manifests ask for.
+	notes []string
+}
+
+func readManifests(o options, stdin io.Reader) (*manifests, error) {
+	if len(o.paths) == 0 {
+		examples, err := findExamples()
+		if err != nil {
+			return nil, err
+		}
+		o.paths = []string{examples}
+	}
+	set, err := manifest.Read(o.paths, stdin, manifest.Options{Namespace: o.namespace, Recursive: o.recursive})
+	if err != nil {
+		return nil, err
+	}
+	m := &manifests{
+		objects: plan.Objects{
+			Settings:   plan.Settings{Namespace: cmp.Or(o.namespace, "tailnet-system")},
+			ConfigMaps: map[string]map[string]string{},
+		},
+		secrets: map[types.NamespacedName]*corev1.Secret{}, configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
+		referred: map[string]bool{},
+	}
+	for _, object := range set.Objects {
+		m.add(object)
+	}
+	for _, r := range set.Rejections {
+		m.rejected = append(m.rejected, plan.Verdict{
+			Ref:     plan.Ref{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name},
+			Problem: plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: r.Message()},
+		})
+	}
+	if err := m.chooseTailnet(o.tailnet); err != nil {
+		for _, r := range set.Rejections {
+			err = fmt.Errorf("%w\n  rejected: %s", err, r)
+		}
+		return nil, err
+	}
+	return m, nil
+}
+
+// findExamples looks in the working directory and above it.
+func findExamples() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for {
+		examples := filepath.Join(dir, "deploy", "examples")
+		if _, err := os.Stat(examples); err == nil {
+			return examples, nil
+		}
+		if dir == filepath.Dir(dir) {
+			return "", errors.New("deploy/examples is not here; run this in the repository, or name manifests with -f")
+		}
+		dir = filepath.Dir(dir)
+	}
+}
+
+func (m *manifests) add(object manifest.Object) {
+	in, name := &m.objects, types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+	switch o := object.(type) {
+	case *v1alpha1.Tailnet:
+		in.Tailnets = append(in.Tailnets, o)
+	case *v1alpha1.TailnetIngress:
+		in.Ingresses, m.referred[o.Spec.TailnetRef.Name] = append(in.Ingresses, o), true
+	case *v1alpha1.TailnetEgress:
+		in.Egresses, m.referred[o.Spec.TailnetRef.Name] = append(in.Egresses, o), true
+	case *v1alpha1.TailnetSite:
+		in.Sites, m.referred[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
+	case *v1alpha1.TailnetGateway:
+		in.Gateways, m.referred[o.Spec.TailnetRef.Name] = append(in.Gateways, o), true
+	case *corev1.Secret:
+		m.secrets[name] = o
+	case *corev1.ConfigMap:
+		m.configMaps[name] = o
+		if o.Namespace == in.Settings.Namespace {
+			in.ConfigMaps[o.Name] = o.Data
+		}
+	}
+}
+
+// chooseTailnet settles which Tailnet runs, and points it at a server that is the demo's own.
+func (m *manifests) chooseTailnet(name string) error {
+	all := m.objects.Tailnets
+	i := slices.IndexFunc(all, func(t *v1alpha1.Tailnet) bool { return name == "" || t.Name == name })
+	switch {
+	case i < 0 && name == "":
+		return errors.New("the manifests have no Tailnet to run; deploy/examples/tailnet.yaml shows one")
+	case i < 0:
+		return fmt.Errorf("the manifests have no Tailnet %q", name)
+	}
+	for _, other := range all {
+		if delete(m.referred, other.Name); other != all[i] {
+			m.notes = append(m.notes, fmt.Sprintf("The Tailnet %[1]s and its objects are passed over; --tailnet %[1]s runs them.", other.Name))
+		}
+	}
+	for _, m.objects.TailnetName = range slices.Sorted(maps.Keys(m.referred)) {
+		m.rejected = append(m.rejected, plan.Plan(m.objects, plan.Observed{}, time.Now()).Verdicts()...)
+	}
+
+	tailnet := all[i]
+	m.objects.TailnetName, m.objects.Tailnets = tailnet.Name, []*v1alpha1.Tailnet{tailnet}
+	tailnet.Spec.CAConfigMapRef = nil
+	switch policy := &tailnet.Spec.Policy; {
+	case policy.BaseConfigMap == "":
+		m.notes = append(m.notes, "The policy is off, so allowFrom enforces nothing: this tailnet allows everything, and the demo approves all routes.")
+	case policy.Mode != v1alpha1.PolicyModeApply:
+		policy.Mode = v1alpha1.PolicyModeApply
+		m.notes = append(m.notes, "The policy is in DryRun, so a controller would not write it. The demo gives the render to its own tailnet, to show what Apply would do.")
+	}
+	return nil
+}
+
+// entry returns one key of a ConfigMap, and whether the manifests have that ConfigMap at all.
+func (m *manifests) entry(namespace string, ref v1alpha1.KeyRef) ([]byte, bool) {
+	configMap, ok := m.configMaps[types.NamespacedName{Namespace: namespace, Name: ref.Name}]
+	if !ok {
+		return nil, false
+	}
+	if text, ok := configMap.Data[ref.Key]; ok {
+		return []byte(text), true
+	}
+	return configMap.BinaryData[ref.Key], true
+}
