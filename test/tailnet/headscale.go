@@ -130,7 +130,6 @@ func (p *process) launch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer logFile.Close()
 
 	running, kill := context.WithCancel(context.Background())
 	cmd := p.command(running, "serve")
@@ -140,7 +139,7 @@ func (p *process) launch(ctx context.Context) error {
 		// The parent that it dies with is this thread, which other code must not get to end.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		markExited(errors.Join(errors.New("it exited"), cmd.Run()))
+		markExited(errors.Join(errors.New("it exited"), cmd.Run(), logFile.Close()))
 	}()
 	p.kill, p.exited = kill, exited
 
