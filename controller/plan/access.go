@@ -2,6 +2,8 @@ package plan
 
 import (
 	"cmp"
+	"encoding/json"
+	"regexp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +30,7 @@ func (p *planner) judgeAgents() {
 		}
 		a.KeyProblem = cmp.Or(predecessor(a.Ref, p.tagHolders[a.Tag]), predecessor(a.Ref, p.hostnameHolders[a.Hostname]), unknown)
 		if p.observed.Enrollments[a.Ref].Tag != a.Tag {
-			a.KeyProblem = cmp.Or(a.KeyProblem, p.unwritten())
+			a.KeyProblem = cmp.Or(a.KeyProblem, p.unwritten(a.Tag))
 		}
 	}
 	for _, in := range p.ingresses {
@@ -60,16 +62,46 @@ func (p *planner) undeclared(tags ...string) Problem {
 	return Problem{}
 }
 
-// unwritten keeps a tag from its new holder while the live policy may still
-// have what was granted to the last one.
-func (p *planner) unwritten() Problem {
+// unwritten keeps tags from their new holder while the live policy may still
+// have what was granted to the last one. What it says of other tags does not
+// count, or a tenant who keeps editing would hold up everyone's first key.
+func (p *planner) unwritten(tags ...string) Problem {
 	if !p.enforced {
 		return Problem{}
 	}
-	if rendered := p.result.Policy.Document; rendered == nil || p.live == nil || rendered.Hash() != p.live.Hash() {
+	rendered := p.result.Policy.Document
+	if rendered == nil || p.live == nil {
 		return policyPending
 	}
+	if rendered.Hash() == p.live.Hash() {
+		return Problem{}
+	}
+	if p.liveRules == nil {
+		p.liveRules, p.renderedRules = rulesByTag(p.live), rulesByTag(rendered)
+	}
+	for _, tag := range tags {
+		if !slices.Equal(p.liveRules[tag], p.renderedRules[tag]) || p.live.Privileged(tag) != rendered.Privileged(tag) {
+			return policyPending
+		}
+	}
 	return Problem{}
+}
+
+var tagMention = regexp.MustCompile(`tag:[^":\s]+`)
+
+// rulesByTag returns the text of the rules that mention each tag.
+func rulesByTag(document *policy.Document) map[string][]string {
+	var blocks struct{ ACLs, Grants, SSH, NodeAttrs []json.RawMessage }
+	// A document's text is JSON, and has lists under these keys.
+	_ = json.Unmarshal([]byte(document.Text()), &blocks)
+	rules := map[string][]string{}
+	for _, raw := range slices.Concat(blocks.ACLs, blocks.Grants, blocks.SSH, blocks.NodeAttrs) {
+		rule := string(raw)
+		for _, tag := range tagMention.FindAllString(rule, -1) {
+			rules[tag] = append(rules[tag], rule)
+		}
+	}
+	return rules
 }
 
 var policyPending = Problem{Reason: v1alpha1.ReasonPolicyPending, Message: "the rendered policy is not live yet; see the Tailnet's condition PolicyApplied"}
@@ -84,8 +116,14 @@ func predecessor(self Ref, holders []Ref) Problem {
 }
 
 func (p *planner) judgeGrant(in *ingress) {
+	// Under a hand-kept policy, what the render leaves out may be granted all the same.
+	refused := in.PolicyProblem.Exists() && (p.enforced || in.PolicyProblem.Reason == v1alpha1.ReasonPolicyDenied)
 	if p.live == nil {
-		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionUnknown, notObserved)
+		if refused {
+			in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, in.PolicyProblem)
+		} else {
+			in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionUnknown, notObserved)
+		}
 		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionUnknown, notObserved)
 		return
 	}
@@ -102,7 +140,7 @@ func (p *planner) judgeGrant(in *ingress) {
 		}
 	}
 	switch {
-	case in.PolicyProblem.Exists() && (p.enforced || in.PolicyProblem.Reason == v1alpha1.ReasonPolicyDenied):
+	case refused:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, in.PolicyProblem)
 	case len(missing) > 0 && p.enforced:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, policyPending)

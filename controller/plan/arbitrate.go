@@ -77,38 +77,76 @@ func arbitrate(contenders []*contender) {
 	for _, c := range contenders {
 		c.decide(rivals)
 	}
+	// In a ring of contenders that each want what the next holds, one gives way
+	// to a rival that then loses too. Only a winner can keep anyone out.
+	for _, c := range contenders {
+		if c.state == won {
+			continue
+		}
+		if mine, theirs := c.obstacle(rivals); mine != nil {
+			c.lose(mine, theirs)
+		} else {
+			c.state = won
+		}
+	}
 }
 
+// decide settles a contender, after those with a better right to one of its
+// claims: they may yet lose elsewhere, and so free it.
 func (c *contender) decide(rivals map[claim][]*stake) {
 	if c.state != undecided {
 		return
 	}
 	c.state = deciding
-	// A winner may already stand in the way. Only if none does are those with
-	// a better right decided ahead of their turn: they may yet lose elsewhere,
-	// and so free the claim.
-	for _, ahead := range []bool{false, true} {
-		for _, mine := range c.stakes {
-			for _, theirs := range rivals[mine.claim] {
-				if theirs.by == c {
-					continue
-				}
-				better := ahead && theirs.held && (!mine.held || theirs.by.compare(c) < 0)
-				if better {
-					theirs.by.decide(rivals)
-				}
-				if theirs.by.state == won || better && theirs.by.state == deciding {
-					c.lose(mine, theirs)
-					return
-				}
+	if c.blocked(rivals) || c.yields(rivals, true) || c.yields(rivals, false) || c.blocked(rivals) {
+		c.state = lost
+	} else {
+		c.state = won
+	}
+}
+
+// yields decides the rivals with a better right, either those that hold the
+// claim or those that are only older, and reports whether one of them prevails.
+func (c *contender) yields(rivals map[claim][]*stake, holders bool) bool {
+	for _, mine := range c.stakes {
+		for _, theirs := range rivals[mine.claim] {
+			if theirs.by == c || theirs.held != holders || !theirs.outranks(mine) {
+				continue
+			}
+			theirs.by.decide(rivals)
+			if theirs.by.state == won || holders && theirs.by.state == deciding {
+				return true
 			}
 		}
 	}
-	c.state = won
+	return false
+}
+
+func (s *stake) outranks(other *stake) bool {
+	if s.held != other.held {
+		return s.held
+	}
+	return s.by.compare(other.by) < 0
+}
+
+// obstacle returns the first of the contender's stakes that a winner has, and the winner's.
+func (c *contender) obstacle(rivals map[claim][]*stake) (mine, theirs *stake) {
+	for _, mine := range c.stakes {
+		for _, theirs := range rivals[mine.claim] {
+			if theirs.by.state == won {
+				return mine, theirs
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (c *contender) blocked(rivals map[claim][]*stake) bool {
+	mine, _ := c.obstacle(rivals)
+	return mine != nil
 }
 
 func (c *contender) lose(mine, theirs *stake) {
-	c.state = lost
 	message := fmt.Sprintf("the %s %s belongs to %s; choose another, or remove it there", mine.what, mine.value, theirs.by.part.Ref)
 	if mine.what == claimPrefix {
 		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",

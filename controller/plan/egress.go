@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -20,6 +22,8 @@ type egress struct {
 	object *v1alpha1.TailnetEgress
 	// destinations has an entry for each of Targets.
 	destinations []destination
+	// aliases has the name of the target that each alias leads to.
+	aliases map[string]string
 }
 
 func (p *planner) admitEgresses() {
@@ -32,10 +36,29 @@ func (p *planner) admitEgresses() {
 			continue
 		}
 		eg.identify(eg.object.Spec.Tag, spec.TagTemplate, eg.object.Spec.Hostname, spec.HostnameTemplate)
-		for _, target := range eg.object.Spec.Targets {
-			eg.Names = sorted(append(eg.Names, target.Aliases...))
+		if eg.Withdrawn {
+			continue
+		}
+		status := eg.object.Status
+		eg.Problem = cmp.Or(eg.checkHostname(p.held(status.Tailnet, status.Hostname)), eg.name())
+		eg.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
+	}
+}
+
+// name collects the aliases. One that two targets have would lead to either Service.
+func (eg *egress) name() (problem Problem) {
+	eg.aliases = map[string]string{}
+	for _, target := range eg.object.Spec.Targets {
+		for _, alias := range target.Aliases {
+			if first, taken := eg.aliases[alias]; !taken {
+				eg.aliases[alias] = target.Name
+			} else if first != target.Name {
+				problem = problemf(v1alpha1.ReasonDNSNameConflict, "the targets %s and %s both have the alias %s; remove it from one", first, target.Name, alias)
+			}
 		}
 	}
+	eg.Names = slices.Sorted(maps.Keys(eg.aliases))
+	return problem
 }
 
 // The ports on which egresses listen. They are below those that Linux picks
@@ -119,7 +142,11 @@ func (p *planner) egressTarget(spec v1alpha1.Target, listenPort int32, to destin
 	case to.tag != "":
 		target.Tag = to.tag
 	default:
-		target.DenyTags = p.ingressTagGlobs("*")
+		// The envelope's globs have no ?, and denying more is the safe side.
+		for _, glob := range p.ingressTagGlobs("*") {
+			target.DenyTags = append(target.DenyTags, strings.ReplaceAll(glob, "?", "*"))
+		}
+		target.DenyTags = sorted(target.DenyTags)
 	}
 	return target
 }

@@ -57,9 +57,11 @@ func (p *planner) resolveName(name string) destination {
 	var ownsHostname *ingress
 	for _, in := range p.ingresses {
 		if slices.Contains(in.Names, name) {
-			return destination{tag: in.Tag, addresses: p.addressesOf(&in.Agent)}
+			return p.toIngress(in)
 		}
-		if in.Hostname == label {
+		// A tenant can put any host's name in spec.hostname. Only the one
+		// that the Tailnet's template gives is theirs.
+		if in.Hostname == label && label == expand(p.tailnet.Spec.IngressHostnameTemplate, in.Ref.Namespace, in.Ref.Name) {
 			ownsHostname = in
 		}
 	}
@@ -68,18 +70,31 @@ func (p *planner) resolveName(name string) destination {
 	}
 	// A tenant's node may call itself anything, so only its claim counts.
 	for _, node := range p.nodes {
-		if node.GivenName == label && !slices.ContainsFunc(node.Tags, p.tenantHolds) {
+		if node.GivenName == label && !slices.ContainsFunc(node.Tags, p.tenantMayHave) {
 			to := destination{addresses: node.Addresses}
 			if len(node.Tags) > 0 {
-				to.tag = node.Tags[0]
+				to.tag = slices.Min(node.Tags)
 			}
 			return to
 		}
 	}
 	if ownsHostname != nil {
-		return destination{tag: ownsHostname.Tag, addresses: p.addressesOf(&ownsHostname.Agent)}
+		return p.toIngress(ownsHostname)
 	}
 	return destination{}
+}
+
+// toIngress leads nowhere while the tag's last holder may still have a node.
+func (p *planner) toIngress(in *ingress) destination {
+	if predecessor(in.Ref, p.tagHolders[in.Tag]).Exists() {
+		return destination{}
+	}
+	return destination{tag: in.Tag, addresses: p.addressesOf(&in.Agent)}
+}
+
+// tenantMayHave reports whether some ingress has the tag, or could ask for it.
+func (p *planner) tenantMayHave(tag string) bool {
+	return p.tenantHolds(tag) || p.offLimits[tag] == "" && matchAny(p.ingressTagGlobs("*"), tag)
 }
 
 // diagnoseTargets says what Headscale has against each target.
@@ -96,7 +111,7 @@ func (p *planner) diagnoseTargets(eg *egress) {
 // Diagnose says what Headscale has against an egress with this tag reaching an
 // address. It is for the names that only the agent can resolve.
 func (h *Headscale) Diagnose(tag string, target netip.AddrPort) Problem {
-	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{addresses: []netip.Addr{target.Addr()}, port: int32(target.Port())})
+	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{addresses: []netip.Addr{target.Addr().Unmap()}, port: int32(target.Port())})
 	return problem
 }
 

@@ -113,7 +113,7 @@ func (p *planner) unroutedTargets() []netip.Prefix {
 	for _, node := range p.nodes {
 		// An approval counts as well: a router that restarts advertises nothing for a moment.
 		if !p.isGateway(node) && !slices.ContainsFunc(node.Tags, p.tenantHolds) {
-			routed = slices.Concat(routed, node.AvailableRoutes, node.ApprovedRoutes)
+			routed = append(append(routed, node.AvailableRoutes...), node.ApprovedRoutes...)
 		}
 	}
 	for _, eg := range p.egresses {
@@ -144,6 +144,9 @@ func (p *planner) judgeGateways() {
 			holders = append(holders, p.tagHolders[tag]...)
 		}
 		gw.KeyProblem = cmp.Or(predecessor(gw.Ref, slices.Concat(holders, p.hostnameHolders[gw.Hostname])), p.undeclared(gw.Tags...))
+		if gw.object.Status.NodeID == "" {
+			gw.KeyProblem = cmp.Or(gw.KeyProblem, p.unwritten(gw.Tags...))
+		}
 		if p.observed.Headscale != nil && !p.observed.Headscale.Stale {
 			p.oweApprovals(p.nodes, gw.approvers, gw.Routes)
 		}

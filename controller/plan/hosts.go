@@ -52,10 +52,10 @@ func (p *planner) listHosts() {
 		}
 	}
 	for _, eg := range p.egresses {
-		for _, target := range eg.object.Spec.Targets {
-			if service := p.observed.Services[target.Name]; !eg.Withdrawn && service.Owner == eg.Ref {
+		for _, alias := range eg.Names {
+			if service := p.observed.Services[eg.aliases[alias]]; service.Owner == eg.Ref {
 				for _, addr := range service.ClusterIPs {
-					add(&local, target.Aliases, addr)
+					add(&local, []string{alias}, addr)
 				}
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
 )
 
 type ingress struct {
@@ -20,14 +21,15 @@ func isHTTP(expose v1alpha1.Expose) bool { return expose.Mode == v1alpha1.Expose
 
 // admitIngresses names each ingress, and withdraws those that may not contend.
 func (p *planner) admitIngresses() {
-	spec, offLimits := p.tailnet.Spec, p.tagsOffLimits()
+	spec := p.tailnet.Spec
+	p.offLimits = p.tagsOffLimits()
 	for _, in := range p.ingresses {
 		in.Markers = ingressMarkers(in.object, p.tailnet)
 		if in.Withdrawn {
 			continue
 		}
 		in.identify(in.object.Spec.Tag, spec.IngressTagTemplate, in.object.Spec.Hostname, spec.IngressHostnameTemplate)
-		if denial := p.denyTag(in, offLimits); denial.Exists() {
+		if denial := p.denyTag(in); denial.Exists() {
 			in.withdraw(denial)
 		}
 		if in.Withdrawn {
@@ -40,13 +42,9 @@ func (p *planner) admitIngresses() {
 			in.Problem = problemf(v1alpha1.ReasonTLSSecretMissing,
 				"an HTTP expose needs a certificate; set spec.tls, or defaults.tls.issuerRef on the Tailnet")
 		}
+		in.Problem = cmp.Or(in.checkHostname(p.held(status.Tailnet, status.Hostname)), in.Problem)
 		p.permitSources(in)
-		// A mistake keeps a newcomer out. It does not cost an ingress that is
-		// already established its node.
-		established := slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag)
-		if problem := cmp.Or(in.Problem, in.PolicyProblem); problem.Exists() && !established {
-			in.withdraw(problem)
-		}
+		in.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
 	}
 }
 
@@ -71,11 +69,19 @@ func (p *planner) tagsOffLimits() map[string]string {
 	}
 	for _, node := range p.nodes {
 		// An ingress's own node does not become a router by saying so.
-		if len(node.AvailableRoutes) > 0 && !slices.ContainsFunc(node.Tags, p.tenantHolds) {
+		if len(node.ApprovedRoutes) > 0 || len(node.AvailableRoutes) > 0 && !p.isIngress(node) {
 			mark("a subnet router", node.Tags...)
 		}
 	}
 	return tags
+}
+
+// isIngress reports whether a node is that of an ingress, or may be one that has just joined.
+func (p *planner) isIngress(node headscale.Node) bool {
+	return len(node.Tags) == 1 && slices.ContainsFunc(p.tagHolders[node.Tags[0]], func(ref Ref) bool {
+		own := p.observed.Enrollments[ref].Addresses
+		return ref.Kind == v1alpha1.KindTailnetIngress && (len(own) == 0 || slices.Contains(node.Addresses, own[0]))
+	})
 }
 
 // tenantHolds reports whether some ingress may have a key or node with the tag.
@@ -83,14 +89,14 @@ func (p *planner) tenantHolds(tag string) bool {
 	return slices.ContainsFunc(p.tagHolders[tag], func(ref Ref) bool { return ref.Kind == v1alpha1.KindTailnetIngress })
 }
 
-func (p *planner) denyTag(in *ingress, offLimits map[string]string) Problem {
+func (p *planner) denyTag(in *ingress) Problem {
 	denied := func(why string) Problem {
 		return problemf(v1alpha1.ReasonTagDenied, "%s %s; set another spec.tag", in.Tag, why)
 	}
 	if globs := p.ingressTagGlobs(in.Ref.Namespace); !matchAny(globs, in.Tag) {
 		return denied(fmt.Sprintf("is outside the Tailnet's ingressTagAllowlist (%s)", strings.Join(globs, ", ")))
 	}
-	if by := offLimits[in.Tag]; by != "" {
+	if by := p.offLimits[in.Tag]; by != "" {
 		return denied("is used by " + by)
 	}
 	inBase := p.result.Policy != nil && p.result.Policy.Base != nil && p.result.Policy.Base.Privileged(in.Tag)

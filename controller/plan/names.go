@@ -3,12 +3,14 @@ package plan
 import (
 	"cmp"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
 )
 
 // expand fills in a template.
@@ -23,19 +25,11 @@ func Zone(template string) string {
 }
 
 // matchGlob reports whether text fits a pattern in which * stands for any run
-// of characters, and nothing else is special.
+// of characters, ? for one, and nothing else is special.
 func matchGlob(pattern, text string) bool {
-	parts := strings.Split(pattern, "*")
-	rest, ok := strings.CutPrefix(text, parts[0])
-	if len(parts) == 1 || !ok {
-		return ok && rest == ""
-	}
-	for _, part := range parts[1 : len(parts)-1] {
-		if _, rest, ok = strings.Cut(rest, part); !ok {
-			return false
-		}
-	}
-	return strings.HasSuffix(rest, parts[len(parts)-1])
+	// To path.Match a slash ends a run, but in a source it is a character like any other.
+	matched, err := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(text, "/", "\x00"))
+	return matched && err == nil
 }
 
 func matchAny(patterns []string, text string) bool {
@@ -54,14 +48,30 @@ func (p *planner) ingressTagGlobs(namespace string) []string {
 	return globs
 }
 
-// identify gives an agent its tag and hostname.
+// identify gives an agent its tag and hostname, or withdraws it.
 func (a *Agent) identify(tag, tagTemplate, hostname, hostnameTemplate string) {
 	a.Tag = cmp.Or(tag, expand(tagTemplate, a.Ref.Namespace, a.Ref.Name))
 	a.Hostname = cmp.Or(hostname, expand(hostnameTemplate, a.Ref.Namespace, a.Ref.Name))
 	if name := strings.TrimPrefix(a.Tag, "tag:"); name == a.Tag || name == "" || name[0] < 'a' || name[0] > 'z' {
 		a.withdraw(problemf(v1alpha1.ReasonTagDenied, "Headscale takes only tags that start with a letter, and %q does not; set spec.tag", a.Tag))
-	} else if len(validation.IsDNS1123Label(a.Hostname)) > 0 {
-		a.withdraw(problemf(v1alpha1.ReasonInvalidDNSName, "the hostname %q is not a DNS label of at most 63 characters; set spec.hostname", a.Hostname))
+	}
+}
+
+// checkHostname falls back to the hostname that the agent holds if its new one is bad.
+func (a *Agent) checkHostname(held []string) Problem {
+	if len(validation.IsDNS1123Label(a.Hostname)) == 0 {
+		return Problem{}
+	}
+	problem := problemf(v1alpha1.ReasonInvalidDNSName, "the hostname %q is not a DNS label of at most 63 characters; set spec.hostname", a.Hostname)
+	a.Hostname = cmp.Or(cmp.Or(held...), a.Hostname)
+	return problem
+}
+
+// keepOutNewcomer withdraws an agent that has a mistake, unless it holds its
+// tag already: a mistake does not cost an established agent its node.
+func (a *Agent) keepOutNewcomer(heldTags []string) {
+	if problem := cmp.Or(a.Problem, a.PolicyProblem); problem.Exists() && !slices.Contains(heldTags, a.Tag) {
+		a.withdraw(problem)
 	}
 }
 
@@ -106,9 +116,27 @@ func covers(prefixes []netip.Prefix, addr netip.Addr) bool { return covering(pre
 
 // reserved reports whether an address is a node's, or in a reserved network.
 func (p *planner) reserved(addr netip.Addr) bool {
-	return covers(nodeRanges, addr) || slices.ContainsFunc(p.tailnet.Spec.ReservedNetworks, func(network v1alpha1.ReservedNetwork) bool {
-		return covers(parsePrefixes(network.Prefixes...), addr)
-	})
+	return slices.ContainsFunc(p.reservations, func(r reservation) bool { return r.prefix.Contains(addr) }) ||
+		slices.ContainsFunc(p.nodes, func(node headscale.Node) bool { return slices.Contains(node.Addresses, addr) })
+}
+
+// A reservation is a prefix that no site may claim, and its network's name.
+type reservation struct {
+	network string
+	prefix  netip.Prefix
+}
+
+func reservations(networks []v1alpha1.ReservedNetwork) []reservation {
+	var all []reservation
+	for _, network := range networks {
+		for _, prefix := range parsePrefixes(network.Prefixes...) {
+			all = append(all, reservation{network.Name, prefix})
+		}
+	}
+	for _, prefix := range nodeRanges {
+		all = append(all, reservation{"tailnet addresses", prefix})
+	}
+	return all
 }
 
 func hasAny(have, wanted []string) bool {

@@ -19,6 +19,7 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 		p.freeze()
 		return p.result
 	}
+	p.reservations = reservations(p.tailnet.Spec.ReservedNetworks)
 	p.chooseBase()
 
 	p.admitGateways()
@@ -65,6 +66,11 @@ type planner struct {
 	enforced bool
 	// tagHolders and hostnameHolders say who may still have a key or a node.
 	tagHolders, hostnameHolders map[string][]Ref
+	// offLimits are the tags that give power, each with who has it.
+	offLimits    map[string]string
+	reservations []reservation
+	// liveRules and renderedRules are filled in when first needed.
+	liveRules, renderedRules map[string][]string
 }
 
 func newPlanner(objects Objects, observed Observed, now time.Time) *planner {

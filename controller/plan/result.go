@@ -155,6 +155,17 @@ type Egress struct {
 	Provisional bool
 }
 
+// Verdict sums the egress up. A target without its Service is not accepted.
+func (e *Egress) Verdict() Verdict {
+	verdict := e.Part.Verdict()
+	for _, target := range e.Targets {
+		if verdict.Accepted && target.Conflict != "" {
+			return Verdict{Ref: e.Ref, Problem: Problem{Reason: v1alpha1.ReasonServiceConflict, Message: target.Conflict}}
+		}
+	}
+	return verdict
+}
+
 // EgressTarget is the plan for one target of an egress.
 type EgressTarget struct {
 	Name       string
@@ -215,7 +226,8 @@ type Policy struct {
 	// say: DryRun, or an older Tailnet writes to the same server.
 	WriteProblem Problem
 	Generated    v1alpha1.GeneratedPolicy
-	// Entries has what each object adds, oldest first.
+	// Entries has what each object adds: gateways, sites, egresses and then
+	// ingresses, the oldest of each first.
 	Entries []PolicyEntries
 }
 

@@ -30,13 +30,9 @@ func (p *planner) arbitrateSites() {
 		if s.Withdrawn {
 			continue
 		}
-		// A site that narrows a prefix still holds what is left of it.
-		recorded := parsePrefixes(p.held(s.object.Status.Tailnet, s.object.Status.Prefixes...)...)
-		held := slices.DeleteFunc(slices.Clone(s.Prefixes), func(prefix netip.Prefix) bool {
-			return !slices.ContainsFunc(recorded, func(wide netip.Prefix) bool { return wide.Overlaps(prefix) && wide.Bits() <= prefix.Bits() })
-		})
 		c := &contender{part: &s.Part, created: s.object.CreationTimestamp.Time, owner: s.object.Spec.Owner}
-		c.wants(claimPrefix, texts(s.Prefixes), texts(held))
+		held := intersection(s.Prefixes, parsePrefixes(p.held(s.object.Status.Tailnet, s.object.Status.Prefixes...)...))
+		c.wants(claimPrefix, texts(slices.Concat(s.Prefixes, without(held, s.Prefixes))), texts(held))
 		contenders = append(contenders, c)
 	}
 	arbitrate(contenders)
@@ -47,13 +43,28 @@ func (p *planner) arbitrateSites() {
 	}
 }
 
-func (p *planner) overlapsReserved(prefixes []netip.Prefix) Problem {
-	networks := append(slices.Clone(p.tailnet.Spec.ReservedNetworks), v1alpha1.ReservedNetwork{Name: "tailnet addresses", Prefixes: texts(nodeRanges)})
-	for _, network := range networks {
-		for _, reserved := range parsePrefixes(network.Prefixes...) {
-			if i := slices.IndexFunc(prefixes, reserved.Overlaps); i >= 0 {
-				return problemf(v1alpha1.ReasonOverlapsReserved, "%s overlaps %s of the reserved network %q; correct the prefix", prefixes[i], reserved, network.Name)
+// intersection returns the space that both lists cover. A site that narrows or
+// widens a prefix still holds that much.
+func intersection(these, those []netip.Prefix) []netip.Prefix {
+	var both []netip.Prefix
+	for _, this := range these {
+		for _, that := range those {
+			switch {
+			case !this.Overlaps(that):
+			case this.Bits() > that.Bits():
+				both = append(both, this)
+			default:
+				both = append(both, that)
 			}
+		}
+	}
+	return sortedPrefixes(both)
+}
+
+func (p *planner) overlapsReserved(prefixes []netip.Prefix) Problem {
+	for _, r := range p.reservations {
+		if i := slices.IndexFunc(prefixes, r.prefix.Overlaps); i >= 0 {
+			return problemf(v1alpha1.ReasonOverlapsReserved, "%s overlaps %s of the reserved network %q; correct the prefix", prefixes[i], r.prefix, r.network)
 		}
 	}
 	return Problem{}
@@ -62,6 +73,10 @@ func (p *planner) overlapsReserved(prefixes []netip.Prefix) Problem {
 func (p *planner) judgeSites() {
 	routers := slices.DeleteFunc(slices.Clone(p.nodes), func(node headscale.Node) bool { return len(node.AvailableRoutes) == 0 })
 	for _, s := range p.sites {
+		if s.Problem.Reason == v1alpha1.ReasonDeleting {
+			s.set(v1alpha1.ConditionReady, metav1.ConditionFalse, s.Problem)
+			continue
+		}
 		var conflict Problem
 		if s.Withdrawn {
 			s.set(v1alpha1.ConditionRouteConflict, metav1.ConditionTrue, s.Problem)
@@ -169,9 +184,9 @@ func (p *planner) oweApprovals(nodes []headscale.Node, tags []string, prefixes [
 		if len(owed) == 0 {
 			continue
 		}
-		i := slices.IndexFunc(p.result.Approvals, func(a Approval) bool { return a.NodeID == node.ID })
-		if i < 0 {
-			i, p.result.Approvals = len(p.result.Approvals), append(p.result.Approvals, Approval{NodeID: node.ID})
+		i, found := slices.BinarySearchFunc(p.result.Approvals, node.ID, func(a Approval, id string) int { return cmp.Compare(a.NodeID, id) })
+		if !found {
+			p.result.Approvals = slices.Insert(p.result.Approvals, i, Approval{NodeID: node.ID})
 		}
 		p.result.Approvals[i].Routes = sortedPrefixes(append(p.result.Approvals[i].Routes, owed...))
 	}
