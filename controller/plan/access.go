@@ -108,11 +108,21 @@ var policyPending = Problem{Reason: v1alpha1.ReasonPolicyPending, Message: "the 
 
 // predecessor names another of the holders, which must lose its keys and nodes first.
 func predecessor(self Ref, holders []Ref) Problem {
-	others := slices.DeleteFunc(texts(holders), func(holder string) bool { return holder == self.String() })
-	if len(others) == 0 {
+	other := another(self, holders)
+	if other == "" {
 		return Problem{}
 	}
-	return problemf(v1alpha1.ReasonReleasePending, "%s had this tag or hostname, and its key and node are still to be removed from Headscale", slices.Min(others))
+	return problemf(v1alpha1.ReasonReleasePending, "%s had this tag or hostname, and its key and node are still to be removed from Headscale", other)
+}
+
+// another names one of the holders besides self, whatever their order, or none.
+func another(self Ref, holders []Ref) (first string) {
+	for _, holder := range holders {
+		if holder != self && (first == "" || holder.String() < first) {
+			first = holder.String()
+		}
+	}
+	return first
 }
 
 func (p *planner) judgeGrant(in *ingress) {

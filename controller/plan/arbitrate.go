@@ -129,12 +129,15 @@ func (s *stake) outranks(other *stake) bool {
 	return s.by.compare(other.by) < 0
 }
 
-// obstacle returns the first of the contender's stakes that a winner has, and the winner's.
+// obstacle returns one of the contender's stakes that a winner has, and the
+// winner's. A new wish comes first, since it is what cost a holder the rest.
 func (c *contender) obstacle(rivals map[claim][]*stake) (mine, theirs *stake) {
-	for _, mine := range c.stakes {
-		for _, theirs := range rivals[mine.claim] {
-			if theirs.by.state == won {
-				return mine, theirs
+	for _, held := range []bool{false, true} {
+		for _, mine := range c.stakes {
+			for _, theirs := range rivals[mine.claim] {
+				if mine.held == held && theirs.by.state == won {
+					return mine, theirs
+				}
 			}
 		}
 	}

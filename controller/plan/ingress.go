@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/headscale"
 )
 
 type ingress struct {
@@ -21,7 +19,7 @@ func isHTTP(expose v1alpha1.Expose) bool { return expose.Mode == v1alpha1.Expose
 
 // admitIngresses names each ingress, and withdraws those that may not contend.
 func (p *planner) admitIngresses() {
-	spec := p.tailnet.Spec
+	spec, siblings := p.tailnet.Spec, p.tagsOfSiblings()
 	p.offLimits = p.tagsOffLimits()
 	for _, in := range p.ingresses {
 		in.Markers = ingressMarkers(in.object, p.tailnet)
@@ -29,7 +27,7 @@ func (p *planner) admitIngresses() {
 			continue
 		}
 		in.identify(in.object.Spec.Tag, spec.IngressTagTemplate, in.object.Spec.Hostname, spec.IngressHostnameTemplate)
-		if denial := p.denyTag(in); denial.Exists() {
+		if denial := p.denyTag(in, siblings); denial.Exists() {
 			in.withdraw(denial)
 		}
 		if in.Withdrawn {
@@ -46,66 +44,6 @@ func (p *planner) admitIngresses() {
 		p.permitSources(in)
 		in.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
 	}
-}
-
-// tagsOffLimits returns the tags that give power, each with who has it.
-func (p *planner) tagsOffLimits() map[string]string {
-	tags := map[string]string{}
-	mark := func(by string, list ...string) {
-		for _, tag := range list {
-			tags[tag] = cmp.Or(tags[tag], by)
-		}
-	}
-	mark("the Tailnet's policy.tagOwners", p.tailnet.Spec.Policy.TagOwners...)
-	mark("the Tailnet's policy.routeApprovers", p.tailnet.Spec.Policy.RouteApprovers...)
-	for _, gw := range p.gateways {
-		mark(gw.Ref.String(), slices.Concat(gw.Tags, gw.object.Spec.Tags)...)
-	}
-	for _, eg := range p.egresses {
-		mark(eg.Ref.String(), eg.Tag)
-	}
-	for _, s := range p.sites {
-		mark("the routers of "+s.Ref.String(), s.object.Spec.AdvertisedBy.Tags...)
-	}
-	for _, node := range p.nodes {
-		// An ingress's own node does not become a router by saying so.
-		if len(node.ApprovedRoutes) > 0 || len(node.AvailableRoutes) > 0 && !p.isIngress(node) {
-			mark("a subnet router", node.Tags...)
-		}
-	}
-	return tags
-}
-
-// isIngress reports whether a node is that of an ingress, or may be one that has just joined.
-func (p *planner) isIngress(node headscale.Node) bool {
-	return len(node.Tags) == 1 && slices.ContainsFunc(p.tagHolders[node.Tags[0]], func(ref Ref) bool {
-		own := p.observed.Enrollments[ref].Addresses
-		return ref.Kind == v1alpha1.KindTailnetIngress && (len(own) == 0 || slices.Contains(node.Addresses, own[0]))
-	})
-}
-
-// tenantHolds reports whether some ingress may have a key or node with the tag.
-func (p *planner) tenantHolds(tag string) bool {
-	return slices.ContainsFunc(p.tagHolders[tag], func(ref Ref) bool { return ref.Kind == v1alpha1.KindTailnetIngress })
-}
-
-func (p *planner) denyTag(in *ingress) Problem {
-	denied := func(why string) Problem {
-		return problemf(v1alpha1.ReasonTagDenied, "%s %s; set another spec.tag", in.Tag, why)
-	}
-	if globs := p.ingressTagGlobs(in.Ref.Namespace); !matchAny(globs, in.Tag) {
-		return denied(fmt.Sprintf("is outside the Tailnet's ingressTagAllowlist (%s)", strings.Join(globs, ", ")))
-	}
-	if by := p.offLimits[in.Tag]; by != "" {
-		return denied("is used by " + by)
-	}
-	inBase := p.result.Policy != nil && p.result.Policy.Base != nil && p.result.Policy.Base.Privileged(in.Tag)
-	// What we are about to overwrite gives no lasting power.
-	willOverwrite := p.enforced && p.result.Policy.Base != nil
-	if inBase || !willOverwrite && p.live != nil && p.live.Privileged(in.Tag) {
-		return denied("is an owner or approver in the policy")
-	}
-	return Problem{}
 }
 
 // name works out the DNS names of the ingress and of each expose.

@@ -57,16 +57,20 @@ func (p *planner) readBase() (*policy.Document, Problem) {
 
 // policyWriter names the oldest Tailnet that is in Apply on our server.
 func (p *planner) policyWriter() string {
-	endpoints := func(t *v1alpha1.Tailnet) []string {
-		return []string{endpoint(t.Spec.Server), endpoint(cmp.Or(t.Spec.APIURL, t.Spec.Server))}
-	}
 	for _, other := range oldestFirst(p.objects.Tailnets) {
 		applies := other.Spec.Policy.BaseConfigMap != "" && other.Spec.Policy.Mode == v1alpha1.PolicyModeApply
-		if applies && other.DeletionTimestamp == nil && hasAny(endpoints(other), endpoints(p.tailnet)) {
+		if applies && other.DeletionTimestamp == nil && sameServer(other, p.tailnet) {
 			return other.Name
 		}
 	}
 	return p.tailnet.Name
+}
+
+func sameServer(a, b *v1alpha1.Tailnet) bool {
+	endpoints := func(t *v1alpha1.Tailnet) []string {
+		return []string{endpoint(t.Spec.Server), endpoint(cmp.Or(t.Spec.APIURL, t.Spec.Server))}
+	}
+	return hasAny(endpoints(a), endpoints(b))
 }
 
 // endpoint gives two spellings of one server's URL the same text.
