@@ -6,7 +6,6 @@ import (
 
 	"tailscale.com/net/packet"
 	"tailscale.com/net/tstun"
-	"tailscale.com/types/ipproto"
 	"tailscale.com/wgengine/filter"
 	"tailscale.com/wgengine/netstack/gro"
 )
@@ -31,7 +30,8 @@ func (n *Node) interceptEchoes() {
 		if !p.IsEchoRequest() || n.IsOwn(p.Dst.Addr()) {
 			return next(p, w, g)
 		}
-		if h := n.echoHandler.Load(); h != nil && *h != nil && isWhole(p) {
+		whole := !isFragment(p) && len(p.Payload()) >= identifierAndSequence
+		if h := n.echoHandler.Load(); h != nil && *h != nil && whole {
 			(*h)(newEcho(p, tun))
 		}
 		return filter.DropSilently, g
@@ -40,18 +40,6 @@ func (n *Node) interceptEchoes() {
 
 // identifierAndSequence is the size of what precedes the data in p.Payload.
 const identifierAndSequence = 4
-
-// isWhole is false for the first fragment of a request, and for a cut one.
-func isWhole(p *packet.Parsed) bool {
-	const flagsOrNextHeader, moreFragments = 6, 0x20
-	if len(p.Payload()) < identifierAndSequence {
-		return false
-	}
-	if p.IPVersion == 4 {
-		return p.Buffer()[flagsOrNextHeader]&moreFragments == 0
-	}
-	return ipproto.Proto(p.Buffer()[flagsOrNextHeader]) == ipproto.ICMPv6
-}
 
 func newEcho(p *packet.Parsed, tun *tstun.Wrapper) Echo {
 	var reply []byte

@@ -9,10 +9,15 @@ import (
 	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"tailscale.com/ipn"
+	"tailscale.com/net/packet"
+	"tailscale.com/net/tsaddr"
+	"tailscale.com/net/tstun"
 	"tailscale.com/types/ipproto"
 	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/filter"
+	"tailscale.com/wgengine/netstack/gro"
 )
 
 // onlyNIC is netstack's one interface.
@@ -25,8 +30,32 @@ func (n *Node) installRouting() {
 	if err := n.stack.SetSpoofing(onlyNIC, true); err != nil {
 		panic(fmt.Sprintf("node: netstack has no interface %d: %v", onlyNIC, err))
 	}
+	n.admitIPv6Fragments()
 	n.interceptEchoes()
 	n.forgetUDPAddresses()
+}
+
+// admitIPv6Fragments works round netstack, which checks each IPv6 fragment
+// against the checksum of its whole datagram, and so drops them all.
+func (n *Node) admitIPv6Fragments() {
+	tun := n.sys.Tun.Get()
+	next := tun.PostFilterPacketInboundFromWireGuard
+	tun.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
+		if p.IPVersion == 6 && isFragment(p) {
+			// This changes what netstack is told of the packet, not its bytes. It leaves
+			// ICMP to a tailnet address unchecked for gVisor, which reassembles it.
+			p.IPProto, p.Dst = ipproto.ICMPv6, netip.AddrPortFrom(tsaddr.TailscaleServiceIPv6(), 0)
+		}
+		return next(p, w, g)
+	}
+}
+
+// isFragment is true for any IPv6 fragment, and any IPv4 one but the last.
+func isFragment(p *packet.Parsed) bool {
+	if p.IPVersion == 4 {
+		return header.IPv4(p.Buffer()).More()
+	}
+	return header.IPv6(p.Buffer()).NextHeader() == header.IPv6FragmentHeader
 }
 
 // forgetUDPAddresses undoes netstack's registration of each routed address that
