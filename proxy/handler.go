@@ -32,7 +32,9 @@ type exchange struct {
 	// body is nil if the request has none.
 	body  *requestBody
 	start time.Time
-	trace httptrace.ClientTrace
+	// deadline is zero without a request timeout.
+	deadline time.Time
+	trace    httptrace.ClientTrace
 
 	record RequestRecord
 	// aborted is set if the response must not look whole to the client.
@@ -87,13 +89,12 @@ func (s *HTTPServer) route(x *exchange) (*route, string) {
 func (x *exchange) forward(route *route, target string) {
 	x.trace.Got1xxResponse = x.relayInterim
 	ctx := httptrace.WithClientTrace(x.in.Context(), &x.trace)
-	var deadline time.Time
 	if route.requestTimeout > 0 {
-		deadline = x.start.Add(route.requestTimeout)
+		x.deadline = x.start.Add(route.requestTimeout)
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, deadline, errRequestTimeout)
+		ctx, cancel = context.WithDeadlineCause(ctx, x.deadline, errRequestTimeout)
 		defer cancel()
-		x.setWriteDeadline(deadline.Add(refusalGrace))
+		x.setWriteDeadline(x.deadline.Add(refusalGrace))
 	}
 	resp, err := route.transport.RoundTrip(x.outbound(ctx, target))
 	if err != nil {
@@ -105,15 +106,19 @@ func (x *exchange) forward(route *route, target string) {
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		x.tunnel(resp)
-	case deadline.IsZero():
-		x.respond(resp)
-	case time.Now().Before(deadline):
-		// The context frees the backend, and this a write to a stalled client.
-		x.setWriteDeadline(deadline)
-		x.respond(resp)
-	default:
+	case x.overdue():
 		x.fail(route, errRequestTimeout)
+	default:
+		if !x.deadline.IsZero() {
+			// The context frees the backend, and this a write to a stalled client.
+			x.setWriteDeadline(x.deadline)
+		}
+		x.respond(resp)
 	}
+}
+
+func (x *exchange) overdue() bool {
+	return !x.deadline.IsZero() && !time.Now().Before(x.deadline)
 }
 
 // fail answers a request that got no response.

@@ -1,12 +1,10 @@
 package proxy
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/textproto"
-	"os"
 	"strconv"
 
 	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
@@ -76,13 +74,13 @@ func (x *exchange) copyBody(resp *http.Response) error {
 	control := http.NewResponseController(x.w)
 	if !bodyHasBegun(resp) {
 		if err := control.Flush(); err != nil {
-			return writeFailure(err)
+			return x.writeFailure(err)
 		}
 	}
 	buf := buffer.Get()
 	for {
-		n, readErr := resp.Body.Read(buf[:])
-		n, err := x.w.Write(buf[:n])
+		n, readErr := resp.Body.Read(buf.Bytes)
+		n, err := x.w.Write(buf.Bytes[:n])
 		x.record.BytesOut += int64(n)
 		if err == nil && readErr != io.EOF {
 			err = control.Flush()
@@ -90,15 +88,16 @@ func (x *exchange) copyBody(resp *http.Response) error {
 		if err != nil {
 			// HTTP/2 may still be reading buf for a stream that was reset, so
 			// it does not go back.
-			return writeFailure(err)
+			return x.writeFailure(err)
 		}
 		if readErr != nil {
-			buffer.Put(buf)
+			buf.Release()
 			if readErr == io.EOF {
 				return nil
 			}
 			return readErr
 		}
+		buf = buf.Next(n)
 	}
 }
 
@@ -108,8 +107,8 @@ func bodyHasBegun(resp *http.Response) bool {
 	return ok && resp.ContentLength > 0 && body.Buffered() > 0
 }
 
-func writeFailure(err error) error {
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+func (x *exchange) writeFailure(err error) error {
+	if x.overdue() {
 		return errRequestTimeout
 	}
 	return fmt.Errorf("write to the client: %w", err)

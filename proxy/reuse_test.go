@@ -49,7 +49,22 @@ func TestRequestsSpacedAtTheBackendsIdleTimeoutSucceedOnce(t *testing.T) {
 	}
 	together(t, map[string]func(*testing.T){
 		"GET": spaced("GET", ""), "POST": spaced("POST", "x"), "empty POST": spaced("POST", ""), "GET with a body": spaced("GET", "x"),
+		"no request": testSweep,
 	})
+}
+
+// testSweep shows that a connection closed by its backend is let go unasked.
+func testSweep(t *testing.T) {
+	freed := make(chan struct{})
+	address := tcpBackend(t, func(c *net.TCPConn) {
+		readHead(bufio.NewReader(c))
+		send(c, emptyOK)
+		_ = c.CloseWrite()
+		_, _ = io.Copy(io.Discard, c)
+		close(freed)
+	})
+	expectGet(t, newRig(t, target(hostA, address)).client(1), hostA, 200, "")
+	receive(t, "the proxy to close its end", freed)
 }
 
 func TestAPOSTIsNeverSentTwice(t *testing.T) {

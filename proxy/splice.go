@@ -109,11 +109,11 @@ func (s *splice) carry(src, dst *side) int64 {
 
 func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
 	buf := buffer.Get()
-	defer buffer.Put(buf)
+	defer func() { buf.Release() }()
 	for {
-		n, err := src.Read(buf[:])
+		n, err := src.Read(buf.Bytes)
 		if n > 0 {
-			written, err := dst.write(buf[:n])
+			written, err := dst.write(buf.Bytes[:n])
 			total += int64(written)
 			if err != nil {
 				return total, nil, err
@@ -124,6 +124,7 @@ func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
 		} else if err != nil {
 			return total, err, nil
 		}
+		buf = buf.Next(n)
 	}
 }
 
@@ -194,7 +195,7 @@ func checkPulse(c net.Conn) error {
 	if tunnel, ok := c.(*tunnelConn); ok {
 		c = tunnel.socket
 	}
-	if _, err := c.Read(make([]byte, 1)); err != nil && err != io.EOF {
+	if _, err := c.Read(make([]byte, 1)); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	_, err := c.Write(nil)

@@ -58,7 +58,7 @@ func (x *exchange) tunnel(resp *http.Response) {
 	header := http.Header{"Connection": valueUpgrade, "Upgrade": chosen}
 	copyResponseHeader(header, resp.Header)
 	if err := writeSwitch(buffered.Writer, header); err != nil {
-		x.record.Err = writeFailure(err)
+		x.record.Err = x.writeFailure(err)
 		return
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/textproto"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,7 +62,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	}
 	n, err := c.stream.Read(p)
 	c.head = append(c.head, p[:n]...)
-	c.timedOut = errors.Is(err, os.ErrDeadlineExceeded)
+	c.timedOut = isDeadline(err)
 	return n, err
 }
 
@@ -85,7 +84,7 @@ func (c *conn) usable(now time.Time) bool {
 	c.sock.polling = true
 	_, err := c.br.Peek(1)
 	c.sock.polling = false
-	return errors.Is(err, os.ErrDeadlineExceeded)
+	return isDeadline(err)
 }
 
 // isChunked reports whether the body of req needs the chunked coding.

@@ -40,7 +40,7 @@ func (x *exchange) run() (*http.Response, error) {
 	x.unwatch = context.AfterFunc(x.req.Context(), x.conn.abort)
 	resp, err := x.awaitResponse()
 	if err != nil {
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		if isDeadline(err) {
 			err = ErrHeaderTimeout
 		}
 		return nil, x.fail(err)
@@ -101,7 +101,7 @@ func (x *exchange) awaitContinue() (*http.Response, error) {
 		x.conn.setReadDeadline(patience)
 		_, err := x.conn.br.Peek(1)
 		x.conn.setReadDeadline(time.Time{})
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		if isDeadline(err) {
 			return nil, x.relay(http.StatusContinue, nil)
 		}
 		if timeout := x.transport.HeaderTimeout; timeout > 0 {
@@ -193,7 +193,7 @@ func (x *exchange) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := x.body.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		x.body = nil
 		x.release(true)
 	} else if err != nil {

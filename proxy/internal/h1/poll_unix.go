@@ -38,7 +38,7 @@ func kernelPoll(c net.Conn) func([]byte) (int, error) {
 			return 0, io.EOF
 		case errno == nil:
 			return n, nil
-		case errno == syscall.EAGAIN, errno == syscall.EINTR: //nolint:errorlint // a bare errno
+		case errno == syscall.EAGAIN, errno == syscall.EINTR:
 			return 0, os.ErrDeadlineExceeded
 		default:
 			return 0, errno

@@ -1,7 +1,10 @@
 package h1
 
 import (
+	"errors"
 	"net"
+	"os"
+	"syscall"
 	"time"
 )
 
@@ -40,4 +43,14 @@ func (s *socket) readBriefly(p []byte) (int, error) {
 		return n, err
 	}
 	return n, err
+}
+
+// isDeadline reports whether err comes from a deadline that we set. Not every
+// connection says so with [os.ErrDeadlineExceeded], and ETIMEDOUT is a dead peer.
+func isDeadline(err error) bool {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return true
+	}
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout() && !errors.Is(err, syscall.ETIMEDOUT)
 }

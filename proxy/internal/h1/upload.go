@@ -16,6 +16,7 @@ import (
 type upload struct {
 	conn *conn
 	req  *http.Request
+	buf  *buffer.Buffer
 	// done is closed by the upload's goroutine, after it has set whole.
 	done  chan struct{}
 	whole bool
@@ -51,41 +52,45 @@ func (u *upload) run() {
 }
 
 func (u *upload) send() (readErr, writeErr error) {
-	buf := buffer.Get()
-	defer buffer.Put(buf)
+	u.buf = buffer.Get()
+	defer func() { u.buf.Release() }()
 	if isChunked(u.req) {
-		return u.sendChunks(buf[:])
+		return u.sendChunks()
 	}
 	for left := u.req.ContentLength; left > 0; {
-		n, err := u.req.Body.Read(buf[:min(left, buffer.Size)])
+		n, err := u.req.Body.Read(u.buf.Bytes[:min(left, int64(len(u.buf.Bytes)))])
 		left -= int64(n)
 		if err == io.EOF && left > 0 {
 			return io.ErrUnexpectedEOF, nil
 		} else if err != nil && err != io.EOF {
 			return err, nil
 		}
-		if _, err := u.conn.stream.Write(buf[:n]); err != nil {
+		if _, err := u.conn.stream.Write(u.buf.Bytes[:n]); err != nil {
 			return nil, err
 		}
+		u.buf = u.buf.Next(n)
 	}
 	return nil, nil
 }
 
 // sendChunks frames each read in place, so that a chunk is one write.
-func (u *upload) sendChunks(buf []byte) (readErr, writeErr error) {
-	const sizeRoom, crlf = len("ffff\r\n"), "\r\n"
+func (u *upload) sendChunks() (readErr, writeErr error) {
+	const sizeRoom, crlf = len("fffff\r\n"), "\r\n"
 	for readErr == nil {
 		var n int
+		buf := u.buf.Bytes
 		n, readErr = u.req.Body.Read(buf[sizeRoom : len(buf)-len(crlf)])
 		if n == 0 {
 			continue
 		}
 		size := strconv.FormatInt(int64(n), 16) + crlf
-		chunk := append(buf[sizeRoom-len(size):sizeRoom+n], crlf...)
+		chunk := buf[sizeRoom-len(size) : sizeRoom+n+len(crlf)]
+		copy(chunk[len(size)+n:], crlf)
 		copy(chunk, size)
 		if _, err := u.conn.stream.Write(chunk); err != nil {
 			return nil, err
 		}
+		u.buf = u.buf.Next(n)
 	}
 	if readErr != io.EOF {
 		return readErr, nil
