@@ -1,0 +1,185 @@
+//go:build unix
+
+package bench
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"golang.org/x/net/http2"
+
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+// envChild makes the test binary run as a proxy.
+const envChild = "TAILMOOR_BENCH_CHILD"
+
+const host = "bench.example.test"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(envChild) == "" {
+		goleak.VerifyTestMain(m)
+	} else if err := runChild(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// childConfig is the first thing that a child reads.
+type childConfig struct {
+	Baseline, L4, BackendTLS bool
+	Backend                  string
+	CA, Cert, Key            []byte
+}
+
+// usage is what a child has spent so far.
+type usage struct {
+	CPU                time.Duration
+	Allocs, AllocBytes uint64
+	// Mapped is all the memory that the runtime has taken from the system.
+	Mapped uint64
+}
+
+// runChild writes its address, and then its usage for each value that it reads.
+// It ends with its input, so it cannot outlive its parent.
+func runChild() error {
+	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	var config childConfig
+	if err := in.Decode(&config); err != nil {
+		return err
+	}
+	serve, err := config.server()
+	if err != nil {
+		return err
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	go func() { panic(serve(l)) }()
+	err = out.Encode(l.Addr().String())
+	for err == nil && in.Decode(&struct{}{}) == nil {
+		var mem runtime.MemStats
+		runtime.ReadMemStats(&mem)
+		var ru syscall.Rusage
+		if err = syscall.Getrusage(syscall.RUSAGE_SELF, &ru); err == nil {
+			err = out.Encode(usage{time.Duration(ru.Utime.Nano() + ru.Stime.Nano()), mem.Mallocs, mem.TotalAlloc, mem.Sys})
+		}
+	}
+	return err
+}
+
+func (c childConfig) server() (func(net.Listener) error, error) {
+	switch {
+	case c.L4 && c.Baseline:
+		return c.copyLoop, nil
+	case c.L4:
+		dest := proxy.Destination{Dial: func(ctx context.Context) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", c.Backend)
+		}}
+		return proxy.NewForwarder(dest, proxy.ForwarderOptions{}).Serve, nil
+	case c.Baseline:
+		return c.reverseProxy()
+	default:
+		return c.httpServer()
+	}
+}
+
+func (c childConfig) httpServer() (func(net.Listener) error, error) {
+	var cert proxy.Certificate
+	if err := cert.Update(proxy.File{Content: c.Cert}, proxy.File{Content: c.Key}, []string{host}); err != nil {
+		return nil, err
+	}
+	target := envelope.Target{Name: "bench", Mode: envelope.ModeHTTP, DNSName: host, Backend: envelope.Backend{Address: c.Backend}}
+	if c.BackendTLS {
+		target.Backend.TLS = &envelope.BackendTLS{ServerName: host, CAFile: "ca"}
+	}
+	var sent atomic.Int64
+	server := proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &cert, Observe: func(r proxy.RequestRecord) { sent.Add(r.BytesOut) }})
+	server.Update([]envelope.Target{target}, map[string]proxy.File{"ca": {Content: c.CA}})
+	return server.Serve, nil
+}
+
+const bufferSize = 32 << 10
+
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Put(buf []byte) { p.pool.Put((*[bufferSize]byte)(buf)) }
+
+func (p *bufferPool) Get() []byte {
+	if buf, ok := p.pool.Get().(*[bufferSize]byte); ok {
+		return buf[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+// reverseProxy is the HTTP baseline.
+func (c childConfig) reverseProxy() (func(net.Listener) error, error) {
+	pair, err := tls.X509KeyPair(c.Cert, c.Key)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(c.CA) {
+		return nil, errors.New("no CA")
+	}
+	backend := &url.URL{Scheme: "http", Host: c.Backend}
+	if c.BackendTLS {
+		backend.Scheme = "https"
+	}
+	server := &http.Server{
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}},
+		Handler: &httputil.ReverseProxy{
+			Rewrite: func(r *httputil.ProxyRequest) {
+				r.SetURL(backend)
+				r.SetXForwarded()
+				r.Out.Host = r.In.Host
+			},
+			BufferPool: new(bufferPool),
+			Transport: &http.Transport{
+				MaxIdleConnsPerHost: 1024, DisableCompression: true,
+				TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: host},
+			},
+		},
+	}
+	return func(l net.Listener) error { return server.ServeTLS(l, "", "") }, http2.ConfigureServer(server, nil)
+}
+
+// copyLoop is the L4 baseline. It hides the sockets from io.Copy, because the
+// kernel cannot splice a tailnet connection.
+func (c childConfig) copyLoop(l net.Listener) error {
+	carry := func(dst, src net.Conn) {
+		defer dst.Close()
+		_, _ = io.Copy(struct{ io.Writer }{dst}, struct{ io.Reader }{src}) // The client checks what arrives.
+	}
+	for {
+		peer, err := l.Accept()
+		if err != nil {
+			return err
+		}
+		backend, err := net.Dial("tcp", c.Backend)
+		if err != nil {
+			return err
+		}
+		go carry(peer, backend)
+		go carry(backend, peer)
+	}
+}
