@@ -77,7 +77,12 @@ func (p parser) checkText() error {
 	for i := 0; i < len(p.text); i++ {
 		switch rest := p.text[i:]; {
 		case bytes.HasPrefix(rest, []byte("//")):
-			i += lengthThrough(rest, "\n") - 1
+			comment := rest[:lengthThrough(rest, "\n")]
+			// An editor shows what follows a lone CR as a new line, yet it would be part of the comment.
+			if cr := bytes.IndexByte(bytes.TrimSpace(comment), '\r'); cr >= 0 {
+				return p.errorAt(i+cr, "a carriage return alone does not end a comment; save the policy with LF or CRLF line ends")
+			}
+			i += len(comment) - 1
 		case bytes.HasPrefix(rest, []byte("/*")):
 			i += 1 + lengthThrough(rest[2:], "*/")
 		case rest[0] > ' ':

@@ -94,6 +94,7 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 		"two documents":       {"{}\n{}", 2, 1, "after top-level"},
 		"nothing":             {"", 1, 1, "no policy"},
 		"only a comment":      {"// later\n/* [ */", 1, 1, "no policy"},
+		"CR line ends":        {"{ // a\r\"acls\": []\n}", 1, 7, "carriage return"},
 		"UTF-16":              {"\xff\xfe{\x00}\x00", 1, 1, "UTF-8"},
 		"two spellings":       {"{\"acls\": [],\n \"ACLs\": null}", 2, 2, `duplicate key "ACLs" in the policy: line 1 has "acls"`},
 		"repeat in a rule":    {`{"grants": [{"src": [], "S_rc": []}]}`, 1, 25, "in grants[0]"},
