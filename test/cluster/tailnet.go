@@ -27,8 +27,10 @@ import (
 const (
 	// Zone holds the names of every Tailnet's ingresses.
 	Zone = "corp.example"
-	// Member is a user in group:staff, and Outsider one in no group.
-	Member, Outsider = "member@", "outsider@"
+	// Member is a user in group:staff.
+	Member = "member@"
+	// Outsider is a user in no group.
+	Outsider = "outsider@"
 	// BasePolicy declares group:staff, group:admins and tag:fabric, and lets nobody connect.
 	BasePolicy = `{
   "groups": {"group:admins": ["admin@"], "group:staff": ["member@"]},

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"io"
 	"log"
 	"net/http/httptest"
@@ -76,7 +77,7 @@ func TestDockersViewIsANonRootImageWithRoots(t *testing.T) {
 	var runnable, trusting bool
 	for files := tar.NewReader(extracted); ; {
 		header, err := files.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		check(t, err)
