@@ -29,4 +29,26 @@ const (
 	ReasonGranted    = "Granted"
 	ReasonRestricted = "Restricted"
 	ReasonNoOverlap  = "NoOverlap"
+	ReasonNotNeeded  = "NotNeeded"
+)
+
+// Further reasons of a Tailnet.
+const (
+	ReasonReachable   = "Reachable"
+	ReasonKeyValid    = "KeyValid"
+	ReasonProbeFailed = "ProbeFailed"
+	ReasonWritten     = "Written"
+	ReasonWriteFailed = "WriteFailed"
+)
+
+// ConditionConfigMapsWritten says whether a Tailnet's hosts and rendered policy
+// are in their ConfigMaps.
+const ConditionConfigMapsWritten = "ConfigMapsWritten"
+
+// Reasons of events.
+const (
+	// ReasonNodeReplaced tells of a node that was deleted, expired or lost its state.
+	ReasonNodeReplaced = "NodeReplaced"
+	// ReasonNodeLeftBehind tells of a deletion that had no way to Headscale.
+	ReasonNodeLeftBehind = "NodeLeftBehind"
 )

@@ -1,0 +1,48 @@
+package controller
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// cacheOptions keep the cache to our own kinds, what carries our label, and
+// the ConfigMaps and Services of the controller's namespace.
+func cacheOptions(namespace string) cache.Options {
+	labelled := labels.SelectorFromSet(labels.Set{plan.LabelManagedBy: plan.ManagedBy})
+	ours := cache.ByObject{Label: labelled}
+	return cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&appsv1.Deployment{}: ours, &corev1.Pod{}: ours, &corev1.ServiceAccount{}: ours,
+			&rbacv1.Role{}: ours, &rbacv1.RoleBinding{}: ours, &networkingv1.NetworkPolicy{}: ours,
+			&corev1.Secret{}:  {Label: labelled, Transform: keepOnlyAuthKeys},
+			&corev1.Service{}: {Namespaces: map[string]cache.Config{namespace: {}}},
+			&corev1.ConfigMap{}: {Namespaces: map[string]cache.Config{
+				namespace:           {LabelSelector: labels.Everything()},
+				cache.AllNamespaces: {LabelSelector: labelled},
+			}},
+		},
+	}
+}
+
+// keepOnlyAuthKeys keeps the identities of nodes, and API keys, out of the cache.
+func keepOnlyAuthKeys(item any) (any, error) {
+	if secret, ok := item.(*corev1.Secret); ok {
+		secret.ManagedFields = nil
+		if key, has := secret.Data[plan.KeyAuthKey]; has && strings.HasSuffix(secret.Name, "-key") {
+			secret.Data = map[string][]byte{plan.KeyAuthKey: key}
+		} else {
+			secret.Data = nil
+		}
+	}
+	return item, nil
+}

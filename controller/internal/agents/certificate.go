@@ -1,0 +1,164 @@
+package agents
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// What cert-manager writes on the Secrets that it fills.
+const (
+	annotationCertificateName = "cert-manager.io/certificate-name"
+	annotationIssuerName      = "cert-manager.io/issuer-name"
+	annotationIssuerKind      = "cert-manager.io/issuer-kind"
+)
+
+// A certificate is the state of an ingress's TLS Secret.
+type certificate struct {
+	problem plan.Problem
+	// digest is that of the certificate file, and files that of the pair.
+	digest, files string
+	notAfter      *metav1.Time
+}
+
+// obtainCertificate asks cert-manager for the certificate, if that is its
+// source, and looks at the Secret, which may be nil.
+func obtainCertificate(ctx context.Context, p *pass, source *plan.IngressTLS, stored client.Object) (*certificate, error) {
+	secret, _ := stored.(*corev1.Secret)
+	c := inspectCertificate(source, secret, time.Now())
+	if c.notAfter != nil {
+		p.within(time.Until(c.notAfter.Add(time.Second)))
+	}
+	if source.Certificate == nil {
+		return c, nil
+	}
+	if secret != nil && secret.Annotations[annotationCertificateName] != source.Certificate.GetName() {
+		c.problem = because(v1alpha1.ReasonTLSSecretInvalid, fmt.Sprintf(
+			"the Secret %s was not made by cert-manager for this ingress, and is not overwritten; remove it, or name it in spec.tls.secretName", secret.Name))
+		return c, nil
+	}
+	_, err := kube.Apply(ctx, p.Cluster, source.Certificate)
+	_, foreign := errors.AsType[*kube.NotOwnedError](err)
+	switch {
+	case meta.IsNoMatchError(err):
+		c.problem = because(v1alpha1.ReasonCertManagerMissing, "the certificate source is an issuer, and cert-manager is not installed; install it, or set spec.tls.secretName")
+	case foreign:
+		c.problem = because(v1alpha1.ReasonTLSSecretInvalid, err.Error())
+	case err != nil:
+		return nil, err
+	case secret == nil || c.problem.Reason == v1alpha1.ReasonTLSCertificateMismatch || !issuedBy(secret, source.Issuer):
+		c.problem = because(v1alpha1.ReasonTLSCertificatePending, fmt.Sprintf(
+			"cert-manager has not issued the certificate yet; see `kubectl -n %s describe certificate %s`", p.ref.Namespace, source.Certificate.GetName()))
+	}
+	return c, nil
+}
+
+func issuedBy(secret *corev1.Secret, issuer *v1alpha1.IssuerRef) bool {
+	return secret.Annotations[annotationIssuerName] == issuer.Name &&
+		cmp.Or(secret.Annotations[annotationIssuerKind], "Issuer") == cmp.Or(issuer.Kind, "Issuer")
+}
+
+func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time.Time) *certificate {
+	c := &certificate{}
+	failed := func(reason, format string, args ...any) *certificate {
+		c.problem = because(reason, "the Secret "+source.SecretName+" "+fmt.Sprintf(format, args...))
+		return c
+	}
+	if secret == nil {
+		return failed(v1alpha1.ReasonTLSSecretMissing, "does not exist; create it with `kubectl create secret tls`")
+	}
+	chain, key := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
+	c.digest = envelope.Digest(chain)
+	c.files = c.digest + envelope.Digest(key)
+	pair, err := tls.X509KeyPair(withoutBOM(chain), withoutBOM(key))
+	if err != nil {
+		return failed(v1alpha1.ReasonTLSSecretInvalid, "has no usable tls.crt and tls.key: %v", err)
+	}
+	leaf := pair.Leaf
+	c.notAfter = &metav1.Time{Time: leaf.NotAfter}
+	if now.After(leaf.NotAfter) {
+		return failed(v1alpha1.ReasonTLSCertificateExpired, "has a certificate that expired at %s; renew it", leaf.NotAfter.UTC().Format(time.RFC3339))
+	}
+	for _, name := range source.Names {
+		if leaf.VerifyHostname(name) != nil {
+			return failed(v1alpha1.ReasonTLSCertificateMismatch, "has a certificate for %q, which does not cover %s", leaf.DNSNames, name)
+		}
+	}
+	if now.Before(leaf.NotBefore) {
+		return failed(v1alpha1.ReasonTLSCertificatePending, "has a certificate that is not valid before %s", leaf.NotBefore.UTC().Format(time.RFC3339))
+	}
+	return c
+}
+
+func withoutBOM(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\ufeff"), nil) }
+
+// removeCertificate deletes the ingress's own Certificate. cert-manager leaves its Secret.
+func removeCertificate(ctx context.Context, p *pass) error {
+	ours := &unstructured.Unstructured{}
+	ours.SetGroupVersionKind(plan.CertificateKind)
+	ours.SetNamespace(p.ref.Namespace)
+	ours.SetName(plan.CertificateName(p.ref.Name))
+	ours.SetLabels(p.ref.Labels())
+	live, err := kube.Current(ctx, p.Cluster, ours)
+	if _, foreign := errors.AsType[*kube.NotOwnedError](err); foreign || meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil || live.GetUID() == "" {
+		return err
+	}
+	return p.Cluster.Remove(ctx, live)
+}
+
+// A bundle is the state of an expose's CA bundle.
+type bundle struct {
+	problem plan.Problem
+	digest  string
+}
+
+// inspectBundle looks at a ConfigMap, which may be nil.
+func inspectBundle(ref v1alpha1.KeyRef, stored client.Object) bundle {
+	var content []byte
+	if configMap, ok := stored.(*corev1.ConfigMap); ok {
+		if content = []byte(configMap.Data[ref.Key]); len(content) == 0 {
+			content = configMap.BinaryData[ref.Key]
+		}
+	}
+	b := bundle{digest: envelope.Digest(content)}
+	if err := checkBundle(withoutBOM(content)); err != nil {
+		b.problem = because(v1alpha1.ReasonBackendCAInvalid, fmt.Sprintf("the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err))
+	}
+	return b
+}
+
+func checkBundle(content []byte) error {
+	if len(bytes.TrimSpace(content)) == 0 {
+		return errors.New("is missing or empty")
+	}
+	count := 0
+	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+			return fmt.Errorf("has a block that is no certificate (number %d)", count+1)
+		}
+		count++
+	}
+	if count == 0 || count != bytes.Count(content, []byte("-----BEGIN")) {
+		return errors.New("is not well-formed PEM")
+	}
+	return nil
+}

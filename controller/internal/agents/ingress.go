@@ -1,0 +1,155 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+type ingress struct {
+	v1alpha1.TailnetIngress
+	part *plan.Ingress
+	// certificate is nil unless it was looked at. bundles goes by expose.
+	certificate *certificate
+	bundles     map[string]bundle
+}
+
+func (in *ingress) object() client.Object { return &in.TailnetIngress }
+func (in *ingress) tailnet() string       { return in.Spec.TailnetRef.Name }
+
+func (in *ingress) status() commonStatus {
+	s := &in.Status
+	return commonStatus{
+		observedGeneration: &s.ObservedGeneration, conditions: &s.Conditions, tailnet: &s.Tailnet,
+		tag: &s.Tag, hostname: &s.Hostname, nodeID: &s.NodeID, names: &s.Hosts, addresses: &s.TailnetIPs,
+	}
+}
+
+func (in *ingress) take(entry planner.Entry) (*plan.Agent, envelope.Markers) {
+	in.part = entry.Ingress
+	return &in.part.Agent, in.part.Markers
+}
+
+func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
+	var wanted []kube.Reference
+	if in.part.TLS != nil {
+		wanted = append(wanted, kube.Reference{Secret: true, Name: in.part.TLS.SecretName})
+	}
+	for _, ref := range in.part.CABundles {
+		wanted = append(wanted, kube.Reference{Name: ref.Name})
+	}
+	found, err := p.References.Read(ctx, p.key(), wanted)
+	if err != nil {
+		return needs{}, err
+	}
+	if tls := in.part.TLS; (tls == nil || tls.Certificate == nil) && in.Status.TLSSecretName == plan.CertificateName(in.Name) {
+		if err := removeCertificate(ctx, p); err != nil {
+			return needs{}, err
+		}
+	}
+	n := needs{lags: in.lags}
+	if tls := in.part.TLS; tls != nil {
+		if in.certificate, err = obtainCertificate(ctx, p, tls, found[wanted[0]]); err != nil {
+			return needs{}, err
+		}
+		n.missing, n.files = in.certificate.problem, in.certificate.files
+		// New names wait for a certificate that has them.
+		n.hold = n.missing.Reason == v1alpha1.ReasonTLSCertificateMismatch || n.missing.Reason == v1alpha1.ReasonTLSCertificatePending
+	}
+	in.bundles = map[string]bundle{}
+	for _, expose := range in.part.Exposes {
+		if ref, ok := in.part.CABundles[expose.Name]; ok {
+			b := inspectBundle(ref, found[kube.Reference{Name: ref.Name}])
+			in.bundles[expose.Name], n.missing, n.files = b, cmp.Or(n.missing, b.problem), n.files+" "+b.digest
+		}
+	}
+	return n, nil
+}
+
+func (in *ingress) lags(agent *envelope.Status) bool {
+	if c := in.certificate; c != nil && !c.problem.Exists() && (agent.Certificate == nil || !sees(agent.Certificate.FileStatus, c.digest)) {
+		return true
+	}
+	return slices.ContainsFunc(agent.Targets, func(target envelope.TargetStatus) bool {
+		b, has := in.bundles[target.Name], target.CABundle
+		if b.problem.Exists() {
+			return has != nil && has.Error == ""
+		}
+		return has != nil && !sees(*has, b.digest)
+	})
+}
+
+func (in *ingress) installed(context.Context, *pass) error { return nil }
+
+func (in *ingress) withdraw(ctx context.Context, p *pass, hadChildren bool) error {
+	p.References.Forget(p.key())
+	// A Certificate is made after the other children and removed before them,
+	// so that an object without any needs no uncached look for one.
+	if !hadChildren {
+		return nil
+	}
+	return removeCertificate(ctx, p)
+}
+
+func (in *ingress) report(p *pass, agent *envelope.Status) plan.Problem {
+	s := &in.Status
+	s.DNSName, s.Exposes = "", nil
+	if in.part.Withdrawn {
+		s.TLSSecretName, s.TLSNotAfter = "", nil
+		return plan.Problem{}
+	}
+	s.DNSName = in.part.DNSName
+	in.reportTLS(p)
+	var all probes
+	for i, expose := range in.part.Exposes {
+		probe, reason := probeOf(agent, expose.Name), v1alpha1.ReasonUnreachable
+		if probe.Probe == envelope.ProbeTLSFailed {
+			reason = v1alpha1.ReasonBackendTLSFailed
+		}
+		failure := because(reason, fmt.Sprintf("the backend %s of the expose %s: %s", expose.Backend, expose.Name, probe.Message))
+		if b := in.bundles[expose.Name]; b.problem.Exists() {
+			probe.Probe, failure = envelope.ProbeTLSFailed, b.problem
+		}
+		if expose.Reachable = all.add(probe.Probe, failure); expose.Reachable != nil && !*expose.Reachable {
+			expose.Reason = failure.Reason
+		}
+		if c := in.certificate; c != nil && in.Spec.Exposes[i].Mode == v1alpha1.ExposeModeHTTP {
+			expose.TLSReady, expose.Reason = new(!c.problem.Exists()), cmp.Or(c.problem.Reason, expose.Reason)
+		}
+		s.Exposes = append(s.Exposes, expose)
+	}
+	all.pending = all.pending || agent == nil
+	unreachable := all.judge(&p.conditions, v1alpha1.ConditionBackendsReachable)
+	if in.part.PolicyEnforced {
+		return cmp.Or(p.conditions.Failure(v1alpha1.ConditionPolicyGranted), unreachable)
+	}
+	return unreachable
+}
+
+func (in *ingress) reportTLS(p *pass) {
+	s := &in.Status
+	switch c := in.certificate; {
+	case in.part.Markers.HTTPConfig == "":
+		if in.bundles != nil {
+			s.TLSSecretName, s.TLSNotAfter = "", nil
+		}
+		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue, because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
+	case c != nil:
+		s.TLSSecretName, s.TLSNotAfter = in.part.TLS.SecretName, c.notAfter
+		p.conditions.Judge(v1alpha1.ConditionTLSReady, c.problem, v1alpha1.ReasonReady, "the certificate covers all names")
+	case in.part.Problem.Reason == v1alpha1.ReasonTLSSecretMissing:
+		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)
+	default:
+		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionUnknown, because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))
+	}
+}

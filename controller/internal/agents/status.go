@@ -1,0 +1,150 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/poller"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// commonStatus points at the fields that both kinds' statuses have.
+type commonStatus struct {
+	observedGeneration             *int64
+	conditions                     *[]metav1.Condition
+	tailnet, tag, hostname, nodeID *string
+	names, addresses               *[]string
+}
+
+func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
+	status := p.role.status()
+	// Just after the controller's start, less is known than the status says.
+	firstPoll := p.pod != nil && !kube.PodProblem(p.pod).Exists() && p.report == (poller.Report{})
+	if (p.entry.Pending() || firstPoll) && *status.observedGeneration == before.GetGeneration() {
+		return nil
+	}
+	p.conditions = slices.Clone(p.agent.Conditions)
+	var blocker plan.Problem
+	if p.entry.Tailnet == nil {
+		// All is frozen, the claims and what was last seen included.
+		p.conditions, blocker = *status.conditions, p.agent.Problem
+	} else {
+		*status.tailnet, *status.tag, *status.hostname, *status.names = p.entry.Tailnet.Name, p.agent.Tag, p.agent.Hostname, p.agent.Names
+		blocker = p.judge(status)
+	}
+	p.conditions.Judge(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady, "a running agent reports this configuration")
+	if p.within(resyncReady); blocker.Exists() {
+		p.within(resyncUnready)
+	}
+	return p.flush(ctx, before)
+}
+
+// judge sets the conditions but Ready, and returns the first thing that blocks that.
+func (p *pass) judge(status commonStatus) plan.Problem {
+	agent, notServing := p.serving()
+	own := p.role.report(p, agent)
+	if p.agent.Withdrawn {
+		*status.nodeID, *status.addresses = "", nil
+		return p.agent.Problem
+	}
+	p.judgeRegistered(status)
+	var noKey, notJoined plan.Problem
+	if p.prepared && p.enrolled.Registration == "" {
+		noKey = cmp.Or(p.entry.Headscale, p.enrolled.Problem)
+	}
+	if notJoined = p.conditions.Failure(v1alpha1.ConditionRegistered); agent != nil && agent.Node.State != envelope.NodeRunning {
+		notJoined = because(v1alpha1.ReasonJoining, "the agent's node is in the state "+string(agent.Node.State)+": "+agent.Node.Message)
+	}
+	// A denied source blocks in every mode, and a missing grant only where we write it.
+	var policy plan.Problem
+	if p.agent.PolicyEnforced || p.agent.PolicyProblem.Reason == v1alpha1.ReasonPolicyDenied {
+		policy = p.agent.PolicyProblem
+	}
+	var unready plan.Problem
+	if agent != nil && !agent.Ready {
+		unready = because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
+	}
+	return cmp.Or(p.agent.Problem, policy, p.transition, noKey, p.needs.missing, notServing, notJoined, own, unready)
+}
+
+func (p *pass) judgeRegistered(status commonStatus) {
+	switch node := p.enrolled.Node; {
+	case node != nil:
+		*status.nodeID, *status.addresses = node.ID, kube.Texts(node.Addresses)
+	case p.prepared && p.agent.Workload != nil:
+		*status.nodeID, *status.addresses = "", nil
+	}
+	var unregistered plan.Problem
+	if *status.nodeID == "" {
+		unregistered = cmp.Or(p.enrolled.Problem, because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
+	}
+	p.conditions.Judge(v1alpha1.ConditionRegistered, unregistered, v1alpha1.ConditionRegistered, "Headscale has the node "+*status.nodeID)
+}
+
+// flush writes the pass's conditions, and tells of a change in Ready.
+func (p *pass) flush(ctx context.Context, before client.Object) error {
+	object, status := p.role.object(), p.role.status()
+	old := *status.conditions
+	*status.observedGeneration, *status.conditions = object.GetGeneration(), p.conditions.Replacing(old, object.GetGeneration())
+	if err := p.Cluster.WriteStatus(ctx, before, object); err != nil {
+		return err
+	}
+	p.Cluster.Announce(ctx, object, old, *status.conditions, v1alpha1.ConditionReady)
+	return nil
+}
+
+// probeOf returns what the agent says of one target. It is pending without a word.
+func probeOf(agent *envelope.Status, name string) envelope.TargetStatus {
+	if agent != nil {
+		for _, target := range agent.Targets {
+			if target.Name == name {
+				return target
+			}
+		}
+	}
+	return envelope.TargetStatus{Probe: envelope.ProbePending}
+}
+
+// probes sums up the probes of an agent's targets in one condition.
+type probes struct {
+	failed            plan.Problem
+	pending, disabled bool
+}
+
+// add takes in one probe, and returns whether the target is reachable, if that is known.
+func (s *probes) add(probe envelope.Probe, failure plan.Problem) *bool {
+	switch probe {
+	case envelope.ProbePending:
+		s.pending = true
+		return nil
+	case envelope.ProbeDisabled:
+		s.disabled = true
+		return nil
+	case envelope.ProbeReachable:
+		return new(true)
+	}
+	s.failed = cmp.Or(s.failed, failure)
+	return new(false)
+}
+
+// judge sets the condition, and returns what it has against being ready.
+func (s *probes) judge(c *kube.Conditions, conditionType string) plan.Problem {
+	switch {
+	case s.failed.Exists() || !s.pending && !s.disabled:
+		c.Judge(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all of them")
+		return s.failed
+	case s.pending:
+		waiting := because(v1alpha1.ReasonStarting, "the agent has not finished its first probes")
+		c.Set(conditionType, metav1.ConditionUnknown, waiting)
+		return waiting
+	}
+	c.Set(conditionType, metav1.ConditionUnknown, because(v1alpha1.ReasonNotProbed, "the Tailnet's proxy.probeInterval is 0s"))
+	return plan.Problem{}
+}

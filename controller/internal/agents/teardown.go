@@ -1,0 +1,82 @@
+package agents
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+)
+
+// withdraw takes away all that the object has. Neither half waits for the other.
+func (p *pass) withdraw(ctx context.Context, reader client.Reader) error {
+	p.Poller.Forget(p.ref)
+	err := p.removeChildren(ctx, reader)
+	var releaseErr error
+	p.enrolled, releaseErr = p.Enroller.Release(ctx, reader, p.ref, enroll.Holding{})
+	p.within(p.enrolled.Again)
+	return errors.Join(err, releaseErr)
+}
+
+func (p *pass) removeChildren(ctx context.Context, reader client.Reader) error {
+	var children []client.Object
+	for _, list := range []client.ObjectList{
+		&appsv1.DeploymentList{}, &rbacv1.RoleBindingList{}, &rbacv1.RoleList{}, &corev1.ConfigMapList{},
+		&corev1.ServiceAccountList{}, &networkingv1.NetworkPolicyList{}, &corev1.SecretList{},
+	} {
+		items, err := kube.Items(ctx, reader, list, client.InNamespace(p.ref.Namespace), client.MatchingLabels(p.ref.Labels()))
+		if err != nil {
+			return err
+		}
+		children = append(children, items...)
+	}
+	if err := p.role.withdraw(ctx, p, len(children) > 0); err != nil {
+		return err
+	}
+	var err error
+	for _, child := range children {
+		err = errors.Join(err, p.Cluster.Remove(ctx, child))
+	}
+	return err
+}
+
+// finalize lets a deleted object go, once its keys and nodes have.
+func (p *pass) finalize(ctx context.Context) error {
+	object := p.role.object()
+	before := object.DeepCopyObject().(client.Object)
+	// This is the last look, so it is not one at the cache.
+	if err := p.withdraw(ctx, p.Cluster.Live); err != nil {
+		return err
+	}
+	switch problem := p.enrolled.Problem; {
+	case problem.Reason == v1alpha1.ReasonNoTailnet || problem.Reason == v1alpha1.ReasonNoAPIKey:
+		p.Cluster.Event(ctx, object, corev1.EventTypeWarning, because(v1alpha1.ReasonNodeLeftBehind,
+			"the key and the node stay in Headscale until the Tailnet can be used again: "+problem.Message))
+	case problem.Exists():
+		p.conditions = *p.role.status().conditions
+		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, because(v1alpha1.ReasonDeleting, fmt.Sprintf(
+			"deletion waits to remove the key and the node; to have that done later, remove the finalizer %s. %s", kube.Finalizer, problem.Message)))
+		return p.flush(ctx, before)
+	case p.enrolled.Again > 0:
+		return nil
+	}
+	return p.Cluster.SetFinalizer(ctx, object, false)
+}
+
+// sweep cleans up after an object that has gone without its finalizer.
+func (p *pass) sweep(ctx context.Context) error {
+	if err := p.Cluster.Live.Get(ctx, p.key(), p.role.object()); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return p.withdraw(ctx, p.Cluster)
+}

@@ -1,0 +1,112 @@
+package enroll
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// facts are what a record is held against.
+type facts struct {
+	nodes []headscale.Node
+	// secret is the content of the agent's key Secret.
+	secret string
+	// agent is its own word on its node, and empty if it has none.
+	agent envelope.NodeStatus
+	now   time.Time
+}
+
+// A verdict says what a record that has the right tag and server needs.
+type verdict int
+
+const (
+	keep verdict = iota
+	// mint means a new key, and replace the end of the node's present life.
+	mint
+	replace
+	// replaceIfKeySpent is for an agent without a node. With a key that still
+	// works, it just has not got there yet.
+	replaceIfKeySpent
+)
+
+// settling is longer than the time between two polls of an agent.
+const settling = 10 * time.Second
+
+func (r *Record) assess(ephemeral bool, f facts) verdict {
+	if r.Registration == "" || len(r.Keys) == 0 {
+		if len(r.Keys)+len(r.Nodes) > 0 || !r.Pending.IsZero() {
+			return replace
+		}
+		return mint
+	}
+	var says envelope.NodeState
+	if f.agent.Registration == r.Registration {
+		says = f.agent.State
+	}
+	key, working := r.Keys[len(r.Keys)-1], r.working(f.nodes, f.now)
+	delivered := strings.Contains(f.secret, key.Prefix)
+	switch {
+	case ephemeral && says == envelope.NodeRunning && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == f.agent.ID }):
+		return replace
+	case ephemeral && (!delivered || f.now.After(key.Renew)):
+		return mint
+	case ephemeral && says == envelope.NodeNeedsKey:
+		return replaceIfKeySpent
+	case ephemeral:
+		return keep
+	case len(working) > 0:
+		// The agent has lost its state. Headscale has to bear that out, and
+		// the agent's word may be older than a node that has only just joined.
+		if node := working[0]; says == envelope.NodeNeedsKey && !node.Online && f.now.Sub(node.CreatedAt) > settling {
+			return replace
+		}
+		return keep
+	case len(r.Nodes) > 0 || !delivered || f.now.After(key.Expires):
+		return replace
+	case says == envelope.NodeNeedsKey || says == envelope.NodeRunning:
+		return replaceIfKeySpent
+	}
+	return keep
+}
+
+// owns reports whether a node joined with one of the record's keys. The key
+// that Headscale shows is only the last one presented. So a node that was seen
+// once stays ours, and one that presented our key without getting its tag, as
+// any existing node can, is not.
+func (r *Record) owns(node headscale.Node) bool {
+	known := slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.ID == node.ID && n.MachineKey == node.MachineKey })
+	return known || slices.Contains(node.Tags, r.Tag) && r.hasKey(node.KeyID, node.KeyPrefix)
+}
+
+func (r *Record) hasKey(id, prefix string) bool {
+	return slices.ContainsFunc(r.Keys, func(k Key) bool { return k.ID == id && k.Prefix == prefix })
+}
+
+// working returns our nodes that still have the tag and have not expired.
+func (r *Record) working(nodes []headscale.Node, now time.Time) []headscale.Node {
+	var working []headscale.Node
+	for _, node := range nodes {
+		if slices.Contains(node.Tags, r.Tag) && r.owns(node) && (node.Expiry.IsZero() || node.Expiry.After(now)) {
+			working = append(working, node)
+		}
+	}
+	return working
+}
+
+// adopt notes the nodes that are ours now, and drops the keys that can no
+// longer lead to one.
+func (r *Record) adopt(nodes []headscale.Node, now time.Time) {
+	var ours []Node
+	for _, node := range nodes {
+		if r.owns(node) {
+			ours = append(ours, Node{ID: node.ID, MachineKey: node.MachineKey, Addresses: node.Addresses})
+		}
+	}
+	r.Nodes = ours
+	for len(r.Keys) > 1 && now.After(r.Keys[0].Expires) {
+		r.Keys = r.Keys[1:]
+	}
+}

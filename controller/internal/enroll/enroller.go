@@ -1,0 +1,231 @@
+package enroll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
+	"github.com/tailmoor/tailmoor/controller/internal/poller"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+const (
+	// concurrentCalls bounds the objects that talk to one Headscale at a time,
+	// of each of the two sorts. The other workers stay free for retirements.
+	concurrentCalls = 2
+	// turnInterval is how soon an object asks again for its turn.
+	turnInterval = 300 * time.Millisecond
+	// cooldown follows a failure, or a suspicion that came to nothing.
+	cooldown = 5 * time.Second
+)
+
+// Enroller serves all ingresses and egresses. One object is served by one
+// goroutine at a time.
+type Enroller struct {
+	cluster *kube.Cluster
+	views   *observer.Views
+
+	mu      sync.Mutex
+	turns   map[string]*turns
+	resting map[plan.Ref]rest
+}
+
+// turns counts the objects that are talking to one Headscale.
+type turns struct{ revoking, minting atomic.Int32 }
+
+type rest struct {
+	until time.Time
+	why   plan.Problem
+}
+
+// New returns an Enroller.
+func New(cluster *kube.Cluster, views *observer.Views) *Enroller {
+	return &Enroller{cluster: cluster, views: views, turns: map[string]*turns{}, resting: map[plan.Ref]rest{}}
+}
+
+// Request asks for an agent to have a key or a node.
+type Request struct {
+	Tailnet *v1alpha1.Tailnet
+	// Agent has a workload, whose key Secret exists.
+	Agent  *plan.Agent
+	Report poller.Report
+}
+
+// Outcome is where an object stands.
+type Outcome struct {
+	// Problem is why something that is due has not happened.
+	Problem plan.Problem
+	// Again, if set, is when to ask again at the latest.
+	Again time.Duration
+	// Registration is empty while there is neither a key nor a node.
+	Registration string
+	// KeyPrefix names the key that the agent should have.
+	KeyPrefix string
+	// Node is the agent's node, once it has joined.
+	Node *Node
+	// Replaced means that the node's last life has just been ended.
+	Replaced bool
+}
+
+// Ensure does what is due for an agent, once Release has dealt with what it
+// may not keep. In the steady state that takes no call to Headscale and no write.
+func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error) {
+	a, tailnet := request.Agent, request.Tailnet
+	record, err := e.load(ctx, e.cluster, a.Ref)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if record == nil {
+		record = &Record{Owner: a.Ref, Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: a.Tag}
+	} else if record.holding() != (Holding{tailnet.Name, tailnet.Spec.Server, a.Tag}) {
+		return Outcome{}, kube.ErrStale
+	}
+	record.Hostname = a.Hostname
+	s := &session{Enroller: e, Request: request, record: record, view: e.views.Get(tailnet.Name).Of(tailnet.Spec.Server)}
+	if err := s.run(ctx); err != nil {
+		if s.outcome.Problem = e.failed(a.Ref, err); !s.outcome.Problem.Exists() {
+			return Outcome{}, err
+		}
+		s.outcome.Again = cooldown
+	}
+	return s.result(), nil
+}
+
+// A session is one call of Ensure.
+type session struct {
+	*Enroller
+	Request
+	record  *Record
+	view    observer.View
+	outcome Outcome
+}
+
+func (s *session) ephemeral() bool { return s.Agent.Workload.Envelope.Node.Ephemeral }
+
+func (s *session) says() envelope.NodeStatus {
+	if s.Report.Status == nil {
+		return envelope.NodeStatus{}
+	}
+	return s.Report.Status.Node
+}
+
+func (s *session) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (facts, error) {
+	secret := &corev1.Secret{}
+	err := reader.Get(ctx, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}, secret)
+	return facts{nodes: nodes, secret: string(secret.Data[plan.KeyAuthKey]), agent: s.says(), now: time.Now()}, client.IgnoreNotFound(err)
+}
+
+func (s *session) run(ctx context.Context) error {
+	if s.view.Reading == nil {
+		s.outcome.Problem = s.view.Problem
+		return nil
+	}
+	seen, err := s.facts(ctx, s.cluster, s.view.Nodes())
+	if err != nil {
+		return err
+	}
+	switch verdict := s.record.assess(s.ephemeral(), seen); {
+	case verdict == keep:
+		s.record.adopt(seen.nodes, seen.now)
+		return s.save(ctx, s.record)
+	case s.view.Problem.Exists():
+		s.outcome.Problem = s.view.Problem
+		return nil
+	case verdict != mint && s.view.ReadAt.Before(s.Report.Since):
+		// The usual case: the node has joined since the last reading.
+		s.views.Refresh(s.Tailnet.Name)
+		s.outcome.Again = time.Second
+		return nil
+	case s.rests(s.Agent.Ref, &s.outcome):
+		return nil
+	case verdict == mint:
+		return s.mint(ctx)
+	}
+	if err := s.replace(ctx); err != nil || s.record.Registration != "" || s.outcome.Again > 0 {
+		return err
+	}
+	return s.mint(ctx)
+}
+
+func (s *session) result() Outcome {
+	out, r := s.outcome, s.record
+	if out.Registration = r.Registration; len(r.Keys) > 0 {
+		key := r.Keys[len(r.Keys)-1]
+		out.KeyPrefix = key.Prefix
+		if due := time.Until(key.Renew); s.ephemeral() && due > 0 {
+			out.Again = cmp.Or(out.Again, due)
+		}
+	}
+	for i, node := range r.Nodes {
+		// An egress's earlier Pods may have left nodes that are about to go.
+		if !s.ephemeral() || node.ID == s.says().ID {
+			out.Node = &r.Nodes[i]
+		}
+	}
+	return out
+}
+
+// failed turns Headscale's error into a Problem, and rests the object. It
+// returns none for any other error.
+func (e *Enroller) failed(owner plan.Ref, err error) plan.Problem {
+	if _, ok := errors.AsType[*headscale.Error](err); !ok {
+		return plan.Problem{}
+	}
+	problem := plan.Problem{Reason: v1alpha1.ReasonAPIUnreachable, Message: fmt.Sprintf("%v; see the Tailnet's conditions", err)}
+	e.rest(owner, problem)
+	return problem
+}
+
+func (e *Enroller) rest(owner plan.Ref, why plan.Problem) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := time.Now()
+	for other, r := range e.resting {
+		if now.After(r.until) {
+			delete(e.resting, other)
+		}
+	}
+	e.resting[owner] = rest{until: now.Add(cooldown), why: why}
+}
+
+// rests reports whether the object must leave Headscale alone for now.
+func (e *Enroller) rests(owner plan.Ref, out *Outcome) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	r := e.resting[owner]
+	if left := time.Until(r.until); left > 0 {
+		out.Problem, out.Again = r.why, left
+		return true
+	}
+	return false
+}
+
+func (e *Enroller) turnsAt(tailnet string) *turns {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.turns[tailnet] == nil {
+		e.turns[tailnet] = &turns{}
+	}
+	return e.turns[tailnet]
+}
+
+// take counts the caller in, if there is room. It must then count itself out.
+func take(count *atomic.Int32) bool {
+	if count.Add(1) > concurrentCalls {
+		count.Add(-1)
+		return false
+	}
+	return true
+}

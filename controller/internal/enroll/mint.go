@@ -1,0 +1,113 @@
+package enroll
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+const defaultKeyLifetime = 168 * time.Hour
+
+// mint gives the agent a new key, unless something is against it just now.
+func (s *session) mint(ctx context.Context) error {
+	if s.outcome.Problem = s.Agent.KeyProblem; s.outcome.Problem.Exists() {
+		return nil
+	}
+	turns := s.turnsAt(s.Tailnet.Name)
+	if turns.revoking.Load() > 0 || !take(&turns.minting) {
+		s.outcome.Again = turnInterval
+		return nil
+	}
+	defer turns.minting.Add(-1)
+
+	secret, err := s.keySecret(ctx)
+	if err != nil {
+		return err
+	}
+	r := s.record
+	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.KeyAuthKey]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
+		return nil // The cache had not yet seen the last key delivered.
+	}
+	lifetime, err := s.Tailnet.Spec.AuthKeyLifetime.Parse(defaultKeyLifetime)
+	if err != nil {
+		return fmt.Errorf("the Tailnet's spec.authKeyLifetime: %w", err)
+	}
+	if err := s.announce(ctx, lifetime); err != nil || s.outcome.Problem.Exists() {
+		return err
+	}
+	key, err := s.view.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
+		Tags: []string{r.Tag}, Expiration: r.Pending, Reusable: s.ephemeral(), Ephemeral: s.ephemeral(),
+	})
+	if err != nil {
+		return err
+	}
+	r.Keys = append(r.Keys, Key{ID: key.ID, Prefix: key.Prefix, Renew: r.Pending.Add(-lifetime / 2), Expires: r.Pending})
+	r.Registration, r.Pending = cmp.Or(r.Registration, shortDigest(key.Prefix)), time.Time{}
+	if err := s.save(ctx, r); err != nil {
+		s.rest(r.Owner, plan.Problem{})
+		return err
+	}
+	patch := kube.IfUnchanged(secret)
+	secret.Data = map[string][]byte{plan.KeyAuthKey: []byte(key.Secret)}
+	if err := s.cluster.Patch(ctx, secret, patch); err != nil {
+		// Each further try costs a key.
+		s.rest(r.Owner, plan.Problem{Reason: v1alpha1.ReasonWorkloadBlocked, Message: fmt.Sprintf("writing the Secret %s: %v", secret.Name, err)})
+		return err
+	}
+	return nil
+}
+
+func (s *session) keySecret(ctx context.Context) (*corev1.Secret, error) {
+	secret, key := &corev1.Secret{}, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}
+	if err := s.cluster.Live.Get(ctx, key, secret); apierrors.IsNotFound(err) {
+		return nil, kube.ErrStale
+	} else if err != nil {
+		return nil, err
+	}
+	if owner, _ := plan.OwnerOf(secret); owner != s.Agent.Ref {
+		return nil, &kube.NotOwnedError{Kind: "Secret", Namespace: key.Namespace, Name: key.Name}
+	}
+	return secret, nil
+}
+
+// announce writes down that a key is about to be asked for.
+func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
+	r := s.record
+	if !r.Pending.IsZero() {
+		if err := expireKeys(ctx, s.view.Client, r.isPending); err != nil {
+			return err
+		}
+	}
+	r.Pending = time.Now().Add(lifetime).Truncate(time.Millisecond).UTC()
+	if err := s.save(ctx, r); err != nil {
+		return err
+	}
+	// The plan came from a cache. Of two objects that get here with one tag,
+	// at least one sees the other's record.
+	var records corev1.ConfigMapList
+	if err := s.cluster.Live.List(ctx, &records, client.InNamespace(s.cluster.Namespace), client.MatchingLabels{labelTag: r.tagDigest()}); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(records.Items, func(other corev1.ConfigMap) bool { return other.Name != r.stored.Name }) {
+		s.outcome.Problem = plan.Problem{Reason: v1alpha1.ReasonReleasePending, Message: "another object still has a key or node with this tag"}
+		s.outcome.Again = cooldown
+		s.rest(r.Owner, s.outcome.Problem)
+	}
+	return nil
+}
+
+func (r *Record) isPending(key headscale.PreAuthKey) bool {
+	return !r.Pending.IsZero() && key.Expiration.Equal(r.Pending) && slices.Equal(key.Tags, []string{r.Tag})
+}

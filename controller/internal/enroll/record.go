@@ -1,0 +1,129 @@
+package enroll
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+const (
+	recordFormat = 1
+	recordKey    = "record.json"
+	recordRole   = "node-record"
+	// labelTag finds the records of one tag in one Tailnet.
+	labelTag = v1alpha1.Group + "/tag-digest"
+)
+
+// Record is what one object was given. It holds no secret. It goes by the
+// object's name and not its UID, so that it survives a restore from backup.
+type Record struct {
+	Format   int      `json:"format"`
+	Owner    plan.Ref `json:"owner"`
+	Tailnet  string   `json:"tailnet"`
+	Server   string   `json:"server"`
+	Tag      string   `json:"tag"`
+	Hostname string   `json:"hostname"`
+	// Registration names the node's present life. It is empty between lives.
+	Registration string `json:"registration,omitempty"`
+	// Pending is the expiry of a key that was asked for and may exist. It is
+	// all that is known of a key whose answer was lost.
+	Pending time.Time `json:"pending,omitzero"`
+	// Keys has the newest last.
+	Keys  []Key  `json:"keys,omitempty"`
+	Nodes []Node `json:"nodes,omitempty"`
+
+	// stored is the ConfigMap that it was read from.
+	stored *corev1.ConfigMap
+}
+
+// Key is a pre-auth key. Ids repeat between servers, and prefixes do not.
+type Key struct {
+	ID      string    `json:"id"`
+	Prefix  string    `json:"prefix"`
+	Renew   time.Time `json:"renew"`
+	Expires time.Time `json:"expires"`
+}
+
+// Node joined with one of the keys.
+type Node struct {
+	ID         string       `json:"id"`
+	MachineKey string       `json:"machineKey"`
+	Addresses  []netip.Addr `json:"addresses"`
+}
+
+// Enrollment is the record as the plan sees it.
+func (r *Record) Enrollment() plan.Enrollment {
+	enrollment := plan.Enrollment{Tag: r.Tag, Hostname: r.Hostname, Registration: r.Registration}
+	if len(r.Nodes) > 0 && r.Owner.Kind == v1alpha1.KindTailnetIngress {
+		enrollment.Addresses = r.Nodes[0].Addresses
+	}
+	return enrollment
+}
+
+func shortDigest(text string) string { return fmt.Sprintf("%.10x", sha256.Sum256([]byte(text))) }
+
+func recordName(owner plan.Ref) string {
+	return strings.Join([]string{"node", owner.Namespace, owner.WorkloadName(), shortDigest(owner.String())}, "-")
+}
+
+// Parse reads the record in a ConfigMap. It returns nil for any other ConfigMap.
+func Parse(stored *corev1.ConfigMap) (*Record, error) {
+	if stored.Labels[plan.LabelRole] != recordRole {
+		return nil, nil
+	}
+	record := &Record{stored: stored}
+	if err := json.Unmarshal([]byte(stored.Data[recordKey]), record); err != nil || record.Format != recordFormat || recordName(record.Owner) != stored.Name {
+		return nil, fmt.Errorf("the ConfigMap %s/%s is not a node record of format %d; restore it, or delete it and its node in Headscale",
+			stored.Namespace, stored.Name, recordFormat)
+	}
+	return record, nil
+}
+
+// load returns an object's record, or nil.
+func (e *Enroller) load(ctx context.Context, reader client.Reader, owner plan.Ref) (*Record, error) {
+	stored := &corev1.ConfigMap{}
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: e.cluster.Namespace, Name: recordName(owner)}, stored); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	record, err := Parse(stored)
+	if record == nil && err == nil {
+		err = &kube.NotOwnedError{Kind: "ConfigMap", Namespace: stored.Namespace, Name: stored.Name}
+	}
+	return record, err
+}
+
+// save writes a record, unless it has changed since it was read.
+func (e *Enroller) save(ctx context.Context, r *Record) error {
+	r.Format = recordFormat
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	data := map[string]string{recordKey: string(text)}
+	switch {
+	case r.stored == nil:
+		r.stored = &corev1.ConfigMap{Data: data, ObjectMeta: metav1.ObjectMeta{
+			Namespace: e.cluster.Namespace, Name: recordName(r.Owner),
+			Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy, plan.LabelRole: recordRole, labelTag: r.tagDigest()},
+		}}
+		return e.cluster.Create(ctx, r.stored)
+	case r.stored.Data[recordKey] != data[recordKey]:
+		r.stored.Data = data
+		return e.cluster.Update(ctx, r.stored)
+	}
+	return nil
+}
+
+func (r *Record) tagDigest() string { return shortDigest(r.Tailnet + " " + r.Tag) }

@@ -1,0 +1,158 @@
+package enroll
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// Holding is what an object may keep.
+type Holding struct{ Tailnet, Server, Tag string }
+
+func (r *Record) holding() Holding { return Holding{r.Tailnet, r.Server, r.Tag} }
+
+// Release takes an object's keys and nodes away and removes its record, unless
+// the record is for what it may keep. It is done when the Outcome has neither
+// a Problem nor an Again. The reasons NoTailnet and NoAPIKey mean that there is
+// no way to Headscale; the record then stays, for when there is one.
+func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan.Ref, keep Holding) (Outcome, error) {
+	record, err := e.load(ctx, reader, owner)
+	if err != nil || record == nil || keep == record.holding() {
+		return Outcome{}, err
+	}
+	// After a change of spec.server this is the new server. If it is the old one
+	// under a new name our keys and nodes are found there, and if not, none is.
+	view := e.views.Get(record.Tailnet)
+	out := Outcome{Problem: view.Problem, Again: cooldown}
+	if err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, &v1alpha1.Tailnet{}); apierrors.IsNotFound(err) {
+		out.Problem = plan.Problem{Reason: v1alpha1.ReasonNoTailnet, Message: "the Tailnet " + record.Tailnet + " has gone"}
+		if keep.Tailnet != "" && keep.Tailnet != record.Tailnet {
+			// The object has moved on, and needs its record for the new Tailnet.
+			return Outcome{}, e.cluster.Remove(ctx, record.stored)
+		}
+	} else if err != nil {
+		return Outcome{}, err
+	}
+	if out.Problem.Exists() || e.rests(owner, &out) {
+		return out, nil
+	}
+	turns := e.turnsAt(record.Tailnet)
+	if !take(&turns.revoking) {
+		return Outcome{Again: turnInterval}, nil
+	}
+	defer turns.revoking.Add(-1)
+	if err := e.confirm(ctx, record); err != nil {
+		return Outcome{}, err
+	}
+	if err := revoke(ctx, view.Client, record); err != nil {
+		return Outcome{Problem: e.failed(owner, err), Again: cooldown}, nil
+	}
+	e.views.Refresh(record.Tailnet)
+	return Outcome{}, e.cluster.Remove(ctx, record.stored)
+}
+
+// confirm fails with ErrStale if the record that was read is not the stored one.
+func (e *Enroller) confirm(ctx context.Context, record *Record) error {
+	live, err := e.load(ctx, e.cluster.Live, record.Owner)
+	if err == nil && (live == nil || live.stored.ResourceVersion != record.stored.ResourceVersion) {
+		return kube.ErrStale
+	}
+	return err
+}
+
+// replace ends the node's present life, if live reads bear out the need.
+func (s *session) replace(ctx context.Context) error {
+	turns := s.turnsAt(s.Tailnet.Name)
+	if !take(&turns.revoking) {
+		s.outcome.Again = turnInterval
+		return nil
+	}
+	defer turns.revoking.Add(-1)
+	r := s.record
+	if err := s.confirm(ctx, r); err != nil {
+		return err
+	}
+	needed, err := s.needsReplacing(ctx)
+	if err != nil {
+		return err
+	}
+	if !needed {
+		s.outcome.Again = time.Second
+		s.rest(r.Owner, plan.Problem{})
+		return nil
+	}
+	if err := revoke(ctx, s.view.Client, r); err != nil {
+		return err
+	}
+	s.outcome.Replaced = len(r.Nodes) > 0
+	r.Registration, r.Pending, r.Keys, r.Nodes = "", time.Time{}, nil, nil
+	return s.save(ctx, r)
+}
+
+func (s *session) needsReplacing(ctx context.Context) (bool, error) {
+	// The keys are read first: the other way round, a node that joins between
+	// the two reads would look like a spent key without a node.
+	keys, err := s.view.Client.PreAuthKeys(ctx)
+	if err != nil {
+		return false, err
+	}
+	nodes, err := s.view.Client.Nodes(ctx)
+	if err != nil {
+		return false, err
+	}
+	live, err := s.facts(ctx, s.cluster.Live, nodes)
+	if err != nil {
+		return false, err
+	}
+	verdict := s.record.assess(s.ephemeral(), live)
+	if verdict != replaceIfKeySpent {
+		return verdict == replace, nil
+	}
+	newest := s.record.Keys[len(s.record.Keys)-1]
+	return !slices.ContainsFunc(keys, func(key headscale.PreAuthKey) bool {
+		return key.Prefix == newest.Prefix && key.Expiration.After(live.now) && (key.Reusable || !key.Used)
+	}), nil
+}
+
+// revoke expires a record's keys, and then deletes its nodes: in that order no
+// new one can join behind its back.
+func revoke(ctx context.Context, api *headscale.Client, r *Record) error {
+	if err := expireKeys(ctx, api, func(key headscale.PreAuthKey) bool { return r.hasKey(key.ID, key.Prefix) || r.isPending(key) }); err != nil {
+		return err
+	}
+	nodes, err := api.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		if r.owns(node) {
+			if err := api.DeleteNode(ctx, node.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func expireKeys(ctx context.Context, api *headscale.Client, ours func(headscale.PreAuthKey) bool) error {
+	keys, err := api.PreAuthKeys(ctx)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if ours(key) && key.Expiration.After(time.Now()) {
+			if err := api.ExpirePreAuthKey(ctx, key.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Reference names a Secret or a ConfigMap in its user's namespace.
+type Reference struct {
+	Secret bool
+	Name   string
+}
+
+type watchKey struct {
+	namespace string
+	Reference
+}
+
+// References watches the Secrets and ConfigMaps that objects refer to, each by
+// its name, so that the others of the cluster are never read.
+type References struct {
+	// Core is a client of the core API group.
+	Core rest.Interface
+	// Changed is fired for each user of an object that has changed.
+	Changed *Trigger
+
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	watches map[watchKey]*watch
+	used    map[types.NamespacedName][]Reference
+	stopped bool
+}
+
+type watch struct {
+	store  cache.Store
+	synced func() bool
+	stop   context.CancelFunc
+	// users is guarded by References.mu.
+	users map[string]bool
+}
+
+// Start implements manager.Runnable. It ends the watches when ctx does.
+func (r *References) Start(ctx context.Context) error {
+	<-ctx.Done()
+	r.mu.Lock()
+	r.stopped = true
+	for _, w := range r.watches {
+		w.stop()
+	}
+	r.mu.Unlock()
+	r.running.Wait()
+	return nil
+}
+
+// Read returns those of the wanted objects that exist; they must not be
+// changed. It watches them from now on, in place of what the user wanted before.
+func (r *References) Read(ctx context.Context, user types.NamespacedName, wanted []Reference) (map[Reference]client.Object, error) {
+	watches, open := r.want(user, wanted)
+	if !open {
+		return nil, context.Canceled
+	}
+	found := map[Reference]client.Object{}
+	for ref, w := range watches {
+		synced := func(context.Context) (bool, error) { return w.synced(), nil }
+		if err := wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 5*time.Second, true, synced); err != nil {
+			return nil, fmt.Errorf("watching %s/%s: %w", user.Namespace, ref.Name, err)
+		}
+		for _, item := range w.store.List() {
+			found[ref] = item.(client.Object)
+		}
+	}
+	return found, nil
+}
+
+// Forget ends the watches that only this user needed.
+func (r *References) Forget(user types.NamespacedName) { r.want(user, nil) }
+
+func (r *References) want(user types.NamespacedName, wanted []Reference) (map[Reference]*watch, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return nil, false
+	}
+	if r.watches == nil {
+		r.watches, r.used = map[watchKey]*watch{}, map[types.NamespacedName][]Reference{}
+	}
+	watches := map[Reference]*watch{}
+	for _, ref := range wanted {
+		key := watchKey{user.Namespace, ref}
+		if r.watches[key] == nil {
+			r.watches[key] = r.start(key)
+		}
+		watches[ref] = r.watches[key]
+		watches[ref].users[user.Name] = true
+	}
+	for _, ref := range r.used[user] {
+		if key := (watchKey{user.Namespace, ref}); watches[ref] == nil {
+			w := r.watches[key]
+			if delete(w.users, user.Name); len(w.users) == 0 {
+				w.stop()
+				delete(r.watches, key)
+			}
+		}
+	}
+	if r.used[user] = slices.Collect(maps.Keys(watches)); len(watches) == 0 {
+		delete(r.used, user)
+	}
+	return watches, true
+}
+
+func (r *References) start(key watchKey) *watch {
+	resource, kind := "configmaps", client.Object(&corev1.ConfigMap{})
+	if key.Secret {
+		resource, kind = "secrets", &corev1.Secret{}
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	w := &watch{stop: stop, users: map[string]bool{}}
+	changed := func(any) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for name := range w.users {
+			r.Changed.Fire(key.namespace, name)
+		}
+	}
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(r.Core, resource, key.namespace, fields.OneTermEqualSelector("metadata.name", key.Name)),
+		ObjectType:    kind,
+		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, now any) { changed(now) }},
+	})
+	w.store, w.synced = store, informer.HasSynced
+	r.running.Go(func() { informer.RunWithContext(ctx) })
+	return w
+}

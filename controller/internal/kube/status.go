@@ -1,0 +1,134 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// The longest messages that we write. Some quote an agent or Headscale.
+const maxConditionMessage, maxEventMessage = 8000, 1000
+
+// routineReasons are those of conditions that are not True, and no cause for alarm.
+var routineReasons = []string{
+	v1alpha1.ReasonStarting, v1alpha1.ReasonJoining, v1alpha1.ReasonRetiring, v1alpha1.ReasonPolicyPending,
+	v1alpha1.ReasonDryRun, v1alpha1.ReasonSuspended, v1alpha1.ReasonProvisioning,
+}
+
+// Conditions are all those of one pass. What a pass does not set is removed.
+type Conditions []metav1.Condition
+
+// Set adds or replaces a condition.
+func (c *Conditions) Set(conditionType string, status metav1.ConditionStatus, why plan.Problem) {
+	*c = slices.DeleteFunc(slices.Clone(*c), func(other metav1.Condition) bool { return other.Type == conditionType })
+	*c = append(*c, metav1.Condition{Type: conditionType, Status: status, Reason: why.Reason, Message: why.Message})
+}
+
+// Judge sets a condition that is False with a problem, and else True.
+func (c *Conditions) Judge(conditionType string, problem plan.Problem, reason, message string) {
+	if problem.Exists() {
+		c.Set(conditionType, metav1.ConditionFalse, problem)
+	} else {
+		c.Set(conditionType, metav1.ConditionTrue, plan.Problem{Reason: reason, Message: message})
+	}
+}
+
+// Failure returns the reason and message of a condition that is False.
+func (c Conditions) Failure(conditionType string) plan.Problem {
+	if found := meta.FindStatusCondition(c, conditionType); found != nil && found.Status == metav1.ConditionFalse {
+		return plan.Problem{Reason: found.Reason, Message: found.Message}
+	}
+	return plan.Problem{}
+}
+
+// Replacing returns the conditions for a status, with the times of the old
+// ones where nothing has flipped.
+func (c Conditions) Replacing(old []metav1.Condition, generation int64) []metav1.Condition {
+	merged := slices.DeleteFunc(slices.Clone(old), func(o metav1.Condition) bool { return meta.FindStatusCondition(c, o.Type) == nil })
+	for _, condition := range c {
+		condition.ObservedGeneration, condition.Message = generation, clip(condition.Message, maxConditionMessage)
+		meta.SetStatusCondition(&merged, condition)
+	}
+	return merged
+}
+
+func clip(text string, limit int) string {
+	if len(text) > limit {
+		text = text[:limit] + "..."
+	}
+	return strings.ToValidUTF8(text, "?")
+}
+
+// WriteStatus writes the status of after, if it differs from that of before.
+func (c *Cluster) WriteStatus(ctx context.Context, before, after client.Object) error {
+	if equality.Semantic.DeepEqual(before, after) {
+		return nil
+	}
+	return client.IgnoreNotFound(c.Status().Patch(ctx, after, IfUnchanged(before)))
+}
+
+// Announce emits an event for each of the named conditions whose status or
+// reason has changed. Call it once the status is written.
+func (c *Cluster) Announce(ctx context.Context, object client.Object, before, after []metav1.Condition, conditionTypes ...string) {
+	for _, conditionType := range conditionTypes {
+		was, is := meta.FindStatusCondition(before, conditionType), meta.FindStatusCondition(after, conditionType)
+		if is == nil || was != nil && was.Status == is.Status && was.Reason == is.Reason {
+			continue
+		}
+		severity := corev1.EventTypeWarning
+		if is.Status == metav1.ConditionTrue || slices.Contains(routineReasons, is.Reason) {
+			severity = corev1.EventTypeNormal
+		}
+		c.Event(ctx, object, severity, plan.Problem{Reason: is.Reason, Message: is.Message})
+	}
+}
+
+// Event emits an event and logs it.
+func (c *Cluster) Event(ctx context.Context, object client.Object, severity string, what plan.Problem) {
+	message := clip(what.Message, maxEventMessage)
+	log.FromContext(ctx).Info(what.Reason, "message", message)
+	c.Events.Eventf(object, nil, severity, what.Reason, "Reconcile", "%s", message)
+}
+
+// ErrStale means that a live read showed the cache to be behind.
+var ErrStale = errors.New("the cache is out of date")
+
+// Raced reports whether a step failed only because its read was out of date.
+func Raced(err error) bool {
+	return errors.Is(err, ErrStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
+
+// Finish ends a pass. A lost race is no error: it is run again shortly.
+func Finish(again time.Duration, err error) (reconcile.Result, error) {
+	switch {
+	case Raced(err):
+		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+	case err != nil:
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// Texts prints addresses or prefixes for a status.
+func Texts[T fmt.Stringer](values []T) []string {
+	var texts []string
+	for _, value := range values {
+		texts = append(texts, value.String())
+	}
+	return texts
+}

@@ -1,0 +1,126 @@
+package planner
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// Input is all that a plan is made from. It shares memory with the cache.
+type Input struct {
+	Objects  plan.Objects
+	Observed plan.Observed
+	View     observer.View
+}
+
+// AcceptedBaseName names the ConfigMap that keeps a Tailnet's last accepted
+// base policy, for while the present one is broken.
+func AcceptedBaseName(tailnet string) string { return "tailnet-" + tailnet + "-accepted-base" }
+
+// Read gathers a Tailnet's input. It gives all of it or an error: a plan from
+// a part would take away what belongs to the rest.
+func (p *Planner) Read(ctx context.Context, tailnet string) (Input, error) {
+	in := Input{Objects: plan.Objects{Settings: p.settings, TailnetName: tailnet}, View: p.views.Get(tailnet)}
+	o := &in.Objects
+	err := errors.Join(
+		list(ctx, p.cluster, &v1alpha1.TailnetList{}, &o.Tailnets),
+		list(ctx, p.cluster, &v1alpha1.TailnetIngressList{}, &o.Ingresses),
+		list(ctx, p.cluster, &v1alpha1.TailnetEgressList{}, &o.Egresses),
+		p.readConfigMaps(ctx, &in), p.readDeployments(ctx, &in.Observed), p.readServices(ctx, &in.Observed),
+	)
+	if p.Trigger(v1alpha1.KindTailnetSite) != nil {
+		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetSiteList{}, &o.Sites))
+	}
+	if p.Trigger(v1alpha1.KindTailnetGateway) != nil {
+		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetGatewayList{}, &o.Gateways))
+	}
+	for _, t := range o.Tailnets {
+		if t.Name == tailnet {
+			in.View = in.View.Of(t.Spec.Server)
+		}
+	}
+	in.Observed.Headscale, in.Observed.BaseRejection, in.Observed.Rejections = in.View.Reading, in.View.BaseRejection, in.View.Rejections
+	return in, err
+}
+
+func list[T client.Object](ctx context.Context, reader client.Reader, of client.ObjectList, into *[]T, options ...client.ListOption) error {
+	items, err := kube.Items(ctx, reader, of, append(options, client.UnsafeDisableDeepCopy)...)
+	for _, item := range items {
+		*into = append(*into, item.(T))
+	}
+	return err
+}
+
+func (p *Planner) readConfigMaps(ctx context.Context, in *Input) error {
+	var all []*corev1.ConfigMap
+	err := list(ctx, p.cluster, &corev1.ConfigMapList{}, &all, client.InNamespace(p.cluster.Namespace))
+	in.Objects.ConfigMaps, in.Observed.Enrollments = map[string]map[string]string{}, map[plan.Ref]plan.Enrollment{}
+	for _, configMap := range all {
+		in.Objects.ConfigMaps[configMap.Name] = configMap.Data
+		// A damaged record is reported by its own object, and holds up no other.
+		if record, _ := enroll.Parse(configMap); record != nil && record.Tailnet == in.Objects.TailnetName {
+			in.Observed.Enrollments[record.Owner] = record.Enrollment()
+		}
+		if _, ours := plan.OwnerOf(configMap); ours && configMap.Name == AcceptedBaseName(in.Objects.TailnetName) {
+			if base, err := policy.Parse([]byte(configMap.Data[plan.KeyPolicy])); err == nil && !base.Open() {
+				in.Observed.AcceptedBase = base
+			}
+		}
+	}
+	return err
+}
+
+func (p *Planner) readDeployments(ctx context.Context, observed *plan.Observed) error {
+	var all []*appsv1.Deployment
+	err := list(ctx, p.cluster, &appsv1.DeploymentList{}, &all)
+	observed.Deployments = map[plan.Ref]plan.Deployment{}
+	for _, d := range all {
+		if owner, ours := plan.OwnerOf(d); ours && d.Name == owner.WorkloadName() {
+			observed.Deployments[owner] = deploymentState(d)
+		}
+	}
+	return err
+}
+
+func deploymentState(d *appsv1.Deployment) plan.Deployment {
+	s := d.Status
+	state := plan.Deployment{Serving: s.AvailableReplicas > 0, Upgrading: d.Annotations[plan.AnnotationUpgrading] != ""}
+	state.Settled = state.Serving && s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == s.Replicas
+	for _, container := range d.Spec.Template.Spec.Containers {
+		if container.Name == plan.AgentContainer {
+			state.Image = container.Image
+		}
+	}
+	return state
+}
+
+func (p *Planner) readServices(ctx context.Context, observed *plan.Observed) error {
+	var all []*corev1.Service
+	err := list(ctx, p.cluster, &corev1.ServiceList{}, &all, client.InNamespace(p.cluster.Namespace))
+	observed.Services = map[string]plan.Service{}
+	for _, s := range all {
+		owner, ours := plan.OwnerOf(s)
+		if !ours || len(s.Spec.Ports) == 0 {
+			continue
+		}
+		service := plan.Service{Owner: owner, TargetPort: s.Spec.Ports[0].TargetPort.IntVal}
+		for _, text := range s.Spec.ClusterIPs {
+			if addr, err := netip.ParseAddr(text); err == nil {
+				service.ClusterIPs = append(service.ClusterIPs, addr)
+			}
+		}
+		observed.Services[s.Name] = service
+	}
+	return err
+}

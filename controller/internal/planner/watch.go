@@ -1,0 +1,86 @@
+package planner
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+)
+
+// coalesce is how long a change waits for others to join it in one run.
+const coalesce = 50 * time.Millisecond
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Register has the manager run the Planner.
+func (p *Planner) Register(mgr manager.Manager) error {
+	changed := handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { p.enqueue(ctx, q, e.Object) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { p.enqueue(ctx, q, e.Object) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			p.enqueue(ctx, q, e.ObjectOld)
+			p.enqueue(ctx, q, e.ObjectNew)
+		},
+	}
+	inOwnNamespace := predicate.NewPredicateFuncs(func(o client.Object) bool { return o.GetNamespace() == p.cluster.Namespace })
+	stateChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return deploymentState(e.ObjectOld.(*appsv1.Deployment)) != deploymentState(e.ObjectNew.(*appsv1.Deployment))
+	}}
+	b := builder.ControllerManagedBy(mgr).Named("plan").WithOptions(kube.Workers(2)).
+		WatchesRawSource(&p.views.Published).
+		Watches(&v1alpha1.Tailnet{}, changed, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.ConfigMap{}, changed, builder.WithPredicates(inOwnNamespace)).
+		Watches(&corev1.Service{}, changed).
+		Watches(&appsv1.Deployment{}, changed, builder.WithPredicates(stateChanged))
+	for kind := range p.triggers {
+		object, err := mgr.GetScheme().New(v1alpha1.GroupVersion.WithKind(kind))
+		if err != nil {
+			return err
+		}
+		b = b.Watches(object.(client.Object), changed)
+	}
+	return b.Complete(p)
+}
+
+// enqueue asks for a run of each plan that the object may be an input to.
+func (p *Planner) enqueue(ctx context.Context, q queue, object client.Object) {
+	add := func(tailnet string) {
+		q.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: tailnet}}, coalesce)
+	}
+	switch o := object.(type) {
+	case *v1alpha1.TailnetIngress:
+		add(o.Spec.TailnetRef.Name)
+		return
+	case *v1alpha1.TailnetEgress:
+		add(o.Spec.TailnetRef.Name)
+		return
+	case *v1alpha1.TailnetSite:
+		add(o.Spec.TailnetRef.Name)
+		return
+	case *v1alpha1.TailnetGateway:
+		add(o.Spec.TailnetRef.Name)
+		return
+	case *v1alpha1.Tailnet:
+		add(o.Name)
+	}
+	// A list fails only while the cache is not in sync, and every Tailnet's own
+	// event is then still to come.
+	var tailnets []*v1alpha1.Tailnet
+	_ = list(ctx, p.cluster, &v1alpha1.TailnetList{}, &tailnets)
+	for _, tailnet := range tailnets {
+		add(tailnet.Name)
+	}
+}

@@ -1,0 +1,103 @@
+// Package retire decides how an agent's Deployment gets from what runs to what
+// is planned, so that no agent goes on serving under weaker settings than the
+// spec asks for.
+//
+// [Next] is pure, and remembers nothing: the caller starts each pass from what
+// it reads, does the step, notes the outcome in the State, and asks again. So
+// the controller may be killed between any two writes.
+package retire
+
+import "github.com/tailmoor/tailmoor/envelope"
+
+// State is what a pass knows so far.
+type State struct {
+	// Wanted are the planned markers. An empty TLSSource beside an HTTPConfig
+	// means that the source can't be resolved just now.
+	Wanted envelope.Markers
+	// Running means that there is a Deployment, and that it is not at zero.
+	Running bool
+	// Have are the markers of its Pod template.
+	Have envelope.Markers
+	// Drained means that the Deployment and its ReplicaSets have observed
+	// zero, and that an uncached list shows no Pod.
+	Drained Answer
+	// Dependencies means that all that the successor needs is there.
+	Dependencies Answer
+	// Installed means that this pass has put the envelope and template in place.
+	Installed bool
+}
+
+// Answer is the outcome of a check that is made only when a step asks for it.
+type Answer int
+
+// The answers.
+const (
+	Unasked Answer = iota
+	Yes
+	No
+)
+
+// AnswerOf turns the outcome of a check into an Answer.
+func AnswerOf(ok bool) Answer {
+	if ok {
+		return Yes
+	}
+	return No
+}
+
+// Step is what to do next.
+type Step string
+
+// The steps, in the order of a retirement.
+const (
+	// ScaleDown sets the replicas to zero.
+	ScaleDown Step = "ScaleDown"
+	// CheckDrained answers State.Drained.
+	CheckDrained Step = "CheckDrained"
+	// CheckDependencies answers State.Dependencies.
+	CheckDependencies Step = "CheckDependencies"
+	// Wait ends the pass at zero.
+	Wait Step = "Wait"
+	// Install writes the envelope and the template, with no replicas.
+	Install Step = "Install"
+	// Restore brings the replicas back.
+	Restore Step = "Restore"
+	// Serve ends the pass with a Deployment that may be updated in place.
+	Serve Step = "Serve"
+)
+
+// Next returns the step that follows from s.
+func Next(s State) Step {
+	switch {
+	case s.Running && s.outdated():
+		return ScaleDown
+	case s.Running:
+		return Serve
+	case s.Drained == Unasked:
+		return CheckDrained
+	case s.Drained == No:
+		return Wait
+	case s.Dependencies == Unasked:
+		return CheckDependencies
+	case s.Dependencies == No:
+		return Wait
+	case !s.Installed:
+		return Install
+	case s.outdated():
+		// Something, such as a webhook, has changed what was installed.
+		return Wait
+	}
+	return Restore
+}
+
+// outdated reports whether a marker is missing, surplus or different.
+func (s State) outdated() bool {
+	wanted := s.Wanted
+	if wanted.HTTPConfig != "" && wanted.TLSSource == "" {
+		if s.Have.TLSSource == "" {
+			return true
+		}
+		wanted.TLSSource = s.Have.TLSSource
+	}
+	return s.Have != wanted
+}

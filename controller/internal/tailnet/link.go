@@ -1,0 +1,210 @@
+package tailnet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// preflightInterval is how long the outcome of the preflight is relied on.
+const preflightInterval = 5 * time.Minute
+
+// A link is what is remembered of one Headscale between passes. All of it can
+// be found out again.
+type link struct {
+	endpoint endpoint
+	// transport has no key, and is nil if the endpoint is unusable.
+	transport *headscale.Client
+	view      observer.View
+
+	pollStarted, pollEnded time.Time
+	// key is nil until it was loaded and proved.
+	key *workingKey
+	// live is the policy as Headscale last gave it.
+	live headscale.Policy
+	// canCheck is whether the server has policy/check, as of probedAt.
+	canCheck bool
+	probedAt time.Time
+	// probeFailure is set if the last preflight came to no answer.
+	probeFailure plan.Problem
+
+	judged judgement
+	// writeFailure is that of the last attempt to write writeHash, at writeTried.
+	writeFailure plan.Problem
+	writeHash    string
+	writeTried   time.Time
+	// appliedHash and appliedAt cover for a status write that was lost.
+	appliedHash string
+	appliedAt   time.Time
+	// approvedAt is the time of the reading whose approvals were last made.
+	approvedAt time.Time
+}
+
+// endpoint is all that a link's client is made from.
+type endpoint struct {
+	uid                types.UID
+	server, apiURL, ca string
+	// bootstrap is in here so that correcting it is acted on at once.
+	bootstrap v1alpha1.APISecretRef
+}
+
+func (l *link) close() {
+	if l.transport != nil {
+		l.transport.Close()
+	}
+}
+
+// connect gives the pass its link, a new one if the endpoint has changed.
+func (p *pass) connect(ctx context.Context) error {
+	spec := p.object.Spec
+	want := endpoint{uid: p.object.UID, server: spec.Server, apiURL: cmp.Or(spec.APIURL, spec.Server), bootstrap: spec.APISecretRef}
+	if ref := spec.CAConfigMapRef; ref != nil {
+		bundle := &corev1.ConfigMap{}
+		if err := p.Cluster.Get(ctx, p.own(ref.Name), bundle); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		// Text that is no certificate, so that a missing bundle never means the system's roots.
+		want.ca = cmp.Or(bundle.Data[ref.Key], "missing")
+	}
+	p.mu.Lock()
+	last := p.links[p.object.Name]
+	p.mu.Unlock()
+	if p.link = last; last != nil && last.endpoint == want {
+		return nil
+	}
+	p.link = &link{endpoint: want, view: p.Views.Get(p.object.Name).Of(spec.Server)}
+	p.view.Server = spec.Server
+	var err error
+	if p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca)}); err != nil {
+		problem := plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
+		if ref := spec.CAConfigMapRef; ref != nil {
+			problem = plan.Problem{Reason: v1alpha1.ReasonServerCAMissing, Message: fmt.Sprintf(
+				"spec.caConfigMapRef: the ConfigMap %s, key %s, is missing or unusable: %v", p.own(ref.Name), ref.Key, err)}
+		}
+		p.fail(problem)
+	}
+	p.setLink(p.object.Name, p.link)
+	return nil
+}
+
+// poll takes a reading and publishes it. What Headscale fails at goes into the
+// view, and only what Kubernetes fails at is returned.
+func (p *pass) poll(ctx context.Context) error {
+	p.pollStarted = time.Now()
+	if p.transport == nil {
+		p.pollEnded = time.Now()
+		return nil
+	}
+	err := p.ensureKey(ctx)
+	if err == nil {
+		err = p.read(ctx)
+	}
+	if problem := p.explain(err); problem.Exists() {
+		p.fail(problem)
+	} else if err != nil {
+		return err
+	}
+	p.pollEnded = time.Now()
+	return nil
+}
+
+// explain turns a failure of Headscale, or of its keys, into a Problem.
+func (p *pass) explain(err error) plan.Problem {
+	_, fromHeadscale := errors.AsType[*headscale.Error](err)
+	switch {
+	case errors.Is(err, headscale.ErrUnauthorized):
+		// The next poll starts over from the bootstrap key.
+		p.key = nil
+		p.Views.Refresh(p.object.Name)
+		return plan.Problem{Reason: v1alpha1.ReasonAPIUnreachable, Message: "Headscale refused the working API key, which is being replaced"}
+	case errors.Is(err, errNoKey):
+		return plan.Problem{Reason: v1alpha1.ReasonNoAPIKey, Message: err.Error()}
+	case fromHeadscale:
+		return plan.Problem{Reason: v1alpha1.ReasonAPIUnreachable, Message: fmt.Sprintf("Headscale at %s: %v", p.endpoint.apiURL, err)}
+	}
+	return plan.Problem{}
+}
+
+// fail publishes that Headscale can't be used. The last reading stays.
+func (p *pass) fail(why plan.Problem) {
+	// The first message stays: later ones differ in a port number and the like.
+	if p.view.Problem.Reason != why.Reason || why.Reason != v1alpha1.ReasonAPIUnreachable {
+		p.view.Problem = why
+	}
+	if p.view.Reading != nil {
+		stale := *p.view.Reading
+		stale.Stale = true
+		p.view.Reading = &stale
+	}
+	// What comes back may be another version.
+	p.probedAt = time.Time{}
+	p.Views.Publish(p.object.Name, p.view)
+}
+
+func (p *pass) api() *headscale.Client { return p.transport.WithKey(p.key.secret) }
+
+func (p *pass) read(ctx context.Context) error {
+	started := time.Now()
+	nodes, err := p.api().Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	document, err := p.readPolicy(ctx)
+	if err != nil {
+		return err
+	}
+	p.preflight(ctx)
+	readOnly := p.live.FileMode || !p.canCheck && !p.probeFailure.Exists()
+	p.view.Reading = &plan.Headscale{Nodes: nodes, Policy: document, ReadOnly: readOnly}
+	p.view.Problem, p.view.Client, p.view.ReadAt = plan.Problem{}, p.api(), started
+	p.Views.Publish(p.object.Name, p.view)
+	return nil
+}
+
+// readPolicy returns the live policy, or nil if there is no telling what it says.
+func (p *pass) readPolicy(ctx context.Context) (*policy.Document, error) {
+	live, err := p.api().Policy(ctx)
+	if errors.Is(err, headscale.ErrFileMode) {
+		p.live = headscale.Policy{FileMode: true}
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	p.live = live
+	text := live.Text
+	if strings.TrimSpace(text) == "" {
+		text = "{}"
+	}
+	// One that we can't parse is unknown, which keeps keys from being minted.
+	document, _ := policy.Parse([]byte(text))
+	return document, nil
+}
+
+// preflight finds out whether the server has policy/check.
+func (p *pass) preflight(ctx context.Context) {
+	if time.Since(p.probedAt) < preflightInterval {
+		return
+	}
+	p.probeFailure = plan.Problem{}
+	switch err := p.api().CheckPolicy(ctx, "{}"); {
+	case err == nil || errors.Is(err, headscale.ErrPolicyRejected):
+		p.canCheck, p.probedAt = true, time.Now()
+	case errors.Is(err, headscale.ErrUnsupported):
+		p.canCheck, p.probedAt = false, time.Now()
+	default:
+		p.canCheck, p.probeFailure = false, plan.Problem{Reason: v1alpha1.ReasonProbeFailed, Message: err.Error()}
+	}
+}

@@ -1,0 +1,130 @@
+package tailnet
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
+	"github.com/tailmoor/tailmoor/controller/internal/planner"
+)
+
+const (
+	// minPollGap bounds how often readings that were asked for are made.
+	minPollGap = 500 * time.Millisecond
+	// maxRetryGap bounds the wait after a failure, however slow the polling.
+	maxRetryGap = 5 * time.Second
+)
+
+// Reconciler reconciles Tailnets.
+type Reconciler struct {
+	Cluster      *kube.Cluster
+	Views        *observer.Views
+	Planner      *planner.Planner
+	PollInterval time.Duration
+
+	mu sync.Mutex
+	// links has an entry for each Tailnet, which only its own pass uses.
+	links map[string]*link
+}
+
+// Register has the manager run the Reconciler.
+func (r *Reconciler) Register(mgr manager.Manager) error {
+	r.links = map[string]*link{}
+	closeAll := manager.RunnableFunc(func(ctx context.Context) error {
+		<-ctx.Done()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, l := range r.links {
+			l.close()
+		}
+		return nil
+	})
+	if err := mgr.Add(closeAll); err != nil {
+		return err
+	}
+	return builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.Tailnet{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesRawSource(&r.Views.Wanted).WithOptions(kube.Workers(8)).Complete(r)
+}
+
+// A pass is one reconcile of one Tailnet.
+type pass struct {
+	*Reconciler
+	*link
+	object     *v1alpha1.Tailnet
+	conditions kube.Conditions
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	// A live read: the status has the hash that tells our writes from drift.
+	object := &v1alpha1.Tailnet{}
+	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, object); apierrors.IsNotFound(err) {
+		r.setLink(request.Name, nil)
+		r.Views.Drop(request.Name)
+		return reconcile.Result{}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	if object.DeletionTimestamp == nil {
+		if err := r.Cluster.SetFinalizer(ctx, object, true); err != nil {
+			return kube.Finish(0, err)
+		}
+	}
+	before := object.DeepCopy()
+	p := &pass{Reconciler: r, object: object}
+	if err := p.connect(ctx); err != nil {
+		return kube.Finish(0, err)
+	}
+	if p.untilPoll() <= 0 {
+		if err := p.poll(ctx); err != nil {
+			return kube.Finish(0, err)
+		}
+	}
+	if object.DeletionTimestamp != nil {
+		return kube.Finish(p.finalize(ctx, before))
+	}
+	err := p.syncPolicy(ctx)
+	if err == nil {
+		err = p.writeStatus(ctx, before)
+	}
+	return kube.Finish(max(p.untilPoll(), time.Millisecond), err)
+}
+
+// untilPoll says how long it is until the next reading is due.
+func (p *pass) untilPoll() time.Duration {
+	gap := p.PollInterval
+	switch {
+	case p.Views.RefreshWanted(p.object.Name, p.pollStarted):
+		gap = min(gap, minPollGap)
+	case p.view.Problem.Exists() || p.writeFailure.Exists():
+		gap = min(gap, maxRetryGap)
+	}
+	return time.Until(p.pollEnded.Add(gap))
+}
+
+func (r *Reconciler) setLink(name string, next *link) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if last := r.links[name]; last != nil {
+		last.close()
+	}
+	if r.links[name] = next; next == nil {
+		delete(r.links, name)
+	}
+}
+
+// own names an object in the controller's namespace.
+func (r *Reconciler) own(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: r.Cluster.Namespace, Name: name}
+}

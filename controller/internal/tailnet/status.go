@@ -1,0 +1,152 @@
+package tailnet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+func because(reason, message string) plan.Problem {
+	return plan.Problem{Reason: reason, Message: message}
+}
+
+func (p *pass) writeStatus(ctx context.Context, before *v1alpha1.Tailnet) error {
+	p.reportAccess()
+	p.reportPreflight()
+	if failure := p.Planner.WriteError(p.object.Name); failure != "" {
+		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionFalse, because(v1alpha1.ReasonWriteFailed, failure))
+	} else if spec := p.object.Spec; spec.DNS.HostsConfigMap != "" || spec.Policy.BaseConfigMap != "" {
+		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionTrue, because(v1alpha1.ReasonWritten, "the ConfigMaps follow the plan"))
+	}
+	status := &p.object.Status
+	status.ObservedGeneration = p.object.Generation
+	status.Conditions = p.conditions.Replacing(status.Conditions, p.object.Generation)
+	if p.key != nil {
+		status.APIKeyExpiresAt = statusTime(p.key.expires)
+	}
+	if err := p.Cluster.WriteStatus(ctx, before, p.object); err != nil {
+		return err
+	}
+	p.Cluster.Announce(ctx, p.object, before.Status.Conditions, p.object.Status.Conditions,
+		v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionHeadscaleCompatible,
+		v1alpha1.ConditionPolicyRendered, v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten)
+	return nil
+}
+
+// statusTime has the precision that a status keeps.
+func statusTime(t time.Time) *metav1.Time { return &metav1.Time{Time: t.Truncate(time.Second)} }
+
+func (p *pass) reportAccess() {
+	problem := p.view.Problem
+	if problem.Exists() && problem.Reason != v1alpha1.ReasonNoAPIKey {
+		if p.object.DeletionTimestamp != nil {
+			problem.Message = fmt.Sprintf("deletion waits until the working API key can be expired; to give that up, remove the finalizer %s. %s",
+				kube.Finalizer, problem.Message)
+		}
+		p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionFalse, problem)
+		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionUnknown, because(v1alpha1.ReasonProbeFailed, "Headscale could not be asked"))
+		return
+	}
+	p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionTrue, because(v1alpha1.ReasonReachable, "Headscale answers at "+p.endpoint.apiURL))
+	p.conditions.Judge(v1alpha1.ConditionAPIKeyValid, problem, v1alpha1.ReasonKeyValid, "Headscale accepts the working API key")
+}
+
+func (p *pass) reportPreflight() {
+	c := &p.conditions
+	if p.view.Problem.Exists() {
+		failed := because(v1alpha1.ReasonProbeFailed, p.view.Problem.Message)
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionUnknown, failed)
+		c.Set(v1alpha1.ConditionPolicyMode, metav1.ConditionUnknown, failed)
+		return
+	}
+	var fileMode plan.Problem
+	if p.live.FileMode {
+		fileMode = because(v1alpha1.ReasonFile, inFileMode)
+	}
+	c.Judge(v1alpha1.ConditionPolicyMode, fileMode, v1alpha1.ReasonDatabase, "Headscale keeps its policy in its database")
+	switch {
+	case p.live.FileMode:
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, because(v1alpha1.ReasonIncompatible, inFileMode))
+	case p.probeFailure.Exists():
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionUnknown, p.probeFailure)
+	case !p.canCheck:
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, because(v1alpha1.ReasonIncompatible, lacksCheck))
+	default:
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionTrue, because(v1alpha1.ReasonCompatible, "Headscale can check and store a policy"))
+	}
+}
+
+const (
+	inFileMode = "Headscale keeps its policy in a file, so it can't be written; set policy.mode to database in Headscale's configuration. Agents work all the same"
+	lacksCheck = "this Headscale has no policy/check, so the policy is not written; upgrade it to 0.29 or later. Agents work all the same"
+)
+
+// reportSplitDNS gives the entry that Headscale's configuration needs, since
+// it has no API for DNS.
+func (p *pass) reportSplitDNS(result *plan.Result) {
+	var entries []string
+	for _, gateway := range result.Gateways {
+		if gateway.Workload != nil && len(gateway.DNSAddresses) > 0 {
+			dns := gateway.Workload.Envelope.Gateway.DNS
+			// The fixed addresses outlast the node.
+			addresses := dns.Addresses
+			if len(addresses) == 0 {
+				addresses = []netip.Addr{gateway.DNSAddresses[0]}
+			}
+			entries = append(entries, fmt.Sprintf("%s: [%s]", dns.Zone, strings.Join(kube.Texts(addresses), ", ")))
+		}
+	}
+	if len(entries) == 0 {
+		entries = []string{cmp.Or(plan.Zone(p.object.Spec.DNS.IngressNameTemplate), "<zone>") + ": [<address of the zone's DNS server>]"}
+	}
+	p.conditions.Set(v1alpha1.ConditionSplitDNS, metav1.ConditionUnknown, because(v1alpha1.ReasonCannotVerify,
+		fmt.Sprintf("Headscale has no API for DNS; its configuration needs dns.nameservers.split: {%s}", strings.Join(entries, ", "))))
+}
+
+func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem) {
+	status := &p.object.Status.Policy
+	status.RenderedHash, status.Generated, status.Rejected = "", rendered.Generated, nil
+	for ref, message := range p.judged.messages() {
+		status.Rejected = append(status.Rejected, v1alpha1.RejectedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Message: message})
+	}
+	slices.SortFunc(status.Rejected, func(a, b v1alpha1.RejectedObject) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	status.Rejected = status.Rejected[:min(len(status.Rejected), maxListedRejections)]
+
+	problem := rendered.BaseProblem
+	if rendered.Document != nil {
+		status.RenderedHash = rendered.Document.Hash()
+		problem.Message += "; the last accepted base is used meanwhile"
+	}
+	p.conditions.Judge(v1alpha1.ConditionPolicyRendered, problem, v1alpha1.ReasonRendered,
+		strings.TrimSuffix("the policy is rendered; "+rendered.Warning, "; "))
+
+	applied := v1alpha1.ReasonInSync
+	if p.appliedHash != "" {
+		status.AppliedHash = p.appliedHash
+	}
+	if !p.appliedAt.IsZero() {
+		status.AppliedAt, applied = statusTime(p.appliedAt), v1alpha1.ReasonApplied
+	} else if was := meta.FindStatusCondition(p.object.Status.Conditions, v1alpha1.ConditionPolicyApplied); p.appliedHash == "" && was != nil && was.Reason == v1alpha1.ReasonApplied {
+		applied = was.Reason // The controller has restarted since it wrote this policy.
+	}
+	if p.judged.base != "" {
+		obstacle = cmp.Or(obstacle, because(v1alpha1.ReasonPolicyRejected,
+			"Headscale refuses the base policy, so the last accepted one stays: "+p.judged.base))
+	}
+	p.conditions.Judge(v1alpha1.ConditionPolicyApplied, obstacle, applied, "the live policy is the render")
+}
+
+const maxListedRejections = 32

@@ -1,0 +1,60 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+)
+
+// installedKinds returns the kinds that refer to a Tailnet and have their CRD.
+// Sites and gateways are optional.
+func installedKinds(cluster *rest.Config) ([]string, error) {
+	client, err := discovery.NewDiscoveryClientForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	resources, err := client.ServerResourcesForGroupVersion(v1alpha1.GroupVersion.String())
+	if apierrors.IsNotFound(err) {
+		resources = &metav1.APIResourceList{}
+	} else if err != nil {
+		return nil, fmt.Errorf("asking the API server which kinds it has: %w", err)
+	}
+	missing := func(kind string) bool {
+		return !slices.ContainsFunc(resources.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind })
+	}
+	for _, kind := range []string{v1alpha1.KindTailnet, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress} {
+		if missing(kind) {
+			return nil, fmt.Errorf("the CRD of %s in %s is not installed; install the chart's CRDs", kind, v1alpha1.GroupVersion)
+		}
+	}
+	return slices.DeleteFunc([]string{v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway}, missing), nil
+}
+
+// watchKinds ends the controller when an optional CRD comes or goes, so that
+// it is started again with the kinds that there are.
+type watchKinds struct {
+	cluster *rest.Config
+	kinds   []string
+}
+
+// Start implements manager.Runnable.
+func (w watchKinds) Start(ctx context.Context) error {
+	for tick := time.Tick(30 * time.Second); ; {
+		if now, err := installedKinds(w.cluster); err == nil && !slices.Equal(now, w.kinds) {
+			return fmt.Errorf("the installed kinds have changed from %v to %v; stopping, to start again with those", w.kinds, now)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+	}
+}

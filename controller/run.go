@@ -1,0 +1,119 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/agents"
+	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
+	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/site"
+	"github.com/tailmoor/tailmoor/controller/internal/tailnet"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// DefaultPollInterval is how often Headscale is read unless Options say otherwise.
+const DefaultPollInterval = 10 * time.Second
+
+// Options configure [Run].
+type Options struct {
+	// Settings needs a Namespace and an AgentImage.
+	plan.Settings
+	// LeaderElection must be on if more than one controller runs.
+	LeaderElection bool
+	// MetricsAddress and HealthAddress are not listened on if they are empty.
+	MetricsAddress, HealthAddress string
+	PollInterval                  time.Duration
+	Logger                        *slog.Logger
+}
+
+// Run runs the controller until ctx ends. With leader election, the process
+// must end when it returns.
+func Run(ctx context.Context, cluster *rest.Config, options Options) error {
+	if options.Namespace == "" || options.AgentImage == "" {
+		return errors.New("the controller needs its namespace and the agent's image")
+	}
+	cluster = rest.CopyConfig(cluster)
+	if cluster.QPS == 0 {
+		cluster.QPS = -1 // The API server's priority and fairness does the limiting.
+	}
+	kinds, err := installedKinds(cluster)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(cluster, options)
+	if err != nil {
+		return fmt.Errorf("setting up the controller: %w", err)
+	}
+	if err := errors.Join(register(mgr, kinds, options), mgr.Add(watchKinds{cluster: cluster, kinds: kinds})); err != nil {
+		return fmt.Errorf("setting up the reconcilers: %w", err)
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(cluster *rest.Config, options Options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	mgr, err := manager.New(cluster, manager.Options{
+		Scheme: scheme,
+		Logger: logr.FromSlogHandler(cmp.Or(options.Logger, slog.Default()).Handler()),
+		Cache:  cacheOptions(options.Namespace),
+		// The names are unique in a manager, and Run may be called again.
+		Controller:                    config.Controller{SkipNameValidation: new(true)},
+		Metrics:                       metricsserver.Options{BindAddress: cmp.Or(options.MetricsAddress, "0")},
+		HealthProbeBindAddress:        options.HealthAddress,
+		LeaderElection:                options.LeaderElection,
+		LeaderElectionID:              "tailmoor",
+		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
+}
+
+func register(mgr manager.Manager, kinds []string, options Options) error {
+	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	cluster := &kube.Cluster{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder("tailmoor"), Namespace: options.Namespace}
+	views := &observer.Views{}
+	plans := planner.New(cluster, views, options.Settings, kinds)
+	statuses := poller.New(plans.Wake)
+	references := &kube.References{Core: core.RESTClient(), Changed: plans.Trigger(v1alpha1.KindTailnetIngress)}
+	reconcilers := []interface{ Register(manager.Manager) error }{
+		plans,
+		&tailnet.Reconciler{Cluster: cluster, Views: views, Planner: plans, PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval)},
+		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views), Poller: statuses, References: references},
+	}
+	if plans.Trigger(v1alpha1.KindTailnetSite) != nil {
+		reconcilers = append(reconcilers, &site.Reconciler{Cluster: cluster, Planner: plans})
+	}
+	err = errors.Join(mgr.Add(statuses), mgr.Add(references))
+	for _, reconciler := range reconcilers {
+		err = errors.Join(err, reconciler.Register(mgr))
+	}
+	return err
+}
