@@ -52,7 +52,7 @@ func (p *planner) undeclared(tags ...string) Problem {
 	}
 	for _, tag := range tags {
 		switch {
-		case p.live.DeclaresTag(tag) && !(p.enforced && p.live.Open()):
+		case p.live.DeclaresTag(tag) && (!p.enforced || !p.live.Open()):
 		case p.enforced:
 			return problemf(v1alpha1.ReasonTagUnknown, "%s is not in the live policy yet; see the Tailnet's condition PolicyApplied", tag)
 		case !p.live.Open():

@@ -86,8 +86,8 @@ func (g generator) world(t *rapid.T) *world {
 	return w
 }
 
-// add creates an object, and returns its reference.
-func (g generator) add(t *rapid.T, w *world, name string) plan.Ref {
+// add creates an object of any kind and age.
+func (g generator) add(t *rapid.T, w *world, name string) {
 	var object metav1.Object
 	kind := oneOf(t, list("Ingress", "Ingress", "Ingress", "Site", "Site", "Egress", "Gateway"))
 	switch kind {
@@ -106,7 +106,7 @@ func (g generator) add(t *rapid.T, w *world, name string) plan.Ref {
 	}
 	object.SetName(name)
 	object.SetCreationTimestamp(metav1.NewTime(time.Unix(rapid.Int64Range(1, 5).Draw(t, "age"), 0)))
-	return g.edit(t, object)
+	g.edit(t, object)
 }
 
 // edit gives an object a new spec, and returns its reference.

@@ -29,7 +29,7 @@ const (
 	StatusPortName = "status"
 )
 
-// AnnotationAgentTemplate, on a Pod, is a digest of all that takes a restart to change.
+// AnnotationAgentTemplate is a Pod's digest of all that takes a restart to change.
 const AnnotationAgentTemplate = v1alpha1.Group + "/agent-template"
 
 // Where an agent's Pod has its files. Each is a volume, never a subPath, which
