@@ -66,7 +66,7 @@ type agent struct {
 	startedAt time.Time
 	// identity is the envelope's node section, which no reload changes.
 	identity envelope.Node
-	// filesTouched wakes a node that waits for its key or CA.
+	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
 
 	// applying orders the calls to the role. Writers of config and serving hold

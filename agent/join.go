@@ -21,7 +21,10 @@ const (
 	lastReachRetry  = 5 * time.Second
 	firstKeyRetry   = 15 * time.Second
 	lastKeyRetry    = 5 * time.Minute
+	slowJoin        = 15 * time.Second
 )
+
+var errNewRoots = errors.New("node.caFile has changed")
 
 // joiner gets a node onto the tailnet.
 type joiner struct {
@@ -107,17 +110,27 @@ func (j *joiner) start(ctx context.Context, store ipn.StateStore, key string) (*
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := j.whileTrusted(ctx, n, j.roots)
-	err = n.WaitJoined(ctx, func(message string) { j.setState(envelope.NodeConnecting, message) })
-	if errors.Is(err, context.Canceled) {
-		err = context.Cause(ctx)
-	}
-	stop()
-	if err != nil {
+	if err := j.waitJoined(ctx, n); err != nil {
 		n.Close()
 		return nil, err
 	}
 	return n, nil
+}
+
+// waitJoined gives up on a slow join if node.caFile has changed, since tsnet
+// fetches the control server's key with the roots that it started with.
+func (j *joiner) waitJoined(ctx context.Context, n *node.Node) error {
+	for {
+		round, cancel := context.WithTimeout(ctx, slowJoin)
+		err := n.WaitJoined(round, func(message string) { j.setState(envelope.NodeConnecting, message) })
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return err
+		}
+		if changed, _ := j.roots.refresh(j.identity.CAFile); changed {
+			return errNewRoots
+		}
+	}
 }
 
 // reachControl waits until the control server answers, and sets j.roots.

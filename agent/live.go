@@ -175,16 +175,26 @@ func (a *agent) forgetRole() {
 	a.serving = nil
 }
 
-// watchNode returns why the node has to join again, or nil when ctx ends.
+// watchNode keeps the node's roots current. It returns why the node has to join
+// again, or nil when ctx ends.
 func (a *agent) watchNode(ctx context.Context, n *node.Node, roots trust) error {
-	trusted, stop := a.whileTrusted(ctx, n, roots)
-	defer stop()
-	connected := true
+	poll := time.NewTicker(nodePoll)
+	defer poll.Stop()
+	connected, badRoots := true, false
 	for {
 		select {
-		case <-trusted.Done():
-			return unlessStopped(ctx, context.Cause(trusted))
-		case <-time.After(nodePoll):
+		case <-ctx.Done():
+			return nil
+		case <-a.filesTouched:
+			changed, err := roots.refresh(a.identity.CAFile)
+			if changed {
+				n.SetRoots(roots.pool)
+				a.logger.Info("node.caFile loaded", "digest", envelope.Digest(roots.content))
+			} else if err != nil && !badRoots {
+				a.logger.Warn("the last good CA stays in use", "error", err)
+			}
+			badRoots = err != nil
+		case <-poll.C:
 		}
 		if n.LoggedOut() {
 			return errors.New("the node was expired or logged out")

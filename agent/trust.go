@@ -2,23 +2,13 @@ package agent
 
 import (
 	"bytes"
-	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"sync"
-	"time"
 
-	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/agent/internal/watch"
 )
 
-const (
-	byteOrderMark = "\ufeff"
-	trustPoll     = 2 * time.Second
-)
-
-var errNewRoots = errors.New("the control server has moved to a new CA in node.caFile")
+const byteOrderMark = "\ufeff"
 
 // trust is one reading of node.caFile. It is zero if there is no such file.
 type trust struct {
@@ -41,37 +31,12 @@ func readTrust(path string) (trust, error) {
 	return trust{content: file.Content, pool: pool}, nil
 }
 
-// whileTrusted returns a context that ends with errNewRoots when n has to be
-// replaced to get at the control server. tsnet takes its roots once, and a new
-// node costs the open connections, so a new bundle alone is not reason enough.
-func (a *agent) whileTrusted(ctx context.Context, n *node.Node, inUse trust) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	var wg sync.WaitGroup
-	if a.identity.CAFile != "" {
-		wg.Go(func() {
-			for {
-				select {
-				case <-ctx.Done():
-					return
-				case <-time.After(trustPoll):
-				}
-				if !n.ControlConnected() && a.needsNewRoots(ctx, inUse) {
-					cancel(errNewRoots)
-				}
-			}
-		})
+// refresh reads path again, and reports whether it had new, usable content.
+func (t *trust) refresh(path string) (changed bool, err error) {
+	next, err := readTrust(path)
+	if err != nil || bytes.Equal(next.content, t.content) {
+		return false, err
 	}
-	return ctx, func() {
-		cancel(nil)
-		wg.Wait()
-	}
-}
-
-func (a *agent) needsNewRoots(ctx context.Context, inUse trust) bool {
-	onDisk, err := readTrust(a.identity.CAFile)
-	if err != nil || bytes.Equal(onDisk.content, inUse.content) {
-		return false
-	}
-	_, unknown := errors.AsType[x509.UnknownAuthorityError](node.Reach(ctx, a.identity.Server, inUse.pool))
-	return unknown && node.Reach(ctx, a.identity.Server, onDisk.pool) == nil
+	*t = next
+	return true, nil
 }

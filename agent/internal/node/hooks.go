@@ -46,16 +46,25 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.netstack.GetUDPHandlerForFlow = n.udpFlow
 	n.boundRetransmission()
 	n.installRouting()
-	if n.cfg.Roots != nil {
-		// The first is for the control server. tsnet has already built the
-		// relay client's side, with no way to pass roots in.
-		n.sys.ExtraRootCAs = n.cfg.Roots
-		magicsock := n.sys.MagicSock.Get()
-		mu := unexported[sync.Mutex](magicsock, "mu")
-		mu.Lock()
-		*unexported[*x509.CertPool](magicsock, "extraRootCAs") = n.cfg.Roots
-		mu.Unlock()
-	}
+	n.sys.ExtraRootCAs = n.cfg.Roots
+	n.setRelayRoots(n.cfg.Roots)
+}
+
+// setRelayRoots reaches into magicsock, which tsnet builds before any hook runs.
+func (n *Node) setRelayRoots(roots *x509.CertPool) {
+	magicsock := n.sys.MagicSock.Get()
+	mu := unexported[sync.Mutex](magicsock, "mu")
+	mu.Lock()
+	defer mu.Unlock()
+	*unexported[*x509.CertPool](magicsock, "extraRootCAs") = roots
+}
+
+// SetRoots replaces Config.Roots for a node that has joined, and reconnects to
+// the relays; connections with peers survive that. Only the relays are left to
+// verify: from the join on, the control server proves itself by its Noise key.
+func (n *Node) SetRoots(roots *x509.CertPool) {
+	n.setRelayRoots(roots)
+	_ = n.sys.MagicSock.Get().DebugBreakDERPConns() // It never fails.
 }
 
 // unexported returns the address of a field of the struct at owner. It panics

@@ -1,7 +1,10 @@
 package node
 
 import (
+	"cmp"
+	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,7 +13,12 @@ import (
 	"tailscale.com/net/netns"
 )
 
-const forceTLSKnob = "TS_FORCE_NOISE_443"
+const (
+	forceTLSKnob = "TS_FORCE_NOISE_443"
+	defaultMTU   = 1280
+	// wireOverhead is what WireGuard, UDP and IPv6 add to a packet.
+	wireOverhead = 80
+)
 
 // With gVisor's nine probes, a silent peer is given up after two minutes.
 const (
@@ -45,6 +53,13 @@ func init() {
 func configureProcess(cfg Config) {
 	if cfg.MTU != 0 {
 		envknob.Setenv("TS_DEBUG_MTU", strconv.Itoa(cfg.MTU))
+	}
+	// The kernel fragments a single datagram that is too big for its link, but
+	// refuses a batch of them, and tsnet never falls back: transfers would crawl.
+	if links, _ := net.Interfaces(); slices.ContainsFunc(links, func(link net.Interface) bool {
+		return link.Flags&net.FlagUp != 0 && link.MTU < cmp.Or(cfg.MTU, defaultMTU)+wireOverhead
+	}) {
+		envknob.Setenv("TS_DEBUG_DISABLE_UDP_GSO", "true")
 	}
 	if strings.HasPrefix(cfg.Server, "http://") && envknob.Bool(forceTLSKnob) {
 		envknob.Setenv(forceTLSKnob, "false")

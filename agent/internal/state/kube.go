@@ -66,7 +66,7 @@ func NewSecretClient(apiServer, accountDir, name string) (*SecretClient, error) 
 	}
 	return &SecretClient{
 		name:      name,
-		url:       apiServer + "/api/v1/namespaces/" + url.PathEscape(strings.TrimSpace(string(namespace))) + "/secrets/" + url.PathEscape(name),
+		url:       strings.TrimRight(apiServer, "/") + "/api/v1/namespaces/" + url.PathEscape(strings.TrimSpace(string(namespace))) + "/secrets/" + url.PathEscape(name),
 		tokenFile: filepath.Join(accountDir, "token"),
 		// HTTP/1.1, so that a timeout discards a dead connection.
 		http: &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}},

@@ -1,0 +1,115 @@
+package watch
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/tailmoor/tailmoor/test/projected"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newWatcher(t *testing.T, poll time.Duration) *Watcher {
+	w := New(poll, slog.New(slog.DiscardHandler))
+	t.Cleanup(w.Close)
+	return w
+}
+
+func wantWake(t *testing.T, w *Watcher) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	check(t, w.Wait(ctx))
+}
+
+// wakes reports whether w wakes up soon.
+func wakes(t *testing.T, w *Watcher) bool {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*settle)
+	defer cancel()
+	return w.Wait(ctx) == nil
+}
+
+func TestEveryWayOfSavingIsSeenEveryTime(t *testing.T) {
+	for name, save := range map[string]func(dir string, content []byte) error{
+		"kubelet": func(dir string, content []byte) error {
+			return projected.Write(dir, map[string][]byte{"file": content})
+		},
+		"in place": func(dir string, content []byte) error {
+			check(t, os.MkdirAll(dir, 0o700))
+			return os.WriteFile(filepath.Join(dir, "file"), content, 0o600)
+		},
+		"new folder": func(dir string, content []byte) error {
+			check(t, os.RemoveAll(dir))
+			check(t, os.MkdirAll(dir+".new", 0o700))
+			check(t, os.WriteFile(filepath.Join(dir+".new", "file"), content, 0o600))
+			return os.Rename(dir+".new", dir)
+		},
+		"behind a link": func(dir string, content []byte) error {
+			check(t, os.MkdirAll(dir, 0o700))
+			_ = os.Symlink(dir+".target", filepath.Join(dir, "file")) // It stays from the first time.
+			return os.WriteFile(dir+".target", content, 0o600)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, dir := newWatcher(t, time.Hour), filepath.Join(t.TempDir(), "not", "yet")
+			path := filepath.Join(dir, "file")
+			for round := range 4 {
+				w.Watch([]string{path})
+				for wakes(t, w) { // with events of the round before
+					w.Watch([]string{path})
+				}
+				check(t, save(dir, []byte(strconv.Itoa(round))))
+				wantWake(t, w)
+				if got := Read(path); string(got.Content) != strconv.Itoa(round) {
+					t.Fatalf("round %d reads %+v", round, got)
+				}
+			}
+		})
+	}
+}
+
+func TestThePollWakesWhenEventsAreLost(t *testing.T) {
+	w, dir := newWatcher(t, 20*time.Millisecond), t.TempDir()
+	w.Watch([]string{filepath.Join(dir, "file")})
+	check(t, w.events.Remove(dir))
+	check(t, projected.Write(dir, map[string][]byte{"file": []byte("new")}))
+	wantWake(t, w)
+}
+
+func TestANeighbourWakesNobody(t *testing.T) {
+	w, dir := newWatcher(t, time.Hour), t.TempDir()
+	w.Watch([]string{filepath.Join(dir, "file")})
+	check(t, os.WriteFile(filepath.Join(dir, "agent.log"), []byte("line"), 0o600))
+	if wakes(t, w) {
+		t.Error("a log beside the envelope causes reloads")
+	}
+}
+
+func TestReadRefusesWhatCannotBeMeant(t *testing.T) {
+	dir := t.TempDir()
+	pipe, huge := filepath.Join(dir, "pipe"), filepath.Join(dir, "huge")
+	check(t, syscall.Mkfifo(pipe, 0o600))
+	check(t, os.WriteFile(huge, nil, 0o600))
+	check(t, os.Truncate(huge, maxSize+1))
+	for _, path := range []string{dir, pipe, huge, filepath.Join(dir, "missing")} {
+		if Read(path).Err == nil {
+			t.Errorf("%s is read", path)
+		}
+	}
+}
