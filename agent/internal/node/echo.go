@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/netip"
 
+	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"tailscale.com/net/packet"
 	"tailscale.com/net/tstun"
 	"tailscale.com/wgengine/filter"
@@ -42,20 +43,27 @@ func (n *Node) interceptEchoes() {
 const identifierAndSequence = 4
 
 func newEcho(p *packet.Parsed, tun *tstun.Wrapper) Echo {
-	var reply []byte
-	if p.IPVersion == 4 {
-		header := p.ICMP4Header()
-		header.ToResponse()
-		reply = packet.Generate(&header, p.Payload())
-	} else {
-		header := p.ICMP6Header()
-		header.ToResponse()
-		reply = packet.Generate(&header, p.Payload())
-	}
+	reply := replyTo(p)
 	return Echo{
 		Src:   p.Src.Addr(),
 		Dst:   p.Dst.Addr(),
 		Data:  bytes.Clone(p.Payload()[identifierAndSequence:]),
 		Reply: func() { _ = tun.InjectOutbound(reply) }, // It is as long as the request, so it fits.
 	}
+}
+
+func replyTo(p *packet.Parsed) []byte {
+	if p.IPVersion == 4 {
+		h := p.ICMP4Header()
+		h.ToResponse()
+		return packet.Generate(&h, p.Payload())
+	}
+	h := p.ICMP6Header()
+	h.ToResponse()
+	reply := packet.Generate(&h, p.Payload())
+	// Generate gets the checksum wrong for data of an odd length.
+	ip := header.IPv6(reply)
+	message := header.ICMPv6(ip.Payload())
+	message.SetChecksum(header.ICMPv6Checksum(header.ICMPv6ChecksumParams{Header: message, Src: ip.SourceAddress(), Dst: ip.DestinationAddress()}))
+	return reply
 }

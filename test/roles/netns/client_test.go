@@ -1,0 +1,123 @@
+//go:build e2e
+
+package netns
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+	"tailscale.com/client/local"
+	"tailscale.com/ipn"
+	"tailscale.com/types/preftype"
+
+	"github.com/tailmoor/tailmoor/test/netns"
+)
+
+// client is a host whose kernel reaches the tailnet through tailscaled.
+type client struct{ *netns.Namespace }
+
+func (w *world) startTailscaled() client {
+	t := w.t
+	host, _ := w.member()
+	dir := must(os.MkdirTemp(os.Getenv(programsVariable), "client"))
+	socket := filepath.Join(dir, "socket")
+	// tailscaled rewrites resolv.conf, so it gets an /etc and a /run of its own.
+	const private = `mount -t tmpfs none /etc && : >/etc/resolv.conf && mount -t tmpfs none /run && exec "$@"`
+	cmd := host.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", private, "sh",
+		program("tailscaled"), "--statedir", dir, "--socket", socket)
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "TS_LOGS_DIR=" + dir}, w.AgentEnv()...)
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("tailscaled said:\n%s", &log)
+		}
+	})
+	netns.Start(t, cmd)
+
+	prefs := ipn.NewPrefs()
+	prefs.ControlURL, prefs.Hostname, prefs.WantRunning, prefs.RouteAll, prefs.CorpDNS = w.URL, "laptop", true, true, true
+	prefs.NetfilterMode = preftype.NetfilterOff
+	daemon := &local.Client{Socket: socket, UseSocketOnly: true}
+	key := must(w.UserKey(t.Context(), "demo"))
+	eventually(t, func() error { return daemon.Start(t.Context(), ipn.Options{AuthKey: key, UpdatePrefs: prefs}) })
+	check(t, daemon.StartLoginInteractive(t.Context()))
+	return client{host}
+}
+
+func (c client) dial(network, host, port string, limit time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	conn, err := c.Dial(ctx, network, net.JoinHostPort(host, port))
+	if err == nil {
+		err = conn.SetDeadline(time.Now().Add(limit))
+	}
+	return conn, err
+}
+
+// echo sends size bytes to port 7, and expects them back. Over TCP it closes its
+// write side first.
+func (c client) echo(network, host string, size int) error {
+	conn, err := c.dial(network, host, "7", 5*time.Second)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	sent, got := bytes.Repeat([]byte("x"), size), make([]byte, size)
+	if _, err := conn.Write(sent); err != nil {
+		return err
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.CloseWrite()
+	}
+	if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, sent) {
+		return fmt.Errorf("%d bytes over %s to %s did not come back: %w", size, network, host, err)
+	}
+	return nil
+}
+
+// ping sends one echo request from a raw socket. Its data has an odd length,
+// which is the harder case for a checksum.
+func (c client) ping(host string, limit time.Duration) error {
+	network := "ip4:icmp"
+	var request, reply icmp.Type = ipv4.ICMPTypeEcho, ipv4.ICMPTypeEchoReply
+	if netip.MustParseAddr(host).Is6() {
+		network, request, reply = "ip6:ipv6-icmp", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply
+	}
+	conn := must(c.ListenPacket(network, ""))
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(limit))
+	sent := must((&icmp.Message{Type: request, Body: &icmp.Echo{ID: 7, Seq: 9, Data: []byte("hello")}}).Marshal(nil))
+	if _, err := conn.WriteTo(sent, &net.IPAddr{IP: net.ParseIP(host)}); err != nil {
+		return err
+	}
+	for buf := make([]byte, 1500); ; {
+		n, from, err := conn.ReadFrom(buf)
+		if err != nil {
+			return fmt.Errorf("ping %s: %w", host, err)
+		}
+		message, err := icmp.ParseMessage(reply.Protocol(), buf[:n])
+		if err == nil && message.Type == reply && from.String() == host && bytes.Equal(buf[4:n], sent[4:]) {
+			return nil
+		}
+	}
+}
+
+func (c client) dig(want string, args ...string) error {
+	output, err := c.Command("dig", append([]string{"-r", "+time=2", "+tries=1"}, args...)...).CombinedOutput()
+	if err != nil || !strings.Contains(string(output), want) {
+		return fmt.Errorf("dig %v does not show %q (%s)\n%s", args, want, fmt.Sprint(err), output)
+	}
+	return nil
+}
