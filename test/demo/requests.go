@@ -162,7 +162,7 @@ func knock(ctx context.Context, dial dialFunc, address string) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
-	_ = conn.SetReadDeadline(time.Now().Add(silence))
+	_ = conn.SetReadDeadline(time.Now().Add(attempt))
 	greeting := make([]byte, 60)
 	n, err := conn.Read(greeting)
 	switch {
@@ -179,7 +179,7 @@ func (m *member) reached(ctx context.Context, target string) (string, error) {
 	var seen envelope.TargetStatus
 	err := m.await(ctx, attempt, func(status *envelope.Status) error {
 		if seen = targetStatus(status, target); seen.Probe != envelope.ProbeReachable {
-			return untriedError{fmt.Errorf("the demo has no such host to offer (%s)", strings.TrimSuffix(string(seen.Probe)+": "+seen.Message, ": "))}
+			return untriedError{fmt.Errorf("not reached, but the demo may have no such host (%s)", strings.TrimSuffix(string(seen.Probe)+": "+seen.Message, ": "))}
 		}
 		return nil
 	})

@@ -85,7 +85,7 @@ func relayStream(ctx context.Context, client net.Conn, dial Dial) {
 	defer cancel()
 	if server, err := dial(dialCtx, "tcp"); err == nil {
 		defer server.Close()
-		proxy.Splice(ctx, client, server)
+		_, _, _ = proxy.Splice(ctx, client, server) // The client sees how it ended.
 	}
 }
 

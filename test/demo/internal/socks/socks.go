@@ -107,7 +107,7 @@ func connect(ctx context.Context, client net.Conn, target string, dial Dial) {
 	case err == nil:
 		defer remote.Close()
 		reply(client, replyOK, netip.AddrPort{})
-		proxy.Splice(ctx, client, remote)
+		_, _, _ = proxy.Splice(ctx, client, remote) // The client sees how it ended.
 	case strings.Contains(err.Error(), "refused"): // The userspace TCP stack has no errno to compare with.
 		reply(client, replyRefused, netip.AddrPort{})
 	default:

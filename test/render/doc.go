@@ -1,0 +1,2 @@
+// Package render has the tests that run `controller render` as users do: the real binary, on files.
+package render
