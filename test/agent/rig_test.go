@@ -275,9 +275,9 @@ func (r *running) inState(state envelope.NodeState, message string) envelope.Sta
 	})
 }
 
-func (r *running) serves(digest string) envelope.Status {
+func (r *running) serves(digest string) {
 	r.t.Helper()
-	return r.await("the envelope is in use", func(s envelope.Status) bool {
+	r.await("the envelope is in use", func(s envelope.Status) bool {
 		return s.Envelope == envelope.FileStatus{Digest: digest}
 	})
 }

@@ -81,9 +81,9 @@ func load(t *testing.T, client *http.Client) (more func(), stop func() []string)
 	return more, func() []string { cancel(); wg.Wait(); return failures }
 }
 
-func (r *running) trusts(digest string) envelope.Status {
+func (r *running) trusts(digest string) {
 	r.t.Helper()
-	return r.await("the bundle is in use", func(s envelope.Status) bool {
+	r.await("the bundle is in use", func(s envelope.Status) bool {
 		return len(s.Targets) > 0 && *s.Targets[0].CABundle == envelope.FileStatus{Digest: digest}
 	})
 }
