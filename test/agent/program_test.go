@@ -150,22 +150,23 @@ func TestAVanishedPeerFreesItsBackendSockets(t *testing.T) {
 	const conns = 40
 	var open atomic.Int64
 	s := newSite(t, tcpTarget("db", 7, tcpBackend(t, func(c *net.TCPConn) {
+		if n, _ := c.Read(make([]byte, 1)); n == 0 {
+			return // a probe
+		}
 		open.Add(1)
 		defer open.Add(-1)
-		_, _ = io.Copy(c, c) // It is meant to fail.
+		// No answer: with data unacknowledged, the two minutes of retransmission
+		// would apply, and not the keepalive that is shortened here.
+		_, _ = io.Copy(io.Discard, c)
 	})))
 	r, _ := s.spawn("TS_NETSTACK_KEEPALIVE_IDLE=1s", "TS_NETSTACK_KEEPALIVE_INTERVAL=500ms")
 	peer := s.peer("alice")
 	address := r.reach(peer, 7)
 	goroutines, descriptors := r.gauge("go_goroutines"), r.gauge("process_open_fds")
 	for range conns {
-		conn := dial(t, peer, address)
-		must(conn.Write([]byte("x")))(t)
-		must(conn.Read(make([]byte, 1)))(t)
+		must(dial(t, peer, address).Write([]byte("x")))(t)
 	}
-	if open.Load() < conns {
-		t.Fatalf("%d backend connections, want %d", open.Load(), conns)
-	}
+	eventually(t, "all connections are open", func() bool { return open.Load() == conns })
 
 	// Closing the peer could send resets. With its tunnel shut, nothing gets out.
 	check(t, peer.TSNet().Sys().Tun.Get().Close())
