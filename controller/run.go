@@ -21,6 +21,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/agents"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/gateway"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
@@ -110,6 +111,9 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 	}
 	if plans.Trigger(v1alpha1.KindTailnetSite) != nil {
 		reconcilers = append(reconcilers, &site.Reconciler{Cluster: cluster, Planner: plans})
+	}
+	if plans.Trigger(v1alpha1.KindTailnetGateway) != nil {
+		reconcilers = append(reconcilers, &gateway.Reconciler{Cluster: cluster, Views: views, Planner: plans, Poller: statuses, Settings: options.Settings, Kinds: kinds})
 	}
 	err = errors.Join(mgr.Add(statuses), mgr.Add(references))
 	for _, reconciler := range reconcilers {

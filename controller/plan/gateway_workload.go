@@ -1,40 +1,252 @@
 package plan
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// GatewayWorkload is what runs a gateway.
-type GatewayWorkload struct {
-	Envelope envelope.Envelope
+// The marks on a gateway's objects.
+const (
+	// LabelGatewayUID says for which gateway, of all that have had its name, an object was made.
+	LabelGatewayUID = v1alpha1.Group + "/gateway-uid"
+	// AnnotationAgentNode, on a gateway's Pod, is the node section of the envelope that it reads.
+	AnnotationAgentNode = v1alpha1.Group + "/agent-node"
+	// AnnotationPoolLabels lists those labels of a Service that come from poolLabels.
+	AnnotationPoolLabels = v1alpha1.Group + "/pool-labels"
+	// AnnotationDNSSerial counts the writes of a gateway's DNS data, and AnnotationDNSHash is its [DNSHash].
+	AnnotationDNSSerial = v1alpha1.Group + "/dns-serial"
+	AnnotationDNSHash   = v1alpha1.Group + "/dns-hash"
+)
+
+// The entries of a gateway's DNS data.
+const (
+	KeyHosts      = "hosts"
+	KeyLocalHosts = "local-hosts"
+)
+
+const (
+	dirDNS = "/etc/tailmoor/dns"
+	// dnsListenPort is one that needs no privilege. The Services have port 53.
+	dnsListenPort = 5353
+)
+
+// GatewayNames are the names of a gateway's objects.
+type GatewayNames struct {
+	// Workload names the StatefulSet, ServiceAccount, Role, RoleBinding and PodDisruptionBudget.
+	Workload               string
+	StateSecret, KeySecret string
+	// LoadBalancer is empty without spec.service.
+	LoadBalancer, DNSService string
+	Config, DNSData, Receipt string
 }
 
-func (w *GatewayWorkload) objects() []Object { return nil }
+// NamesOf returns the names that a gateway's spec asks for.
+func NamesOf(gw *v1alpha1.TailnetGateway) GatewayNames {
+	name := gw.Name
+	names := GatewayNames{
+		Workload: name, StateSecret: name + "-state", KeySecret: name + "-join-key", DNSService: cmp.Or(gw.Spec.DNS.ServiceName, name+"-dns"),
+		Config: name + "-envelope", DNSData: name + "-coredns", Receipt: name + "-fresh",
+	}
+	if ref := gw.Spec.StateSecretRef; ref != nil {
+		names.StateSecret = ref.Name
+	}
+	if gw.Spec.Service != nil {
+		names.LoadBalancer = name
+	}
+	return names
+}
 
-const dirDNS = "/etc/tailmoor/dns"
+// GatewayWorkload is what runs a gateway. Nothing in it has an owner
+// reference, since a deleted gateway goes on serving.
+type GatewayWorkload struct {
+	Envelope envelope.Envelope
+	// KeySecret is given the pre-auth key under KeyAuthKey, until the node has joined.
+	StateSecret, KeySecret *corev1.Secret
+	// Support never changes once it is created.
+	Support []Object
+	// LoadBalancer is nil unless the spec asks for one.
+	LoadBalancer, DNSService *corev1.Service
+	// Config has the envelope under its [GatewayEnvelopeKey].
+	Config, DNSData *corev1.ConfigMap
+	StatefulSet     *appsv1.StatefulSet
+}
+
+// Objects returns all of the workload, in the order of creation.
+func (w *GatewayWorkload) Objects() []Object {
+	all := append([]Object{w.StateSecret, w.KeySecret}, w.Support...)
+	if w.LoadBalancer != nil {
+		all = append(all, w.LoadBalancer)
+	}
+	return append(all, w.DNSService, w.Config, w.DNSData, w.StatefulSet)
+}
+
+func (w *GatewayWorkload) objects() []Object { return w.Objects() }
+
+// GatewayEnvelopeKey returns the entry that a Pod with this AnnotationAgentNode
+// reads its envelope from. An agent refuses a new node section and a gateway's
+// Pod is never restarted, so the Pod and its template may each need their own.
+func GatewayEnvelopeKey(node string) string {
+	return "envelope-" + strings.TrimPrefix(envelope.Digest([]byte(node)), "sha256:")[:10] + ".json"
+}
+
+// DNSData returns the entries of a gateway's DNS data.
+func (r *Result) DNSData() map[string]string {
+	return map[string]string{KeyHosts: r.Hosts.String(), KeyLocalHosts: r.LocalHosts.String()}
+}
+
+// DNSHash returns the digest of a gateway's DNS data.
+func DNSHash(data map[string]string) string { return envelope.Digest([]byte(jsonText(data))) }
+
+// jsonText is for values that cannot fail to encode.
+func jsonText[T any](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
 
 func (p *planner) buildGateways() {
 	for _, gw := range p.gateways {
-		if !gw.serving() {
-			continue
-		}
-		e := envelope.Envelope{
-			Node:    envelope.Node{Hostname: gw.Hostname, State: envelope.State{Secret: gw.Ref.Name + "-state"}},
-			Gateway: &envelope.Gateway{Routes: gw.Routes, DNS: gw.dns()},
-		}
-		if _, gw.Problem = p.configFiles(&e); !gw.Problem.Exists() {
-			gw.Workload = &GatewayWorkload{Envelope: e}
+		if gw.serving() {
+			gw.Workload, gw.Problem = p.gatewayWorkload(gw)
 		}
 	}
+}
+
+func (p *planner) gatewayWorkload(gw *gateway) (*GatewayWorkload, Problem) {
+	spec, names := gw.object.Spec, NamesOf(gw.object)
+	if own := spec.AuthKeySecretRef; names.StateSecret == names.KeySecret || own != nil && (own.Name == names.StateSecret || own.Name == names.KeySecret) {
+		return nil, problemf(v1alpha1.ReasonInvalidSpec, "spec.stateSecretRef and spec.authKeySecretRef must name different Secrets, and neither may be %s", names.KeySecret)
+	}
+	e := envelope.Envelope{
+		Node:    envelope.Node{Hostname: gw.Hostname, State: envelope.State{Secret: names.StateSecret}},
+		Gateway: &envelope.Gateway{Routes: gw.Routes, DNS: gw.dns()},
+	}
+	files, problem := p.configFiles(&e)
+	if problem.Exists() {
+		return nil, problem
+	}
+	files[GatewayEnvelopeKey(jsonText(e.Node))] = files[KeyEnvelope]
+	delete(files, KeyEnvelope)
+
+	meta := func(name string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: p.settings.Namespace, Name: name, Labels: gw.labels()}
+	}
+	role, binding := stateAccess(meta(names.Workload), names.StateSecret)
+	w := &GatewayWorkload{
+		Envelope: e, StateSecret: emptySecret(meta(names.StateSecret)), KeySecret: emptySecret(meta(names.KeySecret)),
+		Support:    []Object{serviceAccount(meta(names.Workload)), role, binding, disruptionBudget(meta(names.Workload))},
+		DNSService: dnsService(meta(names.DNSService)),
+		Config:     configMap(meta(names.Config), files), DNSData: configMap(meta(names.DNSData), p.result.DNSData()),
+		StatefulSet: &appsv1.StatefulSet{
+			TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "StatefulSet"},
+			ObjectMeta: meta(names.Workload),
+			Spec: appsv1.StatefulSetSpec{
+				Replicas: new(int32(1)), ServiceName: names.DNSService, Selector: &metav1.LabelSelector{MatchLabels: gw.labels()},
+				UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
+				Template:       p.gatewayPod(gw, names, e),
+			},
+		},
+	}
+	w.DNSData.Annotations = map[string]string{AnnotationDNSSerial: "1", AnnotationDNSHash: DNSHash(w.DNSData.Data)}
+	if addr, err := netip.ParseAddr(spec.DNS.ServiceClusterIP); err == nil {
+		w.DNSService.Spec.ClusterIP = addr.String()
+	}
+	if spec.Service != nil {
+		w.LoadBalancer = loadBalancer(meta(names.LoadBalancer), spec.Service)
+	}
+	return w, Problem{}
+}
+
+func (gw *gateway) labels() map[string]string {
+	labels := gw.Ref.Labels()
+	if gw.UID != "" {
+		labels[LabelGatewayUID] = string(gw.UID)
+	}
+	return labels
+}
+
+func (p *planner) gatewayPod(gw *gateway, names GatewayNames, e envelope.Envelope) corev1.PodTemplateSpec {
+	node, config := jsonText(e.Node), configMapFiles(names.Config)
+	config.ConfigMap.Items = []corev1.KeyToPath{{Key: GatewayEnvelopeKey(node), Path: KeyEnvelope}}
+	if e.Node.CAFile != "" {
+		config.ConfigMap.Items = append(config.ConfigMap.Items, corev1.KeyToPath{Key: keyServerCA, Path: keyServerCA})
+	}
+	pod := agentPod{image: cmp.Or(gw.object.Spec.Image, p.defaultImage())}
+	pod.mount("config", dirConfig, config)
+	pod.mount("key", dirKey, secretFiles(names.KeySecret, KeyAuthKey))
+	pod.mount("dns", dirDNS, configMapFiles(names.DNSData))
+
+	template := p.podTemplate(gw.Ref, names.Workload, e, pod)
+	maps.Copy(template.Labels, gw.labels())
+	// This lets the agent send ICMP echo with no capability.
+	template.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ping_group_range", Value: fmt.Sprintf("%d %d", nonRootUser, nonRootUser)}}
+	agent := &template.Spec.Containers[0]
+	agent.Ports = append(agent.Ports,
+		corev1.ContainerPort{Name: "dns", ContainerPort: dnsListenPort, Protocol: corev1.ProtocolUDP},
+		corev1.ContainerPort{Name: "dns-tcp", ContainerPort: dnsListenPort, Protocol: corev1.ProtocolTCP})
+	template.Annotations[AnnotationAgentNode] = node
+	template.Annotations[AnnotationAgentTemplate] = envelope.Digest([]byte(jsonText(template)))
+	return template
+}
+
+// disruptionBudget lets one Pod go, even the only one: else no node that runs
+// it could ever be drained.
+func disruptionBudget(meta metav1.ObjectMeta) *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{
+		TypeMeta: metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "PodDisruptionBudget"}, ObjectMeta: meta,
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:       &metav1.LabelSelector{MatchLabels: meta.Labels},
+			MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		},
+	}
+}
+
+func dnsService(meta metav1.ObjectMeta) *corev1.Service {
+	target := intstr.FromInt32(dnsListenPort)
+	return &corev1.Service{TypeMeta: coreKind("Service"), ObjectMeta: meta, Spec: corev1.ServiceSpec{
+		Type: corev1.ServiceTypeClusterIP, Selector: maps.Clone(meta.Labels),
+		Ports: []corev1.ServicePort{
+			{Name: "dns", Protocol: corev1.ProtocolUDP, Port: 53, TargetPort: target},
+			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Port: 53, TargetPort: target},
+		},
+	}}
+}
+
+func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1.Service {
+	service := dnsService(meta)
+	service.Spec.Type, service.Spec.LoadBalancerIP = corev1.ServiceTypeLoadBalancer, spec.LoadBalancerIP
+	if spec.LoadBalancerClass != "" {
+		service.Spec.LoadBalancerClass = new(spec.LoadBalancerClass)
+	}
+	var pool []string
+	for _, key := range slices.Sorted(maps.Keys(spec.PoolLabels)) {
+		if _, ours := service.Labels[key]; !ours {
+			service.Labels[key], pool = spec.PoolLabels[key], append(pool, key)
+		}
+	}
+	service.Annotations = map[string]string{AnnotationPoolLabels: strings.Join(pool, ",")}
+	return service
 }
 
 func (gw *gateway) dns() *envelope.DNS {
 	spec := gw.object.Spec.DNS
 	dns := &envelope.DNS{
-		Zone: spec.Zone, Listen: ":5353", Addresses: gw.fixedDNSAddresses(), AliasZones: spec.AliasZones,
-		HostsFile: dirDNS + "/hosts", LocalHostsFile: dirDNS + "/local-hosts",
+		Zone: spec.Zone, Listen: ":" + strconv.Itoa(dnsListenPort), Addresses: gw.fixedDNSAddresses(), AliasZones: spec.AliasZones,
+		HostsFile: dirDNS + "/" + KeyHosts, LocalHostsFile: dirDNS + "/" + KeyLocalHosts,
 	}
 	// An address that is absent stays the zero value.
 	dns.WildcardAddress, _ = netip.ParseAddr(spec.WildcardAddress)

@@ -62,7 +62,6 @@ rules:
       - tailnetingresses/finalizers
       - tailnetegresses/finalizers
       - tailnetsites/finalizers
-      - tailnetgateways/finalizers
     verbs: [update]
   - apiGroups: [""]
     resources: [secrets]

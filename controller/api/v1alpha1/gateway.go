@@ -194,6 +194,10 @@ type TailnetGatewayStatus struct {
 	Tags []string `json:"tags,omitempty"`
 	// NodeID is Headscale's id of the node.
 	NodeID string `json:"nodeId,omitempty"`
+	// MachineKey is the node's public key, which tells it from one with the same id on another server.
+	MachineKey string `json:"machineKey,omitempty"`
+	// MintedKey tells which pre-auth key the controller has asked for. It holds no part of the key.
+	MintedKey *MintedKey `json:"mintedKey,omitempty"`
 	// IPv4 is the node's tailnet address.
 	IPv4 string `json:"ipv4,omitempty"`
 	// ServiceIP is the address that the load balancer gave its Service.
@@ -204,4 +208,12 @@ type TailnetGatewayStatus struct {
 	RoutesApproved []string `json:"routesApproved,omitempty"`
 	// DNSAddresses are where peers can query it.
 	DNSAddresses []string `json:"dnsAddresses,omitempty"`
+}
+
+// MintedKey identifies a pre-auth key in Headscale's list.
+type MintedKey struct {
+	// ExpiresAt is written before the key is asked for, so that one whose answer was lost can be found.
+	ExpiresAt metav1.MicroTime `json:"expiresAt"`
+	// Fingerprint is a digest of the key's id and prefix, once Headscale has answered.
+	Fingerprint string `json:"fingerprint,omitempty"`
 }

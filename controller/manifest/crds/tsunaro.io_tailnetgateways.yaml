@@ -529,6 +529,27 @@ spec:
               ipv4:
                 description: IPv4 is the node's tailnet address.
                 type: string
+              machineKey:
+                description: MachineKey is the node's public key, which tells it from
+                  one with the same id on another server.
+                type: string
+              mintedKey:
+                description: MintedKey tells which pre-auth key the controller has
+                  asked for. It holds no part of the key.
+                properties:
+                  expiresAt:
+                    description: ExpiresAt is written before the key is asked for,
+                      so that one whose answer was lost can be found.
+                    format: date-time
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  fingerprint:
+                    description: Fingerprint is a digest of the key's id and prefix,
+                      once Headscale has answered.
+                    type: string
+                required:
+                - expiresAt
+                type: object
               nodeId:
                 description: NodeID is Headscale's id of the node.
                 type: string

@@ -19,10 +19,10 @@ rules:
       - {{ . }}/status
       {{- end }}
     verbs: [patch]
-  # Needed to set owner references that block deletion.
+  # Needed to set owner references that block deletion. Nothing is owned by a gateway.
   - apiGroups: [tsunaro.io]
     resources:
-      {{- range $resources }}
+      {{- range without $resources "tailnetgateways" }}
       - {{ . }}/finalizers
       {{- end }}
     verbs: [update]

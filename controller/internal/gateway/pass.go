@@ -1,0 +1,135 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
+	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/poller"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// A pass is one reconcile of one gateway. Its steps leave what they find here.
+type pass struct {
+	*Reconciler
+	ref plan.Ref
+	// gw is the gateway as the pass found it, and stored as it last wrote it.
+	gw, stored *v1alpha1.TailnetGateway
+	status     *v1alpha1.TailnetGatewayStatus
+	names      plan.GatewayNames
+	memory     *memory
+
+	// entry is empty for a gateway whose spec names another Tailnet than the one that it is in.
+	entry planner.Entry
+	view  observer.View
+	holdings
+	// workload is set if the gateway's creation is complete, and it can be held against the plan.
+	workload *plan.GatewayWorkload
+	pod      *corev1.Pod
+	report   poller.Report
+
+	// keyProblem is why the Pod has no key to join with.
+	keyProblem plan.Problem
+	conditions kube.Conditions
+	again      time.Duration
+}
+
+func because(reason, format string, args ...any) plan.Problem {
+	return plan.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// within has the gateway reconciled again after d at the latest.
+func (p *pass) within(d time.Duration) {
+	if d > 0 && (p.again == 0 || d < p.again) {
+		p.again = d
+	}
+}
+
+func (p *pass) reconcile(ctx context.Context) error {
+	if err := p.survey(ctx); err != nil {
+		return err
+	}
+	// Retain needs the finalizer too: the policy may be changed a moment before the deletion.
+	if p.begun() || p.gw.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete {
+		if err := p.Cluster.SetFinalizer(ctx, p.stored, true); err != nil {
+			return err
+		}
+	}
+	tailnet := p.gw.Spec.TailnetRef.Name
+	if p.identity == nil || p.identity.Tailnet == tailnet {
+		var planned bool
+		if p.entry, planned = p.Planner.Entry(tailnet, v1alpha1.KindTailnetGateway, p.gw); !planned {
+			return nil
+		}
+	}
+	if err := p.findPod(ctx); err != nil {
+		return err
+	}
+	blocker, err := p.converge(ctx)
+	if kube.Raced(err) {
+		return err
+	}
+	if err != nil {
+		blocker = cmp.Or(blocker, because(v1alpha1.ReasonWorkloadBlocked, "%v", err))
+	}
+	return errors.Join(p.writeStatus(ctx, blocker), err)
+}
+
+// converge makes the writes that are due and allowed, and returns what stops the others.
+func (p *pass) converge(ctx context.Context) (plan.Problem, error) {
+	p.view = p.currentView()
+	var changed plan.Problem
+	if p.identity != nil {
+		changed = p.identity.against(p.wanted())
+	}
+	if p.receipt != nil && !changed.Exists() {
+		p.workload = p.entry.Gateway.Workload
+	}
+	p.observeAgent()
+	p.observeNode()
+	switch {
+	case p.gw.Spec.Suspended() && p.begun():
+		return because(v1alpha1.ReasonSuspended, "spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated"), nil
+	case p.gw.Spec.Suspended():
+		return because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false"), nil
+	case p.receiptProblem.Exists() || changed.Exists():
+		return cmp.Or(p.receiptProblem, changed), nil
+	case p.entry.Gateway.Workload == nil:
+		return cmp.Or(p.entry.Gateway.Problem, because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet")), nil
+	case p.receipt == nil:
+		return p.create(ctx)
+	}
+	return p.damage, p.update(ctx)
+}
+
+// wanted is the identity that the spec asks for now. Without a Tailnet, nothing
+// says that the server has changed.
+func (p *pass) wanted() identity {
+	if p.entry.Tailnet == nil {
+		return identityOf(p.gw, p.identity.Server)
+	}
+	return identityOf(p.gw, p.entry.Tailnet.Spec.Server)
+}
+
+// currentView is that of the server which the gateway is on, or would join.
+func (p *pass) currentView() observer.View {
+	if p.identity == nil {
+		if p.entry.Tailnet == nil {
+			return observer.View{Problem: p.entry.Gateway.Problem}
+		}
+		return p.Views.Get(p.entry.Tailnet.Name).Of(p.entry.Tailnet.Spec.Server)
+	}
+	view := p.Views.Get(p.identity.Tailnet)
+	if view.Server != "" && p.identity.Server != "" && serverOf(view.Server) != p.identity.Server {
+		return observer.View{Problem: because(v1alpha1.ReasonNotObserved, "the Tailnet no longer leads to %s", p.identity.Server)}
+	}
+	return view
+}

@@ -1,0 +1,154 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// finalize lets a deleted gateway go, once its deletion policy is carried out.
+func (p *pass) finalize(ctx context.Context) error {
+	if !controllerutil.ContainsFinalizer(p.gw, kube.Finalizer) {
+		return nil
+	}
+	if err := p.survey(ctx); err != nil {
+		return err
+	}
+	if p.gw.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
+		kept := kube.Texts(p.sortedChildren())
+		if p.status.NodeID != "" {
+			kept = append(kept, "Headscale node "+p.status.NodeID)
+		}
+		return p.release(ctx, corev1.EventTypeNormal, "deletionPolicy is Retain, so these stay: ", kept)
+	}
+	if err := p.storeClaims(ctx); err != nil {
+		return err
+	}
+	// Neither half waits for the other. The receipt goes last, since it tells
+	// a later pass which objects are ours.
+	err := p.removeChildren(ctx)
+	left, waiting, revokeErr := p.revoke(ctx)
+	if err = errors.Join(err, revokeErr); err == nil && !waiting.Exists() {
+		if stored := p.children[child{kindConfigMap, p.names.Receipt}]; stored != nil {
+			err = p.Cluster.Remove(ctx, stored)
+		}
+	}
+	switch {
+	case kube.Raced(err):
+		return err
+	case err != nil:
+		return errors.Join(p.reportWaiting(ctx, err.Error()), err)
+	case waiting.Exists():
+		return p.reportWaiting(ctx, waiting.Message)
+	}
+	for _, stranger := range p.strangers {
+		left = append(left, stranger+" (not made for this gateway)")
+	}
+	if ref := p.gw.Spec.AuthKeySecretRef; ref != nil {
+		left = append(left, "Secret "+ref.Name+" (your own key)")
+	}
+	return p.release(ctx, corev1.EventTypeWarning, "the deletion has left: ", left)
+}
+
+func (p *pass) release(ctx context.Context, severity, preamble string, left []string) error {
+	err := p.Cluster.SetFinalizer(ctx, p.stored, false)
+	if err == nil && len(left) > 0 {
+		p.Cluster.Event(ctx, p.gw, severity, because(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
+	}
+	return err
+}
+
+// storeClaims stores the claims that only the objects have had so far, before those go.
+func (p *pass) storeClaims(ctx context.Context) error {
+	after := p.stored.DeepCopy()
+	after.Status = *p.status.DeepCopy()
+	err := p.Cluster.WriteStatus(ctx, p.stored, after)
+	p.stored = after
+	return err
+}
+
+func (p *pass) reportWaiting(ctx context.Context, why string) error {
+	p.within(resyncUnready)
+	p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
+		because(v1alpha1.ReasonDeleting, "deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
+	return p.flush(ctx)
+}
+
+// removeChildren removes all but the receipt, the StatefulSet first.
+func (p *pass) removeChildren(ctx context.Context) error {
+	children, workload := p.sortedChildren(), child{kindStatefulSet, p.names.Workload}
+	if i := slices.Index(children, workload); i > 0 {
+		children[0], children[i] = children[i], children[0]
+	}
+	var failures error
+	for _, c := range children {
+		if c != (child{kindConfigMap, p.names.Receipt}) {
+			failures = errors.Join(failures, p.Cluster.Remove(ctx, p.children[c]))
+		}
+	}
+	return failures
+}
+
+// revoke removes the key and the node. It returns what it leaves for good, or why it must be tried again.
+func (p *pass) revoke(ctx context.Context) (left []string, waiting plan.Problem, err error) {
+	if !p.begun() {
+		return nil, plan.Problem{}, nil
+	}
+	tailnet := cmp.Or(p.status.Tailnet, p.gw.Spec.TailnetRef.Name)
+	view := p.Views.Get(tailnet)
+	if err := p.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, &v1alpha1.Tailnet{}); apierrors.IsNotFound(err) {
+		view.Problem = because(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
+	} else if err != nil {
+		return nil, plan.Problem{}, err
+	}
+	hostname := cmp.Or(p.status.Hostname, p.gw.Spec.Hostname)
+	unreached := func(why string) []string {
+		return []string{fmt.Sprintf("the node %s and its key, if Headscale has them (%s)", hostname, why)}
+	}
+	switch reason := view.Problem.Reason; {
+	case reason == v1alpha1.ReasonNoTailnet || reason == v1alpha1.ReasonNoAPIKey:
+		return unreached(view.Problem.Message), plan.Problem{}, nil
+	case view.Problem.Exists():
+		return nil, view.Problem, nil
+	case p.identity != nil && p.identity.Server != "" && serverOf(view.Server) != p.identity.Server:
+		// It may be the same server under a new name. If not, nothing there is found to be ours.
+		left = unreached("the Tailnet no longer leads to " + p.identity.Server)
+	}
+	namesakes, err := p.removeFrom(ctx, view.Client, hostname)
+	if err != nil {
+		return nil, unreachable(err), nil
+	}
+	p.Views.Refresh(tailnet)
+	return append(left, namesakes...), plan.Problem{}, nil
+}
+
+// removeFrom expires the key and then deletes the node: in that order none can
+// join behind its back. It returns the other nodes that have the hostname.
+func (p *pass) removeFrom(ctx context.Context, api *headscale.Client, hostname string) (namesakes []string, err error) {
+	if _, err := p.expireKey(ctx, api); err != nil {
+		return nil, err
+	}
+	nodes, err := api.Nodes(ctx)
+	for _, node := range nodes {
+		if owns(p.status, node) {
+			err = errors.Join(err, api.DeleteNode(ctx, node.ID))
+		} else if hasName(node, hostname) {
+			namesakes = append(namesakes, fmt.Sprintf("Headscale node %s (named %s, but not known to be this gateway's)", node.ID, hostname))
+		}
+	}
+	return namesakes, err
+}
