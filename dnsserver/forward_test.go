@@ -187,3 +187,17 @@ func TestASlowQueryHoldsUpNoOtherOnItsConnectionAndSurvivesHalfClose(t *testing.
 		answer()
 	}
 }
+
+func TestAForwardedQueryIsStillAnsweredWhenServingEnds(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	s := mustServer(t, Options{}, forwarding(resolver(t, func(w dns.ResponseWriter, request *dns.Msg) {
+		stop()
+		lan(w, request)
+	})))
+	pc, l := listen(t)
+	l.Close()
+	background(t, func(context.Context) error { return s.ServePacket(ctx, pc, Peers) })
+	if got := describe(exchange(t, "udp", pc.LocalAddr().String(), ask("nas.lan.test.", dns.TypeA))); got != upstreamAnswer {
+		t.Errorf("got %s", got)
+	}
+}

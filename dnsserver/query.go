@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/miekg/dns"
 )
@@ -14,6 +15,8 @@ const (
 	maxUDPSize = 1232
 	// maxDatagram is the largest datagram that is read whole.
 	maxDatagram = 4096
+	// lastAnswer is how long a forwarded query may go on once serving has ended.
+	lastAnswer = time.Second
 )
 
 // session answers the queries of one socket. One goroutine calls handle, which
@@ -119,7 +122,10 @@ func (q *query) screen() int {
 	return dns.RcodeSuccess
 }
 
-func (q *query) forward(ctx context.Context, rest referral) {
+func (q *query) forward(serving context.Context, rest referral) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(serving))
+	defer cancel()
+	defer context.AfterFunc(serving, func() { time.AfterFunc(lastAnswer, cancel) })()
 	answer := rest.zone.forwarder.resolve(ctx, question{
 		name:             strings.ToLower(rest.name),
 		qtype:            q.request.Question[0].Qtype,

@@ -84,9 +84,9 @@ func eventually(t *testing.T, try func() error) {
 	}
 }
 
-func join(t *testing.T, tn *tailnet.Tailnet, hostname, tag string, routes ...netip.Prefix) *tailnet.Peer {
+func join(t *testing.T, tn *tailnet.Tailnet, hostname, tag string) *tailnet.Peer {
 	t.Helper()
-	peer, err := tn.Join(t.Context(), tailnet.PeerOptions{Hostname: hostname, Tags: []string{tag}, Routes: routes})
+	peer, err := tn.Join(t.Context(), tailnet.PeerOptions{Hostname: hostname, Tags: []string{tag}})
 	check(t, err)
 	return peer
 }

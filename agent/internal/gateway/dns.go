@@ -64,7 +64,7 @@ func (s *nameService) apply(config *envelope.DNS, files role.Files, own []netip.
 	}
 	// A zone without its hosts would deny, with authority, names that exist.
 	next.loaded = old.loaded || next.unusable() == nil
-	if next.loaded && !(old.loaded && next.sameZones(old)) {
+	if next.loaded && (!old.loaded || !next.sameZones(old)) {
 		source := dnsserver.Source{Config: *config, Hosts: next.hosts.hosts, LocalHosts: next.localHosts.hosts, Self: config.Addresses}
 		if len(source.Self) == 0 {
 			source.Self = own

@@ -52,7 +52,7 @@ func (d difference) explain() string {
 		return "ANY matches a CNAME, which is then not followed (RFC 1034, 3.6.2); CoreDNS follows it"
 	case aliased && d.ours.soa && d.ours.answer == d.theirs.answer:
 		return "the last name of a chain decides the code, and a denial has the SOA (RFC 2308, RFC 6604); CoreDNS gives neither"
-	case aliased && inZone && (wildcard && !z.exists(end) || end == z.apex()) && containsAll(d.ours.answer, d.theirs.answer):
+	case aliased && end == z.apex() && (d.qtype == dns.TypeSOA || d.qtype == dns.TypeNS) && containsAll(d.ours.answer, d.theirs.answer):
 		return "a CNAME's target is looked up like any name (RFC 1034, 4.3.2); CoreDNS stops at the CNAME"
 	}
 	return ""
