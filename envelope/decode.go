@@ -140,6 +140,9 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value, path string) error 
 	if err := scalar(node, into); err != nil {
 		return at(node, path, "%v", err)
 	}
+	if needs := sinceValue(into); needs > d.version {
+		return at(node, path, "%s needs version %d, and the envelope declares version %d", node.Value, needs, d.version)
+	}
 	return nil
 }
 

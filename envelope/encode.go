@@ -34,6 +34,8 @@ func (e *Envelope) LowestVersion() int {
 func newestField(v reflect.Value) int {
 	newest := 1
 	switch v.Kind() {
+	case reflect.String:
+		return sinceValue(v)
 	case reflect.Pointer:
 		return newestField(v.Elem())
 	case reflect.Slice:
@@ -55,6 +57,14 @@ func newestField(v reflect.Value) int {
 func since(field reflect.StructField) int {
 	if version, err := strconv.Atoi(field.Tag.Get("since")); err == nil {
 		return version
+	}
+	return 1
+}
+
+// sinceValue returns the version that introduced a value of an older field.
+func sinceValue(v reflect.Value) int {
+	if mode, ok := reflect.TypeAssert[Mode](v); ok {
+		return mode.since()
 	}
 	return 1
 }

@@ -26,6 +26,8 @@ type Envelope struct {
 	TLS *TLS `json:"tls,omitempty"`
 	// CertificateDNSNames are the names that the certificate must cover.
 	CertificateDNSNames []string `json:"certificateDNSNames,omitempty" since:"3"`
+	// RedirectHTTP answers port 80 with a 308 to HTTPS, for the served names.
+	RedirectHTTP bool `json:"redirectHTTP,omitempty" since:"6"`
 
 	Egress  *Egress  `json:"egress,omitempty" since:"4"`
 	Gateway *Gateway `json:"gateway,omitempty" since:"5"`
@@ -52,6 +54,8 @@ type Node struct {
 	Ephemeral bool `json:"ephemeral,omitempty" since:"4"`
 	// MTU is that of the tunnel. Zero means 1280.
 	MTU int `json:"mtu,omitempty"`
+	// Port is WireGuard's UDP port on the agent's own network. Zero means any.
+	Port uint16 `json:"port,omitempty" since:"6"`
 }
 
 // State names a folder, or a Secret in the namespace of the agent's Pod.
@@ -91,7 +95,15 @@ type Mode string
 const (
 	ModeTCP  Mode = "tcp"
 	ModeHTTP Mode = "http"
+	ModeUDP  Mode = "udp"
 )
+
+func (m Mode) since() int {
+	if m == ModeUDP {
+		return 6
+	}
+	return 1
+}
 
 // Target is one backend published on the tailnet.
 type Target struct {
@@ -106,6 +118,52 @@ type Target struct {
 	DNSName string `json:"dnsName,omitempty" since:"3"`
 	// DNSAliases are further Hosts that lead to the same backend.
 	DNSAliases []string `json:"dnsAliases,omitempty" since:"3"`
+	// ProxyProtocol tells a TCP backend the caller's address, in PROXY v2.
+	ProxyProtocol bool `json:"proxyProtocol,omitempty" since:"6"`
+	// Routes send some paths of an HTTP target elsewhere. The longest match
+	// wins, and without one a request goes to Backend.
+	Routes []Route `json:"routes,omitempty" since:"6"`
+	// IdentityHeaders tells an HTTP backend who the caller is.
+	IdentityHeaders bool `json:"identityHeaders,omitempty" since:"6"`
+	// Restricted admits a request only if the policy grants its caller
+	// Capability for this target.
+	Restricted bool `json:"restricted,omitempty" since:"6"`
+}
+
+// Backends returns the target's own backend, and then those of its routes.
+func (t Target) Backends() []Backend {
+	backends := []Backend{t.Backend}
+	for _, route := range t.Routes {
+		backends = append(backends, route.Backend)
+	}
+	return backends
+}
+
+// Capability is the application capability that opens restricted targets. Each
+// of its values is an [Access].
+const Capability = "tsunaro.io/cap/ingress"
+
+// Access is one value of Capability.
+type Access struct {
+	// Exposes are the names of the targets that it opens.
+	Exposes []string `json:"exposes"`
+}
+
+// PathType is how a route's path is matched.
+type PathType string
+
+// The path types. A prefix matches whole segments.
+const (
+	PathPrefix PathType = "prefix"
+	PathExact  PathType = "exact"
+)
+
+// Route sends some paths to another backend.
+type Route struct {
+	// Path starts with a slash, and is not escaped.
+	Path     string   `json:"path"`
+	PathType PathType `json:"pathType"`
+	Backend  Backend  `json:"backend"`
 }
 
 // Backend is where a target's traffic goes.
@@ -113,6 +171,8 @@ type Backend struct {
 	// Address is host:port.
 	Address string      `json:"address"`
 	TLS     *BackendTLS `json:"tls,omitempty" since:"2"`
+	// HTTP2 is h2c, or h2 under TLS, in place of HTTP/1.1.
+	HTTP2 bool `json:"http2,omitempty" since:"6"`
 }
 
 // BackendTLS verifies a backend against the bundle in CAFile alone.
@@ -143,7 +203,7 @@ type Egress struct {
 	Targets []EgressTarget `json:"targets"`
 }
 
-// EgressTarget forwards one local TCP port into the tailnet.
+// EgressTarget forwards one local port into the tailnet.
 type EgressTarget struct {
 	Name string `json:"name"`
 	// Listen is [address]:port on the agent's own network.
@@ -152,6 +212,8 @@ type EgressTarget struct {
 	// split DNS answers.
 	Address string `json:"address"`
 	Port    uint16 `json:"port"`
+	// UDP forwards datagrams in place of TCP connections.
+	UDP bool `json:"udp,omitempty" since:"6"`
 	// Tag, if set, is a tag that a tailnet node must carry for the name in
 	// Address to lead to it.
 	Tag string `json:"tag,omitempty"`

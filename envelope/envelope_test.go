@@ -42,6 +42,14 @@ func released(version int) Envelope {
 		web.DNSName, web.DNSAliases = "shop.dev.example.com", []string{"shop.example.com"}
 		e.Targets = append(e.Targets, Target{Name: "api", Mode: ModeHTTP, Port: 443, Backend: Backend{Address: "[fd00::1]:80"}, DNSName: "api.example.com"})
 		e.CertificateDNSNames = []string{"api.example.com", "shop.dev.example.com", "shop.example.com"}
+	case 6:
+		e.Node.Port, e.RedirectHTTP, e.Targets[0].ProxyProtocol = 41641, true, true
+		web.IdentityHeaders, web.Restricted = true, true
+		web.Routes = []Route{
+			{Path: "/api", PathType: PathPrefix, Backend: Backend{Address: "api.shop.svc:50051", HTTP2: true}},
+			{Path: "/api/health", PathType: PathExact, Backend: Backend{Address: "health.shop.svc:80"}},
+		}
+		e.Targets = append(e.Targets, Target{Name: "quic", Mode: ModeUDP, Port: 443, Backend: Backend{Address: "quic.shop.svc:443"}})
 	case 4:
 		return Envelope{
 			Version: 4,
@@ -115,6 +123,7 @@ func TestEachFeatureRaisesTheVersion(t *testing.T) {
 		"nothing":           {func(*Envelope) {}, 1},
 		"an empty list":     {func(e *Envelope) { e.CertificateDNSNames = []string{} }, 1},
 		"a timeout of zero": {func(e *Envelope) { e.Targets[1].Timeouts.BackendRequest = new(Duration(0)) }, 2},
+		"UDP":               {func(e *Envelope) { e.Targets[0].Mode = ModeUDP }, 6},
 		"backend TLS":       {func(e *Envelope) { e.Targets[1].Backend.TLS = &BackendTLS{} }, 2},
 		"certificate names": {func(e *Envelope) { e.CertificateDNSNames = []string{"a.example"} }, 3},
 		"an alias":          {func(e *Envelope) { e.Targets[1].DNSAliases = []string{"a.example"} }, 3},
@@ -158,7 +167,17 @@ func TestRefusalsNameTheField(t *testing.T) {
 		{1, `"port": 443`, `"port": 0`, "targets[1].port: must be from 1"},
 		{1, `"port": 443`, `"port": [443]`, "targets[1].port: must be a single value"},
 		{1, `"port": 443`, `"port": 5432`, "targets[1].port: \"5432\" is already used by targets[0].port"},
-		{1, `"mode": "tcp"`, `"mode": "udp"`, "targets[0].mode"},
+		{1, `"mode": "tcp"`, `"mode": "sctp"`, "targets[0].mode"},
+		{1, `"mode": "tcp"`, `"mode": "udp"`, "targets[0].mode: udp needs version 6"},
+		{4, `"port": 5432`, `"port": 5432, "udp": true`, "egress.targets[0].udp: needs version 6"},
+		{6, `"version": 6`, `"version": 5`, "node.port: needs version 6"},
+		{6, `"port": 5432`, `"port": 80`, "targets[0].port: \"80\" is already used by redirectHTTP"},
+		{6, `"mode": "tcp"`, `"mode": "udp"`, "targets[0].proxyProtocol: is only for tcp"},
+		{6, `"port": 5432`, `"port": 5432, "restricted": true`, "targets[0].restricted: is only for http"},
+		{6, `"/api"`, `"/api/../admin"`, "targets[1].routes[0].path"},
+		{6, `"/api/health"`, `"/api%2fhealth"`, "targets[1].routes[1].path"},
+		{6, `"exact"`, `"regex"`, "targets[1].routes[1].pathType"},
+		{6, `health.shop.svc:80`, `health`, "targets[1].routes[1].backend.address"},
 		{1, `"name": "db"`, `"name": "web"`, "targets[1].name"},
 		{1, `db.shop.svc:5432`, `http://db`, "targets[0].backend.address"},
 		{1, `"insecureHTTP": true`, `"insecureHTTP": false`, "node.server: must be https://"},

@@ -28,6 +28,13 @@ type Status struct {
 	// Targets are those of an ingress or an egress.
 	Targets []TargetStatus `json:"targets,omitempty"`
 	Gateway *GatewayStatus `json:"gateway,omitempty"`
+	Peers   PeerPaths      `json:"peers,omitzero"`
+}
+
+// PeerPaths counts the peers with recent traffic, by the way that it takes.
+type PeerPaths struct {
+	Direct  int `json:"direct"`
+	Relayed int `json:"relayed"`
 }
 
 // FileStatus tells which content of a watched file is in use.
@@ -104,6 +111,9 @@ type TargetStatus struct {
 	Message string `json:"message,omitempty"`
 	// CABundle is set for a backend with TLS.
 	CABundle *FileStatus `json:"caBundle,omitempty"`
+	// Routes has an entry for each of the target's routes, in their order and
+	// named by their paths. The fields above are about its own backend alone.
+	Routes []TargetStatus `json:"routes,omitempty"`
 	// Resolved is the address of an egress target, and Route the prefix of
 	// the tailnet that covers it. Both are reported with probing off too.
 	Resolved netip.Addr   `json:"resolved,omitzero"`

@@ -3,6 +3,7 @@ package envelope
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,12 +11,17 @@ import (
 
 func (p *problems) ingress(e *Envelope) {
 	names, ports, hosts := map[string]string{}, map[string]string{}, map[string]string{}
+	if e.RedirectHTTP {
+		ports["80"] = "redirectHTTP"
+	}
 	var web []Target
 	for i, t := range e.Targets {
 		path := fmt.Sprintf("targets[%d]", i)
 		p.target(path, t)
 		p.unique(names, path+".name", t.Name)
 		switch {
+		case t.Mode == ModeUDP:
+			p.unique(ports, path+".port", strconv.Itoa(int(t.Port))+"/udp")
 		case t.Mode != ModeHTTP || len(web) == 0:
 			p.unique(ports, path+".port", strconv.Itoa(int(t.Port)))
 		case t.Port != web[0].Port:
@@ -41,30 +47,73 @@ func (p *problems) ingress(e *Envelope) {
 		p.add("tls", "is only for http targets")
 	case len(e.CertificateDNSNames) > 0:
 		p.add("certificateDNSNames", "is only for http targets")
+	case e.RedirectHTTP:
+		p.add("redirectHTTP", "is only for http targets")
 	}
 }
 
 func (p *problems) target(path string, t Target) {
 	p.label(path+".name", t.Name)
 	p.port(path+".port", t.Port)
-	if host, ok := splitAddress(t.Backend.Address); !ok || !isHost(strings.ToLower(strings.TrimSuffix(host, "."))) {
-		p.add(path+".backend.address", "%q is not host:port", t.Backend.Address)
+	p.backend(path+".backend", t.Backend)
+	if t.ProxyProtocol && t.Mode != ModeTCP {
+		p.add(path+".proxyProtocol", "is only for tcp targets")
 	}
-	switch {
-	case t.Mode == ModeHTTP && t.Backend.TLS != nil:
-		if !isHost(t.Backend.TLS.ServerName) {
-			p.add(path+".backend.tls.serverName", "%q is not a lower-case DNS name or an IP address", t.Backend.TLS.ServerName)
+	switch t.Mode {
+	case ModeHTTP:
+		p.routes(path, t.Routes)
+	case ModeTCP, ModeUDP:
+		httpOnly := func(field string, set bool) {
+			if set {
+				p.add(path+"."+field, "is only for http targets")
+			}
 		}
-		p.required(path+".backend.tls.caFile", t.Backend.TLS.CAFile)
-	case t.Mode == ModeHTTP:
-	case t.Mode != ModeTCP:
-		p.add(path+".mode", "%q is neither tcp nor http", t.Mode)
-	case t.Backend.TLS != nil:
-		p.add(path+".backend.tls", "is only for http targets")
-	case t.Timeouts != Timeouts{}:
-		p.add(path+".timeouts", "is only for http targets")
-	case t.DNSName != "" || len(t.DNSAliases) > 0:
-		p.add(path+".dnsName", "names are only for http targets")
+		httpOnly("backend.tls", t.Backend.TLS != nil)
+		httpOnly("backend.http2", t.Backend.HTTP2)
+		httpOnly("timeouts", t.Timeouts != Timeouts{})
+		httpOnly("dnsName", t.DNSName != "")
+		httpOnly("dnsAliases", len(t.DNSAliases) > 0)
+		httpOnly("routes", len(t.Routes) > 0)
+		httpOnly("identityHeaders", t.IdentityHeaders)
+		httpOnly("restricted", t.Restricted)
+	default:
+		p.add(path+".mode", "%q is none of tcp, udp and http", t.Mode)
+	}
+}
+
+func (p *problems) backend(path string, b Backend) {
+	if host, ok := splitAddress(b.Address); !ok || !isHost(strings.ToLower(strings.TrimSuffix(host, "."))) {
+		p.add(path+".address", "%q is not host:port", b.Address)
+	}
+	if b.TLS == nil {
+		return
+	}
+	if !isHost(b.TLS.ServerName) {
+		p.add(path+".tls.serverName", "%q is not a lower-case DNS name or an IP address", b.TLS.ServerName)
+	}
+	p.required(path+".tls.caFile", b.TLS.CAFile)
+}
+
+// pathPattern admits the paths that need no escape and have one reading.
+var pathPattern = regexp.MustCompile(`^(/[-A-Za-z0-9._~!$&'()*+,=:@]+)*/?$`)
+
+func (p *problems) routes(target string, routes []Route) {
+	seen := map[string]string{}
+	for i, route := range routes {
+		path := fmt.Sprintf("%s.routes[%d]", target, i)
+		segments := strings.Split(route.Path, "/")
+		if route.Path == "" || !pathPattern.MatchString(route.Path) || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
+			p.add(path+".path", "%q is not a path such as /api/v1, without escapes, semicolons, dot segments or empty ones", route.Path)
+		}
+		switch route.PathType {
+		case PathPrefix:
+			p.unique(seen, path+".path", "prefix "+strings.TrimSuffix(route.Path, "/")+"/")
+		case PathExact:
+			p.unique(seen, path+".path", "exact "+route.Path)
+		default:
+			p.add(path+".pathType", "%q is neither prefix nor exact", route.PathType)
+		}
+		p.backend(path+".backend", route.Backend)
 	}
 }
 
@@ -96,7 +145,11 @@ func (p *problems) egress(e *Egress) {
 		p.label(path+".name", t.Name)
 		p.unique(names, path+".name", t.Name)
 		p.listen(path+".listen", t.Listen)
-		p.unique(listens, path+".listen", t.Listen)
+		if t.UDP {
+			p.unique(listens, path+".listen", t.Listen+"/udp")
+		} else {
+			p.unique(listens, path+".listen", t.Listen)
+		}
 		p.port(path+".port", t.Port)
 		if !isHost(t.Address) {
 			p.add(path+".address", "%q is not one IP address or a lower-case DNS name", t.Address)
