@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - crds/tsunaro.io_tailnetegresses.yaml
   - crds/tsunaro.io_tailnetgateways.yaml
+  - crds/tsunaro.io_tailnetgrants.yaml
   - crds/tsunaro.io_tailnetingresses.yaml
   - crds/tsunaro.io_tailnets.yaml
   - crds/tsunaro.io_tailnetsites.yaml

@@ -31,7 +31,7 @@ func TestRejectionsNameThePlaceAndSpareTheRest(t *testing.T) {
 		{edit("v1alpha1", "v1"), `TailnetIngress shop: <stdin>:1: apiVersion: must be tsunaro.io/v1alpha1 for a TailnetIngress (got "tsunaro.io/v1")`},
 		{edit("tsunaro", "tsunami"), `TailnetIngress shop: <stdin>:1: apiVersion: must be tsunaro.io/v1alpha1 for a TailnetIngress (got "tsunami.io/v1alpha1")`},
 		{edit("tsunaro.io", "tailnet.this-is-fine.io"), "TailnetIngress shop: <stdin>:1: apiVersion: tailnet.this-is-fine.io is the legacy group, which is not read: move the object to tsunaro.io/v1alpha1"},
-		{edit("Ingress", "Ingres"), `TailnetIngres shop: <stdin>:2: kind: tsunaro.io has no kind "TailnetIngres": its kinds are Tailnet, TailnetIngress, TailnetEgress, TailnetSite, TailnetGateway`},
+		{edit("Ingress", "Ingres"), `TailnetIngres shop: <stdin>:2: kind: tsunaro.io has no kind "TailnetIngres": its kinds are Tailnet, TailnetIngress, TailnetEgress, TailnetSite, TailnetGateway, TailnetGrant`},
 		{strings.Replace(configYAML, "ConfigMap", "Configmap", 1), `Configmap base: <stdin>:2: kind: must be spelt ConfigMap (got "Configmap")`},
 
 		{configYAML + "Data: {}\n", "ConfigMap apps/base: <stdin>:10: Data: unknown field"},

@@ -24,6 +24,7 @@ var kinds = []*kind{
 	customKind[v1alpha1.TailnetEgress](v1alpha1.KindTailnetEgress, "tailnetegresses", true),
 	customKind[v1alpha1.TailnetSite](v1alpha1.KindTailnetSite, "tailnetsites", false),
 	customKind[v1alpha1.TailnetGateway](v1alpha1.KindTailnetGateway, "tailnetgateways", false),
+	customKind[v1alpha1.TailnetGrant](v1alpha1.KindTailnetGrant, "tailnetgrants", false),
 	coreKind[corev1.ConfigMap]("ConfigMap", "binaryData", admitConfigMap),
 	coreKind[corev1.Secret]("Secret", "data", admitSecret),
 	coreKind[corev1.Service]("Service", "", admitService),

@@ -47,6 +47,7 @@ rules:
       - tailnetegresses
       - tailnetsites
       - tailnetgateways
+      - tailnetgrants
     verbs: [get, list, watch, patch]
   - apiGroups: [tsunaro.io]
     resources:
@@ -55,6 +56,7 @@ rules:
       - tailnetegresses/status
       - tailnetsites/status
       - tailnetgateways/status
+      - tailnetgrants/status
     verbs: [patch]
   - apiGroups: [tsunaro.io]
     resources:

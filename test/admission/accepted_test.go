@@ -20,7 +20,7 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{tailnet, "spec.server = https://[fd00::1]:65535/headscale/"},
 		{tailnet, "spec.apiKeyLifetime = 1h; spec.authKeyLifetime = 168h0m0s; spec.proxy.probeInterval = 0s"},
 		{tailnet, "spec.apiKeyLifetime = 99999h99999h99999h99999h"},
-		{tailnet, "spec.proxy.mtu = 576"},
+		{tailnet, "spec.proxy.mtu = 576; spec.proxy.wireguardPort = 41641"},
 		{tailnet, "spec.proxy.mtu = 1500"},
 		{tailnet, "spec.policy = {mode: DryRun}"},
 		{tailnet, "spec.dns.ingressAliasTemplate = '{namespace}-{name}.short.k8s.example.com'"},
@@ -43,7 +43,21 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{ingress, "spec.image = registry.example.com/agent@sha256:" + strings.Repeat("0", 64)},
 		{ingress, "status = {tag: tag:shop, conditions: [{type: Ready}]}"},
 
+		{ingress, "spec.exposes[2].protocol = UDP; spec.exposes[2].port = 443"},
+		{ingress, "spec.exposes[2].protocol = UDP; spec.exposes[2].port = 80; spec.redirectHTTP = true"},
+		{ingress, "spec.exposes[1] = {name: b, port: 5432, protocol: UDP, backend: {service: b, port: 1}}; spec.exposes[2].proxyProtocol = true"},
+		{ingress, "spec.exposes[0].protocol = TCP; spec.exposes[0].proxyProtocol = false; spec.exposes[2].identityHeaders = false; spec.exposes[2].backend.protocol = http1; spec.exposes[2].routes = []"},
+		{ingress, `spec.exposes[0].routes[0].path = "/.well-known/a..b/~!$&'()*+,=:@/"`},
+		{ingress, "spec.exposes[0].routes = [{path: /, " + to + "}, {path: /a, " + to + "}, {path: /a, pathType: Exact, " + to + "}, {path: /a/, pathType: Exact, " + to + "}, {path: /b/, " + to + "}]"},
+		{ingress, "spec.exposes = " + list(50, "{name: a#, port: 443, mode: http, dnsLabel: a#, "+to+", allowFrom: "+list(32, "group:"+label+"#")+", routes: "+list(32, "{path: /"+zone+"/#/, "+to+"}")+"}")},
+
+		{grant, ""},
+		{grant, "spec.expiresAt = null; spec.description = null; spec.target = {tag: tag:shop}"},
+		{grant, "spec.target.prefixes = [10.20.0.5/32, fd00::/64]"},
+		{grant, "spec.expiresAt = '2001-01-01T00:00:00.5+02:00'; spec.sources = " + list(16, "a#@") + "; spec.ports = " + list(16, "#")},
+
 		{egress, ""},
+		{egress, "spec.targets[0].protocol = UDP; spec.targets[1].protocol = TCP"},
 		{egress, "spec.targets[0].address = fd7a:115c:a1e0::1; spec.targets[1].address = nas"},
 		{egress, "spec.targets[0].address = 1.2.3.example"},
 		{egress, "spec.targets = " + list(50, "{name: t#, port: 1, address: "+zone+", aliases: "+list(16, "a#."+zone)+"}")},
@@ -105,7 +119,7 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestApplyingAgainChangesNothing(t *testing.T) {
-	for _, kind := range []string{tailnet, ingress, egress, site, gateway} {
+	for _, kind := range []string{tailnet, ingress, egress, site, gateway, grant} {
 		for range 2 {
 			u := sample(t, kind, "metadata.name = applied")
 			must(t, server.Client().Apply(t.Context(), client.ApplyConfigurationFromUnstructured(u), client.FieldOwner("gitops")))

@@ -30,6 +30,7 @@ const (
 	egress  = v1alpha1.KindTailnetEgress
 	site    = v1alpha1.KindTailnetSite
 	gateway = v1alpha1.KindTailnetGateway
+	grant   = v1alpha1.KindTailnetGrant
 )
 
 var server *apiserver.Server

@@ -108,8 +108,8 @@ func TestEveryRuleRefusesSomeManifest(t *testing.T) {
 
 func TestReaderHasTheShippedCRDs(t *testing.T) {
 	shipped, err := filepath.Glob("../../deploy/crds/tsunaro.io_*.yaml")
-	if err != nil || len(shipped) != 5 {
-		t.Fatalf("found the CRDs %v (%v), want five", shipped, err)
+	if err != nil || len(shipped) != 6 {
+		t.Fatalf("found the CRDs %v (%v), want six", shipped, err)
 	}
 	for _, path := range shipped {
 		want, err := os.ReadFile(path)
@@ -151,6 +151,7 @@ func TestWhatKubectlGetShows(t *testing.T) {
 		egress:  "Namespaced: TAG HOSTNAME READY REASON AGE",
 		site:    "Cluster: TAILNET OWNER READY AGE",
 		gateway: "Cluster: HOSTNAME SUSPENDED READY REASON AGE",
+		grant:   "Cluster: TAILNET EXPIRES READY AGE",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("scopes and columns (-want +got):\n%s", diff)

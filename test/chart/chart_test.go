@@ -136,8 +136,8 @@ func TestCRDsOutliveTheRelease(t *testing.T) {
 			kept++
 		}
 	}
-	if kept != 5 {
-		t.Errorf("%d CRDs are kept, want 5", kept)
+	if kept != 6 {
+		t.Errorf("%d CRDs are kept, want 6", kept)
 	}
 	if got := names(render(t, "crds.install=false"), "CustomResourceDefinition"); got != nil {
 		t.Errorf("crds.install=false installs %q", got)
@@ -152,7 +152,7 @@ func TestTheOriginalKindsComeWithoutTheGatewaysRights(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, rule := range rules(t, objects) {
-		for _, resource := range []string{"statefulsets", "poddisruptionbudgets", "tailnetgateways", "tailnetsites"} {
+		for _, resource := range []string{"statefulsets", "poddisruptionbudgets", "tailnetgateways", "tailnetsites", "tailnetgrants"} {
 			if slices.Contains(rule.Resources, resource) {
 				t.Errorf("a role has %v", rule)
 			}

@@ -34,10 +34,10 @@ func TestAReleaseAddsCRDsAndNeverRemovesThem(t *testing.T) {
 		crds    int
 	}{
 		{args: []string{"install", chart.Release, dir, "--create-namespace", original}, crds: 3},
-		{args: []string{"upgrade", chart.Release, dir, all}, crds: 5},
-		{args: []string{"uninstall", chart.Release}, crds: 5},
-		{args: []string{"install", chart.Release, dir, original}, refusal: "crds.originalKindsOnly", crds: 5},
-		{args: []string{"install", chart.Release, dir}, crds: 5},
+		{args: []string{"upgrade", chart.Release, dir, all}, crds: 6},
+		{args: []string{"uninstall", chart.Release}, crds: 6},
+		{args: []string{"install", chart.Release, dir, original}, refusal: "crds.originalKindsOnly", crds: 6},
+		{args: []string{"install", chart.Release, dir}, crds: 6},
 	} {
 		cmd := exec.Command("helm", append(step.args, "--namespace", namespace)...)
 		// None of the user's settings, which could name another cluster.

@@ -67,6 +67,8 @@ type Target struct {
 	Address string `json:"address"`
 	// Port is the host's port, and the Service's.
 	Port Port `json:"port"`
+	// Protocol is that of the port. Without it, it is TCP.
+	Protocol Protocol `json:"protocol,omitempty"`
 	// Aliases are DNS names that resolve to the Service's ClusterIP.
 	// +kubebuilder:validation:MaxItems=16
 	Aliases []DNSName `json:"aliases,omitempty"`

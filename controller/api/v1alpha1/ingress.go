@@ -35,6 +35,8 @@ type TailnetIngressList struct {
 
 // TailnetIngressSpec says what is published, and to whom.
 // +kubebuilder:validation:XValidation:rule=`!has(self.tls) || self.exposes.exists(e, e.mode == 'http')`,message="needs an expose with mode http",fieldPath=".tls"
+// +kubebuilder:validation:XValidation:rule=`!has(self.redirectHTTP) || !self.redirectHTTP || self.exposes.exists(e, e.mode == 'http')`,message="needs an expose with mode http",fieldPath=".redirectHTTP"
+// +kubebuilder:validation:XValidation:rule=`!has(self.redirectHTTP) || !self.redirectHTTP || self.exposes.all(e, e.port != 80 || (has(e.protocol) && e.protocol == 'UDP'))`,message="takes TCP port 80, which an expose has too",fieldPath=".redirectHTTP"
 type TailnetIngressSpec struct {
 	// TailnetRef names the Tailnet to join.
 	TailnetRef NameRef `json:"tailnetRef"`
@@ -57,10 +59,12 @@ type TailnetIngressSpec struct {
 	// +kubebuilder:validation:MaxItems=50
 	// +listType=map
 	// +listMapKey=name
-	// +kubebuilder:validation:XValidation:rule=`self.all(a, a.mode == 'http' || self.exists_one(b, b.port == a.port))`,message="port must be unique; only HTTP exposes share one, 443"
+	// +kubebuilder:validation:XValidation:rule=`self.all(a, a.mode == 'http' || self.exists_one(b, b.port == a.port && (has(b.protocol) && b.protocol == 'UDP') == (has(a.protocol) && a.protocol == 'UDP')))`,message="port must be unique for each protocol; only HTTP exposes share one, 443"
 	// +kubebuilder:validation:XValidation:rule=`self.all(a, !has(a.dnsLabel) || self.exists_one(b, has(b.dnsLabel) && b.dnsLabel == a.dnsLabel))`,message="dnsLabel must be unique"
 	// +kubebuilder:validation:XValidation:rule=`self.filter(e, e.mode == 'http' && !has(e.dnsLabel)).size() <= 1`,message="at most one HTTP expose may omit dnsLabel"
 	Exposes []Expose `json:"exposes"`
+	// RedirectHTTP answers port 80 with a 308 to HTTPS, for the served names.
+	RedirectHTTP bool `json:"redirectHTTP,omitempty"`
 }
 
 // IngressTLS is the source of an ingress's certificate.
@@ -88,6 +92,12 @@ const (
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.timeouts)`,message="needs mode http",fieldPath=".timeouts"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.dnsLabel)`,message="needs mode http",fieldPath=".dnsLabel"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.alias) || !self.alias`,message="needs mode http",fieldPath=".alias"
+// +kubebuilder:validation:XValidation:rule=`self.mode != 'http' || !has(self.protocol) || self.protocol == 'TCP'`,message="UDP needs mode l4",fieldPath=".protocol"
+// +kubebuilder:validation:XValidation:rule=`!has(self.proxyProtocol) || !self.proxyProtocol || (self.mode != 'http' && (!has(self.protocol) || self.protocol == 'TCP'))`,message="needs mode l4 and protocol TCP",fieldPath=".proxyProtocol"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend.protocol) || self.backend.protocol == 'http1'`,message="needs mode http",fieldPath=".backend.protocol"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.routes) || self.routes.size() == 0`,message="needs mode http",fieldPath=".routes"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.allowFrom)`,message="needs mode http",fieldPath=".allowFrom"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders`,message="needs mode http",fieldPath=".identityHeaders"
 type Expose struct {
 	// Name identifies the expose in the status, logs and metrics.
 	Name DNSLabel `json:"name"`
@@ -104,7 +114,57 @@ type Expose struct {
 	DNSLabel DNSLabel `json:"dnsLabel,omitempty"`
 	// Alias also serves the name that the Tailnet's ingressAliasTemplate gives.
 	Alias bool `json:"alias,omitempty"`
+	// Protocol is that of an L4 expose. Without it, it is TCP.
+	Protocol Protocol `json:"protocol,omitempty"`
+	// ProxyProtocol tells a TCP backend the caller's address, in a PROXY v2 header.
+	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
+	// Routes send some paths to other backends. The longest match wins.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=map
+	// +listMapKey=path
+	// +listMapKey=pathType
+	// +kubebuilder:validation:XValidation:rule=`self.all(a, a.pathType != 'Prefix' || !a.path.endsWith('/') || !self.exists(b, b.path.size() + 1 == a.path.size() && b.pathType == 'Prefix' && a.path.startsWith(b.path)))`,message="must not have one prefix both with and without a final slash"
+	Routes []Route `json:"routes,omitempty"`
+	// AllowFrom lists who, of those that may connect to the node, may use this host. Without it, all of them may.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	AllowFrom []Source `json:"allowFrom,omitempty"`
+	// IdentityHeaders tells the backends who calls, in the Tailscale-User-* and Tailscale-Node-* headers.
+	IdentityHeaders bool `json:"identityHeaders,omitempty"`
 }
+
+// PathType says how a route's path is matched.
+// +kubebuilder:validation:Enum=Prefix;Exact
+type PathType string
+
+// The path types.
+const (
+	PathTypePrefix PathType = "Prefix"
+	PathTypeExact  PathType = "Exact"
+)
+
+// Route sends some paths of an HTTP expose to another backend.
+type Route struct {
+	// Path is compared with the request's path, which the backend gets unchanged.
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule=`self.startsWith('/') && self.matches("^(/[-A-Za-z0-9._~!$&'()*+,=:@]+)*/?$") && !self.matches('/[.][.]?(/|$)')`,message="must be a path such as /api/v1, without escapes, semicolons, dot segments or empty ones"
+	Path string `json:"path"`
+	// PathType is Prefix, which matches whole segments, or Exact.
+	// +kubebuilder:default=Prefix
+	PathType PathType `json:"pathType,omitempty"`
+	// Backend is the Service that gets these requests.
+	Backend Backend `json:"backend"`
+}
+
+// BackendProtocol is the version of HTTP that a backend speaks.
+// +kubebuilder:validation:Enum=http1;http2
+type BackendProtocol string
+
+// The protocols of an HTTP backend.
+const (
+	BackendHTTP1 BackendProtocol = "http1"
+	BackendHTTP2 BackendProtocol = "http2"
+)
 
 // Backend is a port of a Service.
 type Backend struct {
@@ -116,6 +176,8 @@ type Backend struct {
 	Port Port `json:"port"`
 	// TLS makes the agent speak verified TLS to an HTTP backend.
 	TLS *BackendTLS `json:"tls,omitempty"`
+	// Protocol is http1, which is the default, or http2, as gRPC needs: h2c, or h2 under tls.
+	Protocol BackendProtocol `json:"protocol,omitempty"`
 }
 
 // BackendTLS says how a backend's certificate is verified.

@@ -20,6 +20,7 @@ const (
 	KindTailnetEgress  = "TailnetEgress"
 	KindTailnetSite    = "TailnetSite"
 	KindTailnetGateway = "TailnetGateway"
+	KindTailnetGrant   = "TailnetGrant"
 )
 
 // GroupVersion is the group and version of every kind in this package.
@@ -33,6 +34,7 @@ func AddToScheme(s *runtime.Scheme) error {
 		&TailnetEgress{}, &TailnetEgressList{},
 		&TailnetSite{}, &TailnetSiteList{},
 		&TailnetGateway{}, &TailnetGatewayList{},
+		&TailnetGrant{}, &TailnetGrantList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

@@ -145,6 +145,11 @@ type Proxy struct {
 	// +kubebuilder:validation:Minimum=576
 	// +kubebuilder:validation:Maximum=1500
 	MTU int32 `json:"mtu,omitempty"`
+	// WireGuardPort is the UDP port on which each agent's Pod takes direct connections. Without it, an agent picks one.
+	// +kubebuilder:validation:Minimum=1024
+	// +kubebuilder:validation:Maximum=65535
+	// +kubebuilder:validation:XValidation:rule=`self != 5353`,message="must not be 5353, on which a gateway's Pod answers DNS"
+	WireGuardPort int32 `json:"wireguardPort,omitempty"`
 	// ProbeInterval is how often an agent probes its backends or targets. 0s stops the probes.
 	// +kubebuilder:default="5m"
 	ProbeInterval Duration `json:"probeInterval,omitempty"`

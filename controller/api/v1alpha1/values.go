@@ -73,6 +73,16 @@ type Image = string
 // +kubebuilder:validation:XValidation:rule=`self.all(k, self[k].matches('^([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?$'))`,message="values must be label values: at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
 type Labels map[string]string
 
+// Protocol is the transport protocol of a port.
+// +kubebuilder:validation:Enum=TCP;UDP
+type Protocol string
+
+// The protocols of a port. An absent one is TCP.
+const (
+	ProtocolTCP Protocol = "TCP"
+	ProtocolUDP Protocol = "UDP"
+)
+
 // NameRef names another object.
 type NameRef struct {
 	// Name is the object's name.

@@ -194,6 +194,13 @@ spec:
                       maximum: 65535
                       minimum: 1
                       type: integer
+                    protocol:
+                      description: Protocol is that of the port. Without it, it is
+                        TCP.
+                      enum:
+                      - TCP
+                      - UDP
+                      type: string
                   required:
                   - address
                   - name

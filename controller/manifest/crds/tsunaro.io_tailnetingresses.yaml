@@ -89,6 +89,24 @@ spec:
                       description: Alias also serves the name that the Tailnet's ingressAliasTemplate
                         gives.
                       type: boolean
+                    allowFrom:
+                      description: AllowFrom lists who, of those that may connect
+                        to the node, may use this host. Without it, all of them may.
+                      items:
+                        description: 'Source is whoever a grant admits: a user, group,
+                          tag, autogroup, host, address or prefix.'
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a policy source: group:name, tag:name,
+                            autogroup:name, a user such as alice@, a host''s name,
+                            an address, or a masked prefix other than a default route'
+                          rule: self.matches('^([*]|(tag|group|autogroup):[A-Za-z0-9][A-Za-z0-9._@/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*|[A-Za-z0-9][A-Za-z0-9._-]*)$')
+                            || isIP(self) || (isCIDR(self) && cidr(self).prefixLength()
+                            > 0 && string(cidr(self).masked()) == self)
+                      maxItems: 32
+                      minItems: 1
+                      type: array
                     backend:
                       description: Backend is the Service that gets the traffic.
                       properties:
@@ -107,6 +125,13 @@ spec:
                           maximum: 65535
                           minimum: 1
                           type: integer
+                        protocol:
+                          description: 'Protocol is http1, which is the default, or
+                            http2, as gRPC needs: h2c, or h2 under tls.'
+                          enum:
+                          - http1
+                          - http2
+                          type: string
                         service:
                           description: Service is the Service's name.
                           maxLength: 63
@@ -173,6 +198,10 @@ spec:
                       - message: 'must be a DNS label: lower-case letters, digits
                           and ''-'', with no ''-'' at either end'
                         rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                    identityHeaders:
+                      description: IdentityHeaders tells the backends who calls, in
+                        the Tailscale-User-* and Tailscale-Node-* headers.
+                      type: boolean
                     mode:
                       default: l4
                       description: Mode is l4, which forwards bytes, or http, which
@@ -197,6 +226,141 @@ spec:
                       maximum: 65535
                       minimum: 1
                       type: integer
+                    protocol:
+                      description: Protocol is that of an L4 expose. Without it, it
+                        is TCP.
+                      enum:
+                      - TCP
+                      - UDP
+                      type: string
+                    proxyProtocol:
+                      description: ProxyProtocol tells a TCP backend the caller's
+                        address, in a PROXY v2 header.
+                      type: boolean
+                    routes:
+                      description: Routes send some paths to other backends. The longest
+                        match wins.
+                      items:
+                        description: Route sends some paths of an HTTP expose to another
+                          backend.
+                        properties:
+                          backend:
+                            description: Backend is the Service that gets these requests.
+                            properties:
+                              namespace:
+                                description: Namespace is the Service's namespace,
+                                  if not the ingress's.
+                                maxLength: 63
+                                type: string
+                                x-kubernetes-validations:
+                                - message: 'must be a DNS label: lower-case letters,
+                                    digits and ''-'', with no ''-'' at either end'
+                                  rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                              port:
+                                description: Port is the Service's port.
+                                format: int32
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                              protocol:
+                                description: 'Protocol is http1, which is the default,
+                                  or http2, as gRPC needs: h2c, or h2 under tls.'
+                                enum:
+                                - http1
+                                - http2
+                                type: string
+                              service:
+                                description: Service is the Service's name.
+                                maxLength: 63
+                                type: string
+                                x-kubernetes-validations:
+                                - message: 'must be a DNS label: lower-case letters,
+                                    digits and ''-'', with no ''-'' at either end'
+                                  rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                              tls:
+                                description: TLS makes the agent speak verified TLS
+                                  to an HTTP backend.
+                                properties:
+                                  caConfigMapRef:
+                                    description: 'CAConfigMapRef names the only trusted
+                                      roots: PEM, at most 1 MiB, in the ingress''s
+                                      namespace.'
+                                    properties:
+                                      key:
+                                        description: Key is the entry in its data.
+                                        maxLength: 253
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: 'must be a data key: letters, digits,
+                                            ''-'', ''_'' and ''.'', not ''.'' alone
+                                            and not starting with ''..'''
+                                          rule: self.matches('^[A-Za-z0-9._-]+$')
+                                            && self != '.' && !self.startsWith('..')
+                                      name:
+                                        description: Name is the ConfigMap's name.
+                                        maxLength: 253
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: 'must be an object''s name: lower-case
+                                            letters, digits, ''-'' and ''.'', starting
+                                            and ending with a letter or digit'
+                                          rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  serverName:
+                                    description: ServerName is sent as SNI, and the
+                                      certificate must cover it.
+                                    maxLength: 253
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: must be a lower-case DNS name, with
+                                        no wildcard or trailing dot, and not an address
+                                      rule: self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
+                                        && !self.matches('(^|[.])[0-9]+$')
+                                required:
+                                - caConfigMapRef
+                                - serverName
+                                type: object
+                            required:
+                            - port
+                            - service
+                            type: object
+                          path:
+                            description: Path is compared with the request's path,
+                              which the backend gets unchanged.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a path such as /api/v1, without escapes,
+                                semicolons, dot segments or empty ones
+                              rule: self.startsWith('/') && self.matches("^(/[-A-Za-z0-9._~!$&'()*+,=:@]+)*/?$")
+                                && !self.matches('/[.][.]?(/|$)')
+                          pathType:
+                            default: Prefix
+                            description: PathType is Prefix, which matches whole segments,
+                              or Exact.
+                            enum:
+                            - Prefix
+                            - Exact
+                            type: string
+                        required:
+                        - backend
+                        - path
+                        type: object
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - path
+                      - pathType
+                      x-kubernetes-list-type: map
+                      x-kubernetes-validations:
+                      - message: must not have one prefix both with and without a
+                          final slash
+                        rule: self.all(a, a.pathType != 'Prefix' || !a.path.endsWith('/')
+                          || !self.exists(b, b.path.size() + 1 == a.path.size() &&
+                          b.pathType == 'Prefix' && a.path.startsWith(b.path)))
                     timeouts:
                       description: Timeouts bound HTTP requests.
                       properties:
@@ -240,6 +404,28 @@ spec:
                   - fieldPath: .alias
                     message: needs mode http
                     rule: self.mode == 'http' || !has(self.alias) || !self.alias
+                  - fieldPath: .protocol
+                    message: UDP needs mode l4
+                    rule: self.mode != 'http' || !has(self.protocol) || self.protocol
+                      == 'TCP'
+                  - fieldPath: .proxyProtocol
+                    message: needs mode l4 and protocol TCP
+                    rule: '!has(self.proxyProtocol) || !self.proxyProtocol || (self.mode
+                      != ''http'' && (!has(self.protocol) || self.protocol == ''TCP''))'
+                  - fieldPath: .backend.protocol
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.backend.protocol) || self.backend.protocol
+                      == 'http1'
+                  - fieldPath: .routes
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.routes) || self.routes.size()
+                      == 0
+                  - fieldPath: .allowFrom
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.allowFrom)
+                  - fieldPath: .identityHeaders
+                    message: needs mode http
+                    rule: self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders
                 maxItems: 50
                 minItems: 1
                 type: array
@@ -247,9 +433,11 @@ spec:
                 - name
                 x-kubernetes-list-type: map
                 x-kubernetes-validations:
-                - message: port must be unique; only HTTP exposes share one, 443
+                - message: port must be unique for each protocol; only HTTP exposes
+                    share one, 443
                   rule: self.all(a, a.mode == 'http' || self.exists_one(b, b.port
-                    == a.port))
+                    == a.port && (has(b.protocol) && b.protocol == 'UDP') == (has(a.protocol)
+                    && a.protocol == 'UDP')))
                 - message: dnsLabel must be unique
                   rule: self.all(a, !has(a.dnsLabel) || self.exists_one(b, has(b.dnsLabel)
                     && b.dnsLabel == a.dnsLabel))
@@ -272,6 +460,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an image reference such as registry.example.com/agent:1.2
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._/:@+-]*$')
+              redirectHTTP:
+                description: RedirectHTTP answers port 80 with a 308 to HTTPS, for
+                  the served names.
+                type: boolean
               resources:
                 description: Resources replace the Tailnet's, whole.
                 properties:
@@ -382,6 +574,14 @@ spec:
             - fieldPath: .tls
               message: needs an expose with mode http
               rule: '!has(self.tls) || self.exposes.exists(e, e.mode == ''http'')'
+            - fieldPath: .redirectHTTP
+              message: needs an expose with mode http
+              rule: '!has(self.redirectHTTP) || !self.redirectHTTP || self.exposes.exists(e,
+                e.mode == ''http'')'
+            - fieldPath: .redirectHTTP
+              message: takes TCP port 80, which an expose has too
+              rule: '!has(self.redirectHTTP) || !self.redirectHTTP || self.exposes.all(e,
+                e.port != 80 || (has(e.protocol) && e.protocol == ''UDP''))'
           status:
             description: TailnetIngressStatus is what an ingress holds, and what was
               seen of its agent.

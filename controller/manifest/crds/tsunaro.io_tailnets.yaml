@@ -543,6 +543,17 @@ spec:
                       type: object
                     maxItems: 64
                     type: array
+                  wireguardPort:
+                    description: WireGuardPort is the UDP port on which each agent's
+                      Pod takes direct connections. Without it, an agent picks one.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1024
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must not be 5353, on which a gateway's Pod answers
+                        DNS
+                      rule: self != 5353
                 type: object
               reservedNetworks:
                 description: ReservedNetworks is address space that no site may claim.

@@ -32,5 +32,5 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{/* The plural names of the kinds in use, with spaces between. */}}
 {{- define "tailmoor.resources" -}}
 tailnets tailnetingresses tailnetegresses
-{{- if not .Values.crds.originalKindsOnly }} tailnetsites tailnetgateways{{ end -}}
+{{- if not .Values.crds.originalKindsOnly }} tailnetsites tailnetgateways tailnetgrants{{ end -}}
 {{- end -}}

@@ -1,5 +1,5 @@
-{{- if and .Values.crds.originalKindsOnly (or (.Capabilities.APIVersions.Has "tsunaro.io/v1alpha1/TailnetGateway") (.Capabilities.APIVersions.Has "tsunaro.io/v1alpha1/TailnetSite")) }}
-{{- fail "crds.originalKindsOnly is for a cluster that has neither the TailnetSite nor the TailnetGateway CRD; here it would take away rights that the controller needs, so set it to false" }}
+{{- if and .Values.crds.originalKindsOnly (or (.Capabilities.APIVersions.Has "tsunaro.io/v1alpha1/TailnetGateway") (.Capabilities.APIVersions.Has "tsunaro.io/v1alpha1/TailnetSite") (.Capabilities.APIVersions.Has "tsunaro.io/v1alpha1/TailnetGrant")) }}
+{{- fail "crds.originalKindsOnly is for a cluster that has none of the TailnetSite, TailnetGateway and TailnetGrant CRDs; here it would take away rights that the controller needs, so set it to false" }}
 {{- end }}
 {{- /* These are templates because Helm never upgrades what is in a chart's crds/ folder. */}}
 {{- if .Values.crds.install }}

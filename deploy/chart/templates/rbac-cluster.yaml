@@ -19,10 +19,10 @@ rules:
       - {{ . }}/status
       {{- end }}
     verbs: [patch]
-  # Needed to set owner references that block deletion. Nothing is owned by a gateway.
+  # Needed to set owner references that block deletion. Nothing is owned by a gateway or a grant.
   - apiGroups: [tsunaro.io]
     resources:
-      {{- range without $resources "tailnetgateways" }}
+      {{- range without $resources "tailnetgateways" "tailnetgrants" }}
       - {{ . }}/finalizers
       {{- end }}
     verbs: [update]

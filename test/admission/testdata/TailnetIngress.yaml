@@ -18,7 +18,21 @@ spec:
       dnsLabel: api
       alias: true
       timeouts: {request: 1m, backendRequest: 5s}
+      allowFrom: [group:ops]
+      identityHeaders: true
+      routes:
+        - path: /v2
+          pathType: Prefix
+          backend:
+            service: api-v2
+            namespace: shared
+            port: 8443
+            protocol: http2
+            tls:
+              serverName: api-v2.shared.svc
+              caConfigMapRef: {name: ca, key: ca.crt}
       backend:
+        protocol: http2
         service: api
         namespace: shared
         port: 8443
