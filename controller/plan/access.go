@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -138,25 +139,15 @@ func (p *planner) judgeGrant(in *ingress) {
 		return
 	}
 	node := policy.Destination{Tags: []string{in.Tag}, Addrs: p.addressesOf(&in.Agent)}
-	var missing []string
-	open := false
-	for _, number := range in.ports() {
-		port := policy.Port{Proto: "tcp", Number: uint16(number)}
-		open = open || p.live.AllowsEveryone(node, port)
-		for _, source := range in.sources {
-			if !p.live.Allows(source, node, port) {
-				missing = append(missing, source)
-			}
-		}
-	}
+	missing := p.missingGrants(in, node)
+	open := slices.ContainsFunc(in.ports(), func(port policy.Port) bool { return p.live.AllowsEveryone(node, port) })
 	switch {
 	case refused:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, in.PolicyProblem)
 	case len(missing) > 0 && p.enforced:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, policyPending)
 	case len(missing) > 0:
-		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse,
-			problemf(v1alpha1.ReasonNoGrant, "the live policy lacks this entry in grants: %s", in.grant(sorted(missing))))
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, p.askFor(missing))
 	default:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionTrue, problemf(v1alpha1.ReasonGranted, "the live policy admits all of spec.allowFrom"))
 	}
@@ -166,4 +157,40 @@ func (p *planner) judgeGrant(in *ingress) {
 	} else {
 		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionTrue, problemf(v1alpha1.ReasonRestricted, "only those whom the live policy admits can connect"))
 	}
+}
+
+// missingGrants returns what the live policy lacks of the ingress's grants.
+func (p *planner) missingGrants(in *ingress, node policy.Destination) []policy.Grant {
+	var missing PolicyEntries
+	ports := in.ports()
+	missing.grant(in.grant(slices.DeleteFunc(slices.Clone(in.sources), func(source string) bool {
+		return !slices.ContainsFunc(ports, func(port policy.Port) bool { return !p.live.Allows(source, node, port) })
+	})))
+	for _, host := range in.restricted {
+		missing.grant(in.hostGrant(host.expose, slices.DeleteFunc(slices.Clone(host.sources), func(source string) bool {
+			return p.live.AllowsExpose(source, node, host.expose)
+		})))
+	}
+	return missing.Grants
+}
+
+// askFor prints the entries to add to a hand-kept policy, as many as a condition has room for.
+func (p *planner) askFor(missing []policy.Grant) Problem {
+	const room = 16 << 10
+	entries, size := texts(missing), 0
+	for i, entry := range entries {
+		if size += len(entry); i > 0 && size > room {
+			entries = append(entries[:i], "and more")
+			break
+		}
+	}
+	what := "this entry"
+	if len(entries) > 1 {
+		what = "these entries"
+	}
+	problem := problemf(v1alpha1.ReasonNoGrant, "the live policy lacks %s in grants: %s", what, strings.Join(entries, ", "))
+	if p.live.Open() {
+		problem.Message += "; it allows everything now, which the first grant ends, so write down the other rules too"
+	}
+	return problem
 }

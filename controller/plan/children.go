@@ -8,7 +8,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -111,13 +110,9 @@ func (p *planner) networkPolicy(a *Agent, extra []networkingv1.NetworkPolicyIngr
 			PodSelector: metav1.LabelSelector{MatchLabels: a.Ref.Labels()},
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 			Ingress: append([]networkingv1.NetworkPolicyIngressRule{
-				{Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP)}}},
-				{Ports: []networkingv1.NetworkPolicyPort{tcpPort(envelope.StatusPort)}, From: []networkingv1.NetworkPolicyPeer{controller}},
+				{Ports: p.wireGuardPorts(extra)},
+				{Ports: []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, envelope.StatusPort)}, From: []networkingv1.NetworkPolicyPeer{controller}},
 			}, extra...),
 		},
 	}
-}
-
-func tcpPort(port int32) networkingv1.NetworkPolicyPort {
-	return networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))}
 }

@@ -68,7 +68,7 @@ const firstListenPort, listenPorts = 10000, 20000
 // listenPorts gives each target a port that stays put: the one that its
 // Service has, or else one that follows from its name.
 func (p *planner) listenPorts(eg *egress) map[string]int32 {
-	ports, used := map[string]int32{}, map[int32]bool{}
+	ports, used := map[string]int32{}, map[int32]bool{p.tailnet.Spec.Proxy.WireGuardPort: true}
 	for _, target := range eg.object.Spec.Targets {
 		ports[target.Name] = 0
 	}
@@ -109,7 +109,7 @@ func (p *planner) buildEgresses(images map[Ref]imageChoice) {
 		for _, i := range eg.targetsByName() {
 			target, spec := &eg.Targets[i], eg.object.Spec.Targets[i]
 			e.Egress.Targets = append(e.Egress.Targets, p.egressTarget(spec, target.ListenPort, eg.destinations[i]))
-			consumers.Ports = append(consumers.Ports, tcpPort(target.ListenPort))
+			consumers.Ports = append(consumers.Ports, networkPort(spec.Protocol, target.ListenPort))
 			if owner, taken := owners[target.Name]; taken && owner != eg.Ref {
 				target.Conflict = fmt.Sprintf("the Service %s belongs to %s; rename the target", target.Name, owner)
 				continue
@@ -136,6 +136,7 @@ func (eg *egress) targetsByName() []int {
 
 func (p *planner) egressTarget(spec v1alpha1.Target, listenPort int32, to destination) envelope.EgressTarget {
 	target := envelope.EgressTarget{Name: spec.Name, Listen: fmt.Sprintf(":%d", listenPort), Address: spec.Address, Port: uint16(spec.Port)}
+	target.UDP = spec.Protocol == v1alpha1.ProtocolUDP
 	switch {
 	case to.literal.IsValid():
 		target.Address = to.literal.String()
@@ -152,11 +153,12 @@ func (p *planner) egressTarget(spec v1alpha1.Target, listenPort int32, to destin
 }
 
 func (eg *egress) service(target v1alpha1.Target, listenPort int32) *corev1.Service {
+	protocol := kubeProtocol(target.Protocol)
 	return &corev1.Service{
 		TypeMeta: coreKind("Service"), ObjectMeta: eg.childMeta(target.Name),
 		Spec: corev1.ServiceSpec{
 			Selector: eg.Ref.Labels(),
-			Ports:    []corev1.ServicePort{{Name: "tcp", Protocol: corev1.ProtocolTCP, Port: target.Port, TargetPort: intstr.FromInt32(listenPort)}},
+			Ports:    []corev1.ServicePort{{Name: strings.ToLower(string(protocol)), Protocol: protocol, Port: target.Port, TargetPort: intstr.FromInt32(listenPort)}},
 		},
 	}
 }

@@ -13,7 +13,7 @@ import (
 // A destination is where an egress target leads, as far as the plan can tell.
 // For a name that only split DNS knows, that is nowhere.
 type destination struct {
-	port int32
+	port policy.Port
 	// literal is the target's own address, if it is not a name.
 	literal netip.Addr
 	// tag is that of the node that the name stands for.
@@ -22,7 +22,7 @@ type destination struct {
 }
 
 func (d destination) grant(from string) policy.Grant {
-	grant := policy.Grant{Src: []string{from}, Dst: texts(d.addresses), IP: []string{tcp(d.port)}}
+	grant := policy.Grant{Src: []string{from}, Dst: texts(d.addresses), IP: []string{d.port.String()}}
 	if d.tag != "" {
 		grant.Dst = []string{d.tag}
 	}
@@ -43,7 +43,7 @@ func (p *planner) resolveEgressTargets() {
 				to = p.resolveName(target.Address)
 				eg.Provisional = eg.Provisional || p.observed.Headscale == nil
 			}
-			to.port = target.Port
+			to.port = policyPort(target.Protocol, target.Port)
 			eg.destinations = append(eg.destinations, to)
 			eg.Targets = append(eg.Targets, EgressTarget{Name: target.Name, ListenPort: ports[target.Name]})
 		}
@@ -108,10 +108,16 @@ func (p *planner) diagnoseTargets(eg *egress) {
 	}
 }
 
-// Diagnose says what Headscale has against an egress with this tag reaching an
-// address. It is for the names that only the agent can resolve.
+// Diagnose says what Headscale has against an egress with this tag reaching a
+// TCP port. It is for the names that only the agent can resolve.
 func (h *Headscale) Diagnose(tag string, target netip.AddrPort) Problem {
-	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{addresses: []netip.Addr{target.Addr().Unmap()}, port: int32(target.Port())})
+	return h.DiagnoseTarget(tag, v1alpha1.Target{Port: int32(target.Port())}, target.Addr())
+}
+
+// DiagnoseTarget says what Headscale has against an egress with this tag
+// reaching a target at an address. It is for the names that only the agent can resolve.
+func (h *Headscale) DiagnoseTarget(tag string, target v1alpha1.Target, resolved netip.Addr) Problem {
+	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{addresses: []netip.Addr{resolved.Unmap()}, port: policyPort(target.Protocol, target.Port)})
 	return problem
 }
 
@@ -135,7 +141,7 @@ func diagnose(nodes []headscale.Node, live *policy.Document, from string, to des
 		return offered, problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; declare a TailnetSite for it", offered)
 	case !route.IsValid():
 		return route, problemf(v1alpha1.ReasonNotAdvertised, "no node has %s or advertises a route to it", addr)
-	case !live.Allows(from, reach, policy.Port{Proto: "tcp", Number: uint16(to.port)}):
+	case !live.Allows(from, reach, to.port):
 		return route, problemf(v1alpha1.ReasonNoGrant, "the live policy lacks this entry in grants: %s", to.grant(from))
 	}
 	return route, problem

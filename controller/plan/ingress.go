@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
 type ingress struct {
@@ -13,6 +14,14 @@ type ingress struct {
 	object *v1alpha1.TailnetIngress
 	// sources are the members of allowFrom that the Tailnet permits.
 	sources []string
+	// restricted has the exposes with an allowFrom of their own.
+	restricted []restrictedHost
+}
+
+// A restrictedHost is an expose, with those of its sources that the Tailnet permits.
+type restrictedHost struct {
+	expose, field string
+	sources       []string
 }
 
 func isHTTP(expose v1alpha1.Expose) bool { return expose.Mode == v1alpha1.ExposeModeHTTP }
@@ -100,29 +109,45 @@ func exposeNames(object *v1alpha1.TailnetIngress, expose v1alpha1.Expose, dns v1
 	return planned
 }
 
-// permitSources holds allowFrom against the Tailnet's allowlist.
+// permitSources holds each allowFrom against the Tailnet's allowlist.
 func (p *planner) permitSources(in *ingress) {
+	in.sources = p.permitted(in, "spec.allowFrom", in.object.Spec.AllowFrom)
+	for i, expose := range in.object.Spec.Exposes {
+		if len(expose.AllowFrom) > 0 {
+			field := fmt.Sprintf("spec.exposes[%d].allowFrom", i)
+			in.restricted = append(in.restricted, restrictedHost{expose: expose.Name, field: field, sources: p.permitted(in, field, expose.AllowFrom)})
+		}
+	}
+}
+
+func (p *planner) permitted(in *ingress, field string, sources []string) (permitted []string) {
 	allowlist := p.tailnet.Spec.Policy.IngressSourceAllowlist
 	var denied []string
-	for _, source := range sorted(in.object.Spec.AllowFrom) {
+	for _, source := range sorted(sources) {
 		if p.result.Policy == nil || source != "*" && matchAny(allowlist, source) {
-			in.sources = append(in.sources, source)
+			permitted = append(permitted, source)
 		} else {
 			denied = append(denied, source)
 		}
 	}
-	if len(denied) > 0 {
+	if len(denied) > 0 && !in.PolicyProblem.Exists() {
 		in.PolicyProblem = problemf(v1alpha1.ReasonPolicyDenied,
-			"spec.allowFrom has %q, outside the Tailnet's policy.ingressSourceAllowlist %q; remove it, or ask for the list to be extended", denied, allowlist)
+			"%s has %q, outside the Tailnet's policy.ingressSourceAllowlist %q; remove it, or ask for the list to be extended", field, denied, allowlist)
 	}
+	return permitted
 }
 
 // ports returns the ingress's tailnet ports in order.
-func (in *ingress) ports() []int32 {
-	var ports []int32
-	for _, expose := range in.object.Spec.Exposes {
-		ports = append(ports, expose.Port)
+func (in *ingress) ports() []policy.Port {
+	var ports []policy.Port
+	if in.object.Spec.RedirectHTTP {
+		ports = append(ports, policyPort(v1alpha1.ProtocolTCP, redirectPort))
 	}
-	slices.Sort(ports)
+	for _, expose := range in.object.Spec.Exposes {
+		ports = append(ports, policyPort(expose.Protocol, expose.Port))
+	}
+	slices.SortFunc(ports, func(a, b policy.Port) int {
+		return cmp.Or(cmp.Compare(a.Proto, b.Proto), cmp.Compare(a.Number, b.Number))
+	})
 	return slices.Compact(ports)
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -45,20 +44,10 @@ func ingressEnvelope(object *v1alpha1.TailnetIngress, dns v1alpha1.TailnetDNS, c
 	// One HTTP expose under the ingress's own name needs no names, which keeps
 	// it below version 3. A second one always has a dnsLabel.
 	named := slices.ContainsFunc(exposes, func(e v1alpha1.Expose) bool { return e.DNSLabel != "" || e.Alias })
-	var e envelope.Envelope
+	e := envelope.Envelope{RedirectHTTP: object.Spec.RedirectHTTP}
 	for _, expose := range exposes {
-		backend := expose.Backend
-		target := envelope.Target{
-			Name: expose.Name, Mode: envelope.ModeTCP, Port: uint16(expose.Port), Timeouts: exposeTimeouts(expose),
-			// The final dot keeps the Pod's search domains out of the lookup.
-			Backend: envelope.Backend{Address: fmt.Sprintf("%s.%s.svc.%s.:%d",
-				backend.Service, cmp.Or(backend.Namespace, object.Namespace), clusterDomain, backend.Port)},
-		}
-		if backend.TLS != nil {
-			target.Backend.TLS = &envelope.BackendTLS{ServerName: backend.TLS.ServerName, CAFile: dirBackendCA + "/" + caFileName(expose.Name)}
-		}
+		target := exposeTarget(expose, object.Namespace, clusterDomain)
 		if isHTTP(expose) {
-			target.Mode = envelope.ModeHTTP
 			e.TLS = &envelope.TLS{CertFile: dirTLS + "/" + corev1.TLSCertKey, KeyFile: dirTLS + "/" + corev1.TLSPrivateKeyKey}
 		}
 		if isHTTP(expose) && named {
@@ -87,8 +76,6 @@ func duration(d v1alpha1.Duration) *envelope.Duration {
 	return new(envelope.Duration(parsed))
 }
 
-func caFileName(expose string) string { return expose + ".pem" }
-
 // caBundles fills in CABundles, and returns the files that project them. They
 // are optional, so that a deleted bundle vanishes from the Pod and fails
 // closed; the kubelet would keep the last content of a required one.
@@ -98,13 +85,18 @@ func (in *ingress) caBundles() []corev1.VolumeProjection {
 		if expose.Backend.TLS != nil {
 			in.CABundles[expose.Name] = expose.Backend.TLS.CAConfigMapRef
 		}
+		for i, route := range sortedRoutes(expose) {
+			if route.Backend.TLS != nil {
+				in.CABundles[RouteKey(expose.Name, i)] = route.Backend.TLS.CAConfigMapRef
+			}
+		}
 	}
 	var files []corev1.VolumeProjection
-	for _, expose := range slices.Sorted(maps.Keys(in.CABundles)) {
-		ref := in.CABundles[expose]
+	for _, key := range slices.Sorted(maps.Keys(in.CABundles)) {
+		ref := in.CABundles[key]
 		files = append(files, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{
 			LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name},
-			Items:                []corev1.KeyToPath{{Key: ref.Key, Path: caFileName(expose)}},
+			Items:                []corev1.KeyToPath{{Key: ref.Key, Path: caFileName(key)}},
 			Optional:             new(true),
 		}})
 	}

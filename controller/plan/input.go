@@ -45,6 +45,10 @@ type Objects struct {
 	Egresses    []*v1alpha1.TailnetEgress
 	Sites       []*v1alpha1.TailnetSite
 	Gateways    []*v1alpha1.TailnetGateway
+	Grants      []*v1alpha1.TailnetGrant
+	// Leaving plans the Tailnet as if it were not being deleted, but with no
+	// TailnetGrant in the render: that is the last policy which it writes.
+	Leaving bool
 	// ConfigMaps holds the data of ConfigMaps in the controller's namespace, by
 	// name. The base policy and the server's CA are looked up in it.
 	ConfigMaps map[string]map[string]string

@@ -13,7 +13,8 @@ import (
 )
 
 // ingressMarkers returns the retirement markers. The Tailnet may be nil: only
-// the default certificate source depends on it.
+// the default certificate source depends on it. Its wireguardPort does not
+// count towards the version, or deleting the Tailnet would retire every agent.
 func ingressMarkers(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) envelope.Markers {
 	// Whether there are names decides the version; what they are does not.
 	anyNames := v1alpha1.TailnetDNS{IngressNameTemplate: "{name}.invalid", IngressAliasTemplate: "{name}.alias.invalid"}
@@ -59,43 +60,67 @@ func issuerText(issuer *v1alpha1.IssuerRef) string {
 // has a line for each field that is set, so a new field leaves it alone until
 // someone uses it. Order and spelling in the manifest do not count.
 func httpConfigDigest(object *v1alpha1.TailnetIngress) string {
-	var lines []string
-	add := func(field, value string) {
-		if value != "" {
-			lines = append(lines, fmt.Sprintf("%s=%q\n", field, value))
-		}
-	}
-	add("tailnet", object.Spec.TailnetRef.Name)
+	var lines digestLines
+	lines.add("tailnet", object.Spec.TailnetRef.Name)
+	lines.flag("redirectHTTP", object.Spec.RedirectHTTP)
 	if tls := object.Spec.TLS; tls != nil {
-		add("tls.secret", tls.SecretName)
+		lines.add("tls.secret", tls.SecretName)
 		if tls.IssuerRef != nil {
-			add("tls.issuer", issuerText(tls.IssuerRef))
+			lines.add("tls.issuer", issuerText(tls.IssuerRef))
 		}
 	}
 	for _, expose := range object.Spec.Exposes {
-		at, backend := "exposes."+expose.Name+".", expose.Backend
-		add(at+"port", fmt.Sprint(expose.Port))
-		add(at+"mode", string(expose.Mode))
-		add(at+"backend", fmt.Sprintf("%s.%s:%d", backend.Service, cmp.Or(backend.Namespace, object.Namespace), backend.Port))
-		add(at+"dnsLabel", expose.DNSLabel)
-		if expose.Alias {
-			add(at+"alias", "true")
-		}
-		if tls := backend.TLS; tls != nil {
-			add(at+"backend.tls.serverName", tls.ServerName)
-			add(at+"backend.tls.ca", tls.CAConfigMapRef.Name+"/"+tls.CAConfigMapRef.Key)
-		}
-		timeouts := exposeTimeouts(expose)
-		if timeouts.Request != nil {
-			add(at+"timeouts.request", fmt.Sprint(int64(*timeouts.Request)))
-		}
-		if timeouts.BackendRequest != nil {
-			add(at+"timeouts.backendRequest", fmt.Sprint(int64(*timeouts.BackendRequest)))
-		}
+		lines.expose(expose, object.Namespace)
 	}
 	slices.Sort(lines)
 	sum := sha256.Sum256([]byte(strings.Join(lines, "")))
 	return hex.EncodeToString(sum[:])
+}
+
+type digestLines []string
+
+func (l *digestLines) add(field, value string) {
+	if value != "" {
+		*l = append(*l, fmt.Sprintf("%s=%q\n", field, value))
+	}
+}
+
+func (l *digestLines) flag(field string, set bool) {
+	if set {
+		l.add(field, "true")
+	}
+}
+
+func (l *digestLines) expose(expose v1alpha1.Expose, namespace string) {
+	at := "exposes." + expose.Name + "."
+	l.add(at+"port", fmt.Sprint(expose.Port))
+	l.add(at+"mode", string(expose.Mode))
+	l.add(at+"dnsLabel", expose.DNSLabel)
+	l.flag(at+"alias", expose.Alias)
+	l.flag(at+"udp", expose.Protocol == v1alpha1.ProtocolUDP)
+	l.flag(at+"proxyProtocol", expose.ProxyProtocol)
+	l.flag(at+"identityHeaders", expose.IdentityHeaders)
+	l.flag(at+"restricted", len(expose.AllowFrom) > 0)
+	l.backend(at+"backend", expose.Backend, namespace)
+	for _, route := range expose.Routes {
+		l.backend(fmt.Sprintf("%sroutes.%s.%q.backend", at, pathType(route), route.Path), route.Backend, namespace)
+	}
+	timeouts := exposeTimeouts(expose)
+	if timeouts.Request != nil {
+		l.add(at+"timeouts.request", fmt.Sprint(int64(*timeouts.Request)))
+	}
+	if timeouts.BackendRequest != nil {
+		l.add(at+"timeouts.backendRequest", fmt.Sprint(int64(*timeouts.BackendRequest)))
+	}
+}
+
+func (l *digestLines) backend(field string, backend v1alpha1.Backend, namespace string) {
+	l.add(field, fmt.Sprintf("%s.%s:%d", backend.Service, cmp.Or(backend.Namespace, namespace), backend.Port))
+	l.flag(field+".http2", backend.Protocol == v1alpha1.BackendHTTP2)
+	if tls := backend.TLS; tls != nil {
+		l.add(field+".tls.serverName", tls.ServerName)
+		l.add(field+".tls.ca", tls.CAConfigMapRef.Name+"/"+tls.CAConfigMapRef.Key)
+	}
 }
 
 // MarkersOf reads the retirement markers from a Pod's annotations.

@@ -27,6 +27,7 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.admitIngresses()
 	p.arbitrateNames()
 	p.arbitrateSites()
+	p.admitGrants()
 
 	p.resolveEgressTargets()
 	p.routeGateways()
@@ -35,6 +36,7 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.judgeAgents()
 	p.judgeSites()
 	p.judgeGateways()
+	p.judgeGrants()
 
 	images := p.rollOutImage()
 	p.buildIngresses(images)
@@ -58,6 +60,7 @@ type planner struct {
 	egresses  []*egress
 	sites     []*site
 	gateways  []*gateway
+	grants    []*grant
 
 	// nodes and live are nil when they were not observed.
 	nodes []headscale.Node
@@ -79,7 +82,7 @@ func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
 		tagHolders: map[string][]Ref{}, hostnameHolders: map[string][]Ref{},
 	}
 	for _, tailnet := range objects.Tailnets {
-		if tailnet.Name == objects.TailnetName && tailnet.DeletionTimestamp == nil {
+		if tailnet.Name == objects.TailnetName && (tailnet.DeletionTimestamp == nil || objects.Leaving) {
 			p.tailnet, p.result.Tailnet = tailnet, tailnet
 		}
 	}
@@ -121,6 +124,12 @@ func (p *planner) collect() {
 			r.Gateways, p.gateways = append(r.Gateways, part), append(p.gateways, &gateway{Gateway: part, object: o})
 		}
 	}
+	for _, o := range oldestFirst(p.objects.Grants) {
+		if o.Spec.TailnetRef.Name == name {
+			part := &Grant{Part: newPart(v1alpha1.KindTailnetGrant, o)}
+			r.Grants, p.grants = append(r.Grants, part), append(p.grants, &grant{Grant: part, object: o})
+		}
+	}
 }
 
 func newPart(kind string, object metav1.Object) Part {
@@ -149,6 +158,10 @@ func (p *planner) freeze() {
 	}
 	for _, gw := range p.gateways {
 		gw.Problem = missing
+	}
+	for _, g := range p.grants {
+		g.Problem = missing
+		g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, missing)
 	}
 }
 

@@ -94,6 +94,10 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 			}}}, pod.volumes...),
 		},
 	}
+	if proxy.WireGuardPort != 0 {
+		agent := &template.Spec.Containers[0]
+		agent.Ports = append(agent.Ports, corev1.ContainerPort{Name: "wireguard", ContainerPort: proxy.WireGuardPort, Protocol: corev1.ProtocolUDP})
+	}
 	pullSecrets := proxy.ImagePullSecrets
 	if len(pullSecrets) == 0 {
 		pullSecrets = p.settings.ImagePullSecrets

@@ -1,11 +1,11 @@
 package plan
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // entries returns what each included object adds.
@@ -34,12 +34,10 @@ func (r *render) entries() []PolicyEntries {
 		add(&eg.Part, []string{eg.Tag}, func(e *PolicyEntries) { r.egressEntries(eg, e) })
 	}
 	for _, in := range r.ingresses {
-		add(&in.Part, []string{in.Tag}, func(e *PolicyEntries) {
-			// Until the tag's last holder has lost its node, the grant would lead there.
-			if sources := r.known(&in.Part, "spec.allowFrom", in.sources); !predecessor(in.Ref, r.tagHolders[in.Tag]).Exists() {
-				e.grant(in.grant(sources))
-			}
-		})
+		add(&in.Part, []string{in.Tag}, func(e *PolicyEntries) { r.ingressEntries(in, e) })
+	}
+	for _, g := range r.grants {
+		add(&g.Part, nil, func(e *PolicyEntries) { r.grantEntries(g, e) })
 	}
 	return all
 }
@@ -58,14 +56,24 @@ func (e *PolicyEntries) approve(approvers []string, routes ...netip.Prefix) {
 	}
 }
 
-func tcp(port int32) string { return fmt.Sprintf("tcp:%d", port) }
-
 func (in *ingress) grant(sources []string) policy.Grant {
-	grant := policy.Grant{Src: sources, Dst: []string{in.Tag}}
-	for _, port := range in.ports() {
-		grant.IP = append(grant.IP, tcp(port))
+	return policy.Grant{Src: sources, Dst: []string{in.Tag}, IP: texts(in.ports())}
+}
+
+// hostGrant lets sources use one expose, once another grant lets them connect.
+func (in *ingress) hostGrant(expose string, sources []string) policy.Grant {
+	return policy.Grant{Src: sources, Dst: []string{in.Tag}, App: envelope.Access{Exposes: []string{expose}}}
+}
+
+func (r *render) ingressEntries(in *ingress, e *PolicyEntries) {
+	e.grant(in.grant(r.known(&in.Part, "spec.allowFrom", in.sources)))
+	for _, host := range in.restricted {
+		e.grant(in.hostGrant(host.expose, r.known(&in.Part, host.field, host.sources)))
 	}
-	return grant
+	// Until the tag's last holder has lost its node, the grants would lead there.
+	if predecessor(in.Ref, r.tagHolders[in.Tag]).Exists() {
+		e.Grants = nil
+	}
 }
 
 func (r *render) egressEntries(eg *egress, e *PolicyEntries) {

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"net/netip"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,12 +20,16 @@ import (
 // Result is the plan for one Tailnet. Its lists have the oldest object first.
 // It shares memory with the input, so neither may be changed.
 type Result struct {
-	// Tailnet is nil if it does not exist, or is being deleted.
+	// Tailnet is nil if it does not exist, or is being deleted and not Objects.Leaving.
 	Tailnet   *v1alpha1.Tailnet
 	Ingresses []*Ingress
 	Egresses  []*Egress
 	Sites     []*Site
 	Gateways  []*Gateway
+	Grants    []*Grant
+	// NextChange is the next expiry of a grant, when the same input will come
+	// to another plan. It is zero if there is none.
+	NextChange time.Time
 	// Policy is nil when the Tailnet has no base policy configured.
 	Policy *Policy
 	// Approvals are the routes that nodes advertise and are still owed.
@@ -131,7 +136,8 @@ type Ingress struct {
 	Exposes []v1alpha1.ExposeStatus
 	// TLS is nil without an HTTP expose or a workload.
 	TLS *IngressTLS
-	// CABundles has the ConfigMap entry of each expose with backend TLS.
+	// CABundles has the ConfigMap entry of each backend with TLS: an expose's
+	// own under the expose's name, and a route's under its [RouteKey].
 	CABundles map[string]v1alpha1.KeyRef
 }
 
@@ -226,8 +232,8 @@ type Policy struct {
 	// say: DryRun, or an older Tailnet writes to the same server.
 	WriteProblem Problem
 	Generated    v1alpha1.GeneratedPolicy
-	// Entries has what each object adds: gateways, sites, egresses and then
-	// ingresses, the oldest of each first.
+	// Entries has what each object adds: gateways, sites, egresses, ingresses
+	// and then grants, the oldest of each first.
 	Entries []PolicyEntries
 }
 
@@ -267,6 +273,9 @@ func (r *Result) Verdicts() []Verdict {
 		all = append(all, part.Verdict())
 	}
 	for _, part := range r.Gateways {
+		all = append(all, part.Verdict())
+	}
+	for _, part := range r.Grants {
 		all = append(all, part.Verdict())
 	}
 	return all

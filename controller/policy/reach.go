@@ -3,6 +3,7 @@ package policy
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -18,6 +19,9 @@ type Port struct {
 	Number uint16
 }
 
+// String returns the port as a grant's ip has it, such as "tcp:443".
+func (p Port) String() string { return p.Proto + ":" + strconv.Itoa(int(p.Number)) }
+
 // Allows reports whether the policy lets all of source reach the destination on the port. The
 // source is written as in a rule. A rule counts if it names the source itself or something that
 // includes it: "*", a user's group, an autogroup, a wider prefix. An Open policy allows everything.
@@ -25,7 +29,12 @@ func (d *Document) Allows(source string, dst Destination, port Port) bool {
 	if d.Open() {
 		return true
 	}
-	rules := d.reach().rulesTo(dst, port)
+	port.Proto = strings.ToLower(port.Proto)
+	return d.admitsAll(d.reach().rulesTo(dst, func(r *rule) bool { return r.opens(port) }), source)
+}
+
+// admitsAll reports whether the rules admit the source itself, or each member of a group.
+func (d *Document) admitsAll(rules []*reachRule, source string) bool {
 	source = normalAlias(source)
 	if d.admits(rules, source) {
 		return true
@@ -102,8 +111,8 @@ func indexRules(root *value, n *names) *reach {
 	return index
 }
 
-// rulesTo returns the rules that open the port on the destination to somebody.
-func (x *reach) rulesTo(dst Destination, port Port) []*reachRule {
+// rulesTo returns the rules that give somebody the wanted service of the destination.
+func (x *reach) rulesTo(dst Destination, wanted func(*rule) bool) []*reachRule {
 	rules := slices.Clone(x.byAlias[everyone])
 	if len(dst.Tags) > 0 {
 		rules = append(rules, x.byAlias[autogroupTagged]...)
@@ -118,7 +127,6 @@ func (x *reach) rulesTo(dst Destination, port Port) []*reachRule {
 			}
 		}
 	}
-	port.Proto = strings.ToLower(port.Proto)
 	// A grant with via leads through a router, and so never to a tagged node itself.
-	return slices.DeleteFunc(rules, func(r *reachRule) bool { return r.via && len(dst.Tags) > 0 || !r.opens(port) })
+	return slices.DeleteFunc(rules, func(r *reachRule) bool { return r.via && len(dst.Tags) > 0 || !wanted(r.rule) })
 }

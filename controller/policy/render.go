@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // ErrEmpty is Render's answer to an Open base: one added grant would cut everybody else off.
@@ -15,7 +17,7 @@ var ErrEmpty = errors.New(`the base policy has neither "acls" nor "grants", whic
 type Additions struct {
 	// TagOwners declares tags. A tag that the base declares keeps the base's owners.
 	TagOwners map[string][]string
-	// Grants with no source, destination or port say nothing, and are dropped.
+	// Grants with no source, destination, or neither port nor expose, say nothing, and are dropped.
 	Grants []Grant
 	// Routes adds approvers to autoApprovers.routes.
 	Routes map[netip.Prefix][]string
@@ -24,16 +26,27 @@ type Additions struct {
 // Grant is an entry of a policy's grants: each of Src may reach each of Dst on each of IP, such as "tcp:443".
 type Grant struct {
 	Src, Dst, IP []string
+	// App is given to Src as a value of [envelope.Capability]. It opens no port.
+	App envelope.Access `json:",omitzero"`
 }
 
 // String returns the entry as one line of JSON, ready to be pasted into a policy.
 func (g Grant) String() string { return g.entry(listOf).line() }
 
 func (g Grant) entry(list func([]string) *value) *value {
-	return grantShape.recordOf([]member{{keySrc, list(g.Src)}, {keyDst, list(g.Dst)}, {keyIP, list(g.IP)}})
+	members := []member{{keySrc, list(g.Src)}, {keyDst, list(g.Dst)}}
+	if len(g.IP) > 0 || len(g.App.Exposes) == 0 {
+		members = append(members, member{keyIP, list(g.IP)})
+	}
+	if len(g.App.Exposes) > 0 {
+		members = append(members, member{keyApp, accessValue(list(g.App.Exposes))})
+	}
+	return grantShape.recordOf(members)
 }
 
-func (g Grant) empty() bool { return len(g.Src) == 0 || len(g.Dst) == 0 || len(g.IP) == 0 }
+func (g Grant) empty() bool {
+	return len(g.Src) == 0 || len(g.Dst) == 0 || len(g.IP)+len(g.App.Exposes) == 0
+}
 
 // Render returns the set union of base and add, which is never Open. What the base says already
 // is not repeated. It does not check that the additions name only what the result declares.
@@ -110,26 +123,32 @@ func indexGrants(root *value) *saidGrants {
 	return said
 }
 
-// without drops each source, destination and port of g that takes part in nothing new.
+// without drops each source, destination, port and expose of g that takes part in nothing new.
 func (s *saidGrants) without(g Grant) Grant {
-	newSrc, newDst, newIP := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	newSrc, newDst, newIP, newExposes := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
 	sources := normalAliases(g.Src)
 	for _, dst := range g.Dst {
 		rules := s.byDst[normalAlias(dst)]
-		for _, ip := range g.IP {
-			for _, service := range splitServices(ip) {
-				for i, src := range sources {
-					if !slices.ContainsFunc(rules, func(r *rule) bool {
-						return slices.Contains(r.services, service) && slices.Contains(r.src, src)
-					}) {
-						newSrc[g.Src[i]], newDst[dst], newIP[ip] = true, true, true
-					}
+		note := func(service, name string, isNew map[string]bool) {
+			for i, src := range sources {
+				if !slices.ContainsFunc(rules, func(r *rule) bool {
+					return slices.Contains(r.services, service) && slices.Contains(r.src, src)
+				}) {
+					newSrc[g.Src[i]], newDst[dst], isNew[name] = true, true, true
 				}
 			}
+		}
+		for _, ip := range g.IP {
+			for _, service := range splitServices(ip) {
+				note(service, ip, newIP)
+			}
+		}
+		for _, expose := range g.App.Exposes {
+			note(accessService(expose), expose, newExposes)
 		}
 	}
 	keep := func(list []string, wanted map[string]bool) []string {
 		return slices.DeleteFunc(slices.Clone(list), func(name string) bool { return !wanted[name] })
 	}
-	return Grant{Src: keep(g.Src, newSrc), Dst: keep(g.Dst, newDst), IP: keep(g.IP, newIP)}
+	return Grant{Src: keep(g.Src, newSrc), Dst: keep(g.Dst, newDst), IP: keep(g.IP, newIP), App: envelope.Access{Exposes: keep(g.App.Exposes, newExposes)}}
 }

@@ -32,7 +32,7 @@ func grantRules(grants *value) []*rule {
 			r.services = append(r.services, splitServices(ip)...)
 		}
 		for _, m := range entry.get(keyApp).fields() {
-			r.services = append(r.services, appService+objectOf([]member{m}).line())
+			r.services = append(r.services, appServices(m)...)
 		}
 		rules = append(rules, r)
 	}

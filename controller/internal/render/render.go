@@ -83,6 +83,8 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 			in.Sites, tailnets[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
 		case *v1alpha1.TailnetGateway:
 			in.Gateways, tailnets[o.Spec.TailnetRef.Name] = append(in.Gateways, o), true
+		case *v1alpha1.TailnetGrant:
+			in.Grants, tailnets[o.Spec.TailnetRef.Name] = append(in.Grants, o), true
 		case *corev1.ConfigMap:
 			if o.Namespace == settings.Namespace {
 				in.ConfigMaps[o.Name] = o.Data

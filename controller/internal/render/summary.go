@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/plan"
@@ -73,6 +74,9 @@ func (s *summary) result(result *plan.Result) {
 	for _, gw := range result.Gateways {
 		s.paragraph(gw.Verdict(), func() { s.gateway(gw) })
 	}
+	for _, grant := range result.Grants {
+		s.paragraph(grant.Verdict(), func() { s.grant(grant) })
+	}
 }
 
 // paragraph writes an object's verdict, its details, and what it adds to the policy.
@@ -134,18 +138,10 @@ func (s *summary) ingress(in *plan.Ingress) {
 	targets := in.Workload.Envelope.Targets
 	s.node(in.Workload.Envelope, in.Tag)
 	for _, expose := range in.Exposes {
-		target := targets[slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })]
-		backend := expose.Backend
-		if target.Backend.TLS != nil {
-			backend += ", over TLS as " + target.Backend.TLS.ServerName
-		}
-		if target.Mode != envelope.ModeHTTP {
-			s.line("serves", fmt.Sprintf("tcp://%s:%d -> %s", cmp.Or(expose.DNSName, in.Hostname), expose.ListenPort, backend))
-			continue
-		}
-		for _, name := range slices.Concat([]string{expose.DNSName}, expose.DNSAliases) {
-			s.line("serves", fmt.Sprintf("https://%s -> %s", name, backend))
-		}
+		s.expose(in, expose, targets[slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })])
+	}
+	if in.Workload.Envelope.RedirectHTTP {
+		s.line("redirects", "port 80 to HTTPS")
 	}
 	switch {
 	case in.TLS == nil:
@@ -156,6 +152,33 @@ func (s *summary) ingress(in *plan.Ingress) {
 	}
 }
 
+func (s *summary) expose(in *plan.Ingress, expose v1alpha1.ExposeStatus, target envelope.Target) {
+	backend := expose.Backend + spoken(target.Backend) + note(target.ProxyProtocol, "with PROXY v2")
+	if target.Mode != envelope.ModeHTTP {
+		s.line("serves", fmt.Sprintf("%s://%s:%d -> %s", target.Mode, cmp.Or(expose.DNSName, in.Hostname), expose.ListenPort, backend))
+		return
+	}
+	backend += note(target.IdentityHeaders, "with identity headers") + note(target.Restricted, "only for its own allowFrom")
+	for _, name := range slices.Concat([]string{expose.DNSName}, expose.DNSAliases) {
+		s.line("serves", fmt.Sprintf("https://%s -> %s", name, backend))
+	}
+	for _, route := range target.Routes {
+		// The address is service.namespace.svc.<cluster domain>.:port.
+		host, port, _ := net.SplitHostPort(route.Backend.Address)
+		labels := strings.SplitN(host, ".", 3)
+		s.line("route", fmt.Sprintf("%s %s -> %s.%s:%s%s", route.PathType, route.Path, labels[0], labels[1], port, spoken(route.Backend)))
+	}
+}
+
+// spoken says how a backend is spoken to, unless that is in the plain way.
+func spoken(backend envelope.Backend) string {
+	how := note(backend.HTTP2, "in HTTP/2")
+	if backend.TLS != nil {
+		how += ", over TLS as " + backend.TLS.ServerName
+	}
+	return how
+}
+
 func (s *summary) egress(eg *plan.Egress) {
 	if eg.Workload == nil {
 		return
@@ -163,7 +186,8 @@ func (s *summary) egress(eg *plan.Egress) {
 	s.node(eg.Workload.Envelope, eg.Tag)
 	for _, target := range eg.Workload.Envelope.Egress.Targets {
 		port := strconv.Itoa(int(target.Port))
-		s.line("offers", fmt.Sprintf("%s.%s:%s -> %s", target.Name, eg.Ref.Namespace, port, net.JoinHostPort(target.Address, port)))
+		offer := fmt.Sprintf("%s.%s:%s -> %s", target.Name, eg.Ref.Namespace, port, net.JoinHostPort(target.Address, port))
+		s.line("offers", offer+note(target.UDP, "over UDP"))
 	}
 	for _, target := range eg.Targets {
 		s.line("warning", target.Conflict)
@@ -191,6 +215,24 @@ func (s *summary) gateway(gw *plan.Gateway) {
 	if gw.Provisional {
 		s.line("note", "it will not advertise an egress target that another router is seen to cover")
 	}
+}
+
+func (s *summary) grant(grant *plan.Grant) {
+	switch {
+	case grant.Problem.Exists():
+	case grant.ExpiresAt.IsZero():
+		s.line("expires", "never")
+	default:
+		s.line("expires", grant.ExpiresAt.Format(time.RFC3339))
+	}
+}
+
+// note is an addition to a line, if it applies.
+func note(applies bool, text string) string {
+	if !applies {
+		return ""
+	}
+	return ", " + text
 }
 
 func joined[T fmt.Stringer](items []T) string {
