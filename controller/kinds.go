@@ -45,6 +45,10 @@ type watchKinds struct {
 	kinds   []string
 }
 
+// NeedLeaderElection is false: a standby that took over without a kind would
+// write a policy without its objects.
+func (watchKinds) NeedLeaderElection() bool { return false }
+
 // Start implements manager.Runnable.
 func (w watchKinds) Start(ctx context.Context) error {
 	for tick := time.Tick(30 * time.Second); ; {

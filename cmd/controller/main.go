@@ -123,6 +123,9 @@ func inventory(ctx context.Context, args []string) error {
 	if err := flags.parse(args); err != nil {
 		return err
 	}
+	if *format != "text" && *format != "json" {
+		return fmt.Errorf("--output: %q is neither text nor json; %w", *format, errUsage)
+	}
 	cluster, err := flags.cluster()
 	if err != nil {
 		return err

@@ -29,6 +29,7 @@ type Result struct {
 	Policy *Policy
 	// Approvals are the routes that nodes advertise and are still owed.
 	Approvals []Approval
+	Rollout   Rollout
 	// Hosts has the ingresses' names, and LocalHosts the egresses' aliases.
 	Hosts, LocalHosts Hosts
 	// HostsConfigMap and RenderedConfigMap are nil where there is none to write.

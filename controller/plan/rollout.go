@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
@@ -12,6 +13,15 @@ const AnnotationUpgrading = v1alpha1.Group + "/upgrading"
 
 // rolloutBatch is how many serving agents are given a new default image at once.
 const rolloutBatch = 3
+
+// Rollout is how far the default image has got.
+type Rollout struct {
+	Image string
+	// Awaited were given it and do not serve yet. Behind counts those that
+	// keep an older image until they do.
+	Awaited []Ref
+	Behind  int
+}
 
 type imageChoice struct {
 	image     string
@@ -55,5 +65,14 @@ func (p *planner) rollOutImage() map[Ref]imageChoice {
 			images[ref] = imageChoice{image: wanted, upgrading: true}
 		}
 	}
+	rollout := Rollout{Image: wanted}
+	for _, a := range p.result.agents() {
+		if choice := images[a.Ref]; choice.upgrading {
+			rollout.Awaited = append(rollout.Awaited, a.Ref)
+		} else if slices.Contains(waiting, a.Ref) {
+			rollout.Behind++
+		}
+	}
+	p.result.Rollout = rollout
 	return images
 }

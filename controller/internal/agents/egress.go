@@ -43,17 +43,33 @@ func (eg *egress) take(entry planner.Entry) (*plan.Agent, envelope.Markers) {
 }
 
 // prepare removes the Services of targets that have gone. That takes access
-// away, so it waits for nothing.
+// away, so it waits for nothing. Nor does finding the names that are taken.
 func (eg *egress) prepare(ctx context.Context, p *pass) (needs, error) {
-	return needs{hold: eg.part.Provisional}, eg.pruneServices(ctx, p, eg.part.Targets)
+	err := eg.pruneServices(ctx, p, eg.part.Targets)
+	if err == nil {
+		err = eg.eachService(func(service *corev1.Service) error {
+			_, err := kube.Current(ctx, p.Cluster, service)
+			return err
+		})
+	}
+	return needs{hold: eg.part.Provisional}, err
 }
 
 func (eg *egress) installed(ctx context.Context, p *pass) error {
+	return eg.eachService(func(service *corev1.Service) error {
+		_, err := kube.Apply(ctx, p.Cluster, service)
+		return err
+	})
+}
+
+// eachService visits the planned Services. One that is someone else's is noted,
+// and holds up no other.
+func (eg *egress) eachService(visit func(*corev1.Service) error) error {
 	for _, target := range eg.part.Targets {
 		if eg.conflict = cmp.Or(eg.conflict, target.Conflict); target.Service == nil {
 			continue
 		}
-		_, err := kube.Apply(ctx, p.Cluster, target.Service)
+		err := visit(target.Service)
 		if _, foreign := errors.AsType[*kube.NotOwnedError](err); foreign {
 			eg.conflict = cmp.Or(eg.conflict, err.Error())
 		} else if err != nil {
@@ -114,8 +130,9 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 		}
 		eg.Status.Targets = append(eg.Status.Targets, status)
 	}
-	if reading == nil {
-		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown, because(v1alpha1.ReasonNotObserved, p.entry.Headscale.Message))
+	if reading == nil || reading.Policy == nil {
+		why := cmp.Or(p.entry.Headscale.Message, "Headscale's policy could not be read")
+		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown, because(v1alpha1.ReasonNotObserved, why))
 	} else {
 		p.conditions.Judge(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted, "every known target has a route and a grant")
 	}

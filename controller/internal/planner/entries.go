@@ -51,13 +51,14 @@ type tailnetShare struct {
 	baseProblem, writeProblem plan.Problem
 	entries                   []plan.PolicyEntries
 	approvals                 []plan.Approval
+	rollout                   plan.Rollout
 	// refused has the objects that Headscale rejected. They are not in the
 	// render, so a correction would not show in it.
 	refused map[plan.Ref]int64
 }
 
 func shareOf(result *plan.Result, all map[plan.Ref]Entry) tailnetShare {
-	share := tailnetShare{exists: result.Tailnet != nil, approvals: result.Approvals, refused: map[plan.Ref]int64{}}
+	share := tailnetShare{exists: result.Tailnet != nil, approvals: result.Approvals, rollout: result.Rollout, refused: map[plan.Ref]int64{}}
 	for ref, entry := range all {
 		if entry.part.PolicyProblem.Reason == v1alpha1.ReasonPolicyRejected {
 			share.refused[ref] = entry.part.Generation

@@ -116,9 +116,11 @@ func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if result.Tailnet == nil {
 		return reconcile.Result{}, nil
 	}
-	err = errors.Join(p.writeConfigMap(ctx, name, plan.RoleHosts, result.HostsConfigMap, true),
-		// Without a render there is nothing newer to review than the last one.
-		p.writeConfigMap(ctx, name, plan.RoleRendered, result.RenderedConfigMap, result.Policy == nil || result.RenderedConfigMap != nil))
+	err = p.writeConfigMap(ctx, result.Tailnet, plan.RoleHosts, result.HostsConfigMap)
+	// Without a whole render there is nothing better to review than the last one.
+	if rendered := result.RenderedConfigMap; result.Policy == nil || rendered != nil && (!input.Partial(result) || input.Objects.ConfigMaps[rendered.Name] == nil) {
+		err = errors.Join(err, p.writeConfigMap(ctx, result.Tailnet, plan.RoleRendered, rendered))
+	}
 	if !kube.Raced(err) {
 		p.noteWriteError(name, next, err)
 	}
@@ -160,19 +162,19 @@ func (p *Planner) noteWriteError(tailnet string, current *published, err error) 
 	}
 }
 
-// writeConfigMap writes one of a Tailnet's ConfigMaps, which may be nil. With
-// prune, it removes the others that have its role.
-func (p *Planner) writeConfigMap(ctx context.Context, tailnet, role string, desired *corev1.ConfigMap, prune bool) error {
+// writeConfigMap writes one of a Tailnet's ConfigMaps, which may be nil, and
+// removes the others that have its role, unless one was made the base.
+func (p *Planner) writeConfigMap(ctx context.Context, tailnet *v1alpha1.Tailnet, role string, desired *corev1.ConfigMap) error {
 	if desired != nil {
 		if _, err := kube.Apply(ctx, p.cluster, desired); err != nil {
 			return err
 		}
 	}
-	labels := plan.Ref{Kind: v1alpha1.KindTailnet, Name: tailnet}.Labels()
+	labels := plan.Ref{Kind: v1alpha1.KindTailnet, Name: tailnet.Name}.Labels()
 	labels[plan.LabelRole] = role
 	existing, err := kube.Items(ctx, p.cluster, &corev1.ConfigMapList{}, client.InNamespace(p.cluster.Namespace), client.MatchingLabels(labels))
 	for _, other := range existing {
-		if prune && (desired == nil || other.GetName() != desired.Name) {
+		if name := other.GetName(); name != tailnet.Spec.Policy.BaseConfigMap && (desired == nil || name != desired.Name) {
 			err = errors.Join(err, p.cluster.Remove(ctx, other))
 		}
 	}

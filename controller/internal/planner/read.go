@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,14 @@ type Input struct {
 	Objects  plan.Objects
 	Observed plan.Observed
 	View     observer.View
+}
+
+// Partial reports whether the render may lack entries, because it was made
+// without a reading of the nodes that they depend on.
+func (in Input) Partial(result *plan.Result) bool {
+	return in.View.Reading == nil && (in.View.Pending() ||
+		slices.ContainsFunc(result.Egresses, func(eg *plan.Egress) bool { return eg.Provisional }) ||
+		slices.ContainsFunc(result.Gateways, func(gw *plan.Gateway) bool { return gw.Active }))
 }
 
 // AcceptedBaseName names the ConfigMap that keeps a Tailnet's last accepted

@@ -17,7 +17,12 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-const defaultKeyLifetime = 720 * time.Hour
+const (
+	defaultKeyLifetime = 720 * time.Hour
+	// renewalPolls is how many readings pass before a failed renewal is tried
+	// again. Each try may leave an expired key in Headscale's list.
+	renewalPolls = 5
+)
 
 // errNoKey means that there is no key that Headscale takes.
 var errNoKey = errors.New("no usable API key")
@@ -47,7 +52,7 @@ func (p *pass) loadKey(ctx context.Context) (*workingKey, error) {
 	}
 	stored := &corev1.Secret{}
 	if err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(desired), stored); client.IgnoreNotFound(err) != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the Secret of the working API key: %w", err)
 	} else if err != nil {
 		return &workingKey{stored: desired}, nil
 	}
@@ -56,7 +61,9 @@ func (p *pass) loadKey(ctx context.Context) (*workingKey, error) {
 	}
 	stored.OwnerReferences = desired.OwnerReferences
 	if string(stored.Data["server"]) != p.object.Spec.Server {
-		return &workingKey{stored: stored}, nil
+		// If this is the same server under a new name, the key's prefix finds it there.
+		prefix, _ := headscale.APIKeyPrefix(string(stored.Data["apiKey"]))
+		return &workingKey{stored: stored, retiring: prefix}, nil
 	}
 	when := func(field string) time.Time {
 		// A time that can't be read is long ago, and the key is renewed.
@@ -81,50 +88,75 @@ func (p *pass) saveKey(ctx context.Context, key *workingKey) error {
 			key.stored.Data[field] = []byte(value.UTC().Format(time.RFC3339Nano))
 		}
 	}
+	var err error
 	if key.stored.UID == "" {
-		return p.Cluster.Create(ctx, key.stored)
+		err = p.Cluster.Create(ctx, key.stored)
+	} else {
+		err = p.Cluster.Update(ctx, key.stored)
 	}
-	return p.Cluster.Update(ctx, key.stored)
+	if err != nil {
+		return fmt.Errorf("storing the working API key in the Secret %s: %w", p.own(key.stored.Name), err)
+	}
+	return nil
 }
 
-// ensureKey leaves the link with a key that works, and is not past half its life.
+// ensureKey leaves the link with a key that works. While it has one, a failed
+// renewal is only noted: half of the key's life is left to get over it.
 func (p *pass) ensureKey(ctx context.Context) error {
 	lifetime, err := p.object.Spec.APIKeyLifetime.Parse(defaultKeyLifetime)
 	if err != nil {
 		return fmt.Errorf("%w: spec.apiKeyLifetime: %w", errNoKey, err)
 	}
-	if p.key != nil && !p.key.due(lifetime) && p.stillStored(ctx) {
+	switch {
+	case p.key == nil:
+	case p.deleting(),
+		p.renewalFailure != nil && time.Since(p.renewalTried) < renewalPolls*p.PollInterval,
+		p.renewalFailure == nil && !p.key.due(lifetime) && p.stillStored(ctx):
 		return nil
 	}
+	err = p.maintainKey(ctx, lifetime)
+	if p.renewalFailure, p.renewalTried = nil, time.Now(); err != nil && p.key != nil {
+		p.renewalFailure, err = err, nil
+	}
+	return err
+}
+
+// maintainKey starts from the Secret, and does whatever is due.
+func (p *pass) maintainKey(ctx context.Context, lifetime time.Duration) error {
 	key, err := p.loadKey(ctx)
 	if err != nil {
 		return err
 	}
 	if key.secret == "" && p.key != nil {
 		// Someone has removed the Secret. The key that it had can mint the next, and then go.
-		key.secret = p.key.secret
+		key.secret, key.expires = p.key.secret, p.key.expires
 	}
 	works, err := p.accepts(ctx, key.secret)
 	if err != nil {
 		return err
 	}
 	minter := key.secret
-	if !works {
+	if works {
+		p.use(key)
+	} else {
 		p.key = nil
 		if minter, err = p.bootstrapKey(ctx); err != nil {
 			return err
 		}
 	}
-	if err := p.expireLeftovers(ctx, key, minter); err != nil {
+	if err := p.expireLeftovers(ctx, key, minter); err != nil || works && !key.due(lifetime) {
 		return err
 	}
-	if !works || key.due(lifetime) {
-		if err := p.renew(ctx, key, minter, lifetime); err != nil {
-			return err
-		}
+	return p.renew(ctx, key, minter, lifetime)
+}
+
+// use makes a proved key the link's, and that of the other reconcilers.
+func (p *pass) use(key *workingKey) {
+	changed := p.key == nil || p.key.secret != key.secret
+	if p.key = new(*key); changed && p.view.Client != nil {
+		p.view.Client = p.api()
+		p.Views.Publish(p.object.Name, p.view)
 	}
-	p.key = key
-	return nil
 }
 
 func (k *workingKey) due(lifetime time.Duration) bool {
@@ -152,7 +184,7 @@ func (p *pass) accepts(ctx context.Context, secret string) (bool, error) {
 func (p *pass) bootstrapKey(ctx context.Context) (string, error) {
 	ref, secret := p.object.Spec.APISecretRef, &corev1.Secret{}
 	if err := p.Cluster.Live.Get(ctx, p.own(ref.Name), secret); client.IgnoreNotFound(err) != nil {
-		return "", err
+		return "", fmt.Errorf("reading the Secret %s: %w", p.own(ref.Name), err)
 	}
 	const remedy = "put a key from `headscale apikeys create` there"
 	key := strings.TrimSpace(strings.TrimPrefix(string(secret.Data[ref.Key]), "\ufeff"))
@@ -186,20 +218,26 @@ func (p *pass) renew(ctx context.Context, key *workingKey, minter string, lifeti
 	if err := p.saveKey(ctx, key); err != nil {
 		return err
 	}
-	if p.view.Client != nil {
-		// The other reconcilers are still using the old one.
-		p.view.Client = p.transport.WithKey(secret)
-		p.Views.Publish(p.object.Name, p.view)
-	}
+	p.use(key)
 	return p.expireLeftovers(ctx, key, secret)
 }
 
 // expireLeftovers finishes a renewal, or cleans up after one that was cut short.
 func (p *pass) expireLeftovers(ctx context.Context, key *workingKey, with string) error {
-	if key.pending.IsZero() && key.retiring == "" {
+	if !key.hasLeftovers() {
 		return nil
 	}
-	api := p.transport.WithKey(with)
+	if err := expireOthers(ctx, p.transport.WithKey(with), key); err != nil {
+		return err
+	}
+	key.pending, key.retiring = time.Time{}, ""
+	return p.saveKey(ctx, key)
+}
+
+func (k *workingKey) hasLeftovers() bool { return !k.pending.IsZero() || k.retiring != "" }
+
+// expireOthers expires the pending and the retiring key.
+func expireOthers(ctx context.Context, api *headscale.Client, key *workingKey) error {
 	listed, err := api.APIKeys(ctx)
 	if err != nil {
 		return err
@@ -211,6 +249,5 @@ func (p *pass) expireLeftovers(ctx context.Context, key *workingKey, with string
 			}
 		}
 	}
-	key.pending, key.retiring = time.Time{}, ""
-	return p.saveKey(ctx, key)
+	return nil
 }

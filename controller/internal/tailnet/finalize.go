@@ -2,9 +2,12 @@ package tailnet
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -19,42 +22,76 @@ const minLinger, maxLinger = 3 * time.Second, time.Minute
 // finalize expires the working key, and lets the Tailnet go. Its agents and
 // the live policy stay as they are.
 func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Duration, error) {
-	if p.view.Problem.Reason == v1alpha1.ReasonAPIUnreachable {
-		p.conditions = before.Status.Conditions
-		return max(p.untilPoll(), time.Millisecond), p.writeStatus(ctx, before)
+	stored, err := p.loadKey(ctx)
+	if errors.Is(err, errNoKey) {
+		stored = &workingKey{stored: &corev1.Secret{}}
+	} else if err != nil {
+		return 0, err
 	}
-	if p.key != nil {
+	if p.key != nil && !p.view.Problem.Exists() {
 		if needed, err := p.stillNeeded(ctx); needed || err != nil {
 			return minPollGap, err
 		}
-		if prefix, err := headscale.APIKeyPrefix(p.key.secret); err == nil {
-			if err := p.api().ExpireAPIKey(ctx, prefix); err != nil {
-				p.fail(p.explain(err))
-				return minPollGap, nil
-			}
+		if err := p.expireAll(ctx, stored); err != nil {
+			p.fail(p.explain(err))
 		}
-		stored := p.key.stored
-		p.key, p.pollEnded = nil, time.Time{}
-		if err := p.Cluster.Remove(ctx, stored); err != nil {
+	}
+	switch problem := p.view.Problem; {
+	case !problem.Exists(), p.key == nil && stored.secret == "" && !stored.hasLeftovers():
+	case problem.Reason == v1alpha1.ReasonAPIUnreachable:
+		p.conditions = before.Status.Conditions
+		return max(p.untilPoll(), time.Millisecond), p.writeStatus(ctx, before)
+	case problem.Reason != v1alpha1.ReasonNoAPIKey:
+		prefix, _ := headscale.APIKeyPrefix(stored.secret)
+		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonKeyLeftBehind,
+			fmt.Sprintf("expire the working API key, whose prefix is %s, by hand: %s", prefix, problem.Message)))
+	}
+	if stored.stored.UID != "" {
+		if err := p.Cluster.Remove(ctx, stored.stored); err != nil {
 			return 0, err
 		}
+	}
+	if err := p.forgetBase(ctx); err != nil {
+		return 0, err
 	}
 	return 0, p.Cluster.SetFinalizer(ctx, p.object, false)
 }
 
+// expireAll expires what a renewal may have left, and last the key in use.
+func (p *pass) expireAll(ctx context.Context, stored *workingKey) error {
+	if stored.hasLeftovers() {
+		others := *stored
+		if own, _ := headscale.APIKeyPrefix(p.key.secret); others.retiring == own {
+			others.retiring, _ = headscale.APIKeyPrefix(stored.secret)
+		}
+		if err := expireOthers(ctx, p.api(), &others); err != nil {
+			return err
+		}
+	}
+	prefix, err := headscale.APIKeyPrefix(p.key.secret)
+	if err == nil {
+		err = p.api().ExpireAPIKey(ctx, prefix)
+	}
+	// A key that is refused has been expired, perhaps by a call whose answer was lost.
+	if err != nil && !errors.Is(err, headscale.ErrUnauthorized) {
+		return err
+	}
+	p.key = nil
+	return nil
+}
+
+// stillNeeded reports whether objects of this Tailnet may be about to use its key.
 func (p *pass) stillNeeded(ctx context.Context) (bool, error) {
 	age := time.Since(p.object.DeletionTimestamp.Time)
 	input, err := p.Planner.Read(ctx, p.object.Name)
 	if err != nil || age > maxLinger {
 		return false, err
 	}
-	objects := input.Objects
-	if age < minLinger && len(input.Observed.Enrollments)+len(objects.Gateways) > 0 {
-		return true, nil
+	needs := func(object client.Object, tailnet v1alpha1.NameRef) bool {
+		return tailnet.Name == p.object.Name && (age < minLinger || object.GetDeletionTimestamp() != nil)
 	}
-	return anyDeleting(objects.Ingresses) || anyDeleting(objects.Egresses) || anyDeleting(objects.Gateways), nil
-}
-
-func anyDeleting[T client.Object](objects []T) bool {
-	return slices.ContainsFunc(objects, func(object T) bool { return object.GetDeletionTimestamp() != nil })
+	all := input.Objects
+	return slices.ContainsFunc(all.Ingresses, func(o *v1alpha1.TailnetIngress) bool { return needs(o, o.Spec.TailnetRef) }) ||
+		slices.ContainsFunc(all.Egresses, func(o *v1alpha1.TailnetEgress) bool { return needs(o, o.Spec.TailnetRef) }) ||
+		slices.ContainsFunc(all.Gateways, func(o *v1alpha1.TailnetGateway) bool { return needs(o, o.Spec.TailnetRef) }), nil
 }

@@ -14,13 +14,19 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
-// preflightInterval is how long the outcome of the preflight is relied on.
-const preflightInterval = 5 * time.Minute
+const (
+	// preflightInterval is how long the outcome of the preflight is relied on.
+	preflightInterval = 5 * time.Minute
+	// messageInterval is how long the text of an outage stays. Later ones often
+	// differ in no more than a port number, and each goes into many statuses.
+	messageInterval = time.Minute
+)
 
 // A link is what is remembered of one Headscale between passes. All of it can
 // be found out again.
@@ -28,11 +34,17 @@ type link struct {
 	endpoint endpoint
 	// transport has no key, and is nil if the endpoint is unusable.
 	transport *headscale.Client
-	view      observer.View
+	// lastUsable is set in place of transport, if there was such a link.
+	lastUsable *link
+	view       observer.View
+	problemAt  time.Time
 
 	pollStarted, pollEnded time.Time
 	// key is nil until it was loaded and proved.
 	key *workingKey
+	// renewalFailure is why a key that still works was not renewed at renewalTried.
+	renewalFailure error
+	renewalTried   time.Time
 	// live is the policy as Headscale last gave it.
 	live headscale.Policy
 	// canCheck is whether the server has policy/check, as of probedAt.
@@ -49,6 +61,8 @@ type link struct {
 	// appliedHash and appliedAt cover for a status write that was lost.
 	appliedHash string
 	appliedAt   time.Time
+	// sentHash is that of the last render sent, whose answer may have been lost.
+	sentHash string
 	// approvedAt is the time of the reading whose approvals were last made.
 	approvedAt time.Time
 }
@@ -64,6 +78,8 @@ type endpoint struct {
 func (l *link) close() {
 	if l.transport != nil {
 		l.transport.Close()
+	} else if l.lastUsable != nil {
+		l.lastUsable.close()
 	}
 }
 
@@ -82,9 +98,20 @@ func (p *pass) connect(ctx context.Context) error {
 	p.mu.Lock()
 	last := p.links[p.object.Name]
 	p.mu.Unlock()
-	if p.link = last; last != nil && last.endpoint == want {
-		return nil
+	if p.link = last; last == nil || last.endpoint != want {
+		p.relink(want, last)
 	}
+	if usable := p.lastUsable; usable != nil && p.deleting() {
+		// The CA is often deleted along with the Tailnet, whose key is still to be expired.
+		if p.link = usable; p.Views.Get(p.object.Name).Problem != usable.view.Problem {
+			p.Views.Publish(p.object.Name, usable.view)
+		}
+	}
+	return nil
+}
+
+func (p *pass) relink(want endpoint, last *link) {
+	spec := p.object.Spec
 	p.link = &link{endpoint: want, view: p.Views.Get(p.object.Name).Of(spec.Server)}
 	p.view.Server = spec.Server
 	var err error
@@ -95,54 +122,54 @@ func (p *pass) connect(ctx context.Context) error {
 				"spec.caConfigMapRef: the ConfigMap %s, key %s, is missing or unusable: %v", p.own(ref.Name), ref.Key, err)}
 		}
 		p.fail(problem)
+		if last != nil && last.endpoint.uid == want.uid && last.endpoint.server == want.server {
+			if p.lastUsable = last.lastUsable; last.transport != nil {
+				p.lastUsable = last
+			}
+		}
 	}
 	p.setLink(p.object.Name, p.link)
-	return nil
 }
 
-// poll takes a reading and publishes it. What Headscale fails at goes into the
-// view, and only what Kubernetes fails at is returned.
+// poll takes a reading and publishes it, or else why there is none. It returns
+// an error if the pass is to be run again.
 func (p *pass) poll(ctx context.Context) error {
 	p.pollStarted = time.Now()
 	if p.transport == nil {
 		p.pollEnded = time.Now()
 		return nil
 	}
-	err := p.ensureKey(ctx)
-	if err == nil {
+	hadKey := p.key != nil
+	err := p.read(ctx)
+	if hadKey && errors.Is(err, headscale.ErrUnauthorized) {
+		// The key was revoked. This starts over from the bootstrap key.
+		p.key = nil
 		err = p.read(ctx)
 	}
-	if problem := p.explain(err); problem.Exists() {
-		p.fail(problem)
-	} else if err != nil {
-		return err
+	if err != nil {
+		_, fromHeadscale := errors.AsType[*headscale.Error](err)
+		// A deletion must not take a hiccup of Kubernetes to mean that there is no key.
+		if kube.Raced(err) || ctx.Err() != nil || p.deleting() && !fromHeadscale && !errors.Is(err, errNoKey) {
+			return err
+		}
+		p.fail(p.explain(err))
 	}
 	p.pollEnded = time.Now()
 	return nil
 }
 
-// explain turns a failure of Headscale, or of its keys, into a Problem.
+// explain turns a failure of Headscale, or to get a key for it, into a Problem.
 func (p *pass) explain(err error) plan.Problem {
-	_, fromHeadscale := errors.AsType[*headscale.Error](err)
-	switch {
-	case errors.Is(err, headscale.ErrUnauthorized):
-		// The next poll starts over from the bootstrap key.
-		p.key = nil
-		p.Views.Refresh(p.object.Name)
-		return plan.Problem{Reason: v1alpha1.ReasonAPIUnreachable, Message: "Headscale refused the working API key, which is being replaced"}
-	case errors.Is(err, errNoKey):
-		return plan.Problem{Reason: v1alpha1.ReasonNoAPIKey, Message: err.Error()}
-	case fromHeadscale:
-		return plan.Problem{Reason: v1alpha1.ReasonAPIUnreachable, Message: fmt.Sprintf("Headscale at %s: %v", p.endpoint.apiURL, err)}
+	if _, fromHeadscale := errors.AsType[*headscale.Error](err); fromHeadscale {
+		return because(v1alpha1.ReasonAPIUnreachable, fmt.Sprintf("Headscale at %s: %v", p.endpoint.apiURL, err))
 	}
-	return plan.Problem{}
+	return because(v1alpha1.ReasonNoAPIKey, err.Error())
 }
 
 // fail publishes that Headscale can't be used. The last reading stays.
 func (p *pass) fail(why plan.Problem) {
-	// The first message stays: later ones differ in a port number and the like.
-	if p.view.Problem.Reason != why.Reason || why.Reason != v1alpha1.ReasonAPIUnreachable {
-		p.view.Problem = why
+	if p.view.Problem.Reason != why.Reason || why.Reason != v1alpha1.ReasonAPIUnreachable || time.Since(p.problemAt) > messageInterval {
+		p.view.Problem, p.problemAt = why, time.Now()
 	}
 	if p.view.Reading != nil {
 		stale := *p.view.Reading
@@ -157,6 +184,9 @@ func (p *pass) fail(why plan.Problem) {
 func (p *pass) api() *headscale.Client { return p.transport.WithKey(p.key.secret) }
 
 func (p *pass) read(ctx context.Context) error {
+	if err := p.ensureKey(ctx); err != nil {
+		return err
+	}
 	started := time.Now()
 	nodes, err := p.api().Nodes(ctx)
 	if err != nil {

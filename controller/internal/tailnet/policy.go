@@ -9,7 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
@@ -31,32 +31,35 @@ func (p *pass) syncPolicy(ctx context.Context) error {
 		return kube.ErrStale
 	}
 	p.reportSplitDNS(result)
-	status := &p.object.Status.Policy
-	if reading := p.view.Reading; reading != nil && reading.Policy != nil {
-		status.LiveHash = reading.Policy.Hash()
-	}
+	p.reportRollout(result.Rollout)
 	if result.Policy == nil {
-		*status = v1alpha1.PolicyStatus{LiveHash: status.LiveHash}
-		p.judged = judgement{}
+		p.object.Status.Policy = v1alpha1.PolicyStatus{LiveHash: p.liveHash()}
+		p.judged, p.writeFailure, p.appliedHash, p.appliedAt = judgement{}, plan.Problem{}, "", time.Time{}
 		p.publishJudgement()
-		return nil
+		// Were the policy turned on again long after, this base would be out of date.
+		return p.forgetBase(ctx)
 	}
 	obstacle := p.obstacle(result.Policy)
-	if !obstacle.Exists() {
+	switch {
+	case !obstacle.Exists():
 		if result, err = p.apply(ctx, input, result); err != nil {
 			return err
 		}
-		obstacle = p.writeFailure
-		p.approve(ctx, result.Approvals)
-	} else if result.Policy.WriteProblem.Exists() {
+		// Under another policy than the render, a route may be open to anyone.
+		if obstacle = p.writeFailure; !obstacle.Exists() {
+			p.approve(ctx, result.Approvals)
+		}
+	case result.Policy.WriteProblem.Exists():
 		// Nobody will check this base, so being well-formed is all that it can be.
 		p.judged, p.writeFailure = judgement{}, plan.Problem{}
 		if err := p.acceptBase(ctx, result.Policy); kube.Raced(err) {
 			return err
 		}
+	default:
+		p.writeFailure = plan.Problem{}
 	}
 	p.publishJudgement()
-	p.reportPolicy(result.Policy, obstacle)
+	p.reportPolicy(result.Policy, obstacle, input.Partial(result))
 	return nil
 }
 
@@ -89,117 +92,133 @@ func (p *pass) inSync(rendered *plan.Policy) bool {
 }
 
 // apply writes the render unless it is live, and returns the plan that it came
-// to. What Headscale fails at is left in writeFailure.
+// to. Any failure but a lost race is left in writeFailure.
 func (p *pass) apply(ctx context.Context, input planner.Input, result *plan.Result) (*plan.Result, error) {
-	hash := result.Policy.Document.Hash()
-	if p.inSync(result.Policy) {
-		p.writeFailure, p.judged.live = plan.Problem{}, result.Policy.Entries
-		if hash != cmp.Or(p.appliedHash, p.object.Status.Policy.AppliedHash) {
-			p.appliedHash, p.appliedAt = hash, time.Time{}
-		}
-		return result, p.acceptBase(ctx, result.Policy)
-	}
-	if p.writeFailure.Exists() && hash == p.writeHash && p.writeTried.After(p.pollStarted) {
+	var err error
+	switch hash := result.Policy.Document.Hash(); {
+	case p.inSync(result.Policy):
+		p.noteLive(hash)
+		err = p.acceptBase(ctx, result.Policy)
+	case p.writeFailure.Exists() && hash == p.writeHash && p.writeTried.After(p.pollStarted):
 		return result, nil // It is tried once after each reading.
+	default:
+		if err = p.confirm(ctx, input); err == nil {
+			result, err = p.judged.vet(ctx, p.api(), input, result)
+		}
+		if err == nil {
+			err = p.write(ctx, input, result.Policy)
+		}
 	}
-	result, err := p.judged.vet(ctx, p.api(), input, result)
-	if err == nil {
-		err = p.write(ctx, result.Policy)
+	if kube.Raced(err) {
+		return result, err
 	}
 	p.writeFailure, p.writeTried = plan.Problem{}, time.Now()
 	if result.Policy.Document != nil {
 		p.writeHash = result.Policy.Document.Hash()
 	}
 	switch {
-	case kube.Raced(err):
-		return result, err
 	case errors.Is(err, headscale.ErrPolicyRejected):
 		p.writeFailure = because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the render, and the old policy stays: "+err.Error())
+	case errors.Is(err, headscale.ErrFileMode):
+		p.writeFailure = because(v1alpha1.ReasonPolicyModeFile, inFileMode)
 	case err != nil:
 		p.writeFailure = because(v1alpha1.ReasonApplyFailed, err.Error())
 	}
 	return result, nil
 }
 
-// write stores a render that has passed policy/check.
-func (p *pass) write(ctx context.Context, rendered *plan.Policy) error {
-	if err := p.acceptBase(ctx, rendered); err != nil {
+// confirm fails with ErrStale if the Tailnet or a base has changed since the
+// input was read. Other objects are not held to that: each change to one brings
+// another write, and a tenant who keeps editing must not hold this one up.
+func (p *pass) confirm(ctx context.Context, input planner.Input) error {
+	live := &v1alpha1.Tailnet{}
+	if err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(p.object), live); client.IgnoreNotFound(err) != nil {
 		return err
 	}
+	if live.UID != p.object.UID || live.Generation != p.object.Generation {
+		return kube.ErrStale
+	}
+	for _, name := range []string{p.object.Spec.Policy.BaseConfigMap, planner.AcceptedBaseName(p.object.Name)} {
+		base := &corev1.ConfigMap{}
+		if err := p.Cluster.Live.Get(ctx, p.own(name), base); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		if base.Data[plan.KeyPolicy] != input.Objects.ConfigMaps[name][plan.KeyPolicy] {
+			return kube.ErrStale
+		}
+	}
+	return nil
+}
+
+// write stores a render that has passed policy/check.
+func (p *pass) write(ctx context.Context, input planner.Input, rendered *plan.Policy) error {
 	// The last reading may be seconds old, and this text is about to be lost.
 	live, err := p.readPolicy(ctx)
 	if err != nil {
 		return err
+	} else if p.live.FileMode {
+		return headscale.ErrFileMode
+	}
+	if err := p.confirm(ctx, input); err != nil {
+		return err
+	}
+	// This comes first, so that the base to fall back on is never older than the live one.
+	if err := p.acceptBase(ctx, rendered); err != nil {
+		return err
 	}
 	hash := rendered.Document.Hash()
 	if live == nil || live.Hash() != hash {
-		base := p.object.Spec.Policy.BaseConfigMap
-		if err := p.keepText(ctx, base+"-previous", "previous-policy", p.live.Text, false); err != nil {
-			return fmt.Errorf("the live policy could not be saved, so it is not overwritten: %w", err)
-		}
-		if err := p.api().SetPolicy(ctx, rendered.Document.Text()); err != nil {
+		if err := p.overwrite(ctx, live, rendered.Document); err != nil {
 			return err
 		}
-		p.noteDrift(ctx, live)
-		p.appliedAt = time.Now()
+		p.appliedHash, p.appliedAt = hash, time.Now()
+		// The write has run the auto-approvers.
+		p.Views.Refresh(p.object.Name)
 	}
-	p.appliedHash, p.judged.live, p.object.Status.Policy.LiveHash = hash, rendered.Entries, hash
+	p.noteLive(hash)
 	// Agents are waiting for their tags, so the view does not wait for a poll.
-	// One is needed all the same: the write has run the auto-approvers.
 	reading := *p.view.Reading
 	reading.Policy = rendered.Document
-	p.view.Reading = &reading
+	p.view.Reading, p.view.BaseRejection, p.view.Rejections = &reading, p.judged.base, p.judged.messages()
 	p.Views.Publish(p.object.Name, p.view)
-	p.Views.Refresh(p.object.Name)
 	return nil
 }
 
-// noteDrift tells of a change by hand that has just been overwritten.
-func (p *pass) noteDrift(ctx context.Context, overwritten *policy.Document) {
-	last := cmp.Or(p.appliedHash, p.object.Status.Policy.AppliedHash)
-	if last == "" || overwritten != nil && overwritten.Hash() == last {
-		return
+func (p *pass) lastApplied() string { return cmp.Or(p.appliedHash, p.object.Status.Policy.AppliedHash) }
+
+// noteLive records that the render with this hash is the live policy.
+func (p *pass) noteLive(hash string) {
+	if hash != p.lastApplied() {
+		p.appliedHash, p.appliedAt = hash, time.Time{}
 	}
-	name := p.object.Spec.Policy.BaseConfigMap + "-overwritten"
-	kept := "its text is in the ConfigMap " + name
-	if err := p.keepText(ctx, name, "overwritten-policy", p.live.Text, true); err != nil {
-		kept = "its text could not be kept: " + err.Error()
-	}
-	p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonPolicyDriftOverwritten,
-		"a change made in Headscale by hand was overwritten; make it in the base policy instead; "+kept))
+	p.sentHash = ""
 }
 
-// acceptBase keeps the present base for when it is next missing or broken.
-func (p *pass) acceptBase(ctx context.Context, rendered *plan.Policy) error {
-	if rendered.BaseProblem.Exists() {
-		return nil
+// overwrite replaces the live policy, which is nil if it could not be parsed.
+// What someone else wrote is saved first.
+func (p *pass) overwrite(ctx context.Context, live, rendered *policy.Document) error {
+	first, err := p.keepPrevious(ctx)
+	if err != nil {
+		return fmt.Errorf("the live policy could not be saved, so it is not overwritten: %w", err)
 	}
-	return p.keepText(ctx, planner.AcceptedBaseName(p.object.Name), roleAcceptedBase, rendered.Base.Text(), true)
-}
-
-const roleAcceptedBase = "accepted-base"
-
-// keepText puts a policy in a ConfigMap of ours. Only the accepted base goes
-// with the Tailnet: the others are the admin's way back.
-func (p *pass) keepText(ctx context.Context, name, role, text string, overwrite bool) error {
-	uid := p.object.UID
-	if role != roleAcceptedBase {
-		uid = ""
+	if live != nil && live.Hash() == p.sentHash {
+		p.noteLive(p.sentHash)
 	}
-	desired := &corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: p.ref().ChildMeta(uid, p.Cluster.Namespace, name),
-		Data:       map[string]string{plan.KeyPolicy: text},
+	applied := p.lastApplied()
+	byHand := (live == nil || live.Hash() != applied) && (applied != "" || !first)
+	var kept string
+	if byHand {
+		kept = p.keepOverwritten(ctx)
 	}
-	desired.Labels[plan.LabelRole] = role
-	live, err := kube.Current(ctx, p.Cluster, desired)
-	if !overwrite && live.Labels[plan.LabelRole] == role {
-		return nil // Perhaps from another Tailnet that had this base.
+	p.sentHash = rendered.Hash()
+	if err := p.api().SetPolicy(ctx, rendered.Text()); err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = kube.ApplyOver(ctx, p.Cluster, desired, live)
+	if byHand {
+		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonPolicyDriftOverwritten,
+			"a change made in Headscale by hand was overwritten; make it in the base policy instead; "+kept))
 	}
-	return err
+	return nil
 }
 
 func (p *pass) publishJudgement() {

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -69,12 +69,12 @@ type pass struct {
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	// A live read: the status has the hash that tells our writes from drift.
 	object := &v1alpha1.Tailnet{}
-	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, object); apierrors.IsNotFound(err) {
+	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, object); client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, err
+	} else if err != nil || object.DeletionTimestamp != nil && !controllerutil.ContainsFinalizer(object, kube.Finalizer) {
 		r.setLink(request.Name, nil)
 		r.Views.Drop(request.Name)
 		return reconcile.Result{}, nil
-	} else if err != nil {
-		return reconcile.Result{}, err
 	}
 	if object.DeletionTimestamp == nil {
 		if err := r.Cluster.SetFinalizer(ctx, object, true); err != nil {
@@ -91,7 +91,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			return kube.Finish(0, err)
 		}
 	}
-	if object.DeletionTimestamp != nil {
+	if p.deleting() {
 		return kube.Finish(p.finalize(ctx, before))
 	}
 	err := p.syncPolicy(ctx)
@@ -100,6 +100,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	return kube.Finish(max(p.untilPoll(), time.Millisecond), err)
 }
+
+func (p *pass) deleting() bool { return p.object.DeletionTimestamp != nil }
 
 // untilPoll says how long it is until the next reading is due.
 func (p *pass) untilPoll() time.Duration {

@@ -50,7 +50,7 @@ func statusTime(t time.Time) *metav1.Time { return &metav1.Time{Time: t.Truncate
 func (p *pass) reportAccess() {
 	problem := p.view.Problem
 	if problem.Exists() && problem.Reason != v1alpha1.ReasonNoAPIKey {
-		if p.object.DeletionTimestamp != nil {
+		if p.deleting() {
 			problem.Message = fmt.Sprintf("deletion waits until the working API key can be expired; to give that up, remove the finalizer %s. %s",
 				kube.Finalizer, problem.Message)
 		}
@@ -60,6 +60,10 @@ func (p *pass) reportAccess() {
 	}
 	p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionTrue, because(v1alpha1.ReasonReachable, "Headscale answers at "+p.endpoint.apiURL))
 	p.conditions.Judge(v1alpha1.ConditionAPIKeyValid, problem, v1alpha1.ReasonKeyValid, "Headscale accepts the working API key")
+	if !problem.Exists() && p.renewalFailure != nil {
+		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionTrue, because(v1alpha1.ReasonRenewalFailed,
+			"Headscale accepts the working API key, but its renewal has not finished, and is tried again: "+p.renewalFailure.Error()))
+	}
 }
 
 func (p *pass) reportPreflight() {
@@ -114,9 +118,38 @@ func (p *pass) reportSplitDNS(result *plan.Result) {
 		fmt.Sprintf("Headscale has no API for DNS; its configuration needs dns.nameservers.split: {%s}", strings.Join(entries, ", "))))
 }
 
-func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem) {
+// reportRollout names the agents that a new default image is waiting for.
+func (p *pass) reportRollout(rollout plan.Rollout) {
+	var unfinished plan.Problem
+	if len(rollout.Awaited) > 0 {
+		unfinished = because(v1alpha1.ReasonRollingOut, fmt.Sprintf(
+			"the image %s goes no further until it is ready in %s; agents still on an older one: %d",
+			rollout.Image, strings.Join(kube.Texts(rollout.Awaited), ", "), rollout.Behind))
+	}
+	p.conditions.Judge(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)
+}
+
+// liveHash is empty if the live policy can't be parsed, and as before if it was not read.
+func (p *pass) liveHash() string {
+	switch reading := p.view.Reading; {
+	case reading == nil:
+		return p.object.Status.Policy.LiveHash
+	case reading.Policy == nil:
+		return ""
+	default:
+		return reading.Policy.Hash()
+	}
+}
+
+// reportPolicy does not let a partial render replace what is known of a whole one.
+func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partial bool) {
 	status := &p.object.Status.Policy
-	status.RenderedHash, status.Generated, status.Rejected = "", rendered.Generated, nil
+	if !partial || status.RenderedHash == "" {
+		if status.RenderedHash, status.Generated = "", rendered.Generated; rendered.Document != nil {
+			status.RenderedHash = rendered.Document.Hash()
+		}
+	}
+	status.LiveHash, status.Rejected = p.liveHash(), nil
 	for ref, message := range p.judged.messages() {
 		status.Rejected = append(status.Rejected, v1alpha1.RejectedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Message: message})
 	}
@@ -127,7 +160,6 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem) {
 
 	problem := rendered.BaseProblem
 	if rendered.Document != nil {
-		status.RenderedHash = rendered.Document.Hash()
 		problem.Message += "; the last accepted base is used meanwhile"
 	}
 	p.conditions.Judge(v1alpha1.ConditionPolicyRendered, problem, v1alpha1.ReasonRendered,

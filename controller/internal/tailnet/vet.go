@@ -11,6 +11,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
 // retrial is how long a rejection stands while nothing of ours changes. It may
@@ -25,12 +26,11 @@ type judgement struct {
 	objects map[plan.Ref]rejection
 	onBase  string
 	since   time.Time
-	// live has the entries of the policy that was last seen in place.
-	live []plan.PolicyEntries
 }
 
 type rejection struct {
 	message string
+	// entries are what the object adds when no other is left out.
 	entries plan.PolicyEntries
 }
 
@@ -107,6 +107,11 @@ func (j *judgement) vet(ctx context.Context, api checker, input planner.Input, r
 			if j.objects == nil {
 				j.objects = map[plan.Ref]rejection{}
 			}
+			for _, entries := range j.without(input, nil, nil).Policy.Entries {
+				if entries.Ref == culprit.entries.Ref {
+					culprit.entries = entries
+				}
+			}
 			j.objects[culprit.entries.Ref], j.onBase = *culprit, result.Policy.Base.Hash()
 		case result.Policy.BaseProblem.Exists():
 			return result, objection
@@ -118,6 +123,15 @@ func (j *judgement) vet(ctx context.Context, api checker, input planner.Input, r
 			return result, objection
 		}
 	}
+}
+
+// isLive reports whether the live policy, which may be nil, has all the entries.
+func isLive(live *policy.Document, entries plan.PolicyEntries) bool {
+	if live == nil {
+		return false
+	}
+	with, err := policy.Render(live, entries.Additions)
+	return err == nil && with.Hash() == live.Hash()
 }
 
 // findCulprit returns an object that a rejected render is better without, or
@@ -138,7 +152,7 @@ func (j *judgement) findCulprit(ctx context.Context, api checker, input planner.
 		return err == nil, err
 	}
 	whole := objection
-	changed := slices.DeleteFunc(slices.Clone(all), func(entries plan.PolicyEntries) bool { return has(j.live, entries) })
+	changed := slices.DeleteFunc(slices.Clone(all), func(entries plan.PolicyEntries) bool { return isLive(input.Observed.Headscale.Policy, entries) })
 	for _, suspects := range slices.CompactFunc([][]plan.PolicyEntries{changed, all}, func(a, b []plan.PolicyEntries) bool { return len(a) == len(b) }) {
 		if len(suspects) == 0 {
 			continue
