@@ -79,10 +79,23 @@ func (c *Cluster) LoadImage(t testing.TB, archive string) {
 	file, err := os.Open(archive)
 	check(t, err)
 	defer file.Close()
-	// containerd's socket is in the node's own /run.
-	cmd := exec.Command("nsenter", "--target", strconv.Itoa(c.node.process.Process.Pid), "--mount",
-		"ctr", "--namespace", "k8s.io", "images", "import", "-")
+	cmd := c.node.ctrImages("import", "-")
 	cmd.Stdin = file
 	_, err = output(cmd)
 	check(t, err)
+}
+
+// NewerImage returns [Image] under another tag.
+func (c *Cluster) NewerImage(t testing.TB) string {
+	t.Helper()
+	const name = Image + "-newer"
+	_, err := output(c.node.ctrImages("tag", "--force", Image, name))
+	check(t, err)
+	return name
+}
+
+func (n *node) ctrImages(args ...string) *exec.Cmd {
+	// containerd's socket is in the node's own /run.
+	ctr := []string{"--target", strconv.Itoa(n.process.Process.Pid), "--mount", "ctr", "--namespace", "k8s.io", "images"}
+	return exec.Command("nsenter", append(ctr, args...)...)
 }

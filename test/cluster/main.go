@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -18,6 +19,9 @@ import (
 
 // stateVariable tells the second process where the run's folder is.
 const stateVariable = "TAILMOOR_E2E_STATE"
+
+// defaultParallel does not go by the number of cores, because tests mostly wait.
+const defaultParallel = "6"
 
 // run names the folders of one run.
 type run struct {
@@ -104,6 +108,10 @@ func (r run) startSweeper() (finish func(passed bool) error, err error) {
 
 // inside is the second process, in the network that the node takes over.
 func (r run) inside(m *testing.M) (int, error) {
+	// Set before the command line is parsed, so that -parallel still has the last word.
+	if err := flag.Set("test.parallel", defaultParallel); err != nil {
+		return 1, err
+	}
 	started, err := r.startNode()
 	if err != nil {
 		return 1, err

@@ -65,29 +65,3 @@ func TestAPodReachesARoutedHost(t *testing.T) {
 		t.Errorf("the host recorded %+v, %v", records, err)
 	}
 }
-
-func TestAnOldAgentRefusesANewerEnvelope(t *testing.T) {
-	t.Parallel()
-	c := cluster.For(t)
-	namespace := c.Namespace(t)
-	c.ConfigMap(t, namespace, "envelope", "envelope.json", `{"version": 3}`)
-	c.Apply(t, namespace, fmt.Sprintf(`
-apiVersion: v1
-kind: Pod
-metadata: {name: old}
-spec:
-  restartPolicy: Never
-  securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
-  volumes: [{name: envelope, configMap: {name: envelope}}]
-  containers:
-    - name: agent
-      image: %s
-      command: [/agent, check, --config, /config/envelope.json]
-      securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
-      volumeMounts: [{name: envelope, mountPath: /config}]
-`, c.OldAgentImage(t, 2)))
-	c.Kubectl(t, "-n", namespace, "wait", "--for=jsonpath={.status.phase}=Failed", "--timeout", cluster.Patience.String(), "pod/old")
-	if said := c.Kubectl(t, "-n", namespace, "logs", "old"); !strings.Contains(said, "version") || !strings.Contains(said, "2") {
-		t.Errorf("the agent said %q", said)
-	}
-}

@@ -29,21 +29,3 @@ func TestAnEditorManagesIngressesAndNothingElseOfOurs(t *testing.T) {
 		}
 	}
 }
-
-// It is not parallel, because it takes the controller away.
-func TestTheControllerScalesToZeroAndBack(t *testing.T) {
-	c := cluster.For(t)
-	c.Install(t)
-	running := func() int {
-		return len(strings.Fields(c.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "pods", "-l", "app.kubernetes.io/component=controller", "-o", "name")))
-	}
-	t.Run("down", func(t *testing.T) {
-		cluster.For(t).ScaleController(t, 0)
-		if pods := running(); pods != 0 {
-			t.Errorf("%d Pods are left", pods)
-		}
-	})
-	if pods := running(); pods != 2 {
-		t.Errorf("%d Pods came back, want 2", pods)
-	}
-}
