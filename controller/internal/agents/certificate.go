@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,14 +53,14 @@ func obtainCertificate(ctx context.Context, p *pass, source *plan.IngressTLS, st
 	if secret != nil && secret.Annotations[annotationCertificateName] != source.Certificate.GetName() {
 		c.problem = because(v1alpha1.ReasonTLSSecretInvalid, fmt.Sprintf(
 			"the Secret %s was not made by cert-manager for this ingress, and is not overwritten; remove it, or name it in spec.tls.secretName", secret.Name))
-		return c, nil
+		// cert-manager would overwrite it for as long as there is a Certificate.
+		return c, removeCertificate(ctx, p)
 	}
 	_, err := kube.Apply(ctx, p.Cluster, source.Certificate)
-	_, foreign := errors.AsType[*kube.NotOwnedError](err)
 	switch {
-	case meta.IsNoMatchError(err):
+	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
 		c.problem = because(v1alpha1.ReasonCertManagerMissing, "the certificate source is an issuer, and cert-manager is not installed; install it, or set spec.tls.secretName")
-	case foreign:
+	case notOwned(err):
 		c.problem = because(v1alpha1.ReasonTLSSecretInvalid, err.Error())
 	case err != nil:
 		return nil, err
@@ -117,7 +118,7 @@ func removeCertificate(ctx context.Context, p *pass) error {
 	ours.SetName(plan.CertificateName(p.ref.Name))
 	ours.SetLabels(p.ref.Labels())
 	live, err := kube.Current(ctx, p.Cluster, ours)
-	if _, foreign := errors.AsType[*kube.NotOwnedError](err); foreign || meta.IsNoMatchError(err) {
+	if notOwned(err) || meta.IsNoMatchError(err) {
 		return nil
 	} else if err != nil || live.GetUID() == "" {
 		return err

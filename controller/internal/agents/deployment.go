@@ -21,24 +21,23 @@ import (
 // drainInterval is how often a retirement looks at ReplicaSets, which are not watched.
 const drainInterval = time.Second
 
+// pingTimeout is short, since other retirements may be waiting for the worker.
+const pingTimeout = 3 * time.Second
+
 // converge takes the Deployment through the steps that package retire asks for.
 func (p *pass) converge(ctx context.Context) error {
-	var err error
-	if p.deployment, err = kube.Current(ctx, p.Cluster, &appsv1.Deployment{
-		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
-		ObjectMeta: p.ref.ChildMeta("", p.ref.Namespace, p.ref.WorkloadName()),
-	}); err != nil {
+	if err := p.readDeployment(ctx); err != nil {
 		return err
 	}
 	state := retire.State{Wanted: p.markers}
 	for {
-		replicas := p.deployment.Spec.Replicas
-		state.Running, state.Have = replicas != nil && *replicas > 0, plan.MarkersOf(p.deployment.Spec.Template.Annotations)
+		state.Running, state.Have = p.running(), plan.MarkersOf(p.deployment.Spec.Template.Annotations)
 		switch step := retire.Next(state); step {
 		case retire.Serve:
 			return p.serve(ctx)
 		case retire.Wait:
-			return p.wait(ctx, state)
+			p.wait(state)
+			return nil
 		default:
 			if err := p.take(ctx, step, &state); err != nil {
 				if p.deployment.UID != "" && step != retire.CheckDependencies {
@@ -50,12 +49,37 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 }
 
+func (p *pass) readDeployment(ctx context.Context) (err error) {
+	ours := &appsv1.Deployment{
+		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
+		ObjectMeta: p.ref.ChildMeta(p.agent.UID, p.ref.Namespace, p.ref.WorkloadName()),
+	}
+	if p.deployment, err = kube.Current(ctx, p.Cluster, ours); err != nil || p.deployment.UID == "" || p.running() {
+		return err
+	}
+	// The cache may not have seen the replicas restored, and the successor
+	// would then be taken for a predecessor.
+	live := &appsv1.Deployment{}
+	if err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(ours), live); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if live.UID != p.deployment.UID || live.Generation != p.deployment.Generation {
+		return kube.ErrStale
+	}
+	p.deployment = live
+	return nil
+}
+
+func (p *pass) running() bool {
+	replicas := p.deployment.Spec.Replicas
+	return replicas != nil && *replicas > 0
+}
+
 func (p *pass) take(ctx context.Context, step retire.Step, state *retire.State) (err error) {
 	switch step {
 	case retire.ScaleDown:
 		patch := kube.IfUnchanged(p.deployment)
-		// A paused Deployment would later scale its old ReplicaSet back up.
-		p.deployment.Spec.Replicas, p.deployment.Spec.Paused = new(int32(0)), false
+		p.deployment.Spec.Replicas = new(int32(0))
 		return p.Cluster.Patch(ctx, p.deployment, patch)
 	case retire.CheckDrained:
 		p.transition, err = p.undrained(ctx)
@@ -64,10 +88,12 @@ func (p *pass) take(ctx context.Context, step retire.Step, state *retire.State) 
 		p.transition, err = p.missingDependency(ctx)
 		state.Dependencies = retire.AnswerOf(!p.transition.Exists())
 	case retire.Install:
-		state.Installed = true
+		if state.Installed = true; p.deployment.UID == "" {
+			return p.install(ctx, 1) // There is no template to bring a predecessor back from.
+		}
 		return p.install(ctx, 0)
 	case retire.Restore:
-		if err = p.install(ctx, 1); err == nil && *p.deployment.Spec.Replicas == 0 {
+		if err = p.install(ctx, 1); err == nil && !p.running() {
 			err = fmt.Errorf("the Deployment %s is kept at zero by something else", p.deployment.Name)
 		}
 	}
@@ -75,18 +101,13 @@ func (p *pass) take(ctx context.Context, step retire.Step, state *retire.State) 
 }
 
 // wait ends a pass at zero.
-func (p *pass) wait(ctx context.Context, state retire.State) error {
+func (p *pass) wait(state retire.State) {
 	if state.Installed {
 		p.transition = because(v1alpha1.ReasonHTTPTransitionBlocked, "something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
 	}
 	if state.Drained == retire.No {
 		p.within(drainInterval)
-		// The old node must not outlast its tag because its Pod is stuck.
-		if tailnet := p.entry.Tailnet; tailnet != nil {
-			return p.release(ctx, tailnet)
-		}
 	}
-	return nil
 }
 
 // undrained says what is left of the predecessor. It trusts no cache.
@@ -131,6 +152,10 @@ func ended(pod *corev1.Pod) bool {
 
 // missingDependency says what a new agent would lack.
 func (p *pass) missingDependency(ctx context.Context) (plan.Problem, error) {
+	if p.entry.Pending() {
+		// The first reading may yet withdraw the object, so nothing is made for it.
+		return p.entry.Headscale, nil
+	}
 	if err := p.prepare(ctx); err != nil {
 		return plan.Problem{}, err
 	}
@@ -145,6 +170,8 @@ func (p *pass) missingDependency(ctx context.Context) (plan.Problem, error) {
 	if view.Problem.Exists() {
 		return view.Problem, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
 	if err := view.Client.Ping(ctx); err != nil {
 		p.Views.Refresh(p.entry.Tailnet.Name)
 		p.within(drainInterval)
@@ -191,7 +218,7 @@ func (p *pass) install(ctx context.Context, replicas int32) error {
 			return err
 		}
 	}
-	if err := p.removeSurplusMarkers(ctx, desired); err != nil || replicas == 0 {
+	if err := p.removeLeftovers(ctx, desired); err != nil || replicas == 0 {
 		return err
 	}
 	p.current = true
@@ -213,15 +240,17 @@ func (p *pass) confirmSpec(ctx context.Context) error {
 	return nil
 }
 
-// removeSurplusMarkers takes out those that someone else wrote, which an apply leaves.
-func (p *pass) removeSurplusMarkers(ctx context.Context, desired *appsv1.Deployment) error {
+// removeLeftovers takes out what someone else wrote and an apply leaves: surplus
+// markers, and a pause, under which replicas would go to the old ReplicaSet.
+func (p *pass) removeLeftovers(ctx context.Context, desired *appsv1.Deployment) error {
 	have, patch := p.deployment.Spec.Template.Annotations, kube.IfUnchanged(p.deployment)
 	surplus := slices.DeleteFunc(
 		[]string{v1alpha1.AnnotationAgentConfigProtocol, v1alpha1.AnnotationAgentHTTPConfig, v1alpha1.AnnotationAgentTLSSource},
 		func(marker string) bool { return have[marker] == "" || desired.Spec.Template.Annotations[marker] != "" })
-	if len(surplus) == 0 {
+	if len(surplus) == 0 && !p.deployment.Spec.Paused {
 		return nil
 	}
+	p.deployment.Spec.Paused = false
 	for _, marker := range surplus {
 		delete(have, marker)
 	}

@@ -68,6 +68,8 @@ type pass struct {
 	enrolled enroll.Outcome
 	needs    needs
 	prepared bool
+	// ensured means that enrolled tells of the node, or that there is none.
+	ensured bool
 
 	// transition is why the Deployment is not at its replicas, or not updated.
 	transition plan.Problem
@@ -108,6 +110,15 @@ func (p *pass) reconcile(ctx context.Context) error {
 	if kube.Raced(err) {
 		return err
 	}
+	if p.pod == nil {
+		p.Poller.Forget(p.ref)
+	}
+	if tailnet := p.entry.Tailnet; tailnet != nil && !p.agent.Withdrawn && !p.prepared {
+		// A node must not outlast its tag because its Deployment is stuck.
+		if err = errors.Join(err, p.release(ctx, tailnet)); kube.Raced(err) {
+			return err
+		}
+	}
 	if err != nil {
 		p.transition = cmp.Or(p.transition, because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
 	}
@@ -126,10 +137,8 @@ func (p *pass) prepare(ctx context.Context) error {
 	if err != nil || p.agent.Workload == nil {
 		return err
 	}
-	for _, child := range p.agent.Workload.Support {
-		if _, err := kube.Apply(ctx, p.Cluster, child); err != nil {
-			return err
-		}
+	if err := p.applySupport(ctx); err != nil {
+		return err
 	}
 	if p.needs, err = p.role.prepare(ctx, p); err != nil {
 		return err
@@ -138,6 +147,7 @@ func (p *pass) prepare(ctx context.Context) error {
 		return err
 	}
 	p.enrolled, err = p.Enroller.Ensure(ctx, enroll.Request{Tailnet: tailnet, Agent: p.agent, Report: p.report})
+	p.ensured = err == nil
 	p.within(p.enrolled.Again)
 	if p.enrolled.Replaced {
 		p.Cluster.Event(ctx, p.role.object(), corev1.EventTypeWarning, because(v1alpha1.ReasonNodeReplaced,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,7 +28,8 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 	status := p.role.status()
 	// Just after the controller's start, less is known than the status says.
 	firstPoll := p.pod != nil && !kube.PodProblem(p.pod).Exists() && p.report == (poller.Report{})
-	if (p.entry.Pending() || firstPoll) && *status.observedGeneration == before.GetGeneration() {
+	stopped := p.transition.Exists() && meta.IsStatusConditionTrue(*status.conditions, v1alpha1.ConditionReady)
+	if (p.entry.Pending() || firstPoll) && !stopped && *status.observedGeneration == before.GetGeneration() {
 		return nil
 	}
 	p.conditions = slices.Clone(p.agent.Conditions)
@@ -78,7 +80,7 @@ func (p *pass) judgeRegistered(status commonStatus) {
 	switch node := p.enrolled.Node; {
 	case node != nil:
 		*status.nodeID, *status.addresses = node.ID, kube.Texts(node.Addresses)
-	case p.prepared && p.agent.Workload != nil:
+	case p.ensured:
 		*status.nodeID, *status.addresses = "", nil
 	}
 	var unregistered plan.Problem

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -50,23 +51,32 @@ func (p *pass) removeChildren(ctx context.Context, reader client.Reader) error {
 	return err
 }
 
+// noWayToHeadscale are the reasons that waiting does not cure. What the Tailnet
+// needs is often deleted together with its objects, and may go first.
+var noWayToHeadscale = []string{v1alpha1.ReasonNoTailnet, v1alpha1.ReasonNoAPIKey, v1alpha1.ReasonServerCAMissing, v1alpha1.ReasonInvalidSpec}
+
 // finalize lets a deleted object go, once its keys and nodes have.
 func (p *pass) finalize(ctx context.Context) error {
 	object := p.role.object()
 	before := object.DeepCopyObject().(client.Object)
-	// This is the last look, so it is not one at the cache.
-	if err := p.withdraw(ctx, p.Cluster.Live); err != nil {
-		return err
+	waitFor := func(what, cause string) error {
+		p.conditions = *p.role.status().conditions
+		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, because(v1alpha1.ReasonDeleting, fmt.Sprintf(
+			"deletion waits to remove %s; to have that done later, remove the finalizer %s. %s", what, kube.Finalizer, cause)))
+		return p.flush(ctx, before)
 	}
+	// This is the last look, so it is not one at the cache.
+	err := p.withdraw(ctx, p.Cluster.Live)
 	switch problem := p.enrolled.Problem; {
-	case problem.Reason == v1alpha1.ReasonNoTailnet || problem.Reason == v1alpha1.ReasonNoAPIKey:
+	case kube.Raced(err):
+		return err
+	case err != nil:
+		return errors.Join(err, waitFor("what the object has", err.Error()))
+	case slices.Contains(noWayToHeadscale, problem.Reason):
 		p.Cluster.Event(ctx, object, corev1.EventTypeWarning, because(v1alpha1.ReasonNodeLeftBehind,
 			"the key and the node stay in Headscale until the Tailnet can be used again: "+problem.Message))
 	case problem.Exists():
-		p.conditions = *p.role.status().conditions
-		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, because(v1alpha1.ReasonDeleting, fmt.Sprintf(
-			"deletion waits to remove the key and the node; to have that done later, remove the finalizer %s. %s", kube.Finalizer, problem.Message)))
-		return p.flush(ctx, before)
+		return waitFor("the key and the node", problem.Message)
 	case p.enrolled.Again > 0:
 		return nil
 	}

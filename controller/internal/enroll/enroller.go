@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,7 +74,7 @@ type Outcome struct {
 	Registration string
 	// KeyPrefix names the key that the agent should have.
 	KeyPrefix string
-	// Node is the agent's node, once it has joined.
+	// Node is the agent's node, once it has joined and until it is seen to be lost.
 	Node *Node
 	// Replaced means that the node's last life has just been ended.
 	Replaced bool
@@ -136,6 +137,12 @@ func (s *session) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if s.record.assess(s.ephemeral(), seen) == replace {
+		// The cache may not have seen the key delivered, and asking Headscale costs more.
+		if seen, err = s.facts(ctx, s.cluster.Live, seen.nodes); err != nil {
+			return err
+		}
+	}
 	switch verdict := s.record.assess(s.ephemeral(), seen); {
 	case verdict == keep:
 		s.record.adopt(seen.nodes, seen.now)
@@ -168,9 +175,11 @@ func (s *session) result() Outcome {
 			out.Again = cmp.Or(out.Again, due)
 		}
 	}
+	working := r.working(s.view.Nodes(), time.Now())
 	for i, node := range r.Nodes {
+		lost := s.view.Reading != nil && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == node.ID })
 		// An egress's earlier Pods may have left nodes that are about to go.
-		if !s.ephemeral() || node.ID == s.says().ID {
+		if !lost && (!s.ephemeral() || node.ID == s.says().ID) {
 			out.Node = &r.Nodes[i]
 		}
 	}

@@ -23,7 +23,10 @@ const defaultKeyLifetime = 168 * time.Hour
 // mint gives the agent a new key, unless something is against it just now.
 func (s *session) mint(ctx context.Context) error {
 	if s.outcome.Problem = s.Agent.KeyProblem; s.outcome.Problem.Exists() {
-		return nil
+		if s.record.stored == nil {
+			return nil
+		}
+		return s.save(ctx, s.record) // Someone may be waiting for the hostname that it had.
 	}
 	turns := s.turnsAt(s.Tailnet.Name)
 	if turns.revoking.Load() > 0 || !take(&turns.minting) {

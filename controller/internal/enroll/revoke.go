@@ -11,6 +11,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -21,30 +22,22 @@ func (r *Record) holding() Holding { return Holding{r.Tailnet, r.Server, r.Tag} 
 
 // Release takes an object's keys and nodes away and removes its record, unless
 // the record is for what it may keep. It is done when the Outcome has neither
-// a Problem nor an Again. The reasons NoTailnet and NoAPIKey mean that there is
-// no way to Headscale; the record then stays, for when there is one.
+// a Problem nor an Again. While there is no way to Headscale the record stays,
+// for when there is one.
 func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan.Ref, keep Holding) (Outcome, error) {
 	record, err := e.load(ctx, reader, owner)
 	if err != nil || record == nil || keep == record.holding() {
 		return Outcome{}, err
 	}
-	// After a change of spec.server this is the new server. If it is the old one
-	// under a new name our keys and nodes are found there, and if not, none is.
-	view := e.views.Get(record.Tailnet)
-	out := Outcome{Problem: view.Problem, Again: cooldown}
-	if err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, &v1alpha1.Tailnet{}); apierrors.IsNotFound(err) {
-		out.Problem = plan.Problem{Reason: v1alpha1.ReasonNoTailnet, Message: "the Tailnet " + record.Tailnet + " has gone"}
-		if keep.Tailnet != "" && keep.Tailnet != record.Tailnet {
-			// The object has moved on, and needs its record for the new Tailnet.
-			return Outcome{}, e.cluster.Remove(ctx, record.stored)
-		}
-	} else if err != nil {
+	tailnet, view, err := e.wayTo(ctx, record, keep)
+	if err != nil {
 		return Outcome{}, err
 	}
+	out := Outcome{Problem: view.Problem, Again: cooldown}
 	if out.Problem.Exists() || e.rests(owner, &out) {
 		return out, nil
 	}
-	turns := e.turnsAt(record.Tailnet)
+	turns := e.turnsAt(tailnet)
 	if !take(&turns.revoking) {
 		return Outcome{Again: turnInterval}, nil
 	}
@@ -55,8 +48,23 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 	if err := revoke(ctx, view.Client, record); err != nil {
 		return Outcome{Problem: e.failed(owner, err), Again: cooldown}, nil
 	}
-	e.views.Refresh(record.Tailnet)
+	e.views.Refresh(tailnet)
 	return Outcome{}, e.cluster.Remove(ctx, record.stored)
+}
+
+// wayTo returns the Tailnet through which a record is revoked, and its view.
+// Where the old way has gone, that is the new one: if it leads to the same
+// server, our keys and nodes are found there, and if not, none is.
+func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (string, observer.View, error) {
+	err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, &v1alpha1.Tailnet{})
+	switch gone := apierrors.IsNotFound(err); {
+	case keep.Tailnet == record.Tailnet || gone && keep.Tailnet != "":
+		// A mistyped server never answers, and so costs no node.
+		return keep.Tailnet, e.views.Get(keep.Tailnet).Of(keep.Server), nil
+	case gone:
+		return "", observer.View{Problem: plan.Problem{Reason: v1alpha1.ReasonNoTailnet, Message: "the Tailnet " + record.Tailnet + " has gone"}}, nil
+	}
+	return record.Tailnet, e.views.Get(record.Tailnet), err
 }
 
 // confirm fails with ErrStale if the record that was read is not the stored one.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
@@ -68,11 +69,21 @@ func Current[T plan.Object](ctx context.Context, c *Cluster, child T) (T, error)
 	} else if err != nil {
 		return live, fmt.Errorf("reading the %s %s: %w", kind, key, err)
 	}
-	wanted, _ := plan.OwnerOf(child)
-	if owner, ours := plan.OwnerOf(live); !ours || owner != wanted || live.GetLabels()[plan.LabelRole] != child.GetLabels()[plan.LabelRole] {
+	if !sameOwner(child, live) || live.GetLabels()[plan.LabelRole] != child.GetLabels()[plan.LabelRole] {
 		return live, &NotOwnedError{Kind: kind, Namespace: key.Namespace, Name: key.Name}
 	}
 	return live, nil
+}
+
+// sameOwner goes by the labels, which survive a restore from backup, or by the
+// owner reference, so that a child whose labels were removed is not let go.
+func sameOwner(child, live plan.Object) bool {
+	if a, b := metav1.GetControllerOfNoCopy(child), metav1.GetControllerOfNoCopy(live); a != nil && b != nil && a.UID == b.UID {
+		return true
+	}
+	wanted, _ := plan.OwnerOf(child)
+	owner, ours := plan.OwnerOf(live)
+	return ours && owner == wanted
 }
 
 // ApplyOver is Apply for a child that was read with Current. It fails with a

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -67,7 +68,11 @@ func (c Conditions) Replacing(old []metav1.Condition, generation int64) []metav1
 	return merged
 }
 
+var headscaleKey = regexp.MustCompile(`hskey-(api|auth)-[\w-]+`)
+
+// clip makes a message fit to be shown. What it quotes may be anything.
 func clip(text string, limit int) string {
+	text = headscaleKey.ReplaceAllLiteralString(text, "[key]")
 	if len(text) > limit {
 		text = text[:limit] + "..."
 	}

@@ -23,7 +23,11 @@ import (
 )
 
 const (
-	workers       = 32
+	// Agents that were slow last time have workers of their own, so that no
+	// number of them keeps the others from being heard.
+	promptWorkers, slowWorkers = 32, 8
+	slowAfter                  = timeout / 2
+
 	timeout       = 2 * time.Second
 	maxStatusSize = 256 << 10
 	// An agent is polled often after a change, and then ever less so.
@@ -44,15 +48,19 @@ type Report struct {
 
 // Poller polls the Pods that it was asked about.
 type Poller struct {
-	changed func(plan.Ref)
-	client  *http.Client
-	due     workqueue.TypedDelayingInterface[plan.Ref]
+	changed      func(plan.Ref)
+	client       *http.Client
+	prompt, slow lane
 
 	mu      sync.Mutex
 	targets map[plan.Ref]*target
 }
 
+// A lane has the objects whose poll is due.
+type lane = workqueue.TypedDelayingInterface[plan.Ref]
+
 type target struct {
+	lane     lane
 	pod      types.UID
 	url      string
 	expect   string
@@ -65,7 +73,8 @@ type target struct {
 func New(changed func(plan.Ref)) *Poller {
 	return &Poller{
 		changed: changed,
-		due:     workqueue.NewTypedDelayingQueue[plan.Ref](),
+		prompt:  workqueue.NewTypedDelayingQueue[plan.Ref](),
+		slow:    workqueue.NewTypedDelayingQueue[plan.Ref](),
 		targets: map[plan.Ref]*target{},
 		client: &http.Client{
 			Timeout:       timeout,
@@ -83,12 +92,12 @@ func (p *Poller) Report(owner plan.Ref, pod *corev1.Pod, expect string) Report {
 	defer p.mu.Unlock()
 	t := p.targets[owner]
 	if t == nil || t.pod != pod.UID || t.url != url {
-		t = &target{pod: pod.UID, url: url}
+		t = &target{lane: p.prompt, pod: pod.UID, url: url}
 		p.targets[owner] = t
 	}
 	if t.interval == 0 || t.expect != expect {
 		t.expect, t.interval = expect, firstInterval
-		p.due.Add(owner)
+		t.lane.Add(owner)
 	}
 	return t.report
 }
@@ -115,32 +124,43 @@ func statusURL(pod *corev1.Pod) string {
 // Start implements manager.Runnable.
 func (p *Poller) Start(ctx context.Context) error {
 	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() {
-			for owner, done := p.due.Get(); !done; owner, done = p.due.Get() {
-				p.poll(ctx, owner)
-				p.due.Done(owner)
-			}
-		})
+	for due, workers := range map[lane]int{p.prompt: promptWorkers, p.slow: slowWorkers} {
+		for range workers {
+			running.Go(func() {
+				for owner, done := due.Get(); !done; owner, done = due.Get() {
+					p.poll(ctx, due, owner)
+					due.Done(owner)
+				}
+			})
+		}
 	}
 	<-ctx.Done()
-	p.due.ShutDown()
+	p.prompt.ShutDown()
+	p.slow.ShutDown()
 	running.Wait()
 	return nil
 }
 
-func (p *Poller) poll(ctx context.Context, owner plan.Ref) {
+func (p *Poller) poll(ctx context.Context, due lane, owner plan.Ref) {
 	p.mu.Lock()
 	t := p.targets[owner]
+	wanted := t != nil && t.lane == due
 	p.mu.Unlock()
-	if t == nil {
+	if !wanted {
 		return
 	}
+	started := time.Now()
 	status, err := p.fetch(ctx, t.url)
+	if ctx.Err() != nil {
+		return
+	}
 
 	p.mu.Lock()
 	changed := t.record(status, err)
-	p.due.AddAfter(owner, t.interval)
+	if t.lane = p.prompt; time.Since(started) > slowAfter {
+		t.lane = p.slow
+	}
+	t.lane.AddAfter(owner, t.interval)
 	t.interval = min(t.interval*5/4, lastInterval)
 	p.mu.Unlock()
 	if changed {
