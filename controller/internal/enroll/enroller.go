@@ -125,7 +125,7 @@ func (s *session) says() envelope.NodeStatus {
 func (s *session) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (facts, error) {
 	secret := &corev1.Secret{}
 	err := reader.Get(ctx, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}, secret)
-	return facts{nodes: nodes, secret: string(secret.Data[plan.KeyAuthKey]), agent: s.says(), now: time.Now()}, client.IgnoreNotFound(err)
+	return facts{nodes: nodes, secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]), agent: s.says(), now: time.Now()}, client.IgnoreNotFound(err)
 }
 
 func (s *session) run(ctx context.Context) error {

@@ -40,7 +40,7 @@ func (s *session) mint(ctx context.Context) error {
 		return err
 	}
 	r := s.record
-	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.KeyAuthKey]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
+	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.AuthKeyEntry(r.Registration)]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
 		return nil // The cache had not yet seen the last key delivered.
 	}
 	lifetime, err := s.Tailnet.Spec.AuthKeyLifetime.Parse(defaultKeyLifetime)
@@ -63,7 +63,7 @@ func (s *session) mint(ctx context.Context) error {
 		return err
 	}
 	patch := kube.IfUnchanged(secret)
-	secret.Data = map[string][]byte{plan.KeyAuthKey: []byte(key.Secret)}
+	secret.Data = map[string][]byte{plan.AuthKeyEntry(r.Registration): []byte(key.Secret)}
 	if err := s.cluster.Patch(ctx, secret, patch); err != nil {
 		// Each further try costs a key.
 		s.rest(r.Owner, plan.Problem{Reason: v1alpha1.ReasonWorkloadBlocked, Message: fmt.Sprintf("writing the Secret %s: %v", secret.Name, err)})
