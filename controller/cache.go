@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -38,11 +39,9 @@ func cacheOptions(namespace string) cache.Options {
 func keepOnlyAuthKeys(item any) (any, error) {
 	if secret, ok := item.(*corev1.Secret); ok {
 		secret.ManagedFields = nil
-		if key, has := secret.Data[plan.KeyAuthKey]; has && strings.HasSuffix(secret.Name, "-key") {
-			secret.Data = map[string][]byte{plan.KeyAuthKey: key}
-		} else {
-			secret.Data = nil
-		}
+		maps.DeleteFunc(secret.Data, func(entry string, _ []byte) bool {
+			return !strings.HasSuffix(secret.Name, "-key") || !strings.HasPrefix(entry, plan.KeyAuthKey)
+		})
 	}
 	return item, nil
 }

@@ -23,6 +23,13 @@ const (
 	keyServerCA = "server-ca.pem"
 )
 
+// AuthKeyEntry is where the key Secret of an ingress or egress has the key for
+// one life of its node. A Pod mounts only its own life's: an agent that is about
+// to be replaced would otherwise spend its successor's key.
+func AuthKeyEntry(registration string) string {
+	return strings.TrimSuffix(KeyAuthKey+"-"+registration, "-")
+}
+
 // The names of an agent's container, and of its status port.
 const (
 	AgentContainer = "agent"

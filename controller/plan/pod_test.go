@@ -87,6 +87,16 @@ func TestThePodHasEveryFileThatItsEnvelopeNames(t *testing.T) {
 	equal(t, "the envelope", list(files[path.Clean(dir)], file), list(w.ConfigMap.Name, plan.KeyEnvelope))
 }
 
+func TestAPodMountsNoKeyOfAnotherRegistration(t *testing.T) {
+	w := load(t, tailnet(), ingress("shop/tcp"))
+	for _, registration := range []string{"first", "second"} {
+		w.Enrollments[ingressRef("shop/tcp")] = plan.Enrollment{Tag: "tag:ingress-tcp", Registration: registration}
+		volumes := w.plan().Ingresses[0].Workload.Deployment.Spec.Template.Spec.Volumes
+		key := volumes[slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == "key" })]
+		equal(t, "the key", key.Projected.Sources[0].Secret.Items, []corev1.KeyToPath{{Key: "authkey-" + registration, Path: "authkey"}})
+	}
+}
+
 func TestAnAgentReachesItsOwnStateAndNothingElse(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), egress("out"))
 	w.Ingresses[0].UID = "uid-1"

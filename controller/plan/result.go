@@ -113,7 +113,7 @@ type Workload struct {
 	Envelope envelope.Envelope
 	// Support is applied first, in this order.
 	Support []Object
-	// KeySecret, one of Support, is given the pre-auth key under KeyAuthKey.
+	// KeySecret, one of Support, is given the pre-auth key under [AuthKeyEntry].
 	KeySecret string
 	// ConfigMap has the envelope under KeyEnvelope.
 	ConfigMap  *corev1.ConfigMap

@@ -36,7 +36,9 @@ func (p *planner) buildWorkload(a *Agent, e envelope.Envelope, pod agentPod, ima
 	}
 	w.Envelope, w.ConfigMap = e, configMap(meta, files)
 	pod.mount("config", dirConfig, configMapFiles(name))
-	pod.mount("key", dirKey, secretFiles(w.KeySecret, KeyAuthKey))
+	key := secretFiles(w.KeySecret, KeyAuthKey)
+	key.Secret.Items[0].Key = AuthKeyEntry(e.Node.Registration)
+	pod.mount("key", dirKey, key)
 	w.Deployment = &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
 		ObjectMeta: meta,
