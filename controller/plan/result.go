@@ -34,6 +34,7 @@ type Result struct {
 	Policy *Policy
 	// Approvals are the routes that nodes advertise and are still owed.
 	Approvals []Approval
+	Rollout   Rollout
 	// Hosts has the ingresses' names, and LocalHosts the egresses' aliases.
 	Hosts, LocalHosts Hosts
 	// HostsConfigMap and RenderedConfigMap are nil where there is none to write.
@@ -117,7 +118,7 @@ type Workload struct {
 	Envelope envelope.Envelope
 	// Support is applied first, in this order.
 	Support []Object
-	// KeySecret, one of Support, is given the pre-auth key under KeyAuthKey.
+	// KeySecret, one of Support, is given the pre-auth key under [AuthKeyEntry].
 	KeySecret string
 	// ConfigMap has the envelope under KeyEnvelope.
 	ConfigMap  *corev1.ConfigMap

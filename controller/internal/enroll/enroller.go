@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,7 +74,7 @@ type Outcome struct {
 	Registration string
 	// KeyPrefix names the key that the agent should have.
 	KeyPrefix string
-	// Node is the agent's node, once it has joined.
+	// Node is the agent's node, once it has joined and until it is seen to be lost.
 	Node *Node
 	// Replaced means that the node's last life has just been ended.
 	Replaced bool
@@ -124,7 +125,7 @@ func (s *session) says() envelope.NodeStatus {
 func (s *session) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (facts, error) {
 	secret := &corev1.Secret{}
 	err := reader.Get(ctx, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}, secret)
-	return facts{nodes: nodes, secret: string(secret.Data[plan.KeyAuthKey]), agent: s.says(), now: time.Now()}, client.IgnoreNotFound(err)
+	return facts{nodes: nodes, secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]), agent: s.says(), now: time.Now()}, client.IgnoreNotFound(err)
 }
 
 func (s *session) run(ctx context.Context) error {
@@ -135,6 +136,12 @@ func (s *session) run(ctx context.Context) error {
 	seen, err := s.facts(ctx, s.cluster, s.view.Nodes())
 	if err != nil {
 		return err
+	}
+	if s.record.assess(s.ephemeral(), seen) == replace {
+		// The cache may not have seen the key delivered, and asking Headscale costs more.
+		if seen, err = s.facts(ctx, s.cluster.Live, seen.nodes); err != nil {
+			return err
+		}
 	}
 	switch verdict := s.record.assess(s.ephemeral(), seen); {
 	case verdict == keep:
@@ -168,9 +175,11 @@ func (s *session) result() Outcome {
 			out.Again = cmp.Or(out.Again, due)
 		}
 	}
+	working := r.working(s.view.Nodes(), time.Now())
 	for i, node := range r.Nodes {
+		lost := s.view.Reading != nil && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == node.ID })
 		// An egress's earlier Pods may have left nodes that are about to go.
-		if !s.ephemeral() || node.ID == s.says().ID {
+		if !lost && (!s.ephemeral() || node.ID == s.says().ID) {
 			out.Node = &r.Nodes[i]
 		}
 	}

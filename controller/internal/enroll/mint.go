@@ -23,7 +23,10 @@ const defaultKeyLifetime = 168 * time.Hour
 // mint gives the agent a new key, unless something is against it just now.
 func (s *session) mint(ctx context.Context) error {
 	if s.outcome.Problem = s.Agent.KeyProblem; s.outcome.Problem.Exists() {
-		return nil
+		if s.record.stored == nil {
+			return nil
+		}
+		return s.save(ctx, s.record) // Someone may be waiting for the hostname that it had.
 	}
 	turns := s.turnsAt(s.Tailnet.Name)
 	if turns.revoking.Load() > 0 || !take(&turns.minting) {
@@ -37,7 +40,7 @@ func (s *session) mint(ctx context.Context) error {
 		return err
 	}
 	r := s.record
-	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.KeyAuthKey]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
+	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.AuthKeyEntry(r.Registration)]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
 		return nil // The cache had not yet seen the last key delivered.
 	}
 	lifetime, err := s.Tailnet.Spec.AuthKeyLifetime.Parse(defaultKeyLifetime)
@@ -60,7 +63,7 @@ func (s *session) mint(ctx context.Context) error {
 		return err
 	}
 	patch := kube.IfUnchanged(secret)
-	secret.Data = map[string][]byte{plan.KeyAuthKey: []byte(key.Secret)}
+	secret.Data = map[string][]byte{plan.AuthKeyEntry(r.Registration): []byte(key.Secret)}
 	if err := s.cluster.Patch(ctx, secret, patch); err != nil {
 		// Each further try costs a key.
 		s.rest(r.Owner, plan.Problem{Reason: v1alpha1.ReasonWorkloadBlocked, Message: fmt.Sprintf("writing the Secret %s: %v", secret.Name, err)})
