@@ -15,7 +15,7 @@ import (
 )
 
 // installedKinds returns the kinds that refer to a Tailnet and have their CRD.
-// Sites and gateways are optional.
+// Sites, gateways and grants are optional.
 func installedKinds(cluster *rest.Config) ([]string, error) {
 	client, err := discovery.NewDiscoveryClientForConfig(cluster)
 	if err != nil {
@@ -35,7 +35,9 @@ func installedKinds(cluster *rest.Config) ([]string, error) {
 			return nil, fmt.Errorf("the CRD of %s in %s is not installed; install the chart's CRDs", kind, v1alpha1.GroupVersion)
 		}
 	}
-	return slices.DeleteFunc([]string{v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway}, missing), nil
+	return slices.DeleteFunc([]string{
+		v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway, v1alpha1.KindTailnetGrant,
+	}, missing), nil
 }
 
 // watchKinds ends the controller when an optional CRD comes or goes, so that

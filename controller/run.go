@@ -26,8 +26,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
-	"github.com/tailmoor/tailmoor/controller/internal/site"
 	"github.com/tailmoor/tailmoor/controller/internal/tailnet"
+	"github.com/tailmoor/tailmoor/controller/internal/verdict"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -108,9 +108,7 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 		plans,
 		&tailnet.Reconciler{Cluster: cluster, Views: views, Planner: plans, PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval)},
 		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views), Poller: statuses, References: references},
-	}
-	if plans.Trigger(v1alpha1.KindTailnetSite) != nil {
-		reconcilers = append(reconcilers, &site.Reconciler{Cluster: cluster, Planner: plans})
+		&verdict.Reconcilers{Cluster: cluster, Planner: plans},
 	}
 	if plans.Trigger(v1alpha1.KindTailnetGateway) != nil {
 		reconcilers = append(reconcilers, &gateway.Reconciler{Cluster: cluster, Views: views, Planner: plans, Poller: statuses, Settings: options.Settings, Kinds: kinds})

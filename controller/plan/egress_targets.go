@@ -108,12 +108,6 @@ func (p *planner) diagnoseTargets(eg *egress) {
 	}
 }
 
-// Diagnose says what Headscale has against an egress with this tag reaching a
-// TCP port. It is for the names that only the agent can resolve.
-func (h *Headscale) Diagnose(tag string, target netip.AddrPort) Problem {
-	return h.DiagnoseTarget(tag, v1alpha1.Target{Port: int32(target.Port())}, target.Addr())
-}
-
 // DiagnoseTarget says what Headscale has against an egress with this tag
 // reaching a target at an address. It is for the names that only the agent can resolve.
 func (h *Headscale) DiagnoseTarget(tag string, target v1alpha1.Target, resolved netip.Addr) Problem {

@@ -183,7 +183,7 @@ func TestATargetIsDiagnosed(t *testing.T) {
 			got := w.plan().Egresses[0].Targets[0]
 			equal(t, "diagnosis", list(got.Problem.Reason, strings.TrimPrefix(got.Route.String(), "invalid Prefix")), list(c.reason, c.route))
 			if addr, err := netip.ParseAddr(c.address); err == nil {
-				equal(t, "for an address that the agent resolved", w.Headscale.Diagnose("tag:egress-out", netip.AddrPortFrom(addr, 5432)), got.Problem)
+				equal(t, "for an address that the agent resolved", w.Headscale.DiagnoseTarget("tag:egress-out", v1alpha1.Target{Port: 5432}, addr), got.Problem)
 			}
 		})
 	}

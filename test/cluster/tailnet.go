@@ -117,7 +117,7 @@ func (tn *Tailnet) spec() v1alpha1.TailnetSpec {
 // deleteDependents deletes what refers to the Tailnet, and returns nil once there is nothing left.
 func (c *Cluster) deleteDependents(ctx context.Context, name string) error {
 	var left []error
-	for _, kind := range []string{v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway} {
+	for _, kind := range []string{v1alpha1.KindTailnetGrant, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway} {
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind + "List"))
 		left = append(left, c.Client.List(ctx, &list))

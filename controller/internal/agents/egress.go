@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -115,7 +114,7 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 		// What Headscale has against a target explains more than a failed probe does.
 		cause := target.Problem
 		if !cause.Exists() && probe.Resolved.IsValid() && reading != nil {
-			cause = reading.Diagnose(eg.part.Tag, netip.AddrPortFrom(probe.Resolved, uint16(spec.Port)))
+			cause = reading.DiagnoseTarget(eg.part.Tag, spec, probe.Resolved)
 		}
 		if probe.Probe == envelope.ProbeReachable {
 			cause = plan.Problem{} // The last reading is behind.

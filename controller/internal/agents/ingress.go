@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +21,7 @@ import (
 type ingress struct {
 	v1alpha1.TailnetIngress
 	part *plan.Ingress
-	// certificate is nil unless it was looked at. bundles goes by expose.
+	// certificate is nil unless it was looked at. bundles has the keys of the plan's CABundles.
 	certificate *certificate
 	bundles     map[string]bundle
 }
@@ -67,11 +69,10 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 		n.hold = n.missing.Reason == v1alpha1.ReasonTLSCertificateMismatch || n.missing.Reason == v1alpha1.ReasonTLSCertificatePending
 	}
 	in.bundles = map[string]bundle{}
-	for _, expose := range in.part.Exposes {
-		if ref, ok := in.part.CABundles[expose.Name]; ok {
-			b := inspectBundle(ref, found[kube.Reference{Name: ref.Name}])
-			in.bundles[expose.Name], n.missing, n.files = b, cmp.Or(n.missing, b.problem), n.files+" "+b.digest
-		}
+	for _, key := range slices.Sorted(maps.Keys(in.part.CABundles)) {
+		ref := in.part.CABundles[key]
+		b := inspectBundle(ref, found[kube.Reference{Name: ref.Name}])
+		in.bundles[key], n.missing, n.files = b, cmp.Or(n.missing, b.problem), n.files+" "+b.digest
 	}
 	return n, nil
 }
@@ -80,13 +81,52 @@ func (in *ingress) lags(agent *envelope.Status) bool {
 	if c := in.certificate; c != nil && !c.problem.Exists() && (agent.Certificate == nil || !sees(agent.Certificate.FileStatus, c.digest)) {
 		return true
 	}
-	return slices.ContainsFunc(agent.Targets, func(target envelope.TargetStatus) bool {
-		b, has := in.bundles[target.Name], target.CABundle
-		if b.problem.Exists() {
-			return has != nil && has.Error == ""
+	for _, target := range agent.Targets {
+		for key, backend := range backendsOf(target) {
+			b, has := in.bundles[key], backend.CABundle
+			if has != nil && (b.problem.Exists() && has.Error == "" || !b.problem.Exists() && !sees(*has, b.digest)) {
+				return true
+			}
 		}
-		return has != nil && !sees(*has, b.digest)
-	})
+	}
+	return false
+}
+
+// backendsOf yields a target's own backend and then those of its routes, under
+// the keys of the plan's CABundles.
+func backendsOf(target envelope.TargetStatus) iter.Seq2[string, envelope.TargetStatus] {
+	return func(yield func(string, envelope.TargetStatus) bool) {
+		more := yield(target.Name, target)
+		for i := 0; more && i < len(target.Routes); i++ {
+			more = yield(plan.RouteKey(target.Name, i), target.Routes[i])
+		}
+	}
+}
+
+// reportBackends adds the probes of an expose's backends to all. The expose is
+// reachable if each of them is.
+func (in *ingress) reportBackends(expose *v1alpha1.ExposeStatus, agent *envelope.Status, all *probes) {
+	target := probeOf(agent, expose.Name)
+	target.Name = expose.Name
+	for key, probe := range backendsOf(target) {
+		what, reason := "the backend "+expose.Backend, v1alpha1.ReasonUnreachable
+		if key != expose.Name {
+			what = "the route " + probe.Name
+		}
+		if probe.Probe == envelope.ProbeTLSFailed {
+			reason = v1alpha1.ReasonBackendTLSFailed
+		}
+		failure := because(reason, fmt.Sprintf("%s of the expose %s: %s", what, expose.Name, probe.Message))
+		if b := in.bundles[key]; b.problem.Exists() {
+			probe.Probe, failure = envelope.ProbeTLSFailed, b.problem
+		}
+		switch reachable := all.add(probe.Probe, failure); {
+		case reachable != nil && !*reachable:
+			expose.Reachable, expose.Reason = reachable, cmp.Or(expose.Reason, failure.Reason)
+		case key == expose.Name:
+			expose.Reachable = reachable
+		}
+	}
 }
 
 func (in *ingress) installed(context.Context, *pass) error { return nil }
@@ -112,17 +152,7 @@ func (in *ingress) report(p *pass, agent *envelope.Status) plan.Problem {
 	in.reportTLS(p)
 	var all probes
 	for i, expose := range in.part.Exposes {
-		probe, reason := probeOf(agent, expose.Name), v1alpha1.ReasonUnreachable
-		if probe.Probe == envelope.ProbeTLSFailed {
-			reason = v1alpha1.ReasonBackendTLSFailed
-		}
-		failure := because(reason, fmt.Sprintf("the backend %s of the expose %s: %s", expose.Backend, expose.Name, probe.Message))
-		if b := in.bundles[expose.Name]; b.problem.Exists() {
-			probe.Probe, failure = envelope.ProbeTLSFailed, b.problem
-		}
-		if expose.Reachable = all.add(probe.Probe, failure); expose.Reachable != nil && !*expose.Reachable {
-			expose.Reason = failure.Reason
-		}
+		in.reportBackends(&expose, agent, &all)
 		if c := in.certificate; c != nil && in.Spec.Exposes[i].Mode == v1alpha1.ExposeModeHTTP {
 			expose.TLSReady, expose.Reason = new(!c.problem.Exists()), cmp.Or(c.problem.Reason, expose.Reason)
 		}

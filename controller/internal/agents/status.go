@@ -116,8 +116,8 @@ func probeOf(agent *envelope.Status, name string) envelope.TargetStatus {
 
 // probes sums up the probes of an agent's targets in one condition.
 type probes struct {
-	failed            plan.Problem
-	pending, disabled bool
+	failed                     plan.Problem
+	pending, disabled, reached bool
 }
 
 // add takes in one probe, and returns whether the target is reachable, if that is known.
@@ -130,6 +130,7 @@ func (s *probes) add(probe envelope.Probe, failure plan.Problem) *bool {
 		s.disabled = true
 		return nil
 	case envelope.ProbeReachable:
+		s.reached = true
 		return new(true)
 	}
 	s.failed = cmp.Or(s.failed, failure)
@@ -139,14 +140,14 @@ func (s *probes) add(probe envelope.Probe, failure plan.Problem) *bool {
 // judge sets the condition, and returns what it has against being ready.
 func (s *probes) judge(c *kube.Conditions, conditionType string) plan.Problem {
 	switch {
-	case s.failed.Exists() || !s.pending && !s.disabled:
-		c.Judge(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all of them")
+	case s.failed.Exists() || !s.pending && (s.reached || !s.disabled):
+		c.Judge(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all that it can probe")
 		return s.failed
 	case s.pending:
 		waiting := because(v1alpha1.ReasonStarting, "the agent has not finished its first probes")
 		c.Set(conditionType, metav1.ConditionUnknown, waiting)
 		return waiting
 	}
-	c.Set(conditionType, metav1.ConditionUnknown, because(v1alpha1.ReasonNotProbed, "the Tailnet's proxy.probeInterval is 0s"))
+	c.Set(conditionType, metav1.ConditionUnknown, because(v1alpha1.ReasonNotProbed, "nothing is probed: all is UDP, or the Tailnet's proxy.probeInterval is 0s"))
 	return plan.Problem{}
 }

@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -41,6 +43,9 @@ func entries(result *plan.Result, input Input) map[plan.Ref]Entry {
 	for _, gw := range result.Gateways {
 		add(Entry{Gateway: gw}, &gw.Part, gw.Tags...)
 	}
+	for _, g := range result.Grants {
+		add(Entry{Grant: g}, &g.Part)
+	}
 	return all
 }
 
@@ -52,6 +57,7 @@ type tailnetShare struct {
 	entries                   []plan.PolicyEntries
 	approvals                 []plan.Approval
 	rollout                   plan.Rollout
+	nextChange                time.Time
 	// refused has the objects that Headscale rejected. They are not in the
 	// render, so a correction would not show in it.
 	refused map[plan.Ref]int64
@@ -59,6 +65,7 @@ type tailnetShare struct {
 
 func shareOf(result *plan.Result, all map[plan.Ref]Entry) tailnetShare {
 	share := tailnetShare{exists: result.Tailnet != nil, approvals: result.Approvals, rollout: result.Rollout, refused: map[plan.Ref]int64{}}
+	share.nextChange = result.NextChange
 	for ref, entry := range all {
 		if entry.part.PolicyProblem.Reason == v1alpha1.ReasonPolicyRejected {
 			share.refused[ref] = entry.part.Generation

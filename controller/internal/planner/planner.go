@@ -41,7 +41,7 @@ type published struct {
 	writeError string
 }
 
-// Entry is an object's share of a plan. One of its four parts is set. Nothing
+// Entry is an object's share of a plan. One of its parts is set. Nothing
 // in it may be changed.
 type Entry struct {
 	// Tailnet is nil if there is none. It has no status.
@@ -50,6 +50,7 @@ type Entry struct {
 	Egress  *plan.Egress
 	Site    *plan.Site
 	Gateway *plan.Gateway
+	Grant   *plan.Grant
 	// Headscale is why the server could not be used when the plan was made.
 	Headscale plan.Problem
 	// Nodes are those that had one of the object's tags.

@@ -54,6 +54,9 @@ func (p *Planner) Read(ctx context.Context, tailnet string) (Input, error) {
 	if p.Trigger(v1alpha1.KindTailnetGateway) != nil {
 		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetGatewayList{}, &o.Gateways))
 	}
+	if p.Trigger(v1alpha1.KindTailnetGrant) != nil {
+		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetGrantList{}, &o.Grants))
+	}
 	for _, t := range o.Tailnets {
 		if t.Name == tailnet {
 			in.View = in.View.Of(t.Spec.Server)

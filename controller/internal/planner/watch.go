@@ -67,6 +67,9 @@ func (p *Planner) enqueue(ctx context.Context, q queue, object client.Object) {
 	case *v1alpha1.TailnetEgress:
 		add(o.Spec.TailnetRef.Name)
 		return
+	case *v1alpha1.TailnetGrant:
+		add(o.Spec.TailnetRef.Name)
+		return
 	case *v1alpha1.TailnetSite:
 		add(o.Spec.TailnetRef.Name)
 		return

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 )
 
 // A Tailnet is often deleted together with its objects, which need its key to
@@ -19,8 +21,9 @@ import (
 // most maxLinger for them to go.
 const minLinger, maxLinger = 3 * time.Second, time.Minute
 
-// finalize expires the working key, and lets the Tailnet go. Its agents and
-// the live policy stay as they are.
+// finalize takes the Tailnet's grants out of the policy, since nothing would
+// end them later, expires the working key, and lets the Tailnet go. Its agents
+// and the rest of the policy stay as they are.
 func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Duration, error) {
 	stored, err := p.loadKey(ctx)
 	if errors.Is(err, errNoKey) {
@@ -29,6 +32,17 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 		return 0, err
 	}
 	if p.key != nil && !p.view.Problem.Exists() {
+		if err := p.syncPolicy(ctx); err != nil {
+			return 0, err
+		}
+		// The grants may have been deleted a moment ago, so a write that may yet
+		// succeed is waited for even without any.
+		if failure := p.writeFailure; failure.Exists() && (p.hasGrants || failure.Reason == v1alpha1.ReasonApplyFailed) {
+			failure.Message = fmt.Sprintf("deletion waits until the TailnetGrants have left the policy; to give that up, remove the finalizer %s. %s",
+				kube.Finalizer, failure.Message)
+			p.conditions.Set(v1alpha1.ConditionPolicyApplied, metav1.ConditionFalse, failure)
+			return max(p.untilPoll(), time.Millisecond), p.writeStatus(ctx, before)
+		}
 		if needed, err := p.stillNeeded(ctx); needed || err != nil {
 			return minPollGap, err
 		}

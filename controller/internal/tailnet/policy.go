@@ -26,7 +26,9 @@ func (p *pass) syncPolicy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	input.Objects.Leaving = p.deleting()
 	result := p.judged.plan(input)
+	p.nextChange, p.hasGrants = result.NextChange, len(result.Grants) > 0
 	if t := result.Tailnet; t == nil || t.UID != p.object.UID || t.Generation != p.object.Generation {
 		return kube.ErrStale
 	}

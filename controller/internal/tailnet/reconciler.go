@@ -63,6 +63,9 @@ type pass struct {
 	*link
 	object     *v1alpha1.Tailnet
 	conditions kube.Conditions
+	// nextChange is when the next TailnetGrant expires, if any does.
+	nextChange time.Time
+	hasGrants  bool
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -98,7 +101,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err == nil {
 		err = p.writeStatus(ctx, before)
 	}
-	return kube.Finish(max(p.untilPoll(), time.Millisecond), err)
+	again := p.untilPoll()
+	if !p.nextChange.IsZero() {
+		again = min(again, time.Until(p.nextChange))
+	}
+	return kube.Finish(max(again, time.Millisecond), err)
 }
 
 func (p *pass) deleting() bool { return p.object.DeletionTimestamp != nil }

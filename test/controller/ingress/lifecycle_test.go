@@ -23,7 +23,9 @@ func TestSmoke(t *testing.T) {
 	w.Gone(web)
 	w.Gone(w.Tailnet())
 	t.Log(w.Nodes(), w.Keys())
-	for _, x := range w.Writes() { t.Log(x) }
+	for _, x := range w.Writes() {
+		t.Log(x)
+	}
 	t.Log(w.Headscale.Calls())
 	t.Log(w.Log())
 }

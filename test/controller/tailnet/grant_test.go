@@ -1,0 +1,97 @@
+package tailnet_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/test/controller/fixture"
+	"github.com/tailmoor/tailmoor/test/tailnet"
+)
+
+// guest has no access but by a grant.
+const guest = "guest@"
+
+// letGuestIn declares an ingress and a grant to it, and waits until that is live.
+func (w world) letGuestIn() plan.Ref {
+	w.T.Helper()
+	w.publish("db")
+	grant := w.Declare(w.Grant("oncall"), `{sources: [`+guest+`], target: {tag: "tag:ingress-$W-db"}, ports: [5432]}`)
+	w.Condition(grant, "Ready=True/Granted")
+	w.liveHas(guest)
+	return grant
+}
+
+func (w world) expireIn(grant plan.Ref, left time.Duration) time.Time {
+	w.T.Helper()
+	expiry := time.Now().Add(left).Truncate(time.Second)
+	w.Patch(grant, fmt.Sprintf(`{expiresAt: %q}`, expiry.UTC().Format(time.RFC3339)))
+	return expiry
+}
+
+func TestAGrantLeavesThePolicyWhenItExpires(t *testing.T) {
+	w := start(t, options{})
+	grant := w.letGuestIn()
+	expiry := w.expireIn(grant, 4*time.Second)
+	w.liveLacks(guest)
+	if time.Now().Before(expiry) {
+		t.Error("the grant left the policy before its time")
+	}
+	w.Condition(grant, "Ready=False/Expired")
+	w.liveHas("group:staff")
+	w.noDrift()
+
+	w.expireIn(grant, time.Hour)
+	w.Condition(grant, "Ready=True/Granted")
+	w.Delete(grant)
+	w.liveLacks(guest)
+}
+
+func TestAGrantExpiresAcrossARestart(t *testing.T) {
+	meanwhile, later := world{fixture.NewWorld(t, options{})}, world{fixture.NewWorld(t, options{})}
+	first, second := meanwhile.letGuestIn(), later.letGuestIn()
+	meanwhile.StopController(t)
+	meanwhile.expireIn(first, -time.Second)
+	later.expireIn(second, 6*time.Second)
+	meanwhile.StartController()
+
+	meanwhile.Condition(first, "Ready=False/Expired")
+	meanwhile.liveLacks(guest)
+	later.Condition(second, "Ready=False/Expired")
+	later.liveLacks(guest)
+}
+
+func TestAnExpiryThatCannotBeWrittenSaysSo(t *testing.T) {
+	w := start(t, options{})
+	grant := w.letGuestIn()
+	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodPut, Path: pathPolicy, Status: http.StatusInternalServerError, Body: internalError})
+	w.expireIn(grant, -time.Second)
+	w.Condition(grant, "Ready=False/ExpiryPending")
+	lift()
+	w.Condition(grant, "Ready=False/Expired")
+	w.liveLacks(guest)
+}
+
+func TestAGrantNeedsApply(t *testing.T) {
+	w := start(t, options{Spec: dryRun})
+	w.publish("db")
+	grant := w.Declare(w.Grant("oncall"), `{sources: [`+guest+`], target: {tag: "tag:ingress-$W-db"}, ports: [5432]}`)
+	w.Condition(grant, "Ready=False/NotPolicyWriter")
+}
+
+func TestADeletedTailnetFirstTakesItsGrantsOut(t *testing.T) {
+	w := start(t, options{})
+	grant := w.letGuestIn()
+	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodPut, Path: pathPolicy, Status: http.StatusInternalServerError, Body: internalError})
+	w.Delete(w.Tailnet())
+	w.Says(w.Tailnet(), "PolicyApplied=False/ApplyFailed", "deletion waits until the TailnetGrants have left")
+	lift()
+	w.Gone(w.Tailnet())
+	if live := w.LivePolicy(); strings.Contains(live.Text(), guest) || !strings.Contains(live.Text(), w.expand(`"dst": ["tag:ingress-$W-db"]`)) {
+		t.Errorf("want the ingress's own grant and not the guest's:\n%s", live.Text())
+	}
+	w.Condition(grant, "Ready=False/NoTailnet")
+}
