@@ -7,9 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/http2"
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy/internal/h1"
+	"github.com/tailmoor/tailmoor/proxy/internal/h2"
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
 // DialFunc opens a connection, like [net.Dialer.DialContext]. It must return
@@ -17,15 +23,20 @@ import (
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Probe connects to a backend and, if it has TLS, verifies it against bundle as
-// a request would. It sends no request, and gives up after 10 seconds. The error
-// is nil exactly when the outcome is [envelope.ProbeReachable].
+// a request would. An HTTP/2 backend must also answer in that protocol. Probe
+// sends no request, and gives up after 10 seconds. The error is nil exactly when
+// the outcome is [envelope.ProbeReachable].
 func Probe(ctx context.Context, dial DialFunc, backend envelope.Backend, bundle File) (envelope.Probe, error) {
 	endpoint, err := newEndpoint(dial, backend, bundle)
 	if err != nil {
 		return envelope.ProbeTLSFailed, err
 	}
-	err = endpoint.Check(ctx)
-	if _, ok := errors.AsType[*h1.HandshakeError](err); ok {
+	check := h1.Check
+	if backend.HTTP2 {
+		check = h2.Check
+	}
+	err = check(ctx, endpoint)
+	if _, ok := errors.AsType[*upstream.HandshakeError](err); ok {
 		return envelope.ProbeTLSFailed, err
 	} else if err != nil {
 		return envelope.ProbeUnreachable, err
@@ -33,18 +44,46 @@ func Probe(ctx context.Context, dial DialFunc, backend envelope.Backend, bundle 
 	return envelope.ProbeReachable, nil
 }
 
-// newEndpoint fails only over the bundle.
-func newEndpoint(dial DialFunc, backend envelope.Backend, bundle File) (h1.Endpoint, error) {
+// pool is the connections to one backend, in either protocol.
+type pool struct {
+	transport func(headerTimeout time.Duration) http.RoundTripper
+	retire    func()
+}
+
+// newPool fails only over the bundle.
+func newPool(dial DialFunc, backend envelope.Backend, bundle File) (*pool, error) {
+	endpoint, err := newEndpoint(dial, backend, bundle)
+	if err != nil {
+		return nil, err
+	}
+	if backend.HTTP2 {
+		conns := h2.NewPool(endpoint)
+		return &pool{retire: conns.Retire, transport: func(timeout time.Duration) http.RoundTripper {
+			return &h2.Transport{Pool: conns, HeaderTimeout: timeout}
+		}}, nil
+	}
+	conns := h1.NewPool(endpoint)
+	return &pool{retire: conns.Retire, transport: func(timeout time.Duration) http.RoundTripper {
+		return &h1.Transport{Pool: conns, HeaderTimeout: timeout}
+	}}, nil
+}
+
+func plainEndpoint(dial DialFunc, address string) upstream.Endpoint {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	endpoint := h1.Endpoint{Dial: dial, Address: backend.Address}
+	return upstream.Endpoint{Dial: dial, Address: address}
+}
+
+// newEndpoint fails only over the bundle.
+func newEndpoint(dial DialFunc, backend envelope.Backend, bundle File) (upstream.Endpoint, error) {
+	endpoint := plainEndpoint(dial, backend.Address)
 	if backend.TLS == nil {
 		return endpoint, nil
 	}
 	roots, err := parseBundle(bundle)
 	if err != nil {
-		return h1.Endpoint{}, fmt.Errorf("the CA bundle %s is unusable: %w", backend.TLS.CAFile, err)
+		return upstream.Endpoint{}, fmt.Errorf("the CA bundle %s is unusable: %w", backend.TLS.CAFile, err)
 	}
 	// There is no session cache, so each connection is verified in full.
 	endpoint.TLS = &tls.Config{
@@ -52,6 +91,9 @@ func newEndpoint(dial DialFunc, backend envelope.Backend, bundle File) (h1.Endpo
 		RootCAs:    roots,
 		ServerName: backend.TLS.ServerName,
 		NextProtos: []string{"http/1.1"},
+	}
+	if backend.HTTP2 {
+		endpoint.TLS.NextProtos = []string{http2.NextProtoTLS}
 	}
 	return endpoint, nil
 }

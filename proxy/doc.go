@@ -1,5 +1,6 @@
 // Package proxy carries an agent's traffic: a TLS-terminating HTTP reverse
-// proxy ([HTTPServer]) and TCP forwarding ([Forwarder], [Splice]).
+// proxy ([HTTPServer]), TCP forwarding ([Forwarder], [Splice]) and UDP
+// forwarding ([UDPForwarder]).
 //
 // It works over plain listeners and dial functions and reads no files. Its
 // configuration is replaced atomically while it serves, and what is under way

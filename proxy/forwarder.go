@@ -13,13 +13,17 @@ import (
 // dialTimeout bounds a Forwarder's dial.
 const dialTimeout = 10 * time.Second
 
-// Destination is where a [Forwarder] sends new connections.
+// Destination is where a [Forwarder] sends new connections, or a [UDPForwarder]
+// new flows.
 type Destination struct {
 	// Target names it in logs and records.
 	Target string
 	// Dial must return when ctx ends, which is after 10 seconds at most. The
 	// connection must outlive ctx.
 	Dial func(ctx context.Context) (net.Conn, error)
+	// ProxyProtocol starts each TCP connection with a PROXY v2 header, which
+	// gives the addresses of the accepted one.
+	ProxyProtocol bool
 }
 
 // ForwarderOptions configure a [Forwarder] for its whole life. All may be nil.
@@ -115,12 +119,14 @@ func (f *Forwarder) forward(peer net.Conn) {
 	record := ConnRecord{Target: dest.Target, Peer: remoteAddress(peer)}
 
 	ctx, cancel := context.WithTimeout(f.work.ctx, dialTimeout)
-	backend, err := dest.Dial(ctx)
+	unwatch := onRevoke(peer, func(error) { cancel() })
+	backend, err := dest.connect(ctx, peer)
+	revoked := !unwatch()
 	cancel()
 	if err != nil {
 		reset(peer)
 		record.Err = fmt.Errorf("connect to the backend: %w", err)
-		if f.work.ctx.Err() == nil {
+		if f.work.ctx.Err() == nil && !revoked {
 			dest.health.failed(record.Err)
 		}
 	} else {

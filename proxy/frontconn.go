@@ -3,8 +3,10 @@ package proxy
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,11 +15,11 @@ import (
 // lingerTime is how long a client that is still uploading has to notice its answer.
 const lingerTime = 2 * time.Second
 
-// frontListener hands net/http TLS connections over frontConns.
+// frontListener hands net/http frontConns, under TLS if it has a config.
 type frontListener struct {
 	net.Listener
 	config *tls.Config
-	work   *workGroup
+	server *HTTPServer
 }
 
 func (l frontListener) Accept() (net.Conn, error) {
@@ -27,17 +29,20 @@ func (l frontListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		peer := raw.RemoteAddr()
-		if peer == nil || !l.work.enter() {
+		if peer == nil || !l.server.work.enter() {
 			reset(raw)
 			continue
 		}
-		c := &frontConn{Conn: raw, peer: peer, work: l.work}
+		c := &frontConn{Conn: raw, peer: peer, address: addrPort(peer).Addr(), plaintext: l.config == nil, server: l.server}
 		address, _, err := net.SplitHostPort(peer.String())
 		if err != nil {
 			address = "unknown"
 		}
 		c.forwardedFor = []string{address}
-		c.unwatch = context.AfterFunc(l.work.ctx, func() { reset(raw) })
+		c.unwatch = context.AfterFunc(l.server.work.ctx, func() { reset(raw) })
+		if c.plaintext {
+			return c, nil
+		}
 		return tls.Server(c, l.config), nil
 	}
 }
@@ -47,9 +52,16 @@ type frontConn struct {
 	net.Conn
 	// peer is kept, because gVisor forgets it when the connection ends.
 	peer         net.Addr
+	address      netip.Addr
 	forwardedFor []string
-	work         *workGroup
-	unwatch      func() bool
+	// plaintext connections get only redirects.
+	plaintext              bool
+	server                 *HTTPServer
+	unwatch, unwatchRevoke func() bool
+	// ctx is the parent of its requests' contexts, and outlasts a hijack.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	open   openRequests
 	// linger is set when a request's body was left unread.
 	linger atomic.Bool
 	closed sync.Once
@@ -58,7 +70,17 @@ type frontConn struct {
 type frontConnKey struct{}
 
 func withFrontConn(ctx context.Context, c net.Conn) context.Context {
-	return context.WithValue(ctx, frontConnKey{}, c.(*tls.Conn).NetConn())
+	if secured, ok := c.(*tls.Conn); ok {
+		c = secured.NetConn()
+	}
+	front := c.(*frontConn)
+	front.ctx, front.cancel = context.WithCancelCause(context.WithValue(ctx, frontConnKey{}, front))
+	front.unwatchRevoke = onRevoke(front.Conn, func(cause error) {
+		reset(front.Conn)
+		front.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
+	})
+	front.server.conns.Store(front, nil)
+	return front.ctx
 }
 
 func frontConnOf(ctx context.Context) *frontConn {
@@ -71,12 +93,15 @@ func (c *frontConn) RemoteAddr() net.Addr { return c.peer }
 // which can destroy a response before the client has read it.
 func (c *frontConn) Close() (err error) {
 	c.closed.Do(func() {
-		defer c.work.leave()
+		defer c.server.work.leave()
 		if c.linger.Load() && closeWrite(c.Conn) == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 			_, _ = io.Copy(io.Discard, c.Conn) // However it ends, the wait is over.
 		}
 		c.unwatch()
+		c.unwatchRevoke()
 		err = c.Conn.Close()
+		c.cancel(nil)
+		c.server.conns.Delete(c)
 	})
 	return err
 }

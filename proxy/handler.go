@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailmoor/tailmoor/proxy/internal/h1"
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
 const (
@@ -29,6 +29,11 @@ type exchange struct {
 	w    http.ResponseWriter
 	in   *http.Request
 	conn *frontConn
+	// name is the Host as it is looked up.
+	name string
+	// identity is nil unless the backend is to be told who calls.
+	identity http.Header
+	pass     pass
 	// body is nil if the request has none.
 	body  *requestBody
 	start time.Time
@@ -48,9 +53,19 @@ func (s *HTTPServer) handle(w http.ResponseWriter, in *http.Request) {
 	defer s.work.leave()
 
 	x := &exchange{w: w, in: in, conn: frontConnOf(in.Context()), body: newRequestBody(w, in), start: time.Now()}
+	defer x.pass.surrender() // In case of a panic.
+	// An HTTP/1 connection has one request at a time, so its context will do.
+	ctx := in.Context()
+	x.pass.cancel = x.conn.cancel
+	if in.ProtoMajor == 2 {
+		ctx, x.pass.cancel = context.WithCancelCause(ctx)
+		defer x.pass.cancel(nil)
+	}
 	if route, target := s.route(x); route != nil {
-		x.record.Target = route.target
-		x.forward(route, target)
+		x.forward(ctx, route, target)
+	}
+	if x.pass.surrender() {
+		x.abort(errRevoked)
 	}
 	if x.body != nil {
 		x.body.Close()
@@ -77,18 +92,32 @@ func (s *HTTPServer) route(x *exchange) (*route, string) {
 		return nil, ""
 	}
 	x.record.Path, _, _ = strings.Cut(target, "?")
-	name := hostName(x.in.Host)
-	route := s.routes.Load().lookup(name)
-	if route == nil || !s.opts.Certificate.covers(name) {
+	x.name = hostName(x.in.Host)
+	rechecks := s.rechecks.Load()
+	site := s.routes.Load().lookup(x.name)
+	if site == nil || !s.opts.Certificate.covers(x.name) {
 		x.refuse(http.StatusMisdirectedRequest, errUnknownHost)
 		return nil, ""
+	}
+	x.record.Target = site.target
+	if x.conn.plaintext {
+		x.redirect(site, target)
+		return nil, ""
+	}
+	if err := s.authorize(x, site, rechecks); err != nil {
+		x.refuse(http.StatusForbidden, err)
+		return nil, ""
+	}
+	route, err := site.routeFor(x.record.Path)
+	if err != nil {
+		x.refuse(http.StatusBadRequest, err)
 	}
 	return route, target
 }
 
-func (x *exchange) forward(route *route, target string) {
+func (x *exchange) forward(ctx context.Context, route *route, target string) {
 	x.trace.Got1xxResponse = x.relayInterim
-	ctx := httptrace.WithClientTrace(x.in.Context(), &x.trace)
+	ctx = httptrace.WithClientTrace(ctx, &x.trace)
 	if route.requestTimeout > 0 {
 		x.deadline = x.start.Add(route.requestTimeout)
 		var cancel context.CancelFunc
@@ -124,14 +153,17 @@ func (x *exchange) overdue() bool {
 // fail answers a request that got no response.
 func (x *exchange) fail(route *route, err error) {
 	switch {
+	case x.pass.over.Load():
+		x.record.Status = http.StatusForbidden
+		x.abort(errRevoked)
 	case errors.Is(err, context.Canceled), errors.Is(err, errShutDown):
 		x.record.Status = statusClientGone
 		x.abort(err)
-	case errors.Is(err, h1.ErrRequestBody):
+	case errors.Is(err, upstream.ErrRequestBody):
 		x.refuse(http.StatusBadRequest, err)
 	case errors.Is(err, errRequestTimeout):
 		x.refuse(http.StatusGatewayTimeout, err)
-	case errors.Is(err, h1.ErrHeaderTimeout):
+	case errors.Is(err, upstream.ErrHeaderTimeout):
 		route.health.failed(err)
 		x.refuse(http.StatusGatewayTimeout, err)
 	default:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -58,8 +59,9 @@ func requestTarget(in *http.Request) (string, error) {
 // it except through here.
 func (x *exchange) outbound(ctx context.Context, target string) *http.Request {
 	in := x.in
-	header := make(http.Header, len(in.Header)+3)
+	header := make(http.Header, len(in.Header)+len(x.identity)+3)
 	copyRequestFields(header, in.Header, in.Header["Connection"])
+	maps.Copy(header, x.identity)
 	header["X-Forwarded-For"] = x.conn.forwardedFor
 	header["X-Forwarded-Host"] = []string{in.Host}
 	header["X-Forwarded-Proto"] = valueHTTPS

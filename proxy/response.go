@@ -50,6 +50,9 @@ func (x *exchange) respond(resp *http.Response) {
 	if len(resp.Trailer) > 0 {
 		header["Trailer"] = []string{h1.FieldNames(resp.Trailer)}
 	}
+	if resp.ProtoMajor == 2 {
+		x.adaptLength(resp)
+	}
 	x.begin(resp.StatusCode)
 	if resp.Body == http.NoBody {
 		return
@@ -65,6 +68,17 @@ func (x *exchange) respond(resp *http.Response) {
 				header[http.TrailerPrefix+name] = values
 			}
 		}
+	}
+}
+
+// adaptLength is for a backend in HTTP/2, where no length is needed to end a
+// response, and one with a length can have trailers.
+func (x *exchange) adaptLength(resp *http.Response) {
+	switch header := x.w.Header(); {
+	case x.in.ProtoMajor == 2 && header["Content-Length"] == nil:
+		header["Content-Length"] = nil
+	case x.in.ProtoMajor == 1 && len(resp.Trailer) > 0 && resp.Body != http.NoBody:
+		delete(header, "Content-Length")
 	}
 }
 

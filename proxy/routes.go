@@ -1,28 +1,46 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tailmoor/tailmoor/envelope"
-	"github.com/tailmoor/tailmoor/proxy/internal/h1"
+	"github.com/tailmoor/tailmoor/proxy/internal/paths"
 )
+
+// RouteKey is where [HTTPServer.Update] reports on the bundle of a target's route.
+func RouteKey(target string, index int) string {
+	return target + "/" + strconv.Itoa(index)
+}
 
 // routeTable is one configuration of an HTTPServer. It never changes once built.
 type routeTable struct {
-	byName map[string]*route
+	byName, byTarget map[string]*site
 	// anyName serves every name that the certificate covers.
-	anyName *route
-	pools   map[poolKey]*h1.Pool
+	anyName *site
+	pools   map[poolKey]*pool
 }
 
-// route is one HTTP target.
+// site is one HTTP target.
+type site struct {
+	target                      string
+	port                        uint16
+	restricted, identityHeaders bool
+
+	paths paths.Table
+	// routes has an entry for each of paths, and fallback takes the rest.
+	routes   []*route
+	fallback *route
+}
+
+// route is one backend of a site.
 type route struct {
-	target         string
 	requestTimeout time.Duration
 	transport      http.RoundTripper
 	health         *health
@@ -32,71 +50,84 @@ type route struct {
 // connections stay too.
 type poolKey struct {
 	target, address, serverName, bundleDigest string
+	http2                                     bool
+}
+
+// tableBuilder makes the table that follows old.
+type tableBuilder struct {
+	old, next *routeTable
+	bundles   map[string]File
+	opts      HTTPOptions
+	statuses  map[string]envelope.FileStatus
 }
 
 // newRouteTable builds the table for targets, taking over from old the pools
-// that still apply. It also returns the state of each TLS target's bundle.
+// that still apply. It also returns the state of each TLS backend's bundle.
 func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[string]File, opts HTTPOptions) (*routeTable, map[string]envelope.FileStatus) {
-	t := &routeTable{byName: map[string]*route{}, pools: map[poolKey]*h1.Pool{}}
-	statuses := map[string]envelope.FileStatus{}
+	t := &routeTable{byName: map[string]*site{}, byTarget: map[string]*site{}, pools: map[poolKey]*pool{}}
+	b := tableBuilder{old: old, next: t, bundles: bundles, opts: opts, statuses: map[string]envelope.FileStatus{}}
 	for _, target := range targets {
 		if target.Mode != envelope.ModeHTTP {
 			continue
 		}
-		r := &route{
-			target:         target.Name,
-			requestTimeout: target.Timeouts.Request.Or(0),
-			health:         newHealth(opts.Logger, target.Name),
+		s := &site{
+			target: target.Name, port: target.Port,
+			restricted: target.Restricted, identityHeaders: target.IdentityHeaders,
+			paths:    paths.NewTable(target.Routes),
+			fallback: b.route(target, target.Backend, target.Name),
 		}
-		key, bundle := poolKeyOf(target, bundles)
-		if pool, err := old.poolFor(key, opts.Dial, target.Backend, bundle); err != nil {
-			r.transport = refusal{err}
-			statuses[target.Name] = envelope.FileStatus{Error: err.Error(), RejectedDigest: key.bundleDigest}
-		} else {
-			t.pools[key] = pool
-			timeout := target.Timeouts.BackendRequest.Or(envelope.DefaultBackendRequestTimeout)
-			r.transport = &h1.Transport{Pool: pool, HeaderTimeout: timeout}
-			if target.Backend.TLS != nil {
-				statuses[target.Name] = envelope.FileStatus{Digest: key.bundleDigest}
-			}
+		for i, spec := range target.Routes {
+			r := b.route(target, spec.Backend, RouteKey(target.Name, i))
+			r.health.logger = r.health.logger.With("route", spec.Path)
+			s.routes = append(s.routes, r)
 		}
-		t.add(target, r)
+		t.add(target, s)
 	}
-	return t, statuses
+	return t, b.statuses
 }
 
-func poolKeyOf(target envelope.Target, bundles map[string]File) (poolKey, File) {
-	key := poolKey{target: target.Name, address: target.Backend.Address}
-	if target.Backend.TLS == nil {
+func (b *tableBuilder) route(target envelope.Target, backend envelope.Backend, statusKey string) *route {
+	r := &route{requestTimeout: target.Timeouts.Request.Or(0), health: newHealth(b.opts.Logger, target.Name)}
+	key, bundle := poolKeyOf(target.Name, backend, b.bundles)
+	conns := cmp.Or(b.next.pools[key], b.old.pools[key])
+	if conns == nil {
+		var err error
+		if conns, err = newPool(b.opts.Dial, backend, bundle); err != nil {
+			r.transport = refusal{err}
+			b.statuses[statusKey] = envelope.FileStatus{Error: err.Error(), RejectedDigest: key.bundleDigest}
+			return r
+		}
+	}
+	b.next.pools[key] = conns
+	r.transport = conns.transport(target.Timeouts.BackendRequest.Or(envelope.DefaultBackendRequestTimeout))
+	if backend.TLS != nil {
+		b.statuses[statusKey] = envelope.FileStatus{Digest: key.bundleDigest}
+	}
+	return r
+}
+
+func poolKeyOf(target string, backend envelope.Backend, bundles map[string]File) (poolKey, File) {
+	key := poolKey{target: target, address: backend.Address, http2: backend.HTTP2}
+	if backend.TLS == nil {
 		return key, File{}
 	}
-	bundle, ok := bundles[target.Backend.TLS.CAFile]
+	bundle, ok := bundles[backend.TLS.CAFile]
 	if !ok {
 		bundle.Err = errors.New("it is missing")
 	}
-	key.serverName, key.bundleDigest = target.Backend.TLS.ServerName, bundle.digest()
+	key.serverName, key.bundleDigest = backend.TLS.ServerName, bundle.digest()
 	return key, bundle
 }
 
-func (t *routeTable) poolFor(key poolKey, dial DialFunc, backend envelope.Backend, bundle File) (*h1.Pool, error) {
-	if pool := t.pools[key]; pool != nil {
-		return pool, nil
-	}
-	endpoint, err := newEndpoint(dial, backend, bundle)
-	if err != nil {
-		return nil, err
-	}
-	return h1.NewPool(endpoint), nil
-}
-
-func (t *routeTable) add(target envelope.Target, r *route) {
+func (t *routeTable) add(target envelope.Target, s *site) {
+	t.byTarget[target.Name] = s
 	if target.DNSName == "" {
-		t.anyName = r
+		t.anyName = s
 		return
 	}
-	t.byName[target.DNSName] = r
+	t.byName[target.DNSName] = s
 	for _, alias := range target.DNSAliases {
-		t.byName[alias] = r
+		t.byName[alias] = s
 	}
 }
 
@@ -104,20 +135,32 @@ func (t *routeTable) add(target envelope.Target, r *route) {
 func (t *routeTable) retire(next *routeTable) {
 	for key, pool := range t.pools {
 		if next.pools[key] != pool {
-			pool.Retire()
+			pool.retire()
 		}
 	}
 }
 
 // lookup takes a name from hostName, and returns nil if no target has it.
-func (t *routeTable) lookup(name string) *route {
+func (t *routeTable) lookup(name string) *site {
 	if name == "" {
 		return nil
 	}
-	if r := t.byName[name]; r != nil {
-		return r
+	if s := t.byName[name]; s != nil {
+		return s
 	}
 	return t.anyName
+}
+
+// routeFor takes a path as the client sent it.
+func (s *site) routeFor(path string) (*route, error) {
+	switch i, err := s.paths.Match(path); {
+	case err != nil:
+		return nil, err
+	case i == paths.None:
+		return s.fallback, nil
+	default:
+		return s.routes[i], nil
+	}
 }
 
 // hostName reduces a Host or an SNI to a lower-case name without port or

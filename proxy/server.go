@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,11 @@ type HTTPOptions struct {
 	Certificate *Certificate
 	// Dial reaches the backends.
 	Dial DialFunc
+	// Identify says who has a tailnet address, or returns nil if that is not
+	// known. It is called for each request to a target that is restricted or has
+	// identity headers; a nil result, or a nil Identify, makes that a 403. Calls
+	// are concurrent, and should neither wait nor allocate.
+	Identify func(netip.Addr) *Caller
 	// Observe, if set, is called once for each request, when it has ended; for
 	// a tunnel, when that has. Calls are concurrent and must be quick: the last
 	// bytes of the response may be waiting.
@@ -72,6 +78,10 @@ type HTTPServer struct {
 	tls    *tls.Config
 	work   *workGroup
 	routes atomic.Pointer[routeTable]
+	// conns has each open *frontConn as a key.
+	conns sync.Map
+	// rechecks counts the calls of Recheck that have begun.
+	rechecks atomic.Uint64
 
 	// mu orders the writers of routes. Requests never take it.
 	mu      sync.Mutex
@@ -128,13 +138,14 @@ func (s *HTTPServer) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 }
 
 // Update replaces the routes with the HTTP ones among targets, which come from a
-// valid envelope. bundles holds the CA bundles under each target's CAFile. The
-// result has an entry under the name of each target with backend TLS; while its
-// Error is set, that target's requests fail.
+// valid envelope. bundles holds the CA bundles under each backend's CAFile. The
+// result has an entry for each backend with TLS, under the target's name or a
+// [RouteKey]; while its Error is set, that backend's requests fail.
 //
-// Requests that start after Update returns use only the new routes and bundles,
-// and those under way finish as they began. A target whose address, server name
-// and bundle are unchanged keeps its connections.
+// Requests that start after Update returns use only the new routes and bundles.
+// Those under way finish as they began, unless their caller has lost access (see
+// [HTTPServer.Recheck]). A backend whose address, protocol, server name and bundle
+// are unchanged keeps its connections.
 func (s *HTTPServer) Update(targets []envelope.Target, bundles map[string]File) map[string]envelope.FileStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,6 +153,7 @@ func (s *HTTPServer) Update(targets []envelope.Target, bundles map[string]File) 
 	next, statuses := newRouteTable(old, targets, bundles, s.opts)
 	if !s.stopped {
 		s.routes.Store(next)
+		s.Recheck()
 		old.retire(next)
 	}
 	return statuses
@@ -151,7 +163,11 @@ func (s *HTTPServer) Update(targets []envelope.Target, bundles map[string]File) 
 // returns nil. If l fails or is closed before that, it returns the error and open
 // connections carry on. It closes l, and may be called for several listeners.
 func (s *HTTPServer) Serve(l net.Listener) error {
-	err := s.http.Serve(&frontListener{Listener: l, config: s.tls, work: s.work})
+	return s.serve(&frontListener{Listener: l, config: s.tls, server: s})
+}
+
+func (s *HTTPServer) serve(l *frontListener) error {
+	err := s.http.Serve(l)
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}

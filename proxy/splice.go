@@ -30,6 +30,23 @@ type Resetter interface {
 	Reset() error
 }
 
+// Revocable is an accepted connection that its owner may take away. When that
+// happens, all that is done on its behalf ends, even while nothing reads from it.
+type Revocable interface {
+	// Context ends, with the cause, when the connection is revoked.
+	Context() context.Context
+}
+
+// onRevoke calls end if c is [Revocable] and is revoked before stop is called.
+func onRevoke(c io.Closer, end func(cause error)) (stop func() bool) {
+	revocable, ok := c.(Revocable)
+	if !ok {
+		return func() bool { return true }
+	}
+	ctx := revocable.Context()
+	return context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })
+}
+
 func reset(c net.Conn) {
 	// Both fail only if the connection is gone already.
 	switch c := c.(type) {
@@ -54,9 +71,10 @@ func closeWrite(c net.Conn) error {
 // (out).
 //
 // An EOF is passed on with CloseWrite, and the other direction goes on; without
-// that method it ends both. When a side fails or ctx ends, Splice returns the
-// cause, and resets (see [Resetter]) each side that has not been sent all there
-// was, so that a stream cut short never looks whole.
+// that method it ends both. When a side fails, ctx ends or peer is revoked (see
+// [Revocable]), Splice returns the cause, and resets (see [Resetter]) each side
+// that has not been sent all there was, so that a stream cut short never looks
+// whole.
 //
 // Splice has no idle timer. It notices a vanished peer when the connection does,
 // so turn on TCP keepalive.
@@ -64,6 +82,7 @@ func Splice(ctx context.Context, peer, backend net.Conn) (in, out int64, err err
 	s := &splice{ended: make(chan struct{})}
 	s.sides[0].conn, s.sides[1].conn = peer, backend
 	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
+	defer onRevoke(peer, s.end)()
 	var wg sync.WaitGroup
 	wg.Go(func() { in = s.carry(&s.sides[0], &s.sides[1]) })
 	out = s.carry(&s.sides[1], &s.sides[0])

@@ -64,7 +64,7 @@ func (x *exchange) tunnel(resp *http.Response) {
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	peer := &tunnelConn{Conn: stream, socket: x.conn.Conn, early: early}
 	backend := &tunnelConn{Conn: upgraded.Conn, socket: upgraded.Socket, early: upgraded.Early}
-	x.record.BytesIn, x.record.BytesOut, x.record.Err = Splice(x.conn.work.ctx, peer, backend)
+	x.record.BytesIn, x.record.BytesOut, x.record.Err = Splice(x.conn.ctx, peer, backend)
 }
 
 func writeSwitch(w *bufio.Writer, header http.Header) error {

@@ -13,14 +13,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
-const (
-	// maxHeadSize bounds the status line and headers of one response.
-	maxHeadSize = 1 << 20
-	// keptHeadSize is the largest copy of a head that an idle connection keeps.
-	keptHeadSize = 16 << 10
-)
+// keptHeadSize is the largest copy of a head that an idle connection keeps.
+const keptHeadSize = 16 << 10
 
 var errHeadTooLarge = errors.New("the response headers exceed 1 MiB")
 
@@ -57,7 +55,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	if !c.inHead {
 		return c.stream.Read(p)
 	}
-	if len(c.head) > maxHeadSize {
+	if len(c.head) > upstream.MaxHeadSize {
 		return 0, errHeadTooLarge
 	}
 	n, err := c.stream.Read(p)

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
-	"net/textproto"
 	"os"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
 // continueTimeout is how long a backend may ignore Expect: 100-continue before
@@ -41,7 +41,7 @@ func (x *exchange) run() (*http.Response, error) {
 	resp, err := x.awaitResponse()
 	if err != nil {
 		if isDeadline(err) {
-			err = ErrHeaderTimeout
+			err = upstream.ErrHeaderTimeout
 		}
 		return nil, x.fail(err)
 	}
@@ -87,7 +87,7 @@ func (x *exchange) awaitResponse() (*http.Response, error) {
 		if expects && resp.StatusCode == http.StatusContinue {
 			continue // The client has had its one.
 		}
-		if err := x.relay(resp.StatusCode, resp.Header); err != nil {
+		if err := upstream.RelayInterim(x.req, resp.StatusCode, resp.Header); err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +102,7 @@ func (x *exchange) awaitContinue() (*http.Response, error) {
 		_, err := x.conn.br.Peek(1)
 		x.conn.setReadDeadline(time.Time{})
 		if isDeadline(err) {
-			return nil, x.relay(http.StatusContinue, nil)
+			return nil, upstream.RelayInterim(x.req, http.StatusContinue, nil)
 		}
 		if timeout := x.transport.HeaderTimeout; timeout > 0 {
 			x.conn.setReadDeadline(time.Now().Add(timeout))
@@ -112,7 +112,7 @@ func (x *exchange) awaitContinue() (*http.Response, error) {
 		if err != nil || isFinal(resp) {
 			return resp, err
 		}
-		if err := x.relay(resp.StatusCode, resp.Header); err != nil || resp.StatusCode == http.StatusContinue {
+		if err := upstream.RelayInterim(x.req, resp.StatusCode, resp.Header); err != nil || resp.StatusCode == http.StatusContinue {
 			return nil, err
 		}
 	}
@@ -138,17 +138,10 @@ func isFinal(resp *http.Response) bool {
 	return resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols
 }
 
-func (x *exchange) relay(status int, header http.Header) error {
-	if trace := httptrace.ContextClientTrace(x.req.Context()); trace != nil && trace.Got1xxResponse != nil {
-		return trace.Got1xxResponse(status, textproto.MIMEHeader(header))
-	}
-	return nil
-}
-
 // foundClosed reports whether err is what a connection gives that the backend
 // closed while it was idle.
 func (x *exchange) foundClosed(err error) bool {
-	return !x.heard && !errors.Is(err, ErrHeaderTimeout) && x.req.Context().Err() == nil
+	return !x.heard && !errors.Is(err, upstream.ErrHeaderTimeout) && x.req.Context().Err() == nil
 }
 
 // fail gives up the connection, and returns what lies behind err.

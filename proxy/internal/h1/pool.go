@@ -4,12 +4,12 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
 const (
 	maxIdle = 1024
-	// idleTimeout is how long a connection is kept without a request.
-	idleTimeout = time.Minute
 	// sweepInterval is how often idle connections are looked over.
 	sweepInterval = 5 * time.Second
 )
@@ -17,7 +17,7 @@ const (
 // Pool keeps the idle connections to one endpoint. They are never shared with
 // another Pool, so a new Pool is a clean break with what the old one trusted.
 type Pool struct {
-	endpoint Endpoint
+	endpoint upstream.Endpoint
 	// top is a stack, newest first. Its nodes are never reused, which is what
 	// makes compare-and-swap alone enough.
 	top      atomic.Pointer[idleNode]
@@ -33,9 +33,9 @@ type idleNode struct {
 }
 
 // NewPool returns an empty pool. Call [Pool.Retire] when done with it.
-func NewPool(endpoint Endpoint) *Pool {
+func NewPool(endpoint upstream.Endpoint) *Pool {
 	p := &Pool{endpoint: endpoint}
-	p.sweeper = time.AfterFunc(idleTimeout, p.sweep)
+	p.sweeper = time.AfterFunc(upstream.IdleTimeout, p.sweep)
 	p.sweeper.Stop()
 	return p
 }
@@ -102,7 +102,7 @@ func (p *Pool) sweep() {
 	var kept []*conn
 	now := time.Now()
 	for n := p.top.Swap(nil); n != nil; n = n.below {
-		if now.Sub(n.conn.answeredAt) < idleTimeout && n.conn.usable(now) {
+		if now.Sub(n.conn.answeredAt) < upstream.IdleTimeout && n.conn.usable(now) {
 			kept = append(kept, n.conn)
 		} else {
 			n.conn.close()

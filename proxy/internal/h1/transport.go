@@ -1,23 +1,10 @@
 package h1
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"time"
-)
 
-// restBeforeUnsafe is the longest that a connection may have rested to carry a
-// request that cannot be sent twice. A backend may close an idle connection
-// just as a request sets out, and nothing then tells whether the request ran.
-// Staying well short of any server's idle timeout avoids the question.
-const restBeforeUnsafe = 500 * time.Millisecond
-
-var (
-	// ErrHeaderTimeout means that Transport.HeaderTimeout ran out.
-	ErrHeaderTimeout = errors.New("the backendRequest timeout ran out before the response headers")
-	// ErrRequestBody wraps a failure to read the body of the request.
-	ErrRequestBody = errors.New("read the request body")
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
 // Transport is an [http.RoundTripper] for one backend. It departs from the
@@ -41,44 +28,16 @@ type Transport struct {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	maxRest, repeatable := restBeforeUnsafe, isRepeatable(req)
-	if repeatable {
-		maxRest = idleTimeout
-	}
-	if c := t.Pool.take(maxRest); c != nil {
+	if c := t.Pool.take(upstream.MaxRest(req)); c != nil {
 		x := &exchange{transport: t, conn: c, req: req}
 		resp, err := x.run()
-		if err == nil || !repeatable || !x.foundClosed(err) {
+		if err == nil || !upstream.IsRepeatable(req) || !x.foundClosed(err) {
 			return resp, err
 		}
 	}
-	c, err := t.Pool.endpoint.connect(req.Context())
+	c, err := connect(req.Context(), t.Pool.endpoint)
 	if err != nil {
-		if cause := endOf(req.Context()); cause != nil {
-			err = cause
-		}
-		if req.Body != nil {
-			req.Body.Close()
-		}
-		return nil, err
+		return nil, upstream.Unsent(req, err)
 	}
 	return (&exchange{transport: t, conn: c, req: req}).run()
-}
-
-// endOf returns why ctx has ended, or nil. A dial can notice a deadline a moment
-// before the context does.
-func endOf(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		<-ctx.Done()
-	}
-	return context.Cause(ctx)
-}
-
-// isRepeatable reports whether sending req a second time can do no harm.
-func isRepeatable(req *http.Request) bool {
-	switch req.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		return req.Body == nil
-	}
-	return false
 }

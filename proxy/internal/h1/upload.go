@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
 // upload sends a request's body while the exchange waits for the response, so
@@ -115,7 +116,7 @@ func (u *upload) blame(err error) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.readErr != nil {
-		return fmt.Errorf("%w: %w", ErrRequestBody, u.readErr)
+		return fmt.Errorf("%w: %w", upstream.ErrRequestBody, u.readErr)
 	}
 	return err
 }

@@ -1,0 +1,73 @@
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+)
+
+// ConnectTimeout bounds the TCP connection and the handshakes together.
+const ConnectTimeout = 10 * time.Second
+
+// Endpoint says how to reach one backend.
+type Endpoint struct {
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+	Address string
+	// TLS is nil for a plaintext backend.
+	TLS *tls.Config
+}
+
+// HandshakeError means that a backend took the connection but did not prove itself.
+type HandshakeError struct {
+	ServerName string
+	Err        error
+}
+
+func (e *HandshakeError) Error() string {
+	return fmt.Sprintf("the backend did not prove to be %s: %v", e.ServerName, e.Err)
+}
+
+func (e *HandshakeError) Unwrap() error { return e.Err }
+
+// Open makes the TCP connection.
+func (e Endpoint) Open(ctx context.Context) (net.Conn, error) {
+	raw, err := e.Dial(ctx, "tcp", e.Address)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the backend: %w", err)
+	}
+	return raw, nil
+}
+
+// Secure verifies the backend at the other end of raw, and closes raw if that
+// fails. It also returns when the backend's chain expires. Without TLS it
+// returns raw and the zero time.
+func (e Endpoint) Secure(ctx context.Context, raw net.Conn) (net.Conn, time.Time, error) {
+	if e.TLS == nil {
+		return raw, time.Time{}, nil
+	}
+	secured := tls.Client(raw, e.TLS)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		raw.Close()
+		return nil, time.Time{}, &HandshakeError{ServerName: e.TLS.ServerName, Err: err}
+	}
+	return secured, lastValid(secured.ConnectionState()), nil
+}
+
+// lastValid returns when the longest-lived of the verified chains expires.
+func lastValid(state tls.ConnectionState) time.Time {
+	var last time.Time
+	for _, chain := range state.VerifiedChains {
+		end := chain[0].NotAfter
+		for _, cert := range chain[1:] {
+			if cert.NotAfter.Before(end) {
+				end = cert.NotAfter
+			}
+		}
+		if end.After(last) {
+			last = end
+		}
+	}
+	return last
+}

@@ -1,0 +1,74 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"time"
+)
+
+const (
+	// IdleTimeout is how long a connection is kept without a request.
+	IdleTimeout = time.Minute
+	// restBeforeUnsafe is the longest that a connection may have rested to carry
+	// a request that cannot be sent twice. A backend may close an idle connection
+	// just as a request sets out, and nothing then tells whether the request ran.
+	// Staying well short of any server's idle timeout avoids the question.
+	restBeforeUnsafe = 500 * time.Millisecond
+	// MaxHeadSize bounds the headers of one response.
+	MaxHeadSize = 1 << 20
+)
+
+var (
+	// ErrHeaderTimeout means that a transport's HeaderTimeout ran out.
+	ErrHeaderTimeout = errors.New("the backendRequest timeout ran out before the response headers")
+	// ErrRequestBody wraps a failure to read the body of the request.
+	ErrRequestBody = errors.New("read the request body")
+)
+
+// IsRepeatable reports whether sending req a second time can do no harm.
+func IsRepeatable(req *http.Request) bool {
+	switch req.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return req.Body == nil
+	}
+	return false
+}
+
+// MaxRest returns how long a connection may have been idle to carry req.
+func MaxRest(req *http.Request) time.Duration {
+	if IsRepeatable(req) {
+		return IdleTimeout
+	}
+	return restBeforeUnsafe
+}
+
+// Unsent gives up req for want of a connection, and returns what lies behind err.
+func Unsent(req *http.Request, err error) error {
+	if req.Body != nil {
+		req.Body.Close()
+	}
+	if cause := EndOf(req.Context()); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// EndOf returns why ctx has ended, or nil. A dial can notice a deadline a moment
+// before the context does.
+func EndOf(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		<-ctx.Done()
+	}
+	return context.Cause(ctx)
+}
+
+// RelayInterim hands a 1xx response to the trace in the context of req.
+func RelayInterim(req *http.Request, status int, header http.Header) error {
+	if trace := httptrace.ContextClientTrace(req.Context()); trace != nil && trace.Got1xxResponse != nil {
+		return trace.Got1xxResponse(status, textproto.MIMEHeader(header))
+	}
+	return nil
+}

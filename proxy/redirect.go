@@ -1,0 +1,30 @@
+package proxy
+
+import (
+	"net"
+	"net/http"
+	"strconv"
+)
+
+const httpsPort = 443
+
+// ServeRedirects is like [HTTPServer.Serve], but speaks plain HTTP. It answers a
+// request for a served name with a 308 to HTTPS, and never reaches a backend.
+func (s *HTTPServer) ServeRedirects(l net.Listener) error {
+	return s.serve(&frontListener{Listener: l, server: s})
+}
+
+// redirect sends the client to the name that site was found under. Nothing else
+// of the Host is repeated.
+func (x *exchange) redirect(site *site, target string) {
+	if target == "*" {
+		x.refuse(http.StatusBadRequest, errBadTarget)
+		return
+	}
+	authority := x.name
+	if site.port != httpsPort {
+		authority += ":" + strconv.Itoa(int(site.port))
+	}
+	x.w.Header().Set("Location", "https://"+authority+target)
+	x.refuse(http.StatusPermanentRedirect, nil)
+}

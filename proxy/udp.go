@@ -1,0 +1,146 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// defaultMaxFlows bounds sockets and memory: a flow holds two 64 KiB buffers.
+const defaultMaxFlows = 1024
+
+// UDPOptions configure a [UDPForwarder] for its whole life. All may be zero.
+type UDPOptions struct {
+	// MaxFlows bounds the open flows, and is 1,024 by default. One more evicts a
+	// stale flow of the peer that has the most.
+	MaxFlows int
+	// Idle is how long a flow lasts without a datagram in either direction. The
+	// default is 2 minutes, or 15 seconds if it is to port 53.
+	Idle time.Duration
+	// Observe is called once for each flow, when it has ended. Calls are
+	// concurrent.
+	Observe func(FlowRecord)
+	Logger  *slog.Logger
+}
+
+// FlowRecord describes a finished UDP flow. Err is nil if it expired or was ended
+// on purpose.
+type FlowRecord struct {
+	ConnRecord
+	// DatagramsIn went from the peer to the backend, and DatagramsOut the other
+	// way. Dropped were received, but could not be queued or sent.
+	DatagramsIn, DatagramsOut, Dropped int64
+	// Evicted is set if it made room for a newer flow.
+	Evicted bool
+}
+
+// UDPForwarder relays datagrams. Each flow, which is one address and port of a
+// peer, has its own connection to the backend. It is safe for concurrent use.
+type UDPForwarder struct {
+	opts  UDPOptions
+	dest  atomic.Pointer[destination]
+	flows *flowTable
+	work  *workGroup
+	// queued counts the bytes that ServePackets has read and no flow has taken.
+	queued atomic.Int64
+}
+
+// NewUDPForwarder returns a forwarder that sends flows to dest, whose Dial must
+// return a connection of datagrams. dest may be zero if only Relay is used.
+func NewUDPForwarder(dest Destination, opts UDPOptions) *UDPForwarder {
+	opts.Logger = orDiscard(opts.Logger)
+	f := &UDPForwarder{opts: opts, flows: newFlowTable(cmp.Or(max(opts.MaxFlows, 0), defaultMaxFlows)), work: newWorkGroup()}
+	f.Update(dest)
+	return f
+}
+
+// Update replaces the destination for new flows. Open ones carry on.
+func (f *UDPForwarder) Update(dest Destination) {
+	f.dest.Store(&destination{dest, newHealth(f.opts.Logger, dest.Target)})
+}
+
+// EndFlows ends the open flows, so that each peer's next datagram starts a new one.
+func (f *UDPForwarder) EndFlows() { f.flows.endAll() }
+
+// Flows returns the number of open flows.
+func (f *UDPForwarder) Flows() int { return f.flows.count() }
+
+// Serve takes each connection of l as one flow. It returns as [Forwarder.Serve] does.
+func (f *UDPForwarder) Serve(l net.Listener) error {
+	return f.serve(l.Close, func() error {
+		peer, err := accept(f.work.ctx, l)
+		if err != nil {
+			return err
+		}
+		if fl := f.admit(context.Background(), peer); fl != nil {
+			go f.run(fl, f.dest.Load())
+		}
+		return nil
+	})
+}
+
+// serve calls next until it fails, which Shutdown brings about with closeSource.
+func (f *UDPForwarder) serve(closeSource, next func() error) error {
+	stop := sync.OnceFunc(func() { _ = closeSource() }) // It may be closed already.
+	if !f.work.enter() {
+		stop()
+		return nil
+	}
+	defer f.work.leave()
+	defer stop()
+	defer context.AfterFunc(f.work.ctx, stop)()
+	for {
+		if err := next(); err != nil && f.work.ctx.Err() == nil {
+			return err
+		} else if err != nil {
+			return nil //nolint:nilerr // Shutdown caused it.
+		}
+	}
+}
+
+// Relay carries one flow between peer and dest, and closes peer. It returns when
+// the flow has expired or been evicted, ctx has ended or peer has been closed.
+func (f *UDPForwarder) Relay(ctx context.Context, peer net.Conn, dest Destination) {
+	if fl := f.admit(ctx, peer); fl != nil {
+		// The caller has many destinations, so one's failure is not logged.
+		f.run(fl, &destination{dest, &health{logger: orDiscard(nil)}})
+	}
+}
+
+// Shutdown closes the listeners, ends all flows and waits for that. No call of
+// Observe comes after it.
+func (f *UDPForwarder) Shutdown() {
+	f.work.cut()
+	_ = f.work.drain(f.work.ctx) // A flow has no end that could be waited for.
+}
+
+// admit returns a flow that must be run. After Shutdown it closes peer and
+// returns nil.
+func (f *UDPForwarder) admit(ctx context.Context, peer datagramConn) *flow {
+	if !f.work.enter() {
+		peer.Close()
+		return nil
+	}
+	fl := newFlow(ctx, peer)
+	if evicted := f.flows.add(fl); evicted != nil {
+		// Waiting keeps a flood from opening sockets faster than they close.
+		<-evicted.finished
+	}
+	return fl
+}
+
+func (f *UDPForwarder) run(fl *flow, dest *destination) {
+	defer f.work.leave()
+	defer context.AfterFunc(f.work.ctx, fl.end)()
+	defer onRevoke(fl.peer, fl.cancel)()
+	record := fl.carry(dest, f.opts.Idle)
+	f.flows.remove(fl)
+	close(fl.finished)
+	if f.opts.Observe != nil {
+		f.opts.Observe(record)
+	}
+}

@@ -1,0 +1,145 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	// udpIdle is the least that RFC 4787 allows a NAT.
+	udpIdle = 2 * time.Minute
+	// dnsIdle is short because most resolvers use a new flow for each query.
+	dnsIdle = 15 * time.Second
+	dnsPort = 53
+
+	maxDatagram = 1 << 16
+)
+
+var (
+	errFlowEnded = errors.New("the flow was ended")
+	errEvicted   = errors.New("the flow made room for another")
+)
+
+var datagrams = sync.Pool{New: func() any { return new([maxDatagram]byte) }}
+
+// datagramConn reads and writes one whole datagram at a time.
+type datagramConn interface {
+	io.ReadWriteCloser
+	LocalAddr() net.Addr
+	RemoteAddr() net.Addr
+}
+
+// flow is one UDP conversation.
+type flow struct {
+	peer   datagramConn
+	source netip.AddrPort
+	// ctx ends when the flow is to.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// finished is closed once its sockets are.
+	finished chan struct{}
+
+	started time.Time
+	// active is the time from started to its last datagram.
+	active  atomic.Int64
+	dropped atomic.Int64
+}
+
+func newFlow(ctx context.Context, peer datagramConn) *flow {
+	f := &flow{peer: peer, source: addrPort(peer.RemoteAddr()), finished: make(chan struct{}), started: time.Now()}
+	f.ctx, f.cancel = context.WithCancelCause(ctx)
+	return f
+}
+
+func (f *flow) end() { f.cancel(errFlowEnded) }
+
+func (f *flow) touch() { f.active.Store(int64(time.Since(f.started))) }
+
+func (f *flow) lastActive() time.Time { return f.started.Add(time.Duration(f.active.Load())) }
+
+// carry dials dest, relays until the flow ends, and closes both connections.
+func (f *flow) carry(dest *destination, idle time.Duration) FlowRecord {
+	record := FlowRecord{ConnRecord: ConnRecord{Target: dest.Target, Peer: f.source.String()}}
+	ctx, cancel := context.WithTimeout(f.ctx, dialTimeout)
+	backend, err := dest.Dial(ctx)
+	cancel()
+	if err == nil {
+		dest.health.succeeded()
+		record.Connected = true
+		f.relay(backend, idle, &record)
+	} else {
+		if f.ctx.Err() == nil {
+			record.Err = fmt.Errorf("connect to the backend: %w", err)
+			dest.health.failed(record.Err)
+		}
+		f.end()
+		f.peer.Close()
+	}
+	record.Dropped, record.Duration = f.dropped.Load(), time.Since(f.started)
+	record.Evicted = errors.Is(context.Cause(f.ctx), errEvicted)
+	return record
+}
+
+func (f *flow) relay(backend net.Conn, idle time.Duration, record *FlowRecord) {
+	if idle <= 0 {
+		idle = udpIdle
+		if addrPort(backend.RemoteAddr()).Port() == dnsPort || addrPort(f.peer.LocalAddr()).Port() == dnsPort {
+			idle = dnsIdle
+		}
+	}
+	f.touch()
+	var (
+		directions    sync.WaitGroup
+		inErr, outErr error
+	)
+	directions.Go(func() { record.DatagramsIn, record.BytesIn, inErr = f.pass(backend, f.peer) })
+	directions.Go(func() { record.DatagramsOut, record.BytesOut, outErr = f.pass(f.peer, backend) })
+	for f.ctx.Err() == nil && time.Since(f.lastActive()) < idle {
+		select {
+		case <-f.ctx.Done():
+		case <-time.After(idle - time.Since(f.lastActive())):
+		}
+	}
+	f.end()
+	f.peer.Close()
+	backend.Close()
+	directions.Wait()
+	record.Err = errors.Join(inErr, outErr)
+}
+
+// pass runs one direction, and ends the flow when that cannot go on.
+func (f *flow) pass(to io.Writer, from io.Reader) (count, size int64, err error) {
+	defer f.end()
+	buf := datagrams.Get().(*[maxDatagram]byte)
+	defer datagrams.Put(buf)
+	for {
+		// A socket reports a closed port on a later call. The port may open again,
+		// as when its server restarts, and the flow should keep its source port.
+		n, err := from.Read(buf[:])
+		switch {
+		case f.ctx.Err() != nil, errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed):
+			return count, size, nil
+		case errors.Is(err, syscall.ECONNREFUSED):
+			continue
+		case err != nil:
+			return count, size, err
+		}
+		f.touch()
+		if _, err = to.Write(buf[:n]); errors.Is(err, syscall.ECONNREFUSED) {
+			_, err = to.Write(buf[:n])
+		}
+		if err != nil {
+			f.dropped.Add(1)
+		} else {
+			count, size = count+1, size+int64(n)
+		}
+	}
+}

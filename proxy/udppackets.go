@@ -1,0 +1,113 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// What may wait for a backend that is slow or still being dialled. More is dropped.
+const (
+	maxQueuedDatagrams = 256
+	maxQueuedPerFlow   = 256 << 10
+	maxQueuedInAll     = 16 << 20
+)
+
+// ServePackets takes each source of datagrams on pc as one flow, until Shutdown,
+// and then returns nil. If pc fails or is closed before that, it returns the
+// error. It closes pc, and the flows of pc end with it.
+func (f *UDPForwarder) ServePackets(pc net.PacketConn) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var sources sync.Map // of *packetPeer, by address
+	buf := make([]byte, maxDatagram)
+	return f.serve(pc.Close, func() error {
+		n, from, err := pc.ReadFrom(buf)
+		if err != nil {
+			return err
+		}
+		key := from.String()
+		if known, ok := sources.Load(key); ok && known.(*packetPeer).offer(buf[:n]) {
+			return nil
+		}
+		peer := &packetPeer{pc: pc, from: from, queuedInAll: &f.queued, queue: make(chan []byte, maxQueuedDatagrams)}
+		if peer.flow = f.admit(ctx, peer); peer.flow == nil {
+			return nil
+		}
+		peer.offer(buf[:n])
+		sources.Store(key, peer)
+		go func(dest *destination) {
+			defer sources.CompareAndDelete(key, peer)
+			f.run(peer.flow, dest)
+		}(f.dest.Load())
+		return nil
+	})
+}
+
+// packetPeer is one source's share of a [net.PacketConn].
+type packetPeer struct {
+	pc   net.PacketConn
+	from net.Addr
+	flow *flow
+
+	queue       chan []byte
+	queued      atomic.Int64
+	queuedInAll *atomic.Int64
+
+	// mu keeps offer from sending on a closed queue.
+	mu     sync.Mutex
+	closed bool
+}
+
+// offer queues a copy of a datagram, or drops it if there is no room. It is false
+// if the flow has ended.
+func (p *packetPeer) offer(datagram []byte) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || p.flow.ctx.Err() != nil {
+		return false
+	}
+	size := int64(len(datagram))
+	if len(p.queue) == cap(p.queue) || p.queued.Load()+size > maxQueuedPerFlow || p.queuedInAll.Load()+size > maxQueuedInAll {
+		p.flow.dropped.Add(1)
+		return true
+	}
+	p.account(len(datagram))
+	p.queue <- bytes.Clone(datagram)
+	return true
+}
+
+func (p *packetPeer) account(size int) {
+	p.queued.Add(int64(size))
+	p.queuedInAll.Add(int64(size))
+}
+
+func (p *packetPeer) Read(buf []byte) (int, error) {
+	datagram, ok := <-p.queue
+	if !ok {
+		return 0, net.ErrClosed
+	}
+	p.account(-len(datagram))
+	return copy(buf, datagram), nil
+}
+
+func (p *packetPeer) Write(datagram []byte) (int, error) { return p.pc.WriteTo(datagram, p.from) }
+
+// Close drops what is queued. It is called once.
+func (p *packetPeer) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	close(p.queue)
+	for datagram := range p.queue {
+		p.account(-len(datagram))
+		p.flow.dropped.Add(1)
+	}
+	return nil
+}
+
+func (p *packetPeer) LocalAddr() net.Addr { return p.pc.LocalAddr() }
+
+func (p *packetPeer) RemoteAddr() net.Addr { return p.from }
