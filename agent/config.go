@@ -94,6 +94,11 @@ func roleFiles(e *envelope.Envelope) []pathField {
 		if t.Backend.TLS != nil {
 			add(fmt.Sprintf("targets[%d].backend.tls.caFile", i), &t.Backend.TLS.CAFile)
 		}
+		for j, route := range t.Routes {
+			if route.Backend.TLS != nil {
+				add(fmt.Sprintf("targets[%d].routes[%d].backend.tls.caFile", i, j), &route.Backend.TLS.CAFile)
+			}
+		}
 	}
 	if e.Gateway != nil && e.Gateway.DNS != nil {
 		add("gateway.dns.hostsFile", &e.Gateway.DNS.HostsFile)

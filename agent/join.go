@@ -104,7 +104,7 @@ func (j *joiner) start(ctx context.Context, store ipn.StateStore, key string) (*
 		return nil, err
 	}
 	n, err := node.Start(node.Config{
-		Server: j.identity.Server, Hostname: j.identity.Hostname, MTU: j.identity.MTU,
+		Server: j.identity.Server, Hostname: j.identity.Hostname, MTU: j.identity.MTU, Port: j.identity.Port,
 		AuthKey: key, Store: store, Dir: j.scratch, Roots: j.roots.pool, Logger: j.logger,
 	})
 	if err != nil {

@@ -116,6 +116,9 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 	var joined envelope.NodeStatus
 	n.Report(&joined)
 	a.logger.Info("joined the tailnet", "id", joined.ID, "name", joined.Name, "addresses", joined.Addresses)
+	if want := a.identity.Port; want != 0 && joined.Port != want {
+		a.logger.Warn("node.port is taken or not allowed; WireGuard uses another", "wanted", want, "port", joined.Port)
+	}
 	a.setState(envelope.NodeRunning, "")
 
 	timeout := a.opts.DrainTimeout
@@ -140,6 +143,7 @@ func (a *agent) startRole(n *node.Node) (*serving, error) {
 	a.applying.Lock()
 	defer a.applying.Unlock()
 	registry := prometheus.NewRegistry()
+	metrics.WatchRevoked(registry, n.Revoked)
 	r, err := newRole(a.config.envelope, role.Env{
 		Node: n, Logger: a.logger, Metrics: registry, DrainTimeout: a.opts.DrainTimeout,
 		Traffic: metrics.NewTraffic(registry, a.opts.AccessLog), Dial: a.opts.Dial,

@@ -31,6 +31,7 @@ func (a *agent) status() envelope.Status {
 
 	if s != nil {
 		s.node.Report(&status.Node)
+		status.Peers = s.node.Paths()
 		s.role.Report(&status)
 	}
 	if s == nil || status.Node.State != envelope.NodeRunning {

@@ -73,6 +73,8 @@ type NodeStatus struct {
 	ID           string       `json:"id,omitempty"`
 	Name         string       `json:"name,omitempty"`
 	Addresses    []netip.Addr `json:"addresses,omitempty"`
+	// Port is the UDP port that WireGuard has, which is not Node.Port if that was taken.
+	Port uint16 `json:"port,omitempty"`
 	// ControlConnected is false while the control server is out of reach.
 	ControlConnected bool `json:"controlConnected"`
 }

@@ -90,6 +90,10 @@ func printStatus(out io.Writer, s envelope.Status) error {
 	row("Node", string(s.Node.State), s.Node.Message, s.Node.Name, choose(s.Node.ID != "", "id "+s.Node.ID, ""))
 	row("Addresses", list(s.Node.Addresses))
 	row("Control", choose(s.Node.ControlConnected, "connected", "not connected"))
+	row("WireGuard", choose(s.Node.Port == 0, "", fmt.Sprintf("UDP port %d", s.Node.Port)))
+	if s.Node.State == envelope.NodeRunning {
+		row("Active peers", fmt.Sprintf("%d direct", s.Peers.Direct), fmt.Sprintf("%d relayed", s.Peers.Relayed))
+	}
 	if cert := s.Certificate; cert != nil {
 		row("Certificate", describeFile(&cert.FileStatus), strings.Join(cert.DNSNames, " "),
 			choose(cert.NotAfter.IsZero(), "", "expires "+cert.NotAfter.Format(time.RFC3339)))
@@ -98,6 +102,10 @@ func printStatus(out io.Writer, s envelope.Status) error {
 		row("Target "+t.Name, string(t.Probe), t.Message,
 			choose(t.Resolved.IsValid(), "at "+t.Resolved.String(), ""), choose(t.Route.IsValid(), "via "+t.Route.String(), ""))
 		row("  CA bundle", describeFile(t.CABundle))
+		for _, route := range t.Routes {
+			row("  Route "+strconv.Quote(route.Name), string(route.Probe), route.Message)
+			row("    CA bundle", describeFile(route.CABundle))
+		}
 	}
 	if g := s.Gateway; g != nil {
 		row("Routes", list(g.Routes))

@@ -20,7 +20,7 @@ import (
 type Role struct {
 	env    role.Env
 	prober *probe.Prober
-	ports  *ports // for Apply and Drain alone
+	ports  *ports
 	names  atomic.Pointer[snapshot]
 
 	mu       sync.Mutex
@@ -40,7 +40,8 @@ func New(env role.Env) (*Role, error) {
 		return nil, err
 	}
 	r := &Role{env: env, prober: probe.New(env.Logger)}
-	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger}, env.DrainTimeout)
+	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger},
+		proxy.UDPOptions{Observe: env.Traffic.ObserveFlow, Logger: env.Logger}, env.DrainTimeout)
 	return r, nil
 }
 
@@ -50,21 +51,23 @@ func (r *Role) Apply(e *envelope.Envelope, _ role.Files) error {
 	old := r.targets
 	r.mu.Unlock()
 	var targets []*target
-	var names []string
-	destinations := map[string]proxy.Destination{}
+	names := map[string][]string{} // by network
+	destinations := map[socket]proxy.Destination{}
 	for _, spec := range e.Egress.Targets {
 		t := &target{resolver: newResolver(spec, r.env.Node), names: r.currentNames}
 		if i := slices.IndexFunc(old, func(o *target) bool { return reflect.DeepEqual(o.target, spec) }); i >= 0 {
 			t = old[i]
 		}
-		targets, names = append(targets, t), append(names, spec.Name)
-		destinations[spec.Listen] = proxy.Destination{Target: spec.Name, Dial: t.dial}
+		at := t.socket()
+		targets, names[at.network] = append(targets, t), append(names[at.network], spec.Name)
+		destinations[at] = proxy.Destination{Target: spec.Name, Dial: t.dial}
 	}
 	if !slices.Equal(targets, old) {
 		if err := r.ports.set(destinations); err != nil {
 			return err
 		}
-		r.env.Traffic.SetTargets(nil, names)
+		r.env.Traffic.SetTargets(nil, names["tcp"])
+		r.env.Traffic.SetUDPTargets(names["udp"])
 	}
 	r.setTargets(targets, e.ProbeInterval.Or(envelope.DefaultProbeInterval))
 	return nil
@@ -79,6 +82,7 @@ func (r *Role) setTargets(targets []*target, interval time.Duration) {
 	for _, t := range old {
 		if !slices.Contains(targets, t) {
 			t.close()
+			r.ports.endFlows(t.socket())
 		}
 	}
 	for _, t := range targets {
@@ -87,7 +91,7 @@ func (r *Role) setTargets(targets []*target, interval time.Duration) {
 				r.mu.Lock()
 				defer r.mu.Unlock()
 				r.setProbesLocked()
-			})
+			}, func() { r.ports.endFlows(t.socket()) })
 		}
 	}
 }

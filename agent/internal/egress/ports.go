@@ -4,85 +4,118 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
-// ports are the open local ports, each with its forwarder. Calls must not overlap.
+// socket is "tcp" or "udp", and an EgressTarget.Listen.
+type socket struct{ network, address string }
+
+func (s socket) String() string { return s.address + "/" + s.network }
+
+func (s socket) port() int {
+	// The envelope has checked the address.
+	_, text, _ := net.SplitHostPort(s.address)
+	number, _ := strconv.Atoi(text)
+	return number
+}
+
+// ports are the open local ports, each with its forwarder. Calls of set and
+// drain must not overlap.
 type ports struct {
 	options      proxy.ForwarderOptions
+	udpOptions   proxy.UDPOptions
 	drainTimeout time.Duration
-	open         map[string]*port // by EgressTarget.Listen
 
 	// wg counts accept loops, and removed ports that are still draining.
 	wg sync.WaitGroup
 	// cut ends the connections of removed ports.
 	removed context.Context
 	cut     context.CancelFunc
+
+	mu   sync.Mutex
+	open map[socket]*port
 }
 
+// port has a net.Listener and a forwarder, or a net.PacketConn and datagrams.
 type port struct {
-	listener  net.Listener
+	listener  io.Closer
 	forwarder *proxy.Forwarder
+	datagrams *proxy.UDPForwarder
 }
 
-func newPorts(options proxy.ForwarderOptions, drainTimeout time.Duration) *ports {
-	p := &ports{options: options, drainTimeout: drainTimeout, open: map[string]*port{}}
+func newPorts(options proxy.ForwarderOptions, udpOptions proxy.UDPOptions, drainTimeout time.Duration) *ports {
+	p := &ports{options: options, udpOptions: udpOptions, drainTimeout: drainTimeout, open: map[socket]*port{}}
 	p.removed, p.cut = context.WithCancel(context.Background())
 	return p
 }
 
 // set opens, repoints and closes ports, and touches no open connection of one
 // that stays. If a port cannot be opened, all stay as they were.
-func (p *ports) set(wanted map[string]proxy.Destination) error {
-	var added, inTheWay []string
-	for _, address := range slices.Sorted(maps.Keys(wanted)) {
-		if p.open[address] == nil {
-			added = append(added, address)
+func (p *ports) set(wanted map[socket]proxy.Destination) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var added, inTheWay []socket
+	for _, s := range slices.SortedFunc(maps.Keys(wanted), func(a, b socket) int { return strings.Compare(a.String(), b.String()) }) {
+		if p.open[s] == nil {
+			added = append(added, s)
 		}
 	}
-	for address, old := range p.open {
-		_, stays := wanted[address]
-		if !stays && slices.ContainsFunc(added, func(a string) bool { return portOf(a) == portOf(address) }) {
+	for s, old := range p.open {
+		_, stays := wanted[s]
+		if !stays && slices.ContainsFunc(added, func(a socket) bool { return a.network == s.network && a.port() == s.port() }) {
 			old.listener.Close()
-			inTheWay = append(inTheWay, address)
+			inTheWay = append(inTheWay, s)
 		}
 	}
 	listeners, err := listenAll(added)
 	if err != nil {
 		return errors.Join(err, p.reopen(inTheWay))
 	}
-	for address, old := range p.open {
-		if destination, stays := wanted[address]; stays {
+	for s, old := range p.open {
+		switch destination, stays := wanted[s]; {
+		case !stays:
+			p.remove(s)
+		case old.datagrams != nil:
+			old.datagrams.Update(destination)
+		default:
 			old.forwarder.Update(destination)
-		} else {
-			p.remove(address)
 		}
 	}
-	for i, address := range added {
-		p.serve(address, listeners[i], proxy.NewForwarder(wanted[address], p.options))
+	for i, s := range added {
+		if s.network == "udp" {
+			p.open[s] = &port{datagrams: proxy.NewUDPForwarder(wanted[s], p.udpOptions)}
+		} else {
+			p.open[s] = &port{forwarder: proxy.NewForwarder(wanted[s], p.options)}
+		}
+		p.serve(s, listeners[i])
 	}
 	return nil
 }
 
-func portOf(address string) int {
-	// The envelope has checked the address.
-	_, text, _ := net.SplitHostPort(address)
-	number, _ := strconv.Atoi(text)
-	return number
+// endFlows has the clients of a UDP port start anew, since a busy flow would
+// keep its old destination for good.
+func (p *ports) endFlows(s socket) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if open := p.open[s]; open != nil && open.datagrams != nil {
+		open.datagrams.EndFlows()
+	}
 }
 
-// listenAll opens every address or none.
-func listenAll(addresses []string) ([]net.Listener, error) {
-	var listeners []net.Listener
-	for _, address := range addresses {
-		l, err := net.Listen("tcp", address)
+// listenAll opens every socket or none.
+func listenAll(sockets []socket) ([]io.Closer, error) {
+	var listeners []io.Closer
+	for _, s := range sockets {
+		l, err := s.listen()
 		if err != nil {
 			for _, opened := range listeners {
 				opened.Close()
@@ -94,37 +127,53 @@ func listenAll(addresses []string) ([]net.Listener, error) {
 	return listeners, nil
 }
 
-func (p *ports) reopen(addresses []string) error {
-	listeners, err := listenAll(addresses)
+func (s socket) listen() (io.Closer, error) {
+	if s.network == "udp" {
+		return net.ListenPacket(s.network, s.address)
+	}
+	return net.Listen(s.network, s.address)
+}
+
+func (p *ports) reopen(sockets []socket) error {
+	listeners, err := listenAll(sockets)
 	for i, l := range listeners {
-		p.serve(addresses[i], l, p.open[addresses[i]].forwarder)
+		p.serve(sockets[i], l)
 	}
 	return err
 }
 
-func (p *ports) serve(address string, l net.Listener, f *proxy.Forwarder) {
-	p.open[address] = &port{listener: l, forwarder: f}
+func (p *ports) serve(s socket, l io.Closer) {
+	open := p.open[s]
+	open.listener = l
 	p.wg.Go(func() {
-		if err := f.Serve(l); err != nil && !errors.Is(err, net.ErrClosed) {
-			p.options.Logger.Error("a port no longer accepts connections", "listen", address, "error", err)
+		var err error
+		if open.datagrams != nil {
+			err = open.datagrams.ServePackets(l.(net.PacketConn))
+		} else {
+			err = open.forwarder.Serve(l.(net.Listener))
+		}
+		if err != nil && !errors.Is(err, net.ErrClosed) {
+			p.options.Logger.Error("a port no longer accepts connections", "listen", s.String(), "error", err)
 		}
 	})
 }
 
 // remove closes a port, and gives its connections the drain timeout to finish.
-func (p *ports) remove(address string) {
+func (p *ports) remove(s socket) {
 	ctx, cancel := context.WithTimeout(p.removed, p.drainTimeout)
-	p.shutDown(ctx, address, cancel)
+	p.shutDown(ctx, s, cancel)
 }
 
-func (p *ports) shutDown(ctx context.Context, address string, done func()) {
-	old := p.open[address]
-	delete(p.open, address)
+func (p *ports) shutDown(ctx context.Context, s socket, done func()) {
+	old := p.open[s]
+	delete(p.open, s)
 	old.listener.Close()
 	p.wg.Go(func() {
 		defer done()
-		if old.forwarder.Shutdown(ctx) != nil {
-			p.options.Logger.Warn("cut connections that did not finish in time", "listen", address)
+		if old.datagrams != nil {
+			old.datagrams.Shutdown()
+		} else if old.forwarder.Shutdown(ctx) != nil {
+			p.options.Logger.Warn("cut connections that did not finish in time", "listen", s.address)
 		}
 	})
 }
@@ -133,8 +182,10 @@ func (p *ports) shutDown(ctx context.Context, address string, done func()) {
 func (p *ports) drain(ctx context.Context) {
 	defer p.cut()
 	defer context.AfterFunc(ctx, p.cut)()
-	for address := range p.open {
-		p.shutDown(ctx, address, func() {})
+	p.mu.Lock()
+	for s := range p.open {
+		p.shutDown(ctx, s, func() {})
 	}
+	p.mu.Unlock()
 	p.wg.Wait()
 }

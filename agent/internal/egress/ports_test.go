@@ -30,16 +30,16 @@ func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 			return nil, net.ErrClosed
 		}}
 	}
-	p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, time.Minute)
+	p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, time.Minute)
 	defer p.drain(t.Context())
 	for _, step := range []struct {
-		wanted map[string]proxy.Destination
+		wanted map[socket]proxy.Destination
 		fails  bool
 		serves string
 	}{
-		{map[string]proxy.Destination{"127.0.0.1:" + number: to("first")}, false, "first"},
-		{map[string]proxy.Destination{":" + number: to("second"), taken.Addr().String(): to("third")}, true, "first"},
-		{map[string]proxy.Destination{":" + number: to("second")}, false, "second"},
+		{map[socket]proxy.Destination{{"tcp", "127.0.0.1:" + number}: to("first")}, false, "first"},
+		{map[socket]proxy.Destination{{"tcp", ":" + number}: to("second"), {"tcp", taken.Addr().String()}: to("third")}, true, "first"},
+		{map[socket]proxy.Destination{{"tcp", ":" + number}: to("second")}, false, "second"},
 	} {
 		if err := p.set(step.wanted); (err != nil) != step.fails {
 			t.Fatalf("got %v", err)

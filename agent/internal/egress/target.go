@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,8 +34,9 @@ type target struct {
 	stopped sync.WaitGroup
 }
 
-// start diagnoses the target until close, and calls changed when it leads elsewhere.
-func (t *target) start(changed func()) {
+// start diagnoses the target until close, and calls changed when it leads elsewhere,
+// and left when it no longer leads to an address that it did.
+func (t *target) start(changed, left func()) {
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
 	t.stopped.Go(func() {
@@ -43,8 +45,12 @@ func (t *target) start(changed func()) {
 			if ctx.Err() != nil {
 				return
 			}
-			if before := t.latest.Swap(&d); before == nil || before.key() != d.key() {
+			before := t.latest.Swap(&d)
+			if before == nil || before.key() != d.key() {
 				changed()
+			}
+			if before != nil && slices.ContainsFunc(before.addresses, func(a netip.Addr) bool { return !slices.Contains(d.addresses, a) }) {
+				left()
 			}
 			select {
 			case <-ctx.Done():
@@ -64,6 +70,13 @@ func (d *diagnosis) key() string {
 	return fmt.Sprint(d.verdict, d.resolved, d.route.Prefix, d.route.Peer)
 }
 
+func (t *target) socket() socket {
+	if t.target.UDP {
+		return socket{network: "udp", address: t.target.Listen}
+	}
+	return socket{network: "tcp", address: t.target.Listen}
+}
+
 func (t *target) dial(ctx context.Context) (net.Conn, error) {
 	d := t.diagnose(ctx, t.names())
 	if d.err != nil {
@@ -81,7 +94,7 @@ func (t *target) connect(ctx context.Context, addresses []netip.Addr) (net.Conn,
 			attempt, cancel = context.WithTimeout(ctx, failoverAfter)
 		}
 		to := netip.AddrPortFrom(addr, t.target.Port)
-		conn, err := t.tailnet.Dial(attempt, "tcp", to)
+		conn, err := t.tailnet.Dial(attempt, t.socket().network, to)
 		if err != nil && attempt.Err() != nil {
 			err = fmt.Errorf("%s does not answer: it is down, or the policy does not grant the port", to)
 		}
@@ -102,7 +115,12 @@ func (t *target) probe() (probe.Target, bool) {
 	if d == nil {
 		return probe.Target{}, false
 	}
-	return probe.Target{Name: t.target.Name, Key: fmt.Sprint(t.target, d.key()), Check: t.check}, true
+	p := probe.Target{Name: t.target.Name, Key: fmt.Sprint(t.target, d.key())}
+	// No datagram is one that every server answers.
+	if !t.target.UDP {
+		p.Check = t.check
+	}
+	return p, true
 }
 
 func (t *target) check(ctx context.Context) (envelope.Probe, error) {

@@ -40,7 +40,7 @@ type dnsState struct {
 func newNameService(opts dnsserver.Options) *nameService {
 	s := &nameService{
 		log: opts.Logger, server: dnsserver.New(opts),
-		tcp: newFlows(maxDNSFlows, func() {}), udp: newFlows(maxDNSFlows, func() {}),
+		tcp: newFlows(maxDNSFlows), udp: newFlows(maxDNSFlows),
 	}
 	s.state.Store(&dnsState{})
 	return s

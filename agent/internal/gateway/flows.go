@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -22,19 +21,12 @@ type flow struct {
 	finished chan struct{}
 
 	started time.Time
-	// active is the time from started to its last datagram.
-	active atomic.Int64
 }
-
-func (f *flow) touch() { f.active.Store(int64(time.Since(f.started))) }
-
-func (f *flow) lastActive() time.Time { return f.started.Add(time.Duration(f.active.Load())) }
 
 // flows is a set of running flows.
 type flows struct {
 	// limit bounds the set, unless it is zero. A newcomer then evicts a flow.
-	limit   int
-	evicted func()
+	limit int
 
 	running sync.WaitGroup
 
@@ -44,8 +36,8 @@ type flows struct {
 	byPeer map[netip.Addr]int
 }
 
-func newFlows(limit int, evicted func()) *flows {
-	return &flows{limit: limit, evicted: evicted, set: map[*flow]struct{}{}, byPeer: map[netip.Addr]int{}}
+func newFlows(limit int) *flows {
+	return &flows{limit: limit, set: map[*flow]struct{}{}, byPeer: map[netip.Addr]int{}}
 }
 
 // add returns a new flow, which the caller must finish, or nil after close.
@@ -57,7 +49,6 @@ func (t *flows) add(peer netip.Addr, dst netip.AddrPort) *flow {
 	}
 	if t.limit > 0 && len(t.set) >= t.limit {
 		t.removeLocked(t.victimLocked())
-		t.evicted()
 	}
 	f := &flow{peer: peer, dst: dst, finished: make(chan struct{}), started: time.Now()}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
@@ -67,13 +58,13 @@ func (t *flows) add(peer netip.Addr, dst netip.AddrPort) *flow {
 	return f
 }
 
-// victimLocked picks, from a random sample, the stalest flow of the peer that
+// victimLocked picks, from a random sample, the oldest flow of the peer that
 // has the most. So a peer that floods the set mostly evicts itself.
 func (t *flows) victimLocked() (victim *flow) {
 	seen := 0
 	for f := range t.set {
 		if victim == nil || t.byPeer[f.peer] > t.byPeer[victim.peer] ||
-			t.byPeer[f.peer] == t.byPeer[victim.peer] && f.lastActive().Before(victim.lastActive()) {
+			t.byPeer[f.peer] == t.byPeer[victim.peer] && f.started.Before(victim.started) {
 			victim = f
 		}
 		if seen++; seen == evictionSample {

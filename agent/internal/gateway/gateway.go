@@ -37,7 +37,7 @@ func New(env role.Env) *Role {
 	m := newMeters(env.Metrics)
 	r := &Role{
 		env:    env,
-		router: newRouter(dial, env.Traffic.ObserveConn, m),
+		router: newRouter(dial, env.Traffic.ObserveConn, env.Traffic.ObserveFlow, m),
 		pinger: newPinger(env.Dial, m),
 		names:  newNameService(dnsserver.Options{Dial: dial, Observe: m.observeQuery, Logger: env.Logger}),
 	}
@@ -99,6 +99,7 @@ func (r *Role) setRules(next *rules) error {
 			names[i] = route.String()
 		}
 		r.env.Traffic.SetTargets(nil, names)
+		r.env.Traffic.SetUDPTargets(names)
 	}
 	r.router.setRules(next)
 	if !changed {

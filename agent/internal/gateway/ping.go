@@ -34,7 +34,7 @@ type pinger struct {
 
 // newPinger uses ICMP sockets, unless dial stands for the host's network.
 func newPinger(dial proxy.DialFunc, m *meters) *pinger {
-	p := &pinger{ping: pingHost, meters: m, waiting: newFlows(maxEchoes, func() {})}
+	p := &pinger{ping: pingHost, meters: m, waiting: newFlows(maxEchoes)}
 	if dial != nil {
 		p.ping = func(ctx context.Context, addr netip.Addr, _ []byte) error {
 			conn, err := dial(ctx, "ping", addr.String())

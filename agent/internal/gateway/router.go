@@ -15,8 +15,6 @@ const (
 	// handshakeTimeout frees a host's socket when the peer never completes its
 	// handshake, of which netstack says nothing.
 	handshakeTimeout = 30 * time.Second
-	// maxUDPFlows bounds sockets and memory: a flow holds two 64 KiB buffers.
-	maxUDPFlows = 1024
 )
 
 // router carries peers' TCP and UDP to hosts.
@@ -26,11 +24,13 @@ type router struct {
 	meters  *meters
 	rules   atomic.Pointer[rules]
 
+	// udp is there to cut flows by their destination; relay bounds and expires them.
 	tcp, udp *flows
+	relay    *proxy.UDPForwarder
 }
 
-func newRouter(dial proxy.DialFunc, observe func(proxy.ConnRecord), m *meters) *router {
-	r := &router{dial: dial, observe: observe, meters: m, tcp: newFlows(0, nil), udp: newFlows(maxUDPFlows, m.evicted.Inc)}
+func newRouter(dial proxy.DialFunc, observe func(proxy.ConnRecord), observeFlow func(proxy.FlowRecord), m *meters) *router {
+	r := &router{dial: dial, observe: observe, meters: m, tcp: newFlows(0), udp: newFlows(0), relay: newRelay(observeFlow, m)}
 	r.rules.Store(&rules{})
 	return r
 }
@@ -49,6 +49,7 @@ func (r *router) setRules(next *rules) {
 func (r *router) close() {
 	r.tcp.close()
 	r.udp.close()
+	r.relay.Shutdown()
 }
 
 // admit returns a new flow of table and its route, or nil if it is not allowed.

@@ -66,7 +66,7 @@ func pipeRouter(t *testing.T) (*router, <-chan net.Conn) {
 		near, far := net.Pipe()
 		hosts <- far
 		return near, nil
-	}, func(proxy.ConnRecord) {}, newMeters(prometheus.NewRegistry()))
+	}, func(proxy.ConnRecord) {}, func(proxy.FlowRecord) {}, newMeters(prometheus.NewRegistry()))
 	r.setRules(routes("10.20.0.0/24"))
 	t.Cleanup(r.close)
 	return r, hosts
@@ -94,6 +94,7 @@ func TestAHostIsLetGoWhenThePeerNeverFinishesItsHandshake(t *testing.T) {
 }
 
 func TestAUDPFlowLivesWhileEitherSideSpeaksAndThenExpires(t *testing.T) {
+	const udpIdle = 2 * time.Minute
 	synctest.Test(t, func(t *testing.T) {
 		r, hosts := pipeRouter(t)
 		near, client := net.Pipe()

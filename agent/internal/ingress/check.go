@@ -22,8 +22,10 @@ func Check(e *envelope.Envelope, files role.Files) []error {
 	bundles := server.Update(e.Targets, files)
 	_ = server.Shutdown(context.Background()) // It has served nothing.
 	for i, t := range e.Targets {
-		if cause := bundles[t.Name].Error; cause != "" && files[t.Backend.TLS.CAFile].Err == nil {
-			problems = append(problems, fmt.Errorf("targets[%d].backend.tls.caFile: %s", i, cause))
+		for _, b := range backendsOf(t) {
+			if cause := bundles[b.key].Error; cause != "" && files[b.TLS.CAFile].Err == nil {
+				problems = append(problems, fmt.Errorf("targets[%d].%s.tls.caFile: %s", i, b.field, cause))
+			}
 		}
 	}
 	return problems

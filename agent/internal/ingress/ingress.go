@@ -23,12 +23,14 @@ type Role struct {
 	cert   proxy.Certificate
 
 	// ports is for Apply and Drain alone.
-	ports map[uint16]*port
+	ports map[portKey]*port
 	// wg counts accept loops, and removed ports that are still draining.
 	wg sync.WaitGroup
 	// cutRemoved ends the connections of removed ports.
 	removed    context.Context
 	cutRemoved context.CancelFunc
+	// stopRechecks returns when the web server is no longer told of new policies.
+	stopRechecks func()
 
 	mu      sync.Mutex // keeps Report and Ready from seeing half an Apply
 	current *applied
@@ -37,20 +39,44 @@ type Role struct {
 // applied is the outcome of one Apply.
 type applied struct {
 	envelope *envelope.Envelope
-	bundles  map[string]envelope.FileStatus // by target
+	bundles  map[string]envelope.FileStatus // by backend.key
 	cert     envelope.FileStatus
 }
 
 // New returns an ingress that publishes nothing yet.
 func New(env role.Env) *Role {
-	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[uint16]*port{}, dial: env.Dial}
+	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[portKey]*port{}, dial: env.Dial}
 	if r.dial == nil {
 		r.dial = new(net.Dialer).DialContext
 	}
 	r.removed, r.cutRemoved = context.WithCancel(context.Background())
-	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &r.cert, Dial: env.Dial, Observe: r.observeRequest, Logger: env.Logger})
+	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{
+		Certificate: &r.cert, Dial: env.Dial, Identify: env.Node.Identify, Observe: r.observeRequest, Logger: env.Logger,
+	})
+	r.stopRechecks = r.followPolicy()
 	r.current = &applied{envelope: &envelope.Envelope{}}
 	return r
+}
+
+// followPolicy ends the requests whose caller has lost a capability. The node
+// does not, since their port may well stay open.
+func (r *Role) followPolicy() (stop func()) {
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for {
+			select {
+			case <-r.env.Node.PolicyChanges():
+				r.web.Recheck()
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		wg.Wait()
+	}
 }
 
 // Apply implements role.Role.
@@ -62,6 +88,7 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 		names[t.Mode] = append(names[t.Mode], t.Name)
 	}
 	r.env.Traffic.SetTargets(names[envelope.ModeHTTP], names[envelope.ModeTCP])
+	r.env.Traffic.SetUDPTargets(names[envelope.ModeUDP])
 
 	next := &applied{envelope: e}
 	if e.TLS != nil {
@@ -73,22 +100,7 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	r.prober.Set(e.ProbeInterval.Or(envelope.DefaultProbeInterval), r.probes(e, files))
 	r.logChanges(r.current, next)
 	r.current = next
-	return r.setPorts(e.Targets)
-}
-
-func (r *Role) probes(e *envelope.Envelope, files role.Files) []probe.Target {
-	var targets []probe.Target
-	for _, t := range e.Targets {
-		key, bundle := t.Backend.Address, proxy.File{}
-		if tls := t.Backend.TLS; tls != nil {
-			bundle = files[tls.CAFile]
-			key = fmt.Sprintln(key, tls.ServerName, envelope.Digest(bundle.Content), bundle.Err)
-		}
-		targets = append(targets, probe.Target{Name: t.Name, Key: key, Check: func(ctx context.Context) (envelope.Probe, error) {
-			return proxy.Probe(ctx, r.dial, t.Backend, bundle)
-		}})
-	}
-	return targets
+	return r.setPorts(e)
 }
 
 func (r *Role) logChanges(before, after *applied) {
@@ -130,11 +142,7 @@ func (r *Role) Report(status *envelope.Status) {
 		status.Certificate = new(r.cert.Status())
 	}
 	for _, t := range current.envelope.Targets {
-		target := r.prober.Status(t.Name)
-		if t.Backend.TLS != nil {
-			target.CABundle = new(current.bundles[t.Name])
-		}
-		status.Targets = append(status.Targets, target)
+		status.Targets = append(status.Targets, r.statusOf(t))
 	}
 }
 
@@ -152,8 +160,10 @@ func (r *Role) Ready() error {
 		}
 	}
 	for _, t := range current.envelope.Targets {
-		if cause := current.bundles[t.Name].Error; cause != "" {
-			return fmt.Errorf("target %s: %s", t.Name, cause)
+		for _, b := range backendsOf(t) {
+			if cause := current.bundles[b.key].Error; cause != "" {
+				return fmt.Errorf("%s: %s", b.label, cause)
+			}
 		}
 	}
 	return nil
@@ -161,12 +171,16 @@ func (r *Role) Ready() error {
 
 // Drain implements role.Role.
 func (r *Role) Drain(ctx context.Context) {
+	defer r.stopRechecks()
 	defer r.cutRemoved()
 	defer context.AfterFunc(ctx, r.cutRemoved)()
 	for _, p := range r.ports {
 		_ = p.listener.Close() // It cannot fail.
 		if p.forwarder != nil {
 			r.wg.Go(func() { r.noteCut(p.forwarder.Shutdown(ctx)) })
+		}
+		if p.datagrams != nil {
+			r.wg.Go(p.datagrams.Shutdown)
 		}
 	}
 	r.noteCut(r.web.Shutdown(ctx))

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
@@ -20,7 +22,9 @@ var (
 	certificateRejected = describe("certificate_rejected", "1 while the certificate on disk is unusable.")
 	certificateExpiry   = describe("certificate_expiry_timestamp_seconds", "When the served certificate expires.")
 	targetUp            = describe("target_up", "1 if the last probe passed; absent without a probe.", "target")
-	bundleUsable        = describe("ca_bundle_usable", "1 while a target's CA bundle is usable.", "target")
+	bundleUsable        = describe("ca_bundle_usable", "1 while all of a target's CA bundles are usable.", "target")
+	routeUp             = describe("route_up", "1 if the last probe of a route's backend passed; routes are numbered from 0.", "target", "route")
+	peers               = describe("peers", "Peers with recent traffic, by the way that it takes.", "path")
 )
 
 var nodeStates = []envelope.NodeState{
@@ -66,12 +70,34 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(certificateExpiry, prometheus.GaugeValue, float64(cert.NotAfter.Unix()))
 		}
 	}
+	out <- prometheus.MustNewConstMetric(peers, prometheus.GaugeValue, float64(s.Peers.Direct), "direct")
+	out <- prometheus.MustNewConstMetric(peers, prometheus.GaugeValue, float64(s.Peers.Relayed), "relayed")
 	for _, t := range s.Targets {
-		if t.Probe != envelope.ProbePending && t.Probe != envelope.ProbeDisabled {
+		if wasProbed(t) {
 			flag(targetUp, t.Probe == envelope.ProbeReachable, t.Name)
 		}
-		if t.CABundle != nil {
-			flag(bundleUsable, t.CABundle.Error == "", t.Name)
+		for i, route := range t.Routes {
+			if wasProbed(route) {
+				flag(routeUp, route.Probe == envelope.ProbeReachable, t.Name, strconv.Itoa(i))
+			}
+		}
+		if usable, has := bundlesOf(t); has {
+			flag(bundleUsable, usable, t.Name)
 		}
 	}
+}
+
+func wasProbed(t envelope.TargetStatus) bool {
+	return t.Probe != envelope.ProbePending && t.Probe != envelope.ProbeDisabled
+}
+
+// bundlesOf covers the CA bundles of a target and of its routes.
+func bundlesOf(t envelope.TargetStatus) (usable, has bool) {
+	usable = true
+	for _, backend := range append([]envelope.TargetStatus{t}, t.Routes...) {
+		if backend.CABundle != nil {
+			usable, has = usable && backend.CABundle.Error == "", true
+		}
+	}
+	return usable, has
 }

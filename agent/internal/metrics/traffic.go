@@ -20,6 +20,8 @@ type Traffic struct {
 	durations                    *prometheus.HistogramVec
 	unrouted                     prometheus.Counter
 
+	udp *udpTraffic
+
 	targets atomic.Pointer[targets]
 }
 
@@ -49,6 +51,7 @@ func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traff
 	}
 	t := &Traffic{
 		accessLog:   accessLog,
+		udp:         newUDPTraffic(counter),
 		requests:    counter("http_requests_total", "Finished HTTP requests, by class of status.", "target", "code"),
 		connections: counter("tcp_connections_total", "Finished TCP connections, by how they ended.", "target", "result"),
 		bytes:       counter("transferred_bytes_total", "Payload of finished requests and connections; in is from the client.", "target", "direction"),

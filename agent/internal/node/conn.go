@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
@@ -19,6 +20,11 @@ type Conn struct {
 	*gonet.TCPConn
 	endpoint tcpip.Endpoint
 	remote   net.Addr
+
+	// revoked is set before the reset, and ctx ends after it.
+	revoked atomic.Bool
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
 }
 
 func newConn(c *gonet.TCPConn) *Conn {
@@ -29,7 +35,9 @@ func newConn(c *gonet.TCPConn) *Conn {
 	_ = endpoint.SetSockOpt(&idle)
 	_ = endpoint.SetSockOpt(&interval)
 	endpoint.SocketOptions().SetKeepAlive(true)
-	return &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
+	conn := &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
+	conn.ctx, conn.cancel = context.WithCancelCause(context.Background())
+	return conn
 }
 
 // RemoteAddr returns the peer's address. gVisor's is nil after a reset, which
@@ -40,6 +48,32 @@ func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 func (c *Conn) Reset() error {
 	c.endpoint.Abort()
 	return c.Close()
+}
+
+// Context ends, with ErrRevoked, if the node revokes the connection. That
+// reaches an owner who is neither reading nor writing it.
+func (c *Conn) Context() context.Context { return c.ctx }
+
+// Read never takes a revocation for the end of the stream. gVisor reports a
+// reset only once, and an EOF from then on.
+func (c *Conn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	if err != nil && c.revoked.Load() {
+		err = ErrRevoked
+	}
+	return n, err
+}
+
+// over is not true yet for a closed connection that still has data to send.
+func (c *Conn) over() bool {
+	state := tcp.EndpointState(c.endpoint.State())
+	return state == tcp.StateClose || state == tcp.StateError || state == tcp.StateTimeWait
+}
+
+func (c *Conn) revoke() {
+	c.revoked.Store(true)
+	c.endpoint.Abort()
+	c.cancel(ErrRevoked)
 }
 
 // boundRetransmission gives up on unacknowledged data after about two minutes,

@@ -5,6 +5,9 @@
 // A flow that nothing here asked for is refused. It never reaches netstack's
 // own forwarder, which would send it to the host's loopback.
 //
+// A flow that a peer began lasts only while the policy admits it, whichever
+// role serves it.
+//
 // Importing the package sets tsnet's process-wide switches: no log upload, no
 // port mapper, and no key or control server from the environment.
 package node

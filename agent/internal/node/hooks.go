@@ -13,6 +13,7 @@ import (
 	"tailscale.com/ipn"
 	"tailscale.com/ipn/ipnext"
 	"tailscale.com/ipn/ipnlocal"
+	"tailscale.com/types/ipproto"
 	"tailscale.com/types/logger"
 	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/netstack"
@@ -86,28 +87,45 @@ type FlowHandler func(src, dst netip.AddrPort) func(net.Conn)
 // to dial. The connection is a *Conn. A nil h refuses them all again.
 func (n *Node) HandleTCP(h FlowHandler) { n.tcpHandler.Store(&h) }
 
-// HandleUDP offers h every new UDP flow. It must not block. A nil h drops them
-// all again.
+// HandleUDP offers h every new UDP flow that no listener takes. It must not
+// block. A nil h drops them all again.
 func (n *Node) HandleUDP(h FlowHandler) { n.udpHandler.Store(&h) }
 
 func (n *Node) tcpFlow(src, dst netip.AddrPort) (handler func(net.Conn), intercept bool) {
-	var serve func(net.Conn)
-	if l := n.listenerFor(dst); l != nil {
-		serve = l.deliver
-	} else if h := n.tcpHandler.Load(); h != nil && *h != nil {
-		serve = (*h)(src, dst)
-	}
+	f, serve := n.offer(ipproto.TCP, src, dst, n.tcpHandler.Load())
 	if serve == nil {
 		return nil, true
 	}
-	return func(c net.Conn) { serve(newConn(c.(*gonet.TCPConn))) }, true
+	return func(c net.Conn) {
+		conn := newConn(c.(*gonet.TCPConn))
+		n.track(f, conn)
+		serve(conn)
+	}, true
 }
 
 func (n *Node) udpFlow(src, dst netip.AddrPort) (handler func(nettype.ConnPacketConn), intercept bool) {
-	if h := n.udpHandler.Load(); h != nil && *h != nil {
-		if serve := (*h)(src, dst); serve != nil {
-			return func(c nettype.ConnPacketConn) { serve(c) }, true
-		}
+	f, serve := n.offer(ipproto.UDP, src, dst, n.udpHandler.Load())
+	if serve == nil {
+		return nil, true
 	}
-	return nil, true
+	return func(c nettype.ConnPacketConn) {
+		conn := &udpConn{Conn: c}
+		n.track(f, conn)
+		serve(conn)
+	}, true
+}
+
+// offer finds what serves a new flow: a listener, else h, else nothing.
+func (n *Node) offer(proto ipproto.Proto, src, dst netip.AddrPort, h *FlowHandler) (*flow, func(net.Conn)) {
+	f := n.admit(proto, src, dst)
+	if f == nil {
+		return nil, nil
+	}
+	if l := n.listenerFor(proto, dst); l != nil {
+		return f, l.deliver
+	}
+	if h == nil || *h == nil {
+		return nil, nil
+	}
+	return f, (*h)(src, dst)
 }

@@ -5,13 +5,20 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+
+	"tailscale.com/types/ipproto"
 )
+
+type listenKey struct {
+	proto ipproto.Proto
+	port  uint16
+}
 
 // listener differs from tsnet's, which drops a connection that is not accepted
 // within a second, as happens on a throttled CPU.
 type listener struct {
 	node      *Node
-	port      uint16
+	key       listenKey
 	conns     chan net.Conn
 	closed    chan struct{}
 	closeOnce sync.Once
@@ -20,30 +27,43 @@ type listener struct {
 // Listen accepts TCP connections, each a *Conn, to a port of the node's own
 // addresses. It fails only if the port has a listener already.
 func (n *Node) Listen(port uint16) (net.Listener, error) {
+	return n.listen(listenKey{ipproto.TCP, port})
+}
+
+// ListenUDP is Listen for UDP. It accepts a connection for each flow, which
+// lasts until it is closed.
+func (n *Node) ListenUDP(port uint16) (net.Listener, error) {
+	return n.listen(listenKey{ipproto.UDP, port})
+}
+
+func (n *Node) listen(key listenKey) (net.Listener, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.listeners[port] != nil {
-		return nil, fmt.Errorf("tailnet port %d is already in use", port)
+	if n.listeners[key] != nil {
+		return nil, fmt.Errorf("tailnet %v port %d is already in use", key.proto, key.port)
 	}
-	l := &listener{node: n, port: port, conns: make(chan net.Conn), closed: make(chan struct{})}
-	n.listeners[port] = l
+	l := &listener{node: n, key: key, conns: make(chan net.Conn), closed: make(chan struct{})}
+	n.listeners[key] = l
 	return l, nil
 }
 
-func (n *Node) listenerFor(dst netip.AddrPort) *listener {
+func (n *Node) listenerFor(proto ipproto.Proto, dst netip.AddrPort) *listener {
 	if !n.IsOwn(dst.Addr()) {
 		return nil
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.listeners[dst.Port()]
+	return n.listeners[listenKey{proto, dst.Port()}]
 }
 
 func (l *listener) deliver(c net.Conn) {
 	select {
 	case l.conns <- c:
 	case <-l.closed:
-		_ = c.(*Conn).Reset() // Nobody is left to tell.
+		if c, ok := c.(*Conn); ok {
+			_ = c.Reset() // Nobody is left to tell.
+		}
+		c.Close()
 	}
 }
 
@@ -60,10 +80,15 @@ func (l *listener) Close() error {
 	l.closeOnce.Do(func() {
 		l.node.mu.Lock()
 		defer l.node.mu.Unlock()
-		delete(l.node.listeners, l.port)
+		delete(l.node.listeners, l.key)
 		close(l.closed)
 	})
 	return nil
 }
 
-func (l *listener) Addr() net.Addr { return &net.TCPAddr{Port: int(l.port)} }
+func (l *listener) Addr() net.Addr {
+	if l.key.proto == ipproto.UDP {
+		return &net.UDPAddr{Port: int(l.key.port)}
+	}
+	return &net.TCPAddr{Port: int(l.key.port)}
+}

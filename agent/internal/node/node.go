@@ -35,7 +35,9 @@ type Config struct {
 	// Roots are trusted for the control server and the relays, beside the system's.
 	Roots *x509.CertPool
 	// MTU is that of the tunnel, for the whole process. Zero leaves it alone.
-	MTU    int
+	MTU int
+	// Port is WireGuard's UDP port. Zero means any.
+	Port   uint16
 	Logger *slog.Logger
 }
 
@@ -53,14 +55,18 @@ type Node struct {
 	tcpHandler, udpHandler atomic.Pointer[FlowHandler]
 	echoHandler            atomic.Pointer[func(Echo)]
 
+	revoker revoker
+	callers callers
+
 	mu        sync.Mutex
-	listeners map[uint16]*listener
+	listeners map[listenKey]*listener
 }
 
 // Start starts a node, which then tries to join until it is closed.
 func Start(cfg Config) (*Node, error) {
 	configureProcess(cfg)
-	n := &Node{cfg: cfg, listeners: map[uint16]*listener{}}
+	n := &Node{cfg: cfg, listeners: map[listenKey]*listener{}}
+	n.revoker.changes = make(chan struct{}, 1)
 	store := cfg.Store
 	if store == nil {
 		store = new(mem.Store)
@@ -72,12 +78,14 @@ func Start(cfg Config) (*Node, error) {
 		Store:      ownedStore{StateStore: store, node: n},
 		Ephemeral:  cfg.Store == nil,
 		Dir:        cfg.Dir,
+		Port:       cfg.Port,
 		Logf:       n.logf,
 		UserLogf:   n.logf,
 	}
 	if err := n.server.Start(); err != nil {
 		return nil, fmt.Errorf("starting the node: %w", err)
 	}
+	n.followPolicy()
 	return n, nil
 }
 
@@ -106,7 +114,7 @@ func (n *Node) ControlConnected() bool { return n.sys.HealthTracker.Get().GetInP
 
 // Report fills in the node's identity and its link to the control server.
 func (n *Node) Report(status *envelope.NodeStatus) {
-	status.ControlConnected = n.ControlConnected()
+	status.ControlConnected, status.Port = n.ControlConnected(), n.Port()
 	netmap := n.backend.NetMapNoPeers()
 	if netmap == nil || !netmap.SelfNode.Valid() {
 		return
@@ -120,5 +128,7 @@ func (n *Node) Report(status *envelope.NodeStatus) {
 
 // Close stops the node at once; see Flush. Only an ephemeral node logs out.
 func (n *Node) Close() {
+	n.revoker.stop()
+	n.revoker.stopped.Wait()
 	_ = n.server.Close() // It fails only when called twice.
 }

@@ -20,10 +20,13 @@ const (
 // Target is something to probe.
 type Target struct {
 	Name string
+	// Group, if set, is a further name that Kick knows it by. Targets may share one.
+	Group string
 	// Key stands for all that Check depends on. With a new Key the old outcome
 	// is forgotten; with the same one, the earlier Check stays in use.
 	Key string
 	// Check makes one probe, and gives the cause unless it is Reachable.
+	// Without it the target is Disabled.
 	Check func(ctx context.Context) (envelope.Probe, error)
 }
 
@@ -63,7 +66,7 @@ func (p *Prober) Set(interval time.Duration, targets []Target) {
 		ctx, stop := context.WithCancel(context.Background())
 		l := &loop{Target: t, interval: interval, stop: stop, kick: make(chan struct{}, 1)}
 		l.status = envelope.TargetStatus{Name: t.Name, Probe: envelope.ProbeDisabled}
-		if interval > 0 {
+		if interval > 0 && t.Check != nil {
 			l.status.Probe = envelope.ProbePending
 			p.wg.Go(func() { p.run(ctx, l) })
 		}
@@ -89,7 +92,10 @@ func (p *Prober) Status(name string) envelope.TargetStatus {
 func (p *Prober) Kick(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if l := p.loops[name]; l != nil {
+	for _, l := range p.loops {
+		if l.Name != name && (l.Group == "" || l.Group != name) {
+			continue
+		}
 		select {
 		case l.kick <- struct{}{}:
 		default:

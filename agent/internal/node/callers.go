@@ -1,0 +1,119 @@
+package node
+
+import (
+	"encoding/json"
+	"maps"
+	"net/netip"
+	"sync"
+
+	"tailscale.com/tailcfg"
+	"tailscale.com/wgengine/filter"
+
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+// maxCallers bounds the cache. A caller that is dropped is looked up again.
+const maxCallers = 4096
+
+// callers caches who is at an address, and what the policy opens to them.
+type callers struct {
+	mu     sync.RWMutex
+	byAddr map[netip.Addr]cachedCaller
+}
+
+// cachedCaller holds while its other fields are what the node would find now.
+type cachedCaller struct {
+	caller *proxy.Caller
+	// filter holds the capabilities, and is replaced when they change.
+	filter *filter.Filter
+	who    who
+}
+
+// who is comparable: tsnet replaces a peer's record, and never edits it.
+type who struct {
+	peer        tailcfg.NodeView
+	login, name string
+}
+
+// whoIs knows no address behind a subnet router: the router does not vouch for it.
+func (n *Node) whoIs(addr netip.Addr) (who, bool) {
+	from := n.sourceOf(addr)
+	if from.owner == 0 {
+		return who{}, false
+	}
+	if from.peer.IsTagged() {
+		return who{peer: from.peer}, true
+	}
+	// With a port, tsnet would also look among the host's own connections.
+	peer, user, ok := n.backend.WhoIs("", netip.AddrPortFrom(addr, 0))
+	return who{peer: peer, login: user.LoginName, name: user.DisplayName}, ok
+}
+
+// Identify returns the peer that has addr, or nil. It allocates only for the
+// first call after a change. A new policy counts at once, and a change to the
+// peer itself within a fraction of a second.
+func (n *Node) Identify(addr netip.Addr) *proxy.Caller {
+	// The filter is read first, so that an answer is never older than its label.
+	current := n.filter()
+	n.callers.mu.RLock()
+	cached, ok := n.callers.byAddr[addr]
+	n.callers.mu.RUnlock()
+	if ok && cached.filter == current {
+		return cached.caller
+	}
+	w, ok := n.whoIs(addr)
+	if !ok {
+		return nil
+	}
+	identity := proxy.Identity{Login: w.login, Name: w.name, Node: bareName(w.peer.Name()), Tags: w.peer.Tags().AsSlice()}
+	caller := proxy.NewCaller(identity, exposesOf(n.backend.PeerCaps(addr)))
+	n.callers.put(addr, cachedCaller{caller: caller, filter: current, who: w})
+	return caller
+}
+
+// exposesOf joins the values of all grants. A malformed one opens nothing, and
+// takes nothing from the others.
+func exposesOf(capabilities tailcfg.PeerCapMap) (exposes []string) {
+	for _, value := range capabilities[envelope.Capability] {
+		var access envelope.Access
+		if json.Unmarshal([]byte(value), &access) == nil {
+			exposes = append(exposes, access.Exposes...)
+		}
+	}
+	return exposes
+}
+
+func (c *callers) put(addr netip.Addr, entry cachedCaller) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byAddr == nil {
+		c.byAddr = map[netip.Addr]cachedCaller{}
+	}
+	delete(c.byAddr, addr)
+	for victim := range c.byAddr {
+		if len(c.byAddr) < maxCallers {
+			break
+		}
+		delete(c.byAddr, victim)
+	}
+	c.byAddr[addr] = entry
+}
+
+// forgetChangedCallers drops the callers whose peer has changed or gone, and
+// reports whether there were any. Requests do not wait for its lookups.
+func (n *Node) forgetChangedCallers() (changed bool) {
+	c := &n.callers
+	c.mu.RLock()
+	cached := maps.Clone(c.byAddr)
+	c.mu.RUnlock()
+	for addr, entry := range cached {
+		if now, ok := n.whoIs(addr); !ok || now != entry.who {
+			c.mu.Lock()
+			delete(c.byAddr, addr)
+			c.mu.Unlock()
+			changed = true
+		}
+	}
+	return changed
+}
