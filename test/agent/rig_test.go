@@ -301,7 +301,10 @@ func (r *running) reach(peer *tailnet.Peer, port uint16) string {
 
 // browser sends every request to the agent's port 443.
 func (s *site) browser(peer *tailnet.Peer, r *running) *http.Client {
-	address := r.reach(peer, 443)
+	return s.browserAt(peer, r.reach(peer, 443))
+}
+
+func (s *site) browserAt(peer *tailnet.Peer, address string) *http.Client {
 	transport := &http.Transport{
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return peer.Dial(ctx, "tcp", address) },
 		TLSClientConfig:   &tls.Config{RootCAs: s.ca.Pool()},
