@@ -166,12 +166,12 @@ func TestRecheckEndsOnlyTheStreamsThatLostAccess(t *testing.T) {
 	}}, restricted(overH2(target(hostA, b.address))), restricted(overH2(target(hostB, b.address))))
 	bystander := converse(t, r.through(t, func(c net.Conn) net.Conn {
 		return disguised{Conn: c, remote: net.TCPAddrFromAddrPort(netip.AddrPortFrom(other, 1))}
-	}).client(2), hostA)
+	}).client(2))
 
 	client := r.client(2)
-	doomed := []conversation{converse(t, r.client(1), hostA)}
+	doomed := []conversation{converse(t, r.client(1))}
 	for range 20 {
-		doomed = append(doomed, converse(t, client, hostA))
+		doomed = append(doomed, converse(t, client))
 	}
 	body, up := io.Pipe()
 	defer up.Close()

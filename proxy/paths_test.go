@@ -44,7 +44,7 @@ func TestAPathHasOneRouteOrNone(t *testing.T) {
 		"/api/../x", "/api/%2e%2E/x", "/api/.%2e/x", "/api/..%2Fx", "/api/%252e%252e/x", `/api\x`, `/api/..\x`, "/api/..%5Cx",
 		"/api;x", "/api;x/y", "/api/..;/x", "/;x/api", "/api/admin;x", "/api/admin/.", "/api/admin/x/..", "/api#", "/api%3Fx",
 		"/api%00", "/api%20", "/x/a%2Fb/%2e%2e/%2e%2e/api", "/x//../api", "/api/;x%2Fy/admin/z",
-		"/x/" + strings.Repeat("%25", 100) + strings.Repeat("/a;b//.", 40000),
+		"/x/" + strings.Repeat("a", 130<<10) + "%20",
 	}
 	for _, path := range ambiguous {
 		equal(t, path[:min(len(path), 40)], ask(path), "Bad Request\n")

@@ -97,7 +97,7 @@ func (f *UDPForwarder) serve(closeSource, next func() error) error {
 		if err := next(); err != nil && f.work.ctx.Err() == nil {
 			return err
 		} else if err != nil {
-			return nil //nolint:nilerr // Shutdown caused it.
+			return nil
 		}
 	}
 }

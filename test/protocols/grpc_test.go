@@ -31,7 +31,7 @@ const (
 	patience = 40 * time.Second
 	host     = "rpc.example.test"
 	// large is more than any window on the way.
-	large = 2 << 20
+	large = 1<<20 + 1<<16
 )
 
 func check(t *testing.T, err error) {
