@@ -56,7 +56,7 @@ type generator struct{ model *world }
 
 func newGenerator(t testing.TB) generator {
 	t.Helper()
-	return generator{load(t, tailnet(), ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"), gateway("gw"))}
+	return generator{load(t, tailnet(), ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"), gateway("gw"), grant("g"))}
 }
 
 func (g generator) empty() *world {
@@ -82,6 +82,14 @@ func (g generator) world(t *rapid.T) *world {
 	}
 	for _, o := range w.Sites {
 		o.Status = v1alpha1.TailnetSiteStatus{Tailnet: "corp", Prefixes: some(t, prefixPool, 0, 2)}
+	}
+	for i := range rapid.IntRange(0, 2).Draw(t, "grants") {
+		o := g.model.Grants[0].DeepCopy()
+		o.Name, o.Spec.Sources, o.Spec.Target.Tag = fmt.Sprint("g", i), some(t, list("bob@", "group:staff", "group:typo"), 1, 2), maybe(t, tagPool)
+		if o.Spec.Target.Tag == "" {
+			o.Spec.Target.Prefixes = some(t, prefixPool, 1, 2)
+		}
+		w.Grants = append(w.Grants, o)
 	}
 	return w
 }
@@ -122,12 +130,15 @@ func (g generator) edit(t *rapid.T, object metav1.Object) plan.Ref {
 		for _, label := range some(t, labelPool, 1, 2) {
 			expose := g.model.Ingresses[0].Spec.Exposes[0]
 			expose.Name, expose.DNSLabel, expose.Alias = label, label, rapid.Bool().Draw(t, "alias")
+			expose.AllowFrom = some(t, sourcePool, 0, 2)
 			o.Spec.Exposes = append(o.Spec.Exposes, expose)
 		}
 	case *v1alpha1.TailnetEgress:
 		ref.Kind, o.Spec.Tag, o.Spec.Hostname, o.Spec.Targets = o.Kind, maybe(t, list("tag:egress-x")), maybe(t, hostnamePool), nil
 		for _, name := range some(t, labelPool, 1, 2) {
-			o.Spec.Targets = append(o.Spec.Targets, v1alpha1.Target{Name: name, Address: oneOf(t, addressPool), Port: 80, Aliases: some(t, aliasPool, 0, 1)})
+			o.Spec.Targets = append(o.Spec.Targets, v1alpha1.Target{
+				Name: name, Address: oneOf(t, addressPool), Port: 80, Protocol: v1alpha1.Protocol(maybe(t, list("UDP"))), Aliases: some(t, aliasPool, 0, 1),
+			})
 		}
 	case *v1alpha1.TailnetSite:
 		ref.Kind, o.Spec.Prefixes, o.Spec.AdvertisedBy.Tags = o.Kind, some(t, prefixPool, 1, 3), some(t, list("tag:depot", "tag:typo"), 0, 2)

@@ -20,6 +20,14 @@ type Grant struct {
 	ExpiresAt time.Time
 }
 
+// Verdict sums the grant up. One that has expired did as it was meant to, so it
+// is accepted, under that reason.
+func (g *Grant) Verdict() Verdict {
+	verdict := g.Part.Verdict()
+	verdict.Accepted = verdict.Accepted || verdict.Reason == v1alpha1.ReasonExpired
+	return verdict
+}
+
 type grant struct {
 	*Grant
 	object *v1alpha1.TailnetGrant

@@ -36,7 +36,7 @@ func TestAPlanLeavesItsInputAloneAndIgnoresItsOrder(t *testing.T) {
 		output := func() string { r := w.plan(); return encode(t, r) + r.Policy.Document.Text() }
 		shuffle := func() {
 			w.Ingresses, w.Egresses, w.Sites, w.Gateways = shuffled(t, w.Ingresses), shuffled(t, w.Egresses), shuffled(t, w.Sites), shuffled(t, w.Gateways)
-			w.Headscale.Nodes = shuffled(t, w.Headscale.Nodes)
+			w.Grants, w.Headscale.Nodes = shuffled(t, w.Grants), shuffled(t, w.Headscale.Nodes)
 		}
 		first := output()
 		shuffle()
@@ -234,7 +234,7 @@ func TestEveryObjectGetsAVerdictWhateverItHolds(t *testing.T) {
 			}
 		}
 		r := w.plan()
-		if got, want := len(reasons(r)), len(w.all()); got != want {
+		if got, want := len(reasons(r)), len(w.all())+len(w.Grants); got != want {
 			t.Fatalf("%d objects have %d verdicts", want, got)
 		}
 		encode(t, r.Objects())

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -153,6 +152,8 @@ func load(t testing.TB, documents ...string) *world {
 			w.Sites = append(w.Sites, o)
 		case *v1alpha1.TailnetGateway:
 			w.Gateways = append(w.Gateways, o)
+		case *v1alpha1.TailnetGrant:
+			w.Grants = append(w.Grants, o)
 		case *corev1.ConfigMap:
 			w.ConfigMaps[o.Name] = o.Data
 		}
@@ -161,7 +162,7 @@ func load(t testing.TB, documents ...string) *world {
 }
 
 func (w *world) plan() *plan.Result {
-	return plan.Plan(w.Objects, w.Observed, time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))
+	return plan.Plan(w.Objects, w.Observed, planned)
 }
 
 func (w *world) base(text string) *world {

@@ -219,6 +219,8 @@ func (s *summary) gateway(gw *plan.Gateway) {
 
 func (s *summary) grant(grant *plan.Grant) {
 	switch {
+	case grant.Problem.Reason == v1alpha1.ReasonExpired:
+		s.line("expired", grant.ExpiresAt.Format(time.RFC3339)+", so it is not in the policy")
 	case grant.Problem.Exists():
 	case grant.ExpiresAt.IsZero():
 		s.line("expires", "never")
