@@ -18,3 +18,8 @@ spec:
       port: 5432
       # A further name for the Service, through the hosts ConfigMap or the gateway's DNS.
       aliases: [stock-db.ts.example.com]
+    # Datagrams, through a UDP Service.
+    - name: scanner-snmp
+      address: 203.0.113.30
+      port: 161
+      protocol: UDP

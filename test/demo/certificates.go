@@ -22,31 +22,46 @@ func (d *demo) equipIngress(m *member, in *plan.Ingress) {
 		leaf := d.ca.Issue(in.TLS.Names...)
 		m.files[fileCert], m.files[fileKey] = leaf.CertPEM, leaf.KeyPEM
 	}
-	for _, expose := range in.Exposes {
-		target := targetOf(m.planned, expose.Name)
-		b := m.network.backends[target.Backend.Address]
-		if b == nil {
-			b = &backend{name: expose.Backend, address: d.options.backends[expose.Backend]}
-			m.network.backends[target.Backend.Address] = b
-		}
-		if target.Backend.TLS == nil {
-			continue
-		}
-		if b.tls == nil {
-			b.tls = &tls.Config{}
-		}
-		b.tls.Certificates = append(b.tls.Certificates, d.ca.Issue(target.Backend.TLS.ServerName).TLS)
-
-		bundle, supplied := d.manifests.entry(in.Ref.Namespace, in.CABundles[expose.Name])
-		switch {
-		case !supplied:
-			bundle = d.ca.PEM()
-		case b.address == "" && len(certificates(bundle)) > 0:
-			// The echo service has no key from the user's CA. A bundle that is broken stays broken.
-			bundle = slices.Concat(bundle, []byte("\n"), d.ca.PEM())
-		}
-		m.files[fileBackendCA(target.Name)] = bundle
+	for key, b := range backendsOf(m.planned) {
+		d.equipBackend(m, in, key, b)
 	}
+}
+
+// backendsOf returns each backend of an ingress, under its key in [plan.Ingress.CABundles].
+func backendsOf(e envelope.Envelope) map[string]envelope.Backend {
+	all := map[string]envelope.Backend{}
+	for _, target := range e.Targets {
+		all[target.Name] = target.Backend
+		for i, route := range target.Routes {
+			all[plan.RouteKey(target.Name, i)] = route.Backend
+		}
+	}
+	return all
+}
+
+func (d *demo) equipBackend(m *member, in *plan.Ingress, key string, planned envelope.Backend) {
+	b := m.network.backends[planned.Address]
+	if b == nil {
+		b = &backend{name: backendName(planned), address: d.options.backends[backendName(planned)]}
+		m.network.backends[planned.Address] = b
+	}
+	if planned.TLS == nil {
+		return
+	}
+	if b.tls == nil {
+		b.tls = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	}
+	b.tls.Certificates = append(b.tls.Certificates, d.ca.Issue(planned.TLS.ServerName).TLS)
+
+	bundle, supplied := d.manifests.entry(in.Ref.Namespace, in.CABundles[key])
+	switch {
+	case !supplied:
+		bundle = d.ca.PEM()
+	case b.address == "" && len(certificates(bundle)) > 0:
+		// The echo service has no key from the user's CA. A bundle that is broken stays broken.
+		bundle = slices.Concat(bundle, []byte("\n"), d.ca.PEM())
+	}
+	m.files[fileBackendCA(planned.TLS)] = bundle
 }
 
 func targetOf(e envelope.Envelope, name string) envelope.Target {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -78,7 +79,7 @@ func (c *check) run(ctx context.Context) {
 	case err != nil:
 		c.outcome, c.detail = outcomeFailed, err.Error()
 	case c.denied:
-		c.outcome, c.detail = outcomeRefused, "refused by policy, which does not admit "+user
+		c.outcome, c.detail = outcomeRefused, cmp.Or(answer, "refused by policy, which does not admit "+user)
 	default:
 		c.outcome, c.detail = outcomeOK, answer
 	}
@@ -110,13 +111,27 @@ func (d *demo) checks(a *access) []section {
 			return append(d.routeChecks(a, lacking(gw.Routes, ofSites)), d.dnsCheck(a, gw))
 		})
 	}
+	for _, grant := range d.plan.Grants {
+		if grant.Verdict().Accepted {
+			sections = append(sections, d.grantSection(grant))
+		}
+	}
 	return sections
 }
 
 // expecting turns a check into one for a refusal, if the policy does not admit the user.
-func (d *demo) expecting(to netip.AddrPort, c *check) *check {
-	if c.denied = !d.admits("tcp", to); c.denied {
-		c.try = func(ctx context.Context) (string, error) { return "", d.device.tryInVain(ctx, to) }
+func (d *demo) expecting(proto string, to netip.AddrPort, c *check) *check {
+	if d.admits(proto, to) {
+		return c
+	}
+	c.denied, c.try = true, func(ctx context.Context) (string, error) {
+		if proto == "tcp" {
+			return "", d.device.tryInVain(ctx, to)
+		}
+		if _, err := bounce(ctx, d.device.dial, to.String()); err == nil {
+			return "", errAnswered
+		}
+		return "", nil
 	}
 	return c
 }
@@ -127,37 +142,6 @@ func (a *access) curl(url string) string {
 		command += " --cacert " + shellWord(a.CAFile)
 	}
 	return command + " " + shellWord(url)
-}
-
-func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
-	var checks []*check
-	for _, expose := range in.Exposes {
-		target := targetOf(m.planned, expose.Name)
-		to := netip.AddrPortFrom(d.node(m).Addresses[0], target.Port)
-		for _, name := range slices.Concat([]string{cmp.Or(expose.DNSName, d.node(m).GivenName)}, expose.DNSAliases) {
-			address := net.JoinHostPort(name, strconv.Itoa(int(target.Port)))
-			c := &check{subject: "tcp://" + address}
-			var try func(context.Context) (string, error)
-			switch {
-			case target.Mode == envelope.ModeHTTP:
-				c.subject = "https://" + name + "/"
-				c.command = a.curl(c.subject)
-				try = func(ctx context.Context) (string, error) { return get(ctx, d.device.connect, a.roots, c.subject) }
-			case d.options.backends[expose.Backend] == "":
-				c.command = a.curl("http://" + address + "/")
-				try = func(ctx context.Context) (string, error) { return exchange(ctx, d.device.connect, address) }
-			default:
-				c.command = a.curl("telnet://" + address)
-				try = func(ctx context.Context) (string, error) { return knock(ctx, d.device.connect, address) }
-			}
-			c.try = func(ctx context.Context) (string, error) {
-				answer, err := try(ctx)
-				return answer, m.explain(ctx, target.Name, err)
-			}
-			checks = append(checks, d.expecting(to, c))
-		}
-	}
-	return checks
 }
 
 // explain adds to a failure what the agent knows of it.
@@ -193,6 +177,12 @@ func (d *demo) egressChecks(m *member, eg *plan.Egress) []*check {
 		switch {
 		case problem.Exists():
 			c.try = untried(problem.Message)
+		case routed && target.UDP:
+			c.command = "echo hello | nc -u -w1 " + strings.Replace(listen, ":", " ", 1)
+			c.try = func(ctx context.Context) (string, error) {
+				answer, err := bounceOnceRouted(ctx, new(net.Dialer).DialContext, listen)
+				return answer, m.explain(ctx, target.Name, err)
+			}
 		case routed:
 			c.command = "curl http://" + listen + "/"
 			c.try = func(ctx context.Context) (string, error) {
@@ -211,30 +201,36 @@ func untried(why string) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) { return "", untriedError{errors.New(why)} }
 }
 
+const noRouter = "the policy names no tag whose routers are approved for it"
+
+func (d *demo) routed(host netip.Addr) bool {
+	return slices.ContainsFunc(d.seen.Headscale.Nodes, func(node headscale.Node) bool { return covered(node.ApprovedRoutes, host) })
+}
+
+func hostIn(prefix netip.Prefix) netip.Addr {
+	if next := prefix.Addr().Next(); prefix.Contains(next) {
+		return next
+	}
+	return prefix.Addr()
+}
+
 // routeChecks ask one host in each prefix for a page.
 func (d *demo) routeChecks(a *access, prefixes []netip.Prefix) []*check {
-	var approved []netip.Prefix
-	for _, node := range d.seen.Headscale.Nodes {
-		approved = append(approved, node.ApprovedRoutes...)
-	}
 	var checks []*check
 	for _, prefix := range prefixes {
-		host := prefix.Addr()
-		if prefix.Contains(host.Next()) {
-			host = host.Next()
-		}
+		host := hostIn(prefix)
 		if slices.ContainsFunc(d.plan.Gateways, func(gw *plan.Gateway) bool { return slices.Contains(gw.DNSAddresses, host) }) {
 			continue
 		}
 		to := netip.AddrPortFrom(host, 80)
 		url := "http://" + strings.TrimSuffix(to.String(), ":80") + "/"
 		c := &check{subject: url + " in " + prefix.String()}
-		if covered(approved, host) {
+		if d.routed(host) {
 			c.command = a.curl(url)
 			c.try = func(ctx context.Context) (string, error) { return get(ctx, d.device.connect, nil, url) }
-			d.expecting(to, c)
+			d.expecting("tcp", to, c)
 		} else {
-			c.try = untried("the policy names no tag whose routers are approved for it")
+			c.try = untried(noRouter)
 		}
 		checks = append(checks, c)
 	}

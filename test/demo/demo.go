@@ -70,8 +70,7 @@ func (d *demo) run(ctx context.Context) error {
 	}
 	if !d.options.once {
 		d.out.ready(access)
-		<-ctx.Done()
-		return nil
+		return d.expireGrants(ctx)
 	}
 	if failed+len(rejected) > 0 {
 		return fmt.Errorf("%d failed, %d rejected", failed, len(rejected))
@@ -111,9 +110,11 @@ func (d *demo) startTailnet(ctx context.Context) (err error) {
 // warnings names what was asked for and has no effect.
 func (d *demo) warnings() []string {
 	unused := maps.Clone(d.options.backends)
-	for _, in := range d.plan.Ingresses {
-		for _, expose := range in.Exposes {
-			delete(unused, expose.Backend)
+	for _, e := range d.plan.Envelopes() {
+		for _, target := range e.Targets {
+			for _, b := range target.Backends() {
+				delete(unused, backendName(b))
+			}
 		}
 	}
 	var warnings []string

@@ -11,6 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
 	"github.com/tailmoor/tailmoor/test/tailnet"
@@ -80,6 +81,12 @@ func (d *demo) admits(proto string, to netip.AddrPort) bool {
 	}
 	live, port := d.seen.Headscale.Policy, policy.Port{Proto: proto, Number: to.Port()}
 	return live.Allows(user, destination, port) || live.Allows(d.device.peer.IPv4.String(), destination, port)
+}
+
+// admitsTo reports whether the live policy lets the user use a restricted host of an ingress's node.
+func (d *demo) admitsTo(node headscale.Node, expose string) bool {
+	live, destination := d.seen.Headscale.Policy, policy.Destination{Tags: node.Tags, Addrs: node.Addresses}
+	return live.AllowsExpose(user, destination, expose) || live.AllowsExpose(d.device.peer.IPv4.String(), destination, expose)
 }
 
 func (v *device) dial(ctx context.Context, network, address string) (net.Conn, error) {

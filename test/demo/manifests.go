@@ -101,6 +101,8 @@ func (m *manifests) add(object manifest.Object) {
 		in.Sites, m.referred[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
 	case *v1alpha1.TailnetGateway:
 		in.Gateways, m.referred[o.Spec.TailnetRef.Name] = append(in.Gateways, o), true
+	case *v1alpha1.TailnetGrant:
+		in.Grants, m.referred[o.Spec.TailnetRef.Name] = append(in.Grants, o), true
 	case *corev1.Secret:
 		m.secrets[name] = o
 	case *corev1.ConfigMap:
@@ -135,7 +137,8 @@ func (m *manifests) chooseTailnet(name string) error {
 	tailnet.Spec.CAConfigMapRef = nil
 	switch policy := &tailnet.Spec.Policy; {
 	case policy.BaseConfigMap == "":
-		m.notes = append(m.notes, "The policy is off, so allowFrom enforces nothing: this tailnet allows everything, and the demo approves all routes.")
+		m.notes = append(m.notes, "The policy is off, so allowFrom enforces nothing: this tailnet allows everything, and the demo approves all routes. "+
+			"A host with an allowFrom of its own answers everyone with 403.")
 	case policy.Mode != v1alpha1.PolicyModeApply:
 		policy.Mode = v1alpha1.PolicyModeApply
 		m.notes = append(m.notes, "The policy is in DryRun, so a controller would not write it. The demo gives the render to its own tailnet, to show what Apply would do.")

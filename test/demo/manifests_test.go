@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tailmoor/tailmoor/test/pki"
 )
@@ -37,6 +38,11 @@ func corp(mode string) string {
 
 func ingress(name, from, rest string) string {
 	return object("TailnetIngress", "apps", name, fmt.Sprintf("tailnetRef: {name: corp}, allowFrom: [%q], %s", from, rest))
+}
+
+func grant(name, ingress string, expiry time.Time) string {
+	return object("TailnetGrant", "", name, fmt.Sprintf(`tailnetRef: {name: corp}, sources: ["demo@"], target: {tag: "tag:ingress-%s"}, ports: [7], expiresAt: %q`,
+		ingress, expiry.UTC().Format(time.RFC3339)))
 }
 
 const (
@@ -128,6 +134,16 @@ func TestOnce(t *testing.T) {
 			input: corp("Apply") + ingress("a", user, web) + ingress("b", user, raw), status: 1,
 			args: []string{"--backend", "web.apps:80=" + resetting, "--backend", "raw.apps:7=" + resetting},
 			says: []string{"FAILED https://a.ts.example.com/ 502", "FAILED tcp://b.ts.example.com:7"},
+		},
+		"protocols": {
+			input: strings.Replace(corp("Apply"), "apiSecretRef:", "proxy: {wireguardPort: 41641}, apiSecretRef:", 1) +
+				ingress("a", user, `exposes: [{name: web, mode: http, port: 443, allowFrom: ["demo@"], backend: {service: web, port: 80}, routes: [
+  {path: /, backend: {service: rpc, port: 443, protocol: http2, tls: {serverName: rpc.example.com, caConfigMapRef: {name: ca, key: ca.crt}}}}]}]`) +
+				ingress("b", "admin@", `exposes: [{name: u, port: 7, protocol: UDP, backend: {service: u, port: 7}}]`) + grant("over", "b", time.Unix(0, 0)),
+			says: []string{
+				"Hello from rpc.apps:443, over TLS, in HTTP/2", "ok gRPC to", "refused udp://b.ts.example.com:7",
+				"TailnetGrant over, which expired at 1970", "2 answered, 1 refused by policy.",
+			},
 		},
 		"open base":   {input: strings.Replace(corp("Apply"), `, "grants": []`, "", 1), status: 1, says: []string{"PolicyEmpty"}},
 		"no Tailnet":  {input: ingress("a", user, web), status: 2, says: []string{"no Tailnet"}},

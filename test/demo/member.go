@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"time"
 
@@ -27,7 +28,9 @@ const (
 	fileHosts    = "hosts"
 )
 
-func fileBackendCA(target string) string { return "backend-ca-" + target + ".pem" }
+func fileBackendCA(planned *envelope.BackendTLS) string {
+	return "backend-ca-" + path.Base(planned.CAFile)
+}
 
 // member is one agent, run in this process.
 type member struct {
@@ -62,20 +65,21 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 		return err
 	}
 	e.Node.Server, e.Node.InsecureHTTP, e.Node.AuthKeyFile = server, false, fileAuthKey
+	e.Node.Port = 0 // All agents share this machine's ports.
 	if !e.Node.Ephemeral {
 		e.Node.State = envelope.State{Dir: filepath.Join(m.dir, "state")}
 	}
 	if e.TLS != nil {
 		e.TLS = &envelope.TLS{CertFile: fileCert, KeyFile: fileKey}
 	}
-	for _, target := range e.Targets {
-		if target.Backend.TLS != nil {
-			target.Backend.TLS.CAFile = fileBackendCA(target.Name)
+	for _, b := range backendsOf(*e) {
+		if b.TLS != nil {
+			b.TLS.CAFile = fileBackendCA(b.TLS)
 		}
 	}
 	if e.Egress != nil {
 		for i, target := range e.Egress.Targets {
-			if e.Egress.Targets[i].Listen, err = m.listenAddress(target.Name); err != nil {
+			if e.Egress.Targets[i].Listen, err = m.listenAddress(target); err != nil {
 				return err
 			}
 		}
@@ -95,16 +99,24 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 	return projected.Write(config, m.files)
 }
 
-func (m *member) listenAddress(target string) (string, error) {
-	if m.listen[target] != "" {
-		return m.listen[target], nil
+func (m *member) listenAddress(target envelope.EgressTarget) (string, error) {
+	if m.listen[target.Name] != "" {
+		return m.listen[target.Name], nil
+	}
+	if target.UDP {
+		free, err := net.ListenPacket("udp", "127.0.0.1:0")
+		if err != nil {
+			return "", err
+		}
+		m.listen[target.Name] = free.LocalAddr().String()
+		return m.listen[target.Name], free.Close()
 	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
 	}
-	m.listen[target] = free.Addr().String()
-	return m.listen[target], free.Close()
+	m.listen[target.Name] = free.Addr().String()
+	return m.listen[target.Name], free.Close()
 }
 
 // start returns once the agent has joined. It runs until stop, whatever becomes of ctx.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strings"
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/test/demo/internal/echo"
@@ -29,6 +30,13 @@ type backend struct {
 	tls *tls.Config
 }
 
+// backendName is service.namespace:port, for an address that the plan made.
+func backendName(b envelope.Backend) string {
+	host, port, _ := net.SplitHostPort(b.Address)
+	labels := strings.SplitN(host, ".", 3)
+	return labels[0] + "." + labels[1] + ":" + port
+}
+
 func newHostNetwork(service *echo.Service, e envelope.Envelope) *hostNetwork {
 	n := &hostNetwork{echo: service, backends: map[string]*backend{}, upstreams: map[netip.AddrPort]bool{}}
 	if e.Gateway == nil || e.Gateway.DNS == nil {
@@ -48,6 +56,9 @@ func (n *hostNetwork) dial(ctx context.Context, network, address string) (net.Co
 	if b := n.backends[address]; b != nil {
 		if b.address != "" {
 			return new(net.Dialer).DialContext(ctx, network, b.address)
+		}
+		if network == "udp" {
+			return n.echo.DialUDP(ctx)
 		}
 		return n.echo.DialTCP(ctx, b.name, b.tls)
 	}

@@ -113,6 +113,9 @@ func get(ctx context.Context, dial dialFunc, roots *x509.CertPool, url string) (
 	case http.StatusBadGateway, http.StatusGatewayTimeout, http.StatusMisdirectedRequest:
 		return "", errors.New(response.Status)
 	}
+	if location := response.Header.Get("Location"); location != "" {
+		return response.Status + " to " + location, nil
+	}
 	// The page may be a stream that never ends, so what has come by then is shown.
 	defer time.AfterFunc(attempt, cancel).Stop()
 	line, _ := bufio.NewReader(io.LimitReader(response.Body, 200)).ReadString('\n')

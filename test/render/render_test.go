@@ -151,7 +151,8 @@ func TestJSONOfTheExamples(t *testing.T) {
 	}
 	if diff := cmp.Diff(map[string]int{
 		"TailnetIngress/data/postgres": 1, "TailnetIngress/finance/payroll": 1, "TailnetIngress/shop-dev/shop": 3,
-		"TailnetEgress/tailnet-system/warehouse": 4, "TailnetGateway/gateway": 5,
+		"TailnetEgress/tailnet-system/warehouse": 6, "TailnetGateway/gateway": 5,
+		"TailnetIngress/audit/ledger": 1, "TailnetIngress/monitoring/logs": 6, "TailnetIngress/tools/wiki": 6,
 	}, versions); diff != "" {
 		t.Errorf("envelope versions (-want +got):\n%s", diff)
 	}
@@ -204,7 +205,7 @@ func TestWhatAdmissionRefusesIsRejectedAndHoldsUpNothing(t *testing.T) {
 	path := write(t, t.TempDir(), "bad.yaml", site("typo", "10.0.0.5/24"))
 	o := runJSON(t, 1, "", "-f", examples, path)
 	rejected := o.rejected()
-	if len(rejected) != 1 || rejected[0].Kind != "TailnetSite" || rejected[0].Name != "typo" || len(o.Envelopes) != 5 || len(o.Policies) != 1 {
+	if len(rejected) != 1 || rejected[0].Kind != "TailnetSite" || rejected[0].Name != "typo" || len(o.Envelopes) != 8 || len(o.Policies) != 1 {
 		t.Fatalf("rejected %+v, with %d envelopes and %d policies", rejected, len(o.Envelopes), len(o.Policies))
 	}
 	contains(t, rejected[0].Message, path+":8", "spec.prefixes[0]")
@@ -212,6 +213,13 @@ func TestWhatAdmissionRefusesIsRejectedAndHoldsUpNothing(t *testing.T) {
 	for _, text := range []string{o.stderr, stdout, stderr} {
 		contains(t, text, path+":8", "TailnetSite typo", "spec.prefixes[0]")
 	}
+}
+
+func TestAnExpiredGrantAddsNothingAndFailsNoCheck(t *testing.T) {
+	t.Parallel()
+	grants := strings.ReplaceAll(read(t, examples+"/grants.yaml"), "2099-", "2001-")
+	stdout, _ := run(t, 0, grants, "-f", examples+"/tailnet.yaml", examples+"/policy.yaml", "-")
+	contains(t, stdout, "TailnetGrant ledger-audit: accepted\n  expired   2001-01-01T00:00:00Z, so it is not in the policy\n\n")
 }
 
 func TestARejectedPolicyIsLeftOut(t *testing.T) {

@@ -2,6 +2,7 @@ package echo
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,8 +12,11 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/pires/go-proxyproto"
 )
 
 // Service answers for any number of backends.
@@ -99,6 +103,13 @@ func (s *Service) serveTCP(socket net.Conn, name string, config *tls.Config) {
 	defer context.AfterFunc(s.life, func() { _ = socket.Close() })()
 
 	conn := &peekConn{Conn: socket, reader: bufio.NewReaderSize(socket, 64<<10)}
+	if conn.startsWith(proxyproto.SIGV2) {
+		header, err := proxyproto.Read(conn.reader)
+		if err != nil {
+			return
+		}
+		name += fmt.Sprint(", by PROXY v2 for ", header.SourceAddr)
+	}
 	first, err := conn.reader.Peek(1)
 	switch {
 	case err != nil:
@@ -119,9 +130,16 @@ type peekConn struct {
 
 func (c *peekConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
+// startsWith waits for the first bytes, and for no more than those.
+func (c *peekConn) startsWith(prefix []byte) bool {
+	_, _ = c.reader.Peek(1)
+	head, _ := c.reader.Peek(c.reader.Buffered())
+	return bytes.HasPrefix(head, prefix)
+}
+
 var (
-	requestLine      = regexp.MustCompile(`^[A-Z-]+ [^ \r\n]+ HTTP/1\.[01]\r?\n`)
-	requestLineSoFar = regexp.MustCompile(`^[A-Z-]+( [^ \r\n]*( [HTP/.01]{0,8}\r?)?)?$`)
+	requestLine      = regexp.MustCompile(`^[A-Z-]+ [^ \r\n]+ HTTP/(1\.[01]|2\.0)\r?\n`)
+	requestLineSoFar = regexp.MustCompile(`^[A-Z-]+( [^ \r\n]*( [HTP/.012]{0,8}\r?)?)?$`)
 )
 
 // restOfLine is how long data that may yet become a request line is held back.
@@ -144,9 +162,14 @@ func (c *peekConn) startsWithRequest() bool {
 // serveHTTP returns once the connection has ended.
 func serveHTTP(conn net.Conn, name string) {
 	listener := &oneConn{conn: conn, addr: conn.LocalAddr(), done: make(chan struct{})}
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
 	server := &http.Server{
-		Handler:  describe(name),
-		ErrorLog: log.New(io.Discard, "", 0),
+		Protocols: protocols,
+		Handler:   describe(name),
+		ErrorLog:  log.New(io.Discard, "", 0),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
 				close(listener.done)
@@ -180,15 +203,25 @@ const maxBody = 1 << 20
 
 func describe(name string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+			returnMessages(w, r)
+			return
+		}
 		body, _ := io.ReadAll(io.LimitReader(r.Body, maxBody))
 		more, _ := io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		secured := ""
+		how := ""
 		if r.TLS != nil {
-			secured = ", over TLS"
+			how = ", over TLS"
 		}
-		fmt.Fprintf(w, "Hello from %s%s\n\n%s %s %s\r\nHost: %s\r\n", name, secured, r.Method, r.RequestURI, r.Proto, r.Host)
+		if r.ProtoMajor == 2 {
+			how += ", in HTTP/2"
+		}
+		if login := r.Header.Get("Tailscale-User-Login"); login != "" {
+			how += ", to " + login
+		}
+		fmt.Fprintf(w, "Hello from %s%s\n\n%s %s %s\r\nHost: %s\r\n", name, how, r.Method, r.RequestURI, r.Proto, r.Host)
 		_ = r.Header.Write(w)
 		if len(body) > 0 {
 			fmt.Fprintf(w, "\r\n%s", body)
