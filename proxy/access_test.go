@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -191,6 +192,17 @@ func TestRecheckEndsOnlyTheStreamsThatLostAccess(t *testing.T) {
 	bystander.works(t)
 }
 
+// writeUntilStalled fills every buffer on the way to a client that does not read.
+func writeUntilStalled(w http.ResponseWriter, _ *http.Request) {
+	flush(w)
+	for piece := make([]byte, 64<<10); ; {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(500 * time.Millisecond))
+		if _, err := w.Write(piece); err != nil {
+			return
+		}
+	}
+}
+
 func TestRecheckEndsARequestWhereverItWaits(t *testing.T) {
 	for name, c := range map[string]struct {
 		upload io.Reader
@@ -198,14 +210,14 @@ func TestRecheckEndsARequestWhereverItWaits(t *testing.T) {
 	}{
 		"for headers":        {nil, func(http.ResponseWriter, *http.Request) {}},
 		"for a deaf backend": {zeros{}, func(http.ResponseWriter, *http.Request) {}},
-		"for a deaf client":  {nil, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, zeros{}) }},
+		"for a deaf client":  {nil, writeUntilStalled},
 	} {
 		t.Run(name, func(t *testing.T) {
 			overBoth(t, func(t *testing.T, major int) {
 				arrived := make(chan struct{})
 				b := httpBackend(t, nil, func(w http.ResponseWriter, r *http.Request) {
-					close(arrived)
 					c.serve(w, r)
+					close(arrived)
 					<-t.Context().Done()
 				})
 				r, caller := guardedRig(t, granted("a"), restricted(target(hostA, b.address)))
