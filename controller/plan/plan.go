@@ -116,7 +116,8 @@ func (p *planner) collect() {
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Gateways) {
-		if o.Spec.TailnetRef.Name == name {
+		// One that was created stays in its Tailnet, whatever its spec says since.
+		if cmp.Or(o.Status.Tailnet, o.Spec.TailnetRef.Name) == name {
 			part := &Gateway{Part: newPart(v1alpha1.KindTailnetGateway, o)}
 			r.Gateways, p.gateways = append(r.Gateways, part), append(p.gateways, &gateway{Gateway: part, object: o})
 		}

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -71,7 +72,7 @@ func (p *Planner) enqueue(ctx context.Context, q queue, object client.Object) {
 		add(o.Spec.TailnetRef.Name)
 		return
 	case *v1alpha1.TailnetGateway:
-		add(o.Spec.TailnetRef.Name)
+		add(cmp.Or(o.Status.Tailnet, o.Spec.TailnetRef.Name))
 		return
 	case *v1alpha1.Tailnet:
 		add(o.Name)
