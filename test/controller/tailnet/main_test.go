@@ -3,6 +3,7 @@
 package tailnet_test
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -21,7 +22,11 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-func TestMain(m *testing.M) { fixture.Main(m, fixture.Options{}) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait for polls. A -parallel on the command line still wins.
+	_ = flag.Set("test.parallel", "12")
+	fixture.Main(m, fixture.Options{})
+}
 
 const (
 	pathPolicy = "/api/v1/policy"
