@@ -1,0 +1,118 @@
+package ingress_test
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// A history has every state that a world's Deployments, envelopes and Pods
+// were stored in, so that a wrong one is seen however briefly it lasted.
+type history struct {
+	w      world
+	mu     sync.Mutex
+	events []watch.Event
+}
+
+func (w world) recordHistory() *history {
+	w.T.Helper()
+	h := &history{w: w}
+	var running sync.WaitGroup
+	w.T.Cleanup(running.Wait)
+	for _, list := range []client.ObjectList{&appsv1.DeploymentList{}, &corev1.ConfigMapList{}, &corev1.PodList{}} {
+		watcher, err := w.Client.Watch(w.T.Context(), list, &client.ListOptions{Namespace: w.Name, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+		w.Must(err)
+		w.T.Cleanup(watcher.Stop)
+		running.Go(func() {
+			for event := range watcher.ResultChan() {
+				h.mu.Lock()
+				h.events = append(h.events, event)
+				h.mu.Unlock()
+			}
+		})
+	}
+	return h
+}
+
+// of returns an ingress's events in order. One etcd numbers those of all kinds.
+func (h *history) of(ref plan.Ref) []watch.Event {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	events := slices.DeleteFunc(slices.Clone(h.events), func(event watch.Event) bool {
+		object, ok := event.Object.(client.Object)
+		return !ok || object.GetLabels()[plan.LabelOwnerName] != ref.Name
+	})
+	revision := func(event watch.Event) int {
+		number, _ := strconv.Atoi(event.Object.(client.Object).GetResourceVersion())
+		return number
+	}
+	slices.SortStableFunc(events, func(a, b watch.Event) int { return cmp.Compare(revision(a), revision(b)) })
+	return events
+}
+
+// story tells an ingress's changes, with the markers that it now has as "new".
+func (h *history) story(ref plan.Ref, now envelope.Markers) []string {
+	age := func(markers envelope.Markers) string {
+		return map[bool]string{true: "new", false: "old"}[markers == now]
+	}
+	var story []string
+	last := map[string]string{}
+	for _, event := range h.of(ref) {
+		var subject, state string
+		switch object := event.Object.(type) {
+		case *appsv1.Deployment:
+			subject, state = "template", fmt.Sprintf("%s at %d", age(plan.MarkersOf(object.Spec.Template.Annotations)), *object.Spec.Replicas)
+		case *corev1.ConfigMap:
+			e, err := envelope.Decode([]byte(object.Data[plan.KeyEnvelope]))
+			h.w.Must(err)
+			subject, state = "envelope", age(e.Markers)
+		case *corev1.Pod:
+			if subject, state = "Pod", age(plan.MarkersOf(object.Annotations)); event.Type == watch.Deleted {
+				state += " gone"
+			}
+		}
+		if last[subject] != state {
+			last[subject], story = state, append(story, subject+" "+state)
+		}
+	}
+	return story
+}
+
+// retired checks that a ready ingress got there by one retirement, in order.
+func (h *history) retired(ref plan.Ref) {
+	h.w.T.Helper()
+	now := h.w.markers(ref)
+	want := []string{"template old at 0", "Pod old gone", "envelope new", "template new at 0", "template new at 1", "Pod new"}
+	var story []string
+	h.w.Eventually("the history of "+ref.Name+" has caught up", func() error {
+		story = h.story(ref, now)
+		for _, latest := range []string{"envelope new", "template new at 1", "Pod new"} {
+			if !slices.Contains(story, latest) {
+				return fmt.Errorf("it is %q", story)
+			}
+		}
+		return nil
+	})
+	before := map[string]bool{"envelope old": true, "template old at 1": true, "Pod old": true}
+	for len(story) > 0 && before[story[0]] {
+		story = story[1:]
+	}
+	equal(h.w, "the retirement of "+ref.Name, story, want)
+}
+
+// atZero waits until an ingress has no replicas and no Pod.
+func (w world) atZero(ref plan.Ref) {
+	w.T.Helper()
+	w.Until(ref.Name+" is at zero", func() bool { return *w.deployment(ref).Spec.Replicas == 0 && len(w.pods(ref)) == 0 })
+}
