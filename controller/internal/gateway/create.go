@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,9 @@ const creationTimeout = time.Minute
 func (p *pass) create(ctx context.Context) (plan.Problem, error) {
 	if p.begun() && !p.mayResume() {
 		return p.partial(), nil
+	}
+	if planned, id := p.entry.Gateway, identityOf(p.gw, ""); planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
+		return because(v1alpha1.ReasonProvisioning, "the plan still has the hostname or tags of an earlier attempt"), nil
 	}
 	var missing []plan.Object
 	for _, planned := range p.entry.Gateway.Workload.Objects() {

@@ -169,6 +169,10 @@ func (p *pass) updateKey(ctx context.Context) error {
 	switch {
 	case p.keySecret() == nil:
 		return nil
+	case p.status.NodeID != p.stored.Status.NodeID:
+		// Until the node is on record, a missing key would be handed out again.
+		p.within(100 * time.Millisecond)
+		return nil
 	case p.status.NodeID != "":
 		// Without a key, an agent that loses its node or its state cannot register anew.
 		return p.storeKey(ctx, nil)

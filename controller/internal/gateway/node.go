@@ -60,6 +60,13 @@ func (p *pass) observeNode() {
 			return
 		}
 	}
+	// A node may be deleted before any reading has it. It then counts as lost,
+	// and without a machine key its id makes no node ours.
+	says, reading := p.says(), p.view.Reading
+	if p.status.NodeID == "" && says.State == envelope.NodeRunning && reading != nil && p.view.ReadAt.After(p.report.Since) &&
+		!slices.ContainsFunc(reading.Nodes, func(node headscale.Node) bool { return node.ID == says.ID }) {
+		p.status.NodeID = says.ID
+	}
 }
 
 // node returns the gateway's node in the last reading, or nil.

@@ -121,10 +121,10 @@ func (p *pass) wanted() identity {
 
 // currentView is that of the server which the gateway is on, or would join.
 func (p *pass) currentView() observer.View {
+	if p.entry.Gateway != nil && p.entry.Tailnet == nil {
+		return observer.View{Problem: p.entry.Gateway.Problem}
+	}
 	if p.identity == nil {
-		if p.entry.Tailnet == nil {
-			return observer.View{Problem: p.entry.Gateway.Problem}
-		}
 		return p.Views.Get(p.entry.Tailnet.Name).Of(p.entry.Tailnet.Spec.Server)
 	}
 	view := p.Views.Get(p.identity.Tailnet)

@@ -3,13 +3,16 @@ package gateway_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/test/controller/fixture"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
@@ -44,7 +47,7 @@ func (s *site) interrupt(n int, fate fixture.Fate) {
 // staysPartial checks that nothing is added or removed, and that the status lists what there is.
 func (s *site) staysPartial(keys int) {
 	s.T.Helper()
-	s.Says(s.gw, "Ready=False/FreshBlocked", "Secret $W-gw-state", "resume-creation="+string(s.object().UID))
+	s.Says(s.gw, "Ready=False/FreshBlocked", "Secret "+s.name+"-state", "resume-creation="+string(s.object().UID))
 	before := s.uids()
 	s.annotate(v1alpha1.AnnotationResumeCreation, "the UID of another gateway")
 	s.poke()
@@ -53,7 +56,8 @@ func (s *site) staysPartial(keys int) {
 		s.Says(s.gw, "Ready=False/FreshBlocked", kind+" "+s.name+suffix)
 	}
 	equal(s.T, "objects", s.uids(), before)
-	equal(s.T, "keys", s.mints(), keys)
+	minted, _ := s.keys()
+	equal(s.T, "keys", minted, keys)
 	for _, write := range s.childWrites() {
 		if strings.HasPrefix(write, http.MethodDelete) {
 			s.T.Errorf("rolled back: %s", write)
@@ -68,13 +72,34 @@ func (s *site) leavesNothing() {
 	equal(s.T, "nodes and keys", fmt.Sprint(s.Nodes(), s.Keys()), "[] []")
 }
 
+// keys counts those with the gateway's tags: all that were minted, and those that still work.
+func (s *site) keys() (minted, working int) {
+	s.T.Helper()
+	keys, err := s.Headscale.Client.PreAuthKeys(s.T.Context())
+	s.Must(err)
+	tags := s.object().Spec.Tags
+	for _, key := range keys {
+		if slices.Equal(key.Tags, tags) {
+			if minted++; key.Expiration.After(time.Now()) {
+				working++
+			}
+		}
+	}
+	return minted, working
+}
+
+// The gateways share one World, since each further real Headscale costs much CPU.
 func TestACrashAfterAnyStepWaitsForConsent(t *testing.T) {
+	w := fixture.NewWorld(t, fixture.WorldOptions{})
 	for i, step := range steps {
+		name := fmt.Sprintf("g%02d", i)
+		s := siteIn(w, name, balanced, fmt.Sprintf(`{hostname: %s, tags: ["tag:%s"]}`, name, name))
+		s.interrupt(i+1, fixture.CrashAfter)
+		s.RestartController(t)
 		t.Run(step.name, func(t *testing.T) {
-			s := newSite(t, fixture.WorldOptions{}, balanced)
-			s.interrupt(i+1, fixture.CrashAfter)
-			s.RestartController(t)
 			t.Parallel()
+			own := *w
+			own.T, s.World = t, &own
 			if step.name != "receipt" {
 				s.staysPartial(step.keys)
 			}
@@ -85,7 +110,9 @@ func TestACrashAfterAnyStepWaitsForConsent(t *testing.T) {
 			for name, uid := range before {
 				equal(t, "the UID of "+name, after[name], uid)
 			}
-			equal(t, "keys minted, keys that work, nodes", []int{s.mints(), len(s.Keys()), len(s.Nodes())}, []int{step.resumed, 1, 1})
+			minted, working := s.keys()
+			nodes := slices.DeleteFunc(s.Nodes(), func(node headscale.Node) bool { return node.Name != name })
+			equal(t, "keys minted, keys that work, nodes", []int{minted, working, len(nodes)}, []int{step.resumed, 1, 1})
 		})
 	}
 }
@@ -153,4 +180,16 @@ func TestALostObjectIsReplacedOnlyWithConsent(t *testing.T) {
 	s.resume()
 	s.becomeReady()
 	equal(t, "node, keys and Pods", []any{s.object().Status.NodeID, s.mints(), len(s.Node.Starts(s.gw))}, []any{node, 1, 1})
+}
+
+func TestRemovingAllOfAnAttemptByHandFreesTheIdentity(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, fixture.WorldOptions{})
+	s.interrupt(1, fixture.LoseAnswer)
+	s.Condition(s.gw, "Ready=False/FreshBlocked")
+	s.Patch(s.gw, `{hostname: renamed}`)
+	s.Condition(s.gw, "Ready=False/IdentityChanged")
+	s.remove(&corev1.Secret{ObjectMeta: s.meta("-state")})
+	s.becomeReady()
+	equal(t, "the node's name", s.Nodes()[0].Name, "renamed")
 }

@@ -2,6 +2,7 @@
 package gateway_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -35,7 +36,7 @@ const (
 	balanced = `{service: {loadBalancerIP: 192.0.2.130, tailnetLBCIDR: 192.0.2.128/28, poolLabels: {pool: tailnet}}}`
 )
 
-// A site is a World with one gateway, which is still suspended.
+// A site is a gateway, at first suspended, and its World.
 type site struct {
 	*fixture.World
 	gw   plan.Ref
@@ -45,9 +46,19 @@ type site struct {
 // newSite merges each of specs into the gateway's.
 func newSite(t *testing.T, options fixture.WorldOptions, specs ...string) *site {
 	t.Helper()
-	w := fixture.NewWorld(t, options)
-	s := &site{World: w, gw: w.Gateway("gw"), name: w.Gateway("gw").Name}
+	return siteIn(fixture.NewWorld(t, options), "gw", specs...)
+}
+
+func siteIn(w *fixture.World, name string, specs ...string) *site {
+	w.T.Helper()
+	s := &site{World: w, gw: w.Gateway(name), name: w.Gateway(name).Name}
 	s.declare(specs...)
+	// A retained gateway's stand-in agent would run until the last test has.
+	w.T.Cleanup(func() {
+		if !w.T.Failed() {
+			w.Must(client.IgnoreNotFound(s.Client.Delete(context.Background(), &appsv1.StatefulSet{ObjectMeta: s.meta("")})))
+		}
+	})
 	return s
 }
 

@@ -2,6 +2,8 @@ package gateway_test
 
 import (
 	"fmt"
+	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -136,4 +138,25 @@ func TestAKeyThatRanOutIsRenewedOnlyWithConsent(t *testing.T) {
 	s.becomeReady()
 	equal(t, "keys", s.mints(), 2)
 	s.leavesNothing()
+}
+
+func TestANodeThatWasDeletedBeforeItWasSeenIsLost(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, fixture.WorldOptions{}, ownKey)
+	s.setOwnKey(s.reusableKey("tag:fabric"))
+	blind := sync.OnceValue(func() func() {
+		return s.Headscale.Inject(tailnet.Fault{Path: "/api/v1/node", Status: http.StatusInternalServerError})
+	})
+	defer s.Intercept(func(write fixture.Write) fixture.Fate {
+		if s.isChildWrite(write) {
+			blind()
+		}
+		return fixture.Pass
+	})()
+	s.start()
+	s.Until("the node has joined", func() bool { return len(s.Nodes()) == 1 })
+	s.Must(s.Headscale.Client.DeleteNode(t.Context(), s.Nodes()[0].ID))
+	blind()()
+	s.Condition(s.gw, "Registered=False/NodeLost")
+	s.Until("the Pod has no key", func() bool { return len(child[corev1.Secret](s, "-join-key").Data) == 0 })
 }
