@@ -117,6 +117,11 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 	n.Report(&joined)
 	a.logger.Info("joined the tailnet", "id", joined.ID, "name", joined.Name, "addresses", joined.Addresses)
 	a.setState(envelope.NodeRunning, "")
+	var calling sync.WaitGroup
+	calls, hangUp := context.WithCancel(ctx)
+	defer calling.Wait()
+	defer hangUp()
+	calling.Go(func() { n.CallBack(calls) })
 
 	timeout := a.opts.DrainTimeout
 	if cause := a.watchNode(ctx, n, roots); cause != nil {
@@ -124,6 +129,7 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 		timeout = 0
 	} else {
 		a.setState(envelope.NodeDraining, "")
+		n.SaveCallers()
 	}
 	a.stopReloads()
 	defer a.forgetRole()
