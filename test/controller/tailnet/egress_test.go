@@ -3,6 +3,7 @@ package tailnet_test
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -163,13 +164,29 @@ func TestEachTargetHasItsOwnDiagnosis(t *testing.T) {
 	w.Ready(out)
 }
 
+var renewalTime = regexp.MustCompile(`"renew": "[^"]*"`)
+
+// ageAuthKey makes an egress's key due, in the controller's record of it.
+func (w world) ageAuthKey(ref plan.Ref) error {
+	var all corev1.ConfigMapList
+	w.Must(w.Client.List(w.T.Context(), &all, client.InNamespace(fixture.Namespace)))
+	for _, stored := range all.Items {
+		if record := stored.Data["record.json"]; strings.Contains(stored.Name, ref.WorkloadName()) && renewalTime.MatchString(record) {
+			stored.Data["record.json"] = renewalTime.ReplaceAllString(record, `"renew": "2001-01-01T00:00:00Z"`)
+			return w.Client.Update(w.T.Context(), &stored)
+		}
+	}
+	return fmt.Errorf("%s has no record of a key", ref)
+}
+
 func TestAnEgressKeyIsRenewedAtHalfLifeWithoutARestart(t *testing.T) {
-	w := start(t, options{Spec: `{authKeyLifetime: 20s}`})
+	w := start(t, options{})
 	w.device("db", "tag:fabric")
 	out := w.egress("out", targetDB)
 	w.Ready(out)
 	key := func() string { return fmt.Sprint(w.secret(out.WorkloadName() + "-key").Data) }
 	first, node, pods := key(), w.egressStatus(out).NodeID, len(w.Node.Starts(out))
+	w.Eventually("the key is past its half-life", func() error { return w.ageAuthKey(out) })
 	w.Until("the key is renewed", func() bool { return key() != first })
 	keys, err := w.Headscale.Client.PreAuthKeys(t.Context())
 	w.Must(err)
