@@ -120,6 +120,11 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 		a.logger.Warn("node.port is taken or not allowed; WireGuard uses another", "wanted", want, "port", joined.Port)
 	}
 	a.setState(envelope.NodeRunning, "")
+	var calling sync.WaitGroup
+	calls, hangUp := context.WithCancel(ctx)
+	defer calling.Wait()
+	defer hangUp()
+	calling.Go(func() { n.CallBack(calls) })
 
 	timeout := a.opts.DrainTimeout
 	if cause := a.watchNode(ctx, n, roots); cause != nil {
@@ -127,6 +132,7 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 		timeout = 0
 	} else {
 		a.setState(envelope.NodeDraining, "")
+		n.SaveCallers()
 	}
 	a.stopReloads()
 	defer a.forgetRole()
