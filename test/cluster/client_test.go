@@ -122,12 +122,15 @@ func (tr *traffic) awaitAnswerAfter(t *testing.T, moment time.Time) {
 	})
 }
 
-func (tr *traffic) longestGap() (gap time.Duration) {
+// longestGap returns the two neighbouring answers that lie furthest apart.
+func (tr *traffic) longestGap() (from, to time.Time) {
 	times := tr.times()
 	for i := 1; i < len(times); i++ {
-		gap = max(gap, times[i].Sub(times[i-1]))
+		if times[i].Sub(times[i-1]) > to.Sub(from) {
+			from, to = times[i-1], times[i]
+		}
 	}
-	return gap
+	return from, to
 }
 
 func wantNoAnswer(t *testing.T, who string, client *http.Client, url string) {

@@ -58,12 +58,12 @@ func TestAnEvictedPodAndItsSuccessorTakeTurnsWithTheIdentity(t *testing.T) {
 		if i < 0 {
 			return errors.Join(errors.New("there is no successor"), err)
 		}
-		next, err := agentNode(ctx, pods[i])
-		if previous, _ := agentNode(ctx, evicted); next.ID != "" && previous.ID == next.ID {
-			t.Fatalf("two Pods are the node %s at once: one is %s, the other %s", next.ID, previous.State, next.State)
+		next, err := agentStatus(ctx, pods[i])
+		if previous, _ := agentStatus(ctx, evicted); next.Node.ID != "" && previous.Node.ID == next.Node.ID {
+			t.Fatalf("two Pods are the node %s at once: one is %s, the other %s", next.Node.ID, previous.Node.State, next.Node.State)
 		}
-		if err == nil && next.State != want {
-			return fmt.Errorf("it is %s", next.State)
+		if err == nil && next.Node.State != want {
+			return fmt.Errorf("it is %s", next.Node.State)
 		}
 		return err
 	}
@@ -87,6 +87,15 @@ func TestADeletedNodeIsReplaced(t *testing.T) {
 	s.awaitReplacement(t, before)
 }
 
+// Unlike a deleted node, an expired one is told, and its agent asks for a key while it still runs.
+func TestAnExpiredNodeIsReplaced(t *testing.T) {
+	t.Parallel()
+	s := openShop(t, ownCertificate, exposes(plainWeb))
+	before := s.status(t)
+	check(t, s.tn.ExpireNode(t.Context(), before.NodeID))
+	s.awaitReplacement(t, before)
+}
+
 func TestLostStateReplacesTheNode(t *testing.T) {
 	t.Parallel()
 	s := openShop(t, ownCertificate, exposes(plainWeb))
@@ -100,23 +109,22 @@ func TestLostStateReplacesTheNode(t *testing.T) {
 	s.awaitReplacement(t, before)
 }
 
-// agentNode asks a Pod's agent. An address that no Pod has any more is silent, hence the short limit.
-func agentNode(ctx context.Context, pod corev1.Pod) (envelope.NodeStatus, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+// agentStatus asks a Pod's agent. An address that no Pod has any more is silent, hence the short limit.
+func agentStatus(ctx context.Context, pod corev1.Pod) (status envelope.Status, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s:%d/status", pod.Status.PodIP, envelope.StatusPort), nil)
 	if err != nil {
-		return envelope.NodeStatus{}, err
+		return status, err
 	}
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return envelope.NodeStatus{}, err
+		return status, err
 	}
 	defer response.Body.Close()
-	var status envelope.Status
 	err = json.NewDecoder(response.Body).Decode(&status)
-	return status.Node, err
+	return status, err
 }
 
 // wantSameNode checks that Headscale has that node and no other for the ingress.

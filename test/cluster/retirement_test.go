@@ -36,10 +36,15 @@ func TestARetirementKeepsTheNode(t *testing.T) {
 	s.apply(t, ownCertificate, exposes(timedWeb))
 	s.WaitReady(t, s.namespace, shopIngress)
 	requests.awaitAnswerAfter(t, time.Now())
-	measured(t, "the outage of one retirement", requests.longestGap())
-	if s.pod(t).UID == first.UID {
+	from, to := requests.longestGap()
+	measured(t, "the outage of one retirement", to.Sub(from))
+	second := s.pod(t)
+	if second.UID == first.UID {
 		t.Error("the Pod was not replaced")
 	}
+	agent, err := agentStatus(t.Context(), second)
+	check(t, err)
+	measured(t, "of that, after the new agent's start", to.Sub(agent.StartedAt))
 	s.wantInstalledAtZero(t, since)
 	s.wantSameNode(t, before)
 }
@@ -146,7 +151,7 @@ func (s *shop) retireWithoutHeadscale(t *testing.T, change func()) time.Time {
 	t.Helper()
 	address := s.address(t)
 	requests := startTraffic(t, impatientClient(s.peer, address, s.ca.Pool()), s.url())
-	s.tn.Stop()
+	check(t, s.tn.Stop())
 	requests.awaitAnswerAfter(t, time.Now())
 
 	change()
