@@ -15,8 +15,8 @@ import (
 
 const (
 	callersKey ipn.StateKey = "tailmoor-callers"
-	// maxCallers bounds the saved state, and the handshakes at a start.
-	maxCallers = 256
+	// maxSavedCallers bounds the saved state, and the handshakes at a start.
+	maxSavedCallers = 256
 )
 
 // callWaits are the waits after each attempt. Together they outlast the 6.5 s
@@ -37,7 +37,7 @@ func (n *Node) SaveCallers() {
 	}
 	slices.SortFunc(active, func(a, b *ipnstate.PeerStatus) int { return b.LastWrite.Compare(a.LastWrite) })
 	var callers []netip.Addr
-	for _, peer := range active[:min(len(active), maxCallers)] {
+	for _, peer := range active[:min(len(active), maxSavedCallers)] {
 		callers = append(callers, peer.TailscaleIPs[0])
 	}
 	var saved []byte
@@ -59,7 +59,7 @@ func (n *Node) CallBack(ctx context.Context) {
 		return
 	}
 	var calls sync.WaitGroup
-	for _, caller := range callers[:min(len(callers), maxCallers)] {
+	for _, caller := range callers[:min(len(callers), maxSavedCallers)] {
 		calls.Go(func() { n.call(ctx, caller) })
 	}
 	calls.Wait()
