@@ -17,8 +17,8 @@ import (
 // planned is the time at which a world is planned.
 var planned = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-func grant(name string, fields ...string) string {
-	return document("TailnetGrant", name, append([]string{inCorp, "sources: [bob@]", "target: {tag: tag:ingress-web}", "ports: [5432]"}, fields...)...)
+func grant(fields ...string) string {
+	return document("TailnetGrant", "g", append([]string{inCorp, "sources: [bob@]", "target: {tag: tag:ingress-web}", "ports: [5432]"}, fields...)...)
 }
 
 func expires(after time.Duration) string {
@@ -57,7 +57,7 @@ func TestWhatAGrantComesTo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := load(t, tailnet(), ingress("shop/web"), ingress("shop/late", "hostname: ingress-web"), egress("out"),
-				site("a", "10.1.0.0/24"), site("b", "10.2.0.0/24"), site("c", "10.2.0.0/25, 10.3.0.0/24"), grant("g", cmp.Or(c.field, inCorp)))
+				site("a", "10.1.0.0/24"), site("b", "10.2.0.0/24"), site("c", "10.2.0.0/25, 10.3.0.0/24"), grant(cmp.Or(c.field, inCorp)))
 			if c.change != nil {
 				c.change(w)
 			}
@@ -69,7 +69,7 @@ func TestWhatAGrantComesTo(t *testing.T) {
 }
 
 func TestAGrantFollowsTheLivePolicy(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), grant("g", "ports: [5432, 22]", expires(time.Hour)))
+	w := load(t, tailnet(), ingress("shop/web"), grant("ports: [5432, 22]", expires(time.Hour)))
 	equal(t, "unobserved", ready(w.plan()), "Unknown/NotObserved")
 	equal(t, "unwritten", ready(w.see(t, denyAll).plan()), "False/PolicyPending")
 	equal(t, "under allow-all", ready(w.see(t, "{}").plan()), "False/PolicyPending")
@@ -97,7 +97,7 @@ func TestAGrantFollowsTheLivePolicy(t *testing.T) {
 }
 
 func TestATailnetThatLeavesTakesOnlyItsGrantsOut(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), grant("g", expires(time.Hour))).synced()
+	w := load(t, tailnet(), ingress("shop/web"), grant(expires(time.Hour))).synced()
 	w.Tailnets[0].DeletionTimestamp = new(metav1.Now())
 	equal(t, "frozen", ready(w.plan()), "False/NoTailnet")
 	w.Leaving = true
@@ -108,7 +108,7 @@ func TestATailnetThatLeavesTakesOnlyItsGrantsOut(t *testing.T) {
 }
 
 func TestThePolicyChangesOnlyAtNextChangeAndNeverHasAnExpiredGrant(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), grant("g"))
+	w := load(t, tailnet(), ingress("shop/web"), grant())
 	model := w.Grants[0]
 	rapid.Check(t, func(t *rapid.T) {
 		w.Grants = nil
