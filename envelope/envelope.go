@@ -177,18 +177,18 @@ type Backend struct {
 
 // BackendTLS verifies a backend against the bundle in CAFile alone.
 type BackendTLS struct {
-	// ServerName is the name that the backend must prove. It changes neither
-	// the address dialled nor the Host.
+	// ServerName is the name that the backend must prove. It plays no part
+	// in dialling, and is not sent as the Host.
 	ServerName string `json:"serverName"`
 	CAFile     string `json:"caFile"`
 }
 
 // Timeouts bound an HTTP request. Zero is off, and nil is the default.
 type Timeouts struct {
-	// Request runs from the request's start to the response's end. It is off
-	// by default.
+	// Request bounds the whole exchange. It is off by default.
 	Request *Duration `json:"request,omitempty"`
-	// BackendRequest is the wait for response headers once the body is sent.
+	// BackendRequest bounds how long a backend that has the whole request may
+	// take to begin its answer.
 	BackendRequest *Duration `json:"backendRequest,omitempty"`
 }
 
@@ -218,7 +218,7 @@ type EgressTarget struct {
 	// Address to lead to it.
 	Tag string `json:"tag,omitempty"`
 	// DenyTags are globs (with *). Unless Tag is set, a name never leads to a
-	// node that has a matching tag: a hostname is only a node's own word.
+	// node that has a matching tag, since any node can claim a hostname.
 	DenyTags []string `json:"denyTags,omitempty"`
 }
 

@@ -2,6 +2,6 @@
 // accepted, their names, envelopes and workloads, the hosts and the policy.
 //
 // [Plan] is a pure function. It changes none of its input, and the order of the
-// input does not matter. The reconcilers, `controller render` and the demo all
-// call it, so that there is one answer.
+// input does not matter. What a cluster does, what `controller render` prints
+// and what the demo runs all come from it.
 package plan

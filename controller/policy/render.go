@@ -9,9 +9,9 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// ErrEmpty is Render's answer to an Open base: one added grant would cut everybody else off.
+// ErrEmpty is Render's answer to an Open base, which its first grant would close to all others.
 var ErrEmpty = errors.New(`the base policy has neither "acls" nor "grants", which means allow-all, ` +
-	`and the first added grant would cut everybody else off; write the rules out, or "grants": [] to deny by default`)
+	`and the first added grant would lock all others out; write the rules out, or "grants": [] to deny by default`)
 
 // Additions is what Render adds to a base.
 type Additions struct {

@@ -1,5 +1,5 @@
-// Package cluster runs tests against the chart and the image on a disposable Kubernetes node with a
-// real kubelet, containerd, kube-proxy and cluster DNS. It needs Linux, root and the build tag e2e:
+// Package cluster runs tests against the chart and the image on a disposable Kubernetes node whose
+// Pods, Services and DNS are real. It needs Linux, root and the build tag e2e:
 //
 //	make e2e PKGS=./test/cluster ARGS='-v -run Ingress'
 //

@@ -25,8 +25,8 @@ const onlyNIC = 1
 
 // installRouting prepares netstack for traffic to routed addresses.
 func (n *Node) installRouting() {
-	// netstack owns a routed address only while a handler for it runs. Without
-	// this, what is still queued when the last one returns is never sent.
+	// When the last handler for a routed address returns, netstack stops sending
+	// from it. Without this, what is still queued then would be lost.
 	if err := n.stack.SetSpoofing(onlyNIC, true); err != nil {
 		panic(fmt.Sprintf("node: netstack has no interface %d: %v", onlyNIC, err))
 	}

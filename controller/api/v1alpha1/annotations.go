@@ -5,7 +5,7 @@ package v1alpha1
 const (
 	// AnnotationAgentConfigProtocol is http-v<N> or l4-v<N>, where N is the envelope's version.
 	AnnotationAgentConfigProtocol = Group + "/agent-config-protocol"
-	// AnnotationAgentHTTPConfig is a digest of the exposes and of the TLS and Tailnet references.
+	// AnnotationAgentHTTPConfig sums up what the spec says about exposes, certificate and Tailnet.
 	AnnotationAgentHTTPConfig = Group + "/agent-http-config"
 	// AnnotationAgentTLSSource is the resolved source of the certificate.
 	AnnotationAgentTLSSource = Group + "/agent-tls-source"

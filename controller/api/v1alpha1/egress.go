@@ -69,7 +69,7 @@ type Target struct {
 	Port Port `json:"port"`
 	// Protocol is that of the port. Without it, it is TCP.
 	Protocol Protocol `json:"protocol,omitempty"`
-	// Aliases are DNS names that resolve to the Service's ClusterIP.
+	// Aliases are further names under which Pods find the target's Service.
 	// +kubebuilder:validation:MaxItems=16
 	Aliases []DNSName `json:"aliases,omitempty"`
 }

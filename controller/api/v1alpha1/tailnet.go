@@ -184,7 +184,7 @@ type DefaultTLS struct {
 // +kubebuilder:validation:XValidation:rule=`!has(self.ingressAliasTemplate) || has(self.ingressNameTemplate)`,message="needs ingressNameTemplate",fieldPath=".ingressAliasTemplate"
 // +kubebuilder:validation:XValidation:rule=`!has(self.ingressAliasTemplate) || !has(self.ingressNameTemplate) || self.ingressAliasTemplate.endsWith(self.ingressNameTemplate.find('[.][^{}]+$'))`,message="must end in the same zone as ingressNameTemplate",fieldPath=".ingressAliasTemplate"
 type TailnetDNS struct {
-	// HostsConfigMap, in the controller's namespace, gets a hosts file under the key hosts.
+	// HostsConfigMap, in the controller's namespace, is where the names are published, in its entry "hosts".
 	HostsConfigMap ObjectName `json:"hostsConfigMap,omitempty"`
 	// IngressNameTemplate gives ingresses their DNS names. HTTP exposes need it.
 	IngressNameTemplate NameTemplate `json:"ingressNameTemplate,omitempty"`

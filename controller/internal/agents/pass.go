@@ -113,9 +113,10 @@ func (p *pass) reconcile(ctx context.Context) error {
 	if p.pod == nil {
 		p.Poller.Forget(p.ref)
 	}
-	if tailnet := p.entry.Tailnet; tailnet != nil && !p.agent.Withdrawn && !p.prepared {
-		// A node must not outlast its tag because its Deployment is stuck.
-		if err = errors.Join(err, p.release(ctx, tailnet)); kube.Raced(err) {
+	if !p.agent.Withdrawn && !p.prepared {
+		// A node must not outlast its tag because its Deployment is stuck, or
+		// because its object now names a Tailnet that does not exist.
+		if err = errors.Join(err, p.release(ctx)); kube.Raced(err) {
 			return err
 		}
 	}
@@ -133,7 +134,7 @@ func (p *pass) prepare(ctx context.Context) error {
 	}
 	p.prepared = true
 	tailnet := p.entry.Tailnet
-	err := p.release(ctx, tailnet)
+	err := p.release(ctx)
 	if err != nil || p.agent.Workload == nil {
 		return err
 	}
@@ -157,8 +158,12 @@ func (p *pass) prepare(ctx context.Context) error {
 }
 
 // release gives up a key and node that are for another tag, server or Tailnet.
-func (p *pass) release(ctx context.Context, tailnet *v1alpha1.Tailnet) (err error) {
-	p.enrolled, err = p.Enroller.Release(ctx, p.Cluster, p.ref, enroll.Holding{Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: p.agent.Tag})
+func (p *pass) release(ctx context.Context) (err error) {
+	keep := enroll.Holding{Tailnet: p.role.tailnet()}
+	if tailnet := p.entry.Tailnet; tailnet != nil {
+		keep.Server, keep.Tag = tailnet.Spec.Server, p.agent.Tag
+	}
+	p.enrolled, err = p.Enroller.Release(ctx, p.Cluster, p.ref, keep)
 	p.within(p.enrolled.Again)
 	return err
 }

@@ -81,6 +81,20 @@ func (r *Record) owns(node headscale.Node) bool {
 	return known || slices.Contains(node.Tags, r.Tag) && r.hasKey(node.KeyID, node.KeyPrefix)
 }
 
+// joined returns the nodes to delete with the record's keys. A node can shake
+// off its key by presenting another before it was ever seen. So a single-use
+// key that is spent, with no node to show for it, accounts for the nodes that
+// have got our tag since it was made.
+func (r *Record) joined(keys []headscale.PreAuthKey, nodes []headscale.Node) []headscale.Node {
+	unaccounted := len(r.Nodes) == 0 && !slices.ContainsFunc(nodes, r.owns)
+	return slices.DeleteFunc(slices.Clone(nodes), func(node headscale.Node) bool {
+		spentOn := func(key headscale.PreAuthKey) bool {
+			return key.Used && !key.Reusable && slices.Equal(node.Tags, key.Tags) && node.CreatedAt.After(key.CreatedAt)
+		}
+		return !r.owns(node) && (!unaccounted || !slices.ContainsFunc(keys, spentOn))
+	})
+}
+
 func (r *Record) hasKey(id, prefix string) bool {
 	return slices.ContainsFunc(r.Keys, func(k Key) bool { return k.ID == id && k.Prefix == prefix })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,8 @@ const (
 	turnInterval = 300 * time.Millisecond
 	// cooldown follows a failure, or a suspicion that came to nothing.
 	cooldown = 5 * time.Second
+	// maxDoubt is the longest for which an agent is not believed.
+	maxDoubt = 5 * time.Minute
 )
 
 // Enroller serves all ingresses and egresses. One object is served by one
@@ -41,6 +44,14 @@ type Enroller struct {
 	mu      sync.Mutex
 	turns   map[string]*turns
 	resting map[plan.Ref]rest
+	doubts  map[plan.Ref]doubt
+}
+
+// A doubt is an agent's word that Headscale did not bear out.
+type doubt struct {
+	registration string
+	wait         time.Duration
+	until        time.Time
 }
 
 // turns counts the objects that are talking to one Headscale.
@@ -53,7 +64,7 @@ type rest struct {
 
 // New returns an Enroller.
 func New(cluster *kube.Cluster, views *observer.Views) *Enroller {
-	return &Enroller{cluster: cluster, views: views, turns: map[string]*turns{}, resting: map[plan.Ref]rest{}}
+	return &Enroller{cluster: cluster, views: views, turns: map[string]*turns{}, resting: map[plan.Ref]rest{}, doubts: map[plan.Ref]doubt{}}
 }
 
 // Request asks for an agent to have a key or a node.
@@ -159,6 +170,8 @@ func (s *session) run(ctx context.Context) error {
 		return nil
 	case verdict == mint:
 		return s.mint(ctx)
+	case verdict == replaceIfKeySpent && s.inDoubt(s.Agent.Ref, s.record.Registration):
+		return nil
 	}
 	if err := s.replace(ctx); err != nil || s.record.Registration != "" || s.outcome.Again > 0 {
 		return err
@@ -219,6 +232,25 @@ func (e *Enroller) rests(owner plan.Ref, out *Outcome) bool {
 		return true
 	}
 	return false
+}
+
+// doubted doubles the time for which an agent is not believed. Each look at
+// Headscale takes a turn from others, and a tenant can ask for any number.
+func (e *Enroller) doubted(owner plan.Ref, registration string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now, wait := time.Now(), cooldown
+	maps.DeleteFunc(e.doubts, func(_ plan.Ref, d doubt) bool { return now.Sub(d.until) > maxDoubt })
+	if last := e.doubts[owner]; last.registration == registration {
+		wait = min(2*last.wait, maxDoubt)
+	}
+	e.doubts[owner] = doubt{registration: registration, wait: wait, until: now.Add(wait)}
+}
+
+func (e *Enroller) inDoubt(owner plan.Ref, registration string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.doubts[owner].registration == registration && time.Now().Before(e.doubts[owner].until)
 }
 
 func (e *Enroller) turnsAt(tailnet string) *turns {

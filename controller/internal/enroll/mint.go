@@ -89,7 +89,7 @@ func (s *session) keySecret(ctx context.Context) (*corev1.Secret, error) {
 func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
 	r := s.record
 	if !r.Pending.IsZero() {
-		if err := expireKeys(ctx, s.view.Client, r.isPending); err != nil {
+		if _, err := expireKeys(ctx, s.view.Client, r.isPending); err != nil {
 			return err
 		}
 	}

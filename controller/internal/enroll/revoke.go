@@ -15,7 +15,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// Holding is what an object may keep.
+// Holding is what an object may keep. With a Tailnet alone, that Tailnet is
+// missing: the object keeps what it has from it, and nothing from another.
 type Holding struct{ Tailnet, Server, Tag string }
 
 func (r *Record) holding() Holding { return Holding{r.Tailnet, r.Server, r.Tag} }
@@ -26,7 +27,7 @@ func (r *Record) holding() Holding { return Holding{r.Tailnet, r.Server, r.Tag} 
 // for when there is one.
 func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan.Ref, keep Holding) (Outcome, error) {
 	record, err := e.load(ctx, reader, owner)
-	if err != nil || record == nil || keep == record.holding() {
+	if err != nil || record == nil || keep == record.holding() || keep == (Holding{Tailnet: record.Tailnet}) {
 		return Outcome{}, err
 	}
 	tailnet, view, err := e.wayTo(ctx, record, keep)
@@ -58,7 +59,7 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (string, observer.View, error) {
 	err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, &v1alpha1.Tailnet{})
 	switch gone := apierrors.IsNotFound(err); {
-	case keep.Tailnet == record.Tailnet || gone && keep.Tailnet != "":
+	case keep.Tailnet == record.Tailnet || gone && keep.Server != "":
 		// A mistyped server never answers, and so costs no node.
 		return keep.Tailnet, e.views.Get(keep.Tailnet).Of(keep.Server), nil
 	case gone:
@@ -95,6 +96,7 @@ func (s *session) replace(ctx context.Context) error {
 	if !needed {
 		s.outcome.Again = time.Second
 		s.rest(r.Owner, plan.Problem{})
+		s.doubted(r.Owner, r.Registration)
 		return nil
 	}
 	if err := revoke(ctx, s.view.Client, r); err != nil {
@@ -133,34 +135,35 @@ func (s *session) needsReplacing(ctx context.Context) (bool, error) {
 // revoke expires a record's keys, and then deletes its nodes: in that order no
 // new one can join behind its back.
 func revoke(ctx context.Context, api *headscale.Client, r *Record) error {
-	if err := expireKeys(ctx, api, func(key headscale.PreAuthKey) bool { return r.hasKey(key.ID, key.Prefix) || r.isPending(key) }); err != nil {
+	keys, err := expireKeys(ctx, api, func(key headscale.PreAuthKey) bool { return r.hasKey(key.ID, key.Prefix) || r.isPending(key) })
+	if err != nil {
 		return err
 	}
 	nodes, err := api.Nodes(ctx)
 	if err != nil {
 		return err
 	}
-	for _, node := range nodes {
-		if r.owns(node) {
-			if err := api.DeleteNode(ctx, node.ID); err != nil {
-				return err
-			}
+	for _, node := range r.joined(keys, nodes) {
+		if err := api.DeleteNode(ctx, node.ID); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func expireKeys(ctx context.Context, api *headscale.Client, ours func(headscale.PreAuthKey) bool) error {
+// expireKeys returns the keys that are ours.
+func expireKeys(ctx context.Context, api *headscale.Client, ours func(headscale.PreAuthKey) bool) ([]headscale.PreAuthKey, error) {
 	keys, err := api.PreAuthKeys(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	keys = slices.DeleteFunc(keys, func(key headscale.PreAuthKey) bool { return !ours(key) })
 	for _, key := range keys {
-		if ours(key) && key.Expiration.After(time.Now()) {
+		if key.Expiration.After(time.Now()) {
 			if err := api.ExpirePreAuthKey(ctx, key.ID); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	return nil
+	return keys, nil
 }

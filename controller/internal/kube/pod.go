@@ -17,7 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// AnnotationFiles, on a running Pod, changes when its files do. Any change to
+// AnnotationFiles changes whenever a running Pod's files do. Any change to
 // a Pod makes the kubelet project them at once, and not within a minute.
 const AnnotationFiles = v1alpha1.Group + "/files"
 

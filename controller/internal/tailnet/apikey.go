@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -51,10 +52,10 @@ func (p *pass) loadKey(ctx context.Context) (*workingKey, error) {
 		return nil, fmt.Errorf("%w: spec.apiSecretRef names the Secret of the working key; give the bootstrap key another", errNoKey)
 	}
 	stored := &corev1.Secret{}
-	if err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(desired), stored); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("reading the Secret of the working API key: %w", err)
-	} else if err != nil {
+	if err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(desired), stored); apierrors.IsNotFound(err) {
 		return &workingKey{stored: desired}, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the Secret of the working API key: %w", err)
 	}
 	if owner, _ := plan.OwnerOf(stored); owner != p.ref() {
 		return nil, fmt.Errorf("%w: %w", errNoKey, &kube.NotOwnedError{Kind: "Secret", Namespace: stored.Namespace, Name: stored.Name})

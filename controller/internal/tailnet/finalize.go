@@ -35,9 +35,7 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 		if err := p.syncPolicy(ctx); err != nil {
 			return 0, err
 		}
-		// The grants may have been deleted a moment ago, so a write that may yet
-		// succeed is waited for even without any.
-		if failure := p.writeFailure; failure.Exists() && (p.hasGrants || failure.Reason == v1alpha1.ReasonApplyFailed) {
+		if failure := p.unwritten; p.mayHaveGrantsLive() {
 			failure.Message = fmt.Sprintf("deletion waits until the TailnetGrants have left the policy; to give that up, remove the finalizer %s. %s",
 				kube.Finalizer, failure.Message)
 			p.conditions.Set(v1alpha1.ConditionPolicyApplied, metav1.ConditionFalse, failure)
@@ -60,6 +58,10 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonKeyLeftBehind,
 			fmt.Sprintf("expire the working API key, whose prefix is %s, by hand: %s", prefix, problem.Message)))
 	}
+	if p.view.Problem.Exists() && before.Status.Policy.AppliedHash != "" {
+		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonApplyFailed,
+			"there is no way to Headscale, so any TailnetGrant in the live policy stays there; remove it by hand: "+p.view.Problem.Message))
+	}
 	if stored.stored.UID != "" {
 		if err := p.Cluster.Remove(ctx, stored.stored); err != nil {
 			return 0, err
@@ -69,6 +71,15 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 		return 0, err
 	}
 	return 0, p.Cluster.SetFinalizer(ctx, p.object, false)
+}
+
+// mayHaveGrantsLive reports whether a policy of ours is live, and the one without
+// grants could not take its place. They may have been deleted a moment ago, so a
+// write that may yet succeed is waited for even without any.
+func (p *pass) mayHaveGrantsLive() bool {
+	failed := p.unwritten.Reason == v1alpha1.ReasonApplyFailed || p.unwritten.Reason == v1alpha1.ReasonPolicyRejected
+	passing := p.writeFailure.Reason == v1alpha1.ReasonApplyFailed || p.probeFailure.Exists()
+	return failed && p.lastApplied() != "" && (p.hasGrants || passing)
 }
 
 // expireAll expires what a renewal may have left, and last the key in use.

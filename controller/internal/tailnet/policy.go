@@ -60,6 +60,7 @@ func (p *pass) syncPolicy(ctx context.Context) error {
 	default:
 		p.writeFailure = plan.Problem{}
 	}
+	p.unwritten = obstacle
 	p.publishJudgement()
 	p.reportPolicy(result.Policy, obstacle, input.Partial(result))
 	return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 const (
@@ -66,6 +67,8 @@ type pass struct {
 	// nextChange is when the next TailnetGrant expires, if any does.
 	nextChange time.Time
 	hasGrants  bool
+	// unwritten is why the render is not the live policy.
+	unwritten plan.Problem
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -74,7 +77,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	object := &v1alpha1.Tailnet{}
 	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, object); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
-	} else if err != nil || object.DeletionTimestamp != nil && !controllerutil.ContainsFinalizer(object, kube.Finalizer) {
+	}
+	if object.UID == "" || object.DeletionTimestamp != nil && !controllerutil.ContainsFinalizer(object, kube.Finalizer) {
 		r.setLink(request.Name, nil)
 		r.Views.Drop(request.Name)
 		return reconcile.Result{}, nil

@@ -174,7 +174,10 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 	} else if was := meta.FindStatusCondition(p.object.Status.Conditions, v1alpha1.ConditionPolicyApplied); p.appliedHash == "" && was != nil && was.Reason == v1alpha1.ReasonApplied {
 		applied = was.Reason // The controller has restarted since it wrote this policy.
 	}
-	if p.judged.base != "" {
+	if p.judged.lenient {
+		obstacle = cmp.Or(obstacle, because(v1alpha1.ReasonPolicyRejected,
+			"a test of the base policy fails, so the last accepted base is live without its accept tests; correct the test: "+p.judged.base))
+	} else if p.judged.base != "" {
 		obstacle = cmp.Or(obstacle, because(v1alpha1.ReasonPolicyRejected,
 			"Headscale refuses the base policy, so the last accepted one stays: "+p.judged.base))
 	}

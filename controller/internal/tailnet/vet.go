@@ -1,7 +1,9 @@
 package tailnet
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"reflect"
@@ -22,6 +24,8 @@ const retrial = 5 * time.Minute
 type judgement struct {
 	// base is its objection to the base, made when the whole render was whole.
 	base, whole string
+	// lenient means that the accepted base passes only without its accept tests.
+	lenient bool
 	// objects were rejected on top of the base onBase.
 	objects map[plan.Ref]rejection
 	onBase  string
@@ -56,7 +60,7 @@ func (j *judgement) plan(input planner.Input) *plan.Result {
 	if whole != j.whole {
 		j.base, j.whole = "", whole
 	}
-	if j.base != "" {
+	if j.lenient = j.lenient && j.base != ""; j.base != "" {
 		result = j.without(input, nil, nil)
 	}
 	if result.Policy == nil || result.Policy.Document == nil || result.Policy.Base.Hash() != j.onBase {
@@ -82,6 +86,9 @@ func (j *judgement) without(input planner.Input, rejected map[plan.Ref]string, o
 		rejected[entries.Ref] = "left out on trial"
 	}
 	input.Observed.BaseRejection, input.Observed.Rejections = j.base, rejected
+	if j.lenient {
+		input.Observed.AcceptedBase = withoutAcceptTests(input.Observed.AcceptedBase)
+	}
 	return plan.Plan(input.Objects, input.Observed, time.Now())
 }
 
@@ -113,8 +120,14 @@ func (j *judgement) vet(ctx context.Context, api checker, input planner.Input, r
 				}
 			}
 			j.objects[culprit.entries.Ref], j.onBase = *culprit, result.Policy.Base.Hash()
+		case result.Policy.BaseProblem.Exists() && j.lenient:
+			j.lenient = false
+			return j.without(input, j.messages(), nil), objection
 		case result.Policy.BaseProblem.Exists():
-			return result, objection
+			// This base has passed before. A test of it may need the grant of an
+			// object that has gone, and must not keep that grant, and all others
+			// that are due to go, in the policy.
+			j.base, j.lenient = cmp.Or(j.base, objection.Error()), true
 		default:
 			j.base, j.objects = objection.Error(), nil
 		}
@@ -123,6 +136,31 @@ func (j *judgement) vet(ctx context.Context, api checker, input planner.Input, r
 			return result, objection
 		}
 	}
+}
+
+// withoutAcceptTests returns a base, which may be nil, with only those of its
+// tests that say what must be denied.
+func withoutAcceptTests(base *policy.Document) *policy.Document {
+	var blocks map[string]json.RawMessage
+	var tests []struct {
+		Src   string   `json:"src"`
+		Proto string   `json:"proto,omitempty"`
+		Deny  []string `json:"deny"`
+	}
+	if base == nil || json.Unmarshal([]byte(base.Text()), &blocks) != nil || json.Unmarshal(blocks["tests"], &tests) != nil {
+		return base
+	}
+	denials := tests[:0]
+	for _, test := range tests {
+		if len(test.Deny) > 0 {
+			denials = append(denials, test)
+		}
+	}
+	// What has just been decoded encodes.
+	blocks["tests"], _ = json.Marshal(denials)
+	text, _ := json.Marshal(blocks)
+	lenient, _ := policy.Parse(text)
+	return cmp.Or(lenient, base)
 }
 
 // isLive reports whether the live policy, which may be nil, has all the entries.
@@ -166,12 +204,12 @@ func (j *judgement) findCulprit(ctx context.Context, api checker, input planner.
 		good, bad := 0, len(suspects)
 		for objection = whole; bad-good > 1; {
 			middle := (good + bad) / 2
-			ok, err := passes(suspects[middle:])
-			if err != nil {
+			switch ok, err := passes(suspects[middle:]); {
+			case err != nil:
 				return nil, err
-			} else if ok {
+			case ok:
 				good = middle
-			} else {
+			default:
 				bad = middle
 			}
 		}

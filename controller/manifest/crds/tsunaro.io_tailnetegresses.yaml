@@ -166,8 +166,8 @@ spec:
                         rule: isIP(self) || (self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
                           && !self.matches('(^|[.])[0-9]+$'))
                     aliases:
-                      description: Aliases are DNS names that resolve to the Service's
-                        ClusterIP.
+                      description: Aliases are further names under which Pods find
+                        the target's Service.
                       items:
                         description: DNSName is a lower-case DNS name with no trailing
                           dot.

@@ -188,8 +188,8 @@ spec:
                   published.
                 properties:
                   hostsConfigMap:
-                    description: HostsConfigMap, in the controller's namespace, gets
-                      a hosts file under the key hosts.
+                    description: HostsConfigMap, in the controller's namespace, is
+                      where the names are published, in its entry "hosts".
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:

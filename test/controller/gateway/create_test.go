@@ -27,7 +27,7 @@ func TestASuspendedGatewayCreatesNothing(t *testing.T) {
 	s.holdsOnly()
 	gw := s.object()
 	equal(t, "keys, routes in the policy, claims and finalizers",
-		[]any{s.mints(), strings.Contains(string(s.LivePolicy().Text()), "10.50.0.0"), gw.Status.Tailnet, len(gw.Finalizers)}, []any{0, false, "", 0})
+		[]any{s.mints(), strings.Contains(s.LivePolicy().Text(), "10.50.0.0"), gw.Status.Tailnet, len(gw.Finalizers)}, []any{0, false, "", 0})
 }
 
 func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {

@@ -89,7 +89,7 @@ func TestDeletionWaitsForHeadscaleAndSaysSo(t *testing.T) {
 func TestDeletionWaitsOutAnOutage(t *testing.T) {
 	t.Parallel()
 	s := running(t, `{deletionPolicy: Delete}`)
-	s.Headscale.Stop()
+	s.Must(s.Headscale.Stop())
 	s.Condition(s.Tailnet(), "ApiReachable=False")
 	s.Delete(s.gw)
 	s.Condition(s.gw, "Ready=False/Deleting")

@@ -213,7 +213,7 @@ func TestACertificateFollowsTheNamesAndTheSource(t *testing.T) {
 	}
 	w.started(web, 1)
 
-	// A bad explicit source does not fall back to the default.
+	// The default issuer does not stand in for a Secret that is missing.
 	w.Patch(web, `tls: {secretName: none}`)
 	w.Condition(web, "Ready=False/TLSSecretMissing")
 	w.atZero(web)

@@ -234,3 +234,15 @@ func TestALyingOrHangingAgentHarmsNobodyElse(t *testing.T) {
 	}
 	w.inHeadscale(1, theirs.ID)
 }
+
+func TestNamingAMissingTailnetDoesNotShelterANode(t *testing.T) {
+	w := parallel(t, "")
+	db := w.serve("db", tcp)
+	old := w.node(db)
+	w.Patch(db, `tailnetRef: {name: $W-missing}`)
+	w.Condition(db, "Ready=False/NoTailnet")
+	w.inHeadscale(0)
+
+	w.Patch(db, `tailnetRef: {name: $W}`)
+	w.inHeadscale(1, w.rejoined(db, old).ID)
+}

@@ -2,6 +2,7 @@ package ingress_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -137,7 +138,7 @@ func TestAStuckPodDelaysARetirementAndIsNamed(t *testing.T) {
 	w.look(web)
 	equal(w, "the Pod's finalizers", w.pod(web).Finalizers, []string{"example.com/stuck"})
 	for _, write := range w.OwnWrites() {
-		if write.Method == "DELETE" && strings.Contains(write.Path, "/pods") {
+		if write.Method == http.MethodDelete && strings.Contains(write.Path, "/pods") {
 			t.Errorf("the controller sent %s", write)
 		}
 	}

@@ -95,3 +95,29 @@ func TestADeletedTailnetFirstTakesItsGrantsOut(t *testing.T) {
 	}
 	w.Condition(grant, "Ready=False/NoTailnet")
 }
+
+func TestABaseTestThatNeedsAGrantDoesNotKeepItAlive(t *testing.T) {
+	w := start(t, options{})
+	grant := w.letGuestIn()
+	w.device("robot", "tag:fabric")
+	key, err := w.Headscale.UserKey(t.Context(), guest)
+	w.Must(err)
+	_, err = w.Headscale.Register(t.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: "laptop"})
+	w.Must(err)
+	w.Ready(w.Ingress("db"))
+	w.SetBase(baseWith(`"grants": [], "tests": [
+		{"src": "guest@", "accept": ["tag:ingress-$W-db:5432"]}, {"src": "tag:fabric", "deny": ["tag:ingress-$W-db:22"]}]`))
+	w.liveHas(`"accept"`)
+
+	w.expireIn(grant, -time.Second)
+	w.liveLacks(guest)
+	w.liveHas("-db:22")
+	w.Says(w.Tailnet(), "PolicyApplied=False/PolicyRejected", "without its accept tests")
+	w.Polls(2)
+	puts := w.puts()
+	w.Polls(3)
+	equal(w, "writes of the policy at rest", puts, w.puts())
+
+	w.SetBase(baseWith(`"grants": []`))
+	w.has("PolicyApplied=True")
+}
