@@ -53,7 +53,7 @@ func newPinger(dial proxy.DialFunc, m *meters) *pinger {
 
 func (p *pinger) handle(current *rules, e node.Echo) {
 	dst := netip.AddrPortFrom(e.Dst, 0)
-	if _, ok := current.route(dst); !ok {
+	if _, ok := current.route(dst); !ok && !slices.Contains(current.dnsAddresses, e.Dst) {
 		p.meters.refused.Inc()
 		return
 	}

@@ -173,3 +173,13 @@ func TestCheckNamesTheFieldAndLineOfABadHostsFile(t *testing.T) {
 		t.Errorf("got %v", problems)
 	}
 }
+
+func TestADNSAddressIsForwardedToOnlyAlongAWiderRoute(t *testing.T) {
+	r := routes("10.20.0.0/24", "10.20.0.53/32", "10.30.0.53/32", "10.30.0.1/32")
+	r.dnsAddresses = []netip.Addr{netip.MustParseAddr("10.20.0.53"), netip.MustParseAddr("10.30.0.53")}
+	for dst, want := range map[string]bool{"10.20.0.53:22": true, "10.30.0.53:22": false, "10.30.0.1:22": true} {
+		if _, ok := r.route(addrPort(dst)); ok != want {
+			t.Errorf("%s: got %t", dst, ok)
+		}
+	}
+}
