@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -54,16 +55,18 @@ func (s *HTTPServer) authorize(x *exchange, site *site, rechecks uint64) error {
 	return nil
 }
 
-// checkAgain judges an open request by its target's rules of today. If that is
-// gone they are those of whatever serves its Host now, or else the last known.
+// checkAgain judges an open request by today's rules of its target and of
+// whatever serves its Host now. If both are gone, the last known rules hold.
 func (s *HTTPServer) checkAgain(x *exchange) error {
 	table, site := s.routes.Load(), x.pass.site.Load()
-	if current := table.byTarget[site.target]; current != nil {
-		site = current
-	} else if current := table.lookup(x.name); current != nil {
-		site = current
-	}
+	host := table.lookup(x.name)
+	site = cmp.Or(table.byTarget[site.target], host, site)
 	x.pass.site.Store(site)
+	if host != nil && host != site {
+		if _, err := s.check(host, x.conn.address); err != nil {
+			return err
+		}
+	}
 	_, err := s.check(site, x.conn.address)
 	return err
 }

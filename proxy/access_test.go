@@ -341,3 +341,14 @@ func TestARevokedConnectionFreesItsBackend(t *testing.T) {
 	mentions(t, receive(t, "a record", waiting.records).Err, "canceled")
 	equal(t, "the tunnel's status", r.record().Status, 101)
 }
+
+func TestATunnelEndsWhenItsHostMovesToARestrictedTarget(t *testing.T) {
+	open := target(hostA, tunnelBackend(t))
+	r, _ := guardedRig(t, granted(), open)
+	w := openTunnel(t, r)
+	heir := restricted(open)
+	heir.Name, open.DNSName = "heir", hostB
+	r.Update([]envelope.Target{open, heir}, nil)
+	aborted(t, w.r)
+	mentions(t, r.record().Err, "access has ended")
+}

@@ -38,6 +38,9 @@ func (l frontListener) Accept() (net.Conn, error) {
 		if err != nil {
 			address = "unknown"
 		}
+		if local := raw.LocalAddr(); local != nil {
+			c.port = addrPort(local).Port()
+		}
 		c.forwardedFor = []string{address}
 		c.unwatch = context.AfterFunc(l.server.work.ctx, func() { reset(raw) })
 		if c.plaintext {
@@ -54,6 +57,8 @@ type frontConn struct {
 	peer         net.Addr
 	address      netip.Addr
 	forwardedFor []string
+	// port is the one that the client connected to.
+	port uint16
 	// plaintext connections get only redirects.
 	plaintext              bool
 	server                 *HTTPServer

@@ -20,6 +20,7 @@ const (
 
 var (
 	errUnknownHost    = errors.New("the name is not served here")
+	errVacatedPort    = errors.New("the port is no longer served")
 	errConnect        = errors.New("CONNECT is not served")
 	errRequestTimeout = errors.New("the request timeout ran out")
 )
@@ -94,7 +95,13 @@ func (s *HTTPServer) route(x *exchange) (*route, string) {
 	x.record.Path, _, _ = strings.Cut(target, "?")
 	x.name = hostName(x.in.Host)
 	rechecks := s.rechecks.Load()
-	site := s.routes.Load().lookup(x.name)
+	table := s.routes.Load()
+	if !x.conn.plaintext && table.vacated[x.conn.port] {
+		x.w.Header()["Connection"] = valueClose // In HTTP/2, a graceful GOAWAY.
+		x.refuse(http.StatusMisdirectedRequest, errVacatedPort)
+		return nil, ""
+	}
+	site := table.lookup(x.name)
 	if site == nil || !s.opts.Certificate.covers(x.name) {
 		x.refuse(http.StatusMisdirectedRequest, errUnknownHost)
 		return nil, ""

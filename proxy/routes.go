@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -25,6 +26,8 @@ type routeTable struct {
 	// anyName serves every name that the certificate covers.
 	anyName *site
 	pools   map[poolKey]*pool
+	// vacated has the ports that had an HTTP target once, and have none now.
+	vacated map[uint16]bool
 }
 
 // site is one HTTP target.
@@ -66,6 +69,11 @@ type tableBuilder struct {
 func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[string]File, opts HTTPOptions) (*routeTable, map[string]envelope.FileStatus) {
 	t := &routeTable{byName: map[string]*site{}, byTarget: map[string]*site{}, pools: map[poolKey]*pool{}}
 	b := tableBuilder{old: old, next: t, bundles: bundles, opts: opts, statuses: map[string]envelope.FileStatus{}}
+	t.vacated = map[uint16]bool{}
+	maps.Copy(t.vacated, old.vacated)
+	for _, s := range old.byTarget {
+		t.vacated[s.port] = true
+	}
 	for _, target := range targets {
 		if target.Mode != envelope.ModeHTTP {
 			continue
@@ -82,6 +90,7 @@ func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[strin
 			s.routes = append(s.routes, r)
 		}
 		t.add(target, s)
+		delete(t.vacated, s.port)
 	}
 	return t, b.statuses
 }

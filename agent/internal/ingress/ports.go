@@ -99,7 +99,7 @@ func (r *Role) repoint(p *port, t envelope.Target) {
 }
 
 // remove closes a port. Its TCP connections get the drain timeout to finish;
-// HTTP connections stay, and each request on them meets the new routes.
+// HTTP requests under way finish, and the proxy refuses new ones.
 func (r *Role) remove(p *port) {
 	_ = p.listener.Close() // It cannot fail.
 	switch {
