@@ -201,3 +201,22 @@ func TestAForwardedQueryIsStillAnsweredWhenServingEnds(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAClientThatDoesNotReadHoldsNoSlotOfTheZone(t *testing.T) {
+	s := mustServer(t, Options{}, forwarding(resolver(t, lan)))
+	sess := session{server: s, tcp: true}
+	defer sess.forwards.Wait()
+	sending, resume := make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	packed, _ := ask("nas.lan.test.", dns.TypeA).Pack()
+	for range maxInFlight {
+		sess.handle(t.Context(), packed, func([]byte) { sending <- struct{}{}; <-resume })
+		<-sending
+	}
+	expect(t, serve(t, s, Peers), "nas.lan.test.", dns.TypeA, upstreamAnswer)
+	var reply dns.Msg
+	sess.handle(t.Context(), packed, func(message []byte) { _ = reply.Unpack(message) })
+	if reply.Rcode != dns.RcodeServerFailure {
+		t.Error("the stalled client's queries are not bounded")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/miekg/dns"
@@ -27,6 +28,8 @@ type session struct {
 	tcp    bool
 
 	forwards sync.WaitGroup
+	// pending counts the forwards not yet sent, which pile up if a TCP client stalls.
+	pending atomic.Int32
 	// scratch is where handle packs its answers.
 	scratch []byte
 }
@@ -48,10 +51,12 @@ func (s *session) handle(ctx context.Context, message []byte, send func([]byte))
 	q := &query{record: QueryRecord{View: s.view, TCP: s.tcp}}
 	if rest := s.resolve(q, message); rest.zone != nil {
 		q.record.Forwarded = true
-		if f := rest.zone.forwarder; f.admit() {
+		if f := rest.zone.forwarder; (!s.tcp || s.pending.Load() < maxInFlight) && f.admit() {
+			s.pending.Add(1)
 			s.forwards.Go(func() {
-				defer f.release()
+				defer s.pending.Add(-1)
 				q.forward(ctx, rest)
+				f.release() // Before a client that does not read can hold it.
 				send(s.finish(q, nil))
 			})
 			return
