@@ -33,6 +33,7 @@ type diagnosis struct {
 	// verdict and err say why there are no addresses.
 	verdict envelope.Probe
 	err     error
+	silent  silence
 }
 
 // resolver finds the addresses of one target.
@@ -51,10 +52,12 @@ func newResolver(target envelope.EgressTarget, t tailnet) *resolver {
 func (r *resolver) diagnose(ctx context.Context, names node.Names) diagnosis {
 	literal, err := netip.ParseAddr(r.target.Address)
 	candidates, named := []netip.Addr{literal}, err != nil
+	var found record
 	if named {
-		if candidates, err = r.lookup(ctx, names); err != nil {
-			return diagnosis{verdict: envelope.ProbeNameUnresolved, err: err}
+		if found = r.lookup(ctx, names); found.err != nil {
+			return diagnosis{verdict: envelope.ProbeNameUnresolved, err: found.err, silent: found.silent}
 		}
+		candidates = found.addresses
 	}
 	var d diagnosis
 	var refusal error
@@ -84,7 +87,25 @@ func (r *resolver) diagnose(ctx context.Context, names node.Names) diagnosis {
 	default:
 		d.verdict, d.err = envelope.ProbeNoRoute, fmt.Errorf("%s: %w", d.resolved, node.ErrNoRoute)
 	}
+	d.silent = found.silent
 	return d
+}
+
+// follow returns the addresses that flows may have after d, given those before,
+// and whether one has gone. A resolver's silence takes away no permitted address.
+func (r *resolver) follow(before []netip.Addr, d diagnosis) (after []netip.Addr, left bool) {
+	after = slices.Clone(d.addresses)
+	for _, addr := range before {
+		if slices.Contains(d.addresses, addr) {
+			continue
+		}
+		silent := addr.Is4() && d.silent.four || addr.Is6() && d.silent.six
+		if route, routed := r.tailnet.Route(addr); !silent || !routed || r.permit(route) != nil {
+			return d.addresses, true
+		}
+		after = append(after, addr)
+	}
+	return after, false
 }
 
 // inOrder puts IPv4 first, and undoes a resolver's rotation so that the status
@@ -99,26 +120,26 @@ func inOrder(addresses []netip.Addr) []netip.Addr {
 }
 
 // lookup returns at least one address for the target's name, or an error.
-func (r *resolver) lookup(ctx context.Context, names node.Names) ([]netip.Addr, error) {
+func (r *resolver) lookup(ctx context.Context, names node.Names) record {
 	name := r.target.Address
 	if !strings.Contains(name, ".") && names.Suffix != "" && names.Hosts[name] == nil {
 		name += "." + names.Suffix
 	}
 	for range maxAliases + 1 {
 		if addresses := names.Hosts[name]; len(addresses) > 0 {
-			return addresses, nil
+			return record{addresses: addresses}
 		}
 		resolvers := names.Resolvers(name)
 		if len(resolvers) == 0 {
-			return nil, fmt.Errorf("%s is neither a node that the policy lets this one see, nor an extra record, nor in a split DNS zone", name)
+			return record{err: fmt.Errorf("%s is neither a node that the policy lets this one see, nor an extra record, nor in a split DNS zone", name)}
 		}
 		found := r.split.lookup(ctx, name, resolvers)
 		if found.alias == "" {
-			return found.addresses, found.err
+			return found
 		}
 		name = found.alias
 	}
-	return nil, errors.New(r.target.Address + " leads through too many CNAME records")
+	return record{err: errors.New(r.target.Address + " leads through too many CNAME records")}
 }
 
 // permit says why the target's name must not lead along route, if it must not.

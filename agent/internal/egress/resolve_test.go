@@ -172,3 +172,17 @@ func TestGlobs(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnAnswerTakesAnAddressAway(t *testing.T) {
+	fake := &fakeTailnet{}
+	defer fake.served.Wait()
+	r := newResolver(envelope.EgressTarget{Address: "nas.corp.test"}, fake)
+	dead := node.Names{Split: map[string][]netip.AddrPort{"corp.test": testNames.Split["corp.test"][:1]}}
+	inUse, left := r.follow([]netip.Addr{addr("10.20.0.7")}, r.diagnose(t.Context(), dead))
+	if left {
+		t.Error("a resolver's silence ended the flows")
+	}
+	if _, left = r.follow(inUse, r.diagnose(t.Context(), testNames)); !left {
+		t.Error("the flows outlived the name")
+	}
+}

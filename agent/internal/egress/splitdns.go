@@ -29,10 +29,14 @@ type record struct {
 	addresses []netip.Addr
 	alias     string
 	err       error
+	silent    silence
 
 	resolvers []netip.AddrPort
 	expires   time.Time
 }
+
+// silence says which address families no resolver gave an answer for.
+type silence struct{ four, six bool }
 
 // splitDNS asks the tailnet's resolvers, through the tailnet, for one target.
 type splitDNS struct {
@@ -86,6 +90,7 @@ func (s *splitDNS) ask(ctx context.Context, name string, resolvers []netip.AddrP
 			if err4 != nil {
 				ttl = 0
 			}
+			r.silent = silence{four: err4 != nil, six: err6 != nil}
 			return r, ttl
 		case err4 == nil && err6 == nil:
 			return record{err: fmt.Errorf("the resolver %s has no address for %s", resolver.Addr(), name)}, 0
@@ -94,7 +99,7 @@ func (s *splitDNS) ask(ctx context.Context, name string, resolvers []netip.AddrP
 		}
 		failure = fmt.Errorf("asking the resolver %s for %s: %w", resolver.Addr(), name, err4)
 	}
-	return record{err: failure}, 0
+	return record{err: failure, silent: silence{four: true, six: true}}, 0
 }
 
 func (s *splitDNS) query(ctx context.Context, resolver netip.AddrPort, name string, qtype uint16) ([]dns.RR, error) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +39,7 @@ func (t *target) start(changed, left func()) {
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
 	t.stopped.Go(func() {
+		var inUse []netip.Addr
 		for {
 			d := t.diagnose(ctx, t.names())
 			if ctx.Err() != nil {
@@ -49,7 +49,8 @@ func (t *target) start(changed, left func()) {
 			if before == nil || before.key() != d.key() {
 				changed()
 			}
-			if before != nil && slices.ContainsFunc(before.addresses, func(a netip.Addr) bool { return !slices.Contains(d.addresses, a) }) {
+			var gone bool
+			if inUse, gone = t.follow(inUse, d); gone {
 				left()
 			}
 			select {
