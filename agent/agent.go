@@ -72,6 +72,12 @@ type agent struct {
 	// applying orders the calls to the role. Writers of config and serving hold
 	// both locks, so readers need either.
 	applying sync.Mutex
+	// proven is the last config that a role took. It is guarded by applying.
+	proven *config
+	// disruption is why the envelope on disk is not tried again, while it has
+	// disruptedDigest. Both are guarded by applying.
+	disruption      error
+	disruptedDigest string
 
 	mu       sync.Mutex
 	config   *config

@@ -17,7 +17,6 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/agent/internal/state"
-	"github.com/tailmoor/tailmoor/agent/internal/watch"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -158,7 +157,7 @@ func (a *agent) startRole(n *node.Node) (*serving, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.Apply(a.config.envelope, watch.ReadAll(a.config.rolePaths())); err != nil {
+	if err := a.applyFirst(r); err != nil {
 		now, cancel := context.WithCancel(context.Background())
 		cancel()
 		r.Drain(now)

@@ -1,9 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/agent/internal/watch"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -35,9 +38,14 @@ func (a *agent) reload(watcher *watch.Watcher) {
 	watcher.Watch(current.watchedPaths())
 
 	next, digest, err := a.readEnvelope(current)
-	if err == nil && next != current {
+	if digest != a.disruptedDigest {
+		a.disruption, a.disruptedDigest = nil, ""
+	}
+	if err = cmp.Or(err, a.disruption); err == nil && next != current {
 		watcher.Watch(append(next.watchedPaths(), current.watchedPaths()...))
-		err = a.apply(next)
+		if err = a.apply(next); errors.As(err, new(*role.DisruptedError)) {
+			a.disruption, a.disruptedDigest = err, digest
+		}
 	}
 	var rejected envelope.FileStatus
 	if err != nil {
@@ -81,5 +89,28 @@ func (a *agent) apply(cfg *config) error {
 	if a.serving == nil || a.serving.draining {
 		return nil
 	}
-	return a.serving.role.Apply(cfg.envelope, watch.ReadAll(cfg.rolePaths()))
+	return a.applyTo(a.serving.role, cfg)
+}
+
+func (a *agent) applyTo(r role.Role, cfg *config) error {
+	err := r.Apply(cfg.envelope, watch.ReadAll(cfg.rolePaths()))
+	if err == nil {
+		a.proven = cfg
+	}
+	return err
+}
+
+// applyFirst gives a new role its config. One that came while no role served is
+// untried, and if it is refused the last good one takes its place.
+func (a *agent) applyFirst(r role.Role) error {
+	untried := a.config
+	err := a.applyTo(r, untried)
+	if err == nil || a.proven == nil || a.proven == untried || a.applyTo(r, a.proven) != nil {
+		return err
+	}
+	a.logger.Error("envelope rejected; the last good one stays in use", "error", err, "digest", untried.digest)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.config, a.rejected = a.proven, envelope.FileStatus{Error: err.Error(), RejectedDigest: untried.digest}
+	return nil
 }

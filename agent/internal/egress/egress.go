@@ -62,7 +62,7 @@ func (r *Role) Apply(e *envelope.Envelope, _ role.Files) error {
 		targets, names[at.network] = append(targets, t), append(names[at.network], spec.Name)
 		destinations[at] = proxy.Destination{Target: spec.Name, Dial: t.dial}
 	}
-	if !slices.Equal(targets, old) {
+	if !slices.Equal(targets, old) || r.ports.count() != len(destinations) {
 		if err := r.ports.set(destinations); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
@@ -26,6 +27,10 @@ func (s socket) port() int {
 	_, text, _ := net.SplitHostPort(s.address)
 	number, _ := strconv.Atoi(text)
 	return number
+}
+
+func (s socket) sharesPort(other socket) bool {
+	return s.network == other.network && s.port() == other.port()
 }
 
 // ports are the open local ports, each with its forwarder. Calls of set and
@@ -69,17 +74,36 @@ func (p *ports) set(wanted map[socket]proxy.Destination) error {
 			added = append(added, s)
 		}
 	}
-	for s, old := range p.open {
+	// A port that is merely busy fails before any open one is closed.
+	var free, contested []socket
+	for s := range p.open {
 		_, stays := wanted[s]
-		if !stays && slices.ContainsFunc(added, func(a socket) bool { return a.network == s.network && a.port() == s.port() }) {
-			old.listener.Close()
+		if !stays && slices.ContainsFunc(added, s.sharesPort) {
 			inTheWay = append(inTheWay, s)
 		}
 	}
-	listeners, err := listenAll(added)
-	if err != nil {
-		return errors.Join(err, p.reopen(inTheWay))
+	for _, a := range added {
+		if slices.ContainsFunc(inTheWay, a.sharesPort) {
+			contested = append(contested, a)
+		} else {
+			free = append(free, a)
+		}
 	}
+	listeners, err := listenAll(free)
+	if err != nil {
+		return err
+	}
+	for _, s := range inTheWay {
+		p.open[s].listener.Close()
+	}
+	moved, err := listenAll(contested)
+	if err != nil {
+		for _, l := range listeners {
+			l.Close()
+		}
+		return &role.DisruptedError{Cause: errors.Join(err, p.reopen(inTheWay))}
+	}
+	added, listeners = append(free, contested...), append(listeners, moved...)
 	for s, old := range p.open {
 		switch destination, stays := wanted[s]; {
 		case !stays:
@@ -134,12 +158,23 @@ func (s socket) listen() (io.Closer, error) {
 	return net.Listen(s.network, s.address)
 }
 
-func (p *ports) reopen(sockets []socket) error {
-	listeners, err := listenAll(sockets)
-	for i, l := range listeners {
-		p.serve(sockets[i], l)
+// reopen forgets a port that it cannot open, so that the next set tries again.
+func (p *ports) reopen(sockets []socket) (failed error) {
+	for _, s := range sockets {
+		if l, err := s.listen(); err != nil {
+			p.remove(s)
+			failed = errors.Join(failed, err)
+		} else {
+			p.serve(s, l)
+		}
 	}
-	return err
+	return failed
+}
+
+func (p *ports) count() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.open)
 }
 
 func (p *ports) serve(s socket, l io.Closer) {

@@ -106,11 +106,14 @@ func (s *nameService) setListen(address string) (err error) {
 			s.listener.close()
 		}
 		if next, err = listen(address, s.server, s.log); err != nil {
-			var reopening error
-			if inTheWay {
-				s.listener, reopening = listen(s.listenOn, s.server, s.log)
+			if !inTheWay {
+				return err
 			}
-			return errors.Join(err, reopening)
+			var reopening error
+			if s.listener, reopening = listen(s.listenOn, s.server, s.log); reopening != nil {
+				s.listenOn = "" // So that the next apply opens it.
+			}
+			return &role.DisruptedError{Cause: errors.Join(err, reopening)}
 		}
 	}
 	s.listener.close()

@@ -36,6 +36,14 @@ type Env struct {
 // that envelope. One that could not be read has Err set.
 type Files map[string]proxy.File
 
+// DisruptedError is a refusal by Apply that cost an open listener a moment of
+// its service. The same envelope is not tried again.
+type DisruptedError struct{ Cause error }
+
+func (e *DisruptedError) Error() string { return e.Cause.Error() }
+
+func (e *DisruptedError) Unwrap() error { return e.Cause }
+
 // Role serves one kind of envelope. Calls of Apply and Drain never overlap.
 // Report and Ready may be called at any time, and must not block.
 type Role interface {
