@@ -103,7 +103,7 @@ func (p *ports) set(wanted map[socket]proxy.Destination) error {
 		}
 		return &role.DisruptedError{Cause: errors.Join(err, p.reopen(inTheWay))}
 	}
-	added, listeners = append(free, contested...), append(listeners, moved...)
+	added, listeners = slices.Concat(free, contested), append(listeners, moved...)
 	for s, old := range p.open {
 		switch destination, stays := wanted[s]; {
 		case !stays:
