@@ -55,6 +55,9 @@ e2e: build ## Run the suites with real Pods and networks (Linux, root; PKGS and 
 
 e2e-full: lint test e2e ## Run lint, test and e2e
 
+# golangci-lint's cache holds findings with the paths of the checkout that made them, and another
+# checkout with the same files would be given those. So each has a cache of its own.
+lint: export GOLANGCI_LINT_CACHE := $(abspath $(OUT))/lint-cache
 lint: ## Check the code, go.mod and the generated files; changes nothing
 	go mod tidy -diff
 	GOOS=linux go vet -tags=$(TAGS),e2e ./...
