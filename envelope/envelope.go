@@ -56,6 +56,9 @@ type Node struct {
 	MTU int `json:"mtu,omitempty"`
 	// Port is WireGuard's UDP port on the agent's own network. Zero means any.
 	Port uint16 `json:"port,omitempty" since:"6"`
+	// TCPWindowKiB is the most that one TCP connection with a peer has under
+	// way in each direction. Zero sizes it from the agent's memory limit.
+	TCPWindowKiB int `json:"tcpWindowKiB,omitempty" since:"7"`
 }
 
 // State names a folder, or a Secret in the namespace of the agent's Pod.

@@ -50,6 +50,8 @@ func released(version int) Envelope {
 			{Path: "/api/health", PathType: PathExact, Backend: Backend{Address: "health.shop.svc:80"}},
 		}
 		e.Targets = append(e.Targets, Target{Name: "quic", Mode: ModeUDP, Port: 443, Backend: Backend{Address: "quic.shop.svc:443"}})
+	case 7:
+		e.Node.TCPWindowKiB = 4096
 	case 4:
 		return Envelope{
 			Version: 4,
@@ -171,6 +173,9 @@ func TestRefusalsNameTheField(t *testing.T) {
 		{1, `"mode": "tcp"`, `"mode": "udp"`, "targets[0].mode: udp needs version 6"},
 		{4, `"port": 5432`, `"port": 5432, "udp": true`, "egress.targets[0].udp: needs version 6"},
 		{6, `"version": 6`, `"version": 5`, "node.port: needs version 6"},
+		{7, `"version": 7`, `"version": 6`, "node.tcpWindowKiB: needs version 7"},
+		{7, `4096`, `63`, "node.tcpWindowKiB: 63 is outside 64 to 32768"},
+		{7, `4096`, `32769`, "node.tcpWindowKiB: 32769 is outside"},
 		{6, `"port": 5432`, `"port": 80`, "targets[0].port: \"80\" is already used by redirectHTTP"},
 		{6, `"mode": "tcp"`, `"mode": "udp"`, "targets[0].proxyProtocol: is only for tcp"},
 		{6, `"port": 5432`, `"port": 5432, "restricted": true`, "targets[0].restricted: is only for http"},

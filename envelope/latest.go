@@ -1,4 +1,4 @@
 package envelope
 
 // Latest is the newest envelope version that this build reads.
-const Latest = 6
+const Latest = 7

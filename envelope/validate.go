@@ -71,6 +71,9 @@ func (p *problems) node(n Node) {
 	if n.MTU != 0 && (n.MTU < 576 || n.MTU > 1500) {
 		p.add("node.mtu", "%d is outside 576 to 1500", n.MTU)
 	}
+	if n.TCPWindowKiB != 0 && (n.TCPWindowKiB < 64 || n.TCPWindowKiB > 32768) {
+		p.add("node.tcpWindowKiB", "%d is outside 64 to 32768", n.TCPWindowKiB)
+	}
 }
 
 func (p *problems) required(path, value string) {
