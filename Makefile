@@ -35,7 +35,7 @@ with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test e2e e2e-full lint generate build image-binaries image push bench clean
+.PHONY: help demo test e2e e2e-full lint generate build image-binaries image push bench bench-go clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-9s %s\n", $$1, $$2}' Makefile
@@ -82,8 +82,14 @@ image: image-binaries ## Build build/image.tar, without Docker (IMAGE=name:tag A
 push: image-binaries ## Build the image and push it to your registry (IMAGE=registry/name:tag)
 	$(MKIMAGE) -push $(IMAGE_FOLDERS)
 
-bench: ## Run the benchmarks of the proxy path (ARGS='-count 10')
-	go test -vet=off -run '^$$' -bench . -benchmem ./bench/... $(ARGS)
+# The first line builds what is shipped, and the second the harness and the baselines.
+bench: ## Measure against nginx and others, into build/bench.json (Linux, root; ARGS='-rounds 5 h1_small')
+	$(GO_BUILD) -o $(OUT)/bench/ ./cmd/agent
+	go build -o $(OUT)/bench/ ./bench/...
+	$(call with,peers) $(OUT)/bench/bench -programs $(OUT)/bench -out $(OUT)/bench.json $(ARGS)
+
+bench-go: ## Run the Go benchmarks of the proxy path (ARGS='-count 10')
+	go test -vet=off -run '^$$' -bench . -benchmem ./bench/micro $(ARGS)
 
 clean: ## Remove build/
 	rm -rf build

@@ -1,6 +1,8 @@
-// Package bench measures the proxy beside a tuned [net/http/httputil.ReverseProxy].
+//go:build linux
+
+// Bench measures Tailmoor beside its peers, prints a table, and writes the
+// figures to a JSON file. `make bench` builds and installs what it runs.
 //
-// It has only benchmarks, and a test that keeps them working. Each proxy runs in
-// a process of its own, so that its CPU time and allocations can be told from
-// those of the client and the backend. See docs/performance.md.
-package bench
+// It moves into a network namespace that has only loopback, so it needs root.
+// See docs/performance.md.
+package main
