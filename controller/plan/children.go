@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +21,18 @@ const (
 	ManagedBy      = "tailmoor"
 	LabelOwnerKind = v1alpha1.Group + "/owner-kind"
 	LabelOwnerName = v1alpha1.Group + "/owner-name"
+	// LabelReplica has the number of a further replica. The first has none.
+	LabelReplica = v1alpha1.Group + "/replica"
 )
 
-// Labels returns the labels of the object's children.
+// Labels returns the labels of the object's children. As a selector, an
+// object's own labels match the children of all its replicas.
 func (r Ref) Labels() map[string]string {
-	return map[string]string{LabelManagedBy: ManagedBy, LabelOwnerKind: r.Kind, LabelOwnerName: r.Name}
+	labels := map[string]string{LabelManagedBy: ManagedBy, LabelOwnerKind: r.Kind, LabelOwnerName: r.Name}
+	if r.Replica != 0 {
+		labels[LabelReplica] = strconv.Itoa(r.Replica)
+	}
+	return labels
 }
 
 // OwnerOf returns the object that a child was made for, and false for an
@@ -38,10 +46,17 @@ func OwnerOf(child metav1.Object) (Ref, bool) {
 	return owner, labels[LabelManagedBy] == ManagedBy && owner.Kind != "" && owner.Name != ""
 }
 
+// ReplicaOf is [OwnerOf], down to the replica.
+func ReplicaOf(child metav1.Object) (Ref, bool) {
+	owner, ours := OwnerOf(child)
+	number, _ := strconv.Atoi(child.GetLabels()[LabelReplica])
+	return owner.Nth(max(number, 1)), ours
+}
+
 // WorkloadName is the name of an ingress's or egress's Deployment, and of its
 // other children but the Secrets.
 func (r Ref) WorkloadName() string {
-	return strings.ToLower(strings.TrimPrefix(r.Kind, "Tailnet")) + "-" + r.Name
+	return strings.ToLower(strings.TrimPrefix(r.Kind, "Tailnet")) + "-" + r.suffixed()
 }
 
 // ChildMeta returns the metadata of a child. With the owner's UID, the child

@@ -2,25 +2,49 @@ package plan
 
 import (
 	"net/netip"
+	"strconv"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
-// Ref names an object of one of our kinds.
+// Ref names an object of one of our kinds, or one of its replicas.
 type Ref struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
+	// Replica is the number of a further replica, from 2. The first has the object's own Ref.
+	Replica int `json:"replica,omitempty"`
+}
+
+// Object returns the object that a replica belongs to.
+func (r Ref) Object() Ref { return r.Nth(1) }
+
+// Nth returns the object's replica of that number, counted from 1.
+func (r Ref) Nth(number int) Ref {
+	if r.Replica = number; number == 1 {
+		r.Replica = 0
+	}
+	return r
+}
+
+// suffixed is the name, with a further replica's number. No object that has
+// replicas has a dot in its name, so this is never another object's.
+func (r Ref) suffixed() string {
+	if r.Replica == 0 {
+		return r.Name
+	}
+	return r.Name + "." + strconv.Itoa(r.Replica)
 }
 
 // String gives Kind/namespace/name, or Kind/name for a cluster-scoped kind.
+// A further replica has its number after a dot.
 func (r Ref) String() string {
 	if r.Namespace == "" {
-		return r.Kind + "/" + r.Name
+		return r.Kind + "/" + r.suffixed()
 	}
-	return r.Kind + "/" + r.Namespace + "/" + r.Name
+	return r.Kind + "/" + r.Namespace + "/" + r.suffixed()
 }
 
 // Settings are those of the controller.

@@ -33,12 +33,16 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.readyReplicas
+      name: Replicas
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
         description: |-
-          TailnetEgress is one tailnet node through which Pods reach tailnet hosts. It belongs in the
-          controller's namespace.
+          TailnetEgress is a tailnet node, or several replicas of one, through which Pods reach tailnet
+          hosts. It belongs in the controller's namespace.
         properties:
           apiVersion:
             description: |-
@@ -95,6 +99,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an image reference such as registry.example.com/agent:1.2
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._/:@+-]*$')
+              replicas:
+                description: |-
+                  Replicas is how many nodes carry the traffic. Each has its own Deployment and hostname, and the
+                  Services lead to the ready ones. Without it there is one.
+                format: int32
+                maximum: 8
+                minimum: 1
+                type: integer
               resources:
                 description: Resources replace the Tailnet's, whole.
                 properties:
@@ -299,6 +311,39 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              readyReplicas:
+                description: ReadyReplicas says how many of several replicas are ready,
+                  such as 1/2.
+                type: string
+              replicas:
+                description: Replicas has an entry for each replica, if there are
+                  several. The fields above describe the first.
+                items:
+                  description: ReplicaStatus is what one replica of an ingress or
+                    egress holds, and what was seen of it.
+                  properties:
+                    hostname:
+                      description: Hostname is the node name that it holds.
+                      type: string
+                    nodeId:
+                      description: NodeID is Headscale's id of its node.
+                      type: string
+                    ready:
+                      description: Ready says whether it serves the present configuration.
+                      type: boolean
+                    reason:
+                      description: Reason says why it does not.
+                      type: string
+                    tailnetIps:
+                      description: TailnetIPs are its node's addresses.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - hostname
+                  - ready
+                  type: object
+                type: array
               tag:
                 description: Tag is the tag that it holds.
                 type: string

@@ -5,14 +5,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// TailnetEgress is one tailnet node through which Pods reach tailnet hosts. It belongs in the
-// controller's namespace.
+// TailnetEgress is a tailnet node, or several replicas of one, through which Pods reach tailnet
+// hosts. It belongs in the controller's namespace.
 // +kubebuilder:printcolumn:name=Tag,type=string,JSONPath=`.status.tag`
 // +kubebuilder:printcolumn:name=Hostname,type=string,JSONPath=`.status.hostname`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')`,message="must be a DNS label of at most 40 characters",fieldPath=".metadata.name"
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Replicas,type=string,JSONPath=`.status.readyReplicas`,priority=1
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=tailnetegresses,scope=Namespaced,categories=tailmoor
@@ -45,6 +46,11 @@ type TailnetEgressSpec struct {
 	Image Image `json:"image,omitempty"`
 	// Resources replace the Tailnet's, whole.
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+	// Replicas is how many nodes carry the traffic. Each has its own Deployment and hostname, and the
+	// Services lead to the ready ones. Without it there is one.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=8
+	Replicas int32 `json:"replicas,omitempty"`
 	// ConsumerNamespaces are the namespaces whose Pods a NetworkPolicy lets in.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
@@ -94,6 +100,10 @@ type TailnetEgressStatus struct {
 	NodeID string `json:"nodeId,omitempty"`
 	// TailnetIPs are the node's addresses.
 	TailnetIPs []string `json:"tailnetIps,omitempty"`
+	// Replicas has an entry for each replica, if there are several. The fields above describe the first.
+	Replicas []ReplicaStatus `json:"replicas,omitempty"`
+	// ReadyReplicas says how many of several replicas are ready, such as 1/2.
+	ReadyReplicas string `json:"readyReplicas,omitempty"`
 	// Targets has an entry for each target.
 	Targets []TargetStatus `json:"targets,omitempty"`
 }

@@ -5,7 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// TailnetIngress is one tailnet node that publishes Services of the cluster.
+// TailnetIngress is a tailnet node, or several replicas of one, that publishes Services of the cluster.
 // +kubebuilder:validation:XValidation:rule=`self.spec.exposes.all(e, e.mode != 'http' || has(e.dnsLabel)) || self.spec.exposes.all(e, !has(e.dnsLabel) || e.dnsLabel != self.metadata.name)`,message="dnsLabel must be unique, and the HTTP expose that omits it already has the ingress's name",fieldPath=".spec.exposes"
 // +kubebuilder:printcolumn:name=Hostname,type=string,JSONPath=`.status.hostname`
 // +kubebuilder:printcolumn:name=Hosts,type=string,JSONPath=`.status.hosts`
@@ -13,6 +13,7 @@ import (
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')`,message="must be a DNS label of at most 40 characters",fieldPath=".metadata.name"
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Replicas,type=string,JSONPath=`.status.readyReplicas`,priority=1
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=tailnetingresses,scope=Namespaced,categories=tailmoor
@@ -52,6 +53,11 @@ type TailnetIngressSpec struct {
 	Image Image `json:"image,omitempty"`
 	// Resources replace the Tailnet's, whole.
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+	// Replicas is how many nodes serve. Each has its own Deployment, state and hostname, and DNS
+	// lists the ready ones. Without it there is one.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=8
+	Replicas int32 `json:"replicas,omitempty"`
 	// TLS is where the certificate of the HTTP exposes comes from. Without it, the Tailnet's default issuer is used.
 	TLS *IngressTLS `json:"tls,omitempty"`
 	// Exposes are the published Services.
@@ -216,6 +222,10 @@ type TailnetIngressStatus struct {
 	NodeID string `json:"nodeId,omitempty"`
 	// TailnetIPs are the node's addresses.
 	TailnetIPs []string `json:"tailnetIps,omitempty"`
+	// Replicas has an entry for each replica, if there are several. The fields above describe the first.
+	Replicas []ReplicaStatus `json:"replicas,omitempty"`
+	// ReadyReplicas says how many of several replicas are ready, such as 1/2.
+	ReadyReplicas string `json:"readyReplicas,omitempty"`
 	// DNSName is its main DNS name.
 	DNSName string `json:"dnsName,omitempty"`
 	// TLSSecretName is the Secret that has the certificate.
@@ -243,5 +253,22 @@ type ExposeStatus struct {
 	// TLSReady says whether an HTTP expose has a usable certificate.
 	TLSReady *bool `json:"tlsReady,omitempty"`
 	// Reason says what is wrong with it.
+	Reason string `json:"reason,omitempty"`
+}
+
+// MaxReplicas is the most that an ingress or egress can have.
+const MaxReplicas = 8
+
+// ReplicaStatus is what one replica of an ingress or egress holds, and what was seen of it.
+type ReplicaStatus struct {
+	// Hostname is the node name that it holds.
+	Hostname string `json:"hostname"`
+	// NodeID is Headscale's id of its node.
+	NodeID string `json:"nodeId,omitempty"`
+	// TailnetIPs are its node's addresses.
+	TailnetIPs []string `json:"tailnetIps,omitempty"`
+	// Ready says whether it serves the present configuration.
+	Ready bool `json:"ready"`
+	// Reason says why it does not.
 	Reason string `json:"reason,omitempty"`
 }
