@@ -6,8 +6,11 @@ import (
 	"os"
 
 	"github.com/tailmoor/tailmoor/bench/internal/harness"
+	"github.com/tailmoor/tailmoor/bench/internal/web"
 )
 
 func main() {
-	os.Exit(harness.Main())
+	os.Exit(harness.Main(
+		web.Suite,
+	))
 }

@@ -11,20 +11,16 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
-	"golang.org/x/net/http2"
 
+	"github.com/tailmoor/tailmoor/bench/internal/baseline"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 )
@@ -118,19 +114,6 @@ func (c childConfig) httpServer() (func(net.Listener) error, error) {
 	return server.Serve, nil
 }
 
-const bufferSize = 32 << 10
-
-type bufferPool struct{ pool sync.Pool }
-
-func (p *bufferPool) Put(buf []byte) { p.pool.Put((*[bufferSize]byte)(buf)) }
-
-func (p *bufferPool) Get() []byte {
-	if buf, ok := p.pool.Get().(*[bufferSize]byte); ok {
-		return buf[:]
-	}
-	return make([]byte, bufferSize)
-}
-
 // reverseProxy is the HTTP baseline.
 func (c childConfig) reverseProxy() (func(net.Listener) error, error) {
 	pair, err := tls.X509KeyPair(c.Cert, c.Key)
@@ -141,26 +124,11 @@ func (c childConfig) reverseProxy() (func(net.Listener) error, error) {
 	if !roots.AppendCertsFromPEM(c.CA) {
 		return nil, errors.New("no CA")
 	}
-	backend := &url.URL{Scheme: "http", Host: c.Backend}
+	var backendTLS *tls.Config
 	if c.BackendTLS {
-		backend.Scheme = "https"
+		backendTLS = &tls.Config{RootCAs: roots, ServerName: host}
 	}
-	server := &http.Server{
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}},
-		Handler: &httputil.ReverseProxy{
-			Rewrite: func(r *httputil.ProxyRequest) {
-				r.SetURL(backend)
-				r.SetXForwarded()
-				r.Out.Host = r.In.Host
-			},
-			BufferPool: new(bufferPool),
-			Transport: &http.Transport{
-				MaxIdleConnsPerHost: 1024, DisableCompression: true,
-				TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: host},
-			},
-		},
-	}
-	return func(l net.Listener) error { return server.ServeTLS(l, "", "") }, http2.ConfigureServer(server, nil)
+	return func(l net.Listener) error { return baseline.Serve(l, pair, c.Backend, backendTLS) }, nil
 }
 
 // copyLoop is the L4 baseline. It hides the sockets from io.Copy, because the

@@ -21,6 +21,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tailmoor/tailmoor/bench/internal/baseline"
 	"github.com/tailmoor/tailmoor/test/pki"
 )
 
@@ -74,7 +75,7 @@ func matches(r io.Reader, n int) bool {
 	}
 }
 
-var scratch bufferPool
+var scratch baseline.BufferPool
 
 func (s scenario) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !matches(r.Body, s.up) {

@@ -1,0 +1,85 @@
+// Benchproxy is an ingress's HTTP proxy, with its metrics, on a kernel socket in
+// place of a tailnet. `make bench` compares it with proxies that have no tailnet.
+// It is not shipped.
+package main
+
+import (
+	"context"
+	"flag"
+	"log"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"strings"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tailmoor/tailmoor/agent/internal/metrics"
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+var (
+	address = flag.String("listen", "127.0.0.1:8443", "`HOST:PORT` to serve HTTPS on")
+	backend = flag.String("backend", "127.0.0.1:8080", "`HOST:PORT` of the origin")
+	pemFile = flag.String("pair", "pair.pem", "`FILE` with the certificate and its key")
+	hosts   = flag.String("hosts", "", "`NAMES` to serve, joined by commas; each is a target of its own")
+	profile = flag.String("cpuprofile", "", "write a CPU profile to this `FILE`")
+)
+
+func main() {
+	flag.Parse()
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
+	server, err := newServer(strings.Split(*hosts, ","))
+	if err != nil {
+		return err
+	}
+	l, err := net.Listen("tcp", *address)
+	if err != nil {
+		return err
+	}
+	if *profile != "" {
+		out, err := os.Create(*profile)
+		if err != nil {
+			return err
+		}
+		defer out.Close()
+		if err := pprof.StartCPUProfile(out); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The grace period is over at once, which is the only error.
+	context.AfterFunc(ctx, func() { _ = server.Shutdown(ctx) })
+	return server.Serve(l)
+}
+
+func newServer(names []string) (*proxy.HTTPServer, error) {
+	var pair proxy.File
+	pair.Content, pair.Err = os.ReadFile(*pemFile)
+	cert := new(proxy.Certificate)
+	if err := cert.Update(pair, pair, names); err != nil {
+		return nil, err
+	}
+	var targets []envelope.Target
+	for _, name := range names {
+		targets = append(targets, envelope.Target{
+			Name: name, Mode: envelope.ModeHTTP, DNSName: name, Backend: envelope.Backend{Address: *backend},
+		})
+	}
+	traffic := metrics.NewTraffic(prometheus.NewRegistry(), nil)
+	traffic.SetTargets(names, nil)
+	server := proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: cert, Observe: traffic.ObserveRequest, Logger: slog.Default()})
+	server.Update(targets, nil)
+	return server, nil
+}
