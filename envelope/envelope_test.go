@@ -266,6 +266,7 @@ func TestWhatIsNotOneEnvelopeIsRefused(t *testing.T) {
 		`{"version": 1`:                     "neither JSON nor YAML",
 		handWritten + "---\n" + handWritten: "a second document",
 		strings.Repeat(" ", MaxSize+1):      "larger than 1 MiB",
+		"version: 1\nnode: " + strings.Repeat("[", 20_000):                                          "exceeded max depth of 10000",
 		"version: 3\ntargets: [&t {dnsAliases: " + names + "}" + strings.Repeat(", *t", 1000) + "]": "more than 200000 values",
 	} {
 		e, err := Decode([]byte(text))

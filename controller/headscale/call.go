@@ -20,6 +20,10 @@ const (
 	// The node list has no paging, and a node takes about 1 KiB.
 	maxReply      = 64 << 20
 	maxErrorReply = 64 << 10
+	// Three bytes of JSON can become hundreds in memory, so what is in an answer is
+	// bounded too: the objects in its lists, and all its values.
+	maxEntries = 65_536
+	maxValues  = 40 * maxEntries
 )
 
 type request struct {
@@ -104,17 +108,46 @@ func (c *Client) attempt(ctx context.Context, req request, reply any) *Error {
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorReply))
 		return c.refused(req, resp, body)
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
-	if err != nil {
-		return c.unreachable(req, err)
+	var body []byte
+	if resp.ContentLength <= maxReply {
+		if body, err = io.ReadAll(io.LimitReader(resp.Body, maxReply+1)); err != nil {
+			return c.unreachable(req, err)
+		}
 	}
-	if len(body) > maxReply {
+	if max(resp.ContentLength, int64(len(body))) > maxReply {
 		return &Error{Op: req.op, Status: resp.StatusCode, Message: fmt.Sprintf("the answer is larger than %d MiB", maxReply>>20)}
+	}
+	if entries, values := census(body); entries > maxEntries || values > maxValues {
+		return &Error{Op: req.op, Status: resp.StatusCode, Message: fmt.Sprintf("the answer has more than %d entries or %d values", maxEntries, maxValues)}
 	}
 	if err := json.Unmarshal(body, reply); err != nil {
 		return &Error{Op: req.op, Status: resp.StatusCode, Message: c.presentable("the answer is not Headscale's JSON; check the URL: " + err.Error())}
 	}
 	return nil
+}
+
+// census counts, in JSON, the objects that are in lists and the values that follow
+// another. It does not matter what it says of other text.
+func census(text []byte) (entries, values int) {
+	var last byte
+	quoted := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted, c <= ' ':
+		default:
+			if c == ',' {
+				values++
+			} else if c == '{' && (last == '[' || last == ',') {
+				entries++
+			}
+			last = c
+		}
+	}
+	return entries, values
 }
 
 func (c *Client) prepare(ctx context.Context, req request) (*http.Request, *Error) {

@@ -188,6 +188,27 @@ func TestAnEndlessAnswerIsCutOff(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatWouldSwellIsRefusedBeforeItIsDecoded(t *testing.T) {
+	for name, c := range map[string]struct {
+		handler http.HandlerFunc
+		want    string
+	}{
+		"empty nodes": {answer(200, `{"nodes":[`+strings.Repeat("{},", 70_000)+`{}]}`), "more than 65536 entries"},
+		"one node":    {answer(200, `{"nodes":[{"tags":[`+strings.Repeat(`0,`, 2_700_000)+`0]}]}`), "2621440 values"},
+		"announced":   {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "1000000000") }, "larger than 64 MiB"},
+	} {
+		client, requests := serve(t, c.handler)
+		if _, err := client.Nodes(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) || requests.Load() != 1 {
+			t.Errorf("%s: error = %v after %d requests", name, err, requests.Load())
+		}
+	}
+	// What is in a string counts for nothing.
+	client, _ := serve(t, answer(200, `{"policy":"\"`+strings.Repeat(",{", 70_000)+`"}`))
+	if _, err := client.Policy(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestOnlyTheGivenCAIsTrusted(t *testing.T) {
 	ca := pki.NewCA("private")
 	server := httptest.NewUnstartedServer(answer(200, `{"status": "pass"}`))

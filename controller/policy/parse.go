@@ -15,6 +15,8 @@ const (
 	// maxSize is twice what Headscale takes in one request, which leaves room for indentation.
 	maxSize  = 8 << 20
 	maxDepth = 64
+	// maxValues bounds memory, since two bytes of text become 200 in the tree.
+	maxValues = 500_000
 )
 
 // SyntaxError says where a policy is malformed. Lines and columns count from 1, and columns are in characters.
@@ -73,7 +75,7 @@ func (p parser) checkText() error {
 		}
 		i += size
 	}
-	depth, empty := 0, true
+	depth, values, empty := 0, 0, true
 	for i := 0; i < len(p.text); i++ {
 		switch rest := p.text[i:]; {
 		case bytes.HasPrefix(rest, []byte("//")):
@@ -96,6 +98,10 @@ func (p parser) checkText() error {
 				}
 			case ']', '}':
 				depth--
+			case ',':
+				if values++; values > maxValues {
+					return p.errorAt(i, "the policy has more than %d values", maxValues)
+				}
 			}
 		}
 	}
@@ -240,7 +246,7 @@ func (s *shape) key(name, path string) (key, bool) {
 		k.name, k.identity = prefix.String(), prefix.String()
 		fallthrough
 	case s.form == formMap:
-		k.shape, k.path = s.element, fmt.Sprintf("%s[%q]", path, name)
+		k.shape, k.path = s.element, fmt.Sprintf("%s[%.256q]", path, name)
 	case s.form == formRecord && !s.isRemark(name):
 		k.identity, k.path = fold(name), fmt.Sprintf("%q", name)
 		if i := slices.IndexFunc(s.fields, func(f field) bool { return fold(f.name) == k.identity }); i >= 0 {

@@ -108,6 +108,7 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 		"number for a string": {`{"grants": [{"ip": [443]}]}`, 1, 21, "grants[0].ip[0] must be a string"},
 		"host with a name":    {`{"hosts": {"db": "db.example"}}`, 1, 18, `hosts["db"] must be an IP address`},
 		"too deep":            {`{"x":` + strings.Repeat("[", 1<<20), 1, 69, "nested"},
+		"too many values":     {`{"x":[` + strings.Repeat("0,", 600_000), 1, 1_000_008, "more than 500000 values"},
 		"too large":           {"{}" + strings.Repeat(" ", 8<<20), 1, 1, "larger than"},
 	} {
 		t.Run(name, func(t *testing.T) {
