@@ -14,7 +14,7 @@ const (
 	headerSize = 12
 	// maxUDPSize fits the smallest IPv6 packet, and so a tailnet's tunnel.
 	maxUDPSize = 1232
-	// maxDatagram is the largest datagram that is read whole.
+	// maxDatagram is the largest datagram, or query over TCP, that is read whole.
 	maxDatagram = 4096
 	// lastAnswer is how long a forwarded query may go on once serving has ended.
 	lastAnswer = time.Second

@@ -152,7 +152,7 @@ func TestAStalledTCPClientIsDropped(t *testing.T) {
 	t.Parallel()
 	conn := dial(t, "tcp", serve(t, mustServer(t, Options{}, example(t)), Peers))
 	_, _ = conn.Write([]byte{0, 40, 1})
-	if _, err := readFrame(conn); err == nil || err.Error() != "EOF" {
+	if _, err := readFrame(conn, dns.MaxMsgSize); err == nil || err.Error() != "EOF" {
 		t.Errorf("got %v, want EOF", err)
 	}
 }

@@ -9,14 +9,12 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
 
 const (
 	// streamIdle bounds the wait for a whole query, and for a client to take an answer.
 	streamIdle = 10 * time.Second
-	// maxStreams bounds the connections of one listener. More wait their turn.
+	// maxStreams bounds the connections of one listener.
 	maxStreams = 1024
 	// acceptPause is the wait after a failed Accept, as when descriptors run out.
 	acceptPause = 100 * time.Millisecond
@@ -25,7 +23,7 @@ const (
 // ServeListener answers the connections of l until ctx ends, when it returns
 // nil, or until l is closed. It closes l, and waits for its connections.
 func (s *Server) ServeListener(ctx context.Context, l net.Listener, view View) error {
-	l = netutil.LimitListener(l, maxStreams)
+	clients := shares{byClient: map[string]int{}}
 	var streams sync.WaitGroup
 	defer streams.Wait()
 	defer l.Close()
@@ -33,7 +31,14 @@ func (s *Server) ServeListener(ctx context.Context, l net.Listener, view View) e
 	for ctx.Err() == nil {
 		switch conn, err := l.Accept(); {
 		case err == nil:
-			streams.Go(func() { s.ServeStream(ctx, conn, view) })
+			if leave := clients.enter(conn.RemoteAddr()); leave == nil {
+				conn.Close()
+			} else {
+				streams.Go(func() {
+					defer leave()
+					s.ServeStream(ctx, conn, view)
+				})
+			}
 		case errors.Is(err, net.ErrClosed) && ctx.Err() == nil:
 			return fmt.Errorf("accepting DNS connections on %s: %w", l.Addr(), err)
 		default:
@@ -44,6 +49,34 @@ func (s *Server) ServeListener(ctx context.Context, l net.Listener, view View) e
 		}
 	}
 	return nil
+}
+
+// shares counts a listener's connections. A client gets another only while it has
+// fewer than are free, so that it cannot keep the others out.
+type shares struct {
+	mu       sync.Mutex
+	open     int
+	byClient map[string]int
+}
+
+// enter returns nil if the client has its share.
+func (s *shares) enter(address net.Addr) (leave func()) {
+	client, _, _ := net.SplitHostPort(fmt.Sprint(address)) // Those without a host are one client.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byClient[client] >= maxStreams-s.open {
+		return nil
+	}
+	s.open++
+	s.byClient[client]++
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.open--
+		if s.byClient[client]--; s.byClient[client] == 0 {
+			delete(s.byClient, client)
+		}
+	}
 }
 
 // ServeStream answers the queries of one TCP connection, a slow one holding up
@@ -63,7 +96,7 @@ func (s *Server) ServeStream(ctx context.Context, conn net.Conn, view View) {
 		}
 	}
 	for extend(ctx, conn, streamIdle) == nil {
-		message, err := readFrame(conn)
+		message, err := readFrame(conn, maxDatagram)
 		if err != nil {
 			return
 		}
@@ -71,15 +104,19 @@ func (s *Server) ServeStream(ctx context.Context, conn net.Conn, view View) {
 	}
 }
 
-// readFrame reads a message after its length. Unlike dns.Conn, it does not
-// guess the transport from the type of the connection.
-func readFrame(r io.Reader) ([]byte, error) {
+// readFrame reads a message after its length, and like a datagram cuts it to limit.
+// Unlike dns.Conn, it does not guess the transport from the type of the connection.
+func readFrame(r io.Reader, limit int) ([]byte, error) {
 	var length [2]byte
 	if _, err := io.ReadFull(r, length[:]); err != nil {
 		return nil, err
 	}
-	message := make([]byte, binary.BigEndian.Uint16(length[:]))
+	size := int(binary.BigEndian.Uint16(length[:]))
+	message := make([]byte, min(size, limit))
 	_, err := io.ReadFull(r, message)
+	if err == nil && size > limit {
+		_, err = io.CopyN(io.Discard, r, int64(size-limit))
+	}
 	return message, err
 }
 

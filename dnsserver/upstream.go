@@ -78,7 +78,7 @@ func (u *upstream) exchange(ctx context.Context, network string, request *dns.Ms
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 	read := readDatagram
 	if network == "tcp" {
-		read = func(conn net.Conn) ([]byte, error) { return readFrame(conn) }
+		read = func(conn net.Conn) ([]byte, error) { return readFrame(conn, dns.MaxMsgSize) }
 		err = writeFrame(conn, packed)
 	} else {
 		_, err = conn.Write(packed)
