@@ -11,8 +11,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tailmoor/tailmoor/agent/internal/node"
+	"github.com/tailmoor/tailmoor/agent/internal/overload"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
 )
 
 // DefaultDrainTimeout fits in the default grace period of a Pod.
@@ -66,6 +68,7 @@ type agent struct {
 	startedAt time.Time
 	// identity is the envelope's node section, which no reload changes.
 	identity envelope.Node
+	quota    *proxy.Quota
 	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
 
@@ -111,7 +114,7 @@ func Run(ctx context.Context, opts Options) error {
 	a := &agent{
 		opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), startedAt: time.Now(),
 		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1),
-		config: cfg, state: envelope.NodeConnecting,
+		config: cfg, state: envelope.NodeConnecting, quota: proxy.NewQuota(overload.Places),
 	}
 	a.logger.Info("starting", "version", opts.Version, "role", roleOf(cfg.envelope), "envelope", cfg.digest)
 	if opts.StatusListener != nil {
@@ -123,6 +126,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer wg.Wait()
 	defer cancel()
 	wg.Go(func() { a.followFiles(ctx) })
+	wg.Go(func() { overload.NewGuard(a.quota, 0, a.logger).Run(ctx) })
 	return a.live(ctx)
 }
 

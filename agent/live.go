@@ -151,7 +151,7 @@ func (a *agent) startRole(n *node.Node) (*serving, error) {
 	metrics.WatchRevoked(registry, n.Revoked)
 	r, err := newRole(a.config.envelope, role.Env{
 		Node: n, Logger: a.logger, Metrics: registry, DrainTimeout: a.opts.DrainTimeout,
-		Traffic: metrics.NewTraffic(registry, a.opts.AccessLog), Dial: a.opts.Dial,
+		Traffic: metrics.NewTraffic(registry, a.opts.AccessLog), Dial: a.opts.Dial, Quota: a.quota,
 		StatusAddress: addressOf(a.opts.StatusListener),
 	})
 	if err != nil {

@@ -49,7 +49,7 @@ func (a *agent) status() envelope.Status {
 // serveStatus serves the status port until stop is called.
 func (a *agent) serveStatus(listener net.Listener) (stop func()) {
 	server := &http.Server{
-		Handler:     a.statusHandler(),
+		Handler: a.statusHandler(), MaxHeaderBytes: 16 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(a.logger.Handler(), slog.LevelDebug),
 	}
@@ -83,6 +83,7 @@ func (a *agent) statusHandler() http.Handler {
 		_ = json.NewEncoder(w).Encode(a.status()) // It fails only if the client has gone.
 	})
 	core := metrics.NewRegistry(a.status)
+	metrics.WatchQuota(core, a.quota)
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		gatherers := prometheus.Gatherers{core}
 		a.mu.Lock()

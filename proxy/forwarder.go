@@ -32,6 +32,8 @@ type ForwarderOptions struct {
 	// concurrent.
 	Observe func(ConnRecord)
 	Logger  *slog.Logger
+	// Quota bounds the open connections. One past it is reset, and not observed.
+	Quota *Quota
 }
 
 // ConnRecord describes a finished connection.
@@ -115,10 +117,18 @@ func (f *Forwarder) Shutdown(ctx context.Context) error {
 
 func (f *Forwarder) forward(peer net.Conn) {
 	defer f.work.leave()
+	life, cut := context.WithCancelCause(f.work.ctx)
+	defer cut(nil)
+	claim, err := f.opts.Quota.Admit(addrPort(peer.RemoteAddr()).Addr(), func() { cut(errShortOfMemory) })
+	if err != nil {
+		reset(peer)
+		return
+	}
+	defer claim.Release()
 	dest, start := f.dest.Load(), time.Now()
 	record := ConnRecord{Target: dest.Target, Peer: remoteAddress(peer)}
 
-	ctx, cancel := context.WithTimeout(f.work.ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(life, dialTimeout)
 	unwatch := onRevoke(peer, func(error) { cancel() })
 	backend, err := dest.connect(ctx, peer)
 	revoked := !unwatch()
@@ -126,13 +136,13 @@ func (f *Forwarder) forward(peer net.Conn) {
 	if err != nil {
 		reset(peer)
 		record.Err = fmt.Errorf("connect to the backend: %w", err)
-		if f.work.ctx.Err() == nil && !revoked {
+		if life.Err() == nil && !revoked {
 			dest.health.failed(record.Err)
 		}
 	} else {
 		dest.health.succeeded()
 		record.Connected = true
-		record.BytesIn, record.BytesOut, record.Err = Splice(f.work.ctx, peer, backend)
+		record.BytesIn, record.BytesOut, record.Err = Splice(life, peer, backend)
 	}
 	if f.opts.Observe != nil {
 		record.Duration = time.Since(start)

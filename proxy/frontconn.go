@@ -29,11 +29,13 @@ func (l frontListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		peer := raw.RemoteAddr()
-		if peer == nil || !l.server.work.enter() {
+		claim, err := l.server.opts.Quota.Admit(addrPort(peer).Addr(), func() { reset(raw) })
+		if peer == nil || err != nil || !l.server.work.enter() {
+			claim.Release()
 			reset(raw)
 			continue
 		}
-		c := &frontConn{Conn: raw, peer: peer, address: addrPort(peer).Addr(), plaintext: l.config == nil, server: l.server}
+		c := &frontConn{Conn: raw, claim: claim, peer: peer, address: addrPort(peer).Addr(), plaintext: l.config == nil, server: l.server}
 		address, _, err := net.SplitHostPort(peer.String())
 		if err != nil {
 			address = "unknown"
@@ -67,6 +69,9 @@ type frontConn struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	open   openRequests
+	// claim is its place in the server's quota.
+	claim   *Claim
+	cancels cancelBudget
 	// linger is set when a request's body was left unread.
 	linger atomic.Bool
 	closed sync.Once
@@ -99,6 +104,7 @@ func (c *frontConn) RemoteAddr() net.Addr { return c.peer }
 func (c *frontConn) Close() (err error) {
 	c.closed.Do(func() {
 		defer c.server.work.leave()
+		defer c.claim.Release()
 		if c.linger.Load() && closeWrite(c.Conn) == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 			_, _ = io.Copy(io.Discard, c.Conn) // However it ends, the wait is over.
 		}

@@ -62,8 +62,11 @@ func (s *HTTPServer) handle(w http.ResponseWriter, in *http.Request) {
 		ctx, x.pass.cancel = context.WithCancelCause(ctx)
 		defer x.pass.cancel(nil)
 	}
-	if route, target := s.route(x); route != nil {
-		x.forward(ctx, route, target)
+	if x.beginStream() {
+		defer x.endStream()
+		if route, target := s.route(x); route != nil {
+			x.forward(ctx, route, target)
+		}
 	}
 	if x.pass.surrender() {
 		x.abort(errRevoked)

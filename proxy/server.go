@@ -22,6 +22,11 @@ import (
 const (
 	// headerTimeout bounds a client's handshake, and its headers in HTTP/1.1.
 	headerTimeout = 10 * time.Second
+	// maxHeaderBytes bounds a request's line and headers.
+	maxHeaderBytes = 256 << 10
+	// maxFrameSize is the largest HTTP/2 frame, which is read whole into a buffer
+	// that the connection keeps.
+	maxFrameSize = 128 << 10
 	// clientIdleTimeout closes a client's connection that has no request.
 	clientIdleTimeout = 2 * time.Minute
 	// The HTTP/2 upload windows. The connection's is the larger, so that one
@@ -50,6 +55,9 @@ type HTTPOptions struct {
 	// Logger, if set, is told when a backend starts and stops failing, and at
 	// debug level about refused handshakes.
 	Logger *slog.Logger
+	// Quota, if set, bounds connections and HTTP/2 streams. A connection past it
+	// is reset, and a stream gets a 503.
+	Quota *Quota
 }
 
 // RequestRecord describes a finished request.
@@ -107,13 +115,17 @@ func NewHTTPServer(opts HTTPOptions) *HTTPServer {
 	s.http = &http.Server{
 		Handler:                      http.HandlerFunc(s.handle),
 		ReadHeaderTimeout:            headerTimeout,
+		MaxHeaderBytes:               maxHeaderBytes,
 		IdleTimeout:                  clientIdleTimeout,
 		DisableGeneralOptionsHandler: true,
 		ConnContext:                  withFrontConn,
 		BaseContext:                  func(net.Listener) context.Context { return s.work.ctx },
 		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
 	}
-	h2 := &http2.Server{MaxUploadBufferPerStream: streamWindow, MaxUploadBufferPerConnection: connectionWindow}
+	h2 := &http2.Server{
+		MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrameSize,
+		MaxUploadBufferPerStream: streamWindow, MaxUploadBufferPerConnection: connectionWindow,
+	}
 	if err := http2.ConfigureServer(s.http, h2); err != nil {
 		panic(fmt.Errorf("proxy: %w", err)) // It objects only to cipher suites, and none are set.
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// defaultMaxFlows bounds sockets and memory: a flow holds two 64 KiB buffers.
+// defaultMaxFlows bounds the sockets of one target.
 const defaultMaxFlows = 1024
 
 // UDPOptions configure a [UDPForwarder] for its whole life. All may be zero.
@@ -25,6 +25,8 @@ type UDPOptions struct {
 	// concurrent.
 	Observe func(FlowRecord)
 	Logger  *slog.Logger
+	// Quota bounds the flows further. The datagrams of one past it are dropped.
+	Quota *Quota
 }
 
 // FlowRecord describes a finished UDP flow. Err is nil if it expired or was ended
@@ -118,14 +120,21 @@ func (f *UDPForwarder) Shutdown() {
 	_ = f.work.drain(f.work.ctx) // A flow has no end that could be waited for.
 }
 
-// admit returns a flow that must be run. After Shutdown it closes peer and
-// returns nil.
+// admit returns a flow that must be run. After Shutdown, or past the quota, it
+// closes peer and returns nil.
 func (f *UDPForwarder) admit(ctx context.Context, peer datagramConn) *flow {
 	if !f.work.enter() {
 		peer.Close()
 		return nil
 	}
 	fl := newFlow(ctx, peer)
+	var err error
+	if fl.claim, err = f.opts.Quota.Admit(fl.source.Addr(), func() { fl.cancel(errEvicted) }); err != nil {
+		fl.end()
+		peer.Close()
+		f.work.leave()
+		return nil
+	}
 	if evicted := f.flows.add(fl); evicted != nil {
 		// Waiting keeps a flood from opening sockets faster than they close.
 		<-evicted.finished
@@ -139,6 +148,7 @@ func (f *UDPForwarder) run(fl *flow, dest *destination) {
 	defer onRevoke(fl.peer, fl.cancel)()
 	record := fl.carry(dest, f.opts.Idle)
 	f.flows.remove(fl)
+	fl.claim.Release()
 	close(fl.finished)
 	if f.opts.Observe != nil {
 		f.opts.Observe(record)

@@ -28,8 +28,6 @@ var (
 	errEvicted   = errors.New("the flow made room for another")
 )
 
-var datagrams = sync.Pool{New: func() any { return new([maxDatagram]byte) }}
-
 // datagramConn reads and writes one whole datagram at a time.
 type datagramConn interface {
 	io.ReadWriteCloser
@@ -41,6 +39,7 @@ type datagramConn interface {
 type flow struct {
 	peer   datagramConn
 	source netip.AddrPort
+	claim  *Claim
 	// ctx ends when the flow is to.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -118,28 +117,32 @@ func (f *flow) relay(backend net.Conn, idle time.Duration, record *FlowRecord) {
 // pass runs one direction, and ends the flow when that cannot go on.
 func (f *flow) pass(to io.Writer, from io.Reader) (count, size int64, err error) {
 	defer f.end()
-	buf := datagrams.Get().(*[maxDatagram]byte)
-	defer datagrams.Put(buf)
-	for {
-		// A socket reports a closed port on a later call. The port may open again,
-		// as when its server restarts, and the flow should keep its source port.
-		n, err := from.Read(buf[:])
+	for read := newDatagramReader(from); ; {
+		buf, n, err := read()
+		if err == nil && f.ctx.Err() == nil && f.send(to, buf[:n]) {
+			count, size = count+1, size+int64(n)
+		}
+		datagrams.Put(buf)
 		switch {
 		case f.ctx.Err() != nil, errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed):
 			return count, size, nil
-		case errors.Is(err, syscall.ECONNREFUSED):
-			continue
-		case err != nil:
+		// A socket reports a closed port on a later call. The port may open again,
+		// as when its server restarts, and the flow should keep its source port.
+		case err != nil && !errors.Is(err, syscall.ECONNREFUSED):
 			return count, size, err
 		}
-		f.touch()
-		if _, err = to.Write(buf[:n]); errors.Is(err, syscall.ECONNREFUSED) {
-			_, err = to.Write(buf[:n])
-		}
-		if err != nil {
-			f.dropped.Add(1)
-		} else {
-			count, size = count+1, size+int64(n)
-		}
 	}
+}
+
+// send is false if the datagram was dropped.
+func (f *flow) send(to io.Writer, datagram []byte) bool {
+	f.touch()
+	_, err := to.Write(datagram)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		_, err = to.Write(datagram)
+	}
+	if err != nil {
+		f.dropped.Add(1)
+	}
+	return err == nil
 }

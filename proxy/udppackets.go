@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 )
@@ -17,22 +18,30 @@ const (
 
 // ServePackets takes each source of datagrams on pc as one flow, until Shutdown,
 // and then returns nil. If pc fails or is closed before that, it returns the
-// error. It closes pc, and the flows of pc end with it.
+// error. It closes pc, and the flows of pc end with it. A reply leaves from the
+// address that its flow was sent to.
 func (f *UDPForwarder) ServePackets(pc net.PacketConn) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	var sources sync.Map // of *packetPeer, by address
-	buf := make([]byte, maxDatagram)
+	type pair struct {
+		from string
+		to   netip.Addr
+	}
+	var sources sync.Map // of *packetPeer, by pair
+	socket, buf := newPacketSocket(pc), make([]byte, maxDatagram)
 	return f.serve(pc.Close, func() error {
-		n, from, err := pc.ReadFrom(buf)
+		n, from, to, err := socket.receive(buf)
 		if err != nil {
 			return err
 		}
-		key := from.String()
+		key := pair{from.String(), to}
 		if known, ok := sources.Load(key); ok && known.(*packetPeer).offer(buf[:n]) {
 			return nil
 		}
-		peer := &packetPeer{pc: pc, from: from, queuedInAll: &f.queued, queue: make(chan []byte, maxQueuedDatagrams)}
+		peer := &packetPeer{
+			local: pc.LocalAddr(), from: from, reply: socket.replier(from, to),
+			queuedInAll: &f.queued, queue: make(chan []byte, maxQueuedDatagrams),
+		}
 		if peer.flow = f.admit(ctx, peer); peer.flow == nil {
 			return nil
 		}
@@ -48,9 +57,13 @@ func (f *UDPForwarder) ServePackets(pc net.PacketConn) error {
 
 // packetPeer is one source's share of a [net.PacketConn].
 type packetPeer struct {
-	pc   net.PacketConn
-	from net.Addr
-	flow *flow
+	local, from net.Addr
+	reply       func([]byte) (int, error)
+	flow        *flow
+
+	// next is the datagram that AwaitDatagram took for Read, if hasNext.
+	next    []byte
+	hasNext bool
 
 	queue       chan []byte
 	queued      atomic.Int64
@@ -84,16 +97,24 @@ func (p *packetPeer) account(size int) {
 	p.queuedInAll.Add(int64(size))
 }
 
-func (p *packetPeer) Read(buf []byte) (int, error) {
-	datagram, ok := <-p.queue
-	if !ok {
-		return 0, net.ErrClosed
+// AwaitDatagram returns when Read would not wait.
+func (p *packetPeer) AwaitDatagram() {
+	if !p.hasNext {
+		p.next, p.hasNext = <-p.queue
+		p.account(-len(p.next))
 	}
-	p.account(-len(datagram))
-	return copy(buf, datagram), nil
 }
 
-func (p *packetPeer) Write(datagram []byte) (int, error) { return p.pc.WriteTo(datagram, p.from) }
+func (p *packetPeer) Read(buf []byte) (int, error) {
+	if p.AwaitDatagram(); !p.hasNext {
+		return 0, net.ErrClosed
+	}
+	n := copy(buf, p.next)
+	p.next, p.hasNext = nil, false
+	return n, nil
+}
+
+func (p *packetPeer) Write(datagram []byte) (int, error) { return p.reply(datagram) }
 
 // Close drops what is queued. It is called once.
 func (p *packetPeer) Close() error {
@@ -108,6 +129,6 @@ func (p *packetPeer) Close() error {
 	return nil
 }
 
-func (p *packetPeer) LocalAddr() net.Addr { return p.pc.LocalAddr() }
+func (p *packetPeer) LocalAddr() net.Addr { return p.local }
 
 func (p *packetPeer) RemoteAddr() net.Addr { return p.from }

@@ -40,8 +40,8 @@ func New(env role.Env) (*Role, error) {
 		return nil, err
 	}
 	r := &Role{env: env, prober: probe.New(env.Logger)}
-	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger},
-		proxy.UDPOptions{Observe: env.Traffic.ObserveFlow, Logger: env.Logger}, env.DrainTimeout)
+	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
+		proxy.UDPOptions{Observe: env.Traffic.ObserveFlow, Logger: env.Logger, Quota: env.Quota}, env.DrainTimeout)
 	return r, nil
 }
 
@@ -62,7 +62,7 @@ func (r *Role) Apply(e *envelope.Envelope, _ role.Files) error {
 		targets, names[at.network] = append(targets, t), append(names[at.network], spec.Name)
 		destinations[at] = proxy.Destination{Target: spec.Name, Dial: t.dial}
 	}
-	if !slices.Equal(targets, old) || r.ports.count() != len(destinations) {
+	if !slices.Equal(targets, old) || r.ports.broken() != nil {
 		if err := r.ports.set(destinations); err != nil {
 			return err
 		}
@@ -132,14 +132,15 @@ func (r *Role) Report(status *envelope.Status) {
 	}
 }
 
-// Ready implements role.Role. One bad target does not take the others away.
+// Ready implements role.Role. A target that cannot be reached does not take the
+// others away, but a port that is not open does: another replica may have it.
 func (r *Role) Ready() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.targets) == 0 {
 		return errors.New("no port is open")
 	}
-	return nil
+	return r.ports.broken()
 }
 
 // Drain implements role.Role.

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -48,6 +49,8 @@ type ports struct {
 
 	mu   sync.Mutex
 	open map[socket]*port
+	// lost is why a port is missing from open, until a set succeeds.
+	lost error
 }
 
 // port has a net.Listener and a forwarder, or a net.PacketConn and datagrams.
@@ -55,6 +58,8 @@ type port struct {
 	listener  io.Closer
 	forwarder *proxy.Forwarder
 	datagrams *proxy.UDPForwarder
+	// failure is set if the listener has failed, after which set opens it anew.
+	failure atomic.Pointer[error]
 }
 
 func newPorts(options proxy.ForwarderOptions, udpOptions proxy.UDPOptions, drainTimeout time.Duration) *ports {
@@ -68,6 +73,12 @@ func newPorts(options proxy.ForwarderOptions, udpOptions proxy.UDPOptions, drain
 func (p *ports) set(wanted map[socket]proxy.Destination) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for s, open := range p.open {
+		if failure := open.failure.Load(); failure != nil {
+			p.lost = *failure
+			p.remove(s)
+		}
+	}
 	var added, inTheWay []socket
 	for _, s := range slices.SortedFunc(maps.Keys(wanted), func(a, b socket) int { return strings.Compare(a.String(), b.String()) }) {
 		if p.open[s] == nil {
@@ -122,6 +133,7 @@ func (p *ports) set(wanted map[socket]proxy.Destination) error {
 		}
 		p.serve(s, listeners[i])
 	}
+	p.lost = nil
 	return nil
 }
 
@@ -163,6 +175,7 @@ func (p *ports) reopen(sockets []socket) (failed error) {
 	for _, s := range sockets {
 		if l, err := s.listen(); err != nil {
 			p.remove(s)
+			p.lost = fmt.Errorf("%s could not be opened again: %w", s, err)
 			failed = errors.Join(failed, err)
 		} else {
 			p.serve(s, l)
@@ -171,10 +184,16 @@ func (p *ports) reopen(sockets []socket) (failed error) {
 	return failed
 }
 
-func (p *ports) count() int {
+// broken returns why a port that should be open is not. The next set tries again.
+func (p *ports) broken() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.open)
+	for _, open := range p.open {
+		if failure := open.failure.Load(); failure != nil {
+			return *failure
+		}
+	}
+	return p.lost
 }
 
 func (p *ports) serve(s socket, l io.Closer) {
@@ -188,6 +207,7 @@ func (p *ports) serve(s socket, l io.Closer) {
 			err = open.forwarder.Serve(l.(net.Listener))
 		}
 		if err != nil && !errors.Is(err, net.ErrClosed) {
+			open.failure.Store(new(fmt.Errorf("%s no longer accepts connections: %w", s, err)))
 			p.options.Logger.Error("a port no longer accepts connections", "listen", s.String(), "error", err)
 		}
 	})

@@ -2,8 +2,12 @@ package egress
 
 import (
 	"context"
+	"errors"
+	"io"
 	"log/slog"
 	"net"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -52,5 +56,39 @@ func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 			t.Errorf("the port leads to %s, want %s", got, step.serves)
 		}
 		conn.Close()
+	}
+}
+
+// failingListener fails for good, as a socket does that an administrator destroys.
+type failingListener struct{ net.Listener }
+
+func (failingListener) Accept() (net.Conn, error) { return nil, syscall.EINVAL }
+
+func TestAnEgressIsNotReadyWhileAPortIsNotOpen(t *testing.T) {
+	for name, lose := range map[string]func(*ports, socket, net.Listener){
+		"could not be opened again": func(p *ports, s socket, _ net.Listener) { _ = p.reopen([]socket{s}) },
+		"no longer accepts":         func(p *ports, s socket, l net.Listener) { p.serve(s, failingListener{l}); p.wg.Wait() },
+	} {
+		squatter, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		at := socket{"tcp", squatter.Addr().String()}
+		p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, time.Minute)
+		r := &Role{ports: p, targets: []*target{{}}}
+		p.open[at] = &port{listener: io.NopCloser(nil), forwarder: proxy.NewForwarder(proxy.Destination{}, p.options)}
+		lose(p, at, squatter)
+		if err := r.Ready(); err == nil || !strings.Contains(err.Error(), at.String()+" "+name) {
+			t.Errorf("a port %s, and Ready says %v", name, err)
+		}
+		squatter.Close()
+		if err := errors.Join(p.set(map[socket]proxy.Destination{at: {}}), r.Ready()); err != nil {
+			t.Errorf("with the port free again: %v", err)
+		}
+		if l, err := net.Listen("tcp", at.address); err == nil {
+			l.Close()
+			t.Error("the port was not opened again")
+		}
+		p.drain(t.Context())
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/dnsserver"
 	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
 )
 
 // maxDNSFlows bounds peers' UDP flows and, apart from them, their connections.
@@ -22,10 +23,13 @@ type nameService struct {
 	log      *slog.Logger
 	server   *dnsserver.Server
 	tcp, udp *flows
+	quota    *proxy.Quota
 	state    atomic.Pointer[dnsState]
 
 	listener *listener
 	listenOn string
+	// broken is why the listener is not serving, until apply has opened it again.
+	broken atomic.Pointer[error]
 }
 
 // dnsState is the outcome of one apply.
@@ -37,9 +41,9 @@ type dnsState struct {
 	loaded bool
 }
 
-func newNameService(opts dnsserver.Options) *nameService {
+func newNameService(opts dnsserver.Options, quota *proxy.Quota) *nameService {
 	s := &nameService{
-		log: opts.Logger, server: dnsserver.New(opts),
+		log: opts.Logger, server: dnsserver.New(opts), quota: quota,
 		tcp: newFlows(maxDNSFlows), udp: newFlows(maxDNSFlows),
 	}
 	s.state.Store(&dnsState{})
@@ -96,36 +100,52 @@ func (d *dnsState) unusable() error {
 
 // setListen moves the listener to address, or on an error keeps the old one.
 func (s *nameService) setListen(address string) (err error) {
-	if address == s.listenOn {
+	if s.broken.Load() != nil {
+		s.listener.close()
+		s.listener, s.listenOn = nil, ""
+	} else if address == s.listenOn {
 		return nil
 	}
 	var next *listener
+	was := s.broken.Load()
 	if address != "" {
 		inTheWay := s.listener != nil && boundTo(address).Port() == boundTo(s.listenOn).Port()
 		if inTheWay {
 			s.listener.close()
 		}
-		if next, err = listen(address, s.server, s.log); err != nil {
+		if next, err = listen(address, s.server, s.fail); err != nil {
 			if !inTheWay {
 				return err
 			}
 			var reopening error
-			if s.listener, reopening = listen(s.listenOn, s.server, s.log); reopening != nil {
-				s.listenOn = "" // So that the next apply opens it.
+			if s.listener, reopening = listen(s.listenOn, s.server, s.fail); reopening != nil {
+				s.fail(reopening)
 			}
 			return &role.DisruptedError{Cause: errors.Join(err, reopening)}
 		}
 	}
 	s.listener.close()
 	s.listener, s.listenOn = next, address
+	s.broken.CompareAndSwap(was, nil)
 	return nil
+}
+
+func (s *nameService) fail(err error) {
+	s.broken.Store(&err)
+	s.log.Error("DNS is no longer served", "error", err)
 }
 
 func (s *nameService) tcpFlow(src, dst netip.AddrPort) func(net.Conn) {
 	return func(conn net.Conn) {
 		defer conn.Close()
-		if f := s.tcp.add(src.Addr(), dst); f != nil {
-			defer s.tcp.finish(f)
+		f := s.tcp.add(src.Addr(), dst)
+		if f == nil {
+			return
+		}
+		defer s.tcp.finish(f)
+		// A reset also frees the answers that the peer has not taken.
+		if claim, err := s.quota.Admit(src.Addr(), func() { reset(conn) }); err == nil {
+			defer claim.Release()
 			s.server.ServeStream(f.ctx, conn, dnsserver.Peers)
 		}
 	}

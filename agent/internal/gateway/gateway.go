@@ -37,9 +37,9 @@ func New(env role.Env) *Role {
 	m := newMeters(env.Metrics)
 	r := &Role{
 		env:    env,
-		router: newRouter(dial, env.Traffic.ObserveConn, env.Traffic.ObserveFlow, m),
+		router: newRouter(dial, env.Traffic.ObserveConn, env.Traffic.ObserveFlow, m, env.Quota),
 		pinger: newPinger(env.Dial, m),
-		names:  newNameService(dnsserver.Options{Dial: dial, Observe: m.observeQuery, Logger: env.Logger}),
+		names:  newNameService(dnsserver.Options{Dial: dial, Observe: m.observeQuery, Logger: env.Logger}, env.Quota),
 	}
 	m.watchFlows("tcp", r.router.tcp)
 	m.watchFlows("udp", r.router.udp)
@@ -114,7 +114,7 @@ func (r *Role) Report(status *envelope.Status) {
 	state, n := r.names.state.Load(), r.env.Node
 	g := &envelope.GatewayStatus{
 		Routes:     n.Advertised(),
-		DNSServing: state.loaded,
+		DNSServing: state.loaded && r.names.broken.Load() == nil,
 		Hosts:      state.hosts.report(),
 		LocalHosts: state.localHosts.report(),
 	}
@@ -137,6 +137,9 @@ func (r *Role) Ready() error {
 	}
 	if state := r.names.state.Load(); state.config != nil && !state.loaded {
 		return fmt.Errorf("no DNS zone is loaded: %w", state.unusable())
+	}
+	if err := r.names.broken.Load(); err != nil {
+		return *err
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/netip"
 	"sync"
@@ -17,7 +16,8 @@ type listener struct {
 	stopped sync.WaitGroup
 }
 
-func listen(address string, server *dnsserver.Server, log *slog.Logger) (*listener, error) {
+// listen calls failed if a socket fails later.
+func listen(address string, server *dnsserver.Server, failed func(error)) (*listener, error) {
 	stream, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("gateway.dns.listen: %w", err)
@@ -31,7 +31,7 @@ func listen(address string, server *dnsserver.Server, log *slog.Logger) (*listen
 	l := &listener{stop: stop}
 	note := func(err error) {
 		if err != nil {
-			log.Error("DNS is no longer served", "error", err)
+			failed(err)
 		}
 	}
 	l.stopped.Go(func() { note(server.ServeListener(ctx, stream, dnsserver.Local)) })

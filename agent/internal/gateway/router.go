@@ -22,6 +22,7 @@ type router struct {
 	dial    proxy.DialFunc
 	observe func(proxy.ConnRecord)
 	meters  *meters
+	quota   *proxy.Quota
 	rules   atomic.Pointer[rules]
 
 	// udp is there to cut flows by their destination; relay bounds and expires them.
@@ -29,8 +30,8 @@ type router struct {
 	relay    *proxy.UDPForwarder
 }
 
-func newRouter(dial proxy.DialFunc, observe func(proxy.ConnRecord), observeFlow func(proxy.FlowRecord), m *meters) *router {
-	r := &router{dial: dial, observe: observe, meters: m, tcp: newFlows(0), udp: newFlows(0), relay: newRelay(observeFlow, m)}
+func newRouter(dial proxy.DialFunc, observe func(proxy.ConnRecord), observeFlow func(proxy.FlowRecord), m *meters, quota *proxy.Quota) *router {
+	r := &router{dial: dial, observe: observe, meters: m, quota: quota, tcp: newFlows(0), udp: newFlows(0), relay: newRelay(observeFlow, m, quota)}
 	r.rules.Store(&rules{})
 	return r
 }
@@ -77,9 +78,15 @@ func (r *router) tcpFlow(src, dst netip.AddrPort) func(net.Conn) {
 	if f == nil {
 		return nil
 	}
+	claim, err := r.quota.Admit(src.Addr(), f.cancel)
+	if err != nil {
+		r.tcp.finish(f)
+		return nil
+	}
 	record := proxy.ConnRecord{Target: route.String(), Peer: src.String()}
 	finish := func() {
 		record.Duration = time.Since(f.started)
+		claim.Release()
 		r.observe(record)
 		r.tcp.finish(f)
 	}
@@ -109,10 +116,14 @@ func (r *router) tcpFlow(src, dst netip.AddrPort) func(net.Conn) {
 		select {
 		case arrived <- peer:
 		case <-f.ctx.Done():
-			if peer, ok := peer.(proxy.Resetter); ok {
-				_ = peer.Reset() // Nobody is left to tell.
-			}
-			peer.Close()
+			reset(peer)
 		}
 	}
+}
+
+func reset(peer net.Conn) {
+	if peer, ok := peer.(proxy.Resetter); ok {
+		_ = peer.Reset() // Nobody is left to tell.
+	}
+	peer.Close()
 }

@@ -66,7 +66,7 @@ func pipeRouter(t *testing.T) (*router, <-chan net.Conn) {
 		near, far := net.Pipe()
 		hosts <- far
 		return near, nil
-	}, func(proxy.ConnRecord) {}, func(proxy.FlowRecord) {}, newMeters(prometheus.NewRegistry()))
+	}, func(proxy.ConnRecord) {}, func(proxy.FlowRecord) {}, newMeters(prometheus.NewRegistry()), proxy.NewQuota(4*maxUDPFlows))
 	r.setRules(routes("10.20.0.0/24"))
 	t.Cleanup(r.close)
 	return r, hosts

@@ -11,8 +11,8 @@ import (
 // maxUDPFlows bounds the sockets and buffers of routed UDP.
 const maxUDPFlows = 1024
 
-func newRelay(observe func(proxy.FlowRecord), m *meters) *proxy.UDPForwarder {
-	return proxy.NewUDPForwarder(proxy.Destination{}, proxy.UDPOptions{MaxFlows: maxUDPFlows, Observe: func(record proxy.FlowRecord) {
+func newRelay(observe func(proxy.FlowRecord), m *meters, quota *proxy.Quota) *proxy.UDPForwarder {
+	return proxy.NewUDPForwarder(proxy.Destination{}, proxy.UDPOptions{MaxFlows: maxUDPFlows, Quota: quota, Observe: func(record proxy.FlowRecord) {
 		if record.Evicted {
 			m.evicted.Inc()
 		}

@@ -52,6 +52,7 @@ func New(env role.Env) *Role {
 	r.removed, r.cutRemoved = context.WithCancel(context.Background())
 	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{
 		Certificate: &r.cert, Dial: env.Dial, Identify: env.Node.Identify, Observe: r.observeRequest, Logger: env.Logger,
+		Quota: env.Quota,
 	})
 	r.stopRechecks = r.followPolicy()
 	r.current = &applied{envelope: &envelope.Envelope{}}

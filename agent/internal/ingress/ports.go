@@ -71,10 +71,10 @@ func (r *Role) serve(listener net.Listener, t envelope.Target) *port {
 	case modeRedirect:
 		serve = r.web.ServeRedirects
 	case envelope.ModeTCP:
-		p.forwarder = proxy.NewForwarder(r.destination(t), proxy.ForwarderOptions{Observe: r.observeConn, Logger: r.env.Logger})
+		p.forwarder = proxy.NewForwarder(r.destination(t), proxy.ForwarderOptions{Observe: r.observeConn, Logger: r.env.Logger, Quota: r.env.Quota})
 		serve = p.forwarder.Serve
 	case envelope.ModeUDP:
-		p.datagrams = proxy.NewUDPForwarder(r.destination(t), proxy.UDPOptions{Observe: r.env.Traffic.ObserveFlow, Logger: r.env.Logger})
+		p.datagrams = proxy.NewUDPForwarder(r.destination(t), proxy.UDPOptions{Observe: r.env.Traffic.ObserveFlow, Logger: r.env.Logger, Quota: r.env.Quota})
 		serve = p.datagrams.Serve
 	}
 	// The node's listeners fail only by being closed.

@@ -73,7 +73,7 @@ func (n *Node) Dial(ctx context.Context, network string, to netip.AddrPort) (net
 		if err != nil {
 			return nil, err
 		}
-		return conn, nil
+		return newUDPConn(conn), nil
 	}
 	return nil, net.UnknownNetworkError(network)
 }

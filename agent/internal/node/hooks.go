@@ -109,7 +109,7 @@ func (n *Node) udpFlow(src, dst netip.AddrPort) (handler func(nettype.ConnPacket
 		return nil, true
 	}
 	return func(c nettype.ConnPacketConn) {
-		conn := &udpConn{Conn: c}
+		conn := newUDPConn(c.(*gonet.UDPConn))
 		n.track(f, conn)
 		serve(conn)
 	}, true

@@ -24,6 +24,8 @@ type Env struct {
 	Metrics prometheus.Registerer
 	// Traffic counts requests and connections, and writes the access log.
 	Traffic *metrics.Traffic
+	// Quota bounds the connections, flows and streams of all targets together.
+	Quota *proxy.Quota
 	// DrainTimeout is how long the connections of a removed target may go on.
 	DrainTimeout time.Duration
 	// Dial stands for the host's network. It is nil for the real one.

@@ -1,0 +1,117 @@
+package overload
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"time"
+
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+// Places is the size of an agent's quota. One peer can have half.
+const Places = 32768
+
+const (
+	// The shares of the memory limit at which refusing and shedding begin. The rest
+	// is for garbage, the kernel's sockets and what arrives between two looks.
+	shortPercent, shedPercent = 70, 80
+
+	lookInterval = 100 * time.Millisecond
+	// While memory is short, garbage is collected this often: the figure in use is
+	// that of the last collection, and a quiet agent has none for minutes.
+	collectInterval = 2 * time.Second
+	// warnInterval is the least time between two warnings about refusals.
+	warnInterval = time.Minute
+)
+
+// Guard watches over a quota.
+type Guard struct {
+	quota  *proxy.Quota
+	logger *slog.Logger
+	// limit is in bytes, and zero for none.
+	limit   int64
+	inUse   func() int64
+	collect func()
+
+	short                 bool
+	collectedAt, warnedAt time.Time
+	refusals              uint64
+}
+
+// NewGuard returns a guard for a process that may use limit bytes, or with zero
+// any amount.
+func NewGuard(quota *proxy.Quota, limit int64, logger *slog.Logger) *Guard {
+	return &Guard{quota: quota, logger: logger, limit: limit, inUse: newMeter(limit * shortPercent / 100), collect: runtime.GC}
+}
+
+// Run guards until ctx ends.
+func (g *Guard) Run(ctx context.Context) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	var looks <-chan time.Time
+	if g.limit > 0 {
+		ticker := time.NewTicker(lookInterval)
+		defer ticker.Stop()
+		looks = ticker.C
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-looks:
+			g.look()
+		case <-tick.C:
+			g.warn()
+		}
+	}
+}
+
+func (g *Guard) look() {
+	percent := g.percent()
+	// Nobody is refused or cut on a stale figure.
+	if percent >= shortPercent && (!g.short || time.Since(g.collectedAt) >= collectInterval) {
+		percent = g.measure()
+	}
+	if short := percent >= shortPercent; short != g.short {
+		g.short = short
+		g.quota.SetShort(short)
+	}
+	if percent < shedPercent {
+		return
+	}
+	if peer, count := g.quota.Shed(); count > 0 {
+		g.logger.Warn("cut connections of the peer that has the most, to stay within the memory limit; raise it if this load is wanted",
+			"peer", peer, "connections", count, "limitMiB", g.limit>>20)
+		// Their owners need a moment to let go, and pooled buffers outlive one collection.
+		time.Sleep(lookInterval / 4)
+		g.collect()
+		g.measure()
+	}
+}
+
+func (g *Guard) percent() int64 { return g.inUse() * 100 / g.limit }
+
+func (g *Guard) measure() (percent int64) {
+	g.collect()
+	g.collectedAt = time.Now()
+	return g.percent()
+}
+
+// warn logs the refusals since the last warning.
+func (g *Guard) warn() {
+	if time.Since(g.warnedAt) < warnInterval {
+		return
+	}
+	stats := g.quota.Stats()
+	refusals := stats.OverShare + stats.ShortOfMemory
+	if refusals == g.refusals {
+		return
+	}
+	message := "refused connections or streams of peers that have their share"
+	if g.short {
+		message = "refused connections or streams, because memory is short; raise the limit if this load is wanted"
+	}
+	g.logger.Warn(message, "refused", refusals-g.refusals, "open", stats.Held, "largestPeer", stats.Largest, "largestPeerHas", stats.LargestHeld)
+	g.refusals, g.warnedAt = refusals, time.Now()
+}

@@ -1,0 +1,113 @@
+package overload
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+var greedy, modest = netip.MustParseAddr("100.64.0.1"), netip.MustParseAddr("100.64.0.2")
+
+// process is one whose memory is a fixed part, garbage, and a byte for each place.
+// Like Go's, its figure changes only with a collection, or as it grows.
+type process struct {
+	quota   *proxy.Quota
+	log     strings.Builder
+	fixed   atomic.Int64
+	counted atomic.Int64
+}
+
+func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
+	p := &process{quota: proxy.NewQuota(Places)}
+	synctest.Test(t, func(t *testing.T) {
+		g := NewGuard(p.quota, limit, slog.New(slog.NewTextHandler(&p.log, nil)))
+		g.inUse = p.counted.Load
+		g.collect = func() { p.counted.Store(p.fixed.Load() + int64(p.quota.Stats().Held)) }
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go g.Run(ctx)
+		test(p)
+	})
+	return p.log.String()
+}
+
+// open asks for count places, and lets the guard look.
+func (p *process) open(peer netip.Addr, count int) (claims []*proxy.Claim) {
+	for range count {
+		if claim, err := p.quota.Admit(peer, func() {}); err == nil {
+			claims = append(claims, claim)
+			p.counted.Add(1)
+		}
+	}
+	time.Sleep(5 * time.Second)
+	return claims
+}
+
+func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
+	log := guarded(t, 1000, func(p *process) {
+		held := p.open(greedy, 750)
+		if more, others := len(p.open(greedy, 10)), len(p.open(modest, 10)); more != 0 || others != 10 {
+			t.Errorf("the greedy peer got %d more, and the modest one %d", more, others)
+		}
+		for _, claim := range held[600:] {
+			claim.Release()
+		}
+		time.Sleep(2 * collectInterval)
+		if more := len(p.open(greedy, 10)); more != 10 || p.quota.Stats().Shed != 0 {
+			t.Errorf("got %d more with memory free: %+v", more, p.quota.Stats())
+		}
+	})
+	if strings.Count(log, "\n") != 1 || !strings.Contains(log, "memory is short") || !strings.Contains(log, "largestPeer=100.64.0.1") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestSheddingGoesAsFarAsItMust(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit, fixed, garbage int64
+		least, most           int
+	}{
+		"over the limit":         {limit: 1000, least: 600, most: 800},
+		"only with garbage":      {limit: 2000, garbage: 2000, least: 1020, most: 1020},
+		"through nobody's fault": {limit: 1000, fixed: 900, least: 52, most: 52},
+		"with no limit":          {fixed: 900, least: 1020, most: 1020},
+	} {
+		log := guarded(t, c.limit, func(p *process) {
+			p.open(modest, 20)
+			p.fixed.Store(c.fixed)
+			p.counted.Add(c.fixed + c.garbage)
+			p.open(greedy, 1000)
+			if held := p.quota.Stats().Held; held < c.least || held > c.most {
+				t.Errorf("%s: %d places are held, want %d to %d", name, held, c.least, c.most)
+			}
+		})
+		if shed := c.most < 1020; strings.Contains(log, "peer=100.64.0.1") != shed || strings.Contains(log, modest.String()) {
+			t.Errorf("%s: the log is:\n%s", name, log)
+		}
+	}
+}
+
+func TestTheMeterFollowsWhatIsHeld(t *testing.T) {
+	const size = 16 << 20
+	for _, threshold := range []int64{0, 1 << 40} {
+		inUse, held := newMeter(threshold), make([]byte, size)
+		for i := 0; i < size; i += 4096 {
+			held[i] = 1
+		}
+		runtime.GC()
+		with := inUse()
+		runtime.KeepAlive(held)
+		runtime.GC()
+		if without := inUse(); with < size || without > size/2 {
+			t.Errorf("%d bytes are in use with the block, and %d without", with, without)
+		}
+	}
+}

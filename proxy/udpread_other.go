@@ -1,0 +1,7 @@
+//go:build !unix
+
+package proxy
+
+import "io"
+
+func kernelDatagramReader(io.Reader) datagramReader { return nil }
