@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/tailmoor/tailmoor/controller/internal/doctor"
 	"github.com/tailmoor/tailmoor/controller/internal/inventory"
 	"github.com/tailmoor/tailmoor/controller/internal/render"
 )
@@ -19,4 +20,12 @@ func Render(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 // Inventory is `controller inventory`. The format is text or json.
 func Inventory(ctx context.Context, cluster *rest.Config, w io.Writer, format string) error {
 	return inventory.Run(ctx, cluster, w, inventory.Format(format))
+}
+
+// DoctorOptions say what [Doctor] looks at.
+type DoctorOptions = doctor.Options
+
+// Doctor is `controller doctor`. It returns whether something is broken.
+func Doctor(ctx context.Context, cluster *rest.Config, w io.Writer, options DoctorOptions) (broken bool, err error) {
+	return doctor.Run(ctx, cluster, w, options)
 }

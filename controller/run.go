@@ -84,7 +84,7 @@ func newManager(cluster *rest.Config, options Options) (manager.Manager, error) 
 		Metrics:                       metricsserver.Options{BindAddress: cmp.Or(options.MetricsAddress, "0")},
 		HealthProbeBindAddress:        options.HealthAddress,
 		LeaderElection:                options.LeaderElection,
-		LeaderElectionID:              "tailmoor",
+		LeaderElectionID:              kube.LeaderLease,
 		LeaderElectionNamespace:       options.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	})

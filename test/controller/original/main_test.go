@@ -53,6 +53,7 @@ func TestTheProgram(t *testing.T) {
 	fixture.The.StopController(t)
 	t.Run("explains its command line", p.explainsItsCommandLine)
 	t.Run("elects one leader", p.electsOneLeader)
+	t.Run("diagnoses as a plugin of kubectl", p.diagnosesAsAPlugin)
 	t.Run("takes an inventory until there is a fourth kind", p.takesAnInventory)
 }
 

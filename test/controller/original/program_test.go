@@ -1,6 +1,7 @@
 package original_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,9 +9,14 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/test/apiserver"
@@ -39,6 +45,9 @@ func (p program) explainsItsCommandLine(t *testing.T) {
 		{"--agent-image x --log-level debug-8", 2, "--log-level"},
 		{"--agent-image x --log-format xml", 2, "--log-format"},
 		{"--agent-image x", 1, "no cluster is configured"},
+		{"doctor --help", 0, "--tailnet"},
+		{"doctor -o xml", 2, "--output"},
+		{"doctor", 2, "no cluster is configured"},
 		{"inventory -o xml", 2, "--output"},
 		{"inventory --force", 2, "--force"},
 		{"inventory", 1, "no cluster is configured"},
@@ -116,6 +125,33 @@ func (p program) electsOneLeader(t *testing.T) {
 	}
 	if leader.logged("forbidden") || standby.logged("forbidden") {
 		t.Error("the chart's RBAC refused a replica something")
+	}
+}
+
+// diagnosesAsAPlugin runs after the replicas have been killed.
+func (p program) diagnosesAsAPlugin(t *testing.T) {
+	plugin := program{path: filepath.Join(p.home, "kubectl-tailmoor"), home: p.home}
+	if err := os.Symlink(p.path, plugin.path); err != nil {
+		t.Fatal(err)
+	}
+	kubeconfig := "--kubeconfig=" + writeFile(t, fixture.The.Server.Kubeconfig())
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: "tailmoor"}}
+	renew := func(at time.Time) {
+		patch := fmt.Sprintf(`{"spec":{"renewTime":%q}}`, at.UTC().Format(metav1.RFC3339Micro))
+		if err := fixture.The.Client.Patch(t.Context(), lease, client.RawPatch(types.MergePatchType, []byte(patch))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	renew(time.Now())
+	plugin.expect(t, 0, "Controller in tailnet-system: ok", kubeconfig)
+	plugin.expect(t, 0, `"broken": 0`, "doctor", "-o", "json", kubeconfig)
+	plugin.expect(t, 0, "v1.2.3", "version")
+	plugin.expect(t, 2, `no Tailnet "absent"`, "--tailnet=absent", kubeconfig)
+
+	renew(time.Now().Add(-time.Hour))
+	cmd := plugin.command(kubeconfig)
+	if output, _ := cmd.Output(); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(string(output), "Broken at controller (NoLeader)") {
+		t.Errorf("with no controller at work: status %d, and\n%s", cmd.ProcessState.ExitCode(), output)
 	}
 }
 

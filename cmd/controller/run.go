@@ -1,0 +1,64 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tailmoor/tailmoor/controller"
+)
+
+func run(ctx context.Context, args []string) error {
+	var o controller.Options
+	flags := newCommandLine(usage)
+	flags.StringVar(&o.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "tailnet-system"), "the controller's own namespace ($POD_NAMESPACE)")
+	flags.StringVar(&o.AgentImage, "agent-image", os.Getenv("TAILMOOR_AGENT_IMAGE"), "default `image` of agents; required ($TAILMOOR_AGENT_IMAGE)")
+	flags.StringArrayVar(&o.ImagePullSecrets, "agent-image-pull-secret", nil, "`Secret`, in each agent's namespace, to pull it with; may be repeated")
+	flags.StringVar(&o.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
+	flags.BoolVar(&o.LeaderElection, "leader-elect", true, "let only one replica work at a time")
+	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", "where to serve /metrics; empty for nowhere")
+	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "where to serve /healthz and /readyz; empty for nowhere")
+	flags.DurationVar(&o.PollInterval, "poll-interval", controller.DefaultPollInterval, "how often each Headscale is read")
+	level := flags.String("log-level", "info", "debug, info, warn or error")
+	format := flags.String("log-format", "json", "json or text")
+	if err := flags.parse(args); err != nil {
+		return err
+	}
+	if o.AgentImage == "" || o.PollInterval <= 0 {
+		return fmt.Errorf("--agent-image is required, and --poll-interval must be positive; %w", errUsage)
+	}
+	var err error
+	if o.Logger, err = newLogger(*level, *format); err != nil {
+		return err
+	}
+	ctrllog.SetLogger(logr.FromSlogHandler(o.Logger.Handler()))
+	klog.SetSlogLogger(o.Logger)
+	cluster, err := flags.cluster()
+	if err != nil {
+		return err
+	}
+	o.Logger.Info("starting", "version", buildVersion(), "namespace", o.Namespace)
+	return controller.Run(ctx, cluster, o)
+}
+
+func newLogger(level, format string) (*slog.Logger, error) {
+	var threshold slog.Level
+	// Below debug, client-go would log the bodies of Secrets.
+	if err := threshold.UnmarshalText([]byte(level)); err != nil || threshold < slog.LevelDebug {
+		return nil, fmt.Errorf("--log-level: %q is not debug, info, warn or error; %w", level, errUsage)
+	}
+	options := &slog.HandlerOptions{Level: threshold}
+	switch format {
+	case "json":
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+	case "text":
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format: %q is neither json nor text; %w", format, errUsage)
+}

@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+)
+
+// A backend is one port of a Service.
+type backend struct {
+	client.ObjectKey
+	port int32
+}
+
+// unreachableBackends returns all backends of the exposes that failed their probe.
+func unreachableBackends(ingress *v1alpha1.TailnetIngress) []backend {
+	var found []backend
+	add := func(b v1alpha1.Backend) {
+		key := client.ObjectKey{Namespace: cmp.Or(string(b.Namespace), ingress.Namespace), Name: string(b.Service)}
+		found = append(found, backend{ObjectKey: key, port: int32(b.Port)})
+	}
+	for _, expose := range ingress.Spec.Exposes {
+		if slices.ContainsFunc(ingress.Status.Exposes, func(status v1alpha1.ExposeStatus) bool {
+			return status.Name == string(expose.Name) && status.Reason == v1alpha1.ReasonUnreachable
+		}) {
+			add(expose.Backend)
+			for _, route := range expose.Routes {
+				add(route.Backend)
+			}
+		}
+	}
+	return found
+}
+
+// backendFix says what is wrong with the first Service that something is wrong with.
+func (s *snapshot) backendFix(ingress *v1alpha1.TailnetIngress) string {
+	for _, b := range unreachableBackends(ingress) {
+		if found, read := s.services[b.ObjectKey]; read {
+			if fix := found.fix(b); fix != "" {
+				return fix
+			}
+		}
+	}
+	return ""
+}
+
+func (s service) fix(b backend) string {
+	if s.object == nil {
+		return fmt.Sprintf("There is no Service %s. Create it, or correct the backend's `service` and `namespace`.", b.ObjectKey)
+	}
+	if s.object.Spec.Type == corev1.ServiceTypeExternalName {
+		return ""
+	}
+	var ports []int32
+	for _, port := range s.object.Spec.Ports {
+		ports = append(ports, port.Port)
+	}
+	// A headless Service leads to its Pods on any port.
+	if s.object.Spec.ClusterIP != corev1.ClusterIPNone && !slices.Contains(ports, b.port) {
+		return fmt.Sprintf("The Service %s has no port %d. Set the backend's `port` to one of %v.", b.ObjectKey, b.port, ports)
+	}
+	var endpoints []discoveryv1.Endpoint
+	for _, slice := range s.endpoints {
+		endpoints = append(endpoints, slice.Endpoints...)
+	}
+	if len(endpoints) == 0 {
+		return fmt.Sprintf("The Service %s leads to no Pod. Start the application, or correct the Service's selector.", b.ObjectKey)
+	}
+	if !slices.ContainsFunc(endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }) {
+		return fmt.Sprintf("No Pod of the Service %s is ready. Read their events and logs.", b.ObjectKey)
+	}
+	return ""
+}

@@ -1,0 +1,216 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// The reasons that come from no condition.
+const (
+	reasonNoLeader        = "NoLeader"
+	reasonNotReconciled   = "NotReconciled"
+	reasonCertificateEnds = "CertificateExpiring"
+	reasonNamesNotServed  = "NamesNotServed"
+)
+
+const (
+	// leaseGrace is longer than a Lease lasts, since this machine's clock may be off.
+	leaseGrace        = time.Minute
+	certificateNotice = 7 * 24 * time.Hour
+)
+
+// diagnose judges a snapshot. With a name, it keeps to that Tailnet.
+func diagnose(s *snapshot, only string, now time.Time) report {
+	r := report{Controller: judgeController(s.leases.Items, now), Tailnets: []tree{}, Namespace: s.namespace, Hidden: s.hidden}
+	trees := map[string]*tree{}
+	for i := range s.tailnets.Items {
+		trees[s.tailnets.Items[i].Name] = &tree{object: s.judgeTailnet(&s.tailnets.Items[i]), Objects: []object{}}
+	}
+	for _, m := range s.members(now) {
+		if trees[m.tailnet] == nil {
+			trees[m.tailnet] = &tree{object: object{Ref: plan.Ref{Kind: v1alpha1.KindTailnet, Name: m.tailnet}}, Unseen: true}
+		}
+		t := trees[m.tailnet]
+		t.Objects = append(t.Objects, m.judge(t.Problem))
+	}
+	if r.Controller.Problem != nil {
+		r.Broken++
+	}
+	for _, name := range slices.Sorted(maps.Keys(trees)) {
+		if only != "" && name != only {
+			continue
+		}
+		r.Tailnets = append(r.Tailnets, *trees[name])
+		for _, o := range slices.Concat([]object{trees[name].object}, trees[name].Objects) {
+			if o.Problem != nil {
+				r.Broken++
+			}
+		}
+	}
+	return r
+}
+
+// judgeController goes by the Lease that was renewed last, since an earlier installation leaves its own behind.
+func judgeController(leases []coordinationv1.Lease, now time.Time) controller {
+	var c controller
+	var renewed time.Time
+	for _, lease := range leases {
+		if spec := lease.Spec; spec.RenewTime != nil && spec.HolderIdentity != nil && spec.RenewTime.After(renewed) {
+			c, renewed = controller{Namespace: lease.Namespace, Leader: *spec.HolderIdentity}, spec.RenewTime.Time
+		}
+	}
+	if c.Namespace != "" && (c.Leader == "" || now.Sub(renewed) > leaseGrace) {
+		c.Leader, c.Problem = "", &finding{
+			Link: LinkController, Reason: reasonNoLeader,
+			Message: fmt.Sprintf("no controller has been at work since %s, so the statuses below are from then; agents keep serving", renewed.UTC().Format(time.RFC3339)),
+			Fix:     fmt.Sprintf("See `kubectl -n %s get pods` and the controller's log.", c.Namespace),
+		}
+	}
+	return c
+}
+
+func findingOf(kind string, c *metav1.Condition) finding {
+	remedy := remedyFor(kind, c.Reason)
+	return finding{Link: remedy.Link, Reason: c.Reason, Message: c.Message, Fix: remedy.Fix}
+}
+
+func notReconciled() *finding {
+	return &finding{
+		Link: LinkController, Reason: reasonNotReconciled, Message: "the controller has not reported on the present spec",
+		Fix: "Wait a moment. If it lasts, check that the controller runs, and read its log.",
+	}
+}
+
+// tailnetChain has the conditions that a Tailnet's objects depend on, the most basic first.
+var tailnetChain = []string{
+	v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionPolicyRendered,
+	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten,
+}
+
+func (s *snapshot) judgeTailnet(t *v1alpha1.Tailnet) object {
+	mode := "off"
+	if t.Spec.Policy.BaseConfigMap != "" {
+		mode = string(t.Spec.Policy.Mode)
+	}
+	o := object{Ref: plan.Ref{Kind: v1alpha1.KindTailnet, Name: t.Name}, Details: []string{t.Spec.Server, "policy " + mode}}
+	if t.Status.ObservedGeneration != t.Generation {
+		o.Problem = notReconciled()
+		return o
+	}
+	for _, conditionType := range tailnetChain {
+		if c := meta.FindStatusCondition(t.Status.Conditions, conditionType); c != nil && c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonDryRun {
+			o.Problem = new(findingOf(o.Kind, c))
+			return o
+		}
+	}
+	o.Warnings = warnings(o.Kind, t.Status.Conditions, v1alpha1.ReasonRenewalFailed, v1alpha1.ReasonDryRun, v1alpha1.ReasonRollingOut)
+	if s.namesUnserved(t) {
+		o.Warnings = append(o.Warnings, finding{
+			Link: LinkDNS, Reason: reasonNamesNotServed, Message: "ingresses have DNS names, and nothing of this Tailnet answers them",
+			Fix: "Create a TailnetGateway for the zone, or set `dns.hostsConfigMap` and serve that file.",
+		})
+	}
+	return o
+}
+
+func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) bool {
+	return t.Spec.DNS.HostsConfigMap == "" && !slices.Contains(s.hidden, v1alpha1.KindTailnetGateway) &&
+		!slices.ContainsFunc(s.gateways.Items, func(g v1alpha1.TailnetGateway) bool { return g.Spec.TailnetRef.Name == t.Name }) &&
+		slices.ContainsFunc(s.ingresses.Items, func(in v1alpha1.TailnetIngress) bool {
+			return in.Spec.TailnetRef.Name == t.Name && len(in.Status.Hosts) > 0
+		})
+}
+
+// warnings has a finding for each condition with one of the reasons.
+func warnings(kind string, conditions []metav1.Condition, reasons ...string) []finding {
+	var found []finding
+	for i, c := range conditions {
+		if slices.Contains(reasons, c.Reason) {
+			found = append(found, findingOf(kind, &conditions[i]))
+		}
+	}
+	return found
+}
+
+// A member is an object of any kind that refers to a Tailnet.
+type member struct {
+	object
+	tailnet    string
+	generation int64
+	conditions []metav1.Condition
+	// fix, if set, knows more than the remedy for an unreachable backend.
+	fix string
+}
+
+// sideEffects are the reasons that may keep people out, or let them in, while an object is ready.
+var sideEffects = []string{
+	v1alpha1.ReasonNoGrant, v1alpha1.ReasonAllowAll, v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
+	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown, v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
+}
+
+func (m member) judge(ofTailnet *finding) object {
+	ready := meta.FindStatusCondition(m.conditions, v1alpha1.ConditionReady)
+	switch {
+	case ready == nil || ready.ObservedGeneration != m.generation:
+		m.Problem = notReconciled()
+	case ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonExpired:
+		m.Warnings = append(m.Warnings, warnings(m.Kind, m.conditions, sideEffects...)...)
+	case ofTailnet != nil && ofTailnet.Link != LinkDNS && remedyFor(m.Kind, ready.Reason).Inherited:
+		m.Problem = &finding{Link: ofTailnet.Link, Reason: ready.Reason, Message: ready.Message, Fix: "Mend the Tailnet " + m.tailnet + " first. " + ofTailnet.Fix}
+	default:
+		if m.Problem = new(findingOf(m.Kind, ready)); ready.Reason == v1alpha1.ReasonUnreachable {
+			m.Problem.Fix = cmp.Or(m.fix, m.Problem.Fix)
+		}
+	}
+	return m.object
+}
+
+// members returns the objects in the order in which they are shown.
+func (s *snapshot) members(now time.Time) []member {
+	var all []member
+	add := func(kind string, o metav1.ObjectMeta, tailnet string, conditions []metav1.Condition, details ...[]string) *member {
+		shown := object{Ref: plan.Ref{Kind: kind, Namespace: o.Namespace, Name: o.Name}, Details: slices.Concat(details...)}
+		shown.Details = slices.DeleteFunc(shown.Details, func(detail string) bool { return detail == "" })
+		all = append(all, member{object: shown, tailnet: tailnet, generation: o.Generation, conditions: conditions})
+		return &all[len(all)-1]
+	}
+	for _, g := range s.gateways.Items {
+		add(v1alpha1.KindTailnetGateway, g.ObjectMeta, g.Spec.TailnetRef.Name, g.Status.Conditions, []string{g.Status.IPv4}, g.Status.RoutesApproved)
+	}
+	for _, site := range s.sites.Items {
+		add(v1alpha1.KindTailnetSite, site.ObjectMeta, site.Spec.TailnetRef.Name, site.Status.Conditions, site.Status.RoutesApproved)
+	}
+	for _, in := range s.ingresses.Items {
+		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions, in.Status.Hosts, first(in.Status.TailnetIPs))
+		m.fix, m.Warnings = s.backendFix(&in), certificateWarnings(in.Status, now)
+	}
+	for _, eg := range s.egresses.Items {
+		add(v1alpha1.KindTailnetEgress, eg.ObjectMeta, eg.Spec.TailnetRef.Name, eg.Status.Conditions, eg.Status.Aliases, first(eg.Status.TailnetIPs))
+	}
+	for _, grant := range s.grants.Items {
+		add(v1alpha1.KindTailnetGrant, grant.ObjectMeta, grant.Spec.TailnetRef.Name, grant.Status.Conditions)
+	}
+	return all
+}
+
+func first(values []string) []string { return values[:min(len(values), 1)] }
+
+func certificateWarnings(status v1alpha1.TailnetIngressStatus, now time.Time) []finding {
+	if ends := status.TLSNotAfter; ends != nil && ends.After(now) && ends.Sub(now) < certificateNotice {
+		return []finding{{
+			Link: LinkCertificate, Reason: reasonCertificateEnds, Message: "the certificate runs out at " + ends.UTC().Format(time.RFC3339),
+			Fix: "Renew the one in the Secret " + status.TLSSecretName + ", unless its issuer is about to.",
+		}}
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package doctor
+
+import "github.com/tailmoor/tailmoor/controller/plan"
+
+// A report is the outcome, and the form of `-o json`.
+type report struct {
+	// Broken counts the objects that have a Problem, and the controller if it has one.
+	Broken     int        `json:"broken"`
+	Controller controller `json:"controller"`
+	Tailnets   []tree     `json:"tailnets"`
+	// Namespace is the only one whose objects are shown, and Hidden the kinds that could not be listed.
+	Namespace string   `json:"namespace,omitempty"`
+	Hidden    []string `json:"hidden,omitempty"`
+}
+
+// controller is empty if its Lease was not seen.
+type controller struct {
+	Namespace string   `json:"namespace,omitempty"`
+	Leader    string   `json:"leader,omitempty"`
+	Problem   *finding `json:"problem,omitempty"`
+}
+
+// A tree is a Tailnet and the objects that refer to it.
+type tree struct {
+	object
+	// Unseen is set if the Tailnet does not exist, or can't be read.
+	Unseen  bool     `json:"unseen,omitempty"`
+	Objects []object `json:"objects"`
+}
+
+type object struct {
+	plan.Ref
+	// Details are its names and addresses.
+	Details []string `json:"details,omitempty"`
+	// Problem is the first broken link. Warnings break nothing that the object answers for.
+	Problem  *finding  `json:"problem,omitempty"`
+	Warnings []finding `json:"warnings,omitempty"`
+}
+
+type finding struct {
+	Link    Link   `json:"link"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+}

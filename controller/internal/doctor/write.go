@@ -1,0 +1,101 @@
+package doctor
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+)
+
+func writeJSON(w io.Writer, r report) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(r)
+}
+
+func writeText(w io.Writer, r report) error {
+	var b strings.Builder
+	switch c := r.Controller; {
+	case c.Problem != nil:
+		fmt.Fprintf(&b, "Controller in %s: BROKEN\n", c.Namespace)
+		writeFinding(&b, "  ", "Broken", *c.Problem)
+	case c.Leader != "":
+		fmt.Fprintf(&b, "Controller in %s: ok\n", c.Namespace)
+	default:
+		b.WriteString("Controller: its Lease was not seen\n")
+	}
+	for _, t := range r.Tailnets {
+		b.WriteString("\n")
+		writeTree(&b, t)
+	}
+	b.WriteString("\n")
+	if r.Namespace != "" {
+		fmt.Fprintf(&b, "Of ingresses and egresses, only those in the namespace %s are shown.\n", r.Namespace)
+	}
+	if len(r.Hidden) > 0 {
+		fmt.Fprintf(&b, "You may not list these kinds: %s.\n", strings.Join(r.Hidden, ", "))
+	}
+	switch {
+	case r.Broken > 0:
+		fmt.Fprintf(&b, "Broken: %d.\n", r.Broken)
+	case len(r.Tailnets) == 0:
+		b.WriteString("There are no objects.\n")
+	default:
+		b.WriteString("Nothing is broken.\n")
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func writeTree(b *strings.Builder, t tree) {
+	switch {
+	case t.Unseen:
+		fmt.Fprintf(b, "Tailnet %s: not seen\n", plain(t.Name))
+	case len(t.Objects) == 0:
+		writeObject(b, "", "  ", t.object)
+	default:
+		writeObject(b, "", "│ ", t.object)
+	}
+	for i, o := range t.Objects {
+		if i < len(t.Objects)-1 {
+			writeObject(b, "├── ", "│     ", o)
+		} else {
+			writeObject(b, "└── ", "      ", o)
+		}
+	}
+}
+
+func writeObject(b *strings.Builder, branch, indent string, o object) {
+	kind, state := cmp.Or(strings.TrimPrefix(o.Kind, "Tailnet"), o.Kind), "ok"
+	if o.Problem != nil {
+		state = "BROKEN"
+	}
+	fmt.Fprintf(b, "%s%s %s: %s", branch, kind, strings.TrimPrefix(o.Namespace+"/"+o.Name, "/"), state)
+	if len(o.Details) > 0 {
+		fmt.Fprintf(b, " (%s)", plain(strings.Join(o.Details, ", ")))
+	}
+	b.WriteString("\n")
+	if o.Problem != nil {
+		writeFinding(b, indent, "Broken", *o.Problem)
+	}
+	for _, warning := range o.Warnings {
+		writeFinding(b, indent, "Warning", warning)
+	}
+}
+
+func writeFinding(b *strings.Builder, indent, severity string, f finding) {
+	fmt.Fprintf(b, "%s%s at %s (%s): %s\n%sFix: %s\n", indent, severity, f.Link, plain(f.Reason), plain(f.Message), indent, plain(f.Fix))
+}
+
+// plain keeps text on its line and out of the terminal's controls. A message may quote a tenant's agent.
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
