@@ -9,6 +9,7 @@ const (
 	ReasonReleasePending  = "ReleasePending"
 	ReasonPolicyPending   = "PolicyPending"
 	ReasonNotPolicyWriter = "NotPolicyWriter"
+	ReasonNoRoom          = "NoRoom"
 )
 
 // Reasons for which an agent is not ready.

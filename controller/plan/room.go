@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+const (
+	// documentRoom is the 1 MiB of a ConfigMap, and of a request to Headscale
+	// 0.30, less something for the frame around the entries.
+	documentRoom = 1<<20 - 4<<10
+	// leastRoom is left to ingresses whatever the admin's entries take. A
+	// document that is then too large fails to be written, and costs no node.
+	leastRoom = 256 << 10
+)
+
+// Upper bounds on what the policy's text takes besides the names in it, once
+// it is escaped in a request: for each name, each list under a key, and each grant.
+const nameOverhead, listOverhead, grantOverhead = 15, 16, 100
+
+// The longest texts that the spec does not spell out.
+const longestPort, longestPrefix, longestTag = len("tcp:65535"), 43, 128
+
+// rationIngresses keeps the policy and the hosts within their size. It comes
+// before the arbitration, so that an ingress without room keeps nobody out.
+func (p *planner) rationIngresses() {
+	if p.result.Policy != nil {
+		owners := namesSize(p.tailnet.Spec.Policy.TagOwners...)
+		p.ration("the policy", documentRoom-p.adminPolicySize(), func(in *ingress) int { return in.policySize() + owners })
+	}
+	if p.tailnet.Spec.DNS.HostsConfigMap != "" || slices.ContainsFunc(p.gateways, (*gateway).serving) {
+		p.ration("the hosts file", documentRoom-p.aliasesSize(), (*ingress).hostsSize)
+	}
+}
+
+// A ticket is an ingress's place in the queue for room.
+type ticket struct {
+	in *ingress
+	// newcomer is 0 for an ingress that holds its tag, and else 1.
+	newcomer int
+	// reach is what its namespace takes, up to and including it.
+	size, reach int
+}
+
+// ration withdraws ingresses until the others fit. The namespace that takes
+// the most gives way, so each is sure of an equal share, and may use what
+// the others leave. Within it, newcomers go first, and then the largest.
+func (p *planner) ration(document string, room int, sizeOf func(*ingress) int) {
+	room = max(room, leastRoom)
+	var queue []ticket
+	total := 0
+	for _, in := range p.ingresses {
+		if in.Withdrawn {
+			continue
+		}
+		t := ticket{in: in, size: sizeOf(in), newcomer: 1}
+		if status := in.object.Status; slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag) {
+			t.newcomer = 0
+		}
+		queue, total = append(queue, t), total+t.size
+	}
+	if total <= room {
+		return
+	}
+	slices.SortStableFunc(queue, func(a, b ticket) int { return cmp.Or(a.newcomer-b.newcomer, a.size-b.size) })
+	taken := map[string]int{}
+	for i, t := range queue {
+		taken[t.in.Ref.Namespace] += t.size
+		queue[i].reach = taken[t.in.Ref.Namespace]
+	}
+	slices.SortStableFunc(queue, func(a, b ticket) int { return cmp.Or(a.reach-b.reach, a.newcomer-b.newcomer) })
+	for _, t := range queue {
+		if t.size <= room {
+			room -= t.size
+			continue
+		}
+		t.in.withdraw(problemf(v1alpha1.ReasonNoRoom, "%s is full at 1 MiB, and the namespace %s has used up its share; this ingress needs %d bytes. "+
+			"Remove ingresses there, or give them fewer or shorter sources and names", document, t.in.Ref.Namespace, t.size))
+	}
+}
+
+func namesSize(names ...string) int {
+	size := 0
+	for _, name := range names {
+		size += len(name) + nameOverhead
+	}
+	return size
+}
+
+// policySize leaves out the owners of the tag.
+func (in *ingress) policySize() int {
+	tag := namesSize(in.Tag)
+	size := tag + listOverhead + grantOverhead + namesSize(in.sources...) + tag + len(in.ports())*(longestPort+nameOverhead)
+	for _, host := range in.restricted {
+		size += grantOverhead + namesSize(host.sources...) + tag + namesSize(envelope.Capability, "exposes", host.expose)
+	}
+	return size
+}
+
+// adminPolicySize bounds all of the policy but the ingresses' entries.
+func (p *planner) adminPolicySize() int {
+	spec, size := p.tailnet.Spec.Policy, 0
+	if base := p.result.Policy.Base; base != nil {
+		text := base.Text()
+		size = len(text) + strings.Count(text, `"`) + strings.Count(text, `\`) + strings.Count(text, "\n")
+	}
+	declaration := longestTag + nameOverhead + listOverhead + namesSize(spec.TagOwners...)
+	routes := func(count int, approvers []string) int {
+		return count * (longestPrefix + nameOverhead + listOverhead + namesSize(approvers...))
+	}
+	var gatewayTags []string
+	for _, gw := range p.gateways {
+		// Besides the networks, there are the DNS addresses, as routes and in their grant.
+		const dnsAddresses = 20
+		size += len(gw.Tags)*declaration + routes(len(gw.object.Spec.Routes.LAN)+dnsAddresses, gw.Tags) + grantOverhead + namesSize(gw.object.Spec.DNS.AllowFrom...)
+		gatewayTags = append(gatewayTags, gw.Tags...)
+	}
+	for _, s := range p.sites {
+		size += routes(len(s.object.Spec.Prefixes), slices.Concat(spec.RouteApprovers, s.object.Spec.AdvertisedBy.Tags))
+	}
+	for _, eg := range p.egresses {
+		target := grantOverhead + namesSize(eg.Tag) + longestTag + longestPort + 2*nameOverhead + routes(1, slices.Concat(spec.RouteApprovers, gatewayTags))
+		size += declaration + len(eg.object.Spec.Targets)*target
+	}
+	for _, g := range p.grants {
+		spec := g.object.Spec
+		size += grantOverhead + namesSize(spec.Sources...) + namesSize(spec.Target.Tag) + namesSize(spec.Target.Prefixes...) + len(spec.Ports)*(longestPort+nameOverhead)
+	}
+	return size
+}
+
+func (in *ingress) hostsSize() int {
+	return max(1, int(in.object.Spec.Replicas)) * linesSize(in.Names, len("100.127.255.255"))
+}
+
+// aliasesSize bounds the egresses' lines. A Service may have an address of each family.
+func (p *planner) aliasesSize() int {
+	size := 0
+	for _, eg := range p.egresses {
+		size += 2 * linesSize(eg.Names, longestPrefix)
+	}
+	return size
+}
+
+func linesSize(names []string, address int) int {
+	size := 0
+	for _, name := range names {
+		size += address + len(" \n") + len(name)
+	}
+	return size
+}
