@@ -84,7 +84,7 @@ func (p *planner) routeGateways() {
 		}
 		gw.Routes, gw.DNSAddresses = sortedPrefixes(routes), gw.fixedDNSAddresses()
 		for _, node := range p.nodes {
-			if node.ID == gw.object.Status.NodeID && hasAny(node.Tags, gw.Tags) {
+			if (node.ID == gw.object.Status.NodeID || p.outlives(gw, node)) && hasAny(node.Tags, gw.Tags) {
 				gw.DNSAddresses = append(gw.DNSAddresses, node.Addresses...)
 			}
 		}

@@ -21,10 +21,12 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	}
 	p.reservations = reservations(p.tailnet.Spec.ReservedNetworks)
 	p.chooseBase()
+	p.recoverClaims()
 
 	p.admitGateways()
 	p.admitEgresses()
 	p.admitIngresses()
+	p.rationIngresses()
 	p.arbitrateNames()
 	p.arbitrateSites()
 	p.admitGrants()

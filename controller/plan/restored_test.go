@@ -1,0 +1,32 @@
+package plan_test
+
+import "testing"
+
+func TestARestoredHolderKeepsItsClaims(t *testing.T) {
+	alias := exposes(web("web", "alias: true", "dnsLabel: shop"))
+	for reason, documents := range map[string][]string{
+		"TagConflict":      {ingress("a/rival", "tag: tag:ingress-holder"), ingress("b/holder")},
+		"HostnameConflict": {ingress("a/rival", "hostname: ingress-holder"), ingress("b/holder")},
+		"DNSNameConflict":  {ingress("a/rival", alias), ingress("b/holder", alias)},
+	} {
+		w := load(t, append(documents, tailnet())...).enroll(ingressRef("b/holder"), "tag:ingress-holder", "ingress-holder")
+		equal(t, "the verdicts", reasons(w.plan()), list(reason, "Accepted"))
+		equal(t, "the status in the input", w.Ingresses[1].Status.Tailnet, "")
+
+		w.Ingresses[1].Generation = 2
+		equal(t, "the verdicts if the spec may be another than the one that won", reasons(w.plan()), list("Accepted", reason))
+	}
+}
+
+func TestARestoredEgressKeepsItsAlias(t *testing.T) {
+	w := load(t, tailnet(), egress("rival", targets(target("a", "10.9.0.1", "db.example.com"))), egress("holder", targets(target("b", "10.9.0.2", "db.example.com"))))
+	w.enroll(egressRef("holder"), "tag:egress-holder", "egress-holder")
+	equal(t, "the verdicts", reasons(w.plan()), list("DNSNameConflict", "Accepted"))
+}
+
+func TestARestoredIngressWithAMistakeKeepsItsNode(t *testing.T) {
+	w := load(t, tailnet(), ingress("shop/db", `allowFrom: ["group:staff", "ann@"]`)).enroll(ingressRef("shop/db"), "tag:ingress-db", "ingress-db")
+	in := w.plan().Ingresses[0]
+	equal(t, "the reason", in.Verdict().Reason, "PolicyDenied")
+	equal(t, "whether it is withdrawn", in.Withdrawn, false)
+}
