@@ -97,12 +97,12 @@ func (s *Server) look(n *node, omitPeers bool) (*view, <-chan struct{}) {
 		return v, s.changed
 	}
 	subject := n.subject()
-	v.filter = s.rules.Filter(subject)
+	v.filter = s.rules().Filter(subject)
 	for _, peer := range s.nodes {
-		if peer == n || !s.rules.Peers(subject, peer.subject()) {
+		if peer == n || !s.rules().Peers(subject, peer.subject()) {
 			continue
 		}
-		routes := slices.DeleteFunc(s.primaryRoutesLocked(peer), func(route netip.Prefix) bool { return !s.rules.ShowsRoute(subject, route) })
+		routes := slices.DeleteFunc(s.primaryRoutesLocked(peer), func(route netip.Prefix) bool { return !s.rules().ShowsRoute(subject, route) })
 		v.peers = append(v.peers, s.describe(peer, routes))
 		if !slices.ContainsFunc(v.profiles, func(p tailcfg.UserProfile) bool { return p.ID == peer.user.profile().ID }) {
 			v.profiles = append(v.profiles, peer.user.profile())

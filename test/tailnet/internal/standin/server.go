@@ -54,7 +54,7 @@ type Server struct {
 	policyTime  time.Time
 	// What it keeps in memory.
 	policy    acl.Policy
-	rules     acl.Rules
+	rules     func() acl.Rules // compiled when first needed, under mu
 	primaries map[netip.Prefix]*node
 	changed   chan struct{} // closed and replaced by every change
 }
@@ -98,7 +98,7 @@ func (s *Server) legacy() bool { return s.config.Version == V028 }
 
 func (s *Server) publishLocked() {
 	s.electLocked()
-	s.rules = s.policy.Compile(s.subjectsLocked())
+	s.rules = sync.OnceValue(func() acl.Rules { return s.policy.Compile(s.subjectsLocked()) })
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
