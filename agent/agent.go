@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tailmoor/tailmoor/agent/internal/memory"
 	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/agent/internal/overload"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -38,6 +39,9 @@ type Options struct {
 	Logger *slog.Logger
 	// AccessLog, if set, gets a record of each request and connection.
 	AccessLog *slog.Logger
+	// GovernMemory has Run keep the Go memory limit of the whole process close
+	// above what is in use, and below the cgroup's limit. GOMEMLIMIT overrides it.
+	GovernMemory bool
 	// Version is reported in the status and the metrics.
 	Version string
 	Pod     Pod
@@ -121,9 +125,15 @@ func Run(ctx context.Context, opts Options) error {
 		defer a.serveStatus(opts.StatusListener)()
 	}
 
-	ctx, cancel := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	if opts.GovernMemory {
+		// It goes on while the agent drains.
+		running, stop := context.WithCancel(context.WithoutCancel(ctx))
+		defer stop()
+		wg.Go(func() { memory.Govern(running) })
+	}
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wg.Go(func() { a.followFiles(ctx) })
 	wg.Go(func() { overload.NewGuard(a.quota, 0, a.logger).Run(ctx) })

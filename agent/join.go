@@ -106,6 +106,7 @@ func (j *joiner) start(ctx context.Context, store ipn.StateStore, key string) (*
 	n, err := node.Start(node.Config{
 		Server: j.identity.Server, Hostname: j.identity.Hostname, MTU: j.identity.MTU, Port: j.identity.Port,
 		AuthKey: key, Store: store, Dir: j.scratch, Roots: j.roots.pool, Logger: j.logger,
+		Window: int64(j.identity.TCPWindowKiB) << 10,
 	})
 	if err != nil {
 		return nil, err

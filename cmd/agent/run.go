@@ -64,6 +64,7 @@ func (c command) runAgent(ctx context.Context, f runFlags) error {
 		ConfigFile: f.config,
 		// To Options, zero means the default.
 		DrainTimeout: cmp.Or(f.drainTimeout, time.Nanosecond),
+		GovernMemory: true,
 		Version:      buildVersion(),
 		Pod:          c.pod(f.accountDir),
 	}

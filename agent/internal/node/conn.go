@@ -12,6 +12,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/waiter"
 )
 
 // Conn is a TCP connection with a peer. Its reads and writes fail about two
@@ -19,7 +20,10 @@ import (
 type Conn struct {
 	*gonet.TCPConn
 	endpoint tcpip.Endpoint
+	events   *waiter.Queue
 	remote   net.Addr
+
+	sending, receiving window
 
 	// revoked is set before the reset, and ctx ends after it.
 	revoked atomic.Bool
@@ -27,7 +31,7 @@ type Conn struct {
 	cancel  context.CancelCauseFunc
 }
 
-func newConn(c *gonet.TCPConn) *Conn {
+func (n *Node) newConn(c *gonet.TCPConn) *Conn {
 	endpoint := *unexported[tcpip.Endpoint](c, "ep")
 	idle := tcpip.KeepaliveIdleOption(cmp.Or(keepaliveIdle(), defaultKeepaliveIdle))
 	interval := tcpip.KeepaliveIntervalOption(cmp.Or(keepaliveInterval(), defaultKeepaliveInterval))
@@ -36,6 +40,9 @@ func newConn(c *gonet.TCPConn) *Conn {
 	_ = endpoint.SetSockOpt(&interval)
 	endpoint.SocketOptions().SetKeepAlive(true)
 	conn := &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
+	conn.events = *unexported[*waiter.Queue](c, "wq")
+	conn.sending.open(n.budget, sendBuffer{endpoint.(*tcp.Endpoint)})
+	conn.receiving.open(n.budget, receiveBuffer{endpoint.(*tcp.Endpoint)})
 	conn.ctx, conn.cancel = context.WithCancelCause(context.Background())
 	return conn
 }
@@ -61,7 +68,34 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if err != nil && c.revoked.Load() {
 		err = ErrRevoked
 	}
+	c.receiving.use(n)
 	return n, err
+}
+
+// AwaitRead waits until a Read is unlikely to. It knows no deadline.
+func (c *Conn) AwaitRead() {
+	if c.endpoint.Readiness(waiter.ReadableEvents) != 0 {
+		return
+	}
+	entry, changed := waiter.NewChannelEntry(waiter.ReadableEvents)
+	c.events.EventRegister(&entry)
+	defer c.events.EventUnregister(&entry)
+	if c.endpoint.Readiness(waiter.ReadableEvents) == 0 {
+		<-changed
+	}
+}
+
+func (c *Conn) Write(p []byte) (int, error) {
+	c.sending.use(len(p))
+	return c.TCPConn.Write(p)
+}
+
+// Close lets what was written go on to the peer.
+func (c *Conn) Close() error {
+	err := c.TCPConn.Close()
+	c.sending.close()
+	c.receiving.close()
+	return err
 }
 
 // over is not true yet for a closed connection that still has data to send.

@@ -67,7 +67,7 @@ func (n *Node) Dial(ctx context.Context, network string, to netip.AddrPort) (net
 		if err != nil {
 			return nil, err
 		}
-		return newConn(conn), nil
+		return n.newConn(conn), nil
 	case "udp":
 		conn, err := n.netstack.DialContextUDPWithBind(ctx, own[i], to)
 		if err != nil {

@@ -8,6 +8,9 @@
 // A flow that a peer began lasts only while the policy admits it, whichever
 // role serves it.
 //
+// Traffic takes a bounded share of the memory limit: TCP windows grow from one
+// budget, and only a few hundred packets are inside WireGuard at a time.
+//
 // Importing the package sets tsnet's process-wide switches: no log upload, no
 // port mapper, and no key or control server from the environment.
 package node

@@ -2,10 +2,8 @@ package node
 
 import (
 	"crypto/x509"
-	"fmt"
 	"net"
 	"net/netip"
-	"reflect"
 	"sync"
 
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
@@ -46,6 +44,8 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.netstack.GetTCPHandlerForFlow = n.tcpFlow
 	n.netstack.GetUDPHandlerForFlow = n.udpFlow
 	n.boundRetransmission()
+	n.sizeBuffers()
+	n.boundQueues()
 	n.installRouting()
 	n.sys.ExtraRootCAs = n.cfg.Roots
 	n.setRelayRoots(n.cfg.Roots)
@@ -68,16 +68,6 @@ func (n *Node) SetRoots(roots *x509.CertPool) {
 	_ = n.sys.MagicSock.Get().DebugBreakDERPConns() // It never fails.
 }
 
-// unexported returns the address of a field of the struct at owner. It panics
-// if an upgrade of the library has renamed the field or changed its type.
-func unexported[Field, Owner any](owner *Owner, name string) *Field {
-	field := reflect.ValueOf(owner).Elem().FieldByName(name)
-	if !field.IsValid() || field.Type() != reflect.TypeFor[Field]() {
-		panic(fmt.Sprintf("node: %T has no field %s of type %v", owner, name, reflect.TypeFor[Field]()))
-	}
-	return (*Field)(field.Addr().UnsafePointer())
-}
-
 // FlowHandler decides on a new flow from src to dst. It returns the function
 // that serves the flow, in a goroutine of its own, or nil to refuse it.
 type FlowHandler func(src, dst netip.AddrPort) func(net.Conn)
@@ -97,7 +87,7 @@ func (n *Node) tcpFlow(src, dst netip.AddrPort) (handler func(net.Conn), interce
 		return nil, true
 	}
 	return func(c net.Conn) {
-		conn := newConn(c.(*gonet.TCPConn))
+		conn := n.newConn(c.(*gonet.TCPConn))
 		n.track(f, conn)
 		serve(conn)
 	}, true

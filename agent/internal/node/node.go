@@ -18,6 +18,7 @@ import (
 	"tailscale.com/tsnet"
 	"tailscale.com/wgengine/netstack"
 
+	"github.com/tailmoor/tailmoor/agent/internal/memory"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -37,7 +38,10 @@ type Config struct {
 	// MTU is that of the tunnel, for the whole process. Zero leaves it alone.
 	MTU int
 	// Port is WireGuard's UDP port. Zero means any.
-	Port   uint16
+	Port uint16
+	// Window is the most bytes that a TCP connection has under way in each
+	// direction. Zero sizes it from the memory limit.
+	Window int64
 	Logger *slog.Logger
 }
 
@@ -57,6 +61,10 @@ type Node struct {
 
 	revoker revoker
 	callers callers
+	budget  *budget
+
+	stop    context.CancelFunc
+	stopped sync.WaitGroup
 
 	mu        sync.Mutex
 	listeners map[listenKey]*listener
@@ -65,7 +73,11 @@ type Node struct {
 // Start starts a node, which then tries to join until it is closed.
 func Start(cfg Config) (*Node, error) {
 	configureProcess(cfg)
-	n := &Node{cfg: cfg, listeners: map[listenKey]*listener{}}
+	n := &Node{cfg: cfg, listeners: map[listenKey]*listener{}, budget: newBudget(sizesFor(memory.Limit(), cfg.Window))}
+	if n.budget.window < cfg.Window {
+		cfg.Logger.Warn("the memory limit is too low for node.tcpWindowKiB: raise it to 8 times the window",
+			"limitMiB", memory.Limit()/memory.MiB, "windowKiB", n.budget.window>>10)
+	}
 	n.revoker.changes = make(chan struct{}, 1)
 	store := cfg.Store
 	if store == nil {
@@ -85,7 +97,10 @@ func Start(cfg Config) (*Node, error) {
 	if err := n.server.Start(); err != nil {
 		return nil, fmt.Errorf("starting the node: %w", err)
 	}
-	n.followPolicy()
+	var ctx context.Context
+	ctx, n.stop = context.WithCancel(context.Background())
+	n.followPolicy(ctx)
+	n.stopped.Go(func() { n.reviewWindows(ctx) })
 	return n, nil
 }
 
@@ -128,7 +143,7 @@ func (n *Node) Report(status *envelope.NodeStatus) {
 
 // Close stops the node at once; see Flush. Only an ephemeral node logs out.
 func (n *Node) Close() {
-	n.revoker.stop()
-	n.revoker.stopped.Wait()
+	n.stop()
+	n.stopped.Wait()
 	_ = n.server.Close() // It fails only when called twice.
 }

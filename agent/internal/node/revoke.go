@@ -90,8 +90,6 @@ func (n *Node) admit(proto ipproto.Proto, src, dst netip.AddrPort) *flow {
 
 // revoker holds the flows that peers have open.
 type revoker struct {
-	stop    context.CancelFunc
-	stopped sync.WaitGroup
 	changes chan struct{}
 
 	tcp, udp atomic.Uint64
@@ -115,10 +113,8 @@ func (n *Node) track(f *flow, conn revocable) {
 }
 
 // followPolicy enforces each new policy on what is open, until the node closes.
-func (n *Node) followPolicy() {
-	var ctx context.Context
-	ctx, n.revoker.stop = context.WithCancel(context.Background())
-	n.revoker.stopped.Go(func() {
+func (n *Node) followPolicy(ctx context.Context) {
+	n.stopped.Go(func() {
 		poll := time.NewTicker(policyPoll)
 		defer poll.Stop()
 		var open []*flow

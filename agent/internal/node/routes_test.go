@@ -30,13 +30,17 @@ const routedPolicy = `{
 // a peer that can reach them.
 func startRouter(ctx context.Context, t *testing.T, reply []byte) (*Node, *tailnet.Peer) {
 	t.Helper()
+	return startRouterOn(ctx, t, tailnet.New(t, tailnet.Options{Policy: routedPolicy}), reply)
+}
+
+func startRouterOn(ctx context.Context, t *testing.T, tn *tailnet.Tailnet, reply []byte) (*Node, *tailnet.Peer) {
+	t.Helper()
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	tn := tailnet.New(t, tailnet.Options{Policy: routedPolicy})
 	key, err := tn.TaggedKey(ctx, "tag:router")
 	check(err)
 	roots := x509.NewCertPool()

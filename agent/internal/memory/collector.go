@@ -1,0 +1,78 @@
+package memory
+
+import (
+	"context"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+const (
+	// usual is what the runtime may take however little is in use.
+	usual = 96 * MiB
+	// outside is what a container is charged for beside the runtime's memory:
+	// the program's code and the kernel's socket buffers.
+	outside = 32 * MiB
+	// The room for garbage is at least roomy, or tight when the limit is near.
+	roomy, tight = 16 * MiB, 8 * MiB
+	// step is the least change that is worth stopping the world for.
+	step = 2 * MiB
+)
+
+// usage is what the last collection found.
+type usage struct {
+	// needed cannot be freed: the live heap, the stacks and the runtime's own.
+	needed int64
+	// scanned is the part that a collection has to read, and so its cost.
+	scanned int64
+}
+
+// goal is the Go memory limit for u. Go would let garbage grow as large as the
+// live heap, but most of that is packet buffers, which cost a collection nothing.
+// The goal stays above what is needed: below it, the collector would never rest.
+func goal(u usage, limit int64) int64 {
+	wanted := max(usual, u.needed+max(roomy, u.scanned))
+	if limit == 0 {
+		return wanted
+	}
+	return min(wanted, max(limit-max(outside, limit/8), u.needed+max(tight, u.scanned/4)))
+}
+
+func measure() usage {
+	samples := []metrics.Sample{
+		{Name: "/gc/scan/total:bytes"},
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+	}
+	metrics.Read(samples)
+	at := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+	return usage{scanned: at(0), needed: at(1) + at(2) - at(3) - at(4) - at(5)}
+}
+
+// Govern sets the Go memory limit after each collection, until ctx ends. It
+// leaves one that GOMEMLIMIT has set alone.
+func Govern(ctx context.Context) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	collected := make(chan struct{}, 1)
+	for current := int64(math.MaxInt64); ; {
+		// A pointer is never batched with other small values, which would keep it alive.
+		runtime.AddCleanup(new(*byte), func(c chan struct{}) { c <- struct{}{} }, collected)
+		if next := goal(measure(), Limit()); max(next-current, current-next) >= step {
+			current = next
+			debug.SetMemoryLimit(current)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-collected:
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package memory
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// MiB is the unit in which limits are thought of.
+const MiB = 1 << 20
+
+// unlimited is below what cgroup v1 shows for no limit, which depends on the page size.
+const unlimited = 1 << 60
+
+var limit = sync.OnceValue(func() int64 { return limitIn(os.DirFS("/")) })
+
+// Limit returns the lowest memory limit, in bytes, of the process's cgroup and
+// of those above it that it can see, or 0 for none. It is read once.
+func Limit() int64 { return limit() }
+
+func limitIn(root fs.FS) int64 {
+	// What cannot be read sets no limit, as on a system without cgroups.
+	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
+	mounts, _ := fs.ReadFile(root, "proc/self/mountinfo")
+	var limits []int64
+	for _, file := range limitFiles(string(groups), string(mounts)) {
+		text, _ := fs.ReadFile(root, strings.TrimPrefix(file, "/"))
+		if bytes, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && bytes > 0 && bytes < unlimited {
+			limits = append(limits, bytes)
+		}
+	}
+	if len(limits) == 0 {
+		return 0
+	}
+	return slices.Min(limits)
+}
+
+// limitFiles lists the files that may hold a limit, given the text of
+// /proc/self/cgroup and of /proc/self/mountinfo.
+func limitFiles(groups, mounts string) (files []string) {
+	for line := range strings.Lines(mounts) {
+		before, after, _ := strings.Cut(line, " - ")
+		mount, system := strings.Fields(before), strings.Fields(after)
+		if len(mount) < 5 || len(system) < 3 {
+			continue
+		}
+		var controller string
+		var names []string
+		switch {
+		case system[0] == "cgroup2":
+			names = []string{"memory.max", "memory.high"}
+		case system[0] == "cgroup" && slices.Contains(strings.Split(system[2], ","), "memory"):
+			controller, names = "memory", []string{"memory.limit_in_bytes"}
+		default:
+			continue
+		}
+		// A container without a cgroup namespace has its own group mounted as the top.
+		top, at := strings.TrimSuffix(mount[3], "/"), mount[4]
+		below, inside := strings.CutPrefix(groupOf(groups, controller)+"/", top+"/")
+		if !inside {
+			below = ""
+		}
+		for dir := path.Clean("/" + below); ; dir = path.Dir(dir) {
+			for _, name := range names {
+				files = append(files, path.Join(at, dir, name))
+			}
+			if dir == "/" {
+				break
+			}
+		}
+	}
+	return files
+}
+
+// groupOf returns the process's group under a v1 controller, or for "" under v2.
+func groupOf(groups, controller string) string {
+	for line := range strings.Lines(groups) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) == 3 && slices.Contains(strings.Split(fields[1], ","), controller) {
+			return fields[2]
+		}
+	}
+	return ""
+}

@@ -1,0 +1,139 @@
+package node
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tailscale/wireguard-go/device"
+	"tailscale.com/net/packet"
+	"tailscale.com/net/tstun"
+	"tailscale.com/wgengine/filter"
+)
+
+// receivers is how many goroutines read for wireguard-go: IPv4, IPv6 and DERP.
+const receivers = 3
+
+// boundQueues limits the packets inside wireguard-go. It holds each in a buffer
+// of 64 KiB and would queue thousands, so that a TCP window took fifty times its
+// size. Packets now wait where they take only their own size: outbound ones in
+// netstack, and inbound ones in the kernel's socket.
+func (n *Node) boundQueues() {
+	dev := *unexported[*device.Device](n.sys.Engine.Get(), "wgdev")
+	batch := uint32(dev.BatchSize())
+
+	// A receiver passes nothing on until it has taken its whole batch, so with
+	// fewer than this they could all wait for each other.
+	poolOf(dev, "inboundElements").limit(0, receivers*batch+1)
+
+	out := &outbound{
+		pool: poolOf(dev, "outboundElements"), most: batch + n.budget.packets,
+		peersMu: unexported[sync.RWMutex](dev, "peers", "RWMutex"),
+		peers:   unexported[map[device.NoisePublicKey]*device.Peer](dev, "peers", "keyMap"),
+	}
+	// The hook runs on the goroutine that takes from the outbound pool, which has
+	// been running for a while. Only there can the pool be changed safely, so a
+	// first packet is sent for that purpose. That goroutine always holds one batch.
+	counting, started := false, make(chan struct{})
+	tun := n.sys.Tun.Get()
+	tun.PreFilterPacketOutboundToWireGuardAppConnectorIntercept = func(*packet.Parsed, *tstun.Wrapper) filter.Response {
+		if !counting {
+			counting = true
+			out.pool.limit(batch, math.MaxUint32)
+			close(started)
+			return filter.DropSilently
+		}
+		out.awaitRoom()
+		return filter.Accept
+	}
+	_ = tun.InjectOutbound([]byte{0}) // It fails only for a packet that is too big.
+	<-started
+}
+
+// pool is the inside of a device.WaitPool, which counts only if it has a limit.
+type pool struct {
+	// returned is signalled for each item that comes back. Its lock guards taken.
+	returned    *sync.Cond
+	taken, most *uint32
+}
+
+func poolOf(dev *device.Device, name string) pool {
+	p := *unexported[*device.WaitPool](dev, "pool", name)
+	return pool{unexported[sync.Cond](p, "cond"), unexported[uint32](p, "count"), unexported[uint32](p, "max")}
+}
+
+func (p pool) limit(taken, most uint32) { *p.taken, *p.most = taken, most }
+
+// outbound holds back packets on their way to peers. The pool's own limit will
+// not do: packets that wait for a dead peer's handshake would use it up.
+type outbound struct {
+	pool    pool
+	most    uint32
+	peersMu *sync.RWMutex
+	peers   *map[device.NoisePublicKey]*device.Peer
+	// busy is the last peer that had packets to send, and likely the next.
+	busy peerQueues
+}
+
+// awaitRoom returns when the pool is within its bound, or waiting would not help.
+func (o *outbound) awaitRoom() {
+	if stuck := o.wait(); stuck != nil {
+		stuck.FlushStagedPackets()
+	}
+}
+
+// wait returns a peer whose packets have to go, if any.
+func (o *outbound) wait() *device.Peer {
+	o.pool.returned.L.Lock()
+	defer o.pool.returned.L.Unlock()
+	for *o.pool.taken > o.most {
+		if !o.busy.sending() {
+			if stuck, found := o.findBusy(); !found {
+				return stuck
+			}
+		}
+		o.pool.returned.Wait()
+	}
+	return nil
+}
+
+// findBusy sets o.busy. If no peer is sending, and more than a few packets wait
+// for handshakes, it returns the peer that has the most of them.
+func (o *outbound) findBusy() (stuck *device.Peer, found bool) {
+	// A writer may be waiting for a peer's sender, and that for the pool's lock.
+	if !o.peersMu.TryRLock() {
+		return nil, false
+	}
+	defer o.peersMu.RUnlock()
+	// A peer that is only just being greeted has few, and keeps them.
+	longest := 8
+	for _, peer := range *o.peers {
+		if o.busy = queuesOf(peer); o.busy.sending() {
+			return nil, true
+		}
+		if staged := len(o.busy.staged); staged > longest {
+			stuck, longest = peer, staged
+		}
+	}
+	return stuck, false
+}
+
+// peerQueues hold a peer's batches: those that wait for a handshake, and those
+// that are being encrypted and sent.
+type peerQueues struct {
+	running       *atomic.Bool
+	staged, ready chan *device.QueueOutboundElementsContainer
+}
+
+func queuesOf(peer *device.Peer) peerQueues {
+	type queue = chan *device.QueueOutboundElementsContainer
+	return peerQueues{
+		running: unexported[atomic.Bool](peer, "isRunning"),
+		staged:  *unexported[queue](peer, "queue", "staged"),
+		ready:   *unexported[queue](peer, "queue", "outbound", "c"),
+	}
+}
+
+// sending is true only if packets are sure to come back to the pool. The order
+// matters: a peer that stops first says so, and then queues an empty batch.
+func (q peerQueues) sending() bool { return len(q.ready) > 0 && q.running.Load() }

@@ -1,0 +1,130 @@
+package node
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// reviewInterval is how often windows are cut back to what they were used for.
+// It is longer than any round trip, so a window that limits its stream is kept.
+const reviewInterval = time.Second
+
+// budget is the memory that the TCP windows of a node share.
+//
+// A window grows as it is used, to at most half of what the others leave. So n
+// busy streams settle at an (n+1)th each, and stalled ones cannot take it all.
+type budget struct {
+	sizes
+
+	mu sync.Mutex
+	// lent has what each window that has grown is charged. They add up to spent.
+	lent  map[*window]int64
+	spent int64
+}
+
+func newBudget(s sizes) *budget { return &budget{sizes: s, lent: map[*window]int64{}} }
+
+// buffer is one direction of a connection.
+type buffer interface {
+	resize(window int64)
+	// queued is what it holds, which may be more than its window after a cut.
+	queued() int64
+	// cost is the memory that a byte of window may take.
+	cost() int64
+	// promised is true if the peer may count on the present window.
+	promised() bool
+}
+
+// window sizes a buffer from a budget.
+type window struct {
+	budget *budget
+	buffer buffer
+	// moved counts the bytes that have passed. At due, the size is thought over.
+	moved, due atomic.Int64
+
+	mu   sync.Mutex
+	size int64
+	// reviewed is what moved was at the last review.
+	reviewed int64
+}
+
+func (w *window) open(b *budget, buf buffer) {
+	w.budget, w.buffer = b, buf
+	w.set(baseWindow)
+}
+
+// use notes that n bytes pass.
+func (w *window) use(n int) {
+	if w.moved.Add(int64(n)) < w.due.Load() {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// This outruns the sender's slow start, which doubles in each round trip.
+	w.ask(4 * w.size)
+}
+
+// review cuts the window to what the time since the last review has called for.
+func (w *window) review(scarce bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	moved := w.moved.Load()
+	wanted := 2 * (moved - w.reviewed)
+	w.reviewed = moved
+	// What arrives beyond a window that was cut may be dropped and sent again.
+	if wanted < w.size && (scarce || !w.buffer.promised()) {
+		w.ask(wanted)
+	}
+}
+
+// close gives back all but what is still queued, which a review gets later.
+func (w *window) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.size > baseWindow {
+		w.ask(0)
+	}
+}
+
+// ask sets the size that the budget allows. w.mu is held.
+func (w *window) ask(wanted int64) {
+	w.set(w.budget.lend(w, wanted, w.buffer.queued()))
+}
+
+func (w *window) set(size int64) {
+	if size != w.size {
+		w.size = size
+		w.buffer.resize(size)
+	}
+	w.due.Store(w.moved.Load() + size/2)
+}
+
+// lend returns the size that w may have, and charges it for that or for what it
+// has queued, whichever is more.
+func (b *budget) lend(w *window, wanted, queued int64) int64 {
+	cost := w.buffer.cost()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.spent -= b.lent[w]
+	size := max(baseWindow, min(wanted, b.window, baseWindow+(b.budget-b.spent)/2/cost))
+	if charge := (max(size, queued) - baseWindow) * cost; charge > 0 {
+		b.lent[w] = charge
+		b.spent += charge
+	} else {
+		delete(b.lent, w)
+	}
+	return size
+}
+
+// review takes back what windows no longer use.
+func (b *budget) review() {
+	b.mu.Lock()
+	windows, scarce := slices.Collect(maps.Keys(b.lent)), b.spent > b.budget/2
+	b.mu.Unlock()
+	for _, w := range windows {
+		w.review(scarce)
+	}
+}

@@ -1,0 +1,119 @@
+package node
+
+import (
+	"testing"
+
+	"github.com/tailmoor/tailmoor/agent/internal/memory"
+)
+
+const mib = memory.MiB
+
+func TestSizesFollowTheLimitAndTheSetting(t *testing.T) {
+	for _, test := range []struct {
+		limit, window int64
+		want          sizes
+	}{
+		{0, 0, sizes{4 * mib, 20 * mib, 256}},
+		{256 * mib, 0, sizes{4 * mib, 20 * mib, 256}},
+		{128 * mib, 0, sizes{2 * mib, 10 * mib, 128}},
+		{4096 * mib, 0, sizes{8 * mib, 320 * mib, 256}},
+		{mib, 0, sizes{baseWindow, 4 * baseWindow, 64}},
+		{256 * mib, baseWindow, sizes{baseWindow, 20 * mib, 256}},
+		{0, 32 * mib, sizes{32 * mib, 128 * mib, 256}},
+		{128 * mib, 32 * mib, sizes{16 * mib, 64 * mib, 128}},
+	} {
+		if got := sizesFor(test.limit, test.window); got != test.want {
+			t.Errorf("a limit of %d and a window of %d: got %+v, want %+v", test.limit, test.window, got, test.want)
+		}
+	}
+}
+
+// fakeBuffer is as full as it may be until it is drained.
+type fakeBuffer struct {
+	window
+	held      int64
+	receiving bool
+}
+
+func (f *fakeBuffer) resize(int64)   {}
+func (f *fakeBuffer) queued() int64  { return f.held }
+func (f *fakeBuffer) cost() int64    { return 1 }
+func (f *fakeBuffer) promised() bool { return f.receiving }
+
+func (f *fakeBuffer) flow(rounds int) *fakeBuffer {
+	for range rounds {
+		f.use(int(f.size))
+		f.held = f.size
+	}
+	return f
+}
+
+func (b *budget) stream() *fakeBuffer {
+	f := &fakeBuffer{}
+	f.open(b, f)
+	return f
+}
+
+func TestBusyStreamsShareTheBudgetEvenly(t *testing.T) {
+	b := newBudget(sizesFor(0, 0))
+	streams := []*fakeBuffer{b.stream().flow(3)}
+	if streams[0].size != b.window {
+		t.Errorf("a lone stream has a window of %d", streams[0].size)
+	}
+	for len(streams) < 19 {
+		streams = append(streams, b.stream())
+	}
+	for range 100 {
+		for _, s := range streams {
+			s.flow(1)
+		}
+	}
+	for _, s := range streams {
+		if s.size < mib*9/10 || s.size > mib*12/10 {
+			t.Errorf("one of 19 streams has %d of %d", s.size, b.budget)
+		}
+	}
+}
+
+func TestStalledStreamsStayWithinTheBudgetAndGiveItBack(t *testing.T) {
+	b := newBudget(sizesFor(0, 0))
+	var streams []*fakeBuffer
+	var beyondBase int64
+	for range 500 {
+		s := b.stream().flow(5)
+		streams, beyondBase = append(streams, s), beyondBase+s.held-baseWindow
+		// A review cuts their windows, which frees nothing yet.
+		b.review()
+	}
+	if beyondBase > b.budget {
+		t.Errorf("they hold %d of %d", beyondBase, b.budget)
+	}
+	for _, s := range streams {
+		s.close()
+	}
+	if b.spent != beyondBase {
+		t.Errorf("%d is still to be sent, and %d is counted", beyondBase, b.spent)
+	}
+	for _, s := range streams {
+		s.held = 0
+	}
+	if b.review(); b.spent != 0 || len(b.lent) != 0 {
+		t.Errorf("%d windows still have %d", len(b.lent), b.spent)
+	}
+}
+
+func TestAnIdleReceiveWindowIsCutOnlyWhenMemoryIsScarce(t *testing.T) {
+	b := newBudget(sizesFor(0, 0))
+	idle := b.stream().flow(5)
+	idle.held, idle.receiving = 0, true
+	b.review()
+	if b.review(); idle.size != b.window {
+		t.Errorf("with memory to spare it has %d", idle.size)
+	}
+	for range 8 {
+		b.stream().flow(5)
+	}
+	if b.review(); idle.size != baseWindow {
+		t.Errorf("with little it has %d", idle.size)
+	}
+}
