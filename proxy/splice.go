@@ -127,12 +127,12 @@ func (s *splice) carry(src, dst *side) int64 {
 }
 
 func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
-	buf := buffer.Get()
-	defer func() { buf.Release() }()
+	from := buffer.NewReader(src)
+	defer from.Release()
 	for {
-		n, err := src.Read(buf.Bytes)
-		if n > 0 {
-			written, err := dst.write(buf.Bytes[:n])
+		data, err := from.Next()
+		if len(data) > 0 {
+			written, err := dst.write(data)
 			total += int64(written)
 			if err != nil {
 				return total, nil, err
@@ -143,7 +143,6 @@ func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
 		} else if err != nil {
 			return total, err, nil
 		}
-		buf = buf.Next(n)
 	}
 }
 
