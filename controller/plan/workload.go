@@ -62,7 +62,7 @@ func (p *planner) buildWorkload(a *Agent, e envelope.Envelope, pod agentPod, ima
 func (p *planner) configFiles(e *envelope.Envelope) (map[string]string, Problem) {
 	spec := p.tailnet.Spec
 	e.Node.Server, e.Node.InsecureHTTP, e.Node.MTU = spec.Server, spec.InsecureHTTP, int(spec.Proxy.MTU)
-	e.Node.Port = uint16(spec.Proxy.WireGuardPort)
+	e.Node.Port, e.Node.TCPWindowKiB = uint16(spec.Proxy.WireGuardPort), int(spec.Proxy.TCPWindowKiB)
 	e.Node.AuthKeyFile = cmp.Or(e.Node.AuthKeyFile, dirKey+"/"+KeyAuthKey)
 	e.ProbeInterval = duration(spec.Proxy.ProbeInterval)
 	files := map[string]string{}

@@ -502,6 +502,14 @@ spec:
                         maxProperties: 16
                         type: object
                     type: object
+                  tcpWindowKiB:
+                    description: |-
+                      TCPWindowKiB is the most that one TCP connection with a peer has under way in each direction.
+                      A stream moves at most one window per round trip. Without it, each agent sizes it from its memory limit.
+                    format: int32
+                    maximum: 32768
+                    minimum: 64
+                    type: integer
                   tolerations:
                     description: Tolerations are passed to agent Pods.
                     items:

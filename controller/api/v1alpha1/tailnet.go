@@ -150,6 +150,11 @@ type Proxy struct {
 	// +kubebuilder:validation:Maximum=65535
 	// +kubebuilder:validation:XValidation:rule=`self != 5353`,message="must not be 5353, on which a gateway's Pod answers DNS"
 	WireGuardPort int32 `json:"wireguardPort,omitempty"`
+	// TCPWindowKiB is the most that one TCP connection with a peer has under way in each direction.
+	// A stream moves at most one window per round trip. Without it, each agent sizes it from its memory limit.
+	// +kubebuilder:validation:Minimum=64
+	// +kubebuilder:validation:Maximum=32768
+	TCPWindowKiB int32 `json:"tcpWindowKiB,omitempty"`
 	// ProbeInterval is how often an agent probes its backends or targets. 0s stops the probes.
 	// +kubebuilder:default="5m"
 	ProbeInterval Duration `json:"probeInterval,omitempty"`
