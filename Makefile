@@ -85,7 +85,7 @@ push: image-binaries ## Build the image and push it to your registry (IMAGE=regi
 # The first line builds what is shipped, and the second the harness and the baselines.
 bench: ## Measure against nginx and others, into build/bench.json (Linux, root; ARGS='-rounds 5 h1_small')
 	$(GO_BUILD) -o $(OUT)/bench/ ./cmd/agent ./agent/internal/benchproxy
-	go build -o $(OUT)/bench/ ./bench/...
+	go build -o $(OUT)/bench/ ./bench/... tailscale.com/cmd/tailscaled
 	$(call with,peers) $(OUT)/bench/bench -programs $(OUT)/bench -out $(OUT)/bench.json $(ARGS)
 
 bench-go: ## Run the Go benchmarks of the proxy path (ARGS='-count 10')

@@ -27,7 +27,7 @@ func startStandIn(url string, derpMap *tailcfg.DERPMap, options Options) (backen
 	}
 	config := standin.Config{
 		Version: version, URL: url, FileMode: options.FileMode,
-		BaseDomain: BaseDomain, SplitDNS: options.SplitDNS, DERPMap: derpMap,
+		BaseDomain: BaseDomain, SplitDNS: options.SplitDNS, CertDomains: options.CertDomains, DERPMap: derpMap,
 		OfflineAfter: cmp.Or(options.OfflineAfter, offlineAfter), EphemeralAfter: ephemeralAfter,
 	}
 	if options.FileMode {

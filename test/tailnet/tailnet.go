@@ -50,6 +50,9 @@ type Options struct {
 	Policy string
 	// SplitDNS maps a zone to the addresses of its name servers.
 	SplitDNS map[string][]string
+	// CertDomains are names that tailscaled may serve HTTPS for. Real Headscale
+	// has no such setting.
+	CertDomains []string
 	// OfflineAfter shortens the 10 s for which the stand-in still counts a
 	// departed node as online. Real Headscale has no such setting.
 	OfflineAfter time.Duration

@@ -178,6 +178,7 @@ func (s *Server) difference(old, current *view) *tailcfg.MapResponse {
 
 func (s *Server) dnsConfig() *tailcfg.DNSConfig {
 	config := &tailcfg.DNSConfig{Proxied: true, Domains: []string{s.config.BaseDomain}, Routes: map[string][]*dnstype.Resolver{}}
+	config.CertDomains = s.config.CertDomains
 	for zone, servers := range s.config.SplitDNS {
 		for _, server := range servers {
 			config.Routes[zone] = append(config.Routes[zone], &dnstype.Resolver{Addr: server})

@@ -26,11 +26,12 @@ type Config struct {
 	URL     string
 	// FileMode keeps the policy in a file. PolicyFile is the content, and empty
 	// if no path is configured.
-	FileMode   bool
-	PolicyFile string
-	BaseDomain string
-	SplitDNS   map[string][]string
-	DERPMap    *tailcfg.DERPMap
+	FileMode    bool
+	PolicyFile  string
+	BaseDomain  string
+	SplitDNS    map[string][]string
+	CertDomains []string
+	DERPMap     *tailcfg.DERPMap
 	// OfflineAfter is how long a node still counts as online once its stream has ended.
 	OfflineAfter time.Duration
 	// EphemeralAfter is how long an ephemeral node is kept once it is offline.
