@@ -58,6 +58,7 @@ var Remedies = []Remedy{
 	{Link: LinkKey, Reasons: reasons(api.ReasonKeyExpired), Fix: "Consent to a new key: set the annotation `tsunaro.io/resume-creation` to the gateway's UID."},
 
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagDenied), Fix: "Use a tag inside the Tailnet's `ingressTagAllowlist` that no router, gateway or egress has, and that is no owner or approver in the policy."},
+	{Link: LinkTag, Reasons: reasons(api.ReasonNoRoom), Fix: "Remove ingresses from this namespace, or give them fewer or shorter sources and names: the policy and the hosts must each fit in 1 MiB."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagConflict), Fix: "Choose another tag, or take it from the holder that the message names. The object then returns by itself."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagUnknown), Inherited: true, Fix: "Add the tag to `tagOwners` of a policy that you keep by hand. In `Apply`, wait for the next write."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonReleasePending), Inherited: true, Fix: "Wait until the last holder's node is deleted. If that lasts, see the holder's conditions, or its node record."},
