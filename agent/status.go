@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -79,8 +78,13 @@ func (a *agent) statusHandler() http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		data, err := envelope.EncodeStatus(a.status())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(a.status()) // It fails only if the client has gone.
+		_, _ = w.Write(data) // It fails only if the client has gone.
 	})
 	core := metrics.NewRegistry(a.status)
 	metrics.WatchQuota(core, a.quota)

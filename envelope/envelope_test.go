@@ -292,5 +292,8 @@ func FuzzWhatIsReadCanBeWrittenAndReadAgain(f *testing.F) {
 		if err != nil || second.Version > first.Version {
 			t.Fatalf("%v:\n%s", err, written)
 		}
+		if again, err := Encode(*second); err != nil || string(again) != string(written) {
+			t.Fatalf("%s\nreads back as\n%s", written, again)
+		}
 	})
 }

@@ -4,9 +4,7 @@ package poller
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"reflect"
@@ -28,8 +26,7 @@ const (
 	promptWorkers, slowWorkers = 32, 8
 	slowAfter                  = timeout / 2
 
-	timeout       = 2 * time.Second
-	maxStatusSize = 256 << 10
+	timeout = 2 * time.Second
 	// An agent is polled often after a change, and then ever less so.
 	firstInterval, lastInterval = 200 * time.Millisecond, 5 * time.Second
 	// toleratedFailures in a row leave the last status in place.
@@ -202,9 +199,9 @@ func (p *Poller) fetch(ctx context.Context, url string) (*envelope.Status, error
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answered with status %d", url, response.StatusCode)
 	}
-	var status envelope.Status
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxStatusSize)).Decode(&status); err != nil {
-		return nil, fmt.Errorf("%s did not answer with an agent's status of at most %d KiB", url, maxStatusSize>>10)
+	status, err := envelope.DecodeStatus(response.Body)
+	if err != nil {
+		return nil, fmt.Errorf("the answer of %s: %w", url, err)
 	}
-	return &status, nil
+	return status, nil
 }

@@ -69,7 +69,7 @@ func TestAnAnswerOutOfBoundsIsAnError(t *testing.T) {
 		agent http.HandlerFunc
 		want  string
 	}{
-		"too long":      {answering(`{"agent":"` + strings.Repeat("a", maxStatusSize) + `"}`), "at most 256 KiB"},
+		"too long":      {answering(`{"agent":"` + strings.Repeat("a", 256<<10) + `"}`), "at most 256 KiB"},
 		"no JSON":       {answering("<html>"), "an agent's status"},
 		"a redirect":    {func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusFound) }, "status 302"},
 		"a long header": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("A", strings.Repeat("a", 1<<16)) }, "headers exceeded"},
