@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tailmoor/tailmoor/agent/internal/metrics"
+	"github.com/tailmoor/tailmoor/agent/internal/overload"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 )
@@ -79,7 +80,9 @@ func newServer(names []string) (*proxy.HTTPServer, error) {
 	}
 	traffic := metrics.NewTraffic(prometheus.NewRegistry(), nil)
 	traffic.SetTargets(names, nil)
-	server := proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: cert, Observe: traffic.ObserveRequest, Logger: slog.Default()})
+	server := proxy.NewHTTPServer(proxy.HTTPOptions{
+		Certificate: cert, Observe: traffic.ObserveRequest, Logger: slog.Default(), Quota: proxy.NewQuota(overload.Places),
+	})
 	server.Update(targets, nil)
 	return server, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy"
@@ -17,12 +18,15 @@ const (
 	// is for garbage, the kernel's sockets and what arrives between two looks.
 	shortPercent, shedPercent = 70, 80
 
-	lookInterval = 100 * time.Millisecond
+	// Memory is looked at more often once half of the way to shedding is gone.
+	lookInterval, closeLookInterval = 100 * time.Millisecond, 10 * time.Millisecond
 	// While memory is short, garbage is collected this often: the figure in use is
 	// that of the last collection, and a quiet agent has none for minutes.
 	collectInterval = 2 * time.Second
 	// warnInterval is the least time between two warnings about refusals.
 	warnInterval = time.Minute
+	// crowd is the number of places after whose release memory goes back at once.
+	crowd = 256
 )
 
 // Guard watches over a quota.
@@ -30,44 +34,50 @@ type Guard struct {
 	quota  *proxy.Quota
 	logger *slog.Logger
 	// limit is in bytes, and zero for none.
-	limit   int64
-	inUse   func() int64
-	collect func()
+	limit             int64
+	inUse             func() int64
+	collect, giveBack func()
 
 	short                 bool
 	collectedAt, warnedAt time.Time
 	refusals              uint64
+	// last and peak count places: at the last tick, and since memory was given back.
+	last, peak int
 }
 
 // NewGuard returns a guard for a process that may use limit bytes, or with zero
 // any amount.
 func NewGuard(quota *proxy.Quota, limit int64, logger *slog.Logger) *Guard {
-	return &Guard{quota: quota, logger: logger, limit: limit, inUse: newMeter(limit * shortPercent / 100), collect: runtime.GC}
+	return &Guard{
+		quota: quota, logger: logger, limit: limit,
+		inUse: newMeter(limit * shortPercent / 100), collect: runtime.GC, giveBack: debug.FreeOSMemory,
+	}
 }
 
 // Run guards until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	var looks <-chan time.Time
-	if g.limit > 0 {
-		ticker := time.NewTicker(lookInterval)
-		defer ticker.Stop()
-		looks = ticker.C
-	}
+	next := time.NewTimer(0)
+	defer next.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-looks:
-			g.look()
+		case <-next.C:
+			if g.limit > 0 {
+				next.Reset(g.look())
+			}
 		case <-tick.C:
-			g.warn()
+			stats := g.quota.Stats()
+			g.warn(stats)
+			g.tidy(stats.Held)
 		}
 	}
 }
 
-func (g *Guard) look() {
+// look returns the time until the next.
+func (g *Guard) look() time.Duration {
 	percent := g.percent()
 	// Nobody is refused or cut on a stale figure.
 	if percent >= shortPercent && (!g.short || time.Since(g.collectedAt) >= collectInterval) {
@@ -77,14 +87,21 @@ func (g *Guard) look() {
 		g.short = short
 		g.quota.SetShort(short)
 	}
-	if percent < shedPercent {
-		return
+	if percent >= shedPercent {
+		g.shed()
 	}
+	if percent < shedPercent/2 {
+		return lookInterval
+	}
+	return closeLookInterval
+}
+
+func (g *Guard) shed() {
 	if peer, count := g.quota.Shed(); count > 0 {
 		g.logger.Warn("cut connections of the peer that has the most, to stay within the memory limit; raise it if this load is wanted",
 			"peer", peer, "connections", count, "limitMiB", g.limit>>20)
 		// Their owners need a moment to let go, and pooled buffers outlive one collection.
-		time.Sleep(lookInterval / 4)
+		time.Sleep(closeLookInterval)
 		g.collect()
 		g.measure()
 	}
@@ -98,14 +115,21 @@ func (g *Guard) measure() (percent int64) {
 	return g.percent()
 }
 
-// warn logs the refusals since the last warning.
-func (g *Guard) warn() {
-	if time.Since(g.warnedAt) < warnInterval {
-		return
+// tidy returns the memory of a crowd that has left. The runtime would take minutes.
+func (g *Guard) tidy(held int) {
+	g.peak = max(g.peak, held)
+	if g.peak >= crowd && held <= g.peak/4 && held >= g.last {
+		g.collect() // Pooled buffers outlive one collection.
+		g.giveBack()
+		g.peak = held
 	}
-	stats := g.quota.Stats()
+	g.last = held
+}
+
+// warn logs the refusals since the last warning.
+func (g *Guard) warn(stats proxy.QuotaStats) {
 	refusals := stats.OverShare + stats.ShortOfMemory
-	if refusals == g.refusals {
+	if refusals == g.refusals || time.Since(g.warnedAt) < warnInterval {
 		return
 	}
 	message := "refused connections or streams of peers that have their share"

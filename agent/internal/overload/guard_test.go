@@ -23,6 +23,8 @@ type process struct {
 	log     strings.Builder
 	fixed   atomic.Int64
 	counted atomic.Int64
+	// returns counts the times that memory went back to the system.
+	returns atomic.Int64
 }
 
 func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
@@ -31,6 +33,7 @@ func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
 		g := NewGuard(p.quota, limit, slog.New(slog.NewTextHandler(&p.log, nil)))
 		g.inUse = p.counted.Load
 		g.collect = func() { p.counted.Store(p.fixed.Load() + int64(p.quota.Stats().Held)) }
+		g.giveBack = func() { p.returns.Add(1) }
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		go g.Run(ctx)
@@ -93,6 +96,19 @@ func TestSheddingGoesAsFarAsItMust(t *testing.T) {
 			t.Errorf("%s: the log is:\n%s", name, log)
 		}
 	}
+}
+
+func TestMemoryGoesBackOnceWhenACrowdHasLeft(t *testing.T) {
+	guarded(t, 0, func(p *process) {
+		for want, count := range []int{crowd - 1, crowd} {
+			for _, claim := range p.open(greedy, count) {
+				claim.Release()
+			}
+			if time.Sleep(time.Minute); p.returns.Load() != int64(want) {
+				t.Errorf("after %d places, memory has gone back %d times", count, p.returns.Load())
+			}
+		}
+	})
 }
 
 func TestTheMeterFollowsWhatIsHeld(t *testing.T) {
