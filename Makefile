@@ -19,6 +19,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= localhost/tailmoor:dev
 ARCHS ?= amd64 arm64
 PKGS ?= ./...
+FUZZTIME ?= 15s
 
 # test/cluster overrides these to make its other images.
 OUT := build
@@ -35,7 +36,7 @@ with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test e2e e2e-full lint generate build image-binaries image push bench bench-go clean
+.PHONY: help demo test e2e e2e-full fuzz lint generate build image-binaries image push bench bench-go clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-9s %s\n", $$1, $$2}' Makefile
@@ -52,6 +53,9 @@ test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name')
 e2e: build ## Run the suites with real Pods and networks (Linux, root; PKGS and ARGS as for test)
 	$(call with,node helm coredns) TAGS=$(TAGS),e2e PKGS='$(PKGS)' \
 		AGENT_BIN='$(abspath $(OUT))/agent' .ci/e2e $(ARGS)
+
+fuzz: ## Run each fuzz target for a while (FUZZTIME=5m PKGS=./dnsserver)
+	PKGS='$(PKGS)' FUZZTIME='$(FUZZTIME)' .ci/fuzz $(ARGS)
 
 e2e-full: lint test e2e ## Run lint, test and e2e
 

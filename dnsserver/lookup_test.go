@@ -14,7 +14,7 @@ import (
 
 var addr = netip.MustParseAddr
 
-func example(t *testing.T) Source {
+func example(t testing.TB) Source {
 	return Source{
 		Config: envelope.DNS{
 			Zone:       "corp.test",

@@ -1,0 +1,66 @@
+package paths_test
+
+import (
+	"net/url"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy/internal/paths"
+)
+
+var routes = []envelope.Route{
+	{Path: "/a", PathType: envelope.PathPrefix},
+	{Path: "/a/b/", PathType: envelope.PathPrefix},
+	{Path: "/e", PathType: envelope.PathExact},
+}
+
+// routeOf is what routes mean for a path that needs no reading.
+func routeOf(p string) int {
+	switch {
+	case p == "/e":
+		return 2
+	case strings.HasPrefix(p+"/", "/a/b/"):
+		return 1
+	case strings.HasPrefix(p+"/", "/a/"):
+		return 0
+	}
+	return paths.None
+}
+
+// The readings here are the standard library's, and share no code with the table's.
+func FuzzNoSpellingOfAPathReachesAnotherRoute(f *testing.F) {
+	for _, seed := range []string{"a", "ax", "a/b", "e/", "x/../a", "%61/b", "a%2fb", "a/%2e%2e/e", "/host/a", `x\..\a`, "a;x/b", "%2561", "a/b/%20"} {
+		f.Add(seed)
+	}
+	table := paths.NewTable(routes)
+	f.Fuzz(func(t *testing.T, rest string) {
+		sent := "/" + rest
+		if strings.ContainsFunc(sent, func(r rune) bool { return r <= ' ' || r == 0x7f || r == '?' }) {
+			return // The proxy refuses it, or has cut it, before it looks for a route.
+		}
+		got, err := table.Match(sent)
+		if err != nil {
+			if !strings.ContainsAny(sent, `%\;#.`) && !strings.Contains(sent, "//") {
+				t.Fatalf("%q is plain, yet: %v", sent, err)
+			}
+			return
+		}
+		readings := []string{sent}
+		if u, err := (&url.URL{Scheme: "https", Host: "host"}).Parse(sent); err == nil && u.Path != "" {
+			readings = append(readings, u.Path)
+		}
+		for p := sent; strings.Contains(p, "%"); readings = append(readings, p) {
+			if p, err = url.PathUnescape(p); err != nil {
+				break
+			}
+		}
+		for _, p := range readings {
+			cleaned := path.Clean(strings.ReplaceAll(p, `\`, "/"))
+			if routeOf(p) != got || routeOf(cleaned) != got && routeOf(cleaned+"/") != got {
+				t.Fatalf("%q goes to route %d, and can be read as %q or %q", sent, got, p, cleaned)
+			}
+		}
+	})
+}
