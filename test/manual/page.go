@@ -1,0 +1,70 @@
+package manual
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// Page is a Markdown file.
+type Page struct {
+	// Prose is all that is outside its Blocks.
+	Prose  string
+	Blocks []Block
+}
+
+// Block is fenced code, without the indentation of its fence.
+type Block struct {
+	Language, Text string
+	// Section is the anchor of the heading above it.
+	Section string
+}
+
+var heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+
+// Read splits a file into prose and code.
+func Read(path string) (Page, error) {
+	text, err := os.ReadFile(path)
+	var page Page
+	var open *Block
+	var section, indent string
+	for line := range strings.Lines(string(text)) {
+		before, language, _ := strings.Cut(line, "```")
+		switch fence := before != line && strings.TrimSpace(before) == ""; {
+		case fence && open == nil:
+			open, indent = &Block{Language: strings.TrimSpace(language), Section: section}, before
+		case fence:
+			page.Blocks, open = append(page.Blocks, *open), nil
+		case open != nil:
+			open.Text += strings.TrimPrefix(line, indent)
+		default:
+			page.Prose += line
+			if title := heading.FindStringSubmatch(line); title != nil {
+				section = anchor(title[1])
+			}
+		}
+	}
+	return page, err
+}
+
+// Anchors returns those that GitHub gives the headings.
+func (p Page) Anchors() []string {
+	var anchors []string
+	for _, title := range heading.FindAllStringSubmatch(p.Prose, -1) {
+		anchors = append(anchors, anchor(title[1]))
+	}
+	return anchors
+}
+
+func anchor(title string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == ' ':
+			return '-'
+		case r == '-' || r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r):
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, title)
+}
