@@ -108,6 +108,9 @@ type Contender struct {
 	// Work puts one round of load through them, checks every answer, and returns
 	// the units of work done.
 	Work func(ctx context.Context) (units float64, err error)
+	// Short, if set, is Work with far fewer units. It is subtracted from Work, which
+	// takes out what a round costs whatever its length, such as handshakes.
+	Short func(ctx context.Context) (units float64, err error)
 }
 
 // Result has a sample for each round.
@@ -146,25 +149,43 @@ func (b *Bench) Compare(ctx context.Context, title, unit string, contenders ...C
 	return c.Results, nil
 }
 
+// effort is some work, and what it took.
+type effort struct {
+	units        float64
+	cpu, elapsed time.Duration
+}
+
 func (c Contender) turn(ctx context.Context) (cpu, rate float64, err error) {
+	var short effort
+	if c.Short != nil {
+		if short, err = c.measure(ctx, c.Short); err != nil {
+			return 0, 0, err
+		}
+	}
+	full, err := c.measure(ctx, c.Work)
+	if err != nil {
+		return 0, 0, err
+	}
+	units, spent := full.units-short.units, full.cpu-short.cpu
+	if units <= 0 || spent <= 0 {
+		return 0, 0, fmt.Errorf("it did %v units of work in %v of CPU time", units, spent)
+	}
+	return spent.Seconds() / units, full.units / full.elapsed.Seconds(), nil
+}
+
+func (c Contender) measure(ctx context.Context, work func(context.Context) (float64, error)) (e effort, err error) {
 	before, err := c.cpu()
 	if err != nil {
-		return 0, 0, err
+		return e, err
 	}
 	start := time.Now()
-	units, err := c.Work(ctx)
-	elapsed := time.Since(start)
-	if err != nil {
-		return 0, 0, err
+	if e.units, err = work(ctx); err != nil {
+		return e, err
 	}
+	e.elapsed = time.Since(start)
 	after, err := c.cpu()
-	if err != nil {
-		return 0, 0, err
-	}
-	if units <= 0 || after <= before {
-		return 0, 0, fmt.Errorf("it did %v units of work in %v of CPU time", units, after-before)
-	}
-	return (after - before).Seconds() / units, units / elapsed.Seconds(), nil
+	e.cpu = after - before
+	return e, err
 }
 
 func (c Contender) cpu() (total time.Duration, err error) {

@@ -67,7 +67,7 @@ func parseFlags(suites []Suite, args []string) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.IntVar(&opts.rounds, "rounds", 0, "how many rounds to run (default: each suite's own number)")
 	flags.StringVar(&opts.programs, "programs", "build/bench", "the `FOLDER` that is searched for programs ahead of the PATH")
-	flags.StringVar(&opts.out, "out", "build/bench.json", "the `FILE` for the figures; every round goes in NAME-rounds.json beside it")
+	flags.StringVar(&opts.out, "out", "build/bench.json", "the `FILE` for the figures; NAME-rounds.json and NAME.md go beside it")
 	flags.StringVar(&opts.profiles, "profiles", "", "have Tailmoor write CPU profiles to this `FOLDER`, which slows it")
 	flags.Usage = func() {
 		fmt.Fprintf(flags.Output(), "Usage: bench [flags] [FIGURE or PATTERN...]\n\nFigures: %s\n\n", strings.Join(known, " "))

@@ -67,7 +67,8 @@ func (m measured) verdict() string {
 	return "\t"
 }
 
-// write puts the medians by name at path, and every sample in a file beside it.
+// write puts the medians by name at path. Beside it go every sample, and the tables
+// for docs/performance.md.
 func (r *report) write(path string) error {
 	medians, samples := map[string]float64{}, map[string]Samples{}
 	for _, m := range r.Figures {
@@ -80,7 +81,9 @@ func (r *report) write(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return errors.Join(writeJSON(path, medians), writeJSON(strings.TrimSuffix(path, ".json")+"-rounds.json", rounds))
+	stem := strings.TrimSuffix(path, ".json")
+	return errors.Join(writeJSON(path, medians), writeJSON(stem+"-rounds.json", rounds),
+		os.WriteFile(stem+".md", []byte(r.markdown(describeMachine())), 0o644))
 }
 
 func writeJSON[T any](path string, value T) error {

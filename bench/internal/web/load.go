@@ -43,14 +43,20 @@ func (s *stage) contender(name string, srv *server) harness.Contender {
 	if srv.load.major == 2 {
 		send = s.h2load
 	}
-	return harness.Contender{Name: name, Processes: []*harness.Process{srv.Process}, Work: func(ctx context.Context) (float64, error) {
-		return float64(srv.load.requests), send(ctx, srv)
-	}}
+	round := func(requests int) func(context.Context) (float64, error) {
+		l := srv.load
+		l.requests = requests
+		return func(ctx context.Context) (float64, error) { return float64(requests), send(ctx, srv, l) }
+	}
+	// Handshakes are left out, since their cost follows the machine's choice of curve.
+	return harness.Contender{
+		Name: name, Processes: []*harness.Process{srv.Process},
+		Work: round(srv.load.requests), Short: round(srv.load.requests / 20),
+	}
 }
 
 // wrk compares each body byte for byte: see conf/wrk.lua.
-func (s *stage) wrk(ctx context.Context, srv *server) error {
-	l := srv.load
+func (s *stage) wrk(ctx context.Context, srv *server, l load) error {
 	out, err := s.Output(ctx, harness.Command{Program: "wrk", Args: append([]string{
 		"--threads", "1", "--connections", strconv.Itoa(l.connections), "--duration", "2m", "--timeout", "2m",
 		"--script", s.script, srv.url(), "--", l.file(), strconv.Itoa(l.requests),
@@ -73,8 +79,7 @@ func (l load) checkWrk(out string) error {
 }
 
 // h2load shows no bodies. It holds each to its Content-Length, and adds them up.
-func (s *stage) h2load(ctx context.Context, srv *server) error {
-	l := srv.load
+func (s *stage) h2load(ctx context.Context, srv *server, l load) error {
 	out, err := s.Output(ctx, harness.Command{Program: "h2load", Args: []string{
 		"--requests", strconv.Itoa(l.requests), "--clients", strconv.Itoa(l.connections),
 		"--max-concurrent-streams", strconv.Itoa(l.streams), "--connection-inactivity-timeout", "1m",
