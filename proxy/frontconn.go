@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/front"
 )
 
 // lingerTime is how long a client that is still uploading has to notice its answer.
@@ -44,6 +47,7 @@ func (l frontListener) Accept() (net.Conn, error) {
 			c.port = addrPort(local).Port()
 		}
 		c.forwardedFor = []string{address}
+		c.in, c.out = front.NewReader(raw), front.NewWriter(raw)
 		c.unwatch = context.AfterFunc(l.server.work.ctx, func() { reset(raw) })
 		if c.plaintext {
 			return c, nil
@@ -54,7 +58,10 @@ func (l frontListener) Accept() (net.Conn, error) {
 
 // frontConn is a client's connection, below TLS. It counts as work until closed.
 type frontConn struct {
+	// Conn is as it was accepted. Reads and writes go through in and out.
 	net.Conn
+	in  *front.Reader
+	out *front.Writer
 	// peer is kept, because gVisor forgets it when the connection ends.
 	peer         net.Addr
 	address      netip.Addr
@@ -83,14 +90,14 @@ func withFrontConn(ctx context.Context, c net.Conn) context.Context {
 	if secured, ok := c.(*tls.Conn); ok {
 		c = secured.NetConn()
 	}
-	front := c.(*frontConn)
-	front.ctx, front.cancel = context.WithCancelCause(context.WithValue(ctx, frontConnKey{}, front))
-	front.unwatchRevoke = onRevoke(front.Conn, func(cause error) {
-		reset(front.Conn)
-		front.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
+	conn := c.(*frontConn)
+	conn.ctx, conn.cancel = context.WithCancelCause(context.WithValue(ctx, frontConnKey{}, conn))
+	conn.unwatchRevoke = onRevoke(conn.Conn, func(cause error) {
+		reset(conn.Conn)
+		conn.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
 	})
-	front.server.conns.Store(front, nil)
-	return front.ctx
+	conn.server.conns.Store(conn, nil)
+	return conn.ctx
 }
 
 func frontConnOf(ctx context.Context) *frontConn {
@@ -99,6 +106,18 @@ func frontConnOf(ctx context.Context) *frontConn {
 
 func (c *frontConn) RemoteAddr() net.Addr { return c.peer }
 
+func (c *frontConn) Read(p []byte) (int, error) { return c.in.Read(p) }
+
+func (c *frontConn) Write(p []byte) (int, error) { return c.out.Write(p) }
+
+func (c *frontConn) SetReadDeadline(t time.Time) error { return c.in.SetReadDeadline(t) }
+
+func (c *frontConn) SetWriteDeadline(t time.Time) error { return c.out.SetWriteDeadline(t) }
+
+func (c *frontConn) SetDeadline(t time.Time) error {
+	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
 // Close lingers if need be. Closing a socket that has unread data resets it,
 // which can destroy a response before the client has read it.
 func (c *frontConn) Close() (err error) {
@@ -106,11 +125,13 @@ func (c *frontConn) Close() (err error) {
 		defer c.server.work.leave()
 		defer c.claim.Release()
 		if c.linger.Load() && closeWrite(c.Conn) == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
-			_, _ = io.Copy(io.Discard, c.Conn) // However it ends, the wait is over.
+			_, _ = io.Copy(io.Discard, c.in) // However it ends, the wait is over.
 		}
 		c.unwatch()
 		c.unwatchRevoke()
 		err = c.Conn.Close()
+		c.in.Wake()
+		c.out.Wait()
 		c.cancel(nil)
 		c.server.conns.Delete(c)
 	})

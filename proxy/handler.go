@@ -45,6 +45,8 @@ type exchange struct {
 	record RequestRecord
 	// aborted is set if the response must not look whole to the client.
 	aborted bool
+	// crowded is set if requests are coming in faster than they are served.
+	crowded bool
 }
 
 func (s *HTTPServer) handle(w http.ResponseWriter, in *http.Request) {
@@ -55,6 +57,7 @@ func (s *HTTPServer) handle(w http.ResponseWriter, in *http.Request) {
 
 	x := &exchange{w: w, in: in, conn: frontConnOf(in.Context()), body: newRequestBody(w, in), start: time.Now()}
 	defer x.pass.surrender() // In case of a panic.
+	x.prepare(&s.arrivals)
 	// An HTTP/1 connection has one request at a time, so its context will do.
 	ctx := in.Context()
 	x.pass.cancel = x.conn.cancel
@@ -81,6 +84,7 @@ func (s *HTTPServer) handle(w http.ResponseWriter, in *http.Request) {
 	if x.aborted {
 		panic(http.ErrAbortHandler)
 	}
+	x.giveWay() // net/http is about to write the end of the response.
 }
 
 // route decides where a request goes, and with what request target. If nowhere,
@@ -135,10 +139,15 @@ func (x *exchange) forward(ctx context.Context, route *route, target string) {
 		defer cancel()
 		x.setWriteDeadline(x.deadline.Add(refusalGrace))
 	}
-	resp, err := route.transport.RoundTrip(x.outbound(ctx, target))
+	out := x.outbound(ctx, target)
+	x.giveWay()
+	resp, err := route.transport.RoundTrip(&out.Request)
 	if err != nil {
 		x.fail(route, err)
 		return
+	}
+	if resp.ProtoMajor == 1 {
+		defer out.recycle() // The HTTP/2 library may hold on to a request.
 	}
 	defer resp.Body.Close()
 	route.health.succeeded()

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -55,15 +56,36 @@ func requestTarget(in *http.Request) (string, error) {
 	}
 }
 
+// outRequest is a request to a backend, in memory that another may have used.
+type outRequest struct {
+	http.Request
+	forwardedHost [1]string
+}
+
+var outRequests = sync.Pool{New: func() any { return &outRequest{Request: http.Request{Header: http.Header{}}} }}
+
+// keptFields is the most fields whose map is worth keeping.
+const keptFields = 64
+
+// recycle is for a request that nothing refers to any more.
+func (r *outRequest) recycle() {
+	if header := r.Header; len(header) <= keptFields {
+		clear(header)
+		*r = outRequest{Request: http.Request{Header: header}}
+		outRequests.Put(r)
+	}
+}
+
 // outbound builds the request for the backend. Nothing of the client's reaches
 // it except through here.
-func (x *exchange) outbound(ctx context.Context, target string) *http.Request {
-	in := x.in
-	header := make(http.Header, len(in.Header)+len(x.identity)+3)
+func (x *exchange) outbound(ctx context.Context, target string) *outRequest {
+	in, recycled := x.in, outRequests.Get().(*outRequest)
+	header := recycled.Header
+	recycled.forwardedHost[0] = in.Host
 	copyRequestFields(header, in.Header, in.Header["Connection"])
 	maps.Copy(header, x.identity)
 	header["X-Forwarded-For"] = x.conn.forwardedFor
-	header["X-Forwarded-Host"] = []string{in.Host}
+	header["X-Forwarded-Host"] = recycled.forwardedHost[:]
 	header["X-Forwarded-Proto"] = valueHTTPS
 	if httpguts.HeaderValuesContainsToken(in.Header["Te"], "trailers") {
 		header["Te"] = valueTrailers
@@ -84,7 +106,8 @@ func (x *exchange) outbound(ctx context.Context, target string) *http.Request {
 	if x.body != nil {
 		out.Body, out.Trailer = x.body, x.body.trailer
 	}
-	return out.WithContext(ctx)
+	recycled.Request = *out.WithContext(ctx)
+	return recycled
 }
 
 func expectsBody(method string) bool {

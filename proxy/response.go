@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,6 +11,9 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
 	"github.com/tailmoor/tailmoor/proxy/internal/h1"
 )
+
+// oneWrite is the size up to which net/http sends a piece of a body in one write anyway.
+const oneWrite = 2 << 10
 
 // relayInterim passes on a 1xx response.
 func (x *exchange) relayInterim(status int, header textproto.MIMEHeader) error {
@@ -85,21 +89,15 @@ func (x *exchange) adaptLength(resp *http.Response) {
 // copyBody sends each piece on before it waits for the next. Only the last is
 // left to net/http, so that a small response goes out in one write.
 func (x *exchange) copyBody(resp *http.Response) error {
-	control := http.NewResponseController(x.w)
 	if !bodyHasBegun(resp) {
-		if err := control.Flush(); err != nil {
+		if err := http.NewResponseController(x.w).Flush(); err != nil {
 			return x.writeFailure(err)
 		}
 	}
 	buf := buffer.Get()
 	for {
 		n, readErr := resp.Body.Read(buf.Bytes)
-		n, err := x.w.Write(buf.Bytes[:n])
-		x.record.BytesOut += int64(n)
-		if err == nil && readErr != io.EOF {
-			err = control.Flush()
-		}
-		if err != nil {
+		if err := x.send(buf.Bytes[:n], readErr == io.EOF); err != nil {
 			// HTTP/2 may still be reading buf for a stream that was reset, so
 			// it does not go back.
 			return x.writeFailure(err)
@@ -113,6 +111,20 @@ func (x *exchange) copyBody(resp *http.Response) error {
 		}
 		buf = buf.Next(n)
 	}
+}
+
+// send writes a piece of the body.
+func (x *exchange) send(piece []byte, last bool) (err error) {
+	if x.in.ProtoMajor == 1 && len(piece) > oneWrite {
+		x.conn.out.Cork()
+		defer func() { err = cmp.Or(err, x.conn.out.Uncork()) }()
+	}
+	n, err := x.w.Write(piece)
+	x.record.BytesOut += int64(n)
+	if err != nil || last {
+		return err
+	}
+	return http.NewResponseController(x.w).Flush()
 }
 
 // bodyHasBegun reports whether the first read of the body will not wait.

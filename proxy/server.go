@@ -90,6 +90,7 @@ type HTTPServer struct {
 	conns sync.Map
 	// rechecks counts the calls of Recheck that have begun.
 	rechecks atomic.Uint64
+	arrivals arrivals
 
 	// mu orders the writers of routes. Requests never take it.
 	mu      sync.Mutex

@@ -39,8 +39,8 @@ type conn struct {
 
 	// trustedUntil is when the backend's chain expires; zero without TLS.
 	trustedUntil time.Time
-	// answeredAt is when the last response began. The backend's idle timer
-	// started no earlier, however long we took to read the body.
+	// answeredAt is when the last response began, or a moment before. The backend's
+	// idle timer started no earlier, however long we took to read the body.
 	answeredAt time.Time
 }
 
@@ -75,13 +75,14 @@ func (c *conn) setReadDeadline(t time.Time) { _ = c.sock.SetReadDeadline(t) }
 
 // usable reports whether an idle connection is still trusted, open and silent.
 // Bytes that nobody asked for would be taken for the next caller's response.
-func (c *conn) usable(now time.Time) bool {
+// Offline, it looks only at what has been read from the socket already.
+func (c *conn) usable(now time.Time, look mode) bool {
 	if !c.trustedUntil.IsZero() && now.After(c.trustedUntil) {
 		return false
 	}
-	c.sock.polling = true
+	c.sock.mode = look
 	_, err := c.br.Peek(1)
-	c.sock.polling = false
+	c.sock.mode = waiting
 	return isDeadline(err)
 }
 

@@ -50,7 +50,8 @@ func (p *Pool) Retire() {
 }
 
 // take returns a usable connection that has rested less than maxRest, or nil.
-func (p *Pool) take(maxRest time.Duration) *conn {
+// For a quick exchange, which looks at a kernel's socket by itself, it does not.
+func (p *Pool) take(now time.Time, maxRest time.Duration, quick bool) *conn {
 	for {
 		n := p.top.Load()
 		if n == nil {
@@ -59,14 +60,17 @@ func (p *Pool) take(maxRest time.Duration) *conn {
 		if !p.top.CompareAndSwap(n, n.below) {
 			continue
 		}
-		now := time.Now()
 		if now.Sub(n.conn.answeredAt) >= maxRest {
 			// The caller's new connection takes its place. Those below are
 			// older, but may still do for a less demanding request.
 			n.conn.close()
 			return nil
 		}
-		if n.conn.usable(now) {
+		look := polling
+		if quick && n.conn.sock.kernel != nil {
+			look = offline
+		}
+		if n.conn.usable(now, look) {
 			return n.conn
 		}
 		n.conn.close()
@@ -102,7 +106,7 @@ func (p *Pool) sweep() {
 	var kept []*conn
 	now := time.Now()
 	for n := p.top.Swap(nil); n != nil; n = n.below {
-		if now.Sub(n.conn.answeredAt) < upstream.IdleTimeout && n.conn.usable(now) {
+		if now.Sub(n.conn.answeredAt) < upstream.IdleTimeout && n.conn.usable(now, polling) {
 			kept = append(kept, n.conn)
 		} else {
 			n.conn.close()

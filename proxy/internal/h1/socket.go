@@ -8,28 +8,68 @@ import (
 	"time"
 )
 
-// socket is the connection below TLS. While polling is set, a Read that has
-// nothing to return fails with [os.ErrDeadlineExceeded] instead of waiting,
-// which TLS survives.
+// errSpoiled means that an idle connection was closed or had been written to,
+// and that nothing was sent on it.
+var errSpoiled = errors.New("the idle connection is spoiled")
+
+// kernel is what a socket with a descriptor can do.
+type kernel interface {
+	// poll is a read that fails with [os.ErrDeadlineExceeded] instead of waiting.
+	poll(p []byte) (int, error)
+	// ask fails with errSpoiled unless the socket is open and silent. Otherwise it
+	// writes as much of request as it can at once. If that is all, it sets the read
+	// deadline and waits until a read would not.
+	ask(request []byte, deadline time.Time) (written int, err error)
+}
+
+// mode is how a socket treats reads and writes.
+type mode int
+
+const (
+	waiting mode = iota
+	// polling fails a Read that has nothing to return with
+	// [os.ErrDeadlineExceeded], which TLS survives.
+	polling
+	// offline fails every Read like that, and keeps what is written in request.
+	offline
+)
+
+// socket is the connection below TLS.
 type socket struct {
 	net.Conn
-	polling bool
-	poll    func(p []byte) (int, error)
+	// kernel is nil if Conn has no descriptor.
+	kernel  kernel
+	mode    mode
+	request []byte
+	// late, if set, is told when the read deadline passes, and the Read goes on.
+	late *exchange
 }
 
-func newSocket(c net.Conn) *socket {
-	s := &socket{Conn: c, poll: kernelPoll(c)}
-	if s.poll == nil {
-		s.poll = s.readBriefly
-	}
-	return s
-}
+func newSocket(c net.Conn) *socket { return &socket{Conn: c, kernel: newKernel(c)} }
 
 func (s *socket) Read(p []byte) (int, error) {
-	if s.polling {
-		return s.poll(p)
+	switch {
+	case s.mode == offline:
+		return 0, os.ErrDeadlineExceeded
+	case s.mode == polling && s.kernel != nil:
+		return s.kernel.poll(p)
+	case s.mode == polling:
+		return s.readBriefly(p)
 	}
-	return s.Conn.Read(p)
+	n, err := s.Conn.Read(p)
+	if err != nil && s.late != nil && isDeadline(err) {
+		s.late.watch()
+		return s.Conn.Read(p)
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	if s.mode != offline {
+		return s.Conn.Write(p)
+	}
+	s.request = append(s.request, p...)
+	return len(p), nil
 }
 
 // readBriefly polls a connection that has no descriptor. The deadline lies

@@ -1,6 +1,7 @@
 package h1
 
 import (
+	"errors"
 	"net/http"
 	"time"
 
@@ -15,7 +16,8 @@ import (
 //   - A request without a body has a nil Body. Closing a Body must end a Read
 //     that is blocked in it. No Read is under way once RoundTrip has failed or
 //     the response's body has ended or been closed.
-//   - When the request's context ends, the error is the context's cause.
+//   - When the request's context ends, the error is the context's cause. That may
+//     go unnoticed in the first [upstream.Moment] of a request without a body.
 //   - Interim responses go to the Got1xxResponse of the context's
 //     [net/http/httptrace.ClientTrace], on the caller's goroutine.
 //   - The body of a 101 is an [*Upgraded], which outlives the context.
@@ -28,16 +30,34 @@ type Transport struct {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if c := t.Pool.take(upstream.MaxRest(req)); c != nil {
-		x := &exchange{transport: t, conn: c, req: req}
+	for {
+		now := time.Now()
+		quick := t.mayBeQuick(req, now)
+		c := t.Pool.take(now, upstream.MaxRest(req), quick)
+		if c == nil {
+			break
+		}
+		x := &exchange{transport: t, conn: c, req: req, start: now, quick: quick && c.sock.kernel != nil}
 		resp, err := x.run()
+		if errors.Is(err, errSpoiled) {
+			continue
+		}
 		if err == nil || !upstream.IsRepeatable(req) || !x.foundClosed(err) {
 			return resp, err
 		}
+		break
 	}
 	c, err := connect(req.Context(), t.Pool.endpoint)
 	if err != nil {
 		return nil, upstream.Unsent(req, err)
 	}
-	return (&exchange{transport: t, conn: c, req: req}).run()
+	return (&exchange{transport: t, conn: c, req: req, start: time.Now()}).run()
+}
+
+// mayBeQuick reports whether nothing is lost if req goes unwatched for a moment.
+func (t *Transport) mayBeQuick(req *http.Request, now time.Time) bool {
+	deadline, bounded := req.Context().Deadline()
+	return req.Body == nil && req.Context().Err() == nil &&
+		(!bounded || deadline.Sub(now) > upstream.Moment) &&
+		(t.HeaderTimeout == 0 || t.HeaderTimeout > upstream.Moment)
 }
