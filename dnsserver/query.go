@@ -43,10 +43,18 @@ type query struct {
 
 // handle answers one message through send, which must not keep its argument.
 func (s *session) handle(ctx context.Context, message []byte, send func([]byte)) {
+	if reply := s.answer(ctx, message, send); reply != nil {
+		send(reply)
+	}
+}
+
+// answer returns the reply, which is good until the next call. It returns nil if
+// there is none, or if the reply is to come from an upstream and go through send.
+func (s *session) answer(ctx context.Context, message []byte, send func([]byte)) []byte {
 	// Answering an answer would let two servers keep each other busy for ever.
 	const responseBit = 0x80
 	if len(message) < headerSize || message[2]&responseBit != 0 {
-		return
+		return nil
 	}
 	q := &query{record: QueryRecord{View: s.view, TCP: s.tcp}}
 	if rest := s.resolve(q, message); rest.zone != nil {
@@ -59,14 +67,14 @@ func (s *session) handle(ctx context.Context, message []byte, send func([]byte))
 				f.release() // Before a client that does not read can hold it.
 				send(s.finish(q, nil))
 			})
-			return
+			return nil
 		}
 		fail(&q.reply)
 	}
 	if s.scratch == nil {
 		s.scratch = make([]byte, dns.MinMsgSize)
 	}
-	send(s.finish(q, s.scratch))
+	return s.finish(q, s.scratch)
 }
 
 // resolve reads message into q, and answers as much as needs no upstream.

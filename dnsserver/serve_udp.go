@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"time"
 
 	"github.com/miekg/dns"
@@ -22,32 +23,41 @@ func (s *Server) ServePacket(ctx context.Context, conn net.PacketConn, view View
 	defer conn.Close()
 	defer sess.forwards.Wait()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
-	receive := receiver(conn)
-	buf := make([]byte, maxDatagram)
+	serve := packetServer(conn)
 	for {
-		n, reply, err := receive(buf)
+		err := serve(ctx, &sess)
 		if ctx.Err() != nil {
 			return nil
 		}
 		if err != nil {
 			return fmt.Errorf("reading DNS queries on %s: %w", conn.LocalAddr(), err)
 		}
-		sess.handle(ctx, buf[:n], reply)
 	}
 }
 
-// receiver returns a function that reads a datagram, and says how to reply to
-// it. A reply that cannot be sent is lost like any datagram.
-func receiver(conn net.PacketConn) func([]byte) (int, func([]byte), error) {
-	if udp, ok := conn.(*net.UDPConn); ok && learnDestinations(udp) {
-		return func(buf []byte) (int, func([]byte), error) {
+// packetServer returns a function that waits for datagrams and answers them. A
+// reply that cannot be sent is lost like any datagram.
+func packetServer(conn net.PacketConn) func(context.Context, *session) error {
+	udp, isSocket := conn.(*net.UDPConn)
+	if isSocket && runtime.GOOS == "linux" {
+		return newBatcher(udp).serve
+	}
+	buf := make([]byte, maxDatagram)
+	if isSocket && learnDestinations(udp) {
+		return func(ctx context.Context, sess *session) error {
 			n, from, err := dns.ReadFromSessionUDP(udp, buf)
-			return n, func(reply []byte) { _, _ = dns.WriteToSessionUDP(udp, reply, from) }, err
+			if err == nil {
+				sess.handle(ctx, buf[:n], func(reply []byte) { _, _ = dns.WriteToSessionUDP(udp, reply, from) })
+			}
+			return err
 		}
 	}
-	return func(buf []byte) (int, func([]byte), error) {
+	return func(ctx context.Context, sess *session) error {
 		n, from, err := conn.ReadFrom(buf)
-		return n, func(reply []byte) { _, _ = conn.WriteTo(reply, from) }, err
+		if err == nil {
+			sess.handle(ctx, buf[:n], func(reply []byte) { _, _ = conn.WriteTo(reply, from) })
+		}
+		return err
 	}
 }
 

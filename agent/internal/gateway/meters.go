@@ -6,6 +6,7 @@ import (
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"tailscale.com/syncs"
 
 	"github.com/tailmoor/tailmoor/agent/internal/metrics"
 	"github.com/tailmoor/tailmoor/dnsserver"
@@ -17,6 +18,8 @@ type meters struct {
 	factory          promauto.Factory
 	refused, evicted prometheus.Counter
 	echoes, queries  *prometheus.CounterVec
+	// queryCounters saves hashing the labels of each query.
+	queryCounters syncs.Map[dnsserver.QueryRecord, prometheus.Counter]
 }
 
 func newMeters(registerer prometheus.Registerer) *meters {
@@ -41,6 +44,15 @@ func (m *meters) watchFlows(protocol string, table *flows) {
 }
 
 func (m *meters) observeQuery(q dnsserver.QueryRecord) {
+	counter, ok := m.queryCounters.Load(q)
+	if !ok {
+		counter = m.queryCounter(q)
+		m.queryCounters.Store(q, counter)
+	}
+	counter.Inc()
+}
+
+func (m *meters) queryCounter(q dnsserver.QueryRecord) prometheus.Counter {
 	client, protocol, source := "peer", "udp", "zone"
 	if q.View == dnsserver.Local {
 		client = "local"
@@ -57,5 +69,5 @@ func (m *meters) observeQuery(q dnsserver.QueryRecord) {
 	} else if !ok {
 		rcode = strconv.Itoa(q.Rcode)
 	}
-	m.queries.WithLabelValues(q.Zone, client, protocol, source, rcode).Inc()
+	return m.queries.WithLabelValues(q.Zone, client, protocol, source, rcode)
 }
