@@ -38,13 +38,20 @@ type gateway struct {
 
 func startGateway(t *testing.T, deletionPolicy string) *gateway {
 	t.Helper()
+	g := applyGateway(t, deletionPolicy, cluster.TailnetOptions{})
+	g.WaitReady(t, "default", g.object)
+	return g
+}
+
+// applyGateway gives the Tailnet a base policy and split DNS to suit, and waits for nothing.
+func applyGateway(t *testing.T, deletionPolicy string, options cluster.TailnetOptions) *gateway {
+	t.Helper()
 	c := cluster.For(t)
 	host := c.RoutedHost(t)
-	tn := c.Tailnet(t, cluster.TailnetOptions{
-		Headscale: tailnet.Options{SplitDNS: map[string][]string{cluster.Zone: {dnsAddress}}},
-		BasePolicy: strings.Replace(cluster.BasePolicy, `"grants": []`,
-			fmt.Sprintf(`"grants": [{"src": ["group:staff"], "dst": [%q], "ip": ["*"]}]`, host.Network), 1),
-	})
+	options.Headscale.SplitDNS = map[string][]string{cluster.Zone: {dnsAddress}}
+	options.BasePolicy = strings.Replace(cluster.BasePolicy, `"grants": []`,
+		fmt.Sprintf(`"grants": [{"src": ["group:staff"], "dst": [%q], "ip": ["*"]}]`, host.Network), 1)
+	tn := c.Tailnet(t, options)
 	g := &gateway{Cluster: c, tn: tn, host: host, name: tn.Name + "-gateway", object: "tailnetgateway/" + tn.Name + "-gateway"}
 	c.Apply(t, "default", fmt.Sprintf(`
 apiVersion: tsunaro.io/v1alpha1
@@ -58,7 +65,6 @@ spec:
   routes: {lan: [%s]}
   dns: {zone: %s, address: %s, allowFrom: [group:staff]}
 `, g.name, tn.Name, deletionPolicy, host.Network, cluster.Zone, dnsAddress))
-	c.WaitReady(t, "default", g.object)
 	return g
 }
 

@@ -79,7 +79,7 @@ func (c *Cluster) LoadImage(t testing.TB, archive string) {
 	file, err := os.Open(archive)
 	check(t, err)
 	defer file.Close()
-	cmd := c.node.ctrImages("import", "-")
+	cmd := c.node.ctr("images", "import", "-")
 	cmd.Stdin = file
 	_, err = output(cmd)
 	check(t, err)
@@ -89,13 +89,13 @@ func (c *Cluster) LoadImage(t testing.TB, archive string) {
 func (c *Cluster) NewerImage(t testing.TB) string {
 	t.Helper()
 	const name = Image + "-newer"
-	_, err := output(c.node.ctrImages("tag", "--force", Image, name))
+	_, err := output(c.node.ctr("images", "tag", "--force", Image, name))
 	check(t, err)
 	return name
 }
 
-func (n *node) ctrImages(args ...string) *exec.Cmd {
+func (n *node) ctr(args ...string) *exec.Cmd {
 	// containerd's socket is in the node's own /run.
-	ctr := []string{"--target", strconv.Itoa(n.process.Process.Pid), "--mount", "ctr", "--namespace", "k8s.io", "images"}
+	ctr := []string{"--target", strconv.Itoa(n.process.Process.Pid), "--mount", "ctr", "--namespace", "k8s.io"}
 	return exec.Command("nsenter", append(ctr, args...)...)
 }

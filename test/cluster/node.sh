@@ -1,7 +1,8 @@
 #!/bin/bash
 # A disposable Kubernetes node with a real kubelet. The Go fixture in this folder runs it.
 #
-#   node.sh run STATE      run the node until this process is killed; STATE/ready appears once it works
+#   node.sh run STATE      run the node until this process is killed; STATE/ready appears once it works,
+#                          and the pipe STATE/orders then takes kill-apiserver and start-apiserver
 #   node.sh sweep STATE    wait for the end of stdin, then remove what `run` made; STATE/log is
 #                          kept unless stdin said "passed"
 #
@@ -42,7 +43,7 @@ await() {
 
 declare -A daemons
 daemon() {
-	"$@" >"log/$1.log" 2>&1 &
+	"$@" >>"log/$1.log" 2>&1 &
 	daemons[$1]=$!
 }
 
@@ -198,10 +199,7 @@ node_is_schedulable() {
 	[[ $(kubectl get node $NODE -o 'jsonpath={.spec.taints}{.status.conditions[?(@.type=="Ready")].status}') == True ]]
 }
 
-start_daemons() {
-	daemon etcd --data-dir /run/etcd --unsafe-no-fsync --listen-peer-urls http://127.0.0.1:2380 \
-		--listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
-	daemon containerd --config containerd.toml
+start_apiserver() {
 	# etcd before 3.5 cannot serve streamed lists. Told so at once, clients make ordinary ones.
 	daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --feature-gates WatchList=false \
 		--advertise-address $NODE_IP --service-cluster-ip-range $SERVICE_CIDR \
@@ -211,6 +209,13 @@ start_daemons() {
 		--service-account-key-file tokens.key --service-account-signing-key-file tokens.key \
 		--kubelet-client-certificate admin.crt --kubelet-client-key admin.key \
 		--kubelet-certificate-authority ca.crt --kubelet-preferred-address-types InternalIP
+}
+
+start_daemons() {
+	daemon etcd --data-dir /run/etcd --unsafe-no-fsync --listen-peer-urls http://127.0.0.1:2380 \
+		--listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
+	daemon containerd --config containerd.toml
+	start_apiserver
 	await containerd ctr --timeout 5s version
 	for archive in */image.tar; do ctr -n k8s.io images import "$archive" >/dev/null; done
 	await "the API server" kubectl get --raw /readyz
@@ -225,6 +230,21 @@ start_daemons() {
 	await "a schedulable Node" node_is_schedulable
 	await "a ServiceAccount" kubectl get serviceaccount default
 	await "Services" kubectl --server https://$API_SERVICE_IP --request-timeout 2s get --raw /readyz
+}
+
+# While it waits for an order, bash reaps orphans.
+obey() {
+	local order
+	while read -r order <&3; do
+		case $order in
+		kill-apiserver)
+			kill -KILL "${daemons[kube-apiserver]}"
+			wait "${daemons[kube-apiserver]}" || :
+			;;
+		start-apiserver) start_apiserver ;;
+		*) die "unknown order $order" ;;
+		esac
+	done
 }
 
 sweep() {
@@ -261,11 +281,10 @@ init)
 	hide_the_machine
 	make_network
 	start_daemons
+	mkfifo orders
+	exec 3<>orders
 	touch ready
-	while :; do
-		sleep 3600 &
-		wait $! || : # While it waits, bash reaps orphans.
-	done
+	obey
 	;;
 sweep) sweep ;;
 *) die "unknown command $1" ;;

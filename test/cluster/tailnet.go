@@ -47,6 +47,8 @@ type TailnetOptions struct {
 	BasePolicy string
 	// Edit changes the spec before the object is created.
 	Edit func(*v1alpha1.TailnetSpec)
+	// OwnRelease leaves the chart alone: the test has installed a release itself.
+	OwnRelease bool
 }
 
 // Tailnet is a Headscale and the object that stands for it.
@@ -61,7 +63,9 @@ type Tailnet struct {
 // policy is in Apply. It does not wait for the controller to act on it.
 func (c *Cluster) Tailnet(t testing.TB, options TailnetOptions) *Tailnet {
 	t.Helper()
-	c.Install(t)
+	if !options.OwnRelease {
+		c.Install(t)
+	}
 	base := cmp.Or(options.BasePolicy, BasePolicy)
 	options.Headscale.Addr = netip.MustParseAddr(NodeAddress)
 	options.Headscale.Policy = cmp.Or(options.Headscale.Policy, base)
@@ -120,7 +124,7 @@ func (c *Cluster) deleteDependents(ctx context.Context, name string) error {
 	for _, kind := range []string{v1alpha1.KindTailnetGrant, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway} {
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind + "List"))
-		left = append(left, c.Client.List(ctx, &list))
+		left = append(left, client.IgnoreNotFound(c.Client.List(ctx, &list))) // The test may have removed the CRDs.
 		for _, object := range list.Items {
 			if ref, _, _ := unstructured.NestedString(object.Object, "spec", "tailnetRef", "name"); ref == name {
 				left = append(left, c.deleteUntilGone(ctx, &object))

@@ -44,7 +44,7 @@ func startRelay(addr netip.Addr, config *tls.Config, unverified bool, logf func(
 			Nodes: []*tailcfg.DERPNode{{
 				Name: "local", RegionID: regionID, HostName: addr.String(), IPv4: addr.String(), IPv6: "none",
 				DERPPort: int(l.addr().Port()), InsecureForTests: unverified,
-				STUNPort: int(netip.MustParseAddrPort(udp.LocalAddr().String()).Port()),
+				STUNPort: int(r.stunPort()),
 				// Makes a client ask even if it sees no interface but loopback.
 				STUNTestIP: addr.String(),
 			}},
@@ -56,6 +56,10 @@ func startRelay(addr netip.Addr, config *tls.Config, unverified bool, logf func(
 	l.up(mux)
 	r.serving.Go(r.serveSTUN)
 	return r, nil
+}
+
+func (r *relay) stunPort() uint16 {
+	return netip.MustParseAddrPort(r.stun.LocalAddr().String()).Port()
 }
 
 func (r *relay) serveSTUN() {

@@ -229,6 +229,11 @@ func (t *Tailnet) Resume(ctx context.Context) error {
 	return nil
 }
 
+// Ports returns where the tailnet listens: on TCP for control and the relay, and on UDP for STUN.
+func (t *Tailnet) Ports() (control, relay, stun uint16) {
+	return t.front.listener.addr().Port(), t.relay.listener.addr().Port(), t.relay.stunPort()
+}
+
 var errClosed = errors.New("the tailnet is closed")
 
 // adopt makes a peer or device end with the tailnet at the latest.

@@ -25,6 +25,9 @@ const (
 	ControlPort = 8081
 )
 
+// MirrorPath is where [HTTPPort] and [HTTPSPort] answer with the request's own body, and keep no record.
+const MirrorPath = "/mirror"
+
 // bodyLimit is how much of a request's body a record keeps.
 const bodyLimit = 4096
 
@@ -121,6 +124,10 @@ func (s *Server) serveHTTP(listener net.Listener, handler http.Handler) {
 }
 
 func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == MirrorPath {
+		mirror(w, r)
+		return
+	}
 	// A request that is cut short still counts as having arrived.
 	body, _ := io.ReadAll(io.LimitReader(r.Body, bodyLimit))
 	record := Record{Protocol: "http", From: r.RemoteAddr, Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: r.Header, Body: string(body)}
@@ -131,6 +138,16 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(record)
+}
+
+func mirror(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	_, _ = w.Write(body)
 }
 
 func (s *Server) serveTCP(listener net.Listener) {

@@ -1,0 +1,288 @@
+//go:build e2e
+
+package cluster_test
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/test/cluster"
+	"github.com/tailmoor/tailmoor/test/cluster/echo"
+	"github.com/tailmoor/tailmoor/test/tailnet"
+)
+
+// An agent is an object that has a Pod and a node.
+type agent struct {
+	kind string
+	// The Pod is in podNamespace, which for a gateway is not the object's.
+	key          client.ObjectKey
+	podNamespace string
+}
+
+func (a *agent) String() string { return a.kind + " " + a.key.String() }
+
+// An estate is a Tailnet with an object of every kind: a gateway with its site, two ingresses, two
+// egresses that lead through the gateway, and a grant. The spares are there to be broken.
+type estate struct {
+	*gateway
+	shop, spareShop *shop
+
+	router, ingress, spareIngress, egress, spareEgress *agent
+
+	site   string
+	guests int
+}
+
+// newEstate returns once all is ready.
+func newEstate(t *testing.T, options cluster.TailnetOptions) *estate {
+	t.Helper()
+	g := applyGateway(t, "Delete", options)
+	e := &estate{gateway: g, site: applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())}
+	e.router = &agent{v1alpha1.KindTailnetGateway, client.ObjectKey{Name: g.name}, cluster.ControllerNamespace}
+	e.egress, e.spareEgress = e.addEgress(t, "steady"), e.addEgress(t, "spare")
+	e.shop, e.ingress = e.addShop(t, tlsWeb)
+	e.spareShop, e.spareIngress = e.addShop(t, plainWeb)
+	cluster.Eventually(t, "all to be ready", e.ready)
+	return e
+}
+
+func (e *estate) addShop(t *testing.T, web string) (*shop, *agent) {
+	t.Helper()
+	s := newShopOn(t, e.Cluster, e.tn)
+	s.apply(t, ownCertificate, exposes(web, rawPort))
+	return s, &agent{v1alpha1.KindTailnetIngress, s.key("shop"), s.namespace}
+}
+
+func (e *estate) addEgress(t *testing.T, suffix string) *agent {
+	t.Helper()
+	name := e.tn.Name + "-" + suffix
+	e.Apply(t, cluster.ControllerNamespace, fmt.Sprintf(`
+apiVersion: tsunaro.io/v1alpha1
+kind: TailnetEgress
+metadata: {name: %[1]s}
+spec:
+  tailnetRef: {name: %[2]s}
+  consumerNamespaces: [default]
+  targets: [{name: %[1]s, address: %[3]s, port: %[4]d}]
+`, name, e.tn.Name, e.host.Address, echo.RawPort))
+	return &agent{v1alpha1.KindTailnetEgress, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, cluster.ControllerNamespace}
+}
+
+func (e *estate) agents() []*agent {
+	return []*agent{e.router, e.ingress, e.spareIngress, e.egress, e.spareEgress}
+}
+
+// shortFlows connect anew for each request. The first ingress's certificate has to be from roots.
+func (e *estate) shortFlows(t *testing.T, roots *x509.CertPool) load {
+	t.Helper()
+	spare := e.spareShop
+	return load{
+		{name: "HTTP/1.1", via: e.ingress, exchange: overHTTPS(e.shop.dialer(t, 443), e.shop.host, roots, false)},
+		{name: "TCP", via: e.ingress, exchange: overNewTCP(e.shop.dialer(t, 5432))},
+		{name: "the spare ingress", via: e.spareIngress, exchange: overHTTPS(spare.dialer(t, 443), spare.host, spare.ca.Pool(), false)},
+		{name: "the egress", via: e.egress, exchange: overNewTCP(e.serviceDialer(t, e.egress))},
+		{name: "the spare egress", via: e.spareEgress, exchange: overNewTCP(e.serviceDialer(t, e.spareEgress))},
+		{name: "routed TCP", via: e.router, exchange: overNewTCP(e.dialHost)},
+		{name: "DNS", via: e.router, exchange: resolving(t, e.shop)},
+	}
+}
+
+// longFlows each hold one connection.
+func (e *estate) longFlows(t *testing.T, roots *x509.CertPool) load {
+	t.Helper()
+	return load{
+		{name: "HTTP/2", via: e.ingress, exchange: overHTTPS(e.shop.dialer(t, 443), e.shop.host, roots, true)},
+		{name: "held TCP", via: e.ingress, exchange: overHeldTCP(t, e.shop.dialer(t, 5432))},
+		{name: "held TCP through the egress", via: e.egress, exchange: overHeldTCP(t, e.serviceDialer(t, e.egress))},
+		{name: "held routed TCP", via: e.router, exchange: overHeldTCP(t, e.dialHost)},
+	}
+}
+
+// dialer goes by the node's name, which a replacement has too.
+func (s *shop) dialer(t *testing.T, port int) dialFunc {
+	t.Helper()
+	target := net.JoinHostPort(s.status(t).Hostname, strconv.Itoa(port))
+	return func(ctx context.Context) (net.Conn, error) { return s.peer.Dial(ctx, "tcp", target) }
+}
+
+func (e *estate) serviceDialer(t *testing.T, egress *agent) dialFunc {
+	t.Helper()
+	target := net.JoinHostPort(e.clusterIP(t, egress.key.Name), strconv.Itoa(echo.RawPort))
+	return func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", target) }
+}
+
+func (e *estate) dialHost(ctx context.Context) (net.Conn, error) {
+	return e.shop.peer.Dial(ctx, "tcp", netip.AddrPortFrom(e.host.Address, echo.RawPort).String())
+}
+
+// resolving asks the gateway for the shop's name. Like any resolver, it asks again after silence.
+func resolving(t *testing.T, s *shop) exchange {
+	t.Helper()
+	want := s.address(t)
+	return func(ctx context.Context, _ []byte) (int, error) {
+		for {
+			got, err := resolve(ctx, s.peer, s.host)
+			timeout, _ := errors.AsType[net.Error](err)
+			switch silent := errors.Is(err, os.ErrDeadlineExceeded) || timeout != nil && timeout.Timeout(); {
+			case silent && ctx.Err() == nil:
+			case err == nil && got != want:
+				return 0, fmt.Errorf("%w: the address is %s, want %s", errAltered, got, want)
+			default:
+				return 0, err
+			}
+		}
+	}
+}
+
+// observed is what the statuses of our kinds have in common.
+type observed struct {
+	Conditions []metav1.Condition
+	NodeID     string
+}
+
+// observe returns an object's status, and an error unless the conditions are true of its present generation.
+func (e *estate) observe(ctx context.Context, kind string, key client.ObjectKey, conditions ...string) (status observed, err error) {
+	var object unstructured.Unstructured
+	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
+	if err := e.Client.Get(ctx, key, &object); err != nil {
+		return status, err
+	}
+	text, err := json.Marshal(object.Object["status"])
+	if err := errors.Join(err, json.Unmarshal(text, &status)); err != nil {
+		return status, err
+	}
+	for _, name := range conditions {
+		if c := meta.FindStatusCondition(status.Conditions, name); c == nil || c.Status != metav1.ConditionTrue || c.ObservedGeneration != object.GetGeneration() {
+			return status, fmt.Errorf("%s %s has %s: %v", kind, key, name, c)
+		}
+	}
+	return status, nil
+}
+
+// podOf returns an agent's Pod, or an error unless there is just one and it runs.
+func (e *estate) podOf(ctx context.Context, a *agent) (corev1.Pod, error) {
+	var pods corev1.PodList
+	if err := e.Client.List(ctx, &pods, client.InNamespace(a.podNamespace), client.MatchingLabels{ownerLabel: a.key.Name}); err != nil {
+		return corev1.Pod{}, err
+	}
+	if len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp != nil || pods.Items[0].Status.Phase != corev1.PodRunning {
+		return corev1.Pod{}, fmt.Errorf("%s has %d Pods, and not a single one that runs", a, len(pods.Items))
+	}
+	return pods.Items[0], nil
+}
+
+// A life is an agent's Pod and node at one moment.
+type life struct {
+	pod  corev1.Pod
+	node string
+}
+
+// lifeOf returns an error unless the object is Ready, and its agent is the node that the status
+// names and hears from Headscale.
+func (e *estate) lifeOf(ctx context.Context, a *agent) (life, error) {
+	status, err := e.observe(ctx, a.kind, a.key, v1alpha1.ConditionReady)
+	if err != nil {
+		return life{}, err
+	}
+	pod, err := e.podOf(ctx, a)
+	if err != nil {
+		return life{}, err
+	}
+	says, err := agentStatus(ctx, pod)
+	if err == nil && (!says.Node.ControlConnected || says.Node.ID != status.NodeID) {
+		err = fmt.Errorf("%s names the node %s, and its agent says %+v", a, status.NodeID, says.Node)
+	}
+	return life{pod, status.NodeID}, err
+}
+
+// lives returns an error unless all is ready, and Headscale bears the statuses out.
+func (e *estate) lives(ctx context.Context) (map[*agent]life, error) {
+	var controller appsv1.Deployment
+	if err := e.Client.Get(ctx, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: chart.Controller}, &controller); err != nil {
+		return nil, err
+	}
+	if controller.Status.ReadyReplicas != *controller.Spec.Replicas {
+		return nil, fmt.Errorf("the controller has %d ready Pods", controller.Status.ReadyReplicas)
+	}
+	_, tailnetErr := e.observe(ctx, v1alpha1.KindTailnet, client.ObjectKey{Name: e.tn.Name},
+		v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionPolicyApplied)
+	_, siteErr := e.observe(ctx, v1alpha1.KindTailnetSite, client.ObjectKey{Name: e.site}, v1alpha1.ConditionReady)
+	err := errors.Join(tailnetErr, siteErr)
+	lives := map[*agent]life{}
+	for _, a := range e.agents() {
+		if err != nil {
+			return nil, err
+		}
+		lives[a], err = e.lifeOf(ctx, a)
+	}
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := e.tn.Client.Nodes(ctx)
+	for a, l := range lives {
+		if !slices.ContainsFunc(nodes, func(n headscale.Node) bool {
+			return n.ID == l.node && (n.Expiry.IsZero() || n.Expiry.After(time.Now()))
+		}) {
+			err = errors.Join(err, fmt.Errorf("Headscale has no working node %s for %s", l.node, a))
+		}
+	}
+	return lives, err
+}
+
+func (e *estate) ready(ctx context.Context) error {
+	_, err := e.lives(ctx)
+	return err
+}
+
+func (e *estate) awaitLives(t *testing.T) (lives map[*agent]life) {
+	t.Helper()
+	cluster.Eventually(t, "all to be ready", func(ctx context.Context) (err error) {
+		lives, err = e.lives(ctx)
+		return err
+	})
+	return lives
+}
+
+// invite grants the first ingress's TCP port to a new user in place of the last.
+func (e *estate) invite(t *testing.T) (user string) {
+	t.Helper()
+	e.guests++
+	user = fmt.Sprintf("guest%d@", e.guests)
+	e.Apply(t, "default", fmt.Sprintf(`
+apiVersion: tsunaro.io/v1alpha1
+kind: TailnetGrant
+metadata: {name: %[1]s-guest}
+spec: {tailnetRef: {name: %[1]s}, sources: [%[2]q], target: {tag: %[3]q}, ports: [5432]}
+`, e.tn.Name, user, e.shop.status(t).Tag))
+	return user
+}
+
+// admitGuest sees a change go through the controller, Headscale and an agent. Conditions alone would
+// stay true with all three of them deaf.
+func (e *estate) admitGuest(t *testing.T) {
+	t.Helper()
+	guest, err := e.tn.Join(t.Context(), tailnet.PeerOptions{User: e.invite(t)})
+	check(t, err)
+	defer guest.Close()
+	check(t, awaitEcho(t, guest, "tcp", net.JoinHostPort(e.shop.address(t), "5432")).Close())
+}

@@ -1,0 +1,138 @@
+//go:build e2e
+
+package cluster_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/test/cluster"
+)
+
+// A fault returns when it has ended, and repairs nothing. It takes all its chances from the source.
+type fault func(t *testing.T, random *rand.Rand)
+
+func inTurn(faults ...fault) fault {
+	return func(t *testing.T, random *rand.Rand) {
+		for _, f := range faults {
+			f(t, random)
+		}
+	}
+}
+
+func pauseUpTo(random *rand.Rand, limit time.Duration) {
+	time.Sleep(time.Duration(random.Int64N(int64(limit))))
+}
+
+func (e *estate) restartHeadscale(t *testing.T, random *rand.Rand) {
+	check(t, e.tn.Stop())
+	pauseUpTo(random, 5*time.Second)
+	check(t, e.tn.Resume(t.Context()))
+}
+
+// cutOffHeadscale lasts for the period, or until the other faults are done.
+func (e *estate) cutOffHeadscale(period time.Duration, meanwhile fault) fault {
+	return func(t *testing.T, random *rand.Rand) {
+		e.tn.CutOff(t, func() {
+			end := time.Now().Add(period)
+			meanwhile(t, random)
+			time.Sleep(time.Until(end))
+		})
+	}
+}
+
+// startWithoutHeadscale replaces the spares' Pods, and sees the new agents wait.
+func (e *estate) startWithoutHeadscale(t *testing.T, _ *rand.Rand) {
+	old := map[*agent]corev1.Pod{}
+	for _, a := range []*agent{e.spareIngress, e.spareEgress} {
+		pod, err := e.podOf(t.Context(), a)
+		check(t, err)
+		check(t, e.Client.Delete(t.Context(), &pod))
+		old[a] = pod
+	}
+	for a := range old {
+		cluster.Eventually(t, a.String()+" to wait for Headscale", func(ctx context.Context) error {
+			pod, err := e.podOf(ctx, a)
+			if err != nil || pod.UID == old[a].UID {
+				return errors.Join(errors.New("it has no new Pod"), err)
+			}
+			says, err := agentStatus(ctx, pod)
+			if err == nil && (says.Ready || says.Node.State != envelope.NodeConnecting) {
+				return fmt.Errorf("it says %+v", says)
+			}
+			return err
+		})
+	}
+}
+
+func (e *estate) restartAPIServer(down time.Duration) fault {
+	return func(t *testing.T, _ *rand.Rand) {
+		e.WithoutAPIServer(t, func() { time.Sleep(down) })
+	}
+}
+
+// killController kills the leader at some moment of a change to the policy, and by chance the other
+// replica too. Their Pods go with them, as with a lost machine, and the lease is left to run out.
+func (e *estate) killController(t *testing.T, random *rand.Rand) {
+	var lease coordinationv1.Lease
+	var pods corev1.PodList
+	check(t, e.Client.Get(t.Context(), client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: "tailmoor"}, &lease))
+	check(t, e.Client.List(t.Context(), &pods, client.InNamespace(cluster.ControllerNamespace), client.MatchingLabels{"app.kubernetes.io/component": "controller"}))
+	all := random.IntN(2) == 0
+	e.invite(t)
+	pauseUpTo(random, 300*time.Millisecond)
+	leaders := 0
+	for _, pod := range pods.Items {
+		leads := strings.HasPrefix(*lease.Spec.HolderIdentity, pod.Name+"_")
+		if leads {
+			leaders++
+		}
+		if leads || all && pod.DeletionTimestamp == nil {
+			e.Kill(t, pod)
+			check(t, e.Client.Delete(t.Context(), &pod))
+		}
+	}
+	if leaders != 1 {
+		t.Errorf("the lease is held by %s, which is %d of the Pods", *lease.Spec.HolderIdentity, leaders)
+	}
+}
+
+// restartBackend kills the spare ingress's backend, and ends when the kubelet has brought it back.
+func (e *estate) restartBackend(t *testing.T, _ *rand.Rand) {
+	var pod corev1.Pod
+	key := e.spareShop.key("shop")
+	check(t, e.Client.Get(t.Context(), key, &pod))
+	restarts := pod.Status.ContainerStatuses[0].RestartCount
+	e.Kill(t, pod)
+	cluster.Eventually(t, "the backend to be back", func(ctx context.Context) error {
+		err := e.Client.Get(ctx, key, &pod)
+		if now := pod.Status.ContainerStatuses[0]; err == nil && (now.RestartCount == restarts || !now.Ready) {
+			return fmt.Errorf("it is %+v", now.State)
+		}
+		return err
+	})
+}
+
+// loseNode deletes or expires an agent's node in Headscale.
+func (e *estate) loseNode(a *agent, expire bool) fault {
+	return func(t *testing.T, _ *rand.Rand) {
+		status, err := e.observe(t.Context(), a.kind, a.key, v1alpha1.ConditionRegistered)
+		check(t, err)
+		if expire {
+			check(t, e.tn.ExpireNode(t.Context(), status.NodeID))
+		} else {
+			check(t, e.tn.Client.DeleteNode(t.Context(), status.NodeID))
+		}
+	}
+}

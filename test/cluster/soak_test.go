@@ -1,0 +1,157 @@
+//go:build e2e
+
+package cluster_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tailmoor/tailmoor/test/cluster"
+)
+
+const (
+	// recoveryLimit is asserted only in the full form, which is for an otherwise idle machine.
+	recoveryLimit = time.Minute
+	fullRotations = 100
+	fewRotations  = 3
+)
+
+// A stage is faults that happen together, and what they may cost.
+type stage struct {
+	name   string
+	rounds int
+	faults []fault
+	// Requests through an exposed agent may fail, and it may get a new Pod. No other may.
+	exposed []*agent
+	// renewed end each round as a new node. Every other agent keeps its own.
+	renewed []*agent
+}
+
+func (e *estate) fullStages(r *rotor) []stage {
+	spares := []*agent{e.spareIngress, e.spareEgress}
+	return []stage{
+		{name: "Headscale restarts", rounds: 3, faults: []fault{e.restartHeadscale}},
+		{name: "Headscale is cut off for 2 minutes", rounds: 1, exposed: spares, renewed: []*agent{e.spareEgress},
+			faults: []fault{e.cutOffHeadscale(2*time.Minute, inTurn(e.startWithoutHeadscale, r.rotate(fewRotations)))}},
+		{name: "The API server is down for 45 s", rounds: 1, faults: []fault{e.restartAPIServer(45 * time.Second)}},
+		{name: "The controller is killed", rounds: 3, faults: []fault{e.killController}},
+		{name: "100 rotations", rounds: 1, faults: []fault{r.rotate(fullRotations), e.rotateKeys(fullRotations)}},
+		{name: "A backend restarts", rounds: 2, exposed: []*agent{e.spareIngress}, faults: []fault{e.restartBackend}},
+		{name: "Nodes are deleted", rounds: 1, exposed: spares, renewed: spares,
+			faults: []fault{e.loseNode(e.spareIngress, false), e.loseNode(e.spareEgress, false)}},
+		{name: "Nodes are expired", rounds: 1, exposed: spares, renewed: spares,
+			faults: []fault{e.loseNode(e.spareIngress, true), e.loseNode(e.spareEgress, true)}},
+	}
+}
+
+// shortStages have every kind of fault once, briefly, and together where one does not hide another.
+func (e *estate) shortStages(r *rotor, random *rand.Rand) []stage {
+	spares, expire := []*agent{e.spareIngress, e.spareEgress}, random.IntN(2) == 0
+	return []stage{
+		{name: "Controller, API server and Headscale restart", rounds: 1,
+			faults: []fault{inTurn(e.killController, e.restartAPIServer(0)), e.restartHeadscale}},
+		{name: "Headscale is cut off and a backend restarts", rounds: 1, exposed: spares, renewed: []*agent{e.spareEgress},
+			faults: []fault{e.cutOffHeadscale(0, e.startWithoutHeadscale), r.rotate(fewRotations), e.restartBackend}},
+		{name: "Nodes are lost and keys rotate", rounds: 1, exposed: spares, renewed: spares,
+			faults: []fault{e.loseNode(e.spareIngress, expire), e.loseNode(e.spareEgress, !expire), e.rotateKeys(fewRotations)}},
+	}
+}
+
+// It is not parallel, because it takes the controller and the API server away.
+func TestFaultsUnderLoad(t *testing.T) {
+	full, seed := os.Getenv("SOAK") == "full", soakSeed(t)
+	random := rand.New(rand.NewPCG(seed, 0))
+	e := newEstate(t, cluster.TailnetOptions{})
+	r := newRotor(t, e.shop, fullRotations+fewRotations)
+	stages, gap := e.shortStages(r, random), 200*time.Millisecond
+	if full {
+		stages, gap = e.fullStages(r), 50*time.Millisecond
+	}
+	random.Shuffle(len(stages), func(i, j int) { stages[i], stages[j] = stages[j], stages[i] })
+	flows := append(e.shortFlows(t, r.roots), e.longFlows(t, r.roots)...)
+	stop := flows.start(t, seed, gap)
+	defer stop()
+
+	var table strings.Builder
+	fmt.Fprintln(&table, "| Fault | Rounds | Requests | MiB | Failed | Failed at the agent or backend that was hit | Slowest request, s | Slowest recovery, s |")
+	fmt.Fprintln(&table, "|---|---|---|---|---|---|---|---|")
+	defer func() { t.Logf("measured with SEED=%d, real Headscale: %t\n%s", seed, e.tn.Real, &table) }()
+	for _, s := range stages {
+		// Each stage has its own source, so that -run can pick one and leave its chances as they were.
+		source, finished := rand.New(rand.NewPCG(seed, random.Uint64())), true
+		t.Run(s.name, func(t *testing.T) {
+			finished = false
+			var slowest time.Duration
+			for range s.rounds {
+				slowest = max(slowest, e.endure(t, s, flows, source))
+			}
+			sum := flows.take()
+			fmt.Fprintf(&table, "| %s | %d | %d | %d | %d | %d | %.1f | %.1f |\n",
+				s.name, s.rounds, sum.requests, sum.bytes>>20, sum.failed, sum.excused, sum.slowest.Seconds(), slowest.Seconds())
+			if full && slowest > recoveryLimit {
+				t.Errorf("recovery took %s, over %s", slowest, recoveryLimit)
+			}
+			finished = true
+		})
+		if !finished {
+			t.FailNow() // The next stage would only meet the same ruin.
+		}
+	}
+}
+
+// soakSeed is SEED. Without that the short form always has the same, and the full form a new one.
+func soakSeed(t *testing.T) uint64 {
+	t.Helper()
+	seed := uint64(1)
+	if text := os.Getenv("SEED"); text != "" {
+		var err error
+		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
+			t.Fatalf("SEED must be a whole number: %v", err)
+		}
+	} else if os.Getenv("SOAK") == "full" {
+		seed = rand.Uint64N(1e6)
+	}
+	t.Logf("SEED=%d", seed)
+	return seed
+}
+
+// endure runs one round of a stage, and returns the time from the end of its faults until all works.
+func (e *estate) endure(t *testing.T, s stage, flows load, random *rand.Rand) time.Duration {
+	t.Helper()
+	before := e.awaitLives(t)
+	flows.expose(t, func(a *agent) bool { return slices.Contains(s.exposed, a) })
+	var running sync.WaitGroup
+	for i, f := range s.faults {
+		source := rand.New(rand.NewPCG(random.Uint64(), 0))
+		running.Go(func() { t.Run(strconv.Itoa(i), func(t *testing.T) { f(t, source) }) })
+	}
+	running.Wait()
+
+	ended := time.Now()
+	e.awaitLives(t)
+	flows.awaitAnswers(t)
+	ready := time.Since(ended)
+	e.admitGuest(t)
+	after := e.awaitLives(t)
+	recovery := time.Since(ended)
+	t.Logf("all was ready after %.1f s, and a guest got in after %.1f s", ready.Seconds(), recovery.Seconds())
+
+	flows.expose(t, func(*agent) bool { return false })
+	for a, was := range before {
+		if slices.Contains(s.exposed, a) {
+			was.pod = after[a].pod // It may be new, but it has not crashed.
+		}
+		wantSamePod(t, was.pod, after[a].pod)
+		if renewed := slices.Contains(s.renewed, a); renewed == (after[a].node == was.node) {
+			t.Errorf("%s was the node %s and is %s; should it be new? %t", a, was.node, after[a].node, renewed)
+		}
+	}
+	return recovery
+}
