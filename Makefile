@@ -18,6 +18,8 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= localhost/tailmoor:dev
 ARCHS ?= amd64 arm64
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+REPOSITORY ?= localhost/tailmoor
 PKGS ?= ./...
 FUZZTIME ?= 15s
 
@@ -30,6 +32,13 @@ BUILD_FLAGS :=
 GO_BUILD = go build $(BUILD_FLAGS) -ldflags '-s -w -X main.version=$(VERSION)'
 MKIMAGE = go run ./deploy/internal/mkimage -name '$(IMAGE)' -version '$(VERSION)' -cmd '$(IMAGE_CMD)'
 IMAGE_FOLDERS = $(foreach arch,$(ARCHS),$(arch)=$(OUT)/linux-$(arch))
+E2E = $(call with,node helm coredns) AGENT_BIN='$(abspath $(OUT))/agent'
+
+# $(call binaries,OS/ARCH...) builds the commands into a folder for each platform.
+binaries = for platform in $(1); do \
+		os=$${platform%/*} arch=$${platform\#*/}; \
+		GOOS=$$os GOARCH=$$arch $(GO_BUILD) -o $(OUT)/$$os-$$arch/ $(COMMANDS) || exit; \
+	done
 
 # $(call with,TOOL...) starts a recipe line that needs those tools; see .ci/tools.
 with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
@@ -37,9 +46,10 @@ with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test e2e e2e-full fuzz lint generate build image-binaries image push bench bench-go clean
+.PHONY: e2e-release soak dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-12s %s\n", $$1, $$2}' Makefile
 
 demo: ## Publish the example services on an embedded tailnet (ARGS=--once)
 	@go run ./test/demo $(ARGS)
@@ -51,8 +61,17 @@ test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name')
 
 # Building first fetches the modules, which the suites cannot reach from their private networks.
 e2e: build ## Run the suites with real Pods and networks (Linux, root; PKGS and ARGS as for test)
-	$(call with,node helm coredns) TAGS=$(TAGS),e2e PKGS='$(PKGS)' \
-		AGENT_BIN='$(abspath $(OUT))/agent' .ci/e2e $(ARGS)
+	$(E2E) TAGS=$(TAGS),e2e PKGS='$(PKGS)' .ci/e2e $(ARGS)
+
+e2e-release: ## Test what dist and go install give, an upgrade and an uninstall (as e2e; needs git history)
+	.ci/release-inputs '$(abspath $(OUT))/release'
+	$(E2E) TAGS=$(TAGS),e2e,release PKGS=./test/cluster RELEASE_INPUTS='$(abspath $(OUT))/release' \
+		.ci/e2e -run '^TestRelease' $(ARGS)
+
+# Without the race detector, which would distort the times and the memory.
+soak: export SOAK := full
+soak: build ## Run the long forms of the fault, model, scale and connection tests (as e2e; SEED=N)
+	$(E2E) TAGS=$(TAGS),e2e PKGS=./test/cluster .ci/e2e -v -run '^TestFaultsUnderLoad$$'
 
 fuzz: ## Run each fuzz target for a while (FUZZTIME=5m PKGS=./dnsserver)
 	PKGS='$(PKGS)' FUZZTIME='$(FUZZTIME)' .ci/fuzz $(ARGS)
@@ -64,8 +83,8 @@ e2e-full: lint test e2e ## Run lint, test and e2e
 lint: export GOLANGCI_LINT_CACHE := $(abspath $(OUT))/lint-cache
 lint: ## Check the code, go.mod and the generated files; changes nothing
 	go mod tidy -diff
-	GOOS=linux go vet -tags=$(TAGS),e2e ./...
-	$(call with,golangci-lint) GOOS=linux golangci-lint run --build-tags=$(TAGS),e2e ./...
+	GOOS=linux go vet -tags=$(TAGS),e2e,release ./...
+	$(call with,golangci-lint) GOOS=linux golangci-lint run --build-tags=$(TAGS),e2e,release ./...
 	.ci/check-generated
 
 generate: ## Regenerate the deep copies, the CRDs and the kustomization
@@ -76,15 +95,21 @@ build: ## Build build/agent and build/controller for this machine
 	$(GO_BUILD) -o $(OUT)/ $(COMMANDS)
 
 image-binaries:
-	for arch in $(ARCHS); do \
-		GOOS=linux GOARCH=$$arch $(GO_BUILD) -o $(OUT)/linux-$$arch/ $(COMMANDS) || exit; \
-	done
+	$(call binaries,$(addprefix linux/,$(ARCHS)))
 
 image: image-binaries ## Build build/image.tar, without Docker (IMAGE=name:tag ARCHS=amd64)
 	$(MKIMAGE) -o $(OUT)/image.tar $(IMAGE_FOLDERS)
 
 push: image-binaries ## Build the image and push it to your registry (IMAGE=registry/name:tag)
 	$(MKIMAGE) -push $(IMAGE_FOLDERS)
+
+dist: override IMAGE = $(REPOSITORY):$(VERSION)
+dist: override ARCHS = $(patsubst linux/%,%,$(filter linux/%,$(PLATFORMS)))
+dist: ## Build a release in build/dist (VERSION=v1.2.3 REPOSITORY=registry/name PLATFORMS=linux/amd64)
+	$(if $(ARCHS),,$(error PLATFORMS needs linux/amd64 or linux/arm64, for the image))
+	$(call binaries,$(PLATFORMS))
+	$(MKIMAGE) -o $(OUT)/dist-image.tar $(IMAGE_FOLDERS)
+	$(call with,helm) deploy/dist.sh '$(OUT)' '$(REPOSITORY)' '$(VERSION)' $(PLATFORMS)
 
 # The first line builds what is shipped, and the second the harness and the baselines.
 bench: ## Measure against nginx and others, into build/bench.json (Linux, root; ARGS='-rounds 5 h1_small')

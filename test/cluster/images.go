@@ -18,6 +18,9 @@ const (
 	// Image holds the controller and the agent.
 	Image = imageRepository + ":" + imageTag
 
+	// BrokenImage is on the node, and has neither of them.
+	BrokenImage = pauseImage
+
 	imageRepository = "localhost/tailmoor"
 	imageTag        = "e2e"
 	backendImage    = "localhost/backend:e2e"
@@ -83,6 +86,18 @@ func (c *Cluster) LoadImage(t testing.TB, archive string) {
 	cmd.Stdin = file
 	_, err = output(cmd)
 	check(t, err)
+}
+
+// PackImage makes an image of the programs in a folder, loads it, and returns its name.
+func (c *Cluster) PackImage(t testing.TB, folder, tag string) string {
+	t.Helper()
+	name, archive := imageRepository+":"+tag, c.node.path(tag+".tar")
+	cmd := exec.Command("go", "run", "./deploy/internal/mkimage", "-name", name, "-o", archive, runtime.GOARCH+"="+folder)
+	cmd.Dir = c.node.checkout
+	_, err := output(cmd)
+	check(t, err)
+	c.LoadImage(t, archive)
+	return name
 }
 
 // NewerImage returns [Image] under another tag.

@@ -1,0 +1,96 @@
+//go:build e2e && release
+
+package cluster_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/test/cluster"
+)
+
+func TestReleaseUninstallsWithoutATrace(t *testing.T) {
+	t.Run("Helm", func(t *testing.T) {
+		c := cluster.For(t)
+		c.LoadImage(t, releaseInput(t, imageArchive))
+		helmInstall(t, c, releaseInput(t, packagedChart))
+		wantNoTrace(t, func() {
+			c.Helm(t, "uninstall", chart.Release)
+			removeCRDsAndNamespace(t, c)
+		})
+	})
+	t.Run("install.yaml", func(t *testing.T) {
+		c, file := cluster.For(t), releaseInput(t, "dist/install.yaml")
+		c.LoadImage(t, releaseInput(t, imageArchive))
+		remove := func() {
+			c.Kubectl(t, "delete", "--ignore-not-found", "--timeout", cluster.Patience.String(), "-f", file)
+		}
+		t.Cleanup(remove)
+		c.Kubectl(t, "apply", "--server-side", "-f", file)
+		c.Kubectl(t, "-n", cluster.ControllerNamespace, "rollout", "status", "--timeout", cluster.Patience.String(), "deployment/"+chart.Controller)
+		wantNoTrace(t, remove)
+	})
+}
+
+// wantNoTrace puts an installed release to use, deletes the objects as the manual says, calls
+// uninstall, and looks for what is left in Headscale and in the cluster.
+func wantNoTrace(t *testing.T, uninstall func()) {
+	t.Helper()
+	e := newEstate(t, cluster.TailnetOptions{OwnRelease: true})
+	e.invite(t)
+	e.WaitReady(t, "default", "tailnetgrant/"+e.tn.Name+"-guest")
+	tags := []string{routerTag, e.shop.status(t).Tag, e.spareShop.status(t).Tag, "tag:egress-" + e.egress.key.Name, "tag:egress-" + e.spareEgress.key.Name}
+	for _, tag := range tags {
+		if len(nodesTagged(t, e.tn, tag)) != 1 {
+			t.Fatalf("%s does not have one node, so having none would show nothing", tag)
+		}
+	}
+
+	for _, args := range documentedDeletions(t, e.Cluster) {
+		e.Kubectl(t, append(args, "--timeout", cluster.Patience.String())...)
+	}
+	uninstall()
+
+	for _, tag := range tags {
+		wantTagGivenUp(t, e.tn, tag)
+	}
+	if nodes, err := e.tn.Client.Nodes(t.Context()); err != nil || len(nodes) != 2 {
+		t.Errorf("Headscale should have the shops' two peers, and has %+v, %v", nodes, err)
+	}
+	if keys := workingAPIKeys(t, e.tn); len(keys) != testsOwnAPIKeys {
+		t.Errorf("these API keys work, of which none should be the controller's: %+v", keys)
+	}
+	awaitPolicyWithout(t, e.tn, "guest")
+	for _, s := range []*shop{e.shop, e.spareShop} {
+		awaitNothingNamed(t, e.Cluster, s.namespace, shopWorkload)
+		e.Kubectl(t, "-n", s.namespace, "get", "secret/shop-tls", "service/shop")
+	}
+	for name := range strings.FieldsSeq(e.Kubectl(t, "get", "crds,clusterroles,clusterrolebindings,ingressclasses", "-o", "name")) {
+		if strings.Contains(name, "tailmoor") || strings.Contains(name, "tsunaro.io") {
+			t.Errorf("%s is left", name)
+		}
+	}
+}
+
+// documentedDeletions returns the arguments of each kubectl command in the first block of code
+// under the manual's heading Uninstall.
+func documentedDeletions(t *testing.T, c *cluster.Cluster) (commands [][]string) {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(c.Chart(), "..", "..", "docs", "install.md"))
+	check(t, err)
+	_, section, _ := strings.Cut(string(page), "\n## Uninstall")
+	_, block, _ := strings.Cut(section, "```sh")
+	block, _, _ = strings.Cut(block, "```")
+	for line := range strings.Lines(block) {
+		if words := strings.Fields(line); len(words) > 0 && words[0] == "kubectl" {
+			commands = append(commands, words[1:])
+		}
+	}
+	if len(commands) == 0 {
+		t.Fatal("docs/install.md has no kubectl command under Uninstall")
+	}
+	return commands
+}

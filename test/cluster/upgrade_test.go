@@ -1,0 +1,108 @@
+//go:build e2e && release
+
+package cluster_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/test/cluster"
+)
+
+const earlierImage = "localhost/tailmoor:earlier"
+
+// The steps are those of docs/install.md, and each needs the one before.
+func TestReleaseUpgradesUnderTraffic(t *testing.T) {
+	c := cluster.For(t)
+	c.LoadImage(t, releaseInput(t, "earlier/build/image.tar"))
+	c.LoadImage(t, releaseInput(t, imageArchive))
+	helmInstall(t, c, releaseInput(t, "earlier/deploy/chart"), "--set", "image.tag=earlier")
+	e := newEstate(t, cluster.TailnetOptions{OwnRelease: true})
+	rolled := []*agent{e.ingress, e.spareIngress, e.egress, e.spareEgress}
+	e.awaitImage(t, earlierImage, e.agents()...)
+	flows := e.shortFlows(t, e.shop.ca.Pool())
+	defer flows.start(t, 1, 100*time.Millisecond)()
+
+	step := func(name string, restarted []*agent, do func()) {
+		t.Helper()
+		before := e.awaitLives(t)
+		flows.expose(t, func(a *agent) bool { return slices.Contains(restarted, a) })
+		do()
+		e.awaitLives(t)
+		e.admitGuest(t)
+		flows.expose(t, func(*agent) bool { return false })
+		for a, now := range e.awaitLives(t) {
+			if !slices.Contains(restarted, a) {
+				wantSamePod(t, before[a].pod, now.pod)
+			}
+			// An egress's node is ephemeral, and ends with its Pod.
+			if now.node != before[a].node && (a.kind != v1alpha1.KindTailnetEgress || !slices.Contains(restarted, a)) {
+				t.Errorf("%s: %s was the node %s and is %s", name, a, before[a].node, now.node)
+			}
+		}
+		sum := flows.take()
+		t.Logf("measured: %s: %d requests, of which %d failed at a restarting agent and %d elsewhere", name, sum.requests, sum.excused, sum.failed)
+	}
+
+	step("the controller", nil, func() {
+		e.helmUpgrade(t, "image.tag="+releaseVersion, "agent.image="+earlierImage)
+		cluster.Eventually(t, "the old controller to go", func(context.Context) error {
+			images, err := e.TryKubectl("", "-n", cluster.ControllerNamespace, "get", "pods", "-l", "app.kubernetes.io/component=controller", "-o", "jsonpath={..image}")
+			if strings.Contains(images, earlierImage) {
+				return errors.New(images)
+			}
+			return err
+		})
+	})
+	step("ingresses and egresses", rolled, func() {
+		e.helmUpgrade(t, "agent.image=")
+		e.awaitImage(t, releaseImage, rolled...)
+		awaitCondition(t, c, "default", "tailnet/"+e.tn.Name, v1alpha1.ConditionImageRolledOut, v1alpha1.ReasonRolledOut)
+	})
+	// The egresses lead through the gateway.
+	step("the gateway", []*agent{e.router, e.egress, e.spareEgress}, func() {
+		awaitCondition(t, c, "default", e.object, v1alpha1.ConditionWorkloadCurrent, v1alpha1.ReasonPodTemplateStale)
+		e.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "pod", e.name+"-0")
+		e.awaitImage(t, releaseImage, e.router)
+	})
+	// The first batch is the ingresses and the older egress.
+	step("a bad image and the way back", rolled[:3], func() {
+		e.helmUpgrade(t, "agent.image="+cluster.BrokenImage)
+		e.awaitImage(t, cluster.BrokenImage, rolled[:3]...)
+		message := awaitCondition(t, c, "default", "tailnet/"+e.tn.Name, v1alpha1.ConditionImageRolledOut, v1alpha1.ReasonRollingOut)
+		if !strings.Contains(message, cluster.BrokenImage) || !strings.Contains(message, e.ingress.key.String()) {
+			t.Errorf("the message does not name the image and who waits for it: %s", message)
+		}
+		throughout(t, stay, "behind a bad image", func(ctx context.Context) error { return e.runs(ctx, e.spareEgress, releaseImage) })
+		e.helmUpgrade(t, "agent.image=")
+		e.awaitImage(t, releaseImage, rolled...)
+	})
+}
+
+func (e *estate) helmUpgrade(t *testing.T, values ...string) {
+	t.Helper()
+	e.Helm(t, "upgrade", chart.Release, releaseInput(t, packagedChart), "--reset-then-reuse-values", "--wait",
+		"--timeout", cluster.Patience.String(), "--set", strings.Join(values, ","))
+}
+
+func (e *estate) runs(ctx context.Context, a *agent, image string) error {
+	pod, err := e.podOf(ctx, a)
+	if err == nil && pod.Spec.Containers[0].Image != image {
+		return fmt.Errorf("%s has the image %s", a, pod.Spec.Containers[0].Image)
+	}
+	return err
+}
+
+func (e *estate) awaitImage(t *testing.T, image string, agents ...*agent) {
+	t.Helper()
+	for _, a := range agents {
+		cluster.Eventually(t, "the image "+image, func(ctx context.Context) error { return e.runs(ctx, a, image) })
+	}
+}
