@@ -19,6 +19,7 @@ const maxAliases = 8
 // tailnet is the part of a node that leads to targets.
 type tailnet interface {
 	Route(addr netip.Addr) (node.Route, bool)
+	RouterAway(addr netip.Addr) bool
 	Dial(ctx context.Context, network string, to netip.AddrPort) (net.Conn, error)
 	Greet(ctx context.Context, addr netip.Addr)
 }

@@ -33,6 +33,8 @@ type fakeTailnet struct {
 
 func (*fakeTailnet) Greet(context.Context, netip.Addr) {}
 
+func (*fakeTailnet) RouterAway(netip.Addr) bool { return false }
+
 func (*fakeTailnet) Route(a netip.Addr) (node.Route, bool) {
 	own, lan := netip.PrefixFrom(a, a.BitLen()), netip.MustParsePrefix("10.20.0.0/24")
 	switch {

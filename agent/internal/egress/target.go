@@ -19,6 +19,8 @@ const (
 	// tsnet does not announce every change, and neither step sends a packet
 	// unless an answer from split DNS has expired.
 	refreshInterval = 500 * time.Millisecond
+	// routePoll is how often a connection that waits for a router looks for its route.
+	routePoll = 100 * time.Millisecond
 	// failoverAfter is how long an address gets while another is left to try.
 	failoverAfter = 3 * time.Second
 )
@@ -80,10 +82,30 @@ func (t *target) socket() socket {
 
 func (t *target) dial(ctx context.Context) (net.Conn, error) {
 	d := t.diagnose(ctx, t.names())
+	if d.verdict == envelope.ProbeNoRoute && !t.target.UDP && t.tailnet.RouterAway(d.resolved) {
+		t.awaitRoute(ctx, d.resolved)
+	}
+	if d.verdict == envelope.ProbeNoRoute && ctx.Err() == nil {
+		d = t.diagnose(ctx, t.names()) // The router may be back, if only since the first look.
+	}
 	if d.err != nil {
 		return nil, d.err
 	}
 	return t.connect(ctx, d.addresses)
+}
+
+// awaitRoute returns when there is a way to addr, or ctx ends.
+func (t *target) awaitRoute(ctx context.Context, addr netip.Addr) {
+	for {
+		if _, routed := t.tailnet.Route(addr); routed {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(routePoll):
+		}
+	}
 }
 
 // connect tries addresses in turn, and returns the first error if all fail.

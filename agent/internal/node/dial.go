@@ -50,6 +50,16 @@ func (n *Node) Route(addr netip.Addr) (Route, bool) {
 	}, true
 }
 
+// RouterAway reports whether a peer that offers a route to addr counts as offline.
+// Headscale takes such a peer's routes out of the netmap, though it may be well:
+// after Headscale's own restart, every node is offline until it has called again.
+func (n *Node) RouterAway(addr netip.Addr) bool {
+	covers := func(route netip.Prefix) bool { return route.Bits() > 0 && route.Contains(addr) }
+	return len(n.backend.NodeBackend().AppendMatchingPeers(nil, func(peer tailcfg.NodeView) bool {
+		return !peer.Online().Get() && peer.Hostinfo().Valid() && peer.Hostinfo().RoutableIPs().ContainsFunc(covers)
+	})) > 0
+}
+
 // Dial connects over "tcp" (giving a *Conn) or "udp" through the tailnet or not
 // at all. tsnet's own Dial uses the host's network for want of a route.
 func (n *Node) Dial(ctx context.Context, network string, to netip.AddrPort) (net.Conn, error) {
