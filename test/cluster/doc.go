@@ -34,7 +34,7 @@
 // also dials and resolves from inside its Pod. OldAgentImage gives an agent that knows only the
 // earlier envelopes.
 //
-// Kill ends a container as a crash would, CutOff drops every packet to and from a Headscale, and
+// Kill ends a container as a crash would, CutOff parts all Pods from a Headscale, and
 // WithoutAPIServer kills the API server for a while, which no parallel test may do.
 //
 // # The node

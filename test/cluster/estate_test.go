@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -131,8 +130,23 @@ func (e *estate) serviceDialer(t *testing.T, egress *agent) dialFunc {
 	return func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", target) }
 }
 
+// lacksRoute is true of a client that is back at a restarted Headscale before the gateway is. No
+// packet leaves such a client, so its flows wait, and the wait shows in their slowest request.
+func lacksRoute(ctx context.Context, err error) bool {
+	if !errors.Is(err, tailnet.ErrNoRoute) || ctx.Err() != nil {
+		return false
+	}
+	time.Sleep(requestGap)
+	return true
+}
+
 func (e *estate) dialHost(ctx context.Context) (net.Conn, error) {
-	return e.shop.peer.Dial(ctx, "tcp", netip.AddrPortFrom(e.host.Address, echo.RawPort).String())
+	for {
+		conn, err := e.shop.peer.Dial(ctx, "tcp", netip.AddrPortFrom(e.host.Address, echo.RawPort).String())
+		if !lacksRoute(ctx, err) {
+			return conn, err
+		}
+	}
 }
 
 // resolving asks the gateway for the shop's name. Like any resolver, it asks again after silence.
@@ -143,8 +157,8 @@ func resolving(t *testing.T, s *shop) exchange {
 		for {
 			got, err := resolve(ctx, s.peer, s.host)
 			timeout, _ := errors.AsType[net.Error](err)
-			switch silent := errors.Is(err, os.ErrDeadlineExceeded) || timeout != nil && timeout.Timeout(); {
-			case silent && ctx.Err() == nil:
+			switch silent := timeout != nil && timeout.Timeout(); {
+			case silent && ctx.Err() == nil, lacksRoute(ctx, err):
 			case err == nil && got != want:
 				return 0, fmt.Errorf("%w: the address is %s, want %s", errAltered, got, want)
 			default:
@@ -243,7 +257,7 @@ func (e *estate) lives(ctx context.Context) (map[*agent]life, error) {
 		if !slices.ContainsFunc(nodes, func(n headscale.Node) bool {
 			return n.ID == l.node && (n.Expiry.IsZero() || n.Expiry.After(time.Now()))
 		}) {
-			err = errors.Join(err, fmt.Errorf("Headscale has no working node %s for %s", l.node, a))
+			err = errors.Join(err, fmt.Errorf("%s has the node %s, which is gone or has expired", a, l.node))
 		}
 	}
 	return lives, err

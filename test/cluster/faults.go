@@ -54,21 +54,23 @@ func (c *Cluster) Kill(t testing.TB, pod corev1.Pod) {
 	check(t, err)
 }
 
+// Headscale's packets are misdirected, not dropped: its kernel would know of a drop, and send them
+// again without the backoff that a real loss brings.
 const cutOffRules = `
 table ip %[1]s {
 	chain in {
 		type filter hook input priority 0
-		ip daddr %[2]s tcp dport { %[3]d, %[4]d } drop
-		ip daddr %[2]s udp dport %[5]d drop
+		ip saddr %[2]s tcp dport { %[3]d, %[4]d } drop
+		ip saddr %[2]s udp dport %[5]d drop
 	}
 	chain out {
 		type filter hook output priority 0
-		ip saddr %[2]s tcp sport { %[3]d, %[4]d } drop
+		ip daddr %[2]s tcp sport { %[3]d, %[4]d } tcp dport set 9
 	}
 }`
 
-// CutOff silently drops all packets to and from Headscale, its relay and its STUN server, the
-// test's own included, while it calls meanwhile. Unlike Stop, it resets no connection.
+// CutOff loses all packets between Pods and Headscale, its relay and its STUN server, while it calls
+// meanwhile. Unlike Stop, it resets no connection, and the test and its peers still get through.
 func (tn *Tailnet) CutOff(t testing.TB, meanwhile func()) {
 	t.Helper()
 	nft := func(rules string) {
@@ -78,7 +80,7 @@ func (tn *Tailnet) CutOff(t testing.TB, meanwhile func()) {
 		check(t, err)
 	}
 	control, relay, stun := tn.Ports()
-	nft(fmt.Sprintf(cutOffRules, tn.Name, NodeAddress, control, relay, stun))
+	nft(fmt.Sprintf(cutOffRules, tn.Name, podNetwork, control, relay, stun))
 	defer nft("delete table ip " + tn.Name)
 	meanwhile()
 }

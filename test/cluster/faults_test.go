@@ -48,7 +48,22 @@ func (e *estate) cutOffHeadscale(period time.Duration, meanwhile fault) fault {
 			end := time.Now().Add(period)
 			meanwhile(t, random)
 			time.Sleep(time.Until(end))
+			if period >= recoveryLimit {
+				e.wantNoneConnected(t)
+			}
 		})
+	}
+}
+
+// wantNoneConnected fails if an agent has not noticed that Headscale is out of reach.
+func (e *estate) wantNoneConnected(t *testing.T) {
+	t.Helper()
+	for _, a := range e.agents() {
+		pod, err := e.podOf(t.Context(), a)
+		check(t, err)
+		if says, err := agentStatus(t.Context(), pod); err != nil || says.Node.ControlConnected {
+			t.Errorf("%s says %+v, %v", a, says.Node, err)
+		}
 	}
 }
 

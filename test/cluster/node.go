@@ -25,6 +25,8 @@ import (
 // NodeAddress is where Pods and tests reach the node. node.sh has it too.
 const NodeAddress = "10.200.0.1"
 
+const podNetwork = "10.244.0.0/24" // node.sh has it too.
+
 // current is the node of this process, set before any test runs.
 var current *node
 

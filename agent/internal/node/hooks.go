@@ -47,6 +47,7 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.sizeBuffers()
 	n.boundQueues()
 	n.installRouting()
+	n.boundControlSilence()
 	n.sys.ExtraRootCAs = n.cfg.Roots
 	n.setRelayRoots(n.cfg.Roots)
 }
