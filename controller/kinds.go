@@ -2,17 +2,50 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
+	"net"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
+
+const (
+	// startPatience ends before the chart's startup probe does.
+	startPatience = 100 * time.Second
+	startRetry    = time.Second
+)
+
+// awaitKinds is installedKinds, but sits out an API server that is down or
+// starting. A leader that lost its lease to such an outage is restarted into
+// it, and each further exit would double the kubelet's backoff.
+func awaitKinds(ctx context.Context, cluster *rest.Config, logger *slog.Logger) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	for warned := false; ; warned = true {
+		kinds, err := installedKinds(cluster)
+		_, unreachable := errors.AsType[*net.OpError](err)
+		if !unreachable && !utilnet.IsTimeout(err) && !apierrors.IsServiceUnavailable(err) && !apierrors.IsTooManyRequests(err) {
+			return kinds, err
+		}
+		if !warned {
+			logger.Warn("waiting for the API server", "for", startPatience.String(), "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(startRetry):
+		}
+	}
+}
 
 // installedKinds returns the kinds that refer to a Tailnet and have their CRD.
 // Sites, gateways and grants are optional.

@@ -56,7 +56,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if cluster.QPS == 0 {
 		cluster.QPS = -1 // The API server's priority and fairness does the limiting.
 	}
-	kinds, err := installedKinds(cluster)
+	kinds, err := awaitKinds(ctx, cluster, cmp.Or(options.Logger, slog.Default()))
 	if err != nil {
 		return err
 	}
