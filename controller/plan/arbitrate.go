@@ -194,6 +194,7 @@ func (p *planner) arbitrateNames() {
 			status := gw.object.Status
 			c.wants(claimTag, gw.Tags, p.held(status.Tailnet, status.Tags...))
 			c.wants(claimHostname, []string{gw.Hostname}, p.held(status.Tailnet, status.Hostname))
+			c.wants(claimHostname, gw.furtherHostnames(), gw.furtherHostnames())
 			contenders = append(contenders, c)
 		}
 	}
@@ -222,6 +223,7 @@ func (p *planner) arbitrateNames() {
 		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, s.Hostname, s.Aliases)
 	}
 	arbitrate(contenders)
+	p.nameGatewayReplicas(contenders)
 	for _, a := range p.result.agents() {
 		if a.Withdrawn {
 			a.Tag, a.Hostname, a.Names = "", "", nil

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 )
@@ -14,6 +16,10 @@ type gateway struct {
 	object *v1alpha1.TailnetGateway
 	// approvers are the tags that the render names for its routes.
 	approvers []string
+	// inPolicy are the routes that the render has for it.
+	inPolicy []netip.Prefix
+	// unnamed says which further replicas can't have their hostname.
+	unnamed map[int32]Problem
 }
 
 func (p *planner) admitGateways() {
@@ -82,12 +88,7 @@ func (p *planner) routeGateways() {
 		if addr, err := netip.ParseAddr(spec.DNS.Address); err == nil {
 			routes = append(routes, hostRoute(addr))
 		}
-		gw.Routes, gw.DNSAddresses = sortedPrefixes(routes), gw.fixedDNSAddresses()
-		for _, node := range p.nodes {
-			if (node.ID == gw.object.Status.NodeID || p.outlives(gw, node)) && hasAny(node.Tags, gw.Tags) {
-				gw.DNSAddresses = append(gw.DNSAddresses, node.Addresses...)
-			}
-		}
+		gw.Routes = sortedPrefixes(routes)
 	}
 	// Only the oldest takes the egress targets: two would each give way to the other.
 	for _, gw := range p.gateways {
@@ -95,9 +96,46 @@ func (p *planner) routeGateways() {
 			unrouted := p.unroutedTargets()
 			gw.Routes = sortedPrefixes(append(gw.Routes, unrouted...))
 			gw.Provisional = len(unrouted) > 0 && p.observed.Headscale == nil
-			return
+			break
 		}
 	}
+	for _, gw := range p.gateways {
+		if gw.serving() {
+			p.settleEntries(gw)
+		}
+	}
+}
+
+// settleEntries works out what the policy has for the gateway: what its agents
+// were given, and what they are about to be.
+func (p *planner) settleEntries(gw *gateway) {
+	applied := gw.object.Status.Applied
+	// Its envelope is refused for such a route, and an approval is never taken back.
+	refused := slices.ContainsFunc(gw.Routes, func(route netip.Prefix) bool { return slices.ContainsFunc(nodeRanges, route.Overlaps) })
+	if !refused && (applied == nil || !gw.frozen()) {
+		gw.inPolicy, gw.DNSAddresses = gw.Routes, gw.fixedDNSAddresses()
+	}
+	if applied != nil {
+		gw.inPolicy = sortedPrefixes(slices.Concat(gw.inPolicy, parsePrefixes(applied.Routes...)))
+		for _, text := range applied.DNSAddresses {
+			if addr, err := netip.ParseAddr(text); err == nil && !slices.Contains(gw.DNSAddresses, addr) {
+				gw.DNSAddresses = append(gw.DNSAddresses, addr)
+			}
+		}
+	}
+	for _, record := range gw.records() {
+		for _, node := range p.nodes {
+			if (node.ID == record.NodeID || p.outlives(gw, record, node)) && hasAny(node.Tags, gw.Tags) {
+				gw.DNSAddresses = append(gw.DNSAddresses, node.Addresses...)
+			}
+		}
+	}
+}
+
+// frozen reports whether the spec is kept from the gateway's agents.
+func (gw *gateway) frozen() bool {
+	ready := meta.FindStatusCondition(gw.object.Status.Conditions, v1alpha1.ConditionReady)
+	return gw.object.Spec.Suspended() || ready != nil && ready.Reason == v1alpha1.ReasonIdentityChanged
 }
 
 // unroutedTargets returns a host route for each egress target that nothing
@@ -128,9 +166,10 @@ func (p *planner) unroutedTargets() []netip.Prefix {
 
 func (p *planner) isGateway(node headscale.Node) bool {
 	return slices.ContainsFunc(p.gateways, func(gw *gateway) bool {
-		// Its status names the node only some time after it has joined.
-		id := gw.object.Status.NodeID
-		return gw.serving() && hasAny(node.Tags, gw.Tags) && (node.ID == id || id == "" && node.Name == gw.Hostname)
+		return gw.serving() && hasAny(node.Tags, gw.Tags) && slices.ContainsFunc(gw.records(), func(record v1alpha1.GatewayReplicaStatus) bool {
+			// Its status names the node only some time after it has joined.
+			return node.ID == record.NodeID || record.NodeID == "" && node.Name == gw.hostnameOf(record.Number)
+		})
 	})
 }
 
@@ -148,7 +187,7 @@ func (p *planner) judgeGateways() {
 			gw.KeyProblem = cmp.Or(gw.KeyProblem, p.unwritten(gw.Tags...))
 		}
 		if p.observed.Headscale != nil && !p.observed.Headscale.Stale {
-			p.oweApprovals(p.nodes, gw.approvers, gw.Routes)
+			p.oweApprovals(p.nodes, gw.approvers, gw.inPolicy)
 		}
 	}
 }

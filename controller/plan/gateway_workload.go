@@ -55,15 +55,19 @@ type GatewayNames struct {
 	Config, DNSData, Receipt string
 }
 
-// NamesOf returns the names that a gateway's spec asks for.
-func NamesOf(gw *v1alpha1.TailnetGateway) GatewayNames {
-	name := gw.Name
+// NamesOf returns the names that a gateway's spec asks for, which are those of its first replica.
+func NamesOf(gw *v1alpha1.TailnetGateway) GatewayNames { return NamesOfReplica(gw, 1) }
+
+// NamesOfReplica returns one replica's names. All share the Services and the DNS data.
+func NamesOfReplica(gw *v1alpha1.TailnetGateway, number int32) GatewayNames {
+	name, suffix := gw.Name, replicaSuffix(number)
+	own := name + suffix
 	names := GatewayNames{
-		Workload: name, StateSecret: name + "-state", KeySecret: name + "-join-key", DNSService: cmp.Or(gw.Spec.DNS.ServiceName, name+"-dns"),
-		Config: name + "-envelope", DNSData: name + "-coredns", Receipt: name + "-fresh",
+		Workload: own, StateSecret: own + "-state", KeySecret: own + "-join-key", Config: own + "-envelope", Receipt: own + "-fresh",
+		DNSService: cmp.Or(gw.Spec.DNS.ServiceName, name+"-dns"), DNSData: name + "-coredns",
 	}
 	if ref := gw.Spec.StateSecretRef; ref != nil {
-		names.StateSecret = ref.Name
+		names.StateSecret = ref.Name + suffix
 	}
 	if gw.Spec.Service != nil {
 		names.LoadBalancer = name
@@ -71,31 +75,67 @@ func NamesOf(gw *v1alpha1.TailnetGateway) GatewayNames {
 	return names
 }
 
-// GatewayWorkload is what runs a gateway. Nothing in it has an owner
+// replicaSuffix has no dot, which the name of a StatefulSet may not have.
+func replicaSuffix(number int32) string {
+	if number == 1 {
+		return ""
+	}
+	return fmt.Sprintf("--%d", number)
+}
+
+// GatewayWorkload is what runs a gateway's replica. Nothing in it has an owner
 // reference, since a deleted gateway goes on serving.
 type GatewayWorkload struct {
 	Envelope envelope.Envelope
 	// KeySecret is given the pre-auth key under KeyAuthKey, until the node has joined.
 	StateSecret, KeySecret *corev1.Secret
-	// Support never changes once it is created.
+	// Support never changes once it is created, but for Budget.
 	Support []Object
+	// Budget is one of Support. Only the first replica has it, the Services and DNSData.
+	Budget *policyv1.PodDisruptionBudget
 	// LoadBalancer is nil unless the spec asks for one.
 	LoadBalancer, DNSService *corev1.Service
 	// Config has the envelope under its [GatewayEnvelopeKey].
 	Config, DNSData *corev1.ConfigMap
 	StatefulSet     *appsv1.StatefulSet
+	// Further has the replicas after the first, by number.
+	Further []*GatewayWorkload
+	// Problem is why a further replica may not be created.
+	Problem Problem
 }
 
-// Objects returns all of the workload, in the order of creation.
+// Replica returns the workload of the replica with this number, or nil.
+func (w *GatewayWorkload) Replica(number int32) *GatewayWorkload {
+	switch {
+	case w == nil || number == 1:
+		return w
+	case number < 1 || int(number) > len(w.Further)+1:
+		return nil
+	}
+	return w.Further[number-2]
+}
+
+// Objects returns all of this replica's, in the order of creation.
 func (w *GatewayWorkload) Objects() []Object {
 	all := append([]Object{w.StateSecret, w.KeySecret}, w.Support...)
+	if w.DNSService == nil {
+		return append(all, w.Config, w.StatefulSet)
+	}
 	if w.LoadBalancer != nil {
 		all = append(all, w.LoadBalancer)
 	}
 	return append(all, w.DNSService, w.Config, w.DNSData, w.StatefulSet)
 }
 
-func (w *GatewayWorkload) objects() []Object { return w.Objects() }
+func (w *GatewayWorkload) objects() []Object {
+	all := w.Objects()
+	for _, further := range w.Further {
+		if !further.Problem.Exists() {
+			all = append(all, further.Objects()...)
+		}
+	}
+	return all
+}
 
 // GatewayEnvelopeKey returns the entry that a Pod with this AnnotationAgentNode
 // reads its envelope from. An agent refuses a new node section and a gateway's
@@ -127,40 +167,20 @@ func (p *planner) buildGateways() {
 }
 
 func (p *planner) gatewayWorkload(gw *gateway) (*GatewayWorkload, Problem) {
-	spec, names := gw.object.Spec, NamesOf(gw.object)
-	if own := spec.AuthKeySecretRef; names.StateSecret == names.KeySecret || own != nil && (own.Name == names.StateSecret || own.Name == names.KeySecret) {
-		return nil, problemf(v1alpha1.ReasonInvalidSpec, "spec.stateSecretRef and spec.authKeySecretRef must name different Secrets, and neither may be %s", names.KeySecret)
+	w, problem := p.replicaWorkload(gw, 1)
+	for number := int32(2); number <= gw.object.Spec.Replicas && !problem.Exists(); number++ {
+		var further *GatewayWorkload
+		further, problem = p.replicaWorkload(gw, number)
+		w.Further = append(w.Further, further)
 	}
-	e := envelope.Envelope{
-		Node:    envelope.Node{Hostname: gw.Hostname, State: envelope.State{Secret: names.StateSecret}},
-		Gateway: &envelope.Gateway{Routes: gw.Routes, DNS: gw.dns()},
-	}
-	files, problem := p.configFiles(&e)
 	if problem.Exists() {
 		return nil, problem
 	}
-	files[GatewayEnvelopeKey(jsonText(e.Node))] = files[KeyEnvelope]
-	delete(files, KeyEnvelope)
-
-	meta := func(name string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Namespace: p.settings.Namespace, Name: name, Labels: gw.labels()}
-	}
-	role, binding := stateAccess(meta(names.Workload), names.StateSecret)
-	w := &GatewayWorkload{
-		Envelope: e, StateSecret: emptySecret(meta(names.StateSecret)), KeySecret: emptySecret(meta(names.KeySecret)),
-		Support:    []Object{serviceAccount(meta(names.Workload)), role, binding, disruptionBudget(meta(names.Workload))},
-		DNSService: dnsService(meta(names.DNSService)),
-		Config:     configMap(meta(names.Config), files), DNSData: configMap(meta(names.DNSData), p.result.DNSData()),
-		StatefulSet: &appsv1.StatefulSet{
-			TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "StatefulSet"},
-			ObjectMeta: meta(names.Workload),
-			Spec: appsv1.StatefulSetSpec{
-				Replicas: new(int32(1)), ServiceName: names.DNSService, Selector: &metav1.LabelSelector{MatchLabels: gw.labels()},
-				UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
-				Template:       p.gatewayPod(gw, names, e),
-			},
-		},
-	}
+	spec, names := gw.object.Spec, NamesOf(gw.object)
+	meta := func(name string) metav1.ObjectMeta { return p.gatewayMeta(gw, 1, name) }
+	w.Budget = gatewayBudget(meta(names.Workload), int(spec.Replicas))
+	w.Support = append(w.Support, w.Budget)
+	w.DNSService, w.DNSData = dnsService(meta(names.DNSService)), configMap(meta(names.DNSData), p.result.DNSData())
 	w.DNSData.Annotations = map[string]string{AnnotationDNSSerial: "1", AnnotationDNSHash: DNSHash(w.DNSData.Data)}
 	if addr, err := netip.ParseAddr(spec.DNS.ServiceClusterIP); err == nil {
 		w.DNSService.Spec.ClusterIP = addr.String()
@@ -171,15 +191,56 @@ func (p *planner) gatewayWorkload(gw *gateway) (*GatewayWorkload, Problem) {
 	return w, Problem{}
 }
 
-func (gw *gateway) labels() map[string]string {
-	labels := gw.Ref.Labels()
+// replicaWorkload returns what each replica has for itself.
+func (p *planner) replicaWorkload(gw *gateway, number int32) (*GatewayWorkload, Problem) {
+	names := NamesOfReplica(gw.object, number)
+	if own := gw.object.Spec.AuthKeySecretRef; names.StateSecret == names.KeySecret || own != nil && (own.Name == names.StateSecret || own.Name == names.KeySecret) {
+		return nil, problemf(v1alpha1.ReasonInvalidSpec, "spec.stateSecretRef and spec.authKeySecretRef must name different Secrets, and neither may be %s", names.KeySecret)
+	}
+	e := envelope.Envelope{
+		Node:    envelope.Node{Hostname: gw.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
+		Gateway: &envelope.Gateway{Routes: gw.Routes, DNS: gw.dns()},
+	}
+	files, problem := p.configFiles(&e)
+	if problem.Exists() {
+		return nil, problem
+	}
+	files[GatewayEnvelopeKey(jsonText(e.Node))] = files[KeyEnvelope]
+	delete(files, KeyEnvelope)
+
+	meta := func(name string) metav1.ObjectMeta { return p.gatewayMeta(gw, number, name) }
+	role, binding := stateAccess(meta(names.Workload), names.StateSecret)
+	return &GatewayWorkload{
+		Envelope: e, StateSecret: emptySecret(meta(names.StateSecret)), KeySecret: emptySecret(meta(names.KeySecret)),
+		Support: []Object{serviceAccount(meta(names.Workload)), role, binding},
+		Config:  configMap(meta(names.Config), files), Problem: gw.unnamed[number],
+		StatefulSet: &appsv1.StatefulSet{
+			TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "StatefulSet"},
+			ObjectMeta: meta(names.Workload),
+			Spec: appsv1.StatefulSetSpec{
+				// The first's selector matches every replica's Pod. A StatefulSet claims only those with its name.
+				Replicas: new(int32(1)), ServiceName: names.DNSService, Selector: &metav1.LabelSelector{MatchLabels: gw.labels(number)},
+				UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
+				Template:       p.gatewayPod(gw, number, e),
+			},
+		},
+	}, Problem{}
+}
+
+func (p *planner) gatewayMeta(gw *gateway, number int32, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: p.settings.Namespace, Name: name, Labels: gw.labels(number)}
+}
+
+func (gw *gateway) labels(number int32) map[string]string {
+	labels := gw.Ref.Nth(int(number)).Labels()
 	if gw.UID != "" {
 		labels[LabelGatewayUID] = string(gw.UID)
 	}
 	return labels
 }
 
-func (p *planner) gatewayPod(gw *gateway, names GatewayNames, e envelope.Envelope) corev1.PodTemplateSpec {
+func (p *planner) gatewayPod(gw *gateway, number int32, e envelope.Envelope) corev1.PodTemplateSpec {
+	names := NamesOfReplica(gw.object, number)
 	node, config := jsonText(e.Node), configMapFiles(names.Config)
 	config.ConfigMap.Items = []corev1.KeyToPath{{Key: GatewayEnvelopeKey(node), Path: KeyEnvelope}}
 	if e.Node.CAFile != "" {
@@ -191,7 +252,7 @@ func (p *planner) gatewayPod(gw *gateway, names GatewayNames, e envelope.Envelop
 	pod.mount("dns", dirDNS, configMapFiles(names.DNSData))
 
 	template := p.podTemplate(gw.Ref, names.Workload, e, pod)
-	maps.Copy(template.Labels, gw.labels())
+	maps.Copy(template.Labels, gw.labels(number))
 	// This lets the agent send ICMP echo with no capability.
 	template.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ping_group_range", Value: fmt.Sprintf("%d %d", nonRootUser, nonRootUser)}}
 	agent := &template.Spec.Containers[0]
@@ -200,19 +261,21 @@ func (p *planner) gatewayPod(gw *gateway, names GatewayNames, e envelope.Envelop
 		corev1.ContainerPort{Name: "dns-tcp", ContainerPort: dnsListenPort, Protocol: corev1.ProtocolTCP})
 	template.Annotations[AnnotationAgentNode] = node
 	template.Annotations[AnnotationAgentTemplate] = envelope.Digest([]byte(jsonText(template)))
+	// This is left out of the digest: it is nothing to restart a running Pod for.
+	if gw.object.Spec.Replicas > 1 {
+		template.Spec.Affinity = spreading(gw.Ref)
+	}
 	return template
 }
 
-// disruptionBudget lets one Pod go, even the only one: else no node that runs
-// it could ever be drained.
-func disruptionBudget(meta metav1.ObjectMeta) *policyv1.PodDisruptionBudget {
-	return &policyv1.PodDisruptionBudget{
-		TypeMeta: metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "PodDisruptionBudget"}, ObjectMeta: meta,
-		Spec: policyv1.PodDisruptionBudgetSpec{
-			Selector:       &metav1.LabelSelector{MatchLabels: meta.Labels},
-			MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
-		},
+// gatewayBudget lets one Pod go, even the only one: else no node that runs it
+// could ever be drained.
+func gatewayBudget(meta metav1.ObjectMeta, replicas int) *policyv1.PodDisruptionBudget {
+	budget := replicaBudget(meta, replicas)
+	if replicas <= 1 {
+		budget.Spec.MinAvailable, budget.Spec.MaxUnavailable = nil, new(intstr.FromInt32(1))
 	}
+	return budget
 }
 
 func dnsService(meta metav1.ObjectMeta) *corev1.Service {

@@ -102,12 +102,8 @@ func (r *render) siteEntries(s *site, e *PolicyEntries) {
 }
 
 func (r *render) gatewayEntries(gw *gateway, e *PolicyEntries) {
-	// Its envelope is refused for such a route, and an approval is never taken back.
-	if slices.ContainsFunc(gw.Routes, func(route netip.Prefix) bool { return slices.ContainsFunc(nodeRanges, route.Overlaps) }) {
-		return
-	}
 	gw.approvers = slices.DeleteFunc(slices.Clone(gw.Tags), r.tenantHolds)
-	e.approve(gw.approvers, gw.Routes...)
+	e.approve(gw.approvers, gw.inPolicy...)
 	e.grant(policy.Grant{
 		Src: r.known(&gw.Part, "spec.dns.allowFrom", gw.object.Spec.DNS.AllowFrom),
 		Dst: texts(gw.DNSAddresses),

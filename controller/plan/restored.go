@@ -38,7 +38,7 @@ func (p *planner) recoverClaims() {
 
 // outlives reports whether a node is that of an earlier gateway of this name,
 // which goes on serving: its receipt is there, and the status names no node.
-func (p *planner) outlives(gw *gateway, node headscale.Node) bool {
-	_, receipt := p.objects.ConfigMaps[NamesOf(gw.object).Receipt]
-	return receipt && gw.object.Status.NodeID == "" && node.Name == gw.Hostname
+func (p *planner) outlives(gw *gateway, record v1alpha1.GatewayReplicaStatus, node headscale.Node) bool {
+	_, receipt := p.objects.ConfigMaps[NamesOfReplica(gw.object, record.Number).Receipt]
+	return receipt && record.NodeID == "" && node.Name == gw.hostnameOf(record.Number)
 }

@@ -90,12 +90,21 @@ type traffic struct {
 // startTraffic returns after the first answer.
 func startTraffic(t *testing.T, client *http.Client, url string) *traffic {
 	t.Helper()
+	return startAsking(t, func(ctx context.Context) error {
+		_, err := fetch(ctx, client, url)
+		return err
+	})
+}
+
+// startAsking is startTraffic for any kind of request.
+func startAsking(t *testing.T, ask func(context.Context) error) *traffic {
+	t.Helper()
 	tr, began := &traffic{}, time.Now()
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		for ; t.Context().Err() == nil; time.Sleep(requestGap) {
-			if _, err := fetch(t.Context(), client, url); err == nil {
+			if ask(t.Context()) == nil {
 				tr.mu.Lock()
 				tr.answers = append(tr.answers, time.Now())
 				tr.mu.Unlock()

@@ -232,6 +232,11 @@ func resolve(ctx context.Context, peer *tailnet.Peer, name string) (string, erro
 	if err != nil {
 		return "", err
 	}
+	return resolveOver(ctx, conn, name)
+}
+
+// resolveOver closes conn.
+func resolveOver(ctx context.Context, conn net.Conn, name string) (string, error) {
 	defer conn.Close()
 	reply, _, err := new(dns.Client).ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), &dns.Conn{Conn: conn})
 	if err != nil {

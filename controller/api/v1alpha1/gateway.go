@@ -11,6 +11,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:validation:XValidation:rule=`self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')`,message="must be a DNS label of at most 40 characters",fieldPath=".metadata.name"
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Replicas,type=string,JSONPath=`.status.readyReplicas`,priority=1
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=tailnetgateways,scope=Cluster,categories=tailmoor
@@ -65,10 +66,10 @@ type TailnetGatewaySpec struct {
 	AuthKeySecretRef *AuthKeySecretRef `json:"authKeySecretRef,omitempty"`
 	// Image replaces the Tailnet's agent image.
 	Image Image `json:"image,omitempty"`
-	// Replicas must be 1.
+	// Replicas is how many nodes offer the routes. Headscale sends traffic to one, and the others stand by.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
-	// +kubebuilder:validation:Maximum=1
+	// +kubebuilder:validation:Maximum=8
 	Replicas int32 `json:"replicas,omitempty"`
 	// Routes are what the node advertises.
 	Routes GatewayRoutes `json:"routes"`
@@ -207,6 +208,60 @@ type TailnetGatewayStatus struct {
 	// RoutesApproved are those of them that Headscale has approved.
 	RoutesApproved []string `json:"routesApproved,omitempty"`
 	// DNSAddresses are where peers can query it.
+	DNSAddresses []string `json:"dnsAddresses,omitempty"`
+	// Replicas has an entry for each replica, if there are several. The fields above describe the first.
+	// +listType=map
+	// +listMapKey=number
+	Replicas []GatewayReplicaStatus `json:"replicas,omitempty"`
+	// ReadyReplicas says how many of several replicas are ready, such as 1/2.
+	ReadyReplicas string `json:"readyReplicas,omitempty"`
+	// Applied is what its agents were last given. The policy keeps to it while the gateway is not updated.
+	Applied *GatewayApplied `json:"applied,omitempty"`
+}
+
+// Replica returns what the status has of the replica with this number.
+func (s *TailnetGatewayStatus) Replica(number int32) GatewayReplicaStatus {
+	record := GatewayReplicaStatus{Number: number}
+	for _, listed := range s.Replicas {
+		if listed.Number == number {
+			record = listed
+		}
+	}
+	if number == 1 {
+		record.Hostname, record.NodeID, record.MachineKey, record.MintedKey, record.IPv4 = s.Hostname, s.NodeID, s.MachineKey, s.MintedKey, s.IPv4
+	}
+	return record
+}
+
+// GatewayReplicaStatus is what one replica of a gateway holds, and what was seen of it.
+type GatewayReplicaStatus struct {
+	// Number is 1 for the first replica.
+	Number int32 `json:"number"`
+	// Hostname is the node name that it holds.
+	Hostname string `json:"hostname,omitempty"`
+	// NodeID is Headscale's id of its node.
+	NodeID string `json:"nodeId,omitempty"`
+	// MachineKey is its node's public key.
+	MachineKey string `json:"machineKey,omitempty"`
+	// MintedKey tells which pre-auth key the controller has asked for. It holds no part of the key.
+	MintedKey *MintedKey `json:"mintedKey,omitempty"`
+	// IPv4 is its node's tailnet address.
+	IPv4 string `json:"ipv4,omitempty"`
+	// Primary means that Headscale sends it the traffic of some route.
+	Primary bool `json:"primary,omitempty"`
+	// Ready says whether it routes and answers as planned, or stands by to.
+	Ready bool `json:"ready"`
+	// Reason says why it does not.
+	Reason string `json:"reason,omitempty"`
+	// Leaving means that its removal has begun. That is finished even if it is wanted again.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// GatewayApplied is the part of a gateway's configuration that the policy depends on.
+type GatewayApplied struct {
+	// Routes are those to advertise.
+	Routes []string `json:"routes,omitempty"`
+	// DNSAddresses are those to answer, besides the nodes' own.
 	DNSAddresses []string `json:"dnsAddresses,omitempty"`
 }
 

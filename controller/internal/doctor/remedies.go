@@ -94,7 +94,7 @@ var Remedies = []Remedy{
 
 	{Link: LinkNode, Reasons: reasons(api.ReasonJoining), Inherited: true, Fix: "Wait. If it lasts, check that the agent's Pod can reach the Tailnet's `server`, and read its log."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonHostnameConflict), Fix: "Set another `spec.hostname`, or take it from the holder that the message names."},
-	{Link: LinkNode, Reasons: reasons(api.ReasonNodeLost), Fix: "If only the state Secret was lost, restore it and delete the Pod. Else delete the gateway with `deletionPolicy: Delete`, and create it again."},
+	{Link: LinkNode, Reasons: reasons(api.ReasonNodeLost), Fix: "If only the state Secret was lost, restore it and delete the Pod. Else delete the gateway with `deletionPolicy: Delete`, and create it again; for a further replica, lower `replicas` and raise it again."},
 
 	{Link: LinkRoute, Reasons: reasons(api.ReasonRouteConflict, api.ReasonOverlapsReserved, api.ReasonOverlapsSite), Fix: "Correct the prefix, or talk to the owner that the message names. Until then nothing of this site is approved."},
 	{Link: LinkRoute, Reasons: reasons(api.ReasonNotAdvertised), Kind: api.KindTailnetSite, Fix: "Have a router with one of the tags advertise exactly that prefix. A wider one does not count."},

@@ -22,23 +22,24 @@ const (
 	kindConfigMap   = "ConfigMap"
 	kindService     = "Service"
 	kindRoleBinding = "RoleBinding"
+	kindBudget      = "PodDisruptionBudget"
 	kindStatefulSet = "StatefulSet"
 )
 
 // kinds has what a gateway is made of. The controller may not list those that
-// have no list here, and they have the gateway's name.
+// have no list here, and they have the name of a replica's workload.
 var kinds = map[string]struct {
 	object client.Object
 	list   client.ObjectList
 }{
-	kindSecret:            {&corev1.Secret{}, &corev1.SecretList{}},
-	"ServiceAccount":      {&corev1.ServiceAccount{}, &corev1.ServiceAccountList{}},
-	"Role":                {&rbacv1.Role{}, &rbacv1.RoleList{}},
-	kindRoleBinding:       {&rbacv1.RoleBinding{}, &rbacv1.RoleBindingList{}},
-	"PodDisruptionBudget": {object: &policyv1.PodDisruptionBudget{}},
-	kindService:           {&corev1.Service{}, &corev1.ServiceList{}},
-	kindConfigMap:         {&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
-	kindStatefulSet:       {object: &appsv1.StatefulSet{}},
+	kindSecret:       {&corev1.Secret{}, &corev1.SecretList{}},
+	"ServiceAccount": {&corev1.ServiceAccount{}, &corev1.ServiceAccountList{}},
+	"Role":           {&rbacv1.Role{}, &rbacv1.RoleList{}},
+	kindRoleBinding:  {&rbacv1.RoleBinding{}, &rbacv1.RoleBindingList{}},
+	kindBudget:       {object: &policyv1.PodDisruptionBudget{}},
+	kindService:      {&corev1.Service{}, &corev1.ServiceList{}},
+	kindConfigMap:    {&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
+	kindStatefulSet:  {object: &appsv1.StatefulSet{}},
 }
 
 // A child names an object in the controller's namespace.
@@ -74,18 +75,18 @@ func (p *pass) get(ctx context.Context, c child) (client.Object, error) {
 	return object, nil
 }
 
-// ours returns a child that was made for the gateway, or nil.
-func ours[T client.Object](p *pass, kind, name string) T {
-	object, _ := p.children[child{kind, name}].(T)
+// ours returns a child that was made for the replica, or nil.
+func ours[T client.Object](r *replica, kind, name string) T {
+	object, _ := r.children[child{kind, name}].(T)
 	return object
 }
 
 // write replaces a child by a changed copy, unless it has changed since it was read.
-func (p *pass) write(ctx context.Context, kind string, changed client.Object) error {
+func (r *replica) write(ctx context.Context, kind string, changed client.Object) error {
 	c := child{kind, changed.GetName()}
-	if err := p.Cluster.Update(ctx, changed); err != nil {
+	if err := r.Cluster.Update(ctx, changed); err != nil {
 		return fmt.Errorf("updating the %s: %w", c, err)
 	}
-	p.children[c] = changed
+	r.children[c] = changed
 	return nil
 }

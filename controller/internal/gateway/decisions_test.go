@@ -57,24 +57,24 @@ func TestAnotherSpellingIsTheSameIdentity(t *testing.T) {
 }
 
 func TestWhichNodeIsOurs(t *testing.T) {
-	keyed := v1alpha1.TailnetGatewayStatus{Tags: []string{"tag:a"}, MintedKey: &v1alpha1.MintedKey{Fingerprint: fingerprint("7", "prefix")}}
+	keyed := v1alpha1.GatewayReplicaStatus{MintedKey: &v1alpha1.MintedKey{Fingerprint: fingerprint("7", "prefix")}}
 	known := keyed
 	known.NodeID, known.MachineKey = "3", "mkey:3"
 	joined := headscale.Node{ID: "4", MachineKey: "mkey:4", KeyID: "7", KeyPrefix: "prefix", Tags: []string{"tag:a"}}
 	for name, c := range map[string]struct {
-		status v1alpha1.TailnetGatewayStatus
+		record v1alpha1.GatewayReplicaStatus
 		node   headscale.Node
 		want   bool
 	}{
 		"joined with our key":         {keyed, joined, true},
 		"only presented our key":      {keyed, headscale.Node{KeyID: "7", KeyPrefix: "prefix", Tags: []string{"tag:b"}}, false},
 		"that key id, another server": {keyed, headscale.Node{KeyID: "7", KeyPrefix: "other", Tags: []string{"tag:a"}}, false},
-		"no key on either side":       {v1alpha1.TailnetGatewayStatus{MintedKey: &v1alpha1.MintedKey{}}, headscale.Node{}, false},
+		"no key on either side":       {v1alpha1.GatewayReplicaStatus{MintedKey: &v1alpha1.MintedKey{}}, headscale.Node{}, false},
 		"on record, and retagged":     {known, headscale.Node{ID: "3", MachineKey: "mkey:3"}, true},
 		"that id, another server":     {known, headscale.Node{ID: "3", MachineKey: "mkey:9"}, false},
 		"a second one":                {known, joined, false},
 	} {
-		if got := owns(&c.status, c.node); got != c.want {
+		if got := owns(c.record, joined.Tags, c.node); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
@@ -102,7 +102,7 @@ func TestRegistration(t *testing.T) {
 		"another's state":       {"3", &headscale.Node{ID: "3", Tags: tags}, runs("4"), "NodeLost: not the one"},
 		"retagged":              {"3", &headscale.Node{ID: "3"}, runs("3"), "NodeTagsMissing: tag:a"},
 	} {
-		is(t, name, registration(&v1alpha1.TailnetGatewayStatus{NodeID: c.id, Tags: tags}, c.node, c.says, now), c.want)
+		is(t, name, registration(v1alpha1.GatewayReplicaStatus{NodeID: c.id}, tags, c.node, c.says, now), c.want)
 	}
 }
 

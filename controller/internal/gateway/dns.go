@@ -16,8 +16,9 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
+// dnsData is read by all replicas, and is among the objects of the first.
 func (p *pass) dnsData() *corev1.ConfigMap {
-	return ours[*corev1.ConfigMap](p, kindConfigMap, p.names.DNSData)
+	return ours[*corev1.ConfigMap](p.first(), kindConfigMap, p.first().names.DNSData)
 }
 
 // dnsSerial returns the serial of DNS data that is as a controller wrote it, or why it is not.
@@ -43,8 +44,8 @@ func dnsSerial(stored *corev1.ConfigMap) (uint64, plan.Problem) {
 // put older names over it. One process's plans only move forward, so it may
 // follow its own write. After anyone else's, it plans from uncached reads,
 // which are no older than the version that it then swaps.
-func (p *pass) updateDNS(ctx context.Context) error {
-	stored, data := p.dnsData(), p.workload.DNSData.Data
+func (r *replica) updateDNS(ctx context.Context) error {
+	stored, data := r.dnsData(), r.workload.DNSData.Data
 	if stored == nil {
 		return nil
 	}
@@ -52,20 +53,20 @@ func (p *pass) updateDNS(ctx context.Context) error {
 	if blocked.Exists() || maps.Equal(stored.Data, data) {
 		return nil
 	}
-	if stored.ResourceVersion != p.memory.dnsVersion {
+	if stored.ResourceVersion != r.memory.dnsVersion {
 		var err error
-		if data, err = p.liveDNSData(ctx); err != nil || data == nil || maps.Equal(stored.Data, data) {
+		if data, err = r.liveDNSData(ctx); err != nil || data == nil || maps.Equal(stored.Data, data) {
 			return err
 		}
 	}
 	next := stored.DeepCopy()
 	next.Data = maps.Clone(data)
 	next.Annotations[plan.AnnotationDNSSerial], next.Annotations[plan.AnnotationDNSHash] = strconv.FormatUint(serial+1, 10), plan.DNSHash(data)
-	if err := p.write(ctx, kindConfigMap, next); err != nil {
+	if err := r.write(ctx, kindConfigMap, next); err != nil {
 		return err
 	}
-	if maps.Equal(data, p.workload.DNSData.Data) {
-		p.memory.dnsVersion = next.ResourceVersion
+	if maps.Equal(data, r.workload.DNSData.Data) {
+		r.memory.dnsVersion = next.ResourceVersion
 	}
 	return nil
 }

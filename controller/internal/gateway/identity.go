@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -84,3 +85,11 @@ func (id identity) against(wanted identity) plan.Problem {
 
 // startOver is the way out of all that cannot be mended in place.
 const startOver = "delete the gateway with deletionPolicy: Delete and recreate it"
+
+// wayOut says how to get a new replica in place of this one.
+func wayOut(number int32) string {
+	if number > 1 {
+		return fmt.Sprintf("set spec.replicas to %d until this replica has gone, and raise it again", number-1)
+	}
+	return startOver
+}

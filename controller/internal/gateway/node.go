@@ -27,13 +27,15 @@ func lacking[T comparable](wanted, had []T) []T {
 
 // owns reports whether a node is the one on record, or has joined with the
 // minted key. Any node can present a key, but only a new one gets its tags.
-func owns(status *v1alpha1.TailnetGatewayStatus, node headscale.Node) bool {
-	if status.MachineKey != "" {
-		return node.ID == status.NodeID && node.MachineKey == status.MachineKey
+func owns(record v1alpha1.GatewayReplicaStatus, tags []string, node headscale.Node) bool {
+	if record.MachineKey != "" {
+		return node.ID == record.NodeID && node.MachineKey == record.MachineKey
 	}
-	key := status.MintedKey
-	return key != nil && key.Fingerprint == fingerprint(node.KeyID, node.KeyPrefix) && len(lacking(status.Tags, node.Tags)) == 0
+	key := record.MintedKey
+	return key != nil && key.Fingerprint == fingerprint(node.KeyID, node.KeyPrefix) && len(lacking(tags, node.Tags)) == 0
 }
+
+func (r *replica) owns(node headscale.Node) bool { return owns(r.record, r.status.Tags, node) }
 
 // bearsOut reports whether a node is the one that an agent says it has joined
 // as. With the admin's key, which may have let in others, that is all the proof there is.
@@ -42,67 +44,67 @@ func bearsOut(node headscale.Node, hostname string, says envelope.NodeStatus) bo
 		len(says.Addresses) > 0 && len(lacking(says.Addresses, node.Addresses)) == 0
 }
 
-func (p *pass) says() envelope.NodeStatus {
-	if p.report.Status == nil {
+func (r *replica) says() envelope.NodeStatus {
+	if r.report.Status == nil {
 		return envelope.NodeStatus{}
 	}
-	return p.report.Status.Node
+	return r.report.Status.Node
 }
 
-// observeNode records the gateway's node when it is first seen. It is never exchanged for another.
-func (p *pass) observeNode() {
-	if p.identity == nil || p.status.MachineKey != "" {
+// observeNode records the replica's node when it is first seen. It is never exchanged for another.
+func (r *replica) observeNode() {
+	if r.identity == nil || r.record.MachineKey != "" {
 		return
 	}
-	for _, node := range p.view.Nodes() {
-		if owns(p.status, node) || p.identity.AuthKeySecret != "" && bearsOut(node, p.identity.Hostname, p.says()) {
-			p.status.NodeID, p.status.MachineKey = node.ID, node.MachineKey
+	for _, node := range r.view.Nodes() {
+		if r.owns(node) || r.identity.AuthKeySecret != "" && bearsOut(node, r.hostname(), r.says()) {
+			r.record.NodeID, r.record.MachineKey = node.ID, node.MachineKey
 			return
 		}
 	}
 	// A node may be deleted before any reading has it. It then counts as lost,
 	// and without a machine key its id makes no node ours.
-	says, reading := p.says(), p.view.Reading
-	if p.status.NodeID == "" && says.State == envelope.NodeRunning && reading != nil && p.view.ReadAt.After(p.report.Since) &&
+	says, reading := r.says(), r.view.Reading
+	if r.record.NodeID == "" && says.State == envelope.NodeRunning && reading != nil && r.view.ReadAt.After(r.report.Since) &&
 		!slices.ContainsFunc(reading.Nodes, func(node headscale.Node) bool { return node.ID == says.ID }) {
-		p.status.NodeID = says.ID
+		r.record.NodeID = says.ID
 	}
 }
 
-// node returns the gateway's node in the last reading, or nil.
-func (p *pass) node() *headscale.Node {
-	nodes := p.view.Nodes()
-	if i := slices.IndexFunc(nodes, func(node headscale.Node) bool { return owns(p.status, node) }); i >= 0 {
+// node returns the replica's node in the last reading, or nil.
+func (r *replica) node() *headscale.Node {
+	nodes := r.view.Nodes()
+	if i := slices.IndexFunc(nodes, r.owns); i >= 0 {
 		return &nodes[i]
 	}
 	return nil
 }
 
 // hurry has Headscale read early, for a short while, when the agent is ahead of the last reading.
-func (p *pass) hurry(behind bool) {
-	agent := p.report.Status
+func (r *replica) hurry(behind bool) {
+	agent := r.report.Status
 	if agent == nil || agent.Gateway == nil {
 		return
 	}
-	if word := fmt.Sprint(agent.Node.ID, agent.Gateway.Routes); word != p.memory.word {
-		p.memory.word, p.memory.wordSince = word, time.Now()
+	if word := fmt.Sprint(agent.Node.ID, agent.Gateway.Routes); word != r.memo.word {
+		r.memo.word, r.memo.wordSince = word, time.Now()
 	}
-	if behind && time.Since(p.memory.wordSince) < catchUp {
-		p.Views.Refresh(p.identity.Tailnet)
-		p.within(time.Second)
+	if behind && time.Since(r.memo.wordSince) < catchUp {
+		r.Views.Refresh(r.identity.Tailnet)
+		r.within(time.Second)
 	}
 }
 
-// registration says what is against a gateway being registered. node is nil if
+// registration says what is against a replica being registered. node is nil if
 // Headscale does not have it, and says is empty if the agent does not answer.
-func registration(status *v1alpha1.TailnetGatewayStatus, node *headscale.Node, says envelope.NodeStatus, now time.Time) plan.Problem {
+func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *headscale.Node, says envelope.NodeStatus, now time.Time) plan.Problem {
 	lost := func(how string) plan.Problem {
-		return because(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", status.NodeID, how, startOver)
+		return because(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, wayOut(record.Number))
 	}
 	switch {
-	case status.NodeID == "" && says.State == envelope.NodeRunning:
+	case record.NodeID == "" && says.State == envelope.NodeRunning:
 		return because(v1alpha1.ReasonJoining, "the agent runs as the node %s, which Headscale does not show as this gateway's", says.ID)
-	case status.NodeID == "":
+	case record.NodeID == "":
 		return because(v1alpha1.ReasonJoining, "no node has joined yet: %s", cmp.Or(says.Message, "the agent is starting"))
 	case node == nil:
 		return lost("was deleted from Headscale")
@@ -113,7 +115,7 @@ func registration(status *v1alpha1.TailnetGatewayStatus, node *headscale.Node, s
 	case says.State == envelope.NodeRunning && says.ID != node.ID:
 		return lost("is not the one that the agent runs as")
 	}
-	if missing := lacking(status.Tags, node.Tags); len(missing) > 0 {
+	if missing := lacking(tags, node.Tags); len(missing) > 0 {
 		return because(v1alpha1.ReasonNodeTagsMissing, "the node %s lacks %s; give it the gateway's tags in Headscale", node.ID, strings.Join(missing, ", "))
 	}
 	return plan.Problem{}

@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
-	"github.com/tailmoor/tailmoor/controller/internal/poller"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -24,22 +22,16 @@ type pass struct {
 	// gw is the gateway as the pass found it, and stored as it last wrote it.
 	gw, stored *v1alpha1.TailnetGateway
 	status     *v1alpha1.TailnetGatewayStatus
-	names      plan.GatewayNames
 	memory     *memory
 
 	// entry is empty for a gateway whose spec names another Tailnet than the one that it is in.
 	entry planner.Entry
 	view  observer.View
-	holdings
-	// workload is set if the gateway's creation is complete, and it can be held against the plan.
-	workload *plan.GatewayWorkload
-	pod      *corev1.Pod
-	report   poller.Report
-
-	// keyProblem is why the Pod has no key to join with.
-	keyProblem plan.Problem
-	conditions kube.Conditions
-	again      time.Duration
+	// identity is nil until something has been created.
+	identity *identity
+	// replicas are those that are wanted or on record, by rising number.
+	replicas []*replica
+	again    time.Duration
 }
 
 func because(reason, format string, args ...any) plan.Problem {
@@ -70,44 +62,61 @@ func (p *pass) reconcile(ctx context.Context) error {
 			return nil
 		}
 	}
-	if err := p.findPod(ctx); err != nil {
-		return err
-	}
-	blocker, err := p.converge(ctx)
-	if kube.Raced(err) {
-		return err
-	}
-	if err != nil {
-		blocker = cmp.Or(blocker, because(v1alpha1.ReasonWorkloadBlocked, "%v", err))
-	}
-	return errors.Join(p.writeStatus(ctx, blocker), err)
-}
-
-// converge makes the writes that are due and allowed, and returns what stops the others.
-func (p *pass) converge(ctx context.Context) (plan.Problem, error) {
 	p.view = p.currentView()
 	var changed plan.Problem
 	if p.identity != nil {
 		changed = p.identity.against(p.wanted())
 	}
-	if p.receipt != nil && !changed.Exists() {
-		p.workload = p.entry.Gateway.Workload
+	frozen := p.frozen(changed)
+	var failures error
+	for _, r := range p.replicas {
+		if err := r.observe(ctx, changed); err != nil {
+			return err
+		}
+		blocker, err := r.converge(ctx, frozen)
+		if kube.Raced(err) {
+			return err
+		}
+		if err != nil {
+			blocker = cmp.Or(blocker, because(v1alpha1.ReasonWorkloadBlocked, "%v", err))
+		}
+		r.judge(blocker)
+		failures = errors.Join(failures, err)
 	}
-	p.observeAgent()
-	p.observeNode()
+	return errors.Join(p.writeStatus(ctx), failures)
+}
+
+// survey finds the replicas and their holdings, and puts into the status the claims that they come to.
+func (p *pass) survey(ctx context.Context) error {
+	for _, number := range replicaNumbers(p.gw) {
+		r := p.newReplica(number)
+		if err := r.survey(ctx); err != nil {
+			return err
+		}
+		p.replicas = append(p.replicas, r)
+	}
+	p.claim()
+	return nil
+}
+
+// first also holds what the replicas share: the Services, the DNS data and the PodDisruptionBudget.
+func (p *pass) first() *replica { return p.replicas[0] }
+
+func (p *pass) begun() bool { return slices.ContainsFunc(p.replicas, (*replica).begun) }
+
+// frozen returns what stops every write, if anything does.
+func (p *pass) frozen(changed plan.Problem) plan.Problem {
 	switch {
 	case p.gw.Spec.Suspended() && p.begun():
-		return because(v1alpha1.ReasonSuspended, "spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated"), nil
+		return because(v1alpha1.ReasonSuspended, "spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated")
 	case p.gw.Spec.Suspended():
-		return because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false"), nil
-	case p.receiptProblem.Exists() || changed.Exists():
-		return cmp.Or(p.receiptProblem, changed), nil
+		return because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false")
+	case p.first().receiptProblem.Exists() || changed.Exists():
+		return cmp.Or(p.first().receiptProblem, changed)
 	case p.entry.Gateway.Workload == nil:
-		return cmp.Or(p.entry.Gateway.Problem, because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet")), nil
-	case p.receipt == nil:
-		return p.create(ctx)
+		return cmp.Or(p.entry.Gateway.Problem, because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet"))
 	}
-	return p.damage, p.update(ctx)
+	return plan.Problem{}
 }
 
 // wanted is the identity that the spec asks for now. Without a Tailnet, nothing

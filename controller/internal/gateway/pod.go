@@ -14,59 +14,59 @@ import (
 )
 
 // podNamed returns the Pod that has the name of the StatefulSet's, or nil.
-func (p *pass) podNamed(ctx context.Context) (*corev1.Pod, error) {
+func (r *replica) podNamed(ctx context.Context) (*corev1.Pod, error) {
 	var pods corev1.PodList
-	err := p.Cluster.Live.List(ctx, &pods, client.InNamespace(p.Cluster.Namespace), client.MatchingFields{"metadata.name": p.names.Workload + "-0"})
+	err := r.Cluster.Live.List(ctx, &pods, client.InNamespace(r.Cluster.Namespace), client.MatchingFields{"metadata.name": r.names.Workload + "-0"})
 	if err != nil || len(pods.Items) == 0 {
 		return nil, err
 	}
 	return &pods.Items[0], nil
 }
 
-func (p *pass) findPod(ctx context.Context) error {
-	if !p.begun() {
+func (r *replica) findPod(ctx context.Context) error {
+	if !r.begun() {
 		return nil
 	}
-	pod, err := p.podNamed(ctx)
-	if pod != nil && madeFor(pod, p.gw.UID) {
-		p.pod = pod
+	pod, err := r.podNamed(ctx)
+	if pod != nil && madeFor(pod, r.gw.UID) {
+		r.pod = pod
 	}
 	return err
 }
 
 // podProblem says why there is no agent to ask.
-func (p *pass) podProblem() plan.Problem {
+func (r *replica) podProblem() plan.Problem {
 	switch {
-	case p.pod == nil:
-		return because(v1alpha1.ReasonProvisioning, "the StatefulSet %s has no Pod; if that lasts, see its events", p.names.Workload)
-	case p.pod.DeletionTimestamp != nil:
-		return because(v1alpha1.ReasonProvisioning, "the Pod %s is stopping", p.pod.Name)
+	case r.pod == nil:
+		return because(v1alpha1.ReasonProvisioning, "the StatefulSet %s has no Pod; if that lasts, see its events", r.names.Workload)
+	case r.pod.DeletionTimestamp != nil:
+		return because(v1alpha1.ReasonProvisioning, "the Pod %s is stopping", r.pod.Name)
 	}
-	problem := kube.PodProblem(p.pod)
+	problem := kube.PodProblem(r.pod)
 	if problem.Reason == v1alpha1.ReasonStarting {
 		problem.Reason = v1alpha1.ReasonProvisioning
 	}
 	return problem
 }
 
-func (p *pass) observeAgent() {
-	if p.podProblem().Exists() {
-		p.Poller.Forget(p.ref)
+func (r *replica) observeAgent() {
+	if r.podProblem().Exists() {
+		r.Poller.Forget(r.self())
 		return
 	}
 	// The Pod is stamped whenever its files change.
-	p.report = p.Poller.Report(p.ref, p.pod, p.pod.ResourceVersion)
+	r.report = r.Poller.Report(r.self(), r.pod, r.pod.ResourceVersion)
 }
 
 // agent returns what the agent says, or why it says nothing.
-func (p *pass) agent() (*envelope.Status, plan.Problem) {
-	if problem := p.podProblem(); problem.Exists() {
+func (r *replica) agent() (*envelope.Status, plan.Problem) {
+	if problem := r.podProblem(); problem.Exists() {
 		return nil, problem
 	}
-	if p.report.Status == nil {
-		return nil, because(v1alpha1.ReasonProvisioning, "the Pod %s does not answer the controller on port %d: %s", p.pod.Name, envelope.StatusPort, p.report.Error)
+	if r.report.Status == nil {
+		return nil, because(v1alpha1.ReasonProvisioning, "the Pod %s does not answer the controller on port %d: %s", r.pod.Name, envelope.StatusPort, r.report.Error)
 	}
-	return p.report.Status, plan.Problem{}
+	return r.report.Status, plan.Problem{}
 }
 
 func digest(content string) string { return envelope.Digest([]byte(content)) }
@@ -77,16 +77,16 @@ func sees(file *envelope.FileStatus, content string) bool {
 }
 
 // nudge has the kubelet bring the Pod's files up to date.
-func (p *pass) nudge(ctx context.Context) error {
-	config, data, key := p.config(), p.dnsData(), p.keySecret()
-	if p.pod == nil {
+func (r *replica) nudge(ctx context.Context) error {
+	config, data, key := r.config(), r.dnsData(), r.keySecret()
+	if r.pod == nil {
 		return nil
 	}
 	var content string
-	agent, lagging := p.report.Status, false
+	agent, lagging := r.report.Status, false
 	if config != nil {
 		content += fmt.Sprint(config.Data)
-		lagging = agent != nil && !sees(&agent.Envelope, config.Data[envelopeKeyOf(p.pod.Annotations)])
+		lagging = agent != nil && !sees(&agent.Envelope, config.Data[envelopeKeyOf(r.pod.Annotations)])
 	}
 	if data != nil {
 		content += fmt.Sprint(data.Data)
@@ -96,9 +96,9 @@ func (p *pass) nudge(ctx context.Context) error {
 	}
 	if key != nil {
 		content += key.ResourceVersion
-		lagging = lagging || p.status.NodeID == "" && p.says().State == envelope.NodeNeedsKey
+		lagging = lagging || r.record.NodeID == "" && r.says().State == envelope.NodeNeedsKey
 	}
-	again, err := p.Cluster.Nudge(ctx, p.pod, content, lagging)
-	p.within(again)
+	again, err := r.Cluster.Nudge(ctx, r.pod, content, lagging)
+	r.within(again)
 	return err
 }

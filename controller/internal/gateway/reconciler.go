@@ -48,6 +48,11 @@ type memory struct {
 	uid types.UID
 	// dnsVersion is that of the DNS data as this process last wrote it from its own plan.
 	dnsVersion string
+	replicas   map[int32]*memo
+}
+
+// memo is the memory of one replica.
+type memo struct {
 	// keySpent means that Headscale has shown the minted key as used.
 	keySpent bool
 	// word is what the agent last said of its node and routes, first heard at wordSince.
@@ -84,7 +89,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := &pass{Reconciler: r, ref: ref, gw: gw, stored: gw, status: gw.Status.DeepCopy(), names: plan.NamesOf(gw), memory: r.memoryOf(gw)}
+	p := &pass{Reconciler: r, ref: ref, gw: gw, stored: gw, status: gw.Status.DeepCopy(), memory: r.memoryOf(gw)}
 	if gw.DeletionTimestamp != nil {
 		err = p.finalize(ctx)
 	} else {
@@ -100,14 +105,18 @@ func (r *Reconciler) memoryOf(gw *v1alpha1.TailnetGateway) *memory {
 		r.memories = map[string]*memory{}
 	}
 	if m := r.memories[gw.Name]; m == nil || m.uid != gw.UID {
-		r.memories[gw.Name] = &memory{uid: gw.UID}
+		r.memories[gw.Name] = &memory{uid: gw.UID, replicas: map[int32]*memo{}}
 	}
 	return r.memories[gw.Name]
 }
 
 func (r *Reconciler) forget(ref plan.Ref) {
-	r.Poller.Forget(ref)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if m := r.memories[ref.Name]; m != nil {
+		for number := range m.replicas {
+			r.Poller.Forget(ref.Nth(int(number)))
+		}
+	}
 	delete(r.memories, ref.Name)
 }

@@ -29,23 +29,23 @@ func (p *pass) finalize(ctx context.Context) error {
 		return err
 	}
 	if p.gw.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
-		kept := kube.Texts(p.sortedChildren())
-		if p.status.NodeID != "" {
-			kept = append(kept, "Headscale node "+p.status.NodeID)
+		var kept []string
+		for _, r := range p.replicas {
+			if kept = append(kept, kube.Texts(r.sortedChildren())...); r.record.NodeID != "" {
+				kept = append(kept, "Headscale node "+r.record.NodeID)
+			}
 		}
 		return p.release(ctx, corev1.EventTypeNormal, "deletionPolicy is Retain, so these stay: ", kept)
 	}
 	if err := p.storeClaims(ctx); err != nil {
 		return err
 	}
-	// Neither half waits for the other. The receipt goes last, since it tells
-	// a later pass which objects are ours.
-	err := p.removeChildren(ctx)
-	left, waiting, revokeErr := p.revoke(ctx)
-	if err = errors.Join(err, revokeErr); err == nil && !waiting.Exists() {
-		if stored := p.children[child{kindConfigMap, p.names.Receipt}]; stored != nil {
-			err = p.Cluster.Remove(ctx, stored)
-		}
+	var left []string
+	var waiting plan.Problem
+	var err error
+	for _, r := range slices.Backward(p.replicas) {
+		itsLeft, itsWait, itsErr := r.remove(ctx)
+		left, waiting, err = append(left, itsLeft...), cmp.Or(waiting, itsWait), errors.Join(err, itsErr)
 	}
 	switch {
 	case kube.Raced(err):
@@ -54,9 +54,6 @@ func (p *pass) finalize(ctx context.Context) error {
 		return errors.Join(p.reportWaiting(ctx, err.Error()), err)
 	case waiting.Exists():
 		return p.reportWaiting(ctx, waiting.Message)
-	}
-	for _, stranger := range p.strangers {
-		left = append(left, stranger+" (not made for this gateway)")
 	}
 	if ref := p.gw.Spec.AuthKeySecretRef; ref != nil {
 		left = append(left, "Secret "+ref.Name+" (your own key)")
@@ -74,6 +71,7 @@ func (p *pass) release(ctx context.Context, severity, preamble string, left []st
 
 // storeClaims stores the claims that only the objects have had so far, before those go.
 func (p *pass) storeClaims(ctx context.Context) error {
+	p.putRecords()
 	after := p.stored.DeepCopy()
 	after.Status = *p.status.DeepCopy()
 	err := p.Cluster.WriteStatus(ctx, p.stored, after)
@@ -83,39 +81,58 @@ func (p *pass) storeClaims(ctx context.Context) error {
 
 func (p *pass) reportWaiting(ctx context.Context, why string) error {
 	p.within(resyncUnready)
-	p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
+	var conditions kube.Conditions
+	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
 		because(v1alpha1.ReasonDeleting, "deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
-	return p.flush(ctx)
+	return p.flush(ctx, conditions)
+}
+
+// remove deletes all that was made for the replica. It returns what it leaves
+// for good, or why it must be tried again.
+func (r *replica) remove(ctx context.Context) (left []string, waiting plan.Problem, err error) {
+	// Neither half waits for the other. The receipt goes last, since it tells
+	// a later pass which objects are ours.
+	err = r.removeChildren(ctx)
+	left, waiting, revokeErr := r.revoke(ctx)
+	if err = errors.Join(err, revokeErr); err == nil && !waiting.Exists() {
+		if stored := r.children[child{kindConfigMap, r.names.Receipt}]; stored != nil {
+			err = r.Cluster.Remove(ctx, stored)
+		}
+	}
+	for _, stranger := range r.strangers {
+		left = append(left, stranger+" (not made for this gateway)")
+	}
+	return left, waiting, err
 }
 
 // removeChildren removes all but the receipt, the StatefulSet first.
-func (p *pass) removeChildren(ctx context.Context) error {
-	children, workload := p.sortedChildren(), child{kindStatefulSet, p.names.Workload}
+func (r *replica) removeChildren(ctx context.Context) error {
+	children, workload := r.sortedChildren(), child{kindStatefulSet, r.names.Workload}
 	if i := slices.Index(children, workload); i > 0 {
 		children[0], children[i] = children[i], children[0]
 	}
 	var failures error
 	for _, c := range children {
-		if c != (child{kindConfigMap, p.names.Receipt}) {
-			failures = errors.Join(failures, p.Cluster.Remove(ctx, p.children[c]))
+		if c != (child{kindConfigMap, r.names.Receipt}) {
+			failures = errors.Join(failures, r.Cluster.Remove(ctx, r.children[c]))
 		}
 	}
 	return failures
 }
 
 // revoke removes the key and the node. It returns what it leaves for good, or why it must be tried again.
-func (p *pass) revoke(ctx context.Context) (left []string, waiting plan.Problem, err error) {
-	if !p.begun() {
+func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Problem, err error) {
+	if !r.begun() {
 		return nil, plan.Problem{}, nil
 	}
-	tailnet := cmp.Or(p.status.Tailnet, p.gw.Spec.TailnetRef.Name)
-	view := p.Views.Get(tailnet)
-	if err := p.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, &v1alpha1.Tailnet{}); apierrors.IsNotFound(err) {
+	tailnet := cmp.Or(r.status.Tailnet, r.gw.Spec.TailnetRef.Name)
+	view := r.Views.Get(tailnet)
+	if err := r.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, &v1alpha1.Tailnet{}); apierrors.IsNotFound(err) {
 		view.Problem = because(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
 	} else if err != nil {
 		return nil, plan.Problem{}, err
 	}
-	hostname := cmp.Or(p.status.Hostname, p.gw.Spec.Hostname)
+	hostname := r.hostname()
 	unreached := func(why string) []string {
 		return []string{fmt.Sprintf("the node %s and its key, if Headscale has them (%s)", hostname, why)}
 	}
@@ -124,27 +141,27 @@ func (p *pass) revoke(ctx context.Context) (left []string, waiting plan.Problem,
 		return unreached(view.Problem.Message), plan.Problem{}, nil
 	case view.Problem.Exists():
 		return nil, view.Problem, nil
-	case p.identity != nil && p.identity.Server != "" && serverOf(view.Server) != p.identity.Server:
+	case r.identity != nil && r.identity.Server != "" && serverOf(view.Server) != r.identity.Server:
 		// It may be the same server under a new name. If not, nothing there is found to be ours.
-		left = unreached("the Tailnet no longer leads to " + p.identity.Server)
+		left = unreached("the Tailnet no longer leads to " + r.identity.Server)
 	}
-	namesakes, err := p.removeFrom(ctx, view.Client, hostname)
+	namesakes, err := r.removeFrom(ctx, view.Client, hostname)
 	if err != nil {
 		return nil, unreachable(err), nil
 	}
-	p.Views.Refresh(tailnet)
+	r.Views.Refresh(tailnet)
 	return append(left, namesakes...), plan.Problem{}, nil
 }
 
 // removeFrom expires the key and then deletes the node: in that order none can
 // join behind its back. It returns the other nodes that have the hostname.
-func (p *pass) removeFrom(ctx context.Context, api *headscale.Client, hostname string) (namesakes []string, err error) {
-	if _, err := p.expireKey(ctx, api); err != nil {
+func (r *replica) removeFrom(ctx context.Context, api *headscale.Client, hostname string) (namesakes []string, err error) {
+	if _, err := r.expireKey(ctx, api); err != nil {
 		return nil, err
 	}
 	nodes, err := api.Nodes(ctx)
 	for _, node := range nodes {
-		if owns(p.status, node) {
+		if r.owns(node) {
 			err = errors.Join(err, api.DeleteNode(ctx, node.ID))
 		} else if hasName(node, hostname) {
 			namesakes = append(namesakes, fmt.Sprintf("Headscale node %s (named %s, but not known to be this gateway's)", node.ID, hostname))

@@ -12,28 +12,34 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// update brings what is intact of a created gateway in line with the plan. No
+// update brings what is intact of a created replica in line with the plan. No
 // part waits for another's success, but the template for its envelope.
-func (p *pass) update(ctx context.Context) error {
-	dnsErr, configErr := p.updateDNS(ctx), p.updateConfig(ctx)
-	if configErr == nil {
-		configErr = p.updateTemplate(ctx)
+func (r *replica) update(ctx context.Context) error {
+	var sharedErr error
+	if r == r.first() {
+		sharedErr = errors.Join(r.updateDNS(ctx), r.updatePoolLabels(ctx), r.updateBudget(ctx))
 	}
-	return errors.Join(dnsErr, configErr, p.updateKey(ctx), p.nudge(ctx), p.updatePoolLabels(ctx))
+	configErr := r.updateConfig(ctx)
+	if configErr == nil {
+		configErr = r.updateTemplate(ctx)
+	}
+	return errors.Join(sharedErr, configErr, r.updateKey(ctx), r.nudge(ctx))
 }
 
-func (p *pass) config() *corev1.ConfigMap {
-	return ours[*corev1.ConfigMap](p, kindConfigMap, p.names.Config)
+func (r *replica) config() *corev1.ConfigMap {
+	return ours[*corev1.ConfigMap](r, kindConfigMap, r.names.Config)
 }
 
-func (p *pass) statefulSet() *appsv1.StatefulSet {
-	return ours[*appsv1.StatefulSet](p, kindStatefulSet, p.names.Workload)
+func (r *replica) statefulSet() *appsv1.StatefulSet {
+	return ours[*appsv1.StatefulSet](r, kindStatefulSet, r.names.Workload)
 }
 
 // envelopeKeyOf returns the entry that a Pod, or a template, with these annotations reads.
@@ -41,30 +47,30 @@ func envelopeKeyOf(annotations map[string]string) string {
 	return plan.GatewayEnvelopeKey(annotations[plan.AnnotationAgentNode])
 }
 
-func (p *pass) updateConfig(ctx context.Context) error {
-	if p.config() == nil {
+func (r *replica) updateConfig(ctx context.Context) error {
+	if r.config() == nil {
 		return nil
 	}
-	data, err := p.configData()
-	if err != nil || maps.Equal(data, p.config().Data) {
+	data, err := r.configData()
+	if err != nil || maps.Equal(data, r.config().Data) {
 		return err
 	}
-	config := p.config().DeepCopy()
+	config := r.config().DeepCopy()
 	config.Data = data
-	return p.write(ctx, kindConfigMap, config)
+	return r.write(ctx, kindConfigMap, config)
 }
 
 // configData returns what the config ConfigMap, which exists, should hold.
-func (p *pass) configData() (map[string]string, error) {
-	stored, e := p.config().Data, p.workload.Envelope
-	readers := []map[string]string{p.workload.StatefulSet.Spec.Template.Annotations}
-	if set := p.statefulSet(); set != nil {
+func (r *replica) configData() (map[string]string, error) {
+	stored, e := r.config().Data, r.workload.Envelope
+	readers := []map[string]string{r.workload.StatefulSet.Spec.Template.Annotations}
+	if set := r.statefulSet(); set != nil {
 		readers = append(readers, set.Spec.Template.Annotations)
 	}
-	if p.pod != nil {
-		readers = append(readers, p.pod.Annotations)
+	if r.pod != nil {
+		readers = append(readers, r.pod.Annotations)
 	}
-	if p.entry.Gateway.Provisional {
+	if r.entry.Gateway.Provisional {
 		routes, err := routesInUse(stored, readers)
 		if err != nil {
 			return nil, err
@@ -82,12 +88,12 @@ func (p *pass) configData() (map[string]string, error) {
 		return nil, err
 	}
 	// With no Pod to stay, the next may yet be made from an earlier template.
-	keepAll := p.pod == nil || p.pod.DeletionTimestamp != nil
+	keepAll := r.pod == nil || r.pod.DeletionTimestamp != nil
 	// Other files, such as the CA, stay for as long as any envelope but the planned one does.
 	keepFiles := len(data) > 1
-	for _, source := range []map[string]string{p.workload.Config.Data, stored} {
+	for _, source := range []map[string]string{r.workload.Config.Data, stored} {
 		for key, content := range source {
-			_, planned := p.workload.Config.Data[key]
+			_, planned := r.workload.Config.Data[key]
 			if _, have := data[key]; !have && (planned || keepAll || keepFiles && !strings.HasSuffix(key, ".json")) {
 				data[key] = content
 			}
@@ -122,31 +128,43 @@ func routesInUse(stored map[string]string, readers []map[string]string) ([]netip
 }
 
 // updateTemplate leaves the Pod alone, and the replicas to whoever has scaled them.
-func (p *pass) updateTemplate(ctx context.Context) error {
-	set, planned := p.statefulSet(), p.workload.StatefulSet.Spec
-	if set == nil || p.config() == nil {
+func (r *replica) updateTemplate(ctx context.Context) error {
+	set, planned := r.statefulSet(), r.workload.StatefulSet.Spec
+	if set == nil || r.config() == nil {
 		return nil
 	}
 	template := set.Spec.Template
 	if template.Annotations[plan.AnnotationAgentTemplate] == planned.Template.Annotations[plan.AnnotationAgentTemplate] &&
-		template.Spec.Containers[0].Image == planned.Template.Spec.Containers[0].Image && set.Spec.UpdateStrategy.Type == planned.UpdateStrategy.Type {
+		template.Spec.Containers[0].Image == planned.Template.Spec.Containers[0].Image && set.Spec.UpdateStrategy.Type == planned.UpdateStrategy.Type &&
+		equality.Semantic.DeepEqual(template.Spec.Affinity, planned.Template.Spec.Affinity) {
 		return nil
 	}
 	set = set.DeepCopy()
 	set.Spec.Template, set.Spec.UpdateStrategy = *planned.Template.DeepCopy(), planned.UpdateStrategy
-	return p.write(ctx, kindStatefulSet, set)
+	return r.write(ctx, kindStatefulSet, set)
 }
 
-func (p *pass) updatePoolLabels(ctx context.Context) error {
-	stored := ours[*corev1.Service](p, kindService, p.names.LoadBalancer)
+// updateBudget follows the number of replicas.
+func (r *replica) updateBudget(ctx context.Context) error {
+	stored, planned := ours[*policyv1.PodDisruptionBudget](r, kindBudget, r.names.Workload), r.workload.Budget.Spec
+	if stored == nil || equality.Semantic.DeepEqual(stored.Spec.MinAvailable, planned.MinAvailable) {
+		return nil
+	}
+	budget := stored.DeepCopy()
+	budget.Spec.MinAvailable, budget.Spec.MaxUnavailable = planned.MinAvailable, planned.MaxUnavailable
+	return r.write(ctx, kindBudget, budget)
+}
+
+func (r *replica) updatePoolLabels(ctx context.Context) error {
+	stored := ours[*corev1.Service](r, kindService, r.names.LoadBalancer)
 	if stored == nil {
 		return nil
 	}
-	service := withPoolLabels(stored, p.workload.LoadBalancer)
+	service := withPoolLabels(stored, r.workload.LoadBalancer)
 	if maps.Equal(service.Labels, stored.Labels) && maps.Equal(service.Annotations, stored.Annotations) {
 		return nil
 	}
-	return p.write(ctx, kindService, service)
+	return r.write(ctx, kindService, service)
 }
 
 // withPoolLabels removes only those labels that were pool labels.

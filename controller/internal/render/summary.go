@@ -206,6 +206,9 @@ func (s *summary) gateway(gw *plan.Gateway) {
 		return
 	}
 	s.node(gw.Workload.Envelope, gw.Tags...)
+	for i, further := range gw.Workload.Further {
+		s.line(fmt.Sprintf("replica %d", i+2), cmp.Or(further.Problem.Message, further.Envelope.Node.Hostname))
+	}
 	s.line("routes", joined(gw.Routes))
 	at := "its tailnet address"
 	if len(gw.DNSAddresses) > 0 {

@@ -106,7 +106,9 @@ func (p *pass) reportSplitDNS(result *plan.Result) {
 			// The fixed addresses outlast the node.
 			addresses := dns.Addresses
 			if len(addresses) == 0 {
-				addresses = []netip.Addr{gateway.DNSAddresses[0]}
+				// Each replica's node has an address of each family.
+				other := func(addr netip.Addr) bool { return addr.Is4() != gateway.DNSAddresses[0].Is4() }
+				addresses = slices.DeleteFunc(slices.Clone(gateway.DNSAddresses), other)
 			}
 			entries = append(entries, fmt.Sprintf("%s: [%s]", dns.Zone, strings.Join(kube.Texts(addresses), ", ")))
 		}

@@ -33,6 +33,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.readyReplicas
+      name: Replicas
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -301,9 +305,10 @@ spec:
                   rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._/:@+-]*$')
               replicas:
                 default: 1
-                description: Replicas must be 1.
+                description: Replicas is how many nodes offer the routes. Headscale
+                  sends traffic to one, and the others stand by.
                 format: int32
-                maximum: 1
+                maximum: 8
                 minimum: 1
                 type: integer
               routes:
@@ -456,6 +461,22 @@ spec:
             description: TailnetGatewayStatus is what a gateway holds, and what was
               seen of its node.
             properties:
+              applied:
+                description: Applied is what its agents were last given. The policy
+                  keeps to it while the gateway is not updated.
+                properties:
+                  dnsAddresses:
+                    description: DNSAddresses are those to answer, besides the nodes'
+                      own.
+                    items:
+                      type: string
+                    type: array
+                  routes:
+                    description: Routes are those to advertise.
+                    items:
+                      type: string
+                    type: array
+                type: object
               conditions:
                 description: Conditions say what works, and what to do about what
                   does not.
@@ -558,6 +579,73 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              readyReplicas:
+                description: ReadyReplicas says how many of several replicas are ready,
+                  such as 1/2.
+                type: string
+              replicas:
+                description: Replicas has an entry for each replica, if there are
+                  several. The fields above describe the first.
+                items:
+                  description: GatewayReplicaStatus is what one replica of a gateway
+                    holds, and what was seen of it.
+                  properties:
+                    hostname:
+                      description: Hostname is the node name that it holds.
+                      type: string
+                    ipv4:
+                      description: IPv4 is its node's tailnet address.
+                      type: string
+                    leaving:
+                      description: Leaving means that its removal has begun. That
+                        is finished even if it is wanted again.
+                      type: boolean
+                    machineKey:
+                      description: MachineKey is its node's public key.
+                      type: string
+                    mintedKey:
+                      description: MintedKey tells which pre-auth key the controller
+                        has asked for. It holds no part of the key.
+                      properties:
+                        expiresAt:
+                          description: ExpiresAt is written before the key is asked
+                            for, so that one whose answer was lost can be found.
+                          format: date-time
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                          type: string
+                        fingerprint:
+                          description: Fingerprint is a digest of the key's id and
+                            prefix, once Headscale has answered.
+                          type: string
+                      required:
+                      - expiresAt
+                      type: object
+                    nodeId:
+                      description: NodeID is Headscale's id of its node.
+                      type: string
+                    number:
+                      description: Number is 1 for the first replica.
+                      format: int32
+                      type: integer
+                    primary:
+                      description: Primary means that Headscale sends it the traffic
+                        of some route.
+                      type: boolean
+                    ready:
+                      description: Ready says whether it routes and answers as planned,
+                        or stands by to.
+                      type: boolean
+                    reason:
+                      description: Reason says why it does not.
+                      type: string
+                  required:
+                  - number
+                  - ready
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - number
+                x-kubernetes-list-type: map
               routesAdvertised:
                 description: RoutesAdvertised are the routes that the node offers.
                 items:

@@ -28,7 +28,7 @@ rules:
     verbs: [get, create, update, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [get, create, delete]
+    verbs: [get, create, update, delete]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
