@@ -56,7 +56,7 @@ demo: ## Publish the example services on an embedded tailnet (ARGS=--once)
 
 # The race detector needs cgo. What the tests themselves build does not.
 test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name')
-	$(call with,apiserver helm) CGO_ENABLED=1 go test -race -vet=off -timeout 20m \
+	$(call with,apiserver helm promtool) CGO_ENABLED=1 go test -race -vet=off -timeout 20m \
 		-exec 'env CGO_ENABLED=0' $(PKGS) $(ARGS)
 
 # Building first fetches the modules, which the suites cannot reach from their private networks.

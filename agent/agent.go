@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tailmoor/tailmoor/agent/internal/memory"
+	"github.com/tailmoor/tailmoor/agent/internal/metrics"
 	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/agent/internal/overload"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -75,6 +76,7 @@ type agent struct {
 	quota    *proxy.Quota
 	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
+	reloads      *metrics.Reloads
 
 	// applying orders the calls to the role. Writers of config and serving hold
 	// both locks, so readers need either.
@@ -117,7 +119,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	a := &agent{
 		opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), startedAt: time.Now(),
-		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1),
+		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1), reloads: metrics.NewReloads(),
 		config: cfg, state: envelope.NodeConnecting, quota: proxy.NewQuota(overload.Places),
 	}
 	a.logger.Info("starting", "version", opts.Version, "role", roleOf(cfg.envelope), "envelope", cfg.digest)

@@ -118,6 +118,7 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 	if want := a.identity.Port; want != 0 && joined.Port != want {
 		a.logger.Warn("node.port is taken or not allowed; WireGuard uses another", "wanted", want, "port", joined.Port)
 	}
+	a.reloads.Observe(a.status)
 	a.setState(envelope.NodeRunning, "")
 	var calling sync.WaitGroup
 	calls, hangUp := context.WithCancel(ctx)

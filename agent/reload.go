@@ -19,6 +19,7 @@ func (a *agent) followFiles(ctx context.Context) {
 	defer watcher.Close()
 	for {
 		a.reload(watcher)
+		a.reloads.Observe(a.status)
 		select {
 		case a.filesTouched <- struct{}{}:
 		default:

@@ -88,6 +88,7 @@ func (a *agent) statusHandler() http.Handler {
 	})
 	core := metrics.NewRegistry(a.status)
 	metrics.WatchQuota(core, a.quota)
+	core.MustRegister(a.reloads)
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		gatherers := prometheus.Gatherers{core}
 		a.mu.Lock()

@@ -23,6 +23,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/gateway"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/metrics"
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
@@ -113,7 +114,7 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 	if plans.Trigger(v1alpha1.KindTailnetGateway) != nil {
 		reconcilers = append(reconcilers, &gateway.Reconciler{Cluster: cluster, Views: views, Planner: plans, Poller: statuses, Settings: options.Settings, Kinds: kinds})
 	}
-	err = errors.Join(mgr.Add(statuses), mgr.Add(references))
+	err = errors.Join(mgr.Add(statuses), mgr.Add(references), mgr.Add(&metrics.Objects{Cluster: cluster, Views: views, Kinds: kinds}))
 	for _, reconciler := range reconcilers {
 		err = errors.Join(err, reconciler.Register(mgr))
 	}

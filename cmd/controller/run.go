@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -25,6 +27,8 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", "where to serve /metrics; empty for nowhere")
 	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "where to serve /healthz and /readyz; empty for nowhere")
 	flags.DurationVar(&o.PollInterval, "poll-interval", controller.DefaultPollInterval, "how often each Headscale is read")
+	flags.StringVar(&o.ScraperNamespace, "scraper-namespace", "", "`namespace` of a Prometheus that the agents' NetworkPolicies admit")
+	scraper := flags.String("scraper-labels", "", "which Pods there, as `key=value,...`; empty for all")
 	level := flags.String("log-level", "info", "debug, info, warn or error")
 	format := flags.String("log-format", "json", "json or text")
 	if err := flags.parse(args); err != nil {
@@ -34,6 +38,12 @@ func run(ctx context.Context, args []string) error {
 		return fmt.Errorf("--agent-image is required, and --poll-interval must be positive; %w", errUsage)
 	}
 	var err error
+	if o.ScraperLabels, err = labels.ConvertSelectorToLabelsMap(*scraper); err != nil {
+		return fmt.Errorf("--scraper-labels: %w; %w", err, errUsage)
+	}
+	if o.ScraperNamespace+*scraper != "" && len(validation.IsDNS1123Label(o.ScraperNamespace)) > 0 {
+		return fmt.Errorf("--scraper-namespace: %q is not the name of a namespace; %w", o.ScraperNamespace, errUsage)
+	}
 	if o.Logger, err = newLogger(*level, *format); err != nil {
 		return err
 	}

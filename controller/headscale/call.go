@@ -2,6 +2,7 @@ package headscale
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -98,7 +99,11 @@ func (c *Client) attempt(ctx context.Context, req request, reply any) *Error {
 	if failure != nil {
 		return failure
 	}
+	began := time.Now()
 	resp, err := c.http.Do(out)
+	if c.observe != nil {
+		c.observe(req.method, cmp.Or(resp, &http.Response{}).StatusCode, time.Since(began))
+	}
 	if err != nil {
 		return c.unreachable(req, err)
 	}

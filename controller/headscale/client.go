@@ -31,6 +31,8 @@ type Config struct {
 	CAPEM []byte
 	// Timeout bounds each call, retries included. Zero means 15 s.
 	Timeout time.Duration
+	// Observe, if set, is told of each HTTP request. status is 0 if there was no answer.
+	Observe func(method string, status int, took time.Duration) `json:"-"`
 }
 
 func (c Config) String() string { return "Headscale at " + c.URL }
@@ -47,6 +49,7 @@ type Client struct {
 	key     *string // a pointer, so that printing a Client shows an address
 	timeout time.Duration
 	http    *http.Client
+	observe func(method string, status int, took time.Duration)
 }
 
 // New checks the configuration and returns a client. It makes no request.
@@ -67,6 +70,7 @@ func New(config Config) (*Client, error) {
 	}
 	client := &Client{
 		base:    base,
+		observe: config.Observe,
 		timeout: cmp.Or(config.Timeout, defaultTimeout),
 		http: &http.Client{
 			// HTTP/1.1 only: a call that times out takes its connection with it,

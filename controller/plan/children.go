@@ -108,15 +108,21 @@ func stateAccess(meta metav1.ObjectMeta, secret string) (*rbacv1.Role, *rbacv1.R
 	return role, binding
 }
 
-// networkPolicy admits WireGuard from anywhere, the controller to the status
-// port, and what the extra rules say. It does not restrict the way out, which
-// leads to peers and relays at any address.
+// networkPolicy admits WireGuard from anywhere, the controller and the scraper to
+// the status port, and what the extra rules say. It does not restrict the way out,
+// which leads to peers and relays at any address.
 func (p *planner) networkPolicy(a *Agent, extra []networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
-	controller := networkingv1.NetworkPolicyPeer{
-		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: p.settings.Namespace}},
-		PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{
-			"app.kubernetes.io/name": "tailmoor", "app.kubernetes.io/component": "controller",
-		}},
+	pods := func(namespace string, labels map[string]string) networkingv1.NetworkPolicyPeer {
+		return networkingv1.NetworkPolicyPeer{
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
+			PodSelector:       &metav1.LabelSelector{MatchLabels: labels},
+		}
+	}
+	readers := []networkingv1.NetworkPolicyPeer{
+		pods(p.settings.Namespace, map[string]string{"app.kubernetes.io/name": "tailmoor", "app.kubernetes.io/component": "controller"}),
+	}
+	if p.settings.ScraperNamespace != "" {
+		readers = append(readers, pods(p.settings.ScraperNamespace, p.settings.ScraperLabels))
 	}
 	return &networkingv1.NetworkPolicy{
 		TypeMeta:   metav1.TypeMeta{APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "NetworkPolicy"},
@@ -126,7 +132,7 @@ func (p *planner) networkPolicy(a *Agent, extra []networkingv1.NetworkPolicyIngr
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 			Ingress: append([]networkingv1.NetworkPolicyIngressRule{
 				{Ports: p.wireGuardPorts(extra)},
-				{Ports: []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, envelope.StatusPort)}, From: []networkingv1.NetworkPolicyPeer{controller}},
+				{Ports: []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, envelope.StatusPort)}, From: readers},
 			}, extra...),
 		},
 	}

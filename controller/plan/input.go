@@ -56,6 +56,10 @@ type Settings struct {
 	ImagePullSecrets []string
 	// ClusterDomain ends the names of Services. Empty means cluster.local.
 	ClusterDomain string
+	// ScraperNamespace, if set, has Pods that the agents' NetworkPolicies admit
+	// to the status port: those with ScraperLabels.
+	ScraperNamespace string
+	ScraperLabels    map[string]string
 }
 
 // Objects are what people declared. They have the CRDs' defaults applied.

@@ -42,6 +42,28 @@ log:
 metrics:
   # A Service for the controller's Prometheus metrics, on port 8080.
   service: true
+  # The Pods that the agents' NetworkPolicies admit to their metrics. Without a namespace, none.
+  scraper:
+    namespace: ""
+    # key=value,…; empty means every Pod of the namespace.
+    labels: app.kubernetes.io/name=prometheus
+  # For the controller and the agents. Needs the Prometheus Operator, and scraper.namespace.
+  podMonitor:
+    enabled: false
+    # Empty means Prometheus's own.
+    interval: ""
+  # A PrometheusRule with monitoring/alerts.yaml.
+  rules:
+    enabled: false
+    # The names of alerts to leave out.
+    without: []
+  # For the PodMonitors and the PrometheusRule, if your Prometheus selects them by label.
+  labels: {}
+  # A ConfigMap with monitoring/dashboard.json, for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
 
 # The rest is for the controller's Pods. A Tailnet's spec.proxy does the same for agents.
 resources:

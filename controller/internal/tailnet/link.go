@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/metrics"
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
@@ -115,7 +116,7 @@ func (p *pass) relink(want endpoint, last *link) {
 	p.link = &link{endpoint: want, view: p.Views.Get(p.object.Name).Of(spec.Server)}
 	p.view.Server = spec.Server
 	var err error
-	if p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca)}); err != nil {
+	if p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca), Observe: metrics.ObserveHeadscale}); err != nil {
 		problem := plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
 		if ref := spec.CAConfigMapRef; ref != nil {
 			problem = plan.Problem{Reason: v1alpha1.ReasonServerCAMissing, Message: fmt.Sprintf(

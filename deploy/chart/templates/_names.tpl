@@ -34,3 +34,12 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 tailnets tailnetingresses tailnetegresses
 {{- if not .Values.crds.originalKindsOnly }} tailnetsites tailnetgateways tailnetgrants{{ end -}}
 {{- end -}}
+
+{{/* Takes the root, the end of the name, and further labels. */}}
+{{- define "tailmoor.monitoringMetadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "tailmoor.name" $root }}-{{ index . 1 }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- merge (dict) (default dict (index . 2)) (include "tailmoor.labels" $root | fromYaml) | toYaml | nindent 2 }}
+{{- end -}}

@@ -48,6 +48,10 @@ spec:
             - --log-format={{ .Values.log.format }}
             - --cluster-domain={{ .Values.clusterDomain }}
             - --poll-interval={{ .Values.pollInterval }}
+            {{- with (.Values.metrics.scraper).namespace }}
+            - --scraper-namespace={{ . }}
+            - --scraper-labels={{ $.Values.metrics.scraper.labels }}
+            {{- end }}
           env:
             - name: POD_NAMESPACE
               valueFrom:

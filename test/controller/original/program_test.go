@@ -44,6 +44,8 @@ func (p program) explainsItsCommandLine(t *testing.T) {
 		{"--agent-image x --poll-interval soon", 2, "--poll-interval"},
 		{"--agent-image x --log-level debug-8", 2, "--log-level"},
 		{"--agent-image x --log-format xml", 2, "--log-format"},
+		{"--agent-image x --scraper-namespace monitoring --scraper-labels prometheus", 2, "--scraper-labels"},
+		{"--agent-image x --scraper-labels app=prometheus", 2, "--scraper-namespace"},
 		{"--agent-image x", 1, "no cluster is configured"},
 		{"doctor --help", 0, "--tailnet"},
 		{"doctor -o xml", 2, "--output"},

@@ -1,0 +1,6 @@
+// Package monitoring holds the reference in docs/monitoring.md, the chart's
+// alerts and its dashboard to the metrics that the programs really serve.
+//
+// The suites that run real agents and a real controller pass their scrapes to
+// [Check]. The queries are evaluated by promtool, which must be on the PATH.
+package monitoring
