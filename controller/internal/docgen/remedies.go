@@ -1,0 +1,25 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/tailmoor/tailmoor/controller/internal/doctor"
+)
+
+// remedies has a section for each link.
+func remedies() string {
+	var b strings.Builder
+	var link doctor.Link
+	for _, remedy := range doctor.Remedies {
+		if remedy.Link != link {
+			link = remedy.Link
+			b.WriteString("\n### " + strings.ToUpper(string(link[:1])) + string(link[1:]) + "\n" + header("Reason", "What to do"))
+		}
+		reasons := code(strings.Join(remedy.Reasons, "`, `"))
+		if remedy.Kind != "" {
+			reasons += " on a " + remedy.Kind
+		}
+		b.WriteString(row(reasons, remedy.Fix))
+	}
+	return b.String()
+}
