@@ -114,7 +114,7 @@ type Target struct {
 	Mode Mode   `json:"mode"`
 	// Port is the port on the tailnet. All HTTP targets share one.
 	Port     uint16   `json:"port"`
-	Backend  Backend  `json:"backend"`
+	Backend  Backend  `json:"backend,omitzero"`
 	Timeouts Timeouts `json:"timeouts,omitzero" since:"2"`
 	// DNSName is the Host of an HTTP target. Without it, the target is the
 	// only HTTP one and serves every name that the certificate covers.
@@ -126,6 +126,8 @@ type Target struct {
 	// Routes send some paths of an HTTP target elsewhere. The longest match
 	// wins, and without one a request goes to Backend.
 	Routes []Route `json:"routes,omitempty" since:"6"`
+	// RoutesOnly means that there is no Backend: a request without a route gets 404.
+	RoutesOnly bool `json:"routesOnly,omitempty" since:"7"`
 	// IdentityHeaders tells an HTTP backend who the caller is.
 	IdentityHeaders bool `json:"identityHeaders,omitempty" since:"6"`
 	// Restricted admits a request only if the policy grants its caller
@@ -133,9 +135,12 @@ type Target struct {
 	Restricted bool `json:"restricted,omitempty" since:"6"`
 }
 
-// Backends returns the target's own backend, and then those of its routes.
+// Backends returns the target's own backend, if it has one, and then those of its routes.
 func (t Target) Backends() []Backend {
-	backends := []Backend{t.Backend}
+	var backends []Backend
+	if !t.RoutesOnly {
+		backends = append(backends, t.Backend)
+	}
 	for _, route := range t.Routes {
 		backends = append(backends, route.Backend)
 	}

@@ -52,6 +52,7 @@ func released(version int) Envelope {
 		e.Targets = append(e.Targets, Target{Name: "quic", Mode: ModeUDP, Port: 443, Backend: Backend{Address: "quic.shop.svc:443"}})
 	case 7:
 		e.Node.TCPWindowKiB = 4096
+		web.Routes, web.Backend, web.RoutesOnly = []Route{{Path: "/api", PathType: PathPrefix, Backend: web.Backend}}, Backend{}, true
 	case 4:
 		return Envelope{
 			Version: 4,
@@ -181,6 +182,7 @@ func TestRefusalsNameTheField(t *testing.T) {
 		{6, `"port": 5432`, `"port": 5432, "restricted": true`, "targets[0].restricted: is only for http"},
 		{6, `"/api"`, `"/api/../admin"`, "targets[1].routes[0].path"},
 		{6, `"/api/health"`, `"/api%2fhealth"`, "targets[1].routes[1].path"},
+		{7, `"routesOnly": true`, `"routesOnly": true, "backend": {"address": "a:1"}`, "targets[1].routesOnly"},
 		{6, `"exact"`, `"regex"`, "targets[1].routes[1].pathType"},
 		{6, `health.shop.svc:80`, `health`, "targets[1].routes[1].backend.address"},
 		{1, `"name": "db"`, `"name": "web"`, "targets[1].name"},

@@ -55,7 +55,11 @@ func (p *problems) ingress(e *Envelope) {
 func (p *problems) target(path string, t Target) {
 	p.label(path+".name", t.Name)
 	p.port(path+".port", t.Port)
-	p.backend(path+".backend", t.Backend)
+	if !t.RoutesOnly {
+		p.backend(path+".backend", t.Backend)
+	} else if t.Backend != (Backend{}) || len(t.Routes) == 0 {
+		p.add(path+".routesOnly", "needs routes, and no backend")
+	}
 	if t.ProxyProtocol && t.Mode != ModeTCP {
 		p.add(path+".proxyProtocol", "is only for tcp targets")
 	}

@@ -21,6 +21,7 @@ const (
 var (
 	errUnknownHost    = errors.New("the name is not served here")
 	errVacatedPort    = errors.New("the port is no longer served")
+	errNoRoute        = errors.New("no route has the path")
 	errConnect        = errors.New("CONNECT is not served")
 	errRequestTimeout = errors.New("the request timeout ran out")
 )
@@ -125,6 +126,8 @@ func (s *HTTPServer) route(x *exchange) (*route, string) {
 	route, err := site.routeFor(x.record.Path)
 	if err != nil {
 		x.refuse(http.StatusBadRequest, err)
+	} else if route == nil {
+		x.refuse(http.StatusNotFound, errNoRoute)
 	}
 	return route, target
 }

@@ -49,6 +49,11 @@ func TestAPathHasOneRouteOrNone(t *testing.T) {
 	for _, path := range ambiguous {
 		equal(t, path[:min(len(path), 40)], ask(path), "Bad Request\n")
 	}
+	routed.Backend, routed.RoutesOnly = envelope.Backend{}, true
+	r.Update([]envelope.Target{routed}, nil)
+	for path, want := range map[string]string{"/api/x": "api /api/x", "/": "Not Found\n", "/apix": "Not Found\n", "/api/../x": "Bad Request\n"} {
+		equal(t, path+" with routes only", ask(path), want)
+	}
 	r.Update([]envelope.Target{plain}, nil)
 	for _, path := range ambiguous {
 		equal(t, "passed on without routes", ask(path) == "own "+path, true)

@@ -37,7 +37,7 @@ type site struct {
 	restricted, identityHeaders bool
 
 	paths paths.Table
-	// routes has an entry for each of paths, and fallback takes the rest.
+	// routes has an entry for each of paths, and fallback, if any, takes the rest.
 	routes   []*route
 	fallback *route
 }
@@ -81,8 +81,10 @@ func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[strin
 		s := &site{
 			target: target.Name, port: target.Port,
 			restricted: target.Restricted, identityHeaders: target.IdentityHeaders,
-			paths:    paths.NewTable(target.Routes),
-			fallback: b.route(target, target.Backend, target.Name),
+			paths: paths.NewTable(target.Routes),
+		}
+		if !target.RoutesOnly {
+			s.fallback = b.route(target, target.Backend, target.Name)
 		}
 		for i, spec := range target.Routes {
 			r := b.route(target, spec.Backend, RouteKey(target.Name, i))

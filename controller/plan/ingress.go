@@ -97,11 +97,12 @@ func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
 
 func exposeNames(object *v1alpha1.TailnetIngress, expose v1alpha1.Expose, dns v1alpha1.TailnetDNS) v1alpha1.ExposeStatus {
 	label := cmp.Or(expose.DNSLabel, object.Name)
-	backend := expose.Backend
 	planned := v1alpha1.ExposeStatus{
 		Name: expose.Name, ListenPort: expose.Port,
-		Backend: fmt.Sprintf("%s.%s:%d", backend.Service, cmp.Or(backend.Namespace, object.Namespace), backend.Port),
 		DNSName: expand(dns.IngressNameTemplate, object.Namespace, label),
+	}
+	if backend := expose.Backend; backend.Service != "" {
+		planned.Backend = fmt.Sprintf("%s.%s:%d", backend.Service, cmp.Or(backend.Namespace, object.Namespace), backend.Port)
 	}
 	if alias := expand(dns.IngressAliasTemplate, object.Namespace, label); expose.Alias && alias != planned.DNSName {
 		planned.DNSAliases = []string{alias}

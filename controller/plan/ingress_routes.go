@@ -46,10 +46,13 @@ func exposeTarget(expose v1alpha1.Expose, namespace, clusterDomain string) envel
 	}
 	target := envelope.Target{
 		Name: expose.Name, Mode: envelope.ModeTCP, Port: uint16(expose.Port), Timeouts: exposeTimeouts(expose),
-		Backend:       backend(expose.Name, expose.Backend),
+		RoutesOnly:    expose.Backend.Service == "",
 		ProxyProtocol: expose.ProxyProtocol, IdentityHeaders: expose.IdentityHeaders,
 		// The spec decides, not what is left of it: a host whose sources are all refused admits nobody.
 		Restricted: len(expose.AllowFrom) > 0,
+	}
+	if !target.RoutesOnly {
+		target.Backend = backend(expose.Name, expose.Backend)
 	}
 	switch {
 	case isHTTP(expose):

@@ -34,6 +34,7 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{ingress, "spec.exposes[2].port = 1; spec.exposes[2].backend.port = 65535; spec.exposes[2].alias = false"},
 		{ingress, "spec.exposes[2].port = 80"},
 		{ingress, "spec.exposes[0].dnsLabel = shop; spec.exposes[1].dnsLabel = web"},
+		{ingress, "spec.exposes[0].backend = null"},
 		{ingress, "spec.exposes[0].timeouts = {request: 0s, backendRequest: 500ms}"},
 		{ingress, "spec.exposes[0].timeouts = {request: 1h2m, backendRequest: 1.5s}"},
 		{ingress, "spec.tls = null; spec.exposes = [{name: tls, port: 443, backend: {service: a, port: 443}}]"},

@@ -31,7 +31,9 @@ func (d *demo) equipIngress(m *member, in *plan.Ingress) {
 func backendsOf(e envelope.Envelope) map[string]envelope.Backend {
 	all := map[string]envelope.Backend{}
 	for _, target := range e.Targets {
-		all[target.Name] = target.Backend
+		if !target.RoutesOnly {
+			all[target.Name] = target.Backend
+		}
 		for i, route := range target.Routes {
 			all[plan.RouteKey(target.Name, i)] = route.Backend
 		}

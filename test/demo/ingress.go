@@ -110,6 +110,8 @@ func (d *demo) pageCheck(a *access, target envelope.Target, admitted bool, host,
 			err = fmt.Errorf("%w: %s", errAnswered, answer)
 		case !admitted:
 			answer = "403 Forbidden: the policy admits " + user + " to the node, but not to this host"
+		case b.Address == "":
+			err = mentions(answer, strconv.Itoa(http.StatusNotFound))
 		case d.echoes(b):
 			err = mentions(answer, greeting(target, b)...)
 		}

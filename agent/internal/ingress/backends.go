@@ -50,6 +50,7 @@ func (r *Role) probeOf(t envelope.Target, b backend, files role.Files) probe.Tar
 	}
 	switch {
 	case t.Mode == envelope.ModeUDP: // No datagram is one that every server answers.
+	case b.Address == "": // The target has only routes.
 	case t.ProxyProtocol:
 		p.Check = func(ctx context.Context) (envelope.Probe, error) {
 			return proxy.ProbeProxyProtocol(ctx, r.dial, b.Address)

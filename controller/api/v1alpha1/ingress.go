@@ -93,14 +93,15 @@ const (
 )
 
 // Expose is one published Service.
+// +kubebuilder:validation:XValidation:rule=`has(self.backend) || (has(self.routes) && self.routes.size() > 0)`,message="is needed unless there are routes",fieldPath=".backend",reason=FieldValueRequired
 // +kubebuilder:validation:XValidation:rule=`self.mode != 'http' || self.port == 443`,message="must be 443 with mode http",fieldPath=".port"
-// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend.tls)`,message="needs mode http",fieldPath=".backend.tls"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend) || !has(self.backend.tls)`,message="needs mode http",fieldPath=".backend.tls"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.timeouts)`,message="needs mode http",fieldPath=".timeouts"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.dnsLabel)`,message="needs mode http",fieldPath=".dnsLabel"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.alias) || !self.alias`,message="needs mode http",fieldPath=".alias"
 // +kubebuilder:validation:XValidation:rule=`self.mode != 'http' || !has(self.protocol) || self.protocol == 'TCP'`,message="UDP needs mode l4",fieldPath=".protocol"
 // +kubebuilder:validation:XValidation:rule=`!has(self.proxyProtocol) || !self.proxyProtocol || (self.mode != 'http' && (!has(self.protocol) || self.protocol == 'TCP'))`,message="needs mode l4 and protocol TCP",fieldPath=".proxyProtocol"
-// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend.protocol) || self.backend.protocol == 'http1'`,message="needs mode http",fieldPath=".backend.protocol"
+// +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend) || !has(self.backend.protocol) || self.backend.protocol == 'http1'`,message="needs mode http",fieldPath=".backend.protocol"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.routes) || self.routes.size() == 0`,message="needs mode http",fieldPath=".routes"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.allowFrom)`,message="needs mode http",fieldPath=".allowFrom"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders`,message="needs mode http",fieldPath=".identityHeaders"
@@ -112,8 +113,8 @@ type Expose struct {
 	// Mode is l4, which forwards bytes, or http, which ends TLS and routes by host.
 	// +kubebuilder:default=l4
 	Mode ExposeMode `json:"mode,omitempty"`
-	// Backend is the Service that gets the traffic.
-	Backend Backend `json:"backend"`
+	// Backend is the Service that gets the traffic. An expose with routes may omit it, and then answers other paths with 404.
+	Backend Backend `json:"backend,omitempty,omitzero"`
 	// Timeouts bound HTTP requests.
 	Timeouts *Timeouts `json:"timeouts,omitempty"`
 	// DNSLabel fills {name} in the Tailnet's name templates. Without it, the ingress's name does.

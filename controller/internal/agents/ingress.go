@@ -123,7 +123,7 @@ func (in *ingress) reportBackends(expose *v1alpha1.ExposeStatus, agent *envelope
 		switch reachable := all.add(probe.Probe, failure); {
 		case reachable != nil && !*reachable:
 			expose.Reachable, expose.Reason = reachable, cmp.Or(expose.Reason, failure.Reason)
-		case key == expose.Name:
+		case key == expose.Name, expose.Backend == "" && expose.Reachable == nil:
 			expose.Reachable = reachable
 		}
 	}

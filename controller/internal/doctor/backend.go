@@ -29,7 +29,9 @@ func unreachableBackends(ingress *v1alpha1.TailnetIngress) []backend {
 		if slices.ContainsFunc(ingress.Status.Exposes, func(status v1alpha1.ExposeStatus) bool {
 			return status.Name == string(expose.Name) && status.Reason == v1alpha1.ReasonUnreachable
 		}) {
-			add(expose.Backend)
+			if expose.Backend.Service != "" {
+				add(expose.Backend)
+			}
 			for _, route := range expose.Routes {
 				add(route.Backend)
 			}

@@ -112,7 +112,9 @@ spec:
                       minItems: 1
                       type: array
                     backend:
-                      description: Backend is the Service that gets the traffic.
+                      description: Backend is the Service that gets the traffic. An
+                        expose with routes may omit it, and then answers other paths
+                        with 404.
                       properties:
                         namespace:
                           description: Namespace is the Service's namespace, if not
@@ -388,17 +390,21 @@ spec:
                             rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h|[0-9]{1,7}([.][0-9]{1,3})?(ms|m|s)){1,4}$')
                       type: object
                   required:
-                  - backend
                   - name
                   - port
                   type: object
                   x-kubernetes-validations:
+                  - fieldPath: .backend
+                    message: is needed unless there are routes
+                    reason: FieldValueRequired
+                    rule: has(self.backend) || (has(self.routes) && self.routes.size()
+                      > 0)
                   - fieldPath: .port
                     message: must be 443 with mode http
                     rule: self.mode != 'http' || self.port == 443
                   - fieldPath: .backend.tls
                     message: needs mode http
-                    rule: self.mode == 'http' || !has(self.backend.tls)
+                    rule: self.mode == 'http' || !has(self.backend) || !has(self.backend.tls)
                   - fieldPath: .timeouts
                     message: needs mode http
                     rule: self.mode == 'http' || !has(self.timeouts)
@@ -418,8 +424,8 @@ spec:
                       != ''http'' && (!has(self.protocol) || self.protocol == ''TCP''))'
                   - fieldPath: .backend.protocol
                     message: needs mode http
-                    rule: self.mode == 'http' || !has(self.backend.protocol) || self.backend.protocol
-                      == 'http1'
+                    rule: self.mode == 'http' || !has(self.backend) || !has(self.backend.protocol)
+                      || self.backend.protocol == 'http1'
                   - fieldPath: .routes
                     message: needs mode http
                     rule: self.mode == 'http' || !has(self.routes) || self.routes.size()
