@@ -9,11 +9,8 @@ import (
 )
 
 func (d *Document) digest() string {
-	rest := slices.DeleteFunc(slices.Clone(d.root.members), func(m member) bool {
-		return m.name == keyACLs || m.name == keyGrants
-	})
 	blocks := ""
-	if v := essence(&value{kind: kindObject, members: rest}, policyShape); v != nil {
+	if v := essence(d.withoutRules(), policyShape); v != nil {
 		blocks = v.line()
 	}
 	return digestOf([]string{
@@ -22,6 +19,12 @@ func (d *Document) digest() string {
 		digestRules(grantRules(d.root.get(keyGrants))),
 		blocks,
 	})
+}
+
+func (d *Document) withoutRules() *value {
+	return &value{kind: kindObject, members: slices.DeleteFunc(slices.Clone(d.root.members), func(m member) bool {
+		return m.name == keyACLs || m.name == keyGrants
+	})}
 }
 
 func digestOf(parts []string) string {
@@ -106,14 +109,7 @@ func digestRules(rules []*rule) string {
 		if digest, ok := known[id]; ok {
 			return digest
 		}
-		byKey := map[string][]int{}
-		for _, i := range chosen {
-			for _, k := range axes[axis](rules[i]) {
-				if list := byKey[k]; len(list) == 0 || list[len(list)-1] != i {
-					byKey[k] = append(list, i)
-				}
-			}
-		}
+		byKey := rulesByName(rules, chosen, axes[axis])
 		var parts []string
 		for _, k := range slices.Sorted(maps.Keys(byKey)) {
 			parts = append(parts, k, digestFrom(axis+1, byKey[k]))
@@ -128,4 +124,17 @@ func digestRules(rules []*rule) string {
 		}
 	}
 	return digestFrom(0, effective)
+}
+
+// rulesByName lists, for each name on an axis, those of the chosen rules that have it.
+func rulesByName(all []*rule, chosen []int, axis func(*rule) []string) map[string][]int {
+	byName := map[string][]int{}
+	for _, i := range chosen {
+		for _, name := range axis(all[i]) {
+			if list := byName[name]; len(list) == 0 || list[len(list)-1] != i {
+				byName[name] = append(list, i)
+			}
+		}
+	}
+	return byName
 }

@@ -13,7 +13,9 @@ type rule struct {
 	services []string // "443", "tcp:1-5", "*", or an app capability
 	// terms is whatever else the entry says, such as via. It is empty for a plain rule.
 	terms string
-	via   bool
+	// termsText is terms as the policy spells it.
+	termsText string
+	via       bool
 }
 
 // appService starts a service that is an app capability, and so opens no port.
@@ -23,11 +25,11 @@ func grantRules(grants *value) []*rule {
 	var rules []*rule
 	for _, entry := range grants.elements() {
 		r := &rule{
-			src:   normalAliases(entry.get(keySrc).strings()),
-			dst:   normalAliases(entry.get(keyDst).strings()),
-			terms: otherTerms(entry, grantShape, keySrc, keyDst, keyIP, keyApp),
-			via:   len(entry.get(keyVia).elements()) > 0,
+			src: normalAliases(entry.get(keySrc).strings()),
+			dst: normalAliases(entry.get(keyDst).strings()),
+			via: len(entry.get(keyVia).elements()) > 0,
 		}
+		r.terms, r.termsText = otherTerms(entry, grantShape, keySrc, keyDst, keyIP, keyApp)
 		for _, ip := range entry.get(keyIP).strings() {
 			r.services = append(r.services, splitServices(ip)...)
 		}
@@ -47,25 +49,26 @@ func aclRules(acls *value) []*rule {
 		if entry.get(keyAction).scalar() == "accept" {
 			read = append(read, keyAction)
 		}
-		terms := otherTerms(entry, aclShape, read...)
+		terms, termsText := otherTerms(entry, aclShape, read...)
 		for _, dst := range entry.get(keyDst).strings() {
 			alias, ports := splitDestination(dst)
 			if proto := entry.get(keyProto).scalar(); proto != "" {
 				ports = protocolName(strings.ToLower(proto)) + ":" + ports
 			}
-			rules = append(rules, &rule{src: src, dst: []string{normalAlias(alias)}, services: splitServices(ports), terms: terms})
+			rules = append(rules, &rule{src: src, dst: []string{normalAlias(alias)}, services: splitServices(ports), terms: terms, termsText: termsText})
 		}
 	}
 	return rules
 }
 
 // otherTerms returns what an entry says beside the named fields.
-func otherTerms(entry *value, s *shape, read ...string) string {
+func otherTerms(entry *value, s *shape, read ...string) (meaning, text string) {
 	rest := slices.DeleteFunc(slices.Clone(entry.members), func(m member) bool { return slices.Contains(read, m.name) })
-	if terms := essence(&value{kind: kindObject, members: rest}, s); terms != nil {
-		return terms.line()
+	said := &value{kind: kindObject, members: rest}
+	if terms := essence(said, s); terms != nil {
+		return terms.line(), said.line()
 	}
-	return ""
+	return "", ""
 }
 
 // splitDestination cuts an ACL's "tag:web:80,443" or "[fd00::1]:22" before its ports.
