@@ -28,6 +28,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
 	"github.com/tailmoor/tailmoor/controller/internal/tailnet"
+	"github.com/tailmoor/tailmoor/controller/internal/twins"
 	"github.com/tailmoor/tailmoor/controller/internal/verdict"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
@@ -41,6 +42,9 @@ type Options struct {
 	plan.Settings
 	// LeaderElection must be on if more than one controller runs.
 	LeaderElection bool
+	// Ingresses and LoadBalancers publish the standard Ingresses and Services of our class. Each needs
+	// rights of its own.
+	Ingresses, LoadBalancers bool
 	// MetricsAddress and HealthAddress are not listened on if they are empty.
 	MetricsAddress, HealthAddress string
 	PollInterval                  time.Duration
@@ -110,6 +114,7 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 		&tailnet.Reconciler{Cluster: cluster, Views: views, Planner: plans, PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval)},
 		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views), Poller: statuses, References: references},
 		&verdict.Reconcilers{Cluster: cluster, Planner: plans},
+		&twins.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
 	}
 	if plans.Trigger(v1alpha1.KindTailnetGateway) != nil {
 		reconcilers = append(reconcilers, &gateway.Reconciler{Cluster: cluster, Views: views, Planner: plans, Poller: statuses, Settings: options.Settings, Kinds: kinds})

@@ -23,6 +23,8 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&o.AgentImage, "agent-image", os.Getenv("TAILMOOR_AGENT_IMAGE"), "default `image` of agents; required ($TAILMOOR_AGENT_IMAGE)")
 	flags.StringArrayVar(&o.ImagePullSecrets, "agent-image-pull-secret", nil, "`Secret`, in each agent's namespace, to pull it with; may be repeated")
 	flags.StringVar(&o.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
+	flags.BoolVar(&o.Ingresses, "ingresses", false, "publish Ingresses whose IngressClass has the controller tsunaro.io/ingress")
+	flags.BoolVar(&o.LoadBalancers, "load-balancers", false, "publish Services with the loadBalancerClass tsunaro.io/ingress")
 	flags.BoolVar(&o.LeaderElection, "leader-elect", true, "let only one replica work at a time")
 	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", "where to serve /metrics; empty for nowhere")
 	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "where to serve /healthz and /readyz; empty for nowhere")

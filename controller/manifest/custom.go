@@ -18,6 +18,7 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
@@ -55,6 +56,25 @@ func customKind[T any, P pointerTo[T]](name, plural string, namespaced bool) *ki
 		return object, violations, nil
 	}
 	return &kind{apiVersion: v1alpha1.GroupVersion.String(), name: name, namespaced: namespaced, admit: admit}
+}
+
+// AdmitIngress returns a TailnetIngress as the API server would store it, or why it would refuse it.
+func AdmitIngress(ingress *v1alpha1.TailnetIngress) (*v1alpha1.TailnetIngress, []Violation) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(ingress)
+	if err != nil {
+		return nil, violation("", "%v", err)
+	}
+	u := &unstructured.Unstructured{Object: fields}
+	u.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.KindTailnetIngress))
+	admitted, violations, err := tailnetIngressKind.admit(u)
+	if err != nil {
+		return nil, violation("", "%v", err)
+	}
+	if len(violations) > 0 {
+		slices.SortFunc(violations, compareViolations)
+		return nil, violations
+	}
+	return admitted.(*v1alpha1.TailnetIngress), nil
 }
 
 func compile(plural string, namespaced bool) (*definition, error) {

@@ -2,6 +2,7 @@
 //
 // It finds and parses files as kubectl does, and puts objects of our kinds through the API server's
 // own defaulting and validation code with the real CRDs. So it accepts what a cluster would accept
-// under strict field validation, and returns it as the controller would see it. ConfigMaps, Secrets
-// and Services are checked for their fields, metadata and data; all other kinds are passed over.
+// under strict field validation, and returns it as the controller would see it. ConfigMaps, Secrets,
+// Services, Ingresses and IngressClasses are checked for their fields, their metadata and what the
+// controller reads; all other kinds are passed over.
 package manifest

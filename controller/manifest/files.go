@@ -100,8 +100,9 @@ func filesAt(path string, recursive bool) ([]string, error) {
 	return files, err
 }
 
-// load returns the name to use for a file in messages, and its text as UTF-8.
-func load(path string, stdin io.Reader) (name string, text []byte, err error) {
+// ReadText reads a file, or stdin for "-", in any encoding that Read takes. It returns the name to
+// use for it in messages, and its text as UTF-8.
+func ReadText(path string, stdin io.Reader) (name string, text []byte, err error) {
 	name, from := stdinName, stdin
 	if path != stdinPath {
 		file, err := os.Open(path)

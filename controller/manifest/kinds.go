@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -18,9 +19,11 @@ type kind struct {
 	admit func(*unstructured.Unstructured) (Object, []Violation, error)
 }
 
+var tailnetIngressKind = customKind[v1alpha1.TailnetIngress](v1alpha1.KindTailnetIngress, "tailnetingresses", true)
+
 var kinds = []*kind{
 	customKind[v1alpha1.Tailnet](v1alpha1.KindTailnet, "tailnets", false),
-	customKind[v1alpha1.TailnetIngress](v1alpha1.KindTailnetIngress, "tailnetingresses", true),
+	tailnetIngressKind,
 	customKind[v1alpha1.TailnetEgress](v1alpha1.KindTailnetEgress, "tailnetegresses", true),
 	customKind[v1alpha1.TailnetSite](v1alpha1.KindTailnetSite, "tailnetsites", false),
 	customKind[v1alpha1.TailnetGateway](v1alpha1.KindTailnetGateway, "tailnetgateways", false),
@@ -28,6 +31,8 @@ var kinds = []*kind{
 	coreKind[corev1.ConfigMap]("ConfigMap", "binaryData", admitConfigMap),
 	coreKind[corev1.Secret]("Secret", "data", admitSecret),
 	coreKind[corev1.Service]("Service", "", admitService),
+	networkingKind[networkingv1.Ingress]("Ingress", true, admitIngress),
+	networkingKind[networkingv1.IngressClass]("IngressClass", false, admitIngressClass),
 }
 
 // pointerTo constrains a type parameter to the pointer that makes T an Object.
@@ -75,7 +80,8 @@ func classify(apiVersion, name string) (*kind, []Violation) {
 	case known.apiVersion == apiVersion:
 		return nil, violation("kind", "must be spelt %s (got %q)", known.name, name)
 	// Other projects have kinds called Tailnet or Service, in groups of their own.
-	case !hasGroup || group == "core" || strings.Contains(group, "tsunaro") || strings.Contains(group, "tailmoor") ||
+	case !hasGroup || group == "core" || (group == networkingv1.GroupName || group == "extensions") && known.name != v1alpha1.KindTailnet ||
+		strings.Contains(group, "tsunaro") || strings.Contains(group, "tailmoor") ||
 		(known.name != v1alpha1.KindTailnet && known.apiVersion == v1alpha1.GroupVersion.String()):
 		return nil, violation("apiVersion", "must be %s for a %s (got %q)", known.apiVersion, known.name, apiVersion)
 	}

@@ -20,7 +20,7 @@ type Options struct {
 	Recursive bool
 }
 
-// Object is a pointer to one of the kinds in v1alpha1, or to a core ConfigMap, Secret or Service.
+// Object is a pointer to one of the kinds in v1alpha1, or to a ConfigMap, Secret, Service, Ingress or IngressClass.
 type Object interface {
 	metav1.Object
 	runtime.Object
@@ -49,7 +49,7 @@ func Read(paths []string, stdin io.Reader, opts Options) (*Set, error) {
 	}
 	var names []string
 	for _, path := range files {
-		name, text, err := load(path, stdin)
+		name, text, err := ReadText(path, stdin)
 		if err != nil {
 			return nil, err
 		}

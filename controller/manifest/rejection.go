@@ -60,10 +60,12 @@ func reject(file string, node *yaml.Node, id identity, violations []Violation) R
 			violations[i].Line = lineOf(node, v.Field)
 		}
 	}
-	slices.SortFunc(violations, func(a, b Violation) int {
-		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Rule, b.Rule))
-	})
+	slices.SortFunc(violations, compareViolations)
 	return Rejection{File: file, Line: node.Line, Kind: id.kind, Namespace: id.namespace, Name: id.name, Violations: slices.Compact(violations)}
+}
+
+func compareViolations(a, b Violation) int {
+	return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Rule, b.Rule))
 }
 
 // printable keeps the user's text from starting a line of its own or steering a terminal.

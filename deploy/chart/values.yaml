@@ -28,6 +28,22 @@ rbac:
   # Let the built-in roles admin and edit manage TailnetIngresses, and view read them.
   aggregateToDefaultRoles: true
 
+# The standard kinds that are published. One that is off gives the controller no rights over it.
+standard:
+  # Ingresses whose IngressClass has the controller tsunaro.io/ingress.
+  ingresses: true
+  # Services with the loadBalancerClass tsunaro.io/ingress.
+  loadBalancers: true
+
+# Naming a Tailnet here makes an IngressClass for it.
+ingressClass:
+  tailnet: ""
+  name: tailmoor
+  # Also take the Ingresses that name no class.
+  default: false
+  # Defaults for its Ingresses, such as {tsunaro.io/allow-from: "group:staff"}.
+  annotations: {}
+
 clusterDomain: cluster.local
 
 # How often each Headscale is asked for its nodes and policy.

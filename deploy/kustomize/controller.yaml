@@ -92,6 +92,21 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [tsunaro.io]
+    resources: [tailnetingresses]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -252,6 +267,8 @@ spec:
           args:
             - --namespace=$(POD_NAMESPACE)
             - --agent-image=$(AGENT_IMAGE)
+            - --ingresses
+            - --load-balancers
             - --leader-elect=true
             - --metrics-address=:8080
             - --health-address=:8081

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -209,6 +210,42 @@ func TestTenantsGetIngressesButNotTheirStatus(t *testing.T) {
 	}
 	if got := names(render(t, "rbac.aggregateToDefaultRoles=false"), "ClusterRole"); !slices.Equal(got, []string{chart.Controller}) {
 		t.Errorf("switched off, the ClusterRoles are %q", got)
+	}
+}
+
+func TestTheIngressClassIsOptIn(t *testing.T) {
+	t.Parallel()
+	if got := names(render(t), "IngressClass"); got != nil {
+		t.Errorf("the default installs %q", got)
+	}
+	objects := render(t, "ingressClass.tailnet=corp", "ingressClass.default=true", `ingressClass.annotations.tsunaro\.io/allow-from=group:staff`)
+	class := all[networkingv1.IngressClass](t, objects, "IngressClass")[0]
+	got := []string{class.Spec.Controller, class.Spec.Parameters.Name, class.Annotations[networkingv1.AnnotationIsDefaultIngressClass], class.Annotations["tsunaro.io/allow-from"]}
+	if diff := cmp.Diff([]string{"tsunaro.io/ingress", "corp", "true", "group:staff"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestOfAStandardKindOnlyTheStatusIsWrittenAndOnlyIfItIsOn(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string][]string{
+		"standard.ingresses=false":                              {"services list watch", "services/status patch"},
+		"standard.loadBalancers=false":                          {"services list watch", "ingresses list watch", "ingressclasses list watch", "ingresses/status patch"},
+		"standard.ingresses=false,standard.loadBalancers=false": nil,
+	} {
+		var got []string
+		for _, role := range all[rbacv1.ClusterRole](t, render(t, values), "ClusterRole") {
+			for _, rule := range role.Rules {
+				for _, resource := range rule.Resources {
+					if strings.HasPrefix(resource, "ingress") || strings.HasPrefix(resource, "services") {
+						got = append(got, resource+" "+strings.Join(rule.Verbs, " "))
+					}
+				}
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", values, diff)
+		}
 	}
 }
 

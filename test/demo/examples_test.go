@@ -19,11 +19,12 @@ import (
 func TestTheExamples(t *testing.T) {
 	t.Parallel()
 	p := launch(t, "").ready()
-	p.says("refused https://payroll.finance.ts.example.com/ refused by policy", "22 answered, 2 refused by policy.",
+	p.says("refused https://payroll.finance.ts.example.com/ refused by policy", "26 answered, 2 refused by policy.",
 		"refused https://console.tools.ts.example.com/ 403 Forbidden", "ok https://wiki.tools.ts.example.com/ 200 OK: Hello from wiki.tools:8080, to demo",
 		"/search 200 OK: Hello from search.tools:8080", "/feed.xml 200 OK: Hello from feed.tools:8080", "308 Permanent Redirect to https://wiki.tools.ts.example.com/",
 		"ok gRPC to https://builds.tools", "ok udp://logs.monitoring.ts.example.com:514", "by PROXY v2 for 100.64.", "ok scanner-snmp, here",
-		"ok tcp://ledger.audit.ts.example.com:5432", "ok tcp://203.0.113.30:22")
+		"ok tcp://ledger.audit.ts.example.com:5432", "ok tcp://203.0.113.30:22",
+		"ok https://hooks.code.ts.example.com/ 404 Not Found", "/api/hooks 200 OK: Hello from forge.code:3000", "ok tcp://forge-ssh.code.ts.example.com:22")
 	contains(t, p.get("https://wiki.tools.ts.example.com/searches"), "Hello from wiki.tools:8080", "Tailscale-Node-Name: demo-laptop")
 
 	contains(t, p.get("https://shop.ts.example.com/a%2Fb?c"),
@@ -76,15 +77,15 @@ func printedCurlLinesWork(t *testing.T, p *process) {
 			shell := exec.CommandContext(t.Context(), "sh", "-c", line)
 			shell.Env = []string{"PATH=" + os.Getenv("PATH")}
 			answer, err := shell.CombinedOutput()
-			answered := err == nil && (bytes.Contains(answer, []byte("Hello from")) || bytes.Contains(answer, []byte(" 308 ")))
+			answered := err == nil && (bytes.Contains(answer, []byte("Hello from")) || bytes.Contains(answer, []byte(" 308 ")) || bytes.Contains(answer, []byte("Not Found")))
 			if answered == (strings.Contains(line, "payroll") || strings.Contains(line, "console")) {
 				t.Errorf("%s\n%v: %s", line, err, answer)
 			}
 			ran++
 		}
 	}
-	if ran != 18 {
-		t.Errorf("%d curl lines, want 18", ran)
+	if ran != 22 {
+		t.Errorf("%d curl lines, want 22", ran)
 	}
 }
 

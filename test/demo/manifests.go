@@ -17,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/standard"
 )
 
 // manifests take the place of the cluster.
@@ -26,7 +27,7 @@ type manifests struct {
 	configMaps map[types.NamespacedName]*corev1.ConfigMap
 	// referred has the name in each tailnetRef.
 	referred map[string]bool
-	// rejected are the objects that the API server would refuse, or that have no Tailnet.
+	// rejected are the objects that the API server would refuse, that have no Tailnet, or that are not translated whole.
 	rejected []plan.Verdict
 	// notes say where the demo departs from what the manifests ask for.
 	notes []string
@@ -52,9 +53,14 @@ func readManifests(o options, stdin io.Reader) (*manifests, error) {
 		secrets: map[types.NamespacedName]*corev1.Secret{}, configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
 		referred: map[string]bool{},
 	}
-	for _, object := range set.Objects {
+	objects, translations := standard.Expand(set.Objects)
+	for _, object := range objects {
 		m.add(object)
 	}
+	for _, t := range translations {
+		m.rejected = append(m.rejected, t.Verdict())
+	}
+	m.rejected = slices.DeleteFunc(m.rejected, func(v plan.Verdict) bool { return v.Accepted })
 	for _, r := range set.Rejections {
 		m.rejected = append(m.rejected, plan.Verdict{
 			Ref:     plan.Ref{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name},

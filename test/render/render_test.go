@@ -153,6 +153,7 @@ func TestJSONOfTheExamples(t *testing.T) {
 		"TailnetIngress/data/postgres": 1, "TailnetIngress/finance/payroll": 1, "TailnetIngress/shop-dev/shop": 3,
 		"TailnetEgress/tailnet-system/warehouse": 6, "TailnetGateway/gateway": 5,
 		"TailnetIngress/audit/ledger": 1, "TailnetIngress/monitoring/logs": 6, "TailnetIngress/tools/wiki": 6,
+		"TailnetIngress/code/forge": 7, "TailnetIngress/code/forge-ssh": 1,
 	}, versions); diff != "" {
 		t.Errorf("envelope versions (-want +got):\n%s", diff)
 	}
@@ -165,7 +166,7 @@ func TestJSONOfTheExamples(t *testing.T) {
 		objects += fmt.Sprintln(object.APIVersion, object.Kind, object.Metadata.Namespace, object.Metadata.Name)
 	}
 	contains(t, objects, "apps/v1 Deployment shop-dev ingress-shop\n", "cert-manager.io/v1 Certificate shop-dev shop-tls\n",
-		"v1 Service tailnet-system stock-db\n", "v1 ConfigMap tailnet-system tailnet-policy-rendered\n")
+		"tsunaro.io/v1alpha1 TailnetIngress code forge\n", "v1 Service tailnet-system stock-db\n", "v1 ConfigMap tailnet-system tailnet-policy-rendered\n")
 	contains(t, strings.Join(strings.Fields(o.stdout), " "), `{ "kind": "TailnetSite", "namespace": "", "name": "office", "accepted": true,`)
 }
 
@@ -205,7 +206,7 @@ func TestWhatAdmissionRefusesIsRejectedAndHoldsUpNothing(t *testing.T) {
 	path := write(t, t.TempDir(), "bad.yaml", site("typo", "10.0.0.5/24"))
 	o := runJSON(t, 1, "", "-f", examples, path)
 	rejected := o.rejected()
-	if len(rejected) != 1 || rejected[0].Kind != "TailnetSite" || rejected[0].Name != "typo" || len(o.Envelopes) != 8 || len(o.Policies) != 1 {
+	if len(rejected) != 1 || rejected[0].Kind != "TailnetSite" || rejected[0].Name != "typo" || len(o.Envelopes) != 10 || len(o.Policies) != 1 {
 		t.Fatalf("rejected %+v, with %d envelopes and %d policies", rejected, len(o.Envelopes), len(o.Policies))
 	}
 	contains(t, rejected[0].Message, path+":8", "spec.prefixes[0]")
@@ -213,6 +214,14 @@ func TestWhatAdmissionRefusesIsRejectedAndHoldsUpNothing(t *testing.T) {
 	for _, text := range []string{o.stderr, stdout, stderr} {
 		contains(t, text, path+":8", "TailnetSite typo", "spec.prefixes[0]")
 	}
+}
+
+func TestAnIngressWithAHostOutsideTheTemplatesIsRejectedInPart(t *testing.T) {
+	t.Parallel()
+	edited := strings.Replace(read(t, examples+"/standard.yaml"), "host: hooks.code.ts.example.com", "host: hooks.example.org", 1)
+	stdout, stderr := run(t, 1, edited, "-f", examples+"/tailnet.yaml", examples+"/policy.yaml", "-")
+	contains(t, stderr, "Ingress code/forge is rejected (HostOutsideTemplates)", "hooks.code.ts.example.com or hooks.ts.example.com would work")
+	contains(t, stdout, "TailnetIngress code/forge: accepted", "https://forge.code.ts.example.com -> forge.code:3000")
 }
 
 func TestAnExpiredGrantAddsNothingAndFailsNoCheck(t *testing.T) {

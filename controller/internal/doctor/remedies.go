@@ -41,6 +41,12 @@ func reasons(all ...string) []string { return all }
 
 // Remedies has every reason that means trouble. The first entry that fits applies.
 var Remedies = []Remedy{
+	{Link: LinkSpec, Reasons: reasons(api.ReasonNotClaimed), Fix: "Give the Ingress a class whose controller is `tsunaro.io/ingress`, or the Service that `loadBalancerClass`."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidClass), Fix: "Correct the IngressClass: its `spec.parameters` must name a Tailnet, and its annotations be valid defaults."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidAnnotation), Fix: "Add, correct or remove the annotation that the message names. Nothing of the object is published until then."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonNotExpressible), Fix: "Change or remove the part of the Ingress or Service that the message names."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonNameTaken), Fix: "Set the annotation `tsunaro.io/name`, or remove the TailnetIngress that has the name."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonNodePortsOpen), Fix: "Set the Service's `allocateLoadBalancerNodePorts: false`, and remove the `nodePort` of each port."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNoTailnet), Fix: "Create the Tailnet, or correct `spec.tailnetRef.name`. What runs keeps running, but a node from another Tailnet is removed."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidSpec), Fix: "Correct the field that the message names."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonWrongNamespace), Fix: "Create the egress in the controller's namespace."},
@@ -103,6 +109,7 @@ var Remedies = []Remedy{
 	{Link: LinkRoute, Reasons: reasons(api.ReasonUnmanaged), Fix: "Check that the node in the message is meant to advertise that route. Nothing is blocked."},
 
 	{Link: LinkDNS, Reasons: reasons(api.ReasonInvalidDNSName), Fix: "Set the Tailnet's `dns.ingressNameTemplate`, or shorten the name that the message shows."},
+	{Link: LinkDNS, Reasons: reasons(api.ReasonHostOutsideTemplates), Fix: "Give the Ingress the host that the message suggests, or change the Tailnet's name templates."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonDNSNameConflict), Fix: "Choose another `dnsLabel` or alias, or take the name from the holder that the message names."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonNameUnresolved), Fix: "Check the target's name, the tailnet's split DNS, and the egress's grant for port 53 of that resolver."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonServiceConflict), Fix: "Rename the target. The Service that has its name is someone else's, and is left alone."},
@@ -120,6 +127,7 @@ var Remedies = []Remedy{
 
 	{Link: LinkBackend, Reasons: reasons(api.ReasonUnreachable), Kind: api.KindTailnetEgress, Fix: "Route and grant are there. Check the router, the host and its firewall."},
 	{Link: LinkBackend, Reasons: reasons(api.ReasonUnreachable), Fix: "Check that the backend listens on the Service's `targetPort`, and that no NetworkPolicy keeps the agent out. The other exposes are served."},
+	{Link: LinkBackend, Reasons: reasons(api.ReasonBackendPortUnknown), Fix: "Create the Service, or give the Ingress the name or number of one of its TCP ports."},
 	{Link: LinkBackend, Reasons: reasons(api.ReasonBackendTLSFailed), Fix: "Give the backend a certificate from the configured CA that has `serverName`, or correct those settings."},
 }
 

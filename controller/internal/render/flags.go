@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -16,7 +17,7 @@ const (
 	defaultAgentImage = "localhost/tailmoor:dev"
 )
 
-const usage = `Usage: controller render -f PATH... [-o json] [-n NAMESPACE] [-R]
+const usage = `Usage: controller render -f PATH... [-o json] [-n NAMESPACE] [-R] [--diff FILE]
 
 Shows what the controller would make of these manifests. It needs no cluster and no Headscale.
 
@@ -25,10 +26,15 @@ Shows what the controller would make of these manifests. It needs no cluster and
   -n, --namespace NAMESPACE  the controller's namespace (default ` + defaultNamespace + `);
                              as with kubectl, also that of objects which name none
   -o, --output FORMAT        text (default) or json
+      --diff FILE            show only what changes from this policy to the rendered one. FILE is HuJSON,
+                             a ConfigMap that holds it, or the output of an earlier -o json
+      --tailnet NAME         whose policy --diff compares, if there are several
+      --exit-code            with --diff, exit with 3 if there is a change
       --agent-image IMAGE    for Tailnets that name none (default ` + defaultAgentImage + `)
       --cluster-domain NAME  what the names of Services end in (default cluster.local)
 
-Exit status: 0; 1 if an object or a policy is rejected; 2 if the input cannot be read.
+Exit status: 0; 1 if an object or a policy is rejected; 2 if the input cannot be read;
+3 with --exit-code, if all is accepted and the policy changes.
 `
 
 type options struct {
@@ -37,6 +43,9 @@ type options struct {
 	namespace string // empty unless given
 	json      bool
 	settings  plan.Settings
+	// diff is the file to compare the policy of tailnet with.
+	diff, tailnet string
+	exitCode      bool
 }
 
 // parseFlags returns pflag.ErrHelp if help was asked for.
@@ -59,6 +68,9 @@ func parseFlags(args []string) (options, error) {
 	flags.StringVarP(&o.namespace, "namespace", "n", "", "")
 	flags.StringVar(&o.settings.AgentImage, "agent-image", defaultAgentImage, "")
 	flags.StringVar(&o.settings.ClusterDomain, "cluster-domain", "", "")
+	flags.StringVar(&o.diff, "diff", "", "")
+	flags.StringVar(&o.tailnet, "tailnet", "", "")
+	flags.BoolVar(&o.exitCode, "exit-code", false, "")
 	format := flags.StringP("output", "o", "text", "")
 	if err := flags.Parse(args); err != nil {
 		return o, err
@@ -71,6 +83,10 @@ func parseFlags(args []string) (options, error) {
 		return o, fmt.Errorf("-o must be text or json, not %q", *format)
 	case len(o.paths) == 0:
 		return o, errors.New("name the manifests with -f")
+	case o.diff == "" && (flags.Changed("diff") || o.tailnet != "" || o.exitCode):
+		return o, errors.New("name the policy to compare with: --diff FILE")
+	case o.diff == "-" && slices.Contains(o.paths, "-"):
+		return o, errors.New("standard input can be the manifests or the policy, but not both")
 	}
 	return o, nil
 }

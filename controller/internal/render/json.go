@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"io"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -14,6 +17,7 @@ type output struct {
 	Envelopes map[string]envelope.Envelope `json:"envelopes"`
 	Policies  map[string]outputPolicy      `json:"policies"`
 	Objects   []plan.Object                `json:"objects"`
+	Diff      *comparison                  `json:"diff,omitempty"`
 }
 
 type outputPolicy struct {
@@ -24,7 +28,14 @@ type outputPolicy struct {
 func (r *report) writeJSON(w io.Writer) error {
 	out := output{
 		Verdicts: r.verdicts(), Envelopes: map[string]envelope.Envelope{},
-		Policies: map[string]outputPolicy{}, Objects: []plan.Object{},
+		Policies: map[string]outputPolicy{}, Objects: []plan.Object{}, Diff: r.diff,
+	}
+	for _, t := range r.translations {
+		if t.Twin != nil {
+			twin := t.Twin.DeepCopy()
+			twin.CreationTimestamp, twin.Generation, twin.Status = metav1.Time{}, 0, v1alpha1.TailnetIngressStatus{}
+			out.Objects = append(out.Objects, twin)
+		}
 	}
 	for _, result := range r.results {
 		for ref, e := range result.Envelopes() {

@@ -15,12 +15,14 @@ import (
 	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/controller/standard"
 )
 
 const (
 	exitOK       = 0
 	exitRejected = 1
 	exitUnusable = 2
+	exitChanged  = 3
 )
 
 // Main runs the command with the arguments that follow "render", and returns its exit status.
@@ -42,21 +44,36 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 	r := planAll(set, o.settings)
 	write := r.writeSummary
+	if o.diff != "" {
+		if r.diff, err = r.compare(o, stdin); err != nil {
+			fmt.Fprintln(stderr, "render: --diff:", err)
+			return exitUnusable
+		}
+	}
 	if o.json {
 		write = r.writeJSON
+	} else if r.diff != nil {
+		write = r.diff.write
 	}
 	if err := write(stdout); err != nil {
 		fmt.Fprintln(stderr, "render: writing the result:", err)
 		return exitUnusable
 	}
 	status := exitOK
+	if o.exitCode && r.diff != nil && len(r.diff.Changes) > 0 {
+		status = exitChanged
+	}
 	for _, v := range r.verdicts() {
 		if !v.Accepted {
-			fmt.Fprintln(stderr, printable(fmt.Sprintf("render: %s is rejected (%s): %s", title(v.Ref), v.Reason, v.Message)))
+			fmt.Fprintln(stderr, "render:", rejection(v))
 			status = exitRejected
 		}
 	}
 	return status
+}
+
+func rejection(v plan.Verdict) string {
+	return printable(fmt.Sprintf("%s is rejected (%s): %s", title(v.Ref), v.Reason, v.Message))
 }
 
 // report is the plan for everything in the input.
@@ -64,14 +81,19 @@ type report struct {
 	objects plan.Objects
 	// results has one entry for each Tailnet that exists or is referred to, by name.
 	results []*plan.Result
+	// translations are those of the Ingresses and Services, whose twins are among the objects.
+	translations []standard.Translation
 	// refused are the objects that would not get past the API server.
 	refused []plan.Verdict
+	// diff is nil unless a policy was compared.
+	diff *comparison
 }
 
 func planAll(set *manifest.Set, settings plan.Settings) *report {
 	in := plan.Objects{Settings: settings, ConfigMaps: map[string]map[string]string{}}
 	tailnets := map[string]bool{}
-	for _, object := range set.Objects {
+	objects, translations := standard.Expand(set.Objects)
+	for _, object := range objects {
 		switch o := object.(type) {
 		case *v1alpha1.Tailnet:
 			in.Tailnets, tailnets[o.Name] = append(in.Tailnets, o), true
@@ -91,7 +113,7 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 			}
 		}
 	}
-	r := &report{objects: in}
+	r := &report{objects: in, translations: translations}
 	for _, in.TailnetName = range slices.Sorted(maps.Keys(tailnets)) {
 		r.results = append(r.results, plan.Plan(in, plan.Observed{}, time.Now()))
 	}
@@ -108,6 +130,9 @@ func (r *report) verdicts() []plan.Verdict {
 	all := []plan.Verdict{}
 	for _, result := range r.results {
 		all = append(all, result.Verdicts()...)
+	}
+	for _, t := range r.translations {
+		all = append(all, t.Verdict())
 	}
 	return append(all, r.refused...)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/standard"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -36,6 +37,9 @@ func (r *report) writeSummary(w io.Writer) error {
 	s := &summary{out: bufio.NewWriter(w)}
 	for _, result := range r.results {
 		s.result(result)
+	}
+	for _, t := range r.translations {
+		s.paragraph(t.Verdict(), func() { s.translation(t) })
 	}
 	for _, v := range r.refused {
 		s.paragraph(v, func() {})
@@ -127,6 +131,15 @@ func (s *summary) tailnet(result *plan.Result) {
 	}
 }
 
+func (s *summary) translation(t standard.Translation) {
+	if t.Twin != nil {
+		s.line("becomes", title(plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Twin.Namespace, Name: t.Twin.Name}))
+	}
+	for _, warning := range t.Warnings {
+		s.line("warning", warning.Message)
+	}
+}
+
 func (s *summary) node(e envelope.Envelope, tags ...string) {
 	s.line("node", fmt.Sprintf("%s (%s), envelope version %d", e.Node.Hostname, strings.Join(tags, ", "), e.Version))
 }
@@ -153,7 +166,7 @@ func (s *summary) ingress(in *plan.Ingress) {
 }
 
 func (s *summary) expose(in *plan.Ingress, expose v1alpha1.ExposeStatus, target envelope.Target) {
-	backend := expose.Backend + spoken(target.Backend) + note(target.ProxyProtocol, "with PROXY v2")
+	backend := cmp.Or(expose.Backend, "404 unless a route matches") + spoken(target.Backend) + note(target.ProxyProtocol, "with PROXY v2")
 	if target.Mode != envelope.ModeHTTP {
 		s.line("serves", fmt.Sprintf("%s://%s:%d -> %s", target.Mode, cmp.Or(expose.DNSName, in.Hostname), expose.ListenPort, backend))
 		return

@@ -41,6 +41,12 @@ spec:
             {{- range .Values.imagePullSecrets }}
             - --agent-image-pull-secret={{ .name }}
             {{- end }}
+            {{- if (.Values.standard).ingresses }}
+            - --ingresses
+            {{- end }}
+            {{- if (.Values.standard).loadBalancers }}
+            - --load-balancers
+            {{- end }}
             - --leader-elect=true
             - --metrics-address=:8080
             - --health-address=:8081

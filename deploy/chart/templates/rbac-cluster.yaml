@@ -56,6 +56,30 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- with .Values.standard }}
+  {{- if or .ingresses .loadBalancers }}
+  # An Ingress or a Service becomes a TailnetIngress. Of the original, only the status can be written.
+  - apiGroups: [tsunaro.io]
+    resources: [tailnetingresses]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if .ingresses }}
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if .loadBalancers }}
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

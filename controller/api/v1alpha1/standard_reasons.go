@@ -1,0 +1,21 @@
+package v1alpha1
+
+// Reasons of the events of a standard Ingress or Service, which have no conditions of ours.
+const (
+	// ReasonNotClaimed tells of an object that has our annotations, but not our class.
+	ReasonNotClaimed = "NotClaimed"
+	// ReasonInvalidClass tells of an IngressClass whose parameters name no Tailnet.
+	ReasonInvalidClass = "InvalidClass"
+	// ReasonInvalidAnnotation tells of an annotation that is missing, unknown or malformed.
+	ReasonInvalidAnnotation = "InvalidAnnotation"
+	// ReasonNotExpressible tells of something that no TailnetIngress can do.
+	ReasonNotExpressible = "NotExpressible"
+	// ReasonHostOutsideTemplates tells of a host that the Tailnet's name templates do not give.
+	ReasonHostOutsideTemplates = "HostOutsideTemplates"
+	// ReasonBackendPortUnknown tells of a named port that no Service has.
+	ReasonBackendPortUnknown = "BackendPortUnknown"
+	// ReasonNameTaken tells of a TailnetIngress that has the name, and was made for something else.
+	ReasonNameTaken = "NameTaken"
+	// ReasonNodePortsOpen warns of a Service that can also be reached past the tailnet.
+	ReasonNodePortsOpen = "NodePortsOpen"
+)

@@ -1,0 +1,211 @@
+package standard
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/manifest"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// Class is both the controller of our IngressClasses and our loadBalancerClass.
+const Class = v1alpha1.Group + "/ingress"
+
+// The kinds that are translated.
+const (
+	KindIngress = "Ingress"
+	KindService = "Service"
+)
+
+// These bound the work that one source can cause. The first three are beyond what a twin can have.
+const (
+	maxHosts, maxPaths = 100, 64
+	maxAnnotationSize  = 17 << 10
+	maxProblems        = 16
+)
+
+// Translation is what an Ingress or a Service comes to.
+type Translation struct {
+	Source plan.Ref
+	// Claimed means that the source has our class, so that its status is ours to write.
+	Claimed bool
+	// Twin is nil if nothing is published. It has the age and the status of the twin that exists.
+	Twin *v1alpha1.TailnetIngress
+	// Problems say why all or a part of the source is not published, and what to do.
+	Problems []plan.Problem
+	// Warnings tell of what is published, but may not be as its author expects.
+	Warnings []plan.Problem
+}
+
+// Verdict accepts a source only if all of it is published.
+func (t Translation) Verdict() plan.Verdict {
+	part := plan.Part{Ref: t.Source}
+	for i, problem := range t.Problems {
+		if i == 0 {
+			part.Problem = problem
+		} else {
+			part.Problem.Message += "; and " + problem.Message
+		}
+	}
+	return part.Verdict()
+}
+
+// Translate has an entry for each Ingress and Service among the objects that has our class, or was
+// evidently meant to, oldest first. It also reads their Tailnets, IngressClasses and
+// TailnetIngresses, and passes over the rest.
+func Translate(objects []manifest.Object) []Translation {
+	c := index(objects)
+	oldestFirst := slices.SortedStableFunc(slices.Values(objects), func(a, b manifest.Object) int {
+		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+	})
+	var all []Translation
+	for _, object := range oldestFirst {
+		t := c.translate(object)
+		if t.Twin != nil {
+			c.ingresses[keyOf(t.Twin)] = t.Twin
+		}
+		if t.Claimed || len(t.Problems) > 0 {
+			all = append(all, t)
+		}
+	}
+	return all
+}
+
+// TranslateOne is Translate for a single source, which need not be among the objects.
+func TranslateOne(source manifest.Object, objects []manifest.Object) Translation {
+	return index(objects).translate(source)
+}
+
+// Expand returns the objects as they are once the controller has made, changed and deleted twins.
+func Expand(objects []manifest.Object) ([]manifest.Object, []Translation) {
+	translations, sources := Translate(objects), map[plan.Ref]bool{}
+	for _, object := range objects {
+		sources[refOf(object)] = true
+	}
+	expanded := slices.DeleteFunc(slices.Clone(objects), func(object manifest.Object) bool {
+		source, isTwin := SourceOf(object)
+		return isTwin && sources[source]
+	})
+	for _, t := range translations {
+		if t.Twin != nil {
+			expanded = append(expanded, t.Twin)
+		}
+	}
+	return expanded, translations
+}
+
+// cluster is all that a translation may depend on.
+type cluster struct {
+	tailnets  map[string]*v1alpha1.Tailnet
+	classes   map[string]*networkingv1.IngressClass
+	services  map[types.NamespacedName]*corev1.Service
+	ingresses map[types.NamespacedName]*v1alpha1.TailnetIngress
+	// twins go by their source.
+	twins map[plan.Ref]*v1alpha1.TailnetIngress
+}
+
+func index(objects []manifest.Object) *cluster {
+	c := &cluster{
+		tailnets: map[string]*v1alpha1.Tailnet{}, classes: map[string]*networkingv1.IngressClass{},
+		services:  map[types.NamespacedName]*corev1.Service{},
+		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{}, twins: map[plan.Ref]*v1alpha1.TailnetIngress{},
+	}
+	for _, object := range objects {
+		switch o := object.(type) {
+		case *v1alpha1.Tailnet:
+			c.tailnets[o.Name] = o
+		case *networkingv1.IngressClass:
+			c.classes[o.Name] = o
+		case *corev1.Service:
+			c.services[keyOf(o)] = o
+		case *v1alpha1.TailnetIngress:
+			c.ingresses[keyOf(o)] = o
+			if source, isTwin := SourceOf(o); isTwin && o.DeletionTimestamp == nil {
+				c.twins[source] = o
+			}
+		}
+	}
+	return c
+}
+
+func keyOf(object manifest.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// refOf has no kind unless the object is an Ingress or a Service.
+func refOf(object manifest.Object) plan.Ref {
+	ref := plan.Ref{Namespace: object.GetNamespace(), Name: object.GetName()}
+	switch object.(type) {
+	case *networkingv1.Ingress:
+		ref.Kind = KindIngress
+	case *corev1.Service:
+		ref.Kind = KindService
+	}
+	return ref
+}
+
+// A draft is a translation under way.
+type draft struct {
+	Translation
+	cluster *cluster
+	source  manifest.Object
+	// name is the twin's.
+	name    string
+	options options
+	tailnet *v1alpha1.Tailnet
+	// digest sums up what the source's author has said. It is empty until that is understood.
+	digest string
+	// incomplete means that an object which the translation depends on is missing.
+	incomplete bool
+}
+
+func (c *cluster) translate(source manifest.Object) Translation {
+	d := &draft{Translation: Translation{Source: refOf(source)}, cluster: c, source: source, name: TwinName(source)}
+	if source.GetDeletionTimestamp() != nil {
+		return d.Translation
+	}
+	var spec *v1alpha1.TailnetIngressSpec
+	switch o := source.(type) {
+	case *networkingv1.Ingress:
+		spec = d.ingress(o)
+	case *corev1.Service:
+		spec = d.service(o)
+	}
+	if d.Twin = d.kept(); d.Twin == nil && spec != nil {
+		d.Twin = d.twin(*spec)
+	}
+	return d.Translation
+}
+
+func (d *draft) problem(reason, format string, args ...any) {
+	if len(d.Problems) < maxProblems {
+		d.Problems = append(d.Problems, plan.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)})
+	}
+}
+
+func (d *draft) warn(reason, format string, args ...any) {
+	d.Warnings = append(d.Warnings, plan.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
+
+// join looks the Tailnet up, and notes the digest of the source's spec and options.
+func join[Spec any](d *draft, spec Spec, tailnet, namedBy string) bool {
+	// API types always encode.
+	said, _ := json.Marshal(struct {
+		Tailnet string
+		Spec    Spec
+		Options options
+	}{tailnet, spec, d.options})
+	d.digest = envelope.Digest(said)
+	if d.tailnet = d.cluster.tailnets[tailnet]; d.tailnet == nil {
+		d.incomplete = true
+		d.problem(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct %s", tailnet, namedBy)
+	}
+	return d.tailnet != nil
+}

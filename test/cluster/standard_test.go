@@ -1,0 +1,70 @@
+//go:build e2e
+
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/tailmoor/tailmoor/test/cluster"
+)
+
+func TestAPlainIngressAndALoadBalancerArePublished(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, cluster.TailnetOptions{})
+	// Before the Tailnet goes, or its ingresses would be made again.
+	t.Cleanup(func() {
+		s.Kubectl(t, "-n", s.namespace, "delete", "--ignore-not-found", "ingress/shop", "service/raw", "ingressclass/"+s.tn.Name)
+	})
+	s.Apply(t, s.namespace, fmt.Sprintf(`
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata: {name: %[1]s}
+spec: {controller: tsunaro.io/ingress, parameters: {apiGroup: tsunaro.io, kind: Tailnet, name: %[1]s}}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: shop, annotations: {tsunaro.io/allow-from: "group:staff"}}
+spec:
+  ingressClassName: %[1]s
+  tls: [{hosts: [%[2]s], secretName: shop-tls}]
+  rules:
+    - host: %[2]s
+      http: {paths: [{path: /cart, pathType: ImplementationSpecific, backend: {service: {name: shop, port: {name: http}}}}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: raw, annotations: {tsunaro.io/allow-from: "group:staff", tsunaro.io/tailnet: %[1]s}}
+spec:
+  type: LoadBalancer
+  loadBalancerClass: tsunaro.io/ingress
+  allocateLoadBalancerNodePorts: false
+  selector: {backend: shop}
+  ports: [{port: 5432, targetPort: 7000}]
+`, s.tn.Name, s.host))
+	addressOf := func(object string) string {
+		const first = "jsonpath={.status.loadBalancer.ingress[0].ip}"
+		s.Kubectl(t, "-n", s.namespace, "wait", "--for", first, "--timeout", cluster.Patience.String(), object)
+		return strings.TrimSpace(s.Kubectl(t, "-n", s.namespace, "get", object, "-o", first))
+	}
+	web, raw := addressOf("ingress/shop"), addressOf("service/raw")
+
+	browser := impatientClient(s.peer, web, s.ca.Pool())
+	cluster.Eventually(t, "an answer", func(ctx context.Context) error {
+		_, err := fetch(ctx, browser, s.url())
+		return err
+	})
+	response, err := cluster.HTTPClient(s.peer, web, s.ca.Pool()).Get("https://" + s.host + "/admin")
+	check(t, err)
+	if response.Body.Close(); response.StatusCode != http.StatusNotFound {
+		t.Errorf("a path that the Ingress does not have got %s", response.Status)
+	}
+	awaitEcho(t, s.peer, "tcp", net.JoinHostPort(raw, "5432"))
+
+	s.Kubectl(t, "-n", s.namespace, "delete", "ingress/shop")
+	s.Kubectl(t, "-n", s.namespace, "wait", "--for=delete", "--timeout", cluster.Patience.String(), shopIngress)
+}

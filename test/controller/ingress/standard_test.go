@@ -1,0 +1,168 @@
+package ingress_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/test/controller/fixture"
+)
+
+const (
+	allowStaff = `tsunaro.io/allow-from: "group:staff"`
+	ownHost    = "web.$W." + fixture.Zone
+
+	ingressClass = `{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W},
+  spec: {controller: tsunaro.io/ingress, parameters: {apiGroup: tsunaro.io, kind: Tailnet, name: $W}}}`
+)
+
+// standardIngress applies the Ingress named web, which leads each host to the port named http.
+func (w world) standardIngress(class, annotations string, hosts ...string) {
+	w.T.Helper()
+	var rules []string
+	for _, host := range hosts {
+		rules = append(rules, `{host: `+host+`, http: {paths: [{path: /app, pathType: ImplementationSpecific, backend: {service: {name: app, port: {name: http}}}}]}}`)
+	}
+	w.Apply(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: $W, annotations: {%s}},
+  spec: {ingressClassName: %s, tls: [{secretName: tls}], rules: [%s]}}`, annotations, class, strings.Join(rules, ", ")))
+}
+
+func (w world) appService(port int) {
+	w.T.Helper()
+	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: app, namespace: $W}, spec: {ports: [{name: http, port: %d}]}}`, port))
+}
+
+func (w world) loadBalancer(annotations string) {
+	w.T.Helper()
+	w.Apply(`{apiVersion: v1, kind: Service, metadata: {name: db, namespace: $W, annotations: {tsunaro.io/tailnet: $W, ` + annotations + `}},
+  spec: {type: LoadBalancer, loadBalancerClass: tsunaro.io/ingress, allocateLoadBalancerNodePorts: false, ports: [{port: 5432}]}}`)
+}
+
+// told waits for an event of the world's Ingress or Service.
+func (w world) told(kind, reason, text string) {
+	w.T.Helper()
+	w.Until(fmt.Sprintf("the %s has the event %s, saying %q", kind, reason, text), func() bool {
+		var events eventsv1.EventList
+		w.Must(w.Client.List(w.T.Context(), &events, client.InNamespace(w.Name)))
+		return slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool {
+			return e.Regarding.Kind == kind && e.Reason == reason && strings.Contains(e.Note, w.expand(text))
+		})
+	})
+}
+
+// lists waits until the Ingress's status has just these addresses.
+func (w world) lists(addresses ...string) {
+	w.T.Helper()
+	w.Until(fmt.Sprintf("the Ingress lists %q", addresses), func() bool {
+		return slices.EqualFunc(read(w, "web", &networkingv1.Ingress{}).Status.LoadBalancer.Ingress, addresses,
+			func(entry networkingv1.IngressLoadBalancerIngress, address string) bool { return entry.IP == address })
+	})
+}
+
+func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
+	w := parallel(t, "")
+	twin := w.Ingress("web")
+	w.standardIngress("$W", allowStaff, ownHost, "web.example.org")
+	w.told("Ingress", "NotClaimed", `no IngressClass "$W"`)
+	w.Apply(ingressClass)
+	w.told("Ingress", "BackendPortUnknown", "Service app")
+	w.told("Ingress", "HostOutsideTemplates", ownHost+" or web."+fixture.Zone+" would work")
+	w.appService(8080)
+	w.Ready(twin)
+	w.lists(w.status(twin).TailnetIPs...)
+	w.told("Ingress", "Ready", "the TailnetIngress web")
+	source, made := read(w, "web", &networkingv1.Ingress{}), read(w, "web", &v1alpha1.TailnetIngress{})
+	equal(w, "the twin is owned", metav1.IsControlledBy(made, source), true)
+	equal(w, "the generation of the Ingress", source.Generation, 1)
+	target := w.Node.Envelope(twin).Targets[0]
+	equal(w, "what is served", fmt.Sprint(target.DNSName, target.RoutesOnly, target.Routes[0].Backend.Address), w.expand(ownHost+"true"+"app.$W.svc.cluster.local.:8080"))
+
+	w.Patch(twin, `{allowFrom: ["group:admins", "group:staff"], redirectHTTP: true}`)
+	w.Until("an edit of the twin is undone", func() bool {
+		spec := read(w, "web", &v1alpha1.TailnetIngress{}).Spec
+		return len(spec.AllowFrom) == 1 && !spec.RedirectHTTP
+	})
+
+	w.remove(&corev1.Service{ObjectMeta: w.meta("app")})
+	w.Ready(twin)
+	w.look()
+	writes := len(w.OwnWrites())
+	w.look(twin)
+	equal(w, "the writes at rest", len(w.OwnWrites())-writes, 0)
+	equal(w, "the twin while its Service is away", read(w, "web", &v1alpha1.TailnetIngress{}).UID, made.UID)
+	w.appService(8080)
+
+	w.standardIngress("$W", allowStaff+`, tsunaro.io/allow_from.web: "group:admins"`, ownHost)
+	w.told("Ingress", "InvalidAnnotation", "tsunaro.io/allow_from.web is unknown")
+	w.Gone(twin)
+	w.lists()
+	w.inHeadscale(0)
+
+	w.standardIngress("$W", allowStaff, ownHost)
+	w.Ready(twin)
+	w.lists(w.status(twin).TailnetIPs...)
+	w.standardIngress("other", allowStaff, ownHost)
+	w.Gone(twin)
+	w.lists()
+}
+
+func TestALoadBalancerWaitsForItsNameAndFollowsItsService(t *testing.T) {
+	w := parallel(t, "")
+	foreign := w.declare("db", `tag: "tag:fabric", `, tcp)
+	w.loadBalancer(allowStaff)
+	w.told("Service", "NameTaken", "the TailnetIngress db was not made for this Service")
+	if kept := read(w, "db", &v1alpha1.TailnetIngress{}); kept.Generation != 1 || len(kept.OwnerReferences)+len(kept.Annotations) > 0 {
+		t.Errorf("the foreign TailnetIngress became %+v", kept.ObjectMeta)
+	}
+	w.Delete(foreign)
+	w.told("Service", "Ready", "the TailnetIngress db")
+	w.Until("the Service has the node's address, which kube-proxy leaves alone", func() bool {
+		listed := read(w, "db", &corev1.Service{}).Status.LoadBalancer.Ingress
+		return len(listed) > 0 && listed[0].IP == w.status(foreign).TailnetIPs[0] && *listed[0].IPMode == corev1.LoadBalancerIPModeProxy
+	})
+
+	w.loadBalancer(`tsunaro.io/allow-from: "group:admins", tsunaro.io/name: renamed`)
+	w.Gone(foreign)
+	w.Ready(w.Ingress("renamed"))
+	w.remove(&corev1.Service{ObjectMeta: w.meta("db")})
+	w.Gone(w.Ingress("renamed"))
+	w.inHeadscale(0)
+}
+
+func TestATwinThatCannotBeNarrowedIsDeleted(t *testing.T) {
+	w := parallel(t, "")
+	w.loadBalancer(`tsunaro.io/allow-from: "group:staff, group:admins"`)
+	w.Ready(w.Ingress("db"))
+	w.Apply(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: $W}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $W}}
+    resourceRules: [{apiGroups: [tsunaro.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [tailnetingresses]}]
+  validations: [{expression: "object.spec.allowFrom.size() > 1", message: name two groups}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: $W}
+spec: {policyName: $W, validationActions: [Deny]}`)
+	w.Until("the admission policy is in force", func() bool {
+		twin := read(w, "db", &v1alpha1.TailnetIngress{})
+		twin.Spec.AllowFrom = twin.Spec.AllowFrom[:1]
+		err := w.Client.Update(t.Context(), twin, client.DryRunAll)
+		return err != nil && strings.Contains(err.Error(), "name two groups")
+	})
+	w.loadBalancer(allowStaff)
+	w.told("Service", "WriteFailed", "name two groups")
+	w.Gone(w.Ingress("db"))
+	w.inHeadscale(0)
+}
