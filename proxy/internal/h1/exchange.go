@@ -109,7 +109,7 @@ func (x *exchange) sendHead() error {
 	}
 	sock.late = x
 	n, err := sock.kernel.ask(request, x.start.Add(upstream.Moment))
-	if err == nil && n < len(request) {
+	if sock.asked = err == nil; sock.asked && n < len(request) {
 		x.watch()
 		_, err = sock.Write(request[n:])
 	}

@@ -41,6 +41,8 @@ type socket struct {
 	kernel  kernel
 	mode    mode
 	request []byte
+	// asked is set when kernel has waited already, and the next Read need not.
+	asked bool
 	// late, if set, is told when the read deadline passes, and the Read goes on.
 	late *exchange
 }
@@ -55,6 +57,11 @@ func (s *socket) Read(p []byte) (int, error) {
 		return s.kernel.poll(p)
 	case s.mode == polling:
 		return s.readBriefly(p)
+	case s.asked:
+		s.asked = false
+		if n, err := s.kernel.poll(p); err == nil || !isDeadline(err) {
+			return n, err
+		}
 	}
 	n, err := s.Conn.Read(p)
 	if err != nil && s.late != nil && isDeadline(err) {
