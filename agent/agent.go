@@ -77,6 +77,8 @@ type agent struct {
 	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
 	reloads      *metrics.Reloads
+	// dismissed cuts the delay of a leaving agent short.
+	dismissed chan struct{}
 
 	// applying orders the calls to the role. Writers of config and serving hold
 	// both locks, so readers need either.
@@ -119,7 +121,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	a := &agent{
 		opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), startedAt: time.Now(),
-		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1), reloads: metrics.NewReloads(),
+		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1), reloads: metrics.NewReloads(), dismissed: make(chan struct{}, 1),
 		config: cfg, state: envelope.NodeConnecting, quota: proxy.NewQuota(overload.Places),
 	}
 	a.logger.Info("starting", "version", opts.Version, "role", roleOf(cfg.envelope), "envelope", cfg.digest)

@@ -131,7 +131,7 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 		a.setState(envelope.NodeConnecting, cause.Error())
 		timeout = 0
 	} else {
-		a.setState(envelope.NodeDraining, "")
+		timeout = a.leave(held)
 		n.SaveCallers()
 	}
 	a.stopReloads()

@@ -86,6 +86,7 @@ func (a *agent) statusHandler() http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(data) // It fails only if the client has gone.
 	})
+	mux.HandleFunc("POST "+envelope.DismissPath, a.dismiss)
 	core := metrics.NewRegistry(a.status)
 	metrics.WatchQuota(core, a.quota)
 	core.MustRegister(a.reloads)

@@ -19,6 +19,8 @@ type Envelope struct {
 	// ProbeInterval is the time between probes of a healthy target. Zero
 	// stops probing, and nil means DefaultProbeInterval.
 	ProbeInterval *Duration `json:"probeInterval,omitempty"`
+	// Leave is for an agent that others stand in for.
+	Leave Leave `json:"leave,omitzero" since:"7"`
 
 	// Targets are what an ingress publishes.
 	Targets []Target `json:"targets,omitempty"`
@@ -59,6 +61,15 @@ type Node struct {
 	// TCPWindowKiB is the most that one TCP connection with a peer has under
 	// way in each direction. Zero sizes it from the agent's memory limit.
 	TCPWindowKiB int `json:"tcpWindowKiB,omitempty" since:"7"`
+}
+
+// Leave says what an agent does once it is told to stop.
+type Leave struct {
+	// Delay is how long it goes on taking new connections, while it reports
+	// that it is not ready.
+	Delay Duration `json:"delay,omitempty"`
+	// Drain, if set, is the most that work in flight gets after that.
+	Drain Duration `json:"drain,omitempty"`
 }
 
 // State names a folder, or a Secret in the namespace of the agent's Pod.

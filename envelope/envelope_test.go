@@ -53,6 +53,7 @@ func released(version int) Envelope {
 	case 7:
 		e.Node.TCPWindowKiB = 4096
 		web.Routes, web.Backend, web.RoutesOnly = []Route{{Path: "/api", PathType: PathPrefix, Backend: web.Backend}}, Backend{}, true
+		e.Leave = Leave{Delay: Duration(35 * time.Second), Drain: Duration(25 * time.Second)}
 	case 4:
 		return Envelope{
 			Version: 4,

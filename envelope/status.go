@@ -8,6 +8,10 @@ import (
 // StatusPort is where an agent serves /healthz, /readyz, /status and /metrics.
 const StatusPort = 9080
 
+// DismissPath takes a POST on the status port, which ends the Leave.Delay of an
+// agent that is stopping. Any other agent answers 409, and does nothing.
+const DismissPath = "/dismiss"
+
 // RejectedPrefix starts the termination log of an agent that refused its
 // envelope at start.
 const RejectedPrefix = "envelope rejected: "

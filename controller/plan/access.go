@@ -29,10 +29,13 @@ func (p *planner) judgeAgents() {
 		default:
 			a.set(v1alpha1.ConditionTagKnown, metav1.ConditionTrue, problemf(v1alpha1.ReasonTagKnown, "the live policy accepts %s", a.Tag))
 		}
-		a.KeyProblem = cmp.Or(predecessor(a.Ref, p.tagHolders[a.Tag]), predecessor(a.Ref, p.hostnameHolders[a.Hostname]), unknown)
-		if p.observed.Enrollments[a.Ref].Tag != a.Tag {
-			a.KeyProblem = cmp.Or(a.KeyProblem, p.unwritten(a.Tag))
+		for _, r := range a.Replicas {
+			r.KeyProblem = cmp.Or(predecessor(a.Ref, p.tagHolders[a.Tag]), predecessor(r.Ref, p.hostnameHolders[r.Hostname]), unknown)
+			if p.observed.Enrollments[r.Ref].Tag != a.Tag {
+				r.KeyProblem = cmp.Or(r.KeyProblem, p.unwritten(a.Tag))
+			}
 		}
+		a.KeyProblem = a.Replicas[0].KeyProblem
 	}
 	for _, in := range p.ingresses {
 		if !in.Withdrawn {

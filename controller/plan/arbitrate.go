@@ -199,7 +199,7 @@ func (p *planner) arbitrateNames() {
 		}
 	}
 	static := p.staticNames()
-	enter := func(a *Agent, created time.Time, heldIn, tag, hostname string, names []string) {
+	enter := func(a *Agent, created time.Time, heldIn, tag string, hostnames, names []string) {
 		for _, name := range a.Names {
 			if by, taken := static[name]; taken && !a.Withdrawn {
 				a.withdraw(problemf(v1alpha1.ReasonDNSNameConflict, "the DNS name %s is a static record of %s; choose another", name, by))
@@ -211,22 +211,22 @@ func (p *planner) arbitrateNames() {
 		c := &contender{part: &a.Part, created: created}
 		c.wants(claimTag, []string{a.Tag}, p.held(heldIn, tag))
 		c.wants(claimDNSName, a.Names, p.held(heldIn, names...))
-		c.wants(claimHostname, []string{a.Hostname}, p.held(heldIn, hostname))
+		c.wants(claimHostname, a.hostnames(), p.held(heldIn, hostnames...))
 		contenders = append(contenders, c)
 	}
 	for _, in := range p.ingresses {
 		s := in.object.Status
-		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, s.Hostname, s.Hosts)
+		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Hosts)
 	}
 	for _, eg := range p.egresses {
 		s := eg.object.Status
-		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, s.Hostname, s.Aliases)
+		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Aliases)
 	}
 	arbitrate(contenders)
 	p.nameGatewayReplicas(contenders)
 	for _, a := range p.result.agents() {
 		if a.Withdrawn {
-			a.Tag, a.Hostname, a.Names = "", "", nil
+			a.Tag, a.Hostname, a.Names, a.Replicas = "", "", nil, nil
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"strconv"
 	"strings"
 
@@ -111,7 +112,7 @@ func stateAccess(meta metav1.ObjectMeta, secret string) (*rbacv1.Role, *rbacv1.R
 // networkPolicy admits WireGuard from anywhere, the controller and the scraper to
 // the status port, and what the extra rules say. It does not restrict the way out,
 // which leads to peers and relays at any address.
-func (p *planner) networkPolicy(a *Agent, extra []networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
+func (p *planner) networkPolicy(meta metav1.ObjectMeta, extra []networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
 	pods := func(namespace string, labels map[string]string) networkingv1.NetworkPolicyPeer {
 		return networkingv1.NetworkPolicyPeer{
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
@@ -126,9 +127,9 @@ func (p *planner) networkPolicy(a *Agent, extra []networkingv1.NetworkPolicyIngr
 	}
 	return &networkingv1.NetworkPolicy{
 		TypeMeta:   metav1.TypeMeta{APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "NetworkPolicy"},
-		ObjectMeta: a.childMeta(a.Ref.WorkloadName()),
+		ObjectMeta: meta,
 		Spec: networkingv1.NetworkPolicySpec{
-			PodSelector: metav1.LabelSelector{MatchLabels: a.Ref.Labels()},
+			PodSelector: metav1.LabelSelector{MatchLabels: maps.Clone(meta.Labels)},
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 			Ingress: append([]networkingv1.NetworkPolicyIngressRule{
 				{Ports: p.wireGuardPorts(extra)},

@@ -97,27 +97,46 @@ func (p *planner) buildEgresses(images map[Ref]imageChoice) {
 		owners[name] = service.Owner
 	}
 	for _, eg := range p.egresses {
+		if !eg.Problem.Exists() {
+			p.buildEgress(eg, owners, images)
+		}
 		if eg.Problem.Exists() {
+			p.guard(eg)
+		}
+	}
+}
+
+// buildEgress adds the Services that it claims to owners.
+func (p *planner) buildEgress(eg *egress, owners map[string]Ref, images map[Ref]imageChoice) {
+	e := envelope.Envelope{Node: envelope.Node{Ephemeral: true}, Egress: &envelope.Egress{}}
+	for _, i := range eg.targetsByName() {
+		target, spec := &eg.Targets[i], eg.object.Spec.Targets[i]
+		e.Egress.Targets = append(e.Egress.Targets, p.egressTarget(spec, target.ListenPort, eg.destinations[i]))
+		if owner, taken := owners[target.Name]; taken && owner != eg.Ref {
+			target.Conflict = fmt.Sprintf("the Service %s belongs to %s; rename the target", target.Name, owner)
 			continue
 		}
-		e := envelope.Envelope{Node: envelope.Node{Ephemeral: true}, Egress: &envelope.Egress{}}
-		consumers := networkingv1.NetworkPolicyIngressRule{From: []networkingv1.NetworkPolicyPeer{{
-			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
-				Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: sorted(eg.object.Spec.ConsumerNamespaces),
-			}}},
-		}}}
-		for _, i := range eg.targetsByName() {
-			target, spec := &eg.Targets[i], eg.object.Spec.Targets[i]
-			e.Egress.Targets = append(e.Egress.Targets, p.egressTarget(spec, target.ListenPort, eg.destinations[i]))
-			consumers.Ports = append(consumers.Ports, networkPort(spec.Protocol, target.ListenPort))
-			if owner, taken := owners[target.Name]; taken && owner != eg.Ref {
-				target.Conflict = fmt.Sprintf("the Service %s belongs to %s; rename the target", target.Name, owner)
-				continue
-			}
-			owners[target.Name], target.Service = eg.Ref, eg.service(spec, target.ListenPort)
-		}
-		pod := agentPod{image: images[eg.Ref].image, resources: eg.object.Spec.Resources}
-		p.buildWorkload(&eg.Agent, e, pod, images[eg.Ref], []networkingv1.NetworkPolicyIngressRule{consumers})
+		owners[target.Name], target.Service = eg.Ref, eg.service(spec, target.ListenPort)
+	}
+	p.buildWorkloads(&eg.Agent, e, agentPod{resources: eg.object.Spec.Resources}, images, eg.consumers())
+}
+
+// consumers admits the consumer namespaces to the targets' ports.
+func (eg *egress) consumers() []networkingv1.NetworkPolicyIngressRule {
+	rule := networkingv1.NetworkPolicyIngressRule{From: []networkingv1.NetworkPolicyPeer{{
+		NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
+			Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: sorted(eg.object.Spec.ConsumerNamespaces),
+		}}},
+	}}}
+	for _, i := range eg.targetsByName() {
+		rule.Ports = append(rule.Ports, networkPort(eg.object.Spec.Targets[i].Protocol, eg.Targets[i].ListenPort))
+	}
+	return []networkingv1.NetworkPolicyIngressRule{rule}
+}
+
+func (p *planner) guard(eg *egress) {
+	for _, r := range eg.Replicas {
+		r.Guard = p.networkPolicy(r.Ref.ChildMeta(eg.UID, r.Ref.Namespace, r.Ref.WorkloadName()), eg.consumers())
 	}
 }
 

@@ -45,7 +45,7 @@ func (p *planner) listHosts() {
 		}
 	}
 	for _, in := range p.ingresses {
-		for _, addr := range p.addressesOf(&in.Agent) {
+		for _, addr := range p.listedAddresses(&in.Agent) {
 			if addr.Is4() {
 				add(&hosts, in.Names, addr)
 			}
@@ -66,12 +66,33 @@ func (p *planner) listHosts() {
 	}
 }
 
-// addressesOf returns the addresses of the node that has the agent's present tag.
-func (p *planner) addressesOf(a *Agent) []netip.Addr {
-	if enrollment := p.observed.Enrollments[a.Ref]; !a.Withdrawn && enrollment.Tag == a.Tag {
+// addressesOf returns the addresses of the nodes that have the agent's present tag.
+func (p *planner) addressesOf(a *Agent) (all []netip.Addr) {
+	for _, r := range a.Replicas {
+		all = append(all, p.addressesOfReplica(a, r)...)
+	}
+	return all
+}
+
+func (p *planner) addressesOfReplica(a *Agent, r *Replica) []netip.Addr {
+	if enrollment := p.observed.Enrollments[r.Ref]; enrollment.Tag == a.Tag {
 		return enrollment.Addresses
 	}
 	return nil
+}
+
+// listedAddresses are those of the ready replicas. With none, all are listed:
+// "no such name" would be cached beyond their return.
+func (p *planner) listedAddresses(a *Agent) (ready []netip.Addr) {
+	for _, r := range a.Replicas {
+		if p.observed.Deployments[r.Ref].Serving {
+			ready = append(ready, p.addressesOfReplica(a, r)...)
+		}
+	}
+	if len(ready) == 0 {
+		return p.addressesOf(a)
+	}
+	return ready
 }
 
 // LabelRole tells the ConfigMaps of one Tailnet apart, so that one whose name

@@ -23,7 +23,7 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 		}
 		e := ingressEnvelope(in.object, p.tailnet.Spec.DNS, cmp.Or(p.settings.ClusterDomain, "cluster.local"))
 		e.Markers = in.Markers
-		pod := agentPod{image: images[in.Ref].image, resources: in.object.Spec.Resources}
+		pod := agentPod{resources: in.object.Spec.Resources}
 		var tls *IngressTLS
 		if e.TLS != nil {
 			tls = p.ingressTLS(in)
@@ -32,7 +32,7 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 		if bundles := in.caBundles(); len(bundles) > 0 {
 			pod.mount("backend-ca", dirBackendCA, bundles...)
 		}
-		if p.buildWorkload(&in.Agent, e, pod, images[in.Ref], nil); in.Workload != nil {
+		if p.buildWorkloads(&in.Agent, e, pod, images, nil); in.Workload != nil {
 			in.TLS = tls
 		}
 	}

@@ -87,10 +87,10 @@ type Objects struct {
 type Observed struct {
 	// Headscale is the last successful reading, and nil if there is none.
 	Headscale *Headscale
-	// Enrollments has an entry for each ingress and egress that has, or may
-	// still have, a key or a node. Deleted objects are among them.
+	// Enrollments has an entry for each replica of an ingress or egress that has,
+	// or may still have, a key or a node. Deleted objects are among them.
 	Enrollments map[Ref]Enrollment
-	// Deployments are those of ingresses and egresses.
+	// Deployments are those of the replicas of ingresses and egresses.
 	Deployments map[Ref]Deployment
 	// Services are those that we made in the controller's namespace, by name.
 	Services map[string]Service
@@ -121,16 +121,6 @@ type Enrollment struct {
 	Registration string
 	// Addresses are those of an ingress's node, once it has joined.
 	Addresses []netip.Addr
-}
-
-// Deployment is the state of an agent's Deployment.
-type Deployment struct {
-	Image string
-	// Serving means that some Pod is available, and Settled that it is the
-	// only one and has the present template.
-	Serving, Settled bool
-	// Upgrading means that it carries AnnotationUpgrading.
-	Upgrading bool
 }
 
 // Service is a Service that we made.

@@ -51,7 +51,7 @@ func (p *planner) ingressTagGlobs(namespace string) []string {
 // identify gives an agent its tag and hostname, or withdraws it.
 func (a *Agent) identify(tag, tagTemplate, hostname, hostnameTemplate string) {
 	a.Tag = cmp.Or(tag, expand(tagTemplate, a.Ref.Namespace, a.Ref.Name))
-	a.Hostname = cmp.Or(hostname, expand(hostnameTemplate, a.Ref.Namespace, a.Ref.Name))
+	a.setHostname(cmp.Or(hostname, expand(hostnameTemplate, a.Ref.Namespace, a.Ref.Name)))
 	if name := strings.TrimPrefix(a.Tag, "tag:"); name == a.Tag || name == "" || name[0] < 'a' || name[0] > 'z' {
 		a.withdraw(problemf(v1alpha1.ReasonTagDenied, "Headscale takes only tags that start with a letter, and %q does not; set spec.tag", a.Tag))
 	}
@@ -59,12 +59,13 @@ func (a *Agent) identify(tag, tagTemplate, hostname, hostnameTemplate string) {
 
 // checkHostname falls back to the hostname that the agent holds if its new one is bad.
 func (a *Agent) checkHostname(held []string) Problem {
-	if len(validation.IsDNS1123Label(a.Hostname)) == 0 {
-		return Problem{}
+	for _, hostname := range a.hostnames() {
+		if len(validation.IsDNS1123Label(hostname)) > 0 {
+			a.setHostname(cmp.Or(cmp.Or(held...), a.Hostname))
+			return problemf(v1alpha1.ReasonInvalidDNSName, "the hostname %q is not a DNS label of at most 63 characters; set spec.hostname", hostname)
+		}
 	}
-	problem := problemf(v1alpha1.ReasonInvalidDNSName, "the hostname %q is not a DNS label of at most 63 characters; set spec.hostname", a.Hostname)
-	a.Hostname = cmp.Or(cmp.Or(held...), a.Hostname)
-	return problem
+	return Problem{}
 }
 
 // keepOutNewcomer withdraws an agent that has a mistake, unless it holds its

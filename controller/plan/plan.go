@@ -69,7 +69,8 @@ type planner struct {
 	live  *policy.Document
 	// enforced means that the render is written to Headscale.
 	enforced bool
-	// tagHolders and hostnameHolders say who may still have a key or a node.
+	// tagHolders and hostnameHolders say who may still have a key or a node. A tag
+	// is an object's, and a hostname one replica's.
 	tagHolders, hostnameHolders map[string][]Ref
 	// offLimits are the tags that give power, each with who has it.
 	offLimits    map[string]string
@@ -92,7 +93,7 @@ func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
 		p.nodes, p.live = observed.Headscale.Nodes, observed.Headscale.Policy
 	}
 	for ref, enrollment := range observed.Enrollments {
-		p.tagHolders[enrollment.Tag] = append(p.tagHolders[enrollment.Tag], ref)
+		p.tagHolders[enrollment.Tag] = append(p.tagHolders[enrollment.Tag], ref.Object())
 		p.hostnameHolders[enrollment.Hostname] = append(p.hostnameHolders[enrollment.Hostname], ref)
 	}
 	p.collect()
@@ -104,13 +105,13 @@ func (p *planner) collect() {
 	name, r := p.objects.TailnetName, p.result
 	for _, o := range oldestFirst(p.objects.Ingresses) {
 		if o.Spec.TailnetRef.Name == name {
-			part := &Ingress{Agent: Agent{Part: newPart(v1alpha1.KindTailnetIngress, o)}}
+			part := &Ingress{Agent: newAgent(newPart(v1alpha1.KindTailnetIngress, o), o.Spec.Replicas)}
 			r.Ingresses, p.ingresses = append(r.Ingresses, part), append(p.ingresses, &ingress{Ingress: part, object: o})
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Egresses) {
 		if o.Spec.TailnetRef.Name == name {
-			part := &Egress{Agent: Agent{Part: newPart(v1alpha1.KindTailnetEgress, o)}}
+			part := &Egress{Agent: newAgent(newPart(v1alpha1.KindTailnetEgress, o), o.Spec.Replicas)}
 			r.Egresses, p.egresses = append(r.Egresses, part), append(p.egresses, &egress{Egress: part, object: o})
 		}
 	}

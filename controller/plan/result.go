@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -101,7 +102,13 @@ func (p *Part) withdraw(why Problem) { p.Withdrawn, p.Problem = true, why }
 // Agent is what the plans of an ingress and an egress have in common.
 type Agent struct {
 	Part
-	Tag, Hostname string
+	Tag string
+	// Replicas has at least one entry, unless the object is withdrawn.
+	Replicas []*Replica
+	// Budget is nil unless there are several replicas with workloads.
+	Budget *policyv1.PodDisruptionBudget
+	// Hostname, KeyProblem and Workload are those of the first replica.
+	Hostname string
 	// Names are the DNS names that it holds, sorted.
 	Names []string
 	// KeyProblem is why it may not be given a key just now.
@@ -282,12 +289,14 @@ func (r *Result) Verdicts() []Verdict {
 	return all
 }
 
-// Envelopes returns the envelope of each object that gets an agent.
+// Envelopes returns the envelope of each agent, under the Ref of its replica.
 func (r *Result) Envelopes() map[Ref]envelope.Envelope {
 	all := map[Ref]envelope.Envelope{}
 	for _, agent := range r.agents() {
-		if agent.Workload != nil {
-			all[agent.Ref] = agent.Workload.Envelope
+		for _, replica := range agent.Replicas {
+			if replica.Workload != nil {
+				all[replica.Ref] = replica.Workload.Envelope
+			}
 		}
 	}
 	for _, gateway := range r.Gateways {
@@ -307,8 +316,13 @@ func (r *Result) Objects() []Object {
 		}
 	}
 	for _, agent := range r.agents() {
-		if w := agent.Workload; w != nil {
-			all = append(append(all, w.Support...), w.ConfigMap, w.Deployment)
+		for _, replica := range agent.Replicas {
+			if w := replica.Workload; w != nil {
+				all = append(append(all, w.Support...), w.ConfigMap, w.Deployment)
+			}
+		}
+		if agent.Budget != nil {
+			all = append(all, agent.Budget)
 		}
 	}
 	for _, ingress := range r.Ingresses {

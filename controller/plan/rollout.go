@@ -2,7 +2,9 @@ package plan
 
 import (
 	"cmp"
-	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
@@ -32,47 +34,72 @@ func (p *planner) defaultImage() string {
 	return cmp.Or(p.tailnet.Spec.Proxy.Image, p.settings.AgentImage)
 }
 
-// rollOutImage chooses each agent's image. A batch starts only once the one
+// rollOutImage chooses each replica's image. A batch starts only once the one
 // before it serves again, so a bad image stops the rollout. An agent that is
 // not serving has nothing to lose and goes at once, which is also how a bad
 // image is taken back.
 func (p *planner) rollOutImage() map[Ref]imageChoice {
-	images, wanted := map[Ref]imageChoice{}, p.defaultImage()
-	var waiting []Ref
-	busy := false
-	choose := func(a *Agent, override string) {
-		switch now, exists := p.observed.Deployments[a.Ref]; {
-		case a.Problem.Exists():
-		case override != "" || !exists:
-			images[a.Ref] = imageChoice{image: cmp.Or(override, wanted)}
-		case now.Image != wanted && now.Serving:
-			images[a.Ref] = imageChoice{image: now.Image}
-			waiting = append(waiting, a.Ref)
-		default:
-			upgrading := now.Upgrading && (!now.Settled || now.Image != wanted)
-			images[a.Ref] = imageChoice{image: wanted, upgrading: upgrading}
-			busy = busy || upgrading
-		}
-	}
+	o := &rollout{planner: p, wanted: p.defaultImage(), images: map[Ref]imageChoice{}}
 	for _, in := range p.ingresses {
-		choose(&in.Agent, in.object.Spec.Image)
+		o.choose(&in.Agent, in.object.Spec.Image, lacksFiles(in.object.Status.Conditions))
 	}
 	for _, eg := range p.egresses {
-		choose(&eg.Agent, eg.object.Spec.Image)
+		o.choose(&eg.Agent, eg.object.Spec.Image, false)
 	}
-	if !busy {
-		for _, ref := range waiting[:min(len(waiting), rolloutBatch)] {
-			images[ref] = imageChoice{image: wanted, upgrading: true}
+	if !o.busy {
+		for _, ref := range o.next[:min(len(o.next), rolloutBatch)] {
+			o.images[ref] = imageChoice{image: o.wanted, upgrading: true}
+			o.behind--
 		}
 	}
-	rollout := Rollout{Image: wanted}
+	p.result.Rollout = Rollout{Image: o.wanted, Behind: o.behind}
 	for _, a := range p.result.agents() {
-		if choice := images[a.Ref]; choice.upgrading {
-			rollout.Awaited = append(rollout.Awaited, a.Ref)
-		} else if slices.Contains(waiting, a.Ref) {
-			rollout.Behind++
+		for _, r := range a.Replicas {
+			if o.images[r.Ref].upgrading {
+				p.result.Rollout.Awaited = append(p.result.Rollout.Awaited, r.Ref)
+			}
 		}
 	}
-	p.result.Rollout = rollout
-	return images
+	return o.images
+}
+
+type rollout struct {
+	*planner
+	wanted string
+	images map[Ref]imageChoice
+	// next could be in the next batch. It has at most one replica of an object.
+	next   []Ref
+	behind int
+	busy   bool
+}
+
+// choose passes over what is down, or held back, for a cause that no image
+// cures: that says nothing of the image, and may last for ever.
+func (o *rollout) choose(a *Agent, override string, heldBack bool) {
+	if a.Problem.Exists() {
+		return
+	}
+	offered := heldBack
+	for _, r := range a.Replicas {
+		switch now, exists := o.observed.Deployments[r.Ref]; {
+		case override != "" || !exists:
+			o.images[r.Ref] = imageChoice{image: cmp.Or(override, o.wanted)}
+		case now.Image != o.wanted && now.Serving:
+			o.images[r.Ref] = imageChoice{image: now.Image}
+			if o.behind++; !offered && o.othersSettled(a, r) {
+				o.next, offered = append(o.next, r.Ref), true
+			}
+		default:
+			upgrading := now.Upgrading && (!now.Settled || now.Image != o.wanted) && !now.Stopped && !heldBack
+			o.images[r.Ref] = imageChoice{image: o.wanted, upgrading: upgrading}
+			o.busy = o.busy || upgrading
+		}
+	}
+}
+
+// lacksFiles reports whether an ingress was last seen without a usable
+// certificate or CA bundle. The controller finds that out, and not the agent.
+func lacksFiles(conditions []metav1.Condition) bool {
+	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+	return meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionTLSReady) || ready != nil && ready.Reason == v1alpha1.ReasonBackendCAInvalid
 }

@@ -43,8 +43,13 @@ func (p *planner) tagsOffLimits() map[string]string {
 // isIngress reports whether a node is that of an ingress, or may be one that has just joined.
 func (p *planner) isIngress(node headscale.Node) bool {
 	return len(node.Tags) == 1 && slices.ContainsFunc(p.tagHolders[node.Tags[0]], func(ref Ref) bool {
-		own := p.observed.Enrollments[ref].Addresses
-		return ref.Kind == v1alpha1.KindTailnetIngress && (len(own) == 0 || slices.Contains(node.Addresses, own[0]))
+		for i := range v1alpha1.MaxReplicas {
+			own, enrolled := p.observed.Enrollments[ref.Nth(i+1)]
+			if enrolled && own.Tag == node.Tags[0] && (len(own.Addresses) == 0 || slices.Contains(node.Addresses, own.Addresses[0])) {
+				return ref.Kind == v1alpha1.KindTailnetIngress
+			}
+		}
+		return false
 	})
 }
 

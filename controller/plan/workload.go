@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -11,50 +12,92 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// buildWorkload completes an envelope that has its role, and gives the agent
-// the objects that run it, or a Problem.
-func (p *planner) buildWorkload(a *Agent, e envelope.Envelope, pod agentPod, image imageChoice, admit []networkingv1.NetworkPolicyIngressRule) {
-	name := a.Ref.WorkloadName()
-	meta := a.childMeta(name)
+// buildWorkloads completes an envelope that has its role, and gives each replica
+// the objects that run it, or the agent a Problem.
+func (p *planner) buildWorkloads(a *Agent, e envelope.Envelope, pod agentPod, images map[Ref]imageChoice, admit []networkingv1.NetworkPolicyIngressRule) {
+	var workloads []*Workload
+	for _, r := range a.Replicas {
+		w, problem := p.workload(a, r, e, pod, images[r.Ref], admit)
+		if a.Problem = problem; problem.Exists() {
+			return
+		}
+		workloads = append(workloads, w)
+	}
+	for i, r := range a.Replicas {
+		r.Workload = workloads[i]
+	}
+	if a.Workload = workloads[0]; len(workloads) > 1 {
+		a.Budget = replicaBudget(a.childMeta(a.Ref.WorkloadName()), len(workloads))
+		p.queueRestarts(a)
+	}
+}
+
+func (p *planner) workload(a *Agent, r *Replica, e envelope.Envelope, pod agentPod, image imageChoice, admit []networkingv1.NetworkPolicyIngressRule) (*Workload, Problem) {
+	name := r.Ref.WorkloadName()
+	childMeta := func(name string) metav1.ObjectMeta { return r.Ref.ChildMeta(a.UID, r.Ref.Namespace, name) }
+	meta := childMeta(name)
 	w := &Workload{KeySecret: name + "-key"}
-	e.Node.Hostname = a.Hostname
-	if enrollment := p.observed.Enrollments[a.Ref]; enrollment.Tag == a.Tag {
+	e.Node.Hostname = r.Hostname
+	if enrollment := p.observed.Enrollments[r.Ref]; enrollment.Tag == a.Tag {
 		e.Node.Registration = enrollment.Registration
 	}
-	w.Support = []Object{emptySecret(a.childMeta(w.KeySecret)), serviceAccount(meta), p.networkPolicy(a, admit)}
+	w.Support = []Object{emptySecret(childMeta(w.KeySecret)), serviceAccount(meta), p.networkPolicy(meta, admit)}
 	if !e.Node.Ephemeral {
 		e.Node.State.Secret = name + "-state"
 		// The Secret comes before the Role: if it is someone else's, the agent
 		// must not be let at it.
 		role, binding := stateAccess(meta, e.Node.State.Secret)
-		w.Support = append(w.Support, emptySecret(a.childMeta(e.Node.State.Secret)), role, binding)
+		w.Support = append(w.Support, emptySecret(childMeta(e.Node.State.Secret)), role, binding)
 	}
 	files, problem := p.configFiles(&e)
 	if problem.Exists() {
-		a.Problem = problem
-		return
+		return nil, problem
+	}
+	w.Deployment = p.deployment(a, r.Ref, meta, e, pod.mounting(name, w.KeySecret, e.Node.Registration), image)
+	if len(a.Replicas) > 1 {
+		// This depends on the template, which depends on the rest of the envelope.
+		e.Leave = leaving(a.Ref.Kind, DeploymentOf(w.Deployment).GracePeriod)
+		files, problem = p.configFiles(&e)
 	}
 	w.Envelope, w.ConfigMap = e, configMap(meta, files)
-	pod.mount("config", dirConfig, configMapFiles(name))
-	key := secretFiles(w.KeySecret, KeyAuthKey)
-	key.Secret.Items[0].Key = AuthKeyEntry(e.Node.Registration)
-	pod.mount("key", dirKey, key)
-	w.Deployment = &appsv1.Deployment{
+	return w, problem
+}
+
+// mounting returns a copy that has one replica's envelope and key.
+func (a agentPod) mounting(configMap, keySecret, registration string) agentPod {
+	a.volumes, a.mounts = slices.Clone(a.volumes), slices.Clone(a.mounts)
+	a.mount("config", dirConfig, configMapFiles(configMap))
+	key := secretFiles(keySecret, KeyAuthKey)
+	key.Secret.Items[0].Key = AuthKeyEntry(registration)
+	a.mount(volumeKey, dirKey, key)
+	return a
+}
+
+func (p *planner) deployment(a *Agent, replica Ref, meta metav1.ObjectMeta, e envelope.Envelope, pod agentPod, image imageChoice) *appsv1.Deployment {
+	pod.image = image.image
+	template := p.podTemplate(replica, meta.Name, e, pod)
+	if replica.Replica != 0 {
+		// The scheduler heeds this both ways, so the first needs none.
+		template.Spec.Affinity = spreading(replica)
+	}
+	if grace := p.gracePeriod(a, replica, template.Annotations[AnnotationAgentTemplate]); grace != 0 {
+		template.Spec.TerminationGracePeriodSeconds = &grace
+	}
+	if image.upgrading {
+		meta.Annotations = map[string]string{AnnotationUpgrading: "true"}
+	}
+	return &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
 		ObjectMeta: meta,
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(1)),
-			Selector: &metav1.LabelSelector{MatchLabels: a.Ref.Labels()},
+			Selector: &metav1.LabelSelector{MatchLabels: replica.Labels()},
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 			// No old ReplicaSet is kept for a rollback to bring a predecessor back from.
 			RevisionHistoryLimit: new(int32(0)),
-			Template:             p.podTemplate(a.Ref, name, e, pod),
+			Template:             template,
 		},
 	}
-	if image.upgrading {
-		w.Deployment.Annotations = map[string]string{AnnotationUpgrading: "true"}
-	}
-	a.Workload = w
 }
 
 // configFiles adds the Tailnet's settings to an envelope, and returns the

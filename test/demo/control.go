@@ -51,13 +51,17 @@ func (d *demo) chooseMembers() {
 		return m
 	}
 	for _, in := range d.plan.Ingresses {
-		if in.Workload != nil {
-			d.equipIngress(add(in.Ref, in.Workload.Envelope, in.Tag), in)
+		for _, replica := range in.Replicas {
+			if replica.Workload != nil {
+				d.equipIngress(add(replica.Ref, replica.Workload.Envelope, in.Tag), in)
+			}
 		}
 	}
 	for _, eg := range d.plan.Egresses {
-		if eg.Workload != nil {
-			add(eg.Ref, eg.Workload.Envelope, eg.Tag)
+		for _, replica := range eg.Replicas {
+			if replica.Workload != nil {
+				add(replica.Ref, replica.Workload.Envelope, eg.Tag)
+			}
 		}
 	}
 	for _, gw := range d.plan.Gateways {

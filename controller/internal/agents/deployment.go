@@ -8,7 +8,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,210 +23,196 @@ const drainInterval = time.Second
 // pingTimeout is short, since other retirements may be waiting for the worker.
 const pingTimeout = 3 * time.Second
 
-// converge takes the Deployment through the steps that package retire asks for.
-func (p *pass) converge(ctx context.Context) error {
-	if err := p.readDeployment(ctx); err != nil {
+// stopIfOutdated is the first step of a retirement. Every replica takes it
+// before any takes the next.
+func (r *replica) stopIfOutdated(ctx context.Context) error {
+	if err := r.readDeployment(ctx); err != nil {
 		return err
 	}
-	state := retire.State{Wanted: p.markers}
+	state := retire.State{Wanted: r.markers, Running: r.running(), Have: plan.MarkersOf(r.deployment.Spec.Template.Annotations)}
+	if retire.Next(state) != retire.ScaleDown {
+		return nil
+	}
+	return r.blockedAt(retire.ScaleDown, r.take(ctx, retire.ScaleDown, &state))
+}
+
+// blockedAt notes the error of a step, if there is one, and returns it.
+func (r *replica) blockedAt(step retire.Step, err error) error {
+	if err != nil && r.deployment.UID != "" && step != retire.CheckDependencies {
+		r.transition = because(v1alpha1.ReasonHTTPTransitionBlocked, fmt.Sprintf("the step %s of replacing the agent failed: %v", step, err))
+	}
+	return err
+}
+
+// deploy takes the Deployment through the steps that package retire asks for.
+func (r *replica) deploy(ctx context.Context) error {
+	state := retire.State{Wanted: r.markers}
 	for {
-		state.Running, state.Have = p.running(), plan.MarkersOf(p.deployment.Spec.Template.Annotations)
+		state.Running, state.Have = r.running(), plan.MarkersOf(r.deployment.Spec.Template.Annotations)
 		switch step := retire.Next(state); step {
 		case retire.Serve:
-			return p.serve(ctx)
+			return r.serve(ctx)
 		case retire.Wait:
-			p.wait(state)
+			r.wait(state)
 			return nil
 		default:
-			if err := p.take(ctx, step, &state); err != nil {
-				if p.deployment.UID != "" && step != retire.CheckDependencies {
-					p.transition = because(v1alpha1.ReasonHTTPTransitionBlocked, fmt.Sprintf("the step %s of replacing the agent failed: %v", step, err))
-				}
-				return err
+			if err := r.take(ctx, step, &state); err != nil {
+				return r.blockedAt(step, err)
 			}
 		}
 	}
 }
 
-func (p *pass) readDeployment(ctx context.Context) (err error) {
+func (r *replica) readDeployment(ctx context.Context) (err error) {
 	ours := &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
-		ObjectMeta: p.ref.ChildMeta(p.agent.UID, p.ref.Namespace, p.ref.WorkloadName()),
+		ObjectMeta: r.planned.Ref.ChildMeta(r.agent.UID, r.planned.Ref.Namespace, r.planned.Ref.WorkloadName()),
 	}
-	if p.deployment, err = kube.Current(ctx, p.Cluster, ours); err != nil || p.deployment.UID == "" || p.running() {
+	if r.deployment, err = kube.Current(ctx, r.Cluster, ours); err != nil || r.deployment.UID == "" || r.running() {
 		return err
 	}
 	// The cache may not have seen the replicas restored, and the successor
 	// would then be taken for a predecessor.
 	live := &appsv1.Deployment{}
-	if err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(ours), live); client.IgnoreNotFound(err) != nil {
+	if err := r.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(ours), live); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	if live.UID != p.deployment.UID || live.Generation != p.deployment.Generation {
+	if live.UID != r.deployment.UID || live.Generation != r.deployment.Generation {
 		return kube.ErrStale
 	}
-	p.deployment = live
+	r.deployment = live
 	return nil
 }
 
-func (p *pass) running() bool {
-	replicas := p.deployment.Spec.Replicas
+func (r *replica) running() bool {
+	replicas := r.deployment.Spec.Replicas
 	return replicas != nil && *replicas > 0
 }
 
-func (p *pass) take(ctx context.Context, step retire.Step, state *retire.State) (err error) {
+func (r *replica) take(ctx context.Context, step retire.Step, state *retire.State) (err error) {
 	switch step {
 	case retire.ScaleDown:
-		patch := kube.IfUnchanged(p.deployment)
-		p.deployment.Spec.Replicas = new(int32(0))
-		return p.Cluster.Patch(ctx, p.deployment, patch)
+		patch := kube.IfUnchanged(r.deployment)
+		r.deployment.Spec.Replicas = new(int32(0))
+		return r.Cluster.Patch(ctx, r.deployment, patch)
 	case retire.CheckDrained:
-		p.transition, err = p.undrained(ctx)
-		state.Drained = retire.AnswerOf(!p.transition.Exists())
+		r.transition, err = r.undrained(ctx)
+		state.Drained = retire.AnswerOf(!r.transition.Exists())
 	case retire.CheckDependencies:
-		p.transition, err = p.missingDependency(ctx)
-		state.Dependencies = retire.AnswerOf(!p.transition.Exists())
+		r.transition, err = r.missingDependency(ctx)
+		state.Dependencies = retire.AnswerOf(!r.transition.Exists())
 	case retire.Install:
-		if state.Installed = true; p.deployment.UID == "" {
-			return p.install(ctx, 1) // There is no template to bring a predecessor back from.
+		if state.Installed = true; r.deployment.UID == "" {
+			return r.install(ctx, 1) // There is no template to bring a predecessor back from.
 		}
-		return p.install(ctx, 0)
+		return r.install(ctx, 0)
 	case retire.Restore:
-		if err = p.install(ctx, 1); err == nil && !p.running() {
-			err = fmt.Errorf("the Deployment %s is kept at zero by something else", p.deployment.Name)
+		if err = r.install(ctx, 1); err == nil && !r.running() {
+			err = fmt.Errorf("the Deployment %s is kept at zero by something else", r.deployment.Name)
 		}
 	}
 	return err
 }
 
 // wait ends a pass at zero.
-func (p *pass) wait(state retire.State) {
+func (r *replica) wait(state retire.State) {
 	if state.Installed {
-		p.transition = because(v1alpha1.ReasonHTTPTransitionBlocked, "something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
+		r.transition = because(v1alpha1.ReasonHTTPTransitionBlocked, "something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
 	}
 	if state.Drained == retire.No {
-		p.within(drainInterval)
+		r.within(drainInterval)
 	}
-}
-
-// undrained says what is left of the predecessor. It trusts no cache.
-func (p *pass) undrained(ctx context.Context) (plan.Problem, error) {
-	retiring := func(format string, args ...any) (plan.Problem, error) {
-		return because(v1alpha1.ReasonRetiring, "the previous agent is being stopped: "+fmt.Sprintf(format, args...)), nil
-	}
-	if d := p.deployment; d.Status.ObservedGeneration < d.Generation {
-		return retiring("the Deployment %s has not observed zero replicas yet", d.Name)
-	}
-	ours := []client.ListOption{client.InNamespace(p.ref.Namespace), client.MatchingLabels(p.ref.Labels())}
-	var sets appsv1.ReplicaSetList
-	if err := p.Cluster.Live.List(ctx, &sets, ours...); err != nil {
-		return plan.Problem{}, err
-	}
-	for _, set := range sets.Items {
-		if set.Spec.Replicas == nil || *set.Spec.Replicas > 0 || set.Status.ObservedGeneration < set.Generation {
-			return retiring("the ReplicaSet %s has not observed zero replicas yet", set.Name)
-		}
-	}
-	var pods corev1.PodList
-	if err := p.Cluster.Live.List(ctx, &pods, ours...); err != nil {
-		return plan.Problem{}, err
-	}
-	for _, pod := range pods.Items {
-		switch deadline := pod.DeletionTimestamp; {
-		case deadline == nil && ended(&pod):
-			// The remains of an eviction. Nothing runs there, and nothing removes them.
-		case deadline != nil && time.Now().After(deadline.Time):
-			return because(v1alpha1.ReasonHTTPTransitionBlocked, fmt.Sprintf(
-				"the Pod %s is still terminating after its grace period, and is not force-deleted; look at its node and its finalizers", pod.Name)), nil
-		default:
-			return retiring("the Pod %s has not gone yet", pod.Name)
-		}
-	}
-	return plan.Problem{}, nil
-}
-
-func ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
 // missingDependency says what a new agent would lack.
-func (p *pass) missingDependency(ctx context.Context) (plan.Problem, error) {
-	if p.entry.Pending() {
+func (r *replica) missingDependency(ctx context.Context) (plan.Problem, error) {
+	if r.entry.Pending() {
 		// The first reading may yet withdraw the object, so nothing is made for it.
-		return p.entry.Headscale, nil
+		return r.entry.Headscale, nil
 	}
-	if err := p.prepare(ctx); err != nil {
+	if err := r.prepare(ctx); err != nil {
 		return plan.Problem{}, err
 	}
-	if missing := cmp.Or(p.agent.Problem, p.entry.Headscale, p.enrolled.Problem, p.needs.missing); missing.Exists() {
+	if missing := cmp.Or(r.agent.Problem, r.entry.Headscale, r.enrolled.Problem, r.needs.missing); missing.Exists() {
 		return missing, nil
 	}
-	if !p.keyed() {
+	if !r.keyed() {
 		return because(v1alpha1.ReasonJoining, "the agent is being given its key"), nil
 	}
 	// The last reading may be seconds old.
-	view := p.Views.Get(p.entry.Tailnet.Name)
+	view := r.Views.Get(r.entry.Tailnet.Name)
 	if view.Problem.Exists() {
 		return view.Problem, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	if err := view.Client.Ping(ctx); err != nil {
-		p.Views.Refresh(p.entry.Tailnet.Name)
-		p.within(drainInterval)
+		r.Views.Refresh(r.entry.Tailnet.Name)
+		r.within(drainInterval)
 		return because(v1alpha1.ReasonAPIUnreachable, "Headscale does not answer: "+err.Error()), nil
 	}
 	return plan.Problem{}, nil
 }
 
 // serve updates a running agent in place.
-func (p *pass) serve(ctx context.Context) error {
-	if err := p.prepare(ctx); err != nil {
+func (r *replica) serve(ctx context.Context) error {
+	if err := r.prepare(ctx); err != nil {
 		return err
 	}
-	if !p.prepared {
+	if !r.prepared {
 		return nil
 	}
-	if !p.current && p.keyed() && !p.needs.hold {
-		if err := p.install(ctx, 1); err != nil {
+	if !r.current && r.keyed() && !r.needs.hold {
+		if err := r.install(ctx, 1); err != nil {
 			return err
 		}
 	}
-	return p.nudge(ctx)
+	return r.nudge(ctx)
 }
 
 // install writes the envelope, and then the Deployment.
-func (p *pass) install(ctx context.Context, replicas int32) error {
-	w := p.agent.Workload
-	files, err := kube.Current(ctx, p.Cluster, w.ConfigMap)
+func (r *replica) install(ctx context.Context, replicas int32) error {
+	w := r.planned.Workload
+	files, err := kube.Current(ctx, r.Cluster, w.ConfigMap)
 	if err != nil {
 		return err
 	}
 	desired := w.Deployment.DeepCopy()
 	desired.Spec.Replicas = &replicas
-	if !kube.Applied(w.ConfigMap, files) || !kube.Applied(desired, p.deployment) {
+	// A queued replica gets the envelope all the same, which may take access away.
+	queued := r.planned.Queued && r.running()
+	if !kube.Applied(w.ConfigMap, files) || !queued && !kube.Applied(desired, r.deployment) {
 		// Both were read before this, and are written only if they are unchanged
 		// since. So a pass that is out of date can't put an older spec back.
-		if err := p.confirmSpec(ctx); err != nil {
+		if err := r.confirmSpec(ctx); err != nil {
 			return err
 		}
-		if _, err := kube.ApplyOver(ctx, p.Cluster, w.ConfigMap, files); err != nil {
+		if _, err := kube.ApplyOver(ctx, r.Cluster, w.ConfigMap, files); err != nil {
 			return err
 		}
-		if p.deployment, err = kube.ApplyOver(ctx, p.Cluster, desired, p.deployment); err != nil {
-			return err
+		if !queued {
+			if r.deployment, err = kube.ApplyOver(ctx, r.Cluster, desired, r.deployment); err != nil {
+				return err
+			}
 		}
 	}
-	if err := p.removeLeftovers(ctx, desired); err != nil || replicas == 0 {
+	if err := r.removeLeftovers(ctx, desired); err != nil || replicas == 0 {
 		return err
 	}
-	p.current = true
-	return p.role.installed(ctx, p)
+	if r.current = true; r.roleInstalled {
+		return nil
+	}
+	r.roleInstalled = true
+	return r.role.installed(ctx, r.pass)
 }
 
 // confirmSpec fails if the object or its Tailnet has changed since it was planned.
 func (p *pass) confirmSpec(ctx context.Context) error {
-	for _, planned := range []client.Object{p.role.object(), p.entry.Tailnet} {
+	objects := []client.Object{p.role.object()}
+	if p.entry.Tailnet != nil {
+		objects = append(objects, p.entry.Tailnet)
+	}
+	for _, planned := range objects {
 		live := planned.DeepCopyObject().(client.Object)
 		err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(planned), live)
 		if client.IgnoreNotFound(err) != nil {
@@ -242,17 +227,17 @@ func (p *pass) confirmSpec(ctx context.Context) error {
 
 // removeLeftovers takes out what someone else wrote and an apply leaves: surplus
 // markers, and a pause, under which replicas would go to the old ReplicaSet.
-func (p *pass) removeLeftovers(ctx context.Context, desired *appsv1.Deployment) error {
-	have, patch := p.deployment.Spec.Template.Annotations, kube.IfUnchanged(p.deployment)
+func (r *replica) removeLeftovers(ctx context.Context, desired *appsv1.Deployment) error {
+	have, patch := r.deployment.Spec.Template.Annotations, kube.IfUnchanged(r.deployment)
 	surplus := slices.DeleteFunc(
 		[]string{v1alpha1.AnnotationAgentConfigProtocol, v1alpha1.AnnotationAgentHTTPConfig, v1alpha1.AnnotationAgentTLSSource},
 		func(marker string) bool { return have[marker] == "" || desired.Spec.Template.Annotations[marker] != "" })
-	if len(surplus) == 0 && !p.deployment.Spec.Paused {
+	if len(surplus) == 0 && !r.deployment.Spec.Paused {
 		return nil
 	}
-	p.deployment.Spec.Paused = false
+	r.deployment.Spec.Paused = false
 	for _, marker := range surplus {
 		delete(have, marker)
 	}
-	return p.Cluster.Patch(ctx, p.deployment, patch)
+	return r.Cluster.Patch(ctx, r.deployment, patch)
 }

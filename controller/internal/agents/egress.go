@@ -33,6 +33,7 @@ func (eg *egress) status() commonStatus {
 	return commonStatus{
 		observedGeneration: &s.ObservedGeneration, conditions: &s.Conditions, tailnet: &s.Tailnet,
 		tag: &s.Tag, hostname: &s.Hostname, nodeID: &s.NodeID, names: &s.Aliases, addresses: &s.TailnetIPs,
+		replicas: &s.Replicas, readyReplicas: &s.ReadyReplicas,
 	}
 }
 

@@ -34,6 +34,7 @@ func (in *ingress) status() commonStatus {
 	return commonStatus{
 		observedGeneration: &s.ObservedGeneration, conditions: &s.Conditions, tailnet: &s.Tailnet,
 		tag: &s.Tag, hostname: &s.Hostname, nodeID: &s.NodeID, names: &s.Hosts, addresses: &s.TailnetIPs,
+		replicas: &s.Replicas, readyReplicas: &s.ReadyReplicas,
 	}
 }
 

@@ -1,20 +1,18 @@
 package agents
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
-	"github.com/tailmoor/tailmoor/controller/internal/poller"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -29,13 +27,13 @@ type role interface {
 	take(planner.Entry) (*plan.Agent, envelope.Markers)
 	// prepare looks at what the agent needs besides a key.
 	prepare(context.Context, *pass) (needs, error)
-	// installed runs when the planned envelope is in place.
+	// installed runs when the planned envelope is in place for some replica.
 	installed(context.Context, *pass) error
 	// withdraw removes the role's own children, and forgets the object.
 	withdraw(ctx context.Context, p *pass, hadChildren bool) error
 	// report fills in the role's own status and conditions, and returns what
 	// they have against being ready. The agent's status is nil unless it runs
-	// the planned configuration.
+	// the planned configuration. A later call replaces what an earlier one set.
 	report(*pass, *envelope.Status) plan.Problem
 }
 
@@ -58,23 +56,15 @@ type pass struct {
 	ref   plan.Ref
 	entry planner.Entry
 
-	agent   *plan.Agent
-	markers envelope.Markers
-	// deployment has no UID if there is none.
-	deployment *appsv1.Deployment
-	// pod is the one that should be serving, if it exists.
-	pod      *corev1.Pod
-	report   poller.Report
-	enrolled enroll.Outcome
+	agent    *plan.Agent
+	markers  envelope.Markers
+	replicas []*replica
 	needs    needs
-	prepared bool
-	// ensured means that enrolled tells of the node, or that there is none.
-	ensured bool
+	// rolePrepared and roleInstalled keep those steps to once in a pass.
+	rolePrepared, roleInstalled bool
+	// leftover is why a key or node that is no longer wanted has not gone.
+	leftover plan.Problem
 
-	// transition is why the Deployment is not at its replicas, or not updated.
-	transition plan.Problem
-	// current means that the planned envelope and template are in place.
-	current    bool
 	conditions kube.Conditions
 	again      time.Duration
 }
@@ -110,67 +100,63 @@ func (p *pass) reconcile(ctx context.Context) error {
 	if kube.Raced(err) {
 		return err
 	}
-	if p.pod == nil {
-		p.Poller.Forget(p.ref)
-	}
-	if !p.agent.Withdrawn && !p.prepared {
-		// A node must not outlast its tag because its Deployment is stuck, or
-		// because its object now names a Tailnet that does not exist.
-		if err = errors.Join(err, p.release(ctx)); kube.Raced(err) {
-			return err
-		}
-	}
-	if err != nil {
-		p.transition = cmp.Or(p.transition, because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
-	}
 	return errors.Join(p.writeStatus(ctx, before), err)
 }
 
-// prepare does all that an agent needs before it can run, once in a pass. It
-// is the first step that looks at Headscale, keys, certificates or CAs.
-func (p *pass) prepare(ctx context.Context) error {
-	if p.prepared || p.entry.Tailnet == nil {
-		return nil
+// converge stops all that must not go on serving, and only then turns to what
+// should. A replica that fails holds up no other.
+func (p *pass) converge(ctx context.Context) error {
+	for _, planned := range p.agent.Replicas {
+		r := &replica{pass: p, planned: planned}
+		r.err, p.replicas = r.stopIfOutdated(ctx), append(p.replicas, r)
 	}
-	p.prepared = true
-	tailnet := p.entry.Tailnet
-	err := p.release(ctx)
-	if err != nil || p.agent.Workload == nil {
-		return err
+	surplus, err := p.stopSurplus(ctx)
+	err = errors.Join(err, p.dismiss(ctx, p.superseded))
+	var errs []error
+	for _, r := range p.replicas {
+		errs = append(errs, r.converge(ctx))
 	}
-	if err := p.applySupport(ctx); err != nil {
-		return err
+	if err = errors.Join(err, p.removeSurplus(ctx, surplus), p.applyBudget(ctx)); err != nil {
+		p.leftover, errs = because(v1alpha1.ReasonWorkloadBlocked, err.Error()), append(errs, err)
 	}
-	if p.needs, err = p.role.prepare(ctx, p); err != nil {
-		return err
+	if i := slices.IndexFunc(errs, kube.Raced); i >= 0 {
+		return errs[i]
 	}
-	if err := p.observePod(ctx); err != nil || p.enrolled.Again > 0 {
-		return err
-	}
-	p.enrolled, err = p.Enroller.Ensure(ctx, enroll.Request{Tailnet: tailnet, Agent: p.agent, Report: p.report})
-	p.ensured = err == nil
-	p.within(p.enrolled.Again)
-	if p.enrolled.Replaced {
-		p.Cluster.Event(ctx, p.role.object(), corev1.EventTypeWarning, because(v1alpha1.ReasonNodeReplaced,
-			"the node was deleted, had expired or had lost its state; it joins anew, with a new address"))
+	return errors.Join(errs...)
+}
+
+// prepareRole looks at what all replicas need, when the first of them gets that far.
+func (p *pass) prepareRole(ctx context.Context) (err error) {
+	if !p.rolePrepared {
+		p.needs, err = p.role.prepare(ctx, p)
+		p.rolePrepared = err == nil
 	}
 	return err
 }
 
-// release gives up a key and node that are for another tag, server or Tailnet.
-func (p *pass) release(ctx context.Context) (err error) {
+// holding is what the object may keep in Headscale.
+func (p *pass) holding() enroll.Holding {
 	keep := enroll.Holding{Tailnet: p.role.tailnet()}
 	if tailnet := p.entry.Tailnet; tailnet != nil {
 		keep.Server, keep.Tag = tailnet.Spec.Server, p.agent.Tag
 	}
-	p.enrolled, err = p.Enroller.Release(ctx, p.Cluster, p.ref, keep)
-	p.within(p.enrolled.Again)
-	return err
+	return keep
 }
 
-// keyed reports whether the plan has the node's present life. It lags a new
-// key by one run.
-func (p *pass) keyed() bool {
-	w := p.agent.Workload
-	return w != nil && p.enrolled.Registration != "" && w.Envelope.Node.Registration == p.enrolled.Registration
+// ours selects the children of all replicas.
+func (p *pass) ours() []client.ListOption {
+	return []client.ListOption{client.InNamespace(p.ref.Namespace), client.MatchingLabels(p.ref.Labels())}
+}
+
+// applyBudget writes the PodDisruptionBudget. One replica has none, which would block a drain.
+func (p *pass) applyBudget(ctx context.Context) error {
+	if p.agent.Budget != nil && p.rolePrepared {
+		_, err := kube.Apply(ctx, p.Cluster, p.agent.Budget)
+		return err
+	}
+	if len(p.replicas) > 1 || p.entry.Tailnet == nil {
+		return nil
+	}
+	budgets, err := kube.Items(ctx, p.Cluster, &policyv1.PodDisruptionBudgetList{}, p.ours()...)
+	return errors.Join(err, p.removeAll(ctx, budgets))
 }

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,7 +60,8 @@ type reconciler struct {
 func (r *reconciler) register(mgr manager.Manager, ownChildren ...client.Object) error {
 	b := builder.ControllerManagedBy(mgr).For(r.newRole().object()).WithOptions(kube.Workers(8)).WatchesRawSource(r.Planner.Trigger(r.kind))
 	toOwner := handler.EnqueueRequestsFromMapFunc(r.ownerOf)
-	for _, child := range append(ownChildren, &appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{}, &networkingv1.NetworkPolicy{}) {
+	for _, child := range append(ownChildren, &appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{},
+		&networkingv1.NetworkPolicy{}, &policyv1.PodDisruptionBudget{}) {
 		b = b.Watches(child, toOwner)
 	}
 	// An agent renews its lease in its state Secret, of which the cache has no data.

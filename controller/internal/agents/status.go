@@ -3,6 +3,7 @@ package agents
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -22,13 +23,18 @@ type commonStatus struct {
 	conditions                     *[]metav1.Condition
 	tailnet, tag, hostname, nodeID *string
 	names, addresses               *[]string
+	replicas                       *[]v1alpha1.ReplicaStatus
+	readyReplicas                  *string
 }
 
 func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 	status := p.role.status()
 	// Just after the controller's start, less is known than the status says.
-	firstPoll := p.pod != nil && !kube.PodProblem(p.pod).Exists() && p.report == (poller.Report{})
-	stopped := p.transition.Exists() && meta.IsStatusConditionTrue(*status.conditions, v1alpha1.ConditionReady)
+	firstPoll := slices.ContainsFunc(p.replicas, func(r *replica) bool {
+		return r.pod != nil && !kube.PodProblem(r.pod).Exists() && r.report == (poller.Report{})
+	})
+	stopped := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.transition.Exists() }) &&
+		meta.IsStatusConditionTrue(*status.conditions, v1alpha1.ConditionReady)
 	if (p.entry.Pending() || firstPoll) && !stopped && *status.observedGeneration == before.GetGeneration() {
 		return nil
 	}
@@ -48,46 +54,74 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 	return p.flush(ctx, before)
 }
 
-// judge sets the conditions but Ready, and returns the first thing that blocks that.
+// judge sets the conditions but Ready, and returns the first thing that blocks
+// that. The conditions are those of the first replica that is not ready.
 func (p *pass) judge(status commonStatus) plan.Problem {
-	agent, notServing := p.serving()
-	own := p.role.report(p, agent)
+	seen := *status.replicas
+	if len(seen) == 0 {
+		seen = []v1alpha1.ReplicaStatus{{NodeID: *status.nodeID, TailnetIPs: *status.addresses}}
+	}
+	*status.nodeID, *status.addresses, *status.replicas, *status.readyReplicas = "", nil, nil, ""
 	if p.agent.Withdrawn {
-		*status.nodeID, *status.addresses = "", nil
+		p.role.report(p, nil)
 		return p.agent.Problem
 	}
-	p.judgeRegistered(status)
-	var noKey, notJoined plan.Problem
-	if p.prepared && p.enrolled.Registration == "" {
-		noKey = cmp.Or(p.entry.Headscale, p.enrolled.Problem)
+	all := make([]v1alpha1.ReplicaStatus, len(p.replicas))
+	copy(all, seen)
+	ready, telling := 0, 0
+	for i, r := range slices.Backward(p.replicas) {
+		if r.judge(&all[i]).Exists() {
+			telling = i
+		} else {
+			ready++
+		}
 	}
-	if notJoined = p.conditions.Failure(v1alpha1.ConditionRegistered); agent != nil && agent.Node.State != envelope.NodeRunning {
+	blocker := p.replicas[telling].judge(&all[telling])
+	if *status.nodeID, *status.addresses = all[0].NodeID, all[0].TailnetIPs; len(all) > 1 {
+		*status.replicas, *status.readyReplicas = all, fmt.Sprintf("%d/%d", ready, len(all))
+	}
+	return cmp.Or(blocker, p.leftover)
+}
+
+// judge updates what was last seen of the replica, sets the conditions as if it
+// were the only one, and returns what keeps it from being ready.
+func (r *replica) judge(status *v1alpha1.ReplicaStatus) plan.Problem {
+	agent, notServing := r.serving()
+	own := r.role.report(r.pass, agent)
+	notJoined := r.judgeRegistered(status)
+	var noKey plan.Problem
+	if r.prepared && r.enrolled.Registration == "" {
+		noKey = cmp.Or(r.entry.Headscale, r.enrolled.Problem)
+	}
+	if agent != nil && agent.Node.State != envelope.NodeRunning {
 		notJoined = because(v1alpha1.ReasonJoining, "the agent's node is in the state "+string(agent.Node.State)+": "+agent.Node.Message)
 	}
 	// A denied source blocks in every mode, and a missing grant only where we write it.
 	var policy plan.Problem
-	if p.agent.PolicyEnforced || p.agent.PolicyProblem.Reason == v1alpha1.ReasonPolicyDenied {
-		policy = p.agent.PolicyProblem
+	if r.agent.PolicyEnforced || r.agent.PolicyProblem.Reason == v1alpha1.ReasonPolicyDenied {
+		policy = r.agent.PolicyProblem
 	}
 	var unready plan.Problem
 	if agent != nil && !agent.Ready {
 		unready = because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
 	}
-	return cmp.Or(p.agent.Problem, policy, p.transition, noKey, p.needs.missing, notServing, notJoined, own, unready)
+	blocker := cmp.Or(r.agent.Problem, policy, r.own(cmp.Or(r.transition, noKey)), r.needs.missing, r.own(cmp.Or(notServing, notJoined, own, unready)))
+	status.Hostname, status.Ready, status.Reason = r.planned.Hostname, !blocker.Exists(), blocker.Reason
+	return blocker
 }
 
-func (p *pass) judgeRegistered(status commonStatus) {
-	switch node := p.enrolled.Node; {
+func (r *replica) judgeRegistered(status *v1alpha1.ReplicaStatus) (unregistered plan.Problem) {
+	switch node := r.enrolled.Node; {
 	case node != nil:
-		*status.nodeID, *status.addresses = node.ID, kube.Texts(node.Addresses)
-	case p.ensured:
-		*status.nodeID, *status.addresses = "", nil
+		status.NodeID, status.TailnetIPs = node.ID, kube.Texts(node.Addresses)
+	case r.ensured:
+		status.NodeID, status.TailnetIPs = "", nil
 	}
-	var unregistered plan.Problem
-	if *status.nodeID == "" {
-		unregistered = cmp.Or(p.enrolled.Problem, because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
+	if status.NodeID == "" {
+		unregistered = cmp.Or(r.enrolled.Problem, because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
 	}
-	p.conditions.Judge(v1alpha1.ConditionRegistered, unregistered, v1alpha1.ConditionRegistered, "Headscale has the node "+*status.nodeID)
+	r.conditions.Judge(v1alpha1.ConditionRegistered, r.own(unregistered), v1alpha1.ConditionRegistered, "Headscale has the node "+status.NodeID)
+	return unregistered
 }
 
 // flush writes the pass's conditions, and tells of a change in Ready.

@@ -7,19 +7,22 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 )
 
 // applySupport writes the children that come before the key. It stops writing
 // at a name that is someone else's.
-func (p *pass) applySupport(ctx context.Context) error {
+func (r *replica) applySupport(ctx context.Context) error {
 	var taken error
 	// A RoleBinding goes by names. It must not come to join someone else's
 	// ServiceAccount, Role or Secret to ours.
 	unbind := false
-	for _, child := range p.agent.Workload.Support {
-		live, err := kube.Current(ctx, p.Cluster, child)
+	for _, child := range r.planned.Workload.Support {
+		live, err := kube.Current(ctx, r.Cluster, child)
 		_, binding := child.(*rbacv1.RoleBinding)
 		switch {
 		case notOwned(err):
@@ -27,9 +30,12 @@ func (p *pass) applySupport(ctx context.Context) error {
 			taken, unbind, err = cmp.Or(taken, err), unbind || !harmless, nil
 		case err != nil:
 		case taken == nil:
-			_, err = kube.ApplyOver(ctx, p.Cluster, child, live)
+			if policy, ok := child.(*networkingv1.NetworkPolicy); ok {
+				child = r.narrowed(policy, live.(*networkingv1.NetworkPolicy))
+			}
+			_, err = kube.ApplyOver(ctx, r.Cluster, child, live)
 		case binding && unbind && live.GetUID() != "":
-			err = p.Cluster.Remove(ctx, live)
+			err = r.Cluster.Remove(ctx, live)
 		}
 		if err != nil {
 			return err
@@ -39,8 +45,42 @@ func (p *pass) applySupport(ctx context.Context) error {
 		return taken
 	}
 	// No key is minted for an agent that could not be given its envelope.
-	_, err := kube.Current(ctx, p.Cluster, p.agent.Workload.ConfigMap)
+	_, err := kube.Current(ctx, r.Cluster, r.planned.Workload.ConfigMap)
 	return err
+}
+
+// applyGuard updates the NetworkPolicy of a replica that is otherwise left as it is.
+func (r *replica) applyGuard(ctx context.Context) error {
+	if r.planned.Guard == nil {
+		return nil
+	}
+	live, err := kube.Current(ctx, r.Cluster, r.planned.Guard)
+	if err == nil && live.UID != "" {
+		_, err = kube.ApplyOver(ctx, r.Cluster, r.narrowed(r.planned.Guard, live), live)
+	}
+	return err
+}
+
+// narrowed keeps UDP closed while an agent may still listen for a UDP target
+// that has left the spec. The first rule is WireGuard's, which without such a
+// target admits anyone to any UDP port.
+func (r *replica) narrowed(desired, live *networkingv1.NetworkPolicy) *networkingv1.NetworkPolicy {
+	anyPort := func(policy *networkingv1.NetworkPolicy) bool {
+		rules := policy.Spec.Ingress
+		return len(rules) == 0 || len(rules[0].Ports) == 0 || rules[0].Ports[0].Port == nil
+	}
+	if !anyPort(desired) || anyPort(live) || r.loaded() {
+		return desired
+	}
+	desired = desired.DeepCopy()
+	desired.Spec.Ingress[0].Ports = live.Spec.Ingress[0].Ports
+	return desired
+}
+
+// loaded reports whether all replicas of an egress were seen on the present spec.
+func (r *replica) loaded() bool {
+	ready := meta.FindStatusCondition(*r.role.status().conditions, v1alpha1.ConditionReady)
+	return r.ref.Kind != v1alpha1.KindTailnetEgress || ready != nil && ready.ObservedGeneration == r.agent.Generation && ready.Status == metav1.ConditionTrue
 }
 
 func notOwned(err error) bool {

@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,34 +19,51 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 // withdraw takes away all that the object has. Neither half waits for the other.
 func (p *pass) withdraw(ctx context.Context, reader client.Reader) error {
-	p.Poller.Forget(p.ref)
-	err := p.removeChildren(ctx, reader)
-	var releaseErr error
-	p.enrolled, releaseErr = p.Enroller.Release(ctx, reader, p.ref, enroll.Holding{})
-	p.within(p.enrolled.Again)
-	return errors.Join(err, releaseErr)
+	children, err := p.children(ctx, reader)
+	if err == nil {
+		err = p.role.withdraw(ctx, p, len(children) > 0)
+	}
+	if err == nil {
+		err = p.removeAll(ctx, children)
+	}
+	err = errors.Join(err, p.dismiss(ctx, func(*corev1.Pod) bool { return true }))
+	for i := range v1alpha1.MaxReplicas {
+		err = errors.Join(err, p.giveUp(ctx, reader, p.ref.Nth(i+1), enroll.Holding{}))
+	}
+	return err
 }
 
-func (p *pass) removeChildren(ctx context.Context, reader client.Reader) error {
+// giveUp takes away the key and node of a replica that is not planned, but for what it may keep.
+func (p *pass) giveUp(ctx context.Context, reader client.Reader, replica plan.Ref, keep enroll.Holding) error {
+	p.Poller.Forget(replica)
+	outcome, err := p.Enroller.Release(ctx, reader, replica, keep)
+	p.leftover = cmp.Or(p.leftover, outcome.Problem)
+	p.within(outcome.Again)
+	return err
+}
+
+// children returns those of all replicas, in the order in which they are removed.
+func (p *pass) children(ctx context.Context, reader client.Reader) ([]client.Object, error) {
 	var children []client.Object
 	for _, list := range []client.ObjectList{
 		&appsv1.DeploymentList{}, &rbacv1.RoleBindingList{}, &rbacv1.RoleList{}, &corev1.ConfigMapList{},
-		&corev1.ServiceAccountList{}, &networkingv1.NetworkPolicyList{}, &corev1.SecretList{},
+		&corev1.ServiceAccountList{}, &networkingv1.NetworkPolicyList{}, &policyv1.PodDisruptionBudgetList{}, &corev1.SecretList{},
 	} {
-		items, err := kube.Items(ctx, reader, list, client.InNamespace(p.ref.Namespace), client.MatchingLabels(p.ref.Labels()))
+		items, err := kube.Items(ctx, reader, list, p.ours()...)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		children = append(children, items...)
 	}
-	if err := p.role.withdraw(ctx, p, len(children) > 0); err != nil {
-		return err
-	}
-	var err error
+	return children, nil
+}
+
+func (p *pass) removeAll(ctx context.Context, children []client.Object) (err error) {
 	for _, child := range children {
 		err = errors.Join(err, p.Cluster.Remove(ctx, child))
 	}
@@ -67,7 +86,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	}
 	// This is the last look, so it is not one at the cache.
 	err := p.withdraw(ctx, p.Cluster.Live)
-	switch problem := p.enrolled.Problem; {
+	switch problem := p.leftover; {
 	case kube.Raced(err):
 		return err
 	case err != nil:
@@ -77,7 +96,7 @@ func (p *pass) finalize(ctx context.Context) error {
 			"the key and the node stay in Headscale until the Tailnet can be used again: "+problem.Message))
 	case problem.Exists():
 		return waitFor("the key and the node", problem.Message)
-	case p.enrolled.Again > 0:
+	case p.again > 0:
 		return nil
 	}
 	return p.Cluster.SetFinalizer(ctx, object, false)

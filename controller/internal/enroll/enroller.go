@@ -70,8 +70,9 @@ func New(cluster *kube.Cluster, views *observer.Views) *Enroller {
 // Request asks for an agent to have a key or a node.
 type Request struct {
 	Tailnet *v1alpha1.Tailnet
+	Tag     string
 	// Agent has a workload, whose key Secret exists.
-	Agent  *plan.Agent
+	Agent  *plan.Replica
 	Report poller.Report
 }
 
@@ -100,8 +101,8 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 		return Outcome{}, err
 	}
 	if record == nil {
-		record = &Record{Owner: a.Ref, Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: a.Tag}
-	} else if record.holding() != (Holding{tailnet.Name, tailnet.Spec.Server, a.Tag}) {
+		record = &Record{Owner: a.Ref, Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: request.Tag}
+	} else if record.holding() != (Holding{tailnet.Name, tailnet.Spec.Server, request.Tag}) {
 		return Outcome{}, kube.ErrStale
 	}
 	record.Hostname = a.Hostname

@@ -79,7 +79,7 @@ func (s *session) keySecret(ctx context.Context) (*corev1.Secret, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if owner, _ := plan.OwnerOf(secret); owner != s.Agent.Ref {
+	if owner, _ := plan.ReplicaOf(secret); owner != s.Agent.Ref {
 		return nil, &kube.NotOwnedError{Kind: "Secret", Namespace: key.Namespace, Name: key.Name}
 	}
 	return secret, nil
@@ -99,11 +99,11 @@ func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
 	}
 	// The plan came from a cache. Of two objects that get here with one tag,
 	// at least one sees the other's record.
-	var records corev1.ConfigMapList
-	if err := s.cluster.Live.List(ctx, &records, client.InNamespace(s.cluster.Namespace), client.MatchingLabels{labelTag: r.tagDigest()}); err != nil {
+	records, err := s.sharingTag(ctx, r)
+	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(records.Items, func(other corev1.ConfigMap) bool { return other.Name != r.stored.Name }) {
+	if slices.ContainsFunc(records, func(other corev1.ConfigMap) bool { return other.Name != r.stored.Name && r.sibling(other) == nil }) {
 		s.outcome.Problem = plan.Problem{Reason: v1alpha1.ReasonReleasePending, Message: "another object still has a key or node with this tag"}
 		s.outcome.Again = cooldown
 		s.rest(r.Owner, s.outcome.Problem)

@@ -26,7 +26,7 @@ const (
 	labelTag = v1alpha1.Group + "/tag-digest"
 )
 
-// Record is what one object was given. It holds no secret. It goes by the
+// Record is what one replica was given. It holds no secret. It goes by the
 // object's name and not its UID, so that it survives a restore from backup.
 type Record struct {
 	Format   int      `json:"format"`
@@ -122,6 +122,21 @@ func (e *Enroller) save(ctx context.Context, r *Record) error {
 	case r.stored.Data[recordKey] != data[recordKey]:
 		r.stored.Data = data
 		return e.cluster.Update(ctx, r.stored)
+	}
+	return nil
+}
+
+// sharingTag returns the stored records that have the tag of this one, which is among them.
+func (e *Enroller) sharingTag(ctx context.Context, r *Record) ([]corev1.ConfigMap, error) {
+	var records corev1.ConfigMapList
+	err := e.cluster.Live.List(ctx, &records, client.InNamespace(e.cluster.Namespace), client.MatchingLabels{labelTag: r.tagDigest()})
+	return records.Items, err
+}
+
+// sibling returns the stored record if it is that of another replica of the same object.
+func (r *Record) sibling(stored corev1.ConfigMap) *Record {
+	if other, _ := Parse(&stored); other != nil && other.Owner != r.Owner && other.Owner.Object() == r.Owner.Object() {
+		return other
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 	if err := e.confirm(ctx, record); err != nil {
 		return Outcome{}, err
 	}
-	if err := revoke(ctx, view.Client, record); err != nil {
+	if err := e.revoke(ctx, view.Client, record); err != nil {
 		return Outcome{Problem: e.failed(owner, err), Again: cooldown}, nil
 	}
 	e.views.Refresh(tailnet)
@@ -99,7 +99,7 @@ func (s *session) replace(ctx context.Context) error {
 		s.doubted(r.Owner, r.Registration)
 		return nil
 	}
-	if err := revoke(ctx, s.view.Client, r); err != nil {
+	if err := s.revoke(ctx, s.view.Client, r); err != nil {
 		return err
 	}
 	s.outcome.Replaced = len(r.Nodes) > 0
@@ -134,7 +134,7 @@ func (s *session) needsReplacing(ctx context.Context) (bool, error) {
 
 // revoke expires a record's keys, and then deletes its nodes: in that order no
 // new one can join behind its back.
-func revoke(ctx context.Context, api *headscale.Client, r *Record) error {
+func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *Record) error {
 	keys, err := expireKeys(ctx, api, func(key headscale.PreAuthKey) bool { return r.hasKey(key.ID, key.Prefix) || r.isPending(key) })
 	if err != nil {
 		return err
@@ -142,6 +142,17 @@ func revoke(ctx context.Context, api *headscale.Client, r *Record) error {
 	nodes, err := api.Nodes(ctx)
 	if err != nil {
 		return err
+	}
+	// Replicas share a tag. A key is recorded before it is handed out, so
+	// records that are read after the nodes account for all of theirs.
+	records, err := e.sharingTag(ctx, r)
+	if err != nil {
+		return err
+	}
+	for _, stored := range records {
+		if sibling := r.sibling(stored); sibling != nil {
+			nodes = slices.DeleteFunc(nodes, func(node headscale.Node) bool { return sibling.owns(node) && !r.owns(node) })
+		}
 	}
 	for _, node := range r.joined(keys, nodes) {
 		if err := api.DeleteNode(ctx, node.ID); err != nil {

@@ -98,23 +98,11 @@ func (p *Planner) readDeployments(ctx context.Context, observed *plan.Observed) 
 	err := list(ctx, p.cluster, &appsv1.DeploymentList{}, &all)
 	observed.Deployments = map[plan.Ref]plan.Deployment{}
 	for _, d := range all {
-		if owner, ours := plan.OwnerOf(d); ours && d.Name == owner.WorkloadName() {
-			observed.Deployments[owner] = deploymentState(d)
+		if owner, ours := plan.ReplicaOf(d); ours && d.Name == owner.WorkloadName() {
+			observed.Deployments[owner] = plan.DeploymentOf(d)
 		}
 	}
 	return err
-}
-
-func deploymentState(d *appsv1.Deployment) plan.Deployment {
-	s := d.Status
-	state := plan.Deployment{Serving: s.AvailableReplicas > 0, Upgrading: d.Annotations[plan.AnnotationUpgrading] != ""}
-	state.Settled = state.Serving && s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == s.Replicas
-	for _, container := range d.Spec.Template.Spec.Containers {
-		if container.Name == plan.AgentContainer {
-			state.Image = container.Image
-		}
-	}
-	return state
 }
 
 func (p *Planner) readServices(ctx context.Context, observed *plan.Observed) error {

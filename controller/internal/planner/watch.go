@@ -19,6 +19,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 // coalesce is how long a change waits for others to join it in one run.
@@ -38,7 +39,7 @@ func (p *Planner) Register(mgr manager.Manager) error {
 	}
 	inOwnNamespace := predicate.NewPredicateFuncs(func(o client.Object) bool { return o.GetNamespace() == p.cluster.Namespace })
 	stateChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return deploymentState(e.ObjectOld.(*appsv1.Deployment)) != deploymentState(e.ObjectNew.(*appsv1.Deployment))
+		return plan.DeploymentOf(e.ObjectOld.(*appsv1.Deployment)) != plan.DeploymentOf(e.ObjectNew.(*appsv1.Deployment))
 	}}
 	b := builder.ControllerManagedBy(mgr).Named("plan").WithOptions(kube.Workers(2)).
 		WatchesRawSource(&p.views.Published).

@@ -48,6 +48,7 @@ type Poller struct {
 	changed      func(plan.Ref)
 	client       *http.Client
 	prompt, slow lane
+	dismissals   workqueue.TypedDelayingInterface[dismissal]
 
 	mu      sync.Mutex
 	targets map[plan.Ref]*target
@@ -69,10 +70,11 @@ type target struct {
 // New returns a Poller that calls changed when an object's Report has.
 func New(changed func(plan.Ref)) *Poller {
 	return &Poller{
-		changed: changed,
-		prompt:  workqueue.NewTypedDelayingQueue[plan.Ref](),
-		slow:    workqueue.NewTypedDelayingQueue[plan.Ref](),
-		targets: map[plan.Ref]*target{},
+		changed:    changed,
+		prompt:     workqueue.NewTypedDelayingQueue[plan.Ref](),
+		slow:       workqueue.NewTypedDelayingQueue[plan.Ref](),
+		dismissals: workqueue.NewTypedDelayingQueue[dismissal](),
+		targets:    map[plan.Ref]*target{},
 		client: &http.Client{
 			Timeout:       timeout,
 			Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10},
@@ -84,7 +86,7 @@ func New(changed func(plan.Ref)) *Poller {
 // Report returns what the object's Pod last said, and goes on polling it.
 // Whenever expect changes, it is polled often for a while.
 func (p *Poller) Report(owner plan.Ref, pod *corev1.Pod, expect string) Report {
-	url := statusURL(pod)
+	url := agentURL(pod) + "/status"
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := p.targets[owner]
@@ -106,7 +108,7 @@ func (p *Poller) Forget(owner plan.Ref) {
 	delete(p.targets, owner)
 }
 
-func statusURL(pod *corev1.Pod) string {
+func agentURL(pod *corev1.Pod) string {
 	port := envelope.StatusPort
 	for _, container := range pod.Spec.Containers {
 		for _, declared := range container.Ports {
@@ -115,7 +117,7 @@ func statusURL(pod *corev1.Pod) string {
 			}
 		}
 	}
-	return "http://" + net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port)) + "/status"
+	return "http://" + net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port))
 }
 
 // Start implements manager.Runnable.
@@ -131,7 +133,11 @@ func (p *Poller) Start(ctx context.Context) error {
 			})
 		}
 	}
+	for range slowWorkers {
+		running.Go(func() { p.dismissAll(ctx) })
+	}
 	<-ctx.Done()
+	p.dismissals.ShutDown()
 	p.prompt.ShutDown()
 	p.slow.ShutDown()
 	running.Wait()

@@ -144,12 +144,18 @@ func (s *summary) node(e envelope.Envelope, tags ...string) {
 	s.line("node", fmt.Sprintf("%s (%s), envelope version %d", e.Node.Hostname, strings.Join(tags, ", "), e.Version))
 }
 
+func (s *summary) replicas(a *plan.Agent) {
+	for _, replica := range a.Replicas {
+		s.node(replica.Workload.Envelope, a.Tag)
+	}
+}
+
 func (s *summary) ingress(in *plan.Ingress) {
 	if in.Workload == nil {
 		return
 	}
 	targets := in.Workload.Envelope.Targets
-	s.node(in.Workload.Envelope, in.Tag)
+	s.replicas(&in.Agent)
 	for _, expose := range in.Exposes {
 		s.expose(in, expose, targets[slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })])
 	}
@@ -196,7 +202,7 @@ func (s *summary) egress(eg *plan.Egress) {
 	if eg.Workload == nil {
 		return
 	}
-	s.node(eg.Workload.Envelope, eg.Tag)
+	s.replicas(&eg.Agent)
 	for _, target := range eg.Workload.Envelope.Egress.Targets {
 		port := strconv.Itoa(int(target.Port))
 		offer := fmt.Sprintf("%s.%s:%s -> %s", target.Name, eg.Ref.Namespace, port, net.JoinHostPort(target.Address, port))

@@ -69,7 +69,7 @@ const (
 // Next returns the step that follows from s.
 func Next(s State) Step {
 	switch {
-	case s.Running && s.outdated():
+	case s.Running && Outdated(s.Have, s.Wanted):
 		return ScaleDown
 	case s.Running:
 		return Serve
@@ -83,21 +83,20 @@ func Next(s State) Step {
 		return Wait
 	case !s.Installed:
 		return Install
-	case s.outdated():
+	case Outdated(s.Have, s.Wanted):
 		// Something, such as a webhook, has changed what was installed.
 		return Wait
 	}
 	return Restore
 }
 
-// outdated reports whether a marker is missing, surplus or different.
-func (s State) outdated() bool {
-	wanted := s.Wanted
+// Outdated reports whether a marker is missing, surplus or different.
+func Outdated(have, wanted envelope.Markers) bool {
 	if wanted.HTTPConfig != "" && wanted.TLSSource == "" {
-		if s.Have.TLSSource == "" {
+		if have.TLSSource == "" {
 			return true
 		}
-		wanted.TLSSource = s.Have.TLSSource
+		wanted.TLSSource = have.TLSSource
 	}
-	return s.Have != wanted
+	return have != wanted
 }

@@ -1,0 +1,60 @@
+package plan
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Deployment is the state of an agent's Deployment.
+type Deployment struct {
+	Image string
+	// Serving means that some Pod is available, and Settled that it is the
+	// only one and has the present template.
+	Serving, Settled bool
+	// Upgrading means that it carries AnnotationUpgrading.
+	Upgrading bool
+	// Stopped means that it is scaled to zero.
+	Stopped bool
+	// Template is the AnnotationAgentTemplate of its Pods, KeyEntry the
+	// [AuthKeyEntry] that they mount, and GracePeriod theirs, in seconds.
+	Template, KeyEntry string
+	GracePeriod        int64
+}
+
+// DeploymentOf sums up what a plan needs to know of a Deployment.
+func DeploymentOf(d *appsv1.Deployment) Deployment {
+	s, pod := d.Status, d.Spec.Template
+	state := Deployment{
+		Serving: s.AvailableReplicas > 0, Upgrading: d.Annotations[AnnotationUpgrading] != "",
+		Stopped:  d.Spec.Replicas != nil && *d.Spec.Replicas == 0,
+		Template: pod.Annotations[AnnotationAgentTemplate], KeyEntry: MountedKeyEntry(pod.Spec),
+	}
+	state.Settled = state.Serving && s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == s.Replicas
+	if grace := pod.Spec.TerminationGracePeriodSeconds; grace != nil {
+		state.GracePeriod = *grace
+	}
+	for _, container := range pod.Spec.Containers {
+		if container.Name == AgentContainer {
+			state.Image = container.Image
+		}
+	}
+	return state
+}
+
+const volumeKey = "key"
+
+// MountedKeyEntry returns the [AuthKeyEntry] of an agent's Pod, which tells the
+// life of its node.
+func MountedKeyEntry(pod corev1.PodSpec) string {
+	for _, volume := range pod.Volumes {
+		if volume.Name != volumeKey || volume.Projected == nil {
+			continue
+		}
+		for _, source := range volume.Projected.Sources {
+			if source.Secret != nil && len(source.Secret.Items) > 0 {
+				return source.Secret.Items[0].Key
+			}
+		}
+	}
+	return ""
+}

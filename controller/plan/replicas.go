@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// Replica is the plan for one node of an ingress or egress.
+type Replica struct {
+	Ref      Ref
+	Hostname string
+	// KeyProblem is why it may not be given a key just now.
+	KeyProblem Problem
+	// Workload is nil when the object has a Problem.
+	Workload *Workload
+	// Queued means that it keeps its Pod template for now: the new one would
+	// stop it while another replica does not serve.
+	Queued bool
+	// Guard is the NetworkPolicy of an egress that has no Workload. What runs is
+	// left as it is, but whoever was taken off the consumers is kept out.
+	Guard *networkingv1.NetworkPolicy
+}
+
+func newAgent(part Part, replicas int32) Agent {
+	a := Agent{Part: part}
+	for i := range max(int(replicas), 1) {
+		a.Replicas = append(a.Replicas, &Replica{Ref: part.Ref.Nth(i + 1)})
+	}
+	return a
+}
+
+// replicaHostname has two hyphens, since shop-2 is a likely name for another object.
+func replicaHostname(first string, replica Ref) string {
+	if replica.Replica == 0 {
+		return first
+	}
+	return fmt.Sprintf("%s--%d", first, replica.Replica)
+}
+
+func (a *Agent) setHostname(first string) {
+	a.Hostname = first
+	for _, r := range a.Replicas {
+		r.Hostname = replicaHostname(first, r.Ref)
+	}
+}
+
+func (a *Agent) hostnames() []string {
+	var all []string
+	for _, r := range a.Replicas {
+		all = append(all, r.Hostname)
+	}
+	return all
+}
+
+// recordedHostnames returns those that a status has.
+func recordedHostnames(first string, replicas []v1alpha1.ReplicaStatus) []string {
+	all := []string{first}
+	for _, r := range replicas {
+		all = append(all, r.Hostname)
+	}
+	return all
+}
+
+// replicatedGrace is the grace period of an ingress's Pod that has siblings, in
+// seconds. It has room for the longer of its delays and a whole drain.
+const replicatedGrace = 65
+
+// leaving says how long one of several replicas serves on once it is told to
+// stop. An ingress outlasts the 30 s for which DNS answers are kept, and an
+// egress the update of its Services on every machine.
+func leaving(kind string, grace int64) envelope.Leave {
+	const second = envelope.Duration(time.Second)
+	switch {
+	case kind == v1alpha1.KindTailnetEgress:
+		return envelope.Leave{Delay: 10 * second, Drain: 15 * second}
+	case grace < replicatedGrace:
+		return envelope.Leave{Delay: 20 * second, Drain: 5 * second}
+	}
+	return envelope.Leave{Delay: 35 * second, Drain: 25 * second}
+}
+
+// gracePeriod is zero for the default. It changes only together with the rest
+// of the template, so that scaling restarts no Pod.
+func (p *planner) gracePeriod(a *Agent, replica Ref, template string) int64 {
+	switch now := p.observed.Deployments[replica]; {
+	case now.Template == template && now.GracePeriod != replicatedGrace:
+		return 0
+	case now.Template == template || len(a.Replicas) > 1 && a.Ref.Kind == v1alpha1.KindTailnetIngress:
+		return replicatedGrace
+	}
+	return 0
+}
+
+// queueRestarts lets one serving replica at a time have a new template, and
+// that only while all others serve. One whose node is to go has nothing to lose.
+func (p *planner) queueRestarts(a *Agent) {
+	taken := false
+	for _, r := range a.Replicas {
+		now, wanted := p.observed.Deployments[r.Ref], DeploymentOf(r.Workload.Deployment)
+		if now.Serving && now.Template != wanted.Template && now.KeyEntry == wanted.KeyEntry {
+			r.Queued, taken = taken || !p.othersSettled(a, r), true
+		}
+	}
+}
+
+func (p *planner) othersSettled(a *Agent, but *Replica) bool {
+	return !slices.ContainsFunc(a.Replicas, func(r *Replica) bool { return r != but && !p.observed.Deployments[r.Ref].Settled })
+}
