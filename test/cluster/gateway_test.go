@@ -224,7 +224,7 @@ func (g *gateway) wantUndisturbed(t *testing.T, peer *tailnet.Peer, pod corev1.P
 
 var errNoSuchName = errors.New("no such name")
 
-// resolve asks the gateway, through the tailnet, for a name's IPv4 address.
+// resolve asks the gateway, through the tailnet, for a name's IPv4 addresses, with spaces between.
 func resolve(ctx context.Context, peer *tailnet.Peer, name string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -245,10 +245,14 @@ func resolveOver(ctx context.Context, conn net.Conn, name string) (string, error
 	if reply.Rcode == dns.RcodeNameError {
 		return "", errNoSuchName
 	}
+	var addresses []string
 	for _, record := range reply.Answer {
 		if a, ok := record.(*dns.A); ok {
-			return a.A.String(), nil
+			addresses = append(addresses, a.A.String())
 		}
+	}
+	if len(addresses) > 0 {
+		return strings.Join(addresses, " "), nil
 	}
 	return "", fmt.Errorf("no address in %v", reply)
 }

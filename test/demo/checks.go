@@ -94,10 +94,14 @@ func (d *demo) checks(a *access) []section {
 		}
 	}
 	for _, in := range d.plan.Ingresses {
-		add(in.Ref, func(m *member) []*check { return d.ingressChecks(a, m, in) })
+		for _, replica := range in.Replicas {
+			add(replica.Ref, func(m *member) []*check { return d.ingressChecks(a, m, in) })
+		}
 	}
 	for _, eg := range d.plan.Egresses {
-		add(eg.Ref, func(m *member) []*check { return d.egressChecks(m, eg) })
+		for _, replica := range eg.Replicas {
+			add(replica.Ref, func(m *member) []*check { return d.egressChecks(m, eg) })
+		}
 	}
 	var ofSites []netip.Prefix
 	for _, site := range d.plan.Sites {

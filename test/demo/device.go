@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -24,7 +25,7 @@ const user = "demo@"
 type device struct {
 	peer *tailnet.Peer
 	// names has the published names and those of the nodes.
-	names     map[string]netip.Addr
+	names     map[string][]netip.Addr
 	resolvers []resolver
 }
 
@@ -48,14 +49,16 @@ func zonesOf(gw *plan.Gateway) []string {
 
 // learnNames tells the device what the final plan publishes.
 func (d *demo) learnNames() {
-	d.device.names = map[string]netip.Addr{}
+	d.device.names = map[string][]netip.Addr{}
 	for _, node := range d.seen.Headscale.Nodes {
-		d.device.names[node.GivenName] = node.Addresses[0]
-		d.device.names[node.GivenName+"."+tailnet.BaseDomain] = node.Addresses[0]
+		d.device.names[node.GivenName] = node.Addresses[:1]
+		d.device.names[node.GivenName+"."+tailnet.BaseDomain] = node.Addresses[:1]
 	}
+	published := map[string][]netip.Addr{}
 	for _, host := range d.plan.Hosts {
-		d.device.names[host.Name] = host.Address
+		published[host.Name] = append(published[host.Name], host.Address)
 	}
+	maps.Copy(d.device.names, published)
 	for _, gw := range d.plan.Gateways {
 		m := d.member(gw.Ref)
 		if m == nil {
@@ -101,6 +104,10 @@ func (v *device) dial(ctx context.Context, network, address string) (net.Conn, e
 	return v.peer.Dial(ctx, network, net.JoinHostPort(addr.String(), port))
 }
 
+// preferredAddress is the key of a context's netip.Addr. Of a name's addresses,
+// that one is dialled, so that each replica can be tried.
+type preferredAddress struct{}
+
 // maxAliases bounds a chain of CNAMEs that leaves one gateway's zones.
 const maxAliases = 8
 
@@ -111,8 +118,9 @@ func (v *device) resolve(ctx context.Context, host string) (netip.Addr, error) {
 	name := host
 	for range maxAliases {
 		name = strings.TrimSuffix(strings.ToLower(name), ".")
-		if addr, ok := v.names[name]; ok {
-			return addr, nil
+		if addrs, ok := v.names[name]; ok {
+			preferred, _ := ctx.Value(preferredAddress{}).(netip.Addr)
+			return addrs[max(0, slices.Index(addrs, preferred))], nil
 		}
 		i := slices.IndexFunc(v.resolvers, func(r resolver) bool {
 			return r.open && slices.ContainsFunc(r.zones, func(zone string) bool { return dns.IsSubDomain(zone+".", name+".") })

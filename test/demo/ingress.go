@@ -23,7 +23,7 @@ func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 		add := func(proto string, port uint16, c *check) {
 			try := c.try
 			c.try = func(ctx context.Context) (string, error) {
-				answer, err := try(ctx)
+				answer, err := try(context.WithValue(ctx, preferredAddress{}, node.Addresses[0]))
 				return answer, m.explain(ctx, target.Name, err)
 			}
 			checks = append(checks, d.expecting(proto, netip.AddrPortFrom(node.Addresses[0], port), c))

@@ -118,10 +118,10 @@ func TestOnce(t *testing.T) {
 			says:  []string{"The policy is off", "ok https://a.ts.example.com/", "ok http://198.51.100.1/", "untried b,", "3 answered, 1 untried."},
 		},
 		"DryRun": {
-			input: corp("DryRun") + ingress("a", user, web) + ingress("b", "admin@", raw) + site + egress + gateway,
+			input: corp("DryRun") + ingress("a", user, "replicas: 2, "+web) + ingress("b", "admin@", raw) + site + egress + gateway,
 			says: []string{
 				"in DryRun", "ok https://a.ts.example.com/", "refused tcp://b.ts.example.com:7", "refused http://198.51.100.1/",
-				"ok a, here", "ok DNS for ts.example.com at 100.64.",
+				"the node ingress-a--2 at", "ok a, here", "ok DNS for ts.example.com at 100.64.",
 			},
 		},
 		"rejected objects": {

@@ -65,7 +65,8 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 		return err
 	}
 	e.Node.Server, e.Node.InsecureHTTP, e.Node.AuthKeyFile = server, false, fileAuthKey
-	e.Node.Port = 0 // All agents share this machine's ports.
+	e.Leave = envelope.Leave{} // All replicas stop together.
+	e.Node.Port = 0            // All agents share this machine's ports.
 	if !e.Node.Ephemeral {
 		e.Node.State = envelope.State{Dir: filepath.Join(m.dir, "state")}
 	}

@@ -83,11 +83,13 @@ func (v *device) ask(ctx context.Context, r resolver, host plan.Host) (string, e
 	if len(answer.Answer) == 0 {
 		return "", fmt.Errorf("%s: %s with no record", host.Name, dns.RcodeToString[answer.Rcode])
 	}
-	record := strings.Join(strings.Fields(answer.Answer[0].String()), " ")
-	if kind == dns.TypeA && !strings.HasSuffix(record, " A "+host.Address.String()) {
-		return "", fmt.Errorf("%s, but the node has %s", record, host.Address)
+	for _, record := range answer.Answer {
+		text := strings.Join(strings.Fields(record.String()), " ")
+		if kind != dns.TypeA || strings.HasSuffix(text, " A "+host.Address.String()) {
+			return text, nil
+		}
 	}
-	return record, nil
+	return "", fmt.Errorf("%s, but the node has %s", answer.Answer, host.Address)
 }
 
 // get returns the status and the first line of a page. Any status is an answer, but for those

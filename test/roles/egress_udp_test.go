@@ -48,9 +48,16 @@ func TestEgressForwardsUDPThroughTheTailnetOrNotAtAll(t *testing.T) {
 	})
 	r.awaitMetric(`tailmoor_udp_flows_total{result="ended",target="routed"} 1`)
 
-	listen := r.listenOf("routed")
+	listen, routed := r.listenOf("routed"), r.envelope.Egress.Targets[0]
 	r.envelope.Egress.Targets = slices.Delete(r.envelope.Egress.Targets, 0, 1)
 	r.reload()
 	must(net.ListenPacket("udp", listen)).Close()
 	r.expectReachable("stream", addr("10.20.0.1"), lan4)
+
+	// The last UDP target goes, and comes back to a client that has kept its socket.
+	r.envelope.Egress.Targets = r.envelope.Egress.Targets[:1]
+	r.reload()
+	r.envelope.Egress.Targets = append(r.envelope.Egress.Targets, routed)
+	r.reload()
+	eventually(t, func() error { return datagramTrip(flow) })
 }

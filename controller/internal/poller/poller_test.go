@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -139,8 +140,23 @@ func TestHangingAgentsAreBoundedAndKeptApart(t *testing.T) {
 	}
 }
 
+func TestADismissalIsRepeatedUntilTheAgentIsStopping(t *testing.T) {
+	p := start(t)
+	p.Dismiss(podOf(t, func(http.ResponseWriter, *http.Request) { t.Error("a Pod that is not terminating was dismissed") }))
+	var calls atomic.Int32
+	pod := podOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && r.URL.Path == envelope.DismissPath && calls.Add(1) < 3 {
+			w.WriteHeader(http.StatusConflict)
+		}
+	})
+	pod.DeletionTimestamp = &metav1.Time{Time: time.Now().Add(time.Hour)}
+	p.Dismiss(pod)
+	until(t, "it was asked a third time", func() bool { return calls.Load() == 3 })
+}
+
 func TestAForgottenPodIsNotPolled(t *testing.T) {
 	p := New(func(plan.Ref) { t.Error("a change was announced") })
+	defer p.dismissals.ShutDown()
 	defer p.slow.ShutDown()
 	defer p.prompt.ShutDown()
 	web := plan.Ref{Name: "web"}

@@ -192,7 +192,7 @@ func (w world) children(ref plan.Ref) map[string]*unstructured.Unstructured {
 	found := map[string]*unstructured.Unstructured{}
 	for _, kind := range childKinds {
 		if child := kind.of(ref); w.Get(w.Name, child.GetName(), child) {
-			if owner, _ := plan.OwnerOf(child); owner == ref {
+			if owner, _ := plan.ReplicaOf(child); owner == ref {
 				found[kind.label()] = child
 			}
 		}

@@ -43,7 +43,7 @@ func TestOnceConvergedNothingIsWritten(t *testing.T) {
 	w.installCertManager()
 	declare := func() []plan.Ref {
 		return []plan.Ref{
-			w.declare("web", ownTLS, `resources: {requests: {cpu: "0.5"}}, `, verified), w.declare("issued", plaintext), w.declare("db", tcp),
+			w.declare("web", ownTLS, `resources: {requests: {cpu: "0.5"}}, `, verified), w.declare("issued", plaintext), w.declare("db", "replicas: 2, ", tcp),
 			w.declare("waiting", `tls: {secretName: none}, `, plaintext), w.declare("denied", `tag: "tag:fabric", `, tcp),
 		}
 	}
