@@ -24,6 +24,7 @@ func (p *planner) recoverClaims() {
 			named.name(p.tailnet.Spec.DNS)
 			in.object = new(*in.object)
 			in.object.Status = v1alpha1.TailnetIngressStatus{Tailnet: p.tailnet.Name, Tag: was.Tag, Hostname: was.Hostname, Hosts: named.Names}
+			in.object.Status.Replicas = p.enrolledReplicas(&in.Agent)
 		}
 	}
 	for _, eg := range p.egresses {
@@ -32,8 +33,16 @@ func (p *planner) recoverClaims() {
 			named.name()
 			eg.object = new(*eg.object)
 			eg.object.Status = v1alpha1.TailnetEgressStatus{Tailnet: p.tailnet.Name, Tag: was.Tag, Hostname: was.Hostname, Aliases: named.Names}
+			eg.object.Status.Replicas = p.enrolledReplicas(&eg.Agent)
 		}
 	}
+}
+
+func (p *planner) enrolledReplicas(a *Agent) (all []v1alpha1.ReplicaStatus) {
+	for _, r := range a.Replicas {
+		all = append(all, v1alpha1.ReplicaStatus{Hostname: p.observed.Enrollments[r.Ref].Hostname})
+	}
+	return all
 }
 
 // outlives reports whether a node is that of an earlier gateway of this name,

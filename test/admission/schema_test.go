@@ -134,7 +134,9 @@ func TestWhatKubectlGetShows(t *testing.T) {
 		kind, plural := crd.Spec.Names.Kind, crd.Spec.Names.Plural
 		got[kind] = string(crd.Spec.Scope) + ":"
 		for _, column := range crd.Spec.Versions[0].AdditionalPrinterColumns {
-			got[kind] += " " + strings.ToUpper(column.Name)
+			if column.Priority == 0 { // The others take -o wide.
+				got[kind] += " " + strings.ToUpper(column.Name)
+			}
 		}
 		if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
 			return r.Name == plural && slices.Equal(r.Categories, []string{"tailmoor"})
