@@ -49,9 +49,14 @@ func (w world) loadBalancer(annotations string) {
 // told waits for an event of the world's Ingress or Service.
 func (w world) told(kind, reason, text string) {
 	w.T.Helper()
+	w.toldIn(w.Name, kind, reason, text)
+}
+
+func (w world) toldIn(namespace, kind, reason, text string) {
+	w.T.Helper()
 	w.Until(fmt.Sprintf("the %s has the event %s, saying %q", kind, reason, text), func() bool {
 		var events eventsv1.EventList
-		w.Must(w.Client.List(w.T.Context(), &events, client.InNamespace(w.Name)))
+		w.Must(w.Client.List(w.T.Context(), &events, client.InNamespace(namespace)))
 		return slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool {
 			return e.Regarding.Kind == kind && e.Reason == reason && strings.Contains(e.Note, w.expand(text))
 		})
