@@ -21,6 +21,7 @@ ARCHS ?= amd64 arm64
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 REPOSITORY ?= localhost/tailmoor
 PKGS ?= ./...
+VULNDB ?= https://vuln.go.dev
 FUZZTIME ?= 15s
 
 # test/cluster overrides these to make its other images.
@@ -45,7 +46,7 @@ with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test e2e e2e-full fuzz lint generate build image-binaries image push bench bench-go clean
+.PHONY: help demo test e2e e2e-full fuzz lint vulncheck generate build image-binaries image push bench bench-go clean
 .PHONY: e2e-release soak dist
 
 help: ## List the targets
@@ -88,6 +89,9 @@ lint: ## Check the code, go.mod and the generated files; changes nothing
 	GOOS=linux go vet -tags=$(TAGS),e2e,release ./...
 	$(call with,golangci-lint) GOOS=linux golangci-lint run --build-tags=$(TAGS),e2e,release ./...
 	.ci/check-generated
+
+vulncheck: ## Look for known vulnerabilities that the programs reach (needs the network, or VULNDB=file:///path)
+	$(call with,govulncheck) govulncheck -db '$(VULNDB)' -tags $(TAGS) $(COMMANDS)
 
 generate: ## Regenerate the deep copies, the CRDs and the kustomization
 	go generate ./controller/api/...
