@@ -52,11 +52,14 @@ func (e *estate) fullStages(r *rotor) []stage {
 }
 
 // shortStages have every kind of fault once, briefly, and together where one does not hide another.
-func (e *estate) shortStages(r *rotor, random *rand.Rand) []stage {
+// No other test may run while the controller and the API server are taken away.
+func (e *estate) shortStages(r *rotor, random *rand.Rand) (alone, beside []stage) {
 	spares, expire := []*agent{e.spareIngress, e.spareEgress}, random.IntN(2) == 0
-	return []stage{
+	alone = []stage{
 		{name: "Controller, API server and Headscale restart", rounds: 1,
 			faults: []fault{inTurn(e.killController, e.restartAPIServer(0)), e.restartHeadscale}},
+	}
+	return alone, []stage{
 		{name: "Headscale is cut off and a backend restarts", rounds: 1, exposed: spares, renewed: []*agent{e.spareEgress},
 			faults: []fault{e.cutOffHeadscale(0, e.startWithoutHeadscale), r.rotate(fewRotations), e.restartBackend}},
 		{name: "Nodes are lost and keys rotate", rounds: 1, exposed: spares, renewed: spares,
@@ -64,39 +67,56 @@ func (e *estate) shortStages(r *rotor, random *rand.Rand) []stage {
 	}
 }
 
-// It is not parallel, because it takes the controller and the API server away.
 func TestFaultsUnderLoad(t *testing.T) {
 	full, seed := os.Getenv("SOAK") == "full", soakSeed(t)
-	random := rand.New(rand.NewPCG(seed, 0))
 	e := newEstate(t, cluster.TailnetOptions{})
 	r := newRotor(t, e.shop, fullRotations+fewRotations)
-	stages, gap := e.shortStages(r, random), 200*time.Millisecond
+	s := &soak{estate: e, flows: append(e.shortFlows(t, r.roots), e.longFlows(t, r.roots)...), random: rand.New(rand.NewPCG(seed, 0))}
+	defer func() {
+		t.Logf("measured with SEED=%d, real Headscale: %t\n%s%s", seed, e.tn.Real, tableHead, &s.table)
+	}()
 	if full {
-		stages, gap = e.fullStages(r), 50*time.Millisecond
+		s.run(t, e.fullStages(r), 50*time.Millisecond, recoveryLimit)
+		return
 	}
-	random.Shuffle(len(stages), func(i, j int) { stages[i], stages[j] = stages[j], stages[i] })
-	flows := append(e.shortFlows(t, r.roots), e.longFlows(t, r.roots)...)
-	stop := flows.start(t, seed, gap)
-	defer stop()
+	const gap = 200 * time.Millisecond
+	alone, beside := e.shortStages(r, s.random)
+	s.run(t, alone, gap, cluster.Patience)
+	t.Parallel()
+	s.run(t, beside, gap, cluster.Patience)
+}
 
-	var table strings.Builder
-	fmt.Fprintln(&table, "| Fault | Rounds | Requests | MiB | Failed | Failed at the agent or backend that was hit | Slowest request, s | Slowest recovery, s |")
-	fmt.Fprintln(&table, "|---|---|---|---|---|---|---|---|")
-	defer func() { t.Logf("measured with SEED=%d, real Headscale: %t\n%s", seed, e.tn.Real, &table) }()
-	for _, s := range stages {
+const tableHead = `| Fault | Rounds | Requests | MiB | Failed | Failed at the agent or backend that was hit | Slowest request, s | Slowest recovery, s |
+|---|---|---|---|---|---|---|---|
+`
+
+// A soak puts an estate through stages, and keeps a row of figures for each.
+type soak struct {
+	*estate
+	flows  load
+	random *rand.Rand
+	table  strings.Builder
+}
+
+// run takes the stages in a random order, while each flow leaves the gap between its requests.
+func (s *soak) run(t *testing.T, stages []stage, gap, limit time.Duration) {
+	t.Helper()
+	s.random.Shuffle(len(stages), func(i, j int) { stages[i], stages[j] = stages[j], stages[i] })
+	defer s.flows.start(t, s.random.Uint64(), gap)()
+	for _, st := range stages {
 		// Each stage has its own source, so that -run can pick one and leave its chances as they were.
-		source, finished := rand.New(rand.NewPCG(seed, random.Uint64())), true
-		t.Run(s.name, func(t *testing.T) {
+		source, finished := rand.New(rand.NewPCG(s.random.Uint64(), 0)), true
+		t.Run(st.name, func(t *testing.T) {
 			finished = false
 			var slowest time.Duration
-			for range s.rounds {
-				slowest = max(slowest, e.endure(t, s, flows, source))
+			for range st.rounds {
+				slowest = max(slowest, s.endure(t, st, source))
 			}
-			sum := flows.take()
-			fmt.Fprintf(&table, "| %s | %d | %d | %d | %d | %d | %.1f | %.1f |\n",
-				s.name, s.rounds, sum.requests, sum.bytes>>20, sum.failed, sum.excused, sum.slowest.Seconds(), slowest.Seconds())
-			if full && slowest > recoveryLimit {
-				t.Errorf("recovery took %s, over %s", slowest, recoveryLimit)
+			sum := s.flows.take()
+			fmt.Fprintf(&s.table, "| %s | %d | %d | %d | %d | %d | %.1f | %.1f |\n",
+				st.name, st.rounds, sum.requests, sum.bytes>>20, sum.failed, sum.excused, sum.slowest.Seconds(), slowest.Seconds())
+			if slowest > limit {
+				t.Errorf("recovery took %s, over %s", slowest, limit)
 			}
 			finished = true
 		})
@@ -123,33 +143,33 @@ func soakSeed(t *testing.T) uint64 {
 }
 
 // endure runs one round of a stage, and returns the time from the end of its faults until all works.
-func (e *estate) endure(t *testing.T, s stage, flows load, random *rand.Rand) time.Duration {
+func (s *soak) endure(t *testing.T, st stage, random *rand.Rand) time.Duration {
 	t.Helper()
-	before := e.awaitLives(t)
-	flows.expose(t, func(a *agent) bool { return slices.Contains(s.exposed, a) })
+	before := s.awaitLives(t)
+	s.flows.expose(t, func(a *agent) bool { return slices.Contains(st.exposed, a) })
 	var running sync.WaitGroup
-	for i, f := range s.faults {
+	for i, f := range st.faults {
 		source := rand.New(rand.NewPCG(random.Uint64(), 0))
 		running.Go(func() { t.Run(strconv.Itoa(i), func(t *testing.T) { f(t, source) }) })
 	}
 	running.Wait()
 
 	ended := time.Now()
-	e.awaitLives(t)
-	flows.awaitAnswers(t)
+	s.awaitLives(t)
+	s.flows.awaitAnswers(t)
 	ready := time.Since(ended)
-	e.admitGuest(t)
-	after := e.awaitLives(t)
+	s.admitGuest(t)
+	after := s.awaitLives(t)
 	recovery := time.Since(ended)
 	t.Logf("all was ready after %.1f s, and a guest got in after %.1f s", ready.Seconds(), recovery.Seconds())
 
-	flows.expose(t, func(*agent) bool { return false })
+	s.flows.expose(t, func(*agent) bool { return false })
 	for a, was := range before {
-		if slices.Contains(s.exposed, a) {
+		if slices.Contains(st.exposed, a) {
 			was.pod = after[a].pod // It may be new, but it has not crashed.
 		}
 		wantSamePod(t, was.pod, after[a].pod)
-		if renewed := slices.Contains(s.renewed, a); renewed == (after[a].node == was.node) {
+		if renewed := slices.Contains(st.renewed, a); renewed == (after[a].node == was.node) {
 			t.Errorf("%s was the node %s and is %s; should it be new? %t", a, was.node, after[a].node, renewed)
 		}
 	}
