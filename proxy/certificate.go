@@ -105,6 +105,8 @@ func (c *Certificate) forName(name string) (*tls.Certificate, error) {
 type keyPair struct {
 	tls.Certificate
 	digest string
+	// names has the leaf's DNS names, since each request looks one up.
+	names map[string]bool
 }
 
 func parseKeyPair(cert, key File) (*keyPair, error) {
@@ -130,7 +132,11 @@ func parseKeyPair(cert, key File) (*keyPair, error) {
 		!slices.Contains(uses, x509.ExtKeyUsageServerAuth) && !slices.Contains(uses, x509.ExtKeyUsageAny) {
 		return nil, errors.New("the certificate's extended key usage leaves out server authentication")
 	}
-	return &keyPair{Certificate: parsed, digest: cert.digest()}, nil
+	pair := &keyPair{Certificate: parsed, digest: cert.digest(), names: map[string]bool{}}
+	for _, name := range parsed.Leaf.DNSNames {
+		pair.names[name] = true
+	}
+	return pair, nil
 }
 
 func (p *keyPair) check(names []string, now time.Time) error {
@@ -147,5 +153,5 @@ func (p *keyPair) check(names []string, now time.Time) error {
 }
 
 func (p *keyPair) covers(name string) bool {
-	return slices.Contains(p.Leaf.DNSNames, name) || p.Leaf.VerifyHostname(name) == nil
+	return p.names[name] || p.Leaf.VerifyHostname(name) == nil
 }

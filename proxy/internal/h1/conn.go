@@ -124,9 +124,15 @@ func (c *conn) write(parts ...string) {
 // readHead reads one response, interim or final, up to its body.
 func (c *conn) readHead(req *http.Request) (*http.Response, error) {
 	buffered, _ := c.br.Peek(c.br.Buffered())
-	c.head, c.inHead = append(c.head[:0], buffered...), true
+	// A head that is all there stays in place, since br has no cause to read.
+	head := buffered
+	if c.inHead = !bytes.Contains(buffered, []byte("\r\n\r\n")); c.inHead {
+		c.head = append(c.head[:0], buffered...)
+	}
 	resp, err := http.ReadResponse(c.br, req)
-	c.inHead = false
+	if c.inHead {
+		head, c.inHead = c.head, false
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +140,7 @@ func (c *conn) readHead(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("malformed status line: %s %03d", resp.Proto, resp.StatusCode)
 	}
 	if resp.Close || resp.Header["Pragma"] != nil {
-		restoreHeader(resp.Header, c.head)
+		restoreHeader(resp.Header, head)
 	}
 	if cap(c.head) > keptHeadSize {
 		c.head = nil
