@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/tailmoor/tailmoor/controller/internal/doctor"
@@ -28,4 +29,9 @@ type DoctorOptions = doctor.Options
 // Doctor is `controller doctor`. It returns whether something is broken.
 func Doctor(ctx context.Context, cluster *rest.Config, w io.Writer, options DoctorOptions) (broken bool, err error) {
 	return doctor.Run(ctx, cluster, w, options)
+}
+
+// ParseResources reads Settings.AgentResources from JSON or YAML, and checks them.
+func ParseResources(text string) (*corev1.ResourceRequirements, error) {
+	return render.ParseResources(text)
 }

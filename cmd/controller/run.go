@@ -21,6 +21,10 @@ func run(ctx context.Context, args []string) error {
 	flags := newCommandLine(usage)
 	flags.StringVar(&o.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "tailnet-system"), "the controller's own namespace ($POD_NAMESPACE)")
 	flags.StringVar(&o.AgentImage, "agent-image", os.Getenv("TAILMOOR_AGENT_IMAGE"), "default `image` of agents; required ($TAILMOOR_AGENT_IMAGE)")
+	flags.Func("agent-resources", "default requests and limits of agents with that image, as `JSON` or YAML", func(text string) (err error) {
+		o.AgentResources, err = controller.ParseResources(text)
+		return err
+	})
 	flags.StringArrayVar(&o.ImagePullSecrets, "agent-image-pull-secret", nil, "`Secret`, in each agent's namespace, to pull it with; may be repeated")
 	flags.StringVar(&o.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
 	flags.BoolVar(&o.Ingresses, "ingresses", false, "publish Ingresses whose IngressClass has the controller tsunaro.io/ingress")

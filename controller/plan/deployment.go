@@ -8,6 +8,8 @@ import (
 // Deployment is the state of an agent's Deployment.
 type Deployment struct {
 	Image string
+	// DefaultResources is the JSON of the Settings.AgentResources that it was given.
+	DefaultResources string
 	// Serving means that some Pod is available, and Settled that it is the
 	// only one and has the present template.
 	Serving, Settled bool
@@ -28,6 +30,7 @@ func DeploymentOf(d *appsv1.Deployment) Deployment {
 		Serving: s.AvailableReplicas > 0, Upgrading: d.Annotations[AnnotationUpgrading] != "",
 		Stopped:  d.Spec.Replicas != nil && *d.Spec.Replicas == 0,
 		Template: pod.Annotations[AnnotationAgentTemplate], KeyEntry: MountedKeyEntry(pod.Spec),
+		DefaultResources: d.Annotations[annotationDefaultResources],
 	}
 	state.Settled = state.Serving && s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == s.Replicas
 	if grace := pod.Spec.TerminationGracePeriodSeconds; grace != nil {

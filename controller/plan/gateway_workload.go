@@ -247,6 +247,7 @@ func (p *planner) gatewayPod(gw *gateway, number int32, e envelope.Envelope) cor
 		config.ConfigMap.Items = append(config.ConfigMap.Items, corev1.KeyToPath{Key: keyServerCA, Path: keyServerCA})
 	}
 	pod := agentPod{image: cmp.Or(gw.object.Spec.Image, p.defaultImage())}
+	pod.defaults = p.resourcesFor(pod.image, gw.object.Spec.Image != "", Deployment{})
 	pod.mount("config", dirConfig, config)
 	pod.mount("key", dirKey, secretFiles(names.KeySecret, KeyAuthKey))
 	pod.mount("dns", dirDNS, configMapFiles(names.DNSData))

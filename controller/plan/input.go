@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/policy"
@@ -54,6 +56,9 @@ type Settings struct {
 	// AgentImage and ImagePullSecrets apply where a Tailnet names none.
 	AgentImage       string
 	ImagePullSecrets []string
+	// AgentResources apply to agents with AgentImage that have no others. If it is
+	// nil, running agents keep those that they were given.
+	AgentResources *corev1.ResourceRequirements
 	// ClusterDomain ends the names of Services. Empty means cluster.local.
 	ClusterDomain string
 	// ScraperNamespace, if set, has Pods that the agents' NetworkPolicies admit

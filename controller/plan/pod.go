@@ -54,8 +54,10 @@ const nonRootUser = 65532
 type agentPod struct {
 	image     string
 	resources *corev1.ResourceRequirements
-	volumes   []corev1.Volume
-	mounts    []corev1.VolumeMount
+	// defaults are the resources, as JSON, if neither the object nor its Tailnet has any.
+	defaults string
+	volumes  []corev1.Volume
+	mounts   []corev1.VolumeMount
 }
 
 func (a *agentPod) mount(name, dir string, files ...corev1.VolumeProjection) {
@@ -95,7 +97,7 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 				RunAsNonRoot: new(true), RunAsUser: new(int64(nonRootUser)), RunAsGroup: new(int64(nonRootUser)), FSGroup: new(int64(nonRootUser)),
 				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			},
-			Containers: []corev1.Container{agentContainer(pod, cmp.Or(pod.resources, proxy.Resources, &defaultResources))},
+			Containers: []corev1.Container{agentContainer(pod, cmp.Or(pod.resources, proxy.Resources, decodeResources(pod.defaults)))},
 			Volumes: append([]corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{
 				EmptyDir: &corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("64Mi"))},
 			}}}, pod.volumes...),
@@ -121,11 +123,6 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 	template.Annotations[AnnotationAgentTemplate] = envelope.Digest(content)
 	return template
 }
-
-// defaultResources has no memory limit: a fast stream takes several hundred MiB.
-var defaultResources = corev1.ResourceRequirements{Requests: corev1.ResourceList{
-	corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
-}}
 
 func podMeta(owner Ref, proxy v1alpha1.Proxy, markers envelope.Markers) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{Labels: map[string]string{"app.kubernetes.io/name": "tailmoor-agent"}, Annotations: map[string]string{}}

@@ -26,7 +26,9 @@ type Rollout struct {
 }
 
 type imageChoice struct {
-	image     string
+	image string
+	// resources are the default ones, as JSON. They are rolled out like the image.
+	resources string
 	upgrading bool
 }
 
@@ -48,7 +50,7 @@ func (p *planner) rollOutImage() map[Ref]imageChoice {
 	}
 	if !o.busy {
 		for _, ref := range o.next[:min(len(o.next), rolloutBatch)] {
-			o.images[ref] = imageChoice{image: o.wanted, upgrading: true}
+			o.images[ref] = imageChoice{image: o.wanted, resources: p.resourcesFor(o.wanted, false, p.observed.Deployments[ref]), upgrading: true}
 			o.behind--
 		}
 	}
@@ -81,18 +83,22 @@ func (o *rollout) choose(a *Agent, override string, heldBack bool) {
 	}
 	offered := heldBack
 	for _, r := range a.Replicas {
-		switch now, exists := o.observed.Deployments[r.Ref]; {
+		now, exists := o.observed.Deployments[r.Ref]
+		wanted := imageChoice{image: cmp.Or(override, o.wanted)}
+		wanted.resources = o.resourcesFor(wanted.image, override != "", now)
+		has := imageChoice{image: now.Image, resources: now.DefaultResources}
+		switch {
 		case override != "" || !exists:
-			o.images[r.Ref] = imageChoice{image: cmp.Or(override, o.wanted)}
-		case now.Image != o.wanted && now.Serving:
-			o.images[r.Ref] = imageChoice{image: now.Image}
+			o.images[r.Ref] = wanted
+		case has != wanted && now.Serving:
+			o.images[r.Ref] = has
 			if o.behind++; !offered && o.othersSettled(a, r) {
 				o.next, offered = append(o.next, r.Ref), true
 			}
 		default:
-			upgrading := now.Upgrading && (!now.Settled || now.Image != o.wanted) && !now.Stopped && !heldBack
-			o.images[r.Ref] = imageChoice{image: o.wanted, upgrading: upgrading}
-			o.busy = o.busy || upgrading
+			wanted.upgrading = now.Upgrading && (!now.Settled || has != wanted) && !now.Stopped && !heldBack
+			o.images[r.Ref] = wanted
+			o.busy = o.busy || wanted.upgrading
 		}
 	}
 }

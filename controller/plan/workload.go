@@ -74,7 +74,7 @@ func (a agentPod) mounting(configMap, keySecret, registration string) agentPod {
 }
 
 func (p *planner) deployment(a *Agent, replica Ref, meta metav1.ObjectMeta, e envelope.Envelope, pod agentPod, image imageChoice) *appsv1.Deployment {
-	pod.image = image.image
+	pod.image, pod.defaults = image.image, image.resources
 	template := p.podTemplate(replica, meta.Name, e, pod)
 	if replica.Replica != 0 {
 		// The scheduler heeds this both ways, so the first needs none.
@@ -84,7 +84,10 @@ func (p *planner) deployment(a *Agent, replica Ref, meta metav1.ObjectMeta, e en
 		template.Spec.TerminationGracePeriodSeconds = &grace
 	}
 	if image.upgrading {
-		meta.Annotations = map[string]string{AnnotationUpgrading: "true"}
+		metav1.SetMetaDataAnnotation(&meta, AnnotationUpgrading, "true")
+	}
+	if image.resources != "" {
+		metav1.SetMetaDataAnnotation(&meta, annotationDefaultResources, image.resources)
 	}
 	return &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},

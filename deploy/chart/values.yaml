@@ -14,6 +14,14 @@ imagePullSecrets: []
 agent:
   # The default image of agents. Empty means the controller's.
   image: ""
+  # For agents that run the controller's image, unless they or their Tailnet have resources of
+  # their own. An agent sizes its buffers from its memory limit. A change restarts a few at a time.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
 
 # One replica leads and the others stand by. More than one gets a PodDisruptionBudget.
 replicaCount: 2

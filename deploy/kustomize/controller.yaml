@@ -270,6 +270,7 @@ spec:
           args:
             - --namespace=$(POD_NAMESPACE)
             - --agent-image=$(AGENT_IMAGE)
+            - "--agent-resources={\"limits\":{\"memory\":\"256Mi\"},\"requests\":{\"cpu\":\"10m\",\"memory\":\"64Mi\"}}"
             - --ingresses
             - --load-balancers
             - --leader-elect=true

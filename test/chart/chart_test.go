@@ -89,6 +89,25 @@ func TestThePodIsRestrictedAndLabelledForTheAgents(t *testing.T) {
 	}
 }
 
+func TestAgentResourcesGoOnlyWithTheControllersImage(t *testing.T) {
+	t.Parallel()
+	for value, want := range map[string]string{
+		"agent.resources.limits.memory=1Gi":    `{"limits":{"memory":"1Gi"},"requests":{"cpu":"10m","memory":"64Mi"}}`,
+		"agent.resources=null":                 "{}",
+		"agent.image=registry.example/agent:1": "",
+	} {
+		got := ""
+		for _, arg := range all[appsv1.Deployment](t, render(t, value), "Deployment")[0].Spec.Template.Spec.Containers[0].Args {
+			if text, ok := strings.CutPrefix(arg, "--agent-resources="); ok {
+				got = text
+			}
+		}
+		if got != want {
+			t.Errorf("with %s: got %q, want %q", value, got, want)
+		}
+	}
+}
+
 func TestValuesReachThePod(t *testing.T) {
 	t.Parallel()
 	digest := "sha256:" + strings.Repeat("a", 64)

@@ -31,6 +31,7 @@ Shows what the controller would make of these manifests. It needs no cluster and
       --tailnet NAME         whose policy --diff compares, if there are several
       --exit-code            with --diff, exit with 3 if there is a change
       --agent-image IMAGE    for Tailnets that name none (default ` + defaultAgentImage + `)
+      --agent-resources YAML the default requests and limits that go with that image
       --cluster-domain NAME  what the names of Services end in (default cluster.local)
 
 Exit status: 0; 1 if an object or a policy is rejected; 2 if the input cannot be read;
@@ -67,6 +68,10 @@ func parseFlags(args []string) (options, error) {
 	flags.BoolVarP(&o.recursive, "recursive", "R", false, "")
 	flags.StringVarP(&o.namespace, "namespace", "n", "", "")
 	flags.StringVar(&o.settings.AgentImage, "agent-image", defaultAgentImage, "")
+	flags.Func("agent-resources", "", func(text string) (err error) {
+		o.settings.AgentResources, err = ParseResources(text)
+		return err
+	})
 	flags.StringVar(&o.settings.ClusterDomain, "cluster-domain", "", "")
 	flags.StringVar(&o.diff, "diff", "", "")
 	flags.StringVar(&o.tailnet, "tailnet", "", "")
