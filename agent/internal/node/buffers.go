@@ -37,7 +37,7 @@ func (n *Node) reviewWindows(ctx context.Context) {
 // sendBuffer holds what the peer has not acknowledged.
 type sendBuffer struct{ *tcp.Endpoint }
 
-func (b sendBuffer) resize(window int64) {
+func (b sendBuffer) resize(window int64) bool {
 	// This ends gVisor's own tuning. Without the lock, the handling of an
 	// acknowledgement could put the old size back.
 	b.OnSetSendBufferSize(window)
@@ -45,6 +45,7 @@ func (b sendBuffer) resize(window int64) {
 	b.SocketOptions().SetSendBufferSize(window, false)
 	b.UnlockUser()
 	b.WakeupWriters()
+	return true
 }
 
 func (b sendBuffer) queued() int64 {
@@ -62,8 +63,32 @@ func (sendBuffer) promised() bool { return false }
 // receiveBuffer holds what has not been read.
 type receiveBuffer struct{ *tcp.Endpoint }
 
-func (b receiveBuffer) resize(window int64) {
-	b.SocketOptions().SetReceiveBufferSize(receiveCost*window, true)
+// resize refuses a size that data behind a gap would fill. gVisor would then drop
+// the packet that closes the gap, each time that it is sent again.
+func (b receiveBuffer) resize(window int64) bool {
+	options, size := b.SocketOptions(), receiveCost*window
+	if size < options.GetReceiveBufferSize() {
+		b.LockUser()
+		fits := b.behindGap() <= size/2
+		if fits {
+			options.SetReceiveBufferSize(size, false)
+		}
+		b.UnlockUser()
+		if !fits {
+			return false
+		}
+	}
+	// This also ends gVisor's own tuning, and tells the peer of a window that opens.
+	options.SetReceiveBufferSize(size, true)
+	return true
+}
+
+// behindGap is the memory of what came out of order. The endpoint is locked.
+func (b receiveBuffer) behindGap() int64 {
+	if state := b.EndpointState(); state == tcp.StateClose || state == tcp.StateError {
+		return 0
+	}
+	return int64(*unexported[int](b.Endpoint, "rcv", "PendingBufUsed"))
 }
 
 func (b receiveBuffer) queued() int64 {

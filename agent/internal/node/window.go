@@ -29,7 +29,8 @@ func newBudget(s sizes) *budget { return &budget{sizes: s, lent: map[*window]int
 
 // buffer is one direction of a connection.
 type buffer interface {
-	resize(window int64)
+	// resize reports whether the buffer could take that size now.
+	resize(window int64) bool
 	// queued is what it holds, which may be more than its window after a cut.
 	queued() int64
 	// cost is the memory that a byte of window may take.
@@ -52,8 +53,9 @@ type window struct {
 }
 
 func (w *window) open(b *budget, buf buffer) {
-	w.budget, w.buffer = b, buf
-	w.set(baseWindow)
+	w.budget, w.buffer, w.size = b, buf, baseWindow
+	buf.resize(w.size)
+	w.due.Store(w.size / 2)
 }
 
 // use notes that n bytes pass.
@@ -91,15 +93,13 @@ func (w *window) close() {
 
 // ask sets the size that the budget allows. w.mu is held.
 func (w *window) ask(wanted int64) {
-	w.set(w.budget.lend(w, wanted, w.buffer.queued()))
-}
-
-func (w *window) set(size int64) {
-	if size != w.size {
+	queued := w.buffer.queued()
+	if size := w.budget.lend(w, wanted, queued); size == w.size || w.buffer.resize(size) {
 		w.size = size
-		w.buffer.resize(size)
+	} else {
+		w.budget.lend(w, 0, max(queued, w.size))
 	}
-	w.due.Store(w.moved.Load() + size/2)
+	w.due.Store(w.moved.Load() + w.size/2)
 }
 
 // lend returns the size that w may have, and charges it for that or for what it

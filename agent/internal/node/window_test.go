@@ -35,10 +35,10 @@ type fakeBuffer struct {
 	receiving bool
 }
 
-func (f *fakeBuffer) resize(int64)   {}
-func (f *fakeBuffer) queued() int64  { return f.held }
-func (f *fakeBuffer) cost() int64    { return 1 }
-func (f *fakeBuffer) promised() bool { return f.receiving }
+func (f *fakeBuffer) resize(int64) bool { return true }
+func (f *fakeBuffer) queued() int64     { return f.held }
+func (f *fakeBuffer) cost() int64       { return 1 }
+func (f *fakeBuffer) promised() bool    { return f.receiving }
 
 func (f *fakeBuffer) flow(rounds int) *fakeBuffer {
 	for range rounds {

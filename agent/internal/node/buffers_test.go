@@ -1,0 +1,89 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/link/loopback"
+	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+)
+
+// gappy is a link that, while losing is set, loses one segment again and again.
+type gappy struct {
+	stack.LinkEndpoint
+	losing atomic.Bool
+	lost   atomic.Uint32
+}
+
+func (*gappy) MTU() uint32 { return defaultMTU }
+
+func (g *gappy) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
+	if p := packets.AsSlice()[0]; g.losing.Load() && p.Data().Size() > 0 {
+		at := header.TCP(p.TransportHeader().Slice()).SequenceNumber()
+		if g.lost.CompareAndSwap(0, at); g.lost.Load() == at {
+			return packets.Len(), nil
+		}
+	}
+	return g.LinkEndpoint.WritePackets(packets)
+}
+
+func TestAWindowIsNotCutBelowWhatWaitsBehindALostPacket(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	s := stack.New(stack.Options{
+		NetworkProtocols: []stack.NetworkProtocolFactory{ipv4.NewProtocol}, TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol},
+	})
+	defer s.Destroy()
+	link, at := &gappy{LinkEndpoint: loopback.New()}, tcpip.FullAddress{NIC: onlyNIC, Addr: tcpip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: 1}
+	// The dial fails if one of these has.
+	_ = s.CreateNIC(onlyNIC, link)
+	_ = s.AddProtocolAddress(onlyNIC, tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: at.Addr.WithPrefix()}, stack.AddressProperties{})
+	s.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: onlyNIC}})
+	l, listenErr := gonet.ListenTCP(s, at, ipv4.ProtocolNumber)
+	dialled, err := gonet.DialContextTCP(ctx, s, at, ipv4.ProtocolNumber)
+	if err := errors.Join(listenErr, err); err != nil {
+		t.Fatal(err)
+	}
+	sender, err := l.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn := (&Node{budget: newBudget(sizesFor(0, 0))}).newConn(dialled)
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	data := make([]byte, mib/2)
+	pass := func(meanwhile func()) {
+		t.Helper()
+		_, _ = sender.Write(data) // It fits the send buffer, and the reader checks.
+		meanwhile()
+		if n, err := io.ReadFull(conn, data); err != nil {
+			t.Fatalf("after %d bytes: %v", n, err)
+		}
+	}
+	for range 3 {
+		pass(func() {})
+	}
+	link.losing.Store(true)
+	pass(func() {
+		buffer := conn.receiving.buffer.(receiveBuffer)
+		awaitTrue(ctx, t, "much waits behind the gap", func() bool {
+			buffer.LockUser()
+			defer buffer.UnlockUser()
+			return buffer.behindGap() > 2*receiveCost*baseWindow
+		})
+		conn.receiving.close()
+		link.losing.Store(false)
+	})
+	if conn.receiving.close(); conn.receiving.size != baseWindow {
+		t.Errorf("with the gap closed, the window stays at %d", conn.receiving.size)
+	}
+}
