@@ -30,7 +30,7 @@ func (x *exchange) prepare(a *arrivals) {
 	x.crowded = a.crowded(x.start)
 	if x.in.ProtoMajor == 2 {
 		x.conn.out.WriteBehind()
-		growStack(0)
+		growStack()
 	} else if x.body == nil {
 		x.conn.in.Lull(upstream.Moment)
 	}
@@ -48,7 +48,7 @@ func (x *exchange) giveWay() {
 // the stack that a request would make it grow to in several.
 //
 //go:noinline
-func growStack(i int) byte {
+func growStack() {
 	var room [4 << 10]byte
-	return room[i]
+	runtime.KeepAlive(&room)
 }

@@ -115,7 +115,7 @@ func TestAClientThatLeavesIsNoticedWhenTheLullEnds(t *testing.T) {
 		r, start := front.NewReader(near), time.Now()
 		far.Close()
 		r.Lull(time.Second)
-		if _, err := r.Read(make([]byte, 1)); err != io.EOF || time.Since(start) != time.Second {
+		if _, err := r.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(start) != time.Second {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -18,9 +19,9 @@ type Reader struct {
 	deadline, armed time.Time
 	reading         bool
 	// lull is how long the next Read waits before it looks at conn.
-	lull    time.Duration
-	woken   sync.Cond
-	wakeful *time.Timer
+	lull  time.Duration
+	woken sync.Cond
+	alarm *time.Timer
 }
 
 // NewReader takes over the reads and the read deadline of conn.
@@ -93,10 +94,9 @@ func (r *Reader) Read(p []byte) (int, error) {
 		n, err := r.conn.Read(p)
 		r.mu.Lock()
 		r.reading = false
-		if failure, ok := err.(net.Error); !ok || n > 0 || !failure.Timeout() || !passed(r.armed) || passed(r.deadline) { //nolint:errorlint // A connection returns it bare.
+		if n > 0 || !r.isStale(err) {
 			return n, err
 		}
-		// That was a deadline which has since been put off.
 		r.armed = r.deadline
 		if r.conn.SetReadDeadline(r.armed) != nil {
 			return 0, net.ErrClosed
@@ -104,16 +104,22 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 }
 
+// isStale reports whether err comes from a deadline that has since been put off.
+func (r *Reader) isStale(err error) bool {
+	failure, ok := errors.AsType[net.Error](err)
+	return ok && failure.Timeout() && passed(r.armed) && !passed(r.deadline)
+}
+
 func (r *Reader) sitOut() {
-	if r.wakeful == nil {
-		r.wakeful = time.AfterFunc(r.lull, r.Wake)
+	if r.alarm == nil {
+		r.alarm = time.AfterFunc(r.lull, r.Wake)
 	} else {
-		r.wakeful.Reset(r.lull)
+		r.alarm.Reset(r.lull)
 	}
 	for r.lull > 0 {
 		r.woken.Wait()
 	}
-	r.wakeful.Stop()
+	r.alarm.Stop()
 }
 
 func passed(deadline time.Time) bool {

@@ -7,5 +7,6 @@
 // does none of this. Responses are still parsed by net/http.
 //
 // A request without a body runs wholly on its caller's goroutine, and an idle
-// connection has no goroutine at all.
+// connection has no goroutine at all. On a kernel socket that has been used
+// before, such a request takes the quick way: see exchange.sendHead.
 package h1

@@ -3,6 +3,7 @@
 package h1
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -89,5 +90,5 @@ func (s *unixSocket) checkAndWrite(fd uintptr) bool {
 }
 
 func wouldWait(err error) bool {
-	return err == syscall.EAGAIN || err == syscall.EINTR //nolint:errorlint // A system call returns it bare.
+	return errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR)
 }

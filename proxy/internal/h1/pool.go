@@ -50,7 +50,7 @@ func (p *Pool) Retire() {
 }
 
 // take returns a usable connection that has rested less than maxRest, or nil.
-// For a quick exchange, which looks at a kernel's socket by itself, it does not.
+// For a quick exchange it leaves the check of a kernel's socket to that exchange.
 func (p *Pool) take(now time.Time, maxRest time.Duration, quick bool) *conn {
 	for {
 		n := p.top.Load()
