@@ -46,15 +46,17 @@ func diagnose(s *snapshot, only string, now time.Time) report {
 	if r.Controller.Problem != nil {
 		r.Broken++
 	}
+	r.Sources = s.sources(only)
+	shown := slices.Clone(r.Sources)
 	for _, name := range slices.Sorted(maps.Keys(trees)) {
-		if only != "" && name != only {
-			continue
+		if t := trees[name]; only == "" || name == only {
+			r.Tailnets = append(r.Tailnets, *t)
+			shown = append(append(shown, t.object), t.Objects...)
 		}
-		r.Tailnets = append(r.Tailnets, *trees[name])
-		for _, o := range slices.Concat([]object{trees[name].object}, trees[name].Objects) {
-			if o.Problem != nil {
-				r.Broken++
-			}
+	}
+	for _, o := range shown {
+		if o.Problem != nil {
+			r.Broken++
 		}
 	}
 	return r
@@ -79,9 +81,9 @@ func judgeController(leases []coordinationv1.Lease, now time.Time) controller {
 	return c
 }
 
-func findingOf(kind string, c *metav1.Condition) finding {
-	remedy := remedyFor(kind, c.Reason)
-	return finding{Link: remedy.Link, Reason: c.Reason, Message: c.Message, Fix: remedy.Fix}
+func findingOf(kind, reason, message string) finding {
+	remedy := remedyFor(kind, reason)
+	return finding{Link: remedy.Link, Reason: reason, Message: message, Fix: remedy.Fix}
 }
 
 func notReconciled() *finding {
@@ -109,7 +111,7 @@ func (s *snapshot) judgeTailnet(t *v1alpha1.Tailnet) object {
 	}
 	for _, conditionType := range tailnetChain {
 		if c := meta.FindStatusCondition(t.Status.Conditions, conditionType); c != nil && c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonDryRun {
-			o.Problem = new(findingOf(o.Kind, c))
+			o.Problem = new(findingOf(o.Kind, c.Reason, c.Message))
 			return o
 		}
 	}
@@ -134,9 +136,9 @@ func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) bool {
 // warnings has a finding for each condition with one of the reasons.
 func warnings(kind string, conditions []metav1.Condition, reasons ...string) []finding {
 	var found []finding
-	for i, c := range conditions {
+	for _, c := range conditions {
 		if slices.Contains(reasons, c.Reason) {
-			found = append(found, findingOf(kind, &conditions[i]))
+			found = append(found, findingOf(kind, c.Reason, c.Message))
 		}
 	}
 	return found
@@ -168,7 +170,7 @@ func (m member) judge(ofTailnet *finding) object {
 	case ofTailnet != nil && ofTailnet.Link != LinkDNS && remedyFor(m.Kind, ready.Reason).Inherited:
 		m.Problem = &finding{Link: ofTailnet.Link, Reason: ready.Reason, Message: ready.Message, Fix: "Mend the Tailnet " + m.tailnet + " first. " + ofTailnet.Fix}
 	default:
-		if m.Problem = new(findingOf(m.Kind, ready)); ready.Reason == v1alpha1.ReasonUnreachable {
+		if m.Problem = new(findingOf(m.Kind, ready.Reason, ready.Message)); ready.Reason == v1alpha1.ReasonUnreachable {
 			m.Problem.Fix = cmp.Or(m.fix, m.Problem.Fix)
 		}
 	}

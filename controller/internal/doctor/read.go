@@ -14,6 +14,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/standard"
 )
 
 // A snapshot is what was read of a cluster.
@@ -25,6 +26,8 @@ type snapshot struct {
 	egresses  v1alpha1.TailnetEgressList
 	grants    v1alpha1.TailnetGrantList
 	leases    coordinationv1.LeaseList
+	// translations are those of plain Ingresses and Services.
+	translations []standard.Translation
 	// services has the backends of ingresses that can't reach one.
 	services map[client.ObjectKey]service
 	// hidden has the kinds that the user may not list, and namespace the only one that was read.
@@ -36,6 +39,11 @@ type snapshot struct {
 type service struct {
 	object    *corev1.Service
 	endpoints []discoveryv1.EndpointSlice
+}
+
+type listing struct {
+	name string
+	list client.ObjectList
 }
 
 func read(ctx context.Context, cluster client.Reader, options Options) (*snapshot, error) {
@@ -50,10 +58,7 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*snapsho
 	} else if err != nil {
 		return nil, fmt.Errorf("listing ingresses: %w", err)
 	}
-	for _, kind := range []struct {
-		name string
-		list client.ObjectList
-	}{
+	for _, kind := range []listing{
 		{v1alpha1.KindTailnet, &s.tailnets}, {v1alpha1.KindTailnetGateway, &s.gateways}, {v1alpha1.KindTailnetSite, &s.sites},
 		{v1alpha1.KindTailnetEgress, &s.egresses}, {v1alpha1.KindTailnetGrant, &s.grants},
 	} {
@@ -66,7 +71,7 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*snapsho
 	if err := cluster.List(ctx, &s.leases, client.MatchingFields{"metadata.name": kube.LeaderLease}); err != nil && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("looking for the controller's Lease: %w", err)
 	}
-	return s, s.readBackends(ctx, cluster)
+	return s, errors.Join(s.readBackends(ctx, cluster), s.translateSources(ctx, cluster))
 }
 
 func (s *snapshot) readBackends(ctx context.Context, cluster client.Reader) error {

@@ -41,17 +41,18 @@ func reasons(all ...string) []string { return all }
 
 // Remedies has every reason that means trouble. The first entry that fits applies.
 var Remedies = []Remedy{
+	{Link: LinkSpec, Reasons: reasons(api.ReasonNoTailnet), Fix: "Create the Tailnet, or correct `spec.tailnetRef.name`. What runs keeps running, but a node from another Tailnet is removed."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidSpec), Fix: "Correct the field that the message names."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonWrongNamespace), Fix: "Create the egress in the controller's namespace."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonSuspended), Fix: "Set `spec.suspend` to `false`."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonIdentityChanged), Fix: "Change the field back, or start over: delete the gateway with `deletionPolicy: Delete`, and create it again."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonNoRoom), Fix: "Remove ingresses from this namespace, or give them fewer or shorter sources and names: the policy and the hosts must each fit in 1 MiB."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNotClaimed), Fix: "Give the Ingress a class whose controller is `tsunaro.io/ingress`, or the Service that `loadBalancerClass`."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidClass), Fix: "Correct the IngressClass: its `spec.parameters` must name a Tailnet, and its annotations be valid defaults."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidAnnotation), Fix: "Add, correct or remove the annotation that the message names. Nothing of the object is published until then."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNotExpressible), Fix: "Change or remove the part of the Ingress or Service that the message names."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNameTaken), Fix: "Set the annotation `tsunaro.io/name`, or remove the TailnetIngress that has the name."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNodePortsOpen), Fix: "Set the Service's `allocateLoadBalancerNodePorts: false`, and remove the `nodePort` of each port."},
-	{Link: LinkSpec, Reasons: reasons(api.ReasonNoTailnet), Fix: "Create the Tailnet, or correct `spec.tailnetRef.name`. What runs keeps running, but a node from another Tailnet is removed."},
-	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidSpec), Fix: "Correct the field that the message names."},
-	{Link: LinkSpec, Reasons: reasons(api.ReasonWrongNamespace), Fix: "Create the egress in the controller's namespace."},
-	{Link: LinkSpec, Reasons: reasons(api.ReasonSuspended), Fix: "Set `spec.suspend` to `false`."},
-	{Link: LinkSpec, Reasons: reasons(api.ReasonIdentityChanged), Fix: "Change the field back, or start over: delete the gateway with `deletionPolicy: Delete`, and create it again."},
 
 	{Link: LinkAPI, Reasons: reasons(api.ReasonAPIUnreachable, api.ReasonNotObserved, api.ReasonProbeFailed), Inherited: true,
 		Fix: "Check that Headscale runs, and that the controller's Pod can reach the Tailnet's `apiUrl` (or `server`) and trusts its CA. Running agents are left alone."},
@@ -64,7 +65,6 @@ var Remedies = []Remedy{
 	{Link: LinkKey, Reasons: reasons(api.ReasonKeyExpired), Fix: "Consent to a new key: set the annotation `tsunaro.io/resume-creation` to the gateway's UID."},
 
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagDenied), Fix: "Use a tag inside the Tailnet's `ingressTagAllowlist` that no router, gateway or egress has, and that is no owner or approver in the policy."},
-	{Link: LinkTag, Reasons: reasons(api.ReasonNoRoom), Fix: "Remove ingresses from this namespace, or give them fewer or shorter sources and names: the policy and the hosts must each fit in 1 MiB."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagConflict), Fix: "Choose another tag, or take it from the holder that the message names. The object then returns by itself."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagUnknown), Inherited: true, Fix: "Add the tag to `tagOwners` of a policy that you keep by hand. In `Apply`, wait for the next write."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonReleasePending), Inherited: true, Fix: "Wait until the last holder's node is deleted. If that lasts, see the holder's conditions, or its node record."},

@@ -8,6 +8,8 @@ type report struct {
 	Broken     int        `json:"broken"`
 	Controller controller `json:"controller"`
 	Tailnets   []tree     `json:"tailnets"`
+	// Sources are the plain Ingresses and Services that have a problem or a warning.
+	Sources []object `json:"sources,omitempty"`
 	// Namespace is the only one whose objects are shown, and Hidden the kinds that could not be listed.
 	Namespace string   `json:"namespace,omitempty"`
 	Hidden    []string `json:"hidden,omitempty"`

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -30,6 +29,10 @@ func writeText(w io.Writer, r report) error {
 	for _, t := range r.Tailnets {
 		b.WriteString("\n")
 		writeTree(&b, t)
+	}
+	for _, o := range r.Sources {
+		b.WriteString("\n")
+		writeObject(&b, "", "  ", o)
 	}
 	b.WriteString("\n")
 	if r.Namespace != "" {
@@ -69,11 +72,11 @@ func writeTree(b *strings.Builder, t tree) {
 }
 
 func writeObject(b *strings.Builder, branch, indent string, o object) {
-	kind, state := cmp.Or(strings.TrimPrefix(o.Kind, "Tailnet"), o.Kind), "ok"
+	state := "ok"
 	if o.Problem != nil {
 		state = "BROKEN"
 	}
-	fmt.Fprintf(b, "%s%s %s: %s", branch, kind, strings.TrimPrefix(o.Namespace+"/"+o.Name, "/"), state)
+	fmt.Fprintf(b, "%s%s %s: %s", branch, o.Kind, strings.TrimPrefix(o.Namespace+"/"+o.Name, "/"), state)
 	if len(o.Details) > 0 {
 		fmt.Fprintf(b, " (%s)", plain(strings.Join(o.Details, ", ")))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,6 +43,7 @@ func (w world) diagnosed(want map[plan.Ref]diagnosis) {
 		output, broken := w.doctor(w.Server.Config(), controller.DoctorOptions{JSON: true})
 		var report struct {
 			Broken   int
+			Sources  []examined
 			Tailnets []struct {
 				examined
 				Objects []examined
@@ -49,7 +51,7 @@ func (w world) diagnosed(want map[plan.Ref]diagnosis) {
 		}
 		w.Must(json.Unmarshal([]byte(output), &report))
 		found := 0
-		for _, o := range append(report.Tailnets[0].Objects, report.Tailnets[0].examined) {
+		for _, o := range slices.Concat(report.Tailnets[0].Objects, report.Sources, []examined{report.Tailnets[0].examined}) {
 			if o.Problem == nil {
 				continue
 			}
@@ -80,8 +82,16 @@ func TestTheDoctorFindsWhatIsWrongWithEachObject(t *testing.T) {
 	w.TLSSecret("tls")
 	w.TLSSecret("other", "other.example.com")
 	w.Ready(w.https("sound", `tls: {secretName: tls}`))
+	w.Apply(`
+{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W},
+ spec: {controller: tsunaro.io/ingress, parameters: {apiGroup: tsunaro.io, kind: Tailnet, name: $W}}}
+---
+{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: plain, namespace: $W, annotations: {tsunaro.io/allow-from: "group:staff"}},
+ spec: {ingressClassName: $W, tls: [{secretName: tls}], defaultBackend: {service: {name: web, port: {number: 80}}},
+  rules: [{host: plain.$W.` + zone + `}, {host: www.example.org}]}}`)
 	const staff = `allowFrom: ["group:staff"], `
 	w.diagnosed(map[plan.Ref]diagnosis{
+		{Kind: "Ingress", Namespace: w.Name, Name: "plain"}:     {"DNS/HostOutsideTemplates", "the host that the message suggests"},
 		w.tcp("router", staff+`tag: "tag:fabric"`):              {"tag/TagDenied", "ingressTagAllowlist"},
 		w.tcp("twin", staff+`tag: "tag:ingress-$W-sound"`):      {"tag/TagConflict", "another tag"},
 		w.tcp("namesake", staff+`hostname: $W-sound`):           {"node/HostnameConflict", "spec.hostname"},
@@ -154,7 +164,7 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 		return err
 	})
 	for _, want := range []string{
-		"Tailnet $W: not seen\n└── Ingress $W/db: BROKEN", "Broken at backend (Unreachable)", "Fix: Check that the backend listens",
+		"Tailnet $W: not seen\n└── TailnetIngress $W/db: BROKEN", "Broken at backend (Unreachable)", "Fix: Check that the backend listens",
 		"only those in the namespace $W", "You may not list these kinds: Tailnet, ", "\nBroken: 1.\n",
 	} {
 		if !strings.Contains(output.String(), w.expand(want)) {
