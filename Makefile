@@ -94,8 +94,9 @@ lint: ## Check the code, go.mod and the generated files; changes nothing
 vulncheck: ## Look for known vulnerabilities that the programs reach (needs the network, or VULNDB=file:///path)
 	$(call with,govulncheck) govulncheck -db '$(VULNDB)' -tags $(TAGS) $(COMMANDS)
 
-generate: ## Regenerate the deep copies, the CRDs and the kustomization
+generate: ## Regenerate the deep copies, the CRDs, the kustomization and the reference pages
 	go generate ./controller/api/...
+	go run ./controller/internal/docgen deploy/crds docs
 	$(call with,helm) deploy/generate.sh
 
 build: ## Build build/agent and build/controller for this machine
