@@ -112,7 +112,7 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 	reconcilers := []interface{ Register(manager.Manager) error }{
 		plans,
 		&tailnet.Reconciler{Cluster: cluster, Views: views, Planner: plans, PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval)},
-		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views), Poller: statuses, References: references},
+		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views, plans.Wake), Poller: statuses, References: references},
 		&verdict.Reconcilers{Cluster: cluster, Planner: plans},
 		&twins.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
 	}

@@ -48,7 +48,8 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 		blocker = p.judge(status)
 	}
 	p.conditions.Judge(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady, "a running agent reports this configuration")
-	if p.within(resyncReady); blocker.Exists() {
+	queued := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.enrolled.AwaitsTurn })
+	if p.within(resyncReady); blocker.Exists() && !queued {
 		p.within(resyncUnready)
 	}
 	return p.flush(ctx, before)

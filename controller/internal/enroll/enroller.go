@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,11 +23,6 @@ import (
 )
 
 const (
-	// concurrentCalls bounds the objects that talk to one Headscale at a time,
-	// of each of the two sorts. The other workers stay free for retirements.
-	concurrentCalls = 2
-	// turnInterval is how soon an object asks again for its turn.
-	turnInterval = 300 * time.Millisecond
 	// cooldown follows a failure, or a suspicion that came to nothing.
 	cooldown = 5 * time.Second
 	// maxDoubt is the longest for which an agent is not believed.
@@ -40,6 +34,7 @@ const (
 type Enroller struct {
 	cluster *kube.Cluster
 	views   *observer.Views
+	wake    func(plan.Ref)
 
 	mu      sync.Mutex
 	turns   map[string]*turns
@@ -54,17 +49,14 @@ type doubt struct {
 	until        time.Time
 }
 
-// turns counts the objects that are talking to one Headscale.
-type turns struct{ revoking, minting atomic.Int32 }
-
 type rest struct {
 	until time.Time
 	why   plan.Problem
 }
 
-// New returns an Enroller.
-func New(cluster *kube.Cluster, views *observer.Views) *Enroller {
-	return &Enroller{cluster: cluster, views: views, turns: map[string]*turns{}, resting: map[plan.Ref]rest{}, doubts: map[plan.Ref]doubt{}}
+// New returns an Enroller, which calls wake for a replica whose turn has come.
+func New(cluster *kube.Cluster, views *observer.Views, wake func(plan.Ref)) *Enroller {
+	return &Enroller{cluster: cluster, views: views, wake: wake, turns: map[string]*turns{}, resting: map[plan.Ref]rest{}, doubts: map[plan.Ref]doubt{}}
 }
 
 // Request asks for an agent to have a key or a node.
@@ -82,6 +74,8 @@ type Outcome struct {
 	Problem plan.Problem
 	// Again, if set, is when to ask again at the latest.
 	Again time.Duration
+	// AwaitsTurn means that it waits only for its turn to get a key.
+	AwaitsTurn bool
 	// Registration is empty while there is neither a key nor a node.
 	Registration string
 	// KeyPrefix names the key that the agent should have.
@@ -252,22 +246,4 @@ func (e *Enroller) inDoubt(owner plan.Ref, registration string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.doubts[owner].registration == registration && time.Now().Before(e.doubts[owner].until)
-}
-
-func (e *Enroller) turnsAt(tailnet string) *turns {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.turns[tailnet] == nil {
-		e.turns[tailnet] = &turns{}
-	}
-	return e.turns[tailnet]
-}
-
-// take counts the caller in, if there is room. It must then count itself out.
-func take(count *atomic.Int32) bool {
-	if count.Add(1) > concurrentCalls {
-		count.Add(-1)
-		return false
-	}
-	return true
 }

@@ -29,11 +29,11 @@ func (s *session) mint(ctx context.Context) error {
 		return s.save(ctx, s.record) // Someone may be waiting for the hostname that it had.
 	}
 	turns := s.turnsAt(s.Tailnet.Name)
-	if turns.revoking.Load() > 0 || !take(&turns.minting) {
-		s.outcome.Again = turnInterval
+	if wait := turns.take(minting, s.record.Owner); wait > 0 {
+		s.outcome.Again, s.outcome.AwaitsTurn = wait, true
 		return nil
 	}
-	defer turns.minting.Add(-1)
+	defer turns.end(minting)
 
 	secret, err := s.keySecret(ctx)
 	if err != nil {

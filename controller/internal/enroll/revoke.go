@@ -39,10 +39,10 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 		return out, nil
 	}
 	turns := e.turnsAt(tailnet)
-	if !take(&turns.revoking) {
-		return Outcome{Again: turnInterval}, nil
+	if wait := turns.take(revoking, owner); wait > 0 {
+		return Outcome{Again: wait}, nil
 	}
-	defer turns.revoking.Add(-1)
+	defer turns.end(revoking)
 	if err := e.confirm(ctx, record); err != nil {
 		return Outcome{}, err
 	}
@@ -80,11 +80,11 @@ func (e *Enroller) confirm(ctx context.Context, record *Record) error {
 // replace ends the node's present life, if live reads bear out the need.
 func (s *session) replace(ctx context.Context) error {
 	turns := s.turnsAt(s.Tailnet.Name)
-	if !take(&turns.revoking) {
-		s.outcome.Again = turnInterval
+	if wait := turns.take(revoking, s.record.Owner); wait > 0 {
+		s.outcome.Again = wait
 		return nil
 	}
-	defer turns.revoking.Add(-1)
+	defer turns.end(revoking)
 	r := s.record
 	if err := s.confirm(ctx, r); err != nil {
 		return err
