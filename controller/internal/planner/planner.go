@@ -39,6 +39,8 @@ type published struct {
 	own tailnetShare
 	// writeError is why the Tailnet's ConfigMaps could not be written.
 	writeError string
+	// restUntil is the earliest time for the next run.
+	restUntil time.Time
 }
 
 // Entry is an object's share of a plan. One of its parts is set. Nothing
@@ -103,9 +105,25 @@ func (p *Planner) WriteError(tailnet string) string {
 	return p.plans[tailnet].writeError
 }
 
+// A run takes time in proportion to all objects, and while many of them change,
+// another is always due. A rest after each leaves the reconcilers most of a core.
+const restFactor, longestRest = 4, time.Second
+
+func (p *Planner) restLeft(tailnet string) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.plans[tailnet] == nil {
+		return 0
+	}
+	return time.Until(p.plans[tailnet].restUntil)
+}
+
 // Reconcile plans the Tailnet that the request names, whether or not it exists.
 func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	name := request.Name
+	name, started := request.Name, time.Now()
+	if rest := p.restLeft(name); rest > 0 {
+		return reconcile.Result{RequeueAfter: rest}, nil
+	}
 	input, err := p.Read(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -113,6 +131,7 @@ func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	result := plan.Plan(input.Objects, input.Observed, time.Now())
 	shares := entries(result, input)
 	next := &published{entries: shares, own: shareOf(result, shares), writeError: p.WriteError(name)}
+	next.restUntil = time.Now().Add(min(restFactor*time.Since(started), longestRest))
 	p.publish(name, next)
 	if result.Tailnet == nil {
 		return reconcile.Result{}, nil
