@@ -18,6 +18,12 @@ func TestARestoredHolderKeepsItsClaims(t *testing.T) {
 	}
 }
 
+func TestARestoredReplicaKeepsItsHostname(t *testing.T) {
+	w, holder := load(t, tailnet(), ingress("a/rival", "hostname: ingress-holder--2"), ingress("b/holder", "replicas: 2")), ingressRef("b/holder")
+	w.enroll(holder, "tag:ingress-holder", "ingress-holder").enroll(holder.Nth(2), "tag:ingress-holder", "ingress-holder--2")
+	equal(t, "the verdicts", reasons(w.plan()), list("HostnameConflict", "Accepted"))
+}
+
 func TestARestoredEgressKeepsItsAlias(t *testing.T) {
 	w := load(t, tailnet(), egress("rival", targets(target("a", "10.9.0.1", "db.example.com"))), egress("holder", targets(target("b", "10.9.0.2", "db.example.com"))))
 	w.enroll(egressRef("holder"), "tag:egress-holder", "egress-holder")
