@@ -1,15 +1,11 @@
 package ingress_test
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,48 +13,22 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// A history has every state that a world's Deployments, envelopes and Pods
-// were stored in, so that a wrong one is seen however briefly it lasted.
+// A history has every state that a world's Deployments, envelopes and Pods were stored in.
 type history struct {
 	w      world
-	mu     sync.Mutex
-	events []watch.Event
+	events func() []watch.Event
 }
 
 func (w world) recordHistory() *history {
 	w.T.Helper()
-	h := &history{w: w}
-	var running sync.WaitGroup
-	w.T.Cleanup(running.Wait)
-	for _, list := range []client.ObjectList{&appsv1.DeploymentList{}, &corev1.ConfigMapList{}, &corev1.PodList{}} {
-		watcher, err := w.Client.Watch(w.T.Context(), list, &client.ListOptions{Namespace: w.Name, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
-		w.Must(err)
-		w.T.Cleanup(watcher.Stop)
-		running.Go(func() {
-			for event := range watcher.ResultChan() {
-				h.mu.Lock()
-				h.events = append(h.events, event)
-				h.mu.Unlock()
-			}
-		})
-	}
-	return h
+	return &history{w: w, events: w.Record(&appsv1.DeploymentList{}, &corev1.ConfigMapList{}, &corev1.PodList{})}
 }
 
-// of returns an ingress's events in order. One etcd numbers those of all kinds.
+// of returns an ingress's events in order.
 func (h *history) of(ref plan.Ref) []watch.Event {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	events := slices.DeleteFunc(slices.Clone(h.events), func(event watch.Event) bool {
-		object, ok := event.Object.(client.Object)
-		return !ok || object.GetLabels()[plan.LabelOwnerName] != ref.Name
+	return slices.DeleteFunc(h.events(), func(event watch.Event) bool {
+		return event.Object.(client.Object).GetLabels()[plan.LabelOwnerName] != ref.Name
 	})
-	revision := func(event watch.Event) int {
-		number, _ := strconv.Atoi(event.Object.(client.Object).GetResourceVersion())
-		return number
-	}
-	slices.SortStableFunc(events, func(a, b watch.Event) int { return cmp.Compare(revision(a), revision(b)) })
-	return events
 }
 
 // story tells an ingress's changes, with the markers that it now has as "new".

@@ -1,0 +1,180 @@
+package model_test
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/test/controller/fixture"
+)
+
+// TestRestoringABackup follows docs/backup.md.
+func TestRestoringABackup(t *testing.T) {
+	w := newWorld(t)
+	gateway, rivals := w.Gateway("gw"), w.populate()
+	before := w.rest()
+	// The second restore is of what the first has left, once its advice was followed.
+	for _, withStatus := range []bool{false, true} {
+		w.StopController(t)
+		backup := slices.Collect(maps.Values(before.objects))
+		w.lose(backup)
+		w.Headscale.ResetCalls()
+		w.restore(backup, rivals, withStatus)
+		writes := len(w.OwnWrites())
+		w.StartController()
+		after := w.rest(gateway)
+
+		for ref, object := range after.objects {
+			if was := before.objects[ref]; was == nil || was.GetUID() == object.GetUID() {
+				t.Errorf("%s did not come from the backup", ref)
+			}
+		}
+		if diff := cmp.Diff(before.identities(), after.identities()); diff != "" {
+			t.Errorf("with statuses: %t; names, identities or the policy have changed (-before +after):\n%s", withStatus, diff)
+		}
+		for _, call := range w.Headscale.Calls() {
+			if call.Method != http.MethodGet && call.Path != "/api/v1/policy/check" {
+				t.Errorf("with statuses: %t; the controller has called %v", withStatus, call)
+			}
+		}
+		w.leavesGatewayServing(before, w.OwnWrites()[writes:])
+		w.followAdvice(gateway, after)
+		before = w.rest()
+	}
+}
+
+// populate declares one of each kind, and then ingresses that want what the first holds.
+func (w world) populate() (rivals []plan.Ref) {
+	w.T.Helper()
+	w.TLSSecret("tls")
+	w.addRouter("router", []string{"tag:fabric"}, "10.1.0.0/24")
+	const web = `allowFrom: ["group:staff"], tls: {secretName: tls}, exposes: [{name: web, port: 443, mode: http, dnsLabel: %s, backend: {service: web, port: 80}}]`
+	w.Ready(
+		w.Declare(w.Ingress("shop"), fmt.Sprintf("{replicas: 2, "+web+"}", "www")),
+		w.Declare(w.Egress("out"), `{consumerNamespaces: [$W], targets: [{name: $W-db, address: 10.1.0.5, port: 5432, aliases: [db.example.com]}]}`),
+		w.Declare(w.Site("depot"), `{owner: netops, prefixes: [10.1.0.0/24]}`),
+		w.Declare(w.Grant("ann"), `{sources: ["demo@"], ports: [443], target: {tag: "tag:ingress-$W-shop"}}`),
+		w.Declare(w.Gateway("gw"), fmt.Sprintf(gatewaySpec, "10.50.0.0/24")),
+	)
+	return []plan.Ref{
+		w.Declare(w.Ingress("name"), fmt.Sprintf("{"+web+"}", "www")),
+		w.Declare(w.Ingress("tag"), fmt.Sprintf(`{tag: "tag:ingress-$W-shop", `+web+"}", "tag")),
+		w.Declare(w.Ingress("hostname"), fmt.Sprintf(`{hostname: $W-shop, `+web+"}", "hostname")),
+	}
+}
+
+// lose leaves nothing of the world in the cluster. Headscale stays.
+func (w world) lose(objects []client.Object) {
+	w.T.Helper()
+	for _, object := range objects {
+		w.Must(w.Client.Delete(w.T.Context(), object.DeepCopyObject().(client.Object)))
+		if len(object.GetFinalizers()) > 0 {
+			w.DropFinalizers(refOf(object))
+		}
+	}
+	w.Until("the Pods have gone", func() bool { return len(w.all(&corev1.PodList{})) == 0 })
+}
+
+// restore makes the objects anew, as a backup tool does, with the rivals as the oldest.
+func (w world) restore(backup []client.Object, rivals []plan.Ref, withStatus bool) {
+	w.T.Helper()
+	stage := func(object client.Object) int {
+		switch object.(type) {
+		case *appsv1.Deployment, *appsv1.StatefulSet:
+			return 2
+		}
+		if slices.Contains(rivals, refOf(object)) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(backup, func(a, b client.Object) int { return stage(a) - stage(b) })
+	for i, saved := range backup {
+		if i == len(rivals) {
+			time.Sleep(time.Second) // Ages are in whole seconds.
+		}
+		object := saved.DeepCopyObject().(client.Object)
+		object.SetUID("")
+		object.SetResourceVersion("")
+		object.SetManagedFields(nil)
+		object.SetOwnerReferences(nil)
+		status := object.DeepCopyObject().(client.Object)
+		w.Must(w.Client.Create(w.T.Context(), object))
+		if withStatus && saved.GetObjectKind().GroupVersionKind().Group == v1alpha1.Group {
+			status.SetResourceVersion(object.GetResourceVersion())
+			w.Must(w.Client.Status().Update(w.T.Context(), status))
+		}
+	}
+}
+
+// identities returns what a restore must leave as it was.
+func (s snapshot) identities() map[string]string {
+	kept := map[string]string{"policy": s.observed.Headscale.Policy.Text(), "hosts": s.plan.HostsConfigMap.Data[plan.KeyHosts]}
+	for _, verdict := range s.plan.Verdicts() {
+		kept[verdict.Ref.String()] = verdict.Reason
+		if in, ok := s.objects[verdict.Ref].(*v1alpha1.TailnetIngress); ok {
+			kept[verdict.Ref.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts, in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
+		}
+	}
+	return kept
+}
+
+// leavesGatewayServing checks that its agent is the node that it was, and that nothing of it was written.
+func (w world) leavesGatewayServing(before snapshot, writes []fixture.Write) {
+	w.T.Helper()
+	gateway := before.plan.Gateways[0]
+	w.Until("the gateway's Pod is ready", func() bool {
+		pod := &corev1.Pod{}
+		return w.Get(fixture.Namespace, gateway.Ref.Name+"-0", pod) && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
+	})
+	node, err := w.Headscale.Client.Node(w.T.Context(), before.objects[gateway.Ref].(*v1alpha1.TailnetGateway).Status.NodeID)
+	w.Must(err)
+	if routes := w.Node.Envelope(gateway.Ref).Gateway.Routes; !slices.Equal(routes, gateway.Routes) || !slices.Equal(node.ApprovedRoutes, routes) {
+		w.T.Errorf("the gateway has the routes %v and approvals of %v, want %v", routes, node.ApprovedRoutes, gateway.Routes)
+	}
+	for _, write := range writes {
+		if write.Mentions("/namespaces/"+fixture.Namespace+"/") && write.Mentions(gateway.Ref.Name) {
+			w.T.Errorf("the gateway's objects are to be left alone, but there was a %s", write)
+		}
+	}
+}
+
+var advice = regexp.MustCompile("delete the gateway, run `kubectl -n " + fixture.Namespace + " delete \\S+ -l (\\S+)`, delete the node (\\S+) in Headscale.*apply the gateway again")
+
+// followAdvice does what a restored gateway says, and waits until it is ready.
+func (w world) followAdvice(gateway plan.Ref, s snapshot) {
+	w.T.Helper()
+	w.Says(gateway, "Ready=False/FreshBlocked", "restore from backup")
+	message := w.Condition(gateway, "Ready=False").Message
+	told := advice.FindStringSubmatch(message)
+	if told == nil {
+		w.T.Fatalf("the gateway does not say what to do: %s", message)
+	}
+	selector, err := labels.Parse(told[1])
+	w.Must(err)
+	w.Delete(gateway)
+	w.Gone(gateway)
+	for _, object := range s.objects {
+		if selector.Matches(labels.Set(object.GetLabels())) {
+			w.Must(w.Client.Delete(w.T.Context(), object))
+		}
+	}
+	for _, node := range w.Nodes() {
+		if node.Name == told[2] {
+			w.Must(w.Headscale.Client.DeleteNode(w.T.Context(), node.ID))
+		}
+	}
+	w.Ready(w.Declare(gateway, fmt.Sprintf(gatewaySpec, "10.50.0.0/24")))
+}
