@@ -47,7 +47,7 @@ func TestFormatOneIsFrozen(t *testing.T) {
 		Keys:  []Key{{ID: "4", Prefix: "-8SW1ZMIKg_8", Renew: noon.Add(time.Hour), Expires: noon.Add(2 * time.Hour)}},
 		Nodes: []Node{{ID: "7", MachineKey: "mkey:728b", Addresses: []netip.Addr{netip.MustParseAddr("100.64.0.7"), netip.MustParseAddr("fd7a:115c:a1e0::7")}}},
 	}
-	if err := New(&kube.Cluster{Client: creations{}, Namespace: "tailnet-system"}, nil).save(t.Context(), record); err != nil {
+	if err := New(&kube.Cluster{Client: creations{}, Namespace: "tailnet-system"}, nil, nil).save(t.Context(), record); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(golden(t), record.stored); diff != "" {

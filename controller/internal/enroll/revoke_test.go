@@ -41,7 +41,7 @@ func TestANodeThatShookOffItsKeyIsStillDeleted(t *testing.T) {
 }
 
 func TestAnAgentThatCriesWolfIsBelievedEverLessOften(t *testing.T) {
-	e, owner := New(nil, nil), plan.Ref{Name: "a"}
+	e, owner := New(nil, nil, nil), plan.Ref{Name: "a"}
 	for _, want := range []time.Duration{cooldown, 2 * cooldown, 4 * cooldown} {
 		if e.doubted(owner, "r1"); e.doubts[owner].wait != want || !e.inDoubt(owner, "r1") {
 			t.Errorf("doubted for %s, want %s", e.doubts[owner].wait, want)
