@@ -42,6 +42,7 @@ type Options struct {
 	AccessLog *slog.Logger
 	// GovernMemory has Run keep the Go memory limit of the whole process close
 	// above what is in use, and below the cgroup's limit. GOMEMLIMIT overrides it.
+	// It also has Run refuse, and then cut, connections as the memory limit nears.
 	GovernMemory bool
 	// Version is reported in the status and the metrics.
 	Version string
@@ -114,6 +115,9 @@ func Run(ctx context.Context, opts Options) error {
 	if opts.StatusListener != nil {
 		defer opts.StatusListener.Close()
 	}
+	if _, err := memory.StatedLimit(); err != nil {
+		return err
+	}
 	opts.DrainTimeout = cmp.Or(opts.DrainTimeout, DefaultDrainTimeout)
 	cfg, err := loadConfig(opts.ConfigFile, opts.Pod.Markers)
 	if err != nil {
@@ -131,7 +135,9 @@ func Run(ctx context.Context, opts Options) error {
 
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	var limit int64
 	if opts.GovernMemory {
+		limit = memory.Limit()
 		// It goes on while the agent drains.
 		running, stop := context.WithCancel(context.WithoutCancel(ctx))
 		defer stop()
@@ -140,7 +146,7 @@ func Run(ctx context.Context, opts Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wg.Go(func() { a.followFiles(ctx) })
-	wg.Go(func() { overload.NewGuard(a.quota, 0, a.logger).Run(ctx) })
+	wg.Go(func() { overload.NewGuard(a.quota, limit, a.logger).Run(ctx) })
 	return a.live(ctx)
 }
 

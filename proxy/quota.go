@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // modestShare is what a peer may hold however short memory is. Without it, a
@@ -25,9 +26,10 @@ var (
 //
 // It is safe for concurrent use. A nil Quota refuses nothing.
 type Quota struct {
+	short atomic.Bool
+
 	mu    sync.Mutex
 	size  int
-	short bool
 	peers map[netip.Addr]*holder
 	// admitted numbers the claims.
 	admitted uint64
@@ -95,7 +97,7 @@ func (c *Claim) growLocked() error {
 	case held >= q.size-q.stats.Held:
 		q.stats.OverShare++
 		return errOverShare
-	case q.short && held >= modestShare:
+	case q.short.Load() && held >= modestShare:
 		q.stats.ShortOfMemory++
 		return errShortOfMemory
 	}
@@ -107,6 +109,20 @@ func (c *Claim) addLocked(places int) {
 	c.places += places
 	c.holder.held += places
 	c.quota.stats.Held += places
+}
+
+// checkRequest is for a request that needs no place of its own.
+func (c *Claim) checkRequest() error {
+	if c == nil || !c.quota.short.Load() {
+		return nil
+	}
+	c.quota.mu.Lock()
+	defer c.quota.mu.Unlock()
+	if c.holder.held <= modestShare {
+		return nil
+	}
+	c.quota.stats.ShortOfMemory++
+	return errShortOfMemory
 }
 
 // beginStream takes a further place. Unless it fails, endStream must follow.
@@ -155,12 +171,8 @@ func (c *Claim) releaseLocked() {
 }
 
 // SetShort says whether memory is short. While it is, a peer that holds 32 places
-// gets no more.
-func (q *Quota) SetShort(short bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.short = short
-}
+// gets no more, and one that holds more has its HTTP/1.1 requests refused too.
+func (q *Quota) SetShort(short bool) { q.short.Store(short) }
 
 // Shed frees memory at the cost of the peer that holds the most: it cuts a quarter
 // of what that has beyond 32 places. Connections with the most streams go first,

@@ -165,6 +165,22 @@ func TestTheFrontRefusesConnectionsAndStreamsPastTheQuota(t *testing.T) {
 	holds(t, q, 0)
 }
 
+func TestWhileMemoryIsShortAGreedyPeersRequestsAreRefusedOnOpenConnections(t *testing.T) {
+	q := proxy.NewQuota(1000)
+	r := newRigWith(t, proxy.HTTPOptions{Quota: q}, target(hostA, endlessBackend(t).address))
+	first, second := r.wire(t), r.wire(t)
+	for range 31 {
+		dial(t, r.address)
+	}
+	holds(t, q, 33)
+	q.SetShort(true)
+	first.head("GET / HTTP/1.1")
+	equal(t, "status with 33 places", first.response().StatusCode, http.StatusServiceUnavailable)
+	holds(t, q, 32)
+	second.head("GET / HTTP/1.1")
+	equal(t, "status with 32", second.response().StatusCode, http.StatusOK)
+}
+
 func TestUDPFlowsOfAllTargetsShareTheQuota(t *testing.T) {
 	q := proxy.NewQuota(4)
 	first, second := newUDPRig(t, udpEcho(t, ""), proxy.UDPOptions{Quota: q}), newUDPRig(t, udpEcho(t, ""), proxy.UDPOptions{Quota: q})

@@ -34,14 +34,16 @@ func (b *cancelBudget) spend() bool {
 	return b.paidAt.Sub(now) <= maxCancels*cancelInterval
 }
 
-// beginStream applies the quota to an HTTP/2 request; one in HTTP/1.1 has its
+// beginStream applies the quota to a request; one in HTTP/1.1 has its
 // connection's place. If it returns false it has answered. If true, endStream must
 // follow.
 func (x *exchange) beginStream() bool {
-	if x.in.ProtoMajor != 2 {
-		return true
+	var err error
+	if x.in.ProtoMajor == 2 {
+		err = x.conn.claim.beginStream()
+	} else if err = x.conn.claim.checkRequest(); err != nil {
+		x.w.Header()["Connection"] = valueClose
 	}
-	err := x.conn.claim.beginStream()
 	if err != nil {
 		x.w.Header().Set("Retry-After", "1")
 		x.refuse(http.StatusServiceUnavailable, err)

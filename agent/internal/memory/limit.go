@@ -1,6 +1,8 @@
 package memory
 
 import (
+	"cmp"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -16,10 +18,29 @@ const MiB = 1 << 20
 // unlimited is below what cgroup v1 shows for no limit, which depends on the page size.
 const unlimited = 1 << 60
 
-var limit = sync.OnceValue(func() int64 { return limitIn(os.DirFS("/")) })
+// LimitVariable states a limit in MiB, for a process that has no cgroup or cannot see it.
+const LimitVariable = "TAILMOOR_MEMORY_LIMIT_MIB"
 
-// Limit returns the lowest memory limit, in bytes, of the process's cgroup and
-// of those above it that it can see, or 0 for none. It is read once.
+var limit = sync.OnceValue(func() int64 {
+	found := limitIn(os.DirFS("/"))
+	if stated, _ := StatedLimit(); stated > 0 && (found == 0 || stated < found) {
+		return stated
+	}
+	return found
+})
+
+// StatedLimit returns LimitVariable in bytes, or 0 if it is unset or wrong.
+func StatedLimit() (int64, error) {
+	text := strings.TrimSpace(os.Getenv(LimitVariable))
+	mebibytes, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("%s is %q; it must be a whole number of MiB, such as 256", LimitVariable, text)
+	}
+	return int64(mebibytes) * MiB, nil
+}
+
+// Limit returns the lowest memory limit, in bytes, of LimitVariable, the process's
+// cgroup and those above it that it can see, or 0 for none. It is read once.
 func Limit() int64 { return limit() }
 
 func limitIn(root fs.FS) int64 {

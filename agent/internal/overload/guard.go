@@ -3,6 +3,7 @@ package overload
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -17,6 +18,8 @@ const (
 	// The shares of the memory limit at which refusing and shedding begin. The rest
 	// is for garbage, the kernel's sockets and what arrives between two looks.
 	shortPercent, shedPercent = 70, 80
+	// The further past that, the more rounds are shed before the next measurement.
+	percentPerRound, maxRounds = 4, 6
 
 	// Memory is looked at more often once half of the way to shedding is gone.
 	lookInterval, closeLookInterval = 100 * time.Millisecond, 10 * time.Millisecond
@@ -40,7 +43,8 @@ type Guard struct {
 
 	short                 bool
 	collectedAt, warnedAt time.Time
-	refusals              uint64
+	// logged are the figures of the last warning.
+	logged proxy.QuotaStats
 	// last and peak count places: at the last tick, and since memory was given back.
 	last, peak int
 }
@@ -76,19 +80,17 @@ func (g *Guard) Run(ctx context.Context) {
 	}
 }
 
-// look returns the time until the next.
+// look returns the time until the next. A collection may take long, so refusing
+// begins before it.
 func (g *Guard) look() time.Duration {
 	percent := g.percent()
-	// Nobody is refused or cut on a stale figure.
-	if percent >= shortPercent && (!g.short || time.Since(g.collectedAt) >= collectInterval) {
+	g.setShort(percent)
+	// The figure may be from before a crowd left, and nobody is cut on that.
+	if g.short && time.Since(g.collectedAt) >= collectInterval {
 		percent = g.measure()
 	}
-	if short := percent >= shortPercent; short != g.short {
-		g.short = short
-		g.quota.SetShort(short)
-	}
 	if percent >= shedPercent {
-		g.shed()
+		g.shed(1 + (percent-shedPercent)/percentPerRound)
 	}
 	if percent < shedPercent/2 {
 		return lookInterval
@@ -96,13 +98,26 @@ func (g *Guard) look() time.Duration {
 	return closeLookInterval
 }
 
-func (g *Guard) shed() {
-	if peer, count := g.quota.Shed(); count > 0 {
+func (g *Guard) setShort(percent int64) {
+	if short := percent >= shortPercent; short != g.short {
+		g.short = short
+		g.quota.SetShort(short)
+	}
+}
+
+func (g *Guard) shed(rounds int64) {
+	cut := map[netip.Addr]int{}
+	for range min(rounds, maxRounds) {
+		if peer, count := g.quota.Shed(); count > 0 {
+			cut[peer] += count
+		}
+	}
+	for peer, count := range cut {
 		g.logger.Warn("cut connections of the peer that has the most, to stay within the memory limit; raise it if this load is wanted",
 			"peer", peer, "connections", count, "limitMiB", g.limit>>20)
-		// Their owners need a moment to let go, and pooled buffers outlive one collection.
-		time.Sleep(closeLookInterval)
-		g.collect()
+	}
+	if len(cut) > 0 {
+		time.Sleep(closeLookInterval) // Their owners need a moment to let go.
 		g.measure()
 	}
 }
@@ -111,8 +126,9 @@ func (g *Guard) percent() int64 { return g.inUse() * 100 / g.limit }
 
 func (g *Guard) measure() (percent int64) {
 	g.collect()
-	g.collectedAt = time.Now()
-	return g.percent()
+	g.collectedAt, percent = time.Now(), g.percent()
+	g.setShort(percent)
+	return percent
 }
 
 // tidy returns the memory of a crowd that has left. The runtime would take minutes.
@@ -128,14 +144,15 @@ func (g *Guard) tidy(held int) {
 
 // warn logs the refusals since the last warning.
 func (g *Guard) warn(stats proxy.QuotaStats) {
-	refusals := stats.OverShare + stats.ShortOfMemory
-	if refusals == g.refusals || time.Since(g.warnedAt) < warnInterval {
+	forMemory := stats.ShortOfMemory - g.logged.ShortOfMemory
+	refused := stats.OverShare - g.logged.OverShare + forMemory
+	if refused == 0 || time.Since(g.warnedAt) < warnInterval {
 		return
 	}
 	message := "refused connections or streams of peers that have their share"
-	if g.short {
+	if forMemory > 0 {
 		message = "refused connections or streams, because memory is short; raise the limit if this load is wanted"
 	}
-	g.logger.Warn(message, "refused", refusals-g.refusals, "open", stats.Held, "largestPeer", stats.Largest, "largestPeerHas", stats.LargestHeld)
-	g.refusals, g.warnedAt = refusals, time.Now()
+	g.logger.Warn(message, "refused", refused, "open", stats.Held, "largestPeer", stats.Largest, "largestPeerHas", stats.LargestHeld)
+	g.logged, g.warnedAt = stats, time.Now()
 }

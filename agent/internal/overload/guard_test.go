@@ -78,7 +78,8 @@ func TestSheddingGoesAsFarAsItMust(t *testing.T) {
 		limit, fixed, garbage int64
 		least, most           int
 	}{
-		"over the limit":         {limit: 1000, least: 600, most: 800},
+		"over the limit":         {limit: 1000, least: 150, most: 800},
+		"just over it":           {limit: 1250, least: 750, most: 800},
 		"only with garbage":      {limit: 2000, garbage: 2000, least: 1020, most: 1020},
 		"through nobody's fault": {limit: 1000, fixed: 900, least: 52, most: 52},
 		"with no limit":          {fixed: 900, least: 1020, most: 1020},
