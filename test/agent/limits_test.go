@@ -66,6 +66,10 @@ func echoOnce(c net.Conn) error {
 	if _, err := c.Write([]byte("x")); err != nil {
 		return err
 	}
+	return answers(c)
+}
+
+func answers(c net.Conn) error {
 	_, err := io.ReadFull(c, make([]byte, 1))
 	return err
 }
@@ -207,6 +211,27 @@ func TestAGreedyPeerIsStoppedAtTheMemoryLimitAndOthersAreServed(t *testing.T) {
 		}
 	}
 	eventually(t, "the log names the cause", func() bool { return strings.Contains(r.log.String(), "raise") })
+}
+
+// Their clients never close them, so each is still known to the node when it stops.
+func TestAnAgentStopsWithHundredsOfIdleConnections(t *testing.T) {
+	s := newSite(t, newWebBackend(t, nil).target())
+	s.envelope.RedirectHTTP = true
+	s.write()
+	r, kill := s.spawn()
+	peer := s.peer("alice")
+	address := r.reach(peer, 80)
+	inCrowd(t, 600, func(int) error {
+		c, err := peer.Dial(t.Context(), "tcp", address)
+		if err != nil {
+			return err
+		}
+		t.Cleanup(func() { c.Close() })
+		_, err = io.WriteString(c, "GET / HTTP/1.1\r\nHost: "+webName+"\r\n\r\n")
+		return errors.Join(err, c.SetDeadline(time.Now().Add(patience)), answers(c))
+	})
+	defer time.AfterFunc(patience, kill).Stop()
+	r.stop()
 }
 
 // openMany returns HTTPS connections that are idle after a request.

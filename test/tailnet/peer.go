@@ -52,7 +52,14 @@ func (t *Tailnet) Join(ctx context.Context, options PeerOptions) (*Peer, error) 
 	if err != nil {
 		return nil, fmt.Errorf("joining the tailnet: %w", err)
 	}
-	p := &Peer{server: server, close: sync.OnceValue(server.Close)}
+	p := &Peer{server: server}
+	p.close = sync.OnceValue(func() error {
+		// With the link up, tsnet hangs on the resets of more than 512 connections.
+		if s, err := p.stack(); err == nil {
+			_ = s.DisableNIC(onlyNIC) // It fails only for an unknown one.
+		}
+		return server.Close()
+	})
 	if err := p.connect(ctx, t.relay, options.Routes); err != nil {
 		return nil, errors.Join(fmt.Errorf("joining the tailnet as %q: %w", server.Hostname, err), p.Close())
 	}
@@ -108,15 +115,24 @@ func (p *Peer) connect(ctx context.Context, relay *relay, routes []netip.Prefix)
 	})
 }
 
+const onlyNIC = 1
+
+func (p *Peer) stack() (*stack.Stack, error) {
+	field := reflect.ValueOf(p.server.Sys().Netstack.Get()).Elem().FieldByName("ipstack")
+	if !field.IsValid() || field.Type() != reflect.TypeFor[*stack.Stack]() {
+		return nil, errors.New("this version of tsnet keeps its network stack elsewhere")
+	}
+	return (*stack.Stack)(field.UnsafePointer()), nil
+}
+
 // answerForRoutes lets listeners send from routed addresses. Netstack otherwise
 // owns such an address only for moments, and has no exported switch for that.
 func (p *Peer) answerForRoutes() error {
-	field := reflect.ValueOf(p.server.Sys().Netstack.Get()).Elem().FieldByName("ipstack")
-	if !field.IsValid() || field.Type() != reflect.TypeFor[*stack.Stack]() {
-		return errors.New("this version of tsnet keeps its network stack elsewhere")
+	s, err := p.stack()
+	if err != nil {
+		return err
 	}
-	const onlyNIC = 1
-	if err := (*stack.Stack)(field.UnsafePointer()).SetSpoofing(onlyNIC, true); err != nil {
+	if err := s.SetSpoofing(onlyNIC, true); err != nil {
 		return fmt.Errorf("answering for routed addresses: %s", err)
 	}
 	return nil

@@ -145,5 +145,10 @@ func (n *Node) Report(status *envelope.NodeStatus) {
 func (n *Node) Close() {
 	n.stop()
 	n.stopped.Wait()
+	// Closing resets what is left of each connection into a queue that it no longer
+	// reads, and would hang once that is full. With the link down nothing is queued.
+	if n.stack != nil {
+		_ = n.stack.DisableNIC(onlyNIC) // It fails only for an unknown one.
+	}
 	_ = n.server.Close() // It fails only when called twice.
 }
