@@ -134,9 +134,11 @@ func TestALoadBalancerWaitsForItsNameAndFollowsItsService(t *testing.T) {
 		return len(listed) > 0 && listed[0].IP == w.status(foreign).TailnetIPs[0] && *listed[0].IPMode == corev1.LoadBalancerIPModeProxy
 	})
 
-	w.loadBalancer(`tsunaro.io/allow-from: "group:admins", tsunaro.io/name: renamed`)
+	w.loadBalancer(`tsunaro.io/allow-from: "group:admins", tsunaro.io/name: renamed, tsunaro.io/replicas: "2"`)
 	w.Gone(foreign)
-	w.Ready(w.Ingress("renamed"))
+	w.Until("the Service has both addresses of each replica", func() bool {
+		return len(read(w, "db", &corev1.Service{}).Status.LoadBalancer.Ingress) == 4
+	})
 	w.remove(&corev1.Service{ObjectMeta: w.meta("db")})
 	w.Gone(w.Ingress("renamed"))
 	w.inHeadscale(0)

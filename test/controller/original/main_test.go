@@ -12,6 +12,9 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/test/controller/fixture"
 )
@@ -29,7 +32,11 @@ func TestIngressEgressAndPolicyWorkWithTheOriginalKindsAlone(t *testing.T) {
 	w := fixture.NewWorld(t, fixture.WorldOptions{})
 	web := w.Declare(w.Ingress("web"), ingressSpec)
 	out := w.Declare(w.Egress("out"), fmt.Sprintf(`{consumerNamespaces: [shop], targets: [{name: $W-db, address: web.$W.%s, port: 5432}]}`, fixture.Zone))
-	w.Ready(web, out)
+	w.Apply(`{apiVersion: v1, kind: Service, metadata: {name: plain, namespace: $W, annotations: {tsunaro.io/allow-from: "group:staff", tsunaro.io/tailnet: $W}},
+  spec: {type: LoadBalancer, loadBalancerClass: tsunaro.io/ingress, ports: [{port: 22}]}}`)
+	w.Ready(web, out, w.Ingress("plain"))
+	w.Must(w.Client.Delete(t.Context(), &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: w.Name, Name: "plain"}}))
+	w.Gone(w.Ingress("plain"))
 	w.Condition(w.Tailnet(), "PolicyApplied=True")
 	w.Delete(web)
 	w.Delete(out)
