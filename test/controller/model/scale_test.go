@@ -178,6 +178,11 @@ func (f *fleet) idle(c *cost) {
 	if due := 2*int(time.Since(started)/fixture.PollInterval+1) + 1; len(calls) > due || len(slices.DeleteFunc(slices.Clone(calls), isPoll)) > 1 {
 		f.T.Errorf("at rest with %d ingresses, Headscale had the calls %v, want no more than %d, for polls", len(f.ingresses), calls, due)
 	}
+	// Each poll is followed by a plan, whose garbage a collection at that moment counts as live.
+	for i := 0; full && i < 8; i++ {
+		time.Sleep(fixture.PollInterval / 7)
+		c.heap = min(c.heap, f.usage().Heap)
+	}
 }
 
 // edit changes one ingress's policy entry and agent, and checks that no other object is looked at.
