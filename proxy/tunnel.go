@@ -53,6 +53,8 @@ func (x *exchange) tunnel(resp *http.Response) {
 		return
 	}
 	defer stream.Close()
+	// After a half-close, checkPulse reads the socket itself. A failure shows in a read.
+	_ = x.conn.in.Disarm()
 	x.record.Status = http.StatusSwitchingProtocols
 
 	header := http.Header{"Connection": valueUpgrade, "Upgrade": chosen}

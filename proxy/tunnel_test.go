@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -77,6 +78,20 @@ func TestATunnelKeepsHalfClose(t *testing.T) {
 	record := r.record()
 	check(t, record.Err)
 	equal(t, "status and bytes", [3]int64{int64(record.Status), record.BytesIn, record.BytesOut}, [3]int64{101, 5, 13})
+}
+
+func TestAHalfClosedTunnelOutlastsTheHandshakesDeadline(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, target(hostA, tcpBackend(t, func(c *net.TCPConn) {
+		readHead(bufio.NewReader(c))
+		send(c, switching("websocket")+"helloearly")
+		_, _ = io.Copy(io.Discard, c)
+		time.Sleep(12 * time.Second)
+		send(c, "late")
+	})))
+	w := openTunnel(t, r)
+	check(t, w.CloseWrite())
+	equal(t, "after the half-close", readAll(t, w.r), "late")
 }
 
 func TestOnlyAWebSocketUpgradeReachesTheBackend(t *testing.T) {

@@ -68,6 +68,14 @@ func (r *Reader) SetReadDeadline(t time.Time) error {
 	return nil
 }
 
+// Disarm takes a deadline that was put off away from conn, for one who reads conn itself.
+func (r *Reader) Disarm() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.armed = r.deadline
+	return r.conn.SetReadDeadline(r.armed)
+}
+
 // tighten makes sure that a read of conn ends by the deadline.
 func (r *Reader) tighten() error {
 	if r.deadline.IsZero() || !r.armed.IsZero() && !r.deadline.Before(r.armed) {
