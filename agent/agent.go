@@ -135,18 +135,18 @@ func Run(ctx context.Context, opts Options) error {
 
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	// The collector and the guard go on while the agent leaves and drains.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
 	var limit int64
 	if opts.GovernMemory {
 		limit = memory.Limit()
-		// It goes on while the agent drains.
-		running, stop := context.WithCancel(context.WithoutCancel(ctx))
-		defer stop()
 		wg.Go(func() { memory.Govern(running) })
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wg.Go(func() { a.followFiles(ctx) })
-	wg.Go(func() { overload.NewGuard(a.quota, limit, a.logger).Run(ctx) })
+	wg.Go(func() { overload.NewGuard(a.quota, limit, a.logger).Run(running) })
 	return a.live(ctx)
 }
 
