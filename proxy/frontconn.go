@@ -18,6 +18,9 @@ import (
 // lingerTime is how long a client that is still uploading has to notice its answer.
 const lingerTime = 2 * time.Second
 
+// tailTime is how long a client has to take the end of a response that HTTP/2 counts as sent.
+const tailTime = time.Minute
+
 // frontListener hands net/http frontConns, under TLS if it has a config.
 type frontListener struct {
 	net.Listener
@@ -112,7 +115,13 @@ func (c *frontConn) Write(p []byte) (int, error) { return c.out.Write(p) }
 
 func (c *frontConn) SetReadDeadline(t time.Time) error { return c.in.SetReadDeadline(t) }
 
-func (c *frontConn) SetWriteDeadline(t time.Time) error { return c.out.SetWriteDeadline(t) }
+func (c *frontConn) SetWriteDeadline(t time.Time) error {
+	// In HTTP/2 only the close of TLS sets one, and its 5 s are meant for the alert alone.
+	if !t.IsZero() && c.out.Behind() {
+		t = t.Add(tailTime)
+	}
+	return c.out.SetWriteDeadline(t)
+}
 
 func (c *frontConn) SetDeadline(t time.Time) error {
 	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))

@@ -82,6 +82,13 @@ func (w *Writer) SetWriteDeadline(t time.Time) error {
 	return w.conn.SetWriteDeadline(t)
 }
 
+// Behind reports whether a Write has returned whose bytes are not sent yet.
+func (w *Writer) Behind() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.behind && w.held != nil
+}
+
 // Wait returns when no write is under way behind the caller's back. Close the
 // connection first.
 func (w *Writer) Wait() {
