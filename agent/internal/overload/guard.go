@@ -47,6 +47,8 @@ type Guard struct {
 	logged proxy.QuotaStats
 	// last and peak count places: at the last tick, and since memory was given back.
 	last, peak int
+	// mark is the count that hasGrown compares with.
+	mark int
 }
 
 // NewGuard returns a guard for a process that may use limit bytes, or with zero
@@ -84,6 +86,11 @@ func (g *Guard) Run(ctx context.Context) {
 // begins before it.
 func (g *Guard) look() time.Duration {
 	percent := g.percent()
+	// A crowd that is arriving should be refused in time, not let in and then cut.
+	if percent >= shedPercent/2 && percent < shortPercent && g.hasGrown() {
+		g.collect()
+		percent = g.percent()
+	}
 	g.setShort(percent)
 	// The figure may be from before a crowd left, and nobody is cut on that.
 	if g.short && time.Since(g.collectedAt) >= collectInterval {
@@ -96,6 +103,19 @@ func (g *Guard) look() time.Duration {
 		return lookInterval
 	}
 	return closeLookInterval
+}
+
+// hasGrown reports whether the places are a tenth more than when it was last true.
+func (g *Guard) hasGrown() bool {
+	held := g.quota.Stats().Held
+	if held < g.mark/2 {
+		g.mark = held
+	}
+	if held < g.mark+max(g.mark/10, crowd) {
+		return false
+	}
+	g.mark = held
+	return true
 }
 
 func (g *Guard) setShort(percent int64) {

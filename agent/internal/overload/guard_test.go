@@ -73,6 +73,19 @@ func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
 	}
 }
 
+func TestACrowdThatArrivesBetweenCollectionsIsRefusedInTime(t *testing.T) {
+	guarded(t, 10_000, func(p *process) {
+		p.open(greedy, 4000)
+		for range 6000 {
+			_, _ = p.quota.Admit(greedy, func() {}) // The stats tell.
+			time.Sleep(time.Millisecond)
+		}
+		if stats := p.quota.Stats(); stats.Held < 7000 || stats.Held >= 8000 || stats.Shed > 0 {
+			t.Errorf("got %+v, want between 70%% and 80%% held", stats)
+		}
+	})
+}
+
 func TestSheddingGoesAsFarAsItMust(t *testing.T) {
 	for name, c := range map[string]struct {
 		limit, fixed, garbage int64
