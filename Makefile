@@ -73,7 +73,7 @@ e2e-release: ## Test what dist and go install give, an upgrade and an uninstall 
 soak: export SOAK := full
 soak: build ## Run the long forms of the fault, model, scale and connection tests (as e2e; SEED=N)
 	$(E2E) TAGS=$(TAGS),e2e PKGS=./test/cluster .ci/e2e -v -run '^TestFaultsUnderLoad$$'
-	$(E2E) TAGS=$(TAGS),e2e PKGS=./test/cluster .ci/e2e -v -run '^TestAGatewayFailsOverUnderLoad$$'
+	$(E2E) TAGS=$(TAGS),e2e PKGS=./test/cluster .ci/e2e -v -run '^Test(AGatewayFailsOver|EvictingOneOfTwo)'
 	go test -vet=off -count=1 -timeout 20m -v ./test/agent -run '^TestIdleConnections|^TestAGreedyPeer' -parallel 1
 	$(call with,apiserver helm) go test -vet=off -count=1 -timeout 20m -v ./test/controller/model
 
