@@ -91,6 +91,11 @@ func newModel(t *testing.T) *model {
 	}
 	m.addForeign(other)
 	m.witness = m.addWitness()
+	// So that the first round finds agents to retire.
+	for _, ref := range m.ingresses[unblocked-2 : unblocked] {
+		m.Declare(ref, fleetSpec)
+	}
+	m.Ready(m.ingresses[unblocked-2 : unblocked]...)
 	return m
 }
 

@@ -37,7 +37,7 @@ type action func(*rapid.T) step
 var actions = slices.Concat(
 	slices.Repeat([]action{declareIngress}, 8),
 	slices.Repeat([]action{declareEgress, declareSite, deleteObject, failWrites, failHeadscale}, 2),
-	[]action{editSources, declareGrant, declareGateway, editBase, deletePods, deleteNode, crash, restart},
+	[]action{editBackends, editSources, declareGrant, declareGateway, editBase, deletePods, deleteNode, crash, restart},
 )
 
 func drawRound(t *rapid.T) []step {
@@ -106,6 +106,17 @@ func declareIngress(t *rapid.T) step {
 			web("", ""), web("alias: true, dnsLabel: shared, ", ""), `exposes: [{name: db, port: 5432, backend: {service: spec-$N, port: 5432}}]`,
 			web("", ", tls: {serverName: web.internal, caConfigMapRef: {name: backend-ca, key: ca.crt}}"),
 		)+"}")
+}
+
+// editBackends retires each HTTP agent that runs, and must cost nobody a claim or a node.
+func editBackends(*rapid.T) step {
+	return step{what: "give every ingress another backend", do: func(m *model) {
+		m.specs++
+		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/exposes/0/backend/service", "value": "spec-%d"}]`, m.specs)
+		for _, in := range m.all(&v1alpha1.TailnetIngressList{}) {
+			m.Must(client.IgnoreNotFound(m.Client.Patch(m.T.Context(), in, client.RawPatch(types.JSONPatchType, patch))))
+		}
+	}}
 }
 
 // editSources restarts nothing. Some sources are denied, or not in the policy.
