@@ -33,7 +33,7 @@ BUILD_FLAGS :=
 GO_BUILD = go build $(BUILD_FLAGS) -ldflags '-s -w -X main.version=$(VERSION)'
 MKIMAGE = go run ./deploy/internal/mkimage -name '$(IMAGE)' -version '$(VERSION)' -cmd '$(IMAGE_CMD)'
 IMAGE_FOLDERS = $(foreach arch,$(ARCHS),$(arch)=$(OUT)/linux-$(arch))
-E2E = $(call with,node helm coredns) AGENT_BIN='$(abspath $(OUT))/agent'
+E2E = $(call with,node apiserver helm coredns promtool) AGENT_BIN='$(abspath $(OUT))/agent'
 
 # $(call binaries,OS/ARCH...) builds the commands into a folder for each platform.
 binaries = for platform in $(1); do \
@@ -57,7 +57,7 @@ demo: ## Publish the example services on an embedded tailnet (ARGS=--once)
 
 # The race detector needs cgo. What the tests themselves build does not.
 test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name')
-	$(call with,apiserver helm promtool) CGO_ENABLED=1 go test -race -vet=off -timeout 20m \
+	$(call with,apiserver helm) CGO_ENABLED=1 go test -race -vet=off -timeout 20m \
 		-exec 'env CGO_ENABLED=0' $(PKGS) $(ARGS)
 
 # Building first fetches the modules, which the suites cannot reach from their private networks.

@@ -16,7 +16,6 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/test/chart"
-	"github.com/tailmoor/tailmoor/test/monitoring"
 )
 
 // The kinds of the Prometheus Operator, as far as the chart uses them.
@@ -63,11 +62,6 @@ type (
 		Annotations map[string]string `json:"annotations"`
 	}
 )
-
-func TestTheAlertsFireWhenTheyShould(t *testing.T) {
-	t.Parallel()
-	monitoring.CheckAlerts(t, "testdata/alerts_test.yaml")
-}
 
 func TestThePodMonitorsFindTheControllerAndTheAgents(t *testing.T) {
 	t.Parallel()

@@ -143,7 +143,7 @@ func promtool(t testing.TB, args ...string) {
 	t.Helper()
 	path, err := exec.LookPath("promtool")
 	if err != nil {
-		t.Fatal("promtool is not on the PATH: it comes with Prometheus, and make test unpacks it when run as root on Debian")
+		t.Fatal("promtool is not on the PATH: it comes with Prometheus, and make e2e unpacks it on Debian")
 	}
 	if said, err := exec.Command(path, args...).CombinedOutput(); err != nil {
 		t.Errorf("promtool: %v\n%s", err, said)
