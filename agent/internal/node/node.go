@@ -149,6 +149,7 @@ func (n *Node) Close() {
 	// reads, and would hang once that is full. With the link down nothing is queued.
 	if n.stack != nil {
 		_ = n.stack.DisableNIC(onlyNIC) // It fails only for an unknown one.
+		defer n.discardOutbound()()
 	}
 	_ = n.server.Close() // It fails only when called twice.
 }

@@ -1,0 +1,34 @@
+package node
+
+import (
+	"sync"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+)
+
+// discardOutbound empties netstack's queue of packets for WireGuard until stop is
+// called. A sender that waits for room there holds its connection's lock, which
+// closing the stack needs.
+func (n *Node) discardOutbound() (stop func()) {
+	// The one interface has no name.
+	link := n.stack.GetLinkEndpointByName("").(interface{ Read() *stack.PacketBuffer })
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for {
+			for packet := link.Read(); packet != nil; packet = link.Read() {
+				packet.DecRef()
+			}
+			select {
+			case <-done:
+				return
+			case <-time.After(time.Millisecond):
+			}
+		}
+	})
+	return func() {
+		close(done)
+		wg.Wait()
+	}
+}
