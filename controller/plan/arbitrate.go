@@ -198,7 +198,7 @@ func (p *planner) arbitrateNames() {
 			contenders = append(contenders, c)
 		}
 	}
-	static := p.staticNames()
+	static, holders := p.staticNames(), p.recordedHolders()
 	enter := func(a *Agent, created time.Time, heldIn, tag string, hostnames, names []string) {
 		for _, name := range a.Names {
 			if by, taken := static[name]; taken && !a.Withdrawn {
@@ -207,6 +207,9 @@ func (p *planner) arbitrateNames() {
 		}
 		if a.Withdrawn {
 			return
+		}
+		if slices.Contains(p.held(heldIn, tag), a.Tag) {
+			a.forgoTakenReplicas(p.held(heldIn, hostnames...), holders)
 		}
 		c := &contender{part: &a.Part, created: created}
 		c.wants(claimTag, []string{a.Tag}, p.held(heldIn, tag))

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -65,6 +66,43 @@ func recordedHostnames(first string, replicas []v1alpha1.ReplicaStatus) []string
 		all = append(all, r.Hostname)
 	}
 	return all
+}
+
+// recordedHolders returns who has each hostname in its status.
+func (p *planner) recordedHolders() map[string][]Ref {
+	holders := map[string][]Ref{}
+	note := func(part *Part, heldIn string, hostnames []string) {
+		for _, hostname := range p.held(heldIn, hostnames...) {
+			if !part.Withdrawn {
+				holders[hostname] = append(holders[hostname], part.Ref)
+			}
+		}
+	}
+	for _, in := range p.ingresses {
+		s := in.object.Status
+		note(&in.Part, s.Tailnet, recordedHostnames(s.Hostname, s.Replicas))
+	}
+	for _, eg := range p.egresses {
+		s := eg.object.Status
+		note(&eg.Part, s.Tailnet, recordedHostnames(s.Hostname, s.Replicas))
+	}
+	for _, gw := range p.gateways {
+		note(&gw.Part, gw.object.Status.Tailnet, append(gw.furtherHostnames(), gw.object.Status.Hostname))
+	}
+	return holders
+}
+
+// forgoTakenReplicas ends the replicas before a new one whose hostname another object
+// holds. Were that wish arbitrated, scaling up would withdraw an agent that serves.
+func (a *Agent) forgoTakenReplicas(held []string, holders map[string][]Ref) {
+	for i, r := range a.Replicas {
+		if by := holders[r.Hostname]; i > 0 && len(by) > 0 && !slices.Contains(held, r.Hostname) {
+			a.Replicas = a.Replicas[:i]
+			a.Problem = cmp.Or(a.Problem, problemf(v1alpha1.ReasonHostnameConflict,
+				"the hostname %s belongs to %s; set another spec.hostname or fewer replicas, or remove it there", r.Hostname, by[0]))
+			return
+		}
+	}
 }
 
 // replicatedGrace is the grace period of an ingress's Pod that has siblings, in
