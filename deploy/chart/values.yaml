@@ -41,7 +41,8 @@ standard:
   # Ingresses whose IngressClass has the controller tsunaro.io/ingress.
   ingresses: true
   # Services with the loadBalancerClass tsunaro.io/ingress.
-  loadBalancers: true
+  # Whoever may write a Service can then publish. auto follows rbac.aggregateToDefaultRoles.
+  loadBalancers: auto
 
 # Naming a Tailnet here makes an IngressClass for it.
 ingressClass:

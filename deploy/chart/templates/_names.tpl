@@ -43,3 +43,9 @@ namespace: {{ $root.Release.Namespace | quote }}
 labels:
   {{- merge (dict) (default dict (index . 2)) (include "tailmoor.labels" $root | fromYaml) | toYaml | nindent 2 }}
 {{- end -}}
+
+{{/* Not empty if Services are published. A Service needs no class object, so with auto that is only where tenants may publish anyway. */}}
+{{- define "tailmoor.loadBalancers" -}}
+{{- $value := toString (.Values.standard).loadBalancers -}}
+{{- if or (eq $value "true") (and (eq $value "auto") .Values.rbac.aggregateToDefaultRoles) }}on{{ end -}}
+{{- end -}}

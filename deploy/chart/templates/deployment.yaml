@@ -47,7 +47,7 @@ spec:
             {{- if (.Values.standard).ingresses }}
             - --ingresses
             {{- end }}
-            {{- if (.Values.standard).loadBalancers }}
+            {{- if include "tailmoor.loadBalancers" . }}
             - --load-balancers
             {{- end }}
             - --leader-elect=true

@@ -60,7 +60,7 @@ rules:
     resources: [events]
     verbs: [create, patch]
   {{- with .Values.standard }}
-  {{- if or .ingresses .loadBalancers }}
+  {{- if or .ingresses (include "tailmoor.loadBalancers" $) }}
   # An Ingress or a Service becomes a TailnetIngress. Of the original, only the status can be written.
   - apiGroups: [tsunaro.io]
     resources: [tailnetingresses]
@@ -77,7 +77,7 @@ rules:
     resources: [ingresses/status]
     verbs: [patch]
   {{- end }}
-  {{- if .loadBalancers }}
+  {{- if include "tailmoor.loadBalancers" $ }}
   - apiGroups: [""]
     resources: [services/status]
     verbs: [patch]
