@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/retire"
 	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // drainInterval is how often a retirement looks at ReplicaSets, which are not watched.
@@ -181,13 +184,18 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	desired.Spec.Replicas = &replicas
 	// A queued replica gets the envelope all the same, which may take access away.
 	queued := r.planned.Queued && r.running()
-	if !kube.Applied(w.ConfigMap, files) || !queued && !kube.Applied(desired, r.deployment) {
+	if r.files = w.ConfigMap; queued {
+		if r.files, err = keepingNode(w, files); err != nil {
+			return err
+		}
+	}
+	if !kube.Applied(r.files, files) || !queued && !kube.Applied(desired, r.deployment) {
 		// Both were read before this, and are written only if they are unchanged
 		// since. So a pass that is out of date can't put an older spec back.
 		if err := r.confirmSpec(ctx); err != nil {
 			return err
 		}
-		if _, err := kube.ApplyOver(ctx, r.Cluster, w.ConfigMap, files); err != nil {
+		if _, err := kube.ApplyOver(ctx, r.Cluster, r.files, files); err != nil {
 			return err
 		}
 		if !queued {
@@ -204,6 +212,22 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	}
 	r.roleInstalled = true
 	return r.role.installed(ctx, r.pass)
+}
+
+// keepingNode returns the planned files with the node section of the stored
+// ones. A running agent refuses the whole of an envelope that has another.
+func keepingNode(w *plan.Workload, stored *corev1.ConfigMap) (*corev1.ConfigMap, error) {
+	was, unreadable := envelope.Decode([]byte(stored.Data[plan.KeyEnvelope]))
+	if unreadable != nil || was.Node == w.Envelope.Node {
+		return w.ConfigMap, nil
+	}
+	e, files := w.Envelope, w.ConfigMap.DeepCopy()
+	e.Node = was.Node
+	encoded, err := envelope.Encode(e)
+	files.Data = maps.Clone(stored.Data)
+	maps.Copy(files.Data, w.ConfigMap.Data)
+	files.Data[plan.KeyEnvelope] = string(encoded)
+	return files, err
 }
 
 // confirmSpec fails if the object or its Tailnet has changed since it was planned.

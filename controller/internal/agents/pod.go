@@ -44,7 +44,7 @@ func (r *replica) nudge(ctx context.Context) error {
 	}
 	installed := &corev1.ConfigMap{}
 	if r.current {
-		installed = r.planned.Workload.ConfigMap
+		installed = r.files
 	} else if err := r.Cluster.Get(ctx, client.ObjectKey{Namespace: r.planned.Ref.Namespace, Name: r.planned.Ref.WorkloadName()}, installed); client.IgnoreNotFound(err) != nil {
 		return err
 	}

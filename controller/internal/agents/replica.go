@@ -37,6 +37,8 @@ type replica struct {
 	// current means that the planned envelope and template are in place, or
 	// that the template is queued.
 	current bool
+	// files is the ConfigMap that is in place, if current.
+	files *corev1.ConfigMap
 }
 
 func (r *replica) converge(ctx context.Context) error {
