@@ -154,9 +154,14 @@ func (p *pass) applyBudget(ctx context.Context) error {
 		_, err := kube.Apply(ctx, p.Cluster, p.agent.Budget)
 		return err
 	}
-	if len(p.replicas) > 1 || p.entry.Tailnet == nil {
+	if p.entry.Tailnet == nil {
 		return nil
 	}
 	budgets, err := kube.Items(ctx, p.Cluster, &policyv1.PodDisruptionBudgetList{}, p.ours()...)
+	// One that can't be updated just now stays, unless it would block every drain.
+	budgets = slices.DeleteFunc(budgets, func(budget client.Object) bool {
+		least := budget.(*policyv1.PodDisruptionBudget).Spec.MinAvailable
+		return len(p.replicas) > 1 && (least == nil || least.IntValue() < len(p.replicas))
+	})
 	return errors.Join(err, p.removeAll(ctx, budgets))
 }
