@@ -15,6 +15,10 @@ func (gw *gateway) records() []v1alpha1.GatewayReplicaStatus {
 			records = append(records, record)
 		}
 	}
+	// After a restore, replicas run that the status does not have yet.
+	for number := int32(2); len(status.Conditions) == 0 && len(status.Replicas) == 0 && number <= gw.object.Spec.Replicas; number++ {
+		records = append(records, status.Replica(number))
+	}
 	return records
 }
 
