@@ -166,6 +166,18 @@ func TestTheHostnamesOfReplicasAreArbitrated(t *testing.T) {
 	equal(t, "against keys, while a surplus replica has its node", list(r.Ingresses[0].KeyProblem.Reason, r.Ingresses[1].KeyProblem.Reason), list("", "ReleasePending"))
 }
 
+func TestAScaleUpIntoATakenHostnameWithdrawsNobody(t *testing.T) {
+	r := load(t, tailnet(),
+		ingress("shop/web", "replicas: 2", holds(`tag: "tag:ingress-web", hostname: ingress-web`)),
+		ingress("bank/rival", "hostname: ingress-web--2", holds("hostname: ingress-web--2")),
+	).plan()
+	for _, a := range agents(r) {
+		if a.Withdrawn || len(a.Replicas) != 1 || (a.Problem.Reason == v1alpha1.ReasonHostnameConflict) != (a.Ref.Name == "web") {
+			t.Errorf("%s: withdrawn is %t, with %d replicas and %v", a.Ref, a.Withdrawn, len(a.Replicas), a.Problem)
+		}
+	}
+}
+
 func TestWhatNoImageCuresDoesNotStallARollout(t *testing.T) {
 	withoutCertificate := func(w *world, i int) {
 		meta.SetStatusCondition(&w.Ingresses[i].Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionTLSReady, Status: metav1.ConditionFalse})

@@ -248,9 +248,10 @@ func TestTheIngressClassIsOptIn(t *testing.T) {
 func TestOfAStandardKindOnlyTheStatusIsWrittenAndOnlyIfItIsOn(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string][]string{
-		"standard.ingresses=false":                              {"services list watch", "services/status patch"},
-		"standard.loadBalancers=false":                          {"services list watch", "ingresses list watch", "ingressclasses list watch", "ingresses/status patch"},
-		"standard.ingresses=false,standard.loadBalancers=false": nil,
+		"standard.ingresses=false":                                    {"services list watch", "services/status patch"},
+		"standard.loadBalancers=false":                                {"services list watch", "ingresses list watch", "ingressclasses list watch", "ingresses/status patch"},
+		"standard.ingresses=false,standard.loadBalancers=false":       nil,
+		"standard.ingresses=false,rbac.aggregateToDefaultRoles=false": nil,
 	} {
 		var got []string
 		for _, role := range all[rbacv1.ClusterRole](t, render(t, values), "ClusterRole") {

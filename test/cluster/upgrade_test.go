@@ -61,6 +61,15 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 			return err
 		})
 	})
+	step("a second replica for the earlier gateway, and back", nil, func() {
+		scale := func(replicas string) {
+			e.Kubectl(t, "patch", e.object, "--type=merge", "-p", `{"spec":{"replicas":`+replicas+`}}`)
+			e.WaitReady(t, "default", e.object)
+		}
+		scale("2")
+		scale("1")
+		awaitNothingNamed(t, c, cluster.ControllerNamespace, e.name+"--2")
+	})
 	step("ingresses and egresses", rolled, func() {
 		e.helmUpgrade(t, "agent.image=")
 		e.awaitImage(t, releaseImage, rolled...)

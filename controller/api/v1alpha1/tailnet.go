@@ -135,10 +135,10 @@ type Headscale struct {
 type Proxy struct {
 	// Image is the agent's image. Without it, agents use the controller's.
 	Image Image `json:"image,omitempty"`
-	// ImagePullSecrets names Secrets in each agent's own namespace.
+	// ImagePullSecrets names Secrets in each agent's own namespace. Without it, they are the controller's.
 	// +kubebuilder:validation:MaxItems=16
 	ImagePullSecrets []ObjectName `json:"imagePullSecrets,omitempty"`
-	// Resources are those of the agent's container.
+	// Resources are those of each agent that has none of its own. They replace the controller's defaults whole.
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
 	// MTU is that of the agent's tunnel.
 	// +kubebuilder:default=1280
@@ -240,6 +240,7 @@ type Policy struct {
 	// +kubebuilder:validation:MaxItems=64
 	RouteApprovers []Owner `json:"routeApprovers,omitempty"`
 	// IngressSourceAllowlist has globs, one of which each entry of an ingress's allowFrom must match.
+	// Without it, nothing is allowed while the policy is on.
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:MaxLength=253
 	// +kubebuilder:validation:items:XValidation:rule=`self.matches('^[A-Za-z0-9._%+@:/*?-]+$')`,message="must be a glob over policy sources, such as group:*"
