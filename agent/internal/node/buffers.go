@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 )
@@ -37,7 +38,7 @@ func (n *Node) reviewWindows(ctx context.Context) {
 // sendBuffer holds what the peer has not acknowledged.
 type sendBuffer struct{ *tcp.Endpoint }
 
-func (b sendBuffer) resize(window int64) bool {
+func (b sendBuffer) resize(window int64) int64 {
 	// This ends gVisor's own tuning. Without the lock, the handling of an
 	// acknowledgement could put the old size back.
 	b.OnSetSendBufferSize(window)
@@ -45,7 +46,7 @@ func (b sendBuffer) resize(window int64) bool {
 	b.SocketOptions().SetSendBufferSize(window, false)
 	b.UnlockUser()
 	b.WakeupWriters()
-	return true
+	return window
 }
 
 func (b sendBuffer) queued() int64 {
@@ -58,37 +59,36 @@ func (b sendBuffer) queued() int64 {
 
 func (sendBuffer) cost() int64 { return 1 }
 
-func (sendBuffer) promised() bool { return false }
-
 // receiveBuffer holds what has not been read.
 type receiveBuffer struct{ *tcp.Endpoint }
 
-// resize refuses a size that data behind a gap would fill. gVisor would then drop
-// the packet that closes the gap, each time that it is sent again.
-func (b receiveBuffer) resize(window int64) bool {
+// resize keeps room for all that the peer has been offered. gVisor would drop it,
+// even the packet that closes a gap, and the connection could hang for good. So a
+// window comes down in steps, as the offer is used up.
+func (b receiveBuffer) resize(window int64) int64 {
 	options, size := b.SocketOptions(), receiveCost*window
-	if size < options.GetReceiveBufferSize() {
+	if now := options.GetReceiveBufferSize(); size < now {
 		b.LockUser()
-		fits := b.behindGap() <= size/2
-		if fits {
-			options.SetReceiveBufferSize(size, false)
-		}
+		size = min(now, max(size, b.committed()))
+		options.SetReceiveBufferSize(size, false)
 		b.UnlockUser()
-		if !fits {
-			return false
-		}
 	}
 	// This also ends gVisor's own tuning, and tells the peer of a window that opens.
 	options.SetReceiveBufferSize(size, true)
-	return true
+	return size / receiveCost
 }
 
-// behindGap is the memory of what came out of order. The endpoint is locked.
-func (b receiveBuffer) behindGap() int64 {
+// committed is the memory of what has come and of what may. The endpoint is locked.
+func (b receiveBuffer) committed() int64 {
 	if state := b.EndpointState(); state == tcp.StateClose || state == tcp.StateError {
 		return 0
 	}
-	return int64(*unexported[int](b.Endpoint, "rcv", "PendingBufUsed"))
+	used := int64(unexported[atomicbitops.Int32](b.Endpoint, "rcvMemUsed").Load())
+	if r := unexported[tcp.TCPReceiverState](b.Endpoint, "rcv", "TCPReceiverState"); r.RcvNxt.LessThan(r.RcvAcc) {
+		// A full packet takes less than this, and a step needs it to be below receiveCost.
+		used += int64(r.RcvNxt.Size(r.RcvAcc)) * 7 / 4
+	}
+	return used
 }
 
 func (b receiveBuffer) queued() int64 {
@@ -97,8 +97,3 @@ func (b receiveBuffer) queued() int64 {
 }
 
 func (receiveBuffer) cost() int64 { return receiveCost }
-
-func (b receiveBuffer) promised() bool {
-	state := b.EndpointState()
-	return state == tcp.StateEstablished || state == tcp.StateFinWait1 || state == tcp.StateFinWait2
-}

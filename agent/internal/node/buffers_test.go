@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
@@ -36,7 +37,7 @@ func (g *gappy) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) 
 	return g.LinkEndpoint.WritePackets(packets)
 }
 
-func TestAWindowIsNotCutBelowWhatWaitsBehindALostPacket(t *testing.T) {
+func TestCuttingAWindowLosesNothingThatThePeerWasOffered(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -72,18 +73,24 @@ func TestAWindowIsNotCutBelowWhatWaitsBehindALostPacket(t *testing.T) {
 	for range 3 {
 		pass(func() {})
 	}
+	buffer := conn.receiving.buffer.(receiveBuffer)
+	conn.receiving.close()
+	pass(func() {
+		awaitTrue(ctx, t, "all has arrived unread", func() bool { return buffer.queued() == int64(len(data)) })
+	})
+
 	link.losing.Store(true)
 	pass(func() {
-		buffer := conn.receiving.buffer.(receiveBuffer)
-		awaitTrue(ctx, t, "much waits behind the gap", func() bool {
-			buffer.LockUser()
-			defer buffer.UnlockUser()
-			return buffer.behindGap() > 2*receiveCost*baseWindow
-		})
+		used := unexported[atomicbitops.Int32](buffer.Endpoint, "rcvMemUsed")
+		awaitTrue(ctx, t, "much waits behind the gap", func() bool { return used.Load() > 2*receiveCost*baseWindow })
 		conn.receiving.close()
 		link.losing.Store(false)
 	})
-	if conn.receiving.close(); conn.receiving.size != baseWindow {
-		t.Errorf("with the gap closed, the window stays at %d", conn.receiving.size)
+
+	conn.receiving.budget.window = baseWindow
+	for conn.receiving.size > baseWindow {
+		if pass(func() {}); ctx.Err() != nil {
+			t.Fatalf("the window stays at %d", conn.receiving.size)
+		}
 	}
 }

@@ -29,14 +29,12 @@ func newBudget(s sizes) *budget { return &budget{sizes: s, lent: map[*window]int
 
 // buffer is one direction of a connection.
 type buffer interface {
-	// resize reports whether the buffer could take that size now.
-	resize(window int64) bool
+	// resize returns the window that it took, which may be more than a smaller one.
+	resize(window int64) int64
 	// queued is what it holds, which may be more than its window after a cut.
 	queued() int64
 	// cost is the memory that a byte of window may take.
 	cost() int64
-	// promised is true if the peer may count on the present window.
-	promised() bool
 }
 
 // window sizes a buffer from a budget.
@@ -53,9 +51,8 @@ type window struct {
 }
 
 func (w *window) open(b *budget, buf buffer) {
-	w.budget, w.buffer, w.size = b, buf, baseWindow
-	buf.resize(w.size)
-	w.due.Store(w.size / 2)
+	w.budget, w.buffer, w.size = b, buf, buf.resize(baseWindow)
+	w.due.Store(baseWindow / 2)
 }
 
 // use notes that n bytes pass.
@@ -66,18 +63,20 @@ func (w *window) use(n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// This outruns the sender's slow start, which doubles in each round trip.
-	w.ask(4 * w.size)
+	if granted := w.ask(4 * w.size); w.size > granted {
+		w.budget.lend(w, 0, max(w.size, w.buffer.queued()))
+	}
 }
 
 // review cuts the window to what the time since the last review has called for.
-func (w *window) review(scarce bool) {
+// What cannot be cut is charged for only once it is used again, or a few idle
+// connections would keep the budget for good.
+func (w *window) review() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	moved := w.moved.Load()
 	wanted := 2 * (moved - w.reviewed)
-	w.reviewed = moved
-	// What arrives beyond a window that was cut may be dropped and sent again.
-	if wanted < w.size && (scarce || !w.buffer.promised()) {
+	if w.reviewed = moved; wanted < w.size {
 		w.ask(wanted)
 	}
 }
@@ -91,15 +90,13 @@ func (w *window) close() {
 	}
 }
 
-// ask sets the size that the budget allows. w.mu is held.
-func (w *window) ask(wanted int64) {
-	queued := w.buffer.queued()
-	if size := w.budget.lend(w, wanted, queued); size == w.size || w.buffer.resize(size) {
-		w.size = size
-	} else {
-		w.budget.lend(w, 0, max(queued, w.size))
+// ask moves the size towards what the budget grants, and returns that. w.mu is held.
+func (w *window) ask(wanted int64) (granted int64) {
+	if granted = w.budget.lend(w, wanted, w.buffer.queued()); granted != w.size {
+		w.size = w.buffer.resize(granted)
 	}
-	w.due.Store(w.moved.Load() + w.size/2)
+	w.due.Store(w.moved.Load() + granted/2)
+	return granted
 }
 
 // lend returns the size that w may have, and charges it for that or for what it
@@ -122,9 +119,9 @@ func (b *budget) lend(w *window, wanted, queued int64) int64 {
 // review takes back what windows no longer use.
 func (b *budget) review() {
 	b.mu.Lock()
-	windows, scarce := slices.Collect(maps.Keys(b.lent)), b.spent > b.budget/2
+	windows := slices.Collect(maps.Keys(b.lent))
 	b.mu.Unlock()
 	for _, w := range windows {
-		w.review(scarce)
+		w.review()
 	}
 }

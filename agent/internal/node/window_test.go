@@ -31,14 +31,13 @@ func TestSizesFollowTheLimitAndTheSetting(t *testing.T) {
 // fakeBuffer is as full as it may be until it is drained.
 type fakeBuffer struct {
 	window
-	held      int64
-	receiving bool
+	// promised is the least window that it takes.
+	held, promised int64
 }
 
-func (f *fakeBuffer) resize(int64) bool { return true }
-func (f *fakeBuffer) queued() int64     { return f.held }
-func (f *fakeBuffer) cost() int64       { return 1 }
-func (f *fakeBuffer) promised() bool    { return f.receiving }
+func (f *fakeBuffer) resize(window int64) int64 { return max(window, f.promised) }
+func (f *fakeBuffer) queued() int64             { return f.held }
+func (f *fakeBuffer) cost() int64               { return 1 }
 
 func (f *fakeBuffer) flow(rounds int) *fakeBuffer {
 	for range rounds {
@@ -102,18 +101,16 @@ func TestStalledStreamsStayWithinTheBudgetAndGiveItBack(t *testing.T) {
 	}
 }
 
-func TestAnIdleReceiveWindowIsCutOnlyWhenMemoryIsScarce(t *testing.T) {
+func TestAWindowThatCannotBeCutIsChargedForOnlyWhileItIsUsed(t *testing.T) {
 	b := newBudget(sizesFor(0, 0))
-	idle := b.stream().flow(5)
-	idle.held, idle.receiving = 0, true
+	s := b.stream().flow(5)
+	s.held, s.promised = 0, s.size
 	b.review()
-	if b.review(); idle.size != b.window {
-		t.Errorf("with memory to spare it has %d", idle.size)
+	if b.review(); s.size != b.window || b.spent != 0 {
+		t.Errorf("while idle it has %d and is charged %d", s.size, b.spent)
 	}
-	for range 8 {
-		b.stream().flow(5)
-	}
-	if b.review(); idle.size != baseWindow {
-		t.Errorf("with little it has %d", idle.size)
+	b.window = baseWindow
+	if s.use(baseWindow); b.spent != s.promised-baseWindow {
+		t.Errorf("in use it has %d and is charged %d", s.size, b.spent)
 	}
 }
