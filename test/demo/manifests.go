@@ -53,14 +53,11 @@ func readManifests(o options, stdin io.Reader) (*manifests, error) {
 		secrets: map[types.NamespacedName]*corev1.Secret{}, configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
 		referred: map[string]bool{},
 	}
-	objects, translations := standard.Expand(set.Objects)
+	objects, verdicts := standard.Expand(set.Objects)
 	for _, object := range objects {
 		m.add(object)
 	}
-	for _, t := range translations {
-		m.rejected = append(m.rejected, t.Verdict())
-	}
-	m.rejected = slices.DeleteFunc(m.rejected, func(v plan.Verdict) bool { return v.Accepted })
+	m.rejected = slices.DeleteFunc(verdicts, func(v plan.Verdict) bool { return v.Accepted })
 	for _, r := range set.Rejections {
 		m.rejected = append(m.rejected, plan.Verdict{
 			Ref:     plan.Ref{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name},

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/standard"
 	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/standard"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 

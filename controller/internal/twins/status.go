@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/standard"
+	"github.com/tailmoor/tailmoor/controller/internal/standard"
 )
 
 // A kind is what differs between an Ingress and a Service.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/standard"
+	"github.com/tailmoor/tailmoor/controller/internal/standard"
 )
 
 // The indexes of the caches.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tailmoor/tailmoor/controller/internal/standard"
 	"github.com/tailmoor/tailmoor/controller/manifest"
-	"github.com/tailmoor/tailmoor/controller/standard"
 )
 
 const (

@@ -1,0 +1,19 @@
+package standard
+
+import (
+	"github.com/tailmoor/tailmoor/controller/internal/standard"
+	"github.com/tailmoor/tailmoor/controller/manifest"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
+
+// Expand returns the objects as they are once the controller has made, changed and deleted twins.
+// There is a verdict for each Ingress and Service that has our class, or was evidently meant to,
+// oldest first. It accepts one only if all of it is published.
+func Expand(objects []manifest.Object) ([]manifest.Object, []plan.Verdict) {
+	expanded, translations := standard.Expand(objects)
+	var verdicts []plan.Verdict
+	for _, t := range translations {
+		verdicts = append(verdicts, t.Verdict())
+	}
+	return expanded, verdicts
+}
