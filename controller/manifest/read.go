@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tailmoor/tailmoor/controller/internal/textfile"
 )
 
 // Options are the flags of kubectl that change what is read.
@@ -49,7 +51,7 @@ func Read(paths []string, stdin io.Reader, opts Options) (*Set, error) {
 	}
 	var names []string
 	for _, path := range files {
-		name, text, err := ReadText(path, stdin)
+		name, text, err := textfile.Read(path, stdin)
 		if err != nil {
 			return nil, err
 		}

@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/tailmoor/tailmoor/controller/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/textfile"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
@@ -38,7 +38,7 @@ func (r *report) compare(o options, stdin io.Reader) (*comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	name, text, err := manifest.ReadText(o.diff, stdin)
+	name, text, err := textfile.Read(o.diff, stdin)
 	if err != nil {
 		return nil, err
 	}
