@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
@@ -180,7 +181,7 @@ func (p *planner) missingGrants(in *ingress, node policy.Destination) []policy.G
 // askFor prints the entries to add to a hand-kept policy, as many as a condition has room for.
 func (p *planner) askFor(missing []policy.Grant) Problem {
 	const room = 16 << 10
-	entries, size := texts(missing), 0
+	entries, size := texts.Of(missing), 0
 	for i, entry := range entries {
 		if size += len(entry); i > 0 && size > room {
 			entries = append(entries[:i], "and more")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
@@ -22,7 +23,7 @@ type destination struct {
 }
 
 func (d destination) grant(from string) policy.Grant {
-	grant := policy.Grant{Src: []string{from}, Dst: texts(d.addresses), IP: []string{d.port.String()}}
+	grant := policy.Grant{Src: []string{from}, Dst: texts.Of(d.addresses), IP: []string{d.port.String()}}
 	if d.tag != "" {
 		grant.Dst = []string{d.tag}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.T) {
@@ -35,7 +36,7 @@ func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.
 				site("depot", "10.1.0.0/24"), site("blocked", "10.2.0.0/24, 10.1.0.0/25"),
 			).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.2").synced(c.node).plan().Gateways[0]
 			want := slices.DeleteFunc(list("10.50.0.0/24", c.want), func(route string) bool { return route == "" })
-			equal(t, "routes", slices.Sorted(slices.Values(texts(gw.Routes))), slices.Sorted(slices.Values(want)))
+			equal(t, "routes", slices.Sorted(slices.Values(texts.Of(gw.Routes))), slices.Sorted(slices.Values(want)))
 			equal(t, "the envelope's", gw.Workload.Envelope.Gateway.Routes, gw.Routes)
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
@@ -38,7 +39,7 @@ type grant struct {
 // entry returns the grant as the policy would have it, for these of its sources.
 func (g *grant) entry(sources []string) policy.Grant {
 	spec := g.object.Spec
-	entry := policy.Grant{Src: sources, Dst: texts(parsePrefixes(spec.Target.Prefixes...))}
+	entry := policy.Grant{Src: sources, Dst: texts.Of(parsePrefixes(spec.Target.Prefixes...))}
 	if spec.Target.Tag != "" {
 		entry.Dst = []string{spec.Target.Tag}
 	}

@@ -143,12 +143,3 @@ func reservations(networks []v1alpha1.ReservedNetwork) []reservation {
 func hasAny(have, wanted []string) bool {
 	return slices.ContainsFunc(have, func(value string) bool { return slices.Contains(wanted, value) })
 }
-
-// texts prints each value.
-func texts[T interface{ String() string }](values []T) []string {
-	var all []string
-	for _, value := range values {
-		all = append(all, value.String())
-	}
-	return all
-}

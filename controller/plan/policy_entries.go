@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/policy"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -57,7 +58,7 @@ func (e *PolicyEntries) approve(approvers []string, routes ...netip.Prefix) {
 }
 
 func (in *ingress) grant(sources []string) policy.Grant {
-	return policy.Grant{Src: sources, Dst: []string{in.Tag}, IP: texts(in.ports())}
+	return policy.Grant{Src: sources, Dst: []string{in.Tag}, IP: texts.Of(in.ports())}
 }
 
 // hostGrant lets sources use one expose, once another grant lets them connect.
@@ -84,7 +85,7 @@ func (r *render) egressEntries(eg *egress, e *PolicyEntries) {
 		grant := target.grant(eg.Tag)
 		// A node may carry a tag that the policy does not declare.
 		if known, _ := r.partition(grant.Dst); len(known) == 0 {
-			grant.Dst = texts(target.addresses)
+			grant.Dst = texts.Of(target.addresses)
 		}
 		e.grant(grant)
 		if addr := target.literal; addr.IsValid() && !r.reserved(addr) {
@@ -106,7 +107,7 @@ func (r *render) gatewayEntries(gw *gateway, e *PolicyEntries) {
 	e.approve(gw.approvers, gw.inPolicy...)
 	e.grant(policy.Grant{
 		Src: r.known(&gw.Part, "spec.dns.allowFrom", gw.object.Spec.DNS.AllowFrom),
-		Dst: texts(gw.DNSAddresses),
+		Dst: texts.Of(gw.DNSAddresses),
 		IP:  []string{"tcp:53", "udp:53"},
 	})
 }

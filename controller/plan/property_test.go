@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
@@ -114,7 +115,7 @@ func holdings(r *plan.Result) map[plan.Ref][]string {
 	}
 	for _, s := range r.Sites {
 		if !s.Withdrawn {
-			all[s.Ref] = texts(s.Prefixes)
+			all[s.Ref] = texts.Of(s.Prefixes)
 		}
 	}
 	return all

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 type site struct {
@@ -32,7 +33,7 @@ func (p *planner) arbitrateSites() {
 		}
 		c := &contender{part: &s.Part, created: s.object.CreationTimestamp.Time, owner: s.object.Spec.Owner}
 		held := intersection(s.Prefixes, parsePrefixes(p.held(s.object.Status.Tailnet, s.object.Status.Prefixes...)...))
-		c.wants(claimPrefix, texts(slices.Concat(s.Prefixes, without(held, s.Prefixes))), texts(held))
+		c.wants(claimPrefix, texts.Of(slices.Concat(s.Prefixes, without(held, s.Prefixes))), texts.Of(held))
 		contenders = append(contenders, c)
 	}
 	arbitrate(contenders)
@@ -134,10 +135,10 @@ func (p *planner) judgeRoutes(s *site, routers []headscale.Node) Problem {
 
 	var unadvertised, unapproved Problem
 	if missing := without(prefixes, s.Advertised); len(missing) > 0 {
-		unadvertised = problemf(v1alpha1.ReasonNotAdvertised, "no node with one of %q advertises exactly %s; check the router's routes and tags", tags, strings.Join(texts(missing), ", "))
+		unadvertised = problemf(v1alpha1.ReasonNotAdvertised, "no node with one of %q advertises exactly %s; check the router's routes and tags", tags, strings.Join(texts.Of(missing), ", "))
 	}
 	if missing := without(s.Advertised, s.Approved); len(missing) > 0 {
-		unapproved = problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; %s", strings.Join(texts(missing), ", "), p.whyUnapproved(s))
+		unapproved = problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; %s", strings.Join(texts.Of(missing), ", "), p.whyUnapproved(s))
 	}
 	s.judge(v1alpha1.ConditionAdvertised, unadvertised, "every prefix is advertised")
 	s.judge(v1alpha1.ConditionApproved, cmp.Or(unapproved, unadvertised), "every prefix is approved")

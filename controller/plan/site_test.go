@@ -6,6 +6,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -26,7 +27,7 @@ func TestThreeSitesAreServedNotAdvertisedAndInConflict(t *testing.T) {
 	equal(t, "the conflict", condition(r.Sites[2].Part, "RouteConflict"), "True/OverlapsReserved")
 	equal(t, "a site adds approvers and never a grant", entries(r, v1alpha1.KindTailnetSite), list("10.1.0.0/24 by [tag:fabric]", "10.2.0.0/24 by [tag:fabric]"))
 	equal(t, "approvals", r.Approvals, nil)
-	equal(t, "routes", list(texts(r.Sites[0].Advertised)[0], texts(r.Sites[0].Approved)[0]), list("10.1.0.0/24", "10.1.0.0/24"))
+	equal(t, "routes", list(texts.Of(r.Sites[0].Advertised)[0], texts.Of(r.Sites[0].Approved)[0]), list("10.1.0.0/24", "10.1.0.0/24"))
 
 	w.Headscale.Stale = true
 	equal(t, "after a failed reading", ready(), unobserved)

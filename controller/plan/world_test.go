@@ -14,6 +14,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
@@ -205,7 +206,7 @@ func (w *world) record(r *plan.Result) {
 	}
 	for _, o := range w.Sites {
 		i := slices.IndexFunc(r.Sites, func(s *plan.Site) bool { return s.Ref.Name == o.Name })
-		o.Status = v1alpha1.TailnetSiteStatus{Tailnet: "corp", Prefixes: texts(r.Sites[i].Prefixes)}
+		o.Status = v1alpha1.TailnetSiteStatus{Tailnet: "corp", Prefixes: texts.Of(r.Sites[i].Prefixes)}
 	}
 	for _, o := range w.Gateways {
 		if gw := r.Gateways[slices.IndexFunc(r.Gateways, func(gw *plan.Gateway) bool { return gw.Ref.Name == o.Name })]; gw.Active && !gw.Withdrawn {
@@ -258,14 +259,6 @@ func addrs(texts ...string) []netip.Addr {
 	var all []netip.Addr
 	for _, text := range texts {
 		all = append(all, netip.MustParseAddr(text))
-	}
-	return all
-}
-
-func texts[T fmt.Stringer](values []T) []string {
-	var all []string
-	for _, value := range values {
-		all = append(all, value.String())
 	}
 	return all
 }

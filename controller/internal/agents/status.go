@@ -13,6 +13,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -114,7 +115,7 @@ func (r *replica) judge(status *v1alpha1.ReplicaStatus) plan.Problem {
 func (r *replica) judgeRegistered(status *v1alpha1.ReplicaStatus) (unregistered plan.Problem) {
 	switch node := r.enrolled.Node; {
 	case node != nil:
-		status.NodeID, status.TailnetIPs = node.ID, kube.Texts(node.Addresses)
+		status.NodeID, status.TailnetIPs = node.ID, texts.Of(node.Addresses)
 	case r.ensured:
 		status.NodeID, status.TailnetIPs = "", nil
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -67,7 +67,7 @@ func (p *pass) resumeHint() string {
 }
 
 func (r *replica) partial() plan.Problem {
-	existing := kube.Texts(r.sortedChildren())
+	existing := texts.Of(r.sortedChildren())
 	if key := r.record.MintedKey; key != nil && key.Fingerprint != "" {
 		existing = append(existing, "a pre-auth key")
 	} else if key != nil {

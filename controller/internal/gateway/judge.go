@@ -14,6 +14,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -52,8 +53,8 @@ func (r *replica) judgeNode() plan.Problem {
 		record.IPv4 = seen.Addresses[0].String()
 	}
 	if r == r.first() {
-		r.status.RoutesAdvertised = kube.Texts(seen.AvailableRoutes)
-		r.status.RoutesApproved = kube.Texts(lacking(seen.AvailableRoutes, lacking(seen.AvailableRoutes, seen.ApprovedRoutes)))
+		r.status.RoutesAdvertised = texts.Of(seen.AvailableRoutes)
+		r.status.RoutesApproved = texts.Of(lacking(seen.AvailableRoutes, lacking(seen.AvailableRoutes, seen.ApprovedRoutes)))
 	}
 	problem := cmp.Or(r.keyProblem, registration(*record, r.status.Tags, node, r.says(), time.Now()))
 	r.conditions.Judge(v1alpha1.ConditionRegistered, problem, v1alpha1.ConditionRegistered, "Headscale has the node "+record.NodeID)
@@ -64,7 +65,7 @@ func (r *replica) judgeNode() plan.Problem {
 // plan, and returns the first thing that keeps it from being ready.
 func (r *replica) judgeRuntime(unregistered plan.Problem) plan.Problem {
 	if r.view.Reading != nil {
-		r.status.DNSAddresses = kube.Texts(r.entry.Gateway.DNSAddresses)
+		r.status.DNSAddresses = texts.Of(r.entry.Gateway.DNSAddresses)
 	}
 	agent, notServing := r.serving()
 	routes, dns := r.judgeRoutes(agent, notServing), r.judgeDNS(agent, notServing)
@@ -136,7 +137,7 @@ func (r *replica) judgeRoutes(agent *envelope.Status, notServing plan.Problem) p
 }
 
 func routeProblem(planned, advertised, approved []netip.Prefix) plan.Problem {
-	list := func(routes []netip.Prefix) string { return strings.Join(kube.Texts(routes), ", ") }
+	list := func(routes []netip.Prefix) string { return strings.Join(texts.Of(routes), ", ") }
 	if missing := lacking(planned, advertised); len(missing) > 0 {
 		return because(v1alpha1.ReasonNotAdvertised, "Headscale does not show the node advertising %s", list(missing))
 	}

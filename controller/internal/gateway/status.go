@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -126,8 +127,8 @@ func (p *pass) applied() *v1alpha1.GatewayApplied {
 		return p.status.Applied
 	}
 	return &v1alpha1.GatewayApplied{
-		Routes:       kube.Texts(slices.SortedFunc(maps.Keys(routes), netip.Prefix.Compare)),
-		DNSAddresses: kube.Texts(slices.SortedFunc(maps.Keys(addresses), netip.Addr.Compare)),
+		Routes:       texts.Of(slices.SortedFunc(maps.Keys(routes), netip.Prefix.Compare)),
+		DNSAddresses: texts.Of(slices.SortedFunc(maps.Keys(addresses), netip.Addr.Compare)),
 	}
 }
 

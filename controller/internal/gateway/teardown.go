@@ -17,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -31,7 +32,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	if p.gw.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
 		var kept []string
 		for _, r := range p.replicas {
-			if kept = append(kept, kube.Texts(r.sortedChildren())...); r.record.NodeID != "" {
+			if kept = append(kept, texts.Of(r.sortedChildren())...); r.record.NodeID != "" {
 				kept = append(kept, "Headscale node "+r.record.NodeID)
 			}
 		}

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -127,13 +126,4 @@ func Finish(again time.Duration, err error) (reconcile.Result, error) {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
-}
-
-// Texts prints addresses or prefixes for a status.
-func Texts[T fmt.Stringer](values []T) []string {
-	var texts []string
-	for _, value := range values {
-		texts = append(texts, value.String())
-	}
-	return texts
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -110,7 +111,7 @@ func (p *pass) reportSplitDNS(result *plan.Result) {
 				other := func(addr netip.Addr) bool { return addr.Is4() != gateway.DNSAddresses[0].Is4() }
 				addresses = slices.DeleteFunc(slices.Clone(gateway.DNSAddresses), other)
 			}
-			entries = append(entries, fmt.Sprintf("%s: [%s]", dns.Zone, strings.Join(kube.Texts(addresses), ", ")))
+			entries = append(entries, fmt.Sprintf("%s: [%s]", dns.Zone, strings.Join(texts.Of(addresses), ", ")))
 		}
 	}
 	if len(entries) == 0 {
@@ -126,7 +127,7 @@ func (p *pass) reportRollout(rollout plan.Rollout) {
 	if len(rollout.Awaited) > 0 {
 		unfinished = because(v1alpha1.ReasonRollingOut, fmt.Sprintf(
 			"the image %s goes no further until it is ready in %s; agents still on an older one: %d",
-			rollout.Image, strings.Join(kube.Texts(rollout.Awaited), ", "), rollout.Behind))
+			rollout.Image, strings.Join(texts.Of(rollout.Awaited), ", "), rollout.Behind))
 	}
 	p.conditions.Judge(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)
 }

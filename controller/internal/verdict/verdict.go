@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 // Reconcilers reconcile those of the two kinds that are installed.
@@ -56,10 +57,10 @@ func newSite() subject {
 	status := &site.Status
 	return subject{site, &site.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, func(entry planner.Entry) kube.Conditions {
 		if entry.Tailnet != nil {
-			status.Tailnet, status.Prefixes = entry.Tailnet.Name, kube.Texts(entry.Site.Prefixes)
+			status.Tailnet, status.Prefixes = entry.Tailnet.Name, texts.Of(entry.Site.Prefixes)
 		}
 		if entry.Site.Observed {
-			status.RoutesAdvertised, status.RoutesApproved = kube.Texts(entry.Site.Advertised), kube.Texts(entry.Site.Approved)
+			status.RoutesAdvertised, status.RoutesApproved = texts.Of(entry.Site.Advertised), texts.Of(entry.Site.Approved)
 		}
 		return entry.Site.Conditions
 	}}

@@ -1,0 +1,2 @@
+// Package texts prints lists of addresses, prefixes and the like, for policies, statuses and messages.
+package texts
