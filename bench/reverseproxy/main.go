@@ -1,4 +1,3 @@
-// Reverseproxy is the tuned httputil.ReverseProxy that `make bench` compares with.
 package main
 
 import (

@@ -18,8 +18,8 @@ const MiB = 1 << 20
 // unlimited is below what cgroup v1 shows for no limit, which depends on the page size.
 const unlimited = 1 << 60
 
-// LimitVariable states a limit in MiB, for a process that has no cgroup or cannot see it.
-const LimitVariable = "TAILMOOR_MEMORY_LIMIT_MIB"
+// limitVariable states a limit in MiB, for a process that has no cgroup or cannot see it.
+const limitVariable = "TAILMOOR_MEMORY_LIMIT_MIB"
 
 var limit = sync.OnceValue(func() int64 {
 	found := limitIn(os.DirFS("/"))
@@ -29,17 +29,17 @@ var limit = sync.OnceValue(func() int64 {
 	return found
 })
 
-// StatedLimit returns LimitVariable in bytes, or 0 if it is unset or wrong.
+// StatedLimit returns limitVariable in bytes, or 0 if it is unset or wrong.
 func StatedLimit() (int64, error) {
-	text := strings.TrimSpace(os.Getenv(LimitVariable))
+	text := strings.TrimSpace(os.Getenv(limitVariable))
 	mebibytes, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 32)
 	if err != nil {
-		return 0, fmt.Errorf("%s is %q; it must be a whole number of MiB, such as 256", LimitVariable, text)
+		return 0, fmt.Errorf("%s is %q; it must be a whole number of MiB, such as 256", limitVariable, text)
 	}
 	return int64(mebibytes) * MiB, nil
 }
 
-// Limit returns the lowest memory limit, in bytes, of LimitVariable, the process's
+// Limit returns the lowest memory limit, in bytes, of limitVariable, the process's
 // cgroup and those above it that it can see, or 0 for none. It is read once.
 func Limit() int64 { return limit() }
 

@@ -46,7 +46,7 @@ func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 
 func TestAStatedLimitIsAWholeNumberOfMiB(t *testing.T) {
 	for text, want := range map[string]int64{"": 0, " 256\r\n": 256 * MiB, "256Mi": -1, "-1": -1} {
-		t.Setenv(LimitVariable, text)
+		t.Setenv(limitVariable, text)
 		if got, err := StatedLimit(); got != max(want, 0) || (err != nil) != (want < 0) {
 			t.Errorf("%q: got %d, %v", text, got, err)
 		}

@@ -17,9 +17,9 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// AnnotationFiles changes whenever a running Pod's files do. Any change to
+// annotationFiles changes whenever a running Pod's files do. Any change to
 // a Pod makes the kubelet project them at once, and not within a minute.
-const AnnotationFiles = v1alpha1.Group + "/files"
+const annotationFiles = v1alpha1.Group + "/files"
 
 // The kubelet may see the stamp before the new content. So while the agent
 // lags, the Pod is stamped a few times more.
@@ -29,7 +29,7 @@ const maxStamps, stampInterval = 4, 1500 * time.Millisecond
 // returns when to call it again, or zero.
 func (c *Cluster) Nudge(ctx context.Context, pod *corev1.Pod, content string, lagging bool) (time.Duration, error) {
 	digest, count := envelope.Digest([]byte(content))[len("sha256:"):][:16], 0
-	if stamp := strings.Fields(pod.Annotations[AnnotationFiles]); len(stamp) == 3 && stamp[0] == digest {
+	if stamp := strings.Fields(pod.Annotations[annotationFiles]); len(stamp) == 3 && stamp[0] == digest {
 		count, _ = strconv.Atoi(stamp[1])
 		if !lagging || count >= maxStamps {
 			return 0, nil
@@ -39,7 +39,7 @@ func (c *Cluster) Nudge(ctx context.Context, pod *corev1.Pod, content string, la
 			return wait, nil
 		}
 	}
-	patch := fmt.Sprintf(`{"metadata":{"uid":%q,"annotations":{%q:"%s %d %s"}}}`, pod.UID, AnnotationFiles, digest, count+1, time.Now().UTC().Format(time.RFC3339Nano))
+	patch := fmt.Sprintf(`{"metadata":{"uid":%q,"annotations":{%q:"%s %d %s"}}}`, pod.UID, annotationFiles, digest, count+1, time.Now().UTC().Format(time.RFC3339Nano))
 	return stampInterval, client.IgnoreNotFound(c.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 

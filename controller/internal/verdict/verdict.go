@@ -1,6 +1,3 @@
-// Package verdict writes the status of the kinds that have no children:
-// TailnetSite and TailnetGrant. The plan judges them, and their Tailnet's
-// reconciler does what they ask for.
 package verdict
 
 import (

@@ -18,8 +18,8 @@ const (
 	maxReadingBytes = 256 << 10
 )
 
-// ErrAmbiguous means that servers could disagree about a path's route.
-var ErrAmbiguous = errors.New("the path can be read as that of more than one route")
+// errAmbiguous means that servers could disagree about a path's route.
+var errAmbiguous = errors.New("the path can be read as that of more than one route")
 
 // Table is a list of routes, in the order in which they are tried.
 type Table []rule
@@ -64,7 +64,7 @@ func (t Table) Match(path string) (int, error) {
 			}
 			readings, size = append(readings, reading), size+len(reading)
 			if t.literal(reading) != match || len(readings) > maxReadings || size > maxReadingBytes {
-				return None, ErrAmbiguous
+				return None, errAmbiguous
 			}
 		}
 	}

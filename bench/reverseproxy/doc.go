@@ -1,0 +1,2 @@
+// Reverseproxy is the tuned httputil.ReverseProxy that `make bench` compares with.
+package main
