@@ -51,22 +51,22 @@ func obtainCertificate(ctx context.Context, p *pass, source *plan.IngressTLS, st
 		return c, nil
 	}
 	if secret != nil && secret.Annotations[annotationCertificateName] != source.Certificate.GetName() {
-		c.problem = because(v1alpha1.ReasonTLSSecretInvalid, fmt.Sprintf(
-			"the Secret %s was not made by cert-manager for this ingress, and is not overwritten; remove it, or name it in spec.tls.secretName", secret.Name))
+		c.problem = kube.Becausef(v1alpha1.ReasonTLSSecretInvalid,
+			"the Secret %s was not made by cert-manager for this ingress, and is not overwritten; remove it, or name it in spec.tls.secretName", secret.Name)
 		// cert-manager would overwrite it for as long as there is a Certificate.
 		return c, removeCertificate(ctx, p)
 	}
 	_, err := kube.Apply(ctx, p.Cluster, source.Certificate)
 	switch {
 	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-		c.problem = because(v1alpha1.ReasonCertManagerMissing, "the certificate source is an issuer, and cert-manager is not installed; install it, or set spec.tls.secretName")
+		c.problem = kube.Because(v1alpha1.ReasonCertManagerMissing, "the certificate source is an issuer, and cert-manager is not installed; install it, or set spec.tls.secretName")
 	case notOwned(err):
-		c.problem = because(v1alpha1.ReasonTLSSecretInvalid, err.Error())
+		c.problem = kube.Because(v1alpha1.ReasonTLSSecretInvalid, err.Error())
 	case err != nil:
 		return nil, err
 	case secret == nil || c.problem.Reason == v1alpha1.ReasonTLSCertificateMismatch || !issuedBy(secret, source.Issuer):
-		c.problem = because(v1alpha1.ReasonTLSCertificatePending, fmt.Sprintf(
-			"cert-manager has not issued the certificate yet; see `kubectl -n %s describe certificate %s`", p.ref.Namespace, source.Certificate.GetName()))
+		c.problem = kube.Becausef(v1alpha1.ReasonTLSCertificatePending,
+			"cert-manager has not issued the certificate yet; see `kubectl -n %s describe certificate %s`", p.ref.Namespace, source.Certificate.GetName())
 	}
 	return c, nil
 }
@@ -79,7 +79,7 @@ func issuedBy(secret *corev1.Secret, issuer *v1alpha1.IssuerRef) bool {
 func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time.Time) *certificate {
 	c := &certificate{}
 	failed := func(reason, format string, args ...any) *certificate {
-		c.problem = because(reason, "the Secret "+source.SecretName+" "+fmt.Sprintf(format, args...))
+		c.problem = kube.Because(reason, "the Secret "+source.SecretName+" "+fmt.Sprintf(format, args...))
 		return c
 	}
 	if secret == nil {
@@ -142,7 +142,7 @@ func inspectBundle(ref v1alpha1.KeyRef, stored client.Object) bundle {
 	}
 	b := bundle{digest: envelope.Digest(content)}
 	if err := checkBundle(withoutBOM(content)); err != nil {
-		b.problem = because(v1alpha1.ReasonBackendCAInvalid, fmt.Sprintf("the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err))
+		b.problem = kube.Becausef(v1alpha1.ReasonBackendCAInvalid, "the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)
 	}
 	return b
 }

@@ -42,7 +42,7 @@ func (r *replica) stopIfOutdated(ctx context.Context) error {
 // blockedAt notes the error of a step, if there is one, and returns it.
 func (r *replica) blockedAt(step retire.Step, err error) error {
 	if err != nil && r.deployment.UID != "" && step != retire.CheckDependencies {
-		r.transition = because(v1alpha1.ReasonHTTPTransitionBlocked, fmt.Sprintf("the step %s of replacing the agent failed: %v", step, err))
+		r.transition = kube.Becausef(v1alpha1.ReasonHTTPTransitionBlocked, "the step %s of replacing the agent failed: %v", step, err)
 	}
 	return err
 }
@@ -120,7 +120,7 @@ func (r *replica) take(ctx context.Context, step retire.Step, state *retire.Stat
 // wait ends a pass at zero.
 func (r *replica) wait(state retire.State) {
 	if state.Installed {
-		r.transition = because(v1alpha1.ReasonHTTPTransitionBlocked, "something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
+		r.transition = kube.Because(v1alpha1.ReasonHTTPTransitionBlocked, "something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
 	}
 	if state.Drained == retire.No {
 		r.within(drainInterval)
@@ -140,7 +140,7 @@ func (r *replica) missingDependency(ctx context.Context) (plan.Problem, error) {
 		return missing, nil
 	}
 	if !r.keyed() {
-		return because(v1alpha1.ReasonJoining, "the agent is being given its key"), nil
+		return kube.Because(v1alpha1.ReasonJoining, "the agent is being given its key"), nil
 	}
 	// The last reading may be seconds old.
 	view := r.Views.Get(r.entry.Tailnet.Name)
@@ -152,7 +152,7 @@ func (r *replica) missingDependency(ctx context.Context) (plan.Problem, error) {
 	if err := view.Client.Ping(ctx); err != nil {
 		r.Views.Refresh(r.entry.Tailnet.Name)
 		r.within(drainInterval)
-		return because(v1alpha1.ReasonAPIUnreachable, "Headscale does not answer: "+err.Error()), nil
+		return kube.Because(v1alpha1.ReasonAPIUnreachable, "Headscale does not answer: "+err.Error()), nil
 	}
 	return plan.Problem{}, nil
 }

@@ -132,7 +132,7 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 	}
 	if reading == nil || reading.Policy == nil {
 		why := cmp.Or(p.entry.Headscale.Message, "Headscale's policy could not be read")
-		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown, because(v1alpha1.ReasonNotObserved, why))
+		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, why))
 	} else {
 		p.conditions.Judge(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted, "every known target has a route and a grant")
 	}
@@ -141,17 +141,17 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 
 func probeFailure(probe envelope.TargetStatus) plan.Problem {
 	if probe.Probe == envelope.ProbeNameUnresolved {
-		return because(v1alpha1.ReasonNameUnresolved, probe.Message)
+		return kube.Because(v1alpha1.ReasonNameUnresolved, probe.Message)
 	}
-	return because(v1alpha1.ReasonUnreachable, probe.Message)
+	return kube.Because(v1alpha1.ReasonUnreachable, probe.Message)
 }
 
 func (eg *egress) reportConflict(p *pass) plan.Problem {
 	if eg.conflict == "" {
-		p.conditions.Set(v1alpha1.ConditionServiceConflict, metav1.ConditionFalse, because(v1alpha1.ReasonNoOverlap, "no target's name is another Service's"))
+		p.conditions.Set(v1alpha1.ConditionServiceConflict, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonNoOverlap, "no target's name is another Service's"))
 		return plan.Problem{}
 	}
-	conflict := because(v1alpha1.ReasonServiceConflict, eg.conflict)
+	conflict := kube.Because(v1alpha1.ReasonServiceConflict, eg.conflict)
 	p.conditions.Set(v1alpha1.ConditionServiceConflict, metav1.ConditionTrue, conflict)
 	return conflict
 }

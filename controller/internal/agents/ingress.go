@@ -3,7 +3,6 @@ package agents
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -117,7 +116,7 @@ func (in *ingress) reportBackends(expose *v1alpha1.ExposeStatus, agent *envelope
 		if probe.Probe == envelope.ProbeTLSFailed {
 			reason = v1alpha1.ReasonBackendTLSFailed
 		}
-		failure := because(reason, fmt.Sprintf("%s of the expose %s: %s", what, expose.Name, probe.Message))
+		failure := kube.Becausef(reason, "%s of the expose %s: %s", what, expose.Name, probe.Message)
 		if b := in.bundles[key]; b.problem.Exists() {
 			probe.Probe, failure = envelope.ProbeTLSFailed, b.problem
 		}
@@ -174,13 +173,13 @@ func (in *ingress) reportTLS(p *pass) {
 		if in.bundles != nil {
 			s.TLSSecretName, s.TLSNotAfter = "", nil
 		}
-		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue, because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
+		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
 	case c != nil:
 		s.TLSSecretName, s.TLSNotAfter = in.part.TLS.SecretName, c.notAfter
 		p.conditions.Judge(v1alpha1.ConditionTLSReady, c.problem, v1alpha1.ReasonReady, "the certificate covers all names")
 	case in.part.Problem.Reason == v1alpha1.ReasonTLSSecretMissing:
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)
 	default:
-		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionUnknown, because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))
+		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))
 	}
 }

@@ -69,10 +69,6 @@ type pass struct {
 	again      time.Duration
 }
 
-func because(reason, message string) plan.Problem {
-	return plan.Problem{Reason: reason, Message: message}
-}
-
 // within has the object reconciled again after d at the latest.
 func (p *pass) within(d time.Duration) {
 	if d > 0 && (p.again == 0 || d < p.again) {
@@ -117,7 +113,7 @@ func (p *pass) converge(ctx context.Context) error {
 		errs = append(errs, r.converge(ctx))
 	}
 	if err = errors.Join(err, p.removeSurplus(ctx, surplus), p.applyBudget(ctx)); err != nil {
-		p.leftover, errs = because(v1alpha1.ReasonWorkloadBlocked, err.Error()), append(errs, err)
+		p.leftover, errs = kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()), append(errs, err)
 	}
 	if i := slices.IndexFunc(errs, kube.Raced); i >= 0 {
 		return errs[i]

@@ -66,7 +66,7 @@ func sees(file envelope.FileStatus, digest string) bool {
 // else why it does not.
 func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	starting := func(format string, args ...any) (*envelope.Status, plan.Problem) {
-		return nil, because(v1alpha1.ReasonStarting, fmt.Sprintf(format, args...))
+		return nil, kube.Becausef(v1alpha1.ReasonStarting, format, args...)
 	}
 	if !r.current {
 		return starting("the planned configuration is not installed yet")
@@ -74,7 +74,7 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	if r.pod == nil {
 		for _, condition := range r.deployment.Status.Conditions {
 			if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-				return nil, because(v1alpha1.ReasonWorkloadBlocked, "the agent's Pod can't be created: "+condition.Message)
+				return nil, kube.Because(v1alpha1.ReasonWorkloadBlocked, "the agent's Pod can't be created: "+condition.Message)
 			}
 		}
 		return starting("the agent's Pod is being created")

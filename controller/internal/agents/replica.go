@@ -58,7 +58,7 @@ func (r *replica) converge(ctx context.Context) error {
 		err = errors.Join(err, r.release(ctx))
 	}
 	if err = errors.Join(err, r.applyGuard(ctx)); err != nil {
-		r.transition = cmp.Or(r.transition, because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
+		r.transition = cmp.Or(r.transition, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
 	}
 	return err
 }
@@ -87,7 +87,7 @@ func (r *replica) prepare(ctx context.Context) error {
 	r.ensured = err == nil
 	r.within(r.enrolled.Again)
 	if r.enrolled.Replaced {
-		r.Cluster.Event(ctx, r.role.object(), corev1.EventTypeWarning, r.own(because(v1alpha1.ReasonNodeReplaced,
+		r.Cluster.Event(ctx, r.role.object(), corev1.EventTypeWarning, r.own(kube.Because(v1alpha1.ReasonNodeReplaced,
 			"the node was deleted, had expired or had lost its state; it joins anew, with a new address")))
 	}
 	return err

@@ -96,7 +96,7 @@ func (r *replica) judge(status *v1alpha1.ReplicaStatus) plan.Problem {
 		noKey = cmp.Or(r.entry.Headscale, r.enrolled.Problem)
 	}
 	if agent != nil && agent.Node.State != envelope.NodeRunning {
-		notJoined = because(v1alpha1.ReasonJoining, "the agent's node is in the state "+string(agent.Node.State)+": "+agent.Node.Message)
+		notJoined = kube.Because(v1alpha1.ReasonJoining, "the agent's node is in the state "+string(agent.Node.State)+": "+agent.Node.Message)
 	}
 	// A denied source blocks in every mode, and a missing grant only where we write it.
 	var policy plan.Problem
@@ -105,7 +105,7 @@ func (r *replica) judge(status *v1alpha1.ReplicaStatus) plan.Problem {
 	}
 	var unready plan.Problem
 	if agent != nil && !agent.Ready {
-		unready = because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
+		unready = kube.Because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
 	}
 	blocker := cmp.Or(r.agent.Problem, policy, r.own(cmp.Or(r.transition, noKey)), r.needs.missing, r.own(cmp.Or(notServing, notJoined, own, unready)))
 	status.Hostname, status.Ready, status.Reason = r.planned.Hostname, !blocker.Exists(), blocker.Reason
@@ -120,7 +120,7 @@ func (r *replica) judgeRegistered(status *v1alpha1.ReplicaStatus) (unregistered 
 		status.NodeID, status.TailnetIPs = "", nil
 	}
 	if status.NodeID == "" {
-		unregistered = cmp.Or(r.enrolled.Problem, because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
+		unregistered = cmp.Or(r.enrolled.Problem, kube.Because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
 	}
 	r.conditions.Judge(v1alpha1.ConditionRegistered, r.own(unregistered), v1alpha1.ConditionRegistered, "Headscale has the node "+status.NodeID)
 	return unregistered
@@ -180,10 +180,10 @@ func (s *probes) judge(c *kube.Conditions, conditionType string) plan.Problem {
 		c.Judge(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all that it can probe")
 		return s.failed
 	case s.pending:
-		waiting := because(v1alpha1.ReasonStarting, "the agent has not finished its first probes")
+		waiting := kube.Because(v1alpha1.ReasonStarting, "the agent has not finished its first probes")
 		c.Set(conditionType, metav1.ConditionUnknown, waiting)
 		return waiting
 	}
-	c.Set(conditionType, metav1.ConditionUnknown, because(v1alpha1.ReasonNotProbed, "nothing is probed: all is UDP, or the Tailnet's proxy.probeInterval is 0s"))
+	c.Set(conditionType, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotProbed, "nothing is probed: all is UDP, or the Tailnet's proxy.probeInterval is 0s"))
 	return plan.Problem{}
 }

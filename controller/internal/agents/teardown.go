@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -80,8 +79,8 @@ func (p *pass) finalize(ctx context.Context) error {
 	before := object.DeepCopyObject().(client.Object)
 	waitFor := func(what, cause string) error {
 		p.conditions = *p.role.status().conditions
-		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, because(v1alpha1.ReasonDeleting, fmt.Sprintf(
-			"deletion waits to remove %s; to have that done later, remove the finalizer %s. %s", what, kube.Finalizer, cause)))
+		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, kube.Becausef(v1alpha1.ReasonDeleting,
+			"deletion waits to remove %s; to have that done later, remove the finalizer %s. %s", what, kube.Finalizer, cause))
 		return p.flush(ctx, before)
 	}
 	// This is the last look, so it is not one at the cache.
@@ -92,7 +91,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	case err != nil:
 		return errors.Join(err, waitFor("what the object has", err.Error()))
 	case slices.Contains(noWayToHeadscale, problem.Reason):
-		p.Cluster.Event(ctx, object, corev1.EventTypeWarning, because(v1alpha1.ReasonNodeLeftBehind,
+		p.Cluster.Event(ctx, object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonNodeLeftBehind,
 			"the key and the node stay in Headscale until the Tailnet can be used again: "+problem.Message))
 	case problem.Exists():
 		return waitFor("the key and the node", problem.Message)

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -60,7 +61,7 @@ func madeFor(object client.Object, gateway types.UID) bool {
 
 // taken is the Problem of names that are someone else's.
 func taken(what []string) plan.Problem {
-	return because(v1alpha1.ReasonFreshBlocked, "a gateway adopts nothing, and these were not made for it: %s. Remove them, or choose other names", strings.Join(what, ", "))
+	return kube.Becausef(v1alpha1.ReasonFreshBlocked, "a gateway adopts nothing, and these were not made for it: %s. Remove them, or choose other names", strings.Join(what, ", "))
 }
 
 // get returns the object that has a child's name, whoever made it, or nil.

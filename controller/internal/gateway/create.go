@@ -16,6 +16,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
@@ -29,7 +30,7 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 		return r.partial(), nil
 	}
 	if planned, id := r.entry.Gateway, identityOf(r.gw, ""); planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
-		return because(v1alpha1.ReasonProvisioning, "the plan still has the hostname or tags of an earlier attempt"), nil
+		return kube.Because(v1alpha1.ReasonProvisioning, "the plan still has the hostname or tags of an earlier attempt"), nil
 	}
 	var missing []plan.Object
 	for _, planned := range r.planned().Objects() {
@@ -50,12 +51,12 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 		r.workload = r.planned()
 		return plan.Problem{}, nil
 	}
-	failure := because(v1alpha1.ReasonCreationFailed, "%v", err)
+	failure := kube.Becausef(v1alpha1.ReasonCreationFailed, "%v", err)
 	r.Cluster.Event(ctx, r.gw, corev1.EventTypeWarning, failure)
 	if r.begun() && !r.mayResume() {
 		return r.partial(), err
 	}
-	return because(v1alpha1.ReasonFreshBlocked, "creation failed and is tried again: %v", err), err
+	return kube.Becausef(v1alpha1.ReasonFreshBlocked, "creation failed and is tried again: %v", err), err
 }
 
 func (p *pass) mayResume() bool {
@@ -76,7 +77,7 @@ func (r *replica) partial() plan.Problem {
 	if r.record.NodeID != "" {
 		existing = append(existing, "the node "+r.record.NodeID)
 	}
-	return because(v1alpha1.ReasonFreshBlocked, "creation stopped before the receipt %s, and nothing is rolled back. These exist: %s. To finish it, %s; or %s",
+	return kube.Becausef(v1alpha1.ReasonFreshBlocked, "creation stopped before the receipt %s, and nothing is rolled back. These exist: %s. To finish it, %s; or %s",
 		r.names.Receipt, strings.Join(existing, ", "), r.resumeHint(), wayOut(r.number))
 }
 
@@ -118,7 +119,7 @@ func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Pr
 }
 
 func unreachable(err error) plan.Problem {
-	return because(v1alpha1.ReasonAPIUnreachable, "%v; see the Tailnet's conditions", err)
+	return kube.Becausef(v1alpha1.ReasonAPIUnreachable, "%v; see the Tailnet's conditions", err)
 }
 
 func (r *replica) foreignObjects(ctx context.Context, missing []plan.Object) ([]string, error) {

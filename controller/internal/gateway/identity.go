@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -80,7 +81,7 @@ func (id identity) against(wanted identity) plan.Problem {
 	if changes == nil {
 		return plan.Problem{}
 	}
-	return because(v1alpha1.ReasonIdentityChanged, "when the gateway was created, %s. Nothing is updated: change that back, or %s", strings.Join(changes, "; "), startOver)
+	return kube.Becausef(v1alpha1.ReasonIdentityChanged, "when the gateway was created, %s. Nothing is updated: change that back, or %s", strings.Join(changes, "; "), startOver)
 }
 
 // startOver is the way out of all that cannot be mended in place.

@@ -33,7 +33,7 @@ func (r *replica) judge(blocker plan.Problem) {
 }
 
 func (r *replica) unknown(conditionType string, why plan.Problem) {
-	r.conditions.Set(conditionType, metav1.ConditionUnknown, because(v1alpha1.ReasonNotObserved, "%s", why.Message))
+	r.conditions.Set(conditionType, metav1.ConditionUnknown, kube.Becausef(v1alpha1.ReasonNotObserved, "%s", why.Message))
 }
 
 // judgeNode sets Registered and the node's fields, and returns what they have against being ready.
@@ -84,10 +84,10 @@ func (r *replica) judgeRuntime(unregistered plan.Problem) plan.Problem {
 	if unregistered.Reason == v1alpha1.ReasonJoining {
 		// The Pod explains more, and on a first start this is all routine.
 		_, silent := r.agent()
-		unregistered = cmp.Or(silent, because(v1alpha1.ReasonProvisioning, "%s", unregistered.Message))
+		unregistered = cmp.Or(silent, kube.Becausef(v1alpha1.ReasonProvisioning, "%s", unregistered.Message))
 	}
 	if agent != nil && !agent.Ready {
-		unready = because(v1alpha1.ReasonProvisioning, "the agent is not ready: %s", agent.NotReady)
+		unready = kube.Becausef(v1alpha1.ReasonProvisioning, "the agent is not ready: %s", agent.NotReady)
 	}
 	return cmp.Or(unregistered, notServing, policy, dns, routes, service, unready)
 }
@@ -104,15 +104,15 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	}
 	data, err := r.configData()
 	if err != nil {
-		return nil, because(v1alpha1.ReasonWorkloadBlocked, "%v", err)
+		return nil, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "%v", err)
 	}
 	switch planned := digest(data[envelopeKeyOf(r.pod.Annotations)]); {
 	case agent.Envelope.RejectedDigest == planned:
 		return nil, kube.EnvelopeRejected(r.pod, agent.Envelope.Error)
 	case agent.Envelope.Digest != planned:
-		return nil, because(v1alpha1.ReasonProvisioning, "the Pod %s has not loaded the planned envelope", r.pod.Name)
+		return nil, kube.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s has not loaded the planned envelope", r.pod.Name)
 	case agent.Node.State != envelope.NodeRunning || agent.Gateway == nil:
-		return nil, because(v1alpha1.ReasonProvisioning, "the agent's node is in the state %s: %s", agent.Node.State, agent.Node.Message)
+		return nil, kube.Becausef(v1alpha1.ReasonProvisioning, "the agent's node is in the state %s: %s", agent.Node.State, agent.Node.Message)
 	}
 	return agent, plan.Problem{}
 }
@@ -139,19 +139,19 @@ func (r *replica) judgeRoutes(agent *envelope.Status, notServing plan.Problem) p
 func routeProblem(planned, advertised, approved []netip.Prefix) plan.Problem {
 	list := func(routes []netip.Prefix) string { return strings.Join(texts.Of(routes), ", ") }
 	if missing := lacking(planned, advertised); len(missing) > 0 {
-		return because(v1alpha1.ReasonNotAdvertised, "Headscale does not show the node advertising %s", list(missing))
+		return kube.Becausef(v1alpha1.ReasonNotAdvertised, "Headscale does not show the node advertising %s", list(missing))
 	}
 	if surplus := lacking(advertised, planned); len(surplus) > 0 {
-		return because(v1alpha1.ReasonProvisioning, "Headscale still shows the node advertising %s", list(surplus))
+		return kube.Becausef(v1alpha1.ReasonProvisioning, "Headscale still shows the node advertising %s", list(surplus))
 	}
 	if missing := lacking(planned, approved); len(missing) > 0 {
-		return because(v1alpha1.ReasonNotApproved, "Headscale has not approved %s; without the policy mode Apply, approve them there or add autoApprovers", list(missing))
+		return kube.Becausef(v1alpha1.ReasonNotApproved, "Headscale has not approved %s; without the policy mode Apply, approve them there or add autoApprovers", list(missing))
 	}
 	return plan.Problem{}
 }
 
 func (r *replica) judgeDNS(agent *envelope.Status, notServing plan.Problem) plan.Problem {
-	problem, stored := because(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is gone; %s", r.first().names.DNSData, startOver), r.dnsData()
+	problem, stored := kube.Becausef(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is gone; %s", r.first().names.DNSData, startOver), r.dnsData()
 	if stored != nil {
 		_, problem = dnsSerial(stored)
 	}
@@ -165,7 +165,7 @@ func (r *replica) judgeDNS(agent *envelope.Status, notServing plan.Problem) plan
 // dnsProblem holds what an agent serves against the stored and the planned data.
 func dnsProblem(agent *envelope.GatewayStatus, stored, planned map[string]string) plan.Problem {
 	if !maps.Equal(stored, planned) {
-		return because(v1alpha1.ReasonProvisioning, "the present names are not stored yet")
+		return kube.Because(v1alpha1.ReasonProvisioning, "the present names are not stored yet")
 	}
 	for _, file := range []struct {
 		key    string
@@ -173,13 +173,13 @@ func dnsProblem(agent *envelope.GatewayStatus, stored, planned map[string]string
 	}{{plan.KeyHosts, agent.Hosts}, {plan.KeyLocalHosts, agent.LocalHosts}} {
 		switch wanted := digest(stored[file.key]); {
 		case file.status != nil && file.status.RejectedDigest == wanted:
-			return because(v1alpha1.ReasonEnvelopeRejected, "the agent refuses the names: %s", file.status.Error)
+			return kube.Becausef(v1alpha1.ReasonEnvelopeRejected, "the agent refuses the names: %s", file.status.Error)
 		case file.status == nil || file.status.Digest != wanted:
-			return because(v1alpha1.ReasonProvisioning, "the agent has not loaded the present names yet")
+			return kube.Because(v1alpha1.ReasonProvisioning, "the agent has not loaded the present names yet")
 		}
 	}
 	if !agent.DNSServing {
-		return because(v1alpha1.ReasonProvisioning, "the agent's DNS server is not serving yet")
+		return kube.Because(v1alpha1.ReasonProvisioning, "the agent's DNS server is not serving yet")
 	}
 	return plan.Problem{}
 }
@@ -208,11 +208,11 @@ func loadBalancerAddress(service *corev1.Service, wanted string) (string, plan.P
 	given := service.Status.LoadBalancer.Ingress
 	switch {
 	case len(given) == 0:
-		return "", because(v1alpha1.ReasonLoadBalancerPending, "no load balancer has given the Service %s its address; see its events, and spec.service.poolLabels", service.Name)
+		return "", kube.Becausef(v1alpha1.ReasonLoadBalancerPending, "no load balancer has given the Service %s its address; see its events, and spec.service.poolLabels", service.Name)
 	case slices.ContainsFunc(given, func(in corev1.LoadBalancerIngress) bool { return in.IP == wanted }):
 		return wanted, plan.Problem{}
 	}
-	return given[0].IP, because(v1alpha1.ReasonAddressMismatch, "the load balancer gave the Service %s the address %s, and not %s", service.Name, cmp.Or(given[0].IP, given[0].Hostname), wanted)
+	return given[0].IP, kube.Becausef(v1alpha1.ReasonAddressMismatch, "the load balancer gave the Service %s the address %s, and not %s", service.Name, cmp.Or(given[0].IP, given[0].Hostname), wanted)
 }
 
 func (r *replica) judgeSplitDNS(agent *envelope.Status, notServing plan.Problem) {
@@ -234,9 +234,9 @@ func splitDNSProblem(agent *envelope.GatewayStatus, zone string, addresses []net
 	case sent && agent.DNSGranted:
 		return plan.Problem{}
 	case sent:
-		return because(v1alpha1.ReasonNoGrant, ungranted)
+		return kube.Becausef(v1alpha1.ReasonNoGrant, ungranted)
 	}
-	problem := because(v1alpha1.ReasonNotConfigured, "the tailnet does not send %s to this gateway; in Headscale, set dns.nameservers.split to {%s: %v}",
+	problem := kube.Becausef(v1alpha1.ReasonNotConfigured, "the tailnet does not send %s to this gateway; in Headscale, set dns.nameservers.split to {%s: %v}",
 		zone, zone, addresses[:min(len(addresses), 1)])
 	if !agent.DNSGranted {
 		problem.Message += ". Also, " + ungranted
@@ -256,7 +256,7 @@ func (r *replica) judgeTemplate() {
 		if len(r.replicas) > 1 {
 			when = "while another replica is ready"
 		}
-		stale = because(v1alpha1.ReasonPodTemplateStale, "the Pod has an earlier image or settings; %s, run: kubectl -n %s delete pod %s", when, r.pod.Namespace, r.pod.Name)
+		stale = kube.Becausef(v1alpha1.ReasonPodTemplateStale, "the Pod has an earlier image or settings; %s, run: kubectl -n %s delete pod %s", when, r.pod.Namespace, r.pod.Name)
 	}
 	r.conditions.Judge(v1alpha1.ConditionWorkloadCurrent, stale, v1alpha1.ReasonPodTemplateCurrent, "the Pod has the present template")
 }

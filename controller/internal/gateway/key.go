@@ -86,7 +86,7 @@ func (r *replica) provideKey(ctx context.Context) error {
 		}
 	}
 	if r.memo.keySpent {
-		r.keyProblem = because(v1alpha1.ReasonNodeLost, "a node has joined with the gateway's key, and no second one is registered; if Headscale no longer has it, %s", wayOut(r.number))
+		r.keyProblem = kube.Becausef(v1alpha1.ReasonNodeLost, "a node has joined with the gateway's key, and no second one is registered; if Headscale no longer has it, %s", wayOut(r.number))
 		return nil
 	}
 	return r.mint(ctx)
@@ -151,7 +151,7 @@ func (p *pass) adminKey(ctx context.Context) ([]byte, plan.Problem, error) {
 	if secret, exists := secret.(*corev1.Secret); exists && len(bytes.TrimSpace(secret.Data[ref.Key])) > 0 {
 		return secret.Data[ref.Key], plan.Problem{}, nil
 	}
-	return nil, because(v1alpha1.ReasonAuthKeyMissing, "spec.authKeySecretRef names the Secret %s/%s, key %s, which is missing or empty", p.Cluster.Namespace, ref.Name, ref.Key), nil
+	return nil, kube.Becausef(v1alpha1.ReasonAuthKeyMissing, "spec.authKeySecretRef names the Secret %s/%s, key %s, which is missing or empty", p.Cluster.Namespace, ref.Name, ref.Key), nil
 }
 
 // storeKey gives the Pod this key, or with nil none.
@@ -183,7 +183,7 @@ func (r *replica) updateKey(ctx context.Context) error {
 	case r.holdsKey():
 		return nil
 	case !r.mayResume():
-		r.keyProblem = because(v1alpha1.ReasonKeyExpired, "the pre-auth key ran out, or was removed, before a node joined; for a new one, %s", r.resumeHint())
+		r.keyProblem = kube.Becausef(v1alpha1.ReasonKeyExpired, "the pre-auth key ran out, or was removed, before a node joined; for a new one, %s", r.resumeHint())
 		return nil
 	}
 	if r.keyProblem = cmp.Or(r.view.Problem, r.entry.Gateway.KeyProblem); r.keyProblem.Exists() {

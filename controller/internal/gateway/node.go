@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -99,13 +100,13 @@ func (r *replica) hurry(behind bool) {
 // Headscale does not have it, and says is empty if the agent does not answer.
 func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *headscale.Node, says envelope.NodeStatus, now time.Time) plan.Problem {
 	lost := func(how string) plan.Problem {
-		return because(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, wayOut(record.Number))
+		return kube.Becausef(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, wayOut(record.Number))
 	}
 	switch {
 	case record.NodeID == "" && says.State == envelope.NodeRunning:
-		return because(v1alpha1.ReasonJoining, "the agent runs as the node %s, which Headscale does not show as this gateway's", says.ID)
+		return kube.Becausef(v1alpha1.ReasonJoining, "the agent runs as the node %s, which Headscale does not show as this gateway's", says.ID)
 	case record.NodeID == "":
-		return because(v1alpha1.ReasonJoining, "no node has joined yet: %s", cmp.Or(says.Message, "the agent is starting"))
+		return kube.Becausef(v1alpha1.ReasonJoining, "no node has joined yet: %s", cmp.Or(says.Message, "the agent is starting"))
 	case node == nil:
 		return lost("was deleted from Headscale")
 	case !node.Expiry.IsZero() && node.Expiry.Before(now):
@@ -116,7 +117,7 @@ func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *hea
 		return lost("is not the one that the agent runs as")
 	}
 	if missing := lacking(tags, node.Tags); len(missing) > 0 {
-		return because(v1alpha1.ReasonNodeTagsMissing, "the node %s lacks %s; give it the gateway's tags in Headscale", node.ID, strings.Join(missing, ", "))
+		return kube.Becausef(v1alpha1.ReasonNodeTagsMissing, "the node %s lacks %s; give it the gateway's tags in Headscale", node.ID, strings.Join(missing, ", "))
 	}
 	return plan.Problem{}
 }

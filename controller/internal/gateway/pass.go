@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -32,10 +31,6 @@ type pass struct {
 	// replicas are those that are wanted or on record, by rising number.
 	replicas []*replica
 	again    time.Duration
-}
-
-func because(reason, format string, args ...any) plan.Problem {
-	return plan.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // within has the gateway reconciled again after d at the latest.
@@ -78,7 +73,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 			return err
 		}
 		if err != nil {
-			blocker = cmp.Or(blocker, because(v1alpha1.ReasonWorkloadBlocked, "%v", err))
+			blocker = cmp.Or(blocker, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "%v", err))
 		}
 		r.judge(blocker)
 		failures = errors.Join(failures, err)
@@ -108,13 +103,13 @@ func (p *pass) begun() bool { return slices.ContainsFunc(p.replicas, (*replica).
 func (p *pass) frozen(changed plan.Problem) plan.Problem {
 	switch {
 	case p.gw.Spec.Suspended() && p.begun():
-		return because(v1alpha1.ReasonSuspended, "spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated")
+		return kube.Because(v1alpha1.ReasonSuspended, "spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated")
 	case p.gw.Spec.Suspended():
-		return because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false")
+		return kube.Because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false")
 	case p.first().receiptProblem.Exists() || changed.Exists():
 		return cmp.Or(p.first().receiptProblem, changed)
 	case p.entry.Gateway.Workload == nil:
-		return cmp.Or(p.entry.Gateway.Problem, because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet"))
+		return cmp.Or(p.entry.Gateway.Problem, kube.Because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet"))
 	}
 	return plan.Problem{}
 }
@@ -138,7 +133,7 @@ func (p *pass) currentView() observer.View {
 	}
 	view := p.Views.Get(p.identity.Tailnet)
 	if view.Server != "" && p.identity.Server != "" && serverOf(view.Server) != p.identity.Server {
-		return observer.View{Problem: because(v1alpha1.ReasonNotObserved, "the Tailnet no longer leads to %s", p.identity.Server)}
+		return observer.View{Problem: kube.Becausef(v1alpha1.ReasonNotObserved, "the Tailnet no longer leads to %s", p.identity.Server)}
 	}
 	return view
 }

@@ -38,9 +38,9 @@ func (r *replica) findPod(ctx context.Context) error {
 func (r *replica) podProblem() plan.Problem {
 	switch {
 	case r.pod == nil:
-		return because(v1alpha1.ReasonProvisioning, "the StatefulSet %s has no Pod; if that lasts, see its events", r.names.Workload)
+		return kube.Becausef(v1alpha1.ReasonProvisioning, "the StatefulSet %s has no Pod; if that lasts, see its events", r.names.Workload)
 	case r.pod.DeletionTimestamp != nil:
-		return because(v1alpha1.ReasonProvisioning, "the Pod %s is stopping", r.pod.Name)
+		return kube.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s is stopping", r.pod.Name)
 	}
 	problem := kube.PodProblem(r.pod)
 	if problem.Reason == v1alpha1.ReasonStarting {
@@ -64,7 +64,7 @@ func (r *replica) agent() (*envelope.Status, plan.Problem) {
 		return nil, problem
 	}
 	if r.report.Status == nil {
-		return nil, because(v1alpha1.ReasonProvisioning, "the Pod %s does not answer the controller on port %d: %s", r.pod.Name, envelope.StatusPort, r.report.Error)
+		return nil, kube.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s does not answer the controller on port %d: %s", r.pod.Name, envelope.StatusPort, r.report.Error)
 	}
 	return r.report.Status, plan.Problem{}
 }

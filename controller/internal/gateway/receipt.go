@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -45,15 +46,15 @@ func readReceipt(stored *corev1.ConfigMap, gateway types.UID) (*receipt, plan.Pr
 	r := &receipt{}
 	switch known := json.Unmarshal(text, &head) == nil; {
 	case known && head.Format > receiptFormat:
-		return nil, because(v1alpha1.ReasonFreshBlocked, "the receipt %s has format %d, which only a newer controller reads; run that one, or %s", stored.Name, head.Format, startOver)
+		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked, "the receipt %s has format %d, which only a newer controller reads; run that one, or %s", stored.Name, head.Format, startOver)
 	case known && head.Format > 0 && head.Format < receiptFormat:
-		return nil, because(v1alpha1.ReasonFreshBlocked, "the receipt %s has format %d, and this controller needs format %d; %s", stored.Name, head.Format, receiptFormat, startOver)
+		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked, "the receipt %s has format %d, and this controller needs format %d; %s", stored.Name, head.Format, receiptFormat, startOver)
 	case head.Format == receiptFormat && json.Unmarshal(text, r) == nil && r.GatewayUID == gateway && r.complete():
 		return r, plan.Problem{}
 	case madeFor(stored, gateway):
-		return nil, because(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is not a receipt of format %d; %s", stored.Name, receiptFormat, startOver)
+		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is not a receipt of format %d; %s", stored.Name, receiptFormat, startOver)
 	case r.complete() && r.GatewayUID != "":
-		return nil, because(v1alpha1.ReasonFreshBlocked, "a gateway adopts nothing, and the ConfigMap %s and the objects that it lists were not made for it, but for an earlier one "+
+		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked, "a gateway adopts nothing, and the ConfigMap %s and the objects that it lists were not made for it, but for an earlier one "+
 			"of its name, as after a restore from backup. They serve the routes and names that they have, and get no updates. When a short outage suits you, "+
 			"delete the gateway, run `kubectl -n %s delete statefulset,service,configmap,secret,serviceaccount,role,rolebinding,pdb -l %s=%s`, "+
 			"delete the node %s in Headscale, with those of any further replicas, and apply the gateway again", stored.Name, stored.Namespace, plan.LabelGatewayUID, r.GatewayUID, r.Identity.Hostname)

@@ -108,21 +108,21 @@ func (r *replica) converge(ctx context.Context, frozen plan.Problem) (plan.Probl
 // before that is stored, so every later pass knows what to look for.
 func (r *replica) announce() plan.Problem {
 	if r.first().receipt == nil {
-		return because(v1alpha1.ReasonProvisioning, "it is created once the first replica is")
+		return kube.Because(v1alpha1.ReasonProvisioning, "it is created once the first replica is")
 	}
 	planned := r.planned()
 	if !planned.Problem.Exists() {
 		r.record.Hostname = planned.Envelope.Node.Hostname
 		r.within(afterStatus)
 	}
-	return cmp.Or(planned.Problem, because(v1alpha1.ReasonProvisioning, "it is about to be created"))
+	return cmp.Or(planned.Problem, kube.Because(v1alpha1.ReasonProvisioning, "it is about to be created"))
 }
 
 // leave removes a surplus replica, whatever the deletion policy. Its Pod goes
 // first, since it needs its node to withdraw its routes.
 func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 	leaving := func(step string) plan.Problem {
-		return because(v1alpha1.ReasonDeleting, "it is being removed: %s", step)
+		return kube.Becausef(v1alpha1.ReasonDeleting, "it is being removed: %s", step)
 	}
 	// What is half removed must not be taken for half created, if it is wanted again.
 	if r.record.Leaving = true; !r.onRecord().Leaving && r.begun() {
@@ -150,7 +150,7 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 		return leaving("its node waits for Headscale: " + waiting.Message), nil
 	}
 	if len(left) > 0 {
-		r.Cluster.Event(ctx, r.gw, corev1.EventTypeWarning, because(v1alpha1.ReasonLeftBehind, "removing replica %d has left: %s", r.number, strings.Join(left, ", ")))
+		r.Cluster.Event(ctx, r.gw, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonLeftBehind, "removing replica %d has left: %s", r.number, strings.Join(left, ", ")))
 	}
 	r.gone = true
 	r.Poller.Forget(r.self())

@@ -141,7 +141,7 @@ func (p *pass) flush(ctx context.Context, conditions kube.Conditions) error {
 	}
 	p.Cluster.Announce(ctx, after, was.Conditions, after.Status.Conditions, v1alpha1.ConditionReady)
 	if p.gw.Spec.DNS.Image != "" && was.ObservedGeneration != p.gw.Generation && p.gw.DeletionTimestamp == nil {
-		p.Cluster.Event(ctx, after, corev1.EventTypeNormal, because(v1alpha1.ReasonDNSImageIgnored, "spec.dns.image is not used: the agent is the DNS server, and there is no second container"))
+		p.Cluster.Event(ctx, after, corev1.EventTypeNormal, kube.Because(v1alpha1.ReasonDNSImageIgnored, "spec.dns.image is not used: the agent is the DNS server, and there is no second container"))
 	}
 	return nil
 }

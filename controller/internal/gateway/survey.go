@@ -82,7 +82,7 @@ func (r *replica) findReceipted(ctx context.Context) error {
 		}
 	}
 	if faults != nil {
-		r.damage = because(v1alpha1.ReasonFreshBlocked, "%s. Nothing is replaced: %s, or delete the ConfigMap %s and resume the creation",
+		r.damage = kube.Becausef(v1alpha1.ReasonFreshBlocked, "%s. Nothing is replaced: %s, or delete the ConfigMap %s and resume the creation",
 			strings.Join(faults, "; "), wayOut(r.number), r.names.Receipt)
 	}
 	return nil

@@ -65,7 +65,7 @@ func (p *pass) finalize(ctx context.Context) error {
 func (p *pass) release(ctx context.Context, severity, preamble string, left []string) error {
 	err := p.Cluster.SetFinalizer(ctx, p.stored, false)
 	if err == nil && len(left) > 0 {
-		p.Cluster.Event(ctx, p.gw, severity, because(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
+		p.Cluster.Event(ctx, p.gw, severity, kube.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
 	}
 	return err
 }
@@ -84,7 +84,7 @@ func (p *pass) reportWaiting(ctx context.Context, why string) error {
 	p.within(resyncUnready)
 	var conditions kube.Conditions
 	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
-		because(v1alpha1.ReasonDeleting, "deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
+		kube.Becausef(v1alpha1.ReasonDeleting, "deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
 	return p.flush(ctx, conditions)
 }
 
@@ -129,7 +129,7 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 	tailnet := cmp.Or(r.status.Tailnet, r.gw.Spec.TailnetRef.Name)
 	view := r.Views.Get(tailnet)
 	if err := r.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, &v1alpha1.Tailnet{}); apierrors.IsNotFound(err) {
-		view.Problem = because(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
+		view.Problem = kube.Becausef(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
 	} else if err != nil {
 		return nil, plan.Problem{}, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -20,7 +21,7 @@ func (p *pass) approve(ctx context.Context, owed []plan.Approval) {
 	p.approvedAt = p.view.ReadAt
 	for _, approval := range owed {
 		if err := p.approveNode(ctx, approval); err != nil && !errors.Is(err, headscale.ErrNotFound) {
-			p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonNotApproved, "node "+approval.NodeID+": "+err.Error()))
+			p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonNotApproved, "node "+approval.NodeID+": "+err.Error()))
 		}
 	}
 }

@@ -55,11 +55,11 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 		return max(p.untilPoll(), time.Millisecond), p.writeStatus(ctx, before)
 	case problem.Reason != v1alpha1.ReasonNoAPIKey:
 		prefix, _ := headscale.APIKeyPrefix(stored.secret)
-		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonKeyLeftBehind,
-			fmt.Sprintf("expire the working API key, whose prefix is %s, by hand: %s", prefix, problem.Message)))
+		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonKeyLeftBehind,
+			"expire the working API key, whose prefix is %s, by hand: %s", prefix, problem.Message))
 	}
 	if p.view.Problem.Exists() && before.Status.Policy.AppliedHash != "" {
-		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonApplyFailed,
+		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonApplyFailed,
 			"there is no way to Headscale, so any TailnetGrant in the live policy stays there; remove it by hand: "+p.view.Problem.Message))
 	}
 	if stored.stored.UID != "" {

@@ -162,9 +162,9 @@ func (p *pass) poll(ctx context.Context) error {
 // explain turns a failure of Headscale, or to get a key for it, into a Problem.
 func (p *pass) explain(err error) plan.Problem {
 	if _, fromHeadscale := errors.AsType[*headscale.Error](err); fromHeadscale {
-		return because(v1alpha1.ReasonAPIUnreachable, fmt.Sprintf("Headscale at %s: %v", p.endpoint.apiURL, err))
+		return kube.Becausef(v1alpha1.ReasonAPIUnreachable, "Headscale at %s: %v", p.endpoint.apiURL, err)
 	}
-	return because(v1alpha1.ReasonNoAPIKey, err.Error())
+	return kube.Because(v1alpha1.ReasonNoAPIKey, err.Error())
 }
 
 // fail publishes that Headscale can't be used. The last reading stays.

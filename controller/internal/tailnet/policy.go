@@ -74,17 +74,17 @@ func (p *pass) obstacle(rendered *plan.Policy) plan.Problem {
 	case problem.Reason == v1alpha1.ReasonNoAPIKey:
 		return problem
 	case problem.Exists():
-		return because(v1alpha1.ReasonApplyFailed, problem.Message)
+		return kube.Because(v1alpha1.ReasonApplyFailed, problem.Message)
 	case p.live.FileMode:
-		return because(v1alpha1.ReasonPolicyModeFile, inFileMode)
+		return kube.Because(v1alpha1.ReasonPolicyModeFile, inFileMode)
 	case p.probeFailure.Exists():
-		return because(v1alpha1.ReasonApplyFailed, p.probeFailure.Message)
+		return kube.Because(v1alpha1.ReasonApplyFailed, p.probeFailure.Message)
 	case !p.canCheck:
-		return because(v1alpha1.ReasonApplyFailed, lacksCheck)
+		return kube.Because(v1alpha1.ReasonApplyFailed, lacksCheck)
 	case rendered.Document == nil && p.judged.base != "":
-		return because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the base policy, and the old policy stays: "+p.judged.base)
+		return kube.Because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the base policy, and the old policy stays: "+p.judged.base)
 	case rendered.Document == nil:
-		return because(v1alpha1.ReasonApplyFailed, "nothing is written without a base policy; see the condition PolicyRendered")
+		return kube.Because(v1alpha1.ReasonApplyFailed, "nothing is written without a base policy; see the condition PolicyRendered")
 	}
 	return plan.Problem{}
 }
@@ -121,11 +121,11 @@ func (p *pass) apply(ctx context.Context, input planner.Input, result *plan.Resu
 	}
 	switch {
 	case errors.Is(err, headscale.ErrPolicyRejected):
-		p.writeFailure = because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the render, and the old policy stays: "+err.Error())
+		p.writeFailure = kube.Because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the render, and the old policy stays: "+err.Error())
 	case errors.Is(err, headscale.ErrFileMode):
-		p.writeFailure = because(v1alpha1.ReasonPolicyModeFile, inFileMode)
+		p.writeFailure = kube.Because(v1alpha1.ReasonPolicyModeFile, inFileMode)
 	case err != nil:
-		p.writeFailure = because(v1alpha1.ReasonApplyFailed, err.Error())
+		p.writeFailure = kube.Because(v1alpha1.ReasonApplyFailed, err.Error())
 	}
 	return result, nil
 }
@@ -218,7 +218,7 @@ func (p *pass) overwrite(ctx context.Context, live, rendered *policy.Document) e
 		return err
 	}
 	if byHand {
-		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, because(v1alpha1.ReasonPolicyDriftOverwritten,
+		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonPolicyDriftOverwritten,
 			"a change made in Headscale by hand was overwritten; make it in the base policy instead; "+kept))
 	}
 	return nil

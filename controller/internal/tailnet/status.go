@@ -18,17 +18,13 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-func because(reason, message string) plan.Problem {
-	return plan.Problem{Reason: reason, Message: message}
-}
-
 func (p *pass) writeStatus(ctx context.Context, before *v1alpha1.Tailnet) error {
 	p.reportAccess()
 	p.reportPreflight()
 	if failure := p.Planner.WriteError(p.object.Name); failure != "" {
-		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionFalse, because(v1alpha1.ReasonWriteFailed, failure))
+		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonWriteFailed, failure))
 	} else if spec := p.object.Spec; spec.DNS.HostsConfigMap != "" || spec.Policy.BaseConfigMap != "" {
-		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionTrue, because(v1alpha1.ReasonWritten, "the ConfigMaps follow the plan"))
+		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonWritten, "the ConfigMaps follow the plan"))
 	}
 	status := &p.object.Status
 	status.ObservedGeneration = p.object.Generation
@@ -56,13 +52,13 @@ func (p *pass) reportAccess() {
 				kube.Finalizer, problem.Message)
 		}
 		p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionFalse, problem)
-		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionUnknown, because(v1alpha1.ReasonProbeFailed, "Headscale could not be asked"))
+		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonProbeFailed, "Headscale could not be asked"))
 		return
 	}
-	p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionTrue, because(v1alpha1.ReasonReachable, "Headscale answers at "+p.endpoint.apiURL))
+	p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonReachable, "Headscale answers at "+p.endpoint.apiURL))
 	p.conditions.Judge(v1alpha1.ConditionAPIKeyValid, problem, v1alpha1.ReasonKeyValid, "Headscale accepts the working API key")
 	if !problem.Exists() && p.renewalFailure != nil {
-		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionTrue, because(v1alpha1.ReasonRenewalFailed,
+		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonRenewalFailed,
 			"Headscale accepts the working API key, but its renewal has not finished, and is tried again: "+p.renewalFailure.Error()))
 	}
 }
@@ -70,25 +66,25 @@ func (p *pass) reportAccess() {
 func (p *pass) reportPreflight() {
 	c := &p.conditions
 	if p.view.Problem.Exists() {
-		failed := because(v1alpha1.ReasonProbeFailed, p.view.Problem.Message)
+		failed := kube.Because(v1alpha1.ReasonProbeFailed, p.view.Problem.Message)
 		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionUnknown, failed)
 		c.Set(v1alpha1.ConditionPolicyMode, metav1.ConditionUnknown, failed)
 		return
 	}
 	var fileMode plan.Problem
 	if p.live.FileMode {
-		fileMode = because(v1alpha1.ReasonFile, inFileMode)
+		fileMode = kube.Because(v1alpha1.ReasonFile, inFileMode)
 	}
 	c.Judge(v1alpha1.ConditionPolicyMode, fileMode, v1alpha1.ReasonDatabase, "Headscale keeps its policy in its database")
 	switch {
 	case p.live.FileMode:
-		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, because(v1alpha1.ReasonIncompatible, inFileMode))
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonIncompatible, inFileMode))
 	case p.probeFailure.Exists():
 		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionUnknown, p.probeFailure)
 	case !p.canCheck:
-		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, because(v1alpha1.ReasonIncompatible, lacksCheck))
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonIncompatible, lacksCheck))
 	default:
-		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionTrue, because(v1alpha1.ReasonCompatible, "Headscale can check and store a policy"))
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonCompatible, "Headscale can check and store a policy"))
 	}
 }
 
@@ -117,17 +113,17 @@ func (p *pass) reportSplitDNS(result *plan.Result) {
 	if len(entries) == 0 {
 		entries = []string{cmp.Or(plan.Zone(p.object.Spec.DNS.IngressNameTemplate), "<zone>") + ": [<address of the zone's DNS server>]"}
 	}
-	p.conditions.Set(v1alpha1.ConditionSplitDNS, metav1.ConditionUnknown, because(v1alpha1.ReasonCannotVerify,
-		fmt.Sprintf("Headscale has no API for DNS; its configuration needs dns.nameservers.split: {%s}", strings.Join(entries, ", "))))
+	p.conditions.Set(v1alpha1.ConditionSplitDNS, metav1.ConditionUnknown, kube.Becausef(v1alpha1.ReasonCannotVerify,
+		"Headscale has no API for DNS; its configuration needs dns.nameservers.split: {%s}", strings.Join(entries, ", ")))
 }
 
 // reportRollout names the agents that a new default image is waiting for.
 func (p *pass) reportRollout(rollout plan.Rollout) {
 	var unfinished plan.Problem
 	if len(rollout.Awaited) > 0 {
-		unfinished = because(v1alpha1.ReasonRollingOut, fmt.Sprintf(
+		unfinished = kube.Becausef(v1alpha1.ReasonRollingOut,
 			"the image %s goes no further until it is ready in %s; agents still on an older one: %d",
-			rollout.Image, strings.Join(texts.Of(rollout.Awaited), ", "), rollout.Behind))
+			rollout.Image, strings.Join(texts.Of(rollout.Awaited), ", "), rollout.Behind)
 	}
 	p.conditions.Judge(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)
 }
@@ -178,10 +174,10 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 		applied = was.Reason // The controller has restarted since it wrote this policy.
 	}
 	if p.judged.lenient {
-		obstacle = cmp.Or(obstacle, because(v1alpha1.ReasonPolicyRejected,
+		obstacle = cmp.Or(obstacle, kube.Because(v1alpha1.ReasonPolicyRejected,
 			"a test of the base policy fails, so the last accepted base is live without its accept tests; correct the test: "+p.judged.base))
 	} else if p.judged.base != "" {
-		obstacle = cmp.Or(obstacle, because(v1alpha1.ReasonPolicyRejected,
+		obstacle = cmp.Or(obstacle, kube.Because(v1alpha1.ReasonPolicyRejected,
 			"Headscale refuses the base policy, so the last accepted one stays: "+p.judged.base))
 	}
 	p.conditions.Judge(v1alpha1.ConditionPolicyApplied, obstacle, applied, "the live policy is the render")
