@@ -86,9 +86,9 @@ var nodeRanges = []netip.Prefix{netip.MustParsePrefix("100.64.0.0/10"), netip.Mu
 
 // parsePrefixes returns the distinct prefixes in order. Admission has refused
 // those that do not parse.
-func parsePrefixes(texts ...string) []netip.Prefix {
+func parsePrefixes(written ...string) []netip.Prefix {
 	var prefixes []netip.Prefix
-	for _, text := range texts {
+	for _, text := range written {
 		if prefix, err := netip.ParsePrefix(text); err == nil {
 			prefixes = append(prefixes, prefix.Masked())
 		}

@@ -255,9 +255,9 @@ func node(id int, name string, words ...string) headscale.Node {
 	return n
 }
 
-func addrs(texts ...string) []netip.Addr {
+func addrs(written ...string) []netip.Addr {
 	var all []netip.Addr
-	for _, text := range texts {
+	for _, text := range written {
 		all = append(all, netip.MustParseAddr(text))
 	}
 	return all

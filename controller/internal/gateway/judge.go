@@ -33,7 +33,7 @@ func (r *replica) judge(blocker plan.Problem) {
 }
 
 func (r *replica) unknown(conditionType string, why plan.Problem) {
-	r.conditions.Set(conditionType, metav1.ConditionUnknown, kube.Becausef(v1alpha1.ReasonNotObserved, "%s", why.Message))
+	r.conditions.Set(conditionType, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, why.Message))
 }
 
 // judgeNode sets Registered and the node's fields, and returns what they have against being ready.
@@ -84,7 +84,7 @@ func (r *replica) judgeRuntime(unregistered plan.Problem) plan.Problem {
 	if unregistered.Reason == v1alpha1.ReasonJoining {
 		// The Pod explains more, and on a first start this is all routine.
 		_, silent := r.agent()
-		unregistered = cmp.Or(silent, kube.Becausef(v1alpha1.ReasonProvisioning, "%s", unregistered.Message))
+		unregistered = cmp.Or(silent, kube.Because(v1alpha1.ReasonProvisioning, unregistered.Message))
 	}
 	if agent != nil && !agent.Ready {
 		unready = kube.Becausef(v1alpha1.ReasonProvisioning, "the agent is not ready: %s", agent.NotReady)
