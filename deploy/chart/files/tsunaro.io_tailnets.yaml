@@ -312,8 +312,9 @@ spec:
                         ''-'' and ''.'', starting and ending with a letter or digit'
                       rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
                   ingressSourceAllowlist:
-                    description: IngressSourceAllowlist has globs, one of which each
-                      entry of an ingress's allowFrom must match.
+                    description: |-
+                      IngressSourceAllowlist has globs, one of which each entry of an ingress's allowFrom must match.
+                      Without it, nothing is allowed while the policy is on.
                     items:
                       maxLength: 253
                       type: string
@@ -397,7 +398,7 @@ spec:
                       rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._/:@+-]*$')
                   imagePullSecrets:
                     description: ImagePullSecrets names Secrets in each agent's own
-                      namespace.
+                      namespace. Without it, they are the controller's.
                     items:
                       description: ObjectName is the name of a Kubernetes object.
                       maxLength: 253
@@ -471,7 +472,8 @@ spec:
                         1h2m or 0s
                       rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h|[0-9]{1,7}([.][0-9]{1,3})?(ms|m|s)){1,4}$')
                   resources:
-                    description: Resources are those of the agent's container.
+                    description: Resources are those of each agent that has none of
+                      its own. They replace the controller's defaults whole.
                     properties:
                       limits:
                         additionalProperties:
