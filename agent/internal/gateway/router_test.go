@@ -116,12 +116,20 @@ func TestAUDPFlowLivesWhileEitherSideSpeaksAndThenExpires(t *testing.T) {
 	})
 }
 
+// flowFrom gives a pipe the address by which the relay tells peers apart.
+type flowFrom struct {
+	net.Conn
+	source netip.AddrPort
+}
+
+func (f flowFrom) RemoteAddr() net.Addr { return net.UDPAddrFromAddrPort(f.source) }
+
 func TestAFloodOfUDPFlowsIsBoundedAndEvictsItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, hosts := pipeRouter(t)
 		open := func(src netip.AddrPort) (client, host net.Conn) {
 			near, client := net.Pipe()
-			go r.udpFlow(src, addrPort("10.20.0.1:123"))(near)
+			go r.udpFlow(src, addrPort("10.20.0.1:123"))(flowFrom{near, src})
 			return client, <-hosts
 		}
 		client, host := open(addrPort("100.64.0.2:1000"))
