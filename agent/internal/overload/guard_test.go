@@ -50,7 +50,7 @@ func (p *process) open(peer netip.Addr, count int) (claims []*proxy.Claim) {
 			p.counted.Add(1)
 		}
 	}
-	time.Sleep(5 * time.Second)
+	time.Sleep(5*time.Second + time.Microsecond) // The guard never wakes in the same instant.
 	return claims
 }
 
