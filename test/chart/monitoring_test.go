@@ -16,6 +16,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/test/monitoring"
 )
 
 // The kinds of the Prometheus Operator, as far as the chart uses them.
