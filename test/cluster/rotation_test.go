@@ -85,11 +85,13 @@ func (r *rotor) rotate(rounds int) fault {
 func (e *estate) rotateKeys(rounds int) fault {
 	return func(t *testing.T, _ *rand.Rand) {
 		apiKey, authKey := "tailnet-"+e.tn.Name+"-working-key", "egress-"+e.egress.key.Name+"-key"
-		for range rounds {
+		for round := range rounds {
 			// The first is then past its half-life, and the second is lost.
 			oldAPIKey := e.patchSecret(t, apiKey, `{"stringData": {"mintedAt": "2000-01-01T00:00:00Z"}}`)
 			oldAuthKey := e.patchSecret(t, authKey, `{"data": null}`)
 			e.ConfigMap(t, cluster.ControllerNamespace, e.tn.Name+"-ca", "ca.crt", string(e.tn.CAPEM)+string(pki.NewCA("another").PEM()))
+			// A new note in the spec has the controller read the bundle now, and not at its next poll.
+			e.Kubectl(t, "patch", "tailnet", e.tn.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"headscale":{"version":"0.29.%d"}}}`, round))
 			cluster.Eventually(t, "new keys", func(ctx context.Context) error {
 				api, apiErr := e.secretData(ctx, apiKey)
 				auth, authErr := e.secretData(ctx, authKey)
