@@ -207,8 +207,9 @@ func TestTheManualsExampleServes(t *testing.T) {
 		t.Errorf("the digest %s is not that of the file's bytes", status.Envelope.Digest)
 	}
 	_, metrics := r.get("/metrics")
+	reference := string(must(os.ReadFile("../../docs/monitoring.md"))(t))
 	for _, match := range regexp.MustCompile(`(?m)^# TYPE (tailmoor_\w+)`).FindAllStringSubmatch(metrics, -1) {
-		if !strings.Contains(manual, "`"+match[1]+"`") {
+		if !strings.Contains(reference, "`"+match[1]+"`") {
 			t.Errorf("the manual lacks the metric %s", match[1])
 		}
 	}
