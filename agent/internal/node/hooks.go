@@ -15,6 +15,8 @@ import (
 	"tailscale.com/types/logger"
 	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/netstack"
+
+	"github.com/tailmoor/tailmoor/internal/coalescing"
 )
 
 // ownedStore leads from a starting tsnet server back to its Node. Extensions
@@ -46,6 +48,7 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.boundRetransmission()
 	n.sizeBuffers()
 	n.boundQueues()
+	coalescing.Mend(n.sys.Tun.Get())
 	n.installRouting()
 	n.boundControlSilence()
 	n.sys.ExtraRootCAs = n.cfg.Roots
