@@ -14,25 +14,10 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/client/local"
 	"tailscale.com/ipn"
-	"tailscale.com/ipn/ipnext"
-	"tailscale.com/ipn/store"
 	"tailscale.com/tsnet"
-	"tailscale.com/types/logger"
 
-	"github.com/tailmoor/tailmoor/internal/coalescing"
+	_ "github.com/tailmoor/tailmoor/agent/coalescing" // Peers share a process, and would reset each other's connections.
 )
-
-// Peers share a process with each other and with agents, whose connections
-// their stray segments would reset. Agents have another kind of store, and mend
-// themselves. The constructor runs inside tsnet's Start, before any packet flows.
-func init() {
-	ipnext.RegisterExtension("tailmoor-peer", func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
-		if _, ok := b.Sys().StateStore.Get().(*store.FileStore); ok {
-			coalescing.Mend(b.Sys().Tun.Get())
-		}
-		return nil, ipnext.SkipExtension
-	})
-}
 
 // PeerOptions describes a [Peer]. At most one of User, Tags and AuthKey is set;
 // with none, the peer relies on the state in Dir.

@@ -16,7 +16,7 @@ import (
 	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/netstack"
 
-	"github.com/tailmoor/tailmoor/internal/coalescing"
+	_ "github.com/tailmoor/tailmoor/agent/coalescing" // It has a hook of its own.
 )
 
 // ownedStore leads from a starting tsnet server back to its Node. Extensions
@@ -48,7 +48,6 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.boundRetransmission()
 	n.sizeBuffers()
 	n.boundQueues()
-	coalescing.Mend(n.sys.Tun.Get())
 	n.installRouting()
 	n.boundControlSilence()
 	n.sys.ExtraRootCAs = n.cfg.Roots

@@ -1,5 +1,5 @@
 // Package coalescing works round a fault in how gVisor joins received TCP
-// segments (GRO).
+// segments (GRO). Importing it mends every tsnet node of the process.
 //
 // gVisor holds a segment for each flow, in eight buckets, and at the end of a
 // batch delivers only the first of each bucket. tsnet then puts the rest in a
@@ -11,15 +11,27 @@ import (
 	"reflect"
 
 	gvisor "gvisor.dev/gvisor/pkg/tcpip/stack/gro"
+	"tailscale.com/ipn/ipnext"
 	"tailscale.com/net/packet"
 	"tailscale.com/net/tstun"
+	"tailscale.com/types/logger"
 	"tailscale.com/wgengine/filter"
 	"tailscale.com/wgengine/netstack/gro"
 )
 
-// Mend makes the netstack behind tun get every segment with its own batch. No
+// The constructor runs inside tsnet's Start, before any packet flows.
+func init() {
+	ipnext.RegisterExtension("tailmoor-coalescing", func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
+		if tun, ok := b.Sys().Tun.GetOK(); ok {
+			mend(tun)
+		}
+		return nil, ipnext.SkipExtension
+	})
+}
+
+// mend makes the netstack behind tun get every segment with its own batch. No
 // packet may be flowing yet. It panics if an upgrade has moved what it reads.
-func Mend(tun *tstun.Wrapper) {
+func mend(tun *tstun.Wrapper) {
 	inner, _ := reflect.TypeFor[gro.GRO]().FieldByName("gro")
 	buckets, _ := reflect.TypeFor[gvisor.GRO]().FieldByName("buckets")
 	if inner.Type != reflect.TypeFor[gvisor.GRO]() || buckets.Type == nil {
