@@ -126,10 +126,9 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 	defer hangUp()
 	calling.Go(func() { n.CallBack(calls) })
 
-	timeout := a.opts.DrainTimeout
+	var timeout time.Duration
 	if cause := a.watchNode(ctx, n, roots); cause != nil {
 		a.setState(envelope.NodeConnecting, cause.Error())
-		timeout = 0
 	} else {
 		timeout = a.leave(held)
 		n.SaveCallers()

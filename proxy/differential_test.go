@@ -170,7 +170,7 @@ func (l *lane) serve(c *net.TCPConn) {
 // run plays s. In HTTP/1.1 the request has the given fields in place of its own.
 func (l *lane) run(t *rapid.T, s *script, fields string) (o outcome) {
 	l.script.Store(s)
-	interim := func(status int, header textproto.MIMEHeader) error {
+	interim := func(status int, header textproto.MIMEHeader) error { //nolint:unparam // The signature is httptrace's.
 		o.Interim = append(o.Interim, fmt.Sprint(status, header["Link"]))
 		return nil
 	}

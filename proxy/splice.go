@@ -138,7 +138,7 @@ func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
 				return total, nil, err
 			}
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return total, nil, nil
 		} else if err != nil {
 			return total, err, nil

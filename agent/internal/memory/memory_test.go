@@ -45,7 +45,8 @@ func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 }
 
 func TestAStatedLimitIsAWholeNumberOfMiB(t *testing.T) {
-	for text, want := range map[string]int64{"": 0, " 256\r\n": 256 * MiB, "256Mi": -1, "-1": -1} {
+	const padded = " 256\r\n"
+	for text, want := range map[string]int64{"": 0, padded: 256 * MiB, "256Mi": -1, "-1": -1} {
 		t.Setenv(limitVariable, text)
 		if got, err := StatedLimit(); got != max(want, 0) || (err != nil) != (want < 0) {
 			t.Errorf("%q: got %d, %v", text, got, err)

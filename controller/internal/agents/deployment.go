@@ -217,8 +217,9 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 // keepingNode returns the planned files with the node section of the stored
 // ones. A running agent refuses the whole of an envelope that has another.
 func keepingNode(w *plan.Workload, stored *corev1.ConfigMap) (*corev1.ConfigMap, error) {
-	was, unreadable := envelope.Decode([]byte(stored.Data[plan.KeyEnvelope]))
-	if unreadable != nil || was.Node == w.Envelope.Node {
+	// An envelope that can't be read gives nil, and has no node section to keep.
+	was, _ := envelope.Decode([]byte(stored.Data[plan.KeyEnvelope]))
+	if was == nil || was.Node == w.Envelope.Node {
 		return w.ConfigMap, nil
 	}
 	e, files := w.Envelope, w.ConfigMap.DeepCopy()

@@ -22,12 +22,12 @@ type backend struct {
 func unreachableBackends(ingress *v1alpha1.TailnetIngress) []backend {
 	var found []backend
 	add := func(b v1alpha1.Backend) {
-		key := client.ObjectKey{Namespace: cmp.Or(string(b.Namespace), ingress.Namespace), Name: string(b.Service)}
-		found = append(found, backend{ObjectKey: key, port: int32(b.Port)})
+		key := client.ObjectKey{Namespace: cmp.Or(b.Namespace, ingress.Namespace), Name: b.Service}
+		found = append(found, backend{ObjectKey: key, port: b.Port})
 	}
 	for _, expose := range ingress.Spec.Exposes {
 		if slices.ContainsFunc(ingress.Status.Exposes, func(status v1alpha1.ExposeStatus) bool {
-			return status.Name == string(expose.Name) && status.Reason == v1alpha1.ReasonUnreachable
+			return status.Name == expose.Name && status.Reason == v1alpha1.ReasonUnreachable
 		}) {
 			if expose.Backend.Service != "" {
 				add(expose.Backend)

@@ -80,7 +80,8 @@ func (d *draft) kept() *v1alpha1.TailnetIngress {
 // twin returns nil if the spec would be refused, or the name is someone else's.
 func (d *draft) twin(spec v1alpha1.TailnetIngressSpec) *v1alpha1.TailnetIngress {
 	twin, violations := d.admit(spec)
-	for _, v := range violations {
+	if len(violations) > 0 {
+		v := violations[0]
 		if key := d.options.blame(v.Field); key != "" {
 			d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published, because of the annotation %s: %s", key, v.Rule)
 		} else {

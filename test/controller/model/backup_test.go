@@ -123,9 +123,9 @@ func (w world) restore(backup []client.Object, rivals []plan.Ref, withStatus boo
 func (s snapshot) identities() map[string]string {
 	kept := map[string]string{"policy": s.observed.Headscale.Policy.Text(), "hosts": s.plan.HostsConfigMap.Data[plan.KeyHosts]}
 	for _, verdict := range s.plan.Verdicts() {
-		kept[verdict.Ref.String()] = verdict.Reason
+		kept[verdict.String()] = verdict.Reason
 		if in, ok := s.objects[verdict.Ref].(*v1alpha1.TailnetIngress); ok {
-			kept[verdict.Ref.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts, in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
+			kept[verdict.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts, in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
 		}
 	}
 	return kept

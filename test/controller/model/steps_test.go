@@ -44,7 +44,7 @@ func drawRound(t *rapid.T) []step {
 	var round []step
 	for _, draw := range rapid.Permutation(actions).Draw(t, "order") {
 		s := draw(t)
-		s.pause = pick(t, time.Duration(0), 20, 100, 250, 500) * time.Millisecond
+		s.pause = time.Duration(pick(t, 0, 20, 100, 250, 500)) * time.Millisecond
 		round = append(round, s)
 	}
 	return round
