@@ -54,6 +54,10 @@ func Start(opts Options) (*Server, error) {
 	}
 	env.Scheme = scheme
 
+	// The two processes inherit this, and then spend less of the suite's time on collecting.
+	if err := os.Setenv("GOGC", "400"); err != nil {
+		return nil, err
+	}
 	s := &Server{env: env}
 	if _, err = env.Start(); err == nil {
 		s.client, err = client.NewWithWatch(s.Config(), client.Options{Scheme: scheme})
@@ -83,6 +87,8 @@ func environment() (*envtest.Environment, error) {
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
 		Set("service-cluster-ip-range", "10.96.0.0/16").
+		// It has few clients, and fairness among them costs CPU.
+		Set("enable-priority-and-fairness", "false").
 		// Streaming lists need a recent etcd. With them off, clients fall back at once.
 		Set("feature-gates", "WatchList=false")
 	return &envtest.Environment{
