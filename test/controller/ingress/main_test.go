@@ -30,8 +30,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so more of them run at once than there are cores.
-	_ = flag.Set("test.parallel", "10")
+	// The tests often wait. More at once would spend two cores on polling their Headscales.
+	_ = flag.Set("test.parallel", "4")
 	fixture.Main(m, fixture.Options{})
 }
 

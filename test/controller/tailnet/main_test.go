@@ -24,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait for polls. A -parallel on the command line still wins.
-	_ = flag.Set("test.parallel", "12")
+	_ = flag.Set("test.parallel", "8")
 	fixture.Main(m, fixture.Options{})
 }
 
