@@ -172,7 +172,11 @@ func TestTheOriginalKindsComeWithoutTheGatewaysRights(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, rule := range rules(t, objects) {
-		for _, resource := range []string{"statefulsets", "poddisruptionbudgets", "tailnetgateways", "tailnetsites", "tailnetgrants"} {
+		// Ingresses and egresses have budgets too, but only a gateway's is updated in place.
+		if slices.Contains(rule.Resources, "poddisruptionbudgets") && slices.Contains(rule.Verbs, "update") {
+			t.Errorf("a role has %v", rule)
+		}
+		for _, resource := range []string{"statefulsets", "tailnetgateways", "tailnetsites", "tailnetgrants"} {
 			if slices.Contains(rule.Resources, resource) {
 				t.Errorf("a role has %v", rule)
 			}
