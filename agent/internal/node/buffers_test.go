@@ -39,8 +39,18 @@ func (g *gappy) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) 
 
 func TestCuttingAWindowLosesNothingThatThePeerWasOffered(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
+	for !cutBehindAGap(ctx, t) {
+		if ctx.Err() != nil {
+			t.Fatal("never did much wait behind the gap")
+		}
+	}
+}
+
+// cutBehindAGap is false if too little came behind the gap to show anything. That
+// happens when the sender has slowed down, after a timeout on a busy machine.
+func cutBehindAGap(ctx context.Context, t *testing.T) (shown bool) {
 	s := stack.New(stack.Options{
 		NetworkProtocols: []stack.NetworkProtocolFactory{ipv4.NewProtocol}, TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol},
 	})
@@ -82,7 +92,9 @@ func TestCuttingAWindowLosesNothingThatThePeerWasOffered(t *testing.T) {
 	link.losing.Store(true)
 	pass(func() {
 		used := unexported[atomicbitops.Int32](buffer.Endpoint, "rcvMemUsed")
-		awaitTrue(ctx, t, "much waits behind the gap", func() bool { return used.Load() > 2*receiveCost*baseWindow })
+		for giveUp := time.Now().Add(time.Second); !shown && time.Now().Before(giveUp); time.Sleep(time.Millisecond) {
+			shown = used.Load() > 2*receiveCost*baseWindow
+		}
 		conn.receiving.close()
 		link.losing.Store(false)
 	})
@@ -93,4 +105,5 @@ func TestCuttingAWindowLosesNothingThatThePeerWasOffered(t *testing.T) {
 			t.Fatalf("the window stays at %d", conn.receiving.size)
 		}
 	}
+	return shown
 }
