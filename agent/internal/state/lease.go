@@ -35,7 +35,8 @@ type secretVault struct {
 	stop   context.CancelFunc
 	wg     sync.WaitGroup
 
-	mu sync.Mutex
+	// turn is held for a whole write, and guards what follows.
+	turn chan struct{}
 	// wanted should be in the Secret, and stored last was.
 	wanted, stored []byte
 }
@@ -43,7 +44,7 @@ type secretVault struct {
 // LeaseSecret waits for the lease on a Secret, and renews it until Release.
 // It tells waiting why it waits. A lease in the name of holder is taken at once.
 func LeaseSecret(ctx context.Context, client *SecretClient, holder string, logger *slog.Logger, waiting func(message string)) (Vault, error) {
-	v := &secretVault{client: client, holder: holder, logger: logger, lost: make(chan struct{})}
+	v := &secretVault{client: client, holder: holder, logger: logger, lost: make(chan struct{}), turn: make(chan struct{}, 1)}
 	if err := v.acquire(ctx, waiting); err != nil {
 		client.http.CloseIdleConnections()
 		return nil, err
@@ -107,7 +108,7 @@ func (v *secretVault) renew(ctx context.Context) {
 			return
 		case <-time.After(wait):
 		}
-		switch err := v.write(ctx, false); {
+		switch err := v.write(ctx, nil, false); {
 		case errors.Is(err, ErrLost) || ctx.Err() != nil:
 			return
 		case err != nil && wait == renewEvery:
@@ -120,10 +121,19 @@ func (v *secretVault) renew(ctx context.Context) {
 	}
 }
 
-// write brings the Secret's document up to date, and renews or releases the lease.
-func (v *secretVault) write(ctx context.Context, release bool) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+// write brings the Secret up to date with document, or for nil with the last one,
+// and renews or releases the lease. ctx also ends the wait for another write, which
+// a silent API server can hold up for longer than a stopping agent has.
+func (v *secretVault) write(ctx context.Context, document []byte, release bool) error {
+	select {
+	case v.turn <- struct{}{}:
+		defer func() { <-v.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if document != nil {
+		v.wanted = document
+	}
 	for range maxConflicts {
 		select {
 		case <-v.lost:
@@ -168,10 +178,7 @@ func (v *secretVault) holds(s *secret) bool {
 func (v *secretVault) Load() []byte { return v.loaded }
 
 func (v *secretVault) Save(ctx context.Context, document []byte) error {
-	v.mu.Lock()
-	v.wanted = document
-	v.mu.Unlock()
-	return v.write(ctx, false)
+	return v.write(ctx, document, false)
 }
 
 func (v *secretVault) Lost() <-chan struct{} { return v.lost }
@@ -180,5 +187,5 @@ func (v *secretVault) Release(ctx context.Context) error {
 	v.stop()
 	v.wg.Wait()
 	defer v.client.http.CloseIdleConnections()
-	return v.write(ctx, true)
+	return v.write(ctx, nil, true)
 }

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,11 +40,17 @@ type fakeAPI struct {
 	data        map[string][]byte
 	// cutOff holds the tokens that get a 503.
 	cutOff map[string]bool
+	// silent is set while no call gets an answer.
+	silent atomic.Bool
 	// beforePatch runs once, as a write that slips in after a client's read.
 	beforePatch func()
 }
 
 func (f *fakeAPI) RoundTrip(r *http.Request) (*http.Response, error) {
+	if f.silent.Load() {
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	w := httptest.NewRecorder()
@@ -209,5 +216,22 @@ func TestASuccessorsStateIsNotOverwritten(t *testing.T) {
 		if f.want(t, "", "newer"); !isLost(a) {
 			t.Fatal("the old holder goes on")
 		}
+	})
+}
+
+// The last save has what is left of a Pod's grace period, and no more.
+func TestASaveEndsWithItsContextWhileARenewalHangs(t *testing.T) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, a Vault) {
+		f.silent.Store(true)
+		time.Sleep(renewEvery + time.Millisecond)
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		start := time.Now()
+		if err := a.Save(ctx, []byte("two")); !errors.Is(err, context.Canceled) || !time.Now().Equal(start) {
+			t.Errorf("the save ended with %v after %v", err, time.Since(start))
+		}
+		f.silent.Store(false)
+		check(t, a.Save(t.Context(), []byte("two")))
+		f.want(t, "a", "two")
 	})
 }
