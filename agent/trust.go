@@ -25,7 +25,7 @@ func readTrust(path string) (trust, error) {
 		return trust{}, fmt.Errorf("node.caFile: %w", file.Err)
 	}
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(bytes.TrimPrefix(file.Content, []byte(byteOrderMark))) {
+	if !pool.AppendCertsFromPEM(bytes.ReplaceAll(file.Content, []byte(byteOrderMark), nil)) {
 		return trust{}, fmt.Errorf("node.caFile: %s holds no PEM certificate", path)
 	}
 	return trust{content: file.Content, pool: pool}, nil

@@ -64,7 +64,8 @@ func New(config Config) (*Client, error) {
 	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
 	if len(config.CAPEM) > 0 {
 		tlsConfig.RootCAs = x509.NewCertPool()
-		if !tlsConfig.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(config.CAPEM, []byte(byteOrderMark))) {
+		// A byte order mark hides the block after it, and files that were joined may each bring one.
+		if !tlsConfig.RootCAs.AppendCertsFromPEM(bytes.ReplaceAll(config.CAPEM, []byte(byteOrderMark), nil)) {
 			return nil, errors.New("the CA bundle for Headscale holds no PEM certificate")
 		}
 	}

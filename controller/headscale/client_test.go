@@ -222,6 +222,9 @@ func TestOnlyTheGivenCAIsTrusted(t *testing.T) {
 	if err := ping([]byte("\uFEFF" + strings.ReplaceAll(string(ca.PEM()), "\n", "\r\n"))); err != nil {
 		t.Errorf("a bundle saved on Windows: %v", err)
 	}
+	if err := ping(fmt.Appendf(nil, "\uFEFF%s\uFEFF%s", pki.NewCA("outgoing").PEM(), ca.PEM())); err != nil {
+		t.Errorf("two such files, joined: %v", err)
+	}
 	for _, bundle := range [][]byte{nil, pki.NewCA("other").PEM()} {
 		if err := ping(bundle); !errors.Is(err, headscale.ErrUnavailable) || !strings.Contains(err.Error(), "certificate") {
 			t.Errorf("error = %v, want one about the certificate", err)
