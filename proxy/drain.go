@@ -3,9 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
-	"net"
 	"sync/atomic"
-	"time"
 )
 
 var errShutDown = errors.New("cut off by the end of the grace period")
@@ -75,21 +73,4 @@ func (g *workGroup) drain(ctx context.Context) error {
 		return ctx.Err()
 	}
 	return nil
-}
-
-// accept returns the next connection. It sits out errors that pass by
-// themselves, such as running out of descriptors.
-func accept(ctx context.Context, l net.Listener) (net.Conn, error) {
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		conn, err := l.Accept()
-		var passing interface{ Temporary() bool }
-		if err == nil || !errors.As(err, &passing) || !passing.Temporary() {
-			return conn, err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, err
-		}
-	}
 }

@@ -66,6 +66,15 @@ type destination struct {
 	health *health
 }
 
+// followedBy returns what takes the place of d, which may be nil. A target keeps
+// its health, so that an update neither repeats a warning nor hides a recovery.
+func (d *destination) followedBy(next Destination, logger *slog.Logger) *destination {
+	if d != nil && d.Target == next.Target {
+		return &destination{next, d.health}
+	}
+	return &destination{next, newHealth(logger, next.Target)}
+}
+
 // NewForwarder returns a forwarder that sends connections to dest.
 func NewForwarder(dest Destination, opts ForwarderOptions) *Forwarder {
 	opts.Logger = orDiscard(opts.Logger)
@@ -77,7 +86,7 @@ func NewForwarder(dest Destination, opts ForwarderOptions) *Forwarder {
 
 // Update replaces the destination for new connections. Open ones carry on.
 func (f *Forwarder) Update(dest Destination) {
-	f.dest.Store(&destination{dest, newHealth(f.opts.Logger, dest.Target)})
+	f.dest.Store(f.dest.Load().followedBy(dest, f.opts.Logger))
 }
 
 // Serve accepts connections until Shutdown, and then returns nil. If l fails or
@@ -148,12 +157,4 @@ func (f *Forwarder) forward(peer net.Conn) {
 		record.Duration = time.Since(start)
 		f.opts.Observe(record)
 	}
-}
-
-// remoteAddress is empty if c has none, as in gVisor after a reset.
-func remoteAddress(c net.Conn) string {
-	if address := c.RemoteAddr(); address != nil {
-		return address.String()
-	}
-	return ""
 }

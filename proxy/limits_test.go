@@ -30,7 +30,11 @@ type framed struct {
 }
 
 func (r *rig) framed(t *testing.T) *framed {
-	c := tls.Client(dial(t, r.address), &tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA, NextProtos: []string{"h2"}})
+	return newFramed(t, dial(t, r.address))
+}
+
+func newFramed(t *testing.T, raw net.Conn) *framed {
+	c := tls.Client(raw, &tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA, NextProtos: []string{"h2"}})
 	f := &framed{Framer: http2.NewFramer(c, c), t: t, next: 1, settings: map[http2.SettingID]uint32{}}
 	f.encoder, f.ReadMetaHeaders = hpack.NewEncoder(&f.block), hpack.NewDecoder(4096, nil)
 	send(c, http2.ClientPreface)

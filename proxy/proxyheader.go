@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
@@ -38,15 +37,6 @@ func proxyHeader(peer net.Conn) ([]byte, error) {
 		header = append(append([]byte(proxyTCP6), from16[:]...), to16[:]...)
 	}
 	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(header, src.Port()), dst.Port()), nil
-}
-
-// addrPort returns an unmapped address, which is not valid unless a is IP's.
-func addrPort(a net.Addr) netip.AddrPort {
-	if a == nil {
-		return netip.AddrPort{}
-	}
-	parsed, _ := netip.ParseAddrPort(a.String())
-	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
 }
 
 // connect dials the destination on behalf of peer.

@@ -26,6 +26,7 @@ type routeTable struct {
 	// anyName serves every name that the certificate covers.
 	anyName *site
 	pools   map[poolKey]*pool
+	healths map[routeID]*health
 	// vacated has the ports that had an HTTP target once, and have none now.
 	vacated map[uint16]bool
 }
@@ -49,6 +50,12 @@ type route struct {
 	health         *health
 }
 
+// routeID is the same for a route in each table that has it.
+type routeID struct {
+	// key is the target's name for its fallback, and else a [RouteKey].
+	key, path string
+}
+
 // poolKey is all that a connection depends on. While it stays the same, the
 // connections stay too.
 type poolKey struct {
@@ -64,10 +71,10 @@ type tableBuilder struct {
 	statuses  map[string]envelope.FileStatus
 }
 
-// newRouteTable builds the table for targets, taking over from old the pools
-// that still apply. It also returns the state of each TLS backend's bundle.
+// newRouteTable builds the table for targets, taking over from old the pools and
+// healths that still apply. It also returns the state of each TLS backend's bundle.
 func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[string]File, opts HTTPOptions) (*routeTable, map[string]envelope.FileStatus) {
-	t := &routeTable{byName: map[string]*site{}, byTarget: map[string]*site{}, pools: map[poolKey]*pool{}}
+	t := &routeTable{byName: map[string]*site{}, byTarget: map[string]*site{}, pools: map[poolKey]*pool{}, healths: map[routeID]*health{}}
 	b := tableBuilder{old: old, next: t, bundles: bundles, opts: opts, statuses: map[string]envelope.FileStatus{}}
 	t.vacated = map[uint16]bool{}
 	maps.Copy(t.vacated, old.vacated)
@@ -84,12 +91,10 @@ func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[strin
 			paths: paths.NewTable(target.Routes),
 		}
 		if !target.RoutesOnly {
-			s.fallback = b.route(target, target.Backend, target.Name)
+			s.fallback = b.route(target, target.Backend, routeID{key: target.Name})
 		}
 		for i, spec := range target.Routes {
-			r := b.route(target, spec.Backend, RouteKey(target.Name, i))
-			r.health.logger = r.health.logger.With("route", spec.Path)
-			s.routes = append(s.routes, r)
+			s.routes = append(s.routes, b.route(target, spec.Backend, routeID{key: RouteKey(target.Name, i), path: spec.Path}))
 		}
 		t.add(target, s)
 		delete(t.vacated, s.port)
@@ -97,24 +102,37 @@ func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[strin
 	return t, b.statuses
 }
 
-func (b *tableBuilder) route(target envelope.Target, backend envelope.Backend, statusKey string) *route {
-	r := &route{requestTimeout: target.Timeouts.Request.Or(0), health: newHealth(b.opts.Logger, target.Name)}
+func (b *tableBuilder) route(target envelope.Target, backend envelope.Backend, id routeID) *route {
+	r := &route{requestTimeout: target.Timeouts.Request.Or(0), health: b.health(target.Name, id)}
 	key, bundle := poolKeyOf(target.Name, backend, b.bundles)
 	conns := cmp.Or(b.next.pools[key], b.old.pools[key])
 	if conns == nil {
 		var err error
 		if conns, err = newPool(b.opts.Dial, backend, bundle); err != nil {
 			r.transport = refusal{err}
-			b.statuses[statusKey] = envelope.FileStatus{Error: err.Error(), RejectedDigest: key.bundleDigest}
+			b.statuses[id.key] = envelope.FileStatus{Error: err.Error(), RejectedDigest: key.bundleDigest}
 			return r
 		}
 	}
 	b.next.pools[key] = conns
 	r.transport = conns.transport(target.Timeouts.BackendRequest.Or(envelope.DefaultBackendRequestTimeout))
 	if backend.TLS != nil {
-		b.statuses[statusKey] = envelope.FileStatus{Digest: key.bundleDigest}
+		b.statuses[id.key] = envelope.FileStatus{Digest: key.bundleDigest}
 	}
 	return r
+}
+
+// health outlasts an update, which then neither repeats a warning nor hides a recovery.
+func (b *tableBuilder) health(target string, id routeID) *health {
+	h := b.old.healths[id]
+	if h == nil {
+		h = newHealth(b.opts.Logger, target)
+		if id.key != target {
+			h.logger = h.logger.With("route", id.path)
+		}
+	}
+	b.next.healths[id] = h
+	return h
 }
 
 func poolKeyOf(target string, backend envelope.Backend, bundles map[string]File) (poolKey, File) {

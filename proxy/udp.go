@@ -62,7 +62,7 @@ func NewUDPForwarder(dest Destination, opts UDPOptions) *UDPForwarder {
 
 // Update replaces the destination for new flows. Open ones carry on.
 func (f *UDPForwarder) Update(dest Destination) {
-	f.dest.Store(&destination{dest, newHealth(f.opts.Logger, dest.Target)})
+	f.dest.Store(f.dest.Load().followedBy(dest, f.opts.Logger))
 }
 
 // EndFlows ends the open flows, so that each peer's next datagram starts a new one.
