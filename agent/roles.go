@@ -1,9 +1,6 @@
 package agent
 
 import (
-	"net"
-	"net/netip"
-
 	"github.com/tailmoor/tailmoor/agent/internal/egress"
 	"github.com/tailmoor/tailmoor/agent/internal/gateway"
 	"github.com/tailmoor/tailmoor/agent/internal/ingress"
@@ -51,14 +48,4 @@ func checkRoleFiles(e *envelope.Envelope, files role.Files) []error {
 	default:
 		return nil
 	}
-}
-
-// addressOf is invalid unless l is a TCP listener.
-func addressOf(l net.Listener) (address netip.AddrPort) {
-	if l != nil {
-		if tcp, ok := l.Addr().(*net.TCPAddr); ok {
-			address = tcp.AddrPort()
-		}
-	}
-	return address
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -100,4 +101,14 @@ func (a *agent) statusHandler() http.Handler {
 		promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
 	})
 	return mux
+}
+
+// addressOf is invalid unless l is a TCP listener.
+func addressOf(l net.Listener) (address netip.AddrPort) {
+	if l != nil {
+		if tcp, ok := l.Addr().(*net.TCPAddr); ok {
+			address = tcp.AddrPort()
+		}
+	}
+	return address
 }

@@ -135,6 +135,10 @@ func TestStatusFailsUnlessAReadyAgentAnswers(t *testing.T) {
 	_, line = serve(envelope.Status{NotReady: "no key", Node: envelope.NodeStatus{State: envelope.NodeNeedsKey}})
 	environment{}.want(t, line+" -o json", 1, `"state": "NeedsKey"`, "not ready: no key")
 
+	_, line = serve(envelope.Status{Ready: true, Node: envelope.NodeStatus{State: envelope.NodeRunning},
+		Gateway: &envelope.GatewayStatus{EchoError: "ping is not routed"}})
+	environment{}.want(t, line, 0, "ping is not routed")
+
 	server, line := serve(envelope.Status{})
 	environment{}.want(t, line, 1, "not an agent")
 	server.Close()

@@ -109,6 +109,7 @@ func printStatus(out io.Writer, s envelope.Status) error {
 	}
 	if g := s.Gateway; g != nil {
 		row("Routes", list(g.Routes))
+		row("Ping", g.EchoError)
 		row("DNS", choose(g.DNSServing, "serving", "not serving"), choose(g.DNSGranted, "granted to peers", "granted to no peer"))
 		row("Split DNS", list(g.SplitDNS))
 		row("Hosts", describeFile(g.Hosts))

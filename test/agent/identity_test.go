@@ -64,6 +64,27 @@ func TestARestartedAgentIsTheSameNode(t *testing.T) {
 	s.wantServed(r)
 }
 
+func TestANewHostnameRenamesTheSameNode(t *testing.T) {
+	s := echoSite(t)
+	r := s.start()
+	want := r.ready().Node
+	r.stop()
+	s.removeKey()
+	s.envelope.Node.Hostname = "renamed"
+	s.write()
+
+	r = s.start()
+	eventually(t, "Headscale has the new name", func() bool {
+		return slices.ContainsFunc(must(s.tn.Client.Nodes(t.Context()))(t), func(node headscale.Node) bool {
+			return node.ID == want.ID && node.GivenName == "renamed"
+		})
+	})
+	if got := r.ready().Node; got.ID != want.ID || !slices.Equal(got.Addresses, want.Addresses) {
+		t.Errorf("the node is %+v, and was %+v", got, want)
+	}
+	s.wantServed(r)
+}
+
 func TestASecondAgentWaitsForTheFirstOnesState(t *testing.T) {
 	s := echoSite(t)
 	first := s.start()

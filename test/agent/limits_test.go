@@ -24,7 +24,7 @@ const mebibyte = 1 << 20
 
 // usage is what an agent in a process of its own has at one moment. Outside Linux,
 // descriptors and resident may be zero.
-type usage struct{ places, shed, goroutines, descriptors, resident, held float64 }
+type usage struct{ places, refused, shed, goroutines, descriptors, resident, held float64 }
 
 // metric adds up the series of a name.
 func metric(metrics, name string) (sum float64) {
@@ -39,7 +39,7 @@ func (r *running) usage() usage {
 	_, text := r.get("/metrics")
 	return usage{
 		places: metric(text, "tailmoor_quota_places"), shed: metric(text, "tailmoor_quota_shed_total"),
-		goroutines:  metric(text, "go_goroutines"),
+		refused: metric(text, "tailmoor_quota_refusals_total"), goroutines: metric(text, "go_goroutines"),
 		descriptors: metric(text, "process_open_fds"), resident: metric(text, "process_resident_memory_bytes"),
 		held: metric(text, "go_memstats_heap_alloc_bytes") + metric(text, "go_memstats_stack_inuse_bytes"),
 	}
@@ -163,6 +163,24 @@ func holdIdle(t *testing.T, r *running, peer *tailnet.Peer, kind idleKind, count
 	})
 }
 
+// silentTarget has a backend that never answers, and no timeout.
+func silentTarget(t *testing.T) envelope.Target {
+	return envelope.Target{
+		Name: "web", Mode: envelope.ModeHTTP, Port: 443, Timeouts: envelope.Timeouts{BackendRequest: new(envelope.Duration(0))},
+		Backend: envelope.Backend{Address: tcpBackend(t, func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) })},
+	}
+}
+
+// costlyHead lacks its last line. Holding it takes about 1 MiB.
+func costlyHead() string {
+	var head strings.Builder
+	head.WriteString("GET / HTTP/1.1\r\nHost: " + webName + "\r\n")
+	for i := range int64(6000) {
+		head.WriteString(strconv.FormatInt(i, 36) + ":\r\n")
+	}
+	return head.String()
+}
+
 // The greedy peer sends more costly requests than there is memory for, to a
 // backend that never answers. With SOAK=full it also sends heads that never end,
 // which no refusal stops.
@@ -171,27 +189,19 @@ func TestAGreedyPeerIsStoppedAtTheMemoryLimitAndOthersAreServed(t *testing.T) {
 	if os.Getenv("SOAK") == "full" {
 		limit, rounds = 256, map[string]int{"\r\n": 500, "": 1000}
 	}
-	s := newSite(t, tcpTarget("echo", 7, echoBackend(t)), envelope.Target{
-		Name: "web", Mode: envelope.ModeHTTP, Port: 443, Timeouts: envelope.Timeouts{BackendRequest: new(envelope.Duration(0))},
-		Backend: envelope.Backend{Address: tcpBackend(t, func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) })},
-	})
+	s := newSite(t, tcpTarget("echo", 7, echoBackend(t)), silentTarget(t))
 	r, _ := s.spawn("TAILMOOR_MEMORY_LIMIT_MIB=" + strconv.Itoa(limit))
 	greedy, modest := s.peer("mallory"), s.peer("alice")
 	kept, address := dial(t, modest, r.reach(modest, 7)), r.reach(greedy, 443)
 
-	// Holding it takes about 1 MiB.
-	var head strings.Builder
-	head.WriteString("GET / HTTP/1.1\r\nHost: " + webName + "\r\n")
-	for i := range int64(6000) {
-		head.WriteString(strconv.FormatInt(i, 36) + ":\r\n")
-	}
+	head := costlyHead()
 	for ending, count := range rounds {
 		eventually(t, "the memory is free", func() bool { return r.usage().held < float64(limit*mebibyte/2) })
 		// The connections come first, so that refusing new ones is not enough.
 		conns := s.openMany(greedy, address, count)
 		var peak float64
 		for i, c := range conns {
-			_, _ = io.WriteString(c, head.String()+ending) // The agent may have cut it.
+			_, _ = io.WriteString(c, head+ending) // The agent may have cut it.
 			if i%4 == 0 {
 				peak = max(peak, r.usage().resident)
 			}
@@ -211,6 +221,30 @@ func TestAGreedyPeerIsStoppedAtTheMemoryLimitAndOthersAreServed(t *testing.T) {
 		}
 	}
 	eventually(t, "the log names the cause", func() bool { return strings.Contains(r.log.String(), "raise") })
+}
+
+func TestMemoryIsStillGuardedAfterSIGTERM(t *testing.T) {
+	s := newSite(t, silentTarget(t))
+	s.envelope.Leave.Delay = envelope.Duration(2 * patience)
+	s.write()
+	r, kill := s.spawn("TAILMOOR_MEMORY_LIMIT_MIB=128")
+	defer kill()
+	peer := s.peer("alice")
+	conns := s.openMany(peer, r.reach(peer, 443), 150)
+	r.ready()
+	r.terminate()
+	r.inState(envelope.NodeDraining, "")
+	if before := r.usage(); before.refused+before.shed > 0 {
+		t.Fatalf("memory was short before the signal: %+v", before)
+	}
+	request := costlyHead() + "\r\n"
+	for _, c := range conns {
+		_, _ = io.WriteString(c, request) // The agent may have cut it.
+	}
+	eventually(t, "the agent refuses or cuts the peer", func() bool {
+		now := r.usage()
+		return now.refused+now.shed > 0
+	})
 }
 
 // Their clients never close them, so each is still known to the node when it stops.

@@ -215,16 +215,12 @@ func (p *ports) serve(s socket, l io.Closer) {
 
 // remove closes a port, and gives its connections the drain timeout to finish.
 func (p *ports) remove(s socket) {
-	ctx, cancel := context.WithTimeout(p.removed, p.drainTimeout)
-	p.shutDown(ctx, s, cancel)
-}
-
-func (p *ports) shutDown(ctx context.Context, s socket, done func()) {
 	old := p.open[s]
 	delete(p.open, s)
 	old.listener.Close()
 	p.wg.Go(func() {
-		defer done()
+		ctx, cancel := context.WithTimeout(p.removed, p.drainTimeout)
+		defer cancel()
 		if old.datagrams != nil {
 			old.datagrams.Shutdown()
 		} else if old.forwarder.Shutdown(ctx) != nil {
@@ -239,7 +235,7 @@ func (p *ports) drain(ctx context.Context) {
 	defer context.AfterFunc(ctx, p.cut)()
 	p.mu.Lock()
 	for s := range p.open {
-		p.shutDown(ctx, s, func() {})
+		p.remove(s)
 	}
 	p.mu.Unlock()
 	p.wg.Wait()

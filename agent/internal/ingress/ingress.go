@@ -176,13 +176,7 @@ func (r *Role) Drain(ctx context.Context) {
 	defer r.cutRemoved()
 	defer context.AfterFunc(ctx, r.cutRemoved)()
 	for _, p := range r.ports {
-		_ = p.listener.Close() // It cannot fail.
-		if p.forwarder != nil {
-			r.wg.Go(func() { r.noteCut(p.forwarder.Shutdown(ctx)) })
-		}
-		if p.datagrams != nil {
-			r.wg.Go(p.datagrams.Shutdown)
-		}
+		r.remove(p)
 	}
 	r.noteCut(r.web.Shutdown(ctx))
 	r.wg.Wait()

@@ -11,6 +11,15 @@ import (
 	"time"
 )
 
+// rootWith lays out a process's view of cgroups. files are below /sys/fs/cgroup.
+func rootWith(groups, mounts string, files map[string]string) fstest.MapFS {
+	root := fstest.MapFS{"proc/self/cgroup": {Data: []byte(groups)}, "proc/self/mountinfo": {Data: []byte(mounts)}}
+	for file, text := range files {
+		root["sys/fs/cgroup/"+file] = &fstest.MapFile{Data: []byte(text)}
+	}
+	return root
+}
+
 func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 	const (
 		v2     = "30 25 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -34,12 +43,46 @@ func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 		"v1 beside v2":        {"5:cpu:/x\n4:memory:/a\n0::/\n", hybrid, files{"memory/a/memory.limit_in_bytes": "3000\n", "memory/x/memory.limit_in_bytes": "1\n"}, 3000},
 		"without any cgroups": {},
 	} {
-		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte(test.groups)}, "proc/self/mountinfo": {Data: []byte(test.mounts)}}
-		for file, text := range test.files {
-			root["sys/fs/cgroup/"+file] = &fstest.MapFile{Data: []byte(text)}
-		}
-		if got := limitIn(root); got != test.want {
+		if got := limitIn(rootWith(test.groups, test.mounts, test.files)); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}
+
+// The examples in docs/agent.md ask for 256 MiB, with MemoryMax and with --memory.
+func TestTheManualsLimitsAreFoundInEachLayout(t *testing.T) {
+	const (
+		set, noneV1 = "268435456\n", "9223372036854771712\n"
+		unit, scope = "system.slice/tailmoor.service", "system.slice/docker-0a1b.scope"
+		v2          = "35 24 0:30 / /sys/fs/cgroup rw,nosuid,nodev,noexec,relatime shared:9 master:2 - cgroup2 cgroup2 rw,nsdelegate,memory_recursiveprot\n"
+		v1          = "33 24 0:28 / /sys/fs/cgroup ro,nosuid shared:9 - tmpfs tmpfs ro,mode=755\n" +
+			"34 33 0:29 / /sys/fs/cgroup/unified rw,nosuid shared:10 - cgroup2 cgroup2 rw,nsdelegate\n" +
+			"35 33 0:30 / /sys/fs/cgroup/systemd rw,nosuid shared:11 - cgroup cgroup rw,xattr,name=systemd\n" +
+			"40 33 0:35 / /sys/fs/cgroup/memory rw,nosuid shared:17 - cgroup cgroup rw,memory\n"
+		v1Docker = "712 704 0:35 /docker/0a1b /sys/fs/cgroup/memory ro,nosuid master:17 - cgroup cgroup rw,memory\n"
+		// A template's instance lies in a slice whose name systemd has escaped.
+		instance = `system.slice/system-tailmoor\x2dagent.slice/tailmoor-agent@web.service`
+	)
+	type files = map[string]string
+	for name, layout := range map[string]struct {
+		groups, mounts string
+		files          files
+	}{
+		"systemd, v2": {"0::/" + unit + "\n", v2, files{
+			unit + "/memory.max": set, unit + "/memory.high": "max\n", "system.slice/memory.max": "max\n",
+		}},
+		"systemd, v2, from a template": {"0::/" + instance + "\n", v2, files{instance + "/memory.max": set}},
+		"systemd, v1": {"7:memory:/" + unit + "\n1:name=systemd:/" + unit + "\n0::/" + unit + "\n", v1, files{
+			"memory/" + unit + "/memory.limit_in_bytes": set, "memory/system.slice/memory.limit_in_bytes": noneV1, "memory/memory.limit_in_bytes": noneV1,
+		}},
+		"Docker, v2":                  {"0::/\n", v2, files{"memory.max": set, "memory.high": "max\n", "memory.swap.max": "0\n"}},
+		"Docker, v2, --cgroupns host": {"0::/" + scope + "\n", v2, files{scope + "/memory.max": set, "system.slice/memory.max": "max\n"}},
+		"Docker, v1": {"7:memory:/docker/0a1b\n0::/system.slice/containerd.service\n", v1Docker, files{
+			"memory/memory.limit_in_bytes": set, "memory/memory.memsw.limit_in_bytes": "536870912\n",
+		}},
+	} {
+		if got := limitIn(rootWith(layout.groups, layout.mounts, layout.files)); got != 256*MiB {
+			t.Errorf("%s: got %d", name, got)
 		}
 	}
 }

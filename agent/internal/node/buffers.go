@@ -50,7 +50,7 @@ func (b sendBuffer) resize(window int64) int64 {
 }
 
 func (b sendBuffer) queued() int64 {
-	mu := reach(b.Endpoint, "sndQueueInfo", "sndQueueMu").Interface().(sync.Locker)
+	mu := unexportedValue(b.Endpoint, "sndQueueInfo", "sndQueueMu").Interface().(sync.Locker)
 	state := unexported[tcp.TCPSndBufState](b.Endpoint, "sndQueueInfo", "TCPSndBufState")
 	mu.Lock()
 	defer mu.Unlock()

@@ -129,16 +129,15 @@ func (n *Node) ControlConnected() bool { return n.sys.HealthTracker.Get().GetInP
 
 // Report fills in the node's identity and its link to the control server.
 func (n *Node) Report(status *envelope.NodeStatus) {
-	status.ControlConnected, status.Port = n.ControlConnected(), n.Port()
+	status.ControlConnected = n.ControlConnected()
+	status.Port = n.sys.MagicSock.Get().LocalPort() // tsnet takes any if it cannot have Config.Port.
 	netmap := n.backend.NetMapNoPeers()
 	if netmap == nil || !netmap.SelfNode.Valid() {
 		return
 	}
 	status.ID = string(netmap.SelfNode.StableID())
 	status.Name = strings.TrimSuffix(netmap.SelfNode.Name(), ".")
-	for _, prefix := range netmap.GetAddresses().All() {
-		status.Addresses = append(status.Addresses, prefix.Addr())
-	}
+	status.Addresses = addressesOf(netmap.GetAddresses().AsSlice())
 }
 
 // Close stops the node at once; see Flush. Only an ephemeral node logs out.
@@ -147,9 +146,7 @@ func (n *Node) Close() {
 	n.stopped.Wait()
 	// Closing resets what is left of each connection into a queue that it no longer
 	// reads, and would hang once that is full. With the link down nothing is queued.
-	if n.stack != nil {
-		_ = n.stack.DisableNIC(onlyNIC) // It fails only for an unknown one.
-		defer n.discardOutbound()()
-	}
+	_ = n.stack.DisableNIC(onlyNIC) // It fails only for an unknown one.
+	defer n.discardOutbound()()
 	_ = n.server.Close() // It fails only when called twice.
 }

@@ -22,6 +22,3 @@ func (n *Node) Paths() (paths envelope.PeerPaths) {
 	}
 	return paths
 }
-
-// Port is WireGuard's UDP port. tsnet takes any if it cannot have Config.Port.
-func (n *Node) Port() uint16 { return n.sys.MagicSock.Get().LocalPort() }

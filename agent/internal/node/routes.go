@@ -96,6 +96,8 @@ func (n *Node) Advertise(routes []netip.Prefix) error {
 // Advertised returns the routes that the node offers.
 func (n *Node) Advertised() []netip.Prefix { return n.backend.Prefs().AdvertiseRoutes().AsSlice() }
 
+const withdrawalPoll = 25 * time.Millisecond
+
 // WaitWithdrawn waits until the control server shows that it knows that the node
 // offers no route, or is out of reach, or ctx ends.
 func (n *Node) WaitWithdrawn(ctx context.Context) {
@@ -112,7 +114,7 @@ func (n *Node) WaitWithdrawn(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(flushPoll):
+		case <-time.After(withdrawalPoll):
 		}
 	}
 }

@@ -9,15 +9,15 @@ import (
 // field of that, and so on. It panics if an upgrade of the library has renamed
 // one or changed the type.
 func unexported[Field, Owner any](owner Owner, path ...string) *Field {
-	field, ok := reflect.TypeAssert[*Field](reach(owner, path...))
+	field, ok := reflect.TypeAssert[*Field](unexportedValue(owner, path...))
 	if !ok {
 		panic(fmt.Sprintf("node: the field %v of %T is no %v", path, owner, reflect.TypeFor[Field]()))
 	}
 	return field
 }
 
-// reach is unexported for a field whose type cannot be named.
-func reach[Owner any](owner Owner, path ...string) reflect.Value {
+// unexportedValue is unexported for a field whose type cannot be named.
+func unexportedValue[Owner any](owner Owner, path ...string) reflect.Value {
 	field := reflect.ValueOf(owner)
 	for _, name := range path {
 		if field = reflect.Indirect(field).FieldByName(name); !field.IsValid() {

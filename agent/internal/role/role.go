@@ -27,6 +27,7 @@ type Env struct {
 	// Quota bounds the connections, flows and streams of all targets together.
 	Quota *proxy.Quota
 	// DrainTimeout is how long the connections of a removed target may go on.
+	// The context of Drain lasts no longer.
 	DrainTimeout time.Duration
 	// Dial stands for the host's network. It is nil for the real one.
 	Dial proxy.DialFunc
