@@ -43,9 +43,12 @@ func newestField(v reflect.Value) int {
 			newest = max(newest, newestField(v.Index(i)))
 		}
 	case reflect.Struct:
-		for field, value := range v.Fields() {
-			empty := value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0
-			if field.IsExported() && !empty {
+		for i := range v.NumField() {
+			value := v.Field(i)
+			if value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0 {
+				continue
+			}
+			if field := v.Type().Field(i); field.IsExported() {
 				newest = max(newest, since(field), newestField(value))
 			}
 		}
@@ -55,10 +58,12 @@ func newestField(v reflect.Value) int {
 
 // since returns the version that introduced a field.
 func since(field reflect.StructField) int {
-	if version, err := strconv.Atoi(field.Tag.Get("since")); err == nil {
-		return version
+	tag, tagged := field.Tag.Lookup("since")
+	if !tagged {
+		return 1
 	}
-	return 1
+	version, _ := strconv.Atoi(tag)
+	return max(version, 1)
 }
 
 // sinceValue returns the version that introduced a value of an older field.
