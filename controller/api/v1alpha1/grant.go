@@ -71,11 +71,3 @@ type TailnetGrantStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
-
-// Reasons of a TailnetGrant, besides those that other kinds have too.
-const (
-	ReasonExpired            = "Expired"
-	ReasonExpiryPending      = "ExpiryPending"
-	ReasonTargetUnknown      = "TargetUnknown"
-	ReasonTargetOutsideSites = "TargetOutsideSites"
-)

@@ -1,5 +1,24 @@
 package v1alpha1
 
+// Reasons that several kinds have.
+const (
+	ReasonReady              = "Ready"
+	ReasonNoTailnet          = "NoTailnet"
+	ReasonNoAPIKey           = "NoAPIKey"
+	ReasonNotObserved        = "NotObserved"
+	ReasonTagUnknown         = "TagUnknown"
+	ReasonTagConflict        = "TagConflict"
+	ReasonHostnameConflict   = "HostnameConflict"
+	ReasonInvalidDNSName     = "InvalidDNSName"
+	ReasonDNSNameConflict    = "DNSNameConflict"
+	ReasonSourceTagUnknown   = "SourceTagUnknown"
+	ReasonSourceGroupUnknown = "SourceGroupUnknown"
+	ReasonWorkloadBlocked    = "WorkloadBlocked"
+	ReasonEnvelopeRejected   = "EnvelopeRejected"
+	ReasonNotAdvertised      = "NotAdvertised"
+	ReasonNotApproved        = "NotApproved"
+)
+
 // Reasons for which an object is not planned, or not all of it.
 const (
 	ReasonDeleting        = "Deleting"
@@ -33,32 +52,87 @@ const (
 	ReasonNotNeeded  = "NotNeeded"
 )
 
-// Further reasons of a Tailnet.
+// Reasons of a Tailnet.
 const (
-	ReasonReachable     = "Reachable"
-	ReasonKeyValid      = "KeyValid"
-	ReasonProbeFailed   = "ProbeFailed"
-	ReasonWritten       = "Written"
-	ReasonWriteFailed   = "WriteFailed"
-	ReasonRenewalFailed = "RenewalFailed"
-	ReasonRollingOut    = "RollingOut"
-	ReasonRolledOut     = "RolledOut"
+	ReasonCompatible     = "Compatible"
+	ReasonIncompatible   = "Incompatible"
+	ReasonDatabase       = "Database"
+	ReasonFile           = "File"
+	ReasonCannotVerify   = "CannotVerify"
+	ReasonRendered       = "Rendered"
+	ReasonBaseMissing    = "BaseMissing"
+	ReasonBaseInvalid    = "BaseInvalid"
+	ReasonPolicyEmpty    = "PolicyEmpty"
+	ReasonDryRun         = "DryRun"
+	ReasonApplied        = "Applied"
+	ReasonInSync         = "InSync"
+	ReasonPolicyModeFile = "PolicyModeFile"
+	ReasonPolicyRejected = "PolicyRejected"
+	ReasonApplyFailed    = "ApplyFailed"
+	ReasonReachable      = "Reachable"
+	ReasonKeyValid       = "KeyValid"
+	ReasonProbeFailed    = "ProbeFailed"
+	ReasonWritten        = "Written"
+	ReasonWriteFailed    = "WriteFailed"
+	ReasonRenewalFailed  = "RenewalFailed"
+	ReasonRollingOut     = "RollingOut"
+	ReasonRolledOut      = "RolledOut"
 )
 
-// ConditionConfigMapsWritten says whether a Tailnet's hosts and rendered policy
-// are in their ConfigMaps.
-const ConditionConfigMapsWritten = "ConfigMapsWritten"
-
-// ConditionImageRolledOut says whether a Tailnet's default image has reached its
-// ingresses and egresses, and else which of them it waits for.
-const ConditionImageRolledOut = "ImageRolledOut"
-
-// Reasons of events.
+// Reasons of a TailnetIngress.
 const (
-	// ReasonKeyLeftBehind tells of a deleted Tailnet whose API key could not be expired.
-	ReasonKeyLeftBehind = "KeyLeftBehind"
-	// ReasonNodeReplaced tells of a node that was deleted, expired or lost its state.
-	ReasonNodeReplaced = "NodeReplaced"
-	// ReasonNodeLeftBehind tells of a deletion that had no way to Headscale.
-	ReasonNodeLeftBehind = "NodeLeftBehind"
+	ReasonPolicyDenied           = "PolicyDenied"
+	ReasonTagDenied              = "TagDenied"
+	ReasonAllowAll               = "AllowAll"
+	ReasonTLSSecretMissing       = "TLSSecretMissing"
+	ReasonTLSSecretInvalid       = "TLSSecretInvalid"
+	ReasonTLSCertificatePending  = "TLSCertificatePending"
+	ReasonTLSCertificateMismatch = "TLSCertificateMismatch"
+	ReasonTLSCertificateExpired  = "TLSCertificateExpired"
+	ReasonHTTPTransitionBlocked  = "HTTPTransitionBlocked"
+	ReasonRetiring               = "Retiring"
+)
+
+// Reasons of a TailnetEgress and its targets.
+const (
+	ReasonNoGrant        = "NoGrant"
+	ReasonNameUnresolved = "NameUnresolved"
+	ReasonUnreachable    = "Unreachable"
+)
+
+// Reasons of a TailnetSite.
+const (
+	ReasonRouteConflict    = "RouteConflict"
+	ReasonOverlapsReserved = "OverlapsReserved"
+	ReasonOverlapsSite     = "OverlapsSite"
+	ReasonUnmanaged        = "Unmanaged"
+)
+
+// Reasons of a TailnetGateway.
+const (
+	ReasonSuspended           = "Suspended"
+	ReasonProvisioning        = "Provisioning"
+	ReasonFreshBlocked        = "FreshBlocked"
+	ReasonIdentityChanged     = "IdentityChanged"
+	ReasonFreshRuntimeReady   = "FreshRuntimeReady"
+	ReasonNodeLost            = "NodeLost"
+	ReasonPodTemplateStale    = "PodTemplateStale"
+	ReasonDNSUpdateBlocked    = "DNSUpdateBlocked"
+	ReasonAuthKeyMissing      = "AuthKeyMissing"
+	ReasonKeyExpired          = "KeyExpired"
+	ReasonNodeTagsMissing     = "NodeTagsMissing"
+	ReasonServing             = "Serving"
+	ReasonPodTemplateCurrent  = "PodTemplateCurrent"
+	ReasonLoadBalancerPending = "LoadBalancerPending"
+	ReasonAddressMismatch     = "AddressMismatch"
+	ReasonNotConfigured       = "NotConfigured"
+	ReasonObserved            = "Observed"
+)
+
+// Reasons of a TailnetGrant.
+const (
+	ReasonExpired            = "Expired"
+	ReasonExpiryPending      = "ExpiryPending"
+	ReasonTargetUnknown      = "TargetUnknown"
+	ReasonTargetOutsideSites = "TargetOutsideSites"
 )

@@ -1,5 +1,28 @@
 package v1alpha1
 
+// Reasons of events.
+const (
+	// ReasonPolicyDriftOverwritten is the reason of the event that tells of a policy change made by hand
+	// and then overwritten.
+	ReasonPolicyDriftOverwritten = "PolicyDriftOverwritten"
+	// ReasonKeyLeftBehind tells of a deleted Tailnet whose API key could not be expired.
+	ReasonKeyLeftBehind = "KeyLeftBehind"
+	// ReasonNodeReplaced tells of a node that was deleted, expired or lost its state.
+	ReasonNodeReplaced = "NodeReplaced"
+	// ReasonNodeLeftBehind tells of a deletion that had no way to Headscale.
+	ReasonNodeLeftBehind = "NodeLeftBehind"
+)
+
+// Reasons of a TailnetGateway's events.
+const (
+	// ReasonDNSImageIgnored tells that spec.dns.image has no effect.
+	ReasonDNSImageIgnored = "DNSImageIgnored"
+	// ReasonCreationFailed gives the error at which a creation stopped.
+	ReasonCreationFailed = "CreationFailed"
+	// ReasonLeftBehind lists what a deletion did not remove.
+	ReasonLeftBehind = "LeftBehind"
+)
+
 // Reasons of the events of a standard Ingress or Service, which have no conditions of ours.
 const (
 	// ReasonNotClaimed tells of an object that has our annotations, but not our class.
