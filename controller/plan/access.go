@@ -109,8 +109,6 @@ func rulesByTag(document *policy.Document) map[string][]string {
 	return rules
 }
 
-var policyPending = Problem{Reason: v1alpha1.ReasonPolicyPending, Message: "the rendered policy is not live yet; see the Tailnet's condition PolicyApplied"}
-
 // predecessor names another of the holders, which must lose its keys and nodes first.
 func predecessor(self Ref, holders []Ref) Problem {
 	other := another(self, holders)

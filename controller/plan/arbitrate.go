@@ -55,6 +55,8 @@ type stake struct {
 	by *contender
 	// held means that the contender's status records the claim.
 	held bool
+	// static marks a gateway's record. Gateways share such a name, and come before all others.
+	static bool
 }
 
 func (c *contender) wants(what string, values, held []string) {
@@ -123,6 +125,9 @@ func (c *contender) yields(rivals map[claim][]*stake, holders bool) bool {
 }
 
 func (s *stake) outranks(other *stake) bool {
+	if s.static || other.static {
+		return !other.static
+	}
 	if s.held != other.held {
 		return s.held
 	}
@@ -130,12 +135,16 @@ func (s *stake) outranks(other *stake) bool {
 }
 
 // obstacle returns one of the contender's stakes that a winner has, and the
-// winner's. A new wish comes first, since it is what cost a holder the rest.
+// winner's. A new wish comes first, since it is what cost a holder the rest, and
+// a static record last, since it was taken only because the gateway had lost.
 func (c *contender) obstacle(rivals map[claim][]*stake) (mine, theirs *stake) {
-	for _, held := range []bool{false, true} {
+	for _, sort := range []stake{{}, {held: true}, {static: true}} {
 		for _, mine := range c.stakes {
+			if mine.held != sort.held || mine.static != sort.static {
+				continue
+			}
 			for _, theirs := range rivals[mine.claim] {
-				if mine.held == held && theirs.by.state == won {
+				if theirs.by.state == won && (!mine.static || !theirs.static) {
 					return mine, theirs
 				}
 			}
@@ -151,7 +160,9 @@ func (c *contender) blocked(rivals map[claim][]*stake) bool {
 
 func (c *contender) lose(mine, theirs *stake) {
 	message := fmt.Sprintf("the %s %s belongs to %s; choose another, or remove it there", mine.what, mine.value, theirs.by.part.Ref)
-	if mine.what == claimPrefix {
+	if theirs.static {
+		message = fmt.Sprintf("the DNS name %s is a static record of %s; choose another", mine.value, theirs.by.part.Ref)
+	} else if mine.what == claimPrefix {
 		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",
 			mine.value, theirs.value, theirs.by.part.Ref, theirs.by.owner)
 	}
@@ -195,16 +206,14 @@ func (p *planner) arbitrateNames() {
 			c.wants(claimTag, gw.Tags, p.held(status.Tailnet, status.Tags...))
 			c.wants(claimHostname, []string{gw.Hostname}, p.held(status.Tailnet, status.Hostname))
 			c.wants(claimHostname, gw.furtherHostnames(), gw.furtherHostnames())
+			for _, record := range gw.object.Spec.DNS.StaticRecords {
+				c.stakes = append(c.stakes, &stake{claim: claim{claimDNSName, record.Name}, by: c, static: true})
+			}
 			contenders = append(contenders, c)
 		}
 	}
-	static, holders := p.staticNames(), p.recordedHolders()
+	holders := p.recordedHolders()
 	enter := func(a *Agent, created time.Time, heldIn, tag string, hostnames, names []string) {
-		for _, name := range a.Names {
-			if by, taken := static[name]; taken && !a.Withdrawn {
-				a.withdraw(problemf(v1alpha1.ReasonDNSNameConflict, "the DNS name %s is a static record of %s; choose another", name, by))
-			}
-		}
 		if a.Withdrawn {
 			return
 		}

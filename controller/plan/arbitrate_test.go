@@ -69,3 +69,39 @@ func TestALoserIsToldWhoHasItsClaimAndComesBackByItself(t *testing.T) {
 	w.Ingresses = w.Ingresses[1:]
 	equal(t, "once the winner is gone", reasons(w.plan()), list("Accepted"))
 }
+
+func TestOnlyAGatewayThatWinsKeepsOthersOffItsStaticRecords(t *testing.T) {
+	const (
+		record = "dns: {zone: ts.example.com, staticRecords: [{name: web.shop.ts.example.com, address: 10.0.0.1}]}"
+		hosts  = "tag: tag:ingress-web, hosts: [web.shop.ts.example.com]"
+	)
+	for name, c := range map[string]struct{ objects, want []string }{
+		"it loses its tag": {
+			list(ingress("shop/web", holds(hosts)), gateway("one"), gateway("two", record)), list("Accepted", "Accepted", "TagConflict"),
+		},
+		"it loses its hostname": {
+			list(ingress("a/a", "hostname: gw"), gateway("gw", record), ingress("shop/web")), list("Accepted", "Accepted", "HostnameConflict"),
+		},
+		"it loses to the holder of the name": {
+			list(ingress("shop/web", "hostname: gw", holds(hosts+", hostname: gw")), gateway("gw", record)), list("Accepted", "HostnameConflict"),
+		},
+		"it loses, and an egress has the name": {
+			list(egress("out", targets(target("db", "10.0.0.1", "web.shop.ts.example.com"))), gateway("one"), gateway("two", record)),
+			list("Accepted", "Accepted", "TagConflict"),
+		},
+		"two winners share the name": {
+			list(ingress("shop/web"), gateway("one", record), gateway("two", record, "tags: [tag:db]")), list("DNSNameConflict", "Accepted", "Accepted"),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := load(t, append(list(tailnet()), c.objects...)...)
+			r := w.plan()
+			equal(t, "reasons", reasons(r), c.want)
+			w.record(r)
+			equal(t, "reasons, once recorded", reasons(w.plan()), c.want)
+		})
+	}
+
+	r := load(t, tailnet(), ingress("shop/web"), gateway("one"), gateway("two", record), gateway("three", record, "tags: [tag:db]")).plan()
+	mentions(t, r.Ingresses[0].Problem.Message, "static record", "three")
+}

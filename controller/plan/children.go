@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"encoding/json"
 	"maps"
 	"strconv"
 	"strings"
@@ -137,4 +138,10 @@ func (p *planner) networkPolicy(meta metav1.ObjectMeta, extra []networkingv1.Net
 			}, extra...),
 		},
 	}
+}
+
+// jsonText is for values that cannot fail to encode.
+func jsonText[T any](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
 }

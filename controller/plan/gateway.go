@@ -34,19 +34,6 @@ func (p *planner) admitGateways() {
 
 func (gw *gateway) serving() bool { return gw.Active && !gw.Withdrawn }
 
-// staticNames returns the names of the gateways' own records.
-func (p *planner) staticNames() map[string]Ref {
-	names := map[string]Ref{}
-	for _, gw := range p.gateways {
-		for _, record := range gw.object.Spec.DNS.StaticRecords {
-			if gw.serving() {
-				names[record.Name] = cmp.Or(names[record.Name], gw.Ref)
-			}
-		}
-	}
-	return names
-}
-
 func (p *planner) staticAddresses(name string) []netip.Addr {
 	var addresses []netip.Addr
 	for _, gw := range p.gateways {

@@ -51,6 +51,16 @@ func TestAReplicasHostnameIsNeitherTakenNorGivenUp(t *testing.T) {
 	equal(t, "held", list(r.Egresses[0].Problem.Reason, r.Gateways[0].Problem.Reason), list("HostnameConflict", ""))
 }
 
+func TestEachGatewayReplicaThatMayRunHasAnEnvelope(t *testing.T) {
+	hostnames := map[string]string{}
+	for ref, e := range load(t, tailnet(), gateway("gw", "replicas: 3"), egress("out", "hostname: gw--2")).plan().Envelopes() {
+		if ref.Kind == v1alpha1.KindTailnetGateway {
+			hostnames[ref.String()] = e.Node.Hostname
+		}
+	}
+	equal(t, "hostnames", hostnames, map[string]string{"TailnetGateway/gw": "gw", "TailnetGateway/gw.3": "gw--3"})
+}
+
 func TestEveryReplicasNodeIsTheGateways(t *testing.T) {
 	r := load(t, tailnet(), egress("out"), gateway("gw", "replicas: 2", `dns: {zone: ts.example.com, allowFrom: ["group:staff"]}`, holds(twoJoined))).
 		synced(node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), node(2, "gw--2", "tag:fabric", "+10.9.0.1/32")).plan()

@@ -2,12 +2,10 @@ package plan
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"iter"
 	"maps"
 	"net/netip"
-	"slices"
-	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,56 +30,6 @@ const (
 	AnnotationDNSSerial = v1alpha1.Group + "/dns-serial"
 	AnnotationDNSHash   = v1alpha1.Group + "/dns-hash"
 )
-
-// The entries of a gateway's DNS data.
-const (
-	KeyHosts      = "hosts"
-	KeyLocalHosts = "local-hosts"
-)
-
-const (
-	dirDNS = "/etc/tailmoor/dns"
-	// dnsListenPort is one that needs no privilege. The Services have port 53.
-	dnsListenPort = 5353
-)
-
-// GatewayNames are the names of a gateway's objects.
-type GatewayNames struct {
-	// Workload names the StatefulSet, ServiceAccount, Role, RoleBinding and PodDisruptionBudget.
-	Workload               string
-	StateSecret, KeySecret string
-	// LoadBalancer is empty without spec.service.
-	LoadBalancer, DNSService string
-	Config, DNSData, Receipt string
-}
-
-// NamesOf returns the names that a gateway's spec asks for, which are those of its first replica.
-func NamesOf(gw *v1alpha1.TailnetGateway) GatewayNames { return NamesOfReplica(gw, 1) }
-
-// NamesOfReplica returns one replica's names. All share the Services and the DNS data.
-func NamesOfReplica(gw *v1alpha1.TailnetGateway, number int32) GatewayNames {
-	name, suffix := gw.Name, replicaSuffix(number)
-	own := name + suffix
-	names := GatewayNames{
-		Workload: own, StateSecret: own + "-state", KeySecret: own + "-join-key", Config: own + "-envelope", Receipt: own + "-fresh",
-		DNSService: cmp.Or(gw.Spec.DNS.ServiceName, name+"-dns"), DNSData: name + "-coredns",
-	}
-	if ref := gw.Spec.StateSecretRef; ref != nil {
-		names.StateSecret = ref.Name + suffix
-	}
-	if gw.Spec.Service != nil {
-		names.LoadBalancer = name
-	}
-	return names
-}
-
-// replicaSuffix has no dot, which the name of a StatefulSet may not have.
-func replicaSuffix(number int32) string {
-	if number == 1 {
-		return ""
-	}
-	return fmt.Sprintf("--%d", number)
-}
 
 // GatewayWorkload is what runs a gateway's replica. Nothing in it has an owner
 // reference, since a deleted gateway goes on serving.
@@ -127,14 +75,15 @@ func (w *GatewayWorkload) Objects() []Object {
 	return append(all, w.DNSService, w.Config, w.DNSData, w.StatefulSet)
 }
 
-func (w *GatewayWorkload) objects() []Object {
-	all := w.Objects()
-	for _, further := range w.Further {
-		if !further.Problem.Exists() {
-			all = append(all, further.Objects()...)
+// runnable yields each replica that may be created, with its number. A nil workload has none.
+func (w *GatewayWorkload) runnable() iter.Seq2[int, *GatewayWorkload] {
+	return func(yield func(int, *GatewayWorkload) bool) {
+		for number := int32(1); w.Replica(number) != nil; number++ {
+			if replica := w.Replica(number); !replica.Problem.Exists() && !yield(int(number), replica) {
+				return
+			}
 		}
 	}
-	return all
 }
 
 // GatewayEnvelopeKey returns the entry that a Pod with this AnnotationAgentNode
@@ -142,20 +91,6 @@ func (w *GatewayWorkload) objects() []Object {
 // Pod is never restarted, so the Pod and its template may each need their own.
 func GatewayEnvelopeKey(node string) string {
 	return "envelope-" + strings.TrimPrefix(envelope.Digest([]byte(node)), "sha256:")[:10] + ".json"
-}
-
-// DNSData returns the entries of a gateway's DNS data.
-func (r *Result) DNSData() map[string]string {
-	return map[string]string{KeyHosts: r.Hosts.String(), KeyLocalHosts: r.LocalHosts.String()}
-}
-
-// DNSHash returns the digest of a gateway's DNS data.
-func DNSHash(data map[string]string) string { return envelope.Digest([]byte(jsonText(data))) }
-
-// jsonText is for values that cannot fail to encode.
-func jsonText[T any](value T) string {
-	text, _ := json.Marshal(value)
-	return string(text)
 }
 
 func (p *planner) buildGateways() {
@@ -249,7 +184,7 @@ func (p *planner) gatewayPod(gw *gateway, number int32, e envelope.Envelope) cor
 	pod := agentPod{image: cmp.Or(gw.object.Spec.Image, p.defaultImage())}
 	pod.defaults = p.resourcesFor(pod.image, gw.object.Spec.Image != "", Deployment{})
 	pod.mount("config", dirConfig, config)
-	pod.mount("key", dirKey, secretFiles(names.KeySecret, KeyAuthKey))
+	pod.mount(volumeKey, dirKey, secretFiles(names.KeySecret, KeyAuthKey))
 	pod.mount("dns", dirDNS, configMapFiles(names.DNSData))
 
 	template := p.podTemplate(gw.Ref, names.Workload, e, pod)
@@ -277,49 +212,4 @@ func gatewayBudget(meta metav1.ObjectMeta, replicas int) *policyv1.PodDisruption
 		budget.Spec.MinAvailable, budget.Spec.MaxUnavailable = nil, new(intstr.FromInt32(1))
 	}
 	return budget
-}
-
-func dnsService(meta metav1.ObjectMeta) *corev1.Service {
-	target := intstr.FromInt32(dnsListenPort)
-	return &corev1.Service{TypeMeta: coreKind("Service"), ObjectMeta: meta, Spec: corev1.ServiceSpec{
-		Type: corev1.ServiceTypeClusterIP, Selector: maps.Clone(meta.Labels),
-		Ports: []corev1.ServicePort{
-			{Name: "dns", Protocol: corev1.ProtocolUDP, Port: 53, TargetPort: target},
-			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Port: 53, TargetPort: target},
-		},
-	}}
-}
-
-func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1.Service {
-	service := dnsService(meta)
-	service.Spec.Type, service.Spec.LoadBalancerIP = corev1.ServiceTypeLoadBalancer, spec.LoadBalancerIP
-	if spec.LoadBalancerClass != "" {
-		service.Spec.LoadBalancerClass = new(spec.LoadBalancerClass)
-	}
-	var pool []string
-	for _, key := range slices.Sorted(maps.Keys(spec.PoolLabels)) {
-		if _, ours := service.Labels[key]; !ours {
-			service.Labels[key], pool = spec.PoolLabels[key], append(pool, key)
-		}
-	}
-	service.Annotations = map[string]string{AnnotationPoolLabels: strings.Join(pool, ",")}
-	return service
-}
-
-func (gw *gateway) dns() *envelope.DNS {
-	spec := gw.object.Spec.DNS
-	dns := &envelope.DNS{
-		Zone: spec.Zone, Listen: ":" + strconv.Itoa(dnsListenPort), Addresses: gw.fixedDNSAddresses(), AliasZones: spec.AliasZones,
-		HostsFile: dirDNS + "/" + KeyHosts, LocalHostsFile: dirDNS + "/" + KeyLocalHosts,
-	}
-	// An address that is absent stays the zero value.
-	dns.WildcardAddress, _ = netip.ParseAddr(spec.WildcardAddress)
-	for _, record := range spec.StaticRecords {
-		addr, _ := netip.ParseAddr(record.Address)
-		dns.Records = append(dns.Records, envelope.Record{Name: record.Name, Address: addr, Target: record.Target})
-	}
-	for _, zone := range spec.ExtraZones {
-		dns.ExtraZones = append(dns.ExtraZones, envelope.ExtraZone{Zone: zone.Zone, Upstreams: zone.Upstreams})
-	}
-	return dns
 }

@@ -44,7 +44,7 @@ func (g *grant) entry(sources []string) policy.Grant {
 		entry.Dst = []string{spec.Target.Tag}
 	}
 	for _, port := range slices.Compact(slices.Sorted(slices.Values(spec.Ports))) {
-		entry.IP = append(entry.IP, service(v1alpha1.ProtocolTCP, port))
+		entry.IP = append(entry.IP, policyPort(v1alpha1.ProtocolTCP, port).String())
 	}
 	return entry
 }

@@ -116,6 +116,7 @@ func TestATenantNeverGetsATagThatIsNotTheirs(t *testing.T) {
 	}{
 		"outside the template":      {tag: "tag:db", says: "ingressTagAllowlist"},
 		"another namespace's":       {tailnet: list("ingressTagTemplate: tag:{namespace}.{name}"), tag: "tag:bank.web", says: "tag:shop.*"},
+		"a longer namespace's":      {tailnet: list("ingressTagTemplate: tag:ingress-{namespace}.{name}"), tag: "tag:ingress-shop-dev.web", says: "tag:ingress-shop.*"},
 		"outside the allowlist":     {tailnet: list(`ingressTagAllowlist: ["tag:{namespace}-?"]`), tag: "tag:shop-12", says: "tag:shop-?"},
 		"templated but not allowed": {tailnet: list(`ingressTagAllowlist: ["tag:app-*"]`), says: "ingressTagAllowlist"},
 		"a default route approver":  {tailnet: list(anyTag), tag: "tag:fabric", says: "routeApprovers"},

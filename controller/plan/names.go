@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/headscale"
 )
 
 // expand fills in a template.
@@ -79,67 +77,4 @@ func (a *Agent) keepOutNewcomer(heldTags []string) {
 func isDNSName(name string) bool {
 	tooLong := func(label string) bool { return len(label) > validation.DNS1123LabelMaxLength }
 	return len(validation.IsDNS1123Subdomain(name)) == 0 && !slices.ContainsFunc(strings.Split(name, "."), tooLong)
-}
-
-// nodeRanges are where every tailnet's nodes have their addresses.
-var nodeRanges = []netip.Prefix{netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("fd7a:115c:a1e0::/48")}
-
-// parsePrefixes returns the distinct prefixes in order. Admission has refused
-// those that do not parse.
-func parsePrefixes(written ...string) []netip.Prefix {
-	var prefixes []netip.Prefix
-	for _, text := range written {
-		if prefix, err := netip.ParsePrefix(text); err == nil {
-			prefixes = append(prefixes, prefix.Masked())
-		}
-	}
-	return sortedPrefixes(prefixes)
-}
-
-func sortedPrefixes(prefixes []netip.Prefix) []netip.Prefix {
-	return slices.Compact(slices.SortedFunc(slices.Values(prefixes), netip.Prefix.Compare))
-}
-
-func hostRoute(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
-
-// covering returns the narrowest prefix that has the address. An exit node's
-// default route covers nothing.
-func covering(prefixes []netip.Prefix, addr netip.Addr) (best netip.Prefix) {
-	for _, prefix := range prefixes {
-		if prefix.Contains(addr) && prefix.Bits() > max(0, best.Bits()) {
-			best = prefix
-		}
-	}
-	return best
-}
-
-func covers(prefixes []netip.Prefix, addr netip.Addr) bool { return covering(prefixes, addr).IsValid() }
-
-// reserved reports whether an address is a node's, or in a reserved network.
-func (p *planner) reserved(addr netip.Addr) bool {
-	return slices.ContainsFunc(p.reservations, func(r reservation) bool { return r.prefix.Contains(addr) }) ||
-		slices.ContainsFunc(p.nodes, func(node headscale.Node) bool { return slices.Contains(node.Addresses, addr) })
-}
-
-// A reservation is a prefix that no site may claim, and its network's name.
-type reservation struct {
-	network string
-	prefix  netip.Prefix
-}
-
-func reservations(networks []v1alpha1.ReservedNetwork) []reservation {
-	var all []reservation
-	for _, network := range networks {
-		for _, prefix := range parsePrefixes(network.Prefixes...) {
-			all = append(all, reservation{network.Name, prefix})
-		}
-	}
-	for _, prefix := range nodeRanges {
-		all = append(all, reservation{"tailnet addresses", prefix})
-	}
-	return all
-}
-
-func hasAny(have, wanted []string) bool {
-	return slices.ContainsFunc(have, func(value string) bool { return slices.Contains(wanted, value) })
 }

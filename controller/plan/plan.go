@@ -181,14 +181,11 @@ func compareAge(a, b metav1.Object) int {
 	)
 }
 
-// set adds a condition.
-func (p *Part) set(conditionType string, status metav1.ConditionStatus, why Problem) {
-	p.Conditions = append(p.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: why.Reason, Message: why.Message})
-}
-
-var notObserved = Problem{Reason: v1alpha1.ReasonNotObserved, Message: "Headscale could not be asked; see the Tailnet's conditions"}
-
 // sorted returns the distinct values in order.
 func sorted(values []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(values)))
+}
+
+func hasAny(have, wanted []string) bool {
+	return slices.ContainsFunc(have, func(value string) bool { return slices.Contains(wanted, value) })
 }

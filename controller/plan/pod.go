@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"strings"
@@ -114,13 +113,12 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 	for _, name := range pullSecrets {
 		template.Spec.ImagePullSecrets = append(template.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
-	// Neither can fail to encode. The node is in the digest because an agent
-	// takes a new one only at its start.
-	content, _ := json.Marshal(struct {
+	// The node is in the digest because an agent takes a new one only at its start.
+	content := jsonText(struct {
 		Template corev1.PodTemplateSpec
 		Node     envelope.Node
 	}{template, e.Node})
-	template.Annotations[AnnotationAgentTemplate] = envelope.Digest(content)
+	template.Annotations[AnnotationAgentTemplate] = envelope.Digest([]byte(content))
 	return template
 }
 

@@ -19,11 +19,6 @@ func policyPort(protocol v1alpha1.Protocol, port int32) policy.Port {
 	return policy.Port{Proto: strings.ToLower(string(kubeProtocol(protocol))), Number: uint16(port)}
 }
 
-// service is a port as a grant's ip has it.
-func service(protocol v1alpha1.Protocol, port int32) string {
-	return policyPort(protocol, port).String()
-}
-
 func kubeProtocol(protocol v1alpha1.Protocol) corev1.Protocol {
 	return corev1.Protocol(cmp.Or(protocol, v1alpha1.ProtocolTCP))
 }

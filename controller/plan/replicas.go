@@ -36,18 +36,20 @@ func newAgent(part Part, replicas int32) Agent {
 	return a
 }
 
-// replicaHostname has two hyphens, since shop-2 is a likely name for another object.
-func replicaHostname(first string, replica Ref) string {
-	if replica.Replica == 0 {
-		return first
+// replicaSuffix ends a further replica's hostname, and the names of a gateway's
+// objects. It has two hyphens, since shop-2 is a likely name for another object,
+// and no dot, which neither a hostname nor a StatefulSet's name may have.
+func replicaSuffix(number int32) string {
+	if number == 1 {
+		return ""
 	}
-	return fmt.Sprintf("%s--%d", first, replica.Replica)
+	return fmt.Sprintf("--%d", number)
 }
 
 func (a *Agent) setHostname(first string) {
 	a.Hostname = first
-	for _, r := range a.Replicas {
-		r.Hostname = replicaHostname(first, r.Ref)
+	for i, r := range a.Replicas {
+		r.Hostname = first + replicaSuffix(int32(i+1))
 	}
 }
 

@@ -104,6 +104,7 @@ func TestScalingRestartsNoPodAndALeavingOneFitsItsGracePeriod(t *testing.T) {
 	equal(t, "the first Deployment", w.plan().Ingresses[0].Workload.Deployment, single.Ingresses[0].Workload.Deployment)
 
 	w.Tailnets[0].Spec.Proxy.MTU = 1400
+	equal(t, "the delay of a Pod that awaits its restart", time.Duration(w.plan().Ingresses[0].Workload.Envelope.Leave.Delay), 20*time.Second)
 	for range 4 {
 		w.install(true)
 	}
@@ -188,16 +189,16 @@ func TestWhatNoImageCuresDoesNotStallARollout(t *testing.T) {
 	}{
 		"a marked one is at zero": {func(w *world) {
 			w.Deployments[ingressRef("shop/web0")] = plan.Deployment{Image: "agent:2", Upgrading: true, Stopped: true}
-		}, "2222111"},
+		}, "2221112"},
 		"a marked one has lost its certificate": {func(w *world) {
 			w.Deployments[ingressRef("shop/web0")] = plan.Deployment{Image: "agent:2", Upgrading: true}
 			withoutCertificate(w, 0)
-		}, "2222111"},
+		}, "2221112"},
 		"a whole batch waits for certificates": {func(w *world) {
 			for i := range 3 {
 				withoutCertificate(w, i)
 			}
-		}, "1112221"},
+		}, "1112212"},
 	} {
 		w := fleet(t)
 		w.Settings.AgentImage = "agent:2"

@@ -28,8 +28,7 @@ func (p *planner) resourcesFor(image string, pinned bool, now Deployment) string
 		if len(wanted.Limits)+len(wanted.Requests) == 0 {
 			return ""
 		}
-		text, _ := json.Marshal(wanted) // It cannot fail to encode.
-		return string(text)
+		return jsonText(wanted)
 	case image == now.Image:
 		return now.DefaultResources
 	}

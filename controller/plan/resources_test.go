@@ -31,22 +31,22 @@ func (w *world) limits() string {
 func TestNewDefaultResourcesReachAFewAgentsAtATime(t *testing.T) {
 	w := fleet(t)
 	w.Settings.AgentImage, w.Settings.AgentResources = "agent:2", limitedTo("2Gi")
-	equal(t, "with a new image", list(w.limits(), w.limits(), w.limits()), list("2220000", "2222220", "2222222"))
+	equal(t, "with a new image", list(w.limits(), w.limits(), w.limits()), list("2200002", "2222202", "2222222"))
 	w.Settings.AgentResources = limitedTo("3Gi")
-	equal(t, "by themselves", list(w.limits(), w.limits(), w.limits()), list("3332222", "3333332", "3333333"))
+	equal(t, "by themselves", list(w.limits(), w.limits(), w.limits()), list("3322223", "3333323", "3333333"))
 	w.Settings.AgentResources = limitedTo("9Mi")
-	equal(t, "too small", list(w.limits(), w.limits()), list("9993333", "9993333"))
+	equal(t, "too small", list(w.limits(), w.limits()), list("9933339", "9933339"))
 	w.Settings.AgentResources = limitedTo("3Gi")
 	equal(t, "taken back", w.limits(), "3333333")
 	w.Settings.AgentResources = &corev1.ResourceRequirements{}
-	equal(t, "removed", list(w.limits(), w.limits()), list("0003333", "0000003"))
+	equal(t, "removed", list(w.limits(), w.limits()), list("0033330", "0000030"))
 }
 
 func TestAPinnedImageKeepsItsResourcesAndGetsNoDefaultOnes(t *testing.T) {
 	w := fleet(t)
 	w.Settings.AgentResources = limitedTo("2Gi")
 	w.Ingresses[0].Spec.Image = "agent:old"
-	equal(t, "an object's image", list(w.limits(), w.limits()), list("0222000", "0222222"))
+	equal(t, "an object's image", list(w.limits(), w.limits()), list("0220002", "0222222"))
 	w.Settings.AgentResources = nil
 	equal(t, "with no setting", w.limits(), "0222222")
 	w.Tailnets[0].Spec.Proxy.Image = "agent:1"

@@ -1,6 +1,11 @@
 package plan_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
+	"github.com/tailmoor/tailmoor/controller/plan"
+)
 
 func TestARestoredHolderKeepsItsClaims(t *testing.T) {
 	alias := exposes(web("web", "alias: true", "dnsLabel: shop"))
@@ -35,4 +40,15 @@ func TestARestoredIngressWithAMistakeKeepsItsNode(t *testing.T) {
 	in := w.plan().Ingresses[0]
 	equal(t, "the reason", in.Verdict().Reason, "PolicyDenied")
 	equal(t, "whether it is withdrawn", in.Withdrawn, false)
+}
+
+func TestTheReplicasOfARestoredGatewayKeepTheirGrantsAndRoutes(t *testing.T) {
+	w := load(t, tailnet(), egress("out"), gateway("gw", "replicas: 2", "tags: [tag:fabric]", `dns: {zone: ts.example.com, allowFrom: ["group:staff"]}`))
+	for number := range int32(2) {
+		w.ConfigMaps[plan.NamesOfReplica(w.Gateways[0], number+1).Receipt] = map[string]string{}
+	}
+	gw := w.synced(node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), node(2, "gw--2", "tag:fabric", "+=10.9.0.1/32")).plan().Gateways[0]
+	equal(t, "the addresses of its DNS", gw.DNSAddresses, addrs("100.64.0.1", "100.64.0.2"))
+	// Taken for another router, the second would have the gateway give up the egress's target.
+	equal(t, "its routes", texts.Of(gw.Routes), list("10.9.0.1/32", "10.50.0.0/24"))
 }

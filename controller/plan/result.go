@@ -300,8 +300,8 @@ func (r *Result) Envelopes() map[Ref]envelope.Envelope {
 		}
 	}
 	for _, gateway := range r.Gateways {
-		if gateway.Workload != nil {
-			all[gateway.Ref] = gateway.Workload.Envelope
+		for number, w := range gateway.Workload.runnable() {
+			all[gateway.Ref.Nth(number)] = w.Envelope
 		}
 	}
 	return all
@@ -338,8 +338,8 @@ func (r *Result) Objects() []Object {
 		}
 	}
 	for _, gateway := range r.Gateways {
-		if gateway.Workload != nil {
-			all = append(all, gateway.Workload.objects()...)
+		for _, w := range gateway.Workload.runnable() {
+			all = append(all, w.Objects()...)
 		}
 	}
 	return all

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,10 +37,9 @@ func (p *planner) defaultImage() string {
 	return cmp.Or(p.tailnet.Spec.Proxy.Image, p.settings.AgentImage)
 }
 
-// rollOutImage chooses each replica's image. A batch starts only once the one
-// before it serves again, so a bad image stops the rollout. An agent that is
-// not serving has nothing to lose and goes at once, which is also how a bad
-// image is taken back.
+// rollOutImage chooses each replica's image. Those that serve get it in batches.
+// An agent that is not serving has nothing to lose and goes at once, which is
+// also how a bad image is taken back.
 func (p *planner) rollOutImage() map[Ref]imageChoice {
 	o := &rollout{planner: p, wanted: p.defaultImage(), images: map[Ref]imageChoice{}}
 	for _, in := range p.ingresses {
@@ -48,11 +48,9 @@ func (p *planner) rollOutImage() map[Ref]imageChoice {
 	for _, eg := range p.egresses {
 		o.choose(&eg.Agent, eg.object.Spec.Image, false)
 	}
-	if !o.busy {
-		for _, ref := range o.next[:min(len(o.next), rolloutBatch)] {
-			o.images[ref] = imageChoice{image: o.wanted, resources: p.resourcesFor(o.wanted, false, p.observed.Deployments[ref]), upgrading: true}
-			o.behind--
-		}
+	for _, ref := range o.batch() {
+		o.images[ref] = imageChoice{image: o.wanted, resources: p.resourcesFor(o.wanted, false, p.observed.Deployments[ref]), upgrading: true}
+		o.behind--
 	}
 	p.result.Rollout = Rollout{Image: o.wanted, Behind: o.behind}
 	for _, a := range p.result.agents() {
@@ -72,7 +70,32 @@ type rollout struct {
 	// next could be in the next batch. It has at most one replica of an object.
 	next   []Ref
 	behind int
-	busy   bool
+	// awaitedIn has the namespaces in which an earlier batch does not serve yet.
+	awaitedIn []string
+}
+
+// batch returns those that get the image now. A tenant can keep their own agent
+// from getting ready, so one namespace stops only itself, and the others go on
+// one agent at a time. Two stop the rollout. A batch therefore spans two where
+// it can, and a bad image costs no more than that batch while its agents stay on it.
+func (o *rollout) batch() []Ref {
+	firstOutside := func(namespace string) int {
+		return slices.IndexFunc(o.next, func(ref Ref) bool { return ref.Namespace != namespace })
+	}
+	switch {
+	case len(o.next) == 0 || len(o.awaitedIn) > 1:
+		return nil
+	case len(o.awaitedIn) == 1:
+		if i := firstOutside(o.awaitedIn[0]); i >= 0 {
+			return []Ref{o.next[i]}
+		}
+		return nil
+	}
+	batch := slices.Clone(o.next[:min(len(o.next), rolloutBatch)])
+	if i := firstOutside(batch[0].Namespace); i >= rolloutBatch {
+		batch[rolloutBatch-1] = o.next[i]
+	}
+	return batch
 }
 
 // choose passes over what is down, or held back, for a cause that no image
@@ -98,7 +121,9 @@ func (o *rollout) choose(a *Agent, override string, heldBack bool) {
 		default:
 			wanted.upgrading = now.Upgrading && (!now.Settled || has != wanted) && !now.Stopped && !heldBack
 			o.images[r.Ref] = wanted
-			o.busy = o.busy || wanted.upgrading
+			if wanted.upgrading && !slices.Contains(o.awaitedIn, r.Ref.Namespace) {
+				o.awaitedIn = append(o.awaitedIn, r.Ref.Namespace)
+			}
 		}
 	}
 }

@@ -44,33 +44,6 @@ func (p *planner) arbitrateSites() {
 	}
 }
 
-// intersection returns the space that both lists cover. A site that narrows or
-// widens a prefix still holds that much.
-func intersection(these, those []netip.Prefix) []netip.Prefix {
-	var both []netip.Prefix
-	for _, this := range these {
-		for _, that := range those {
-			switch {
-			case !this.Overlaps(that):
-			case this.Bits() > that.Bits():
-				both = append(both, this)
-			default:
-				both = append(both, that)
-			}
-		}
-	}
-	return sortedPrefixes(both)
-}
-
-func (p *planner) overlapsReserved(prefixes []netip.Prefix) Problem {
-	for _, r := range p.reservations {
-		if i := slices.IndexFunc(prefixes, r.prefix.Overlaps); i >= 0 {
-			return problemf(v1alpha1.ReasonOverlapsReserved, "%s overlaps %s of the reserved network %q; correct the prefix", prefixes[i], r.prefix, r.network)
-		}
-	}
-	return Problem{}
-}
-
 func (p *planner) judgeSites() {
 	routers := slices.DeleteFunc(slices.Clone(p.nodes), func(node headscale.Node) bool { return len(node.AvailableRoutes) == 0 })
 	for _, s := range p.sites {
@@ -161,27 +134,18 @@ func (p *planner) whyUnapproved(s *site) string {
 	return "approve it in Headscale, since only a Tailnet in Apply does"
 }
 
-// judge adds a condition that is True, under its own name, without a problem.
-func (p *Part) judge(conditionType string, problem Problem, otherwise string) {
-	if problem.Exists() {
-		p.set(conditionType, metav1.ConditionFalse, problem)
-	} else {
-		p.set(conditionType, metav1.ConditionTrue, Problem{Reason: conditionType, Message: otherwise})
-	}
-}
-
-func without(prefixes, others []netip.Prefix) []netip.Prefix {
-	return slices.DeleteFunc(slices.Clone(prefixes), func(prefix netip.Prefix) bool { return slices.Contains(others, prefix) })
-}
-
 // oweApprovals notes the prefixes that nodes with one of the tags advertise unapproved.
 func (p *planner) oweApprovals(nodes []headscale.Node, tags []string, prefixes []netip.Prefix) {
 	for _, node := range nodes {
 		if !p.enforced || !hasAny(node.Tags, tags) {
 			continue
 		}
-		unapproved := without(node.AvailableRoutes, node.ApprovedRoutes)
-		owed := without(unapproved, without(unapproved, prefixes))
+		var owed []netip.Prefix
+		for _, route := range node.AvailableRoutes {
+			if slices.Contains(prefixes, route) && !slices.Contains(node.ApprovedRoutes, route) {
+				owed = append(owed, route)
+			}
+		}
 		if len(owed) == 0 {
 			continue
 		}

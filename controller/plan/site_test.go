@@ -118,3 +118,16 @@ func TestApprovalsAreOwedForExactlyWhatSitesList(t *testing.T) {
 	w.Headscale.Stale, w.Headscale.ReadOnly = false, true
 	equal(t, "in file mode", approvals(w.plan()), nil)
 }
+
+// The plan and the envelope each have a list of the nodes' ranges.
+func TestSitesAndGatewaysAreKeptOutOfTheSameRanges(t *testing.T) {
+	for prefix, ofNodes := range map[string]bool{
+		"100.63.255.255/32": false, "100.64.0.0/32": true, "100.127.255.255/32": true, "100.128.0.0/32": false,
+		"fd7a:115c:a1df:ffff::/64": false, "fd7a:115c:a1e0::/64": true, "fd7a:115c:a1e0:ffff::/64": true, "fd7a:115c:a1e1::/64": false,
+	} {
+		w := load(t, tailnet(), site("s", "'"+prefix+"'"), gateway("gw"))
+		w.Gateways[0].Spec.Routes.LAN = list(prefix)
+		r := w.plan()
+		equal(t, prefix+" is refused", []bool{r.Sites[0].Withdrawn, r.Gateways[0].Workload == nil}, []bool{ofNodes, ofNodes})
+	}
+}

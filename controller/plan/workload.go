@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -56,7 +55,12 @@ func (p *planner) workload(a *Agent, r *Replica, e envelope.Envelope, pod agentP
 	w.Deployment = p.deployment(a, r.Ref, meta, e, pod.mounting(name, w.KeySecret, e.Node.Registration), image)
 	if len(a.Replicas) > 1 {
 		// This depends on the template, which depends on the rest of the envelope.
-		e.Leave = leaving(a.Ref.Kind, DeploymentOf(w.Deployment).GracePeriod)
+		grace := DeploymentOf(w.Deployment).GracePeriod
+		if now := p.observed.Deployments[r.Ref]; now.Template != "" && !now.Stopped {
+			// The Pod that runs reads it too, while its new template waits.
+			grace = min(grace, now.GracePeriod)
+		}
+		e.Leave = leaving(a.Ref.Kind, grace)
 		files, problem = p.configFiles(&e)
 	}
 	w.Envelope, w.ConfigMap = e, configMap(meta, files)
@@ -109,7 +113,7 @@ func (p *planner) configFiles(e *envelope.Envelope) (map[string]string, Problem)
 	spec := p.tailnet.Spec
 	e.Node.Server, e.Node.InsecureHTTP, e.Node.MTU = spec.Server, spec.InsecureHTTP, int(spec.Proxy.MTU)
 	e.Node.Port, e.Node.TCPWindowKiB = uint16(spec.Proxy.WireGuardPort), int(spec.Proxy.TCPWindowKiB)
-	e.Node.AuthKeyFile = cmp.Or(e.Node.AuthKeyFile, dirKey+"/"+KeyAuthKey)
+	e.Node.AuthKeyFile = dirKey + "/" + KeyAuthKey
 	e.ProbeInterval = duration(spec.Proxy.ProbeInterval)
 	files := map[string]string{}
 	if ref := spec.CAConfigMapRef; ref != nil {

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// The entries of a gateway's DNS data.
+const (
+	KeyHosts      = "hosts"
+	KeyLocalHosts = "local-hosts"
+)
+
+const (
+	dirDNS = "/etc/tailmoor/dns"
+	// dnsListenPort is one that needs no privilege. The Services have port 53.
+	dnsListenPort = 5353
+)
+
+// DNSData returns the entries of a gateway's DNS data.
+func (r *Result) DNSData() map[string]string {
+	return map[string]string{KeyHosts: r.Hosts.String(), KeyLocalHosts: r.LocalHosts.String()}
+}
+
+// DNSHash returns the digest of a gateway's DNS data.
+func DNSHash(data map[string]string) string { return envelope.Digest([]byte(jsonText(data))) }
+
+func dnsService(meta metav1.ObjectMeta) *corev1.Service {
+	target := intstr.FromInt32(dnsListenPort)
+	return &corev1.Service{TypeMeta: coreKind("Service"), ObjectMeta: meta, Spec: corev1.ServiceSpec{
+		Type: corev1.ServiceTypeClusterIP, Selector: maps.Clone(meta.Labels),
+		Ports: []corev1.ServicePort{
+			{Name: "dns", Protocol: corev1.ProtocolUDP, Port: 53, TargetPort: target},
+			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Port: 53, TargetPort: target},
+		},
+	}}
+}
+
+func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1.Service {
+	service := dnsService(meta)
+	service.Spec.Type, service.Spec.LoadBalancerIP = corev1.ServiceTypeLoadBalancer, spec.LoadBalancerIP
+	if spec.LoadBalancerClass != "" {
+		service.Spec.LoadBalancerClass = new(spec.LoadBalancerClass)
+	}
+	var pool []string
+	for _, key := range slices.Sorted(maps.Keys(spec.PoolLabels)) {
+		if _, ours := service.Labels[key]; !ours {
+			service.Labels[key], pool = spec.PoolLabels[key], append(pool, key)
+		}
+	}
+	service.Annotations = map[string]string{AnnotationPoolLabels: strings.Join(pool, ",")}
+	return service
+}
+
+func (gw *gateway) dns() *envelope.DNS {
+	spec := gw.object.Spec.DNS
+	dns := &envelope.DNS{
+		Zone: spec.Zone, Listen: ":" + strconv.Itoa(dnsListenPort), Addresses: gw.fixedDNSAddresses(), AliasZones: spec.AliasZones,
+		HostsFile: dirDNS + "/" + KeyHosts, LocalHostsFile: dirDNS + "/" + KeyLocalHosts,
+	}
+	// An address that is absent stays the zero value.
+	dns.WildcardAddress, _ = netip.ParseAddr(spec.WildcardAddress)
+	for _, record := range spec.StaticRecords {
+		addr, _ := netip.ParseAddr(record.Address)
+		dns.Records = append(dns.Records, envelope.Record{Name: record.Name, Address: addr, Target: record.Target})
+	}
+	for _, zone := range spec.ExtraZones {
+		dns.ExtraZones = append(dns.ExtraZones, envelope.ExtraZone{Zone: zone.Zone, Upstreams: zone.Upstreams})
+	}
+	return dns
+}
