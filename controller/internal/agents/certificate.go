@@ -1,13 +1,8 @@
 package agents
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"time"
 
@@ -88,11 +83,10 @@ func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time
 	chain, key := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
 	c.digest = envelope.Digest(chain)
 	c.files = c.digest + envelope.Digest(key)
-	pair, err := tls.X509KeyPair(withoutBOM(chain), withoutBOM(key))
+	leaf, err := serverLeaf(chain, key)
 	if err != nil {
 		return failed(v1alpha1.ReasonTLSSecretInvalid, "has no usable tls.crt and tls.key: %v", err)
 	}
-	leaf := pair.Leaf
 	c.notAfter = &metav1.Time{Time: leaf.NotAfter}
 	if now.After(leaf.NotAfter) {
 		return failed(v1alpha1.ReasonTLSCertificateExpired, "has a certificate that expired at %s; renew it", leaf.NotAfter.UTC().Format(time.RFC3339))
@@ -107,8 +101,6 @@ func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time
 	}
 	return c
 }
-
-func withoutBOM(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\ufeff"), nil) }
 
 // removeCertificate deletes the ingress's own Certificate. cert-manager leaves its Secret.
 func removeCertificate(ctx context.Context, p *pass) error {
@@ -141,25 +133,8 @@ func inspectBundle(ref v1alpha1.KeyRef, stored client.Object) bundle {
 		}
 	}
 	b := bundle{digest: envelope.Digest(content)}
-	if err := checkBundle(withoutBOM(content)); err != nil {
+	if err := checkBundle(content); err != nil {
 		b.problem = kube.Becausef(v1alpha1.ReasonBackendCAInvalid, "the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)
 	}
 	return b
-}
-
-func checkBundle(content []byte) error {
-	if len(bytes.TrimSpace(content)) == 0 {
-		return errors.New("is missing or empty")
-	}
-	count := 0
-	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
-		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return fmt.Errorf("has a block that is no certificate (number %d)", count+1)
-		}
-		count++
-	}
-	if count == 0 || count != bytes.Count(content, []byte("-----BEGIN")) {
-		return errors.New("is not well-formed PEM")
-	}
-	return nil
 }

@@ -1,3 +1,3 @@
-// Package agents reconciles TailnetIngresses and TailnetEgresses. Each is one
-// agent in one Deployment, and takes the same steps; a role has what differs.
+// Package agents reconciles TailnetIngresses and TailnetEgresses. Each replica of
+// either is one agent in one Deployment, and takes the same steps; a role has what differs.
 package agents

@@ -70,7 +70,7 @@ func (eg *egress) eachService(visit func(*corev1.Service) error) error {
 			continue
 		}
 		err := visit(target.Service)
-		if _, foreign := errors.AsType[*kube.NotOwnedError](err); foreign {
+		if notOwned(err) {
 			eg.conflict = cmp.Or(eg.conflict, err.Error())
 		} else if err != nil {
 			return err

@@ -78,13 +78,13 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 }
 
 func (in *ingress) lags(agent *envelope.Status) bool {
-	if c := in.certificate; c != nil && !c.problem.Exists() && (agent.Certificate == nil || !sees(agent.Certificate.FileStatus, c.digest)) {
+	if c := in.certificate; c != nil && !c.problem.Exists() && (agent.Certificate == nil || !kube.Sees(&agent.Certificate.FileStatus, c.digest)) {
 		return true
 	}
 	for _, target := range agent.Targets {
 		for key, backend := range backendsOf(target) {
 			b, has := in.bundles[key], backend.CABundle
-			if has != nil && (b.problem.Exists() && has.Error == "" || !b.problem.Exists() && !sees(*has, b.digest)) {
+			if has != nil && (b.problem.Exists() && has.Error == "" || !b.problem.Exists() && !kube.Sees(has, b.digest)) {
 				return true
 			}
 		}

@@ -50,16 +50,11 @@ func (r *replica) nudge(ctx context.Context) error {
 	}
 	lagging := false
 	if status := r.report.Status; status != nil {
-		lagging = !sees(status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) || r.needs.lags != nil && r.needs.lags(status)
+		lagging = !kube.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) || r.needs.lags != nil && r.needs.lags(status)
 	}
 	again, err := r.Cluster.Nudge(ctx, r.pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
 	r.within(again)
 	return err
-}
-
-// sees reports whether an agent has seen a file's content, whether or not it took it.
-func sees(file envelope.FileStatus, digest string) bool {
-	return file.Digest == digest || file.RejectedDigest == digest
 }
 
 // serving returns the agent's status if it runs the planned configuration, and
@@ -77,7 +72,7 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 				return nil, kube.Because(v1alpha1.ReasonWorkloadBlocked, "the agent's Pod can't be created: "+condition.Message)
 			}
 		}
-		return starting("the agent's Pod is being created")
+		return starting("the Deployment %s has no Pod yet", r.deployment.Name)
 	}
 	if wanted := r.planned.Workload.Deployment.Spec.Template.Annotations; r.pod.Annotations[plan.AnnotationAgentTemplate] != wanted[plan.AnnotationAgentTemplate] {
 		if r.planned.Queued {

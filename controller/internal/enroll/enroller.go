@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -200,7 +199,7 @@ func (e *Enroller) failed(owner plan.Ref, err error) plan.Problem {
 	if _, ok := errors.AsType[*headscale.Error](err); !ok {
 		return plan.Problem{}
 	}
-	problem := plan.Problem{Reason: v1alpha1.ReasonAPIUnreachable, Message: fmt.Sprintf("%v; see the Tailnet's conditions", err)}
+	problem := observer.Unreachable(err)
 	e.rest(owner, problem)
 	return problem
 }

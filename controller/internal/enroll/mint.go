@@ -20,6 +20,15 @@ import (
 
 const defaultKeyLifetime = 168 * time.Hour
 
+// KeyLifetime is how long the pre-auth keys of a Tailnet last.
+func KeyLifetime(tailnet *v1alpha1.Tailnet) (time.Duration, error) {
+	lifetime, err := tailnet.Spec.AuthKeyLifetime.Parse(defaultKeyLifetime)
+	if err != nil {
+		return 0, fmt.Errorf("the Tailnet's spec.authKeyLifetime: %w", err)
+	}
+	return lifetime, nil
+}
+
 // mint gives the agent a new key, unless something is against it just now.
 func (s *session) mint(ctx context.Context) error {
 	if s.outcome.Problem = s.Agent.KeyProblem; s.outcome.Problem.Exists() {
@@ -43,9 +52,9 @@ func (s *session) mint(ctx context.Context) error {
 	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.AuthKeyEntry(r.Registration)]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
 		return nil // The cache had not yet seen the last key delivered.
 	}
-	lifetime, err := s.Tailnet.Spec.AuthKeyLifetime.Parse(defaultKeyLifetime)
+	lifetime, err := KeyLifetime(s.Tailnet)
 	if err != nil {
-		return fmt.Errorf("the Tailnet's spec.authKeyLifetime: %w", err)
+		return err
 	}
 	if err := s.announce(ctx, lifetime); err != nil || s.outcome.Problem.Exists() {
 		return err
@@ -66,7 +75,7 @@ func (s *session) mint(ctx context.Context) error {
 	secret.Data = map[string][]byte{plan.AuthKeyEntry(r.Registration): []byte(key.Secret)}
 	if err := s.cluster.Patch(ctx, secret, patch); err != nil {
 		// Each further try costs a key.
-		s.rest(r.Owner, plan.Problem{Reason: v1alpha1.ReasonWorkloadBlocked, Message: fmt.Sprintf("writing the Secret %s: %v", secret.Name, err)})
+		s.rest(r.Owner, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "writing the Secret %s: %v", secret.Name, err))
 		return err
 	}
 	return nil
@@ -104,7 +113,7 @@ func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
 		return err
 	}
 	if slices.ContainsFunc(records, func(other corev1.ConfigMap) bool { return other.Name != r.stored.Name && r.sibling(other) == nil }) {
-		s.outcome.Problem = plan.Problem{Reason: v1alpha1.ReasonReleasePending, Message: "another object still has a key or node with this tag"}
+		s.outcome.Problem = kube.Because(v1alpha1.ReasonReleasePending, "another object still has a key or node with this tag")
 		s.outcome.Again = cooldown
 		s.rest(r.Owner, s.outcome.Problem)
 	}

@@ -63,7 +63,7 @@ func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (str
 		// A mistyped server never answers, and so costs no node.
 		return keep.Tailnet, e.views.Get(keep.Tailnet).Of(keep.Server), nil
 	case gone:
-		return "", observer.View{Problem: plan.Problem{Reason: v1alpha1.ReasonNoTailnet, Message: "the Tailnet " + record.Tailnet + " has gone"}}, nil
+		return "", observer.View{Problem: kube.Because(v1alpha1.ReasonNoTailnet, "the Tailnet "+record.Tailnet+" has gone")}, nil
 	}
 	return record.Tailnet, e.views.Get(record.Tailnet), err
 }

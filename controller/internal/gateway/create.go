@@ -17,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
@@ -51,7 +52,7 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 		r.workload = r.planned()
 		return plan.Problem{}, nil
 	}
-	failure := kube.Becausef(v1alpha1.ReasonCreationFailed, "%v", err)
+	failure := kube.Because(v1alpha1.ReasonCreationFailed, err.Error())
 	r.Cluster.Event(ctx, r.gw, corev1.EventTypeWarning, failure)
 	if r.begun() && !r.mayResume() {
 		return r.partial(), err
@@ -109,17 +110,13 @@ func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Pr
 	}
 	nodes, err := r.view.Client.Nodes(ctx)
 	if err != nil {
-		return unreachable(err), nil
+		return observer.Unreachable(err), nil
 	}
 	if foreign := r.foreignNodes(nodes); foreign != nil {
 		r.Views.Refresh(r.entry.Tailnet.Name)
 		return taken(foreign), nil
 	}
 	return plan.Problem{}, nil
-}
-
-func unreachable(err error) plan.Problem {
-	return kube.Becausef(v1alpha1.ReasonAPIUnreachable, "%v; see the Tailnet's conditions", err)
 }
 
 func (r *replica) foreignObjects(ctx context.Context, missing []plan.Object) ([]string, error) {

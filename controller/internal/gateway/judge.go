@@ -104,7 +104,7 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	}
 	data, err := r.configData()
 	if err != nil {
-		return nil, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "%v", err)
+		return nil, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error())
 	}
 	switch planned := digest(data[envelopeKeyOf(r.pod.Annotations)]); {
 	case agent.Envelope.RejectedDigest == planned:
@@ -234,7 +234,7 @@ func splitDNSProblem(agent *envelope.GatewayStatus, zone string, addresses []net
 	case sent && agent.DNSGranted:
 		return plan.Problem{}
 	case sent:
-		return kube.Becausef(v1alpha1.ReasonNoGrant, ungranted)
+		return kube.Because(v1alpha1.ReasonNoGrant, ungranted)
 	}
 	problem := kube.Becausef(v1alpha1.ReasonNotConfigured, "the tailnet does not send %s to this gateway; in Headscale, set dns.nameservers.split to {%s: %v}",
 		zone, zone, addresses[:min(len(addresses), 1)])

@@ -17,12 +17,11 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
-
-const defaultKeyLifetime = 168 * time.Hour
 
 // fingerprint names a key. Ids repeat between servers, and prefixes do not.
 func fingerprint(id, prefix string) string { return envelope.Digest([]byte(id + " " + prefix)) }
@@ -95,9 +94,9 @@ func (r *replica) provideKey(ctx context.Context) error {
 // mint records the key before it asks for it, and what it got before it hands
 // it on. So wherever it stops, the key and any node of it can be found again.
 func (r *replica) mint(ctx context.Context) error {
-	lifetime, err := r.entry.Tailnet.Spec.AuthKeyLifetime.Parse(defaultKeyLifetime)
+	lifetime, err := enroll.KeyLifetime(r.entry.Tailnet)
 	if err != nil {
-		return fmt.Errorf("the Tailnet's spec.authKeyLifetime: %w", err)
+		return err
 	}
 	expires := metav1.NewMicroTime(time.Now().Add(lifetime).Truncate(time.Millisecond))
 	if err := r.recordKey(ctx, &v1alpha1.MintedKey{ExpiresAt: expires}); err != nil {

@@ -73,7 +73,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 			return err
 		}
 		if err != nil {
-			blocker = cmp.Or(blocker, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "%v", err))
+			blocker = cmp.Or(blocker, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
 		}
 		r.judge(blocker)
 		failures = errors.Join(failures, err)

@@ -71,11 +71,6 @@ func (r *replica) agent() (*envelope.Status, plan.Problem) {
 
 func digest(content string) string { return envelope.Digest([]byte(content)) }
 
-// sees reports whether an agent has seen a file's content, whether or not it took it.
-func sees(file *envelope.FileStatus, content string) bool {
-	return file != nil && (file.Digest == digest(content) || file.RejectedDigest == digest(content))
-}
-
 // nudge has the kubelet bring the Pod's files up to date.
 func (r *replica) nudge(ctx context.Context) error {
 	config, data, key := r.config(), r.dnsData(), r.keySecret()
@@ -86,12 +81,13 @@ func (r *replica) nudge(ctx context.Context) error {
 	agent, lagging := r.report.Status, false
 	if config != nil {
 		content += fmt.Sprint(config.Data)
-		lagging = agent != nil && !sees(&agent.Envelope, config.Data[envelopeKeyOf(r.pod.Annotations)])
+		lagging = agent != nil && !kube.Sees(&agent.Envelope, digest(config.Data[envelopeKeyOf(r.pod.Annotations)]))
 	}
 	if data != nil {
 		content += fmt.Sprint(data.Data)
 		if agent != nil && agent.Gateway != nil {
-			lagging = lagging || !sees(agent.Gateway.Hosts, data.Data[plan.KeyHosts]) || !sees(agent.Gateway.LocalHosts, data.Data[plan.KeyLocalHosts])
+			lagging = lagging || !kube.Sees(agent.Gateway.Hosts, digest(data.Data[plan.KeyHosts])) ||
+				!kube.Sees(agent.Gateway.LocalHosts, digest(data.Data[plan.KeyLocalHosts]))
 		}
 	}
 	if key != nil {

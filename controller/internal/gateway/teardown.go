@@ -17,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
@@ -148,7 +149,7 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 	}
 	namesakes, err := r.removeFrom(ctx, view.Client, hostname)
 	if err != nil {
-		return nil, unreachable(err), nil
+		return nil, observer.Unreachable(err), nil
 	}
 	r.Views.Refresh(tailnet)
 	return append(left, namesakes...), plan.Problem{}, nil

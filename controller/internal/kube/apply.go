@@ -10,25 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
-
-// Cluster is the API server, as the controller sees it.
-type Cluster struct {
-	// Client reads from the cache. That has our own kinds, what carries our
-	// label, and all ConfigMaps and Services of Namespace.
-	client.Client
-	// Live reads from the API server.
-	Live   client.Reader
-	Events events.EventRecorder
-	// Namespace is the controller's own.
-	Namespace string
-}
 
 // FieldOwner is the controller's name in managed fields.
 const FieldOwner = "tailmoor"

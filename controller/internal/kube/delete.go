@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -25,19 +23,6 @@ func (c *Cluster) Remove(ctx context.Context, object client.Object) error {
 	return nil
 }
 
-// Items lists objects of one kind.
-func Items(ctx context.Context, reader client.Reader, list client.ObjectList, options ...client.ListOption) ([]client.Object, error) {
-	if err := reader.List(ctx, list, options...); err != nil {
-		return nil, err
-	}
-	var items []client.Object
-	err := meta.EachListItem(list, func(item runtime.Object) error {
-		items = append(items, item.(client.Object))
-		return nil
-	})
-	return items, err
-}
-
 // Finalizer holds an object until what it has in Headscale is cleaned up.
 const Finalizer = v1alpha1.Group + "/cleanup"
 
@@ -53,10 +38,4 @@ func (c *Cluster) SetFinalizer(ctx context.Context, object client.Object, presen
 	}
 	controllerutil.RemoveFinalizer(object, Finalizer)
 	return client.IgnoreNotFound(c.Patch(ctx, object, patch))
-}
-
-// IfUnchanged returns a patch of the changes that are made to the object from
-// now on. It conflicts if the stored object has changed.
-func IfUnchanged(object client.Object) client.Patch {
-	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 }

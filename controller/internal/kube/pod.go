@@ -25,6 +25,11 @@ const annotationFiles = v1alpha1.Group + "/files"
 // lags, the Pod is stamped a few times more.
 const maxStamps, stampInterval = 4, 1500 * time.Millisecond
 
+// Sees reports whether an agent has seen the content with this digest, whether or not it took it.
+func Sees(file *envelope.FileStatus, digest string) bool {
+	return file != nil && (file.Digest == digest || file.RejectedDigest == digest)
+}
+
 // Nudge stamps a Pod that should have the files that content identifies. It
 // returns when to call it again, or zero.
 func (c *Cluster) Nudge(ctx context.Context, pod *corev1.Pod, content string, lagging bool) (time.Duration, error) {
@@ -46,7 +51,7 @@ func (c *Cluster) Nudge(ctx context.Context, pod *corev1.Pod, content string, la
 // PodProblem says why an agent's Pod is not running, if it is not.
 func PodProblem(pod *corev1.Pod) plan.Problem {
 	problem := func(reason, format string, args ...any) plan.Problem {
-		return plan.Problem{Reason: reason, Message: "the Pod " + pod.Name + " " + fmt.Sprintf(format, args...)}
+		return Because(reason, "the Pod "+pod.Name+" "+fmt.Sprintf(format, args...))
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
@@ -80,6 +85,6 @@ func EnvelopeRejected(pod *corev1.Pod, cause string) plan.Problem {
 			image = container.Image
 		}
 	}
-	return plan.Problem{Reason: v1alpha1.ReasonEnvelopeRejected, Message: fmt.Sprintf(
-		"the image %s refuses the envelope; check the overrides spec.image and the Tailnet's proxy.image: %s", image, strings.TrimSpace(cause))}
+	return Becausef(v1alpha1.ReasonEnvelopeRejected,
+		"the image %s refuses the envelope; check the overrides spec.image and the Tailnet's proxy.image: %s", image, strings.TrimSpace(cause))
 }

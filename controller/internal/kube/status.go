@@ -2,20 +2,16 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/plan"
@@ -44,14 +40,14 @@ func (c *Conditions) Judge(conditionType string, problem plan.Problem, reason, m
 	if problem.Exists() {
 		c.Set(conditionType, metav1.ConditionFalse, problem)
 	} else {
-		c.Set(conditionType, metav1.ConditionTrue, plan.Problem{Reason: reason, Message: message})
+		c.Set(conditionType, metav1.ConditionTrue, Because(reason, message))
 	}
 }
 
 // Failure returns the reason and message of a condition that is False.
 func (c Conditions) Failure(conditionType string) plan.Problem {
 	if found := meta.FindStatusCondition(c, conditionType); found != nil && found.Status == metav1.ConditionFalse {
-		return plan.Problem{Reason: found.Reason, Message: found.Message}
+		return Because(found.Reason, found.Message)
 	}
 	return plan.Problem{}
 }
@@ -98,7 +94,7 @@ func (c *Cluster) Announce(ctx context.Context, object client.Object, before, af
 		if is.Status == metav1.ConditionTrue || slices.Contains(routineReasons, is.Reason) {
 			severity = corev1.EventTypeNormal
 		}
-		c.Event(ctx, object, severity, plan.Problem{Reason: is.Reason, Message: is.Message})
+		c.Event(ctx, object, severity, Because(is.Reason, is.Message))
 	}
 }
 
@@ -107,23 +103,4 @@ func (c *Cluster) Event(ctx context.Context, object client.Object, severity stri
 	message := clip(what.Message, maxEventMessage)
 	log.FromContext(ctx).Info(what.Reason, "message", message)
 	c.Events.Eventf(object, nil, severity, what.Reason, "Reconcile", "%s", message)
-}
-
-// ErrStale means that a live read showed the cache to be behind.
-var ErrStale = errors.New("the cache is out of date")
-
-// Raced reports whether a step failed only because its read was out of date.
-func Raced(err error) bool {
-	return errors.Is(err, ErrStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-}
-
-// Finish ends a pass. A lost race is no error: it is run again shortly.
-func Finish(again time.Duration, err error) (reconcile.Result, error) {
-	switch {
-	case Raced(err):
-		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
-	case err != nil:
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: again}, nil
 }

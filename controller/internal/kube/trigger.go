@@ -3,11 +3,9 @@ package kube
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
@@ -30,14 +28,5 @@ func (t *Trigger) Start(_ context.Context, q queue) error {
 func (t *Trigger) Fire(namespace, name string) {
 	if q := t.queue.Load(); q != nil {
 		(*q).Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}})
-	}
-}
-
-// Workers returns the options of a controller. A failing pass is retried at
-// least every 10 s, so that recovery does not wait on a long backoff.
-func Workers(n int) controller.Options {
-	return controller.Options{
-		MaxConcurrentReconciles: n,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second),
 	}
 }

@@ -45,7 +45,12 @@ func (v View) Nodes() []headscale.Node {
 	return v.Reading.Nodes
 }
 
-var pending = View{Problem: plan.Problem{Reason: v1alpha1.ReasonNotObserved, Message: "Headscale has not been asked yet"}}
+var pending = View{Problem: kube.Because(v1alpha1.ReasonNotObserved, "Headscale has not been asked yet")}
+
+// Unreachable is the Problem of an object for which a call of a view's Client failed.
+func Unreachable(err error) plan.Problem {
+	return kube.Becausef(v1alpha1.ReasonAPIUnreachable, "%v; see the Tailnet's conditions", err)
+}
 
 // Views has a View for each Tailnet. The zero value is ready for use.
 type Views struct {

@@ -64,7 +64,12 @@ type tailnetShare struct {
 }
 
 func shareOf(result *plan.Result, all map[plan.Ref]Entry) tailnetShare {
-	share := tailnetShare{exists: result.Tailnet != nil, approvals: result.Approvals, rollout: result.Rollout, refused: map[plan.Ref]int64{}}
+	// It must equal the share of a plan that was forgotten. Otherwise the planner
+	// and the reconciler of a Tailnet that has gone would wake each other for ever.
+	if result.Tailnet == nil {
+		return tailnetShare{}
+	}
+	share := tailnetShare{exists: true, approvals: result.Approvals, rollout: result.Rollout, refused: map[plan.Ref]int64{}}
 	share.nextChange = result.NextChange
 	for ref, entry := range all {
 		if entry.part.PolicyProblem.Reason == v1alpha1.ReasonPolicyRejected {

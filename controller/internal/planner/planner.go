@@ -36,7 +36,7 @@ type published struct {
 	own tailnetShare
 	// writeError is why the Tailnet's ConfigMaps could not be written.
 	writeError string
-	// restUntil is the earliest time for the next run.
+	// restUntil is the earliest time for the next run. Only the Tailnet's runs use it.
 	restUntil time.Time
 }
 
@@ -102,10 +102,6 @@ func (p *Planner) WriteError(tailnet string) string {
 	return p.plans[tailnet].writeError
 }
 
-// A run takes time in proportion to all objects, and while many of them change,
-// another is always due. A rest after each leaves the reconcilers most of a core.
-const restFactor, longestRest = 4, time.Second
-
 func (p *Planner) restLeft(tailnet string) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -128,8 +124,8 @@ func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	result := plan.Plan(input.Objects, input.Observed, time.Now())
 	shares := entries(result, input)
 	next := &published{entries: shares, own: shareOf(result, shares), writeError: p.WriteError(name)}
-	next.restUntil = time.Now().Add(min(restFactor*time.Since(started), longestRest))
 	p.publish(name, next)
+	next.restUntil = RestAfter(started, result)
 	if result.Tailnet == nil {
 		return reconcile.Result{}, nil
 	}

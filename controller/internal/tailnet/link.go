@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -54,7 +53,9 @@ type link struct {
 	// probeFailure is set if the last preflight came to no answer.
 	probeFailure plan.Problem
 
-	judged judgement
+	// restUntil is the earliest time for the next pass.
+	restUntil time.Time
+	judged    judgement
 	// writeFailure is that of the last attempt to write writeHash, at writeTried.
 	writeFailure plan.Problem
 	writeHash    string
@@ -117,10 +118,10 @@ func (p *pass) relink(want endpoint, last *link) {
 	p.view.Server = spec.Server
 	var err error
 	if p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca), Observe: metrics.ObserveHeadscale}); err != nil {
-		problem := plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
+		problem := kube.Because(v1alpha1.ReasonInvalidSpec, err.Error())
 		if ref := spec.CAConfigMapRef; ref != nil {
-			problem = plan.Problem{Reason: v1alpha1.ReasonServerCAMissing, Message: fmt.Sprintf(
-				"spec.caConfigMapRef: the ConfigMap %s, key %s, is missing or unusable: %v", p.own(ref.Name), ref.Key, err)}
+			problem = kube.Becausef(v1alpha1.ReasonServerCAMissing,
+				"spec.caConfigMapRef: the ConfigMap %s, key %s, is missing or unusable: %v", p.own(ref.Name), ref.Key, err)
 		}
 		p.fail(problem)
 		if last != nil && last.endpoint.uid == want.uid && last.endpoint.server == want.server {
@@ -236,6 +237,6 @@ func (p *pass) preflight(ctx context.Context) {
 	case errors.Is(err, headscale.ErrUnsupported):
 		p.canCheck, p.probedAt = false, time.Now()
 	default:
-		p.canCheck, p.probeFailure = false, plan.Problem{Reason: v1alpha1.ReasonProbeFailed, Message: err.Error()}
+		p.canCheck, p.probeFailure = false, kube.Because(v1alpha1.ReasonProbeFailed, err.Error())
 	}
 }

@@ -27,7 +27,9 @@ func (p *pass) syncPolicy(ctx context.Context) error {
 		return err
 	}
 	input.Objects.Leaving = p.deleting()
+	started := time.Now()
 	result := p.judged.plan(input)
+	p.restUntil = planner.RestAfter(started, result)
 	p.nextChange, p.hasGrants = result.NextChange, len(result.Grants) > 0
 	if t := result.Tailnet; t == nil || t.UID != p.object.UID || t.Generation != p.object.Generation {
 		return kube.ErrStale

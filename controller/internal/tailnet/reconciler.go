@@ -73,6 +73,9 @@ type pass struct {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	if rest := r.restLeft(request.Name); rest > 0 {
+		return reconcile.Result{RequeueAfter: rest}, nil
+	}
 	// A live read: the status has the hash that tells our writes from drift.
 	object := &v1alpha1.Tailnet{}
 	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, object); client.IgnoreNotFound(err) != nil {
@@ -105,6 +108,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err == nil {
 		err = p.writeStatus(ctx, before)
 	}
+	if err != nil && !kube.Raced(err) {
+		// A retry that met the rest would count as a success, and end the backoff.
+		p.restUntil = time.Time{}
+	}
 	again := p.untilPoll()
 	if !p.nextChange.IsZero() {
 		again = min(again, time.Until(p.nextChange))
@@ -124,6 +131,15 @@ func (p *pass) untilPoll() time.Duration {
 		gap = min(gap, maxRetryGap)
 	}
 	return time.Until(p.pollEnded.Add(gap))
+}
+
+func (r *Reconciler) restLeft(name string) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.links[name] == nil {
+		return 0
+	}
+	return time.Until(r.links[name].restUntil)
 }
 
 func (r *Reconciler) setLink(name string, next *link) {

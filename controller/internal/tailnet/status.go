@@ -122,7 +122,7 @@ func (p *pass) reportRollout(rollout plan.Rollout) {
 	var unfinished plan.Problem
 	if len(rollout.Awaited) > 0 {
 		unfinished = kube.Becausef(v1alpha1.ReasonRollingOut,
-			"the image %s goes no further until it is ready in %s; agents still on an older one: %d",
+			"the rollout of the image %s waits until it is ready in %s; agents still on an older one: %d",
 			rollout.Image, strings.Join(texts.Of(rollout.Awaited), ", "), rollout.Behind)
 	}
 	p.conditions.Judge(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)

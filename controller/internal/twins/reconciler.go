@@ -59,7 +59,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if kube.Raced(err) {
 		return kube.Finish(0, err)
 	} else if err != nil {
-		t.Problems = append(t.Problems, plan.Problem{Reason: v1alpha1.ReasonWriteFailed, Message: err.Error()})
+		t.Problems = append(t.Problems, kube.Because(v1alpha1.ReasonWriteFailed, err.Error()))
 	}
 	again := r.tell(ctx, source, t, twin)
 	return kube.Finish(again, errors.Join(err, r.writeStatus(ctx, source, t.Claimed, twin, twins.Items)))
