@@ -44,9 +44,9 @@ func main() {
 }
 
 func dispatch(ctx context.Context, program string, args []string) int {
-	command := ""
+	name, command := "controller", ""
 	if program == plugin {
-		command = "doctor"
+		name, command = "kubectl tailmoor", "doctor"
 	}
 	if len(args) > 0 && (!strings.HasPrefix(args[0], "-") || args[0] == "--version") {
 		command, args = args[0], args[1:]
@@ -76,7 +76,7 @@ func dispatch(ctx context.Context, program string, args []string) int {
 	if err == nil || errors.Is(err, pflag.ErrHelp) {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "controller:", err)
+	fmt.Fprintln(os.Stderr, name+":", err)
 	if errors.Is(err, errUsage) {
 		return 2
 	}

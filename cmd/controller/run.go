@@ -40,8 +40,11 @@ func run(ctx context.Context, args []string) error {
 	if err := flags.parse(args); err != nil {
 		return err
 	}
-	if o.AgentImage == "" || o.PollInterval <= 0 {
-		return fmt.Errorf("--agent-image is required, and --poll-interval must be positive; %w", errUsage)
+	if o.AgentImage == "" {
+		return fmt.Errorf("--agent-image is required to run the controller; for the other commands, %w", errUsage)
+	}
+	if o.PollInterval <= 0 {
+		return fmt.Errorf("--poll-interval must be positive; %w", errUsage)
 	}
 	var err error
 	if o.ScraperLabels, err = labels.ConvertSelectorToLabelsMap(*scraper); err != nil {

@@ -258,8 +258,35 @@ func TestTheControllersNamespace(t *testing.T) {
 
 func TestAMissingTailnetIsARejection(t *testing.T) {
 	t.Parallel()
-	if o := runJSON(t, 1, site("a", "10.0.0.0/8"), "-f", "-"); len(o.Verdicts) != 1 || o.Verdicts[0].Reason != "NoTailnet" {
+	o := runJSON(t, 1, site("a", "10.0.0.0/8"), "-f", "-")
+	if len(o.Verdicts) != 1 || o.Verdicts[0].Reason != "NoTailnet" {
 		t.Errorf("verdicts: %+v", o.Verdicts)
+	}
+	contains(t, o.stderr, `the input has no Tailnet "corp"`)
+	_, stderr := run(t, 1, "", "-f", examples+"/standard.yaml")
+	contains(t, stderr, "Ingress code/forge is rejected (NoTailnet): its Tailnet is rejected or not in the input")
+}
+
+func TestTheObjectsOfARefusedTailnetPointToIt(t *testing.T) {
+	t.Parallel()
+	tailnet := strings.ReplaceAll(read(t, examples+"/tailnet.yaml"), "https://", "")
+	_, stderr := run(t, 1, tailnet+site("a", "10.0.0.0/8"), "-f", "-")
+	contains(t, stderr, `TailnetSite a is rejected (NoTailnet): the Tailnet "corp" is rejected`, "spec.server")
+}
+
+func TestANameOutsideTheGatewaysZonesIsAWarning(t *testing.T) {
+	t.Parallel()
+	tailnet := strings.Replace(read(t, examples+"/tailnet.yaml"), "hostsConfigMap: tailnet-hosts", "", 1) + "\n---\n"
+	gateway := read(t, examples+"/gateway.yaml")
+	for input, want := range map[string]bool{
+		tailnet:           false,
+		tailnet + gateway: false,
+		tailnet + strings.ReplaceAll(gateway, "ts.example.com", "s.example.com"): true,
+	} {
+		stdout, _ := run(t, 0, input, "-f", "-", examples+"/policy.yaml", examples+"/ingress-database.yaml")
+		if got := strings.Contains(stdout, "warning   no gateway has a zone for postgres.data.ts.example.com;"); got != want {
+			t.Errorf("warned: %t, want %t:\n%s", got, want, stdout)
+		}
 	}
 }
 

@@ -12,12 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 // The reasons that come from no condition.
 const (
 	reasonNoLeader        = "NoLeader"
+	reasonNotStarted      = "NotStarted"
 	reasonNotReconciled   = "NotReconciled"
 	reasonCertificateEnds = "CertificateExpiring"
 	reasonNamesNotServed  = "NamesNotServed"
@@ -32,6 +34,7 @@ const (
 // diagnose judges a snapshot. With a name, it keeps to that Tailnet.
 func diagnose(s *snapshot, only string, now time.Time) report {
 	r := report{Controller: judgeController(s.leases.Items, now), Tailnets: []tree{}, Namespace: s.namespace, Hidden: s.hidden}
+	r.Controller.Warnings = s.controllerWarnings()
 	trees := map[string]*tree{}
 	for i := range s.tailnets.Items {
 		trees[s.tailnets.Items[i].Name] = &tree{object: s.judgeTailnet(&s.tailnets.Items[i]), Objects: []object{}}
@@ -81,6 +84,19 @@ func judgeController(leases []coordinationv1.Lease, now time.Time) controller {
 	return c
 }
 
+// controllerWarnings notices a controller that has left no trace, as when its image can't be pulled.
+// That is no more than a warning, since one without leader election holds no Lease.
+func (s *snapshot) controllerWarnings() []finding {
+	reported := func(t v1alpha1.Tailnet) bool { return t.Status.ObservedGeneration > 0 }
+	if !s.leasesListed || len(s.leases.Items) > 0 || slices.ContainsFunc(s.tailnets.Items, reported) {
+		return nil
+	}
+	return []finding{{
+		Link: LinkController, Reason: reasonNotStarted, Message: "there is no sign that a controller has started in this cluster",
+		Fix: "See `kubectl get deployments,pods --all-namespaces -l app.kubernetes.io/name=tailmoor,app.kubernetes.io/component=controller`, and their events. Check that the cluster can pull the image.",
+	}}
+}
+
 func findingOf(kind, reason, message string) finding {
 	remedy := remedyFor(kind, reason)
 	return finding{Link: remedy.Link, Reason: reason, Message: message, Fix: remedy.Fix}
@@ -116,21 +132,36 @@ func (s *snapshot) judgeTailnet(t *v1alpha1.Tailnet) object {
 		}
 	}
 	o.Warnings = warnings(o.Kind, t.Status.Conditions, v1alpha1.ReasonRenewalFailed, v1alpha1.ReasonDryRun, v1alpha1.ReasonRollingOut)
-	if s.namesUnserved(t) {
+	if names := s.namesUnserved(t); len(names) > 0 {
+		which := names[0]
+		if len(names) > 1 {
+			which += fmt.Sprintf(" and %d more", len(names)-1)
+		}
 		o.Warnings = append(o.Warnings, finding{
-			Link: LinkDNS, Reason: reasonNamesNotServed, Message: "ingresses have DNS names, and nothing of this Tailnet answers them",
-			Fix: "Create a TailnetGateway for the zone, or set `dns.hostsConfigMap` and serve that file.",
+			Link: LinkDNS, Reason: reasonNamesNotServed, Message: "no gateway of this Tailnet has a zone for " + which,
+			Fix: "Create a TailnetGateway for the zone, add it to one's `dns.aliasZones`, or set the Tailnet's `dns.hostsConfigMap` and serve that file.",
 		})
 	}
 	return o
 }
 
-func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) bool {
-	return t.Spec.DNS.HostsConfigMap == "" && !slices.Contains(s.hidden, v1alpha1.KindTailnetGateway) &&
-		!slices.ContainsFunc(s.gateways.Items, func(g v1alpha1.TailnetGateway) bool { return g.Spec.TailnetRef.Name == t.Name }) &&
-		slices.ContainsFunc(s.ingresses.Items, func(in v1alpha1.TailnetIngress) bool {
-			return in.Spec.TailnetRef.Name == t.Name && len(in.Status.Hosts) > 0
-		})
+// namesUnserved returns the names of a Tailnet's ingresses that nothing answers, as far as can be seen.
+func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
+	if t.Spec.DNS.HostsConfigMap != "" || slices.Contains(s.hidden, v1alpha1.KindTailnetGateway) {
+		return nil
+	}
+	var names, served []string
+	for i := range s.gateways.Items {
+		if g := &s.gateways.Items[i]; g.Spec.TailnetRef.Name == t.Name {
+			served = append(served, zones.Of(g)...)
+		}
+	}
+	for _, in := range s.ingresses.Items {
+		if in.Spec.TailnetRef.Name == t.Name {
+			names = append(names, in.Status.Hosts...)
+		}
+	}
+	return zones.Outside(names, served)
 }
 
 // warnings has a finding for each condition with one of the reasons.
@@ -150,6 +181,7 @@ type member struct {
 	tailnet    string
 	generation int64
 	conditions []metav1.Condition
+	replicas   replicas
 	// fix, if set, knows more than the remedy for an unreachable backend.
 	fix string
 }
@@ -167,14 +199,24 @@ func (m member) judge(ofTailnet *finding) object {
 		m.Problem = notReconciled()
 	case ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonExpired:
 		m.Warnings = append(m.Warnings, warnings(m.Kind, m.conditions, sideEffects...)...)
-	case ofTailnet != nil && ofTailnet.Link != LinkDNS && remedyFor(m.Kind, ready.Reason).Inherited:
-		m.Problem = &finding{Link: ofTailnet.Link, Reason: ready.Reason, Message: ready.Message, Fix: "Mend the Tailnet " + m.tailnet + " first. " + ofTailnet.Fix}
 	default:
-		if m.Problem = new(findingOf(m.Kind, ready.Reason, ready.Message)); ready.Reason == v1alpha1.ReasonUnreachable {
-			m.Problem.Fix = cmp.Or(m.fix, m.Problem.Fix)
-		}
+		m.Problem = new(m.explain(ready, ofTailnet))
 	}
 	return m.object
+}
+
+// explain gives the finding for a Ready condition that is False.
+func (m member) explain(ready *metav1.Condition, ofTailnet *finding) finding {
+	f := findingOf(m.Kind, ready.Reason, ready.Message+m.replicas.unready())
+	switch {
+	case ofTailnet != nil && ofTailnet.Link != LinkDNS && remedyFor(m.Kind, f.Reason).Inherited:
+		f.Link, f.Fix = ofTailnet.Link, "Mend the Tailnet "+m.tailnet+" first. "+ofTailnet.Fix
+	case f.Reason == v1alpha1.ReasonUnreachable && m.replicas.someReady():
+		f.Fix = "Another replica reaches it. Check the network of the machine that this replica's Pod runs on, or delete that Pod."
+	case f.Reason == v1alpha1.ReasonUnreachable:
+		f.Fix = cmp.Or(m.fix, f.Fix)
+	}
+	return f
 }
 
 // members returns the objects in the order in which they are shown.
@@ -187,17 +229,22 @@ func (s *snapshot) members(now time.Time) []member {
 		return &all[len(all)-1]
 	}
 	for _, g := range s.gateways.Items {
-		add(v1alpha1.KindTailnetGateway, g.ObjectMeta, g.Spec.TailnetRef.Name, g.Status.Conditions, []string{g.Status.IPv4}, g.Status.RoutesApproved)
+		m := add(v1alpha1.KindTailnetGateway, g.ObjectMeta, g.Spec.TailnetRef.Name, g.Status.Conditions,
+			[]string{g.Status.IPv4}, g.Status.RoutesApproved, tally(g.Status.ReadyReplicas))
+		m.replicas = replicasOfGateway(g.Status)
 	}
 	for _, site := range s.sites.Items {
 		add(v1alpha1.KindTailnetSite, site.ObjectMeta, site.Spec.TailnetRef.Name, site.Status.Conditions, site.Status.RoutesApproved)
 	}
 	for _, in := range s.ingresses.Items {
-		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions, in.Status.Hosts, first(in.Status.TailnetIPs))
-		m.fix, m.Warnings = s.backendFix(&in), certificateWarnings(in.Status, now)
+		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions,
+			in.Status.Hosts, first(in.Status.TailnetIPs), tally(in.Status.ReadyReplicas))
+		m.replicas, m.fix, m.Warnings = in.Status.Replicas, s.backendFix(&in), certificateWarnings(in.Status, now)
 	}
 	for _, eg := range s.egresses.Items {
-		add(v1alpha1.KindTailnetEgress, eg.ObjectMeta, eg.Spec.TailnetRef.Name, eg.Status.Conditions, eg.Status.Aliases, first(eg.Status.TailnetIPs))
+		m := add(v1alpha1.KindTailnetEgress, eg.ObjectMeta, eg.Spec.TailnetRef.Name, eg.Status.Conditions,
+			eg.Status.Aliases, first(eg.Status.TailnetIPs), tally(eg.Status.ReadyReplicas))
+		m.replicas = eg.Status.Replicas
 	}
 	for _, grant := range s.grants.Items {
 		add(v1alpha1.KindTailnetGrant, grant.ObjectMeta, grant.Spec.TailnetRef.Name, grant.Status.Conditions)

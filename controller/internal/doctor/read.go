@@ -26,6 +26,8 @@ type snapshot struct {
 	egresses  v1alpha1.TailnetEgressList
 	grants    v1alpha1.TailnetGrantList
 	leases    coordinationv1.LeaseList
+	// leasesListed is false if the user may not list Leases.
+	leasesListed bool
 	// translations are those of plain Ingresses and Services.
 	translations []standard.Translation
 	// services has the backends of ingresses that can't reach one.
@@ -68,9 +70,11 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*snapsho
 			return nil, fmt.Errorf("listing each %s: %w", kind.name, err)
 		}
 	}
-	if err := cluster.List(ctx, &s.leases, client.MatchingFields{"metadata.name": kube.LeaderLease}); err != nil && !apierrors.IsForbidden(err) {
+	err = cluster.List(ctx, &s.leases, client.MatchingFields{"metadata.name": kube.LeaderLease})
+	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("looking for the controller's Lease: %w", err)
 	}
+	s.leasesListed = err == nil
 	return s, errors.Join(s.readBackends(ctx, cluster), s.translateSources(ctx, cluster))
 }
 

@@ -55,8 +55,10 @@ var Remedies = []Remedy{
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNodePortsOpen), Fix: "Set the Service's `allocateLoadBalancerNodePorts: false`, and remove the `nodePort` of each port."},
 
 	{Link: LinkAPI, Reasons: reasons(api.ReasonAPIUnreachable, api.ReasonNotObserved, api.ReasonProbeFailed), Inherited: true,
-		Fix: "Check that Headscale runs, and that the controller's Pod can reach the Tailnet's `apiUrl` (or `server`) and trusts its CA. Running agents are left alone."},
+		Fix: "Check that Headscale runs, and that the controller's Pod can reach the Tailnet's `apiUrl` (or `server`). A private CA goes in its `caConfigMapRef`. Running agents are left alone."},
 	{Link: LinkAPI, Reasons: reasons(api.ReasonServerCAMissing), Inherited: true, Fix: "Put the server's CA, as PEM, in the ConfigMap and key that the Tailnet's `caConfigMapRef` names."},
+	{Link: LinkAPI, Reasons: reasons(api.ReasonDeleting), Kind: api.KindTailnetGateway, Inherited: true,
+		Fix: "Wait for the step in the message; a node is removed once Headscale can be reached. To let a deleted gateway go without that, set `deletionPolicy: Retain`."},
 	{Link: LinkAPI, Reasons: reasons(api.ReasonDeleting), Inherited: true, Fix: "Wait until Headscale can be reached. To leave the node and keys there instead, remove the finalizer `tsunaro.io/cleanup`."},
 
 	{Link: LinkKey, Reasons: reasons(api.ReasonNoAPIKey), Inherited: true, Fix: "Run `headscale apikeys create`, and put the key in the Secret that the Tailnet's `apiSecretRef` names."},
@@ -89,7 +91,7 @@ var Remedies = []Remedy{
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonTargetOutsideSites), Fix: "Keep each of `spec.target.prefixes` inside one prefix of a site that has no conflict."},
 
 	{Link: LinkPod, Reasons: reasons(api.ReasonStarting, api.ReasonProvisioning, api.ReasonRetiring),
-		Fix: "Wait. If it lasts, read the Pod's events and log. A Pod that \"does not answer\" is cut off from the controller on port 9080."},
+		Fix: "Wait. If it lasts, read the Pod's events and log, or with no Pod the events of its Deployment or StatefulSet. If the message says \"does not answer\", let the controller reach the Pod's port 9080."},
 	{Link: LinkPod, Reasons: reasons(api.ReasonWorkloadBlocked),
 		Fix: "Clear what admission, the scheduler or the kubelet says in the message. If it names someone else's object, remove that or choose another name: it is never overwritten."},
 	{Link: LinkPod, Reasons: reasons(api.ReasonHTTPTransitionBlocked), Fix: "Clear what holds up the old Pod or the write that the message names. The new agent starts only once the old one has gone."},

@@ -15,11 +15,12 @@ type report struct {
 	Hidden    []string `json:"hidden,omitempty"`
 }
 
-// controller is empty if its Lease was not seen.
+// controller has no Namespace if its Lease was not seen.
 type controller struct {
-	Namespace string   `json:"namespace,omitempty"`
-	Leader    string   `json:"leader,omitempty"`
-	Problem   *finding `json:"problem,omitempty"`
+	Namespace string    `json:"namespace,omitempty"`
+	Leader    string    `json:"leader,omitempty"`
+	Problem   *finding  `json:"problem,omitempty"`
+	Warnings  []finding `json:"warnings,omitempty"`
 }
 
 // A tree is a Tailnet and the objects that refer to it.
@@ -32,7 +33,7 @@ type tree struct {
 
 type object struct {
 	plan.Ref
-	// Details are its names and addresses.
+	// Details are its names and addresses, and how many of several replicas are ready.
 	Details []string `json:"details,omitempty"`
 	// Problem is the first broken link. Warnings break nothing that the object answers for.
 	Problem  *finding  `json:"problem,omitempty"`

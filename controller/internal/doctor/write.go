@@ -26,6 +26,9 @@ func writeText(w io.Writer, r report) error {
 	default:
 		b.WriteString("Controller: its Lease was not seen\n")
 	}
+	for _, warning := range r.Controller.Warnings {
+		writeFinding(&b, "  ", "Warning", warning)
+	}
 	for _, t := range r.Tailnets {
 		b.WriteString("\n")
 		writeTree(&b, t)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tailmoor/tailmoor/controller/internal/textfile"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -90,7 +91,7 @@ func parseFlags(args []string) (options, error) {
 		return o, errors.New("name the manifests with -f")
 	case o.diff == "" && (flags.Changed("diff") || o.tailnet != "" || o.exitCode):
 		return o, errors.New("name the policy to compare with: --diff FILE")
-	case o.diff == "-" && slices.Contains(o.paths, "-"):
+	case o.diff == textfile.Stdin && slices.Contains(o.paths, textfile.Stdin):
 		return o, errors.New("standard input can be the manifests or the policy, but not both")
 	}
 	return o, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/standard"
+	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
@@ -78,13 +79,14 @@ func rejection(v plan.Verdict) string {
 
 // report is the plan for everything in the input.
 type report struct {
-	objects plan.Objects
 	// results has one entry for each Tailnet that exists or is referred to, by name.
 	results []*plan.Result
 	// translations are those of the Ingresses and Services, whose twins are among the objects.
 	translations []standard.Translation
 	// refused are the objects that would not get past the API server.
 	refused []plan.Verdict
+	// zones has those of each Tailnet's gateways, by its name.
+	zones map[string][]string
 	// diff is nil unless a policy was compared.
 	diff *comparison
 }
@@ -113,9 +115,16 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 			}
 		}
 	}
-	r := &report{objects: in, translations: translations}
+	explainMissingTailnetOfSources(translations)
+	r := &report{translations: translations, zones: map[string][]string{}}
+	for _, gateway := range in.Gateways {
+		tailnet := gateway.Spec.TailnetRef.Name
+		r.zones[tailnet] = append(r.zones[tailnet], zones.Of(gateway)...)
+	}
 	for _, in.TailnetName = range slices.Sorted(maps.Keys(tailnets)) {
-		r.results = append(r.results, plan.Plan(in, plan.Observed{}, time.Now()))
+		result := plan.Plan(in, plan.Observed{}, time.Now())
+		explainMissingTailnet(result, in.TailnetName, set)
+		r.results = append(r.results, result)
 	}
 	for _, rejection := range set.Rejections {
 		r.refused = append(r.refused, plan.Verdict{
@@ -124,6 +133,47 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 		})
 	}
 	return r
+}
+
+// explainMissingTailnet rewords the plan's advice to create the Tailnet, which is meant for a cluster.
+func explainMissingTailnet(result *plan.Result, name string, set *manifest.Set) {
+	message := fmt.Sprintf("the input has no Tailnet %q; add its file to -f, or correct spec.tailnetRef.name", name)
+	for _, rejection := range set.Rejections {
+		if rejection.Kind == v1alpha1.KindTailnet && rejection.Name == name {
+			message = fmt.Sprintf("the Tailnet %q is rejected; correct that first", name)
+		}
+	}
+	explain := func(part *plan.Part) {
+		if part.Problem.Reason == v1alpha1.ReasonNoTailnet {
+			part.Problem.Message = message
+		}
+	}
+	for _, in := range result.Ingresses {
+		explain(&in.Part)
+	}
+	for _, eg := range result.Egresses {
+		explain(&eg.Part)
+	}
+	for _, site := range result.Sites {
+		explain(&site.Part)
+	}
+	for _, gw := range result.Gateways {
+		explain(&gw.Part)
+	}
+	for _, grant := range result.Grants {
+		explain(&grant.Part)
+	}
+}
+
+// explainMissingTailnetOfSources does the same for plain Ingresses and Services.
+func explainMissingTailnetOfSources(translations []standard.Translation) {
+	for _, t := range translations {
+		for i, problem := range t.Problems {
+			if problem.Reason == v1alpha1.ReasonNoTailnet {
+				t.Problems[i].Message = "its Tailnet is rejected or not in the input; correct that Tailnet, or add its file to -f"
+			}
+		}
+	}
 }
 
 func (r *report) verdicts() []plan.Verdict {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/standard"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
+	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -31,10 +33,12 @@ type summary struct {
 	out *bufio.Writer
 	// entries are those of the Tailnet that is being written.
 	entries map[plan.Ref]plan.PolicyEntries
+	// zones are the report's.
+	zones map[string][]string
 }
 
 func (r *report) writeSummary(w io.Writer) error {
-	s := &summary{out: bufio.NewWriter(w)}
+	s := &summary{out: bufio.NewWriter(w), zones: r.zones}
 	for _, result := range r.results {
 		s.result(result)
 	}
@@ -46,7 +50,7 @@ func (r *report) writeSummary(w io.Writer) error {
 	}
 	verdicts := r.verdicts()
 	if len(verdicts) == 0 {
-		fmt.Fprintf(s.out, "The input has no object of %s.\n", v1alpha1.GroupVersion)
+		fmt.Fprintf(s.out, "The input has no object of %s. Folders inside a folder are read only with -R.\n", v1alpha1.GroupVersion)
 		return s.out.Flush()
 	}
 	total := len(verdicts)
@@ -67,7 +71,10 @@ func (s *summary) result(result *plan.Result) {
 		s.paragraph(result.Verdicts()[0], func() { s.tailnet(result) })
 	}
 	for _, in := range result.Ingresses {
-		s.paragraph(in.Verdict(), func() { s.ingress(in) })
+		s.paragraph(in.Verdict(), func() {
+			s.ingress(in)
+			s.unanswered(result.Tailnet, in.Names)
+		})
 	}
 	for _, eg := range result.Egresses {
 		s.paragraph(eg.Verdict(), func() { s.egress(eg) })
@@ -171,6 +178,17 @@ func (s *summary) ingress(in *plan.Ingress) {
 	}
 }
 
+// unanswered warns of names outside the gateways' zones. With no gateway in the input, or with a
+// hosts file, something else may answer them.
+func (s *summary) unanswered(tailnet *v1alpha1.Tailnet, names []string) {
+	if tailnet == nil || tailnet.Spec.DNS.HostsConfigMap != "" || len(s.zones[tailnet.Name]) == 0 {
+		return
+	}
+	if outside := zones.Outside(names, s.zones[tailnet.Name]); len(outside) > 0 {
+		s.line("warning", fmt.Sprintf("no gateway has a zone for %s; see their dns.zone and dns.aliasZones", strings.Join(outside, ", ")))
+	}
+}
+
 func (s *summary) expose(in *plan.Ingress, expose v1alpha1.ExposeStatus, target envelope.Target) {
 	backend := cmp.Or(expose.Backend, "404 unless a route matches") + spoken(target.Backend) + note(target.ProxyProtocol, "with PROXY v2")
 	if target.Mode != envelope.ModeHTTP {
@@ -259,13 +277,7 @@ func note(applies bool, text string) string {
 	return ", " + text
 }
 
-func joined[T fmt.Stringer](items []T) string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = item.String()
-	}
-	return strings.Join(texts, ", ")
-}
+func joined[T fmt.Stringer](items []T) string { return strings.Join(texts.Of(items), ", ") }
 
 func title(ref plan.Ref) string {
 	name := cmp.Or(ref.Name, "(no name)")

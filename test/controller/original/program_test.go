@@ -148,7 +148,7 @@ func (p program) diagnosesAsAPlugin(t *testing.T) {
 	plugin.expect(t, 0, "Controller in tailnet-system: ok", kubeconfig)
 	plugin.expect(t, 0, `"broken": 0`, "doctor", "-o", "json", kubeconfig)
 	plugin.expect(t, 0, "v1.2.3", "version")
-	plugin.expect(t, 2, `no Tailnet "absent"`, "--tailnet=absent", kubeconfig)
+	plugin.expect(t, 2, `kubectl tailmoor: there is no Tailnet "absent"`, "--tailnet=absent", kubeconfig)
 
 	renew(time.Now().Add(-time.Hour))
 	cmd := plugin.command(kubeconfig)

@@ -174,4 +174,14 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 	if strings.Contains(output.String(), "\x1b") || strings.Contains(output.String(), "\nNothing is broken") {
 		t.Errorf("an agent's words reach the terminal as they are:\n%q", &output)
 	}
+
+	// The Service is not to blame if another replica reaches it.
+	w.Patch(db, "replicas: 2")
+	w.diagnosed(map[plan.Ref]diagnosis{db: {"backend/Unreachable", "Another replica reaches it"}})
+	text, _ := w.doctor(w.Server.Config(), controller.DoctorOptions{})
+	for _, want := range []string{", 1/2 replicas ready)\n", "(Unreachable): the replica $W-db: ", "; not ready: $W-db (Unreachable)\n"} {
+		if !strings.Contains(text, w.expand(want)) {
+			t.Errorf("the output lacks %q:\n%s", w.expand(want), text)
+		}
+	}
 }

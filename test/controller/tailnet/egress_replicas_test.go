@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tailmoor/tailmoor/controller/headscale"
@@ -53,6 +54,7 @@ func TestTheReplicasOfAnEgressShareItsServicesAndItsGuard(t *testing.T) {
 		equal(w, "the consumers", []string{"bank"}, rules[len(rules)-1].From[0].NamespaceSelector.MatchExpressions[0].Values)
 	}
 	equal(w, "UDP is open while the old envelope runs", false, udpIsOpen())
+	equal(w, "the budget stays", true, w.Get(out.Namespace, out.WorkloadName(), &policyv1.PodDisruptionBudget{}))
 
 	w.Patch(out, `{replicas: 1, targets: [`+targetDB+`]}`)
 	w.Ready(out)
