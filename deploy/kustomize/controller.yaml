@@ -58,13 +58,6 @@ rules:
       - tailnetgateways/status
       - tailnetgrants/status
     verbs: [patch]
-  - apiGroups: [tsunaro.io]
-    resources:
-      - tailnets/finalizers
-      - tailnetingresses/finalizers
-      - tailnetegresses/finalizers
-      - tailnetsites/finalizers
-    verbs: [update]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, patch, delete]

@@ -19,13 +19,6 @@ rules:
       - {{ . }}/status
       {{- end }}
     verbs: [patch]
-  # Needed to set owner references that block deletion. Nothing is owned by a gateway or a grant.
-  - apiGroups: [tsunaro.io]
-    resources:
-      {{- range without $resources "tailnetgateways" "tailnetgrants" }}
-      - {{ . }}/finalizers
-      {{- end }}
-    verbs: [update]
   # An ingress's agent runs in the tenant's namespace, so what it is made of can be anywhere.
   - apiGroups: [""]
     resources: [secrets]
