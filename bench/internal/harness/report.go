@@ -27,9 +27,9 @@ type measured struct {
 }
 
 type comparison struct {
-	Title   string            `json:"title"`
-	Unit    string            `json:"unit"`
-	Results map[string]Result `json:"results"`
+	Title   string  `json:"title"`
+	Unit    string  `json:"unit"`
+	Results Results `json:"results"`
 	names   []string
 }
 

@@ -19,7 +19,7 @@ func TestARunIsWrittenAsMediansAndAsTables(t *testing.T) {
 			{Figure{Name: "speed", About: "Rate", AtLeast: 1.3}, Samples{1, 2}},
 		},
 		Comparisons: []comparison{{
-			Title: "Small", Unit: "request", names: []string{"ours"}, Results: map[string]Result{"ours": {CPU: ours, Rate: Samples{500}}},
+			Title: "Small", Unit: "request", names: []string{"ours"}, Results: Results{"ours": {CPU: ours, Rate: Samples{500}}},
 		}},
 	}
 	dir := t.TempDir()

@@ -63,7 +63,7 @@ func bulk(ctx context.Context, s *stage) error {
 	return s.peaks(ctx, relays)
 }
 
-func (s *stage) race(ctx context.Context, title string, relays []relay, streams int, o order) (map[string]harness.Result, error) {
+func (s *stage) race(ctx context.Context, title string, relays []relay, streams int, o order) (harness.Results, error) {
 	var contenders []harness.Contender
 	for _, r := range relays {
 		contenders = append(contenders, r.contender(streams, o))
@@ -72,7 +72,7 @@ func (s *stage) race(ctx context.Context, title string, relays []relay, streams 
 }
 
 // slowest returns the lowest of worst and of each relay's rate over its baseline's.
-func slowest(worst harness.Samples, relays []relay, results map[string]harness.Result) harness.Samples {
+func slowest(worst harness.Samples, relays []relay, results harness.Results) harness.Samples {
 	for _, r := range relays {
 		if r.baseline == "" {
 			continue

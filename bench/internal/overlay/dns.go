@@ -22,6 +22,8 @@ const (
 	zone = "example.test"
 	// A round asks for each of the names this many times.
 	names, passes = 10000, 3
+
+	coreDNSFile, coreDNSHosts = "CoreDNS-file", "CoreDNS-hosts"
 )
 
 func record(i int) (string, netip.Addr) {
@@ -50,7 +52,7 @@ func queries(ctx context.Context, s *stage) error {
 		return err
 	}
 	var contenders []harness.Contender
-	for _, name := range []string{"CoreDNS-file", tailmoor, "CoreDNS-hosts"} {
+	for _, name := range []string{coreDNSFile, tailmoor, coreDNSHosts} {
 		address, err := harness.FreeAddress()
 		if err != nil {
 			return err
@@ -71,11 +73,7 @@ func queries(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	best := results["CoreDNS-file"].CPU
-	if hosts := results["CoreDNS-hosts"].CPU; hosts.Median() < best.Median() {
-		best = hosts
-	}
-	s.Record("dns_queries", best.Over(results[tailmoor].CPU))
+	s.Record("dns_queries", results.Cheapest(coreDNSFile, coreDNSHosts).Over(results[tailmoor].CPU))
 	return nil
 }
 

@@ -107,21 +107,10 @@ func (t trial) run(ctx context.Context, s *stage) error {
 	}
 	for _, r := range t.ratios {
 		if s.Wants(r.figure) {
-			s.Record(r.figure, results[tailmoor].CPU.Over(cheapest(results, r.over)))
+			s.Record(r.figure, results[tailmoor].CPU.Over(results.Cheapest(r.over...)))
 		}
 	}
 	return nil
-}
-
-// cheapest returns the CPU times of the contender with the lowest median.
-func cheapest(results map[string]harness.Result, names []string) harness.Samples {
-	best := results[names[0]].CPU
-	for _, name := range names[1:] {
-		if cpu := results[name].CPU; cpu.Median() < best.Median() {
-			best = cpu
-		}
-	}
-	return best
 }
 
 func hostsScaling(ctx context.Context, s *stage) error {
