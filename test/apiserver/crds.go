@@ -1,23 +1,22 @@
 package apiserver
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/tailmoor/tailmoor/test/internal/checkout"
 )
 
 // CRDs reads the definitions of those kinds from deploy/crds. Nil means all of them.
 func CRDs(kinds []string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
-	root, err := moduleRoot()
+	dir, err := checkout.Path("deploy/crds")
 	if err != nil {
 		return nil, err
 	}
-	all := envtest.CRDInstallOptions{Paths: []string{filepath.Join(root, "deploy", "crds")}, ErrorIfPathMissing: true}
+	all := envtest.CRDInstallOptions{Paths: []string{dir}, ErrorIfPathMissing: true}
 	if err := envtest.ReadCRDFiles(&all); err != nil {
 		return nil, fmt.Errorf("read deploy/crds: %w", err)
 	}
@@ -41,20 +40,4 @@ func CRDs(kinds []string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 func (s *Server) InstallCRDs(crds ...*apiextensionsv1.CustomResourceDefinition) error {
 	_, err := envtest.InstallCRDs(s.Config(), envtest.CRDInstallOptions{CRDs: crds, Scheme: s.env.Scheme, MaxTime: patience})
 	return err
-}
-
-func moduleRoot() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return dir, nil
-		}
-		if filepath.Dir(dir) == dir {
-			return "", errors.New("found no go.mod above the working directory: run the tests inside the repository")
-		}
-		dir = filepath.Dir(dir)
-	}
 }

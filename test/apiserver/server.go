@@ -54,18 +54,34 @@ func Start(opts Options) (*Server, error) {
 	}
 	env.Scheme = scheme
 
-	// The two processes inherit this, and then spend less of the suite's time on collecting.
-	if err := os.Setenv("GOGC", "400"); err != nil {
-		return nil, err
-	}
 	s := &Server{env: env}
-	if _, err = env.Start(); err == nil {
+	if err = s.launch(); err == nil {
 		s.client, err = client.NewWithWatch(s.Config(), client.Options{Scheme: scheme})
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start the test API server: %w", err), s.Stop())
 	}
 	return s, nil
+}
+
+// launching guards the process's GOGC while a server starts.
+var launching sync.Mutex
+
+// launch gives the two processes a GOGC with which they spend less of the suite's time on
+// collecting. They can only inherit it, and the programs that a test starts later must not.
+func (s *Server) launch() error {
+	launching.Lock()
+	defer launching.Unlock()
+	const variable = "GOGC"
+	before, wasSet := os.LookupEnv(variable)
+	if err := os.Setenv(variable, "400"); err != nil {
+		return err
+	}
+	_, err := s.env.Start()
+	if wasSet {
+		return errors.Join(err, os.Setenv(variable, before))
+	}
+	return errors.Join(err, os.Unsetenv(variable))
 }
 
 func environment() (*envtest.Environment, error) {

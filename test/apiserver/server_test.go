@@ -2,6 +2,7 @@ package apiserver_test
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -33,11 +34,15 @@ func TestMissingProgramsAreNamed(t *testing.T) {
 func TestServerIsPrivateAndEnforcesPermissions(t *testing.T) {
 	t.Setenv("USE_EXISTING_CLUSTER", "true")
 	t.Setenv("KUBECONFIG", t.TempDir())
+	t.Setenv("GOGC", "100")
 	server, err := apiserver.Start(apiserver.Options{Kinds: []string{v1alpha1.KindTailnetSite}})
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Stop()) })
 	ctx, admin := t.Context(), server.Client()
 
+	if got := os.Getenv("GOGC"); got != "100" {
+		t.Errorf("a program that the test starts now would run with GOGC=%s", got)
+	}
 	if host := server.Config().Host; !strings.HasPrefix(host, "https://127.0.0.1:") {
 		t.Errorf("the server is at %s, want loopback", host)
 	}

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/tailmoor/tailmoor/test/internal/checkout"
 )
 
 const (
@@ -22,18 +22,7 @@ const (
 )
 
 // Dir returns the chart's folder in the checkout that holds the working directory.
-func Dir() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return filepath.Join(dir, "deploy", "chart"), nil
-		}
-	}
-	return "", errors.New("no go.mod above the working directory")
-}
+func Dir() (string, error) { return checkout.Path("deploy/chart") }
 
 // Render returns the objects of a release in the namespace, in the order of installation. The
 // arguments go to helm template: Render("tailnet-system", "--set", "crds.install=false").
@@ -42,8 +31,7 @@ func Render(namespace string, args ...string) ([]*unstructured.Unstructured, err
 	if err != nil {
 		return nil, err
 	}
-	// go test notices a changed file only if the test process itself has looked at it.
-	if err := filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+	if err := checkout.DependOn(dir); err != nil {
 		return nil, err
 	}
 	// Without a version, an older helm assumes a Kubernetes that the chart refuses.

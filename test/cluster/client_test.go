@@ -131,11 +131,11 @@ func (tr *traffic) awaitAnswerAfter(t *testing.T, moment time.Time) {
 	})
 }
 
-// longestGap returns the two neighbouring answers that lie furthest apart.
-func (tr *traffic) longestGap() (from, to time.Time) {
+// longestGap returns the two neighbouring answers that lie furthest apart, the second after since.
+func (tr *traffic) longestGap(since time.Time) (from, to time.Time) {
 	times := tr.times()
 	for i := 1; i < len(times); i++ {
-		if times[i].Sub(times[i-1]) > to.Sub(from) {
+		if times[i].After(since) && times[i].Sub(times[i-1]) > to.Sub(from) {
 			from, to = times[i-1], times[i]
 		}
 	}

@@ -22,11 +22,7 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-const (
-	routerTag = "tag:fabric"
-	// stockAlias is a further name for the Service of [applyEgress].
-	stockAlias = "stock." + cluster.Zone
-)
+const routerTag = "tag:fabric"
 
 func TestAnEgressReachesARoutedHostAndNeverItsLocalTwin(t *testing.T) {
 	t.Parallel()
@@ -40,7 +36,7 @@ func TestAnEgressReachesARoutedHostAndNeverItsLocalTwin(t *testing.T) {
 	const greeting = "behind the router"
 	greetAt(t, router, target, greeting)
 	applySite(t, c, tn, "warehouse", twin.Network.String())
-	name, service := applyEgress(t, c, tn, namespace, twin.Address)
+	name, service := applyEgress(t, c, tn, "stock", namespace, twin.Address)
 	egress := "tailnetegress/" + name
 
 	reaches := func(ctx context.Context) error {
@@ -166,9 +162,9 @@ spec:
 
 // applyEgress leads to a host's echo port. It returns the name of the egress and of its one Service,
 // and where Pods connect to.
-func applyEgress(t *testing.T, c *cluster.Cluster, tn *cluster.Tailnet, consumer string, host netip.Addr) (name, address string) {
+func applyEgress(t *testing.T, c *cluster.Cluster, tn *cluster.Tailnet, suffix, consumer string, host netip.Addr, aliases ...string) (name, address string) {
 	t.Helper()
-	name = tn.Name + "-stock"
+	name = tn.Name + "-" + suffix
 	c.Apply(t, cluster.ControllerNamespace, fmt.Sprintf(`
 apiVersion: tsunaro.io/v1alpha1
 kind: TailnetEgress
@@ -178,6 +174,6 @@ spec:
   consumerNamespaces: [%[3]s]
   targets:
     - {name: %[1]s, address: %[4]s, port: %[5]d, aliases: [%[6]s]}
-`, name, tn.Name, consumer, host, echo.RawPort, stockAlias))
+`, name, tn.Name, consumer, host, echo.RawPort, strings.Join(aliases, ", ")))
 	return name, net.JoinHostPort(name+"."+cluster.ControllerNamespace+".svc", fmt.Sprint(echo.RawPort))
 }

@@ -5,7 +5,6 @@ package cluster_test
 import (
 	"context"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -74,16 +73,7 @@ func (e *estate) addShop(t *testing.T, web string) (*shop, *agent) {
 
 func (e *estate) addEgress(t *testing.T, suffix string) *agent {
 	t.Helper()
-	name := e.tn.Name + "-" + suffix
-	e.Apply(t, cluster.ControllerNamespace, fmt.Sprintf(`
-apiVersion: tsunaro.io/v1alpha1
-kind: TailnetEgress
-metadata: {name: %[1]s}
-spec:
-  tailnetRef: {name: %[2]s}
-  consumerNamespaces: [default]
-  targets: [{name: %[1]s, address: %[3]s, port: %[4]d}]
-`, name, e.tn.Name, e.host.Address, echo.RawPort))
+	name, _ := applyEgress(t, e.Cluster, e.tn, suffix, "default", e.host.Address)
 	return &agent{v1alpha1.KindTailnetEgress, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, cluster.ControllerNamespace}
 }
 
@@ -168,12 +158,6 @@ func resolving(t *testing.T, s *shop) exchange {
 	}
 }
 
-// observed is what the statuses of our kinds have in common.
-type observed struct {
-	Conditions []metav1.Condition
-	NodeID     string
-}
-
 // observe returns an object's status, and an error unless the conditions are true of its present generation.
 func (e *estate) observe(ctx context.Context, kind string, key client.ObjectKey, conditions ...string) (status observed, err error) {
 	var object unstructured.Unstructured
@@ -181,8 +165,7 @@ func (e *estate) observe(ctx context.Context, kind string, key client.ObjectKey,
 	if err := e.Client.Get(ctx, key, &object); err != nil {
 		return status, err
 	}
-	text, err := json.Marshal(object.Object["status"])
-	if err := errors.Join(err, json.Unmarshal(text, &status)); err != nil {
+	if status, err = statusOf(&object); err != nil {
 		return status, err
 	}
 	for _, name := range conditions {

@@ -29,8 +29,12 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-// Headscale takes 11 s to give up on a router, so only a withdrawal meets the first limit.
-const stoppedLimit, killedLimit = 10 * time.Second, 25 * time.Second
+const (
+	// A withdrawal takes under a second. Without one, Headscale waits this long before it gives up on a router.
+	stoppedLimit = 10 * time.Second
+	// killedLimit is a matter of speed, so it is asserted only in the full form, which is for an otherwise idle machine.
+	killedLimit = 25 * time.Second
+)
 
 // The load: each stream has a block echoed 20 times a second.
 const loadStreams, loadBlock, loadPause = 4, 64 << 10, 50 * time.Millisecond
@@ -48,8 +52,9 @@ var otherReplica = map[string]string{"": "--2", "--2": ""}
 
 func TestAGatewayFailsOverUnderLoad(t *testing.T) {
 	t.Parallel()
+	full := os.Getenv("SOAK") == "full"
 	stops, kills := 1, 1
-	if os.Getenv("SOAK") == "full" {
+	if full {
 		stops, kills = 9, 5
 	}
 	p := &routers{gateway: startGateway(t, "Delete")}
@@ -67,8 +72,12 @@ func TestAGatewayFailsOverUnderLoad(t *testing.T) {
 	for range kills {
 		killed = append(killed, p.failOver(t, p.kill))
 	}
-	wantWithin(t, "stopped", stopped, stoppedLimit)
-	wantWithin(t, "killed", killed, killedLimit)
+	if measuredOutages(t, "stopped", stopped) > stoppedLimit {
+		t.Errorf("a stopped gateway was out for %v, over %s: it did not withdraw its routes", stopped, stoppedLimit)
+	}
+	if longest := measuredOutages(t, "killed", killed); full && longest > killedLimit {
+		t.Errorf("a killed gateway was out for %v, and the limit is %s", killed, killedLimit)
+	}
 	t.Logf("the load was %.1f MB/s each way", float64(p.echoed.Load())/1e6/time.Since(began).Seconds())
 
 	p.scale(t, 1)
@@ -79,14 +88,14 @@ func TestAGatewayFailsOverUnderLoad(t *testing.T) {
 	p.awaitPrimary(t, "")
 }
 
-func wantWithin(t *testing.T, how string, outages []time.Duration, limit time.Duration) {
+// measuredOutages logs the median and the longest.
+func measuredOutages(t *testing.T, how string, outages []time.Duration) (longest time.Duration) {
 	t.Helper()
 	slices.Sort(outages)
 	what, longest := fmt.Sprintf("failover of a gateway that is %s, of %d", how, len(outages)), slices.Max(outages)
 	measured(t, what+" the median", outages[len(outages)/2])
-	if measured(t, what+" the longest", longest); longest > limit {
-		t.Errorf("%s: %v, and the limit is %s", how, outages, limit)
-	}
+	measured(t, what+" the longest", longest)
+	return longest
 }
 
 // startLoad keeps streams running through the gateway, and asks for a new connection and a name all the time.
@@ -154,12 +163,8 @@ func (p *routers) failOver(t *testing.T, takeDown func(t *testing.T, replica str
 	restore := takeDown(t, primary)
 	p.awaitPrimary(t, otherReplica[primary])
 	for _, asked := range []*traffic{p.routed, p.dns} {
-		times := asked.times()
-		for i := 1; i < len(times); i++ {
-			if times[i].After(began) {
-				outage = max(outage, times[i].Sub(times[i-1]))
-			}
-		}
+		from, to := asked.longestGap(began)
+		outage = max(outage, to.Sub(from))
 	}
 	restore()
 	return outage

@@ -105,7 +105,8 @@ func TestAGatewayRoutesItsNetworkUntilItIsDeleted(t *testing.T) {
 	g := startGateway(t, "Delete")
 	peer, namespace := g.tn.Peer(t, cluster.Member), g.Namespace(t)
 	site := applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())
-	egress, service := applyEgress(t, g.Cluster, g.tn, namespace, g.host.Address)
+	const stockAlias = "stock." + cluster.Zone
+	egress, service := applyEgress(t, g.Cluster, g.tn, "stock", namespace, g.host.Address, stockAlias)
 	pod := g.Backend(t, namespace, "client", nil)
 
 	g.awaitRouting(t, peer)
@@ -120,9 +121,16 @@ func TestAGatewayRoutesItsNetworkUntilItIsDeleted(t *testing.T) {
 		}
 		return err
 	})
-	if address, err := resolve(t.Context(), peer, stockAlias); err == nil {
-		t.Errorf("a peer is told the ClusterIP %s, which only Pods can reach", address)
-	}
+	cluster.Eventually(t, "the gateway to deny the alias to a peer", func(ctx context.Context) error {
+		address, err := resolve(ctx, peer, stockAlias)
+		switch {
+		case err == nil:
+			t.Errorf("a peer is told the ClusterIP %s, which only Pods can reach", address)
+		case !errors.Is(err, errNoSuchName):
+			return err
+		}
+		return nil
+	})
 	cluster.Eventually(t, "the host, through the egress and the gateway", func(ctx context.Context) error {
 		if reply, err := pod.Exchange(ctx, "tcp", service, "hello"); err != nil || reply != "hello" {
 			return errors.Join(fmt.Errorf("the reply is %q", reply), err)

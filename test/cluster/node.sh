@@ -211,6 +211,23 @@ start_apiserver() {
 		--kubelet-certificate-authority ca.crt --kubelet-preferred-address-types InternalIP
 }
 
+start_controllers() {
+	daemon kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
+		--root-ca-file ca.crt --service-account-private-key-file tokens.key --flex-volume-plugin-dir /var/lib/flex
+	daemon kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
+}
+
+# The controller manager and the scheduler go too, as they do in a cluster when they lose their leases.
+# Left running, the first would judge the Node by a stale cache, and mark every Pod as not ready.
+kill_apiserver() {
+	local name
+	for name in kube-apiserver kube-controller-manager kube-scheduler; do
+		kill -KILL "${daemons[$name]}"
+		wait "${daemons[$name]}" || :
+		unset "daemons[$name]"
+	done
+}
+
 start_daemons() {
 	daemon etcd --data-dir /run/etcd --unsafe-no-fsync --listen-peer-urls http://127.0.0.1:2380 \
 		--listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
@@ -220,9 +237,7 @@ start_daemons() {
 	for archive in */image.tar; do ctr -n k8s.io images import "$archive" >/dev/null; done
 	await "the API server" kubectl get --raw /readyz
 
-	daemon kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
-		--root-ca-file ca.crt --service-account-private-key-file tokens.key --flex-volume-plugin-dir /var/lib/flex
-	daemon kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
+	start_controllers
 	daemon kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" --node-ip $NODE_IP --volume-plugin-dir /var/lib/flex
 	daemon coredns -conf Corefile
 	await "the Node" kubectl get node $NODE
@@ -237,11 +252,12 @@ obey() {
 	local order
 	while read -r order <&3; do
 		case $order in
-		kill-apiserver)
-			kill -KILL "${daemons[kube-apiserver]}"
-			wait "${daemons[kube-apiserver]}" || :
+		kill-apiserver) kill_apiserver ;;
+		start-apiserver)
+			start_apiserver
+			await "the API server" kubectl get --raw /readyz
+			start_controllers
 			;;
-		start-apiserver) start_apiserver ;;
 		*) die "unknown order $order" ;;
 		esac
 	done

@@ -48,6 +48,20 @@ func throughout(t *testing.T, period time.Duration, what string, holds func(cont
 	}
 }
 
+// observed is what the statuses of our kinds have in common.
+type observed struct {
+	Conditions []metav1.Condition
+	NodeID     string
+}
+
+func statusOf(object *unstructured.Unstructured) (status observed, err error) {
+	text, err := json.Marshal(object.Object["status"])
+	if err == nil {
+		err = json.Unmarshal(text, &status)
+	}
+	return status, err
+}
+
 // awaitCondition waits for a condition of the present generation to have the reason, and returns its
 // message. The object is named as for kubectl.
 func awaitCondition(t *testing.T, c *cluster.Cluster, namespace, object, conditionType, reason string) (message string) {
@@ -58,10 +72,8 @@ func awaitCondition(t *testing.T, c *cluster.Cluster, namespace, object, conditi
 		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(&live), &live); err != nil {
 			return err
 		}
-		var status struct{ Conditions []metav1.Condition }
-		text, err := json.Marshal(live.Object["status"])
+		status, err := statusOf(&live)
 		check(t, err)
-		check(t, json.Unmarshal(text, &status))
 		condition := meta.FindStatusCondition(status.Conditions, conditionType)
 		if condition == nil || condition.Reason != reason || condition.ObservedGeneration != live.GetGeneration() {
 			return fmt.Errorf("at generation %d it is %v", live.GetGeneration(), condition)

@@ -197,7 +197,7 @@ func TestEvictingOneOfTwoIngressReplicasFailsNoRequest(t *testing.T) {
 	stop()
 	t.Logf("measured: addresses that were tried in vain: %d", givenUp.Load())
 
-	// A retirement does not sit out the delay of 35 s.
+	// A retirement takes a few seconds, and one that sat out the delay would take over 35.
 	pods, changed := replicas.ready(t), time.Now()
 	s.apply(t, "replicas: 2", ownCertificate, exposes(timedWeb))
 	replicas.awaitGone(t, pods[0])
@@ -213,7 +213,7 @@ func TestEvictingOneOfTwoEgressReplicasFailsNoConnection(t *testing.T) {
 	tn, namespace := c.Tailnet(t, cluster.TailnetOptions{}), c.Namespace(t)
 	pod, host := c.Backend(t, namespace, "client", nil), netip.MustParseAddr("198.51.100.7")
 	greetAt(t, joinRouter(t, tn, netip.PrefixFrom(host, 32)), netip.AddrPortFrom(host, echo.RawPort).String(), "hello")
-	name, service := applyEgress(t, c, tn, namespace, host)
+	name, service := applyEgress(t, c, tn, "stock", namespace, host)
 	egress, replicas := "tailnetegress/"+name, pair{c, cluster.ControllerNamespace, name}
 	scale := func(to int) {
 		c.Kubectl(t, "-n", cluster.ControllerNamespace, "patch", egress, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"replicas":%d}}`, to))

@@ -36,7 +36,7 @@ func TestARetirementKeepsTheNode(t *testing.T) {
 	s.apply(t, ownCertificate, exposes(timedWeb))
 	s.WaitReady(t, s.namespace, shopIngress)
 	requests.awaitAnswerAfter(t, time.Now())
-	from, to := requests.longestGap()
+	from, to := requests.longestGap(time.Time{})
 	measured(t, "the outage of one retirement", to.Sub(from))
 	second := s.pod(t)
 	if second.UID == first.UID {

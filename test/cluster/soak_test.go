@@ -34,13 +34,14 @@ type stage struct {
 	renewed []*agent
 }
 
-func (e *estate) fullStages(r *rotor) []stage {
+// fullStages end with the API server's outage. The kubelet and kube-proxy back off for a minute or
+// more after it, which would be charged to the next fault.
+func (e *estate) fullStages(r *rotor, random *rand.Rand) []stage {
 	spares := []*agent{e.spareIngress, e.spareEgress}
-	return []stage{
+	stages := []stage{
 		{name: "Headscale restarts", rounds: 3, faults: []fault{e.restartHeadscale}},
 		{name: "Headscale is cut off for 2 minutes", rounds: 1, exposed: spares, renewed: []*agent{e.spareEgress},
 			faults: []fault{e.cutOffHeadscale(2*time.Minute, inTurn(e.startWithoutHeadscale, r.rotate(fewRotations)))}},
-		{name: "The API server is down for 45 s", rounds: 1, faults: []fault{e.restartAPIServer(45 * time.Second)}},
 		{name: "The controller is killed", rounds: 3, faults: []fault{e.killController}},
 		{name: "100 rotations", rounds: 1, faults: []fault{r.rotate(fullRotations), e.rotateKeys(fullRotations)}},
 		{name: "A backend restarts", rounds: 2, exposed: []*agent{e.spareIngress}, faults: []fault{e.restartBackend}},
@@ -49,6 +50,8 @@ func (e *estate) fullStages(r *rotor) []stage {
 		{name: "Nodes are expired", rounds: 1, exposed: spares, renewed: spares,
 			faults: []fault{e.loseNode(e.spareIngress, true), e.loseNode(e.spareEgress, true)}},
 	}
+	random.Shuffle(len(stages), func(i, j int) { stages[i], stages[j] = stages[j], stages[i] })
+	return append(stages, stage{name: "The API server is down for 45 s", rounds: 1, faults: []fault{e.restartAPIServer(45 * time.Second)}})
 }
 
 // shortStages have every kind of fault once, briefly, and together where one does not hide another.
@@ -76,7 +79,7 @@ func TestFaultsUnderLoad(t *testing.T) {
 		t.Logf("measured with SEED=%d, real Headscale: %t\n%s%s", seed, e.tn.Real, tableHead, &s.table)
 	}()
 	if full {
-		s.run(t, e.fullStages(r), 50*time.Millisecond, recoveryLimit)
+		s.run(t, e.fullStages(r, s.random), 50*time.Millisecond, recoveryLimit)
 		return
 	}
 	const gap = 200 * time.Millisecond
@@ -98,10 +101,9 @@ type soak struct {
 	table  strings.Builder
 }
 
-// run takes the stages in a random order, while each flow leaves the gap between its requests.
+// run takes the stages in turn, while each flow leaves the gap between its requests.
 func (s *soak) run(t *testing.T, stages []stage, gap, limit time.Duration) {
 	t.Helper()
-	s.random.Shuffle(len(stages), func(i, j int) { stages[i], stages[j] = stages[j], stages[i] })
 	defer s.flows.start(t, s.random.Uint64(), gap)()
 	for _, st := range stages {
 		// Each stage has its own source, so that -run can pick one and leave its chances as they were.

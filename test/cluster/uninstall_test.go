@@ -3,13 +3,13 @@
 package cluster_test
 
 import (
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tailmoor/tailmoor/test/chart"
 	"github.com/tailmoor/tailmoor/test/cluster"
+	"github.com/tailmoor/tailmoor/test/manual"
 )
 
 func TestReleaseUninstallsWithoutATrace(t *testing.T) {
@@ -49,7 +49,7 @@ func wantNoTrace(t *testing.T, uninstall func()) {
 		}
 	}
 
-	for _, args := range documentedDeletions(t, e.Cluster) {
+	for _, args := range documentedDeletions(t) {
 		e.Kubectl(t, append(args, "--timeout", cluster.Patience.String())...)
 	}
 	uninstall()
@@ -77,14 +77,15 @@ func wantNoTrace(t *testing.T, uninstall func()) {
 
 // documentedDeletions returns the arguments of each kubectl command in the first block of code
 // under the manual's heading Uninstall.
-func documentedDeletions(t *testing.T, c *cluster.Cluster) (commands [][]string) {
+func documentedDeletions(t *testing.T) (commands [][]string) {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(c.Chart(), "..", "..", "docs", "install.md"))
+	page, err := manual.Read("../../docs/install.md")
 	check(t, err)
-	_, section, _ := strings.Cut(string(page), "\n## Uninstall")
-	_, block, _ := strings.Cut(section, "```sh")
-	block, _, _ = strings.Cut(block, "```")
-	for line := range strings.Lines(block) {
+	first := slices.IndexFunc(page.Blocks, func(block manual.Block) bool { return block.Section == "uninstall" })
+	if first < 0 {
+		t.Fatal("docs/install.md has no code under Uninstall")
+	}
+	for line := range strings.Lines(page.Blocks[first].Text) {
 		if words := strings.Fields(line); len(words) > 0 && words[0] == "kubectl" {
 			commands = append(commands, words[1:])
 		}

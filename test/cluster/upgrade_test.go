@@ -25,7 +25,7 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 	c.LoadImage(t, releaseInput(t, imageArchive))
 	helmInstall(t, c, releaseInput(t, "earlier/deploy/chart"), "--set", "image.tag=earlier")
 	e := newEstate(t, cluster.TailnetOptions{OwnRelease: true})
-	rolled := []*agent{e.ingress, e.spareIngress, e.egress, e.spareEgress}
+	rolled := e.inRolloutOrder(t)
 	e.awaitImage(t, earlierImage, e.agents()...)
 	flows := e.shortFlows(t, e.shop.ca.Pool())
 	defer flows.start(t, 1, 100*time.Millisecond)()
@@ -81,7 +81,6 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 		e.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "pod", e.name+"-0")
 		e.awaitImage(t, releaseImage, e.router)
 	})
-	// The first batch is the ingresses and the older egress.
 	step("a bad image and the way back", rolled[:3], func() {
 		e.helmUpgrade(t, "agent.image="+cluster.BrokenImage)
 		e.awaitImage(t, cluster.BrokenImage, rolled[:3]...)
@@ -89,10 +88,23 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 		if !strings.Contains(message, cluster.BrokenImage) || !strings.Contains(message, e.ingress.key.String()) {
 			t.Errorf("the message does not name the image and who waits for it: %s", message)
 		}
-		throughout(t, stay, "behind a bad image", func(ctx context.Context) error { return e.runs(ctx, e.spareEgress, releaseImage) })
+		throughout(t, stay, "behind a bad image", func(ctx context.Context) error { return e.runs(ctx, rolled[3], releaseImage) })
 		e.helmUpgrade(t, "agent.image=")
 		e.awaitImage(t, releaseImage, rolled...)
 	})
+}
+
+// inRolloutOrder returns the ingresses and then the egresses. Ages count in whole seconds, and
+// within one the spare's name comes first.
+func (e *estate) inRolloutOrder(t *testing.T) []*agent {
+	t.Helper()
+	created := func(a *agent) string {
+		return e.Kubectl(t, "-n", a.key.Namespace, "get", a.kind, a.key.Name, "-o", "jsonpath={.metadata.creationTimestamp}")
+	}
+	if created(e.egress) == created(e.spareEgress) {
+		return []*agent{e.ingress, e.spareIngress, e.spareEgress, e.egress}
+	}
+	return []*agent{e.ingress, e.spareIngress, e.egress, e.spareEgress}
 }
 
 func (e *estate) helmUpgrade(t *testing.T, values ...string) {

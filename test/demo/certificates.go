@@ -66,10 +66,6 @@ func (d *demo) equipBackend(m *member, in *plan.Ingress, key string, planned env
 	m.files[fileBackendCA(planned.TLS)] = bundle
 }
 
-func targetOf(e envelope.Envelope, name string) envelope.Target {
-	return e.Targets[slices.IndexFunc(e.Targets, func(t envelope.Target) bool { return t.Name == name })]
-}
-
 func (d *demo) suppliedCertificate(in *plan.Ingress) *corev1.Secret {
 	if in.TLS == nil {
 		return nil
@@ -93,7 +89,7 @@ func (d *demo) trustBundle() []byte {
 // certificates returns each sound certificate in a PEM text, and nothing else that it holds.
 func certificates(text []byte) [][]byte {
 	var found [][]byte
-	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(bytes.ReplaceAll(text, []byte("\uFEFF"), nil)); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
 			found = append(found, pem.EncodeToMemory(block))
 		}

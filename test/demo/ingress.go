@@ -48,6 +48,10 @@ func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 	return checks
 }
 
+func targetOf(e envelope.Envelope, name string) envelope.Target {
+	return e.Targets[slices.IndexFunc(e.Targets, func(t envelope.Target) bool { return t.Name == name })]
+}
+
 // echoes reports whether the echo service stands in for a backend.
 func (d *demo) echoes(b envelope.Backend) bool { return d.options.backends[backendName(b)] == "" }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -196,6 +195,5 @@ func (m *member) status(ctx context.Context) (*envelope.Status, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	var status envelope.Status
-	return &status, json.NewDecoder(response.Body).Decode(&status)
+	return envelope.DecodeStatus(response.Body)
 }

@@ -3,11 +3,15 @@ package layout_test
 import (
 	"errors"
 	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/tailmoor/tailmoor/test/internal/checkout"
 )
 
 const module = "github.com/tailmoor/tailmoor/"
@@ -43,7 +47,26 @@ var unrestricted = []string{"bench", "deploy", "test"}
 // graph maps each package to those that it imports.
 type graph map[string][]string
 
+// dependOnSources keeps go test from repeating a pass after an import has changed. This package
+// imports none of the code that it judges.
+func dependOnSources() error {
+	root, err := checkout.Path(".")
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(root)
+	for _, entry := range entries {
+		if name := entry.Name(); entry.IsDir() && name != "build" && !strings.HasPrefix(name, ".") {
+			err = errors.Join(err, checkout.DependOn(filepath.Join(root, name)))
+		}
+	}
+	return err
+}
+
 var load = sync.OnceValues(func() (graph, error) {
+	if err := dependOnSources(); err != nil {
+		return nil, err
+	}
 	listed, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	imports := graph{}
 	for line := range strings.Lines(string(listed)) {

@@ -88,7 +88,7 @@ func dashboardQueries(t testing.TB) (queries []string) {
 			Panels  []json.RawMessage
 		}
 	}
-	if err := json.Unmarshal(read(t, "monitoring/dashboard.json"), &dashboard); err != nil {
+	if err := json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard); err != nil {
 		t.Fatal(err)
 	}
 	add := func(query string, labels ...string) {
@@ -120,8 +120,11 @@ func dashboardQueries(t testing.TB) (queries []string) {
 // test or no row in the docs, or selects what the reference does not have.
 func CheckAlerts(t testing.TB, testFile string) {
 	t.Helper()
-	rules, tests := string(read(t, "monitoring/alerts.yaml")), string(must(os.ReadFile(testFile))(t))
-	docs := string(read(t, "../../docs/monitoring.md"))
+	text, err := os.ReadFile(testFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules, tests, docs := read(t, alertsFile), string(text), read(t, referenceFile)
 	for _, alert := range captures(regexp.MustCompile(`- alert: (\w+)`), rules) {
 		if !strings.Contains(tests, `alertname="`+alert+`"`) || !strings.Contains(docs, "| `"+alert+"` |") {
 			t.Errorf("%s needs a test in which it fires, and a row in docs/monitoring.md", alert)

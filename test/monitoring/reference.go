@@ -2,16 +2,22 @@ package monitoring
 
 import (
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/test/internal/checkout"
 )
 
-// A metric is its type and its sorted labels, such as "counter code target".
+// The checkout's files that are held to the metrics.
+const (
+	referenceFile = "docs/monitoring.md"
+	alertsFile    = "deploy/chart/monitoring/alerts.yaml"
+	dashboardFile = "deploy/chart/monitoring/dashboard.json"
+)
+
+// metrics has, by name, each one's type and sorted labels, such as "counter code target".
 type metrics map[string]string
 
 var (
@@ -23,20 +29,18 @@ var (
 	quotedWord = regexp.MustCompile("`(\\w+)`")
 )
 
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
-// read returns a file, by its path from the chart's folder.
-func read(t testing.TB, path string) []byte {
+// read returns a file of the checkout.
+func read(t testing.TB, name string) string {
 	t.Helper()
-	return must(os.ReadFile(filepath.Join(must(chart.Dir())(t), path)))(t)
+	path, err := checkout.Path(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
 }
 
 func captures(pattern *regexp.Regexp, text string) (all []string) {
@@ -55,7 +59,7 @@ func shape(kind string, labels []string) string {
 func documented(t testing.TB, job Job) metrics {
 	t.Helper()
 	all := metrics{}
-	for _, row := range referenceRow.FindAllStringSubmatch(string(read(t, "../../docs/monitoring.md")), -1) {
+	for _, row := range referenceRow.FindAllStringSubmatch(read(t, referenceFile), -1) {
 		if jobOf(row[1]) == job {
 			all[row[1]] = shape(row[2], captures(quotedWord, row[3]))
 		}

@@ -35,6 +35,7 @@ type Device struct {
 	ID         string
 	IPv4, IPv6 netip.Addr
 
+	machine  ts2021.ClientOpts
 	control  *ts2021.Client
 	nodeKey  key.NodePublic
 	discoKey key.DiscoPublic
@@ -71,12 +72,13 @@ func (t *Tailnet) newDevice(ctx context.Context, options DeviceOptions) (*Device
 	if err := exchange(ctx, t.http, http.MethodGet, keyURL, "", nil, &keys); err != nil {
 		return nil, err
 	}
-	control, err := ts2021.NewClient(ts2021.ClientOpts{
+	machine := ts2021.ClientOpts{
 		ServerURL: t.URL, ServerPubKey: keys.PublicKey, PrivKey: key.NewMachine(), Logf: logger.Discard,
 		Dialer: tsdial.NewFromFuncForDebug(logger.Discard, new(net.Dialer).DialContext),
-	})
+	}
+	control, err := ts2021.NewClient(machine)
 	return &Device{
-		control: control, nodeKey: key.NewNode().Public(), discoKey: key.NewDisco().Public(),
+		machine: machine, control: control, nodeKey: key.NewNode().Public(), discoKey: key.NewDisco().Public(),
 		hostinfo: tailcfg.Hostinfo{Hostname: options.Hostname, OS: "linux", RoutableIPs: slices.Clone(options.Routes)},
 	}, err
 }
@@ -174,6 +176,23 @@ func (d *Device) SetRoutes(ctx context.Context, routes ...netip.Prefix) error {
 	d.mu.Lock()
 	d.hostinfo.RoutableIPs = slices.Clone(routes)
 	d.mu.Unlock()
+	return d.report(ctx)
+}
+
+// ReturnAs has a closed device call once more, as a client does that restarts under another hostname.
+func (d *Device) ReturnAs(ctx context.Context, hostname string) error {
+	control, err := ts2021.NewClient(d.machine)
+	if err != nil {
+		return err
+	}
+	d.mu.Lock()
+	returned := &Device{control: control, nodeKey: d.nodeKey, discoKey: d.discoKey, hostinfo: d.hostinfo}
+	d.mu.Unlock()
+	returned.hostinfo.Hostname = hostname
+	return errors.Join(returned.report(ctx), control.Close())
+}
+
+func (d *Device) report(ctx context.Context) error {
 	body, err := d.poll(ctx, false)
 	if err != nil {
 		return err

@@ -126,6 +126,7 @@ func TestANewTagIsANewNodeAndANewHostnameIsNot(t *testing.T) {
 	w.Patch(db, `hostname: renamed`)
 	w.Ready(db)
 	equal(w, "the agent's hostname", w.Node.Envelope(db).Node.Hostname, "renamed")
+	w.Until("Headscale has the new name", func() bool { return w.node(db).GivenName == "renamed" })
 	w.inHeadscale(1, node.ID)
 }
 

@@ -63,7 +63,7 @@ func (h *history) mostDown(ref plan.Ref, replicas int) (most int) {
 }
 
 func TestReplicasAreAddedRolledAndRemoved(t *testing.T) {
-	w := parallel(t, "")
+	w := parallel(t, `proxy: {tcpWindowKiB: 8192}`)
 	h := w.recordHistory()
 	db, namesake := w.declare("db", tcp), w.declare("db-2", tcp)
 	w.Ready(db, namesake)
@@ -78,16 +78,23 @@ func TestReplicasAreAddedRolledAndRemoved(t *testing.T) {
 	equal(w, "the ready replicas", w.status(db).ReadyReplicas, "3/3")
 	equal(w, "the budget", read(w, "ingress-db", &policyv1.PodDisruptionBudget{}).Spec.MinAvailable.IntVal, 2)
 
-	w.Patch(db, `resources: {requests: {cpu: 20m}}`)
-	w.Ready(db)
-	equal(w, "the most replicas down during the update", h.mostDown(db, 3), 1)
-	equal(w, "the nodes after it", w.replicaNodes(db), nodes)
-
 	w.Node.EditStatus(db, func(s *envelope.Status) { s.Ready, s.NotReady = false, "tired" })
 	w.Says(db, "Ready=False/Starting", "the replica $W-db:", "tired")
 	equal(w, "the ready replicas", w.status(db).ReadyReplicas, "2/3")
 	w.resolves(db, 2, 3)
+
+	// The others wait with their restart for the first, and take what needs none meanwhile.
+	w.Patch(w.Tailnet(), `proxy: {tcpWindowKiB: null}`)
+	w.Patch(db, `exposes: [{name: db, port: 5433, backend: {service: db, port: 5432}}]`)
+	w.Until("the second replica has the new port, with the old window", func() bool {
+		e := w.Node.Envelope(db.Nth(2))
+		return e != nil && e.Targets[0].Port == 5433 && e.Node.TCPWindowKiB == 8192
+	})
 	w.Node.EditStatus(db, nil)
+	w.Ready(db, namesake)
+	equal(w, "its window after the update", w.Node.Envelope(db.Nth(2)).Node.TCPWindowKiB, 0)
+	equal(w, "the most replicas down during the update", h.mostDown(db, 3), 1)
+	equal(w, "the nodes after it", w.replicaNodes(db), nodes)
 
 	w.Must(w.Headscale.Client.DeleteNode(t.Context(), nodes[1]))
 	w.Until("the second replica has a new node", func() bool { return !slices.Contains([]string{"", nodes[1]}, w.replicaNodes(db)[1]) })
@@ -135,12 +142,14 @@ func TestARetirementTakesAllReplicasDownFirst(t *testing.T) {
 		}
 	}
 	staysDown(second)
+	equal(w, "a budget of three replicas, which two can't meet", w.Get(w.Name, "ingress-web", &policyv1.PodDisruptionBudget{}), false)
 	releaseSecond()
 	// One that is surplus is a predecessor too.
 	staysDown(third)
 	equal(w, "a third Deployment", w.Get(w.Name, "ingress-web.3", &appsv1.Deployment{}), false)
 	releaseThird()
 	w.Ready(web)
+	equal(w, "the new budget", read(w, "ingress-web", &policyv1.PodDisruptionBudget{}).Spec.MinAvailable.IntVal, 1)
 	for _, replica := range []plan.Ref{web, web.Nth(2)} {
 		equal(w, "the backend's name", w.Node.Envelope(replica).Targets[0].Backend.TLS.ServerName, "web.internal")
 	}

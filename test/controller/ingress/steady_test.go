@@ -7,25 +7,18 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/test/controller/fixture"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
 // reconciles counts those of all ingresses, in all of this process's controllers.
-func (w world) reconciles() (total int) {
+func (w world) reconciles() int {
 	w.T.Helper()
-	families, err := metrics.Registry.Gather()
+	counts, err := fixture.Reconciles()
 	w.Must(err)
-	for _, family := range families {
-		for _, metric := range family.GetMetric() {
-			if family.GetName() == "controller_runtime_reconcile_total" && metric.GetLabel()[0].GetValue() == "tailnetingress" {
-				total += int(metric.GetCounter().GetValue())
-			}
-		}
-	}
-	return total
+	return counts["tailnetingress"]
 }
 
 // announcements counts the events that were emitted. The API server would merge repeated ones.
@@ -89,6 +82,18 @@ func TestOnceConvergedNothingIsWritten(t *testing.T) {
 	for _, ref := range all[:3] {
 		w.started(ref, 1)
 	}
+}
+
+func TestATailnetThatIsGoneOrNeverWasCostsNothing(t *testing.T) {
+	w := alone(t, "")
+	stray := w.declare("stray", tcp)
+	w.Patch(stray, `tailnetRef: {name: $W-missing}`)
+	w.Condition(stray, "Ready=False/NoTailnet")
+	for _, ref := range []plan.Ref{stray, w.Tailnet()} {
+		w.Delete(ref)
+		w.Gone(ref)
+	}
+	w.Must(fixture.AwaitIdle())
 }
 
 func TestAControllerThatIsBehindPutsNoOlderSpecBack(t *testing.T) {

@@ -6,7 +6,6 @@ package model_test
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"net/netip"
 	"os"
@@ -14,7 +13,6 @@ import (
 	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,15 +55,9 @@ type world struct{ *fixture.World }
 // ingress ask for any ingress's tag.
 func newWorld(t *testing.T) world {
 	t.Helper()
-	w := world{fixture.NewWorld(t, fixture.WorldOptions{
+	return world{fixture.NewWorld(t, fixture.WorldOptions{
 		Headscale: tailnet.Options{Policy: basePolicy("")}, Base: basePolicy(""), Spec: `{ingressTagAllowlist: ["tag:ingress-*"]}`,
 	})}
-	// Nothing collects garbage here, and a gateway's agent would run on.
-	t.Cleanup(func() {
-		gateway := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: w.Gateway("gw").Name}}
-		_ = w.Client.Delete(context.Background(), gateway)
-	})
-	return w
 }
 
 // addTenant makes a further namespace, with the Secret tls for all of its names.

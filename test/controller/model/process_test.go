@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/pprof"
 	"sync"
 	"syscall"
 	"time"
@@ -38,8 +39,8 @@ type account struct {
 // usage is what a measured controller has done since it was last asked.
 type usage struct {
 	CPU time.Duration
-	// Heap is what is live now.
-	Heap uint64
+	// Heap is what is live now, and Mapped the most that the runtime has held for the process.
+	Heap, Mapped uint64
 	// Reads and Writes count the requests to Kubernetes, by path.
 	Reads, Writes map[string]int
 	// Reconciles counts the passes, by "controller name".
@@ -62,8 +63,9 @@ func (w world) startMeasured() func() usage {
 	w.Must(err)
 	self, err := os.Executable()
 	w.Must(err)
+	// It collects garbage as the shipped program does, and not as seldom as the API server here.
 	child := exec.Command(self)
-	child.Env, child.Stderr = append(os.Environ(), envAccount+"="+string(credentials)), os.Stderr
+	child.Env, child.Stderr = append(os.Environ(), envAccount+"="+string(credentials), "GOGC=100"), os.Stderr
 	questions, inErr := child.StdinPipe()
 	out, outErr := child.StdoutPipe()
 	w.Must(errors.Join(inErr, outErr, child.Start()))
@@ -89,6 +91,17 @@ func runMeasured(credentials string) error {
 	}
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
+	if path := os.Getenv("CONTROLLER_CPU_PROFILE"); path != "" {
+		file, err := os.Create(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
 	m := &meter{}
 	m.take()
 	config := &rest.Config{Host: a.Host, TLSClientConfig: rest.TLSClientConfig{CAData: a.CA, CertData: a.Cert, KeyData: a.KeyData}}
@@ -121,7 +134,7 @@ func (m *meter) take() usage {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	u.Heap = memory.HeapAlloc + memory.StackInuse
+	u.Heap, u.Mapped = memory.HeapAlloc+memory.StackInuse, memory.Sys
 	m.usage, m.cpuThen = usage{Reads: map[string]int{}, Writes: map[string]int{}, Reconciles: map[string]int{}}, cpuTime()
 	return u
 }

@@ -38,6 +38,7 @@ type cost struct {
 	// To get there from nothing.
 	elapsed, cpu                      time.Duration
 	calls, reconciles, headscaleCalls int
+	mapped                            uint64
 	// At rest, for each reading of Headscale.
 	heap                     uint64
 	restCPU                  time.Duration
@@ -74,17 +75,27 @@ func TestScale(t *testing.T) {
 	row("reconciles until then", float64(a.reconciles), float64(b.reconciles))
 	row("calls to Kubernetes until then", float64(a.calls), float64(b.calls))
 	row("calls to Headscale until then", float64(a.headscaleCalls), float64(b.headscaleCalls))
+	row("MiB that the runtime has held at most", float64(a.mapped)/(1<<20), float64(b.mapped)/(1<<20))
 	row("MiB of heap and stacks at rest", float64(a.heap)/(1<<20), float64(b.heap)/(1<<20))
 	row("CPU ms for each poll at rest", a.restCPU.Seconds()*1000, b.restCPU.Seconds()*1000)
 	row("calls to Kubernetes for each poll at rest", a.restCalls, b.restCalls)
 	row("calls to Headscale for each poll at rest", a.restHeadscale, b.restHeadscale)
 	row("writes for one edit", float64(a.editWrites), float64(b.editWrites))
-	row("reconciles for one edit", float64(a.editReconciles), float64(b.editReconciles))
+	row("passes over its object for one edit", float64(a.editReconciles), float64(b.editReconciles))
 
 	// How often a pass loses a race, or finds its object waiting, varies from run to run.
 	const slack = 1.5
-	if growth := float64(large) / float64(small); float64(b.calls) > slack*growth*float64(a.calls) {
-		t.Errorf("%.0f times the ingresses took %d calls to Kubernetes, after %d", growth, b.calls, a.calls)
+	growth := float64(large) / float64(small)
+	inProportion := func(what string, a, b float64) {
+		if b > slack*growth*a {
+			t.Errorf("%.0f times the ingresses took %.1f times the %s", growth, b/a, what)
+		}
+	}
+	inProportion("calls to Kubernetes", float64(a.calls), float64(b.calls))
+	inProportion("calls to Headscale", float64(a.headscaleCalls), float64(b.headscaleCalls))
+	if full {
+		inProportion("CPU time", a.cpu.Seconds(), b.cpu.Seconds())
+		inProportion("heap", float64(a.heap), float64(b.heap))
 	}
 }
 
@@ -144,11 +155,12 @@ func (f *fleet) ready() int {
 	return len(ready)
 }
 
-// quiet waits for two polls without a write, and returns the usage up to them.
+// quiet waits for a while without a write, and returns the usage up to it.
 func (f *fleet) quiet() []usage {
 	periods := []usage{f.usage()}
 	f.Eventually("the controller is at rest", func() error {
-		f.Polls(2)
+		// A large fleet's planner rests for seconds between its runs.
+		f.Polls(2 + len(f.ingresses)/250)
 		u := f.usage()
 		if len(u.Writes) == 0 {
 			return nil
@@ -169,7 +181,7 @@ func (f *fleet) idle(c *cost) {
 	started := time.Now()
 	f.Polls(3)
 	u, calls, polls := f.usage(), f.Headscale.Calls(), f.Headscale.CountCalls(http.MethodGet, "/api/v1/policy")
-	c.heap, c.restCPU = u.Heap, u.CPU/time.Duration(polls)
+	c.mapped, c.heap, c.restCPU = u.Mapped, u.Heap, u.CPU/time.Duration(polls)
 	c.restCalls, c.restHeadscale = float64(total(u.Reads))/float64(polls), float64(len(calls))/float64(polls)
 	if len(u.Writes) > 0 {
 		f.T.Errorf("at rest with %d ingresses, the controller wrote to %v", len(f.ingresses), u.Writes)
