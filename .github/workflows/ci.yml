@@ -22,29 +22,37 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 40
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
-      - uses: actions/setup-go@v5
+      - uses: actions/setup-go@v6
         with: {go-version-file: go.mod}
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       - run: make ${{ matrix.target }}
 
   node:
     strategy:
       fail-fast: false
       matrix:
-        # The two long ones run for a release.
-        target: ${{ fromJSON(github.ref_type == 'tag' && '["e2e", "e2e-release", "soak"]' || '["e2e"]') }}
+        # The long ones run for a release.
+        target: ${{ fromJSON(github.ref_type == 'tag' && '["e2e", "e2e-release", "soak", "scale"]' || '["e2e"]') }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         # The upgrade test builds an earlier commit.
         with: {persist-credentials: false, fetch-depth: 0}
-      - uses: actions/setup-go@v5
-        with: {go-version-file: go.mod}
-      - uses: mamba-org/setup-micromamba@v2
-      - run: sudo modprobe br_netfilter
+      - uses: actions/setup-go@v6
+        # Root builds here, and has caches of its own.
+        with: {go-version-file: go.mod, cache: false}
+      - uses: mamba-org/setup-micromamba@v3
+      - name: Prepare the runner for a kubelet
+        run: |
+          sudo modprobe br_netfilter
+          # The kubelet wants hugetlb and cpuset in its cgroup, and systemd need not have passed them down.
+          sed -E 's/[a-z_]+/+&/g' /sys/fs/cgroup/cgroup.controllers | sudo tee /sys/fs/cgroup/cgroup.subtree_control
+          # Ubuntu's runc conflicts with Docker's containerd.io, so its containerd has to come with it.
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq --no-install-recommends containerd runc
       - name: Install the Debian packages, and make ${{ matrix.target }}
         run: sudo env PATH="$PATH" .ci/run ${{ matrix.target }}
 
@@ -59,11 +67,11 @@ jobs:
     env:
       VERSION: ${{ github.ref_name }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: {persist-credentials: false}
-      - uses: actions/setup-go@v5
+      - uses: actions/setup-go@v6
         with: {go-version-file: go.mod, cache: false}
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       - run: echo "REPOSITORY=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
       - run: make dist
       - name: Push the image, and draft the release
