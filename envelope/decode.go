@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"reflect"
 	"strconv"
 	"strings"
@@ -199,9 +200,13 @@ func scalar(node *yaml.Node, into reflect.Value) error {
 		}
 	default:
 		// Always decimal: YAML would read the port 0443 as octal.
-		n, err := strconv.ParseUint(node.Value, 10, 16)
-		if err != nil {
-			return fmt.Errorf("%q is not a whole number up to 65535", node.Value)
+		limit := uint64(math.MaxUint16)
+		if into.Kind() == reflect.Uint64 {
+			limit = math.MaxInt64
+		}
+		n, err := strconv.ParseUint(node.Value, 10, 64)
+		if err != nil || n > limit {
+			return fmt.Errorf("%q is not a whole number up to %d", node.Value, limit)
 		}
 		into.Set(reflect.ValueOf(n).Convert(into.Type()))
 	}

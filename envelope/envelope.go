@@ -24,6 +24,8 @@ type Envelope struct {
 
 	// Targets are what an ingress publishes.
 	Targets []Target `json:"targets,omitempty"`
+	// Callers are the sets that the targets' Access refers to.
+	Callers []Callers `json:"callers,omitempty" since:"8"`
 	// TLS is the certificate that the HTTP targets are served with.
 	TLS *TLS `json:"tls,omitempty"`
 	// CertificateDNSNames are the names that the certificate must cover.
@@ -142,8 +144,11 @@ type Target struct {
 	// IdentityHeaders tells an HTTP backend who the caller is.
 	IdentityHeaders bool `json:"identityHeaders,omitempty" since:"6"`
 	// Restricted admits a request only if the policy grants its caller
-	// Capability for this target.
+	// Capability for this target, or the caller is in Access.RestrictedTo.
 	Restricted bool `json:"restricted,omitempty" since:"6"`
+	// Access says who may use the target. Without it, all whom the tailnet's
+	// policy lets connect may.
+	Access *Access `json:"access,omitempty" since:"8"`
 }
 
 // Backends returns the target's own backend, if it has one, and then those of its routes.
@@ -156,16 +161,6 @@ func (t Target) Backends() []Backend {
 		backends = append(backends, route.Backend)
 	}
 	return backends
-}
-
-// Capability is the application capability that opens restricted targets. Each
-// of its values is an [Access].
-const Capability = "tsunaro.io/cap/ingress"
-
-// Access is one value of Capability.
-type Access struct {
-	// Exposes are the names of the targets that it opens.
-	Exposes []string `json:"exposes"`
 }
 
 // PathType is how a route's path is matched.
@@ -220,6 +215,9 @@ const (
 // Egress lets local clients reach hosts on the tailnet.
 type Egress struct {
 	Targets []EgressTarget `json:"targets"`
+	// ConsumerNamespaces, if set, admits only the Pods of these namespaces of
+	// the agent's own cluster.
+	ConsumerNamespaces []string `json:"consumerNamespaces,omitempty" since:"8"`
 }
 
 // EgressTarget forwards one local port into the tailnet.

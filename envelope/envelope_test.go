@@ -54,6 +54,15 @@ func released(version int) Envelope {
 		e.Node.TCPWindowKiB = 4096
 		web.Routes, web.Backend, web.RoutesOnly = []Route{{Path: "/api", PathType: PathPrefix, Backend: web.Backend}}, Backend{}, true
 		e.Leave = Leave{Delay: Duration(35 * time.Second), Drain: Duration(25 * time.Second)}
+	case 8:
+		e.Callers = []Callers{
+			{Name: "group:staff", Users: []uint64{1, 70000}},
+			{Name: "machines", Tags: []string{"tag:ci"}, Prefixes: []netip.Prefix{netip.MustParsePrefix("10.20.0.0/24")}},
+			{Name: "nodes", AnyUser: true, AnyTag: true, Until: time.Date(2031, 3, 1, 18, 0, 0, 0, time.UTC)},
+		}
+		e.Targets[0].Access = &Access{}
+		web.Restricted = true
+		web.Access = &Access{Allow: []string{"machines", "nodes"}, RestrictedTo: []string{"group:staff"}}
 	case 4:
 		return Envelope{
 			Version: 4,

@@ -27,6 +27,7 @@ func (e *Envelope) validate() error {
 	var p problems
 	p.node(e.Node)
 	p.ingress(e)
+	p.access(e)
 	roles := 0
 	if len(e.Targets) > 0 {
 		roles++
@@ -86,6 +87,19 @@ func (p *problems) port(path string, port uint16) {
 	if port == 0 {
 		p.add(path, "must be from 1 to 65535")
 	}
+}
+
+// prefix reports whether the prefix is well-formed.
+func (p *problems) prefix(path string, prefix netip.Prefix) bool {
+	switch {
+	case !prefix.IsValid() || prefix.Addr().Is4In6():
+		p.add(path, "is not an IPv4 or IPv6 prefix such as 10.20.0.0/24")
+	case prefix != prefix.Masked():
+		p.add(path, "%s has host bits; did you mean %s?", prefix, prefix.Masked())
+	default:
+		return true
+	}
+	return false
 }
 
 // unique records value, and reports it if another field had it first.

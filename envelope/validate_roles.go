@@ -143,6 +143,9 @@ func (p *problems) egress(e *Egress) {
 	if len(e.Targets) == 0 {
 		p.add("egress.targets", "is required")
 	}
+	for i, namespace := range e.ConsumerNamespaces {
+		p.label(fmt.Sprintf("egress.consumerNamespaces[%d]", i), namespace)
+	}
 	names, listens := map[string]string{}, map[string]string{}
 	for i, t := range e.Targets {
 		path := fmt.Sprintf("egress.targets[%d]", i)
@@ -176,10 +179,7 @@ func (p *problems) gateway(g *Gateway) {
 	}
 	for i, route := range g.Routes {
 		switch path := fmt.Sprintf("gateway.routes[%d]", i); {
-		case !route.IsValid() || route.Addr().Is4In6():
-			p.add(path, "is not an IPv4 or IPv6 prefix such as 10.20.0.0/24")
-		case route != route.Masked():
-			p.add(path, "%s has host bits; did you mean %s?", route, route.Masked())
+		case !p.prefix(path, route):
 		case route.Bits() == 0:
 			p.add(path, "a gateway is not an exit node")
 		case slices.ContainsFunc(tailnetRanges, route.Overlaps):

@@ -63,7 +63,7 @@ func (in *ingress) grant(sources []string) policy.Grant {
 
 // hostGrant lets sources use one expose, once another grant lets them connect.
 func (in *ingress) hostGrant(expose string, sources []string) policy.Grant {
-	return policy.Grant{Src: sources, Dst: []string{in.Tag}, App: envelope.Access{Exposes: []string{expose}}}
+	return policy.Grant{Src: sources, Dst: []string{in.Tag}, App: envelope.CapabilityValue{Exposes: []string{expose}}}
 }
 
 func (r *render) ingressEntries(in *ingress, e *PolicyEntries) {

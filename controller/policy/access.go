@@ -6,7 +6,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// keyExposes is the one field of an [envelope.Access].
+// keyExposes is the one field of an [envelope.CapabilityValue].
 const keyExposes = "exposes"
 
 // accessValue returns the app block that opens the exposes.

@@ -9,7 +9,7 @@ import (
 )
 
 func opening(src string, exposes ...string) policy.Grant {
-	return policy.Grant{Src: []string{src}, Dst: []string{"tag:web"}, App: envelope.Access{Exposes: exposes}}
+	return policy.Grant{Src: []string{src}, Dst: []string{"tag:web"}, App: envelope.CapabilityValue{Exposes: exposes}}
 }
 
 func withGrants(t *testing.T, grants ...string) *policy.Document {

@@ -27,7 +27,7 @@ type Additions struct {
 type Grant struct {
 	Src, Dst, IP []string
 	// App is given to Src as a value of [envelope.Capability]. It opens no port.
-	App envelope.Access `json:",omitzero"`
+	App envelope.CapabilityValue `json:",omitzero"`
 }
 
 // String returns the entry as one line of JSON, ready to be pasted into a policy.
@@ -150,5 +150,5 @@ func (s *saidGrants) without(g Grant) Grant {
 	keep := func(list []string, wanted map[string]bool) []string {
 		return slices.DeleteFunc(slices.Clone(list), func(name string) bool { return !wanted[name] })
 	}
-	return Grant{Src: keep(g.Src, newSrc), Dst: keep(g.Dst, newDst), IP: keep(g.IP, newIP), App: envelope.Access{Exposes: keep(g.App.Exposes, newExposes)}}
+	return Grant{Src: keep(g.Src, newSrc), Dst: keep(g.Dst, newDst), IP: keep(g.IP, newIP), App: envelope.CapabilityValue{Exposes: keep(g.App.Exposes, newExposes)}}
 }

@@ -76,7 +76,7 @@ func (n *Node) Identify(addr netip.Addr) *proxy.Caller {
 // takes nothing from the others.
 func exposesOf(capabilities tailcfg.PeerCapMap) (exposes []string) {
 	for _, value := range capabilities[envelope.Capability] {
-		var access envelope.Access
+		var access envelope.CapabilityValue
 		if json.Unmarshal([]byte(value), &access) == nil {
 			exposes = append(exposes, access.Exposes...)
 		}

@@ -1,0 +1,102 @@
+package envelope
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+)
+
+// AccessVersion is the first version in which an agent checks its callers itself.
+const AccessVersion = 8
+
+// Callers is a named set of callers. Targets share sets by their names. A caller
+// is in the set if any one field matches it, and an empty set has nobody.
+type Callers struct {
+	Name string `json:"name"`
+	// Users are the control server's numeric user ids. They match the users'
+	// nodes that have no tag.
+	Users []uint64 `json:"users,omitempty"`
+	// Tags match the nodes that have one of them.
+	Tags []string `json:"tags,omitempty"`
+	// AnyUser matches every node that has no tag, and AnyTag every node that has one.
+	AnyUser bool `json:"anyUser,omitempty"`
+	AnyTag  bool `json:"anyTag,omitempty"`
+	// Prefixes match the caller's address. Only they can match an address behind
+	// a subnet router.
+	Prefixes []netip.Prefix `json:"prefixes,omitempty"`
+	// Until, if set, is the time from which the set has nobody, by the agent's clock.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Access says who may use a target, by the names of sets in [Envelope.Callers].
+type Access struct {
+	// Allow has the sets that may use the target. If it is empty, nobody may.
+	Allow []string `json:"allow,omitempty"`
+	// RestrictedTo is for a [Target.Restricted] target. A caller in one of these
+	// sets needs no [Capability], but still has to be in Allow.
+	RestrictedTo []string `json:"restrictedTo,omitempty"`
+}
+
+// Capability is the application capability that opens restricted targets. Each
+// of its values is a [CapabilityValue].
+const Capability = "tsunaro.io/cap/ingress"
+
+// CapabilityValue is one value of Capability.
+type CapabilityValue struct {
+	// Exposes are the names of the targets that it opens.
+	Exposes []string `json:"exposes"`
+}
+
+// access validates the sets of callers, and the targets' references to them.
+func (p *problems) access(e *Envelope) {
+	names := map[string]string{}
+	for i, set := range e.Callers {
+		path := fmt.Sprintf("callers[%d]", i)
+		p.required(path+".name", set.Name)
+		p.unique(names, path+".name", set.Name)
+		p.callers(path, set)
+	}
+	if len(e.Callers) > 0 && len(e.Targets) == 0 {
+		p.add("callers", "is only for targets")
+	}
+	for i, t := range e.Targets {
+		path := fmt.Sprintf("targets[%d].access", i)
+		if t.Access == nil {
+			// A target that was overlooked must not be the one that is open to all.
+			if len(e.Callers) > 0 {
+				p.add(path, "is required when the envelope has callers")
+			}
+			continue
+		}
+		p.references(path+".allow", t.Access.Allow, names)
+		p.references(path+".restrictedTo", t.Access.RestrictedTo, names)
+		if len(t.Access.RestrictedTo) > 0 && !t.Restricted {
+			p.add(path+".restrictedTo", "needs restricted: true on the target")
+		}
+	}
+}
+
+func (p *problems) callers(path string, set Callers) {
+	for i, user := range set.Users {
+		if user == 0 {
+			p.add(fmt.Sprintf("%s.users[%d]", path, i), "must be a user's id, from 1")
+		}
+	}
+	for i, tag := range set.Tags {
+		if !strings.HasPrefix(tag, "tag:") {
+			p.add(fmt.Sprintf("%s.tags[%d]", path, i), "%q does not look like tag:name", tag)
+		}
+	}
+	for i, prefix := range set.Prefixes {
+		p.prefix(fmt.Sprintf("%s.prefixes[%d]", path, i), prefix)
+	}
+}
+
+func (p *problems) references(path string, references []string, declared map[string]string) {
+	for i, name := range references {
+		if _, ok := declared[name]; !ok {
+			p.add(fmt.Sprintf("%s[%d]", path, i), "%q is not the name of one of callers", name)
+		}
+	}
+}
