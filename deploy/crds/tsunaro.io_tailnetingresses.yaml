@@ -514,6 +514,10 @@ spec:
                     maxProperties: 16
                     type: object
                 type: object
+              suspend:
+                description: Suspend makes the agent refuse every caller. The ingress
+                  keeps its node, address and names.
+                type: boolean
               tag:
                 description: Tag is the node's tag. Without it, the Tailnet's ingressTagTemplate
                   gives one.

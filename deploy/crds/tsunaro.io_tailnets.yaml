@@ -333,6 +333,12 @@ spec:
                     - DryRun
                     - Apply
                     type: string
+                  overwriteHash:
+                    description: |-
+                      OverwriteHash lets the first write remove entries that Headscale has and the render lacks. It
+                      must be the status.policy.liveHash of the policy that is to be overwritten.
+                    maxLength: 128
+                    type: string
                   renderedConfigMap:
                     description: RenderedConfigMap gets the render, for review. Without
                       it, the name is the base's with -rendered.
@@ -625,6 +631,19 @@ spec:
                     other placeholder than {namespace}
                   rule: self.matches('^tag:([a-z]|[{]name(space)?[}])([a-z0-9._-]|[{]name(space)?[}])*$')
                     && self.contains('{name}')
+              trustedNamespaces:
+                description: |-
+                  TrustedNamespaces has globs. Whoever can read an ingress's key can join the tailnet with its tag.
+                  So if the policy lets that tag reach other nodes, by allowing everything or through a wildcard
+                  source, only an ingress in one of these namespaces gets its first key.
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a glob over namespaces, such as team-*
+                    rule: self.matches('^[a-z0-9*?-]+$')
+                maxItems: 256
+                type: array
             required:
             - apiSecretRef
             - server

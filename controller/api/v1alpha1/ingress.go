@@ -71,6 +71,8 @@ type TailnetIngressSpec struct {
 	Exposes []Expose `json:"exposes"`
 	// RedirectHTTP answers port 80 with a 308 to HTTPS, for the served names.
 	RedirectHTTP bool `json:"redirectHTTP,omitempty"`
+	// Suspend makes the agent refuse every caller. The ingress keeps its node, address and names.
+	Suspend bool `json:"suspend,omitempty"`
 }
 
 // IngressTLS is the source of an ingress's certificate.

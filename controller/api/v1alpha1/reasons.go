@@ -77,6 +77,7 @@ const (
 	ReasonRenewalFailed  = "RenewalFailed"
 	ReasonRollingOut     = "RollingOut"
 	ReasonRolledOut      = "RolledOut"
+	ReasonOverwriteHeld  = "OverwriteHeld"
 )
 
 // Reasons of a TailnetIngress.
@@ -91,6 +92,9 @@ const (
 	ReasonTLSCertificateExpired  = "TLSCertificateExpired"
 	ReasonHTTPTransitionBlocked  = "HTTPTransitionBlocked"
 	ReasonRetiring               = "Retiring"
+	ReasonNamespaceNotTrusted    = "NamespaceNotTrusted"
+	ReasonSourceUnresolved       = "SourceUnresolved"
+	ReasonUpgradePending         = "UpgradePending"
 )
 
 // Reasons of a TailnetEgress and its targets.

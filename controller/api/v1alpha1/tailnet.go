@@ -76,6 +76,13 @@ type TailnetSpec struct {
 	// +kubebuilder:validation:items:MaxLength=128
 	// +kubebuilder:validation:items:XValidation:rule=`self.matches('^tag:([a-z0-9._*?-]|[{]namespace[}])+$')`,message="must be a glob over tags, such as tag:{namespace}-*"
 	IngressTagAllowlist []string `json:"ingressTagAllowlist,omitempty"`
+	// TrustedNamespaces has globs. Whoever can read an ingress's key can join the tailnet with its tag.
+	// So if the policy lets that tag reach other nodes, by allowing everything or through a wildcard
+	// source, only an ingress in one of these namespaces gets its first key.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:XValidation:rule=`self.matches('^[a-z0-9*?-]+$')`,message="must be a glob over namespaces, such as team-*"
+	TrustedNamespaces []string `json:"trustedNamespaces,omitempty"`
 	// Defaults fill in what an ingress leaves out.
 	Defaults Defaults `json:"defaults,omitempty,omitzero"`
 	// DNS says which names ingresses get, and where they are published.
@@ -233,6 +240,10 @@ type Policy struct {
 	// Mode is DryRun, which only renders, or Apply, which also writes Headscale.
 	// +kubebuilder:default=DryRun
 	Mode PolicyMode `json:"mode,omitempty"`
+	// OverwriteHash lets the first write remove entries that Headscale has and the render lacks. It
+	// must be the status.policy.liveHash of the policy that is to be overwritten.
+	// +kubebuilder:validation:MaxLength=128
+	OverwriteHash string `json:"overwriteHash,omitempty"`
 	// TagOwners own the generated tags.
 	// +kubebuilder:validation:MaxItems=64
 	TagOwners []Owner `json:"tagOwners,omitempty"`

@@ -1458,6 +1458,11 @@ func (in *TailnetSpec) DeepCopyInto(out *TailnetSpec) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.TrustedNamespaces != nil {
+		in, out := &in.TrustedNamespaces, &out.TrustedNamespaces
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	in.Defaults.DeepCopyInto(&out.Defaults)
 	in.DNS.DeepCopyInto(&out.DNS)
 	if in.ReservedNetworks != nil {
