@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,7 +67,10 @@ func (f *UDPForwarder) Update(dest Destination) {
 }
 
 // EndFlows ends the open flows, so that each peer's next datagram starts a new one.
-func (f *UDPForwarder) EndFlows() { f.flows.endAll() }
+func (f *UDPForwarder) EndFlows() { f.flows.endIf(func(netip.Addr) bool { return true }) }
+
+// EndFlowsIf ends the open flows of the peers that match. match must not call f.
+func (f *UDPForwarder) EndFlowsIf(match func(peer netip.Addr) bool) { f.flows.endIf(match) }
 
 // Flows returns the number of open flows.
 func (f *UDPForwarder) Flows() int { return f.flows.count() }

@@ -8,19 +8,27 @@ import (
 	"golang.org/x/net/ipv6"
 )
 
+// messageConn is a [*net.UDPConn], or a type that embeds one.
+type messageConn interface {
+	net.PacketConn
+	net.Conn
+	ReadMsgUDP(b, control []byte) (n, controlLength, flags int, from *net.UDPAddr, err error)
+	WriteMsgUDP(b, control []byte, to *net.UDPAddr) (n, controlLength int, err error)
+}
+
 // packetSocket is a [net.PacketConn] that replies from the address that was asked.
 // Left to itself, a socket that listens on every address replies from the one that
 // the kernel prefers, and the client, or a NAT on its way, drops that.
 type packetSocket struct {
 	net.PacketConn
 	// wildcard is nil unless the socket reports where a datagram was sent.
-	wildcard *net.UDPConn
+	wildcard messageConn
 	control  []byte
 }
 
 func newPacketSocket(pc net.PacketConn) *packetSocket {
 	s := &packetSocket{PacketConn: pc}
-	udp, ok := pc.(*net.UDPConn)
+	udp, ok := pc.(messageConn)
 	if !ok || !addrPort(pc.LocalAddr()).Addr().IsUnspecified() {
 		return s
 	}

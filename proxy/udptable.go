@@ -67,11 +67,13 @@ func (t *flowTable) removeLocked(f *flow) {
 	}
 }
 
-func (t *flowTable) endAll() {
+func (t *flowTable) endIf(match func(peer netip.Addr) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for f := range t.set {
-		f.end()
+		if match(f.source.Addr()) {
+			f.end()
+		}
 	}
 }
 
