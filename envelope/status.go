@@ -33,6 +33,8 @@ type Status struct {
 	Targets []TargetStatus `json:"targets,omitempty"`
 	Gateway *GatewayStatus `json:"gateway,omitempty"`
 	Peers   PeerPaths      `json:"peers,omitzero"`
+	// Consumers is set by an egress that checks its callers.
+	Consumers *ConsumerStatus `json:"consumers,omitempty"`
 }
 
 // PeerPaths counts the peers with recent traffic, by the way that it takes.
@@ -124,6 +126,25 @@ type TargetStatus struct {
 	// the tailnet that covers it. Both are reported with probing off too.
 	Resolved netip.Addr   `json:"resolved,omitzero"`
 	Route    netip.Prefix `json:"route,omitzero"`
+}
+
+// ConsumerStatus describes an egress's check of Egress.ConsumerNamespaces.
+type ConsumerStatus struct {
+	// Addresses counts those that consumer Pods have.
+	Addresses int `json:"addresses"`
+	// Unwatched counts the namespaces whose Pods cannot be followed just now.
+	// Errors has the causes for the first few, by namespace.
+	Unwatched int               `json:"unwatched,omitempty"`
+	Errors    map[string]string `json:"errors,omitempty"`
+	// Refusals has the last few addresses that were refused, the latest last.
+	Refusals []Refusal `json:"refusals,omitempty"`
+}
+
+// Refusal is the last time that an egress refused an address.
+type Refusal struct {
+	Address netip.Addr `json:"address"`
+	Time    time.Time  `json:"time"`
+	Message string     `json:"message"`
 }
 
 // GatewayStatus describes a gateway.

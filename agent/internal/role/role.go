@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tailmoor/tailmoor/agent/internal/kube"
 	"github.com/tailmoor/tailmoor/agent/internal/metrics"
 	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -33,6 +34,8 @@ type Env struct {
 	Dial proxy.DialFunc
 	// StatusAddress is where the status is served, if it is on a TCP port.
 	StatusAddress netip.AddrPort
+	// Account leads to the Kubernetes API, if the agent runs in a Pod.
+	Account kube.Account
 }
 
 // Files holds every file that an envelope names for its role, by the path in

@@ -1,20 +1,16 @@
 package state
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
+
+	"github.com/tailmoor/tailmoor/agent/internal/kube"
 )
 
 const callTimeout = 5 * time.Second
@@ -41,8 +37,8 @@ func (s *secret) annotation(name string) string {
 
 // SecretClient gets and patches one Secret.
 type SecretClient struct {
-	name, url, tokenFile string
-	http                 *http.Client
+	name, path string
+	api        *kube.Client
 }
 
 // NewSecretClient returns a client for a Secret in the namespace of the
@@ -51,25 +47,20 @@ func NewSecretClient(apiServer, accountDir, name string) (*SecretClient, error) 
 	if apiServer == "" {
 		return nil, errors.New("node.state.secret works only in a Pod (KUBERNETES_SERVICE_HOST is not set); use node.state.dir")
 	}
-	namespace, err := os.ReadFile(filepath.Join(accountDir, "namespace"))
+	account := kube.Account{APIServer: apiServer, Dir: accountDir}
+	namespace, err := account.Namespace()
 	if err != nil {
-		return nil, fmt.Errorf("node.state.secret needs a mounted service account: %w", err)
+		return nil, fmt.Errorf("node.state.secret: %w", err)
 	}
-	caFile := filepath.Join(accountDir, "ca.crt")
-	ca, err := os.ReadFile(caFile)
+	// It speaks HTTP/1.1, so a timeout discards a dead connection.
+	transport, err := account.Transport()
 	if err != nil {
-		return nil, fmt.Errorf("node.state.secret needs a mounted service account: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(ca) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
+		return nil, fmt.Errorf("node.state.secret: %w", err)
 	}
 	return &SecretClient{
-		name:      name,
-		url:       strings.TrimRight(apiServer, "/") + "/api/v1/namespaces/" + url.PathEscape(strings.TrimSpace(string(namespace))) + "/secrets/" + url.PathEscape(name),
-		tokenFile: filepath.Join(accountDir, "token"),
-		// HTTP/1.1, so that a timeout discards a dead connection.
-		http: &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}},
+		name: name,
+		path: "/api/v1/namespaces/" + url.PathEscape(namespace) + "/secrets/" + url.PathEscape(name),
+		api:  kube.NewClient(account, transport),
 	}, nil
 }
 
@@ -88,22 +79,7 @@ func (c *SecretClient) patch(ctx context.Context, patch *secret) error {
 func (c *SecretClient) call(ctx context.Context, method string, body []byte) (*secret, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	// The kubelet rotates the token.
-	token, err := os.ReadFile(c.tokenFile)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, method, c.url, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
-	request.Header.Set("Accept", "application/json")
-	request.Header.Set("User-Agent", "tailmoor-agent")
-	if body != nil {
-		request.Header.Set("Content-Type", "application/merge-patch+json")
-	}
-	response, err := c.http.Do(request)
+	response, err := c.api.Call(ctx, method, c.path, body)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ type secretVault struct {
 func LeaseSecret(ctx context.Context, client *SecretClient, holder string, logger *slog.Logger, waiting func(message string)) (Vault, error) {
 	v := &secretVault{client: client, holder: holder, logger: logger, lost: make(chan struct{}), turn: make(chan struct{}, 1)}
 	if err := v.acquire(ctx, waiting); err != nil {
-		client.http.CloseIdleConnections()
+		client.api.Close()
 		return nil, err
 	}
 	// The lease has to outlast ctx, through the drain.
@@ -186,6 +186,6 @@ func (v *secretVault) Lost() <-chan struct{} { return v.lost }
 func (v *secretVault) Release(ctx context.Context) error {
 	v.stop()
 	v.wg.Wait()
-	defer v.client.http.CloseIdleConnections()
+	defer v.client.api.Close()
 	return v.write(ctx, nil, true)
 }

@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/tailmoor/tailmoor/agent/internal/kube"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -99,8 +101,9 @@ func (f *fakeAPI) want(t *testing.T, holder, document string) {
 
 // lease waits at most limit, and returns nil after that. The token is the holder's name.
 func (f *fakeAPI) lease(t *testing.T, holder string, limit time.Duration) Vault {
-	client := &SecretClient{name: "state", url: "https://api.invalid", tokenFile: filepath.Join(t.TempDir(), "token"), http: &http.Client{Transport: f}}
-	check(t, os.WriteFile(client.tokenFile, []byte(holder), 0o600))
+	account := kube.Account{APIServer: "https://api.invalid", Dir: t.TempDir()}
+	client := &SecretClient{name: "state", api: kube.NewClient(account, f)}
+	check(t, os.WriteFile(filepath.Join(account.Dir, "token"), []byte(holder), 0o600))
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
 	vault, err := LeaseSecret(ctx, client, holder, quiet, func(string) {})
