@@ -11,8 +11,12 @@ import (
 )
 
 // socketRead returns a read that gives the buffer back before it waits, or nil
-// if src is no plain TCP socket.
+// if src is no plain TCP socket. A wrapper that leaves reads alone can offer its
+// socket with a method TCPSocket.
 func (r *Reader) socketRead(src io.Reader) func() (int, error) {
+	if wrapper, ok := src.(interface{ TCPSocket() *net.TCPConn }); ok {
+		src = wrapper.TCPSocket()
+	}
 	conn, ok := src.(*net.TCPConn)
 	if !ok {
 		return nil
