@@ -65,6 +65,7 @@ func document(kind, id string, fields ...string) string {
 func tailnetNamed(name string, fields ...string) string {
 	return document("Tailnet", name, append([]string{
 		"server: https://hs.example.com", "apiSecretRef: {name: api}", inApply,
+		`ingressTagTemplate: "tag:ingress-{name}"`, `ingressHostnameTemplate: "ingress-{name}"`, `trustedNamespaces: ["*"]`,
 		"defaults: {tls: {issuerRef: {name: ca, kind: ClusterIssuer}}}",
 		`dns: {hostsConfigMap: hosts, ingressNameTemplate: "{name}.{namespace}.ts.example.com", ingressAliasTemplate: "{name}.ts.example.com"}`,
 		"reservedNetworks: [{name: cluster, prefixes: [192.0.2.0/24, 'fd00:c::/48']}]",

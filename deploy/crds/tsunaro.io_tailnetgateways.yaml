@@ -139,7 +139,7 @@ spec:
                       - message: 'must be a policy source: group:name, tag:name, autogroup:name,
                           a user such as alice@, a host''s name, an address, or a
                           masked prefix other than a default route'
-                        rule: self.matches('^([*]|(tag|group|autogroup):[A-Za-z0-9][A-Za-z0-9._@/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*|[A-Za-z0-9][A-Za-z0-9._-]*)$')
+                        rule: self.matches(r'^([*]|(tag|group|autogroup):[A-Za-z0-9][A-Za-z0-9._@/-]*|[\pL\pN_][\pL\pN!#-)+./:=@^_|~-]*@[\pL0-9.-]*|[A-Za-z0-9][A-Za-z0-9._-]*)$')
                           || isIP(self) || (isCIDR(self) && cidr(self).prefixLength()
                           > 0 && string(cidr(self).masked()) == self)
                     maxItems: 64

@@ -40,6 +40,11 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{ingress, "spec.tls = null; spec.exposes = [{name: tls, port: 443, backend: {service: a, port: 443}}]"},
 		{ingress, "spec.tls = null; spec.exposes = " + list(50, "{name: a#, port: #, backend: {service: a, port: 1}}")},
 		{ingress, "spec.exposes = " + list(50, "{name: a#, port: 443, mode: http, dnsLabel: "+label+"#, backend: {service: a, port: 1}}")},
+		{ingress, "spec.allowFrom = " + oidcUsers},
+		{grant, "spec.sources = " + oidcUsers},
+		{tailnet, "spec.policy.tagOwners = " + oidcUsers},
+		{tailnet, `spec.policy.ingressSourceAllowlist = ["https://sso.example.com/*@", "o'brien@example.com"]`},
+		{tailnet, "spec.trustedNamespaces = ['*', team-*, shop]"},
 		{ingress, "spec.resources.limits = {cpu: 2, memory: 1.5Gi, a: '.5', b: '1e99', c: 9999999999999999999Ei}"},
 		{ingress, "spec.image = registry.example.com/agent@sha256:" + strings.Repeat("0", 64)},
 		{ingress, "status = {tag: tag:shop, conditions: [{type: Ready}]}"},
@@ -89,7 +94,7 @@ func TestDefaults(t *testing.T) {
 			`{server: "https://a", apiSecretRef: {name: a}}`,
 			`{server: "https://a", apiSecretRef: {name: a, key: apiKey}, apiKeyLifetime: 720h, authKeyLifetime: 168h,
 			  proxy: {mtu: 1280, probeInterval: 5m}, policy: {mode: DryRun},
-			  ingressTagTemplate: "tag:ingress-{name}", ingressHostnameTemplate: "ingress-{name}",
+			  ingressTagTemplate: "tag:ingress-{namespace}.{name}", ingressHostnameTemplate: "ingress-{namespace}-{name}",
 			  tagTemplate: "tag:egress-{name}", hostnameTemplate: "egress-{name}"}`,
 		},
 		{
@@ -130,3 +135,7 @@ func TestApplyingAgainChangesNothing(t *testing.T) {
 		}
 	}
 }
+
+// oidcUsers are spelled as Headscale spells them: by provider and subject, or by email.
+const oidcUsers = `["https://sso.example.com/1234@", "https://sso.example.com:8443/auth0|5f7c@", ` +
+	`"https://sso.example.com/ann@example.com@", "o'brien@example.com", "zoë@example.com"]`

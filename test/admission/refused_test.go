@@ -60,6 +60,11 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{tailnet, "spec.policy.renderedConfigMap = base-previous", "", "neither the base"},
 	{tailnet, "spec.policy.baseConfigMap = " + strings.Repeat("a", 245), "", "at most 244"},
 	{tailnet, "spec.policy.ingressSourceAllowlist[0] = '*'", "", "bare *"},
+	{tailnet, "spec.policy.ingressSourceAllowlist[0] = 'group:'", "", "matches no source"},
+	{tailnet, "spec.policy.ingressSourceAllowlist[0] = 'tag:'", "", "matches no source"},
+	{tailnet, "spec.trustedNamespaces = [Shop]", "spec.trustedNamespaces[0]", "glob over namespaces"},
+	{ingress, "spec.allowFrom[0] = '*@example.com'", "", "policy source"},
+	{ingress, `spec.allowFrom[0] = 'a"@example.com'`, "", "policy source"},
 	{tailnet, "spec.policy.ingressSourceAllowlist[0] = '**'", "", "bare *"},
 	{tailnet, "spec.policy.ingressSourceAllowlist[0] = 'group:[a'", "", "glob over policy sources"},
 

@@ -36,7 +36,7 @@ type TailnetGrantSpec struct {
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=253
-	// +kubebuilder:validation:items:XValidation:rule=`self.matches('^(group:[A-Za-z0-9][A-Za-z0-9._/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*)$')`,message="must be group:name or a user such as alice@, not a tag, autogroup or address"
+	// +kubebuilder:validation:items:XValidation:rule=`self.matches(r'^(group:[A-Za-z0-9][A-Za-z0-9._/-]*|[\pL\pN_][\pL\pN!#-)+./:=@^_|~-]*@[\pL0-9.-]*)$')`,message="must be group:name or a user such as alice@, not a tag, autogroup or address"
 	Sources []string `json:"sources"`
 	// Target is what they may reach.
 	Target GrantTarget `json:"target"`

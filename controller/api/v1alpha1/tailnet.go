@@ -59,10 +59,10 @@ type TailnetSpec struct {
 	// +kubebuilder:default={}
 	Proxy Proxy `json:"proxy,omitempty,omitzero"`
 	// IngressTagTemplate gives the tag of an ingress that sets none.
-	// +kubebuilder:default="tag:ingress-{name}"
+	// +kubebuilder:default="tag:ingress-{namespace}.{name}"
 	IngressTagTemplate TagTemplate `json:"ingressTagTemplate,omitempty"`
 	// IngressHostnameTemplate gives the hostname of an ingress that sets none.
-	// +kubebuilder:default="ingress-{name}"
+	// +kubebuilder:default="ingress-{namespace}-{name}"
 	IngressHostnameTemplate HostnameTemplate `json:"ingressHostnameTemplate,omitempty"`
 	// TagTemplate gives the tag of an egress that sets none.
 	// +kubebuilder:default="tag:egress-{name}"
@@ -243,6 +243,7 @@ type Policy struct {
 	// OverwriteHash lets the first write remove entries that Headscale has and the render lacks. It
 	// must be the status.policy.liveHash of the policy that is to be overwritten.
 	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[0-9a-f]*$')`,message="must be a hash as status.policy.liveHash shows it"
 	OverwriteHash string `json:"overwriteHash,omitempty"`
 	// TagOwners own the generated tags.
 	// +kubebuilder:validation:MaxItems=64
@@ -251,10 +252,11 @@ type Policy struct {
 	// +kubebuilder:validation:MaxItems=64
 	RouteApprovers []Owner `json:"routeApprovers,omitempty"`
 	// IngressSourceAllowlist has globs, one of which each entry of an ingress's allowFrom must match.
-	// Without it, nothing is allowed while the policy is on.
+	// Without it, no source is allowed if baseConfigMap is set, and any source otherwise.
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:MaxLength=253
-	// +kubebuilder:validation:items:XValidation:rule=`self.matches('^[A-Za-z0-9._%+@:/*?-]+$')`,message="must be a glob over policy sources, such as group:*"
+	// +kubebuilder:validation:items:XValidation:rule=`self.matches(r'^[\pL\pN!#-+./:=?@^_|~-]+$')`,message="must be a glob over policy sources, such as group:*"
+	// +kubebuilder:validation:items:XValidation:rule=`!self.matches('^(group|tag|autogroup):$')`,message="matches no source; to allow all of its kind, end it with *, as in group:*"
 	// +kubebuilder:validation:items:XValidation:rule=`!self.matches('^[*?]+$')`,message="must not be a bare *, which would allow every source"
 	IngressSourceAllowlist []string `json:"ingressSourceAllowlist,omitempty"`
 }

@@ -17,12 +17,12 @@ type Tag = string
 
 // Owner is a user, group or tag that the policy lets own a tag or approve a route.
 // +kubebuilder:validation:MaxLength=253
-// +kubebuilder:validation:XValidation:rule=`self.matches('^((tag|group):[A-Za-z0-9][A-Za-z0-9._@/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*)$')`,message="must be group:name, tag:name or a user such as alice@"
+// +kubebuilder:validation:XValidation:rule=`self.matches(r'^((tag|group):[A-Za-z0-9][A-Za-z0-9._@/-]*|[\pL\pN_][\pL\pN!#-)+./:=@^_|~-]*@[\pL0-9.-]*)$')`,message="must be group:name, tag:name or a user such as alice@"
 type Owner = string
 
 // Source is whoever a grant admits: a user, group, tag, autogroup, host, address or prefix.
 // +kubebuilder:validation:MaxLength=253
-// +kubebuilder:validation:XValidation:rule=`self.matches('^([*]|(tag|group|autogroup):[A-Za-z0-9][A-Za-z0-9._@/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*|[A-Za-z0-9][A-Za-z0-9._-]*)$') || isIP(self) || (isCIDR(self) && cidr(self).prefixLength() > 0 && string(cidr(self).masked()) == self)`,message="must be a policy source: group:name, tag:name, autogroup:name, a user such as alice@, a host's name, an address, or a masked prefix other than a default route"
+// +kubebuilder:validation:XValidation:rule=`self.matches(r'^([*]|(tag|group|autogroup):[A-Za-z0-9][A-Za-z0-9._@/-]*|[\pL\pN_][\pL\pN!#-)+./:=@^_|~-]*@[\pL0-9.-]*|[A-Za-z0-9][A-Za-z0-9._-]*)$') || isIP(self) || (isCIDR(self) && cidr(self).prefixLength() > 0 && string(cidr(self).masked()) == self)`,message="must be a policy source: group:name, tag:name, autogroup:name, a user such as alice@, a host's name, an address, or a masked prefix other than a default route"
 type Source = string
 
 // Prefix is a masked IPv4 or IPv6 network other than a default route, such as 10.0.0.0/24.

@@ -90,7 +90,7 @@ spec:
                   x-kubernetes-validations:
                   - message: must be group:name or a user such as alice@, not a tag,
                       autogroup or address
-                    rule: self.matches('^(group:[A-Za-z0-9][A-Za-z0-9._/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*)$')
+                    rule: self.matches(r'^(group:[A-Za-z0-9][A-Za-z0-9._/-]*|[\pL\pN_][\pL\pN!#-)+./:=@^_|~-]*@[\pL0-9.-]*)$')
                 maxItems: 16
                 minItems: 1
                 type: array

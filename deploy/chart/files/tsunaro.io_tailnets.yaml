@@ -258,7 +258,7 @@ spec:
                   rule: self.matches('^([a-z0-9]|[{]name(space)?[}])(-*([a-z0-9]|[{]name(space)?[}]))*$')
                     && self.contains('{name}')
               ingressHostnameTemplate:
-                default: ingress-{name}
+                default: ingress-{namespace}-{name}
                 description: IngressHostnameTemplate gives the hostname of an ingress
                   that sets none.
                 maxLength: 63
@@ -281,7 +281,7 @@ spec:
                 maxItems: 64
                 type: array
               ingressTagTemplate:
-                default: tag:ingress-{name}
+                default: tag:ingress-{namespace}.{name}
                 description: IngressTagTemplate gives the tag of an ingress that sets
                   none.
                 maxLength: 128
@@ -314,13 +314,16 @@ spec:
                   ingressSourceAllowlist:
                     description: |-
                       IngressSourceAllowlist has globs, one of which each entry of an ingress's allowFrom must match.
-                      Without it, nothing is allowed while the policy is on.
+                      Without it, no source is allowed if baseConfigMap is set, and any source otherwise.
                     items:
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
                       - message: must be a glob over policy sources, such as group:*
-                        rule: self.matches('^[A-Za-z0-9._%+@:/*?-]+$')
+                        rule: self.matches(r'^[\pL\pN!#-+./:=?@^_|~-]+$')
+                      - message: matches no source; to allow all of its kind, end
+                          it with *, as in group:*
+                        rule: '!self.matches(''^(group|tag|autogroup):$'')'
                       - message: must not be a bare *, which would allow every source
                         rule: '!self.matches(''^[*?]+$'')'
                     maxItems: 128
@@ -339,6 +342,9 @@ spec:
                       must be the status.policy.liveHash of the policy that is to be overwritten.
                     maxLength: 128
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a hash as status.policy.liveHash shows it
+                      rule: self.matches('^[0-9a-f]*$')
                   renderedConfigMap:
                     description: RenderedConfigMap gets the render, for review. Without
                       it, the name is the base's with -rendered.
@@ -358,7 +364,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be group:name, tag:name or a user such as alice@
-                        rule: self.matches('^((tag|group):[A-Za-z0-9][A-Za-z0-9._@/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*)$')
+                        rule: self.matches(r'^((tag|group):[A-Za-z0-9][A-Za-z0-9._@/-]*|[\pL\pN_][\pL\pN!#-)+./:=@^_|~-]*@[\pL0-9.-]*)$')
                     maxItems: 64
                     type: array
                   tagOwners:
@@ -370,7 +376,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be group:name, tag:name or a user such as alice@
-                        rule: self.matches('^((tag|group):[A-Za-z0-9][A-Za-z0-9._@/-]*|[A-Za-z0-9_][A-Za-z0-9._%+-]*@[A-Za-z0-9.-]*)$')
+                        rule: self.matches(r'^((tag|group):[A-Za-z0-9][A-Za-z0-9._@/-]*|[\pL\pN_][\pL\pN!#-)+./:=@^_|~-]*@[\pL0-9.-]*)$')
                     maxItems: 64
                     type: array
                 type: object

@@ -27,6 +27,7 @@ spec:
   ingressHostnameTemplate: "{name}-{namespace}"
   tagTemplate: tag:out-{name}
   hostnameTemplate: out-{name}
+  trustedNamespaces: [team-*]
   ingressTagAllowlist: ["tag:in-{namespace}-*"]
   defaults:
     tls:
