@@ -3,6 +3,7 @@ package plan
 import (
 	"net/netip"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -79,8 +80,8 @@ type Objects struct {
 	Sites       []*v1alpha1.TailnetSite
 	Gateways    []*v1alpha1.TailnetGateway
 	Grants      []*v1alpha1.TailnetGrant
-	// Leaving plans the Tailnet as if it were not being deleted, but with no
-	// TailnetGrant in the render: that is the last policy which it writes.
+	// Leaving plans the Tailnet as if it were not being deleted, but with every
+	// object withdrawn: that gives the last policy which it writes.
 	Leaving bool
 	// ConfigMaps holds the data of ConfigMaps in the controller's namespace, by
 	// name. The base policy and the server's CA are looked up in it.
@@ -126,6 +127,12 @@ type Enrollment struct {
 	Registration string
 	// Addresses are those of an ingress's node, once it has joined.
 	Addresses []netip.Addr
+	// Names are the DNS names that the object held.
+	Names []string
+	// Since is when the oldest of its keys was made, and zero without one.
+	Since time.Time
+	// Restored means that it comes from a backup, and its object has yet to take it up.
+	Restored bool
 }
 
 // Service is a Service that we made.

@@ -14,3 +14,7 @@ const (
 // AnnotationResumeCreation lets the controller finish a gateway's creation that stopped partway. Its
 // value is that gateway's UID.
 const AnnotationResumeCreation = Group + "/resume-creation"
+
+// AnnotationAbandonRestore, set to "true" on a node record from a backup, ends the wait for its object
+// and its state. The node is then removed, or replaced, as if what is missing had been deleted.
+const AnnotationAbandonRestore = Group + "/abandon-restore"

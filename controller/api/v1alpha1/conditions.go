@@ -22,6 +22,12 @@ const (
 	// ConditionImageRolledOut says whether a Tailnet's default image has reached its
 	// ingresses and egresses, and else which of them it waits for.
 	ConditionImageRolledOut = "ImageRolledOut"
+	// ConditionRestored is False while a node record from a backup waits for its object
+	// or its state. At other times it is absent.
+	ConditionRestored = "Restored"
+	// ConditionNodesRemoved is False while a Tailnet's deletion waits for nodes and keys
+	// to leave Headscale. At other times it is absent.
+	ConditionNodesRemoved = "NodesRemoved"
 )
 
 // Condition types of a TailnetIngress.

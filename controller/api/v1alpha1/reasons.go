@@ -26,6 +26,7 @@ const (
 	ReasonWrongNamespace  = "WrongNamespace"
 	ReasonServerCAMissing = "ServerCAMissing"
 	ReasonReleasePending  = "ReleasePending"
+	ReasonAwaitingRestore = "AwaitingRestore"
 	ReasonPolicyPending   = "PolicyPending"
 	ReasonNotPolicyWriter = "NotPolicyWriter"
 	ReasonNoRoom          = "NoRoom"

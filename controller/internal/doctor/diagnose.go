@@ -112,7 +112,7 @@ func notReconciled() *finding {
 // tailnetChain has the conditions that a Tailnet's objects depend on, the most basic first.
 var tailnetChain = []string{
 	v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionPolicyRendered,
-	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten,
+	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten, v1alpha1.ConditionNodesRemoved,
 }
 
 func (s *snapshot) judgeTailnet(t *v1alpha1.Tailnet) object {
@@ -132,6 +132,7 @@ func (s *snapshot) judgeTailnet(t *v1alpha1.Tailnet) object {
 		}
 	}
 	o.Warnings = warnings(o.Kind, t.Status.Conditions, v1alpha1.ReasonRenewalFailed, v1alpha1.ReasonDryRun, v1alpha1.ReasonRollingOut)
+	o.Warnings = append(o.Warnings, warnings(o.Kind, t.Status.Conditions, v1alpha1.ReasonAwaitingRestore)...)
 	if names := s.namesUnserved(t); len(names) > 0 {
 		which := names[0]
 		if len(names) > 1 {

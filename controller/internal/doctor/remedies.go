@@ -41,7 +41,11 @@ func reasons(all ...string) []string { return all }
 
 // Remedies has every reason that means trouble. The first entry that fits applies.
 var Remedies = []Remedy{
-	{Link: LinkSpec, Reasons: reasons(api.ReasonNoTailnet), Fix: "Create the Tailnet, or correct `spec.tailnetRef.name`. What runs keeps running, but a node from another Tailnet is removed."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonNoTailnet),
+		Fix: "Create the Tailnet, or correct `spec.tailnetRef.name`. " +
+			"Until then no ingress or egress runs, and a node from another Tailnet is removed."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonAwaitingRestore),
+		Fix: "Restore what the message names. If it is lost for good, do what the message says to give the node up."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidSpec), Fix: "Correct the field that the message names."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonWrongNamespace), Fix: "Create the egress in the controller's namespace."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonSuspended), Fix: "Set `spec.suspend` to `false`."},
