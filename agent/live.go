@@ -13,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tailmoor/tailmoor/agent/internal/kube"
 	"github.com/tailmoor/tailmoor/agent/internal/metrics"
 	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -153,6 +154,7 @@ func (a *agent) startRole(n *node.Node) (*serving, error) {
 		Node: n, Logger: a.logger, Metrics: registry, DrainTimeout: a.opts.DrainTimeout,
 		Traffic: metrics.NewTraffic(registry, a.opts.AccessLog), Dial: a.opts.Dial, Quota: a.quota,
 		StatusAddress: addressOf(a.opts.StatusListener),
+		Account:       kube.Account{APIServer: a.opts.Pod.APIServer, Dir: a.opts.Pod.ServiceAccountDir},
 	})
 	if err != nil {
 		return nil, err
