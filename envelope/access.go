@@ -29,6 +29,11 @@ type Callers struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
+// Expired reports whether the set's Until has come. It goes by the wall clock.
+func (c *Callers) Expired(now time.Time) bool {
+	return !c.Until.IsZero() && !now.Round(0).Before(c.Until)
+}
+
 // Access says who may use a target, by the names of sets in [Envelope.Callers].
 type Access struct {
 	// Allow has the sets that may use the target. If it is empty, nobody may.

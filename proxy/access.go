@@ -3,43 +3,29 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-var (
-	errUnknownCaller = errors.New("the tailnet does not say who the caller is")
-	errNotGranted    = errors.New("the policy does not grant the caller this target")
-	errRevoked       = errors.New("the caller's access has ended")
-)
-
 // check decides whether the peer at address may use a site. It returns a caller
-// if the site asks who that is.
-func (s *HTTPServer) check(site *site, address netip.Addr) (*Caller, error) {
-	if !site.restricted && !site.identityHeaders {
-		return nil, nil
+// if the site tells its backend who that is.
+func (s *HTTPServer) check(site *site, sets callerSets, address netip.Addr, now time.Time) (*Caller, error) {
+	if !site.identityHeaders {
+		return nil, sets.check(site.rule(), address, s.opts.Identify, now)
 	}
-	if s.opts.Identify == nil || !address.IsValid() {
+	caller := s.opts.Identify.lookUp(address)
+	if caller == nil {
 		return nil, errUnknownCaller
 	}
-	caller := s.opts.Identify(address)
-	switch {
-	case caller == nil:
-		return nil, errUnknownCaller
-	case site.restricted && !slices.Contains(caller.exposes, site.target):
-		return nil, errNotGranted
-	}
-	return caller, nil
+	return caller, sets.decide(site.rule(), address, caller, now)
 }
 
 // authorize checks a request, and from then on lets Recheck end it. rechecks is
 // the count of those from before site was looked up.
 func (s *HTTPServer) authorize(x *exchange, site *site, rechecks uint64) error {
-	caller, err := s.check(site, x.conn.address)
+	caller, err := s.check(site, site.sets, x.conn.address, x.start)
 	if err != nil {
 		return err
 	}
@@ -56,25 +42,26 @@ func (s *HTTPServer) authorize(x *exchange, site *site, rechecks uint64) error {
 }
 
 // checkAgain judges an open request by today's rules of its target and of
-// whatever serves its Host now. If both are gone, the last known rules hold.
+// whatever serves its Host now. If both are gone, the last known rule holds.
 func (s *HTTPServer) checkAgain(x *exchange) error {
 	table, site := s.routes.Load(), x.pass.site.Load()
 	host := table.lookup(x.name)
 	site = cmp.Or(table.byTarget[site.target], host, site)
 	x.pass.site.Store(site)
+	now := time.Now()
 	if host != nil && host != site {
-		if _, err := s.check(host, x.conn.address); err != nil {
+		if _, err := s.check(host, table.sets, x.conn.address, now); err != nil {
 			return err
 		}
 	}
-	_, err := s.check(site, x.conn.address)
+	_, err := s.check(site, table.sets, x.conn.address, now)
 	return err
 }
 
 // Recheck aborts the open requests and tunnels that would now be refused with a
-// 403. Call it whenever [HTTPOptions.Identify] has begun to answer differently.
-// Other streams on the same HTTP/2 connection carry on. It waits for no peer
-// or backend.
+// 403. Call it at short intervals, since sets of callers expire and
+// [HTTPOptions.Identify] may begin to answer differently. Other streams on the
+// same HTTP/2 connection carry on. It waits for no peer or backend.
 func (s *HTTPServer) Recheck() {
 	s.rechecks.Add(1)
 	for conn := range s.conns.Range {
@@ -108,11 +95,11 @@ func (x *exchange) revoke() {
 		return
 	}
 	if x.in.ProtoMajor == 2 {
-		x.pass.cancel(errRevoked)
+		x.pass.cancel(ErrAccessEnded)
 		x.setWriteDeadline(time.Unix(1, 0)) // It resets the stream, even a stalled one.
 	} else {
 		reset(x.conn.Conn)
-		x.pass.cancel(errRevoked)
+		x.pass.cancel(ErrAccessEnded)
 	}
 }
 

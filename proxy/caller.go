@@ -13,20 +13,24 @@ type Identity struct {
 	// Login and Name are those of the node's user. They are never sent for a
 	// node with Tags, which acts for no person.
 	Login, Name string
-	Node        string
-	Tags        []string
+	// User is that user's numeric id. It too counts only without Tags.
+	User uint64
+	Node string
+	Tags []string
 }
 
-// Caller is a peer as [HTTPOptions.Identify] reports it. It never changes, so
+// Caller is a peer as an [IdentifyFunc] reports it. It never changes, so
 // one can serve all of a peer's requests.
 type Caller struct {
 	headers http.Header
+	user    uint64
+	tags    []string
 	exposes []string
 }
 
 // NewCaller returns a caller that may use the restricted targets named in exposes.
 func NewCaller(id Identity, exposes []string) *Caller {
-	c := &Caller{headers: http.Header{}, exposes: slices.Clone(exposes)}
+	c := &Caller{headers: http.Header{}, user: id.User, tags: slices.Clone(id.Tags), exposes: slices.Clone(exposes)}
 	set := func(name, value string) {
 		if value != "" {
 			c.headers[name] = []string{headerText(value)}

@@ -2,9 +2,11 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +26,8 @@ type Destination struct {
 	// ProxyProtocol starts each TCP connection with a PROXY v2 header, which
 	// gives the addresses of the accepted one.
 	ProxyProtocol bool
+	// Gate, if set, says who may use it. Nothing is dialled for anyone else.
+	Gate *Gate
 }
 
 // ForwarderOptions configure a [Forwarder] for its whole life. All may be nil.
@@ -41,7 +45,7 @@ type ConnRecord struct {
 	Target string
 	// Peer is the caller's address and port.
 	Peer string
-	// Connected is false if the dial failed.
+	// Connected is false if the caller was refused, or the dial failed.
 	Connected bool
 	// BytesIn went from the peer to the backend, and BytesOut the other way.
 	BytesIn, BytesOut int64
@@ -89,6 +93,21 @@ func (f *Forwarder) Update(dest Destination) {
 	f.dest.Store(f.dest.Load().followedBy(dest, f.opts.Logger))
 }
 
+// Admits reports whether the destination's gate lets peer in, and observes a
+// refusal. With it, a listener can refuse a connection before the handshake.
+func (f *Forwarder) Admits(peer netip.AddrPort) bool {
+	if !f.work.enter() {
+		return false
+	}
+	defer f.work.leave()
+	dest := f.dest.Load()
+	err := dest.Gate.check(peer.Addr().Unmap())
+	if err != nil {
+		f.observe(ConnRecord{Target: dest.Target, Peer: peer.String(), Err: err})
+	}
+	return err == nil
+}
+
 // Serve accepts connections until Shutdown, and then returns nil. If l fails or
 // is closed before that, it returns the error and open connections carry on. It
 // closes l, and may be called for several listeners.
@@ -128,14 +147,24 @@ func (f *Forwarder) forward(peer net.Conn) {
 	defer f.work.leave()
 	life, cut := context.WithCancelCause(f.work.ctx)
 	defer cut(nil)
-	claim, err := f.opts.Quota.Admit(addrPort(peer.RemoteAddr()).Addr(), func() { cut(errShortOfMemory) })
+	dest, start := f.dest.Load(), time.Now()
+	record := ConnRecord{Target: dest.Target, Peer: remoteAddress(peer)}
+	address := addrPort(peer.RemoteAddr()).Addr()
+	// The gate goes first, so that a refused caller takes no place in the quota.
+	leave, err := dest.Gate.enter(address, cut)
+	if err != nil {
+		reset(peer)
+		record.Err = err
+		f.observe(record)
+		return
+	}
+	defer leave()
+	claim, err := f.opts.Quota.Admit(address, func() { cut(errShortOfMemory) })
 	if err != nil {
 		reset(peer)
 		return
 	}
 	defer claim.Release()
-	dest, start := f.dest.Load(), time.Now()
-	record := ConnRecord{Target: dest.Target, Peer: remoteAddress(peer)}
 
 	ctx, cancel := context.WithTimeout(life, dialTimeout)
 	unwatch := onRevoke(peer, func(error) { cancel() })
@@ -145,7 +174,9 @@ func (f *Forwarder) forward(peer net.Conn) {
 	if err != nil {
 		reset(peer)
 		record.Err = fmt.Errorf("connect to the backend: %w", err)
-		if life.Err() == nil && !revoked {
+		if errors.Is(context.Cause(life), ErrAccessEnded) {
+			record.Err = ErrAccessEnded
+		} else if life.Err() == nil && !revoked {
 			dest.health.failed(record.Err)
 		}
 	} else {
@@ -153,8 +184,12 @@ func (f *Forwarder) forward(peer net.Conn) {
 		record.Connected = true
 		record.BytesIn, record.BytesOut, record.Err = Splice(life, peer, backend)
 	}
+	record.Duration = time.Since(start)
+	f.observe(record)
+}
+
+func (f *Forwarder) observe(record ConnRecord) {
 	if f.opts.Observe != nil {
-		record.Duration = time.Since(start)
 		f.opts.Observe(record)
 	}
 }

@@ -73,7 +73,7 @@ func (s *HTTPServer) handle(w http.ResponseWriter, in *http.Request) {
 		}
 	}
 	if x.pass.surrender() {
-		x.abort(errRevoked)
+		x.abort(ErrAccessEnded)
 	}
 	if x.body != nil {
 		x.body.Close()
@@ -116,7 +116,7 @@ func (s *HTTPServer) route(x *exchange) (*route, string) {
 	}
 	x.record.Target = site.target
 	if x.conn.plaintext {
-		x.redirect(site, target)
+		s.redirect(x, site, target)
 		return nil, ""
 	}
 	if err := s.authorize(x, site, rechecks); err != nil {
@@ -177,7 +177,7 @@ func (x *exchange) fail(route *route, err error) {
 	switch {
 	case x.pass.over.Load():
 		x.record.Status = http.StatusForbidden
-		x.abort(errRevoked)
+		x.abort(ErrAccessEnded)
 	case errors.Is(err, context.Canceled), errors.Is(err, errShutDown):
 		x.record.Status = statusClientGone
 		x.abort(err)

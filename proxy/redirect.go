@@ -9,14 +9,21 @@ import (
 const httpsPort = 443
 
 // ServeRedirects is like [HTTPServer.Serve], but speaks plain HTTP. It answers a
-// request for a served name with a 308 to HTTPS, and never reaches a backend.
+// request for a served name with a 308 to HTTPS, or with a 403 if the target's
+// access refuses the caller. It never reaches a backend.
 func (s *HTTPServer) ServeRedirects(l net.Listener) error {
 	return s.serve(&frontListener{Listener: l, server: s})
 }
 
 // redirect sends the client to the name that site was found under. Nothing else
 // of the Host is repeated.
-func (x *exchange) redirect(site *site, target string) {
+func (s *HTTPServer) redirect(x *exchange, site *site, target string) {
+	if site.access != nil {
+		if err := site.sets.check(site.rule(), x.conn.address, s.opts.Identify, x.start); err != nil {
+			x.refuse(http.StatusForbidden, err)
+			return
+		}
+	}
 	if target == "*" {
 		x.refuse(http.StatusBadRequest, errBadTarget)
 		return

@@ -29,6 +29,7 @@ type routeTable struct {
 	healths map[routeID]*health
 	// vacated has the ports that had an HTTP target once, and have none now.
 	vacated map[uint16]bool
+	sets    callerSets
 }
 
 // site is one HTTP target.
@@ -36,12 +37,17 @@ type site struct {
 	target                      string
 	port                        uint16
 	restricted, identityHeaders bool
+	access                      *envelope.Access
+	// sets are those of the site's own table.
+	sets callerSets
 
 	paths paths.Table
 	// routes has an entry for each of paths, and fallback, if any, takes the rest.
 	routes   []*route
 	fallback *route
 }
+
+func (s *site) rule() rule { return rule{target: s.target, restricted: s.restricted, access: s.access} }
 
 // route is one backend of a site.
 type route struct {
@@ -73,9 +79,12 @@ type tableBuilder struct {
 
 // newRouteTable builds the table for targets, taking over from old the pools and
 // healths that still apply. It also returns the state of each TLS backend's bundle.
-func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[string]File, opts HTTPOptions) (*routeTable, map[string]envelope.FileStatus) {
+func newRouteTable(
+	old *routeTable, targets []envelope.Target, sets callerSets, bundles map[string]File, opts HTTPOptions,
+) (*routeTable, map[string]envelope.FileStatus) {
 	t := &routeTable{byName: map[string]*site{}, byTarget: map[string]*site{}, pools: map[poolKey]*pool{}, healths: map[routeID]*health{}}
 	b := tableBuilder{old: old, next: t, bundles: bundles, opts: opts, statuses: map[string]envelope.FileStatus{}}
+	t.sets = sets
 	t.vacated = map[uint16]bool{}
 	maps.Copy(t.vacated, old.vacated)
 	for _, s := range old.byTarget {
@@ -88,6 +97,7 @@ func newRouteTable(old *routeTable, targets []envelope.Target, bundles map[strin
 		s := &site{
 			target: target.Name, port: target.Port,
 			restricted: target.Restricted, identityHeaders: target.IdentityHeaders,
+			access: target.Access, sets: sets,
 			paths: paths.NewTable(target.Routes),
 		}
 		if !target.RoutesOnly {

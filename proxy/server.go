@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,11 +42,10 @@ type HTTPOptions struct {
 	Certificate *Certificate
 	// Dial reaches the backends.
 	Dial DialFunc
-	// Identify says who has a tailnet address, or returns nil if that is not
-	// known. It is called for each request to a target that is restricted or has
-	// identity headers; a nil result, or a nil Identify, makes that a 403. Calls
-	// are concurrent, and should neither wait nor allocate.
-	Identify func(netip.Addr) *Caller
+	// Identify is called for each request to a target that has identity headers,
+	// or whose access the caller's address does not settle. A nil result makes
+	// that request a 403.
+	Identify IdentifyFunc
 	// Observe, if set, is called once for each request, when it has ended; for
 	// a tunnel, when that has. Calls are concurrent and must be quick: the last
 	// bytes of the response may be waiting.
@@ -151,19 +149,22 @@ func (s *HTTPServer) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 }
 
 // Update replaces the routes with the HTTP ones among targets, which come from a
-// valid envelope. bundles holds the CA bundles under each backend's CAFile. The
-// result has an entry for each backend with TLS, under the target's name or a
-// [RouteKey]; while its Error is set, that backend's requests fail.
+// valid envelope, as do the callers that their access names. bundles holds the CA
+// bundles under each backend's CAFile. The result has an entry for each backend
+// with TLS, under the target's name or a [RouteKey]; while its Error is set, that
+// backend's requests fail.
 //
 // Requests that start after Update returns use only the new routes and bundles.
 // Those under way finish as they began, unless their caller has lost access (see
 // [HTTPServer.Recheck]). A backend whose address, protocol, server name and bundle
 // are unchanged keeps its connections.
-func (s *HTTPServer) Update(targets []envelope.Target, bundles map[string]File) map[string]envelope.FileStatus {
+func (s *HTTPServer) Update(
+	targets []envelope.Target, bundles map[string]File, callers ...envelope.Callers,
+) map[string]envelope.FileStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.routes.Load()
-	next, statuses := newRouteTable(old, targets, bundles, s.opts)
+	next, statuses := newRouteTable(old, targets, newCallerSets(callers), bundles, s.opts)
 	if !s.stopped {
 		s.routes.Store(next)
 		s.Recheck()

@@ -31,7 +31,7 @@ type UDPOptions struct {
 }
 
 // FlowRecord describes a finished UDP flow. Err is nil if it expired or was ended
-// on purpose.
+// on purpose, unless that was over access.
 type FlowRecord struct {
 	ConnRecord
 	// DatagramsIn went from the peer to the backend, and DatagramsOut the other
@@ -82,8 +82,8 @@ func (f *UDPForwarder) Serve(l net.Listener) error {
 		if err != nil {
 			return err
 		}
-		if fl := f.admit(context.Background(), peer); fl != nil {
-			go f.run(fl, f.dest.Load())
+		if fl := f.admit(context.Background(), peer, f.dest.Load()); fl != nil {
+			go f.run(fl)
 		}
 		return nil
 	})
@@ -111,9 +111,9 @@ func (f *UDPForwarder) serve(closeSource, next func() error) error {
 // Relay carries one flow between peer and dest, and closes peer. It returns when
 // the flow has expired or been evicted, ctx has ended or peer has been closed.
 func (f *UDPForwarder) Relay(ctx context.Context, peer net.Conn, dest Destination) {
-	if fl := f.admit(ctx, peer); fl != nil {
-		// The caller has many destinations, so one's failure is not logged.
-		f.run(fl, &destination{dest, &health{logger: orDiscard(nil)}})
+	// The caller has many destinations, so one's failure is not logged.
+	if fl := f.admit(ctx, peer, &destination{dest, &health{logger: orDiscard(nil)}}); fl != nil {
+		f.run(fl)
 	}
 }
 
@@ -124,16 +124,15 @@ func (f *UDPForwarder) Shutdown() {
 	_ = f.work.drain(f.work.ctx) // A flow has no end that could be waited for.
 }
 
-// admit returns a flow that must be run. After Shutdown, or past the quota, it
-// closes peer and returns nil.
-func (f *UDPForwarder) admit(ctx context.Context, peer datagramConn) *flow {
+// admit returns a flow that must be run. After Shutdown, for a caller without
+// access, or past the quota, it closes peer and returns nil.
+func (f *UDPForwarder) admit(ctx context.Context, peer datagramConn, dest *destination) *flow {
 	if !f.work.enter() {
 		peer.Close()
 		return nil
 	}
-	fl := newFlow(ctx, peer)
-	var err error
-	if fl.claim, err = f.opts.Quota.Admit(fl.source.Addr(), func() { fl.cancel(errEvicted) }); err != nil {
+	fl := newFlow(ctx, peer, dest)
+	if !f.claim(fl) {
 		fl.end()
 		peer.Close()
 		f.work.leave()
@@ -146,14 +145,35 @@ func (f *UDPForwarder) admit(ctx context.Context, peer datagramConn) *flow {
 	return fl
 }
 
-func (f *UDPForwarder) run(fl *flow, dest *destination) {
+// claim asks the gate first, so that a refused caller takes no place in the quota
+// and evicts no flow.
+func (f *UDPForwarder) claim(fl *flow) bool {
+	var err error
+	fl.leaveGate, err = fl.dest.Gate.enter(fl.source.Addr(), fl.cancel)
+	if err != nil {
+		f.observe(FlowRecord{ConnRecord: ConnRecord{Target: fl.dest.Target, Peer: fl.source.String(), Err: err}})
+		return false
+	}
+	fl.claim, err = f.opts.Quota.Admit(fl.source.Addr(), func() { fl.cancel(errEvicted) })
+	if err != nil {
+		fl.leaveGate()
+	}
+	return err == nil
+}
+
+func (f *UDPForwarder) run(fl *flow) {
 	defer f.work.leave()
 	defer context.AfterFunc(f.work.ctx, fl.end)()
 	defer onRevoke(fl.peer, fl.cancel)()
-	record := fl.carry(dest, f.opts.Idle)
+	record := fl.carry(f.opts.Idle)
 	f.flows.remove(fl)
 	fl.claim.Release()
+	fl.leaveGate()
 	close(fl.finished)
+	f.observe(record)
+}
+
+func (f *UDPForwarder) observe(record FlowRecord) {
 	if f.opts.Observe != nil {
 		f.opts.Observe(record)
 	}

@@ -37,9 +37,11 @@ type datagramConn interface {
 
 // flow is one UDP conversation.
 type flow struct {
-	peer   datagramConn
-	source netip.AddrPort
-	claim  *Claim
+	peer      datagramConn
+	source    netip.AddrPort
+	dest      *destination
+	claim     *Claim
+	leaveGate func()
 	// ctx ends when the flow is to.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -52,8 +54,11 @@ type flow struct {
 	dropped atomic.Int64
 }
 
-func newFlow(ctx context.Context, peer datagramConn) *flow {
-	f := &flow{peer: peer, source: addrPort(peer.RemoteAddr()), finished: make(chan struct{}), started: time.Now()}
+func newFlow(ctx context.Context, peer datagramConn, dest *destination) *flow {
+	f := &flow{
+		peer: peer, source: addrPort(peer.RemoteAddr()), dest: dest,
+		finished: make(chan struct{}), started: time.Now(),
+	}
 	f.ctx, f.cancel = context.WithCancelCause(ctx)
 	return f
 }
@@ -64,8 +69,9 @@ func (f *flow) touch() { f.active.Store(int64(time.Since(f.started))) }
 
 func (f *flow) lastActive() time.Time { return f.started.Add(time.Duration(f.active.Load())) }
 
-// carry dials dest, relays until the flow ends, and closes both connections.
-func (f *flow) carry(dest *destination, idle time.Duration) FlowRecord {
+// carry dials the backend, relays until the flow ends, and closes both connections.
+func (f *flow) carry(idle time.Duration) FlowRecord {
+	dest := f.dest
 	record := FlowRecord{ConnRecord: ConnRecord{Target: dest.Target, Peer: f.source.String()}}
 	ctx, cancel := context.WithTimeout(f.ctx, dialTimeout)
 	backend, err := dest.Dial(ctx)
@@ -84,6 +90,9 @@ func (f *flow) carry(dest *destination, idle time.Duration) FlowRecord {
 	}
 	record.Dropped, record.Duration = f.dropped.Load(), time.Since(f.started)
 	record.Evicted = errors.Is(context.Cause(f.ctx), errEvicted)
+	if errors.Is(context.Cause(f.ctx), ErrAccessEnded) {
+		record.Err = ErrAccessEnded
+	}
 	return record
 }
 

@@ -42,15 +42,15 @@ func (f *UDPForwarder) ServePackets(pc net.PacketConn) error {
 			local: pc.LocalAddr(), from: from, reply: socket.replier(from, to),
 			queuedInAll: &f.queued, queue: make(chan []byte, maxQueuedDatagrams),
 		}
-		if peer.flow = f.admit(ctx, peer); peer.flow == nil {
+		if peer.flow = f.admit(ctx, peer, f.dest.Load()); peer.flow == nil {
 			return nil
 		}
 		peer.offer(buf[:n])
 		sources.Store(key, peer)
-		go func(dest *destination) {
+		go func() {
 			defer sources.CompareAndDelete(key, peer)
-			f.run(peer.flow, dest)
-		}(f.dest.Load())
+			f.run(peer.flow)
+		}()
 		return nil
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/tailmoor/tailmoor/agent/internal/probe"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -14,12 +15,17 @@ import (
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
+// recheckInterval is how often the access of what is open is checked again. No
+// timer is set for a set's expiry, because timers ignore a jump of the wall clock.
+const recheckInterval = 200 * time.Millisecond
+
 // Role implements role.Role.
 type Role struct {
 	env    role.Env
 	dial   proxy.DialFunc
 	prober *probe.Prober
 	web    *proxy.HTTPServer
+	guard  *proxy.Guard
 	cert   proxy.Certificate
 
 	// ports is for Apply and Drain alone.
@@ -29,7 +35,7 @@ type Role struct {
 	// cutRemoved ends the connections of removed ports.
 	removed    context.Context
 	cutRemoved context.CancelFunc
-	// stopRechecks returns when the web server is no longer told of new policies.
+	// stopRechecks returns when access is no longer checked again.
 	stopRechecks func()
 
 	mu      sync.Mutex // keeps Report and Ready from seeing half an Apply
@@ -41,6 +47,8 @@ type applied struct {
 	envelope *envelope.Envelope
 	bundles  map[string]envelope.FileStatus // by backend.key
 	cert     envelope.FileStatus
+	// portErr says which ports could not be opened.
+	portErr error
 }
 
 // New returns an ingress that publishes nothing yet.
@@ -54,21 +62,26 @@ func New(env role.Env) *Role {
 		Certificate: &r.cert, Dial: env.Dial, Identify: env.Node.Identify, Observe: r.observeRequest, Logger: env.Logger,
 		Quota: env.Quota,
 	})
-	r.stopRechecks = r.followPolicy()
+	r.guard = proxy.NewGuard(env.Node.Identify)
+	r.stopRechecks = r.startRechecks()
 	r.current = &applied{envelope: &envelope.Envelope{}}
 	return r
 }
 
-// followPolicy ends the requests whose caller has lost a capability. The node
-// does not, since their port may well stay open.
-func (r *Role) followPolicy() (stop func()) {
+// startRechecks ends the work of callers who lose access between two envelopes:
+// to the clock, to a change of their node, or with a capability. The node does
+// not, since the policy may well leave their port open.
+func (r *Role) startRechecks() (stop func()) {
 	done := make(chan struct{})
 	var wg sync.WaitGroup
 	wg.Go(func() {
+		ticker := time.NewTicker(recheckInterval)
+		defer ticker.Stop()
 		for {
 			select {
-			case <-r.env.Node.PolicyChanges():
+			case <-ticker.C:
 				r.web.Recheck()
+				r.guard.Recheck()
 			case <-done:
 				return
 			}
@@ -80,14 +93,18 @@ func (r *Role) followPolicy() (stop func()) {
 	}
 }
 
-// Apply implements role.Role.
+// Apply implements role.Role. It refuses no envelope, since the one before may
+// admit callers that this one keeps out.
 func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	names := map[envelope.Mode][]string{}
+	var all []string
 	for _, t := range e.Targets {
 		names[t.Mode] = append(names[t.Mode], t.Name)
+		all = append(all, t.Name)
 	}
+	r.env.Traffic.SetGuardedTargets(all)
 	r.env.Traffic.SetTargets(names[envelope.ModeHTTP], names[envelope.ModeTCP])
 	r.env.Traffic.SetUDPTargets(names[envelope.ModeUDP])
 
@@ -97,11 +114,12 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 		_ = r.cert.Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames)
 		next.cert = r.cert.Status().FileStatus
 	}
-	next.bundles = r.web.Update(e.Targets, files)
+	next.bundles = r.web.Update(e.Targets, files, e.Callers...)
+	next.portErr = r.setPorts(e, r.guard.Update(e.Targets, e.Callers...))
 	r.prober.Set(e.ProbeInterval.Or(envelope.DefaultProbeInterval), r.probes(e, files))
 	r.logChanges(r.current, next)
 	r.current = next
-	return r.setPorts(e)
+	return nil
 }
 
 func (r *Role) logChanges(before, after *applied) {
@@ -129,7 +147,7 @@ func (r *Role) observeRequest(record proxy.RequestRecord) {
 
 func (r *Role) observeConn(record proxy.ConnRecord) {
 	r.env.Traffic.ObserveConn(record)
-	if !record.Connected {
+	if !record.Connected && !errors.Is(record.Err, proxy.ErrRefused) {
 		r.prober.Kick(record.Target)
 	}
 }
@@ -154,6 +172,9 @@ func (r *Role) Ready() error {
 	current := r.current
 	if len(current.envelope.Targets) == 0 {
 		return errors.New("no port is open yet")
+	}
+	if current.portErr != nil {
+		return current.portErr
 	}
 	if current.envelope.TLS != nil {
 		if err := r.cert.Ready(); err != nil {

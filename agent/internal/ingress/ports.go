@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"context"
+	"errors"
 	"net"
 
 	"github.com/tailmoor/tailmoor/envelope"
@@ -28,8 +29,9 @@ type port struct {
 	datagrams *proxy.UDPForwarder // for a UDP target
 }
 
-// setPorts opens, repoints and closes ports, and leaves the others alone.
-func (r *Role) setPorts(e *envelope.Envelope) error {
+// setPorts opens, repoints and closes ports, and leaves the others alone. A port
+// that cannot be opened holds up no other, and the next call tries it again.
+func (r *Role) setPorts(e *envelope.Envelope, gates map[string]*proxy.Gate) error {
 	wanted := map[portKey]envelope.Target{}
 	for _, t := range e.Targets {
 		wanted[portKey{number: t.Port, udp: t.Mode == envelope.ModeUDP}] = t
@@ -43,55 +45,61 @@ func (r *Role) setPorts(e *envelope.Envelope) error {
 			delete(r.ports, key)
 		}
 	}
+	var failures []error
 	for key, t := range wanted {
+		dest := r.destination(t, gates[t.Name])
 		if p := r.ports[key]; p != nil {
-			r.repoint(p, t)
-			continue
+			r.repoint(p, t, dest)
+		} else if err := r.open(key, t, dest); err != nil {
+			failures = append(failures, err)
 		}
-		listen := r.env.Node.Listen
-		if key.udp {
-			listen = r.env.Node.ListenUDP
-		}
-		// Only this role listens on the node, so the port is free.
-		listener, err := listen(key.number)
-		if err != nil {
-			return err
-		}
-		r.ports[key] = r.serve(listener, t)
 	}
-	return nil
+	return errors.Join(failures...)
 }
 
-func (r *Role) serve(listener net.Listener, t envelope.Target) *port {
-	p := &port{target: t, listener: listener}
-	var serve func(net.Listener) error
+func (r *Role) open(key portKey, t envelope.Target, dest proxy.Destination) error {
+	p := &port{target: t}
+	var (
+		serve func(net.Listener) error
+		err   error
+	)
 	switch t.Mode {
 	case envelope.ModeHTTP:
 		serve = r.web.Serve
+		p.listener, err = r.env.Node.Listen(key.number, nil)
 	case modeRedirect:
 		serve = r.web.ServeRedirects
+		p.listener, err = r.env.Node.Listen(key.number, nil)
 	case envelope.ModeTCP:
-		p.forwarder = proxy.NewForwarder(r.destination(t), proxy.ForwarderOptions{Observe: r.observeConn, Logger: r.env.Logger, Quota: r.env.Quota})
+		opts := proxy.ForwarderOptions{Observe: r.observeConn, Logger: r.env.Logger, Quota: r.env.Quota}
+		p.forwarder = proxy.NewForwarder(dest, opts)
 		serve = p.forwarder.Serve
+		p.listener, err = r.env.Node.Listen(key.number, p.forwarder.Admits)
 	case envelope.ModeUDP:
-		p.datagrams = proxy.NewUDPForwarder(r.destination(t), proxy.UDPOptions{Observe: r.env.Traffic.ObserveFlow, Logger: r.env.Logger, Quota: r.env.Quota})
+		opts := proxy.UDPOptions{Observe: r.env.Traffic.ObserveFlow, Logger: r.env.Logger, Quota: r.env.Quota}
+		p.datagrams = proxy.NewUDPForwarder(dest, opts)
 		serve = p.datagrams.Serve
+		p.listener, err = r.env.Node.ListenUDP(key.number)
 	}
+	if err != nil {
+		return err
+	}
+	r.ports[key] = p
 	// The node's listeners fail only by being closed.
-	r.wg.Go(func() { _ = serve(listener) })
-	return p
+	r.wg.Go(func() { _ = serve(p.listener) })
+	return nil
 }
 
 // repoint sends a port's new connections to t. Open UDP flows follow too, since
 // a busy one would never end by itself.
-func (r *Role) repoint(p *port, t envelope.Target) {
+func (r *Role) repoint(p *port, t envelope.Target, dest proxy.Destination) {
 	was := p.target
 	p.target = t
 	switch {
 	case p.forwarder != nil:
-		p.forwarder.Update(r.destination(t))
+		p.forwarder.Update(dest)
 	case p.datagrams != nil:
-		p.datagrams.Update(r.destination(t))
+		p.datagrams.Update(dest)
 		if t.Backend.Address != was.Backend.Address {
 			p.datagrams.EndFlows()
 		}
@@ -114,12 +122,13 @@ func (r *Role) remove(p *port) {
 	}
 }
 
-func (r *Role) destination(t envelope.Target) proxy.Destination {
+func (r *Role) destination(t envelope.Target, gate *proxy.Gate) proxy.Destination {
 	network := "tcp"
 	if t.Mode == envelope.ModeUDP {
 		network = "udp"
 	}
-	return proxy.Destination{Target: t.Name, ProxyProtocol: t.ProxyProtocol, Dial: func(ctx context.Context) (net.Conn, error) {
-		return r.dial(ctx, network, t.Backend.Address)
-	}}
+	return proxy.Destination{
+		Target: t.Name, ProxyProtocol: t.ProxyProtocol, Gate: gate,
+		Dial: func(ctx context.Context) (net.Conn, error) { return r.dial(ctx, network, t.Backend.Address) },
+	}
 }

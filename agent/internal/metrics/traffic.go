@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strconv"
 	"sync/atomic"
@@ -20,7 +21,8 @@ type Traffic struct {
 	durations                    *prometheus.HistogramVec
 	unrouted                     prometheus.Counter
 
-	udp *udpTraffic
+	udp    *udpTraffic
+	access *accessCounts
 
 	targets atomic.Pointer[targets]
 }
@@ -52,6 +54,7 @@ func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traff
 	t := &Traffic{
 		accessLog:   accessLog,
 		udp:         newUDPTraffic(counter),
+		access:      newAccessCounts(counter),
 		requests:    counter("http_requests_total", "Finished HTTP requests, by class of status.", "target", "code"),
 		connections: counter("tcp_connections_total", "Finished TCP connections, by how they ended.", "target", "result"),
 		bytes:       counter("transferred_bytes_total", "Payload of finished requests and connections; in is from the client.", "target", "direction"),
@@ -114,6 +117,7 @@ func (t *Traffic) prune(name string, keep *targets) {
 
 // ObserveRequest counts and logs a finished request.
 func (t *Traffic) ObserveRequest(r proxy.RequestRecord) {
+	t.access.count(r.Target, r.Err)
 	if h := t.targets.Load().http[r.Target]; h != nil {
 		class := r.Status/100 - 1
 		if class < 0 || class >= len(h.byClass) {
@@ -137,9 +141,10 @@ func (t *Traffic) ObserveRequest(r proxy.RequestRecord) {
 
 // ObserveConn counts and logs a finished connection.
 func (t *Traffic) ObserveConn(r proxy.ConnRecord) {
-	if c := t.targets.Load().tcp[r.Target]; c != nil {
+	t.access.count(r.Target, r.Err)
+	if c := t.targets.Load().tcp[r.Target]; c != nil && !errors.Is(r.Err, proxy.ErrRefused) {
 		switch {
-		case !r.Connected:
+		case !r.Connected && !errors.Is(r.Err, proxy.ErrAccessEnded):
 			c.dialFailed.Inc()
 		case r.Err != nil:
 			c.reset.Inc()

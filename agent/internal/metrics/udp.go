@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -67,13 +68,13 @@ func (u *udpTraffic) addVolume(target string, r proxy.FlowRecord) {
 func (u *udpTraffic) count(r proxy.FlowRecord) {
 	u.mu.RLock()
 	defer u.mu.RUnlock()
-	if !slices.Contains(u.targets, r.Target) {
+	if !slices.Contains(u.targets, r.Target) || errors.Is(r.Err, proxy.ErrRefused) {
 		return
 	}
 	result := flowEnded
 	if r.Evicted {
 		result = flowEvicted
-	} else if !r.Connected {
+	} else if !r.Connected && !errors.Is(r.Err, proxy.ErrAccessEnded) {
 		result = flowDialFailed
 	}
 	u.flows.WithLabelValues(r.Target, result).Inc()
@@ -82,6 +83,7 @@ func (u *udpTraffic) count(r proxy.FlowRecord) {
 
 // ObserveFlow counts and logs a finished UDP flow.
 func (t *Traffic) ObserveFlow(r proxy.FlowRecord) {
+	t.access.count(r.Target, r.Err)
 	t.udp.count(r)
 	if t.accessLog != nil {
 		t.accessLog.LogAttrs(context.Background(), slog.LevelInfo, "flow",

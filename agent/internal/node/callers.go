@@ -2,7 +2,6 @@ package node
 
 import (
 	"encoding/json"
-	"maps"
 	"net/netip"
 	"sync"
 
@@ -18,8 +17,11 @@ const maxCallers = 4096
 
 // callers caches who is at an address, and what the policy opens to them.
 type callers struct {
-	mu     sync.RWMutex
-	byAddr map[netip.Addr]cachedCaller
+	// byAddr has a *cachedCaller for each netip.Addr. Requests read it without a lock.
+	byAddr sync.Map
+	// mu orders its writers, and guards count.
+	mu    sync.Mutex
+	count int
 }
 
 // cachedCaller holds while its other fields are what the node would find now.
@@ -56,17 +58,17 @@ func (n *Node) whoIs(addr netip.Addr) (who, bool) {
 func (n *Node) Identify(addr netip.Addr) *proxy.Caller {
 	// The filter is read first, so that an answer is never older than its label.
 	current := n.filter()
-	n.callers.mu.RLock()
-	cached, ok := n.callers.byAddr[addr]
-	n.callers.mu.RUnlock()
-	if ok && cached.filter == current {
+	if cached := n.callers.get(addr); cached != nil && cached.filter == current {
 		return cached.caller
 	}
 	w, ok := n.whoIs(addr)
 	if !ok {
 		return nil
 	}
-	identity := proxy.Identity{Login: w.login, Name: w.name, Node: bareName(w.peer.Name()), Tags: w.peer.Tags().AsSlice()}
+	identity := proxy.Identity{
+		User: uint64(max(w.peer.User(), 0)), Login: w.login, Name: w.name,
+		Node: bareName(w.peer.Name()), Tags: w.peer.Tags().AsSlice(),
+	}
 	caller := proxy.NewCaller(identity, exposesOf(n.backend.PeerCaps(addr)))
 	n.callers.put(addr, cachedCaller{caller: caller, filter: current, who: w})
 	return caller
@@ -84,36 +86,43 @@ func exposesOf(capabilities tailcfg.PeerCapMap) (exposes []string) {
 	return exposes
 }
 
+func (c *callers) get(addr netip.Addr) *cachedCaller {
+	value, _ := c.byAddr.Load(addr)
+	entry, _ := value.(*cachedCaller)
+	return entry
+}
+
 func (c *callers) put(addr netip.Addr, entry cachedCaller) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byAddr == nil {
-		c.byAddr = map[netip.Addr]cachedCaller{}
+	if _, replaced := c.byAddr.Swap(addr, &entry); !replaced {
+		c.count++
 	}
-	delete(c.byAddr, addr)
-	for victim := range c.byAddr {
-		if len(c.byAddr) < maxCallers {
+	for victim := range c.byAddr.Range {
+		if c.count <= maxCallers {
 			break
 		}
-		delete(c.byAddr, victim)
-	}
-	c.byAddr[addr] = entry
-}
-
-// forgetChangedCallers drops the callers whose peer has changed or gone, and
-// reports whether there were any. Requests do not wait for its lookups.
-func (n *Node) forgetChangedCallers() (changed bool) {
-	c := &n.callers
-	c.mu.RLock()
-	cached := maps.Clone(c.byAddr)
-	c.mu.RUnlock()
-	for addr, entry := range cached {
-		if now, ok := n.whoIs(addr); !ok || now != entry.who {
-			c.mu.Lock()
-			delete(c.byAddr, addr)
-			c.mu.Unlock()
-			changed = true
+		if victim != addr {
+			c.byAddr.Delete(victim)
+			c.count--
 		}
 	}
-	return changed
+}
+
+func (c *callers) forget(addr netip.Addr) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, found := c.byAddr.LoadAndDelete(addr); found {
+		c.count--
+	}
+}
+
+// forgetChangedCallers drops the callers whose peer has changed or gone.
+func (n *Node) forgetChangedCallers() {
+	for key, entry := range n.callers.byAddr.Range {
+		addr := key.(netip.Addr)
+		if now, ok := n.whoIs(addr); !ok || now != entry.(*cachedCaller).who {
+			n.callers.forget(addr)
+		}
+	}
 }

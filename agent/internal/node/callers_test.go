@@ -86,7 +86,11 @@ func TestTheCacheOfCallersIsBounded(t *testing.T) {
 		addr = addr.Next()
 		c.put(addr, cachedCaller{})
 	}
-	if _, newest := c.byAddr[addr]; !newest || len(c.byAddr) != maxCallers {
-		t.Errorf("it holds %d, the newest among them: %t", len(c.byAddr), newest)
+	held := 0
+	for range c.byAddr.Range {
+		held++
+	}
+	if newest := c.get(addr) != nil; !newest || held != maxCallers {
+		t.Errorf("it holds %d, the newest among them: %t", held, newest)
 	}
 }

@@ -115,6 +115,9 @@ func (n *Node) offer(proto ipproto.Proto, src, dst netip.AddrPort, h *FlowHandle
 		return nil, nil
 	}
 	if l := n.listenerFor(proto, dst); l != nil {
+		if l.admits != nil && !l.admits(src) {
+			return nil, nil
+		}
 		return f, l.deliver
 	}
 	if h == nil || *h == nil {

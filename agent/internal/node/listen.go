@@ -17,32 +17,35 @@ type listenKey struct {
 // listener differs from tsnet's, which drops a connection that is not accepted
 // within a second, as happens on a throttled CPU.
 type listener struct {
-	node      *Node
-	key       listenKey
+	node *Node
+	key  listenKey
+	// admits is nil if the listener takes every caller.
+	admits    func(src netip.AddrPort) bool
 	conns     chan net.Conn
 	closed    chan struct{}
 	closeOnce sync.Once
 }
 
 // Listen accepts TCP connections, each a *Conn, to a port of the node's own
-// addresses. It fails only if the port has a listener already.
-func (n *Node) Listen(port uint16) (net.Listener, error) {
-	return n.listen(listenKey{ipproto.TCP, port})
+// addresses. It fails only if the port has a listener already. Unless admits is
+// nil, a caller that it turns down is refused before the handshake.
+func (n *Node) Listen(port uint16, admits func(src netip.AddrPort) bool) (net.Listener, error) {
+	return n.listen(listenKey{ipproto.TCP, port}, admits)
 }
 
 // ListenUDP is Listen for UDP. It accepts a connection for each flow, which
-// lasts until it is closed.
+// lasts until it is closed. It has no admits, which would hold up all packets.
 func (n *Node) ListenUDP(port uint16) (net.Listener, error) {
-	return n.listen(listenKey{ipproto.UDP, port})
+	return n.listen(listenKey{ipproto.UDP, port}, nil)
 }
 
-func (n *Node) listen(key listenKey) (net.Listener, error) {
+func (n *Node) listen(key listenKey, admits func(netip.AddrPort) bool) (net.Listener, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.listeners[key] != nil {
 		return nil, fmt.Errorf("tailnet %v port %d is already in use", key.proto, key.port)
 	}
-	l := &listener{node: n, key: key, conns: make(chan net.Conn), closed: make(chan struct{})}
+	l := &listener{node: n, key: key, admits: admits, conns: make(chan net.Conn), closed: make(chan struct{})}
 	n.listeners[key] = l
 	return l, nil
 }

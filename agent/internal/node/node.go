@@ -78,7 +78,6 @@ func Start(cfg Config) (*Node, error) {
 		cfg.Logger.Warn("the memory limit is too low for node.tcpWindowKiB: raise it to 8 times the window",
 			"limitMiB", memory.Limit()/memory.MiB, "windowKiB", n.budget.window>>10)
 	}
-	n.revoker.changes = make(chan struct{}, 1)
 	store := cfg.Store
 	if store == nil {
 		store = new(mem.Store)

@@ -90,8 +90,6 @@ func (n *Node) admit(proto ipproto.Proto, src, dst netip.AddrPort) *flow {
 
 // revoker holds the flows that peers have open.
 type revoker struct {
-	changes chan struct{}
-
 	tcp, udp atomic.Uint64
 
 	mu sync.Mutex
@@ -118,22 +116,14 @@ func (n *Node) followPolicy(ctx context.Context) {
 		poll := time.NewTicker(policyPoll)
 		defer poll.Stop()
 		var open []*flow
-		var last *filter.Filter
 		for {
 			select {
 			case <-ctx.Done():
 				return
 			case <-poll.C:
 			}
-			current := n.filter()
-			open = n.sweep(open, current)
-			if n.forgetChangedCallers() || current != last {
-				select {
-				case n.revoker.changes <- struct{}{}:
-				default:
-				}
-			}
-			last = current
+			open = n.sweep(open, n.filter())
+			n.forgetChangedCallers()
 		}
 	})
 }
@@ -186,7 +176,3 @@ func (n *Node) revoke(flows []*flow) {
 
 // Revoked counts the connections and UDP flows that a change of policy has ended.
 func (n *Node) Revoked() (tcp, udp uint64) { return n.revoker.tcp.Load(), n.revoker.udp.Load() }
-
-// PolicyChanges gets a value after Identify may have begun to answer otherwise.
-// Changes that come close together make one. It is for a single reader.
-func (n *Node) PolicyChanges() <-chan struct{} { return n.revoker.changes }
