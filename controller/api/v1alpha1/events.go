@@ -31,6 +31,8 @@ const (
 	ReasonInvalidClass = "InvalidClass"
 	// ReasonInvalidAnnotation tells of an annotation that is missing, unknown or malformed.
 	ReasonInvalidAnnotation = "InvalidAnnotation"
+	// ReasonAnnotationIgnored warns of another controller's annotation that guards nothing, and is not obeyed.
+	ReasonAnnotationIgnored = "AnnotationIgnored"
 	// ReasonNotExpressible tells of something that no TailnetIngress can do.
 	ReasonNotExpressible = "NotExpressible"
 	// ReasonHostOutsideTemplates tells of a host that the Tailnet's name templates do not give.

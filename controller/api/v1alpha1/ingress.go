@@ -25,6 +25,11 @@ type TailnetIngress struct {
 	Status TailnetIngressStatus `json:"status,omitempty,omitzero"`
 }
 
+// Suspended reports whether the agent is to refuse every caller.
+func (in *TailnetIngress) Suspended() bool {
+	return in.Spec.Suspend || in.Generation != 0 && in.Status.SuspendedGeneration == in.Generation
+}
+
 // TailnetIngressList is a list of TailnetIngress objects.
 // +kubebuilder:object:root=true
 type TailnetIngressList struct {
@@ -213,6 +218,9 @@ type TailnetIngressStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// SuspendedGeneration is a generation that is treated as if it had spec.suspend. The controller sets it on an
+	// ingress that it made for an Ingress or a Service, while the API server refuses to let it change the spec.
+	SuspendedGeneration int64 `json:"suspendedGeneration,omitempty"`
 	// Tailnet is the Tailnet in which the claims of this status are held.
 	Tailnet string `json:"tailnet,omitempty"`
 	// Tag is the tag that it holds.

@@ -760,6 +760,12 @@ spec:
                   - ready
                   type: object
                 type: array
+              suspendedGeneration:
+                description: |-
+                  SuspendedGeneration is a generation that is treated as if it had spec.suspend. The controller sets it on an
+                  ingress that it made for an Ingress or a Service, while the API server refuses to let it change the spec.
+                format: int64
+                type: integer
               tag:
                 description: Tag is the tag that it holds.
                 type: string
