@@ -9,6 +9,7 @@ const (
 	everyone        = "*"
 	autogroupMember = "autogroup:member"
 	autogroupTagged = "autogroup:tagged"
+	autogroupSelf   = "autogroup:self"
 	autogroupAll    = "autogroup:danger-all"
 )
 

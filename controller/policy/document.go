@@ -93,15 +93,20 @@ var portSuffix = regexp.MustCompile(`:(\*|[0-9][0-9,-]*)$`)
 
 // UndeclaredTags returns, sorted, the tags that the policy mentions anywhere but does not have in tagOwners.
 func (d *Document) UndeclaredTags() []string {
+	return slices.DeleteFunc(d.MentionedTags(), d.DeclaresTag)
+}
+
+// MentionedTags returns, sorted, the tags that the policy has anywhere.
+func (d *Document) MentionedTags() []string {
 	found := map[string]bool{}
 	note := func(text string) {
 		text = strings.TrimSpace(text)
-		name, ok := strings.CutPrefix(text, "tag:")
-		if !ok || classify(text) != aliasTag || d.DeclaresTag(text) {
-			return
-		}
-		if tag := "tag:" + portSuffix.ReplaceAllString(name, ""); !d.DeclaresTag(tag) {
-			found[tag] = true
+		switch name, ok := strings.CutPrefix(text, "tag:"); {
+		case !ok || classify(text) != aliasTag:
+		case d.DeclaresTag(text):
+			found[text] = true
+		default:
+			found["tag:"+portSuffix.ReplaceAllString(name, "")] = true
 		}
 	}
 	var walk func(*value)
