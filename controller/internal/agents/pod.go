@@ -14,16 +14,26 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// observePod finds the newest Pod that is not on its way out, and what its agent says.
-func (r *replica) observePod(ctx context.Context) error {
+// newestPod returns the newest Pod that is not on its way out, or nil.
+func (r *replica) newestPod(ctx context.Context) (newest *corev1.Pod, err error) {
 	var pods corev1.PodList
 	if err := r.Cluster.List(ctx, &pods, r.ours()...); err != nil {
-		return err
+		return nil, err
 	}
 	for i, pod := range pods.Items {
-		if r.has(&pod) && pod.DeletionTimestamp == nil && !ended(&pod) && (r.pod == nil || pod.CreationTimestamp.After(r.pod.CreationTimestamp.Time)) {
-			r.pod = &pods.Items[i]
+		alive := r.has(&pod) && pod.DeletionTimestamp == nil && !ended(&pod)
+		if alive && (newest == nil || pod.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
+			newest = &pods.Items[i]
 		}
+	}
+	return newest, nil
+}
+
+// observePod finds the Pod that should be serving, and what its agent says.
+func (r *replica) observePod(ctx context.Context) (err error) {
+	r.pod, err = r.newestPod(ctx)
+	if err != nil {
+		return err
 	}
 	if r.pod == nil || kube.PodProblem(r.pod).Exists() {
 		r.Poller.Forget(r.planned.Ref)
@@ -39,8 +49,9 @@ func (r *replica) envelopeDigest() string {
 
 // nudge has the kubelet bring the Pod's files up to date.
 func (r *replica) nudge(ctx context.Context) error {
-	if r.pod == nil {
-		return nil
+	pod, err := r.newestPod(ctx)
+	if pod == nil {
+		return err
 	}
 	installed := &corev1.ConfigMap{}
 	if r.current {
@@ -52,7 +63,7 @@ func (r *replica) nudge(ctx context.Context) error {
 	if status := r.report.Status; status != nil {
 		lagging = !kube.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) || r.needs.lags != nil && r.needs.lags(status)
 	}
-	again, err := r.Cluster.Nudge(ctx, r.pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
+	again, err := r.Cluster.Nudge(ctx, pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
 	r.within(again)
 	return err
 }

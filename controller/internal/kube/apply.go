@@ -110,6 +110,12 @@ func Applied(desired, live plan.Object) bool {
 	return err == nil && contains(have, want.Object)
 }
 
+// Requested reports whether the last apply of a child asked for just this, whatever came of it.
+func Requested(desired, live plan.Object) bool {
+	want, err := configuration(desired)
+	return err == nil && want.GetAnnotations()[annotationApplied] == live.GetAnnotations()[annotationApplied]
+}
+
 // configuration returns the fields of an object that we set.
 func configuration(desired plan.Object) (*unstructured.Unstructured, error) {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(desired.DeepCopyObject())
