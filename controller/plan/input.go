@@ -106,6 +106,10 @@ type Observed struct {
 	BaseRejection string
 	// Rejections holds what Headscale has against an object's policy entries.
 	Rejections map[Ref]string
+	// Omissions are the tests and users that the render goes without, or Headscale would refuse it.
+	Omissions []policy.Omission
+	// Held is OverwriteHeld or NotPolicyWriter while a Tailnet in Apply writes nothing for that reason.
+	Held string
 }
 
 // Headscale is one reading of the server.

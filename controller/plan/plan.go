@@ -39,6 +39,7 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.judgeSites()
 	p.judgeGateways()
 	p.judgeGrants()
+	p.explainHold()
 
 	images := p.rollOutImage()
 	p.buildIngresses(images)

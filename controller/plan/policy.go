@@ -117,6 +117,7 @@ func (p *planner) renderPolicy() {
 		r.out.BaseProblem = problemf(v1alpha1.ReasonBaseInvalid, "the base policy can't be rendered on: %v", err)
 		return
 	}
+	document = document.Omitting(r.observed.Omissions)
 	r.out.Document = document
 	r.out.Generated = v1alpha1.GeneratedPolicy{Tags: int32(len(all.TagOwners)), Grants: int32(len(all.Grants)), Routes: int32(len(all.Routes))}
 	spec := p.tailnet.Spec.Policy

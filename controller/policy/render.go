@@ -81,6 +81,11 @@ func Render(base *Document, add Additions) (*Document, error) {
 	return newDocument(root), nil
 }
 
+// WithGrantsOf returns the policy with the grants of another in place of its own.
+func (d *Document) WithGrantsOf(other *Document) *Document {
+	return newDocument(policyShape.with(d.root, keyGrants, setOf(other.root.get(keyGrants).elements())))
+}
+
 func withRoutes(root *value, add map[netip.Prefix][]string) (*value, error) {
 	approvers := root.get(keyApprovers)
 	routes := map[string]*value{}

@@ -51,6 +51,12 @@ const (
 	keyIP        = "ip"
 	keyApp       = "app"
 	keyVia       = "via"
+	keySSH       = "ssh"
+	keyTests     = "tests"
+	keySSHTests  = "sshTests"
+	keyAccept    = "accept"
+	keyCheck     = "check"
+	keyDeny      = "deny"
 )
 
 func record(fields ...field) *shape { return &shape{form: formRecord, fields: fields} }
@@ -80,16 +86,17 @@ var (
 		field{keyGrants, set(grantShape)},
 		field{keyApprovers, approversShape},
 		field{"nodeAttrs", set(record(field{"target", namesShape}, field{"attr", namesShape}, field{"ipPool", namesShape}))},
-		field{"ssh", &shape{form: formSequence, element: record(
+		field{keySSH, &shape{form: formSequence, element: record(
 			field{keyAction, stringShape}, field{keySrc, namesShape}, field{keyDst, namesShape},
 			field{"users", namesShape}, field{"checkPeriod", anyShape}, field{"acceptEnv", namesShape},
 		)}},
-		field{"tests", set(record(
-			field{keySrc, stringShape}, field{keyProto, protocolShape}, field{"accept", namesShape}, field{"deny", namesShape},
+		field{keyTests, set(record(
+			field{keySrc, stringShape}, field{keyProto, protocolShape},
+			field{keyAccept, namesShape}, field{keyDeny, namesShape},
 		))},
-		field{"sshTests", set(record(
+		field{keySSHTests, set(record(
 			field{keySrc, stringShape}, field{keyDst, namesShape},
-			field{"accept", namesShape}, field{"check", namesShape}, field{"deny", namesShape},
+			field{keyAccept, namesShape}, field{keyCheck, namesShape}, field{keyDeny, namesShape},
 		))},
 		field{"randomizeClientPort", &shape{form: formBool}},
 	)

@@ -8,6 +8,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
 // View is the state of one Headscale. Nothing in it may be changed.
@@ -24,6 +25,9 @@ type View struct {
 	// BaseRejection and Rejections are what Headscale has against the policy.
 	BaseRejection string
 	Rejections    map[plan.Ref]string
+	// Omissions and Held are as in [plan.Observed].
+	Omissions []policy.Omission
+	Held      string
 }
 
 // Pending reports whether Headscale has yet to be tried.

@@ -63,6 +63,8 @@ func (p *Planner) Read(ctx context.Context, tailnet string) (Input, error) {
 		}
 	}
 	in.Observed.Headscale, in.Observed.BaseRejection, in.Observed.Rejections = in.View.Reading, in.View.BaseRejection, in.View.Rejections
+	in.Observed.Omissions = in.View.Omissions
+	in.Observed.Held = in.View.Held
 	return in, err
 }
 

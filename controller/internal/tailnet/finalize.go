@@ -32,10 +32,8 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 		return 0, err
 	}
 	if p.key != nil && !p.view.Problem.Exists() {
-		if err := p.syncPolicy(ctx); err != nil {
-			return 0, err
-		}
-		if failure := p.unwritten; p.mayHaveGrantsLive() {
+		if err := p.withdrawAll(ctx); err != nil && !errors.Is(err, headscale.ErrFileMode) {
+			failure := failureOf(err)
 			failure.Message = fmt.Sprintf("deletion waits until the TailnetGrants have left the policy; to give that up, remove the finalizer %s. %s",
 				kube.Finalizer, failure.Message)
 			p.conditions.Set(v1alpha1.ConditionPolicyApplied, metav1.ConditionFalse, failure)
@@ -67,19 +65,10 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 			return 0, err
 		}
 	}
-	if err := p.forgetBase(ctx); err != nil {
+	if err := p.forgetPolicy(ctx); err != nil {
 		return 0, err
 	}
 	return 0, p.Cluster.SetFinalizer(ctx, p.object, false)
-}
-
-// mayHaveGrantsLive reports whether a policy of ours is live, and the one without
-// grants could not take its place. They may have been deleted a moment ago, so a
-// write that may yet succeed is waited for even without any.
-func (p *pass) mayHaveGrantsLive() bool {
-	failed := p.unwritten.Reason == v1alpha1.ReasonApplyFailed || p.unwritten.Reason == v1alpha1.ReasonPolicyRejected
-	passing := p.writeFailure.Reason == v1alpha1.ReasonApplyFailed || p.probeFailure.Exists()
-	return failed && p.lastApplied() != "" && (p.hasGrants || passing)
 }
 
 // expireAll expires what a renewal may have left, and last the key in use.

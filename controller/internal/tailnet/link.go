@@ -63,8 +63,7 @@ type link struct {
 	// appliedHash and appliedAt cover for a status write that was lost.
 	appliedHash string
 	appliedAt   time.Time
-	// sentHash is that of the last render sent, whose answer may have been lost.
-	sentHash string
+	writerState
 	// approvedAt is the time of the reading whose approvals were last made.
 	approvedAt time.Time
 }
@@ -101,6 +100,7 @@ func (p *pass) connect(ctx context.Context) error {
 	last := p.links[p.object.Name]
 	p.mu.Unlock()
 	if p.link = last; last == nil || last.endpoint != want {
+		p.leaveServer(ctx, last)
 		p.relink(want, last)
 	}
 	if usable := p.lastUsable; usable != nil && p.deleting() {

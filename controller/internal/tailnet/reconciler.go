@@ -16,7 +16,6 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
-	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 const (
@@ -66,9 +65,6 @@ type pass struct {
 	conditions kube.Conditions
 	// nextChange is when the next TailnetGrant expires, if any does.
 	nextChange time.Time
-	hasGrants  bool
-	// unwritten is why the render is not the live policy.
-	unwritten plan.Problem
 }
 
 // Reconcile implements reconcile.Reconciler.

@@ -3,6 +3,7 @@ package tailnet
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -128,13 +129,15 @@ func (p *pass) reportRollout(rollout plan.Rollout) {
 	p.conditions.Judge(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)
 }
 
-// liveHash is empty if the live policy can't be parsed, and as before if it was not read.
+// liveHash is that of its text if the live policy can't be parsed, and as before if it was not read.
 func (p *pass) liveHash() string {
 	switch reading := p.view.Reading; {
 	case reading == nil:
 		return p.object.Status.Policy.LiveHash
-	case reading.Policy == nil:
+	case reading.Policy == nil && p.live.Text == "":
 		return ""
+	case reading.Policy == nil:
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(p.live.Text)))
 	default:
 		return reading.Policy.Hash()
 	}
@@ -173,14 +176,27 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 	} else if was := meta.FindStatusCondition(p.object.Status.Conditions, v1alpha1.ConditionPolicyApplied); p.appliedHash == "" && was != nil && was.Reason == v1alpha1.ReasonApplied {
 		applied = was.Reason // The controller has restarted since it wrote this policy.
 	}
-	if p.judged.lenient {
-		obstacle = cmp.Or(obstacle, kube.Because(v1alpha1.ReasonPolicyRejected,
-			"a test of the base policy fails, so the last accepted base is live without its accept tests; correct the test: "+p.judged.base))
-	} else if p.judged.base != "" {
-		obstacle = cmp.Or(obstacle, kube.Because(v1alpha1.ReasonPolicyRejected,
-			"Headscale refuses the base policy, so the last accepted one stays: "+p.judged.base))
-	}
+	obstacle = cmp.Or(obstacle, p.judged.shortfall())
 	p.conditions.Judge(v1alpha1.ConditionPolicyApplied, obstacle, applied, "the live policy is the render")
+}
+
+// shortfall says what of the base is not in the render, because Headscale refuses it.
+func (j *judgement) shortfall() plan.Problem {
+	var sentences, omitted []string
+	if j.base != "" {
+		sentences = append(sentences, "Headscale refuses the base policy, so the last accepted one stays: "+j.base)
+	}
+	for _, omission := range j.omissions() {
+		omitted = append(omitted, fmt.Sprintf("%s, since %s", omission, j.omitted[omission]))
+	}
+	if len(omitted) > 0 {
+		sentences = append(sentences, "The render is live without these parts of the base policy, which Headscale "+
+			"would refuse it for; correct or remove them: "+listSome(omitted))
+	}
+	if len(sentences) == 0 {
+		return plan.Problem{}
+	}
+	return kube.Because(v1alpha1.ReasonPolicyRejected, strings.Join(sentences, ". "))
 }
 
 const maxListedRejections = 32

@@ -1,13 +1,13 @@
 package tailnet
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/headscale"
@@ -22,14 +22,19 @@ const retrial = 5 * time.Minute
 
 // A judgement is what Headscale was found to have against the render.
 type judgement struct {
-	// base is its objection to the base, made when the whole render was whole.
-	base, whole string
-	// lenient means that the accepted base passes only without its accept tests.
-	lenient bool
+	// base is its objection to the base, and omitted has what else it refuses in the base that is
+	// used, with why. Both hold while the whole render and the nodes are as in grounds.
+	base    string
+	omitted map[policy.Omission]string
+	grounds string
+	// suspects were omitted on earlier grounds. Trying them apart shortens the next search.
+	suspects map[policy.Omission]string
 	// objects were rejected on top of the base onBase.
 	objects map[plan.Ref]rejection
 	onBase  string
 	since   time.Time
+	// liveBase is the base of the last render that was live, and nil before the first.
+	liveBase *policy.Document
 }
 
 type rejection struct {
@@ -46,21 +51,35 @@ func (j *judgement) messages() map[plan.Ref]string {
 	return messages
 }
 
+func (j *judgement) omissions() []policy.Omission {
+	return slices.SortedFunc(maps.Keys(j.omitted), func(a, b policy.Omission) int {
+		return strings.Compare(a.String(), b.String())
+	})
+}
+
+func (j *judgement) omit(what policy.Omission, why string) {
+	if j.omitted == nil {
+		j.omitted = map[policy.Omission]string{}
+	}
+	j.omitted[what] = why
+}
+
 // plan drops the rejections of what has changed, and plans under the others.
 func (j *judgement) plan(input planner.Input) *plan.Result {
-	input.Observed.BaseRejection, input.Observed.Rejections = "", nil
-	result := plan.Plan(input.Objects, input.Observed, time.Now())
-	whole := ""
+	result := new(judgement).without(input, nil, nil)
+	grounds := ""
 	if result.Policy != nil && result.Policy.Document != nil {
-		whole = result.Policy.Document.Hash() + result.Policy.Base.Hash()
+		grounds = result.Policy.Document.Hash() + result.Policy.Base.Hash() + population(input.View.Nodes())
 	}
-	if time.Since(j.since) > retrial {
-		j.base, j.objects = "", nil
+	expired := time.Since(j.since) > retrial
+	if expired {
+		j.objects = nil
 	}
-	if whole != j.whole {
-		j.base, j.whole = "", whole
+	if expired || grounds != j.grounds {
+		j.refuseBase("")
+		j.grounds = grounds
 	}
-	if j.lenient = j.lenient && j.base != ""; j.base != "" {
+	if j.base != "" || len(j.omitted) > 0 {
 		result = j.without(input, nil, nil)
 	}
 	if result.Policy == nil || result.Policy.Document == nil || result.Policy.Base.Hash() != j.onBase {
@@ -74,6 +93,27 @@ func (j *judgement) plan(input planner.Input) *plan.Result {
 	return j.without(input, j.messages(), nil)
 }
 
+// population changes when a name in a test may have gained its first node, or lost its last.
+func population(nodes []headscale.Node) string {
+	var names []string
+	for _, node := range nodes {
+		names = append(names, node.Tags...)
+		if len(node.Tags) == 0 {
+			names = append(names, node.ID)
+		}
+	}
+	return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(names))))
+}
+
+// refuseBase sets the objection to the base, which may be none. What was omitted is tried again.
+func (j *judgement) refuseBase(objection string) {
+	j.base = objection
+	if len(j.omitted) > 0 {
+		j.suspects = j.omitted
+	}
+	j.omitted = nil
+}
+
 func has(all []plan.PolicyEntries, entries plan.PolicyEntries) bool {
 	return slices.ContainsFunc(all, func(other plan.PolicyEntries) bool {
 		return other.Ref == entries.Ref && reflect.DeepEqual(other, entries)
@@ -85,135 +125,37 @@ func (j *judgement) without(input planner.Input, rejected map[plan.Ref]string, o
 	for _, entries := range others {
 		rejected[entries.Ref] = "left out on trial"
 	}
-	input.Observed.BaseRejection, input.Observed.Rejections = j.base, rejected
-	if j.lenient {
-		input.Observed.AcceptedBase = withoutAcceptTests(input.Observed.AcceptedBase)
-	}
+	input.Observed.BaseRejection = j.base
+	input.Observed.Rejections = rejected
+	input.Observed.Omissions = j.omissions()
 	return plan.Plan(input.Objects, input.Observed, time.Now())
 }
 
-// checker is policy/check.
-type checker interface {
-	CheckPolicy(ctx context.Context, text string) error
-}
-
 // vet returns a plan whose render Headscale accepts. It gets there by leaving
-// out the objects, or else the base, that it objects to. With an error, the
-// plan is as far as it got.
+// out the tests, the objects, or else the base, that it objects to. With an
+// error, the plan is as far as it got.
 func (j *judgement) vet(ctx context.Context, api checker, input planner.Input, result *plan.Result) (*plan.Result, error) {
+	t := &trial{judgement: j, api: api, input: input, refusals: map[string]int{}}
 	for {
 		objection := api.CheckPolicy(ctx, result.Policy.Document.Text())
 		if !errors.Is(objection, headscale.ErrPolicyRejected) {
 			return result, objection
 		}
-		culprit, err := j.findCulprit(ctx, api, input, result.Policy.Entries, objection)
+		t.rendered = result.Policy
+		baseFault, err := t.blame(ctx, objection.Error())
 		switch {
 		case err != nil:
 			return result, err
-		case culprit != nil:
-			if j.objects == nil {
-				j.objects = map[plan.Ref]rejection{}
-			}
-			for _, entries := range j.without(input, nil, nil).Policy.Entries {
-				if entries.Ref == culprit.entries.Ref {
-					culprit.entries = entries
-				}
-			}
-			j.objects[culprit.entries.Ref], j.onBase = *culprit, result.Policy.Base.Hash()
-		case result.Policy.BaseProblem.Exists() && j.lenient:
-			j.lenient = false
-			return j.without(input, j.messages(), nil), objection
+		case baseFault == "":
 		case result.Policy.BaseProblem.Exists():
-			// This base has passed before. A test of it may need the grant of an
-			// object that has gone, and must not keep that grant, and all others
-			// that are due to go, in the policy.
-			j.base, j.lenient = cmp.Or(j.base, objection.Error()), true
+			return result, objection
 		default:
-			j.base, j.objects = objection.Error(), nil
+			j.refuseBase(baseFault)
+			j.objects = nil
 		}
 		j.since = time.Now()
 		if result = j.without(input, j.messages(), nil); result.Policy.Document == nil {
 			return result, objection
 		}
 	}
-}
-
-// withoutAcceptTests returns a base, which may be nil, with only those of its
-// tests that say what must be denied.
-func withoutAcceptTests(base *policy.Document) *policy.Document {
-	var blocks map[string]json.RawMessage
-	var tests []struct {
-		Src   string   `json:"src"`
-		Proto string   `json:"proto,omitempty"`
-		Deny  []string `json:"deny"`
-	}
-	if base == nil || json.Unmarshal([]byte(base.Text()), &blocks) != nil || json.Unmarshal(blocks["tests"], &tests) != nil {
-		return base
-	}
-	denials := tests[:0]
-	for _, test := range tests {
-		if len(test.Deny) > 0 {
-			denials = append(denials, test)
-		}
-	}
-	// What has just been decoded encodes.
-	blocks["tests"], _ = json.Marshal(denials)
-	text, _ := json.Marshal(blocks)
-	lenient, _ := policy.Parse(text)
-	return cmp.Or(lenient, base)
-}
-
-// isLive reports whether the live policy, which may be nil, has all the entries.
-func isLive(live *policy.Document, entries plan.PolicyEntries) bool {
-	if live == nil {
-		return false
-	}
-	with, err := policy.Render(live, entries.Additions)
-	return err == nil && with.Hash() == live.Hash()
-}
-
-// findCulprit returns an object that a rejected render is better without, or
-// nil if the fault is the base's. Objects whose entries are live are suspected
-// last: the base may have tests that need them.
-func (j *judgement) findCulprit(ctx context.Context, api checker, input planner.Input, all []plan.PolicyEntries, objection error) (*rejection, error) {
-	// passes checks the render without some objects.
-	passes := func(leftOut []plan.PolicyEntries) (bool, error) {
-		document := j.without(input, j.messages(), leftOut).Policy.Document
-		if document == nil {
-			return false, nil
-		}
-		err := api.CheckPolicy(ctx, document.Text())
-		if errors.Is(err, headscale.ErrPolicyRejected) {
-			objection = err
-			return false, nil
-		}
-		return err == nil, err
-	}
-	whole := objection
-	changed := slices.DeleteFunc(slices.Clone(all), func(entries plan.PolicyEntries) bool { return isLive(input.Observed.Headscale.Policy, entries) })
-	for _, suspects := range slices.CompactFunc([][]plan.PolicyEntries{changed, all}, func(a, b []plan.PolicyEntries) bool { return len(a) == len(b) }) {
-		if len(suspects) == 0 {
-			continue
-		}
-		if ok, err := passes(suspects); err != nil {
-			return nil, err
-		} else if !ok {
-			continue
-		}
-		// The render passes with the first good suspects, and fails with the first bad.
-		good, bad := 0, len(suspects)
-		for objection = whole; bad-good > 1; {
-			middle := (good + bad) / 2
-			switch ok, err := passes(suspects[middle:]); {
-			case err != nil:
-				return nil, err
-			case ok:
-				good = middle
-			default:
-				bad = middle
-			}
-		}
-		return &rejection{message: objection.Error(), entries: suspects[good]}, nil
-	}
-	return nil, nil
 }

@@ -1,0 +1,205 @@
+package tailnet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// maxRefusals is how many of a namespace's ingresses are searched for before one write. Each search
+// takes several calls, and everyone else's changes wait for it.
+const maxRefusals = 3
+
+// A trial finds out what Headscale refuses the renders of one input for.
+type trial struct {
+	*judgement
+	api   checker
+	input planner.Input
+	// rendered is the render that was refused last.
+	rendered *plan.Policy
+	// refusals counts the ingresses that were rejected, by namespace.
+	refusals map[string]int
+}
+
+// blame adds to the judgement what the render is better without, or else returns the objection to
+// its base.
+func (t *trial) blame(ctx context.Context, objection string) (baseFault string, err error) {
+	document := t.rendered.Document
+	if user, found := ambiguousUser(document, objection); found {
+		t.omit(user, "it fits several of Headscale's users")
+		return "", nil
+	}
+	if len(document.Assertions()) > 0 {
+		toRules, err := objectionTo(ctx, t.api, document.Asserting())
+		if err != nil {
+			return "", err
+		} else if toRules == "" {
+			return t.blameTests(ctx, objection)
+		}
+		objection = toRules
+	}
+	if found, err := t.rejectCulprit(ctx, objection); found || err != nil {
+		return "", err
+	}
+	return objection, nil
+}
+
+// blameTests is blame for a render whose rules pass. An assertion keeps out the object or the new
+// base that breaks it. If neither does, it is omitted, or it would keep access from ending.
+func (t *trial) blameTests(ctx context.Context, objection string) (baseFault string, err error) {
+	failures, err := failing(ctx, t.api, t.rendered.Document, t.searchGroups()...)
+	if err != nil || len(failures) == 0 {
+		return objection, err
+	}
+	known := len(t.omitted)
+	var broken []failure
+	for _, f := range failures {
+		stale, err := objectionTo(ctx, t.api, t.rendered.Document.DenyingAll().Asserting(f.AsDenial()))
+		if err != nil {
+			return "", err
+		} else if stale == "" {
+			broken = append(broken, f)
+			continue
+		}
+		t.omit(policy.Omission{Assertion: f.Assertion}, "it can't be evaluated: "+stale)
+	}
+	for _, f := range broken {
+		if !f.Denies() {
+			continue
+		}
+		if found, err := t.rejectCulprit(ctx, f.objection, f.Assertion); found || err != nil {
+			return "", err
+		}
+	}
+	for _, f := range broken {
+		if inherited, err := t.failsOnLiveBase(ctx, f.Assertion); err != nil || !inherited {
+			return f.objection, err
+		}
+		t.omit(policy.Omission{Assertion: f.Assertion}, "it no longer holds: "+f.objection)
+	}
+	if len(t.omitted) == known {
+		return objection, nil
+	}
+	return "", nil
+}
+
+// searchGroups returns the render's assertions: each of the suspects alone, and the others together.
+func (t *trial) searchGroups() [][]policy.Assertion {
+	groups := [][]policy.Assertion{nil}
+	for _, a := range t.rendered.Document.Assertions() {
+		if _, suspect := t.suspects[policy.Omission{Assertion: a}]; suspect {
+			groups = append(groups, []policy.Assertion{a})
+		} else {
+			groups[0] = append(groups[0], a)
+		}
+	}
+	return groups
+}
+
+// failsOnLiveBase reports whether a failing assertion has passed before, and would fail as well had
+// the base not been edited since. Objects have gone then, or nodes have changed.
+func (t *trial) failsOnLiveBase(ctx context.Context, a policy.Assertion) (bool, error) {
+	switch {
+	case t.liveBase == nil || !slices.Contains(t.liveBase.Assertions(), a):
+		return false, nil
+	case t.liveBase.Hash() == t.rendered.Base.Hash():
+		return true, nil
+	}
+	input := t.input
+	input.Observed.AcceptedBase = t.liveBase
+	unedited := &judgement{base: "left out on trial", omitted: t.omitted}
+	var objects []plan.PolicyEntries
+	if a.Denies() {
+		objects = t.rendered.Entries
+	}
+	document := unedited.without(input, t.messages(), objects).Policy.Document
+	if document == nil {
+		return false, nil
+	}
+	objection, err := objectionTo(ctx, t.api, document.Asserting(a))
+	return objection != "", err
+}
+
+// isLive reports whether the live policy, which may be nil, has all the entries.
+func isLive(live *policy.Document, entries plan.PolicyEntries) bool {
+	if live == nil {
+		return false
+	}
+	with, err := policy.Render(live, entries.Additions)
+	return err == nil && with.Hash() == live.Hash()
+}
+
+// rejectCulprit rejects an object that the render, held to just these assertions, is better without.
+// It finds none if the fault is the base's. Objects whose entries are live are suspected last.
+func (t *trial) rejectCulprit(ctx context.Context, objection string, assertions ...policy.Assertion) (bool, error) {
+	all := t.rendered.Entries
+	changed := slices.DeleteFunc(slices.Clone(all), func(entries plan.PolicyEntries) bool {
+		return isLive(t.input.Observed.Headscale.Policy, entries)
+	})
+	objectionWithout := func(leftOut []plan.PolicyEntries) (string, error) {
+		document := t.without(t.input, t.messages(), leftOut).Policy.Document
+		if document == nil {
+			return objection, nil
+		}
+		return objectionTo(ctx, t.api, document.Asserting(assertions...))
+	}
+	sameLength := func(a, b []plan.PolicyEntries) bool { return len(a) == len(b) }
+	for _, suspects := range slices.CompactFunc([][]plan.PolicyEntries{changed, all}, sameLength) {
+		if len(suspects) == 0 {
+			continue
+		}
+		if remaining, err := objectionWithout(suspects); err != nil {
+			return false, err
+		} else if remaining != "" {
+			continue
+		}
+		// The render passes with the first good suspects, and fails with the first bad.
+		good, bad := 0, len(suspects)
+		for bad-good > 1 {
+			middle := (good + bad) / 2
+			switch remaining, err := objectionWithout(suspects[middle:]); {
+			case err != nil:
+				return false, err
+			case remaining == "":
+				good = middle
+			default:
+				bad = middle
+				objection = remaining
+			}
+		}
+		t.reject(suspects[good].Ref, objection, changed)
+		return true, nil
+	}
+	return false, nil
+}
+
+// reject leaves out the culprit. If it is one too many of its namespace, that namespace's other
+// changed ingresses wait with it.
+func (t *trial) reject(culprit plan.Ref, objection string, changed []plan.PolicyEntries) {
+	messages := map[plan.Ref]string{}
+	if culprit.Kind == v1alpha1.KindTailnetIngress {
+		t.refusals[culprit.Namespace]++
+	}
+	for _, entries := range changed {
+		ref := entries.Ref
+		if ref.Kind == culprit.Kind && ref.Namespace == culprit.Namespace && t.refusals[ref.Namespace] >= maxRefusals {
+			messages[ref] = fmt.Sprintf("it refuses %d other ingresses of this namespace, such as %s, so this one "+
+				"was not tried; correct those first", maxRefusals, culprit.Name)
+		}
+	}
+	messages[culprit] = objection
+	if t.objects == nil {
+		t.objects = map[plan.Ref]rejection{}
+	}
+	for _, entries := range t.without(t.input, nil, nil).Policy.Entries {
+		if message, rejected := messages[entries.Ref]; rejected {
+			t.objects[entries.Ref] = rejection{message: message, entries: entries}
+		}
+	}
+	t.onBase = t.rendered.Base.Hash()
+}
