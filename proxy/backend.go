@@ -46,26 +46,43 @@ func Probe(ctx context.Context, dial DialFunc, backend envelope.Backend, bundle 
 
 // pool is the connections to one backend, in either protocol.
 type pool struct {
+	endpoint  upstream.Endpoint
+	http2     bool
 	transport func(headerTimeout time.Duration) http.RoundTripper
-	retire    func()
+	// life ends when the pool is retired.
+	life   context.Context
+	retire func()
 }
 
-// newPool fails only over the bundle.
-func newPool(dial DialFunc, backend envelope.Backend, bundle File) (*pool, error) {
-	endpoint, err := newEndpoint(dial, backend, bundle)
-	if err != nil {
-		return nil, err
-	}
-	if backend.HTTP2 {
+func newPool(endpoint upstream.Endpoint, http2 bool) *pool {
+	life, end := context.WithCancel(context.Background())
+	p := &pool{endpoint: endpoint, http2: http2, life: life}
+	var closeConns func()
+	if http2 {
 		conns := h2.NewPool(endpoint)
-		return &pool{retire: conns.Retire, transport: func(timeout time.Duration) http.RoundTripper {
+		closeConns = conns.Retire
+		p.transport = func(timeout time.Duration) http.RoundTripper {
 			return &h2.Transport{Pool: conns, HeaderTimeout: timeout}
-		}}, nil
+		}
+	} else {
+		conns := h1.NewPool(endpoint)
+		closeConns = conns.Retire
+		p.transport = func(timeout time.Duration) http.RoundTripper {
+			return &h1.Transport{Pool: conns, HeaderTimeout: timeout}
+		}
 	}
-	conns := h1.NewPool(endpoint)
-	return &pool{retire: conns.Retire, transport: func(timeout time.Duration) http.RoundTripper {
-		return &h1.Transport{Pool: conns, HeaderTimeout: timeout}
-	}}, nil
+	p.retire = func() {
+		end()
+		closeConns()
+	}
+	return p
+}
+
+// dedicated returns a new pool to the same backend, for one client connection alone.
+func (p *pool) dedicated() *pool {
+	endpoint := p.endpoint
+	endpoint.Dedicated = true
+	return newPool(endpoint, p.http2)
 }
 
 func plainEndpoint(dial DialFunc, address string) upstream.Endpoint {

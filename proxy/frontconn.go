@@ -79,6 +79,7 @@ type frontConn struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	open   openRequests
+	logins logins
 	// claim is its place in the server's quota.
 	claim   *Claim
 	cancels cancelBudget

@@ -143,8 +143,10 @@ func (x *exchange) forward(ctx context.Context, route *route, target string) {
 		x.setWriteDeadline(x.deadline.Add(refusalGrace))
 	}
 	out := x.outbound(ctx, target)
+	transport, release := x.conn.transportFor(ctx, route, out.Header)
+	defer release()
 	x.giveWay()
-	resp, err := route.transport.RoundTrip(&out.Request)
+	resp, err := transport.RoundTrip(&out.Request)
 	if err != nil {
 		x.fail(route, err)
 		return

@@ -51,9 +51,11 @@ func (s *site) rule() rule { return rule{target: s.target, restricted: s.restric
 
 // route is one backend of a site.
 type route struct {
-	requestTimeout time.Duration
-	transport      http.RoundTripper
-	health         *health
+	requestTimeout, headerTimeout time.Duration
+	// transport uses pool, or fails every request if that is nil.
+	transport http.RoundTripper
+	pool      *pool
+	health    *health
 }
 
 // routeID is the same for a route in each table that has it.
@@ -117,15 +119,18 @@ func (b *tableBuilder) route(target envelope.Target, backend envelope.Backend, i
 	key, bundle := poolKeyOf(target.Name, backend, b.bundles)
 	conns := cmp.Or(b.next.pools[key], b.old.pools[key])
 	if conns == nil {
-		var err error
-		if conns, err = newPool(b.opts.Dial, backend, bundle); err != nil {
+		endpoint, err := newEndpoint(b.opts.Dial, backend, bundle)
+		if err != nil {
 			r.transport = refusal{err}
 			b.statuses[id.key] = envelope.FileStatus{Error: err.Error(), RejectedDigest: key.bundleDigest}
 			return r
 		}
+		conns = newPool(endpoint, backend.HTTP2)
 	}
 	b.next.pools[key] = conns
-	r.transport = conns.transport(target.Timeouts.BackendRequest.Or(envelope.DefaultBackendRequestTimeout))
+	r.pool = conns
+	r.headerTimeout = target.Timeouts.BackendRequest.Or(envelope.DefaultBackendRequestTimeout)
+	r.transport = conns.transport(r.headerTimeout)
 	if backend.TLS != nil {
 		b.statuses[id.key] = envelope.FileStatus{Digest: key.bundleDigest}
 	}
@@ -218,7 +223,7 @@ func hostName(host string) string {
 	return strings.ToLower(host)
 }
 
-// refusal is the transport of a target whose backend cannot be verified.
+// refusal is a transport that sends nothing, as for a backend that cannot be verified.
 type refusal struct{ err error }
 
 func (r refusal) RoundTrip(req *http.Request) (*http.Response, error) {

@@ -18,6 +18,9 @@ import (
 // the body is asked for on its behalf.
 const continueTimeout = time.Second
 
+// loginUploadTimeout is how long a 401 waits for the rest of a login step's body.
+const loginUploadTimeout = 30 * time.Second
+
 // exchange is one request and its response on one connection. It is also the
 // body of that response.
 type exchange struct {
@@ -50,13 +53,16 @@ func (x *exchange) run() (*http.Response, error) {
 	}
 	if x.upload != nil {
 		x.upload.answered()
+		if resp.StatusCode == http.StatusUnauthorized && !resp.Close && x.isLoginStep() {
+			x.upload.await(loginUploadTimeout)
+		}
 	}
 	x.answered, x.conn.answeredAt = true, x.start
 	if x.stopWatch != nil {
 		_ = x.conn.sock.SetDeadline(time.Time{}) // A closed socket shows in the next read.
 		x.conn.answeredAt = time.Now()
 	}
-	x.keepAlive = !resp.Close
+	x.keepAlive = !resp.Close && (x.transport.Pool.endpoint.Dedicated || !upstream.MentionsLogin(resp.Header))
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		return x.upgrade(resp)
@@ -67,6 +73,11 @@ func (x *exchange) run() (*http.Response, error) {
 	}
 	return resp, nil
 }
+
+// isLoginStep reports whether the request is part of a login, whose next step needs
+// the same connection. That survives only if the whole body is sent, even to a
+// backend that has answered already.
+func (x *exchange) isLoginStep() bool { return upstream.SendsLogin(x.req.Header) }
 
 // watch puts the context in force, and the header timeout of a request without a body.
 func (x *exchange) watch() {
@@ -122,7 +133,11 @@ func (x *exchange) awaitResponse() (*http.Response, error) {
 		return nil, fmt.Errorf("send the request: %w", err)
 	}
 	expects := x.req.Body != nil && httpguts.HeaderValuesContainsToken(x.req.Header["Expect"], "100-continue")
-	if expects {
+	if expects && x.isLoginStep() {
+		if err := upstream.RelayInterim(x.req, http.StatusContinue, nil); err != nil {
+			return nil, err
+		}
+	} else if expects {
 		if resp, err := x.awaitContinue(); resp != nil || err != nil {
 			return resp, err
 		}

@@ -106,7 +106,7 @@ func (p *Pool) sweep() {
 	var kept []*conn
 	now := time.Now()
 	for n := p.top.Swap(nil); n != nil; n = n.below {
-		if now.Sub(n.conn.answeredAt) < upstream.IdleTimeout && n.conn.usable(now, polling) {
+		if now.Sub(n.conn.answeredAt) < p.endpoint.MaxIdle() && n.conn.usable(now, polling) {
 			kept = append(kept, n.conn)
 		} else {
 			n.conn.close()

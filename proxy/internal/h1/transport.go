@@ -33,7 +33,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	for {
 		now := time.Now()
 		quick := t.mayBeQuick(req, now)
-		c := t.Pool.take(now, upstream.MaxRest(req), quick)
+		c := t.Pool.take(now, t.Pool.endpoint.MaxRest(req), quick)
 		if c == nil {
 			break
 		}

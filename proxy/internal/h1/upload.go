@@ -111,6 +111,15 @@ func (u *upload) answered() {
 	u.headerTimeout = 0
 }
 
+// await waits until the upload has ended, the request has, or limit has passed.
+func (u *upload) await(limit time.Duration) {
+	select {
+	case <-u.done:
+	case <-u.req.Context().Done():
+	case <-time.After(limit):
+	}
+}
+
 // blame returns the failure to read the body if there was one, and else err.
 func (u *upload) blame(err error) error {
 	u.mu.Lock()

@@ -28,17 +28,22 @@ const (
 
 var errNoALPN = errors.New("it does not offer HTTP/2 (ALPN h2)")
 
-// settings makes connections. It sends no keepalive pings, for which gRPC servers
-// hang up.
-var settings = sync.OnceValues(func() (*http2.Transport, error) {
+// These make connections. A dedicated one has no idle timeout.
+var (
+	sharedSettings    = sync.OnceValues(func() (*http2.Transport, error) { return newSettings(upstream.IdleTimeout) })
+	dedicatedSettings = sync.OnceValues(func() (*http2.Transport, error) { return newSettings(0) })
+)
+
+// newSettings asks for no keepalive pings, for which gRPC servers hang up.
+func newSettings(idleTimeout time.Duration) (*http2.Transport, error) {
 	t, err := http2.ConfigureTransports(&http.Transport{HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow}})
 	if err != nil {
 		return nil, err
 	}
 	t.DisableCompression, t.MaxHeaderListSize = true, upstream.MaxHeadSize
-	t.IdleConnTimeout, t.WriteByteTimeout = upstream.IdleTimeout, stallTimeout
+	t.IdleConnTimeout, t.WriteByteTimeout = idleTimeout, stallTimeout
 	return t, nil
-})
+}
 
 // conn is one connection to a backend, shared by many requests.
 type conn struct {
@@ -75,6 +80,10 @@ func Check(ctx context.Context, e upstream.Endpoint) error {
 
 // connect returns a connection on which the backend has answered in HTTP/2.
 func connect(ctx context.Context, e upstream.Endpoint) (*conn, error) {
+	settings := sharedSettings
+	if e.Dedicated {
+		settings = dedicatedSettings
+	}
 	transport, err := settings()
 	if err != nil {
 		return nil, err

@@ -34,13 +34,16 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	adaptHeader(req.Header)
 	mayRepeat := upstream.IsRepeatable(req)
 	for attempt := 1; ; attempt++ {
-		c, fresh, err := t.Pool.acquire(req.Context(), upstream.MaxRest(req))
+		c, fresh, err := t.Pool.acquire(req.Context(), t.Pool.endpoint.MaxRest(req))
 		if err != nil {
 			return nil, upstream.Unsent(req, err)
 		}
 		x := newExchange(c, req)
 		resp, err := x.run(t.url(req), t.HeaderTimeout, expects)
 		if err == nil {
+			if !t.Pool.endpoint.Dedicated && upstream.MentionsLogin(resp.Header) {
+				c.retire()
+			}
 			return resp, nil
 		}
 		expects = false

@@ -17,6 +17,9 @@ type Endpoint struct {
 	Address string
 	// TLS is nil for a plaintext backend.
 	TLS *tls.Config
+	// Dedicated is set if the connections serve one client connection alone. They may
+	// hold its login, so they are kept however long they rest.
+	Dedicated bool
 }
 
 // HandshakeError means that a backend took the connection but did not prove itself.

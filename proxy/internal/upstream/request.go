@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -40,10 +41,18 @@ func IsRepeatable(req *http.Request) bool {
 	return false
 }
 
+// MaxIdle returns how long a connection is kept without a request.
+func (e Endpoint) MaxIdle() time.Duration {
+	if e.Dedicated {
+		return math.MaxInt64
+	}
+	return IdleTimeout
+}
+
 // MaxRest returns how long a connection may have been idle to carry req.
-func MaxRest(req *http.Request) time.Duration {
-	if IsRepeatable(req) {
-		return IdleTimeout
+func (e Endpoint) MaxRest(req *http.Request) time.Duration {
+	if e.Dedicated || IsRepeatable(req) {
+		return e.MaxIdle()
 	}
 	return restBeforeUnsafe
 }
