@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tailmoor/tailmoor/agent/internal/metrics"
 	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/agent/internal/probe"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -41,12 +42,17 @@ func New(env role.Env) (*Role, error) {
 	}
 	r := &Role{env: env, prober: probe.New(env.Logger)}
 	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
-		proxy.UDPOptions{Observe: env.Traffic.ObserveFlow, Logger: env.Logger, Quota: env.Quota}, env.DrainTimeout)
+		proxy.UDPOptions{Observe: env.Traffic.ObserveFlow, Logger: env.Logger, Quota: env.Quota},
+		env.Account, env.DrainTimeout)
+	metrics.WatchConsumers(env.Metrics, r.ports.gate)
 	return r, nil
 }
 
 // Apply implements role.Role.
 func (r *Role) Apply(e *envelope.Envelope, _ role.Files) error {
+	if err := r.ports.gate.Prepare(e.Egress.ConsumerNamespaces); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	old := r.targets
 	r.mu.Unlock()
@@ -69,6 +75,7 @@ func (r *Role) Apply(e *envelope.Envelope, _ role.Files) error {
 		r.env.Traffic.SetTargets(nil, names["tcp"])
 		r.env.Traffic.SetUDPTargets(names["udp"])
 	}
+	r.ports.gate.Set(e.Egress.ConsumerNamespaces)
 	r.setTargets(targets, e.ProbeInterval.Or(envelope.DefaultProbeInterval))
 	return nil
 }
@@ -125,6 +132,7 @@ func (r *Role) observe(record proxy.ConnRecord) {
 
 // Report implements role.Role.
 func (r *Role) Report(status *envelope.Status) {
+	status.Consumers = r.ports.gate.Status()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range r.targets {
@@ -140,7 +148,10 @@ func (r *Role) Ready() error {
 	if len(r.targets) == 0 {
 		return errors.New("no port is open")
 	}
-	return r.ports.broken()
+	if err := r.ports.broken(); err != nil {
+		return err
+	}
+	return r.ports.gate.Ready()
 }
 
 // Drain implements role.Role.

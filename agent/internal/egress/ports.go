@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tailmoor/tailmoor/agent/internal/consumers"
+	"github.com/tailmoor/tailmoor/agent/internal/kube"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/proxy"
 )
@@ -40,6 +43,8 @@ type ports struct {
 	options      proxy.ForwarderOptions
 	udpOptions   proxy.UDPOptions
 	drainTimeout time.Duration
+	// gate stands before every port.
+	gate *consumers.Gate
 
 	// wg counts accept loops, and removed ports that are still draining.
 	wg sync.WaitGroup
@@ -62,9 +67,12 @@ type port struct {
 	failure atomic.Pointer[error]
 }
 
-func newPorts(options proxy.ForwarderOptions, udpOptions proxy.UDPOptions, drainTimeout time.Duration) *ports {
+func newPorts(
+	options proxy.ForwarderOptions, udpOptions proxy.UDPOptions, account kube.Account, drainTimeout time.Duration,
+) *ports {
 	p := &ports{options: options, udpOptions: udpOptions, drainTimeout: drainTimeout, open: map[socket]*port{}}
 	p.removed, p.cut = context.WithCancel(context.Background())
+	p.gate = consumers.New(consumers.Options{Account: account, Logger: options.Logger, EndFlows: p.endFlowsIf})
 	return p
 }
 
@@ -100,14 +108,14 @@ func (p *ports) set(wanted map[socket]proxy.Destination) error {
 			free = append(free, a)
 		}
 	}
-	listeners, err := listenAll(free)
+	listeners, err := p.listenAll(free)
 	if err != nil {
 		return err
 	}
 	for _, s := range inTheWay {
 		p.open[s].listener.Close()
 	}
-	moved, err := listenAll(contested)
+	moved, err := p.listenAll(contested)
 	if err != nil {
 		for _, l := range listeners {
 			l.Close()
@@ -147,11 +155,22 @@ func (p *ports) endFlows(s socket) {
 	}
 }
 
+// endFlowsIf ends the flows of the callers that match, on all ports.
+func (p *ports) endFlowsIf(match func(netip.Addr) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, open := range p.open {
+		if open.datagrams != nil {
+			open.datagrams.EndFlowsIf(match)
+		}
+	}
+}
+
 // listenAll opens every socket or none.
-func listenAll(sockets []socket) ([]io.Closer, error) {
+func (p *ports) listenAll(sockets []socket) ([]io.Closer, error) {
 	var listeners []io.Closer
 	for _, s := range sockets {
-		l, err := s.listen()
+		l, err := p.listen(s)
 		if err != nil {
 			for _, opened := range listeners {
 				opened.Close()
@@ -163,17 +182,25 @@ func listenAll(sockets []socket) ([]io.Closer, error) {
 	return listeners, nil
 }
 
-func (s socket) listen() (io.Closer, error) {
+func (p *ports) listen(s socket) (io.Closer, error) {
 	if s.network == "udp" {
-		return net.ListenPacket(s.network, s.address)
+		conn, err := net.ListenPacket(s.network, s.address)
+		if err != nil {
+			return nil, err
+		}
+		return p.gate.PacketConn(conn.(*net.UDPConn)), nil
 	}
-	return net.Listen(s.network, s.address)
+	l, err := net.Listen(s.network, s.address)
+	if err != nil {
+		return nil, err
+	}
+	return p.gate.Listener(l.(*net.TCPListener)), nil
 }
 
 // reopen forgets a port that it cannot open, so that the next set tries again.
 func (p *ports) reopen(sockets []socket) (failed error) {
 	for _, s := range sockets {
-		if l, err := s.listen(); err != nil {
+		if l, err := p.listen(s); err != nil {
 			p.remove(s)
 			p.lost = fmt.Errorf("%s could not be opened again: %w", s, err)
 			failed = errors.Join(failed, err)
@@ -239,4 +266,5 @@ func (p *ports) drain(ctx context.Context) {
 	}
 	p.mu.Unlock()
 	p.wg.Wait()
+	p.gate.Close()
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tailmoor/tailmoor/agent/internal/kube"
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
@@ -34,7 +35,8 @@ func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 			return nil, net.ErrClosed
 		}}
 	}
-	p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, time.Minute)
+	p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, kube.Account{}, time.Minute)
+	p.gate.Set(nil)
 	defer p.drain(t.Context())
 	for _, step := range []struct {
 		wanted map[socket]proxy.Destination
@@ -74,7 +76,8 @@ func TestAnEgressIsNotReadyWhileAPortIsNotOpen(t *testing.T) {
 			t.Fatal(err)
 		}
 		at := socket{"tcp", squatter.Addr().String()}
-		p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, time.Minute)
+		p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, kube.Account{}, time.Minute)
+		p.gate.Set(nil)
 		r := &Role{ports: p, targets: []*target{{}}}
 		p.open[at] = &port{listener: io.NopCloser(nil), forwarder: proxy.NewForwarder(proxy.Destination{}, p.options)}
 		lose(p, at, squatter)
