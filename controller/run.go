@@ -20,6 +20,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/agents"
+	"github.com/tailmoor/tailmoor/controller/internal/consumers"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/gateway"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
@@ -113,6 +114,7 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 		plans,
 		&tailnet.Reconciler{Cluster: cluster, Views: views, Planner: plans, PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval)},
 		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views, plans.Wake), Poller: statuses, References: references},
+		&consumers.Reconciler{Cluster: cluster},
 		&verdict.Reconcilers{Cluster: cluster, Planner: plans},
 		&twins.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
 	}

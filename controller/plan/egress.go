@@ -109,6 +109,7 @@ func (p *planner) buildEgresses(images map[Ref]imageChoice) {
 // buildEgress adds the Services that it claims to owners.
 func (p *planner) buildEgress(eg *egress, owners map[string]Ref, images map[Ref]imageChoice) {
 	e := envelope.Envelope{Node: envelope.Node{Ephemeral: true}, Egress: &envelope.Egress{}}
+	e.Egress.ConsumerNamespaces = ConsumerNamespaces(eg.object.Spec)
 	for _, i := range eg.targetsByName() {
 		target, spec := &eg.Targets[i], eg.object.Spec.Targets[i]
 		e.Egress.Targets = append(e.Egress.Targets, p.egressTarget(spec, target.ListenPort, eg.destinations[i]))
@@ -121,13 +122,17 @@ func (p *planner) buildEgress(eg *egress, owners map[string]Ref, images map[Ref]
 	p.buildWorkloads(&eg.Agent, e, agentPod{resources: eg.object.Spec.Resources}, images, eg.consumers())
 }
 
-// consumers admits the consumer namespaces to the targets' ports.
+// consumers admits the consumer namespaces to the targets' ports. For "*" it names
+// no peer: masqueraded traffic comes from a node, which no selector matches.
 func (eg *egress) consumers() []networkingv1.NetworkPolicyIngressRule {
-	rule := networkingv1.NetworkPolicyIngressRule{From: []networkingv1.NetworkPolicyPeer{{
-		NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
-			Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: sorted(eg.object.Spec.ConsumerNamespaces),
-		}}},
-	}}}
+	var rule networkingv1.NetworkPolicyIngressRule
+	if !slices.Contains(eg.object.Spec.ConsumerNamespaces, v1alpha1.AnyConsumer) {
+		rule.From = []networkingv1.NetworkPolicyPeer{{
+			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
+				Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: ConsumerNamespaces(eg.object.Spec),
+			}}},
+		}}
+	}
 	for _, i := range eg.targetsByName() {
 		rule.Ports = append(rule.Ports, networkPort(eg.object.Spec.Targets[i].Protocol, eg.Targets[i].ListenPort))
 	}

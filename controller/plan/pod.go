@@ -87,7 +87,7 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 		ObjectMeta: podMeta(owner, proxy, e.Markers),
 		Spec: corev1.PodSpec{
 			ServiceAccountName:           account,
-			AutomountServiceAccountToken: new(e.Node.State.Secret != ""),
+			AutomountServiceAccountToken: new(callsAPIServer(e)),
 			EnableServiceLinks:           new(false),
 			NodeSelector:                 proxy.NodeSelector,
 			Tolerations:                  proxy.Tolerations,
@@ -120,6 +120,11 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 	}{template, e.Node})
 	template.Annotations[AnnotationAgentTemplate] = envelope.Digest([]byte(content))
 	return template
+}
+
+// callsAPIServer reports whether an agent needs its service account's token.
+func callsAPIServer(e envelope.Envelope) bool {
+	return e.Node.State.Secret != "" || e.Egress != nil && len(e.Egress.ConsumerNamespaces) > 0
 }
 
 func podMeta(owner Ref, proxy v1alpha1.Proxy, markers envelope.Markers) metav1.ObjectMeta {

@@ -105,7 +105,6 @@ func TestAnAgentReachesItsOwnStateAndNothingElse(t *testing.T) {
 	equal(t, "rules", child[*rbacv1.Role](t, in.Workload).Rules, []rbacv1.PolicyRule{{
 		APIGroups: list(""), Resources: list("secrets"), ResourceNames: list(in.Workload.Envelope.Node.State.Secret), Verbs: list("get", "update", "patch"),
 	}})
-	equal(t, "an egress has a token", r.Egresses[0].Workload.Deployment.Spec.Template.Spec.AutomountServiceAccountToken, new(false))
 	equal(t, "the Deployment", in.Workload.Deployment.Name, "ingress-web")
 	for _, object := range append(in.Workload.Support, in.Workload.ConfigMap, in.Workload.Deployment) {
 		if owner, ours := plan.OwnerOf(object); !ours || owner != in.Ref || object.GetOwnerReferences()[0].UID != "uid-1" {

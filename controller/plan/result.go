@@ -331,6 +331,7 @@ func (r *Result) Objects() []Object {
 		}
 	}
 	for _, egress := range r.Egresses {
+		all = append(all, egress.consumerAccess()...)
 		for _, target := range egress.Targets {
 			if target.Service != nil && egress.Workload != nil {
 				all = append(all, target.Service)

@@ -63,6 +63,7 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{grant, "spec.expiresAt = '2001-01-01T00:00:00.5+02:00'; spec.sources = " + list(16, "a#@") + "; spec.ports = " + list(16, "#")},
 
 		{egress, ""},
+		{egress, "spec.consumerNamespaces = ['*']"},
 		{egress, "spec.targets[0].protocol = UDP; spec.targets[1].protocol = TCP"},
 		{egress, "spec.targets[0].address = fd7a:115c:a1e0::1; spec.targets[1].address = nas"},
 		{egress, "spec.targets[0].address = 1.2.3.example"},

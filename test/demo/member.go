@@ -78,6 +78,7 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 		}
 	}
 	if e.Egress != nil {
+		e.Egress.ConsumerNamespaces = nil // There are no Pods here, and its ports are on loopback.
 		for i, target := range e.Egress.Targets {
 			if e.Egress.Targets[i].Listen, err = m.listenAddress(target); err != nil {
 				return err

@@ -103,7 +103,10 @@ type running struct {
 }
 
 // start runs e, whose node it fills in. An egress is ephemeral.
-func start(t *testing.T, tn *tailnet.Tailnet, e envelope.Envelope, dial proxy.DialFunc, files map[string]string) *running {
+func start(
+	t *testing.T, tn *tailnet.Tailnet, e envelope.Envelope, dial proxy.DialFunc, files map[string]string,
+	edits ...func(*agent.Options),
+) *running {
 	t.Helper()
 	status := must(net.Listen("tcp", "127.0.0.1:0"))
 	r := &running{t: t, dir: t.TempDir(), address: status.Addr().String(), envelope: e, files: map[string][]byte{}}
@@ -121,12 +124,15 @@ func start(t *testing.T, tn *tailnet.Tailnet, e envelope.Envelope, dial proxy.Di
 	r.write()
 	ctx, cancel := context.WithCancel(context.Background())
 	var done sync.WaitGroup
+	options := agent.Options{
+		ConfigFile: filepath.Join(r.dir, "envelope.json"), StatusListener: status, Dial: dial,
+		DrainTimeout: patience, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}
+	for _, edit := range edits {
+		edit(&options)
+	}
 	done.Go(func() {
-		err := agent.Run(ctx, agent.Options{
-			ConfigFile: filepath.Join(r.dir, "envelope.json"), StatusListener: status, Dial: dial,
-			DrainTimeout: patience, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		})
-		if err != nil {
+		if err := agent.Run(ctx, options); err != nil {
 			t.Errorf("the agent ended with: %v", err)
 		}
 	})

@@ -13,7 +13,6 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-// An egress has no metric that these two lack.
 func TestTheReferenceAndTheDashboardHaveTheAgentsMetrics(t *testing.T) {
 	t.Parallel()
 	tn, hosts := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)}), newSite(t)
@@ -42,7 +41,9 @@ targets:
 	ingress := start(t, tn, *e, hosts.dial, map[string]string{"crt": string(leaf.CertPEM), "crt-key": string(leaf.KeyPEM), "ca": string(ca.PEM())})
 	ingress.awaitMetric(`tailmoor_target_up{target="web"} 0`)
 	ingress.awaitMetric(`tailmoor_route_up{route="0",target="web"} 1`)
-	monitoring.Check(t, monitoring.Agents, string(gateway.get("/metrics")), string(ingress.get("/metrics")))
+	out := start(t, tn, egress(t, envelope.EgressTarget{Name: "db", Address: "10.20.0.1"}), nil, nil)
+	monitoring.Check(t, monitoring.Agents,
+		string(gateway.get("/metrics")), string(ingress.get("/metrics")), string(out.get("/metrics")))
 
 	ingress.files["crt"], ingress.files["ca"] = []byte("damaged"), pki.NewCA("next").PEM()
 	ingress.envelope.Targets[0].IdentityHeaders = true

@@ -51,10 +51,13 @@ type TailnetEgressSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=8
 	Replicas int32 `json:"replicas,omitempty"`
-	// ConsumerNamespaces are the namespaces whose Pods a NetworkPolicy lets in.
+	// ConsumerNamespaces are the namespaces whose Pods may use the egress. The agents check each
+	// caller's address, and a NetworkPolicy says the same. A single * admits every caller, which a
+	// cluster needs if it masquerades the traffic to Services.
+	// +kubebuilder:validation:XValidation:rule=`self.size() == 1 || !self.exists(n, n == '*')`,message="must not have '*' beside other entries"
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
-	ConsumerNamespaces []DNSLabel `json:"consumerNamespaces"`
+	ConsumerNamespaces []ConsumerNamespace `json:"consumerNamespaces"`
 	// Targets each get a Service.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=50
@@ -62,6 +65,14 @@ type TailnetEgressSpec struct {
 	// +listMapKey=name
 	Targets []Target `json:"targets"`
 }
+
+// ConsumerNamespace is the name of a namespace, or AnyConsumer.
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:XValidation:rule=`self.matches('^([*]|[a-z0-9]([a-z0-9-]*[a-z0-9])?)$')`,message="must be '*' or a DNS label: lower-case letters, digits and '-', with no '-' at either end"
+type ConsumerNamespace = string
+
+// AnyConsumer admits every caller that reaches an egress, whether it is a Pod or not.
+const AnyConsumer = "*"
 
 // Target is a port of a tailnet host.
 type Target struct {

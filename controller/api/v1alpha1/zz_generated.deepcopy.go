@@ -804,7 +804,7 @@ func (in *TailnetEgressSpec) DeepCopyInto(out *TailnetEgressSpec) {
 	}
 	if in.ConsumerNamespaces != nil {
 		in, out := &in.ConsumerNamespaces, &out.ConsumerNamespaces
-		*out = make([]DNSLabel, len(*in))
+		*out = make([]ConsumerNamespace, len(*in))
 		copy(*out, *in)
 	}
 	if in.Targets != nil {

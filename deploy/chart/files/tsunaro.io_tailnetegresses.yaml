@@ -70,19 +70,24 @@ spec:
               where.
             properties:
               consumerNamespaces:
-                description: ConsumerNamespaces are the namespaces whose Pods a NetworkPolicy
-                  lets in.
+                description: |-
+                  ConsumerNamespaces are the namespaces whose Pods may use the egress. The agents check each
+                  caller's address, and a NetworkPolicy says the same. A single * admits every caller, which a
+                  cluster needs if it masquerades the traffic to Services.
                 items:
-                  description: DNSLabel is one lower-case label of a DNS name.
+                  description: ConsumerNamespace is the name of a namespace, or AnyConsumer.
                   maxLength: 63
                   type: string
                   x-kubernetes-validations:
-                  - message: 'must be a DNS label: lower-case letters, digits and
-                      ''-'', with no ''-'' at either end'
-                    rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                  - message: 'must be ''*'' or a DNS label: lower-case letters, digits
+                      and ''-'', with no ''-'' at either end'
+                    rule: self.matches('^([*]|[a-z0-9]([a-z0-9-]*[a-z0-9])?)$')
                 maxItems: 256
                 minItems: 1
                 type: array
+                x-kubernetes-validations:
+                - message: must not have '*' beside other entries
+                  rule: self.size() == 1 || !self.exists(n, n == '*')
               hostname:
                 description: Hostname is the node's name. Without it, the Tailnet's
                   hostnameTemplate gives one.

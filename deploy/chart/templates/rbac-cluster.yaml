@@ -46,9 +46,14 @@ rules:
     resources: [replicasets]
     verbs: [list]
   # patch is for the annotation that makes the kubelet project changed files at once.
+  # list and watch are also passed on to each egress, in its consumer namespaces.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
+  # To do that as soon as such a namespace is created.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

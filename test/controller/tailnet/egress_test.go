@@ -76,7 +76,7 @@ func TestTargetsChangeInTheRunningPodAndKeepTheirPorts(t *testing.T) {
 	w.Ready(out)
 	before, service := w.listenPorts(out, "shop"), w.service("$W-db")
 	equal(w, "the Service's port", 5432, service.Spec.Ports[0].Port)
-	equal(w, "the envelope's version", 4, w.Node.Envelope(out).Version)
+	equal(w, "the envelope's version", 8, w.Node.Envelope(out).Version)
 
 	w.Patch(out, `{consumerNamespaces: [bank, shop], targets: [{name: $W-a, address: db, port: 22}, `+targetWeb+`, `+targetDB+`]}`)
 	w.Ready(out)

@@ -1,0 +1,27 @@
+package plan_test
+
+import (
+	"testing"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+func TestAnEgressGetsATokenAndRightsOnlyToCheckItsConsumers(t *testing.T) {
+	for consumers, want := range map[string][]string{"[shop, bank, shop]": list("bank", "shop"), `["*"]`: nil} {
+		r := load(t, tailnet(), egress("out", "consumerNamespaces: "+consumers)).plan()
+		w := r.Egresses[0].Workload
+		equal(t, "the envelope's list", w.Envelope.Egress.ConsumerNamespaces, want)
+		equal(t, "a token", *w.Deployment.Spec.Template.Spec.AutomountServiceAccountToken, want != nil)
+		rules := child[*networkingv1.NetworkPolicy](t, w).Spec.Ingress
+		equal(t, "the targets' ports are open to all", len(rules[len(rules)-1].From) == 0, want == nil)
+		equal(t, "how many ports that is", len(rules[len(rules)-1].Ports), 1)
+		var bound []string
+		for _, object := range r.Objects() {
+			if _, ok := object.(*rbacv1.RoleBinding); ok {
+				bound = append(bound, object.GetNamespace())
+			}
+		}
+		equal(t, "the namespaces with rights", bound, want)
+	}
+}
