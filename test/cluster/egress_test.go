@@ -75,6 +75,42 @@ func TestAnEgressReachesARoutedHostAndNeverItsLocalTwin(t *testing.T) {
 	awaitNothingNamed(t, c, cluster.ControllerNamespace, name)
 }
 
+// Nothing on this node enforces a NetworkPolicy.
+func TestAnEgressAdmitsANewConsumerAtOnceAndNoOtherPod(t *testing.T) {
+	t.Parallel()
+	c := cluster.For(t)
+	tn := c.Tailnet(t, cluster.TailnetOptions{})
+	shop, other := c.Namespace(t), c.Namespace(t)
+	host := netip.MustParseAddr("198.51.100.8")
+	const greeting = "for consumers"
+	greetAt(t, joinRouter(t, tn, netip.PrefixFrom(host, 32)), netip.AddrPortFrom(host, echo.RawPort).String(), greeting)
+	name, _ := applyEgress(t, c, tn, "stock", shop+", absent, "+c.OwnNamespace(t), host)
+	c.WaitReady(t, cluster.ControllerNamespace, "tailnetegress/"+name)
+	clusterIP := c.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "service", name, "-o=jsonpath={.spec.clusterIP}")
+	service := net.JoinHostPort(clusterIP, fmt.Sprint(echo.RawPort))
+	cluster.Eventually(t, "the Service to lead to the agent", func(ctx context.Context) error {
+		dialer := net.Dialer{Timeout: time.Second}
+		conn, err := dialer.DialContext(ctx, "tcp", service)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		check(t, conn.(*net.TCPConn).CloseWrite())
+		_, err = io.ReadAll(conn)
+		return err
+	})
+
+	if got := c.FirstConnection(t, shop, "new", service); got != greeting {
+		t.Errorf("a new consumer's first connection got %q", got)
+	}
+	if got := c.FirstConnection(t, other, "outsider", service); !strings.Contains(got, "reset by peer") {
+		t.Errorf("a Pod of another namespace got %q", got)
+	}
+
+	c.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "tailnetegress/"+name, "--timeout", cluster.Patience.String())
+	awaitNothingNamed(t, c, shop, name)
+}
+
 // wasReset goes by words, since the error was the backend's. Which call meets the reset is chance.
 func wasReset(err error) bool {
 	text := err.Error()

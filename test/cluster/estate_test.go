@@ -73,7 +73,7 @@ func (e *estate) addShop(t *testing.T, web string) (*shop, *agent) {
 
 func (e *estate) addEgress(t *testing.T, suffix string) *agent {
 	t.Helper()
-	name, _ := applyEgress(t, e.Cluster, e.tn, suffix, "default", e.host.Address)
+	name, _ := applyEgress(t, e.Cluster, e.tn, suffix, e.OwnNamespace(t), e.host.Address)
 	return &agent{v1alpha1.KindTailnetEgress, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, cluster.ControllerNamespace}
 }
 
