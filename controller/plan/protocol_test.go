@@ -142,7 +142,7 @@ func TestAUDPTargetIsForConsumersAlone(t *testing.T) {
 
 func TestAFixedWireGuardPortReachesEveryAgentAndRetiresNone(t *testing.T) {
 	fixed := tailnet("proxy: {wireguardPort: 41641}")
-	r := load(t, fixed, ingress("shop/web"), egress("out"), gateway("gw")).plan()
+	r := load(t, fixed, ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`), gateway("gw")).plan()
 	for ref, e := range r.Envelopes() {
 		equal(t, ref.String(), fmt.Sprint(e.Version, e.Node.Port), "6 41641")
 	}

@@ -8,7 +8,7 @@ metadata:
 spec:
   tailnetRef:
     name: corp
-  # A NetworkPolicy keeps all other namespaces out.
+  # The agent refuses the Pods of all other namespaces.
   consumerNamespaces: [shop-dev]
   targets:
     # Pods connect to stock-db.tailnet-system.svc:5432. The policy gets a grant for just this

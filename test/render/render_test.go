@@ -151,7 +151,7 @@ func TestJSONOfTheExamples(t *testing.T) {
 	}
 	if diff := cmp.Diff(map[string]int{
 		"TailnetIngress/data/postgres": 1, "TailnetIngress/finance/payroll": 1, "TailnetIngress/shop-dev/shop": 3,
-		"TailnetEgress/tailnet-system/warehouse": 6, "TailnetGateway/gateway": 5,
+		"TailnetEgress/tailnet-system/warehouse": 8, "TailnetGateway/gateway": 5,
 		"TailnetIngress/audit/ledger": 1, "TailnetIngress/monitoring/logs": 6, "TailnetIngress/tools/wiki": 6,
 		"TailnetIngress/code/forge": 7, "TailnetIngress/code/forge-ssh": 1,
 	}, versions); diff != "" {
