@@ -8,54 +8,86 @@ import (
 	"strings"
 )
 
+// maxSkippedShown bounds the causes that [Hosts.Skipped] spells out.
+const maxSkippedShown = 5
+
 // Hosts is a parsed hosts file. The zero value is an empty one.
 type Hosts struct {
 	// addresses is keyed by lower-case names with a trailing dot.
 	addresses map[string][]netip.Addr
+	// skipped counts the lines and names that are left out, and causes has the first few.
+	skipped int
+	causes  []string
 }
 
+// Lists that were joined may each bring a byte order mark.
+var plainLines = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
+
 // ParseHosts reads the format of /etc/hosts: on each line an address and its
-// names. The error names the first bad line.
+// names. As glibc and CoreDNS do, it skips a line or a name that it cannot use.
+// It refuses only a text in which no line has an address, which is no hosts file.
 func ParseHosts(content []byte) (Hosts, error) {
-	text := strings.TrimPrefix(string(content), "\ufeff")
+	text := string(content)
 	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
 		return Hosts{}, errors.New("line 1: the file is UTF-16; save it as UTF-8")
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	hosts := Hosts{addresses: map[string][]netip.Addr{}}
 	number := 0
-	for line := range strings.Lines(text) {
+	anyAddress := false
+	for line := range strings.Lines(plainLines.Replace(text)) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
-		if err := hosts.add(strings.Fields(line)); err != nil {
-			return Hosts{}, fmt.Errorf("line %d: %w", number, err)
+		fields := strings.Fields(line)
+		if len(fields) == 0 {
+			continue
 		}
+		addr, err := netip.ParseAddr(fields[0])
+		if err != nil {
+			hosts.skip(number, fmt.Errorf("%.64q is not an IP address; a line is an address and then its names", fields[0]))
+			continue
+		}
+		anyAddress = true
+		hosts.add(number, addr.WithZone("").Unmap(), fields[1:])
+	}
+	if !anyAddress && hosts.skipped > 0 {
+		return Hosts{}, errors.New(hosts.causes[0])
 	}
 	return hosts, nil
 }
 
-func (h Hosts) add(fields []string) error {
-	if len(fields) == 0 {
-		return nil
+func (h *Hosts) add(line int, addr netip.Addr, names []string) {
+	if len(names) == 0 {
+		h.skip(line, fmt.Errorf("%s has no name after it", addr))
 	}
-	addr, err := netip.ParseAddr(fields[0])
-	if err != nil {
-		return fmt.Errorf("%.64q is not an IP address; a line is an address and then its names", fields[0])
-	}
-	if len(fields) == 1 {
-		return fmt.Errorf("%.64q has no name after it", fields[0])
-	}
-	addr = addr.WithZone("").Unmap()
-	for _, field := range fields[1:] {
+	for _, field := range names {
 		name, err := canonical(field)
-		if err != nil {
-			return err
-		}
-		if !slices.Contains(h.addresses[name], addr) {
+		switch {
+		case field == addr.String():
+			// Block lists start with "0.0.0.0 0.0.0.0", which says nothing.
+		case strings.Contains(field, "*"):
+			h.skip(line, fmt.Errorf("%.80q matches nothing, since a hosts file has no wildcards; see wildcardAddress", field))
+		case err != nil:
+			h.skip(line, err)
+		case !slices.Contains(h.addresses[name], addr):
 			h.addresses[name] = append(h.addresses[name], addr)
 		}
 	}
-	return nil
+}
+
+func (h *Hosts) skip(line int, cause error) {
+	h.skipped++
+	if len(h.causes) < maxSkippedShown {
+		h.causes = append(h.causes, fmt.Sprintf("line %d: %v", line, cause))
+	}
+}
+
+// Skipped says which lines and names are left out, and why. It is empty if none is.
+func (h Hosts) Skipped() string {
+	text := strings.Join(h.causes, "; ")
+	if more := h.skipped - len(h.causes); more > 0 {
+		text += fmt.Sprintf("; and %d more", more)
+	}
+	return text
 }
 
 const (

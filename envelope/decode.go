@@ -45,6 +45,7 @@ func decode(data []byte, latest int) (*Envelope, error) {
 	if err := d.value(root, reflect.ValueOf(&e).Elem(), ""); err != nil {
 		return nil, err
 	}
+	e.completeRecords()
 	if err := e.validate(); err != nil {
 		return nil, err
 	}

@@ -269,7 +269,7 @@ type DNS struct {
 }
 
 // Record is an A or AAAA record (Address) or a CNAME (Target). Name is a full
-// name in the zone.
+// name in the zone; [Decode] completes one that is written relative to it.
 type Record struct {
 	Name    string     `json:"name"`
 	Address netip.Addr `json:"address,omitzero"`

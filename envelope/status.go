@@ -51,6 +51,8 @@ type FileStatus struct {
 	Error string `json:"error,omitempty"`
 	// RejectedDigest is that of the content that Error is about.
 	RejectedDigest string `json:"rejectedDigest,omitempty"`
+	// Skipped says which parts of a hosts file in use are not served, and why.
+	Skipped string `json:"skipped,omitempty"`
 }
 
 // NodeState is how far a node is in joining its tailnet.
@@ -83,6 +85,8 @@ type NodeStatus struct {
 	Port uint16 `json:"port,omitempty"`
 	// ControlConnected is false while the control server is out of reach.
 	ControlConnected bool `json:"controlConnected"`
+	// ControlError says why the last attempt to reach it failed, until one succeeds.
+	ControlError string `json:"controlError,omitempty"`
 }
 
 // CertificateStatus describes the served certificate. Its digests are of the

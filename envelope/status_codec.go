@@ -52,6 +52,7 @@ func EncodeStatus(status Status) (data []byte, err error) {
 func (s Status) shortened(room int) Status {
 	general := max(room, 64)
 	s.NotReady, s.Node.Message = cut(s.NotReady, general), cut(s.Node.Message, general)
+	s.Node.ControlError = cut(s.Node.ControlError, general)
 	s.Envelope.Error = cut(s.Envelope.Error, general)
 	if s.Certificate != nil {
 		s.Certificate = new(*s.Certificate)

@@ -234,7 +234,8 @@ func (p *problems) records(d *DNS) {
 		p.dnsName(path+".name", r.Name)
 		switch {
 		case r.Name != d.Zone && !strings.HasSuffix(r.Name, "."+d.Zone):
-			p.add(path+".name", "%q is not in the zone %s", r.Name, d.Zone)
+			p.add(path+".name", "%q is not in the zone %s; write it in full, or from version %d on relative to the zone",
+				r.Name, d.Zone, relativeNamesSince)
 		case r.Address.IsValid() == (r.Target != ""):
 			p.add(path, "exactly one of address and target is required")
 		case r.Target == "":

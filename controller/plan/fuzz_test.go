@@ -43,7 +43,8 @@ func FuzzAdmittedTemplatesGiveNamesThatCanBeServed(f *testing.F) {
 			t.Fatalf("the names are accepted, and then: %+v", in.Problem)
 		}
 		file := result.Hosts.String()
-		if _, err := dnsserver.ParseHosts([]byte(file)); err != nil || len(strings.Fields(file)) != 2*len(in.Names) {
+		hosts, err := dnsserver.ParseHosts([]byte(file))
+		if err != nil || hosts.Skipped() != "" || len(strings.Fields(file)) != 2*len(in.Names) {
 			t.Fatalf("%v in the hosts of %q:\n%s", err, in.Names, file)
 		}
 		if slices.ContainsFunc(in.Names, func(name string) bool { return !strings.HasSuffix(name, "."+plan.Zone(nameTemplate)) }) {

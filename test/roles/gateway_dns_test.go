@@ -126,12 +126,20 @@ func TestGatewayReloadsHostsAndKeepsTheLastGood(t *testing.T) {
 		good = offer("\ufeff# names\r\n" + address + "\tShop.corp.test.\r\n")
 		expectAnswer(t, nil, local, "shop.corp.test", address)
 	}
-	bad := offer("100.64.0.4 shop.corp.test\nshop.corp.test\n")
+	bad := offer("\nshop.corp.test 100.64.0.4\n")
 	s := gateway.await("the refusal", func(s envelope.Status) bool { return s.Gateway.Hosts.RejectedDigest == bad })
 	if hosts := s.Gateway.Hosts; hosts.Digest != good || !strings.Contains(hosts.Error, "line 2") || !s.Ready || !s.Gateway.DNSServing {
 		t.Errorf("got %+v, ready %t", hosts, s.Ready)
 	}
 	expectAnswer(t, nil, local, "shop.corp.test", "100.64.0.3")
+
+	odd := offer("0.0.0.0 0.0.0.0\n100.64.0.9 *.corp.test\n100.64.0.5 shop.corp.test\n")
+	s = gateway.await("the odd file", func(s envelope.Status) bool { return s.Gateway.Hosts.Digest == odd })
+	if hosts := s.Gateway.Hosts; hosts.Error != "" || !strings.HasPrefix(hosts.Skipped, "line 2") || !s.Ready {
+		t.Errorf("got %+v, ready %t", hosts, s.Ready)
+	}
+	expectAnswer(t, nil, local, "shop.corp.test", "100.64.0.5")
+	expectAnswer(t, nil, local, "other.corp.test", "NXDOMAIN")
 
 	empty := offer("")
 	gateway.await("the recovery", func(s envelope.Status) bool { return *s.Gateway.Hosts == envelope.FileStatus{Digest: empty} })

@@ -31,14 +31,18 @@ func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
 	case h.status.RejectedDigest:
 		return h
 	case h.status.Digest:
-		return hostsFile{hosts: h.hosts, status: envelope.FileStatus{Digest: digest}}
+		return loadedHosts(h.hosts, digest)
 	}
 	hosts, err := dnsserver.ParseHosts(file.Content)
 	if err != nil {
 		h.status.Error, h.status.RejectedDigest = fmt.Sprintf("%s: %v", path, err), digest
 		return h
 	}
-	return hostsFile{hosts: hosts, status: envelope.FileStatus{Digest: digest}}
+	return loadedHosts(hosts, digest)
+}
+
+func loadedHosts(hosts dnsserver.Hosts, digest string) hostsFile {
+	return hostsFile{hosts: hosts, status: envelope.FileStatus{Digest: digest, Skipped: hosts.Skipped()}}
 }
 
 // report is nil for a file that is not configured.
@@ -54,6 +58,8 @@ func (h hostsFile) logChange(log *slog.Logger, before hostsFile, path string) {
 	case h.status == before.status:
 	case h.status.Error != "":
 		log.Warn("hosts file is unusable", "error", h.status.Error)
+	case h.status.Skipped != "":
+		log.Warn("hosts file loaded in part", "path", path, "digest", h.status.Digest, "skipped", h.status.Skipped)
 	case path != "":
 		log.Info("hosts file loaded", "path", path, "digest", h.status.Digest)
 	}
@@ -68,8 +74,11 @@ func Check(e *envelope.Envelope, files role.Files) []error {
 	}
 	var problems []error
 	for _, file := range []struct{ field, path string }{{"hostsFile", config.HostsFile}, {"localHostsFile", config.LocalHostsFile}} {
-		if status := (hostsFile{}).reloaded(file.path, files).status; status.RejectedDigest != "" {
+		switch status := (hostsFile{}).reloaded(file.path, files).status; {
+		case status.RejectedDigest != "":
 			problems = append(problems, fmt.Errorf("gateway.dns.%s: %s", file.field, status.Error))
+		case status.Skipped != "":
+			problems = append(problems, fmt.Errorf("gateway.dns.%s: %s: skipped %s", file.field, file.path, status.Skipped))
 		}
 	}
 	return problems
