@@ -97,6 +97,8 @@ type agent struct {
 	rejected envelope.FileStatus // Error and RejectedDigest
 	state    envelope.NodeState
 	message  string
+	// controlError is why the last attempt to reach the control server failed.
+	controlError string
 }
 
 // serving is a joined node with its role.

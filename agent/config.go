@@ -34,6 +34,9 @@ func parseConfig(path string, content []byte, markers *envelope.Markers) (*confi
 	if err != nil {
 		return nil, err
 	}
+	if err := envelope.CheckServerPath(e.Node.Server); err != nil {
+		return nil, fmt.Errorf("node.server: %w", err)
+	}
 	if markers != nil {
 		if err := matchMarkers(e.Markers, *markers); err != nil {
 			return nil, err

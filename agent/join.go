@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"tailscale.com/ipn"
@@ -21,10 +22,7 @@ const (
 	lastReachRetry  = 5 * time.Second
 	firstKeyRetry   = 15 * time.Second
 	lastKeyRetry    = 5 * time.Minute
-	slowJoin        = 15 * time.Second
 )
-
-var errNewRoots = errors.New("node.caFile has changed")
 
 // joiner gets a node onto the tailnet.
 type joiner struct {
@@ -41,9 +39,6 @@ type joiner struct {
 func (j *joiner) join(ctx context.Context) (*node.Node, error) {
 	for retry := firstKeyRetry; ; {
 		n, err := j.attempt(ctx)
-		if errors.Is(err, errNewRoots) {
-			continue
-		}
 		if _, refused := errors.AsType[*node.RefusedError](err); !refused {
 			return n, err
 		}
@@ -106,7 +101,7 @@ func (j *joiner) start(ctx context.Context, store ipn.StateStore, key string) (*
 	n, err := node.Start(node.Config{
 		Server: j.identity.Server, Hostname: j.identity.Hostname, MTU: j.identity.MTU, Port: j.identity.Port,
 		AuthKey: key, Store: store, Dir: j.scratch, Roots: j.roots.pool, Logger: j.logger,
-		Window: int64(j.identity.TCPWindowKiB) << 10,
+		Window: int64(j.identity.TCPWindowKiB) << 10, OnControl: j.reportControl,
 	})
 	if err != nil {
 		return nil, err
@@ -118,19 +113,35 @@ func (j *joiner) start(ctx context.Context, store ipn.StateStore, key string) (*
 	return n, nil
 }
 
-// waitJoined gives up on a slow join if node.caFile has changed, since tsnet
-// fetches the control server's key with the roots that it started with.
 func (j *joiner) waitJoined(ctx context.Context, n *node.Node) error {
-	for {
-		round, cancel := context.WithTimeout(ctx, slowJoin)
-		err := n.WaitJoined(round, func(message string) { j.setState(envelope.NodeConnecting, message) })
+	defer j.followRoots(ctx, n)()
+	return n.WaitJoined(ctx, func(message string) { j.setState(envelope.NodeConnecting, message) })
+}
+
+// followRoots gives the node each new content of node.caFile, until stop is called.
+func (j *joiner) followRoots(ctx context.Context, n *node.Node) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for unusable := false; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-j.filesTouched:
+			}
+			changed, err := j.roots.refresh(j.identity.CAFile)
+			if changed {
+				n.SetRoots(j.roots.pool)
+				j.logger.Info("node.caFile loaded", "digest", envelope.Digest(j.roots.content))
+			} else if err != nil && !unusable {
+				j.logger.Warn("the last good CA stays in use", "error", err)
+			}
+			unusable = err != nil
+		}
+	})
+	return func() {
 		cancel()
-		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return err
-		}
-		if changed, _ := j.roots.refresh(j.identity.CAFile); changed {
-			return errNewRoots
-		}
+		wg.Wait()
 	}
 }
 
@@ -138,17 +149,18 @@ func (j *joiner) waitJoined(ctx context.Context, n *node.Node) error {
 func (j *joiner) reachControl(ctx context.Context) error {
 	j.setState(envelope.NodeConnecting, "")
 	for retry := firstReachRetry; ; retry = min(2*retry, lastReachRetry) {
-		var err error
-		if j.roots, err = readTrust(j.identity.CAFile); err == nil {
-			if err = node.Reach(ctx, j.identity.Server, j.roots.pool); err == nil {
-				j.setState(envelope.NodeConnecting, "")
-				return nil
-			}
+		roots, err := readTrust(j.identity.CAFile)
+		if err == nil {
+			err = node.Reach(ctx, j.identity.Server, roots.pool)
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		j.setState(envelope.NodeConnecting, fmt.Sprintf("cannot reach %s: %v", j.identity.Server, err))
+		j.reportControl(err)
+		if err == nil {
+			j.roots = roots
+			return nil
+		}
 		select {
 		case <-ctx.Done():
 		case <-j.filesTouched:

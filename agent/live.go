@@ -98,7 +98,9 @@ func (a *agent) runNodes(ctx, held context.Context, keeper *state.Keeper) error 
 		if err != nil {
 			return unlessStopped(ctx, err)
 		}
-		err = a.serve(ctx, held, n, j.roots)
+		stopFollowing := j.followRoots(ctx, n)
+		err = a.serve(ctx, held, n)
+		stopFollowing()
 		n.Close()
 		if err != nil {
 			return err
@@ -108,7 +110,7 @@ func (a *agent) runNodes(ctx, held context.Context, keeper *state.Keeper) error 
 }
 
 // serve runs the role on a joined node, until ctx ends or the node has to join again.
-func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) error {
+func (a *agent) serve(ctx, held context.Context, n *node.Node) error {
 	s, err := a.startRole(n)
 	if err != nil {
 		return &RejectedError{Cause: err}
@@ -128,7 +130,7 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node, roots trust) erro
 	calling.Go(func() { n.CallBack(calls) })
 
 	var timeout time.Duration
-	if cause := a.watchNode(ctx, n, roots); cause != nil {
+	if cause := a.watchNode(ctx, n); cause != nil {
 		a.setState(envelope.NodeConnecting, cause.Error())
 	} else {
 		timeout = a.leave(held)
@@ -186,25 +188,15 @@ func (a *agent) forgetRole() {
 	a.serving = nil
 }
 
-// watchNode keeps the node's roots current. It returns why the node has to join
-// again, or nil when ctx ends.
-func (a *agent) watchNode(ctx context.Context, n *node.Node, roots trust) error {
+// watchNode returns why the node has to join again, or nil when ctx ends.
+func (a *agent) watchNode(ctx context.Context, n *node.Node) error {
 	poll := time.NewTicker(nodePoll)
 	defer poll.Stop()
-	connected, badRoots := true, false
+	connected := true
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-a.filesTouched:
-			changed, err := roots.refresh(a.identity.CAFile)
-			if changed {
-				n.SetRoots(roots.pool)
-				a.logger.Info("node.caFile loaded", "digest", envelope.Digest(roots.content))
-			} else if err != nil && !badRoots {
-				a.logger.Warn("the last good CA stays in use", "error", err)
-			}
-			badRoots = err != nil
 		case <-poll.C:
 		}
 		if n.LoggedOut() {

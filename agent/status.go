@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -27,12 +28,18 @@ func (a *agent) status() envelope.Status {
 		Node: envelope.NodeStatus{State: a.state, Message: a.message, Registration: a.identity.Registration},
 	}
 	status.Envelope.Digest = a.config.digest
+	status.Node.ControlError = a.controlError
 	a.mu.Unlock()
 
 	if s != nil {
 		s.node.Report(&status.Node)
 		status.Peers = s.node.Paths()
 		s.role.Report(&status)
+	}
+	if status.Node.ControlConnected {
+		status.Node.ControlError = ""
+	} else if status.Node.State == envelope.NodeConnecting {
+		status.Node.Message = cmp.Or(status.Node.ControlError, status.Node.Message)
 	}
 	if s == nil || status.Node.State != envelope.NodeRunning {
 		status.NotReady = "the node is in state " + string(status.Node.State)

@@ -89,7 +89,7 @@ func printStatus(out io.Writer, s envelope.Status) error {
 	row("Envelope", describeFile(&s.Envelope))
 	row("Node", string(s.Node.State), s.Node.Message, s.Node.Name, choose(s.Node.ID != "", "id "+s.Node.ID, ""))
 	row("Addresses", list(s.Node.Addresses))
-	row("Control", choose(s.Node.ControlConnected, "connected", "not connected"))
+	row("Control", choose(s.Node.ControlConnected, "connected", "not connected"), s.Node.ControlError)
 	row("WireGuard", choose(s.Node.Port == 0, "", fmt.Sprintf("UDP port %d", s.Node.Port)))
 	if s.Node.State == envelope.NodeRunning {
 		row("Active peers", fmt.Sprintf("%d direct", s.Peers.Direct), fmt.Sprintf("%d relayed", s.Peers.Relayed))
@@ -124,6 +124,7 @@ func describeFile(f *envelope.FileStatus) string {
 	}
 	const shortDigest = len("sha256:") + 12
 	inUse := choose(f.Digest == "", "none in use", f.Digest[:min(len(f.Digest), shortDigest)])
+	inUse += choose(f.Skipped == "", "", " (skipped: "+f.Skipped+")")
 	return inUse + choose(f.Error == "", "", " (the file is refused: "+f.Error+")")
 }
 

@@ -18,6 +18,8 @@ import (
 var knobs = []string{
 	"TS_NO_LOGS_NO_SUPPORT=true",
 	"TS_DISABLE_PORTMAPPER=true",
+	// Otherwise a client tries port 80 before the port of an https:// server.
+	"TS_FORCE_NOISE_443=true",
 	// Without this, a host with nothing but loopback counts as offline.
 	"TS_ASSUME_NETWORK_UP_FOR_TEST=1",
 	// The only endpoint that a client offers is then the one that STUN saw.

@@ -8,6 +8,9 @@
 // A flow that a peer began lasts only while the policy admits it, whichever
 // role serves it.
 //
+// The control server is dialled only at its URL, or where that redirects to TLS
+// on the same host. Config.Roots, if set, are all that verifies it.
+//
 // Traffic takes a bounded share of the memory limit: TCP windows grow from one
 // budget, and only a few hundred packets are inside WireGuard at a time.
 //

@@ -49,8 +49,7 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.sizeBuffers()
 	n.boundQueues()
 	n.installRouting()
-	n.boundControlSilence()
-	n.sys.ExtraRootCAs = n.cfg.Roots
+	n.control.install(n.backend)
 	n.setRelayRoots(n.cfg.Roots)
 }
 
@@ -63,10 +62,10 @@ func (n *Node) setRelayRoots(roots *x509.CertPool) {
 	*unexported[*x509.CertPool](magicsock, "extraRootCAs") = roots
 }
 
-// SetRoots replaces Config.Roots for a node that has joined, and reconnects to
-// the relays; connections with peers survive that. Only the relays are left to
-// verify: from the join on, the control server proves itself by its Noise key.
+// SetRoots replaces Config.Roots, and reconnects to the relays. Connections with
+// peers survive that, and so does the one that is open to the control server.
 func (n *Node) SetRoots(roots *x509.CertPool) {
+	n.control.server.roots.Store(roots)
 	n.setRelayRoots(roots)
 	_ = n.sys.MagicSock.Get().DebugBreakDERPConns() // It never fails.
 }

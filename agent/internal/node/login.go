@@ -2,18 +2,11 @@ package node
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
 	"tailscale.com/ipn"
-	"tailscale.com/net/tlsdial"
-	"tailscale.com/tailcfg"
 )
 
 // RefusedError means that the control server answered, and does not let the
@@ -63,32 +56,3 @@ func (n *Node) expired() bool {
 
 // LoggedOut reports whether a node that had joined needs a new login.
 func (n *Node) LoggedOut() bool { return n.backend.State() == ipn.NeedsLogin }
-
-// Reach checks that a control server answers, with the trust that a node with
-// these roots has. tsnet hides the cause of a failure, and after one it asks
-// Tailscale's own relays for the server's address.
-func Reach(ctx context.Context, server string, roots *x509.CertPool) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	address := fmt.Sprintf("%s/key?v=%d", strings.TrimRight(server, "/"), tailcfg.CurrentCapabilityVersion)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return err
-	}
-	client := http.Client{Transport: &http.Transport{
-		Proxy:             http.ProxyFromEnvironment,
-		TLSClientConfig:   tlsdial.Config(nil, &tls.Config{RootCAs: roots}),
-		DisableKeepAlives: true,
-	}}
-	response, err := client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
-	} else if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("GET /key answered %s", response.Status)
-	}
-	return nil
-}

@@ -33,8 +33,12 @@ type Config struct {
 	Store ipn.StateStore
 	// Dir is a writable folder for tsnet's scratch files.
 	Dir string
-	// Roots are trusted for the control server and the relays, beside the system's.
+	// Roots, if set, are all that verifies the control server. For the relays they
+	// are trusted beside the system's.
 	Roots *x509.CertPool
+	// OnControl, if set, is told why each attempt to reach the control server has
+	// failed, and with nil that it has answered.
+	OnControl func(failure error)
 	// MTU is that of the tunnel, for the whole process. Zero leaves it alone.
 	MTU int
 	// Port is WireGuard's UDP port. Zero means any.
@@ -47,8 +51,9 @@ type Config struct {
 
 // Node is a started tsnet node.
 type Node struct {
-	cfg    Config
-	server *tsnet.Server
+	cfg     Config
+	server  *tsnet.Server
+	control *controlLink
 
 	// Set by install, before Start returns.
 	sys      *tsd.System
@@ -73,11 +78,16 @@ type Node struct {
 // Start starts a node, which then tries to join until it is closed.
 func Start(cfg Config) (*Node, error) {
 	configureProcess(cfg)
+	control, err := newControlLink(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("the control server's URL: %w", err)
+	}
 	n := &Node{cfg: cfg, listeners: map[listenKey]*listener{}, budget: newBudget(sizesFor(memory.Limit(), cfg.Window))}
 	if n.budget.window < cfg.Window {
 		cfg.Logger.Warn("the memory limit is too low for node.tcpWindowKiB: raise it to 8 times the window",
 			"limitMiB", memory.Limit()/memory.MiB, "windowKiB", n.budget.window>>10)
 	}
+	n.control = control
 	store := cfg.Store
 	if store == nil {
 		store = new(mem.Store)
@@ -94,6 +104,7 @@ func Start(cfg Config) (*Node, error) {
 		UserLogf:   n.logf,
 	}
 	if err := n.server.Start(); err != nil {
+		control.close()
 		return nil, fmt.Errorf("starting the node: %w", err)
 	}
 	var ctx context.Context
@@ -143,6 +154,8 @@ func (n *Node) Report(status *envelope.NodeStatus) {
 func (n *Node) Close() {
 	n.stop()
 	n.stopped.Wait()
+	n.control.stopRetrying()
+	defer n.control.close()
 	// Closing resets what is left of each connection into a queue that it no longer
 	// reads, and would hang once that is full. With the link down nothing is queued.
 	_ = n.stack.DisableNIC(onlyNIC) // It fails only for an unknown one.

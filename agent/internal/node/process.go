@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"tailscale.com/envknob"
@@ -14,8 +13,7 @@ import (
 )
 
 const (
-	forceTLSKnob = "TS_FORCE_NOISE_443"
-	defaultMTU   = 1280
+	defaultMTU = 1280
 	// wireOverhead is what WireGuard, UDP and IPv6 add to a packet.
 	wireOverhead = 80
 )
@@ -35,8 +33,6 @@ var (
 func init() {
 	envknob.SetNoLogsNoSupport()
 	envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
-	// Otherwise an https:// server is tried on port 80 first.
-	envknob.Setenv(forceTLSKnob, "true")
 	// Otherwise sockets are bound to the interface of the default route.
 	netns.SetEnabled(false)
 	// A key that is presented along with saved state can cost the identity.
@@ -60,8 +56,5 @@ func configureProcess(cfg Config) {
 		return link.Flags&net.FlagUp != 0 && link.MTU < cmp.Or(cfg.MTU, defaultMTU)+wireOverhead
 	}) {
 		envknob.Setenv("TS_DEBUG_DISABLE_UDP_GSO", "true")
-	}
-	if strings.HasPrefix(cfg.Server, "http://") && envknob.Bool(forceTLSKnob) {
-		envknob.Setenv(forceTLSKnob, "false")
 	}
 }
