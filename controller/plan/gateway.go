@@ -37,9 +37,9 @@ func (gw *gateway) serving() bool { return gw.Active && !gw.Withdrawn }
 func (p *planner) staticAddresses(name string) []netip.Addr {
 	var addresses []netip.Addr
 	for _, gw := range p.gateways {
-		for _, record := range gw.object.Spec.DNS.StaticRecords {
-			if addr, err := netip.ParseAddr(record.Address); err == nil && record.Name == name && gw.serving() {
-				addresses = append(addresses, addr)
+		for _, record := range gw.staticRecords() {
+			if record.Address.IsValid() && record.Name == name && gw.serving() {
+				addresses = append(addresses, record.Address)
 			}
 		}
 	}
@@ -79,7 +79,7 @@ func (p *planner) routeGateways() {
 	}
 	// Only the oldest takes the egress targets: two would each give way to the other.
 	for _, gw := range p.gateways {
-		if wanted := gw.object.Spec.Routes.AdvertiseEgressTargets; gw.serving() && (wanted == nil || *wanted) {
+		if wanted := gw.object.Spec.Routes.AdvertiseEgressTargets; gw.serving() && wanted != nil && *wanted {
 			unrouted := p.unroutedTargets()
 			gw.Routes = sortedPrefixes(append(gw.Routes, unrouted...))
 			gw.Provisional = len(unrouted) > 0 && p.observed.Headscale == nil

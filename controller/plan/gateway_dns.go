@@ -49,6 +49,8 @@ func dnsService(meta metav1.ObjectMeta) *corev1.Service {
 func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1.Service {
 	service := dnsService(meta)
 	service.Spec.Type, service.Spec.LoadBalancerIP = corev1.ServiceTypeLoadBalancer, spec.LoadBalancerIP
+	// A node port would answer whoever reaches any machine of the cluster.
+	service.Spec.AllocateLoadBalancerNodePorts = new(false)
 	if spec.LoadBalancerClass != "" {
 		service.Spec.LoadBalancerClass = new(spec.LoadBalancerClass)
 	}
@@ -70,12 +72,21 @@ func (gw *gateway) dns() *envelope.DNS {
 	}
 	// An address that is absent stays the zero value.
 	dns.WildcardAddress, _ = netip.ParseAddr(spec.WildcardAddress)
-	for _, record := range spec.StaticRecords {
-		addr, _ := netip.ParseAddr(record.Address)
-		dns.Records = append(dns.Records, envelope.Record{Name: record.Name, Address: addr, Target: record.Target})
-	}
+	dns.Records = gw.staticRecords()
 	for _, zone := range spec.ExtraZones {
 		dns.ExtraZones = append(dns.ExtraZones, envelope.ExtraZone{Zone: zone.Zone, Upstreams: zone.Upstreams})
 	}
 	return dns
+}
+
+// staticRecords returns the spec's records, with their names written in full.
+func (gw *gateway) staticRecords() []envelope.Record {
+	spec := gw.object.Spec.DNS
+	var records []envelope.Record
+	for _, written := range spec.StaticRecords {
+		addr, _ := netip.ParseAddr(written.Address) // A CNAME has none.
+		record := envelope.Record{Name: written.Name, Address: addr, Target: written.Target}
+		records = append(records, record.InZone(spec.Zone))
+	}
+	return records
 }

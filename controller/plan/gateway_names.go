@@ -14,18 +14,20 @@ type GatewayNames struct {
 	// LoadBalancer is empty without spec.service.
 	LoadBalancer, DNSService string
 	Config, DNSData, Receipt string
+	NetworkPolicy            string
 }
 
 // NamesOf returns the names that a gateway's spec asks for, which are those of its first replica.
 func NamesOf(gw *v1alpha1.TailnetGateway) GatewayNames { return NamesOfReplica(gw, 1) }
 
-// NamesOfReplica returns one replica's names. All share the Services and the DNS data.
+// NamesOfReplica returns one replica's names. All share the Services, the DNS data and the NetworkPolicy.
 func NamesOfReplica(gw *v1alpha1.TailnetGateway, number int32) GatewayNames {
 	name, suffix := gw.Name, replicaSuffix(number)
 	own := name + suffix
 	names := GatewayNames{
 		Workload: own, StateSecret: own + "-state", KeySecret: own + "-join-key", Config: own + "-envelope", Receipt: own + "-fresh",
 		DNSService: cmp.Or(gw.Spec.DNS.ServiceName, name+"-dns"), DNSData: name + "-coredns",
+		NetworkPolicy: "gateway-" + name,
 	}
 	if ref := gw.Spec.StateSecretRef; ref != nil {
 		names.StateSecret = ref.Name + suffix

@@ -9,6 +9,15 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
+const takesTargets = "routes: {lan: [10.50.0.0/24], advertiseEgressTargets: true}"
+
+func TestAGatewayAdvertisesNoEgressTargetUnlessAsked(t *testing.T) {
+	w := load(t, tailnet(), gateway("gw"), egress("out")).synced()
+	equal(t, "by default", texts.Of(w.plan().Gateways[0].Routes), list("10.50.0.0/24"))
+	w.Gateways[0].Spec.Routes.AdvertiseEgressTargets = nil
+	equal(t, "if absent", texts.Of(w.plan().Gateways[0].Routes), list("10.50.0.0/24"))
+}
+
 func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.T) {
 	for name, c := range map[string]struct {
 		address string
@@ -32,7 +41,7 @@ func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.
 		"advertised by itself before": {address: "10.9.0.1", node: node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), want: "10.9.0.1/32"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			gw := load(t, tailnet(), gateway("gw"), egress("out", targets(target("db", c.address))), ingress("shop/web"),
+			gw := load(t, tailnet(), gateway("gw", takesTargets), egress("out", targets(target("db", c.address))), ingress("shop/web"),
 				site("depot", "10.1.0.0/24"), site("blocked", "10.2.0.0/24, 10.1.0.0/25"),
 			).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.2").synced(c.node).plan().Gateways[0]
 			want := slices.DeleteFunc(list("10.50.0.0/24", c.want), func(route string) bool { return route == "" })
@@ -45,8 +54,8 @@ func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.
 func TestOneGatewayTakesTheEgressTargets(t *testing.T) {
 	w := load(t, tailnet(), egress("out"),
 		gateway("declines", "tags: [tag:a]", "routes: {lan: [10.51.0.0/24], advertiseEgressTargets: false}"),
-		gateway("takes", "tags: [tag:b]", "routes: {lan: [10.52.0.0/24]}"),
-		gateway("late", "tags: [tag:c]", "routes: {lan: [10.53.0.0/24]}"))
+		gateway("takes", "tags: [tag:b]", "routes: {lan: [10.52.0.0/24], advertiseEgressTargets: true}"),
+		gateway("late", "tags: [tag:c]", "routes: {lan: [10.53.0.0/24], advertiseEgressTargets: true}"))
 	equal(t, "provisional until nodes are seen", w.plan().Gateways[1].Provisional, true)
 	r := w.synced().plan()
 	equal(t, "provisional", r.Gateways[1].Provisional, false)

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -41,6 +42,9 @@ type GatewayWorkload struct {
 	Support []Object
 	// Budget is one of Support. Only the first replica has it, the Services and DNSData.
 	Budget *policyv1.PodDisruptionBudget
+	// NetworkPolicy guards the Pods of all replicas, and only the first has it. It is
+	// applied and repaired like an ingress's, so it is not among Objects or in the receipt.
+	NetworkPolicy *networkingv1.NetworkPolicy
 	// LoadBalancer is nil unless the spec asks for one.
 	LoadBalancer, DNSService *corev1.Service
 	// Config has the envelope under its [GatewayEnvelopeKey].
@@ -115,6 +119,9 @@ func (p *planner) gatewayWorkload(gw *gateway) (*GatewayWorkload, Problem) {
 	meta := func(name string) metav1.ObjectMeta { return p.gatewayMeta(gw, 1, name) }
 	w.Budget = gatewayBudget(meta(names.Workload), int(spec.Replicas))
 	w.Support = append(w.Support, w.Budget)
+	// All of UDP is admitted: DNS, and WireGuard on a port that a running Pod may have from an earlier template.
+	dnsOverTCP := []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, dnsListenPort)}
+	w.NetworkPolicy = p.networkPolicy(meta(names.NetworkPolicy), []networkingv1.NetworkPolicyIngressRule{{Ports: dnsOverTCP}})
 	w.DNSService, w.DNSData = dnsService(meta(names.DNSService)), configMap(meta(names.DNSData), p.result.DNSData())
 	w.DNSData.Annotations = map[string]string{AnnotationDNSSerial: "1", AnnotationDNSHash: DNSHash(w.DNSData.Data)}
 	if addr, err := netip.ParseAddr(spec.DNS.ServiceClusterIP); err == nil {

@@ -20,7 +20,7 @@ spec:
     address: 192.0.2.53 # advertised and answered by the gateway itself; no load balancer needed
     allowFrom: [group:staff, tag:ci]
     staticRecords:
-      - name: printer.ts.example.com
+      - name: printer # relative to the zone
         address: 198.51.100.20
-      - name: store.ts.example.com
+      - name: store
         target: shop.ts.example.com

@@ -1,5 +1,26 @@
 # Generated from deploy/chart by `make generate`. Do not edit.
 ---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: tailmoor-controller
+  namespace: "tailnet-system"
+  labels:
+    app.kubernetes.io/name: tailmoor
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: "tailmoor"
+    app.kubernetes.io/version: "dev"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: tailmoor
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/instance: "tailmoor"
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - {protocol: TCP, port: 8081}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -5,6 +5,9 @@ const (
 	ConditionReady      = "Ready"
 	ConditionTagKnown   = "TagKnown"
 	ConditionRegistered = "Registered"
+	// ConditionControlConnected says whether an object's agents are connected to
+	// Headscale. Ready does not depend on it.
+	ConditionControlConnected = "ControlConnected"
 )
 
 // Condition types of a Tailnet.
@@ -16,6 +19,8 @@ const (
 	ConditionSplitDNS            = "SplitDNS"
 	ConditionPolicyRendered      = "PolicyRendered"
 	ConditionPolicyApplied       = "PolicyApplied"
+	// ConditionServerValid is present, and False, if no node can join spec.server.
+	ConditionServerValid = "ServerValid"
 	// ConditionConfigMapsWritten says whether a Tailnet's hosts and rendered policy
 	// are in their ConfigMaps.
 	ConditionConfigMapsWritten = "ConfigMapsWritten"

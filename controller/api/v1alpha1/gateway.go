@@ -98,8 +98,9 @@ type GatewayRoutes struct {
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:XValidation:rule=`!isCIDR(self) || cidr(self).prefixLength() == 0 || !(cidr('100.64.0.0/10').containsIP(cidr(self).ip()) || cidr(self).containsIP('100.64.0.0') || cidr('fd7a:115c:a1e0::/48').containsIP(cidr(self).ip()) || cidr(self).containsIP('fd7a:115c:a1e0::'))`,message="must not overlap the tailnet's own ranges, 100.64.0.0/10 and fd7a:115c:a1e0::/48"
 	LAN []Prefix `json:"lan"`
-	// AdvertiseEgressTargets adds a host route for each egress target that nothing else covers.
-	// +kubebuilder:default=true
+	// AdvertiseEgressTargets adds a host route for each egress target that nothing else covers. Turn
+	// it on only if the router's own network leads to those very hosts.
+	// +kubebuilder:default=false
 	AdvertiseEgressTargets *bool `json:"advertiseEgressTargets,omitempty"`
 }
 
@@ -121,7 +122,10 @@ type GatewayService struct {
 }
 
 // GatewayDNS is what a gateway's DNS server answers, and where.
-// +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(r, r.name.endsWith('.' + self.zone) || (r.name == self.zone && !has(r.target)))`,message="each name must be a full name under dns.zone; the zone itself can have an address but no target",fieldPath=".staticRecords"
+// +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(r, r.name == self.zone || r.name.endsWith('.' + self.zone) || !r.name.endsWith('.' + self.zone.find('[^.]+$')))`,message="each name must be relative, such as api, or a full name under dns.zone",fieldPath=".staticRecords"
+// +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(r, !has(r.target) || (r.name != '@' && r.name != self.zone))`,message="the zone itself can have an address but no target",fieldPath=".staticRecords"
+// +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(r, r.name == '@' || r.name == self.zone || r.name.endsWith('.' + self.zone) || r.name.size() + self.zone.size() < 253)`,message="a name must have at most 253 characters with the zone",fieldPath=".staticRecords"
+// +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(a, a.name == self.zone || a.name.endsWith('.' + self.zone) || [a.name + '.' + self.zone].all(full, self.staticRecords.all(b, b.name != full || !(has(a.target) || has(b.target)))))`,message="a name that has a target (a CNAME) can have no other record, in either spelling",fieldPath=".staticRecords"
 // +kubebuilder:validation:XValidation:rule=`!has(self.extraZones) || self.extraZones.all(z, z.zone != self.zone)`,message="must not repeat dns.zone",fieldPath=".extraZones"
 // +kubebuilder:validation:XValidation:rule=`!has(self.aliasZones) || self.aliasZones.all(a, a != self.zone && (!has(self.extraZones) || self.extraZones.all(z, z.zone != a)))`,message="must not repeat dns.zone or one of dns.extraZones",fieldPath=".aliasZones"
 type GatewayDNS struct {
@@ -159,13 +163,18 @@ type GatewayDNS struct {
 // StaticRecord is an A, AAAA or CNAME record.
 // +kubebuilder:validation:XValidation:rule=`has(self.address) != has(self.target)`,message="must have exactly one of address and target"
 type StaticRecord struct {
-	// Name is the record's full name, which ends in the zone.
-	Name DNSName `json:"name"`
+	// Name is relative to the zone, such as api, or a full name that ends in the zone. @ is the zone itself.
+	Name RecordName `json:"name"`
 	// Address makes it an A or AAAA record.
 	Address Address `json:"address,omitempty"`
-	// Target makes it a CNAME record.
-	Target DNSName `json:"target,omitempty"`
+	// Target makes it a CNAME record. One without a dot is relative to the zone, and @ is the zone itself.
+	Target RecordName `json:"target,omitempty"`
 }
+
+// RecordName is a lower-case DNS name with no trailing dot, or @.
+// +kubebuilder:validation:MaxLength=253
+// +kubebuilder:validation:XValidation:rule=`self == '@' || (self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$') && !self.matches('[.][0-9]+$'))`,message="must be @ or a lower-case DNS name, with no wildcard or trailing dot, and not an address"
+type RecordName = string
 
 // ExtraZone is a zone that other resolvers answer.
 type ExtraZone struct {

@@ -44,6 +44,12 @@ const (
 	ReasonNotProbed          = "NotProbed"
 )
 
+// Reasons of the condition ControlConnected.
+const (
+	ReasonConnected          = "Connected"
+	ReasonControlUnreachable = "ControlUnreachable"
+)
+
 // Reasons of conditions that are as they should be.
 const (
 	ReasonTagKnown   = "TagKnown"

@@ -35,15 +35,18 @@ type TailnetList struct {
 // TailnetSpec says where Headscale is and how agents join it.
 // +kubebuilder:validation:XValidation:rule=`!self.server.startsWith('http://') || (has(self.insecureHTTP) && self.insecureHTTP)`,message="must be https:// unless insecureHTTP is true",fieldPath=".server"
 type TailnetSpec struct {
-	// Server is the URL at which nodes log in to Headscale.
+	// Server is the URL at which nodes log in to Headscale. It has no path.
+	// +kubebuilder:validation:XValidation:rule=`!self.matches('^https?://[^/]+/.') || (oldSelf.hasValue() && oldSelf.value() == self)`,message="must have no path, because nodes always connect to /ts2021 at the root of the host; only apiUrl may have one",optionalOldSelf=true
 	Server URL `json:"server"`
 	// InsecureHTTP allows an http:// server.
 	InsecureHTTP bool `json:"insecureHTTP,omitempty"`
-	// APIURL is where the controller calls Headscale's REST API, if not at the server. It may be http://.
+	// APIURL is where the controller calls Headscale's REST API, if not at the server. It may be http://, and
+	// may have a path.
 	APIURL URL `json:"apiUrl,omitempty"`
 	// APISecretRef names the bootstrap API key, in the controller's namespace. It is never written.
 	APISecretRef APISecretRef `json:"apiSecretRef"`
 	// CAConfigMapRef names the PEM bundle that verifies server and apiUrl in place of the system's roots.
+	// Relays are verified by either.
 	CAConfigMapRef *KeyRef `json:"caConfigMapRef,omitempty"`
 	// APIKeyLifetime is how long a working API key lasts. It is renewed halfway.
 	// +kubebuilder:default="720h"

@@ -79,6 +79,7 @@ func (p *pass) judge(status commonStatus) plan.Problem {
 		}
 	}
 	blocker := p.replicas[telling].judge(&all[telling])
+	p.judgeControl()
 	if *status.nodeID, *status.addresses = all[0].NodeID, all[0].TailnetIPs; len(all) > 1 {
 		*status.replicas, *status.readyReplicas = all, fmt.Sprintf("%d/%d", ready, len(all))
 	}
@@ -110,6 +111,19 @@ func (r *replica) judge(status *v1alpha1.ReplicaStatus) plan.Problem {
 	blocker := cmp.Or(r.agent.Problem, policy, r.own(cmp.Or(r.transition, noKey)), r.needs.missing, r.own(cmp.Or(notServing, notJoined, own, unready)))
 	status.Hostname, status.Ready, status.Reason = r.planned.Hostname, !blocker.Exists(), blocker.Reason
 	return blocker
+}
+
+// judgeControl sets ControlConnected as the replica that is worst off has it.
+func (p *pass) judgeControl() {
+	for i, r := range p.replicas {
+		status, why := kube.ControlConnection(r.report.Status)
+		if i == 0 || status != metav1.ConditionTrue {
+			p.conditions.Set(v1alpha1.ConditionControlConnected, status, r.own(why))
+		}
+		if status == metav1.ConditionFalse {
+			return
+		}
+	}
 }
 
 func (r *replica) judgeRegistered(status *v1alpha1.ReplicaStatus) (unregistered plan.Problem) {

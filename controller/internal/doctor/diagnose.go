@@ -111,6 +111,7 @@ func notReconciled() *finding {
 
 // tailnetChain has the conditions that a Tailnet's objects depend on, the most basic first.
 var tailnetChain = []string{
+	v1alpha1.ConditionServerValid,
 	v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionPolicyRendered,
 	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten, v1alpha1.ConditionNodesRemoved,
 }
@@ -189,6 +190,7 @@ type member struct {
 
 // sideEffects are the reasons that may keep people out, or let them in, while an object is ready.
 var sideEffects = []string{
+	v1alpha1.ReasonControlUnreachable,
 	v1alpha1.ReasonNoGrant, v1alpha1.ReasonAllowAll, v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
 	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown, v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
 }

@@ -114,6 +114,9 @@ var Remedies = []Remedy{
 	{Link: LinkPod, Reasons: reasons(api.ReasonRollingOut), Fix: "Wait. If it lasts, see why the agents in the message are not ready, or take the image back."},
 
 	{Link: LinkNode, Reasons: reasons(api.ReasonJoining), Inherited: true, Fix: "Wait. If it lasts, check that the agent's Pod can reach the Tailnet's `server`, and read its log."},
+	{Link: LinkNode, Reasons: reasons(api.ReasonControlUnreachable),
+		Fix: "Clear the cause in the message, so that the agent's Pod can reach the Tailnet's `server`. " +
+			"Until then the agent serves under the last policy that it got."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonHostnameConflict), Fix: "Set another `spec.hostname`, or take it from the holder that the message names."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonNodeLost), Fix: "If only the state Secret was lost, restore it and delete the Pod. Else delete the gateway with `deletionPolicy: Delete`, and create it again; for a further replica, lower `replicas` and raise it again."},
 

@@ -14,7 +14,7 @@ import (
 // untroubled has the reasons of conditions that are as they should be, and of events.
 var untroubled = strings.Fields(`
 	Ready Compatible Database CannotVerify Rendered Applied InSync FreshRuntimeReady NotProbed TagKnown Granted Restricted
-	NoOverlap NotNeeded Reachable KeyValid Written RolledOut Serving PodTemplateCurrent Observed
+	Connected NoOverlap NotNeeded Reachable KeyValid Written RolledOut Serving PodTemplateCurrent Observed
 	PolicyDriftOverwritten KeyLeftBehind NodeReplaced NodeLeftBehind DNSImageIgnored CreationFailed LeftBehind`)
 
 func TestEveryReasonOfTheAPIHasARemedyOrNeedsNone(t *testing.T) {

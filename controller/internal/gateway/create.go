@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -130,6 +131,13 @@ func (r *replica) foreignObjects(ctx context.Context, missing []plan.Object) ([]
 			foreign = append(foreign, childOf(planned).String())
 		}
 	}
+	if policy := r.planned().NetworkPolicy; policy != nil {
+		if _, err := kube.Current(ctx, r.Cluster, policy); errors.As(err, new(*kube.NotOwnedError)) {
+			foreign = append(foreign, childOf(policy).String())
+		} else if err != nil {
+			return nil, err
+		}
+	}
 	// A predecessor's Pod may still be draining, and would write its state into ours.
 	pod, err := r.podNamed(ctx)
 	if pod != nil && !madeFor(pod, r.gw.UID) {
@@ -158,6 +166,12 @@ func (r *replica) createAll(ctx context.Context) error {
 	made := &receipt{Format: receiptFormat, GatewayUID: r.gw.UID, Identity: identityOf(r.gw, r.entry.Tailnet.Spec.Server)}
 	for _, planned := range w.Objects() {
 		c := childOf(planned)
+		// No Pod starts unguarded.
+		if c.Kind == kindStatefulSet {
+			if err := r.applyNetworkPolicy(ctx); err != nil {
+				return err
+			}
+		}
 		if r.children[c] == nil {
 			if err := r.createChild(ctx, planned, &made.Identity); err != nil {
 				return err

@@ -7,5 +7,6 @@
 // write is conditional on that read.
 //
 // Each replica goes through that lifecycle by itself, with a StatefulSet, state,
-// key and receipt of its own.
+// key and receipt of its own. The NetworkPolicy stands apart: it holds no state and
+// restarts nothing, so it is applied and repaired, and is in no receipt.
 package gateway

@@ -24,6 +24,8 @@ func (r *replica) judge(blocker plan.Problem) {
 	var unregistered plan.Problem
 	if r.identity != nil && r.begun() {
 		unregistered = r.judgeNode()
+		status, why := kube.ControlConnection(r.report.Status)
+		r.conditions.Set(v1alpha1.ConditionControlConnected, status, why)
 	}
 	if r.workload != nil {
 		blocker = cmp.Or(blocker, r.judgeRuntime(unregistered))
@@ -197,6 +199,7 @@ func (r *replica) judgeServices() plan.Problem {
 		var unassigned plan.Problem
 		r.status.ServiceIP, unassigned = loadBalancerAddress(service, r.identity.LoadBalancerIP)
 		problem = cmp.Or(problem, unassigned)
+		message += nodePortsNotice(service)
 	} else if r.names.LoadBalancer != "" {
 		problem = r.damage
 	}

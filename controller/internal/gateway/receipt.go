@@ -56,7 +56,7 @@ func readReceipt(stored *corev1.ConfigMap, gateway types.UID) (*receipt, plan.Pr
 	case r.complete() && r.GatewayUID != "":
 		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked, "a gateway adopts nothing, and the ConfigMap %s and the objects that it lists were not made for it, but for an earlier one "+
 			"of its name, as after a restore from backup. They serve the routes and names that they have, and get no updates. When a short outage suits you, "+
-			"delete the gateway, run `kubectl -n %s delete statefulset,service,configmap,secret,serviceaccount,role,rolebinding,pdb -l %s=%s`, "+
+			"delete the gateway, run `kubectl -n %s delete statefulset,service,configmap,secret,serviceaccount,role,rolebinding,pdb,netpol -l %s=%s`, "+
 			"delete the node %s in Headscale, with those of any further replicas, and apply the gateway again", stored.Name, stored.Namespace, plan.LabelGatewayUID, r.GatewayUID, r.Identity.Hostname)
 	}
 	return nil, taken([]string{child{kindConfigMap, stored.Name}.String()})

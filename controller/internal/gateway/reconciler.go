@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -74,6 +75,7 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 	for _, child := range []client.Object{&corev1.Pod{}, &corev1.ConfigMap{}, &corev1.Service{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}} {
 		b = b.Watches(child, toOwner)
 	}
+	b = b.Watches(&networkingv1.NetworkPolicy{}, toOwner)
 	// The agent keeps renewing its lease in its state Secret.
 	cameOrWent := predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }}
 	return b.Watches(&corev1.Secret{}, toOwner, builder.WithPredicates(cameOrWent)).Complete(r)

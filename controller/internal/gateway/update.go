@@ -25,7 +25,8 @@ import (
 func (r *replica) update(ctx context.Context) error {
 	var sharedErr error
 	if r == r.first() {
-		sharedErr = errors.Join(r.updateDNS(ctx), r.updatePoolLabels(ctx), r.updateBudget(ctx))
+		sharedErr = errors.Join(r.updateDNS(ctx), r.updatePoolLabels(ctx), r.updateBudget(ctx),
+			r.closeNodePorts(ctx), r.applyNetworkPolicy(ctx))
 	}
 	configErr := r.updateConfig(ctx)
 	if configErr == nil {

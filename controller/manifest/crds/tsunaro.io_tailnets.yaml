@@ -101,8 +101,9 @@ spec:
                 - name
                 type: object
               apiUrl:
-                description: APIURL is where the controller calls Headscale's REST
-                  API, if not at the server. It may be http://.
+                description: |-
+                  APIURL is where the controller calls Headscale's REST API, if not at the server. It may be http://, and
+                  may have a path.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -122,8 +123,9 @@ spec:
                     or 0s
                   rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h|[0-9]{1,7}([.][0-9]{1,3})?(ms|m|s)){1,4}$')
               caConfigMapRef:
-                description: CAConfigMapRef names the PEM bundle that verifies server
-                  and apiUrl in place of the system's roots.
+                description: |-
+                  CAConfigMapRef names the PEM bundle that verifies server and apiUrl in place of the system's roots.
+                  Relays are verified by either.
                 properties:
                   key:
                     description: Key is the entry in its data.
@@ -620,9 +622,15 @@ spec:
                 x-kubernetes-list-type: map
               server:
                 description: Server is the URL at which nodes log in to Headscale.
+                  It has no path.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
+                - message: must have no path, because nodes always connect to /ts2021
+                    at the root of the host; only apiUrl may have one
+                  optionalOldSelf: true
+                  rule: '!self.matches(''^https?://[^/]+/.'') || (oldSelf.hasValue()
+                    && oldSelf.value() == self)'
                 - message: must be an https:// or http:// URL with no credentials,
                     query or fragment
                   rule: self.matches('^https?://([A-Za-z0-9][A-Za-z0-9._-]*|[[][0-9A-Fa-f:.]+[]])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[A-Za-z0-9._~%/-]*)?$')

@@ -221,24 +221,25 @@ spec:
                           - message: must be one IPv4 or IPv6 address
                             rule: isIP(self)
                         name:
-                          description: Name is the record's full name, which ends
-                            in the zone.
+                          description: Name is relative to the zone, such as api,
+                            or a full name that ends in the zone. @ is the zone itself.
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a lower-case DNS name, with no wildcard
+                          - message: must be @ or a lower-case DNS name, with no wildcard
                               or trailing dot, and not an address
-                            rule: self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
-                              && !self.matches('(^|[.])[0-9]+$')
+                            rule: self == '@' || (self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
+                              && !self.matches('[.][0-9]+$'))
                         target:
-                          description: Target makes it a CNAME record.
+                          description: Target makes it a CNAME record. One without
+                            a dot is relative to the zone, and @ is the zone itself.
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a lower-case DNS name, with no wildcard
+                          - message: must be @ or a lower-case DNS name, with no wildcard
                               or trailing dot, and not an address
-                            rule: self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
-                              && !self.matches('(^|[.])[0-9]+$')
+                            rule: self == '@' || (self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
+                              && !self.matches('[.][0-9]+$'))
                       required:
                       - name
                       type: object
@@ -275,10 +276,27 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .staticRecords
-                  message: each name must be a full name under dns.zone; the zone
-                    itself can have an address but no target
-                  rule: '!has(self.staticRecords) || self.staticRecords.all(r, r.name.endsWith(''.''
-                    + self.zone) || (r.name == self.zone && !has(r.target)))'
+                  message: each name must be relative, such as api, or a full name
+                    under dns.zone
+                  rule: '!has(self.staticRecords) || self.staticRecords.all(r, r.name
+                    == self.zone || r.name.endsWith(''.'' + self.zone) || !r.name.endsWith(''.''
+                    + self.zone.find(''[^.]+$'')))'
+                - fieldPath: .staticRecords
+                  message: the zone itself can have an address but no target
+                  rule: '!has(self.staticRecords) || self.staticRecords.all(r, !has(r.target)
+                    || (r.name != ''@'' && r.name != self.zone))'
+                - fieldPath: .staticRecords
+                  message: a name must have at most 253 characters with the zone
+                  rule: '!has(self.staticRecords) || self.staticRecords.all(r, r.name
+                    == ''@'' || r.name == self.zone || r.name.endsWith(''.'' + self.zone)
+                    || r.name.size() + self.zone.size() < 253)'
+                - fieldPath: .staticRecords
+                  message: a name that has a target (a CNAME) can have no other record,
+                    in either spelling
+                  rule: '!has(self.staticRecords) || self.staticRecords.all(a, a.name
+                    == self.zone || a.name.endsWith(''.'' + self.zone) || [a.name
+                    + ''.'' + self.zone].all(full, self.staticRecords.all(b, b.name
+                    != full || !(has(a.target) || has(b.target)))))'
                 - fieldPath: .extraZones
                   message: must not repeat dns.zone
                   rule: '!has(self.extraZones) || self.extraZones.all(z, z.zone !=
@@ -315,9 +333,10 @@ spec:
                 description: Routes are what the node advertises.
                 properties:
                   advertiseEgressTargets:
-                    default: true
-                    description: AdvertiseEgressTargets adds a host route for each
-                      egress target that nothing else covers.
+                    default: false
+                    description: |-
+                      AdvertiseEgressTargets adds a host route for each egress target that nothing else covers. Turn
+                      it on only if the router's own network leads to those very hosts.
                     type: boolean
                   lan:
                     description: LAN lists the networks to route.

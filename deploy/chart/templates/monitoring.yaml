@@ -1,7 +1,7 @@
 {{- $metrics := .Values.metrics }}
 {{- if ($metrics.podMonitor).enabled }}
 {{- if not ($metrics.scraper).namespace }}
-{{- fail "metrics.podMonitor.enabled needs metrics.scraper.namespace: the agents' NetworkPolicies admit only the Prometheus that is named there" }}
+{{- fail "metrics.podMonitor.enabled needs metrics.scraper.namespace: the NetworkPolicies admit only the Prometheus that is named there" }}
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -53,7 +53,7 @@ func TestNoOtherFieldBlocks(t *testing.T) {
 	s := running(t, balanced)
 	before := s.uids()
 	for _, change := range []string{
-		`{deletionPolicy: Delete}`, `{deletionPolicy: Retain}`, `{image: "agent:2"}`, `{routes: {lan: [10.51.0.0/24, "fd00:51::/64"], advertiseEgressTargets: false}}`,
+		`{deletionPolicy: Delete}`, `{deletionPolicy: Retain}`, `{image: "agent:2"}`, `{routes: {lan: [10.51.0.0/24, "fd00:51::/64"], advertiseEgressTargets: true}}`,
 		`{service: {tailnetLBCIDR: 192.0.2.128/27, poolLabels: {zone: a}}}`,
 		`{dns: {address: 192.0.2.53, allowFrom: ["group:admins"], image: "coredns:1", wildcardAddress: 10.51.0.80}}`,
 		`{dns: {staticRecords: [{name: nas.ts.example.com, address: 10.51.0.9}], aliasZones: [alias.example], extraZones: [{zone: corp.example, upstreams: [10.51.0.1]}]}}`,

@@ -86,7 +86,7 @@ func TestPoolLabelsAreSetAndRemovedInPlace(t *testing.T) {
 }
 
 func TestAnEgressTargetBehindAnotherRouterIsNeverAdvertised(t *testing.T) {
-	s := running(t)
+	s := running(t, `{routes: {advertiseEgressTargets: true}}`)
 	key, err := s.Headscale.TaggedKey(t.Context(), "tag:fabric")
 	s.Must(err)
 	_, err = s.Headscale.Register(t.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: "depot", Routes: []netip.Prefix{netip.MustParsePrefix("10.9.0.0/24")}})
