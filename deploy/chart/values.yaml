@@ -44,7 +44,7 @@ standard:
   # Whoever may write a Service can then publish. auto follows rbac.aggregateToDefaultRoles.
   loadBalancers: auto
 
-# Naming a Tailnet here makes an IngressClass for it.
+# Naming a Tailnet here makes an IngressClass for it. An uninstall keeps the class.
 ingressClass:
   tailnet: ""
   name: tailmoor
@@ -52,6 +52,13 @@ ingressClass:
   default: false
   # Defaults for its Ingresses, such as {tsunaro.io/allow-from: "group:staff"}.
   annotations: {}
+
+admission:
+  # Classes that other controllers serve even without an IngressClass. An Ingress that has
+  # tsunaro.io/allow-from may not name one. Remove a name if an IngressClass of ours has it.
+  otherIngressClasses: [addon-http-application-routing, alb, ambassador, apisix, avi, caddy, cilium, citrix, contour,
+    gce, gce-internal, gce-multi-cluster, gce-regional-external, gloo, haproxy, higress, istio, kong, nginx,
+    nginx-external, nginx-internal, ngrok, openshift-default, pomerium, public, skipper, tailscale, traefik]
 
 clusterDomain: cluster.local
 

@@ -75,7 +75,7 @@ metadata:
 spec:
   type: LoadBalancer
   loadBalancerClass: tsunaro.io/ingress
-  allocateLoadBalancerNodePorts: false # a node port would be open past the tailnet
+  allocateLoadBalancerNodePorts: false # required: a node port would be open past the tailnet
   selector:
     app: forge
   ports:

@@ -353,3 +353,222 @@ spec:
                     app.kubernetes.io/name: tailmoor
                     app.kubernetes.io/component: controller
                     app.kubernetes.io/instance: "tailmoor"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tailmoor-ingresses
+  labels:
+    app.kubernetes.io/name: tailmoor
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: "tailmoor"
+    app.kubernetes.io/version: "dev"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingresses]
+  matchConditions:
+    - name: has-our-annotations
+      expression: "object.metadata.?annotations.orValue({}).exists(k, k.startsWith('tsunaro.io/'))"
+  variables:
+    - name: keys
+      expression: "object.metadata.?annotations.orValue({}).map(k, string(k))"
+    - name: oldKeys
+      expression: "oldObject == null ? [] : oldObject.metadata.?annotations.orValue({}).map(k, string(k))"
+    - name: restricted
+      expression: "variables.keys.exists(k, k.startsWith('tsunaro.io/allow-from'))"
+    - name: wasRestricted
+      expression: "variables.oldKeys.exists(k, k.startsWith('tsunaro.io/allow-from'))"
+    - name: classes
+      expression: >-
+        [string(object.spec.?ingressClassName.orValue('')),
+        string(object.metadata.annotations[?'kubernetes.io/ingress.class'].orValue(''))].filter(c, c != '')
+    - name: oldClasses
+      expression: >-
+        oldObject == null ? [] : [string(oldObject.spec.?ingressClassName.orValue('')),
+        string(oldObject.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue(''))].filter(c, c != '')
+    - name: entered
+      expression: >-
+        variables.classes.filter(c, variables.restricted && !(variables.wasRestricted && c in variables.oldClasses))
+    - name: others
+      expression: >-
+        variables.entered.filter(c, c.contains('/') || c in ["addon-http-application-routing","alb","ambassador","apisix","avi","caddy","cilium","citrix","contour","gce","gce-internal","gce-multi-cluster","gce-regional-external","gloo","haproxy","higress","istio","kong","nginx","nginx-external","nginx-internal","ngrok","openshift-default","pomerium","public","skipper","tailscale","traefik"])
+    - name: unknown
+      expression: >-
+        variables.keys.filter(k, k.startsWith('tsunaro.io/') && !(k in variables.oldKeys) &&
+        !k.startsWith('tsunaro.io/allow-from.') && !(k.substring(11) in [
+        'allow-from', 'name', 'tag', 'hostname', 'replicas', 'alias', 'redirect-http', 'identity-headers',
+        'request-timeout', 'backend-request-timeout', 'backend-protocol', 'backend-tls-server-name', 'backend-tls-ca',
+        'tls-secret', 'issuer', 'cluster-issuer']))
+  validations:
+    - expression: >-
+        !variables.restricted || variables.classes.size() > 0 ||
+        variables.wasRestricted && variables.oldClasses.size() == 0
+      message: >-
+        tsunaro.io/allow-from would restrict nobody, since any ingress controller may serve an Ingress without a class;
+        set spec.ingressClassName to an IngressClass with the controller tsunaro.io/ingress
+    - expression: variables.others.size() == 0
+      messageExpression: >-
+        'tsunaro.io/allow-from would restrict nobody, since the class ' + variables.others[0] + ' is not served by Tailmoor; ' +
+        'set spec.ingressClassName to an IngressClass with the controller tsunaro.io/ingress, or remove the annotation'
+    - expression: variables.unknown.size() == 0
+      messageExpression: >-
+        'the annotation ' + variables.unknown[0] + ' is unknown on an Ingress; correct or remove it'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tailmoor-ingress-classes
+  labels:
+    app.kubernetes.io/name: tailmoor
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: "tailmoor"
+    app.kubernetes.io/version: "dev"
+spec:
+  failurePolicy: Fail
+  paramKind:
+    apiVersion: networking.k8s.io/v1
+    kind: IngressClass
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingresses]
+  matchConditions:
+    - name: has-our-annotations
+      expression: "object.metadata.?annotations.orValue({}).exists(k, k.startsWith('tsunaro.io/'))"
+  variables:
+    - name: keys
+      expression: "object.metadata.?annotations.orValue({}).map(k, string(k))"
+    - name: oldKeys
+      expression: "oldObject == null ? [] : oldObject.metadata.?annotations.orValue({}).map(k, string(k))"
+    - name: restricted
+      expression: "variables.keys.exists(k, k.startsWith('tsunaro.io/allow-from'))"
+    - name: wasRestricted
+      expression: "variables.oldKeys.exists(k, k.startsWith('tsunaro.io/allow-from'))"
+    - name: classes
+      expression: >-
+        [string(object.spec.?ingressClassName.orValue('')),
+        string(object.metadata.annotations[?'kubernetes.io/ingress.class'].orValue(''))].filter(c, c != '')
+    - name: oldClasses
+      expression: >-
+        oldObject == null ? [] : [string(oldObject.spec.?ingressClassName.orValue('')),
+        string(oldObject.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue(''))].filter(c, c != '')
+    - name: entered
+      expression: >-
+        variables.classes.filter(c, variables.restricted && !(variables.wasRestricted && c in variables.oldClasses))
+  validations:
+    - expression: "!(params.metadata.name in variables.entered) || params.spec.controller == 'tsunaro.io/ingress'"
+      messageExpression: >-
+        'tsunaro.io/allow-from would restrict nobody, since the class ' + params.metadata.name + ' is not served by Tailmoor; ' +
+        'set spec.ingressClassName to an IngressClass with the controller tsunaro.io/ingress, or remove the annotation'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tailmoor-services
+  labels:
+    app.kubernetes.io/name: tailmoor
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: "tailmoor"
+    app.kubernetes.io/version: "dev"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [services]
+  matchConditions:
+    - name: has-our-class-or-allow-from
+      expression: >-
+        object.spec.?loadBalancerClass.orValue('') == 'tsunaro.io/ingress' ||
+        object.metadata.?annotations.orValue({}).exists(k, k.startsWith('tsunaro.io/allow-from'))
+  variables:
+    - name: keys
+      expression: "object.metadata.?annotations.orValue({}).map(k, string(k))"
+    - name: oldKeys
+      expression: "oldObject == null ? [] : oldObject.metadata.?annotations.orValue({}).map(k, string(k))"
+    - name: restricted
+      expression: "variables.keys.exists(k, k.startsWith('tsunaro.io/allow-from'))"
+    - name: wasRestricted
+      expression: "variables.oldKeys.exists(k, k.startsWith('tsunaro.io/allow-from'))"
+    - name: ours
+      expression: "object.spec.?loadBalancerClass.orValue('') == 'tsunaro.io/ingress'"
+    - name: wasOurs
+      expression: "oldObject != null && oldObject.spec.?loadBalancerClass.orValue('') == 'tsunaro.io/ingress'"
+    - name: unknown
+      expression: >-
+        variables.keys.filter(k, k.startsWith('tsunaro.io/') && !(k in variables.oldKeys) && !(k.substring(11) in [
+        'allow-from', 'name', 'tag', 'hostname', 'replicas', 'tailnet', 'proxy-protocol']))
+  validations:
+    - expression: >-
+        !variables.ours ||
+        (!object.spec.?allocateLoadBalancerNodePorts.orValue(true) ||
+        variables.wasOurs && oldObject.spec.?allocateLoadBalancerNodePorts.orValue(true)) &&
+        object.spec.?ports.orValue([]).all(p, !has(p.nodePort) || variables.wasOurs &&
+        oldObject.spec.?ports.orValue([]).exists(o, has(o.nodePort) && o.nodePort == p.nodePort && o.protocol == p.protocol))
+      message: >-
+        node ports would let in whoever reaches the cluster's nodes, past the tailnet;
+        write spec.allocateLoadBalancerNodePorts: false, and give no port a nodePort
+    - expression: >-
+        !variables.ours || object.spec.?externalIPs.orValue([]).all(ip,
+        variables.wasOurs && ip in oldObject.spec.?externalIPs.orValue([]))
+      message: spec.externalIPs would let in whoever reaches those addresses, past the tailnet; remove it
+    - expression: >-
+        variables.ours || !(object.spec.type in ['LoadBalancer', 'NodePort']) ||
+        variables.wasRestricted && !variables.wasOurs && oldObject.spec.type == object.spec.type
+      message: >-
+        tsunaro.io/allow-from would restrict nobody, since this Service is published by others;
+        write type: LoadBalancer and loadBalancerClass: tsunaro.io/ingress, or remove the annotation
+    - expression: "!variables.ours || variables.unknown.size() == 0"
+      messageExpression: >-
+        'the annotation ' + variables.unknown[0] + ' is unknown on a Service; correct or remove it'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tailmoor-ingresses
+  labels:
+    app.kubernetes.io/name: tailmoor
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: "tailmoor"
+    app.kubernetes.io/version: "dev"
+spec:
+  policyName: tailmoor-ingresses
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tailmoor-ingress-classes
+  labels:
+    app.kubernetes.io/name: tailmoor
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: "tailmoor"
+    app.kubernetes.io/version: "dev"
+spec:
+  policyName: tailmoor-ingress-classes
+  validationActions: [Deny]
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tailmoor-services
+  labels:
+    app.kubernetes.io/name: tailmoor
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: "tailmoor"
+    app.kubernetes.io/version: "dev"
+spec:
+  policyName: tailmoor-services
+  validationActions: [Deny]

@@ -7,13 +7,15 @@ import (
 	"strings"
 	"testing"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/test/apiserver"
 	"github.com/tailmoor/tailmoor/test/chart"
 )
 
-func TestAReleaseAddsCRDsAndNeverRemovesThem(t *testing.T) {
+func TestAReleaseAddsCRDsAndItsIngressClassAndNeverRemovesThem(t *testing.T) {
 	t.Parallel()
 	server := must(apiserver.Start(apiserver.Options{Kinds: []string{}}))(t)
 	defer func() {
@@ -28,16 +30,17 @@ func TestAReleaseAddsCRDsAndNeverRemovesThem(t *testing.T) {
 	}
 
 	const original, all = "--set=crds.originalKindsOnly=true", "--set=crds.originalKindsOnly=false"
+	const class = "--set=ingressClass.tailnet=corp"
 	for _, step := range []struct {
 		args    []string
 		refusal string
 		crds    int
 	}{
-		{args: []string{"install", chart.Release, dir, "--create-namespace", original}, crds: 3},
-		{args: []string{"upgrade", chart.Release, dir, all}, crds: 6},
+		{args: []string{"install", chart.Release, dir, "--create-namespace", original, class}, crds: 3},
+		{args: []string{"upgrade", chart.Release, dir, all, class}, crds: 6},
 		{args: []string{"uninstall", chart.Release}, crds: 6},
 		{args: []string{"install", chart.Release, dir, original}, refusal: "crds.originalKindsOnly", crds: 6},
-		{args: []string{"install", chart.Release, dir}, crds: 6},
+		{args: []string{"install", chart.Release, dir, class}, crds: 6},
 	} {
 		cmd := exec.Command("helm", append(step.args, "--namespace", namespace)...)
 		// None of the user's settings, which could name another cluster.
@@ -49,6 +52,9 @@ func TestAReleaseAddsCRDsAndNeverRemovesThem(t *testing.T) {
 		var crds apiextensionsv1.CustomResourceDefinitionList
 		if err := server.Client().List(t.Context(), &crds); err != nil {
 			t.Fatal(err)
+		}
+		if err := server.Client().Get(t.Context(), client.ObjectKey{Name: "tailmoor"}, &networkingv1.IngressClass{}); err != nil {
+			t.Fatalf("after helm %q: %v", step.args, err)
 		}
 		standing := 0
 		for _, crd := range crds.Items {

@@ -16,9 +16,11 @@ func TestReleaseUninstallsWithoutATrace(t *testing.T) {
 	t.Run("Helm", func(t *testing.T) {
 		c := cluster.For(t)
 		c.LoadImage(t, releaseInput(t, imageArchive))
-		helmInstall(t, c, releaseInput(t, packagedChart))
+		helmInstall(t, c, releaseInput(t, packagedChart), "--set", "ingressClass.tailnet=corp")
 		wantNoTrace(t, func() {
 			c.Helm(t, "uninstall", chart.Release)
+			c.Kubectl(t, "get", "ingressclass/tailmoor")
+			c.Kubectl(t, "delete", "ingressclass", "-l", "app.kubernetes.io/name=tailmoor")
 			removeCRDsAndNamespace(t, c)
 		})
 	})
@@ -68,7 +70,9 @@ func wantNoTrace(t *testing.T, uninstall func()) {
 		awaitNothingNamed(t, e.Cluster, s.namespace, shopWorkload)
 		e.Kubectl(t, "-n", s.namespace, "get", "secret/shop-tls", "service/shop")
 	}
-	for name := range strings.FieldsSeq(e.Kubectl(t, "get", "crds,clusterroles,clusterrolebindings,ingressclasses", "-o", "name")) {
+	const kinds = "crds,clusterroles,clusterrolebindings,ingressclasses," +
+		"validatingadmissionpolicies,validatingadmissionpolicybindings"
+	for name := range strings.FieldsSeq(e.Kubectl(t, "get", kinds, "-o", "name")) {
 		if strings.Contains(name, "tailmoor") || strings.Contains(name, "tsunaro.io") {
 			t.Errorf("%s is left", name)
 		}

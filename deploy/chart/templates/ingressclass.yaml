@@ -10,6 +10,8 @@ metadata:
   labels:
     {{- include "tailmoor.labels" $ | nindent 4 }}
   annotations:
+    # Its Ingresses outlive the release, as the CRDs do.
+    helm.sh/resource-policy: keep
     ingressclass.kubernetes.io/is-default-class: {{ default false .default | quote }}
     {{- with .annotations }}
     {{- toYaml . | nindent 4 }}
