@@ -4,6 +4,7 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -54,16 +55,32 @@ spec:
 	web, raw := addressOf("ingress/shop"), addressOf("service/raw")
 
 	browser := impatientClient(s.peer, web, s.ca.Pool())
-	cluster.Eventually(t, "an answer", func(ctx context.Context) error {
+	answers := func(ctx context.Context) error {
 		_, err := fetch(ctx, browser, s.url())
 		return err
-	})
+	}
+	cluster.Eventually(t, "an answer", answers)
 	response, err := cluster.HTTPClient(s.peer, web, s.ca.Pool()).Get("https://" + s.host + "/admin")
 	check(t, err)
 	if response.Body.Close(); response.StatusCode != http.StatusNotFound {
 		t.Errorf("a path that the Ingress does not have got %s", response.Status)
 	}
 	awaitEcho(t, s.peer, "tcp", net.JoinHostPort(raw, "5432"))
+
+	output, err := s.TryKubectl("", "-n", s.namespace, "annotate", "ingress/shop", "tsunaro.io/allow_from=a@")
+	if err == nil || !strings.Contains(output+err.Error(), "is unknown") {
+		t.Errorf("a mistyped annotation got past admission: %s, %v", output, err)
+	}
+	// The browser goes on dialling the first address, so an answer afterwards is from the same node.
+	s.Kubectl(t, "-n", s.namespace, "annotate", "ingress/shop", "nginx.org/policies=jwt")
+	cluster.Eventually(t, "a refusal", func(ctx context.Context) error {
+		if answers(ctx) == nil {
+			return errors.New("it still answers")
+		}
+		return nil
+	})
+	s.Kubectl(t, "-n", s.namespace, "annotate", "ingress/shop", "nginx.org/policies-")
+	cluster.Eventually(t, "an answer again", answers)
 
 	s.Kubectl(t, "-n", s.namespace, "delete", "ingress/shop")
 	s.Kubectl(t, "-n", s.namespace, "wait", "--for=delete", "--timeout", cluster.Patience.String(), shopIngress)

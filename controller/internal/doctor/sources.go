@@ -60,7 +60,11 @@ func (s *snapshot) sources(only string) []object {
 			o.Problem = new(findingOf(o.Kind, verdict.Reason, verdict.Message))
 		}
 		for _, warning := range t.Warnings {
-			o.Warnings = append(o.Warnings, findingOf(o.Kind, warning.Reason, warning.Message))
+			found := findingOf(o.Kind, warning.Reason, warning.Message)
+			if warning.Reason == v1alpha1.ReasonNodePortsOpen {
+				found.Fix = t.CloseNodePorts
+			}
+			o.Warnings = append(o.Warnings, found)
 		}
 		if o.Problem != nil || len(o.Warnings) > 0 {
 			all = append(all, o)

@@ -140,7 +140,11 @@ func (s *summary) tailnet(result *plan.Result) {
 
 func (s *summary) translation(t standard.Translation) {
 	if t.Twin != nil {
-		s.line("becomes", title(plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Twin.Namespace, Name: t.Twin.Name}))
+		twin := title(plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Twin.Namespace, Name: t.Twin.Name})
+		if t.Twin.Spec.Suspend {
+			twin += ", suspended"
+		}
+		s.line("becomes", twin)
 	}
 	for _, warning := range t.Warnings {
 		s.line("warning", warning.Message)

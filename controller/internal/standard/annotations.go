@@ -22,6 +22,10 @@ const (
 	annotationHostAllowFrom = annotationAllowFrom + "."
 	annotationName          = prefix + "name"
 	annotationTailnet       = prefix + "tailnet"
+	annotationHostname      = prefix + "hostname"
+	annotationReplicas      = prefix + "replicas"
+	annotationAlias         = prefix + "alias"
+	annotationProtocol      = prefix + "backend-protocol"
 	annotationTLSSecret     = prefix + "tls-secret"
 	annotationIssuer        = prefix + "issuer"
 	annotationClusterIssuer = prefix + "cluster-issuer"
@@ -39,6 +43,10 @@ type options struct {
 	Tailnet       string
 	// given has the annotations that are set, the class's included.
 	given map[string]string
+	// leftOut has the optional annotations that are malformed.
+	leftOut map[string]bool
+	// plaintext means that the Ingress itself names its backends' protocol, whatever they seem to speak.
+	plaintext bool
 }
 
 // An annotation sets one field of a twin. The CRD's own rules then check the value.
@@ -48,6 +56,8 @@ type annotation struct {
 	only string
 	// personal ones say what sets an object apart, so a class can't give them.
 	personal bool
+	// optional ones keep nobody out, so the rest can be served without one that is malformed.
+	optional bool
 	// field is how the path of its field ends, without indexes.
 	field string
 	set   func(*options, string) error
@@ -59,10 +69,12 @@ var annotations = []annotation{
 		o.Spec.AllowFrom, err = sources(v)
 		return err
 	}},
-	{key: annotationName, personal: true, field: "metadata.name", set: func(*options, string) error { return nil }},
+	{key: annotationName, personal: true, optional: true, field: "metadata.name",
+		set: func(*options, string) error { return nil }},
 	{key: prefix + "tag", personal: true, field: "spec.tag", set: text(func(o *options) *string { return &o.Spec.Tag })},
-	{key: prefix + "hostname", personal: true, field: "spec.hostname", set: text(func(o *options) *string { return &o.Spec.Hostname })},
-	{key: prefix + "replicas", field: "spec.replicas", set: func(o *options, v string) error {
+	{key: annotationHostname, personal: true, optional: true, field: "spec.hostname",
+		set: text(func(o *options) *string { return &o.Spec.Hostname })},
+	{key: annotationReplicas, optional: true, field: "spec.replicas", set: func(o *options, v string) error {
 		count, err := strconv.ParseInt(v, 10, 32)
 		if err != nil || count < 1 {
 			return fmt.Errorf("must be a number, 1 or more (got %.80q)", v)
@@ -74,14 +86,15 @@ var annotations = []annotation{
 	{key: annotationTailnet, only: KindService, set: text(func(o *options) *string { return &o.Tailnet })},
 	{key: prefix + "proxy-protocol", only: KindService, set: flag(func(o *options) *bool { return &o.Expose.ProxyProtocol })},
 
-	{key: prefix + "alias", only: KindIngress, set: flag(func(o *options) *bool { return &o.Expose.Alias })},
-	{key: prefix + "redirect-http", only: KindIngress, set: flag(func(o *options) *bool { return &o.Spec.RedirectHTTP })},
+	{key: annotationAlias, only: KindIngress, optional: true, set: flag(func(o *options) *bool { return &o.Expose.Alias })},
+	{key: prefix + "redirect-http", only: KindIngress, optional: true,
+		set: flag(func(o *options) *bool { return &o.Spec.RedirectHTTP })},
 	{key: prefix + "identity-headers", only: KindIngress, set: flag(func(o *options) *bool { return &o.Expose.IdentityHeaders })},
-	{key: prefix + "request-timeout", only: KindIngress, field: "timeouts.request",
+	{key: prefix + "request-timeout", only: KindIngress, optional: true, field: "timeouts.request",
 		set: text(func(o *options) *v1alpha1.Duration { return &made(&o.Expose.Timeouts).Request })},
-	{key: prefix + "backend-request-timeout", only: KindIngress, field: "timeouts.backendRequest",
+	{key: prefix + "backend-request-timeout", only: KindIngress, optional: true, field: "timeouts.backendRequest",
 		set: text(func(o *options) *v1alpha1.Duration { return &made(&o.Expose.Timeouts).BackendRequest })},
-	{key: prefix + "backend-protocol", only: KindIngress, field: "backend.protocol",
+	{key: annotationProtocol, only: KindIngress, optional: true, field: "backend.protocol",
 		set: text(func(o *options) *v1alpha1.BackendProtocol { return &o.Backend.Protocol })},
 	{key: annotationServerName, only: KindIngress, field: "tls.serverName", set: text(func(o *options) *string { return &made(&o.Backend.TLS).ServerName })},
 	{key: annotationBackendCA, only: KindIngress, field: "tls.caConfigMapRef", set: func(o *options, v string) error {
@@ -143,57 +156,114 @@ func (o *options) certificate(source v1alpha1.IngressTLS) error {
 // meantForUs takes in misspelt prefixes, since to pass over one could drop a restriction.
 func meantForUs(key string) bool {
 	domain, _, _ := strings.Cut(strings.ToLower(key), "/")
-	return strings.HasPrefix(domain, "tsunaro") || strings.HasPrefix(domain, "tailmoor") || strings.HasSuffix(domain, "."+v1alpha1.Group)
+	_, name := splitKey(key)
+	return strings.HasPrefix(domain, "tsunaro") || strings.HasPrefix(domain, "tailmoor") ||
+		strings.HasSuffix(domain, "."+v1alpha1.Group) || name == "allow-from" || strings.HasPrefix(name, "allow-from.")
 }
 
 // readAnnotations reads the source's annotations, over the defaults that its class has, and reports
-// whether it understood them all.
+// whether it understood all that may keep someone out.
 func (d *draft) readAnnotations(defaults map[string]string) bool {
-	o, known := &d.options, len(d.Problems)
-	o.given, o.HostAllowFrom = map[string]string{}, map[string][]string{}
+	o := &d.options
+	o.given = map[string]string{}
+	o.leftOut = map[string]bool{}
+	o.HostAllowFrom = map[string][]string{}
 	maps.Copy(o.given, defaults)
 	maps.Copy(o.given, d.source.GetAnnotations())
+	understood := true
 	for _, key := range slices.Sorted(maps.Keys(o.given)) {
-		if !meantForUs(key) {
-			continue
-		}
-		_, own := d.source.GetAnnotations()[key]
-		if err := o.set(d.Source.Kind, key, strings.TrimSpace(o.given[key]), own); err != nil && own {
-			d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published: the annotation %s %v", key, err)
-		} else if err != nil {
-			d.problem(v1alpha1.ReasonInvalidClass, "nothing is published: the IngressClass's annotation %s %v", key, err)
+		if meantForUs(key) && !d.readAnnotation(key) {
+			understood = false
 		}
 	}
+	// The default for either could cost a node or its name.
+	if d.live != nil && o.leftOut[annotationReplicas] {
+		o.Spec.Replicas = d.live.Spec.Replicas
+	}
+	if d.live != nil && o.leftOut[annotationHostname] {
+		o.Spec.Hostname = d.live.Spec.Hostname
+	}
+	_, ownProtocol := d.source.GetAnnotations()[annotationProtocol]
+	o.plaintext = ownProtocol && !o.leftOut[annotationProtocol]
 	if _, given := o.given[annotationAllowFrom]; !given {
 		d.problem(v1alpha1.ReasonInvalidAnnotation, `nothing is published until the annotation %s says who may connect, such as "group:staff"`, annotationAllowFrom)
+		understood = false
 	}
 	if tls := o.Backend.TLS; tls != nil && (tls.ServerName == "" || tls.CAConfigMapRef.Name == "") {
 		d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published: TLS to a backend needs both %s and %s", annotationServerName, annotationBackendCA)
+		understood = false
 	}
-	return len(d.Problems) == known
+	return understood
 }
 
-func (o *options) set(kind, key, value string, own bool) (err error) {
-	if len(value) > maxAnnotationSize {
-		return fmt.Errorf("is longer than %d KiB", maxAnnotationSize>>10)
+// readAnnotation reports whether the source can be served after it.
+func (d *draft) readAnnotation(key string) bool {
+	_, own := d.source.GetAnnotations()[key]
+	a, err := findAnnotation(d.Source.Kind, key, own)
+	if err == nil {
+		err = a.read(&d.options, strings.TrimSpace(d.options.given[key]))
 	}
+	if err == nil {
+		return true
+	}
+	reason := v1alpha1.ReasonInvalidAnnotation
+	which := "the annotation " + key
+	if !own {
+		reason = v1alpha1.ReasonInvalidClass
+		which = "the IngressClass's annotation " + key
+	}
+	if a.optional {
+		d.options.leftOut[key] = true
+		d.problem(reason, "%s is left out: it %v", which, err)
+	} else {
+		d.problem(reason, "nothing is published: %s %v", which, err)
+	}
+	return a.optional
+}
+
+// findAnnotation looks among those that a source of that kind may have, or its class unless own is set.
+func findAnnotation(kind, key string, own bool) (annotation, error) {
 	if label, forHost := strings.CutPrefix(key, annotationHostAllowFrom); forHost && own && kind == KindIngress {
-		o.HostAllowFrom[label], err = sources(value)
-		return err
+		return annotation{key: key, set: func(o *options, v string) (err error) {
+			o.HostAllowFrom[label], err = sources(v)
+			return err
+		}}, nil
 	}
 	var usable []string
 	for _, a := range annotations {
 		switch {
 		case a.only != "" && a.only != kind, a.personal && !own:
-		case a.key != key:
-			usable = append(usable, strings.TrimPrefix(a.key, prefix))
-		case value == "":
-			return errors.New("is empty; give it a value, or remove it")
+		case a.key == key:
+			return a, nil
 		default:
-			return a.set(o, value)
+			usable = append(usable, strings.TrimPrefix(a.key, prefix))
 		}
 	}
-	return fmt.Errorf("is unknown here; correct or remove it. Those known start with %s and are %s", prefix, strings.Join(usable, ", "))
+	return annotation{}, fmt.Errorf("is unknown here; correct or remove it. Those known start with %s and are %s",
+		prefix, strings.Join(usable, ", "))
+}
+
+// read leaves the options as they are if an optional annotation is malformed.
+func (a annotation) read(o *options, value string) error {
+	switch {
+	case len(value) > maxAnnotationSize:
+		return fmt.Errorf("is longer than %d KiB", maxAnnotationSize>>10)
+	case value == "" && !strings.HasPrefix(a.key, annotationAllowFrom):
+		return errors.New("is empty; give it a value, or remove it")
+	case a.optional && a.field != "":
+		trial := options{
+			Expose:  v1alpha1.Expose{Name: "trial", Mode: v1alpha1.ExposeModeHTTP, Port: httpsPort},
+			Backend: noBackend,
+		}
+		if err := a.set(&trial, value); err != nil {
+			return err
+		}
+		trial.Expose.Backend = trial.Backend
+		if violations := violationsOf(trial.Spec, trial.Expose); len(violations) > 0 {
+			return fmt.Errorf("is not valid: %s", violations[0].Rule)
+		}
+	}
+	return a.set(o, value)
 }
 
 var indexes = regexp.MustCompile(`\[[^]]*\]`)

@@ -8,64 +8,89 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
 const httpsPort = 443
 
-var errPortUnknown = errors.New("correct the name, or give the port's number")
+// everything is the route that an expose's own backend stands for.
+var everything = v1alpha1.Route{Path: "/", PathType: v1alpha1.PathTypePrefix}
 
-// exposes returns one expose for each label. A host with a fault is left out whole: without one of
-// its paths, those requests would go to another of its backends.
-func (d *draft) exposes(hosts []*host, said ingressSaid) []v1alpha1.Expose {
+// exposes returns one expose for each label, or none if no route works. A host in which nothing works is left out,
+// unless the twin has it already: then it keeps its names.
+func (d *draft) exposes(hosts []*host, fallback *networkingv1.IngressBackend) []v1alpha1.Expose {
 	var exposes []v1alpha1.Expose
 	// A label's two names share an expose, so the fault of one is the other's too.
 	faulty := map[string]bool{}
 	for _, h := range hosts {
-		expose, err := d.expose(h, said)
+		expose, err := d.expose(h, fallback)
 		i := slices.IndexFunc(exposes, func(e v1alpha1.Expose) bool { return e.Name == h.label })
-		switch {
-		case err != nil:
-		case i < 0:
+		if i < 0 {
 			exposes = append(exposes, expose)
-		case reflect.DeepEqual(expose.Backend, exposes[i].Backend) && reflect.DeepEqual(expose.Routes, exposes[i].Routes):
+		} else {
 			exposes[i].Alias = true
-		default:
-			err = fmt.Errorf("%s are two names of one host; give them the same paths", strings.Join(d.namesOf(v1alpha1.Expose{DNSLabel: h.label, Alias: true}), " and "))
+		}
+		if err == nil && i >= 0 && !faulty[h.label] && !sameBackends(expose, exposes[i]) {
+			err = fmt.Errorf("%s are two names of one host; give them the same paths",
+				strings.Join(d.namesOf(exposes[i]), " and "))
 		}
 		if err != nil {
-			reason := v1alpha1.ReasonNotExpressible
-			if errors.Is(err, errPortUnknown) {
-				reason = v1alpha1.ReasonBackendPortUnknown
-			}
 			faulty[h.label] = true
-			d.problem(reason, "the host %s is not published: %v", h.name, err)
+			d.problem(v1alpha1.ReasonNotExpressible, "the host %s is not published: %v", h.name, err)
 		}
 	}
-	return slices.DeleteFunc(exposes, func(e v1alpha1.Expose) bool { return faulty[e.Name] })
+	for i, expose := range exposes {
+		if faulty[expose.Name] {
+			exposes[i] = failing(expose)
+		}
+	}
+	if !slices.ContainsFunc(exposes, works) {
+		return nil
+	}
+	return slices.DeleteFunc(exposes, func(e v1alpha1.Expose) bool { return !works(e) && d.liveExpose(e.Name) == nil })
 }
 
-func (d *draft) expose(h *host, said ingressSaid) (v1alpha1.Expose, error) {
+func sameBackends(a, b v1alpha1.Expose) bool {
+	return reflect.DeepEqual(a.Backend, b.Backend) && reflect.DeepEqual(a.Routes, b.Routes)
+}
+
+// failing returns an expose that has the same names, and serves nothing.
+func failing(expose v1alpha1.Expose) v1alpha1.Expose {
+	expose.Backend = noBackend
+	expose.Routes = nil
+	return expose
+}
+
+func works(expose v1alpha1.Expose) bool {
+	return expose.Backend.Service != "" && expose.Backend != noBackend ||
+		slices.ContainsFunc(expose.Routes, func(r v1alpha1.Route) bool { return r.Backend != noBackend })
+}
+
+// expose fails if a path can't be expressed. There is no telling which requests that path was to get, so no other
+// path of the host may get them.
+func (d *draft) expose(h *host, fallback *networkingv1.IngressBackend) (v1alpha1.Expose, error) {
 	expose := d.options.Expose
-	expose.Name, expose.DNSLabel, expose.Mode, expose.Port = h.label, h.label, v1alpha1.ExposeModeHTTP, httpsPort
-	expose.Alias, expose.AllowFrom = expose.Alias || h.alias, d.options.HostAllowFrom[h.label]
-	routes, err := d.routes(h.paths, said.Hints)
+	expose.Name = h.label
+	expose.DNSLabel = h.label
+	expose.Mode = v1alpha1.ExposeModeHTTP
+	expose.Port = httpsPort
+	expose.Alias = expose.Alias || h.alias
+	expose.AllowFrom = d.options.HostAllowFrom[h.label]
+	if live := d.liveExpose(h.label); live != nil && d.options.leftOut[annotationAlias] {
+		expose.Alias = expose.Alias || live.Alias
+	}
+	routes, err := d.routes(h)
 	if err != nil {
 		return expose, err
 	}
-	everything := func(r v1alpha1.Route) bool { return r.Path == "/" && r.PathType == v1alpha1.PathTypePrefix }
-	switch i := slices.IndexFunc(routes, everything); {
+	switch i := slices.IndexFunc(routes, func(r v1alpha1.Route) bool { return comparePaths(r, everything) == 0 }); {
 	case i >= 0:
 		expose.Backend = routes[i].Backend
 		routes = slices.Delete(routes, i, i+1)
-	case said.Spec.DefaultBackend != nil:
-		if expose.Backend, err = d.backend(*said.Spec.DefaultBackend, said.Hints); err != nil {
-			return expose, err
-		}
+	case fallback != nil:
+		expose.Backend = d.routeBackend(h, everything, *fallback)
 	case len(routes) == 0:
 		return expose, errors.New("it has no paths, and there is no defaultBackend")
 	}
@@ -74,8 +99,7 @@ func (d *draft) expose(h *host, said ingressSaid) (v1alpha1.Expose, error) {
 	}
 	expose.Routes = routes
 	// The CRD has the rules for paths. It is asked about this host alone, so that its fault costs no other.
-	_, violations := d.admit(v1alpha1.TailnetIngressSpec{AllowFrom: []string{"*"}, Exposes: []v1alpha1.Expose{expose}})
-	for _, v := range violations {
+	for _, v := range violationsOf(v1alpha1.TailnetIngressSpec{}, expose) {
 		if strings.Contains(v.Field, ".routes") && d.options.blame(v.Field) == "" {
 			return expose, fmt.Errorf("among its paths: %s", v.Rule)
 		}
@@ -83,30 +107,72 @@ func (d *draft) expose(h *host, said ingressSaid) (v1alpha1.Expose, error) {
 	return expose, nil
 }
 
+func comparePaths(a, b v1alpha1.Route) int {
+	return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.PathType, b.PathType))
+}
+
 // routes returns the paths in order, and each once.
-func (d *draft) routes(paths []networkingv1.HTTPIngressPath, hints hints) ([]v1alpha1.Route, error) {
-	if len(paths) > maxPaths {
-		return nil, fmt.Errorf("%d paths are too many for one host", len(paths))
+func (d *draft) routes(h *host) ([]v1alpha1.Route, error) {
+	if len(h.paths) > maxPaths {
+		return nil, fmt.Errorf("%d paths are too many for one host", len(h.paths))
 	}
 	var routes []v1alpha1.Route
-	for _, path := range paths {
+	for _, path := range h.paths {
 		route, err := matcher(path)
 		if err != nil {
 			return nil, err
 		}
-		if route.Backend, err = d.backend(path.Backend, hints); err != nil {
-			return nil, err
-		}
-		i, repeated := slices.BinarySearchFunc(routes, route, func(a, b v1alpha1.Route) int {
-			return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.PathType, b.PathType))
-		})
+		route.Backend = d.routeBackend(h, route, path.Backend)
+		i, repeated := slices.BinarySearchFunc(routes, route, comparePaths)
 		if !repeated {
 			routes = slices.Insert(routes, i, route)
 		} else if routes[i].Backend != route.Backend {
-			return nil, fmt.Errorf("the path %q has two backends; keep one", path.Path)
+			routes[i].Backend = noBackend
+			d.problem(v1alpha1.ReasonNotExpressible, "requests for %s%s fail: the path has two backends; keep one",
+				h.name, route.Path)
 		}
 	}
 	return routes, nil
+}
+
+// routeBackend returns where a route leads, and tells of its fault.
+func (d *draft) routeBackend(h *host, route v1alpha1.Route, from networkingv1.IngressBackend) v1alpha1.Backend {
+	backend, err := d.backend(from, d.previousBackend(h.label, route))
+	if err != nil {
+		reason := v1alpha1.ReasonNotExpressible
+		if errors.Is(err, errPortUnknown) {
+			reason = v1alpha1.ReasonBackendPortUnknown
+		}
+		d.problem(reason, "requests for %s%s fail: %v", h.name, route.Path, err)
+	}
+	return backend
+}
+
+// previousBackend returns where the twin leads a route, if the twin was made of this very spec.
+func (d *draft) previousBackend(label string, route v1alpha1.Route) v1alpha1.Backend {
+	live := d.liveExpose(label)
+	if live == nil || !d.unchanged() {
+		return v1alpha1.Backend{}
+	}
+	for _, r := range live.Routes {
+		if comparePaths(r, route) == 0 {
+			return r.Backend
+		}
+	}
+	return live.Backend
+}
+
+// liveExpose returns nil unless the twin exists and has that expose.
+func (d *draft) liveExpose(name string) *v1alpha1.Expose {
+	if d.live == nil {
+		return nil
+	}
+	for i, expose := range d.live.Spec.Exposes {
+		if expose.Name == name {
+			return &d.live.Spec.Exposes[i]
+		}
+	}
+	return nil
 }
 
 // matcher returns a route without its backend.
@@ -126,42 +192,4 @@ func matcher(path networkingv1.HTTPIngressPath) (v1alpha1.Route, error) {
 		return v1alpha1.Route{}, fmt.Errorf("the path %q is a pattern; use a Prefix or Exact path, such as /api", path.Path)
 	}
 	return v1alpha1.Route{Path: cmp.Or(strings.TrimSuffix(text, "/"), "/"), PathType: v1alpha1.PathTypePrefix}, nil
-}
-
-func (d *draft) backend(from networkingv1.IngressBackend, hints hints) (v1alpha1.Backend, error) {
-	backend := d.options.Backend
-	if from.Service == nil {
-		return backend, errors.New("it has a backend that is no Service")
-	}
-	wanted := from.Service.Port
-	backend.Service, backend.Port = from.Service.Name, wanted.Number
-	service := d.cluster.services[types.NamespacedName{Namespace: d.Source.Namespace, Name: backend.Service}]
-	if service == nil {
-		d.incomplete, service = true, &corev1.Service{}
-	}
-	protocol := hints.BackendProtocol
-	for _, port := range service.Spec.Ports {
-		if port.Protocol != corev1.ProtocolTCP || port.Port != wanted.Number && (wanted.Name == "" || port.Name != wanted.Name) {
-			continue
-		}
-		backend.Port = port.Port
-		// The name of a headless Service leads straight to its Pods.
-		if service.Spec.ClusterIP == corev1.ClusterIPNone {
-			backend.Port = cmp.Or(port.TargetPort.IntVal, port.Port)
-		}
-		if port.AppProtocol != nil {
-			protocol = cmp.Or(protocol, *port.AppProtocol)
-		}
-	}
-	spoken := dialects[strings.ToLower(protocol)]
-	switch {
-	case backend.Port == 0:
-		return backend, fmt.Errorf("there is no Service %s with a TCP port named %q; %w", backend.Service, wanted.Name, errPortUnknown)
-	case spoken.tls && backend.TLS == nil:
-		return backend, fmt.Errorf("the Service %s speaks %s, and a backend's certificate is always verified; set the annotations %s and %s",
-			backend.Service, protocol, annotationServerName, annotationBackendCA)
-	case spoken.http2:
-		backend.Protocol = cmp.Or(backend.Protocol, v1alpha1.BackendHTTP2)
-	}
-	return backend, nil
 }

@@ -47,11 +47,38 @@ func (d *draft) hosts(spec networkingv1.IngressSpec) []*host {
 		if h.label == "" {
 			d.problem(v1alpha1.ReasonHostOutsideTemplates, "the host %s is not published: the Tailnet %s gives no such name to this namespace; %s would work",
 				name, d.tailnet.Name, d.suggestion(name))
+			d.outside = append(d.outside, name)
 			continue
 		}
 		hosts = append(hosts, h)
 	}
 	return hosts
+}
+
+// keepMistypedHosts adds the hosts that the twin has and the Ingress has lost, if a host outside the templates
+// came in their place. They serve nothing, but nobody else gets their names before the mistake is corrected.
+func (d *draft) keepMistypedHosts(exposes []v1alpha1.Expose) []v1alpha1.Expose {
+	if d.live == nil {
+		return exposes
+	}
+	known := strings.Fields(d.live.Annotations[annotationOutside])
+	if !slices.ContainsFunc(d.outside, func(name string) bool { return !slices.Contains(known, name) }) {
+		return exposes
+	}
+	for _, live := range d.live.Spec.Exposes {
+		i := slices.IndexFunc(exposes, func(e v1alpha1.Expose) bool { return e.Name == live.Name })
+		switch {
+		case i < 0:
+			exposes = append(exposes, failing(live))
+		case live.Alias && !exposes[i].Alias:
+			exposes[i].Alias = true
+		default:
+			continue
+		}
+		// The new host is not noted, so that the next translation keeps these names too.
+		d.outside = known
+	}
+	return exposes
 }
 
 // otherHosts returns the names under which what has no host is served. Other controllers serve it

@@ -54,7 +54,7 @@ func TestWhatTheRulesOfAnIngressComeTo(t *testing.T) {
 		"too many paths":           {beside(many[:33]...), "web app:80", "NotExpressible: 32"},
 		"too many hosts":           {rules(hosts...), "", "NotExpressible: 101 hosts"},
 		"two backends for a path":  {beside("Prefix /a a:1", "Prefix /a b:1"), "web app:80", "NotExpressible: two backends"},
-		"an unknown port":          {beside("Prefix / app:80", "Prefix /a app:dns"), "web app:80", `BackendPortUnknown: named "dns"`},
+		"an unknown port":          {beside("Prefix / app:80", "Prefix /a app:dns"), "api app:80, Prefix /a 502; web app:80", `BackendPortUnknown: named "dns"`},
 		"an unverified backend":    {beside("Prefix / app:443"), "web app:80", "NotExpressible: backend-tls-ca"},
 		"a bucket":                 {"defaultBackend: {resource: {kind: Bucket, name: b}}", "", "NotExpressible: no Service"},
 		"nothing to serve":         {"rules: [{host: " + web + "}]", "", "NotExpressible: no paths"},
@@ -101,7 +101,7 @@ func TestEachAnnotationSetsItsField(t *testing.T) {
   tsunaro.io/name: front, tsunaro.io/tag: "tag:ingress-x", tsunaro.io/hostname: node, tsunaro.io/alias: "true", tsunaro.io/redirect-http: "True",
   tsunaro.io/identity-headers: "true", tsunaro.io/request-timeout: 1m, tsunaro.io/backend-request-timeout: 0s, tsunaro.io/backend-protocol: http2,
   tsunaro.io/backend-tls-server-name: app.internal, tsunaro.io/backend-tls-ca: roots, tsunaro.io/tls-secret: cert, tsunaro.io/replicas: "2",
-  nginx.ingress.kubernetes.io/proxy-body-size: 1g, nginx.ingress.kubernetes.io/enable-global-auth: "false", meta.helm.sh/release-name: auth`,
+  nginx.ingress.kubernetes.io/enable-global-auth: "false", meta.helm.sh/release-name: auth`,
 		rules(rule(web, "Prefix / app:https")))))
 	var want v1alpha1.TailnetIngressSpec
 	if err := yaml.UnmarshalStrict([]byte(`{tailnetRef: {name: corp}, tag: "tag:ingress-x", hostname: node, allowFrom: ["group:staff", "tag:ci"],
@@ -115,7 +115,7 @@ func TestEachAnnotationSetsItsField(t *testing.T) {
 	}
 }
 
-func TestAnAnnotationThatIsNotUnderstoodTakesTheTwinAway(t *testing.T) {
+func TestAnAnnotationThatIsNotUnderstoodSuspendsTheTwin(t *testing.T) {
 	t.Parallel()
 	around := surroundings(t)
 	around = append(around, only(t, slices.Concat(around, read(t, ours(staff, rules(whole(web)))))).Twin)
@@ -129,16 +129,12 @@ func TestAnAnnotationThatIsNotUnderstoodTakesTheTwinAway(t *testing.T) {
 		staff + `, tsunaro.io/allow-from.web: ""`:     "InvalidAnnotation: must list",
 		staff + `, tsunaro.io/allow_from: "ada@"`:     "InvalidAnnotation: is unknown",
 		staff + `, tsunaro.com/tag: "tag:a"`:          "InvalidAnnotation: is unknown",
+		staff + `, tsunaru.io/allow-from.web: ada@`:   "InvalidAnnotation: tsunaru.io/allow-from.web is unknown",
 		staff + `, tsunaro.io/image: other`:           "InvalidAnnotation: is unknown",
 		staff + `, tsunaro.io/tailnet: other`:         "InvalidAnnotation: is unknown",
 		staff + `, tsunaro.io/tag: ""`:                "InvalidAnnotation: is empty",
 		staff + `, tsunaro.io/tag: web`:               "InvalidAnnotation: tsunaro.io/tag: must look like tag:name",
-		staff + `, tsunaro.io/name: a.b`:              "InvalidAnnotation: tsunaro.io/name",
-		staff + `, tsunaro.io/replicas: "0"`:          "InvalidAnnotation: 1 or more",
-		staff + `, tsunaro.io/replicas: "99"`:         "InvalidAnnotation: tsunaro.io/replicas",
 		staff + `, tsunaro.io/identity-headers: si`:   "InvalidAnnotation: must be \"true\" or",
-		staff + `, tsunaro.io/request-timeout: "30"`:  "InvalidAnnotation: tsunaro.io/request-timeout: must be a duration",
-		staff + `, tsunaro.io/backend-protocol: h3`:   "InvalidAnnotation: tsunaro.io/backend-protocol",
 		staff + `, tsunaro.io/backend-tls-ca: roots`:  "InvalidAnnotation: needs both",
 
 		staff + `, tsunaro.io/issuer: a, tsunaro.io/tls-secret: b`:                 "InvalidAnnotation: second source",
@@ -152,7 +148,7 @@ func TestAnAnnotationThatIsNotUnderstoodTakesTheTwinAway(t *testing.T) {
 		staff + `, nginx.ingress.kubernetes.io/auth-tls-verify-client: "optional"`: "NotExpressible: auth-tls",
 	} {
 		t.Run(said, func(t *testing.T) {
-			expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))), "", said)
+			expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))), "web app:80; suspended", said)
 		})
 	}
 }
@@ -163,11 +159,11 @@ func TestWhichIngressesAreOurs(t *testing.T) {
 	ourDefault, theirDefault := class("ours", standard.Class, isDefault), class("nginx", "k8s.io/ingress-nginx", isDefault)
 	for name, c := range map[string]struct{ classes, annotations, spec, twin, said string }{
 		"the legacy annotation":     {ourClass + theirDefault, staff + legacy + "ours", "", "web app:80", ""},
-		"another's legacy":          {ourDefault + theirDefault, staff + legacy + "nginx", "", "", ""},
+		"another's legacy":          {ourDefault + theirDefault, staff + legacy + "nginx", "", "", "NotClaimed: restricts nobody"},
 		"a legacy class of no kind": {ourDefault, legacy[2:] + "gce", "", "", ""},
-		"the field over the legacy": {ourClass + theirDefault, staff + legacy + "ours", "ingressClassName: nginx, ", "", ""},
+		"the field over the legacy": {ourClass + theirDefault, staff + legacy + "ours", "ingressClassName: nginx, ", "", "NotClaimed: restricts nobody"},
 		"the default":               {theirDefault + ourDefault, staff, "", "web app:80", ""},
-		"a newer default":           {ourDefault + theirDefault, staff, "", "", ""},
+		"a newer default":           {ourDefault + theirDefault, staff, "", "", "NotClaimed: restricts nobody"},
 		"no default":                {ourClass, staff, "", "", "NotClaimed: no class"},
 		"a misspelt class":          {ourDefault, staff, "ingressClassName: our, ", "", `NotClaimed: no IngressClass "our"`},
 		"the class's sources":       {class("ours", standard.Class, staff), "", "ingressClassName: ours, ", "web app:80", ""},
@@ -213,14 +209,14 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 	}
 }
 
-func TestOnlyATwinOfTheSameSpecOutlastsWhatItDependsOn(t *testing.T) {
+func TestOnlyATwinOfTheSameSpecServesWithoutWhatItDependsOn(t *testing.T) {
 	t.Parallel()
 	spec := rules(rule(web, "Prefix / app:http"))
 	twin := []manifest.Object{only(t, slices.Concat(surroundings(t), read(t, ours(staff, spec)))).Twin}
 	for left, said := range map[string]string{backends: "NoTailnet: corp", tailnet("corp"): "BackendPortUnknown: Service app"} {
 		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(staff, spec)))), "web app:80", said)
-		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(`tsunaro.io/allow-from: ada@`, spec)))), "", said)
-		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(staff, rules(rule(web, "Prefix /a app:http")))))), "", said)
+		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(`tsunaro.io/allow-from: ada@`, spec)))), "web app:80; suspended", said)
+		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(staff, rules(rule(web, "Prefix /a app:http")))))), "web app:80; suspended", said)
 	}
 }
 

@@ -12,28 +12,30 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
-// Concerns reports whether a Service is translated, or told why it is not. Of any other, a
-// translation reads only the ports and the cluster IP.
+// Concerns reports whether a Service is translated, or told why it is not. Of any other, a translation reads only
+// the ports, the cluster IP and the annotations that are ReadOnBackend.
 func Concerns(service *corev1.Service) bool {
-	if class := service.Spec.LoadBalancerClass; class != nil {
-		return meantForUs(*class)
-	}
-	_, meant := service.Annotations[annotationAllowFrom]
-	return meant
+	class := service.Spec.LoadBalancerClass
+	return class != nil && meantForUs(*class) || hasAllowFrom(service)
 }
 
 // service returns nil if nothing can be published.
 func (d *draft) service(service *corev1.Service) *v1alpha1.TailnetIngressSpec {
-	if !Concerns(service) {
-		return nil
-	}
+	// A Service leaves our class by a change of its type. If it then names no other class and still says who may
+	// connect, that may be a mistake.
 	class := service.Spec.LoadBalancerClass
-	if d.Claimed = service.Spec.Type == corev1.ServiceTypeLoadBalancer && class != nil && *class == Class; !d.Claimed {
-		d.problem(v1alpha1.ReasonNotClaimed, "it is not published on a tailnet, and %s restricts nobody, unless it has type: LoadBalancer and loadBalancerClass: %s",
-			annotationAllowFrom, Class)
+	d.Released = !Concerns(service) || class != nil && !meantForUs(*class)
+	d.Claimed = service.Spec.Type == corev1.ServiceTypeLoadBalancer && class != nil && *class == Class
+	if !d.Claimed {
+		if Concerns(service) {
+			d.problem(v1alpha1.ReasonNotClaimed, "it is not published on a tailnet, and %s restricts nobody, "+
+				"unless it has type: LoadBalancer and loadBalancerClass: %s", annotationAllowFrom, Class)
+		}
 		return nil
 	}
-	if understood := d.readAnnotations(nil); d.refuseSourceRanges(service) || !understood {
+	understood := d.readAnnotations(nil)
+	unguarded := d.checkForeign()
+	if d.refuseSourceRanges(service) || !understood || !unguarded {
 		return nil
 	}
 	tailnet := d.tailnetOfService()
@@ -44,15 +46,37 @@ func (d *draft) service(service *corev1.Service) *v1alpha1.TailnetIngressSpec {
 	if spec.Exposes = d.ports(service); len(spec.Exposes) == 0 {
 		return nil
 	}
-	allocates := service.Spec.AllocateLoadBalancerNodePorts
-	if allocates == nil || *allocates || slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort != 0 }) {
-		d.warn(v1alpha1.ReasonNodePortsOpen, "whoever reaches the cluster's nodes can use its node ports, past the tailnet's policy; "+
-			"create it with allocateLoadBalancerNodePorts: false")
-	}
 	if service.Spec.LoadBalancerIP != "" {
 		d.warn(v1alpha1.ReasonNotExpressible, "spec.loadBalancerIP has no effect, since Headscale chooses a node's address; remove it")
 	}
 	return &spec
+}
+
+// checkNodePorts tells of the ways to a Service past the tailnet, and how to close them.
+func (d *draft) checkNodePorts(service *corev1.Service) {
+	var steps []string
+	for i, port := range service.Spec.Ports {
+		if port.NodePort != 0 {
+			steps = append(steps, fmt.Sprintf(`{"op":"remove","path":"/spec/ports/%d/nodePort"}`, i))
+		}
+	}
+	if len(service.Spec.ExternalIPs) > 0 {
+		steps = append(steps, `{"op":"remove","path":"/spec/externalIPs"}`)
+	}
+	if allocates := service.Spec.AllocateLoadBalancerNodePorts; len(steps) == 0 && allocates != nil && !*allocates {
+		return
+	}
+	const advice = "whoever reaches the cluster's nodes can use its node ports or externalIPs, past the tailnet; " +
+		"set spec.allocateLoadBalancerNodePorts: false, and give it no nodePort and no externalIPs"
+	if service.UID == "" {
+		// It is from a file, and the chart's admission policy would not let it be created.
+		d.problem(v1alpha1.ReasonNodePortsOpen, advice)
+		return
+	}
+	d.warn(v1alpha1.ReasonNodePortsOpen, advice)
+	steps = slices.Insert(steps, 0, `{"op":"add","path":"/spec/allocateLoadBalancerNodePorts","value":false}`)
+	d.CloseNodePorts = fmt.Sprintf("kubectl -n %s patch service %s --type=json -p '[%s]'",
+		service.Namespace, service.Name, strings.Join(steps, ","))
 }
 
 // refuseSourceRanges reports whether the Service admits only some addresses.
@@ -72,11 +96,11 @@ func (d *draft) refuseSourceRanges(service *corev1.Service) bool {
 // when others come and go, since the same sources are other people there.
 func (d *draft) tailnetOfService() string {
 	names := slices.Sorted(maps.Keys(d.cluster.tailnets))
-	switch live := d.cluster.twins[d.Source]; {
+	switch {
 	case d.options.Tailnet != "":
 		return d.options.Tailnet
-	case live != nil:
-		return live.Spec.TailnetRef.Name
+	case d.live != nil:
+		return d.live.Spec.TailnetRef.Name
 	case len(names) == 1:
 		return names[0]
 	case len(names) == 0:

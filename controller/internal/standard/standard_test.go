@@ -98,6 +98,9 @@ func sketch(twin *v1alpha1.TailnetIngress) string {
 		if b.Service == "" {
 			return "404"
 		}
+		if b.Service == "tailmoor-no-backend" {
+			return "502"
+		}
 		return strings.TrimSpace(fmt.Sprintf("%s:%d %s", b.Service, b.Port, b.Protocol))
 	}
 	var parts []string
@@ -119,6 +122,9 @@ func sketch(twin *v1alpha1.TailnetIngress) string {
 		parts = append(parts, tls.IssuerRef.Kind+" "+tls.IssuerRef.Name)
 	} else if tls != nil {
 		parts = append(parts, "Secret "+tls.SecretName)
+	}
+	if twin.Spec.Suspend {
+		parts = append(parts, "suspended")
 	}
 	return strings.Join(parts, "; ")
 }

@@ -36,12 +36,18 @@ type Translation struct {
 	Source plan.Ref
 	// Claimed means that the source has our class, so that its status is ours to write.
 	Claimed bool
-	// Twin is nil if nothing is published. It has the age and the status of the twin that exists.
+	// Released means that the source is being deleted, or has moved to another controller. Nothing else takes a
+	// twin away.
+	Released bool
+	// Twin has the age and the status of the twin that exists. If nothing can be published it is that twin,
+	// suspended, or nil if there is none.
 	Twin *v1alpha1.TailnetIngress
 	// Problems say why all or a part of the source is not published, and what to do.
 	Problems []plan.Problem
 	// Warnings tell of what is published, but may not be as its author expects.
 	Warnings []plan.Problem
+	// CloseNodePorts is the command that mends a stored Service with the warning NodePortsOpen.
+	CloseNodePorts string
 }
 
 // Verdict accepts a source only if all of it is published.
@@ -61,19 +67,26 @@ func (t Translation) Verdict() plan.Verdict {
 // evidently meant to, oldest first. It also reads their Tailnets, IngressClasses and
 // TailnetIngresses, and passes over the rest.
 func Translate(objects []manifest.Object) []Translation {
+	return slices.DeleteFunc(translateAll(objects), func(t Translation) bool { return !t.worthTelling() })
+}
+
+func (t Translation) worthTelling() bool { return t.Claimed || len(t.Problems) > 0 }
+
+func translateAll(objects []manifest.Object) []Translation {
 	c := index(objects)
 	oldestFirst := slices.SortedStableFunc(slices.Values(objects), func(a, b manifest.Object) int {
 		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
 	})
 	var all []Translation
 	for _, object := range oldestFirst {
+		if refOf(object).Kind == "" {
+			continue
+		}
 		t := c.translate(object)
 		if t.Twin != nil {
 			c.ingresses[keyOf(t.Twin)] = t.Twin
 		}
-		if t.Claimed || len(t.Problems) > 0 {
-			all = append(all, t)
-		}
+		all = append(all, t)
 	}
 	return all
 }
@@ -83,16 +96,27 @@ func TranslateOne(source manifest.Object, objects []manifest.Object) Translation
 	return index(objects).translate(source)
 }
 
-// Expand returns the objects as they are once the controller has made, changed and deleted twins.
+// Expand returns the objects as they are once the controller has made, changed and deleted twins. It leaves alone
+// a twin whose source is not among them, since they may be only a part of the cluster.
 func Expand(objects []manifest.Object) ([]manifest.Object, []Translation) {
-	translations, sources := Translate(objects), map[plan.Ref]bool{}
-	for _, object := range objects {
-		sources[refOf(object)] = true
+	var translations []Translation
+	bySource := map[plan.Ref]Translation{}
+	for _, t := range translateAll(objects) {
+		bySource[t.Source] = t
+		if t.worthTelling() {
+			translations = append(translations, t)
+		}
 	}
-	expanded := slices.DeleteFunc(slices.Clone(objects), func(object manifest.Object) bool {
+	var expanded []manifest.Object
+	for _, object := range objects {
 		source, isTwin := SourceOf(object)
-		return isTwin && sources[source]
-	})
+		switch t, translated := bySource[source]; {
+		case !isTwin || !translated:
+			expanded = append(expanded, object)
+		case !t.Released && (t.Twin == nil || t.Twin.Name != object.GetName()):
+			expanded = append(expanded, Suspended(object.(*v1alpha1.TailnetIngress)))
+		}
+	}
 	for _, t := range translations {
 		if t.Twin != nil {
 			expanded = append(expanded, t.Twin)
@@ -108,14 +132,14 @@ type cluster struct {
 	services  map[types.NamespacedName]*corev1.Service
 	ingresses map[types.NamespacedName]*v1alpha1.TailnetIngress
 	// twins go by their source.
-	twins map[plan.Ref]*v1alpha1.TailnetIngress
+	twins map[plan.Ref][]*v1alpha1.TailnetIngress
 }
 
 func index(objects []manifest.Object) *cluster {
 	c := &cluster{
 		tailnets: map[string]*v1alpha1.Tailnet{}, classes: map[string]*networkingv1.IngressClass{},
 		services:  map[types.NamespacedName]*corev1.Service{},
-		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{}, twins: map[plan.Ref]*v1alpha1.TailnetIngress{},
+		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{}, twins: map[plan.Ref][]*v1alpha1.TailnetIngress{},
 	}
 	for _, object := range objects {
 		switch o := object.(type) {
@@ -128,7 +152,7 @@ func index(objects []manifest.Object) *cluster {
 		case *v1alpha1.TailnetIngress:
 			c.ingresses[keyOf(o)] = o
 			if source, isTwin := SourceOf(o); isTwin && o.DeletionTimestamp == nil {
-				c.twins[source] = o
+				c.twins[source] = append(c.twins[source], o)
 			}
 		}
 	}
@@ -156,30 +180,39 @@ type draft struct {
 	Translation
 	cluster *cluster
 	source  manifest.Object
-	// name is the twin's.
+	// live is the twin that exists, if any, and name the twin's name.
+	live    *v1alpha1.TailnetIngress
 	name    string
 	options options
 	tailnet *v1alpha1.Tailnet
 	// digest sums up what the source's author has said. It is empty until that is understood.
 	digest string
-	// incomplete means that an object which the translation depends on is missing.
-	incomplete bool
+	// outside has the hosts that the Tailnet's templates do not give.
+	outside []string
 }
 
 func (c *cluster) translate(source manifest.Object) Translation {
 	d := &draft{Translation: Translation{Source: refOf(source)}, cluster: c, source: source, name: TwinName(source)}
 	if source.GetDeletionTimestamp() != nil {
+		d.Released = true
 		return d.Translation
 	}
+	d.findLive()
 	var spec *v1alpha1.TailnetIngressSpec
 	switch o := source.(type) {
 	case *networkingv1.Ingress:
 		spec = d.ingress(o)
 	case *corev1.Service:
 		spec = d.service(o)
+		if d.Claimed {
+			d.checkNodePorts(o)
+		}
 	}
-	if d.Twin = d.kept(); d.Twin == nil && spec != nil {
+	if spec != nil {
 		d.Twin = d.twin(*spec)
+	}
+	if d.live != nil && !d.Released {
+		d.keepLive()
 	}
 	return d.Translation
 }
@@ -204,7 +237,6 @@ func join[Spec any](d *draft, spec Spec, tailnet, namedBy string) bool {
 	}{tailnet, spec, d.options})
 	d.digest = envelope.Digest(said)
 	if d.tailnet = d.cluster.tailnets[tailnet]; d.tailnet == nil {
-		d.incomplete = true
 		d.problem(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct %s", tailnet, namedBy)
 	}
 	return d.tailnet != nil

@@ -1,8 +1,10 @@
 package standard
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,8 +22,8 @@ const (
 	// annotationSource is Kind/name. Unlike an owner reference it survives a restore from backup.
 	annotationSource       = prefix + "translated-from"
 	annotationSourceDigest = prefix + "source-digest"
-	// markIncomplete follows the digest if a backend's Service was missing.
-	markIncomplete = " incomplete"
+	// annotationOutside lists the hosts outside the templates that took no other host's place.
+	annotationOutside = prefix + "hosts-outside-templates"
 )
 
 const (
@@ -37,7 +39,7 @@ func SourceOf(object manifest.Object) (plan.Ref, bool) {
 	return plan.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: name}, isIngress && name != "" && (kind == KindIngress || kind == KindService)
 }
 
-// TwinName returns the name that the twin of an Ingress or a Service has, if it gets one.
+// TwinName returns the name that a new twin of an Ingress or a Service gets.
 func TwinName(source manifest.Object) string {
 	if name := strings.TrimSpace(source.GetAnnotations()[annotationName]); name != "" {
 		return name
@@ -61,20 +63,52 @@ func (d *draft) expand(template, name string) string {
 	return strings.NewReplacer("{namespace}", d.Source.Namespace, "{name}", name).Replace(template)
 }
 
-// kept returns the twin that exists, if it is to stay as it is because something is missing. That may
-// be back in a moment, and a node is worth keeping. But only a twin of this very spec is known to be
-// no wider than its source.
-func (d *draft) kept() *v1alpha1.TailnetIngress {
-	live := d.cluster.twins[d.Source]
-	if !d.incomplete || live == nil {
-		return nil
+// findLive looks for the twin that exists. It keeps its name, since another name would be another node.
+func (d *draft) findLive() {
+	twins := d.cluster.twins[d.Source]
+	if len(twins) == 0 {
+		return
 	}
-	// One that lacked a Service too is made again, since that may be another one.
-	digest, lacked := strings.CutSuffix(live.Annotations[annotationSourceDigest], markIncomplete)
-	if digest != d.digest || live.Name != d.name || lacked && d.tailnet != nil {
-		return nil
+	// There are several only if a restore brought one back after its source had got another.
+	d.live = slices.MinFunc(twins, func(a, b *v1alpha1.TailnetIngress) int { return cmp.Compare(a.Name, b.Name) })
+	if i := slices.IndexFunc(twins, func(twin *v1alpha1.TailnetIngress) bool { return twin.Name == d.name }); i >= 0 {
+		d.live = twins[i]
 	}
-	return live
+	d.name = d.live.Name
+}
+
+// unchanged reports whether the twin was made of what the source says now.
+func (d *draft) unchanged() bool {
+	return d.live != nil && d.digest != "" && d.live.Annotations[annotationSourceDigest] == d.digest
+}
+
+// keepLive sees to it that no mistake costs the twin that exists, and with it the node.
+func (d *draft) keepLive() {
+	switch {
+	case d.Twin != nil && d.name != TwinName(d.source):
+		d.problem(v1alpha1.ReasonInvalidAnnotation, "the TailnetIngress %s keeps its name, and with it its node; "+
+			"set the annotation %s: %s, or delete the TailnetIngress to get a new node named %.80q",
+			d.name, annotationName, d.name, TwinName(d.source))
+	case d.Twin != nil:
+	case d.tailnet == nil && d.unchanged():
+		// Only the Tailnet is missing, and a twin of this very spec is no wider than its source.
+		d.Twin = d.live.DeepCopy()
+	default:
+		d.Twin = Suspended(d.live)
+		const kept = "; meanwhile the TailnetIngress %s refuses everyone, and keeps its node"
+		d.Problems[len(d.Problems)-1].Message += fmt.Sprintf(kept, d.name)
+	}
+	// A restored twin has no owner.
+	if owners := d.owners(); owners != nil {
+		d.Twin.OwnerReferences = owners
+	}
+}
+
+// Suspended returns a copy of a twin that refuses everyone.
+func Suspended(twin *v1alpha1.TailnetIngress) *v1alpha1.TailnetIngress {
+	twin = twin.DeepCopy()
+	twin.Spec.Suspend = true
+	return twin
 }
 
 // twin returns nil if the spec would be refused, or the name is someone else's.
@@ -111,15 +145,36 @@ func (d *draft) admit(spec v1alpha1.TailnetIngressSpec) (*v1alpha1.TailnetIngres
 		Labels:      map[string]string{plan.LabelManagedBy: plan.ManagedBy},
 		Annotations: map[string]string{annotationSource: d.Source.Kind + "/" + d.Source.Name, annotationSourceDigest: d.digest},
 	}
-	if d.incomplete {
-		meta.Annotations[annotationSourceDigest] += markIncomplete
+	if len(d.outside) > 0 {
+		meta.Annotations[annotationOutside] = strings.Join(d.outside, " ")
+	} else if d.live != nil && d.live.Annotations[annotationOutside] != "" {
+		meta.Annotations[annotationOutside] = ""
 	}
-	if uid := d.source.GetUID(); uid != "" {
-		version := corev1.SchemeGroupVersion
-		if d.Source.Kind == KindIngress {
-			version = networkingv1.SchemeGroupVersion
-		}
-		meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: version.String(), Kind: d.Source.Kind, Name: d.Source.Name, UID: uid, Controller: new(true)}}
-	}
+	meta.OwnerReferences = d.owners()
 	return manifest.AdmitIngress(&v1alpha1.TailnetIngress{ObjectMeta: meta, Spec: spec})
+}
+
+// owners is nil for a source from a file.
+func (d *draft) owners() []metav1.OwnerReference {
+	if d.source.GetUID() == "" {
+		return nil
+	}
+	version := corev1.SchemeGroupVersion
+	if d.Source.Kind == KindIngress {
+		version = networkingv1.SchemeGroupVersion
+	}
+	return []metav1.OwnerReference{{
+		APIVersion: version.String(), Kind: d.Source.Kind, Name: d.Source.Name, UID: d.source.GetUID(),
+		Controller: new(true),
+	}}
+}
+
+// violationsOf asks the CRD about a part of a twin.
+func violationsOf(spec v1alpha1.TailnetIngressSpec, expose v1alpha1.Expose) []manifest.Violation {
+	spec.TailnetRef.Name = "any"
+	spec.AllowFrom = []string{"*"}
+	spec.Exposes = []v1alpha1.Expose{expose}
+	meta := metav1.ObjectMeta{Namespace: "any", Name: "any"}
+	_, violations := manifest.AdmitIngress(&v1alpha1.TailnetIngress{ObjectMeta: meta, Spec: spec})
+	return violations
 }

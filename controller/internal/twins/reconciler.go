@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -42,7 +39,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	source := r.kind.object()
 	if err := r.sources.Get(ctx, request.NamespacedName, source); apierrors.IsNotFound(err) {
 		r.told.forget(request.NamespacedName)
-		return kube.Finish(0, r.prune(ctx, nil, twins.Items))
+		return kube.Finish(0, r.withoutSource(ctx, ref, twins.Items))
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -51,9 +48,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	t := standard.TranslateOne(source, objects)
-	err = r.prune(ctx, t.Twin, twins.Items)
 	var twin *v1alpha1.TailnetIngress
-	if err == nil && t.Twin != nil {
+	if t.Released {
+		err = r.remove(ctx, ref, source.GetResourceVersion(), twins.Items)
+	} else {
 		twin, err = r.write(ctx, t.Twin, twins.Items)
 	}
 	if kube.Raced(err) {
@@ -63,6 +61,41 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	again := r.tell(ctx, source, t, twin)
 	return kube.Finish(again, errors.Join(err, r.writeStatus(ctx, source, t.Claimed, twin, twins.Items)))
+}
+
+// withoutSource deletes the twins whose source was deleted, which still name it as their owner. A twin that was
+// restored from a backup has no owner, and waits for its source.
+func (r *reconciler) withoutSource(ctx context.Context, source plan.Ref, twins []v1alpha1.TailnetIngress) error {
+	var owned []v1alpha1.TailnetIngress
+	var err error
+	for _, twin := range twins {
+		if owner := metav1.GetControllerOf(&twin); owner != nil && owner.Kind == source.Kind && owner.Name == source.Name {
+			owned = append(owned, twin)
+		} else {
+			err = errors.Join(err, suspend(ctx, r.cluster, &twin, "there is no "+source.Kind+" "+source.Name))
+		}
+	}
+	return errors.Join(err, r.remove(ctx, source, "", owned))
+}
+
+// remove deletes twins, once a live read has shown that their source is still at that version, or gone.
+func (r *reconciler) remove(ctx context.Context, source plan.Ref, version string, twins []v1alpha1.TailnetIngress) error {
+	if len(twins) == 0 {
+		return nil
+	}
+	// The controller may list sources, but not get them.
+	found, err := kube.Items(ctx, r.cluster.Live, r.kind.list(),
+		client.InNamespace(source.Namespace), client.MatchingFields{metav1.ObjectNameField: source.Name})
+	if err != nil {
+		return err
+	}
+	if len(found) > 0 && found[0].GetResourceVersion() != version {
+		return kube.ErrStale
+	}
+	for _, twin := range twins {
+		err = errors.Join(err, r.cluster.Remove(ctx, &twin))
+	}
+	return err
 }
 
 // surroundings returns the objects that a source's translation can depend on.
@@ -93,45 +126,30 @@ func (r *reconciler) surroundings(ctx context.Context, source client.Object, twi
 	return objects, err
 }
 
-// prune deletes a source's twins but the one that is wanted, which may be nil.
-func (r *reconciler) prune(ctx context.Context, wanted *v1alpha1.TailnetIngress, twins []v1alpha1.TailnetIngress) (err error) {
-	for _, twin := range twins {
-		if wanted == nil || wanted.Name != twin.Name {
-			err = errors.Join(err, r.cluster.Remove(ctx, &twin))
-		}
-	}
-	return err
-}
-
-// write makes the twin what is wanted, and returns it. It returns nil while its predecessor is going.
+// write makes the twin what is wanted, if one is, and returns it. It returns nil while its predecessor is going.
 func (r *reconciler) write(ctx context.Context, wanted *v1alpha1.TailnetIngress, twins []v1alpha1.TailnetIngress) (*v1alpha1.TailnetIngress, error) {
-	// An older CRD would drop the fields that it does not know, and one of them may be a restriction.
-	writer := client.WithFieldOwner(client.WithFieldValidation(r.cluster.Client, metav1.FieldValidationStrict), kube.FieldOwner)
-	for _, live := range twins {
-		if live.Name != wanted.Name {
-			continue
-		}
-		if live.DeletionTimestamp != nil {
-			return nil, nil
-		}
-		twin := live.DeepCopy()
-		twin.Spec, twin.OwnerReferences, twin.Labels = wanted.Spec, wanted.OwnerReferences, labels.Merge(live.Labels, wanted.Labels)
-		maps.Copy(twin.Annotations, wanted.Annotations)
-		if equality.Semantic.DeepEqual(twin, &live) {
-			return twin, nil
-		}
-		err := writer.Patch(ctx, twin, kube.IfUnchanged(&live))
-		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
-			// What it says now may be more than its source still allows.
-			return nil, errors.Join(fmt.Errorf("the TailnetIngress %s is deleted, since it can't be changed: %w", live.Name, err), r.cluster.Remove(ctx, &live))
-		} else if err != nil {
-			return &live, fmt.Errorf("changing the TailnetIngress %s: %w", live.Name, err)
-		}
-		return twin, nil
+	if wanted == nil {
+		return nil, nil
 	}
-	twin := wanted.DeepCopy()
-	if err := writer.Create(ctx, twin); err != nil {
-		return nil, fmt.Errorf("creating the TailnetIngress %s: %w", wanted.Name, err)
+	var live *v1alpha1.TailnetIngress
+	var surplus error
+	for _, twin := range twins {
+		if twin.Name == wanted.Name {
+			live = &twin
+		} else {
+			surplus = errors.Join(surplus, suspend(ctx, r.cluster, &twin, "its source is served by "+wanted.Name))
+		}
 	}
-	return twin, nil
+	switch {
+	case live == nil:
+		twin := wanted.DeepCopy()
+		if err := strictWriter(r.cluster).Create(ctx, twin); err != nil {
+			return nil, errors.Join(surplus, fmt.Errorf("creating the TailnetIngress %s: %w", wanted.Name, err))
+		}
+		return twin, surplus
+	case live.DeletionTimestamp != nil:
+		return nil, surplus
+	}
+	twin, err := update(ctx, r.cluster, live, wanted)
+	return twin, errors.Join(surplus, err)
 }

@@ -3,6 +3,7 @@ package twins
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ const (
 	byBackend  = "backend"
 )
 
-// Reconcilers reconcile the kinds that are switched on. They ask the API server for no other.
+// Reconcilers reconcile the kinds that are switched on. They ask the API server for no other, and suspend its twins.
 type Reconcilers struct {
 	Cluster             *kube.Cluster
 	Ingresses, Services bool
@@ -39,8 +40,12 @@ type Reconcilers struct {
 
 // Register has the manager run them.
 func (r *Reconcilers) Register(mgr manager.Manager) error {
-	if !r.Ingresses && !r.Services {
-		return nil
+	if !r.Ingresses || !r.Services {
+		err := builder.ControllerManagedBy(mgr).Named("standard-off").WithOptions(kube.Workers(1)).
+			For(&v1alpha1.TailnetIngress{}).Complete(reconcile.AsReconciler(r.Cluster.Client, switchedOff{r}))
+		if err != nil || !r.Ingresses && !r.Services {
+			return err
+		}
 	}
 	// The manager's cache has only the Services of the controller's namespace, and the plan follows each.
 	sources, err := cache.New(mgr.GetConfig(), cache.Options{
@@ -64,10 +69,27 @@ func (r *Reconcilers) Register(mgr manager.Manager) error {
 	return err
 }
 
+// switchedOff suspends the twins of a kind that is not reconciled, since their sources may be narrowed unseen.
+type switchedOff struct{ *Reconcilers }
+
+// Reconcile implements reconcile.ObjectReconciler.
+func (r switchedOff) Reconcile(ctx context.Context, twin *v1alpha1.TailnetIngress) (reconcile.Result, error) {
+	source, isTwin := standard.SourceOf(twin)
+	followed := map[string]bool{standard.KindIngress: r.Ingresses, standard.KindService: r.Services}
+	if !isTwin || followed[source.Kind] {
+		return reconcile.Result{}, nil
+	}
+	return kube.Finish(0, suspend(ctx, r.Cluster, twin, "the controller runs with the kind "+source.Kind+" switched off"))
+}
+
 // trim keeps little of the Services of a whole cluster.
 func trim(item any) (any, error) {
 	if service, ok := item.(*corev1.Service); ok && !standard.Concerns(service) {
-		service.ObjectMeta = metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name, UID: service.UID, ResourceVersion: service.ResourceVersion}
+		maps.DeleteFunc(service.Annotations, func(key, _ string) bool { return !standard.ReadOnBackend(key) })
+		service.ObjectMeta = metav1.ObjectMeta{
+			Namespace: service.Namespace, Name: service.Name, UID: service.UID, ResourceVersion: service.ResourceVersion,
+			Annotations: service.Annotations,
+		}
 		service.Spec = corev1.ServiceSpec{Ports: service.Spec.Ports, ClusterIP: service.Spec.ClusterIP}
 	}
 	if object, ok := item.(client.Object); ok {

@@ -105,18 +105,11 @@ func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
 	equal(w, "the twin while its Service is away", read(w, "web", &v1alpha1.TailnetIngress{}).UID, made.UID)
 	w.appService(8080)
 
-	w.standardIngress("$W", allowStaff+`, tsunaro.io/allow_from.web: "group:admins"`, ownHost)
-	w.told("Ingress", "InvalidAnnotation", "tsunaro.io/allow_from.web is unknown")
+	w.Apply(`{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W-other}, spec: {controller: example.com/other}}`)
+	w.standardIngress("$W-other", "", ownHost)
 	w.Gone(twin)
 	w.lists()
 	w.inHeadscale(0)
-
-	w.standardIngress("$W", allowStaff, ownHost)
-	w.Ready(twin)
-	w.lists(w.status(twin).TailnetIPs...)
-	w.standardIngress("other", allowStaff, ownHost)
-	w.Gone(twin)
-	w.lists()
 }
 
 func TestALoadBalancerWaitsForItsNameAndFollowsItsService(t *testing.T) {
@@ -135,41 +128,11 @@ func TestALoadBalancerWaitsForItsNameAndFollowsItsService(t *testing.T) {
 	})
 
 	w.loadBalancer(`tsunaro.io/allow-from: "group:admins", tsunaro.io/name: renamed, tsunaro.io/replicas: "2"`)
-	w.Gone(foreign)
+	w.told("Service", "InvalidAnnotation", "the TailnetIngress db keeps its name")
 	w.Until("the Service has both addresses of each replica", func() bool {
 		return len(read(w, "db", &corev1.Service{}).Status.LoadBalancer.Ingress) == 4
 	})
 	w.remove(&corev1.Service{ObjectMeta: w.meta("db")})
-	w.Gone(w.Ingress("renamed"))
-	w.inHeadscale(0)
-}
-
-func TestATwinThatCannotBeNarrowedIsDeleted(t *testing.T) {
-	w := parallel(t, "")
-	w.loadBalancer(`tsunaro.io/allow-from: "group:staff, group:admins"`)
-	w.Ready(w.Ingress("db"))
-	w.Apply(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: $W}
-spec:
-  matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $W}}
-    resourceRules: [{apiGroups: [tsunaro.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [tailnetingresses]}]
-  validations: [{expression: "object.spec.allowFrom.size() > 1", message: name two groups}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: $W}
-spec: {policyName: $W, validationActions: [Deny]}`)
-	w.Until("the admission policy is in force", func() bool {
-		twin := read(w, "db", &v1alpha1.TailnetIngress{})
-		twin.Spec.AllowFrom = twin.Spec.AllowFrom[:1]
-		err := w.Client.Update(t.Context(), twin, client.DryRunAll)
-		return err != nil && strings.Contains(err.Error(), "name two groups")
-	})
-	w.loadBalancer(allowStaff)
-	w.told("Service", "WriteFailed", "name two groups")
-	w.Gone(w.Ingress("db"))
+	w.Gone(foreign)
 	w.inHeadscale(0)
 }
