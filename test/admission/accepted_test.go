@@ -17,7 +17,7 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{tailnet, ""},
 		{tailnet, "metadata.name = " + strings.Repeat("a", 63)},
 		{tailnet, "spec.server = http://127.0.0.1:8080; spec.insecureHTTP = true"},
-		{tailnet, "spec.server = https://[fd00::1]:65535/headscale/"},
+		{tailnet, "spec.server = https://[fd00::1]:65535/; spec.apiUrl = https://[fd00::1]/headscale/"},
 		{tailnet, "spec.apiKeyLifetime = 1h; spec.authKeyLifetime = 168h0m0s; spec.proxy.probeInterval = 0s"},
 		{tailnet, "spec.apiKeyLifetime = 99999h99999h99999h99999h"},
 		{tailnet, "spec.proxy.mtu = 576; spec.proxy.wireguardPort = 41641"},
@@ -81,6 +81,8 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{gateway, "spec.routes.lan = " + list(128, "10.#.0.0/16")},
 		{gateway, "spec.dns.address = fd00::53"},
 		{gateway, "spec.dns.extraZones[0].upstreams = [10.0.0.1:5353, fd00::53, '[fd00::53]:53']"},
+		{gateway, "spec.dns.staticRecords = [{name: '@', address: 10.0.0.1}, {name: a.eu, target: '@'}, {name: b, target: c}]"},
+		{gateway, "spec.dns.staticRecords = " + list(128, "{name: "+label+"#."+label+"."+label+", target: a}")},
 		{gateway, "spec.dns.staticRecords = " + list(2, "{name: k8s.example.com, address: 10.0.0.#}")},
 		{gateway, "spec.dns.zone = " + zone + "; spec.dns.staticRecords = " + list(128, "{name: "+label+"#."+zone+", target: "+zone+"}")},
 	} {
@@ -111,7 +113,7 @@ func TestDefaults(t *testing.T) {
 			gateway,
 			`{tailnetRef: {name: a}, hostname: a, authKeySecretRef: {name: a}, routes: {lan: [10.0.0.0/8]}, dns: {zone: a.com}}`,
 			`{tailnetRef: {name: a}, hostname: a, authKeySecretRef: {name: a, key: TS_AUTHKEY}, dns: {zone: a.com},
-			  routes: {lan: [10.0.0.0/8], advertiseEgressTargets: true},
+			  routes: {lan: [10.0.0.0/8], advertiseEgressTargets: false},
 			  suspend: true, deletionPolicy: Retain, tags: [tag:fabric], replicas: 1}`,
 		},
 	} {

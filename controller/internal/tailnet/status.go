@@ -20,6 +20,10 @@ import (
 )
 
 func (p *pass) writeStatus(ctx context.Context, before *v1alpha1.Tailnet) error {
+	// Admission lets a Tailnet that is stored with such a server keep it.
+	if problem := plan.ServerProblem(p.object); problem.Exists() {
+		p.conditions.Set(v1alpha1.ConditionServerValid, metav1.ConditionFalse, problem)
+	}
 	p.reportAccess()
 	p.reportPreflight()
 	if failure := p.Planner.WriteError(p.object.Name); failure != "" {
@@ -36,7 +40,7 @@ func (p *pass) writeStatus(ctx context.Context, before *v1alpha1.Tailnet) error 
 	if err := p.Cluster.WriteStatus(ctx, before, p.object); err != nil {
 		return err
 	}
-	p.Cluster.Announce(ctx, p.object, before.Status.Conditions, p.object.Status.Conditions,
+	p.Cluster.Announce(ctx, p.object, before.Status.Conditions, p.object.Status.Conditions, v1alpha1.ConditionServerValid,
 		v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionHeadscaleCompatible,
 		v1alpha1.ConditionPolicyRendered, v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten)
 	return nil
