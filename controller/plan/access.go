@@ -16,6 +16,7 @@ import (
 
 // judgeAgents holds each ingress and egress against the live policy.
 func (p *planner) judgeAgents() {
+	wildcards := p.wildcards()
 	for _, a := range p.result.agents() {
 		if a.Withdrawn {
 			continue
@@ -39,9 +40,16 @@ func (p *planner) judgeAgents() {
 		a.KeyProblem = a.Replicas[0].KeyProblem
 	}
 	for _, in := range p.ingresses {
-		if !in.Withdrawn {
-			p.judgeGrant(in)
+		if in.Withdrawn {
+			continue
 		}
+		untrusted := p.untrusted(in, wildcards)
+		for _, r := range in.Replicas {
+			r.KeyProblem = cmp.Or(r.KeyProblem, untrusted)
+		}
+		in.KeyProblem = in.Replicas[0].KeyProblem
+		p.judgeGrant(in)
+		p.setAccessEnforced(in)
 	}
 	for _, eg := range p.egresses {
 		if !eg.Withdrawn {
@@ -129,6 +137,10 @@ func another(self Ref, holders []Ref) (first string) {
 }
 
 func (p *planner) judgeGrant(in *ingress) {
+	if in.Stopped {
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, in.Problem)
+		return
+	}
 	// Under a hand-kept policy, what the render leaves out may be granted all the same.
 	refused := in.PolicyProblem.Exists() && (p.enforced || in.PolicyProblem.Reason == v1alpha1.ReasonPolicyDenied)
 	if p.live == nil {
@@ -137,12 +149,10 @@ func (p *planner) judgeGrant(in *ingress) {
 		} else {
 			in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionUnknown, notObserved)
 		}
-		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionUnknown, notObserved)
 		return
 	}
 	node := policy.Destination{Tags: []string{in.Tag}, Addrs: p.addressesOf(&in.Agent)}
 	missing := p.missingGrants(in, node)
-	open := slices.ContainsFunc(in.ports(), func(port policy.Port) bool { return p.live.AllowsEveryone(node, port) })
 	switch {
 	case refused:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, in.PolicyProblem)
@@ -153,12 +163,6 @@ func (p *planner) judgeGrant(in *ingress) {
 	default:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionTrue, problemf(v1alpha1.ReasonGranted, "the live policy admits all of spec.allowFrom"))
 	}
-	if open {
-		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionFalse,
-			problemf(v1alpha1.ReasonAllowAll, "the live policy lets every node of the tailnet connect, whatever spec.allowFrom says"))
-	} else {
-		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionTrue, problemf(v1alpha1.ReasonRestricted, "only those whom the live policy admits can connect"))
-	}
 }
 
 // missingGrants returns what the live policy lacks of the ingress's grants.
@@ -168,11 +172,6 @@ func (p *planner) missingGrants(in *ingress, node policy.Destination) []policy.G
 	missing.grant(in.grant(slices.DeleteFunc(slices.Clone(in.sources), func(source string) bool {
 		return !slices.ContainsFunc(ports, func(port policy.Port) bool { return !p.live.Allows(source, node, port) })
 	})))
-	for _, host := range in.restricted {
-		missing.grant(in.hostGrant(host.expose, slices.DeleteFunc(slices.Clone(host.sources), func(source string) bool {
-			return p.live.AllowsExpose(source, node, host.expose)
-		})))
-	}
 	return missing.Grants
 }
 

@@ -38,6 +38,9 @@ type contender struct {
 	owner  string
 	stakes []*stake
 	state  contenderState
+	// loss is the claim for which it lost, and why says so.
+	loss claim
+	why  Problem
 }
 
 type contenderState int
@@ -71,9 +74,22 @@ func (c *contender) compare(other *contender) int {
 		cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// arbitrate withdraws the contenders that lose. A holder keeps its claim;
-// claims that nobody holds, or several do, go to the oldest.
+// arbitrate withdraws the contenders that lose.
 func arbitrate(contenders []*contender) {
+	findWinners(contenders)
+	withdrawLosers(contenders)
+}
+
+func withdrawLosers(contenders []*contender) {
+	for _, c := range contenders {
+		if c.why.Exists() {
+			c.part.withdraw(c.why)
+		}
+	}
+}
+
+// findWinners lets a holder keep its claim. Claims that nobody holds, or several do, go to the oldest.
+func findWinners(contenders []*contender) {
 	slices.SortFunc(contenders, (*contender).compare)
 	rivals := indexRivals(contenders)
 	for _, c := range contenders {
@@ -166,7 +182,8 @@ func (c *contender) lose(mine, theirs *stake) {
 		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",
 			mine.value, theirs.value, theirs.by.part.Ref, theirs.by.owner)
 	}
-	c.part.withdraw(Problem{Reason: conflictReasons[mine.what], Message: message})
+	c.loss = mine.claim
+	c.why = Problem{Reason: conflictReasons[mine.what], Message: message}
 }
 
 // indexRivals lists for each claim the stakes that exclude it: those on the
@@ -194,59 +211,4 @@ func indexRivals(contenders []*contender) map[claim][]*stake {
 		}
 	}
 	return rivals
-}
-
-// arbitrateNames shares out tags, hostnames and DNS names.
-func (p *planner) arbitrateNames() {
-	var contenders []*contender
-	for _, gw := range p.gateways {
-		if gw.Active && !gw.Withdrawn {
-			c := &contender{part: &gw.Part, created: gw.object.CreationTimestamp.Time}
-			status := gw.object.Status
-			c.wants(claimTag, gw.Tags, p.held(status.Tailnet, status.Tags...))
-			c.wants(claimHostname, []string{gw.Hostname}, p.held(status.Tailnet, status.Hostname))
-			c.wants(claimHostname, gw.furtherHostnames(), gw.furtherHostnames())
-			for _, record := range gw.object.Spec.DNS.StaticRecords {
-				c.stakes = append(c.stakes, &stake{claim: claim{claimDNSName, record.Name}, by: c, static: true})
-			}
-			contenders = append(contenders, c)
-		}
-	}
-	holders := p.recordedHolders()
-	enter := func(a *Agent, created time.Time, heldIn, tag string, hostnames, names []string) {
-		if a.Withdrawn {
-			return
-		}
-		if slices.Contains(p.held(heldIn, tag), a.Tag) {
-			a.forgoTakenReplicas(p.held(heldIn, hostnames...), holders)
-		}
-		c := &contender{part: &a.Part, created: created}
-		c.wants(claimTag, []string{a.Tag}, p.held(heldIn, tag))
-		c.wants(claimDNSName, a.Names, p.held(heldIn, names...))
-		c.wants(claimHostname, a.hostnames(), p.held(heldIn, hostnames...))
-		contenders = append(contenders, c)
-	}
-	for _, in := range p.ingresses {
-		s := in.object.Status
-		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Hosts)
-	}
-	for _, eg := range p.egresses {
-		s := eg.object.Status
-		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Aliases)
-	}
-	arbitrate(contenders)
-	p.nameGatewayReplicas(contenders)
-	for _, a := range p.result.agents() {
-		if a.Withdrawn {
-			a.Tag, a.Hostname, a.Names, a.Replicas = "", "", nil, nil
-		}
-	}
-}
-
-// held returns the claims that a status records, if they were won in this Tailnet.
-func (p *planner) held(tailnet string, claims ...string) []string {
-	if tailnet != p.tailnet.Name {
-		return nil
-	}
-	return claims
 }

@@ -140,6 +140,15 @@ func (p *planner) networkPolicy(meta metav1.ObjectMeta, extra []networkingv1.Net
 	}
 }
 
+// fromJSON returns the zero value for text that is not such JSON.
+func fromJSON[T any](text string) T {
+	var value, zero T
+	if json.Unmarshal([]byte(text), &value) != nil {
+		return zero
+	}
+	return value
+}
+
 // jsonText is for values that cannot fail to encode.
 func jsonText[T any](value T) string {
 	text, _ := json.Marshal(value)

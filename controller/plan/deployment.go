@@ -1,13 +1,31 @@
 package plan
 
 import (
+	"cmp"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+)
+
+// The annotations of a Deployment that say what it was given. An admission policy may change its
+// template, for instance by pinning the image to a digest.
+const (
+	annotationImage         = v1alpha1.Group + "/agent-image"
+	annotationChecksCallers = v1alpha1.Group + "/checks-callers"
+	// annotationUnguardedImage stays until the agent has served with the check, for the way back.
+	annotationUnguardedImage = v1alpha1.Group + "/unguarded-image"
 )
 
 // Deployment is the state of an agent's Deployment.
 type Deployment struct {
+	// Image is the one that it was given.
 	Image string
+	// Unguarded means that its agent admits all whom the policy lets connect.
+	Unguarded bool
+	// UnguardedImage is the last image with which it did so, until it has settled with another.
+	UnguardedImage string
 	// DefaultResources is the JSON of the Settings.AgentResources that it was given.
 	DefaultResources string
 	// Serving means that some Pod is available, and Settled that it is the
@@ -31,6 +49,7 @@ func DeploymentOf(d *appsv1.Deployment) Deployment {
 		Stopped:  d.Spec.Replicas != nil && *d.Spec.Replicas == 0,
 		Template: pod.Annotations[AnnotationAgentTemplate], KeyEntry: MountedKeyEntry(pod.Spec),
 		DefaultResources: d.Annotations[annotationDefaultResources],
+		Unguarded:        d.Annotations[annotationChecksCallers] == "",
 	}
 	state.Settled = state.Serving && s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == s.Replicas
 	if grace := pod.Spec.TerminationGracePeriodSeconds; grace != nil {
@@ -38,8 +57,13 @@ func DeploymentOf(d *appsv1.Deployment) Deployment {
 	}
 	for _, container := range pod.Spec.Containers {
 		if container.Name == AgentContainer {
-			state.Image = container.Image
+			state.Image = cmp.Or(d.Annotations[annotationImage], container.Image)
 		}
+	}
+	if state.Unguarded {
+		state.UnguardedImage = state.Image
+	} else if !state.Settled {
+		state.UnguardedImage = d.Annotations[annotationUnguardedImage]
 	}
 	return state
 }

@@ -41,6 +41,12 @@ func (p *planner) admitEgresses() {
 		}
 		status := eg.object.Status
 		eg.Problem = cmp.Or(eg.checkHostname(p.held(status.Tailnet, status.Hostname)), eg.name())
+		ownNodes := recordedNodes(status.NodeID, status.Replicas)
+		// An admin may choose to share a tag with other nodes, such as another cluster's egress.
+		if eg.object.Spec.Tag == "" {
+			eg.Problem = cmp.Or(p.takenTag(&eg.Agent, ownNodes), eg.Problem)
+		}
+		eg.Problem = cmp.Or(eg.Problem, p.yieldHostnames(&eg.Agent, ownNodes))
 		eg.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
 	}
 }
@@ -109,7 +115,6 @@ func (p *planner) buildEgresses(images map[Ref]imageChoice) {
 // buildEgress adds the Services that it claims to owners.
 func (p *planner) buildEgress(eg *egress, owners map[string]Ref, images map[Ref]imageChoice) {
 	e := envelope.Envelope{Node: envelope.Node{Ephemeral: true}, Egress: &envelope.Egress{}}
-	e.Egress.ConsumerNamespaces = ConsumerNamespaces(eg.object.Spec)
 	for _, i := range eg.targetsByName() {
 		target, spec := &eg.Targets[i], eg.object.Spec.Targets[i]
 		e.Egress.Targets = append(e.Egress.Targets, p.egressTarget(spec, target.ListenPort, eg.destinations[i]))

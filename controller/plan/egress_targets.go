@@ -62,7 +62,7 @@ func (p *planner) resolveName(name string) destination {
 		}
 		// A tenant can put any host's name in spec.hostname. Only the one
 		// that the Tailnet's template gives is theirs.
-		if in.Hostname == label && label == expand(p.tailnet.Spec.IngressHostnameTemplate, in.Ref.Namespace, in.Ref.Name) {
+		if in.Hostname == label && label == in.templateHostname {
 			ownsHostname = in
 		}
 	}

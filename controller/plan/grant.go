@@ -43,13 +43,18 @@ func (g *grant) entry(sources []string) policy.Grant {
 	if spec.Target.Tag != "" {
 		entry.Dst = []string{spec.Target.Tag}
 	}
-	for _, port := range slices.Compact(slices.Sorted(slices.Values(spec.Ports))) {
-		entry.IP = append(entry.IP, policyPort(v1alpha1.ProtocolTCP, port).String())
-	}
+	entry.IP = texts.Of(g.ports())
 	return entry
 }
 
-// admitGrants withdraws the grants that have no place in the policy just now.
+func (g *grant) ports() (ports []policy.Port) {
+	for _, port := range slices.Compact(slices.Sorted(slices.Values(g.object.Spec.Ports))) {
+		ports = append(ports, policyPort(v1alpha1.ProtocolTCP, port))
+	}
+	return ports
+}
+
+// admitGrants withdraws the grants that let nobody in just now.
 func (p *planner) admitGrants() {
 	for _, g := range p.grants {
 		expiry := g.object.Spec.ExpiresAt
@@ -68,14 +73,14 @@ func (p *planner) admitGrants() {
 		case expiry != nil && (p.result.NextChange.IsZero() || g.ExpiresAt.Before(p.result.NextChange)):
 			p.result.NextChange = g.ExpiresAt
 		}
-		if problem := cmp.Or(p.notWriter(), p.findTarget(g)); problem.Exists() {
+		if problem := p.findTarget(g); problem.Exists() {
 			g.withdraw(problem)
 		}
 	}
 }
 
 // notWriter keeps grants out of a render that we do not write: in a copy made
-// by hand they would never expire.
+// by hand they would never expire. An ingress's agent obeys its grants all the same.
 func (p *planner) notWriter() Problem {
 	why := "Headscale's version or policy mode allows no write; see the Tailnet's conditions"
 	switch {
@@ -86,13 +91,14 @@ func (p *planner) notWriter() Problem {
 	case p.result.Policy.WriteProblem.Exists():
 		why = p.result.Policy.WriteProblem.Message
 	}
-	return problemf(v1alpha1.ReasonNotPolicyWriter, "a grant needs a Tailnet that writes the policy, and %s does not: %s", p.tailnet.Name, why)
+	return problemf(v1alpha1.ReasonNotPolicyWriter,
+		"the grant needs an entry in the policy, which the Tailnet %s does not write: %s", p.tailnet.Name, why)
 }
 
 func (p *planner) findTarget(g *grant) Problem {
 	target := g.object.Spec.Target
 	if target.Tag == "" {
-		return p.outsideSites(parsePrefixes(target.Prefixes...))
+		return cmp.Or(p.notWriter(), p.outsideSites(parsePrefixes(target.Prefixes...)))
 	}
 	i := slices.IndexFunc(p.ingresses, func(in *ingress) bool { return in.Tag == target.Tag })
 	if i < 0 {
@@ -117,6 +123,9 @@ func (p *planner) outsideSites(prefixes []netip.Prefix) Problem {
 }
 
 func (r *render) grantEntries(g *grant, e *PolicyEntries) {
+	if !r.enforced {
+		return
+	}
 	if g.ingress != nil && !r.declared[g.ingress.Tag] {
 		g.PolicyProblem = problemf(v1alpha1.ReasonTargetUnknown, "%s is left out of the policy; see its conditions", g.ingress.Ref)
 		return
@@ -135,12 +144,30 @@ func (p *planner) judgeGrants() {
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, problem)
 		case p.live == nil:
 			g.set(v1alpha1.ConditionReady, metav1.ConditionUnknown, notObserved)
+		case !p.enforced && !p.letsConnect(g):
+			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, p.notWriter())
+		case !p.enforced:
+			g.set(v1alpha1.ConditionReady, metav1.ConditionTrue,
+				problemf(v1alpha1.ReasonGranted, "the live policy lets the sources connect, and the agent admits them"))
 		case !p.live.Says(g.entry(g.object.Spec.Sources)):
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, policyPending)
 		default:
 			g.set(v1alpha1.ConditionReady, metav1.ConditionTrue, problemf(v1alpha1.ReasonGranted, "the live policy has the grant"))
 		}
 	}
+}
+
+// letsConnect reports whether the live policy lets all sources of a grant reach its ingress.
+func (p *planner) letsConnect(g *grant) bool {
+	node := policy.Destination{Tags: []string{g.ingress.Tag}, Addrs: p.addressesOf(&g.ingress.Agent)}
+	for _, source := range g.object.Spec.Sources {
+		for _, port := range g.ports() {
+			if !p.live.Allows(source, node, port) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // lingers reports whether the live policy may have a piece of an expired grant

@@ -46,7 +46,7 @@ func (p *planner) listHosts() {
 	}
 	for _, in := range p.ingresses {
 		for _, addr := range p.listedAddresses(&in.Agent) {
-			if addr.Is4() {
+			if addr.Is4() && !in.Stopped {
 				add(&hosts, in.Names, addr)
 			}
 		}

@@ -16,6 +16,22 @@ type ingress struct {
 	sources []string
 	// restricted has the exposes with an allowFrom of their own.
 	restricted []restrictedHost
+	// templateHostname is the one that it has unless its spec names another.
+	templateHostname string
+	// unresolved names the sources of its allowFrom lists that stand for nobody.
+	unresolved Problem
+	// awaitsReading means that some of its callers are not known without a reading of Headscale.
+	awaitsReading bool
+}
+
+// restrictedTo returns the permitted sources of an expose's own allowFrom.
+func (in *ingress) restrictedTo(expose string) []string {
+	for _, host := range in.restricted {
+		if host.expose == expose {
+			return host.sources
+		}
+	}
+	return nil
 }
 
 // A restrictedHost is an expose, with those of its sources that the Tailnet permits.
@@ -28,31 +44,59 @@ func isHTTP(expose v1alpha1.Expose) bool { return expose.Mode == v1alpha1.Expose
 
 // admitIngresses names each ingress, and withdraws those that may not contend.
 func (p *planner) admitIngresses() {
-	spec, siblings := p.tailnet.Spec, p.tagsOfSiblings()
 	p.offLimits = p.tagsOffLimits()
+	p.siblingTags = p.tagsOfSiblings()
 	for _, in := range p.ingresses {
-		in.Markers = ingressMarkers(in.object, p.tailnet)
-		if in.Withdrawn {
-			continue
+		in.setMarkers(p.tailnet)
+		if !in.Withdrawn {
+			p.admitIngress(in)
 		}
-		in.identify(in.object.Spec.Tag, spec.IngressTagTemplate, in.object.Spec.Hostname, spec.IngressHostnameTemplate)
-		if denial := p.denyTag(in, siblings); denial.Exists() {
-			in.withdraw(denial)
-		}
-		if in.Withdrawn {
-			continue
-		}
-		status := in.object.Status
-		if in.Problem = in.name(spec.DNS); in.Problem.Exists() {
-			in.Names = sorted(p.held(status.Tailnet, status.Hosts...))
-		} else if in.Markers.HTTPConfig != "" && in.Markers.TLSSource == "" {
-			in.Problem = problemf(v1alpha1.ReasonTLSSecretMissing,
-				"an HTTP expose needs a certificate; set spec.tls, or defaults.tls.issuerRef on the Tailnet")
-		}
-		in.Problem = cmp.Or(in.checkHostname(p.held(status.Tailnet, status.Hostname)), in.Problem)
-		p.permitSources(in)
-		in.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
 	}
+}
+
+func (p *planner) admitIngress(in *ingress) {
+	status := in.object.Status
+	ownNodes := recordedNodes(status.NodeID, status.Replicas)
+	p.identifyIngress(in)
+	if denial := cmp.Or(in.Problem, p.denyTag(in), p.takenTag(&in.Agent, ownNodes), p.denyBackends(in)); denial.Exists() {
+		p.stopOrWithdraw(in, denial)
+		return
+	}
+	in.Problem = in.name(p.tailnet.Spec.DNS)
+	if in.Problem.Exists() {
+		in.Names = sorted(p.held(status.Tailnet, status.Hosts...))
+	} else if in.Markers.HTTPConfig != "" && in.Markers.TLSSource == "" {
+		in.Problem = problemf(v1alpha1.ReasonTLSSecretMissing,
+			"an HTTP expose needs a certificate; set spec.tls, or defaults.tls.issuerRef on the Tailnet")
+	}
+	invalid := in.checkHostname(p.held(status.Tailnet, status.Hostname))
+	in.Problem = cmp.Or(invalid, p.yieldHostnames(&in.Agent, ownNodes), in.Problem)
+	p.permitSources(in)
+	if p.hasNode(in) {
+		return
+	}
+	in.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
+	if in.Withdrawn {
+		// It may have a node with another tag, which must not go for one that it does not get.
+		p.stopOrWithdraw(in, in.Problem)
+	}
+}
+
+// hasNode reports whether the ingress has a key or a node for its tag.
+func (p *planner) hasNode(in *ingress) bool { return slices.Contains(p.tagHolders[in.Tag], in.Ref) }
+
+// denyBackends keeps tenants from publishing the controller's namespace, which has the egresses'
+// Services and the metrics.
+func (p *planner) denyBackends(in *ingress) Problem {
+	system := p.settings.Namespace
+	for i, expose := range in.object.Spec.Exposes {
+		inSystem := func(route v1alpha1.Route) bool { return route.Backend.Namespace == system }
+		if in.Ref.Namespace != system && (expose.Backend.Namespace == system || slices.ContainsFunc(expose.Routes, inSystem)) {
+			return problemf(v1alpha1.ReasonInvalidSpec, "spec.exposes[%d] has a backend in the controller's namespace, %s; "+
+				"only an ingress in that namespace may publish its Services", i, system)
+		}
+	}
+	return Problem{}
 }
 
 // name works out the DNS names of the ingress and of each expose.
@@ -123,9 +167,10 @@ func (p *planner) permitSources(in *ingress) {
 
 func (p *planner) permitted(in *ingress, field string, sources []string) (permitted []string) {
 	allowlist := p.tailnet.Spec.Policy.IngressSourceAllowlist
+	unlimited := p.result.Policy == nil && len(allowlist) == 0
 	var denied []string
 	for _, source := range sorted(sources) {
-		if p.result.Policy == nil || source != "*" && matchAny(allowlist, source) {
+		if unlimited || source != "*" && matchAny(allowlist, source) {
 			permitted = append(permitted, source)
 		} else {
 			denied = append(denied, source)

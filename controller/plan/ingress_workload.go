@@ -22,7 +22,6 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 			continue
 		}
 		e := ingressEnvelope(in.object, p.tailnet.Spec.DNS, cmp.Or(p.settings.ClusterDomain, "cluster.local"))
-		e.Markers = in.Markers
 		pod := agentPod{resources: in.object.Spec.Resources}
 		var tls *IngressTLS
 		if e.TLS != nil {

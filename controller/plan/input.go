@@ -3,6 +3,7 @@ package plan
 import (
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // Ref names an object of one of our kinds, or one of its replicas.
@@ -49,6 +51,8 @@ func (r Ref) String() string {
 	}
 	return r.Kind + "/" + r.Namespace + "/" + r.suffixed()
 }
+
+func compareRefs(a, b Ref) int { return strings.Compare(a.String(), b.String()) }
 
 // Settings are those of the controller.
 type Settings struct {
@@ -98,6 +102,8 @@ type Observed struct {
 	Enrollments map[Ref]Enrollment
 	// Deployments are those of the replicas of ingresses and egresses.
 	Deployments map[Ref]Deployment
+	// Callers are those in each ingress's stored envelope. They are needed only without a live policy.
+	Callers map[Ref][]envelope.Callers
 	// Services are those that we made in the controller's namespace, by name.
 	Services map[string]Service
 	// AcceptedBase is the last base policy that was fit to use.
@@ -115,6 +121,7 @@ type Observed struct {
 // Headscale is one reading of the server.
 type Headscale struct {
 	Nodes []headscale.Node
+	Users []headscale.User
 	// Policy is the live policy, and nil if it could not be understood.
 	Policy *policy.Document
 	// ReadOnly means that the server's version or mode allows no policy write.

@@ -12,25 +12,44 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// ingressMarkers returns the retirement markers. The Tailnet may be nil: only
-// the default certificate source depends on it. Its wireguardPort does not
-// count towards the version, or deleting the Tailnet would retire every agent.
-func ingressMarkers(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) envelope.Markers {
+// setMarkers sets the retirement markers. The Tailnet may be nil: only the default certificate
+// source depends on it.
+func (in *ingress) setMarkers(tailnet *v1alpha1.Tailnet) {
 	// Whether there are names decides the version; what they are does not.
 	anyNames := v1alpha1.TailnetDNS{IngressNameTemplate: "{name}.invalid", IngressAliasTemplate: "{name}.alias.invalid"}
-	shape := ingressEnvelope(object, anyNames, "")
-	version := shape.LowestVersion()
+	shape := ingressEnvelope(in.object, anyNames, "")
+	in.Markers = envelope.Markers{ConfigProtocol: configProtocol(Access{}.Guard(shape))}
+	in.unguardedProtocol = configProtocol(shape)
 	if shape.TLS == nil {
-		if version == 1 {
-			return envelope.Markers{}
-		}
-		return envelope.Markers{ConfigProtocol: fmt.Sprintf("l4-v%d", version)}
+		return
 	}
-	markers := envelope.Markers{ConfigProtocol: fmt.Sprintf("http-v%d", version), HTTPConfig: httpConfigDigest(object)}
-	if secret, issuer := certificateSource(object, tailnet); issuer != nil {
-		markers.TLSSource = issuerText(issuer)
+	in.Markers.HTTPConfig = httpConfigDigest(in.object)
+	if secret, issuer := certificateSource(in.object, tailnet); issuer != nil {
+		in.Markers.TLSSource = issuerText(issuer)
 	} else if secret != "" {
-		markers.TLSSource = "Secret/" + secret
+		in.Markers.TLSSource = "Secret/" + secret
+	}
+}
+
+// configProtocol goes by the ingress's own part of the envelope, so that no edit of the Tailnet
+// retires every agent.
+func configProtocol(e envelope.Envelope) string {
+	switch version := e.LowestVersion(); {
+	case e.TLS != nil:
+		return fmt.Sprintf("http-v%d", version)
+	case version > 1:
+		return fmt.Sprintf("l4-v%d", version)
+	}
+	return ""
+}
+
+// PresentMarkers reads the markers of a Pod, for comparing with the planned ones. An agent that
+// lacks only the check of its callers is upgraded in its turn, and not retired, unless it has to
+// refuse everyone now.
+func (a *Agent) PresentMarkers(annotations map[string]string) envelope.Markers {
+	markers := MarkersOf(annotations)
+	if markers.ConfigProtocol == a.unguardedProtocol && !a.refusesAll {
+		markers.ConfigProtocol = a.Markers.ConfigProtocol
 	}
 	return markers
 }

@@ -22,6 +22,7 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.reservations = reservations(p.tailnet.Spec.ReservedNetworks)
 	p.chooseBase()
 	p.recoverClaims()
+	p.reserveTags()
 
 	p.admitGateways()
 	p.admitEgresses()
@@ -34,6 +35,7 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.resolveEgressTargets()
 	p.routeGateways()
 	p.renderPolicy()
+	p.resolveCallers()
 
 	p.judgeAgents()
 	p.judgeSites()
@@ -73,6 +75,11 @@ type planner struct {
 	// tagHolders and hostnameHolders say who may still have a key or a node. A tag
 	// is an object's, and a hostname one replica's.
 	tagHolders, hostnameHolders map[string][]Ref
+	// siblingTags say who holds each tag in the other Tailnets on the server.
+	siblingTags map[string][]Ref
+	// tagNamespaces say which namespace each tag is kept for.
+	tagNamespaces map[string]string
+	foreign       foreignNodes
 	// offLimits are the tags that give power, each with who has it.
 	offLimits    map[string]string
 	reservations []reservation
@@ -97,6 +104,7 @@ func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
 		p.tagHolders[enrollment.Tag] = append(p.tagHolders[enrollment.Tag], ref.Object())
 		p.hostnameHolders[enrollment.Hostname] = append(p.hostnameHolders[enrollment.Hostname], ref)
 	}
+	p.foreign = p.indexForeignNodes()
 	p.collect()
 	return p
 }
@@ -152,7 +160,8 @@ func newPart(kind string, object metav1.Object) Part {
 func (p *planner) freeze() {
 	missing := problemf(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct spec.tailnetRef.name", p.objects.TailnetName)
 	for _, in := range p.ingresses {
-		in.Problem, in.Markers = missing, ingressMarkers(in.object, nil)
+		in.Problem = missing
+		in.setMarkers(nil)
 	}
 	for _, eg := range p.egresses {
 		eg.Problem = missing

@@ -35,6 +35,14 @@ func (p *planner) chooseBase() {
 	p.enforced = !out.WriteProblem.Exists() && (p.observed.Headscale == nil || !p.observed.Headscale.ReadOnly)
 }
 
+// base returns the base policy that is rendered on, or nil.
+func (p *planner) base() *policy.Document {
+	if p.result.Policy == nil {
+		return nil
+	}
+	return p.result.Policy.Base
+}
+
 func (p *planner) readBase() (*policy.Document, Problem) {
 	name := p.tailnet.Spec.Policy.BaseConfigMap
 	where := fmt.Sprintf("ConfigMap %s/%s, key %s", p.settings.Namespace, name, KeyPolicy)
@@ -131,7 +139,7 @@ func (r *render) included(part *Part) bool {
 	if rejected && !part.Withdrawn {
 		part.PolicyProblem = problemf(v1alpha1.ReasonPolicyRejected, "Headscale refuses this object's policy entries, so they are left out: %s", objection)
 	}
-	return !rejected && !part.Withdrawn
+	return !rejected && !part.Withdrawn && !part.Stopped
 }
 
 func (r *render) declareTags() {

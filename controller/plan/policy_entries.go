@@ -69,12 +69,26 @@ func (in *ingress) hostGrant(expose string, sources []string) policy.Grant {
 func (r *render) ingressEntries(in *ingress, e *PolicyEntries) {
 	e.grant(in.grant(r.known(&in.Part, "spec.allowFrom", in.sources)))
 	for _, host := range in.restricted {
-		e.grant(in.hostGrant(host.expose, r.known(&in.Part, host.field, host.sources)))
+		grant := in.hostGrant(host.expose, r.known(&in.Part, host.field, host.sources))
+		if r.needsCapability(in, grant) {
+			e.grant(grant)
+		}
 	}
 	// Until the tag's last holder has lost its node, the grants would lead there.
 	if predecessor(in.Ref, r.tagHolders[in.Tag]).Exists() {
 		e.Grants = nil
 	}
+}
+
+// needsCapability reports whether an agent that does not check its callers may still be serving.
+// It knows a host's own list only by the capability. One that is being replaced serves on for a
+// while, so the grant leaves the policy once all replicas have settled.
+func (r *render) needsCapability(in *ingress, grant policy.Grant) bool {
+	restarting := slices.ContainsFunc(in.Replicas, func(replica *Replica) bool {
+		now, exists := r.observed.Deployments[replica.Ref]
+		return exists && !now.Settled
+	})
+	return r.hasUnguarded(&in.Agent) || restarting && r.live != nil && r.live.Says(grant)
 }
 
 func (r *render) egressEntries(eg *egress, e *PolicyEntries) {

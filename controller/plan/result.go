@@ -38,8 +38,8 @@ type Result struct {
 	Rollout   Rollout
 	// Hosts has the ingresses' names, and LocalHosts the egresses' aliases.
 	Hosts, LocalHosts Hosts
-	// HostsConfigMap and RenderedConfigMap are nil where there is none to write.
-	HostsConfigMap, RenderedConfigMap *corev1.ConfigMap
+	// These are nil where there is none to write.
+	HostsConfigMap, RenderedConfigMap, TagsConfigMap *corev1.ConfigMap
 }
 
 // Object is a Kubernetes object, with its kind filled in.
@@ -77,6 +77,9 @@ type Part struct {
 	// Withdrawn objects claim nothing, and get no workload, record, policy
 	// entry, key or node.
 	Withdrawn bool
+	// Stopped objects keep their claims and their node, but admit nobody, and get
+	// no record or policy entry.
+	Stopped bool
 	// Problem is why the object is withdrawn, or has no workload for now. In
 	// the second case what runs is left as it is.
 	Problem Problem
@@ -99,6 +102,11 @@ func (p *Part) Verdict() Verdict {
 
 func (p *Part) withdraw(why Problem) { p.Withdrawn, p.Problem = true, why }
 
+func (p *Part) stop(why Problem) {
+	p.Stopped = true
+	p.Problem = why
+}
+
 // Agent is what the plans of an ingress and an egress have in common.
 type Agent struct {
 	Part
@@ -118,6 +126,16 @@ type Agent struct {
 	PolicyEnforced bool
 	// Workload is nil when Problem exists.
 	Workload *Workload
+	// Access is set with or without a workload.
+	Access Access
+	// Markers are an ingress's, and set even without a Tailnet or a workload. For
+	// one with HTTP, an empty TLSSource means that it can't be resolved just now.
+	Markers envelope.Markers
+
+	// unguardedProtocol is the ConfigProtocol of the same spec without Access.
+	unguardedProtocol string
+	// refusesAll means that it is stopped or suspended.
+	refusesAll bool
 }
 
 // Workload is what runs one agent.
@@ -135,9 +153,6 @@ type Workload struct {
 // Ingress is the plan for a TailnetIngress.
 type Ingress struct {
 	Agent
-	// Markers are set even without a Tailnet or a workload. For an ingress
-	// with HTTP, an empty TLSSource means that it can't be resolved just now.
-	Markers envelope.Markers
 	// DNSName is the ingress's main name, if it has any.
 	DNSName string
 	// Exposes has the spec's order, and the fields that need no observation.

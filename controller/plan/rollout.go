@@ -30,6 +30,9 @@ type imageChoice struct {
 	image string
 	// resources are the default ones, as JSON. They are rolled out like the image.
 	resources string
+	// unguarded means that the agent keeps an envelope from before [envelope.AccessVersion], which
+	// is all that its image may be able to read.
+	unguarded bool
 	upgrading bool
 }
 
@@ -43,10 +46,12 @@ func (p *planner) defaultImage() string {
 func (p *planner) rollOutImage() map[Ref]imageChoice {
 	o := &rollout{planner: p, wanted: p.defaultImage(), images: map[Ref]imageChoice{}}
 	for _, in := range p.ingresses {
-		o.choose(&in.Agent, in.object.Spec.Image, lacksFiles(in.object.Status.Conditions))
+		// Without its callers, an agent that began to check them would admit nobody.
+		unready := in.awaitsReading && p.hasUnguarded(&in.Agent)
+		o.choose(&in.Agent, in.object.Spec.Image, lacksFiles(in.object.Status.Conditions), unready)
 	}
 	for _, eg := range p.egresses {
-		o.choose(&eg.Agent, eg.object.Spec.Image, false)
+		o.choose(&eg.Agent, eg.object.Spec.Image, false, false)
 	}
 	for _, ref := range o.batch() {
 		o.images[ref] = imageChoice{image: o.wanted, resources: p.resourcesFor(o.wanted, false, p.observed.Deployments[ref]), upgrading: true}
@@ -99,24 +104,39 @@ func (o *rollout) batch() []Ref {
 }
 
 // choose passes over what is down, or held back, for a cause that no image
-// cures: that says nothing of the image, and may last for ever.
-func (o *rollout) choose(a *Agent, override string, heldBack bool) {
+// cures: that says nothing of the image, and may last for ever. While an object
+// waits, none of its replicas that serve is offered for a batch.
+func (o *rollout) choose(a *Agent, override string, heldBack, waits bool) {
 	if a.Problem.Exists() {
 		return
 	}
-	offered := heldBack
+	offered := heldBack || waits
+	offer := func(r *Replica) bool {
+		if offered || !o.othersSettled(a, r) {
+			return false
+		}
+		offered = true
+		return true
+	}
 	for _, r := range a.Replicas {
 		now, exists := o.observed.Deployments[r.Ref]
 		wanted := imageChoice{image: cmp.Or(override, o.wanted)}
 		wanted.resources = o.resourcesFor(wanted.image, override != "", now)
-		has := imageChoice{image: now.Image, resources: now.DefaultResources}
+		wanted.unguarded = override == "" && !a.refusesAll && o.holdsAgentsAt(now.UnguardedImage)
+		has := imageChoice{image: now.Image, resources: now.DefaultResources, unguarded: now.Unguarded}
+		keeps := has != wanted && now.Serving && !(now.Unguarded && a.refusesAll)
 		switch {
-		case override != "" || !exists:
+		case override != "":
+			// A pinned image is in no batch, but its replicas still go one by one.
+			wanted.unguarded = keeps && now.Unguarded && !offer(r)
 			o.images[r.Ref] = wanted
-		case has != wanted && now.Serving:
+		case !exists:
+			o.images[r.Ref] = wanted
+		case keeps:
 			o.images[r.Ref] = has
-			if o.behind++; !offered && o.othersSettled(a, r) {
-				o.next, offered = append(o.next, r.Ref), true
+			o.behind++
+			if offer(r) {
+				o.next = append(o.next, r.Ref)
 			}
 		default:
 			wanted.upgrading = now.Upgrading && (!now.Settled || has != wanted) && !now.Stopped && !heldBack
@@ -126,6 +146,20 @@ func (o *rollout) choose(a *Agent, override string, heldBack bool) {
 			}
 		}
 	}
+}
+
+// holdsAgentsAt reports whether the controller was told to give agents this image in place of its
+// own. That is how an upgrade is done in steps, and how a bad image is taken back.
+func (p *planner) holdsAgentsAt(image string) bool {
+	return image != "" && image == p.settings.AgentImage && p.settings.AgentResources == nil && image == p.defaultImage()
+}
+
+// hasUnguarded reports whether some replica runs without checking its callers.
+func (p *planner) hasUnguarded(a *Agent) bool {
+	return slices.ContainsFunc(a.Replicas, func(r *Replica) bool {
+		now := p.observed.Deployments[r.Ref]
+		return now.Unguarded && !now.Stopped
+	})
 }
 
 // lacksFiles reports whether an ingress was last seen without a usable

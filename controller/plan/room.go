@@ -46,7 +46,7 @@ type ticket struct {
 	size, reach int
 }
 
-// ration withdraws ingresses until the others fit. The namespace that takes
+// ration stops or withdraws ingresses until the others fit. The namespace that takes
 // the most gives way, so each is sure of an equal share, and may use what
 // the others leave. Within it, newcomers go first, and then the largest.
 func (p *planner) ration(document string, room int, sizeOf func(*ingress) int) {
@@ -54,7 +54,7 @@ func (p *planner) ration(document string, room int, sizeOf func(*ingress) int) {
 	var queue []ticket
 	total := 0
 	for _, in := range p.ingresses {
-		if in.Withdrawn {
+		if in.Withdrawn || in.Stopped {
 			continue
 		}
 		t := ticket{in: in, size: sizeOf(in), newcomer: 1}
@@ -78,7 +78,7 @@ func (p *planner) ration(document string, room int, sizeOf func(*ingress) int) {
 			room -= t.size
 			continue
 		}
-		t.in.withdraw(problemf(v1alpha1.ReasonNoRoom, "%s is full at 1 MiB, and the namespace %s has used up its share; this ingress needs %d bytes. "+
+		p.stopOrWithdraw(t.in, problemf(v1alpha1.ReasonNoRoom, "%s is full at 1 MiB, and the namespace %s has used up its share; this ingress needs %d bytes. "+
 			"Remove ingresses there, or give them fewer or shorter sources and names", document, t.in.Ref.Namespace, t.size))
 	}
 }

@@ -58,11 +58,11 @@ func (p *planner) tenantHolds(tag string) bool {
 	return slices.ContainsFunc(p.tagHolders[tag], func(ref Ref) bool { return ref.Kind == v1alpha1.KindTailnetIngress })
 }
 
-func (p *planner) denyTag(in *ingress, siblings map[string][]Ref) Problem {
+func (p *planner) denyTag(in *ingress) Problem {
 	denied := func(why string) Problem {
 		return problemf(v1alpha1.ReasonTagDenied, "%s %s; set another spec.tag", in.Tag, why)
 	}
-	if globs := p.ingressTagGlobs(in.Ref.Namespace); !matchAny(globs, in.Tag) {
+	if globs := p.ingressTagGlobs(in.Ref.Namespace); !matchAny(globs, in.Tag) && !p.keepsFormerTag(in) {
 		return denied(fmt.Sprintf("is outside the Tailnet's ingressTagAllowlist (%s)", strings.Join(globs, ", ")))
 	}
 	if by := p.offLimits[in.Tag]; by != "" {
@@ -70,12 +70,15 @@ func (p *planner) denyTag(in *ingress, siblings map[string][]Ref) Problem {
 	}
 	// Only a newcomer gives way, or two holders would evict each other.
 	status := in.object.Status
-	if by := another(in.Ref, siblings[in.Tag]); by != "" && !slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag) {
+	if by := another(in.Ref, p.siblingTags[in.Tag]); by != "" && !slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag) {
 		return denied("is used by " + by + ", in another Tailnet on the same server")
 	}
-	inBase := p.result.Policy != nil && p.result.Policy.Base != nil && p.result.Policy.Base.Privileged(in.Tag)
+	if last := p.tagNamespaces[in.Tag]; last != "" && last != in.Ref.Namespace && len(p.tagHolders[in.Tag]) == 0 {
+		return denied("is kept for the namespace " + last + ", which had it, while the policy or an object mentions it")
+	}
+	inBase := p.base() != nil && p.base().Privileged(in.Tag)
 	// What we are about to overwrite gives no lasting power.
-	willOverwrite := p.enforced && p.result.Policy.Base != nil
+	willOverwrite := p.enforced && p.base() != nil
 	if inBase || !willOverwrite && p.live != nil && p.live.Privileged(in.Tag) {
 		return denied("is an owner or approver in the policy")
 	}

@@ -37,6 +37,12 @@ func (p *planner) workload(a *Agent, r *Replica, e envelope.Envelope, pod agentP
 	meta := childMeta(name)
 	w := &Workload{KeySecret: name + "-key"}
 	e.Node.Hostname = r.Hostname
+	e.Markers = a.Markers
+	if image.unguarded {
+		e.Markers.ConfigProtocol = a.unguardedProtocol
+	} else {
+		e = a.Access.Guard(e)
+	}
 	if enrollment := p.observed.Enrollments[r.Ref]; enrollment.Tag == a.Tag {
 		e.Node.Registration = enrollment.Registration
 	}
@@ -86,6 +92,13 @@ func (p *planner) deployment(a *Agent, replica Ref, meta metav1.ObjectMeta, e en
 	}
 	if grace := p.gracePeriod(a, replica, template.Annotations[AnnotationAgentTemplate]); grace != 0 {
 		template.Spec.TerminationGracePeriodSeconds = &grace
+	}
+	metav1.SetMetaDataAnnotation(&meta, annotationImage, image.image)
+	if !image.unguarded {
+		metav1.SetMetaDataAnnotation(&meta, annotationChecksCallers, "true")
+		if last := p.observed.Deployments[replica].UnguardedImage; last != "" {
+			metav1.SetMetaDataAnnotation(&meta, annotationUnguardedImage, last)
+		}
 	}
 	if image.upgrading {
 		metav1.SetMetaDataAnnotation(&meta, AnnotationUpgrading, "true")

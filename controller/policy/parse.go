@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
@@ -27,6 +28,14 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string {
 	return fmt.Sprintf("line %d, column %d: %s", e.Line, e.Column, e.Message)
+}
+
+// ParseLive is Parse for what Headscale has stored, where no text means allow-all.
+func ParseLive(text string) (*Document, error) {
+	if strings.TrimSpace(text) == "" {
+		text = "{}"
+	}
+	return Parse([]byte(text))
 }
 
 // Parse reads a policy in HuJSON: JSON with comments and trailing commas. A byte order mark and

@@ -67,7 +67,9 @@ func newShopOn(t *testing.T, c *cluster.Cluster, tn *cluster.Tailnet) *shop {
 	c.ConfigMap(t, s.namespace, "backend-ca", "ca.crt", string(backends.PEM()))
 	c.TLSSecret(t, s.namespace, "shop-tls", s.ca.Issue(s.host, "shop."+cluster.Zone))
 	s.backend = c.Backend(t, s.namespace, "shop", new(backends.Issue(backendName)))
-	c.Kubectl(t, "wait", "--for=condition=PolicyApplied", "--timeout", cluster.Patience.String(), "tailnet/"+tn.Name)
+	if tn.Applies {
+		c.Kubectl(t, "wait", "--for=condition=PolicyApplied", "--timeout", cluster.Patience.String(), "tailnet/"+tn.Name)
+	}
 	return s
 }
 
@@ -172,7 +174,11 @@ func wantSamePod(t *testing.T, before, after corev1.Pod) {
 
 // unreachable returns an error if the peer can connect.
 func (s *shop) unreachable(ctx context.Context, address string, port uint16) error {
-	if conn, err := dialAsAnyClient(ctx, s.peer, netip.AddrPortFrom(netip.MustParseAddr(address), port)); err == nil {
+	return s.unreachableFor(ctx, s.peer, address, port)
+}
+
+func (s *shop) unreachableFor(ctx context.Context, peer *tailnet.Peer, address string, port uint16) error {
+	if conn, err := dialAsAnyClient(ctx, peer, netip.AddrPortFrom(netip.MustParseAddr(address), port)); err == nil {
 		conn.Close()
 		return fmt.Errorf("port %d takes connections", port)
 	}

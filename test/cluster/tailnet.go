@@ -57,6 +57,8 @@ type Tailnet struct {
 	// Name is the object's. In the controller's namespace are the Secret <Name>-api and the
 	// ConfigMaps <Name>-ca, <Name>-policy and <Name>-hosts.
 	Name string
+	// Applies means that its policy was in Apply at first.
+	Applies bool
 }
 
 // Tailnet installs the chart, starts a Headscale with a private CA, and creates a Tailnet for it whose
@@ -80,6 +82,12 @@ func (c *Cluster) Tailnet(t testing.TB, options TailnetOptions) *Tailnet {
 	object := &v1alpha1.Tailnet{ObjectMeta: metav1.ObjectMeta{Name: tn.Name}, Spec: tn.spec()}
 	if options.Edit != nil {
 		options.Edit(&object.Spec)
+	}
+	tn.Applies = object.Spec.Policy.Mode == v1alpha1.PolicyModeApply
+	// A user who is made later is admitted only after the controller's next poll.
+	for _, user := range []string{Member, Outsider} {
+		_, err := tn.CreateUser(t.Context(), user)
+		check(t, err)
 	}
 	check(t, c.Client.Create(t.Context(), object))
 	c.cleanup(t, func(ctx context.Context) error {

@@ -123,6 +123,10 @@ func (d *demo) observe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	users, err := d.tailnet.Client.Users(ctx)
+	if err != nil {
+		return err
+	}
 	stored, err := d.tailnet.Client.Policy(ctx)
 	if err != nil {
 		return err
@@ -134,7 +138,8 @@ func (d *demo) observe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.seen = plan.Observed{Headscale: &plan.Headscale{Nodes: nodes, Policy: live}, Enrollments: map[plan.Ref]plan.Enrollment{}}
+	reading := &plan.Headscale{Nodes: nodes, Users: users, Policy: live}
+	d.seen = plan.Observed{Headscale: reading, Enrollments: map[plan.Ref]plan.Enrollment{}}
 	for _, m := range d.members {
 		if kind := m.ref.Kind; kind == v1alpha1.KindTailnetIngress || kind == v1alpha1.KindTailnetEgress {
 			d.seen.Enrollments[m.ref] = plan.Enrollment{Tag: m.tags[0], Hostname: m.planned.Node.Hostname, Addresses: d.node(m).Addresses}

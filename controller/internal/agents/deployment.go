@@ -3,9 +3,11 @@ package agents
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,7 +34,7 @@ func (r *replica) stopIfOutdated(ctx context.Context) error {
 	if err := r.readDeployment(ctx); err != nil {
 		return err
 	}
-	state := retire.State{Wanted: r.markers, Running: r.running(), Have: plan.MarkersOf(r.deployment.Spec.Template.Annotations)}
+	state := retire.State{Wanted: r.agent.Markers, Running: r.running(), Have: r.presentMarkers()}
 	if retire.Next(state) != retire.ScaleDown {
 		return nil
 	}
@@ -49,9 +51,10 @@ func (r *replica) blockedAt(step retire.Step, err error) error {
 
 // deploy takes the Deployment through the steps that package retire asks for.
 func (r *replica) deploy(ctx context.Context) error {
-	state := retire.State{Wanted: r.markers}
+	state := retire.State{Wanted: r.agent.Markers}
 	for {
-		state.Running, state.Have = r.running(), plan.MarkersOf(r.deployment.Spec.Template.Annotations)
+		state.Running = r.running()
+		state.Have = r.presentMarkers()
 		switch step := retire.Next(state); step {
 		case retire.Serve:
 			return r.serve(ctx)
@@ -85,6 +88,10 @@ func (r *replica) readDeployment(ctx context.Context) (err error) {
 	}
 	r.deployment = live
 	return nil
+}
+
+func (r *replica) presentMarkers() envelope.Markers {
+	return r.agent.PresentMarkers(r.deployment.Spec.Template.Annotations)
 }
 
 func (r *replica) running() bool {
@@ -159,18 +166,20 @@ func (r *replica) missingDependency(ctx context.Context) (plan.Problem, error) {
 
 // serve updates a running agent in place.
 func (r *replica) serve(ctx context.Context) error {
-	if err := r.prepare(ctx); err != nil {
+	err := r.prepare(ctx)
+	if !r.prepared {
 		return err
 	}
-	if !r.prepared {
-		return nil
+	if err == nil && !r.current && r.keyed() && !r.needs.hold {
+		err = r.install(ctx, 1)
 	}
-	if !r.current && r.keyed() && !r.needs.hold {
-		if err := r.install(ctx, 1); err != nil {
-			return err
-		}
+	if !r.current && !kube.Raced(err) {
+		err = errors.Join(err, r.updateAccess(ctx))
 	}
-	return r.nudge(ctx)
+	if kube.Raced(err) {
+		return err
+	}
+	return errors.Join(err, r.nudge(ctx))
 }
 
 // install writes the envelope, and then the Deployment.
@@ -189,7 +198,8 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 			return err
 		}
 	}
-	if !kube.Applied(r.files, files) || !queued && !kube.Applied(desired, r.deployment) {
+	keeps := queued || r.asRequested(desired)
+	if !kube.Applied(r.files, files) || !keeps {
 		// Both were read before this, and are written only if they are unchanged
 		// since. So a pass that is out of date can't put an older spec back.
 		if err := r.confirmSpec(ctx); err != nil {
@@ -198,8 +208,8 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 		if _, err := kube.ApplyOver(ctx, r.Cluster, r.files, files); err != nil {
 			return err
 		}
-		if !queued {
-			if r.deployment, err = kube.ApplyOver(ctx, r.Cluster, desired, r.deployment); err != nil {
+		if !keeps {
+			if r.deployment, err = kube.ApplyOver(ctx, r.Cluster, atGeneration(desired, r.deployment.Generation+1), r.deployment); err != nil {
 				return err
 			}
 		}
@@ -212,6 +222,26 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	}
 	r.roleInstalled = true
 	return r.role.installed(ctx, r.pass)
+}
+
+// annotationGeneration is the generation that a Deployment had after our last write. Each change of
+// a Deployment's spec or annotations counts as a generation.
+const annotationGeneration = v1alpha1.Group + "/applied-generation"
+
+func atGeneration(d *appsv1.Deployment, generation int64) *appsv1.Deployment {
+	d = d.DeepCopy()
+	metav1.SetMetaDataAnnotation(&d.ObjectMeta, annotationGeneration, strconv.FormatInt(generation, 10))
+	return d
+}
+
+// asRequested reports whether the Deployment needs no write. An admission policy may have changed
+// what we asked for, and asking again could restart the agent. So one that runs is left alone for as
+// long as we want the same and nobody has edited it.
+func (r *replica) asRequested(desired *appsv1.Deployment) bool {
+	written, _ := strconv.ParseInt(r.deployment.Annotations[annotationGeneration], 10, 64)
+	desired = atGeneration(desired, written)
+	unedited := r.running() && written == r.deployment.Generation
+	return kube.Applied(desired, r.deployment) || unedited && kube.Requested(desired, r.deployment)
 }
 
 // keepingNode returns the planned files with the node section of the stored

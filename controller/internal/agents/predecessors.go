@@ -17,7 +17,7 @@ import (
 )
 
 func (p *pass) outdated(podAnnotations map[string]string) bool {
-	return retire.Outdated(plan.MarkersOf(podAnnotations), p.markers)
+	return retire.Outdated(p.agent.PresentMarkers(podAnnotations), p.agent.Markers)
 }
 
 func (r *replica) has(child metav1.Object) bool {

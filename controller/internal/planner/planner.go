@@ -129,7 +129,10 @@ func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if result.Tailnet == nil {
 		return reconcile.Result{}, nil
 	}
-	err = p.writeConfigMap(ctx, result.Tailnet, plan.RoleHosts, result.HostsConfigMap)
+	err = errors.Join(
+		p.writeConfigMap(ctx, result.Tailnet, plan.RoleTags, result.TagsConfigMap),
+		p.writeConfigMap(ctx, result.Tailnet, plan.RoleHosts, result.HostsConfigMap),
+	)
 	// Without a whole render there is nothing better to review than the last one.
 	if rendered := result.RenderedConfigMap; result.Policy == nil || rendered != nil && (!input.Partial(result) || input.Objects.ConfigMaps[rendered.Name] == nil) {
 		err = errors.Join(err, p.writeConfigMap(ctx, result.Tailnet, plan.RoleRendered, rendered))

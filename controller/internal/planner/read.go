@@ -2,9 +2,11 @@ package planner
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // Input is all that a plan is made from. It shares memory with the cache.
@@ -65,7 +68,27 @@ func (p *Planner) Read(ctx context.Context, tailnet string) (Input, error) {
 	in.Observed.Headscale, in.Observed.BaseRejection, in.Observed.Rejections = in.View.Reading, in.View.BaseRejection, in.View.Rejections
 	in.Observed.Omissions = in.View.Omissions
 	in.Observed.Held = in.View.Held
+	if reading := in.View.Reading; reading == nil || reading.Policy == nil {
+		err = errors.Join(err, p.readCallers(ctx, &in.Observed))
+	}
 	return in, err
+}
+
+// readCallers takes the last answers from the envelopes of ingresses. A tenant can edit one, which
+// affects only who may use their own ingress.
+func (p *Planner) readCallers(ctx context.Context, observed *plan.Observed) error {
+	var all []*corev1.ConfigMap
+	ofIngresses := client.MatchingLabels{plan.LabelOwnerKind: v1alpha1.KindTailnetIngress}
+	err := list(ctx, p.cluster, &corev1.ConfigMapList{}, &all, ofIngresses)
+	slices.SortFunc(all, func(a, b *corev1.ConfigMap) int { return strings.Compare(a.Name, b.Name) })
+	observed.Callers = map[plan.Ref][]envelope.Callers{}
+	for _, files := range all {
+		var stored envelope.Envelope
+		if owner, ours := plan.OwnerOf(files); ours && json.Unmarshal([]byte(files.Data[plan.KeyEnvelope]), &stored) == nil {
+			observed.Callers[owner] = append(observed.Callers[owner], stored.Callers...)
+		}
+	}
+	return err
 }
 
 func list[T client.Object](ctx context.Context, reader client.Reader, of client.ObjectList, into *[]T, options ...client.ListOption) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -194,13 +193,17 @@ func (p *pass) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	users, err := p.api().Users(ctx)
+	if err != nil {
+		return err
+	}
 	document, err := p.readPolicy(ctx)
 	if err != nil {
 		return err
 	}
 	p.preflight(ctx)
 	readOnly := p.live.FileMode || !p.canCheck && !p.probeFailure.Exists()
-	p.view.Reading = &plan.Headscale{Nodes: nodes, Policy: document, ReadOnly: readOnly}
+	p.view.Reading = &plan.Headscale{Nodes: nodes, Users: users, Policy: document, ReadOnly: readOnly}
 	p.view.Problem, p.view.Client, p.view.ReadAt = plan.Problem{}, p.api(), started
 	p.Views.Publish(p.object.Name, p.view)
 	return nil
@@ -216,12 +219,8 @@ func (p *pass) readPolicy(ctx context.Context) (*policy.Document, error) {
 		return nil, err
 	}
 	p.live = live
-	text := live.Text
-	if strings.TrimSpace(text) == "" {
-		text = "{}"
-	}
 	// One that we can't parse is unknown, which keeps keys from being minted.
-	document, _ := policy.Parse([]byte(text))
+	document, _ := policy.ParseLive(live.Text)
 	return document, nil
 }
 

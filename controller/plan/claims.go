@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"slices"
+	"time"
+)
+
+// arbitrateNames shares out tags, hostnames and DNS names.
+func (p *planner) arbitrateNames() {
+	var contenders []*contender
+	for again := true; again; {
+		contenders = p.contenders()
+		findWinners(contenders)
+		again = p.stopGeneratedLosers(contenders)
+	}
+	withdrawLosers(contenders)
+	p.nameGatewayReplicas(contenders)
+	for _, a := range p.result.agents() {
+		if a.Withdrawn {
+			a.Tag, a.Hostname, a.Names, a.Replicas = "", "", nil, nil
+		}
+	}
+}
+
+// stopGeneratedLosers keeps the node of an Ingress or Service that asks for what another has: its
+// generated ingress goes back to the claims that it holds, and then gives up any DNS name that it
+// loses. It reports whether some contender now wants less.
+func (p *planner) stopGeneratedLosers(contenders []*contender) (changed bool) {
+	losers := map[*Part]*contender{}
+	for _, c := range contenders {
+		if c.why.Exists() {
+			losers[c.part] = c
+		}
+	}
+	for _, in := range p.ingresses {
+		_, enrolled := p.observed.Enrollments[in.Ref]
+		switch c := losers[&in.Part]; {
+		case c == nil || !enrolled || in.object.Labels[LabelManagedBy] != ManagedBy:
+		case !in.Stopped:
+			p.stopOrWithdraw(in, c.why)
+			changed = true
+		case c.loss.what == claimDNSName:
+			in.Names = slices.DeleteFunc(in.Names, func(name string) bool { return name == c.loss.value })
+			changed = true
+		}
+	}
+	return changed
+}
+
+func (p *planner) contenders() []*contender {
+	var contenders []*contender
+	for _, gw := range p.gateways {
+		if gw.Active && !gw.Withdrawn {
+			c := &contender{part: &gw.Part, created: gw.object.CreationTimestamp.Time}
+			status := gw.object.Status
+			c.wants(claimTag, gw.Tags, p.held(status.Tailnet, status.Tags...))
+			c.wants(claimHostname, []string{gw.Hostname}, p.held(status.Tailnet, status.Hostname))
+			c.wants(claimHostname, gw.furtherHostnames(), gw.furtherHostnames())
+			for _, record := range gw.object.Spec.DNS.StaticRecords {
+				c.stakes = append(c.stakes, &stake{claim: claim{claimDNSName, record.Name}, by: c, static: true})
+			}
+			contenders = append(contenders, c)
+		}
+	}
+	holders := p.recordedHolders()
+	enter := func(a *Agent, created time.Time, heldIn, tag string, hostnames, names []string) {
+		if a.Withdrawn {
+			return
+		}
+		if slices.Contains(p.held(heldIn, tag), a.Tag) {
+			a.forgoTakenReplicas(p.held(heldIn, hostnames...), holders)
+		}
+		c := &contender{part: &a.Part, created: created}
+		c.wants(claimTag, []string{a.Tag}, p.held(heldIn, tag))
+		c.wants(claimDNSName, a.Names, p.held(heldIn, names...))
+		c.wants(claimHostname, a.hostnames(), p.held(heldIn, hostnames...))
+		contenders = append(contenders, c)
+	}
+	for _, in := range p.ingresses {
+		s := in.object.Status
+		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Hosts)
+	}
+	for _, eg := range p.egresses {
+		s := eg.object.Status
+		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Aliases)
+	}
+	return contenders
+}
+
+// held returns the claims that a status records, if they were won in this Tailnet.
+func (p *planner) held(tailnet string, claims ...string) []string {
+	if tailnet != p.tailnet.Name {
+		return nil
+	}
+	return claims
+}
