@@ -10,7 +10,8 @@ import (
 const doctorUsage = `Usage: controller doctor [flags], or kubectl tailmoor [flags]
 
 Shows each Tailnet as a tree, and for each object that is not ready the first broken
-link and how to mend it. It only reads, and it reads no Secret.
+link and how to mend it. It only reads. Before an upgrade it also lists who will lose
+access, for which it reads the controller's API key and asks Headscale, if it may.
 
 It exits 0 if nothing is broken, 1 if something is, and 2 if it could not look.
 `

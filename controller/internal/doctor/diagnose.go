@@ -35,6 +35,7 @@ const (
 func diagnose(s *snapshot, only string, now time.Time) report {
 	r := report{Controller: judgeController(s.leases.Items, now), Tailnets: []tree{}, Namespace: s.namespace, Hidden: s.hidden}
 	r.Controller.Warnings = s.controllerWarnings()
+	r.Upgrade = s.upgradeWarnings(only, now)
 	trees := map[string]*tree{}
 	for i := range s.tailnets.Items {
 		trees[s.tailnets.Items[i].Name] = &tree{object: s.judgeTailnet(&s.tailnets.Items[i]), Objects: []object{}}
@@ -191,7 +192,8 @@ type member struct {
 // sideEffects are the reasons that may keep people out, or let them in, while an object is ready.
 var sideEffects = []string{
 	v1alpha1.ReasonControlUnreachable,
-	v1alpha1.ReasonNoGrant, v1alpha1.ReasonAllowAll, v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
+	v1alpha1.ReasonNoGrant, v1alpha1.ReasonAllowAll, v1alpha1.ReasonUpgradePending, v1alpha1.ReasonSourceUnresolved,
+	v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
 	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown, v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
 }
 

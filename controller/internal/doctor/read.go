@@ -32,6 +32,7 @@ type snapshot struct {
 	translations []standard.Translation
 	// services has the backends of ingresses that can't reach one.
 	services map[client.ObjectKey]service
+	upgrade  upgrade
 	// hidden has the kinds that the user may not list, and namespace the only one that was read.
 	hidden    []string
 	namespace string
@@ -75,7 +76,7 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*snapsho
 		return nil, fmt.Errorf("looking for the controller's Lease: %w", err)
 	}
 	s.leasesListed = err == nil
-	return s, errors.Join(s.readBackends(ctx, cluster), s.translateSources(ctx, cluster))
+	return s, errors.Join(s.readBackends(ctx, cluster), s.translateSources(ctx, cluster), s.readUpgrade(ctx, cluster, options.Tailnet))
 }
 
 func (s *snapshot) readBackends(ctx context.Context, cluster client.Reader) error {

@@ -7,7 +7,9 @@ type report struct {
 	// Broken counts the objects that have a Problem, and the controller if it has one.
 	Broken     int        `json:"broken"`
 	Controller controller `json:"controller"`
-	Tailnets   []tree     `json:"tailnets"`
+	// Upgrade has a warning for each pinned image and each loss of access, until all agents check their callers.
+	Upgrade  []object `json:"upgrade,omitempty"`
+	Tailnets []tree   `json:"tailnets"`
 	// Sources are the plain Ingresses and Services that have a problem or a warning.
 	Sources []object `json:"sources,omitempty"`
 	// Namespace is the only one whose objects are shown, and Hidden the kinds that could not be listed.

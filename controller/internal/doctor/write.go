@@ -29,6 +29,15 @@ func writeText(w io.Writer, r report) error {
 	for _, warning := range r.Controller.Warnings {
 		writeFinding(&b, "  ", "Warning", warning)
 	}
+	if len(r.Upgrade) > 0 {
+		b.WriteString("\nWhen the agents are upgraded:\n")
+	}
+	for _, o := range r.Upgrade {
+		fmt.Fprintf(&b, "  %s %s\n", o.Kind, strings.TrimPrefix(o.Namespace+"/"+o.Name, "/"))
+		for _, warning := range o.Warnings {
+			writeFinding(&b, "    ", "Warning", warning)
+		}
+	}
 	for _, t := range r.Tailnets {
 		b.WriteString("\n")
 		writeTree(&b, t)

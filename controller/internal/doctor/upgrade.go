@@ -1,0 +1,133 @@
+package doctor
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// The reasons of what an upgrade will do.
+const (
+	reasonImagePinned = "ImagePinned"
+	reasonLosesAccess = "LosesAccess"
+	reasonNotCompared = "AccessNotCompared"
+)
+
+// upgradeWarnings says what will happen when agents begin to check their callers. Pinned images come first.
+func (s *snapshot) upgradeWarnings(only string, now time.Time) []object {
+	plans := map[string]*plan.Result{}
+	for name, in := range s.upgrade.tailnets {
+		plans[name] = plan.Plan(in.objects, in.observed, now)
+	}
+	all := s.pinnedImages(only)
+	for _, in := range pointers(s.ingresses.Items) {
+		tailnet := in.Spec.TailnetRef.Name
+		if !s.upgrade.pending[ingressRef(in)] || only != "" && tailnet != only {
+			continue
+		}
+		if warnings := accessWarnings(in, s.upgrade.tailnets[tailnet], plans[tailnet]); len(warnings) > 0 {
+			all = append(all, object{Ref: ingressRef(in), Warnings: warnings})
+		}
+	}
+	return all
+}
+
+func (s *snapshot) pinnedImages(only string) (pinned []object) {
+	add := func(ref plan.Ref, field, image string) {
+		if image == "" {
+			return
+		}
+		pinned = append(pinned, object{Ref: ref, Warnings: []finding{{
+			Link: LinkPod, Reason: reasonImagePinned,
+			Message: fmt.Sprintf("%s is %s; an agent from an earlier release refuses the new envelope, and stops serving", field, image),
+			Fix:     fmt.Sprintf("Before you upgrade the controller, remove `%s` or set it to the new release's image.", field),
+		}}})
+	}
+	followsTailnet := map[string]bool{}
+	note := func(ref plan.Ref, tailnet, image string) {
+		if s.upgrade.pending[ref] && (only == "" || tailnet == only) {
+			add(ref, "spec.image", image)
+			followsTailnet[tailnet] = followsTailnet[tailnet] || image == ""
+		}
+	}
+	for _, in := range pointers(s.ingresses.Items) {
+		note(ingressRef(in), in.Spec.TailnetRef.Name, in.Spec.Image)
+	}
+	for _, eg := range s.egresses.Items {
+		ref := plan.Ref{Kind: v1alpha1.KindTailnetEgress, Namespace: eg.Namespace, Name: eg.Name}
+		note(ref, eg.Spec.TailnetRef.Name, eg.Spec.Image)
+	}
+	for _, t := range s.tailnets.Items {
+		if followsTailnet[t.Name] {
+			add(plan.Ref{Kind: v1alpha1.KindTailnet, Name: t.Name}, "spec.proxy.image", t.Spec.Proxy.Image)
+		}
+	}
+	return pinned
+}
+
+const keepAccess = "To keep someone, add them to `allowFrom`, give them a TailnetGrant, " +
+	"or name the ingress's tag in a rule of the base policy."
+
+// accessWarnings compares whom the policy lets connect today with whom the agent will admit. The
+// result is nil if the Tailnet could not be planned.
+func accessWarnings(in *v1alpha1.TailnetIngress, input tailnetInput, result *plan.Result) (warnings []finding) {
+	notCompared := func(cause string) []finding {
+		return []finding{{
+			Link: LinkPolicy, Reason: reasonNotCompared, Fix: keepAccess,
+			Message: fmt.Sprintf("whoever gets in today and is not in allowFrom (%s) will lose access; they can't be listed, since %s",
+				strings.Join(in.Spec.AllowFrom, ", "), cause),
+		}}
+	}
+	if result == nil {
+		return notCompared("you may not read the Tailnet and the controller's namespace")
+	}
+	planned := result.Ingresses[slices.IndexFunc(result.Ingresses, func(p *plan.Ingress) bool { return p.Ref == ingressRef(in) })]
+	if planned.Withdrawn || planned.Stopped {
+		return []finding{{
+			Link: LinkSpec, Reason: reasonLosesAccess, Message: "everyone will lose access: " + planned.Problem.Message,
+			Fix: remedyFor(v1alpha1.KindTailnetIngress, planned.Problem.Reason).Fix,
+		}}
+	}
+	today := comparison{reading: input.observed.Headscale, node: nodeOf(in), ingressTags: map[string]bool{}}
+	for _, other := range result.Ingresses {
+		today.ingressTags[other.Tag] = true
+	}
+	switch rendered := result.Policy; {
+	case today.reading != nil:
+		today.policy = today.reading.Policy
+	case rendered != nil && rendered.Document != nil && !rendered.WriteProblem.Exists():
+		today.policy = rendered.Document
+	default:
+		return notCompared(fmt.Sprintf("Headscale could not be asked: %v", input.unread))
+	}
+	for _, expose := range in.Spec.Exposes {
+		if lost := today.lost(expose.Name, planned.Access); len(lost) > 0 {
+			warnings = append(warnings, finding{
+				Link: LinkPolicy, Reason: reasonLosesAccess, Fix: keepAccess,
+				Message: fmt.Sprintf("these will lose access to the expose %s (%s): %s",
+					expose.Name, planned.Access.Targets[expose.Name].Port, strings.Join(lost, ", ")),
+			})
+		}
+	}
+	return warnings
+}
+
+func nodeOf(in *v1alpha1.TailnetIngress) policy.Destination {
+	node := policy.Destination{Tags: []string{in.Status.Tag}}
+	addresses := slices.Clone(in.Status.TailnetIPs)
+	for _, replica := range in.Status.Replicas {
+		addresses = append(addresses, replica.TailnetIPs...)
+	}
+	for _, text := range addresses {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			node.Addrs = append(node.Addrs, addr)
+		}
+	}
+	return node
+}

@@ -1,0 +1,190 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/policy"
+)
+
+// headscaleTimeout bounds each call, since this machine may have no way to the server.
+const headscaleTimeout = 5 * time.Second
+
+// An upgrade is what was read about agents that do not check their callers yet.
+type upgrade struct {
+	// pending has the ingresses and egresses with such an agent.
+	pending map[plan.Ref]bool
+	// tailnets has the input of a plan for each Tailnet that could be read.
+	tailnets map[string]tailnetInput
+}
+
+type tailnetInput struct {
+	objects  plan.Objects
+	observed plan.Observed
+	// unread is why Headscale could not be asked.
+	unread error
+}
+
+// readUpgrade reads nothing but Deployments once all agents check their callers.
+func (s *snapshot) readUpgrade(ctx context.Context, cluster client.Reader, only string) error {
+	var deployments appsv1.DeploymentList
+	ours := client.MatchingLabels{plan.LabelManagedBy: plan.ManagedBy}
+	if err := cluster.List(ctx, &deployments, ours, client.InNamespace(s.namespace)); err != nil {
+		return ignoreForbidden(err, "listing the agents' Deployments")
+	}
+	s.upgrade = upgrade{pending: map[plan.Ref]bool{}, tailnets: map[string]tailnetInput{}}
+	for i := range deployments.Items {
+		if owner, ok := plan.OwnerOf(&deployments.Items[i]); ok && plan.DeploymentOf(&deployments.Items[i]).Unguarded {
+			s.upgrade.pending[owner] = true
+		}
+	}
+	if len(s.upgrade.pending) == 0 || len(s.tailnets.Items) == 0 {
+		return nil
+	}
+	objects, records, err := s.readPlanInput(ctx, cluster)
+	if err != nil || objects.Settings.Namespace == "" {
+		return ignoreForbidden(err, "reading the controller's namespace")
+	}
+	for _, t := range objects.Tailnets {
+		if only != "" && t.Name != only || !s.hasPending(t.Name) {
+			continue
+		}
+		in := tailnetInput{objects: objects, observed: plan.Observed{Enrollments: map[plan.Ref]plan.Enrollment{}}}
+		in.objects.TailnetName = t.Name
+		for _, record := range records {
+			if record.Tailnet == t.Name {
+				in.observed.Enrollments[record.Owner] = record.Enrollment()
+			}
+		}
+		in.observed.Headscale, in.unread = readHeadscale(ctx, cluster, t, objects)
+		s.upgrade.tailnets[t.Name] = in
+	}
+	return nil
+}
+
+func ignoreForbidden(err error, doing string) error {
+	if err == nil || apierrors.IsForbidden(err) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+func (s *snapshot) hasPending(tailnet string) bool {
+	for i := range s.ingresses.Items {
+		if in := &s.ingresses.Items[i]; in.Spec.TailnetRef.Name == tailnet && s.upgrade.pending[ingressRef(in)] {
+			return true
+		}
+	}
+	return false
+}
+
+func ingressRef(in *v1alpha1.TailnetIngress) plan.Ref {
+	return plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: in.Namespace, Name: in.Name}
+}
+
+// readPlanInput leaves the controller's namespace empty if it can't be found.
+func (s *snapshot) readPlanInput(ctx context.Context, cluster client.Reader) (plan.Objects, []*enroll.Record, error) {
+	objects := plan.Objects{
+		Tailnets:   pointers(s.tailnets.Items),
+		Ingresses:  pointers(s.ingresses.Items),
+		Grants:     pointers(s.grants.Items),
+		ConfigMaps: map[string]map[string]string{},
+	}
+	namespace, err := s.controllerNamespace(ctx, cluster)
+	if namespace == "" {
+		return objects, nil, err
+	}
+	objects.Settings.Namespace = namespace
+	var egresses v1alpha1.TailnetEgressList
+	var configMaps corev1.ConfigMapList
+	err = errors.Join(
+		cluster.List(ctx, &egresses, client.InNamespace(namespace)),
+		cluster.List(ctx, &configMaps, client.InNamespace(namespace)),
+	)
+	objects.Egresses = pointers(egresses.Items)
+	var records []*enroll.Record
+	for _, configMap := range pointers(configMaps.Items) {
+		objects.ConfigMaps[configMap.Name] = configMap.Data
+		if record, _ := enroll.Parse(configMap); record != nil {
+			records = append(records, record)
+		}
+	}
+	return objects, records, err
+}
+
+func pointers[T any](items []T) (all []*T) {
+	for i := range items {
+		all = append(all, &items[i])
+	}
+	return all
+}
+
+// controllerNamespace goes by the Lease, or without leader election by where the node records are.
+func (s *snapshot) controllerNamespace(ctx context.Context, cluster client.Reader) (string, error) {
+	if namespace := judgeController(s.leases.Items, time.Now()).Namespace; namespace != "" {
+		return namespace, nil
+	}
+	var ours corev1.ConfigMapList
+	err := cluster.List(ctx, &ours, client.HasLabels{plan.LabelRole})
+	for _, configMap := range pointers(ours.Items) {
+		if record, _ := enroll.Parse(configMap); record != nil {
+			return configMap.Namespace, nil
+		}
+	}
+	return "", err
+}
+
+// readHeadscale asks the server at its public address, with the controller's working key.
+func readHeadscale(ctx context.Context, cluster client.Reader, t *v1alpha1.Tailnet, objects plan.Objects) (*plan.Headscale, error) {
+	secret := &corev1.Secret{}
+	key := client.ObjectKey{Namespace: objects.Settings.Namespace, Name: kube.WorkingKeySecret(t.Name)}
+	if err := cluster.Get(ctx, key, secret); err != nil {
+		return nil, err
+	}
+	if string(secret.Data["server"]) != t.Spec.Server {
+		return nil, errors.New("the working API key is for another server")
+	}
+	config := headscale.Config{URL: t.Spec.Server, APIKey: string(secret.Data["apiKey"]), Timeout: headscaleTimeout}
+	if ref := t.Spec.CAConfigMapRef; ref != nil {
+		// Text that is no certificate, so that a missing bundle never means the system's roots.
+		config.CAPEM = []byte(objects.ConfigMaps[ref.Name][ref.Key] + "\n")
+	}
+	api, err := headscale.New(config)
+	if err != nil {
+		return nil, err
+	}
+	defer api.Close()
+	return readAll(ctx, api)
+}
+
+func readAll(ctx context.Context, api *headscale.Client) (*plan.Headscale, error) {
+	nodes, err := api.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	users, err := api.Users(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := api.Policy(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live, err := policy.ParseLive(stored.Text)
+	if err != nil {
+		return nil, fmt.Errorf("the live policy: %w", err)
+	}
+	return &plan.Headscale{Nodes: nodes, Users: users, Policy: live, ReadOnly: stored.FileMode}, nil
+}
