@@ -2,8 +2,11 @@ package agent
 
 import (
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/tailmoor/tailmoor/agent/internal/watch"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // Report describes a valid envelope.
@@ -13,6 +16,8 @@ type Report struct {
 	// Role is ingress, egress or gateway.
 	Role   string
 	Digest string
+	// Access has a sentence for each target that has access, about whom it admits now.
+	Access []string
 	// Warnings name the files that are missing or unusable on this machine.
 	Warnings []error
 }
@@ -25,7 +30,7 @@ func Check(configFile string) (Report, error) {
 		return Report{}, &RejectedError{Cause: err}
 	}
 	e := cfg.envelope
-	report := Report{Version: e.Version, Role: roleOf(e), Digest: cfg.digest}
+	report := Report{Version: e.Version, Role: roleOf(e), Digest: cfg.digest, Access: describeAccess(e, time.Now())}
 	if _, err := readTrust(e.Node.CAFile); err != nil {
 		report.Warnings = append(report.Warnings, err)
 	}
@@ -42,4 +47,25 @@ func Check(configFile string) (Report, error) {
 	}
 	report.Warnings = append(report.Warnings, checkRoleFiles(e, files)...)
 	return report, nil
+}
+
+func describeAccess(e *envelope.Envelope, now time.Time) []string {
+	var lines []string
+	for _, t := range e.Targets {
+		if t.Access == nil {
+			continue
+		}
+		allowed := e.SetsInForce(t.Access.Allow, now)
+		admitted := strings.Join(allowed, ", ")
+		switch listed := e.SetsInForce(t.Access.RestrictedTo, now); {
+		case len(allowed) == 0:
+			admitted = "nobody"
+		case len(listed) > 0:
+			admitted += ", if they have the capability or are in " + strings.Join(listed, ", ")
+		case t.Restricted:
+			admitted += ", if they have the capability"
+		}
+		lines = append(lines, fmt.Sprintf("target %s admits %s", t.Name, admitted))
+	}
+	return lines
 }

@@ -3,6 +3,7 @@ package envelope
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 )
@@ -32,6 +33,32 @@ type Callers struct {
 // Expired reports whether the set's Until has come. It goes by the wall clock.
 func (c *Callers) Expired(now time.Time) bool {
 	return !c.Until.IsZero() && !now.Round(0).Before(c.Until)
+}
+
+func (c *Callers) empty() bool {
+	return len(c.Users) == 0 && len(c.Tags) == 0 && len(c.Prefixes) == 0 && !c.AnyUser && !c.AnyTag
+}
+
+// SetsInForce returns those of names whose sets can match a caller at the time now.
+func (e *Envelope) SetsInForce(names []string, now time.Time) []string {
+	var inForce []string
+	for _, set := range e.Callers {
+		if !set.empty() && !set.Expired(now) && slices.Contains(names, set.Name) {
+			inForce = append(inForce, set.Name)
+		}
+	}
+	return inForce
+}
+
+// NamesRoutedCallers reports whether a set of callers names a network that only a
+// subnet router can lead to. A prefix of all addresses names no network.
+func (e *Envelope) NamesRoutedCallers() bool {
+	routed := func(prefix netip.Prefix) bool {
+		return prefix.Bits() > 0 && !slices.ContainsFunc(tailnetRanges, func(own netip.Prefix) bool {
+			return own.Bits() <= prefix.Bits() && own.Contains(prefix.Addr())
+		})
+	}
+	return slices.ContainsFunc(e.Callers, func(set Callers) bool { return slices.ContainsFunc(set.Prefixes, routed) })
 }
 
 // Access says who may use a target, by the names of sets in [Envelope.Callers].
@@ -89,7 +116,7 @@ func (p *problems) callers(path string, set Callers) {
 		}
 	}
 	for i, tag := range set.Tags {
-		if !strings.HasPrefix(tag, "tag:") {
+		if name, ok := strings.CutPrefix(tag, "tag:"); !ok || name == "" {
 			p.add(fmt.Sprintf("%s.tags[%d]", path, i), "%q does not look like tag:name", tag)
 		}
 	}

@@ -29,6 +29,9 @@ func (c command) check(args []string) error {
 		return fmt.Errorf("%s: %w", *config, err)
 	}
 	fmt.Fprintf(c.stdout, "%s: valid %s envelope, version %d, %s\n", *config, report.Role, report.Version, report.Digest)
+	for _, line := range report.Access {
+		fmt.Fprintln(c.stdout, line)
+	}
 	for _, warning := range report.Warnings {
 		fmt.Fprintln(c.stderr, "warning:", warning)
 	}

@@ -28,6 +28,8 @@ type Role struct {
 	guard  *proxy.Guard
 	cert   proxy.Certificate
 
+	// acceptsRoutes is for Apply alone.
+	acceptsRoutes bool
 	// ports is for Apply and Drain alone.
 	ports map[portKey]*port
 	// wg counts accept loops, and removed ports that are still draining.
@@ -116,10 +118,24 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	}
 	next.bundles = r.web.Update(e.Targets, files, e.Callers...)
 	next.portErr = r.setPorts(e, r.guard.Update(e.Targets, e.Callers...))
+	r.setAcceptRoutes(e.NamesRoutedCallers())
 	r.prober.Set(e.ProbeInterval.Or(envelope.DefaultProbeInterval), r.probes(e, files))
 	r.logChanges(r.current, next)
 	r.current = next
 	return nil
+}
+
+// setAcceptRoutes lets callers behind a subnet router reach the agent, or keeps them
+// away. After a failure, the next Apply tries again.
+func (r *Role) setAcceptRoutes(accept bool) {
+	if accept == r.acceptsRoutes {
+		return
+	}
+	if err := r.env.Node.SetAcceptRoutes(accept); err != nil {
+		r.env.Logger.Warn("cannot follow the envelope's callers behind subnet routers", "error", err)
+		return
+	}
+	r.acceptsRoutes = accept
 }
 
 func (r *Role) logChanges(before, after *applied) {

@@ -18,9 +18,13 @@ var ErrNoRoute = errors.New("no peer on the tailnet offers a route to it")
 
 // AcceptRoutes makes the node use its peers' subnet routes. tsnet forgets this
 // on every start.
-func (n *Node) AcceptRoutes() error {
-	if _, err := n.backend.EditPrefs(&ipn.MaskedPrefs{Prefs: ipn.Prefs{RouteAll: true}, RouteAllSet: true}); err != nil {
-		return fmt.Errorf("accepting subnet routes: %w", err)
+func (n *Node) AcceptRoutes() error { return n.SetAcceptRoutes(true) }
+
+// SetAcceptRoutes turns the use of subnet routes on or off. While it is off, no
+// packet comes in from an address behind a router either.
+func (n *Node) SetAcceptRoutes(accept bool) error {
+	if _, err := n.backend.EditPrefs(&ipn.MaskedPrefs{Prefs: ipn.Prefs{RouteAll: accept}, RouteAllSet: true}); err != nil {
+		return fmt.Errorf("changing the use of subnet routes: %w", err)
 	}
 	return nil
 }
