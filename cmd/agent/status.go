@@ -6,8 +6,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -105,6 +107,15 @@ func printStatus(out io.Writer, s envelope.Status) error {
 		for _, route := range t.Routes {
 			row("  Route "+strconv.Quote(route.Name), string(route.Probe), route.Message)
 			row("    CA bundle", describeFile(route.CABundle))
+		}
+	}
+	if c := s.Consumers; c != nil {
+		row("Consumers", fmt.Sprintf("%d addresses", c.Addresses), fmt.Sprintf("%d namespaces unwatched", c.Unwatched))
+		for _, name := range slices.Sorted(maps.Keys(c.Errors)) {
+			row("  Namespace "+name, c.Errors[name])
+		}
+		for _, refusal := range c.Refusals {
+			row("  Refused "+refusal.Address.String(), refusal.Time.Format(time.RFC3339), refusal.Message)
 		}
 	}
 	if g := s.Gateway; g != nil {

@@ -170,7 +170,8 @@ func TestADualStackPodIsAdmittedAtBothAddresses(t *testing.T) {
 	api.Put(podapi.Pod("shop", "web", addresses...))
 	for i, address := range addresses {
 		wantGreeting(t, held[i])
-		c, err := net.DialUDP("udp", nil, &net.UDPAddr{IP: net.ParseIP(address), Port: socket.LocalAddr().(*net.UDPAddr).Port})
+		to := &net.UDPAddr{IP: net.ParseIP(address), Port: socket.LocalAddr().(*net.UDPAddr).Port}
+		c, err := net.DialUDP("udp", nil, to)
 		check(t, err)
 		_, err = io.WriteString(c, address)
 		check(t, errors.Join(err, c.Close()))
@@ -259,7 +260,8 @@ func TestThousandsOfPodsIn256NamespacesTakeLittleMemory(t *testing.T) {
 	g := startGate(t, api, namespaces...)
 	until(t, "all are known", func() bool { return g.isReady() && g.Status().Addresses == pods })
 	grown := inUse() - before
-	if t.Logf("it takes %d KiB", grown>>10); grown > 24<<20 {
+	t.Logf("it takes %d KiB", grown>>10)
+	if grown > 24<<20 {
 		t.Error("that is more than 24 MiB")
 	}
 }
