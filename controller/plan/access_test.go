@@ -23,16 +23,16 @@ func TestWithoutApplyTheLivePolicyIsOnlyRead(t *testing.T) {
 		live string
 		want []string
 	}{
-		"allow-all":           {`{}`, list("True/TagKnown", "True/Granted", "False/AllowAll", "")},
+		"allow-all":           {`{}`, list("True/TagKnown", "True/Granted", "True/SourceUnresolved", "")},
 		"the tag is missing":  {denyAll, list("False/TagUnknown", "False/NoGrant", "True/Restricted", "TagUnknown")},
 		"the grant is absent": {withWeb(""), list("True/TagKnown", "False/NoGrant", "True/Restricted", "")},
 		"one port of two":     {withWeb(`{"src": ["group:staff"], ` + toWeb + `["443"]}`), list("True/TagKnown", "False/NoGrant", "True/Restricted", "")},
 		"a wider grant":       {withWeb(`{"src": ["autogroup:member"], ` + toWeb + `["*"]}`), list("True/TagKnown", "True/Granted", "True/Restricted", "")},
-		"one port to anyone":  {withWeb(`{"src": ["*"], ` + toWeb + `["443"]}`), list("True/TagKnown", "False/NoGrant", "False/AllowAll", "")},
+		"one port to anyone":  {withWeb(`{"src": ["*"], ` + toWeb + `["443"]}`), list("True/TagKnown", "False/NoGrant", "True/Restricted", "")},
 	}
 	for mode, field := range map[string]string{"off": policyOff, "dry run": inDryRun, "file mode": inApply} {
 		w := load(t, tailnet(field), ingress("shop/web", exposes(web("a"), l4("db", 5432))))
-		equal(t, mode+", not observed", judgement(w.plan().Ingresses[0]), list("Unknown/NotObserved", "Unknown/NotObserved", "Unknown/NotObserved", "NotObserved"))
+		equal(t, mode+", not observed", judgement(w.plan().Ingresses[0]), list("Unknown/NotObserved", "Unknown/NotObserved", "True/Restricted", "NotObserved"))
 		for name, c := range cases {
 			t.Run(mode+"/"+name, func(t *testing.T) {
 				w.see(t, c.live).Headscale.ReadOnly = mode == "file mode"

@@ -56,7 +56,7 @@ func (p *planner) contenders() []*contender {
 			c.wants(claimTag, gw.Tags, p.held(status.Tailnet, status.Tags...))
 			c.wants(claimHostname, []string{gw.Hostname}, p.held(status.Tailnet, status.Hostname))
 			c.wants(claimHostname, gw.furtherHostnames(), gw.furtherHostnames())
-			for _, record := range gw.object.Spec.DNS.StaticRecords {
+			for _, record := range gw.staticRecords() {
 				c.stakes = append(c.stakes, &stake{claim: claim{claimDNSName, record.Name}, by: c, static: true})
 			}
 			contenders = append(contenders, c)

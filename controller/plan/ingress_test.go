@@ -248,9 +248,12 @@ func TestTheEnvelopeHasTheLowestVersionThatSaysItAll(t *testing.T) {
 		"two hosts":         {exposes(web("a"), web("b", "dnsLabel: api")), 3, "http-v3"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			in := load(t, tailnet(), ingress("shop/web", c.exposes)).plan().Ingresses[0]
-			equal(t, "version", in.Workload.Envelope.Version, c.version)
-			equal(t, "marker", in.Markers.ConfigProtocol, c.protocol)
+			w := load(t, tailnet(), ingress("shop/web", c.exposes))
+			in := w.plan().Ingresses[0]
+			equal(t, "version", in.Workload.Envelope.Version, envelope.AccessVersion)
+			unguarded := w.unguarded().plan().Ingresses[0].Workload.Envelope
+			equal(t, "version without callers", unguarded.Version, c.version)
+			equal(t, "its marker", unguarded.Markers.ConfigProtocol, c.protocol)
 			read, err := envelope.Decode([]byte(in.Workload.ConfigMap.Data[plan.KeyEnvelope]))
 			if err != nil {
 				t.Fatal(err)
@@ -258,7 +261,7 @@ func TestTheEnvelopeHasTheLowestVersionThatSaysItAll(t *testing.T) {
 			equal(t, "what the agent reads", *read, in.Workload.Envelope)
 		})
 	}
-	r := load(t, tailnet(), egress("out"), gateway("gw")).plan()
+	r := load(t, tailnet(), egress("out", `consumerNamespaces: ["*"]`), gateway("gw")).plan()
 	equal(t, "an egress", r.Egresses[0].Workload.Envelope.Version, 4)
 	equal(t, "a gateway", r.Gateways[0].Workload.Envelope.Version, 5)
 }
@@ -269,14 +272,15 @@ func TestTheEnvelopeSaysWhatTheSpecDoes(t *testing.T) {
 		"{name: db, port: 15432, backend: {service: pg, namespace: data, port: 5432}}")))
 	w.Settings.ClusterDomain = "k8s.test"
 	in := w.plan().Ingresses[0]
+	staff := new(allow("group:staff"))
 	e := in.Workload.Envelope
 	equal(t, "targets", e.Targets, []envelope.Target{
-		{Name: "api", Mode: "http", Port: 443, DNSName: "api.shop.ts.example.com", Backend: envelope.Backend{
+		{Name: "api", Mode: "http", Port: 443, Access: staff, DNSName: "api.shop.ts.example.com", Backend: envelope.Backend{
 			Address: "app.shop.svc.k8s.test.:8080", TLS: &envelope.BackendTLS{ServerName: "app.internal", CAFile: "/etc/tailmoor/backend-ca/api.pem"},
 		}},
-		{Name: "db", Mode: "tcp", Port: 15432, Backend: envelope.Backend{Address: "pg.data.svc.k8s.test.:5432"}},
+		{Name: "db", Mode: "tcp", Port: 15432, Access: staff, Backend: envelope.Backend{Address: "pg.data.svc.k8s.test.:5432"}},
 		{
-			Name: "www", Mode: "http", Port: 443, DNSName: "web.shop.ts.example.com", DNSAliases: list("web.ts.example.com"),
+			Name: "www", Mode: "http", Port: 443, Access: staff, DNSName: "web.shop.ts.example.com", DNSAliases: list("web.ts.example.com"),
 			Backend: envelope.Backend{Address: "app.shop.svc.k8s.test.:8080"}, Timeouts: envelope.Timeouts{Request: new(envelope.Duration(62 * time.Minute))},
 		},
 	})

@@ -8,6 +8,8 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
+// markers returns those of an agent that does not check its callers yet. They differ from any other
+// agent's only in the version.
 func markers(t *testing.T, tailnetManifest string, fields ...string) envelope.Markers {
 	t.Helper()
 	w := load(t, tailnetManifest, ingress("shop/web", fields...))
@@ -15,7 +17,12 @@ func markers(t *testing.T, tailnetManifest string, fields ...string) envelope.Ma
 	in := w.plan().Ingresses[0]
 	equal(t, "the Pod's markers", plan.MarkersOf(in.Workload.Deployment.Spec.Template.Annotations), in.Markers)
 	equal(t, "the envelope's markers", in.Workload.Envelope.Markers, in.Markers)
-	return in.Markers
+
+	unguarded := w.unguarded().plan().Ingresses[0].Workload
+	annotations := unguarded.Deployment.Spec.Template.Annotations
+	equal(t, "an unguarded Pod's markers, as they are compared", in.PresentMarkers(annotations), in.Markers)
+	equal(t, "its envelope's markers", unguarded.Envelope.Markers, plan.MarkersOf(annotations))
+	return plan.MarkersOf(annotations)
 }
 
 // These values are on running Pods. If one changes, an upgrade of the

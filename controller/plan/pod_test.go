@@ -122,7 +122,7 @@ func TestTheTailnetsPodSettingsApplyUnlessReplacedWhole(t *testing.T) {
 	equal(t, "settings", list(plain.Spec.Containers[0].Image, plain.Spec.ImagePullSecrets[0].Name, plain.Spec.Containers[0].Resources.Limits.Memory().String(),
 		plain.Spec.NodeSelector["pool"], plain.Spec.Tolerations[0].Key, plain.Spec.PriorityClassName, plain.Labels["team"], plain.Annotations["note"]),
 		list("fleet:1", "pull", "1Gi", "edge", "edge", "high", "net", "hello"))
-	equal(t, "what they cannot overwrite", list(plain.Labels[plan.LabelOwnerName], plan.MarkersOf(plain.Annotations).ConfigProtocol), list("plain", ""))
+	equal(t, "what they cannot overwrite", list(plain.Labels[plan.LabelOwnerName], plan.MarkersOf(plain.Annotations).ConfigProtocol), list("plain", "l4-v8"))
 	equal(t, "its own image", own.Spec.Containers[0].Image, "own:1")
 	equal(t, "limits beside its own resources", len(own.Spec.Containers[0].Resources.Limits), 0)
 }

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,7 +12,6 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/policy"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -73,7 +73,7 @@ func TestVersion6IsFrozenAndIgnoresWhoIsAllowedAndTheOrderOfRoutes(t *testing.T)
 		return load(t, tailnet(), ingress("shop/web", "redirectHTTP: true", exposes(
 			web("a", "identityHeaders: true", "allowFrom: ["+from+"]", "routes: ["+strings.Join(routes, ", ")+"]"),
 			with(l4("u", 443), "protocol: UDP"), with(l4("p", 25), "proxyProtocol: true"),
-		))).plan().Ingresses[0].Workload
+		))).unguarded().plan().Ingresses[0].Workload
 	}
 	first := workload("group:staff", a, b)
 	equal(t, "workload", asJSON(t, workload("group:admins, tag:ci", b, a)), asJSON(t, first))
@@ -142,7 +142,7 @@ func TestAUDPTargetIsForConsumersAlone(t *testing.T) {
 
 func TestAFixedWireGuardPortReachesEveryAgentAndRetiresNone(t *testing.T) {
 	fixed := tailnet("proxy: {wireguardPort: 41641}")
-	r := load(t, fixed, ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`), gateway("gw")).plan()
+	r := load(t, fixed, ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`), gateway("gw")).unguarded().plan()
 	for ref, e := range r.Envelopes() {
 		equal(t, ref.String(), fmt.Sprint(e.Version, e.Node.Port), "6 41641")
 	}
@@ -150,8 +150,12 @@ func TestAFixedWireGuardPortReachesEveryAgentAndRetiresNone(t *testing.T) {
 	equal(t, "markers", markers(t, fixed, exposes(web("a"))), markers(t, tailnet(), exposes(web("a"))))
 }
 
-func usable(r *plan.Result, source, expose string) bool {
-	return r.Policy.Document.AllowsExpose(source, policy.Destination{Tags: list("tag:ingress-web")}, expose)
+// usable reports whether the user with that id is in the own list of the first ingress's expose.
+func usable(r *plan.Result, user uint64, expose string) bool {
+	access := r.Ingresses[0].Access
+	return slices.ContainsFunc(access.Callers, func(set envelope.Callers) bool {
+		return slices.Contains(access.Targets[expose].RestrictedTo, set.Name) && slices.Contains(set.Users, user)
+	})
 }
 
 func TestAHostsOwnSources(t *testing.T) {
@@ -167,32 +171,26 @@ func TestAHostsOwnSources(t *testing.T) {
 	} {
 		t.Run(from, func(t *testing.T) {
 			w := load(t, tailnet(), ingress("shop/web", holds("tag: tag:ingress-web"), exposes(web("a"), web("b", "dnsLabel: b", "allowFrom: ["+from+"]"))))
-			r := w.plan()
+			r := w.synced().withUsers().plan()
 			in := r.Ingresses[0]
 			equal(t, "reason", reasons(r), list(want.reason))
 			if want.reason != "Accepted" {
 				mentions(t, in.PolicyProblem.Message, "spec.exposes[1].allowFrom")
 			}
 			equal(t, "restricted", []bool{in.Workload.Envelope.Targets[0].Restricted, in.Workload.Envelope.Targets[1].Restricted}, []bool{false, true})
-			equal(t, "admins, staff", []bool{usable(r, "root@", "b"), usable(r, "ann@", "b")}, []bool{want.admins, false})
+			equal(t, "admins, staff", []bool{usable(r, 1, "b"), usable(r, 2, "b")}, []bool{want.admins, false})
 			equal(t, "the port is open to the host's sources", admits(r, "root@", "tag:ingress-web", 443), false)
-			r = w.enroll(ingressRef("old/web"), "tag:ingress-web", "old").plan()
-			equal(t, "while a predecessor has the tag", usable(r, "root@", "b"), false)
 		})
 	}
 }
 
-func TestAHandKeptPolicyIsToldTheCapabilityToAdd(t *testing.T) {
-	const (
-		port = `{"src": ["group:staff"], "dst": ["tag:ingress-web"], "ip": ["tcp:443"]}`
-		host = `{"src": ["group:admins"], "dst": ["tag:ingress-web"], "app": {"tsunaro.io/cap/ingress": [{"exposes": ["a"]}]}}`
-	)
+func TestAHostsOwnListNeedsNothingOfAHandKeptPolicy(t *testing.T) {
+	const port = `{"src": ["group:staff"], "dst": ["tag:ingress-web"], "ip": ["tcp:443"]}`
 	w := load(t, tailnet(policyOff), ingress("shop/web", exposes(web("a", "allowFrom: [group:admins]"))))
 	for live, want := range map[string]string{
-		`{"grants": []}`:             "False/NoGrant the live policy lacks these entries in grants: " + port + ", " + host,
-		`{"grants": [` + port + `]}`: "False/NoGrant the live policy lacks this entry in grants: " + host,
-		`{}`:                         "False/NoGrant the live policy lacks this entry in grants: " + host + "; it allows everything now",
-		`{"grants": [` + port + `,` + host + `]}`: "True/Granted",
+		`{"grants": []}`:             "False/NoGrant the live policy lacks this entry in grants: " + port,
+		`{"grants": [` + port + `]}`: "True/Granted",
+		`{}`:                         "True/Granted",
 	} {
 		part := w.see(t, live).plan().Ingresses[0].Part
 		mentions(t, condition(part, v1alpha1.ConditionPolicyGranted)+" "+message(part, v1alpha1.ConditionPolicyGranted), want)

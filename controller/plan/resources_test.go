@@ -64,7 +64,7 @@ func TestOwnResourcesReplaceTheDefaultOnesWhole(t *testing.T) {
 }
 
 func TestATailnetsTCPWindowTakesVersion7(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`))
+	w := load(t, tailnet(), ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`)).unguarded()
 	w.Tailnets[0].Spec.Proxy.TCPWindowKiB = 8192
 	for _, a := range agents(w.plan()) {
 		equal(t, a.Ref.String(), []int{a.Workload.Envelope.Version, a.Workload.Envelope.Node.TCPWindowKiB}, []int{7, 8192})

@@ -356,6 +356,9 @@ func (r *Result) Objects() []Object {
 	for _, gateway := range r.Gateways {
 		for _, w := range gateway.Workload.runnable() {
 			all = append(all, w.Objects()...)
+			if w.NetworkPolicy != nil {
+				all = append(all, w.NetworkPolicy)
+			}
 		}
 	}
 	return all

@@ -30,7 +30,7 @@ const longestPort, longestPrefix, longestTag = len("tcp:65535"), 43, 128
 func (p *planner) rationIngresses() {
 	if p.result.Policy != nil {
 		owners := namesSize(p.tailnet.Spec.Policy.TagOwners...)
-		p.ration("the policy", documentRoom-p.adminPolicySize(), func(in *ingress) int { return in.policySize() + owners })
+		p.ration("the policy", documentRoom-p.adminPolicySize(), func(in *ingress) int { return p.policySize(in) + owners })
 	}
 	if p.tailnet.Spec.DNS.HostsConfigMap != "" || slices.ContainsFunc(p.gateways, (*gateway).serving) {
 		p.ration("the hosts file", documentRoom-p.aliasesSize(), (*ingress).hostsSize)
@@ -92,9 +92,12 @@ func namesSize(names ...string) int {
 }
 
 // policySize leaves out the owners of the tag.
-func (in *ingress) policySize() int {
+func (p *planner) policySize(in *ingress) int {
 	tag := namesSize(in.Tag)
 	size := tag + listOverhead + grantOverhead + namesSize(in.sources...) + tag + len(in.ports())*(longestPort+nameOverhead)
+	if !p.hasUnguarded(&in.Agent) {
+		return size
+	}
 	for _, host := range in.restricted {
 		size += grantOverhead + namesSize(host.sources...) + tag + namesSize(envelope.Capability, "exposes", host.expose)
 	}

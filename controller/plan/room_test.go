@@ -25,14 +25,11 @@ func (w *world) crowd(namespace string, count int, shape func(*v1alpha1.TailnetI
 
 func plain(*v1alpha1.TailnetIngress) {}
 
-// manySources gives an ingress that many hosts, each with the most and longest sources.
-func manySources(hosts int) func(*v1alpha1.TailnetIngress) {
+// manySources gives an ingress 32 of the longest sources, that many times.
+func manySources(times int) func(*v1alpha1.TailnetIngress) {
 	return func(in *v1alpha1.TailnetIngress) {
-		manyNames(hosts)(in)
-		for i := range in.Spec.Exposes {
-			for j := range 32 {
-				in.Spec.Exposes[i].AllowFrom = append(in.Spec.Exposes[i].AllowFrom, fmt.Sprintf("%0250d@", j))
-			}
+		for i := range 32 * times {
+			in.Spec.AllowFrom = append(in.Spec.AllowFrom, fmt.Sprintf("%0250d@", i))
 		}
 	}
 }
@@ -63,7 +60,9 @@ func admitted(t *testing.T, r *plan.Result) map[string]int {
 		}
 		equal(t, "the reason", in.Problem.Reason, v1alpha1.ReasonNoRoom)
 		mentions(t, in.Problem.Message, "1 MiB", in.Ref.Namespace)
-		withdrawnWhole(t, r, &in.Agent)
+		if !in.Stopped {
+			withdrawnWhole(t, r, &in.Agent)
+		}
 	}
 	return counts
 }
@@ -143,6 +142,7 @@ func TestOneNamespaceCannotUseUpTheHosts(t *testing.T) {
 	r := w.plan()
 	counts := admitted(t, r)
 	equal(t, "the others' ingresses", []int{counts["shop"], counts["late"]}, []int{1, 2})
+	equal(t, "the last of the hog's keeps its node", r.Ingresses[45].Stopped && !r.Ingresses[45].Withdrawn, true)
 	fills(t, "the hosts file", len(r.HostsConfigMap.Data["hosts"]))
 	fills(t, "a gateway's names", len(r.DNSData()[plan.KeyHosts]))
 

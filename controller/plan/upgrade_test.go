@@ -11,10 +11,13 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// unguardedFleet has agents that serve with the image agent:1, and do not check their callers.
 func unguardedFleet(t *testing.T, documents ...string) *world {
 	t.Helper()
-	w := load(t, append(list(tailnet()), documents...)...).synced().withUsers()
+	return load(t, append(list(tailnet()), documents...)...).synced().withUsers().unguarded()
+}
+
+// unguarded has all agents serve with the image agent:1, and not check their callers.
+func (w *world) unguarded() *world {
 	for _, a := range agents(w.plan()) {
 		for _, r := range a.Replicas {
 			w.Deployments[r.Ref] = plan.Deployment{Image: "agent:1", Unguarded: true, UnguardedImage: "agent:1", Serving: true, Settled: true}

@@ -123,6 +123,9 @@ func (p *planner) deployment(a *Agent, replica Ref, meta metav1.ObjectMeta, e en
 // configFiles adds the Tailnet's settings to an envelope, and returns the
 // content of the agent's ConfigMap.
 func (p *planner) configFiles(e *envelope.Envelope) (map[string]string, Problem) {
+	if problem := ServerProblem(p.tailnet); problem.Exists() {
+		return nil, problem
+	}
 	spec := p.tailnet.Spec
 	e.Node.Server, e.Node.InsecureHTTP, e.Node.MTU = spec.Server, spec.InsecureHTTP, int(spec.Proxy.MTU)
 	e.Node.Port, e.Node.TCPWindowKiB = uint16(spec.Proxy.WireGuardPort), int(spec.Proxy.TCPWindowKiB)

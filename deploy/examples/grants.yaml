@@ -30,7 +30,7 @@ spec:
     name: corp
   sources: [demo@] # users and groups; neither allowFrom nor the Tailnet's allowlist binds them
   target:
-    tag: tag:ingress-audit-ledger # the ingress's status.tag
+    tag: tag:ingress-audit.ledger # the ingress's status.tag
   ports: [5432]
   expiresAt: "2099-01-01T00:00:00Z" # set it to a minute from now, and watch the demo
   description: The yearly audit

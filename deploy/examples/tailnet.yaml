@@ -13,10 +13,9 @@ spec:
   apiSecretRef:
     name: headscale-api-key
 
-  # With {namespace} in the templates, two teams can each have an ingress named `shop`.
-  # If one namespace's name can start another's (`shop`, `shop-dev`), put a dot after
-  # {namespace} in the tag, or the shorter one can claim the other's unused tags.
-  ingressTagTemplate: tag:ingress-{namespace}-{name}
+  # These are the defaults. Two teams can each have an ingress named `shop`, and since no
+  # namespace has a dot in its name, none can claim another's tags.
+  ingressTagTemplate: tag:ingress-{namespace}.{name}
   ingressHostnameTemplate: ingress-{namespace}-{name}
 
   # For HTTP ingresses that name no certificate of their own.

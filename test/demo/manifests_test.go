@@ -41,7 +41,7 @@ func ingress(name, from, rest string) string {
 }
 
 func grant(name, ingress string, expiry time.Time) string {
-	return object("TailnetGrant", "", name, fmt.Sprintf(`tailnetRef: {name: corp}, sources: ["demo@"], target: {tag: "tag:ingress-%s"}, ports: [7], expiresAt: %q`,
+	return object("TailnetGrant", "", name, fmt.Sprintf(`tailnetRef: {name: corp}, sources: ["demo@"], target: {tag: "tag:ingress-apps.%s"}, ports: [7], expiresAt: %q`,
 		ingress, expiry.UTC().Format(time.RFC3339)))
 }
 

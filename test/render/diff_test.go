@@ -18,12 +18,12 @@ const livePolicy = `// Kept by the network team.
   "Groups": {"group:staff": ["demo@", "admin@"], "group:admins": ["admin@"]},
   "hosts": {"office": "198.51.100.0/24", "warehouse": "203.0.113.0/24", "warehouse-v6": "2001:db8:20::/64"},
   "tag_owners": {
-    "tag:ingress-data-postgres": ["group:admins"], /* the database */
+    "tag:ingress-data.postgres": ["group:admins"], /* the database */
     "tag:ci": ["group:admins"], "tag:fabric": ["group:admins"], "tag:warehouse-router": ["group:admins"],
   },
   "grants": [
     {"src": ["group:admins"], "dst": ["warehouse-v6", "office", "warehouse"], "ip": ["*"]},
-    {"src": ["group:staff"], "dst": ["tag:ingress-data-postgres"], "ip": ["tcp:5432"]},
+    {"src": ["group:staff"], "dst": ["tag:ingress-data.postgres"], "ip": ["tcp:5432"]},
     {"src": ["group:staff"], "dst": ["office"], "ip": ["tcp:80"]},
     {"src": ["group:staff"], "dst": ["warehouse", "warehouse-v6"], "ip": ["tcp:80"]},
   ],
@@ -53,18 +53,18 @@ func TestADiffSaysWhoGainsAndLosesWhatAndWhy(t *testing.T) {
 	if diff := cmp.Diff(`--- <stdin>
 +++ Tailnet corp
 @@ grants @@
-+ group:staff, tag:ci -> tag:ingress-code-forge on tcp:443  # TailnetIngress code/forge
-+ group:staff -> tag:ingress-code-forge-ssh on tcp:22  # TailnetIngress code/forge-ssh
-- group:staff -> tag:ingress-data-postgres on tcp:5432
++ group:staff, tag:ci -> tag:ingress-code.forge on tcp:443  # TailnetIngress code/forge
++ group:staff -> tag:ingress-code.forge-ssh on tcp:22  # TailnetIngress code/forge-ssh
+- group:staff -> tag:ingress-data.postgres on tcp:5432
 @@ autoApprovers.routes @@
 + 10.1.0.0/16: [tag:fabric]  # TailnetSite lab
 @@ groups @@
 - group:staff: [eve@ + forged]
 + group:staff: [demo@]
 @@ tagOwners @@
-+ tag:ingress-code-forge: [group:admins]  # TailnetIngress code/forge
-+ tag:ingress-code-forge-ssh: [group:admins]  # TailnetIngress code/forge-ssh
-- tag:ingress-data-postgres: [group:admins]
++ tag:ingress-code.forge: [group:admins]  # TailnetIngress code/forge
++ tag:ingress-code.forge-ssh: [group:admins]  # TailnetIngress code/forge-ssh
+- tag:ingress-data.postgres: [group:admins]
 
 6 added, 3 removed.
 `, stdout); diff != "" {
@@ -82,7 +82,7 @@ func TestADiffSaysWhoGainsAndLosesWhatAndWhy(t *testing.T) {
 		t.Fatalf("%v: %s", err, got.Diff)
 	}
 	contains(t, strings.Join(strings.Fields(string(got.Diff.Changes[1])), ""), `{"added":true,"block":"grants","src":["group:staff"],`+
-		`"dst":["tag:ingress-code-forge-ssh"],"on":["tcp:22"],"by":[{"kind":"TailnetIngress","namespace":"code","name":"forge-ssh"}]}`)
+		`"dst":["tag:ingress-code.forge-ssh"],"on":["tcp:22"],"by":[{"kind":"TailnetIngress","namespace":"code","name":"forge-ssh"}]}`)
 }
 
 func TestARejectionCountsForMoreThanAChange(t *testing.T) {

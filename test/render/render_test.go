@@ -158,7 +158,7 @@ func TestJSONOfTheExamples(t *testing.T) {
 		t.Errorf("envelope versions (-want +got):\n%s", diff)
 	}
 	document, err := policy.Parse(o.Policies["corp"].Document)
-	if err != nil || document.Hash() != o.Policies["corp"].Hash || !document.DeclaresTag("tag:ingress-shop-dev-shop") {
+	if err != nil || document.Hash() != o.Policies["corp"].Hash || !document.DeclaresTag("tag:ingress-shop-dev.shop") {
 		t.Errorf("policy %s: %v", o.Policies["corp"], err)
 	}
 	var objects string

@@ -192,7 +192,7 @@ type member struct {
 // sideEffects are the reasons that may keep people out, or let them in, while an object is ready.
 var sideEffects = []string{
 	v1alpha1.ReasonControlUnreachable,
-	v1alpha1.ReasonNoGrant, v1alpha1.ReasonAllowAll, v1alpha1.ReasonUpgradePending, v1alpha1.ReasonSourceUnresolved,
+	v1alpha1.ReasonNoGrant, v1alpha1.ReasonUpgradePending, v1alpha1.ReasonSourceUnresolved,
 	v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
 	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown, v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
 }
