@@ -96,17 +96,6 @@ func TestAGrantFollowsTheLivePolicy(t *testing.T) {
 	equal(t, "seen to go before a restart", ready(later()), "False/Expired")
 }
 
-func TestATailnetThatLeavesTakesOnlyItsGrantsOut(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), grant(expires(time.Hour))).synced()
-	w.Tailnets[0].DeletionTimestamp = new(metav1.Now())
-	equal(t, "frozen", ready(w.plan()), "False/NoTailnet")
-	w.Leaving = true
-	r := w.plan()
-	equal(t, "Ready", ready(r), "False/NoTailnet")
-	equal(t, "why not to write", r.Policy.WriteProblem, plan.Problem{})
-	equal(t, "policy", r.Policy.Document.Text(), load(t, tailnet(), ingress("shop/web")).plan().Policy.Document.Text())
-}
-
 func TestThePolicyChangesOnlyAtNextChangeAndNeverHasAnExpiredGrant(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), grant())
 	model := w.Grants[0]

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,6 +28,7 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.admitGateways()
 	p.admitEgresses()
 	p.admitIngresses()
+	p.keepRestoredClaims()
 	p.rationIngresses()
 	p.arbitrateNames()
 	p.arbitrateSites()
@@ -93,7 +95,7 @@ func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
 		tagHolders: map[string][]Ref{}, hostnameHolders: map[string][]Ref{},
 	}
 	for _, tailnet := range objects.Tailnets {
-		if tailnet.Name == objects.TailnetName && (tailnet.DeletionTimestamp == nil || objects.Leaving) {
+		if tailnet.Name == objects.TailnetName && tailnet.DeletionTimestamp == nil {
 			p.tailnet, p.result.Tailnet = tailnet, tailnet
 		}
 	}
@@ -156,15 +158,25 @@ func newPart(kind string, object metav1.Object) Part {
 	return part
 }
 
-// freeze plans for a missing Tailnet: nothing is withdrawn, and nothing is made.
+// freeze plans without a Tailnet, so nothing is made. One that is only missing may
+// return, and nothing is withdrawn. One that is being deleted withdraws its
+// ingresses and egresses, since nothing could remove their nodes afterwards.
 func (p *planner) freeze() {
-	missing := problemf(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct spec.tailnetRef.name", p.objects.TailnetName)
-	for _, in := range p.ingresses {
-		in.Problem = missing
-		in.setMarkers(nil)
+	name := p.objects.TailnetName
+	missing := problemf(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct spec.tailnetRef.name", name)
+	deleting := slices.ContainsFunc(p.objects.Tailnets, func(t *v1alpha1.Tailnet) bool { return t.Name == name })
+	if deleting {
+		missing.Message = fmt.Sprintf("the Tailnet %q is being deleted, and takes its nodes and policy entries with it", name)
 	}
-	for _, eg := range p.egresses {
-		eg.Problem = missing
+	for _, a := range p.result.agents() {
+		a.Problem = missing
+		if deleting {
+			a.withdraw(missing)
+			a.Replicas = nil
+		}
+	}
+	for _, in := range p.ingresses {
+		in.setMarkers(nil)
 	}
 	for _, s := range p.sites {
 		s.Problem = missing

@@ -37,9 +37,9 @@ func (eg *egress) status() commonStatus {
 	}
 }
 
-func (eg *egress) take(entry planner.Entry) (*plan.Agent, envelope.Markers) {
+func (eg *egress) take(entry planner.Entry) *plan.Agent {
 	eg.part = entry.Egress
-	return &eg.part.Agent, envelope.Markers{}
+	return &eg.part.Agent
 }
 
 // prepare removes the Services of targets that have gone. That takes access

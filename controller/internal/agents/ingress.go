@@ -37,9 +37,9 @@ func (in *ingress) status() commonStatus {
 	}
 }
 
-func (in *ingress) take(entry planner.Entry) (*plan.Agent, envelope.Markers) {
+func (in *ingress) take(entry planner.Entry) *plan.Agent {
 	in.part = entry.Ingress
-	return &in.part.Agent, in.part.Markers
+	return &in.part.Agent
 }
 
 func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {

@@ -24,7 +24,7 @@ type role interface {
 	tailnet() string
 	status() commonStatus
 	// take picks the role's part out of the plan.
-	take(planner.Entry) (*plan.Agent, envelope.Markers)
+	take(planner.Entry) *plan.Agent
 	// prepare looks at what the agent needs besides a key.
 	prepare(context.Context, *pass) (needs, error)
 	// installed runs when the planned envelope is in place for some replica.
@@ -57,7 +57,6 @@ type pass struct {
 	entry planner.Entry
 
 	agent    *plan.Agent
-	markers  envelope.Markers
 	replicas []*replica
 	needs    needs
 	// rolePrepared and roleInstalled keep those steps to once in a pass.
@@ -86,7 +85,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 		return err
 	}
 	before := object.DeepCopyObject().(client.Object)
-	p.agent, p.markers = p.role.take(p.entry)
+	p.agent = p.role.take(p.entry)
 	var err error
 	if p.agent.Withdrawn {
 		err = p.withdraw(ctx, p.Cluster)
@@ -102,12 +101,16 @@ func (p *pass) reconcile(ctx context.Context) error {
 // converge stops all that must not go on serving, and only then turns to what
 // should. A replica that fails holds up no other.
 func (p *pass) converge(ctx context.Context) error {
+	prelude := errors.Join(p.stopWithoutTailnet(ctx), p.takeUpRecords(ctx))
+	if kube.Raced(prelude) {
+		return prelude
+	}
 	for _, planned := range p.agent.Replicas {
 		r := &replica{pass: p, planned: planned}
 		r.err, p.replicas = r.stopIfOutdated(ctx), append(p.replicas, r)
 	}
 	surplus, err := p.stopSurplus(ctx)
-	err = errors.Join(err, p.dismiss(ctx, p.superseded))
+	err = errors.Join(prelude, err, p.dismiss(ctx, p.superseded))
 	var errs []error
 	for _, r := range p.replicas {
 		errs = append(errs, r.converge(ctx))

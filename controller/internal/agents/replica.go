@@ -28,6 +28,8 @@ type replica struct {
 	pod      *corev1.Pod
 	report   poller.Report
 	enrolled enroll.Outcome
+	// awaited is why its record or state may still come from a backup.
+	awaited  plan.Problem
 	prepared bool
 	// ensured means that enrolled tells of the node, or that there is none.
 	ensured bool
@@ -74,6 +76,11 @@ func (r *replica) prepare(ctx context.Context) error {
 	if err != nil || r.planned.Workload == nil {
 		return err
 	}
+	request := enroll.Request{Tailnet: r.entry.Tailnet, Tag: r.agent.Tag, Names: r.agent.Names, Agent: r.planned}
+	r.awaited, err = r.Enroller.Awaited(ctx, request)
+	if err != nil {
+		return err
+	}
 	if err := r.applySupport(ctx); err != nil {
 		return err
 	}
@@ -83,7 +90,12 @@ func (r *replica) prepare(ctx context.Context) error {
 	if err := r.observePod(ctx); err != nil || r.enrolled.Again > 0 {
 		return err
 	}
-	r.enrolled, err = r.Enroller.Ensure(ctx, enroll.Request{Tailnet: r.entry.Tailnet, Tag: r.agent.Tag, Agent: r.planned, Report: r.report})
+	if r.awaited.Exists() {
+		r.enrolled.Problem = r.awaited
+		return nil
+	}
+	request.Report = r.report
+	r.enrolled, err = r.Enroller.Ensure(ctx, request)
 	r.ensured = err == nil
 	r.within(r.enrolled.Again)
 	if r.enrolled.Replaced {

@@ -41,10 +41,14 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 	}
 	p.conditions = slices.Clone(p.agent.Conditions)
 	var blocker plan.Problem
-	if p.entry.Tailnet == nil {
+	switch {
+	case p.entry.Tailnet == nil && p.agent.Withdrawn:
+		// The nodes go with their Tailnet. The claims stay, for when it returns.
+		blocker = p.judge(status)
+	case p.entry.Tailnet == nil:
 		// All is frozen, the claims and what was last seen included.
 		p.conditions, blocker = *status.conditions, p.agent.Problem
-	} else {
+	default:
 		*status.tailnet, *status.tag, *status.hostname, *status.names = p.entry.Tailnet.Name, p.agent.Tag, p.agent.Hostname, p.agent.Names
 		blocker = p.judge(status)
 	}

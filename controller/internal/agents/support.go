@@ -21,7 +21,7 @@ func (r *replica) applySupport(ctx context.Context) error {
 	// A RoleBinding goes by names. It must not come to join someone else's
 	// ServiceAccount, Role or Secret to ours.
 	unbind := false
-	for _, child := range r.planned.Workload.Support {
+	for _, child := range r.support() {
 		live, err := kube.Current(ctx, r.Cluster, child)
 		_, binding := child.(*rbacv1.RoleBinding)
 		switch {

@@ -62,9 +62,12 @@ func (p *pass) children(ctx context.Context, reader client.Reader) ([]client.Obj
 	return children, nil
 }
 
+// removeAll deletes children, but for a state Secret that a restore may yet need.
 func (p *pass) removeAll(ctx context.Context, children []client.Object) (err error) {
 	for _, child := range children {
-		err = errors.Join(err, p.Cluster.Remove(ctx, child))
+		if !p.isRestoredState(ctx, child) {
+			err = errors.Join(err, p.Cluster.Remove(ctx, child))
+		}
 	}
 	return err
 }
@@ -82,6 +85,11 @@ func (p *pass) finalize(ctx context.Context) error {
 		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, kube.Becausef(v1alpha1.ReasonDeleting,
 			"deletion waits to remove %s; to have that done later, remove the finalizer %s. %s", what, kube.Finalizer, cause))
 		return p.flush(ctx, before)
+	}
+	for _, record := range p.Enroller.Records(ctx, p.ref) {
+		if err := record.Abandon(ctx, p.Cluster); err != nil {
+			return err
+		}
 	}
 	// This is the last look, so it is not one at the cache.
 	err := p.withdraw(ctx, p.Cluster.Live)
@@ -101,10 +109,48 @@ func (p *pass) finalize(ctx context.Context) error {
 	return p.Cluster.SetFinalizer(ctx, object, false)
 }
 
-// sweep cleans up after an object that has gone without its finalizer.
+// sweep cleans up after an object that has gone without its finalizer. Only a record
+// can show that it was ever here. Without one the children may be ahead of it in a
+// restore, and if they are not, their owner reference has them collected.
 func (p *pass) sweep(ctx context.Context) error {
 	if err := p.Cluster.Live.Get(ctx, p.key(), p.role.object()); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return p.withdraw(ctx, p.Cluster)
+	if slices.ContainsFunc(p.Enroller.Records(ctx, p.ref), func(r *enroll.Record) bool { return !r.AwaitsOwner() }) {
+		return p.withdraw(ctx, p.Cluster)
+	}
+	if p.ref.Kind == v1alpha1.KindTailnetIngress {
+		p.References.Forget(p.key())
+	}
+	for i := range v1alpha1.MaxReplicas {
+		p.Poller.Forget(p.ref.Nth(i + 1))
+	}
+	return nil
+}
+
+// stopWithoutTailnet scales the agents to zero while their Tailnet is missing,
+// since no edit could reach them. Their nodes, state and claims stay.
+func (p *pass) stopWithoutTailnet(ctx context.Context) error {
+	if p.entry.Tailnet != nil {
+		return nil
+	}
+	var deployments appsv1.DeploymentList
+	if err := p.Cluster.List(ctx, &deployments, p.ours()...); err != nil {
+		return err
+	}
+	for _, d := range deployments.Items {
+		if d.Spec.Replicas != nil && *d.Spec.Replicas == 0 {
+			continue
+		}
+		err := p.Cluster.Live.Get(ctx, client.ObjectKey{Name: p.role.tailnet()}, &v1alpha1.Tailnet{})
+		if !apierrors.IsNotFound(err) {
+			return cmp.Or(err, kube.ErrStale)
+		}
+		patch := kube.IfUnchanged(&d)
+		d.Spec.Replicas = new(int32(0))
+		if err := p.Cluster.Patch(ctx, &d, patch); err != nil {
+			return err
+		}
+	}
+	return p.dismiss(ctx, func(*corev1.Pod) bool { return true })
 }

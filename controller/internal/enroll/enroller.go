@@ -62,6 +62,8 @@ func New(cluster *kube.Cluster, views *observer.Views, wake func(plan.Ref)) *Enr
 type Request struct {
 	Tailnet *v1alpha1.Tailnet
 	Tag     string
+	// Names are the DNS names that the object holds.
+	Names []string
 	// Agent has a workload, whose key Secret exists.
 	Agent  *plan.Replica
 	Report poller.Report
@@ -99,6 +101,7 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 		return Outcome{}, kube.ErrStale
 	}
 	record.Hostname = a.Hostname
+	record.Names = request.Names
 	s := &session{Enroller: e, Request: request, record: record, view: e.views.Get(tailnet.Name).Of(tailnet.Spec.Server)}
 	if err := s.run(ctx); err != nil {
 		if s.outcome.Problem = e.failed(a.Ref, err); !s.outcome.Problem.Exists() {

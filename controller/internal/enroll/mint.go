@@ -106,6 +106,9 @@ func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
 	if err := s.save(ctx, r); err != nil {
 		return err
 	}
+	if err := ConfirmTailnet(ctx, s.cluster, s.Tailnet.Name); err != nil {
+		return err
+	}
 	// The plan came from a cache. Of two objects that get here with one tag,
 	// at least one sees the other's record.
 	records, err := s.sharingTag(ctx, r)
@@ -118,6 +121,18 @@ func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
 		s.rest(r.Owner, s.outcome.Problem)
 	}
 	return nil
+}
+
+// ConfirmTailnet fails with ErrStale if a Tailnet is being deleted, or has gone. Call
+// it between writing a key down and asking for it: then a deletion either finds the
+// key on record, or keeps it from being made.
+func ConfirmTailnet(ctx context.Context, cluster *kube.Cluster, name string) error {
+	live := &v1alpha1.Tailnet{}
+	err := cluster.Live.Get(ctx, client.ObjectKey{Name: name}, live)
+	if apierrors.IsNotFound(err) || live.DeletionTimestamp != nil {
+		return kube.ErrStale
+	}
+	return err
 }
 
 func (r *Record) isPending(key headscale.PreAuthKey) bool {

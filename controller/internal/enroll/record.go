@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"strings"
 	"time"
@@ -35,6 +36,8 @@ type Record struct {
 	Server   string   `json:"server"`
 	Tag      string   `json:"tag"`
 	Hostname string   `json:"hostname"`
+	// Names are the object's DNS names, which are kept for it after a restore.
+	Names []string `json:"names,omitempty"`
 	// Registration names the node's present life. It is empty between lives.
 	Registration string `json:"registration,omitempty"`
 	// Pending is the expiry of a key that was asked for and may exist. It is
@@ -46,6 +49,8 @@ type Record struct {
 
 	// stored is the ConfigMap that it was read from.
 	stored *corev1.ConfigMap
+	// awaitsOwner and awaitsState say what a record from a backup has yet to see.
+	awaitsOwner, awaitsState bool
 }
 
 // Key is a pre-auth key. Ids repeat between servers, and prefixes do not.
@@ -56,6 +61,9 @@ type Key struct {
 	Expires time.Time `json:"expires"`
 }
 
+// minted is when the key was asked for. It is renewed halfway from then to its expiry.
+func (k Key) minted() time.Time { return k.Renew.Add(-k.Expires.Sub(k.Renew)) }
+
 // Node joined with one of the keys.
 type Node struct {
 	ID         string       `json:"id"`
@@ -65,7 +73,12 @@ type Node struct {
 
 // Enrollment is the record as the plan sees it.
 func (r *Record) Enrollment() plan.Enrollment {
-	enrollment := plan.Enrollment{Tag: r.Tag, Hostname: r.Hostname, Registration: r.Registration}
+	enrollment := plan.Enrollment{
+		Tag: r.Tag, Hostname: r.Hostname, Registration: r.Registration, Names: r.Names, Restored: r.awaitsOwner,
+	}
+	if len(r.Keys) > 0 {
+		enrollment.Since = r.Keys[0].minted()
+	}
 	if len(r.Nodes) > 0 && r.Owner.Kind == v1alpha1.KindTailnetIngress {
 		enrollment.Addresses = r.Nodes[0].Addresses
 	}
@@ -88,7 +101,33 @@ func Parse(stored *corev1.ConfigMap) (*Record, error) {
 		return nil, fmt.Errorf("the ConfigMap %s/%s is not a node record of format %d; restore it, or delete it and its node in Headscale",
 			stored.Namespace, stored.Name, recordFormat)
 	}
+	record.readMarks()
 	return record, nil
+}
+
+// List returns the records of a Tailnet. One that is damaged is reported by its own object.
+func List(ctx context.Context, reader client.Reader, namespace, tailnet string) ([]*Record, error) {
+	var all corev1.ConfigMapList
+	err := reader.List(ctx, &all, client.InNamespace(namespace), client.MatchingLabels{plan.LabelRole: recordRole})
+	var records []*Record
+	for i := range all.Items {
+		if record, _ := Parse(&all.Items[i]); record != nil && record.Tailnet == tailnet {
+			records = append(records, record)
+		}
+	}
+	return records, err
+}
+
+// Records returns those of an object's replicas that are cached and not damaged.
+func (e *Enroller) Records(ctx context.Context, object plan.Ref) []*Record {
+	var records []*Record
+	for i := range v1alpha1.MaxReplicas {
+		// Release reports a record that can't be read.
+		if record, _ := e.load(ctx, e.cluster, object.Nth(i+1)); record != nil {
+			records = append(records, record)
+		}
+	}
+	return records
 }
 
 // load returns an object's record, or nil.
@@ -112,18 +151,20 @@ func (e *Enroller) save(ctx context.Context, r *Record) error {
 		return err
 	}
 	data := map[string]string{recordKey: string(text)}
-	switch {
-	case r.stored == nil:
+	if r.stored == nil {
 		r.stored = &corev1.ConfigMap{Data: data, ObjectMeta: metav1.ObjectMeta{
 			Namespace: e.cluster.Namespace, Name: recordName(r.Owner),
 			Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy, plan.LabelRole: recordRole, labelTag: r.tagDigest()},
 		}}
 		return e.cluster.Create(ctx, r.stored)
-	case r.stored.Data[recordKey] != data[recordKey]:
-		r.stored.Data = data
-		return e.cluster.Update(ctx, r.stored)
 	}
-	return nil
+	annotations := r.marked()
+	if r.stored.Data[recordKey] == data[recordKey] && maps.Equal(r.stored.Annotations, annotations) {
+		return nil
+	}
+	r.stored.Data = data
+	r.stored.Annotations = annotations
+	return e.cluster.Update(ctx, r.stored)
 }
 
 // sharingTag returns the stored records that have the tag of this one, which is among them.

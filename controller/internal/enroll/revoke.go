@@ -24,11 +24,15 @@ func (r *Record) holding() Holding { return Holding{r.Tailnet, r.Server, r.Tag} 
 // Release takes an object's keys and nodes away and removes its record, unless
 // the record is for what it may keep. It is done when the Outcome has neither
 // a Problem nor an Again. While there is no way to Headscale the record stays,
-// for when there is one.
+// for when there is one. So does a record from a backup that its object has not
+// taken up, since the plan may only lack what is still to be restored.
 func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan.Ref, keep Holding) (Outcome, error) {
 	record, err := e.load(ctx, reader, owner)
 	if err != nil || record == nil || keep == record.holding() || keep == (Holding{Tailnet: record.Tailnet}) {
 		return Outcome{}, err
+	}
+	if record.awaitsOwner {
+		return Outcome{Problem: record.kept(), Again: time.Minute}, nil
 	}
 	tailnet, view, err := e.wayTo(ctx, record, keep)
 	if err != nil {
@@ -57,8 +61,9 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 // Where the old way has gone, that is the new one: if it leads to the same
 // server, our keys and nodes are found there, and if not, none is.
 func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (string, observer.View, error) {
-	err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, &v1alpha1.Tailnet{})
-	switch gone := apierrors.IsNotFound(err); {
+	tailnet := &v1alpha1.Tailnet{}
+	err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, tailnet)
+	switch gone := apierrors.IsNotFound(err) || kube.Finalized(tailnet); {
 	case keep.Tailnet == record.Tailnet || gone && keep.Server != "":
 		// A mistyped server never answers, and so costs no node.
 		return keep.Tailnet, e.views.Get(keep.Tailnet).Of(keep.Server), nil

@@ -59,16 +59,35 @@ func (r *replica) updateDNS(ctx context.Context) error {
 			return err
 		}
 	}
-	next := stored.DeepCopy()
-	next.Data = maps.Clone(data)
-	next.Annotations[plan.AnnotationDNSSerial], next.Annotations[plan.AnnotationDNSHash] = strconv.FormatUint(serial+1, 10), plan.DNSHash(data)
-	if err := r.write(ctx, kindConfigMap, next); err != nil {
+	if err := r.swapDNS(ctx, serial, data); err != nil {
 		return err
 	}
 	if maps.Equal(data, r.workload.DNSData.Data) {
-		r.memory.dnsVersion = next.ResourceVersion
+		r.memory.dnsVersion = r.dnsData().ResourceVersion
 	}
 	return nil
+}
+
+// emptyDNS takes out the names of ingresses and egresses. The spec's own records are in the envelope.
+func (p *pass) emptyDNS(ctx context.Context) error {
+	stored, none := p.dnsData(), new(plan.Result).DNSData()
+	if stored == nil || maps.Equal(stored.Data, none) {
+		return nil
+	}
+	serial, blocked := dnsSerial(stored)
+	if blocked.Exists() {
+		return nil
+	}
+	return p.swapDNS(ctx, serial, none)
+}
+
+// swapDNS replaces the DNS data, which has this serial, unless it has changed since it was read.
+func (p *pass) swapDNS(ctx context.Context, serial uint64, data map[string]string) error {
+	next := p.dnsData().DeepCopy()
+	next.Data = maps.Clone(data)
+	next.Annotations[plan.AnnotationDNSSerial] = strconv.FormatUint(serial+1, 10)
+	next.Annotations[plan.AnnotationDNSHash] = plan.DNSHash(data)
+	return p.first().write(ctx, kindConfigMap, next)
 }
 
 // liveDNSData returns nil if the Tailnet has gone, which freezes the names.

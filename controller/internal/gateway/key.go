@@ -102,6 +102,9 @@ func (r *replica) mint(ctx context.Context) error {
 	if err := r.recordKey(ctx, &v1alpha1.MintedKey{ExpiresAt: expires}); err != nil {
 		return err
 	}
+	if err := enroll.ConfirmTailnet(ctx, r.Cluster, r.entry.Tailnet.Name); err != nil {
+		return err
+	}
 	key, err := r.view.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{Tags: r.status.Tags, Expiration: expires.Time})
 	if err != nil {
 		return err

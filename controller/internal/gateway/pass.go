@@ -50,6 +50,9 @@ func (p *pass) reconcile(ctx context.Context) error {
 			return err
 		}
 	}
+	if done, err := p.leaveTailnet(ctx); done || err != nil {
+		return err
+	}
 	tailnet := p.gw.Spec.TailnetRef.Name
 	if p.identity == nil || p.identity.Tailnet == tailnet {
 		var planned bool

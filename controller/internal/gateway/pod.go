@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,6 +33,11 @@ func (r *replica) findPod(ctx context.Context) error {
 		r.pod = pod
 	}
 	return err
+}
+
+// podRuns reports whether the Pod may still run. One on a machine that has died stays past its grace period.
+func (r *replica) podRuns() bool {
+	return r.pod != nil && (r.pod.DeletionTimestamp == nil || time.Now().Before(r.pod.DeletionTimestamp.Time))
 }
 
 // podProblem says why there is no agent to ask.

@@ -135,8 +135,7 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 			return leaving(err.Error()), err
 		}
 	}
-	// A Pod on a machine that has died stays past its grace period.
-	if set != nil || r.pod != nil && (r.pod.DeletionTimestamp == nil || time.Now().Before(r.pod.DeletionTimestamp.Time)) {
+	if set != nil || r.podRuns() {
 		r.within(time.Second)
 		return leaving("its Pod is stopping"), nil
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,22 +34,11 @@ func (p *pass) finalize(ctx context.Context) error {
 	if p.gw.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
 		var kept []string
 		for _, r := range p.replicas {
-			if kept = append(kept, texts.Of(r.sortedChildren())...); r.record.NodeID != "" {
-				kept = append(kept, "Headscale node "+r.record.NodeID)
-			}
+			kept = append(kept, r.retain(ctx)...)
 		}
 		return p.release(ctx, corev1.EventTypeNormal, "deletionPolicy is Retain, so these stay: ", kept)
 	}
-	if err := p.storeClaims(ctx); err != nil {
-		return err
-	}
-	var left []string
-	var waiting plan.Problem
-	var err error
-	for _, r := range slices.Backward(p.replicas) {
-		itsLeft, itsWait, itsErr := r.remove(ctx)
-		left, waiting, err = append(left, itsLeft...), cmp.Or(waiting, itsWait), errors.Join(err, itsErr)
-	}
+	left, waiting, err := p.removeReplicas(ctx)
 	switch {
 	case kube.Raced(err):
 		return err
@@ -61,6 +51,34 @@ func (p *pass) finalize(ctx context.Context) error {
 		left = append(left, "Secret "+ref.Name+" (your own key)")
 	}
 	return p.release(ctx, corev1.EventTypeWarning, "the deletion has left: ", left)
+}
+
+// removeReplicas returns what it leaves for good, or why it must be tried again.
+func (p *pass) removeReplicas(ctx context.Context) (left []string, waiting plan.Problem, err error) {
+	if err := p.storeClaims(ctx); err != nil {
+		return nil, plan.Problem{}, err
+	}
+	for _, r := range slices.Backward(p.replicas) {
+		itsLeft, itsWait, itsErr := r.remove(ctx)
+		left = append(left, itsLeft...)
+		waiting = cmp.Or(waiting, itsWait)
+		err = errors.Join(err, itsErr)
+	}
+	return left, waiting, err
+}
+
+// retain returns what stays of the replica. A key that has led to no node is expired,
+// since nobody would keep track of it. Retain waits for nothing, so that may fail.
+func (r *replica) retain(ctx context.Context) []string {
+	kept := texts.Of(r.sortedChildren())
+	if r.record.NodeID != "" {
+		return append(kept, "Headscale node "+r.record.NodeID)
+	}
+	view := r.Views.Get(r.status.Tailnet)
+	if unexpired(r.record) && (view.Problem.Exists() || r.endKey(ctx, view.Client) != nil) {
+		kept = append(kept, "its pre-auth key, until "+r.record.MintedKey.ExpiresAt.UTC().Format(time.RFC3339))
+	}
+	return kept
 }
 
 func (p *pass) release(ctx context.Context, severity, preamble string, left []string) error {
@@ -119,7 +137,7 @@ func (r *replica) removeChildren(ctx context.Context) error {
 			failures = errors.Join(failures, r.Cluster.Remove(ctx, r.children[c]))
 		}
 	}
-	return failures
+	return errors.Join(failures, r.removeNetworkPolicy(ctx))
 }
 
 // revoke removes the key and the node. It returns what it leaves for good, or why it must be tried again.
@@ -129,7 +147,9 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 	}
 	tailnet := cmp.Or(r.status.Tailnet, r.gw.Spec.TailnetRef.Name)
 	view := r.Views.Get(tailnet)
-	if err := r.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, &v1alpha1.Tailnet{}); apierrors.IsNotFound(err) {
+	live := &v1alpha1.Tailnet{}
+	err = r.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, live)
+	if apierrors.IsNotFound(err) || kube.Finalized(live) {
 		view.Problem = kube.Becausef(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
 	} else if err != nil {
 		return nil, plan.Problem{}, err

@@ -79,6 +79,9 @@ func ApplyOver[T plan.Object](ctx context.Context, c *Cluster, desired, live T) 
 	if Applied(desired, live) {
 		return live, nil
 	}
+	if err := dropFormerOwner(ctx, c, desired, live); err != nil {
+		return live, err
+	}
 	want, err := configuration(desired)
 	if err != nil {
 		return live, err

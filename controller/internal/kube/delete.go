@@ -39,3 +39,8 @@ func (c *Cluster) SetFinalizer(ctx context.Context, object client.Object, presen
 	controllerutil.RemoveFinalizer(object, Finalizer)
 	return client.IgnoreNotFound(c.Patch(ctx, object, patch))
 }
+
+// Finalized reports whether an object is being deleted, and only others' finalizers still hold it.
+func Finalized(object client.Object) bool {
+	return object.GetDeletionTimestamp() != nil && !controllerutil.ContainsFinalizer(object, Finalizer)
+}

@@ -37,6 +37,8 @@ type workingKey struct {
 	// retiring the prefix of one that was replaced. Both are still to be expired.
 	pending  time.Time
 	retiring string
+	// ca is the bundle under which the key last worked.
+	ca string
 
 	stored *corev1.Secret
 }
@@ -46,7 +48,7 @@ func (p *pass) ref() plan.Ref { return plan.Ref{Kind: v1alpha1.KindTailnet, Name
 func (p *pass) loadKey(ctx context.Context) (*workingKey, error) {
 	desired := &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: p.ref().ChildMeta(p.object.UID, p.Cluster.Namespace, "tailnet-"+p.object.Name+"-working-key"),
+		ObjectMeta: p.ref().ChildMeta(p.object.UID, p.Cluster.Namespace, kube.WorkingKeySecret(p.object.Name)),
 	}
 	if desired.Name == p.object.Spec.APISecretRef.Name {
 		return nil, fmt.Errorf("%w: spec.apiSecretRef names the Secret of the working key; give the bootstrap key another", errNoKey)
@@ -72,14 +74,26 @@ func (p *pass) loadKey(ctx context.Context) (*workingKey, error) {
 		return t
 	}
 	return &workingKey{
-		secret: string(stored.Data["apiKey"]), retiring: string(stored.Data["retiring"]),
+		secret: string(stored.Data["apiKey"]), retiring: string(stored.Data["retiring"]), ca: string(stored.Data["ca"]),
 		minted: when("mintedAt"), expires: when("expiresAt"), pending: when("pending"), stored: stored,
 	}, nil
 }
 
+// storedCA returns the bundle that is kept with the working key, if there is one.
+func (p *pass) storedCA(ctx context.Context) (string, error) {
+	key, err := p.loadKey(ctx)
+	if errors.Is(err, errNoKey) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return key.ca, nil
+}
+
 func (p *pass) saveKey(ctx context.Context, key *workingKey) error {
 	key.stored.Data = map[string][]byte{"server": []byte(p.object.Spec.Server)}
-	for field, value := range map[string]string{"apiKey": key.secret, "retiring": key.retiring} {
+	key.ca = p.endpoint.ca
+	for field, value := range map[string]string{"apiKey": key.secret, "retiring": key.retiring, "ca": key.ca} {
 		if value != "" {
 			key.stored.Data[field] = []byte(value)
 		}
@@ -135,6 +149,11 @@ func (p *pass) maintainKey(ctx context.Context, lifetime time.Duration) error {
 	works, err := p.accepts(ctx, key.secret)
 	if err != nil {
 		return err
+	}
+	if works && key.ca != p.endpoint.ca && key.stored.UID != "" {
+		if err := p.saveKey(ctx, key); err != nil {
+			return err
+		}
 	}
 	minter := key.secret
 	if works {

@@ -87,13 +87,10 @@ func (l *link) close() {
 func (p *pass) connect(ctx context.Context) error {
 	spec := p.object.Spec
 	want := endpoint{uid: p.object.UID, server: spec.Server, apiURL: cmp.Or(spec.APIURL, spec.Server), bootstrap: spec.APISecretRef}
-	if ref := spec.CAConfigMapRef; ref != nil {
-		bundle := &corev1.ConfigMap{}
-		if err := p.Cluster.Get(ctx, p.own(ref.Name), bundle); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-		// Text that is no certificate, so that a missing bundle never means the system's roots.
-		want.ca = cmp.Or(bundle.Data[ref.Key], "missing")
+	var err error
+	want.ca, err = p.serverCA(ctx)
+	if err != nil {
+		return err
 	}
 	p.mu.Lock()
 	last := p.links[p.object.Name]
@@ -103,12 +100,29 @@ func (p *pass) connect(ctx context.Context) error {
 		p.relink(want, last)
 	}
 	if usable := p.lastUsable; usable != nil && p.deleting() {
-		// The CA is often deleted along with the Tailnet, whose key is still to be expired.
+		// The CA and the Secret with its copy have both gone, as when their namespace is deleted.
 		if p.link = usable; p.Views.Get(p.object.Name).Problem != usable.view.Problem {
 			p.Views.Publish(p.object.Name, usable.view)
 		}
 	}
 	return nil
+}
+
+// serverCA returns the bundle to verify Headscale by, or "" for the system's roots.
+func (p *pass) serverCA(ctx context.Context) (string, error) {
+	ref := p.object.Spec.CAConfigMapRef
+	if ref == nil {
+		return "", nil
+	}
+	bundle := &corev1.ConfigMap{}
+	err := client.IgnoreNotFound(p.Cluster.Get(ctx, p.own(ref.Name), bundle))
+	ca := bundle.Data[ref.Key]
+	if err == nil && ca == "" && p.deleting() {
+		// The CA is often deleted along with the Tailnet, whose nodes are still to be removed.
+		ca, err = p.storedCA(ctx)
+	}
+	// Text that is no certificate, so that a missing bundle never means the system's roots.
+	return cmp.Or(ca, "missing"), err
 }
 
 func (p *pass) relink(want endpoint, last *link) {

@@ -7,7 +7,6 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -77,7 +76,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, object); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
-	if object.UID == "" || object.DeletionTimestamp != nil && !controllerutil.ContainsFinalizer(object, kube.Finalizer) {
+	if object.UID == "" || kube.Finalized(object) {
 		r.setLink(request.Name, nil)
 		r.Views.Drop(request.Name)
 		return reconcile.Result{}, nil
@@ -101,6 +100,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return kube.Finish(p.finalize(ctx, before))
 	}
 	err := p.syncPolicy(ctx)
+	if err == nil {
+		err = p.reportRestore(ctx)
+	}
 	if err == nil {
 		err = p.writeStatus(ctx, before)
 	}

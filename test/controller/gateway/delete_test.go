@@ -104,8 +104,7 @@ func TestDeletionEndsInAnyOrder(t *testing.T) {
 	t.Run("the Tailnet has gone", func(t *testing.T) {
 		t.Parallel()
 		s := running(t)
-		s.Delete(s.Tailnet())
-		s.Gone(s.Tailnet())
+		s.LoseTailnet()
 		s.tearDown()
 		s.holdsOnly()
 		s.told("LeftBehind", "the node router", "has gone")

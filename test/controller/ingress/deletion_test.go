@@ -47,8 +47,7 @@ func TestWithNoWayToHeadscaleTheNodeIsRemovedLater(t *testing.T) {
 	t.Parallel()
 	for name, cut := range map[string]func(world) (mend func()){
 		"no Tailnet": func(w world) func() {
-			w.Delete(w.Tailnet())
-			w.Gone(w.Tailnet())
+			w.LoseTailnet()
 			return func() { w.CreateTailnet("") }
 		},
 		"no CA": func(w world) func() {
@@ -57,9 +56,9 @@ func TestWithNoWayToHeadscaleTheNodeIsRemovedLater(t *testing.T) {
 			return func() { w.SetConfigMap(fixture.Namespace, w.Name+"-ca", "ca.crt", string(w.Headscale.CAPEM)) }
 		},
 		"no API key": func(w world) func() {
-			w.Delete(w.Tailnet())
-			w.Gone(w.Tailnet())
+			w.LoseTailnet()
 			w.remove(&corev1.Secret{ObjectMeta: w.adminMeta("-bootstrap")})
+			w.remove(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: w.expand("tailnet-$W-working-key")}})
 			w.CreateTailnet("")
 			w.Condition(w.declare("new", tcp), "Ready=False/NoAPIKey")
 			w.Delete(w.Ingress("new"))

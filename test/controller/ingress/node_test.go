@@ -175,8 +175,7 @@ func TestARenamedTailnetLeavesNoNodeBehind(t *testing.T) {
 	w := parallel(t, "")
 	db := w.serve("db", tcp)
 	old := w.node(db)
-	w.Delete(w.Tailnet())
-	w.Gone(w.Tailnet())
+	w.LoseTailnet()
 	w.Apply(`
 apiVersion: tsunaro.io/v1alpha1
 kind: Tailnet

@@ -218,7 +218,7 @@ func TestRevertingTheSpecMidwayRecovers(t *testing.T) {
 	}
 }
 
-func TestWithoutATailnetAllIsFrozenButRetirement(t *testing.T) {
+func TestWithoutATailnetAgentsStopAndKeepAllElse(t *testing.T) {
 	const issuer = `defaults: {tls: {issuerRef: {name: ca}}}`
 	w := parallel(t, issuer)
 	w.installCertManager()
@@ -228,11 +228,10 @@ func TestWithoutATailnetAllIsFrozenButRetirement(t *testing.T) {
 	w.Ready(db, issued, web)
 	before := w.status(db)
 
-	w.Delete(w.Tailnet())
-	w.Gone(w.Tailnet())
+	w.LoseTailnet()
 	w.Patch(web, spec(verified))
-	w.atZero(web)
 	for _, ref := range []plan.Ref{db, issued, web} {
+		w.atZero(ref)
 		w.Says(ref, "Ready=False/NoTailnet", `"$W"`)
 	}
 	frozen := w.status(db)
@@ -242,7 +241,7 @@ func TestWithoutATailnetAllIsFrozenButRetirement(t *testing.T) {
 	w.CreateTailnet(issuer)
 	w.Ready(db, issued, web)
 	h.retired(web)
-	w.started(db, 1)
-	w.started(issued, 1)
+	w.started(db, 2)
+	w.started(issued, 2)
 	equal(w, "the keys minted", w.minted(), 3)
 }

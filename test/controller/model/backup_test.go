@@ -78,12 +78,7 @@ func (w world) populate() (rivals []plan.Ref) {
 // lose leaves nothing of the world in the cluster. Headscale stays.
 func (w world) lose(objects []client.Object) {
 	w.T.Helper()
-	for _, object := range objects {
-		w.Must(w.Client.Delete(w.T.Context(), object.DeepCopyObject().(client.Object)))
-		if len(object.GetFinalizers()) > 0 {
-			w.DropFinalizers(refOf(object))
-		}
-	}
+	w.Lose(objects...)
 	w.Until("the Pods have gone", func() bool { return len(w.all(&corev1.PodList{})) == 0 })
 }
 
@@ -105,17 +100,58 @@ func (w world) restore(backup []client.Object, rivals []plan.Ref, withStatus boo
 		if i == len(rivals) {
 			time.Sleep(time.Second) // Ages are in whole seconds.
 		}
-		object := saved.DeepCopyObject().(client.Object)
-		object.SetUID("")
-		object.SetResourceVersion("")
-		object.SetManagedFields(nil)
-		object.SetOwnerReferences(nil)
-		status := object.DeepCopyObject().(client.Object)
-		w.Must(w.Client.Create(w.T.Context(), object))
-		if withStatus && saved.GetObjectKind().GroupVersionKind().Group == v1alpha1.Group {
-			status.SetResourceVersion(object.GetResourceVersion())
-			w.Must(w.Client.Status().Update(w.T.Context(), status))
+		if withStatus {
+			saved = saved.DeepCopyObject().(client.Object)
+			saved.SetOwnerReferences(nil)
 		}
+		w.Must(w.Restore(saved, withStatus))
+	}
+}
+
+// TestRestoringABackupWhileTheControllerRuns has the kinds come back one after
+// another, in an order and in its reverse.
+func TestRestoringABackupWhileTheControllerRuns(t *testing.T) {
+	stage := func(object client.Object) int {
+		switch ref := refOf(object); {
+		case ref.Kind == v1alpha1.KindTailnet:
+			return 0
+		case object.GetObjectKind().GroupVersionKind().Group == v1alpha1.Group:
+			return 1
+		case object.GetLabels()[plan.LabelRole] == "node-record":
+			return 3
+		case ref.Namespace == fixture.Namespace:
+			return 2
+		}
+		return 4
+	}
+	w := newWorld(t)
+	gateway := w.Gateway("gw")
+	w.populate()
+	before := w.rest()
+	for _, order := range [][]int{{0, 1, 2, 3, 4}, {4, 3, 2, 1, 0}} {
+		w.StopController(t)
+		backup := slices.Collect(maps.Values(before.objects))
+		w.lose(backup)
+		w.Headscale.ResetCalls()
+		w.StartController()
+		for _, due := range order {
+			for _, saved := range backup {
+				if stage(saved) == due {
+					w.Must(client.IgnoreAlreadyExists(w.Restore(saved, false)))
+				}
+			}
+			// Without its Tailnet the controller does nothing that could be waited for.
+			time.Sleep(2 * fixture.PollInterval)
+		}
+		after := w.rest(gateway)
+		if diff := cmp.Diff(before.identities(), after.identities()); diff != "" {
+			t.Errorf("in the order %v names, identities or the policy have changed (-before +after):\n%s", order, diff)
+		}
+		if deleted := w.Headscale.CountCalls(http.MethodDelete, "/api/v1/node/*"); deleted > 0 {
+			t.Errorf("in the order %v, %d nodes were deleted", order, deleted)
+		}
+		w.Says(gateway, "Ready=False/FreshBlocked", "restore from backup")
+		before = after
 	}
 }
 

@@ -90,8 +90,8 @@ func TestADeletedTailnetFirstTakesItsGrantsOut(t *testing.T) {
 	w.Says(w.Tailnet(), "PolicyApplied=False/ApplyFailed", "deletion waits until the TailnetGrants have left")
 	lift()
 	w.Gone(w.Tailnet())
-	if live := w.LivePolicy(); strings.Contains(live.Text(), guest) || !strings.Contains(live.Text(), w.expand(`"dst": ["tag:ingress-$W-db"]`)) {
-		t.Errorf("want the ingress's own grant and not the guest's:\n%s", live.Text())
+	if live := w.LivePolicy(); strings.Contains(live.Text(), guest) || strings.Contains(live.Text(), "tag:ingress-") {
+		t.Errorf("want neither the ingress's own grant nor the guest's:\n%s", live.Text())
 	}
 	w.Condition(grant, "Ready=False/NoTailnet")
 }
@@ -112,7 +112,7 @@ func TestABaseTestThatNeedsAGrantDoesNotKeepItAlive(t *testing.T) {
 	w.expireIn(grant, -time.Second)
 	w.liveLacks(guest)
 	w.liveHas("-db:22")
-	w.Says(w.Tailnet(), "PolicyApplied=False/PolicyRejected", "without its accept tests")
+	w.Says(w.Tailnet(), "PolicyApplied=False/PolicyRejected", "no longer holds")
 	w.Polls(2)
 	puts := w.puts()
 	w.Polls(3)
