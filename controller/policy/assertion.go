@@ -1,6 +1,10 @@
 package policy
 
-import "slices"
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+)
 
 // Assertion is one claim of an entry of tests or sshTests. Headscale refuses a whole policy for
 // one that fails, or that it can't evaluate.
@@ -86,6 +90,29 @@ func (d *Document) Assertions() []Assertion {
 		}
 	}
 	return all
+}
+
+// Breaks reports whether the rules allow what an assertion of tests denies. It goes by names, as
+// Allows does, so unlike Headscale it needs no node behind them.
+func (d *Document) Breaks(a Assertion) bool {
+	host, portText := splitDestination(a.Dst)
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if a.Block != keyTests || !a.Denies() || err != nil {
+		return false
+	}
+	var dst Destination
+	if network, ok := d.names().network(host); ok {
+		dst.Addrs = []netip.Addr{network.Addr()}
+	} else if classify(host) == aliasTag {
+		dst.Tags = []string{host}
+	}
+	protocols := []string{"tcp", "udp"}
+	if a.Proto != "" {
+		protocols = []string{protocolName(a.Proto)}
+	}
+	return slices.ContainsFunc(protocols, func(proto string) bool {
+		return d.Allows(a.Src, dst, Port{Proto: proto, Number: uint16(port)})
+	})
 }
 
 // Asserting returns the policy with these assertions in place of its own.

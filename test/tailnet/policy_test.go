@@ -78,6 +78,11 @@ func tested(test string) string {
 	return withNames(`"grants": [{"src": ["tag:a"], "dst": ["db"], "ip": ["tcp:80"]}], "tests": [{` + test + `}]`)
 }
 
+func sshTested(test string) string {
+	const rule = `{"action": "accept", "src": ["tag:a"], "dst": ["tag:a"], "users": ["ops"]}`
+	return withNames(`"ssh": [` + rule + `], "sshTests": [{` + test + `}]`)
+}
+
 var acceptedPolicies = []string{
 	`null`, `{}`, `{"acls": null}`, `{"grants": []}`,
 	`{"ACLs": [], "tag_owners": {"tag:a": null}, "auto-approvers": {}, "Grants": [{"Src": ["*"], "DST": ["tag:a"], "IP": ["*"]}]}`,
@@ -97,6 +102,7 @@ var acceptedPolicies = []string{
 	grant(`"src": ["autogroup:member"], "dst": ["10.0.0.0/8"], "ip": ["*"], "via": ["tag:a"]`),
 	tested(`"src": "tag:a", "accept": ["db:80"], "deny": ["db:81", "10.1.0.6:80"]`),
 	tested(`"src": "tag:a", "proto": "udp", "deny": ["db:80"]`),
+	sshTested(`"src": "tag:a", "dst": ["tag:a"], "accept": ["ops"], "deny": ["root"]`),
 }
 
 var rejectedPolicies = []string{
@@ -139,6 +145,10 @@ var rejectedPolicies = []string{
 	tested(`"src": "tag:b", "deny": ["db:80"]`),
 	tested(`"src": "tag:a", "accept": ["db:*"]`),
 	tested(`"src": "tag:a"`),
+	sshTested(`"src": "tag:a", "dst": ["tag:a"], "deny": ["ops"]`),
+	sshTested(`"src": "tag:a", "dst": ["tag:a"], "check": ["ops"]`),
+	sshTested(`"src": "tag:a", "dst": ["tag:b"], "deny": ["root"]`),
+	sshTested(`"src": "tag:b", "dst": ["tag:a"], "deny": ["root"]`),
 }
 
 func TestWhichPoliciesAreAccepted(t *testing.T) {

@@ -56,7 +56,7 @@ func (t *trial) blameTests(ctx context.Context, objection string) (baseFault str
 	if err != nil || len(failures) == 0 {
 		return objection, err
 	}
-	known := len(t.omitted)
+	known, rejected := len(t.omitted), len(t.objects)
 	var broken []failure
 	for _, f := range failures {
 		stale, err := objectionTo(ctx, t.api, t.rendered.Document.DenyingAll().Asserting(f.AsDenial()))
@@ -67,6 +67,10 @@ func (t *trial) blameTests(ctx context.Context, objection string) (baseFault str
 			continue
 		}
 		t.omit(policy.Omission{Assertion: f.Assertion}, "it can't be evaluated: "+stale)
+		t.rejectByName(f.Assertion)
+	}
+	if len(t.objects) > rejected {
+		return "", nil // The other failures may have been those objects' doing.
 	}
 	for _, f := range broken {
 		if !f.Denies() {
@@ -86,6 +90,22 @@ func (t *trial) blameTests(ctx context.Context, objection string) (baseFault str
 		return objection, nil
 	}
 	return "", nil
+}
+
+// rejectByName rejects the objects that spell out what an assertion denies. Headscale would tell
+// only once the nodes were there, and had been let in.
+func (t *trial) rejectByName(a policy.Assertion) {
+	if !t.rendered.Document.Breaks(a) {
+		return
+	}
+	names := t.rendered.Base.DenyingAll()
+	messages := map[plan.Ref]string{}
+	for _, entries := range t.rendered.Entries {
+		if alone, err := policy.Render(names, entries.Additions); err == nil && alone.Breaks(a) {
+			messages[entries.Ref] = "they break a test of the base policy, " + a.String()
+		}
+	}
+	t.rejectAll(messages)
 }
 
 // searchGroups returns the render's assertions: each of the suspects alone, and the others together.
@@ -193,6 +213,10 @@ func (t *trial) reject(culprit plan.Ref, objection string, changed []plan.Policy
 		}
 	}
 	messages[culprit] = objection
+	t.rejectAll(messages)
+}
+
+func (t *trial) rejectAll(messages map[plan.Ref]string) {
 	if t.objects == nil {
 		t.objects = map[plan.Ref]rejection{}
 	}

@@ -18,9 +18,9 @@ type assertion struct {
 	Deny   []string `json:"deny"`
 }
 
-// RunTests holds the policy to its own "tests". A name that no node stands behind fails.
+// RunTests holds the policy to its own "tests" and "sshTests". A name that no node stands behind fails.
 func (p Policy) RunTests(nodes []Node) error {
-	if len(p.doc.Tests) == 0 {
+	if len(p.doc.Tests)+len(p.doc.SSHTests) == 0 {
 		return nil
 	}
 	rules := p.Compile(nodes)
@@ -38,6 +38,9 @@ func (p Policy) RunTests(nodes []Node) error {
 				faults = append(faults, fmt.Errorf("test failed: %s -> %s: %w", test.Src, dst, err))
 			}
 		}
+	}
+	for _, test := range p.doc.SSHTests {
+		faults = append(faults, p.doc.runSSHTest(test, nodes))
 	}
 	return errors.Join(faults...)
 }

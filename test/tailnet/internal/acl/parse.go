@@ -29,9 +29,10 @@ type document struct {
 		Routes   map[netip.Prefix][]string `json:"routes"`
 		ExitNode []string                  `json:"exitNode"`
 	} `json:"autoApprovers"`
-	Tests []assertion `json:"tests"`
+	Tests    []assertion    `json:"tests"`
+	SSHTests []sshAssertion `json:"sshTests"`
 
-	// The rest is checked, and has no effect.
+	// The rest is checked, and has no effect on traffic.
 	SSH []struct {
 		Action      string   `json:"action"`
 		Src         []string `json:"src"`
@@ -44,8 +45,7 @@ type document struct {
 		Target []string `json:"target"`
 		Attr   []string `json:"attr"`
 	} `json:"nodeAttrs"`
-	SSHTests            []jsontext.Value `json:"sshTests"`
-	RandomizeClientPort bool             `json:"randomizeClientPort"`
+	RandomizeClientPort bool `json:"randomizeClientPort"`
 }
 
 // entry is one item of "acls".
