@@ -54,6 +54,7 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{tailnet, "spec.dns.ingressNameTemplate = null", "spec.dns.ingressAliasTemplate", "needs ingressNameTemplate"},
 	{tailnet, "spec.reservedNetworks[0].prefixes[0] = 10.0.0.5/24", "", "must be masked"},
 	{tailnet, "spec.reservedNetworks = " + list(2, "{name: a, prefixes: [10.#.0.0/16]}"), "spec.reservedNetworks[1]", "Duplicate"},
+	{tailnet, "spec.policy.baseConfigMap = null", "", "when mode is Apply"},
 	{tailnet, "spec.policy.tagOwners = null", "", "when baseConfigMap is set"},
 	{tailnet, "spec.policy.routeApprovers = []", "", "when baseConfigMap is set"},
 	{tailnet, "spec.policy.tagOwners[0] = autogroup:admin", "", "group:name, tag:name or a user"},

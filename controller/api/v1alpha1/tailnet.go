@@ -231,6 +231,7 @@ const (
 )
 
 // Policy says how the tailnet's policy is rendered. It is on when baseConfigMap is set.
+// +kubebuilder:validation:XValidation:rule=`has(self.baseConfigMap) || !has(self.mode) || self.mode != 'Apply'`,message="must be set when mode is Apply, since nothing is written without a base policy",fieldPath=".baseConfigMap",reason=FieldValueRequired
 // +kubebuilder:validation:XValidation:rule=`!has(self.baseConfigMap) || (has(self.tagOwners) && self.tagOwners.size() > 0)`,message="must not be empty when baseConfigMap is set",fieldPath=".tagOwners",reason=FieldValueRequired
 // +kubebuilder:validation:XValidation:rule=`!has(self.baseConfigMap) || (has(self.routeApprovers) && self.routeApprovers.size() > 0)`,message="must not be empty when baseConfigMap is set",fieldPath=".routeApprovers",reason=FieldValueRequired
 // +kubebuilder:validation:XValidation:rule=`!has(self.baseConfigMap) || !has(self.renderedConfigMap) || (self.renderedConfigMap != self.baseConfigMap && self.renderedConfigMap != self.baseConfigMap + '-previous')`,message="must be neither the base nor its -previous copy",fieldPath=".renderedConfigMap"
@@ -240,11 +241,11 @@ type Policy struct {
 	BaseConfigMap ObjectName `json:"baseConfigMap,omitempty"`
 	// RenderedConfigMap gets the render, for review. Without it, the name is the base's with -rendered.
 	RenderedConfigMap ObjectName `json:"renderedConfigMap,omitempty"`
-	// Mode is DryRun, which only renders, or Apply, which also writes Headscale.
+	// Mode is DryRun, which only renders, or Apply, which also writes Headscale and needs baseConfigMap.
 	// +kubebuilder:default=DryRun
 	Mode PolicyMode `json:"mode,omitempty"`
-	// OverwriteHash lets the first write remove entries that Headscale has and the render lacks. It
-	// must be the status.policy.liveHash of the policy that is to be overwritten.
+	// OverwriteHash lets the first write remove entries that Headscale has and the render lacks, or take
+	// over from another writer. It must be the status.policy.liveHash of the policy that is to be overwritten.
 	// +kubebuilder:validation:MaxLength=128
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^[0-9a-f]*$')`,message="must be a hash as status.policy.liveHash shows it"
 	OverwriteHash string `json:"overwriteHash,omitempty"`

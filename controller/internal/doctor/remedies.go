@@ -78,14 +78,19 @@ var Remedies = []Remedy{
 	{Link: LinkTag, Reasons: reasons(api.ReasonReleasePending), Inherited: true, Fix: "Wait until the last holder's node is deleted. If that lasts, see the holder's conditions, or its node record."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonNodeTagsMissing), Fix: "Give the node the gateway's tags in Headscale."},
 
-	{Link: LinkPolicy, Reasons: reasons(api.ReasonBaseMissing), Fix: "Create the ConfigMap that `spec.policy.baseConfigMap` names, with the policy under the key `policy`."},
+	{Link: LinkPolicy, Reasons: reasons(api.ReasonBaseMissing),
+		Fix: "Name a ConfigMap in `spec.policy.baseConfigMap`, and create it with the policy under the key `policy`."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonBaseInvalid), Fix: "Correct the base policy at the place that the message gives."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyEmpty), Fix: "Say in the base policy who may reach what. `\"grants\": []` admits nobody but those whom the objects name."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyModeFile, api.ReasonFile, api.ReasonIncompatible),
 		Fix: "Use Headscale 0.29 or later with `policy.mode: database`, or keep the policy by hand with the Tailnet in `DryRun`."},
-	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyRejected), Fix: "Correct what Headscale objects to. Often a test in the base policy forbids the new entry."},
+	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyRejected),
+		Fix: "Correct what Headscale objects to. Often a test in the base policy forbids the new entry, " +
+			"or names a user or a tag that has no node."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonApplyFailed), Fix: "Clear the cause in the message. The write is tried again, and the old policy stays meanwhile."},
-	{Link: LinkPolicy, Reasons: reasons(api.ReasonNotPolicyWriter), Fix: "Have exactly one Tailnet of this Headscale in `Apply`, and declare grants on that one."},
+	{Link: LinkPolicy, Reasons: reasons(api.ReasonNotPolicyWriter),
+		Fix: "Have exactly one Tailnet of this Headscale in `Apply`, in all clusters together, and declare grants on " +
+			"that one. To take over from another, set `spec.policy.overwriteHash` to the hash in the message."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonOverwriteHeld),
 		Fix: "Copy the entries that you want to keep into the base policy. To drop the rest, set `spec.policy.overwriteHash` to the hash in the message."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonNamespaceNotTrusted),

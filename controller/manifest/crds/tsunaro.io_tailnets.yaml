@@ -333,15 +333,15 @@ spec:
                   mode:
                     default: DryRun
                     description: Mode is DryRun, which only renders, or Apply, which
-                      also writes Headscale.
+                      also writes Headscale and needs baseConfigMap.
                     enum:
                     - DryRun
                     - Apply
                     type: string
                   overwriteHash:
                     description: |-
-                      OverwriteHash lets the first write remove entries that Headscale has and the render lacks. It
-                      must be the status.policy.liveHash of the policy that is to be overwritten.
+                      OverwriteHash lets the first write remove entries that Headscale has and the render lacks, or take
+                      over from another writer. It must be the status.policy.liveHash of the policy that is to be overwritten.
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -383,6 +383,12 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .baseConfigMap
+                  message: must be set when mode is Apply, since nothing is written
+                    without a base policy
+                  reason: FieldValueRequired
+                  rule: has(self.baseConfigMap) || !has(self.mode) || self.mode !=
+                    'Apply'
                 - fieldPath: .tagOwners
                   message: must not be empty when baseConfigMap is set
                   reason: FieldValueRequired

@@ -75,10 +75,10 @@ func (w world) setLive(text string) {
 // ownRule is what people add to the live policy's grants.
 const ownRule = `
     // Ours, by hand.
-    {"src": ["admin@"], "dst": ["10.20.0.9"], "ip": ["22"]}, /* as above */`
+    {"src": ["admin@"], /* only */ "dst": ["10.20.0.9"], "ip": ["22"]}`
 
 func withOwnRule(text string) string {
-	return strings.Replace(text, `"grants": [`, `"grants": [`+ownRule, 1)
+	return strings.Replace(text, `"grants": [`, `"grants": [`+ownRule+",", 1)
 }
 
 func TestAGrantLeavesAPolicyThatIsNoLongerWritten(t *testing.T) {
@@ -182,7 +182,8 @@ func TestATestStillRefusesTheEditOfTheBaseThatBreaksIt(t *testing.T) {
 	w.laptop("admin@")
 	const rule = `{"src": ["admin@"], "dst": ["10.20.0.7"], "ip": ["tcp:22"]}`
 	base := baseWith(`"grants": [` + rule + `],
-		"tests": [{"src": "admin@", "accept": ["10.20.0.7:22"], "deny": ["10.20.0.8:22"]}, {"src": "gone@", "deny": ["10.20.0.7:22"]}]`)
+		"tests": [{"src": "admin@", "accept": ["10.20.0.7:22"], "deny": ["10.20.0.8:22"]},
+			{"src": "gone@", "deny": ["10.20.0.7:22"]}]`)
 	w.SetBase(base)
 	w.Says(w.Tailnet(), "PolicyApplied=False/PolicyRejected", "gone@")
 	live := w.liveText()
