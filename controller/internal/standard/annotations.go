@@ -86,7 +86,8 @@ var annotations = []annotation{
 	{key: annotationTailnet, only: KindService, set: text(func(o *options) *string { return &o.Tailnet })},
 	{key: prefix + "proxy-protocol", only: KindService, set: flag(func(o *options) *bool { return &o.Expose.ProxyProtocol })},
 
-	{key: annotationAlias, only: KindIngress, optional: true, set: flag(func(o *options) *bool { return &o.Expose.Alias })},
+	{key: annotationAlias, only: KindIngress, optional: true,
+		set: flag(func(o *options) *bool { return &o.Expose.Alias })},
 	{key: prefix + "redirect-http", only: KindIngress, optional: true,
 		set: flag(func(o *options) *bool { return &o.Spec.RedirectHTTP })},
 	{key: prefix + "identity-headers", only: KindIngress, set: flag(func(o *options) *bool { return &o.Expose.IdentityHeaders })},

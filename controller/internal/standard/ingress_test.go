@@ -187,7 +187,7 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 		objects = append(objects, source)
 	}
 	expanded, _ := standard.Expand(objects)
-	in := plan.Objects{TailnetName: "corp", Tailnets: []*v1alpha1.Tailnet{objects[0].(*v1alpha1.Tailnet)}, Settings: plan.Settings{AgentImage: "agent"}}
+	in := plan.Objects{TailnetName: "corp", Tailnets: []*v1alpha1.Tailnet{objects[0].(*v1alpha1.Tailnet)}, Settings: plan.Settings{Namespace: "tailnet-system", AgentImage: "agent"}}
 	var names []string
 	for _, object := range expanded {
 		if twin, ok := object.(*v1alpha1.TailnetIngress); ok {
@@ -204,7 +204,7 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 	}
 	for _, verdict := range plan.Plan(in, plan.Observed{}, time.Now()).Verdicts() {
 		if !verdict.Accepted {
-			t.Errorf("%+v", verdict)
+			t.Errorf("%s: %s", verdict.Reason, verdict.Message)
 		}
 	}
 }

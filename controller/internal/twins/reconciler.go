@@ -79,7 +79,9 @@ func (r *reconciler) withoutSource(ctx context.Context, source plan.Ref, twins [
 }
 
 // remove deletes twins, once a live read has shown that their source is still at that version, or gone.
-func (r *reconciler) remove(ctx context.Context, source plan.Ref, version string, twins []v1alpha1.TailnetIngress) error {
+func (r *reconciler) remove(
+	ctx context.Context, source plan.Ref, version string, twins []v1alpha1.TailnetIngress,
+) error {
 	if len(twins) == 0 {
 		return nil
 	}
@@ -127,7 +129,9 @@ func (r *reconciler) surroundings(ctx context.Context, source client.Object, twi
 }
 
 // write makes the twin what is wanted, if one is, and returns it. It returns nil while its predecessor is going.
-func (r *reconciler) write(ctx context.Context, wanted *v1alpha1.TailnetIngress, twins []v1alpha1.TailnetIngress) (*v1alpha1.TailnetIngress, error) {
+func (r *reconciler) write(
+	ctx context.Context, wanted *v1alpha1.TailnetIngress, twins []v1alpha1.TailnetIngress,
+) (*v1alpha1.TailnetIngress, error) {
 	if wanted == nil {
 		return nil, nil
 	}

@@ -25,7 +25,9 @@ func strictWriter(cluster *kube.Cluster) client.Writer {
 
 // update makes a twin what is wanted, and returns what is stored, after an error too. A spec that can't be changed
 // may say more than its source still allows, so it is suspended through the status, which is a resource of its own.
-func update(ctx context.Context, cluster *kube.Cluster, live, wanted *v1alpha1.TailnetIngress) (*v1alpha1.TailnetIngress, error) {
+func update(
+	ctx context.Context, cluster *kube.Cluster, live, wanted *v1alpha1.TailnetIngress,
+) (*v1alpha1.TailnetIngress, error) {
 	twin := live.DeepCopy()
 	twin.Spec = wanted.Spec
 	twin.OwnerReferences = wanted.OwnerReferences
