@@ -74,7 +74,7 @@ log:
 metrics:
   # A Service for the controller's Prometheus metrics, on port 8080.
   service: true
-  # The Pods that the agents' NetworkPolicies admit to their metrics. Without a namespace, none.
+  # The Pods that NetworkPolicies admit to the metrics of the controller and the agents. Without a namespace, none.
   scraper:
     namespace: ""
     # key=value,…; empty means every Pod of the namespace.

@@ -57,7 +57,9 @@ func awaitSchema(t *testing.T, inUse func() bool) {
 
 func TestAStoredGatewayKeepsAdvertisingEgressTargets(t *testing.T) {
 	upgrade := installEarlier(t, gateway, func(spec map[string]schemaProps) {
-		spec["routes"].Properties["advertiseEgressTargets"].Default.Raw = []byte("true")
+		field := spec["routes"].Properties["advertiseEgressTargets"]
+		field.Default = &apiextensionsv1.JSON{Raw: []byte("true")}
+		spec["routes"].Properties["advertiseEgressTargets"] = field
 	})
 	advertises := func(name string, options ...client.ApplyOption) bool {
 		u, err := applyEarlier(t, gateway, "spec.routes.advertiseEgressTargets = null; metadata.name = "+name, options...)
