@@ -86,7 +86,13 @@ func (p *pass) withdrawAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.put(ctx, unmarked(text))
+	if err := p.put(ctx, unmarked(text)); err != nil {
+		return err
+	}
+	// What looks like ours from now on is not. The record goes with the Tailnet, saved or not.
+	p.record = &policyRecord{Server: p.server(), changed: true}
+	_ = p.saveRecord(ctx)
+	return nil
 }
 
 // amendToward carries the plan's changes over to a live policy that must not be replaced, because

@@ -66,8 +66,9 @@ func (p *pass) planPolicy(ctx context.Context) (planner.Input, *plan.Result, err
 	if err := p.loadRecord(ctx); err != nil {
 		return input, nil, err
 	}
-	if p.record.Writing {
-		// The ConfigMap of the accepted base may have been deleted, or be behind.
+	untouched := input.View.Reading != nil && p.record.knows(input.View.Reading.Policy)
+	if p.record.Writing || untouched && p.object.Spec.Policy.Mode == v1alpha1.PolicyModeApply {
+		// The ConfigMap of the accepted base may be gone or behind, or have one that DryRun let pass.
 		input.Observed.AcceptedBase = cmp.Or(p.record.Sent.base(), p.record.Live.base(), input.Observed.AcceptedBase)
 	}
 	started := time.Now()
@@ -175,11 +176,20 @@ func (p *pass) obstacle(rendered *plan.Policy) plan.Problem {
 // apply writes the render unless it is live. It returns the plan that it came to, and why that is
 // not live. Its only error is a lost race.
 func (p *pass) apply(ctx context.Context, input planner.Input, result *plan.Result) (*plan.Result, plan.Problem, error) {
-	if obstacle := p.obstacle(result.Policy); obstacle.Exists() {
+	var err error
+	obstacle := p.obstacle(result.Policy)
+	if obstacle.Reason == v1alpha1.ReasonOverwriteHeld && p.judged.heldHash != result.Policy.Document.Hash() {
+		// The admin is to consent to what would really be written.
+		if result, err = p.judged.vet(ctx, p.api(), input, result); err != nil {
+			return result, failureOf(err), nil
+		}
+		p.judged.heldHash = result.Policy.Document.Hash()
+		obstacle = p.obstacle(result.Policy)
+	}
+	if obstacle.Exists() {
 		p.writeFailure = plan.Problem{}
 		return result, obstacle, nil
 	}
-	var err error
 	switch hash := result.Policy.Document.Hash(); {
 	case p.inSync(result.Policy):
 		p.noteLive(revisionOf(result.Policy, p.judged.omissions()))

@@ -33,6 +33,8 @@ type judgement struct {
 	objects map[plan.Ref]rejection
 	onBase  string
 	since   time.Time
+	// heldHash is that of the last render that passed while its write was held.
+	heldHash string
 	// liveBase is the base of the last render that was live, and nil before the first.
 	liveBase *policy.Document
 }
