@@ -35,7 +35,7 @@ func (p *planner) stopGeneratedLosers(contenders []*contender) (changed bool) {
 	for _, in := range p.ingresses {
 		_, enrolled := p.observed.Enrollments[in.Ref]
 		switch c := losers[&in.Part]; {
-		case c == nil || !enrolled || in.object.Labels[LabelManagedBy] != ManagedBy:
+		case c == nil || !enrolled || !in.generated():
 		case !in.Stopped:
 			p.stopOrWithdraw(in, c.why)
 			changed = true

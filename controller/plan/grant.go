@@ -64,9 +64,6 @@ func (p *planner) admitGrants() {
 		switch {
 		case g.Withdrawn:
 			continue
-		case p.objects.Leaving:
-			g.withdraw(problemf(v1alpha1.ReasonNoTailnet, "the Tailnet %q is being deleted, and its grants leave the policy", p.tailnet.Name))
-			continue
 		case expiry != nil && !p.now.Before(g.ExpiresAt):
 			g.withdraw(problemf(v1alpha1.ReasonExpired, "it expired at %s; delete it, or set a later spec.expiresAt", g.ExpiresAt.Format(time.RFC3339)))
 			continue

@@ -75,8 +75,11 @@ func TestAGrantFollowsTheLivePolicy(t *testing.T) {
 	equal(t, "under allow-all", ready(w.see(t, "{}").plan()), "False/PolicyPending")
 	equal(t, "written", ready(w.synced().plan()), "True/Granted")
 	w.Headscale.ReadOnly = true
-	equal(t, "in file mode", ready(w.plan()), "False/NotPolicyWriter")
-	w.Headscale.ReadOnly = false
+	equal(t, "in file mode", ready(w.plan()), "True/Granted")
+	written := w.Headscale.Policy
+	w.Headscale.Policy = parse(t, denyAll)
+	equal(t, "in file mode, where the policy lacks it", ready(w.plan()), "False/NotPolicyWriter")
+	w.Headscale = &plan.Headscale{Policy: written}
 
 	later := func() *plan.Result { return plan.Plan(w.Objects, w.Observed, planned.Add(time.Hour)) }
 	equal(t, "expired and live", ready(later()), "False/ExpiryPending")

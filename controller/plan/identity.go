@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 )
@@ -17,6 +19,28 @@ const (
 	defaultHostnameTemplate, formerHostnameTemplate = "ingress-{namespace}-{name}", "ingress-{name}"
 )
 
+// maxFittedHostname leaves room for the number of a replica.
+const maxFittedHostname = validation.DNS1123LabelMaxLength - 3
+
+// generated reports whether the ingress was made for an Ingress or a Service.
+func (in *ingress) generated() bool { return in.object.Labels[LabelManagedBy] == ManagedBy }
+
+// tailnetOf names the Tailnet that plans an ingress. One that names a Tailnet which does not exist
+// stays in that of its node, whose rules go on deciding whether it may keep the node.
+func (p *planner) tailnetOf(object *v1alpha1.TailnetIngress) string {
+	exists := func(name string) bool {
+		return slices.ContainsFunc(p.objects.Tailnets, func(t *v1alpha1.Tailnet) bool { return t.Name == name })
+	}
+	if !exists(object.Spec.TailnetRef.Name) && exists(object.Status.Tailnet) {
+		return object.Status.Tailnet
+	}
+	return object.Spec.TailnetRef.Name
+}
+
+func noTailnet(name string) Problem {
+	return problemf(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct spec.tailnetRef.name", name)
+}
+
 // identifyIngress gives an ingress the tag and hostname that it asks for.
 func (p *planner) identifyIngress(in *ingress) {
 	spec, held := p.tailnet.Spec, p.observed.Enrollments[in.Ref]
@@ -28,6 +52,9 @@ func (p *planner) identifyIngress(in *ingress) {
 		hostnameTemplate = formerHostnameTemplate
 	}
 	in.templateHostname = expand(hostnameTemplate, in.Ref.Namespace, in.Ref.Name)
+	if in.generated() || len(in.templateHostname) > validation.DNS1123LabelMaxLength {
+		in.templateHostname = Fit(in.templateHostname, maxFittedHostname)
+	}
 	in.identify(in.object.Spec.Tag, tagTemplate, cmp.Or(in.object.Spec.Hostname, in.templateHostname), "")
 }
 

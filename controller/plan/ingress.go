@@ -58,6 +58,9 @@ func (p *planner) admitIngress(in *ingress) {
 	status := in.object.Status
 	ownNodes := recordedNodes(status.NodeID, status.Replicas)
 	p.identifyIngress(in)
+	if wanted := in.object.Spec.TailnetRef.Name; wanted != p.tailnet.Name {
+		in.Problem = noTailnet(wanted)
+	}
 	if denial := cmp.Or(in.Problem, p.denyTag(in), p.takenTag(&in.Agent, ownNodes), p.denyBackends(in)); denial.Exists() {
 		p.stopOrWithdraw(in, denial)
 		return

@@ -89,10 +89,18 @@ func TestAMistakeKeepsANewcomerOutAndLeavesAnEstablishedIngressItsNode(t *testin
 	}
 }
 
-func TestAHostnameThatGrowsTooLongDoesNotCostTheOneThatIsHeld(t *testing.T) {
+func TestATemplatesHostnameThatIsTooLongIsShortened(t *testing.T) {
 	namespace := strings.Repeat("x", 60)
 	r := load(t, tailnet(`ingressHostnameTemplate: "{namespace}-{name}"`),
-		ingress(namespace+"/new"), ingress(namespace+"/old", holds("tag: tag:ingress-old, hostname: ingress-old"))).plan()
+		ingress(namespace+"/one", "replicas: 2"), ingress(namespace+"/two"), ingress(namespace+"/ab")).plan()
+	equal(t, "reasons", reasons(r), list("Accepted", "Accepted", "Accepted"))
+	equal(t, "one that fits", r.Ingresses[2].Hostname, namespace+"-ab")
+}
+
+func TestAHostnameThatGrowsTooLongDoesNotCostTheOneThatIsHeld(t *testing.T) {
+	long := list("replicas: 2", "hostname: "+strings.Repeat("x", 61))
+	r := load(t, tailnet(), ingress("shop/new", long...),
+		ingress("shop/old", append(long, holds("tag: tag:ingress-old, hostname: ingress-old"))...)).plan()
 	equal(t, "reasons", reasons(r), list("InvalidDNSName", "InvalidDNSName"))
 	mentions(t, r.Ingresses[0].Problem.Message, "spec.hostname")
 	withdrawnWhole(t, r, &r.Ingresses[0].Agent)
@@ -334,7 +342,8 @@ func TestWithoutATailnetEverythingFreezes(t *testing.T) {
 	for name, w := range map[string]*world{"missing": load(t, append(objects, tailnetNamed("other"))...), "being deleted": deleting} {
 		r := w.plan()
 		equal(t, name+": reasons", reasons(r), list("NoTailnet", "NoTailnet", "NoTailnet", "NoTailnet"))
-		equal(t, name+": withdrawn, or a policy", r.Ingresses[0].Withdrawn || r.Egresses[0].Withdrawn || r.Policy != nil, false)
+		equal(t, name+": withdrawn", []bool{r.Ingresses[0].Withdrawn, r.Egresses[0].Withdrawn}, []bool{w == deleting, w == deleting})
+		equal(t, name+": a policy", r.Policy != nil, false)
 		equal(t, name+": objects", len(r.Objects()), 0)
 		equal(t, name+": markers", r.Ingresses[0].Markers, envelope.Markers{ConfigProtocol: running.ConfigProtocol, HTTPConfig: running.HTTPConfig})
 	}

@@ -84,9 +84,6 @@ type Objects struct {
 	Sites       []*v1alpha1.TailnetSite
 	Gateways    []*v1alpha1.TailnetGateway
 	Grants      []*v1alpha1.TailnetGrant
-	// Leaving plans the Tailnet as if it were not being deleted, but with every
-	// object withdrawn: that gives the last policy which it writes.
-	Leaving bool
 	// ConfigMaps holds the data of ConfigMaps in the controller's namespace, by
 	// name. The base policy and the server's CA are looked up in it.
 	ConfigMaps map[string]map[string]string

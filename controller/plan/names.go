@@ -2,6 +2,8 @@ package plan
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -77,4 +79,15 @@ func (a *Agent) keepOutNewcomer(heldTags []string) {
 func isDNSName(name string) bool {
 	tooLong := func(label string) bool { return len(label) > validation.DNS1123LabelMaxLength }
 	return len(validation.IsDNS1123Subdomain(name)) == 0 && !slices.ContainsFunc(strings.Split(name, "."), tooLong)
+}
+
+// Fit makes a name a DNS label of limited length, and keeps different names apart. Its results name
+// nodes and tags, so they never change.
+func Fit(name string, limit int) string {
+	if len(name) <= limit && !strings.Contains(name, ".") {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	suffix, label := fmt.Sprintf("-%x", sum[:4]), strings.ReplaceAll(name, ".", "-")
+	return strings.TrimRight(label[:min(len(label), limit-len(suffix))], "-") + suffix
 }

@@ -115,7 +115,7 @@ func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
 func (p *planner) collect() {
 	name, r := p.objects.TailnetName, p.result
 	for _, o := range oldestFirst(p.objects.Ingresses) {
-		if o.Spec.TailnetRef.Name == name {
+		if p.tailnetOf(o) == name {
 			part := &Ingress{Agent: newAgent(newPart(v1alpha1.KindTailnetIngress, o), o.Spec.Replicas)}
 			r.Ingresses, p.ingresses = append(r.Ingresses, part), append(p.ingresses, &ingress{Ingress: part, object: o})
 		}
@@ -163,7 +163,7 @@ func newPart(kind string, object metav1.Object) Part {
 // ingresses and egresses, since nothing could remove their nodes afterwards.
 func (p *planner) freeze() {
 	name := p.objects.TailnetName
-	missing := problemf(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct spec.tailnetRef.name", name)
+	missing := noTailnet(name)
 	deleting := slices.ContainsFunc(p.objects.Tailnets, func(t *v1alpha1.Tailnet) bool { return t.Name == name })
 	if deleting {
 		missing.Message = fmt.Sprintf("the Tailnet %q is being deleted, and takes its nodes and policy entries with it", name)

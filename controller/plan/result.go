@@ -21,7 +21,7 @@ import (
 // Result is the plan for one Tailnet. Its lists have the oldest object first.
 // It shares memory with the input, so neither may be changed.
 type Result struct {
-	// Tailnet is nil if it does not exist, or is being deleted and not Objects.Leaving.
+	// Tailnet is nil if it does not exist or is being deleted.
 	Tailnet   *v1alpha1.Tailnet
 	Ingresses []*Ingress
 	Egresses  []*Egress

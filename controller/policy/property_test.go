@@ -167,7 +167,7 @@ func TestRenderAllowsWhatWasAskedAndNeverAll(t *testing.T) {
 		want := allowed(union(base, add).Grants)
 		for _, tag := range tags {
 			for ip, port := range ports {
-				if d.Open() || d.AllowsEveryone(tagged(tag), port) {
+				if d.Open() || d.Allows("*", tagged(tag), port) {
 					t.Fatalf("everyone is allowed:\n%s", d.Text())
 				}
 				for _, src := range sources {

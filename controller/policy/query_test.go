@@ -83,7 +83,7 @@ func TestAllows(t *testing.T) {
 			}
 		})
 	}
-	if !d.AllowsEveryone(web, tcp(443)) || d.AllowsEveryone(web, tcp(9100)) {
+	if !d.Allows("*", web, tcp(443)) || d.Allows("*", web, tcp(9100)) {
 		t.Error("only port 443 is open to everyone")
 	}
 }
@@ -94,8 +94,8 @@ func TestOpenMeansNeitherACLsNorGrants(t *testing.T) {
 		`{"ACLs": []}`: false, `{"acls": null, "grants": []}`: false,
 	} {
 		d := parse(t, text)
-		if d.Open() != want || d.Allows("a@", tagged("tag:a"), tcp(1)) != want || d.AllowsEveryone(at("::1"), udp(1)) != want {
-			t.Errorf("%s: Open, Allows and AllowsEveryone should all be %v", text, want)
+		if d.Open() != want || d.Allows("a@", tagged("tag:a"), tcp(1)) != want || d.Allows("*", at("::1"), udp(1)) != want {
+			t.Errorf("%s: Open and Allows should both be %v", text, want)
 		}
 	}
 }

@@ -43,11 +43,6 @@ func (d *Document) admitsAll(rules []*reachRule, source string) bool {
 	return len(members) > 0 && !slices.ContainsFunc(members, func(user string) bool { return !d.admits(rules, user) })
 }
 
-// AllowsEveryone reports whether the policy is Open, or a rule from "*" reaches the destination on the port.
-func (d *Document) AllowsEveryone(dst Destination, port Port) bool {
-	return d.Allows(everyone, dst, port)
-}
-
 func (d *Document) admits(rules []*reachRule, source string) bool {
 	wider := []string{source, autogroupAll}
 	if source != autogroupAll {

@@ -128,6 +128,10 @@ func (d *demo) expecting(proto string, to netip.AddrPort, c *check) *check {
 	if d.admits(proto, to) {
 		return c
 	}
+	return d.expectingRefusal(proto, to, c)
+}
+
+func (d *demo) expectingRefusal(proto string, to netip.AddrPort, c *check) *check {
 	c.denied, c.try = true, func(ctx context.Context) (string, error) {
 		if proto == "tcp" {
 			return "", d.device.tryInVain(ctx, to)

@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
@@ -86,10 +87,24 @@ func (d *demo) admits(proto string, to netip.AddrPort) bool {
 	return live.Allows(user, destination, port) || live.Allows(d.device.peer.IPv4.String(), destination, port)
 }
 
-// admitsTo reports whether the live policy lets the user use a restricted host of an ingress's node.
-func (d *demo) admitsTo(node headscale.Node, expose string) bool {
+// agentAdmits reports whether an ingress's agent lets the user use a target.
+func (d *demo) agentAdmits(m *member, target envelope.Target) bool {
+	in := func(names []string) bool {
+		return slices.ContainsFunc(m.planned.Callers, func(set envelope.Callers) bool {
+			return slices.Contains(names, set.Name) && d.hasUser(set)
+		})
+	}
+	node := d.node(m)
 	live, destination := d.seen.Headscale.Policy, policy.Destination{Tags: node.Tags, Addrs: node.Addresses}
-	return live.AllowsExpose(user, destination, expose) || live.AllowsExpose(d.device.peer.IPv4.String(), destination, expose)
+	capable := live.AllowsExpose(user, destination, target.Name) ||
+		live.AllowsExpose(d.device.peer.IPv4.String(), destination, target.Name)
+	return in(target.Access.Allow) && (!target.Restricted || capable || in(target.Access.RestrictedTo))
+}
+
+func (d *demo) hasUser(set envelope.Callers) bool {
+	isUser := func(u headscale.User) bool { return u.Name+"@" == user && slices.Contains(set.Users, u.ID) }
+	hasDevice := func(prefix netip.Prefix) bool { return prefix.Contains(d.device.peer.IPv4) }
+	return set.AnyUser || slices.ContainsFunc(d.seen.Headscale.Users, isUser) || slices.ContainsFunc(set.Prefixes, hasDevice)
 }
 
 func (v *device) dial(ctx context.Context, network, address string) (net.Conn, error) {

@@ -20,13 +20,18 @@ func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 	node := d.node(m)
 	for _, expose := range in.Exposes {
 		target := targetOf(m.planned, expose.Name)
+		admitted := d.agentAdmits(m, target)
 		add := func(proto string, port uint16, c *check) {
 			try := c.try
 			c.try = func(ctx context.Context) (string, error) {
 				answer, err := try(context.WithValue(ctx, preferredAddress{}, node.Addresses[0]))
 				return answer, m.explain(ctx, target.Name, err)
 			}
-			checks = append(checks, d.expecting(proto, netip.AddrPortFrom(node.Addresses[0], port), c))
+			to := netip.AddrPortFrom(node.Addresses[0], port)
+			if !admitted && target.Mode != envelope.ModeHTTP {
+				c = d.expectingRefusal(proto, to, c)
+			}
+			checks = append(checks, d.expecting(proto, to, c))
 		}
 		name := cmp.Or(expose.DNSName, node.GivenName)
 		address := net.JoinHostPort(name, strconv.Itoa(int(target.Port)))
@@ -36,7 +41,6 @@ func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 		case envelope.ModeTCP:
 			add("tcp", target.Port, d.tcpCheck(a, target, address))
 		case envelope.ModeHTTP:
-			admitted := !target.Restricted || d.admitsTo(node, target.Name)
 			for _, c := range d.hostChecks(a, target, admitted, name, expose.DNSAliases) {
 				add("tcp", target.Port, c)
 			}
@@ -113,7 +117,7 @@ func (d *demo) pageCheck(a *access, target envelope.Target, admitted bool, host,
 		case !admitted && !strings.HasPrefix(answer, strconv.Itoa(http.StatusForbidden)):
 			err = fmt.Errorf("%w: %s", errAnswered, answer)
 		case !admitted:
-			answer = "403 Forbidden: the policy admits " + user + " to the node, but not to this host"
+			answer = "403 Forbidden: the policy lets " + user + " connect, but the agent does not admit them to this host"
 		case b.Address == "":
 			err = mentions(answer, strconv.Itoa(http.StatusNotFound))
 		case d.echoes(b):

@@ -114,18 +114,21 @@ func TestOnce(t *testing.T) {
 		says   []string
 	}{
 		"policy off": {
-			input: corp("") + ingress("a", "admin@", web) + site + egress,
-			says:  []string{"The policy is off", "ok https://a.ts.example.com/", "ok http://198.51.100.1/", "untried b,", "3 answered, 1 untried."},
+			input: corp("") + ingress("a", user, web) + ingress("b", "admin@", web) + ingress("c", "admin@", raw) + site + egress,
+			says: []string{
+				"The policy is off", "ok https://a.ts.example.com/", "refused https://b.ts.example.com/", "refused tcp://c.ts.example.com:7",
+				"ok http://198.51.100.1/", "untried b,", "3 answered, 2 refused by policy, 1 untried.",
+			},
 		},
 		"DryRun": {
 			input: corp("DryRun") + ingress("a", user, "replicas: 2, "+web) + ingress("b", "admin@", raw) + site + egress + gateway,
 			says: []string{
 				"in DryRun", "ok https://a.ts.example.com/", "refused tcp://b.ts.example.com:7", "refused http://198.51.100.1/",
-				"the node ingress-a--2 at", "ok a, here", "ok DNS for ts.example.com at 100.64.",
+				"the node ingress-apps-a--2 at", "ok a, here", "ok DNS for ts.example.com at 100.64.",
 			},
 		},
 		"rejected objects": {
-			input: corp("Apply") + ingress("a", user, web) + ingress("b", user, "hostname: ingress-a, "+raw) + ingress("c", user, "exposes: []") +
+			input: corp("Apply") + ingress("a", user, web) + ingress("b", user, "hostname: ingress-apps-a, "+raw) + ingress("c", user, "exposes: []") +
 				strings.Replace(ingress("d", user, raw), "corp", "gone", 1),
 			status: 1,
 			says:   []string{"ok https://a.ts.example.com/", "apps/b REJECTED HostnameConflict", "spec.exposes", "apps/d REJECTED NoTailnet", "3 rejected"},

@@ -150,10 +150,10 @@ func TestJSONOfTheExamples(t *testing.T) {
 		versions[name] = e.Version
 	}
 	if diff := cmp.Diff(map[string]int{
-		"TailnetIngress/data/postgres": 1, "TailnetIngress/finance/payroll": 1, "TailnetIngress/shop-dev/shop": 3,
+		"TailnetIngress/data/postgres": 8, "TailnetIngress/finance/payroll": 8, "TailnetIngress/shop-dev/shop": 8,
 		"TailnetEgress/tailnet-system/warehouse": 8, "TailnetGateway/gateway": 5,
-		"TailnetIngress/audit/ledger": 1, "TailnetIngress/monitoring/logs": 6, "TailnetIngress/tools/wiki": 6,
-		"TailnetIngress/code/forge": 7, "TailnetIngress/code/forge-ssh": 1,
+		"TailnetIngress/audit/ledger": 8, "TailnetIngress/monitoring/logs": 8, "TailnetIngress/tools/wiki": 8,
+		"TailnetIngress/code/forge": 8, "TailnetIngress/code/forge-ssh": 8,
 	}, versions); diff != "" {
 		t.Errorf("envelope versions (-want +got):\n%s", diff)
 	}

@@ -91,7 +91,6 @@ const (
 const (
 	ReasonPolicyDenied           = "PolicyDenied"
 	ReasonTagDenied              = "TagDenied"
-	ReasonAllowAll               = "AllowAll"
 	ReasonTLSSecretMissing       = "TLSSecretMissing"
 	ReasonTLSSecretInvalid       = "TLSSecretInvalid"
 	ReasonTLSCertificatePending  = "TLSCertificatePending"

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -191,6 +190,7 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	}
 	desired := w.Deployment.DeepCopy()
 	desired.Spec.Replicas = &replicas
+	r.keepStoredImage(desired)
 	// A queued replica gets the envelope all the same, which may take access away.
 	queued := r.planned.Queued && r.running()
 	if r.files = w.ConfigMap; queued {
@@ -222,26 +222,6 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	}
 	r.roleInstalled = true
 	return r.role.installed(ctx, r.pass)
-}
-
-// annotationGeneration is the generation that a Deployment had after our last write. Each change of
-// a Deployment's spec or annotations counts as a generation.
-const annotationGeneration = v1alpha1.Group + "/applied-generation"
-
-func atGeneration(d *appsv1.Deployment, generation int64) *appsv1.Deployment {
-	d = d.DeepCopy()
-	metav1.SetMetaDataAnnotation(&d.ObjectMeta, annotationGeneration, strconv.FormatInt(generation, 10))
-	return d
-}
-
-// asRequested reports whether the Deployment needs no write. An admission policy may have changed
-// what we asked for, and asking again could restart the agent. So one that runs is left alone for as
-// long as we want the same and nobody has edited it.
-func (r *replica) asRequested(desired *appsv1.Deployment) bool {
-	written, _ := strconv.ParseInt(r.deployment.Annotations[annotationGeneration], 10, 64)
-	desired = atGeneration(desired, written)
-	unedited := r.running() && written == r.deployment.Generation
-	return kube.Applied(desired, r.deployment) || unedited && kube.Requested(desired, r.deployment)
 }
 
 // keepingNode returns the planned files with the node section of the stored

@@ -135,11 +135,10 @@ func (p *pass) prepareRole(ctx context.Context) (err error) {
 
 // holding is what the object may keep in Headscale.
 func (p *pass) holding() enroll.Holding {
-	keep := enroll.Holding{Tailnet: p.role.tailnet()}
 	if tailnet := p.entry.Tailnet; tailnet != nil {
-		keep.Server, keep.Tag = tailnet.Spec.Server, p.agent.Tag
+		return enroll.Holding{Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: p.agent.Tag}
 	}
-	return keep
+	return enroll.Holding{Tailnet: p.role.tailnet()}
 }
 
 // ours selects the children of all replicas.

@@ -97,8 +97,13 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case object.GetDeletionTimestamp() != nil:
 		err = p.finalize(ctx)
 	default:
-		var planned bool
-		if p.entry, planned = r.Planner.Entry(p.role.tailnet(), r.kind, object); planned {
+		entry, planned := r.Planner.Entry(p.role.tailnet(), r.kind, object)
+		if !planned {
+			// An ingress whose spec names no existing Tailnet is planned in that of its node.
+			entry, planned = r.Planner.Entry(*p.role.status().tailnet, r.kind, object)
+		}
+		if planned {
+			p.entry = entry
 			err = p.reconcile(ctx)
 		}
 	}

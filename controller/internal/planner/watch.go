@@ -65,6 +65,7 @@ func (p *Planner) enqueue(ctx context.Context, q queue, object client.Object) {
 	switch o := object.(type) {
 	case *v1alpha1.TailnetIngress:
 		add(o.Spec.TailnetRef.Name)
+		add(cmp.Or(o.Status.Tailnet, o.Spec.TailnetRef.Name))
 		return
 	case *v1alpha1.TailnetEgress:
 		add(o.Spec.TailnetRef.Name)

@@ -24,6 +24,7 @@ import (
 const notObserved = `Not observed, since there is no cluster or Headscale here:
   - the live policy, and whether Headscale accepts the render
   - nodes, their addresses and their routes; so hosts files are empty, and grants that name a node are missing
+  - users, so envelopes have no user ids, and the tags and hostnames of nodes outside the cluster
   - certificates, CA bundles, backends and the addresses of Services
   - names, tags and prefixes held by objects that are not in the input
 `

@@ -191,18 +191,24 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 	var names []string
 	for _, object := range expanded {
 		if twin, ok := object.(*v1alpha1.TailnetIngress); ok {
-			in.Ingresses, names = append(in.Ingresses, twin), append(names, twin.Name+" "+twin.Spec.Hostname)
+			in.Ingresses = append(in.Ingresses, twin)
 		}
 	}
+	result := plan.Plan(in, plan.Observed{}, time.Now())
+	for _, planned := range result.Ingresses {
+		names = append(names, planned.Ref.Name+" "+planned.Hostname)
+	}
+	slices.Sort(names)
 	// Another spelling would give each such Ingress a new tag and node.
 	if diff := cmp.Diff([]string{
-		"monitoring-kube-prometheus-stac-dfb90feb ingress-observability-production-monitoring-kube-pr-716c64a2",
+		"app-example-com ingress-observability-production-app-example-com",
+		"app-example-com-28059829 ingress-observability-production-app-example-com-28059829",
 		"monitoring-kube-prometheus-stac-b6f6fec3 ingress-observability-production-monitoring-kube-pr-3f055cc7",
-		"app-example-com-28059829 ", "app-example-com ",
+		"monitoring-kube-prometheus-stac-dfb90feb ingress-observability-production-monitoring-kube-pr-716c64a2",
 	}, names); diff != "" {
 		t.Error(diff)
 	}
-	for _, verdict := range plan.Plan(in, plan.Observed{}, time.Now()).Verdicts() {
+	for _, verdict := range result.Verdicts() {
 		if !verdict.Accepted {
 			t.Errorf("%s: %s", verdict.Reason, verdict.Message)
 		}

@@ -2,7 +2,6 @@ package standard
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/manifest"
@@ -26,11 +24,7 @@ const (
 	annotationOutside = prefix + "hosts-outside-templates"
 )
 
-const (
-	maxName = 40
-	// maxHostname leaves room for the number of a replica.
-	maxHostname = validation.DNS1123LabelMaxLength - 3
-)
+const maxName = 40
 
 // SourceOf returns what a twin was made for, and false for any other object.
 func SourceOf(object manifest.Object) (plan.Ref, bool) {
@@ -44,18 +38,7 @@ func TwinName(source manifest.Object) string {
 	if name := strings.TrimSpace(source.GetAnnotations()[annotationName]); name != "" {
 		return name
 	}
-	return fit(source.GetName(), maxName)
-}
-
-// fit makes a name a DNS label of limited length, and keeps different names apart. Its results name
-// nodes and tags, so they never change.
-func fit(name string, limit int) string {
-	if len(name) <= limit && !strings.Contains(name, ".") {
-		return name
-	}
-	sum := sha256.Sum256([]byte(name))
-	suffix, label := fmt.Sprintf("-%x", sum[:4]), strings.ReplaceAll(name, ".", "-")
-	return strings.TrimRight(label[:min(len(label), limit-len(suffix))], "-") + suffix
+	return plan.Fit(source.GetName(), maxName)
 }
 
 // expand fills in one of the Tailnet's templates.
@@ -137,9 +120,6 @@ func (d *draft) twin(spec v1alpha1.TailnetIngressSpec) *v1alpha1.TailnetIngress 
 // admit completes a twin, with the CRD's defaults.
 func (d *draft) admit(spec v1alpha1.TailnetIngressSpec) (*v1alpha1.TailnetIngress, []manifest.Violation) {
 	spec.TailnetRef.Name = d.tailnet.Name
-	if hostname := d.expand(d.tailnet.Spec.IngressHostnameTemplate, d.name); spec.Hostname == "" && len(hostname) > maxHostname {
-		spec.Hostname = fit(hostname, maxHostname)
-	}
 	meta := metav1.ObjectMeta{
 		Namespace: d.Source.Namespace, Name: d.name, CreationTimestamp: d.source.GetCreationTimestamp(),
 		Labels:      map[string]string{plan.LabelManagedBy: plan.ManagedBy},

@@ -149,7 +149,7 @@ func TestANewServerIsJoinedAndAMistypedOneCostsNothing(t *testing.T) {
 	// Ids repeat between servers: this one has those of our old node and key.
 	w.Must(next.Resume(t.Context()))
 	w.Headscale = next
-	foreign := w.device("tag:ingress-$W-db", "other")
+	foreign := w.device("tag:fabric", "other")
 	w.SetSecret(fixture.Namespace, w.Name+"-next", map[string]string{"apiKey": next.APIKey})
 	w.Patch(w.Tailnet(), `{server: "`+next.URL+`", apiSecretRef: {name: $W-next}}`)
 	node := w.rejoined(db, old)
@@ -185,7 +185,8 @@ spec:
   apiSecretRef: {name: $W-bootstrap}
   caConfigMapRef: {name: $W-ca, key: ca.crt}
   ingressTagTemplate: "tag:ingress-{namespace}-{name}"
-  ingressHostnameTemplate: "{namespace}-{name}"`)
+  ingressHostnameTemplate: "{namespace}-{name}"
+  trustedNamespaces: [$W]`)
 	w.Patch(db, `tailnetRef: {name: $W-renamed}`)
 	node := w.rejoined(db, old)
 	equal(w, "the name", node.GivenName, old.GivenName)
@@ -194,9 +195,9 @@ spec:
 
 func TestAForeignNodeOfTheSameNameAndTagIsUntouched(t *testing.T) {
 	w := parallel(t, "")
-	foreign := w.device("tag:ingress-$W-db", "$W-db")
 	db := w.serve("db", tcp)
 	old := w.node(db)
+	foreign := w.device("tag:ingress-$W-db", "$W-db")
 	w.inHeadscale(2, foreign.ID, old.ID)
 	w.Must(w.Headscale.ExpireNode(t.Context(), old.ID))
 	w.inHeadscale(2, foreign.ID, w.rejoined(db, old).ID)
@@ -241,8 +242,11 @@ func TestNamingAMissingTailnetDoesNotShelterANode(t *testing.T) {
 	old := w.node(db)
 	w.Patch(db, `tailnetRef: {name: $W-missing}`)
 	w.Condition(db, "Ready=False/NoTailnet")
+	w.Patch(w.Tailnet(), `ingressTagAllowlist: ["tag:other-*"]`)
+	w.bare(db)
 	w.inHeadscale(0)
 
+	w.Patch(w.Tailnet(), `ingressTagAllowlist: null`)
 	w.Patch(db, `tailnetRef: {name: $W}`)
 	w.inHeadscale(1, w.rejoined(db, old).ID)
 }

@@ -212,7 +212,7 @@ func TestUnderAHandKeptPolicyTheKeyWaitsForTheTag(t *testing.T) {
 	w.Ready(db)
 	w.Says(db, "PolicyGranted=False/NoGrant", "group:staff", "5432")
 	w.Must(w.Headscale.SetPolicy(t.Context(), "{}"))
-	w.Condition(db, "AccessEnforced=False/AllowAll")
+	w.Condition(db, "AccessEnforced=True")
 	w.Ready(db)
 }
 
