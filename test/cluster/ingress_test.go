@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/test/cluster"
 	"github.com/tailmoor/tailmoor/test/pki"
 )
@@ -102,8 +103,8 @@ func TestANewCertificateAndCAAreUsedByTheSamePod(t *testing.T) {
 
 func TestAnImageTooOldForTheEnvelopeServesNothing(t *testing.T) {
 	t.Parallel()
-	old := cluster.For(t).OldAgentImage(t, 2)
-	s := openShop(t, "image: "+old, ownCertificate, exposes(timedWeb, rawPort))
+	old := cluster.For(t).OldAgentImage(t, envelope.AccessVersion-1)
+	s := openShop(t, ownCertificate, exposes(timedWeb, rawPort))
 	address := s.address(t)
 
 	aliased := exposes(strings.Replace(timedWeb, "mode: http", "mode: http, alias: true", 1), rawPort)
@@ -111,7 +112,7 @@ func TestAnImageTooOldForTheEnvelopeServesNothing(t *testing.T) {
 	if message := s.awaitReason(t, v1alpha1.ReasonEnvelopeRejected); !strings.Contains(message, old) || !strings.Contains(message, "spec.image") {
 		t.Errorf("the message does not name the override: %s", message)
 	}
-	// The old agent would understand both exposes, but for the alias.
+	// The old agent would understand both exposes, but for their callers.
 	throughout(t, 5*time.Second, "under a rejected envelope", func(ctx context.Context) error {
 		return errors.Join(s.unreachable(ctx, address, 443), s.unreachable(ctx, address, 5432))
 	})

@@ -18,12 +18,18 @@ import (
 
 const earlierImage = "localhost/tailmoor:earlier"
 
-// The steps are those of docs/install.md, and each needs the one before.
-func TestReleaseUpgradesUnderTraffic(t *testing.T) {
+func installEarlier(t *testing.T) *cluster.Cluster {
+	t.Helper()
 	c := cluster.For(t)
 	c.LoadImage(t, releaseInput(t, "earlier/build/image.tar"))
 	c.LoadImage(t, releaseInput(t, imageArchive))
 	helmInstall(t, c, releaseInput(t, "earlier/deploy/chart"), "--set", "image.tag=earlier")
+	return c
+}
+
+// The steps are those of docs/install.md, and each needs the one before.
+func TestReleaseUpgradesUnderTraffic(t *testing.T) {
+	c := installEarlier(t)
 	e := newEstate(t, cluster.TailnetOptions{OwnRelease: true})
 	rolled := e.inRolloutOrder(t)
 	e.awaitImage(t, earlierImage, e.agents()...)
@@ -52,7 +58,7 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 	}
 
 	step("the controller", nil, func() {
-		e.helmUpgrade(t, "image.tag="+releaseVersion, "agent.image="+earlierImage)
+		helmUpgrade(t, c, "image.tag="+releaseVersion, "agent.image="+earlierImage)
 		cluster.Eventually(t, "the old controller to go", func(context.Context) error {
 			images, err := e.TryKubectl("", "-n", cluster.ControllerNamespace, "get", "pods", "-l", "app.kubernetes.io/component=controller", "-o", "jsonpath={..image}")
 			if strings.Contains(images, earlierImage) {
@@ -70,8 +76,19 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 		scale("1")
 		awaitNothingNamed(t, c, cluster.ControllerNamespace, e.name+"--2")
 	})
+	step("a bad image and the way back", rolled[:3], func() {
+		helmUpgrade(t, c, "agent.image="+cluster.BrokenImage)
+		e.awaitImage(t, cluster.BrokenImage, rolled[:3]...)
+		message := awaitCondition(t, c, "default", "tailnet/"+e.tn.Name, v1alpha1.ConditionImageRolledOut, v1alpha1.ReasonRollingOut)
+		if !strings.Contains(message, cluster.BrokenImage) || !strings.Contains(message, e.ingress.key.String()) {
+			t.Errorf("the message does not name the image and who waits for it: %s", message)
+		}
+		throughout(t, stay, "behind a bad image", func(ctx context.Context) error { return e.runs(ctx, rolled[3], earlierImage) })
+		helmUpgrade(t, c, "agent.image="+earlierImage)
+		e.awaitImage(t, earlierImage, rolled...)
+	})
 	step("ingresses and egresses", rolled, func() {
-		e.helmUpgrade(t, "agent.image=")
+		helmUpgrade(t, c, "agent.image=")
 		e.awaitImage(t, releaseImage, rolled...)
 		awaitCondition(t, c, "default", "tailnet/"+e.tn.Name, v1alpha1.ConditionImageRolledOut, v1alpha1.ReasonRolledOut)
 	})
@@ -80,17 +97,6 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 		awaitCondition(t, c, "default", e.object, v1alpha1.ConditionWorkloadCurrent, v1alpha1.ReasonPodTemplateStale)
 		e.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "pod", e.name+"-0")
 		e.awaitImage(t, releaseImage, e.router)
-	})
-	step("a bad image and the way back", rolled[:3], func() {
-		e.helmUpgrade(t, "agent.image="+cluster.BrokenImage)
-		e.awaitImage(t, cluster.BrokenImage, rolled[:3]...)
-		message := awaitCondition(t, c, "default", "tailnet/"+e.tn.Name, v1alpha1.ConditionImageRolledOut, v1alpha1.ReasonRollingOut)
-		if !strings.Contains(message, cluster.BrokenImage) || !strings.Contains(message, e.ingress.key.String()) {
-			t.Errorf("the message does not name the image and who waits for it: %s", message)
-		}
-		throughout(t, stay, "behind a bad image", func(ctx context.Context) error { return e.runs(ctx, rolled[3], releaseImage) })
-		e.helmUpgrade(t, "agent.image=")
-		e.awaitImage(t, releaseImage, rolled...)
 	})
 }
 
@@ -107,9 +113,9 @@ func (e *estate) inRolloutOrder(t *testing.T) []*agent {
 	return []*agent{e.ingress, e.spareIngress, e.egress, e.spareEgress}
 }
 
-func (e *estate) helmUpgrade(t *testing.T, values ...string) {
+func helmUpgrade(t *testing.T, c *cluster.Cluster, values ...string) {
 	t.Helper()
-	e.Helm(t, "upgrade", chart.Release, releaseInput(t, packagedChart), "--reset-then-reuse-values", "--wait",
+	c.Helm(t, "upgrade", chart.Release, releaseInput(t, packagedChart), "--reset-then-reuse-values", "--wait",
 		"--timeout", cluster.Patience.String(), "--set", strings.Join(values, ","))
 }
 

@@ -61,7 +61,7 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
 	equal(w, "the strategy", w.deployment(shop).Spec.Strategy.Type, appsv1.RecreateDeploymentStrategyType)
 	equal(w, "a read-only root", w.pod(shop).Spec.Containers[0].SecurityContext.ReadOnlyRootFilesystem, new(true))
 	markers := w.markers(shop)
-	equal(w, "the markers", []string{markers.ConfigProtocol, markers.TLSSource}, []string{"http-v3", "Secret/tls"})
+	equal(w, "the markers", []string{markers.ConfigProtocol, markers.TLSSource}, []string{"http-v8", "Secret/tls"})
 	rules := read(w, "ingress-shop", &networkingv1.NetworkPolicy{}).Spec.Ingress
 	if len(rules) != 2 || *rules[0].Ports[0].Protocol != corev1.ProtocolUDP || rules[1].Ports[0].Port.IntVal != envelope.StatusPort || len(rules[1].From) != 1 {
 		t.Errorf("the NetworkPolicy admits %v, want UDP, and the controller to the status port", rules)
@@ -145,16 +145,16 @@ func TestARefusedPodIsReportedInAdmissionsWords(t *testing.T) {
 
 func TestAnImageTooOldForTheEnvelopeServesNothing(t *testing.T) {
 	w := parallel(t, "")
-	image := fixture.ImageReadingUpTo + "1"
-	web := w.serve("web", `image: "`+image+`", `, ownTLS, `exposes: [{name: web, port: 443, mode: http, backend: {service: web, port: 80}}]`)
-	w.Patch(web, spec(verified))
-	w.Says(web, "Ready=False/EnvelopeRejected", image, "spec.image", "version: 2")
+	image := fixture.ImageReadingUpTo + "7"
+	web := w.serve("web", ownTLS, plaintext)
+	w.Patch(web, `image: "`+image+`"`)
+	w.Says(web, "Ready=False/EnvelopeRejected", image, "spec.image", "version: 8")
 	if e := w.Node.Envelope(web); e != nil {
 		t.Errorf("an agent still runs %+v", e)
 	}
 	w.Patch(web, `image: null`)
 	w.Ready(web)
-	equal(w, "the version", w.Node.Envelope(web).Version, 2)
+	equal(w, "the version", w.Node.Envelope(web).Version, 8)
 }
 
 func TestWhatTheAgentSaysOfItsBackendsIsReported(t *testing.T) {

@@ -50,8 +50,10 @@ type snapshot struct {
 func (w world) snapshot() snapshot {
 	w.T.Helper()
 	all := w.contents()
+	users, err := w.Headscale.Client.Users(w.T.Context())
+	w.Must(err)
 	s := snapshot{objects: map[plan.Ref]client.Object{}, observed: plan.Observed{
-		Headscale:   &plan.Headscale{Nodes: w.Nodes(), Policy: w.LivePolicy()},
+		Headscale:   &plan.Headscale{Nodes: w.Nodes(), Users: users, Policy: w.LivePolicy()},
 		Enrollments: map[plan.Ref]plan.Enrollment{}, Services: map[string]plan.Service{}, Deployments: map[plan.Ref]plan.Deployment{},
 	}}
 	for _, object := range all {

@@ -172,7 +172,7 @@ func (f *fleet) quiet() []usage {
 }
 
 func isPoll(call tailnet.Call) bool {
-	return call.Method == http.MethodGet && (call.Path == "/api/v1/node" || call.Path == "/api/v1/policy")
+	return call.Method == http.MethodGet && slices.Contains([]string{"/api/v1/node", "/api/v1/user", "/api/v1/policy"}, call.Path)
 }
 
 // idle checks that nothing is written at rest, and that Headscale is only polled.
@@ -187,7 +187,7 @@ func (f *fleet) idle(c *cost) {
 		f.T.Errorf("at rest with %d ingresses, the controller wrote to %v", len(f.ingresses), u.Writes)
 	}
 	// The preflight is repeated every few minutes.
-	if due := 2*int(time.Since(started)/fixture.PollInterval+1) + 1; len(calls) > due || len(slices.DeleteFunc(slices.Clone(calls), isPoll)) > 1 {
+	if due := 3*int(time.Since(started)/fixture.PollInterval+1) + 1; len(calls) > due || len(slices.DeleteFunc(slices.Clone(calls), isPoll)) > 1 {
 		f.T.Errorf("at rest with %d ingresses, Headscale had the calls %v, want no more than %d, for polls", len(f.ingresses), calls, due)
 	}
 	// Each poll is followed by a plan, whose garbage a collection at that moment counts as live.
