@@ -31,9 +31,13 @@ func TestAmendLeavesWhatPeopleHaveChanged(t *testing.T) {
 		},
 		"our rule changed": {
 			`{"acls": [], ` + owners + `, "grants": [` + theirs + `]}`,
-			`{"acls": [], ` + owners + `, "grants": [` + "\n    " + `{"src": ["a@"], "dst": ["tag:x"], "ip": ["tcp:2"]}]}`,
+			`{"acls": [], ` + owners + `, "grants": [` + "\n    " +
+				`{"src": ["a@"], "dst": ["tag:x"], "ip": ["tcp:2"]}]}`,
 		},
-		"another owner": {`{"acls": [], "tagOwners": {"tag:x": ["d@", "c@"]}}`, `{"acls": [], "tagOwners": {"tag:x": ["d@"]}}`},
+		"another owner": {
+			`{"acls": [], "tagOwners": {"tag:x": ["d@", "c@"]}}`,
+			`{"acls": [], "tagOwners": {"tag:x": ["d@"]}}`,
+		},
 	} {
 		got, err := policy.Amend(c.text, from, to)
 		if diff := cmp.Diff(c.want, got); diff != "" || err != nil {
@@ -74,7 +78,8 @@ func TestAmendingAnUneditedPolicyGivesTheOther(t *testing.T) {
 		`{` + shared + `, "groups": {"group:a": ["a@", "b@"], "group:b": []}, "hosts": {"h": "10.0.0.1"}}`,
 		`{` + shared + `, "groups": {"group:a": ["b@", "c@"]}, "hosts": {"h": "10.0.0.2"}}`,
 		`{` + shared + `, "acls": [{"action": "accept", "src": ["a@"], "dst": ["tag:x:1,2"]}]}`,
-		`{` + shared + `, "autoApprovers": {"routes": {"10.0.0.0/8": ["tag:x"]}}, "tests": [{"src": "a@", "deny": ["h:1"]}]}`,
+		`{` + shared + `, "autoApprovers": {"routes": {"10.0.0.0/8": ["tag:x"]}},
+			"tests": [{"src": "a@", "deny": ["h:1"]}]}`,
 	}
 	for _, a := range texts {
 		for _, b := range texts {

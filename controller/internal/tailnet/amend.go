@@ -173,7 +173,7 @@ func (p *pass) put(ctx context.Context, text string) error {
 			return err
 		}
 		for _, omission := range omissions {
-			text += "\n// Taken out by Tailmoor, because Headscale refused the policy for it: " + omission.String() + "\n"
+			text += fmt.Sprintf("\n// Taken out by Tailmoor, as Headscale refused the policy for it: %s\n", omission)
 		}
 	}
 	// The checks took time, in which someone may have edited the policy.

@@ -150,7 +150,8 @@ func (p *pass) keepOverwritten(ctx context.Context, text string) (string, error)
 		}
 	}
 	if others >= maxOverwritten {
-		return "", fmt.Errorf("%d earlier ones are kept; delete those ConfigMaps %s* that you no longer need", others, prefix)
+		return "", fmt.Errorf("%d earlier ones are kept; delete those ConfigMaps %s* that you no longer need",
+			others, prefix)
 	}
 	_, err = kube.Apply(ctx, p.Cluster, desired)
 	return desired.Name, err

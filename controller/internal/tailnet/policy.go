@@ -175,7 +175,9 @@ func (p *pass) obstacle(rendered *plan.Policy) plan.Problem {
 
 // apply writes the render unless it is live. It returns the plan that it came to, and why that is
 // not live. Its only error is a lost race.
-func (p *pass) apply(ctx context.Context, input planner.Input, result *plan.Result) (*plan.Result, plan.Problem, error) {
+func (p *pass) apply(
+	ctx context.Context, input planner.Input, result *plan.Result,
+) (*plan.Result, plan.Problem, error) {
 	var err error
 	obstacle := p.obstacle(result.Policy)
 	if obstacle.Reason == v1alpha1.ReasonOverwriteHeld && p.judged.heldHash != result.Policy.Document.Hash() {
@@ -224,7 +226,8 @@ func failureOf(err error) plan.Problem {
 	case err == nil:
 		return plan.Problem{}
 	case errors.Is(err, headscale.ErrPolicyRejected) && !errors.Is(err, errUnsaved):
-		return kube.Because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the render, and the old policy stays: "+err.Error())
+		return kube.Because(v1alpha1.ReasonPolicyRejected,
+			"Headscale refuses the render, and the old policy stays: "+err.Error())
 	case errors.Is(err, headscale.ErrFileMode):
 		return kube.Because(v1alpha1.ReasonPolicyModeFile, inFileMode)
 	}

@@ -101,7 +101,8 @@ func (r *policyRecord) revisions() []*revision {
 
 // knows reports whether a policy, which may be nil, says just what we left it saying.
 func (r *policyRecord) knows(live *policy.Document) bool {
-	return live != nil && slices.ContainsFunc(r.revisions(), func(rev *revision) bool { return rev.Hash == live.Hash() })
+	isLive := func(rev *revision) bool { return rev.Hash == live.Hash() }
+	return live != nil && slices.ContainsFunc(r.revisions(), isLive)
 }
 
 // noteWriting records that the Tailnet is the writer, and this revision live.
@@ -222,7 +223,8 @@ func (p *pass) recoverRecord(input planner.Input, rendered *plan.Policy) {
 	last.Render, _ = policy.Render(last.Lasting, grants)
 	applied := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionPolicyApplied)
 	notWriting := []string{
-		v1alpha1.ReasonDryRun, v1alpha1.ReasonNotPolicyWriter, v1alpha1.ReasonOverwriteHeld, v1alpha1.ReasonPolicyModeFile,
+		v1alpha1.ReasonDryRun, v1alpha1.ReasonNotPolicyWriter,
+		v1alpha1.ReasonOverwriteHeld, v1alpha1.ReasonPolicyModeFile,
 	}
 	p.record.Live = last
 	p.record.Writing = applied != nil && applied.ObservedGeneration == p.object.Generation &&

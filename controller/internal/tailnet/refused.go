@@ -43,7 +43,9 @@ type failure struct {
 
 // failing returns those of the assertions that fail in a policy which passes without any. It halves
 // each group that fails, so it does not depend on how Headscale words its objections.
-func failing(ctx context.Context, api checker, rules *policy.Document, groups ...[]policy.Assertion) ([]failure, error) {
+func failing(
+	ctx context.Context, api checker, rules *policy.Document, groups ...[]policy.Assertion,
+) ([]failure, error) {
 	var all []failure
 	for len(groups) > 0 {
 		group := groups[0]

@@ -68,7 +68,8 @@ func TestOneNamespaceCannotKeepTheSearchGoing(t *testing.T) {
 	add("quiet", "web", "allowed@")
 	c, j := &fakeChecker{forbidden: []string{"denied@"}}, &judgement{}
 	result, err := j.try(t, c, input)
-	if err != nil || c.calls > 30 || len(j.objects) != 60 || !strings.Contains(result.Policy.Document.Text(), "allowed@") {
+	if err != nil || c.calls > 30 || len(j.objects) != 60 ||
+		!strings.Contains(result.Policy.Document.Text(), "allowed@") {
 		t.Errorf("error %v, %d checks, %d rejected; want at most 30 checks for 60", err, c.calls, len(j.objects))
 	}
 }

@@ -84,7 +84,8 @@ func (p *pass) changeServer(ctx context.Context, marked bool) {
 	}
 	if p.mayHaveGrants() {
 		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonApplyFailed,
-			"TailnetGrants could not be taken out of the policy of %s; remove them by hand", strings.Fields(old.Server)[0]))
+			"TailnetGrants could not be taken out of the policy of %s; remove them by hand",
+			strings.Fields(old.Server)[0]))
 	}
 	p.record = &policyRecord{Server: p.server(), changed: true}
 	p.appliedHash = ""

@@ -131,7 +131,8 @@ func TestTestsThatCannotBeEvaluatedHoldUpNoRevocation(t *testing.T) {
 	w.device("lab", "tag:lab")
 	base := baseWith(`"grants": [{"src": ["group:staff"], "dst": ["10.20.0.7"], "ip": ["tcp:7777"]}],
 		"ssh": [{"action": "accept", "src": ["guest@"], "dst": ["tag:lab"], "users": ["ops"]}],
-		"tests": [{"src": "guest@", "deny": ["10.20.0.6:22"]}, {"src": "tag:lab", "deny": ["guest@:22", "10.99.0.5:22"]}],
+		"tests": [{"src": "guest@", "deny": ["10.20.0.6:22"]},
+			{"src": "tag:lab", "deny": ["guest@:22", "10.99.0.5:22"]}],
 		"sshTests": [{"src": "guest@", "dst": ["tag:lab"], "accept": ["ops"], "deny": ["root"]}]`)
 	w.SetBase(base)
 	w.liveHas("sshTests")
