@@ -71,7 +71,7 @@ func (j *judgement) plan(input planner.Input) *plan.Result {
 	result := new(judgement).without(input, nil, nil)
 	grounds := ""
 	if result.Policy != nil && result.Policy.Document != nil {
-		grounds = result.Policy.Document.Hash() + result.Policy.Base.Hash() + population(input.View.Nodes())
+		grounds = result.Policy.Document.Hash() + result.Policy.Base.Hash() + population(input.View.Reading)
 	}
 	expired := time.Since(j.since) > retrial
 	if expired {
@@ -95,16 +95,19 @@ func (j *judgement) plan(input planner.Input) *plan.Result {
 	return j.without(input, j.messages(), nil)
 }
 
-// population changes when a name in a test may have gained its first node, or lost its last.
-func population(nodes []headscale.Node) string {
+// population changes when a name in a test may have gained its user or its first node, or lost them.
+func population(reading *plan.Headscale) string {
+	if reading == nil {
+		return ""
+	}
 	var names []string
-	for _, node := range nodes {
+	for _, node := range reading.Nodes {
 		names = append(names, node.Tags...)
 		if len(node.Tags) == 0 {
 			names = append(names, node.ID)
 		}
 	}
-	return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(names))))
+	return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(names))), reading.Users)
 }
 
 // refuseBase sets the objection to the base, which may be none. What was omitted is tried again.

@@ -3,6 +3,7 @@ package tailnet_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -63,11 +64,12 @@ func (w world) atRest() {
 		w.Headscale.ResetCalls()
 		w.Polls(5)
 		calls := w.Headscale.Calls()
-		if polls := int(time.Since(began)/fixture.PollInterval) + 2; len(calls) > 2*polls {
+		if polls := int(time.Since(began)/fixture.PollInterval) + 2; len(calls) > 3*polls {
 			return fmt.Errorf("%d calls in the time for %d polls: %v", len(calls), polls, calls)
 		}
+		polled := []string{pathNodes, "/api/v1/user", pathPolicy}
 		for _, call := range calls {
-			if call.Method != http.MethodGet || call.Path != pathNodes && call.Path != pathPolicy {
+			if call.Method != http.MethodGet || !slices.Contains(polled, call.Path) {
 				return fmt.Errorf("it called %v", call)
 			}
 		}
@@ -78,7 +80,7 @@ func (w world) atRest() {
 	})
 }
 
-func TestAtRestHeadscaleGetsTwoCallsAPollHoweverManyObjectsThereAre(t *testing.T) {
+func TestAtRestHeadscaleGetsThreeCallsAPollHoweverManyObjectsThereAre(t *testing.T) {
 	w := start(t, options{})
 	w.device("router", "tag:fabric", "10.20.0.0/24", "10.20.1.0/24", "10.20.2.0/24")
 	var all []plan.Ref
