@@ -49,6 +49,7 @@ func TestANameThatFitsSeveralUsersIsLeftOut(t *testing.T) {
 
 func TestOneNamespaceCannotKeepTheSearchGoing(t *testing.T) {
 	input := sites(plainBase, 1)
+	input.Objects.Settings.Namespace = "tailnet-system"
 	spec := &input.Objects.Tailnets[0].Spec
 	spec.IngressTagTemplate = "tag:ingress-{namespace}.{name}"
 	spec.IngressHostnameTemplate = "{namespace}-{name}"
