@@ -74,7 +74,8 @@ ff02::1 ip6-allnodes
 }
 
 func TestWhatIsNoHostsFileIsRefused(t *testing.T) {
-	if _, err := ParseHosts([]byte("\n<html>\n502 Bad Gateway\n")); err == nil || !strings.HasPrefix(err.Error(), "line 2: ") {
+	_, err := ParseHosts([]byte("\n<html>\n502 Bad Gateway\n"))
+	if err == nil || !strings.HasPrefix(err.Error(), "line 2: ") {
 		t.Errorf("an error page: got %v", err)
 	}
 	if _, err := ParseHosts([]byte("\xff\xfe1\x000\x00")); err == nil || !strings.Contains(err.Error(), "UTF-16") {

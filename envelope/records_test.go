@@ -46,7 +46,8 @@ func TestRecordsAreJudgedByTheirFullNames(t *testing.T) {
 }
 
 func TestReleasedVersionsHaveNoRelativeNames(t *testing.T) {
-	if _, err := decodeRecords(7, `{name: api, address: 10.0.0.1}`); err == nil || !strings.Contains(err.Error(), "version 8") {
+	_, err := decodeRecords(7, `{name: api, address: 10.0.0.1}`)
+	if err == nil || !strings.Contains(err.Error(), "version 8") {
 		t.Errorf("got %v", err)
 	}
 	e, err := decodeRecords(7, `{name: www.corp.example, target: api}`)

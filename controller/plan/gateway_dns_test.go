@@ -19,7 +19,7 @@ func TestRelativeRecordsReachTheAgentInFull(t *testing.T) {
 }
 
 func TestARelativeRecordKeepsAnIngressOffItsFullName(t *testing.T) {
-	r := load(t, tailnet(), gateway("gw", "dns: {zone: ts.example.com, staticRecords: [{name: web.shop, address: 10.0.0.1}]}"),
-		ingress("shop/web", exposes(web("a")))).plan()
+	const dns = "dns: {zone: ts.example.com, staticRecords: [{name: web.shop, address: 10.0.0.1}]}"
+	r := load(t, tailnet(), gateway("gw", dns), ingress("shop/web", exposes(web("a")))).plan()
 	equal(t, "the ingress", r.Ingresses[0].Problem.Reason, "DNSNameConflict")
 }

@@ -62,7 +62,8 @@ func TestEachGatewayReplicaThatMayRunHasAnEnvelope(t *testing.T) {
 }
 
 func TestEveryReplicasNodeIsTheGateways(t *testing.T) {
-	r := load(t, tailnet(), egress("out"), gateway("gw", "replicas: 2", takesTargets, `dns: {zone: ts.example.com, allowFrom: ["group:staff"]}`, holds(twoJoined))).
+	r := load(t, tailnet(), egress("out"), gateway("gw", "replicas: 2", takesTargets,
+		`dns: {zone: ts.example.com, allowFrom: ["group:staff"]}`, holds(twoJoined))).
 		synced(node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), node(2, "gw--2", "tag:fabric", "+10.9.0.1/32")).plan()
 	equal(t, "entries", entries(r, v1alpha1.KindTailnetGateway), list(
 		"10.50.0.0/24 by [tag:fabric]", "10.9.0.1/32 by [tag:fabric]", "[group:staff] -> [100.64.0.1 100.64.0.2] [tcp:53 udp:53]"))

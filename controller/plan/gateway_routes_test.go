@@ -41,7 +41,8 @@ func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.
 		"advertised by itself before": {address: "10.9.0.1", node: node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), want: "10.9.0.1/32"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			gw := load(t, tailnet(), gateway("gw", takesTargets), egress("out", targets(target("db", c.address))), ingress("shop/web"),
+			gw := load(t, tailnet(), gateway("gw", takesTargets),
+				egress("out", targets(target("db", c.address))), ingress("shop/web"),
 				site("depot", "10.1.0.0/24"), site("blocked", "10.2.0.0/24, 10.1.0.0/25"),
 			).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.2").synced(c.node).plan().Gateways[0]
 			want := slices.DeleteFunc(list("10.50.0.0/24", c.want), func(route string) bool { return route == "" })

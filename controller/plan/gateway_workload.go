@@ -120,8 +120,10 @@ func (p *planner) gatewayWorkload(gw *gateway) (*GatewayWorkload, Problem) {
 	w.Budget = gatewayBudget(meta(names.Workload), int(spec.Replicas))
 	w.Support = append(w.Support, w.Budget)
 	// All of UDP is admitted: DNS, and WireGuard on a port that a running Pod may have from an earlier template.
-	dnsOverTCP := []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, dnsListenPort)}
-	w.NetworkPolicy = p.networkPolicy(meta(names.NetworkPolicy), []networkingv1.NetworkPolicyIngressRule{{Ports: dnsOverTCP}})
+	dnsOverTCP := networkingv1.NetworkPolicyIngressRule{
+		Ports: []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, dnsListenPort)},
+	}
+	w.NetworkPolicy = p.networkPolicy(meta(names.NetworkPolicy), []networkingv1.NetworkPolicyIngressRule{dnsOverTCP})
 	w.DNSService, w.DNSData = dnsService(meta(names.DNSService)), configMap(meta(names.DNSData), p.result.DNSData())
 	w.DNSData.Annotations = map[string]string{AnnotationDNSSerial: "1", AnnotationDNSHash: DNSHash(w.DNSData.Data)}
 	if addr, err := netip.ParseAddr(spec.DNS.ServiceClusterIP); err == nil {

@@ -14,7 +14,8 @@ func TestTheRenderIsTheBaseAndWhatTheObjectsImply(t *testing.T) {
 	r := load(t, tailnet(),
 		ingress("shop/web", `allowFrom: ["tag:ci", "group:staff"]`, exposes(web("a"), web("b", "dnsLabel: b"), l4("db", 5432))),
 		egress("out"), site("depot", "10.1.0.0/24", "advertisedBy: {tags: [tag:depot]}"),
-		gateway("gw", "tags: [tag:gw]", takesTargets, `dns: {zone: ts.example.com, address: 192.0.2.53, allowFrom: ["group:staff"]}`),
+		gateway("gw", "tags: [tag:gw]", takesTargets,
+			`dns: {zone: ts.example.com, address: 192.0.2.53, allowFrom: ["group:staff"]}`),
 	).base(`{"groups": {"group:admins": ["root@"], "group:staff": ["ann@"]}, // people
 		"TagOwners": {"tag:fabric": [], "tag:ci": [], "tag:depot": [], "tag:db": [], "tag:egress-out": ["ann@"]},
 		"grants": [` + own + `,], ` + kept + `}`).plan()

@@ -43,7 +43,8 @@ func TestARestoredIngressWithAMistakeKeepsItsNode(t *testing.T) {
 }
 
 func TestTheReplicasOfARestoredGatewayKeepTheirGrantsAndRoutes(t *testing.T) {
-	w := load(t, tailnet(), egress("out"), gateway("gw", "replicas: 2", takesTargets, "tags: [tag:fabric]", `dns: {zone: ts.example.com, allowFrom: ["group:staff"]}`))
+	w := load(t, tailnet(), egress("out"), gateway("gw", "replicas: 2", takesTargets, "tags: [tag:fabric]",
+		`dns: {zone: ts.example.com, allowFrom: ["group:staff"]}`))
 	for number := range int32(2) {
 		w.ConfigMaps[plan.NamesOfReplica(w.Gateways[0], number+1).Receipt] = map[string]string{}
 	}

@@ -35,7 +35,8 @@ func TestOnlyTheScraperIsAdmittedToTheControllersMetrics(t *testing.T) {
 		for _, rule := range policy.Ingress {
 			text := portNames[rule.Ports[0].Port.IntVal]
 			for _, peer := range rule.From {
-				text += fmt.Sprintf(" from %s [%s]", labels.Set(peer.NamespaceSelector.MatchLabels), labels.Set(peer.PodSelector.MatchLabels))
+				text += fmt.Sprintf(" from %s [%s]",
+					labels.Set(peer.NamespaceSelector.MatchLabels), labels.Set(peer.PodSelector.MatchLabels))
 			}
 			rules = append(rules, text)
 		}

@@ -21,6 +21,6 @@ func ControlConnection(agent *envelope.Status) (metav1.ConditionStatus, plan.Pro
 	case agent.Node.ControlError == "" && agent.Node.State != envelope.NodeRunning:
 		return metav1.ConditionUnknown, Because(v1alpha1.ReasonJoining, "the agent has not joined")
 	}
-	cause := cmp.Or(agent.Node.ControlError, "see its log")
-	return metav1.ConditionFalse, Because(v1alpha1.ReasonControlUnreachable, "the agent has no connection to Headscale: "+cause)
+	message := "the agent has no connection to Headscale: " + cmp.Or(agent.Node.ControlError, "see its log")
+	return metav1.ConditionFalse, Because(v1alpha1.ReasonControlUnreachable, message)
 }

@@ -45,8 +45,9 @@ func TestARouterIsOpenOnlyToWireGuardDNSAndTheController(t *testing.T) {
 		rules = append(rules, text)
 	}
 	equal(t, "rules", strings.Join(rules, ", "), "UDP <nil>, TCP 9080 from controller, TCP 5353")
+	selector := labels.SelectorFromSet(policy.Spec.PodSelector.MatchLabels)
 	for _, pod := range []string{"-0", "--2-0"} {
-		selected := labels.SelectorFromSet(policy.Spec.PodSelector.MatchLabels).Matches(labels.Set(child[corev1.Pod](s, pod).Labels))
+		selected := selector.Matches(labels.Set(child[corev1.Pod](s, pod).Labels))
 		equal(t, "the policy selects the Pod "+pod, selected, true)
 	}
 	equal(t, "node ports", s.nodePorts(), 0)
@@ -63,11 +64,13 @@ func TestAnExistingRouterIsClosedWithoutARestart(t *testing.T) {
 	s.merge(child[corev1.Service](s, ""), `{"spec":{"allocateLoadBalancerNodePorts":true}}`)
 	setMode := func(mode string) {
 		patch := fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.130","ipMode":%q}]}}}`, mode)
-		s.Must(s.Client.Status().Patch(t.Context(), child[corev1.Service](s, ""), client.RawPatch(types.MergePatchType, patch)))
+		service := child[corev1.Service](s, "")
+		s.Must(s.Client.Status().Patch(t.Context(), service, client.RawPatch(types.MergePatchType, patch)))
 	}
 	setMode("Proxy")
 	identity := func() []any {
-		return []any{s.uids(), child[corev1.Pod](s, "-0").UID, s.object().Status.NodeID, child[corev1.ConfigMap](s, "-fresh").Data}
+		receipt := child[corev1.ConfigMap](s, "-fresh").Data
+		return []any{s.uids(), child[corev1.Pod](s, "-0").UID, s.object().Status.NodeID, receipt}
 	}
 	before := identity()
 
