@@ -28,9 +28,20 @@ func TestMistakesInAccessRefuseTheEnvelope(t *testing.T) {
 		{`10.20.0.0/24`, ``, "callers[1].prefixes[0]: is not an IPv4 or IPv6 prefix"},
 		{`2031-03-01T18:00:00Z`, `2031-03-01T18:00:00`, "callers[2].until"},
 		{`2031-03-01T18:00:00Z`, ``, "callers[2].until"},
+		{`2031-03-01T18:00:00Z`, `0001-01-01T00:00:00Z`, "callers[2].until"},
+		{`"2031-03-01T18:00:00Z"`, `null`, "callers[2].until: is empty"},
 	} {
 		e, err := Decode([]byte(strings.Replace(string(golden(t, 8)), tc.old, tc.new, 1)))
 		wantError(t, e, err, tc.want)
+	}
+}
+
+func TestAnExpiryMayBeWrittenAsPeopleDo(t *testing.T) {
+	for _, text := range []string{"2031-03-01 18:00:00Z", "2031-03-01T19:00:00+0100", "2031-03-01 13:00:00.000-05:00"} {
+		e, err := Decode([]byte(strings.Replace(string(golden(t, 8)), "2031-03-01T18:00:00Z", text, 1)))
+		if err != nil || !e.Callers[2].Until.Equal(released(8).Callers[2].Until) {
+			t.Errorf("%s: got %v and %v", text, e, err)
+		}
 	}
 }
 

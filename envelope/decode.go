@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -120,8 +121,9 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value, path string) error 
 		node = node.Alias
 	}
 	if isNull(node) {
-		if into.Kind() == reflect.Pointer && into.Type().Elem().Kind() == reflect.Struct {
-			// A `tls:` whose lines were lost must not quietly mean plaintext.
+		isBlock := into.Kind() == reflect.Pointer && into.Type().Elem().Kind() == reflect.Struct
+		if isBlock || into.Type() == reflect.TypeFor[time.Time]() {
+			// A `tls:` whose lines were lost must not quietly mean plaintext, nor an `until:` for ever.
 			return at(node, path, "is empty; fill it in or remove it")
 		}
 		return nil
@@ -189,6 +191,11 @@ func (d *decoder) list(node *yaml.Node, into reflect.Value, path string) error {
 }
 
 func scalar(node *yaml.Node, into reflect.Value) error {
+	if into.Type() == reflect.TypeFor[time.Time]() {
+		t, err := parseTime(node.Value)
+		into.Set(reflect.ValueOf(t))
+		return err
+	}
 	if text, ok := into.Addr().Interface().(encoding.TextUnmarshaler); ok {
 		return text.UnmarshalText([]byte(node.Value))
 	}

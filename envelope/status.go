@@ -121,6 +121,8 @@ type TargetStatus struct {
 	Name    string `json:"name"`
 	Probe   Probe  `json:"probe"`
 	Message string `json:"message,omitempty"`
+	// AdmitsNobody is set if none of the sets that the target allows has a caller now.
+	AdmitsNobody bool `json:"admitsNobody,omitempty"`
 	// CABundle is set for a backend with TLS.
 	CABundle *FileStatus `json:"caBundle,omitempty"`
 	// Routes has an entry for each of the target's routes, in their order and

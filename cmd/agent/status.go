@@ -101,7 +101,7 @@ func printStatus(out io.Writer, s envelope.Status) error {
 			choose(cert.NotAfter.IsZero(), "", "expires "+cert.NotAfter.Format(time.RFC3339)))
 	}
 	for _, t := range s.Targets {
-		row("Target "+t.Name, string(t.Probe), t.Message,
+		row("Target "+t.Name, string(t.Probe), t.Message, choose(t.AdmitsNobody, "admits nobody", ""),
 			choose(t.Resolved.IsValid(), "at "+t.Resolved.String(), ""), choose(t.Route.IsValid(), "via "+t.Route.String(), ""))
 		row("  CA bundle", describeFile(t.CABundle))
 		for _, route := range t.Routes {

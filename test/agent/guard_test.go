@@ -125,6 +125,9 @@ func TestUnderAnAllowAllPolicyOnlyTheListedCallersGetIn(t *testing.T) {
 	} {
 		r.serves(s.admit(c.set))
 		r.wantCode("/readyz", http.StatusOK)
+		if got := r.status().Targets[0].AdmitsNobody; got != (c.set.Name == "nobody" || c.set.Name == "expired") {
+			t.Errorf("for %q, the status has admitsNobody %t", c.set.Name, got)
+		}
 		at := func(port uint16) string { return netip.AddrPortFrom(addresses[i%2], port).String() }
 		for name, peer := range peers {
 			t.Logf("%s calls a target for %q", name, c.set.Name)

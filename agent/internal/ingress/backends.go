@@ -3,6 +3,7 @@ package ingress
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/tailmoor/tailmoor/agent/internal/probe"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -72,6 +73,7 @@ func (r *Role) statusOf(t envelope.Target) envelope.TargetStatus {
 		statuses = append(statuses, status)
 	}
 	target := statuses[0]
+	target.AdmitsNobody = t.Access != nil && len(r.current.envelope.SetsInForce(t.Access.Allow, time.Now())) == 0
 	for i, route := range statuses[1:] {
 		route.Name = t.Routes[i].Path
 		target.Routes = append(target.Routes, route)
