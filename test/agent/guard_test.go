@@ -219,7 +219,8 @@ func TestARestrictedHostNeedsAllowAndEitherItsListOrTheCapability(t *testing.T) 
 	s.envelope.Targets[2].Access = &envelope.Access{Allow: both}
 	s.write()
 	r := s.start()
-	for peer, codes := range map[*tailnet.Peer][]int{alice: {200, 200, 403}, bob: {200, 403, 200}, carol: {403, 403, 403}} {
+	want := map[*tailnet.Peer][]int{alice: {200, 200, 403}, bob: {200, 403, 200}, carol: {403, 403, 403}}
+	for peer, codes := range want {
 		client := s.browser(peer, r)
 		for i, host := range s.envelope.CertificateDNSNames {
 			if got := codeOf(t, client, host); got != codes[i] {
