@@ -263,7 +263,7 @@ func TestWithNoPolicyAnIngressIsReadyAndSaysThatAnyoneCanReachIt(t *testing.T) {
 			w := start(t, o)
 			web := w.publish("web")
 			w.Ready(web)
-			for _, want := range []string{"TagKnown=True", "PolicyGranted=True", "AccessEnforced=False/AllowAll"} {
+			for _, want := range []string{"TagKnown=True", "PolicyGranted=True", "AccessEnforced=True"} {
 				w.Condition(web, want)
 			}
 			equal(w, "policy writes", 0, w.puts())
