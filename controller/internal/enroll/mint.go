@@ -52,6 +52,15 @@ func (s *session) mint(ctx context.Context) error {
 	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.AuthKeyEntry(r.Registration)]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
 		return nil // The cache had not yet seen the last key delivered.
 	}
+	s.outcome.Problem, err = s.awaitedKeyRecord(ctx)
+	if err != nil {
+		return err
+	}
+	if s.outcome.Problem.Exists() {
+		s.outcome.Again = cooldown
+		s.rest(r.Owner, s.outcome.Problem)
+		return nil
+	}
 	lifetime, err := KeyLifetime(s.Tailnet)
 	if err != nil {
 		return err

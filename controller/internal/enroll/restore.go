@@ -147,3 +147,34 @@ func (e *Enroller) awaitedRecord(request Request) plan.Problem {
 	}
 	return plan.Problem{}
 }
+
+// awaitedKeyRecord looks for a reusable key that only a record which is missing would account
+// for. An egress's nodes go with its Pods, but a new record would lose track of that key.
+func (s *session) awaitedKeyRecord(ctx context.Context) (plan.Problem, error) {
+	r := s.record
+	if !s.ephemeral() || r.stored != nil {
+		return plan.Problem{}, nil
+	}
+	// A key is recorded before it is made, so the records are read last.
+	keys, err := s.view.Client.PreAuthKeys(ctx)
+	if err != nil {
+		return plan.Problem{}, err
+	}
+	records, err := s.sharingTag(ctx, r)
+	if err != nil {
+		return plan.Problem{}, err
+	}
+	for _, stored := range records {
+		if other, _ := Parse(&stored); other != nil {
+			keys = slices.DeleteFunc(keys, other.asked)
+		}
+	}
+	for _, key := range keys {
+		if key.Reusable && key.Ephemeral && slices.Equal(key.Tags, []string{r.Tag}) && key.Expiration.After(time.Now()) {
+			return kube.Becausef(v1alpha1.ReasonAwaitingRestore,
+				"Headscale has the reusable key %s for this tag, but its node record, the ConfigMap %s/%s, is missing; "+
+					"restore it, or run `headscale preauthkeys expire -i %[1]s`", key.ID, s.cluster.Namespace, r.Name()), nil
+		}
+	}
+	return plan.Problem{}, nil
+}

@@ -140,7 +140,7 @@ func (s *session) needsReplacing(ctx context.Context) (bool, error) {
 // revoke expires a record's keys, and then deletes its nodes: in that order no
 // new one can join behind its back.
 func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *Record) error {
-	keys, err := expireKeys(ctx, api, func(key headscale.PreAuthKey) bool { return r.hasKey(key.ID, key.Prefix) || r.isPending(key) })
+	keys, err := expireKeys(ctx, api, r.asked)
 	if err != nil {
 		return err
 	}
@@ -165,6 +165,11 @@ func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *Record)
 		}
 	}
 	return nil
+}
+
+// asked reports whether a key was made for the record, even if the answer was lost.
+func (r *Record) asked(key headscale.PreAuthKey) bool {
+	return r.hasKey(key.ID, key.Prefix) || r.isPending(key)
 }
 
 // expireKeys returns the keys that are ours.

@@ -110,7 +110,9 @@ func (p *pass) write(ctx context.Context, input planner.Input, rendered *plan.Po
 
 // overwrite replaces the live policy. What someone else wrote is saved first, and so is what is sent.
 func (p *pass) overwrite(ctx context.Context, next *revision) error {
-	byHand := !p.record.knows(p.view.Reading.Policy)
+	// A deleted Tailnet leaves the base alone, which its successor has no record of.
+	isBase := next.Base != nil && p.liveHash() == next.Base.Hash() && p.record.Live == nil
+	byHand := !p.record.knows(p.view.Reading.Policy) && !isBase
 	kept, err := p.keepLive(ctx)
 	if err != nil {
 		return fmt.Errorf("the live policy %w, so it is not overwritten: %w", errUnsaved, err)
