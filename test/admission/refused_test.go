@@ -63,6 +63,7 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{tailnet, "spec.policy.baseConfigMap = " + strings.Repeat("a", 245), "", "at most 244"},
 	{tailnet, "spec.policy.ingressSourceAllowlist[0] = '*'", "", "bare *"},
 	{tailnet, "spec.policy.ingressSourceAllowlist[0] = 'group:'", "", "matches no source"},
+	{tailnet, "spec.policy.overwriteHash = latest", "", "status.policy.liveHash"},
 	{tailnet, "spec.policy.ingressSourceAllowlist[0] = 'tag:'", "", "matches no source"},
 	{tailnet, "spec.trustedNamespaces = [Shop]", "spec.trustedNamespaces[0]", "glob over namespaces"},
 	{ingress, "spec.allowFrom[0] = '*@example.com'", "", "policy source"},

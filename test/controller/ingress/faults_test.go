@@ -168,10 +168,10 @@ func creationStep(write fixture.Write) string {
 
 func TestNothingIsLeftOfAnIngressDeletedAfterACrashAtAnyStep(t *testing.T) {
 	w := alone(t, "")
-	foreign := w.device("tag:fabric", w.expand("$W-at-joined-after"))
 	s := w.saboteur(creationStep, creationSteps, true)
 	lift := s.strike(func(ref plan.Ref) { w.declare(ref.Name, tcp) })
 	w.StopController(t)
+	foreign := w.device("tag:fabric", w.expand("$W-at-joined-after"))
 	lift()
 	for _, ref := range s.refs {
 		w.Delete(ref)

@@ -32,7 +32,7 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
 	}
 	equal(w, "the conditions", conditions, map[string]string{
 		"TagKnown": "True/TagKnown", "PolicyGranted": "True/Granted", "AccessEnforced": "True/Restricted", "Registered": "True/Registered",
-		"TLSReady": "True/Ready", "BackendsReachable": "True/Reachable", "Ready": "True/Ready",
+		"TLSReady": "True/Ready", "BackendsReachable": "True/Reachable", "Ready": "True/Ready", "ControlConnected": "True/Connected",
 	})
 	name, alias := w.expand("shop.$W."+fixture.Zone), "shop."+fixture.Zone
 	status.Conditions = nil

@@ -253,7 +253,7 @@ func TestUnderAPolicyThatIsOnlyReadAnAgentWaitsForItsTag(t *testing.T) {
 	}
 }
 
-func TestWithNoPolicyAnIngressIsReadyAndSaysThatAnyoneCanReachIt(t *testing.T) {
+func TestWithNoPolicyAnIngressIsReadyAndStillChecksItsCallers(t *testing.T) {
 	t.Parallel()
 	for name, o := range map[string]options{
 		"none stored":        {Spec: policyOff},
