@@ -25,6 +25,9 @@ func (d *draft) backend(from networkingv1.IngressBackend, previous v1alpha1.Back
 	if from.Service == nil {
 		return noBackend, errors.New("its backend is no Service")
 	}
+	if from.Service.Name == noBackend.Service {
+		return noBackend, fmt.Errorf("the name %s is reserved for routes that fail; name your own Service", noBackend.Service)
+	}
 	service, exists := d.cluster.services[types.NamespacedName{Namespace: d.Source.Namespace, Name: from.Service.Name}]
 	if !exists {
 		service = &corev1.Service{}

@@ -36,7 +36,7 @@ var (
 // harmless annotations guard nothing and ask for nothing that we lack. Many tell a controller that an Ingress is
 // its own, or where to publish it.
 var harmless = newNames(`
-	ingress.class ingress.global-static-ip-name ingress.regional-static-ip-name ingress.allow-http=false
+	ingress.class ingress.provider ingress.global-static-ip-name ingress.regional-static-ip-name ingress.allow-http=false
 	backends forwarding-rule https-forwarding-rule target-proxy https-target-proxy url-map redirect-url-map
 	ssl-cert static-ip managed-certificates pre-shared-cert certificate-arn appgw-ssl-certificate
 	scheme target-type listen-ports group.name group.order load-balancer-name ip-address-type subnets
@@ -60,7 +60,7 @@ var unobeyed = newNames(`
 
 	ssl-redirect force-ssl-redirect ssl-redirect-code ssl-redirect-port ssl-temporary-redirect redirect-to-https
 	http-to-https force-https disable-ssl-redirect https-redirect-status-code protocols=((https?|grpcs?)[,\s]*)+
-	redirect-entry-point=https redirect-permanent insecure-termination=redirect
+	redirect-entry-point=https redirect-permanent insecure-termination=redirect ingress.allow-http=true
 	actions.ssl-redirect=.*"redirectconfig".*"protocol":\s*"https".*
 
 	proxy-body-size client-max-body-size client-body-buffer-size proxy-buffering proxy-request-buffering

@@ -39,14 +39,16 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 			nginx.ingress.kubernetes.io/proxy-body-size=0 nginx.ingress.kubernetes.io/affinity=cookie
 			nginx.ingress.kubernetes.io/session-cookie-name=a nginx.org/client-max-body-size=1g
 			haproxy.org/timeout-server=1m alb.ingress.kubernetes.io/ssl-redirect=443 projectcontour.io/response-timeout=1m
-			appgw.ingress.kubernetes.io/cookie-based-affinity=true ingress.kubernetes.io/force-ssl-redirect=true`},
+			appgw.ingress.kubernetes.io/cookie-based-affinity=true ingress.kubernetes.io/force-ssl-redirect=true
+			kubernetes.io/ingress.allow-http=true`},
 		{"web app:80", "", `
 			meta.helm.sh/release-name=auth argocd.argoproj.io/sync-wave=1 kustomize.toolkit.fluxcd.io/prune=disabled
 			acme.cert-manager.io/http01-ingress-class=nginx kubernetes.io/tls-acme=true gethomepage.dev/enabled=true
 			external-dns.alpha.kubernetes.io/ingress-hostname-source=a example.com/auth-owner=team owner=ingress-team
 			kubernetes.io/ingress.class=ours traefik.ingress.kubernetes.io/router.entrypoints=web,websecure
 			traefik.ingress.kubernetes.io/router.tls=true nginx.ingress.kubernetes.io/enable-global-auth=false
-			nginx.ingress.kubernetes.io/backend-protocol=HTTP nginx.org/ssl-services=other`},
+			nginx.ingress.kubernetes.io/backend-protocol=HTTP nginx.org/ssl-services=other
+			kubernetes.io/ingress.provider=nginx`},
 	} {
 		for pair := range strings.FieldsSeq(c.pairs) {
 			t.Run(pair, func(t *testing.T) {

@@ -140,3 +140,11 @@ func TestARestoredTwinGetsItsOwnerBackEvenIfItIsSuspended(t *testing.T) {
 		t.Errorf("the twin is %+v", got.Twin)
 	}
 }
+
+func TestNamingTheBackendOfFailingRoutesIsAMistakeLikeAnyOther(t *testing.T) {
+	t.Parallel()
+	before := only(t, slices.Concat(surroundings(t), read(t, ours(staff, rules(whole(web))))))
+	copied := ours(staff, rules(rule(web, "Prefix / tailmoor-no-backend:80")))
+	got := after(t, before, tailnet("corp"), ourClass, backends, copied)
+	expect(t, got, "web app:80; suspended", "NotExpressible: reserved")
+}
