@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
 	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // A replica is one node's share of a pass.
@@ -107,9 +110,31 @@ func (r *replica) prepare(ctx context.Context) error {
 
 // release gives up a key and node that are for another tag, server or Tailnet.
 func (r *replica) release(ctx context.Context) (err error) {
-	r.enrolled, err = r.Enroller.Release(ctx, r.Cluster, r.planned.Ref, r.holding())
+	if r.awaitsNewServer(ctx) {
+		r.enrolled = enroll.Outcome{Again: 5 * time.Second, Problem: kube.Becausef(v1alpha1.ReasonControlUnreachable,
+			"the node is kept until its agent reaches %s; check the Tailnet's spec.server", r.holding().Server)}
+	} else {
+		r.enrolled, err = r.Enroller.Release(ctx, r.Cluster, r.planned.Ref, r.holding())
+	}
 	r.within(r.enrolled.Again)
 	return err
+}
+
+// awaitsNewServer reports whether an ingress has a node from another spec.server, and the present one
+// may be a typo. With spec.apiUrl, Headscale answers the controller whatever spec.server says, so only
+// the agent can tell.
+func (r *replica) awaitsNewServer(ctx context.Context) bool {
+	tailnet := r.entry.Tailnet
+	if tailnet == nil || tailnet.Spec.APIURL == "" || r.ref.Kind != v1alpha1.KindTailnetIngress {
+		return false
+	}
+	if says := r.Poller.Last(r.planned.Ref).Status; says != nil && says.Node.State == envelope.NodeNeedsKey {
+		return false
+	}
+	return slices.ContainsFunc(r.Enroller.Records(ctx, r.ref), func(record *enroll.Record) bool {
+		same := record.Owner == r.planned.Ref && record.Tailnet == tailnet.Name && record.Tag == r.agent.Tag
+		return same && len(record.Nodes) > 0 && record.Server != tailnet.Spec.Server
+	})
 }
 
 // keyed reports whether the plan has the node's present life. It lags a new

@@ -99,6 +99,16 @@ func (p *Poller) Report(owner plan.Ref, pod *corev1.Pod, expect string) Report {
 	return t.report
 }
 
+// Last returns what the object's Pod last said, if it is being polled.
+func (p *Poller) Last(owner plan.Ref) Report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t := p.targets[owner]; t != nil {
+		return t.report
+	}
+	return Report{}
+}
+
 // Forget stops polling for an object.
 func (p *Poller) Forget(owner plan.Ref) {
 	p.mu.Lock()
