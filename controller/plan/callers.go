@@ -86,6 +86,9 @@ func (p *planner) resolveCallers() {
 			p.resolveCallersOf(in, resolver)
 		}
 	}
+	for _, g := range p.grants {
+		g.unresolved = unresolved(resolver, g.object.Spec.Sources)
+	}
 	for _, eg := range p.egresses {
 		eg.Access.ConsumerNamespaces = ConsumerNamespaces(eg.object.Spec)
 	}

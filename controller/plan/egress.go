@@ -43,8 +43,9 @@ func (p *planner) admitEgresses() {
 		eg.Problem = cmp.Or(eg.checkHostname(p.held(status.Tailnet, status.Hostname)), eg.name())
 		ownNodes := recordedNodes(status.NodeID, status.Replicas)
 		// An admin may choose to share a tag with other nodes, such as another cluster's egress.
-		if eg.object.Spec.Tag == "" {
-			eg.Problem = cmp.Or(p.takenTag(&eg.Agent, ownNodes), eg.Problem)
+		if taken := p.takenTag(&eg.Agent, ownNodes); taken.Exists() && eg.object.Spec.Tag == "" {
+			eg.withdraw(taken)
+			continue
 		}
 		eg.Problem = cmp.Or(eg.Problem, p.yieldHostnames(&eg.Agent, ownNodes))
 		eg.keepOutNewcomer(p.held(status.Tailnet, status.Tag))

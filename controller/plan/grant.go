@@ -34,6 +34,8 @@ type grant struct {
 	object *v1alpha1.TailnetGrant
 	// ingress is the one that has the target's tag.
 	ingress *ingress
+	// unresolved names the sources that admit nobody.
+	unresolved Problem
 }
 
 // entry returns the grant as the policy would have it, for these of its sources.
@@ -102,6 +104,9 @@ func (p *planner) findTarget(g *grant) Problem {
 		return problemf(v1alpha1.ReasonTargetUnknown, "no accepted TailnetIngress of this Tailnet has %s; set spec.target.tag to the status.tag of one", target.Tag)
 	}
 	g.ingress = p.ingresses[i]
+	if g.ingress.Stopped || g.ingress.object.Suspended() {
+		return problemf(v1alpha1.ReasonTargetUnknown, "%s refuses everyone just now; see its conditions", g.ingress.Ref)
+	}
 	if other := another(g.ingress.Ref, p.tagHolders[target.Tag]); other != "" {
 		return problemf(v1alpha1.ReasonTargetUnknown, "%s would still lead to %s, which had it before %s; wait until that node is removed", target.Tag, other, g.ingress.Ref)
 	}
@@ -144,12 +149,13 @@ func (p *planner) judgeGrants() {
 		case !p.enforced && !p.letsConnect(g):
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, p.notWriter())
 		case !p.enforced:
-			g.set(v1alpha1.ConditionReady, metav1.ConditionTrue,
-				problemf(v1alpha1.ReasonGranted, "the live policy lets the sources connect, and the agent admits them"))
+			g.set(v1alpha1.ConditionReady, metav1.ConditionTrue, cmp.Or(g.unresolved,
+				problemf(v1alpha1.ReasonGranted, "the live policy lets the sources connect, and the agent admits them")))
 		case !p.live.Says(g.entry(g.object.Spec.Sources)):
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, policyPending)
 		default:
-			g.set(v1alpha1.ConditionReady, metav1.ConditionTrue, problemf(v1alpha1.ReasonGranted, "the live policy has the grant"))
+			g.set(v1alpha1.ConditionReady, metav1.ConditionTrue, cmp.Or(g.unresolved,
+				problemf(v1alpha1.ReasonGranted, "the live policy has the grant")))
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -26,6 +28,24 @@ func expires(after time.Duration) string {
 }
 
 func ready(r *plan.Result) string { return condition(r.Grants[0].Part, v1alpha1.ConditionReady) }
+
+// withBob makes the source of a grant one of Headscale's users.
+func (w *world) withBob() *world {
+	w.Headscale.Users = []headscale.User{{ID: 1, Name: "bob"}}
+	return w
+}
+
+func TestAGrantNamesASourceThatAdmitsNobody(t *testing.T) {
+	w := load(t, tailnet(), ingress("shop/web"), grant("sources: [bob@, alcie@]")).synced().withBob()
+	for _, mode := range []v1alpha1.PolicyMode{v1alpha1.PolicyModeApply, v1alpha1.PolicyModeDryRun} {
+		w.Tailnets[0].Spec.Policy.Mode = mode
+		r := w.plan()
+		equal(t, string(mode), ready(r), "True/SourceUnresolved")
+		if message := r.Grants[0].Conditions[0].Message; !strings.Contains(message, "alcie@") {
+			t.Errorf("in %s, the message does not name the source: %s", mode, message)
+		}
+	}
+}
 
 func TestWhatAGrantComesTo(t *testing.T) {
 	const toWeb = "[bob@] -> [tag:ingress-web] [tcp:5432]"
@@ -61,7 +81,7 @@ func TestWhatAGrantComesTo(t *testing.T) {
 			if c.change != nil {
 				c.change(w)
 			}
-			r := w.synced().plan()
+			r := w.synced().withBob().plan()
 			equal(t, "Ready", ready(r), c.ready)
 			equal(t, "entries", entries(r, v1alpha1.KindTailnetGrant), c.entries)
 		})
@@ -73,7 +93,7 @@ func TestAGrantFollowsTheLivePolicy(t *testing.T) {
 	equal(t, "unobserved", ready(w.plan()), "Unknown/NotObserved")
 	equal(t, "unwritten", ready(w.see(t, denyAll).plan()), "False/PolicyPending")
 	equal(t, "under allow-all", ready(w.see(t, "{}").plan()), "False/PolicyPending")
-	equal(t, "written", ready(w.synced().plan()), "True/Granted")
+	equal(t, "written", ready(w.synced().withBob().plan()), "True/Granted")
 	w.Headscale.ReadOnly = true
 	equal(t, "in file mode", ready(w.plan()), "True/Granted")
 	written := w.Headscale.Policy
@@ -132,4 +152,17 @@ func TestThePolicyChangesOnlyAtNextChangeAndNeverHasAnExpiredGrant(t *testing.T)
 			now = r.NextChange
 		}
 	})
+}
+
+func TestAGrantForAnIngressThatRefusesEveryoneIsNotReady(t *testing.T) {
+	for _, mode := range list(inApply, inDryRun) {
+		for _, field := range list("suspend: true", "tag: tag:typo") {
+			w := load(t, tailnet(mode), ingress("shop/web", field), grant())
+			w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web").see(t, `{}`)
+			if mode == inApply {
+				w.synced()
+			}
+			equal(t, mode+" with "+field, ready(w.plan()), "False/TargetUnknown")
+		}
+	}
 }

@@ -88,18 +88,20 @@ func (p *planner) stopOrWithdraw(in *ingress, why Problem) {
 	in.stop(why)
 }
 
-// foreignNodes are the nodes of the tailnet that no node record accounts for.
+// foreignNodes are the nodes of the tailnet by each tag that no node record has, and by name.
 type foreignNodes struct{ byTag, byName map[string][]headscale.Node }
 
 func (p *planner) indexForeignNodes() foreignNodes {
 	index := foreignNodes{byTag: map[string][]headscale.Node{}, byName: map[string][]headscale.Node{}}
 	for _, node := range p.nodes {
-		// A tenant can give their own node any name, which must keep nobody out.
-		if slices.ContainsFunc(node.Tags, func(tag string) bool { return len(p.tagHolders[tag]) > 0 }) {
-			continue
-		}
 		for _, tag := range node.Tags {
-			index.byTag[tag] = append(index.byTag[tag], node)
+			if len(p.tagHolders[tag]) == 0 {
+				index.byTag[tag] = append(index.byTag[tag], node)
+			}
+		}
+		// A tenant can give their own node any name, which must keep nobody out.
+		if len(node.Tags) == 1 && p.tenantHolds(node.Tags[0]) {
+			continue
 		}
 		// A node that was given a suffix takes its own name once that is free.
 		for _, name := range slices.Compact([]string{node.GivenName, strings.ToLower(node.Name)}) {

@@ -55,8 +55,10 @@ type agentPod struct {
 	resources *corev1.ResourceRequirements
 	// defaults are the resources, as JSON, if neither the object nor its Tailnet has any.
 	defaults string
-	volumes  []corev1.Volume
-	mounts   []corev1.VolumeMount
+	// watchesPods holds for an egress even while it admits everyone, so that a narrower list needs no restart.
+	watchesPods bool
+	volumes     []corev1.Volume
+	mounts      []corev1.VolumeMount
 }
 
 func (a *agentPod) mount(name, dir string, files ...corev1.VolumeProjection) {
@@ -87,7 +89,7 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 		ObjectMeta: podMeta(owner, proxy, e.Markers),
 		Spec: corev1.PodSpec{
 			ServiceAccountName:           account,
-			AutomountServiceAccountToken: new(callsAPIServer(e)),
+			AutomountServiceAccountToken: new(e.Node.State.Secret != "" || pod.watchesPods),
 			EnableServiceLinks:           new(false),
 			NodeSelector:                 proxy.NodeSelector,
 			Tolerations:                  proxy.Tolerations,
@@ -120,11 +122,6 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 	}{template, e.Node})
 	template.Annotations[AnnotationAgentTemplate] = envelope.Digest([]byte(content))
 	return template
-}
-
-// callsAPIServer reports whether an agent needs its service account's token.
-func callsAPIServer(e envelope.Envelope) bool {
-	return e.Node.State.Secret != "" || e.Egress != nil && len(e.Egress.ConsumerNamespaces) > 0
 }
 
 func podMeta(owner Ref, proxy v1alpha1.Proxy, markers envelope.Markers) metav1.ObjectMeta {

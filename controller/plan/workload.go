@@ -42,6 +42,7 @@ func (p *planner) workload(a *Agent, r *Replica, e envelope.Envelope, pod agentP
 		e.Markers.ConfigProtocol = a.unguardedProtocol
 	} else {
 		e = a.Access.Guard(e)
+		pod.watchesPods = e.Egress != nil
 	}
 	if enrollment := p.observed.Enrollments[r.Ref]; enrollment.Tag == a.Tag {
 		e.Node.Registration = enrollment.Registration

@@ -133,7 +133,8 @@ func (s snapshot) children(blocked []plan.Ref) (err error) {
 		delete(surplus, plan.Ref{Kind: "ConfigMap", Namespace: fixture.Namespace, Name: gw.Ref.Name + "-fresh"})
 	}
 	for ref, object := range surplus {
-		if owner, ours := plan.OwnerOf(object); ours && owner.Kind != v1alpha1.KindTailnet {
+		owner, ours := plan.OwnerOf(object)
+		if ours && owner.Kind != v1alpha1.KindTailnet && !s.stopped(func(a plan.Agent) bool { return a.Ref == owner }) {
 			err = errors.Join(err, fmt.Errorf("%s is not in the plan", ref))
 		}
 		if object.GetDeletionTimestamp() != nil {
@@ -141,6 +142,13 @@ func (s snapshot) children(blocked []plan.Ref) (err error) {
 		}
 	}
 	return err
+}
+
+// stopped reports whether such an ingress is stopped. It keeps the children and nodes that it had.
+func (s snapshot) stopped(such func(plan.Agent) bool) bool {
+	return slices.ContainsFunc(s.plan.Ingresses, func(in *plan.Ingress) bool {
+		return in.Stopped && !in.Withdrawn && such(in.Agent)
+	})
 }
 
 func sameAsPlanned(planned plan.Object, live client.Object) error {
@@ -220,7 +228,7 @@ func (s snapshot) headscale(blocked []plan.Ref) (err error) {
 		}
 	}
 	for _, node := range live.Nodes {
-		if !isRouter(node) {
+		if !isRouter(node) && !s.stopped(func(a plan.Agent) bool { return slices.Contains(node.Tags, a.Tag) }) {
 			have = append(have, node.Name)
 		}
 	}
