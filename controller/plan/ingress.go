@@ -78,6 +78,10 @@ func (p *planner) admitIngress(in *ingress) {
 	if p.hasNode(in) {
 		return
 	}
+	if refusal := p.refusesNewTag(in); refusal.Exists() {
+		p.stopOrWithdraw(in, refusal)
+		return
+	}
 	in.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
 	if in.Withdrawn {
 		// It may have a node with another tag, which must not go for one that it does not get.

@@ -26,3 +26,25 @@ func TestANodeThatSharesOneOfOurTagsKeepsItsNameAndItsOtherTags(t *testing.T) {
 		node(3, "far", "tag:ingress-old", "tag:ingress-extra")).plan()
 	equal(t, "reasons", reasons(r), list("TagDenied", "HostnameConflict", "Accepted", "TagDenied", "Accepted"))
 }
+
+func TestAnIngressKeepsItsNodeIfItsNewTagWouldGetNoKey(t *testing.T) {
+	for live, want := range map[string]string{
+		`{}`: "NamespaceNotTrusted",
+		`{"tagOwners": {"tag:ingress-web": []}, "grants": []}`: "TagUnknown",
+	} {
+		w := load(t, tailnet(inDryRun), ingress("shop/web", "tag: tag:ingress-typo"))
+		w.Tailnets[0].Spec.TrustedNamespaces = nil
+		r := w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web").see(t, live).plan()
+		equal(t, "the reason", r.Ingresses[0].Problem.Reason, want)
+		equal(t, "the tag", r.Ingresses[0].Tag, "tag:ingress-web")
+	}
+}
+
+func TestReleasedTagsFromABackupJoinThoseOfTheRestoredTailnet(t *testing.T) {
+	w := load(t, tailnet(), ingress("shop/web"), grant("target: {tag: tag:ingress-old}"), ingress("bank/old"))
+	w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web").synced()
+	own := w.plan().TagsConfigMap
+	w.ConfigMaps[own.Name] = own.Data
+	w.ConfigMaps["tailnet-corp-tags.backup"] = map[string]string{"tags.json": `{"tag:ingress-old": "shop"}`}
+	equal(t, "the tags", w.plan().TagsConfigMap.Data["tags.json"], `{"tag:ingress-old":"shop","tag:ingress-web":"shop"}`)
+}

@@ -1,8 +1,11 @@
 package plan
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/policy"
@@ -17,16 +20,24 @@ const RoleTags = "tag-namespaces"
 // keyTags is its one entry: a JSON object that maps tags to namespaces.
 const keyTags = "tags.json"
 
-// TagsConfigMapName names the ConfigMap that remembers which namespace had each tag.
-func TagsConfigMapName(tailnet string) string { return "tailnet-" + tailnet + "-tags" }
+// storedTags returns the name of the Tailnet's own ConfigMap, and what all of its kind remember.
+// The name has the Tailnet's UID, so that it is never in the way of one from a backup.
+func (p *planner) storedTags() (own string, reserved map[string]string) {
+	prefix := "tailnet-" + p.tailnet.Name + "-tags."
+	own = fmt.Sprintf("%s%.4x", prefix, sha256.Sum256([]byte(p.tailnet.UID)))
+	reserved = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(p.objects.ConfigMaps)) {
+		if strings.HasPrefix(name, prefix) {
+			maps.Copy(reserved, fromJSON[map[string]string](p.objects.ConfigMaps[name][keyTags]))
+		}
+	}
+	maps.Copy(reserved, fromJSON[map[string]string](p.objects.ConfigMaps[own][keyTags]))
+	return own, reserved
+}
 
 // reserveTags works out which namespace each tag is kept for.
 func (p *planner) reserveTags() {
-	name := TagsConfigMapName(p.tailnet.Name)
-	reserved := fromJSON[map[string]string](p.objects.ConfigMaps[name][keyTags])
-	if reserved == nil {
-		reserved = map[string]string{}
-	}
+	name, reserved := p.storedTags()
 	if released := p.releasedOf(reserved); len(released) > 0 {
 		mentioned, known := p.mentionedTags()
 		for _, tag := range released {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -38,4 +39,16 @@ func (p *planner) wildcards() []policy.Wildcard {
 			return slices.ContainsFunc(e.Grants, w.In)
 		})
 	})
+}
+
+// refusesNewTag says why an ingress that has a node would get no key for another tag, in which case
+// it must not give that node up.
+func (p *planner) refusesNewTag(in *ingress) Problem {
+	if _, enrolled := p.observed.Enrollments[in.Ref]; !enrolled || p.live == nil {
+		return Problem{}
+	}
+	if p.enforced && p.base() != nil {
+		return p.untrusted(in, p.base().Wildcards())
+	}
+	return cmp.Or(p.untrusted(in, p.live.Wildcards()), p.undeclared(in.Tag))
 }

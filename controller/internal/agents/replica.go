@@ -80,6 +80,9 @@ func (r *replica) prepare(ctx context.Context) error {
 		return err
 	}
 	request := enroll.Request{Tailnet: r.entry.Tailnet, Tag: r.agent.Tag, Names: r.agent.Names, Agent: r.planned}
+	if egress, ok := r.role.object().(*v1alpha1.TailnetEgress); ok {
+		request.MayShareTag = egress.Spec.Tag != ""
+	}
 	r.awaited, err = r.Enroller.Awaited(ctx, request)
 	if err != nil {
 		return err
@@ -111,8 +114,11 @@ func (r *replica) prepare(ctx context.Context) error {
 // release gives up a key and node that are for another tag, server or Tailnet.
 func (r *replica) release(ctx context.Context) (err error) {
 	if r.awaitsNewServer(ctx) {
-		r.enrolled = enroll.Outcome{Again: 5 * time.Second, Problem: kube.Becausef(v1alpha1.ReasonControlUnreachable,
-			"the node is kept until its agent reaches %s; check the Tailnet's spec.server", r.holding().Server)}
+		// The agent is started on the new server, and says why if it can't reach that.
+		r.enrolled = enroll.Outcome{Again: 5 * time.Second}
+		if w := r.planned.Workload; w != nil {
+			r.enrolled.Registration = w.Envelope.Node.Registration
+		}
 	} else {
 		r.enrolled, err = r.Enroller.Release(ctx, r.Cluster, r.planned.Ref, r.holding())
 	}
@@ -133,7 +139,7 @@ func (r *replica) awaitsNewServer(ctx context.Context) bool {
 	}
 	return slices.ContainsFunc(r.Enroller.Records(ctx, r.ref), func(record *enroll.Record) bool {
 		same := record.Owner == r.planned.Ref && record.Tailnet == tailnet.Name && record.Tag == r.agent.Tag
-		return same && len(record.Nodes) > 0 && record.Server != tailnet.Spec.Server
+		return same && len(record.Nodes) > 0 && !enroll.SameServer(record.Server, tailnet.Spec.Server)
 	})
 }
 

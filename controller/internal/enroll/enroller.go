@@ -62,6 +62,8 @@ func New(cluster *kube.Cluster, views *observer.Views, wake func(plan.Ref)) *Enr
 type Request struct {
 	Tailnet *v1alpha1.Tailnet
 	Tag     string
+	// MayShareTag means that other keys with the tag may be another cluster's.
+	MayShareTag bool
 	// Names are the DNS names that the object holds.
 	Names []string
 	// Agent has a workload, whose key Secret exists.
@@ -97,9 +99,10 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 	}
 	if record == nil {
 		record = &Record{Owner: a.Ref, Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: request.Tag}
-	} else if record.holding() != (Holding{tailnet.Name, tailnet.Spec.Server, request.Tag}) {
+	} else if !record.isFor(Holding{tailnet.Name, tailnet.Spec.Server, request.Tag}) {
 		return Outcome{}, kube.ErrStale
 	}
+	record.Server = tailnet.Spec.Server
 	record.Hostname = a.Hostname
 	record.Names = request.Names
 	s := &session{Enroller: e, Request: request, record: record, view: e.views.Get(tailnet.Name).Of(tailnet.Spec.Server)}

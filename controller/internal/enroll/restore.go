@@ -88,7 +88,7 @@ func AbandonCommand(namespace, record string) string {
 
 // TakeUp notes that the object of a record from a backup is back, if it may keep what the record has.
 func (e *Enroller) TakeUp(ctx context.Context, r *Record, keep Holding) error {
-	if !r.awaitsOwner || r.holding() != keep {
+	if !r.awaitsOwner || !r.isFor(keep) {
 		return nil
 	}
 	r.awaitsOwner = false
@@ -152,7 +152,7 @@ func (e *Enroller) awaitedRecord(request Request) plan.Problem {
 // for. An egress's nodes go with its Pods, but a new record would lose track of that key.
 func (s *session) awaitedKeyRecord(ctx context.Context) (plan.Problem, error) {
 	r := s.record
-	if !s.ephemeral() || r.stored != nil {
+	if !s.ephemeral() || r.stored != nil || s.MayShareTag {
 		return plan.Problem{}, nil
 	}
 	// A key is recorded before it is made, so the records are read last.

@@ -3,6 +3,7 @@ package enroll
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,7 +20,12 @@ import (
 // missing: the object keeps what it has from it, and nothing from another.
 type Holding struct{ Tailnet, Server, Tag string }
 
-func (r *Record) holding() Holding { return Holding{r.Tailnet, r.Server, r.Tag} }
+func (r *Record) isFor(h Holding) bool {
+	return r.Tailnet == h.Tailnet && SameServer(r.Server, h.Server) && r.Tag == h.Tag
+}
+
+// SameServer reports whether an agent keeps its identity when its server's URL goes from a to b.
+func SameServer(a, b string) bool { return strings.TrimRight(a, "/") == strings.TrimRight(b, "/") }
 
 // Release takes an object's keys and nodes away and removes its record, unless
 // the record is for what it may keep. It is done when the Outcome has neither
@@ -28,7 +34,7 @@ func (r *Record) holding() Holding { return Holding{r.Tailnet, r.Server, r.Tag} 
 // taken up, since the plan may only lack what is still to be restored.
 func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan.Ref, keep Holding) (Outcome, error) {
 	record, err := e.load(ctx, reader, owner)
-	if err != nil || record == nil || keep == record.holding() || keep == (Holding{Tailnet: record.Tailnet}) {
+	if err != nil || record == nil || record.isFor(keep) || keep == (Holding{Tailnet: record.Tailnet}) {
 		return Outcome{}, err
 	}
 	if record.awaitsOwner {

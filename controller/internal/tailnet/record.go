@@ -209,6 +209,10 @@ func (p *pass) recoverRecord(input planner.Input, rendered *plan.Policy) {
 	if p.record.stored || p.record.changed || status.Policy.AppliedHash == "" {
 		return
 	}
+	// A policy that names a writer had a record, which may still come from a backup.
+	if _, other := p.liveMark(); other != "" || p.view.Reading == nil && rendered != nil {
+		return
+	}
 	last := &revision{Hash: status.Policy.AppliedHash, Lasting: noRules, Base: input.Observed.AcceptedBase}
 	if rendered != nil && rendered.Document != nil {
 		last.Lasting = withoutGrants(rendered, nil)

@@ -35,3 +35,16 @@ func TestAMistypedServerBesideAnAPIURLCostsNoNode(t *testing.T) {
 	w.Patch(w.Tailnet(), `{server: "`+next.URL+`", apiUrl: "`+next.URL+`", apiSecretRef: {name: $W-next}}`)
 	w.inHeadscale(1, w.rejoined(db, old).ID)
 }
+
+func TestASlashAfterTheServerCostsNoNode(t *testing.T) {
+	w := parallel(t, "")
+	db := w.serve("db", tcp)
+	old := w.node(db)
+	w.Patch(w.Tailnet(), `server: `+w.Headscale.URL+"/")
+	w.Until("the agent has the new spelling", func() bool {
+		running := w.Node.Envelope(db)
+		return running != nil && running.Node.Server == w.Headscale.URL+"/"
+	})
+	w.Ready(db)
+	w.inHeadscale(1, old.ID)
+}

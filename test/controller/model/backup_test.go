@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"regexp"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -157,7 +158,9 @@ func TestRestoringABackupWhileTheControllerRuns(t *testing.T) {
 
 // identities returns what a restore must leave as it was.
 func (s snapshot) identities() map[string]string {
-	kept := map[string]string{"policy": s.observed.Headscale.Policy.Text(), "hosts": s.plan.HostsConfigMap.Data[plan.KeyHosts]}
+	// A Service that the controller makes again before it is restored has another cluster IP.
+	hosts := regexp.MustCompile(`10\.96\.\S+`).ReplaceAllString(s.plan.HostsConfigMap.Data[plan.KeyHosts], "cluster-ip")
+	kept := map[string]string{"policy": s.observed.Headscale.Policy.Text(), "hosts": hosts}
 	for _, verdict := range s.plan.Verdicts() {
 		kept[verdict.String()] = verdict.Reason
 		if in, ok := s.objects[verdict.Ref].(*v1alpha1.TailnetIngress); ok {

@@ -209,7 +209,8 @@ func (f *fleet) edit(c *cost, ref plan.Ref) {
 			reconciles[pass] += count
 		}
 		for path := range u.Writes {
-			if !strings.Contains(path, ref.Name) && !strings.Contains(path, "/events") && !strings.HasSuffix(path, "-rendered") && !strings.Contains(path, "/tailnets/") {
+			expected := []string{ref.Name, "/events", "-rendered", "-written", "/tailnets/"}
+			if !slices.ContainsFunc(expected, func(part string) bool { return strings.Contains(path, part) }) {
 				f.T.Errorf("an edit of %s led to a write to %s", ref, path)
 			}
 		}
