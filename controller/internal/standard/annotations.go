@@ -177,6 +177,11 @@ func (d *draft) readAnnotations(defaults map[string]string) bool {
 			understood = false
 		}
 	}
+	if key := d.misplacedTag(); key != "" {
+		d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published: the annotation %s has the node's tag; "+
+			"rename it to %stag, or remove it to get a new node", key, prefix)
+		understood = false
+	}
 	// The default for either could cost a node or its name.
 	if d.live != nil && o.leftOut[annotationReplicas] {
 		o.Spec.Replicas = d.live.Spec.Replicas
@@ -195,6 +200,20 @@ func (d *draft) readAnnotations(defaults map[string]string) bool {
 		understood = false
 	}
 	return understood
+}
+
+// misplacedTag returns the key of an annotation that has the tag in use, if ours no longer does. A
+// typo in the key would otherwise cost the node.
+func (d *draft) misplacedTag() string {
+	if d.live == nil || d.live.Spec.Tag == "" || d.options.Spec.Tag != "" {
+		return ""
+	}
+	for _, key := range slices.Sorted(maps.Keys(d.options.given)) {
+		if !meantForUs(key) && strings.TrimSpace(d.options.given[key]) == d.live.Spec.Tag {
+			return key
+		}
+	}
+	return ""
 }
 
 // readAnnotation reports whether the source can be served after it.

@@ -41,6 +41,11 @@ func (d *draft) backend(from networkingv1.IngressBackend, previous v1alpha1.Back
 		backend.Port = cmp.Or(t.port.TargetPort.IntVal, t.port.Port)
 	}
 	seen := signsOf(t, d.source.GetAnnotations(), service.Annotations)
+	if d.options.leftOut[annotationProtocol] {
+		// A value such as "https" is not ours, but leaves no doubt.
+		spoken, _ := readProtocol(d.options.given[annotationProtocol], t)
+		seen.add(spoken, "the annotation "+annotationProtocol+" says so")
+	}
 	if seen.http2 {
 		backend.Protocol = cmp.Or(backend.Protocol, v1alpha1.BackendHTTP2)
 	}
@@ -58,6 +63,9 @@ func (d *draft) backend(from networkingv1.IngressBackend, previous v1alpha1.Back
 		err = fmt.Errorf("there is no Service %s with a TCP port named %q; %w", t.service, t.port.Name, errPortUnknown)
 	}
 	switch {
+	case !exists && previous == noBackend:
+		// Whatever was wrong with the Service may come back with it.
+		return noBackend, cmp.Or(err, fmt.Errorf("the Service %s is missing; create it", t.service))
 	case !exists && previous.Service == t.service:
 		// The Service may be back in a moment, and a change would restart the agent twice.
 		backend.Port = previous.Port

@@ -22,7 +22,7 @@ var (
 	// platformDomains are the same on an Ingress. On a Service they set up a mesh, a network or a load balancer,
 	// which is not in the way of an Ingress's requests.
 	platformDomains = strings.Fields(`
-		cloud.google.com gke.io cilium.io io.cilium istio.io tailscale.com cloudflare.com cfargotunnel.com
+		cloud.google.com networking.gke.io cilium.io io.cilium networking.istio.io tailscale.com cloudflare.com cfargotunnel.com
 		kubernetes.azure.com oraclecloud.com`)
 
 	// controllerPrefixes start the annotations that have no domain of their own.

@@ -48,7 +48,7 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 			kubernetes.io/ingress.class=ours traefik.ingress.kubernetes.io/router.entrypoints=web,websecure
 			traefik.ingress.kubernetes.io/router.tls=true nginx.ingress.kubernetes.io/enable-global-auth=false
 			nginx.ingress.kubernetes.io/backend-protocol=HTTP nginx.org/ssl-services=other
-			kubernetes.io/ingress.provider=nginx`},
+			kubernetes.io/ingress.provider=nginx configmanagement.gke.io/managed=enabled sidecar.istio.io/inject=false`},
 	} {
 		for pair := range strings.FieldsSeq(c.pairs) {
 			t.Run(pair, func(t *testing.T) {

@@ -60,7 +60,10 @@ func (d *draft) restrictsOnlyItsHosts(hosts []*host) bool {
 	}
 	for _, name := range d.outside {
 		label, _, _ := strings.Cut(name, ".")
-		labels = append(labels, label)
+		// If a served host starts the same, the list was probably meant for that one.
+		if !slices.ContainsFunc(hosts, func(h *host) bool { return strings.HasPrefix(h.name, label+".") }) {
+			labels = append(labels, label)
+		}
 	}
 	for _, label := range slices.Sorted(maps.Keys(d.options.HostAllowFrom)) {
 		if !slices.Contains(labels, label) {

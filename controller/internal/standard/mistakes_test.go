@@ -148,3 +148,20 @@ func TestNamingTheBackendOfFailingRoutesIsAMistakeLikeAnyOther(t *testing.T) {
 	got := after(t, before, tailnet("corp"), ourClass, backends, copied)
 	expect(t, got, "web app:80; suspended", "NotExpressible: reserved")
 }
+
+func TestATypoInThePrefixOfTheTagKeepsTheNode(t *testing.T) {
+	t.Parallel()
+	before := only(t, slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/tag: tag:own", rules(whole(web))))))
+	got := after(t, before, tailnet("corp"), ourClass, backends, ours(staff+", tsuanro.io/tag: tag:own", rules(whole(web))))
+	if !got.Twin.Suspended() || got.Twin.Spec.Tag != "tag:own" {
+		t.Errorf("the spec is %+v", got.Twin.Spec)
+	}
+}
+
+func TestAProtocolOfOursThatSaysTLSGetsNoPlaintext(t *testing.T) {
+	t.Parallel()
+	got := only(t, slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/backend-protocol: HTTPS", rules(whole(web))))))
+	if got.Twin != nil {
+		t.Errorf("the spec is %+v", got.Twin.Spec)
+	}
+}

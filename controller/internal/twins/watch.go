@@ -21,6 +21,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/standard"
+	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 // The indexes of the caches.
@@ -41,8 +42,12 @@ type Reconcilers struct {
 // Register has the manager run them.
 func (r *Reconcilers) Register(mgr manager.Manager) error {
 	if !r.Ingresses || !r.Services {
+		generated := predicate.NewPredicateFuncs(func(o client.Object) bool {
+			return o.GetLabels()[plan.LabelManagedBy] == plan.ManagedBy
+		})
 		err := builder.ControllerManagedBy(mgr).Named("standard-off").WithOptions(kube.Workers(1)).
-			For(&v1alpha1.TailnetIngress{}).Complete(reconcile.AsReconciler(r.Cluster.Client, switchedOff{r}))
+			For(&v1alpha1.TailnetIngress{}, builder.WithPredicates(generated)).
+			Complete(reconcile.AsReconciler(r.Cluster.Client, switchedOff{r}))
 		if err != nil || !r.Ingresses && !r.Services {
 			return err
 		}
