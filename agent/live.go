@@ -173,7 +173,7 @@ func (a *agent) startRole(n *node.Node) (*serving, error) {
 	return a.serving, nil
 }
 
-// stopReloads waits for a reload under way, and keeps later ones from the role.
+// stopReloads waits for a reload under way, and leaves later ones only access to change.
 func (a *agent) stopReloads() {
 	a.applying.Lock()
 	defer a.applying.Unlock()

@@ -87,10 +87,16 @@ func (a *agent) readEnvelope(current *config) (next *config, digest string, err 
 
 // apply hands cfg to the role, if one is serving. The caller holds a.applying.
 func (a *agent) apply(cfg *config) error {
-	if a.serving == nil || a.serving.draining {
+	if a.serving == nil {
 		return nil
 	}
-	return a.applyTo(a.serving.role, cfg)
+	if !a.serving.draining {
+		return a.applyTo(a.serving.role, cfg)
+	}
+	if r, ok := a.serving.role.(role.Restricter); ok {
+		r.Restrict(cfg.envelope, watch.ReadAll(cfg.rolePaths()))
+	}
+	return nil
 }
 
 func (a *agent) applyTo(r role.Role, cfg *config) error {

@@ -2,11 +2,13 @@ package agent_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -204,6 +206,25 @@ func TestLosingAccessEndsEveryKindOfStreamOfThatCallerAlone(t *testing.T) {
 			his.wantOpen(t)
 			eventually(t, "only his backend sockets are open", func() bool { return backends.open.Load() == streamsOfAPeer })
 		})
+	}
+}
+
+func TestAccessIsTakenAwayDuringADrain(t *testing.T) {
+	t.Parallel()
+	s := newGuardedSite(t, tcpTarget("line", linePort, lineBackend(t, "line")))
+	bob := s.peer("bob")
+	s.admit(s.user("bob"))
+	r := s.start(func(o *agent.Options) { o.DrainTimeout = 2 * patience })
+	conn := dial(t, bob, r.reach(bob, linePort))
+	wantBackend(t, conn, "line")
+	r.terminate()
+	eventually(t, "the port is closed", func() bool {
+		late, err := bob.Dial(t.Context(), "tcp", r.at(linePort))
+		return err != nil || late.Close() != nil
+	})
+	s.admit()
+	if _, err := conn.Read(make([]byte, 1)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the connection was not ended: %v", err)
 	}
 }
 

@@ -66,7 +66,6 @@ func podAPIOver(client *kube.Client) *podAPI {
 }
 
 func (a *podAPI) get(ctx context.Context, namespace string, query url.Values) (io.ReadCloser, error) {
-	query.Set("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")
 	response, err := a.client.Call(ctx, http.MethodGet, "/api/v1/namespaces/"+namespace+"/pods?"+query.Encode(), nil)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failed.Err // Without the URL, which differs from call to call.
@@ -127,7 +126,10 @@ func (a *podAPI) page(ctx context.Context, namespace, next string) (*podPage, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	body, err := a.get(ctx, namespace, url.Values{"limit": {strconv.Itoa(pageSize)}, "continue": {next}})
+	body, err := a.get(ctx, namespace, url.Values{
+		"limit": {strconv.Itoa(pageSize)}, "continue": {next},
+		"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"},
+	})
 	if err != nil {
 		return nil, err
 	}

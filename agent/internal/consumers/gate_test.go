@@ -265,3 +265,17 @@ func TestThousandsOfPodsIn256NamespacesTakeLittleMemory(t *testing.T) {
 		t.Error("that is more than 24 MiB")
 	}
 }
+
+func TestAPodThatEndsBeforeItsAddressIsReportedStillGetsThrough(t *testing.T) {
+	api := podapi.New(t)
+	api.Put(podapi.Pod("shop", "job"))
+	g := startGate(t, api, "shop")
+	until(t, "the Pods are read", g.isReady)
+	c := mustDial(t, "127.0.0.2", greet(t, g))
+	until(t, "the caller is held", g.holdsAny)
+	job := podapi.Pod("shop", "job", "127.0.0.2")
+	job.Status.Phase = corev1.PodSucceeded
+	api.Put(job)
+	wantGreeting(t, c)
+	until(t, "the address is no longer admitted", func() bool { return !g.admits("127.0.0.2") })
+}

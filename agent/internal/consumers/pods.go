@@ -10,6 +10,10 @@ import (
 // The kubelet adds 2 seconds, and clocks differ.
 const shutdownSlack = 5 * time.Second
 
+// lastCallTime is how long a Pod is admitted that had finished when its address was first reported.
+// That is enough to pass on what it sent.
+const lastCallTime = time.Second
+
 // podObject is the part of a Pod that is read.
 type podObject struct {
 	Metadata struct {
@@ -40,21 +44,24 @@ type pod struct {
 	namespace string
 	// addresses is empty while it is starting.
 	addresses []netip.Addr
-	// until is zero unless it is being deleted.
+	// finished means that it has given its addresses back.
+	finished bool
+	// until is zero unless it is being deleted or has finished.
 	until     time.Time
 	firstSeen time.Time
 }
 
 // summary is nil for a Pod that has no address of its own, and is not about to get one.
 func (o *podObject) summary() *pod {
-	// A finished Pod's status keeps an address that it has given back, and all
-	// that runs on a node shares the address of a Pod in the host's network.
-	if o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed" || o.Spec.HostNetwork {
+	// All that runs on a node shares the address of a Pod in the host's network.
+	if o.Spec.HostNetwork {
 		return nil
 	}
-	p := &pod{}
-	// So does the status of a Pod that has lost its sandbox, as when its node restarts.
-	if !slices.Contains(o.Status.Conditions, podCondition{Type: "PodReadyToStartContainers", Status: "False"}) {
+	p := &pod{finished: o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed"}
+	// The status of a Pod that has lost its sandbox, as when its node restarts, keeps an address
+	// that it has given back.
+	lost := slices.Contains(o.Status.Conditions, podCondition{Type: "PodReadyToStartContainers", Status: "False"})
+	if p.finished || !lost {
 		for _, entry := range o.Status.PodIPs {
 			if address, err := netip.ParseAddr(entry.IP); err == nil {
 				p.addresses = append(p.addresses, address.Unmap())
@@ -62,7 +69,7 @@ func (o *podObject) summary() *pod {
 		}
 	}
 	deleted := !o.Metadata.DeletionTimestamp.IsZero()
-	if len(p.addresses) == 0 && (o.Spec.NodeName == "" || deleted) {
+	if len(p.addresses) == 0 && (o.Spec.NodeName == "" || deleted || p.finished) {
 		return nil
 	}
 	if deleted {

@@ -96,9 +96,14 @@ func (g *Gate) replaceLocked(ns *namespace, pods map[string]*pod) {
 }
 
 func (g *Gate) changeLocked(ns *namespace, uid string, p *pod) {
-	if p == nil {
+	old := ns.pods[uid]
+	wasStarting := old != nil && len(old.addresses) == 0
+	if p == nil || p.finished && !wasStarting {
 		g.pods.remove(ns, uid)
 		return
+	}
+	if p.finished {
+		p.until = time.Now().Add(lastCallTime)
 	}
 	g.pods.put(ns, uid, p)
 	g.admitHeldLocked(p)

@@ -125,6 +125,12 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	return nil
 }
 
+// Restrict implements role.Restricter.
+func (r *Role) Restrict(e *envelope.Envelope, files role.Files) {
+	r.web.Update(e.Targets, files, e.Callers...)
+	r.guard.Update(e.Targets, e.Callers...)
+}
+
 // setAcceptRoutes lets callers behind a subnet router reach the agent, or keeps them
 // away. After a failure, the next Apply tries again.
 func (r *Role) setAcceptRoutes(accept bool) {

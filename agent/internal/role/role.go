@@ -71,3 +71,9 @@ type Role interface {
 	// call, and is made even if Apply never succeeded. ctx may have ended already.
 	Drain(ctx context.Context)
 }
+
+// Restricter is a Role that can take access away while it drains.
+type Restricter interface {
+	// Restrict is Apply for who is admitted, and opens nothing. It may overlap with Drain.
+	Restrict(e *envelope.Envelope, files Files)
+}
