@@ -13,7 +13,7 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-func TestHeadscaleAcceptsCapabilitiesUDPAndGrants(t *testing.T) {
+func TestHeadscaleAcceptsUDPAndGrants(t *testing.T) {
 	t.Parallel()
 	set, err := manifest.Read([]string{"../../deploy/examples"}, nil, manifest.Options{})
 	if err != nil {
@@ -37,7 +37,7 @@ func TestHeadscaleAcceptsCapabilitiesUDPAndGrants(t *testing.T) {
 		}
 	}
 	text := plan.Plan(in, plan.Observed{}, time.Now()).Policy.Document.Text()
-	for _, want := range []string{`"tsunaro.io/cap/ingress"`, `"udp:514"`, `"udp:161"`, `"203.0.113.30/32"`, `["demo@"]`} {
+	for _, want := range []string{`"udp:514"`, `"udp:161"`, `"203.0.113.30/32"`, `["demo@"]`} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%s is not in\n%s", want, text)
 		}

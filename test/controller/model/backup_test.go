@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"regexp"
-	"regexp"
 	"slices"
 	"testing"
 	"time"

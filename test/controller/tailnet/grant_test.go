@@ -15,11 +15,19 @@ import (
 // guest has no access but by a grant.
 const guest = "guest@"
 
-// letGuestIn declares an ingress and a grant to it, and waits until that is live.
+// inviteGuest declares an ingress, and a grant to it for a new user.
+func (w world) inviteGuest() plan.Ref {
+	w.T.Helper()
+	_, err := w.Headscale.CreateUser(w.T.Context(), guest)
+	w.Must(err)
+	w.publish("db")
+	return w.Declare(w.Grant("oncall"), `{sources: [`+guest+`], target: {tag: "tag:ingress-$W-db"}, ports: [5432]}`)
+}
+
+// letGuestIn waits until that grant is live.
 func (w world) letGuestIn() plan.Ref {
 	w.T.Helper()
-	w.publish("db")
-	grant := w.Declare(w.Grant("oncall"), `{sources: [`+guest+`], target: {tag: "tag:ingress-$W-db"}, ports: [5432]}`)
+	grant := w.inviteGuest()
 	w.Condition(grant, "Ready=True/Granted")
 	w.liveHas(guest)
 	return grant
@@ -75,10 +83,11 @@ func TestAnExpiryThatCannotBeWrittenSaysSo(t *testing.T) {
 	w.liveLacks(guest)
 }
 
-func TestAGrantNeedsApply(t *testing.T) {
+func TestOutsideApplyAGrantNeedsAPolicyThatLetsItsSourcesConnect(t *testing.T) {
 	w := start(t, options{Spec: dryRun})
-	w.publish("db")
-	grant := w.Declare(w.Grant("oncall"), `{sources: [`+guest+`], target: {tag: "tag:ingress-$W-db"}, ports: [5432]}`)
+	grant := w.inviteGuest()
+	w.Condition(grant, "Ready=True/Granted")
+	w.Must(w.Headscale.SetPolicy(t.Context(), fixture.BasePolicy))
 	w.Condition(grant, "Ready=False/NotPolicyWriter")
 }
 
