@@ -124,7 +124,7 @@ func (o *rollout) choose(a *Agent, override string, heldBack, waits bool) {
 		wanted.resources = o.resourcesFor(wanted.image, override != "", now)
 		wanted.unguarded = override == "" && !a.refusesAll && o.holdsAgentsAt(now.UnguardedImage)
 		has := imageChoice{image: now.Image, resources: now.DefaultResources, unguarded: now.Unguarded}
-		keeps := has != wanted && now.Serving && !(now.Unguarded && a.refusesAll)
+		keeps := has != wanted && now.Serving && (!now.Unguarded || !a.refusesAll)
 		switch {
 		case override != "":
 			// A pinned image is in no batch, but its replicas still go one by one.

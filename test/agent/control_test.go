@@ -107,9 +107,9 @@ func (p *controlProxy) certify(ca *pki.CA) {
 }
 
 // failsWith waits until the status and the log give a cause.
-func (r *running) failsWith(cause string) envelope.Status {
+func (r *running) failsWith(cause string) {
 	r.t.Helper()
-	status := r.await("the status has "+cause, func(s envelope.Status) bool {
+	r.await("the status has "+cause, func(s envelope.Status) bool {
 		return !s.Node.ControlConnected && strings.Contains(s.Node.ControlError, cause)
 	})
 	eventually(r.t, "the log has "+cause, func() bool {
@@ -120,7 +120,6 @@ func (r *running) failsWith(cause string) envelope.Status {
 		}
 		return false
 	})
-	return status
 }
 
 func (r *running) connected() {

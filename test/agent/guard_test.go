@@ -92,7 +92,7 @@ func redirectCode(t *testing.T, peer *tailnet.Peer, address string) int {
 func TestUnderAnAllowAllPolicyOnlyTheListedCallersGetIn(t *testing.T) {
 	backend := newWebBackend(t, nil)
 	s := newGuardedSite(t, backend.target(), tcpTarget("line", linePort, lineBackend(t, "line")),
-		udpTarget("datagrams", datagramPort, udpBackend(t, "datagrams")))
+		udpTarget(datagramPort, udpBackend(t, "datagrams")))
 	s.envelope.RedirectHTTP = true
 	s.admit()
 	var dials atomic.Int64
@@ -261,7 +261,7 @@ func (f routedFlow) Write(p []byte) (int, error) { return f.socket.WriteTo(p, f.
 
 func TestAnAddressBehindARouterMatchesOnlyAPrefix(t *testing.T) {
 	s := newGuardedSite(t, tcpTarget("line", linePort, lineBackend(t, "line")),
-		udpTarget("datagrams", datagramPort, udpBackend(t, "datagrams")))
+		udpTarget(datagramPort, udpBackend(t, "datagrams")))
 	router := s.taggedPeer("router", "tag:ci", netip.MustParsePrefix("10.30.0.0/24"))
 	nodes := envelope.Callers{Name: "nodes", AnyUser: true, AnyTag: true, Tags: []string{"tag:ci"}}
 	s.admit(nodes)

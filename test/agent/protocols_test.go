@@ -20,8 +20,8 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-func udpTarget(name string, port uint16, backend string) envelope.Target {
-	return envelope.Target{Name: name, Mode: envelope.ModeUDP, Port: port, Backend: envelope.Backend{Address: backend}}
+func udpTarget(port uint16, backend string) envelope.Target {
+	return envelope.Target{Name: "datagrams", Mode: envelope.ModeUDP, Port: port, Backend: envelope.Backend{Address: backend}}
 }
 
 // udpBackend answers each datagram with its own name.
@@ -68,7 +68,7 @@ func awaitDatagram(t *testing.T, conn net.Conn, backend string) {
 
 func TestAUDPTargetSharesItsNumberWithTCPAndFollowsReloads(t *testing.T) {
 	stream := tcpTarget("stream", 53, lineBackend(t, "stream"))
-	s := newSite(t, udpTarget("datagrams", 53, udpBackend(t, "first")), stream)
+	s := newSite(t, udpTarget(53, udpBackend(t, "first")), stream)
 	r, peer := s.start(), s.peer("alice")
 	conn := dial(t, peer, r.reach(peer, 53))
 	flow := dialUDP(t, peer, r.at(53))
@@ -78,7 +78,7 @@ func TestAUDPTargetSharesItsNumberWithTCPAndFollowsReloads(t *testing.T) {
 		t.Errorf("the probe is %s", got)
 	}
 
-	r.serves(s.publish(udpTarget("datagrams", 53, udpBackend(t, "second")), stream))
+	r.serves(s.publish(udpTarget(53, udpBackend(t, "second")), stream))
 	awaitDatagram(t, flow, "second")
 	r.awaitMetric(`tailmoor_udp_flows_total{result="ended",target="datagrams"} 2`)
 

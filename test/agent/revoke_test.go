@@ -94,7 +94,7 @@ func streamTargets(t *testing.T) []envelope.Target {
 			_, _ = io.Copy(io.Discard, c)
 			<-t.Context().Done()
 		})),
-		udpTarget("datagrams", datagramPort, udpBackend(t, "datagrams")),
+		udpTarget(datagramPort, udpBackend(t, "datagrams")),
 	}
 }
 

@@ -15,6 +15,6 @@ const (
 // value is that gateway's UID.
 const AnnotationResumeCreation = Group + "/resume-creation"
 
-// AnnotationAbandonRestore, set to "true" on a node record from a backup, ends the wait for its object
+// AnnotationAbandonRestore is set to "true" on a node record from a backup. That ends the wait for its object
 // and its state. The node is then removed, or replaced, as if what is missing had been deleted.
 const AnnotationAbandonRestore = Group + "/abandon-restore"
