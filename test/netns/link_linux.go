@@ -38,16 +38,22 @@ func Join(t testing.TB, a, b End) Link {
 	// The kernel removes a namespace's links only some time later, and the next test may want the addresses.
 	t.Cleanup(func() { _ = a.namespace.Command("ip", "link", "delete", link.Name).Run() })
 	for _, end := range link.ends {
-		for _, address := range end.addresses {
-			args := []string{"address", "add", address, "dev", link.Name}
-			if strings.Contains(address, ":") {
-				args = append(args, "nodad") // Usable at once.
-			}
-			end.namespace.IP(t, args...)
-		}
-		end.namespace.IP(t, "link", "set", link.Name, "up")
+		end.configure(t, link.Name)
 	}
 	return link
+}
+
+// configure gives the interface its addresses, and brings it up.
+func (e End) configure(t testing.TB, name string) {
+	t.Helper()
+	for _, address := range e.addresses {
+		args := []string{"address", "add", address, "dev", name}
+		if strings.Contains(address, ":") {
+			args = append(args, "nodad") // Usable at once.
+		}
+		e.namespace.IP(t, args...)
+	}
+	e.namespace.IP(t, "link", "set", name, "up")
 }
 
 // SetMTU sets the MTU of both ends.

@@ -9,50 +9,23 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"golang.org/x/net/icmp"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
-	"tailscale.com/client/local"
-	"tailscale.com/ipn"
-	"tailscale.com/types/preftype"
 
 	"github.com/tailmoor/tailmoor/test/netns"
+	"github.com/tailmoor/tailmoor/test/stock"
 )
 
 // client is a host whose kernel reaches the tailnet through tailscaled.
 type client struct{ *netns.Namespace }
 
 func (w *world) startTailscaled() client {
-	t := w.t
 	host, _ := w.member()
-	dir := must(os.MkdirTemp(os.Getenv(programsVariable), "client"))
-	socket := filepath.Join(dir, "socket")
-	// tailscaled rewrites resolv.conf, so it gets an /etc and a /run of its own.
-	const private = `mount -t tmpfs none /etc && : >/etc/resolv.conf && mount -t tmpfs none /run && exec "$@"`
-	cmd := host.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", private, "sh",
-		program("tailscaled"), "--statedir", dir, "--socket", socket)
-	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "TS_LOGS_DIR=" + dir}, w.AgentEnv()...)
-	var log bytes.Buffer
-	cmd.Stderr = &log
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("tailscaled said:\n%s", &log)
-		}
-	})
-	netns.Start(t, cmd)
-
-	prefs := ipn.NewPrefs()
-	prefs.ControlURL, prefs.Hostname, prefs.WantRunning, prefs.RouteAll, prefs.CorpDNS = w.URL, "laptop", true, true, true
-	prefs.NetfilterMode = preftype.NetfilterOff
-	daemon := &local.Client{Socket: socket, UseSocketOnly: true}
-	key := must(w.UserKey(t.Context(), "demo"))
-	eventually(t, func() error { return daemon.Start(t.Context(), ipn.Options{AuthKey: key, UpdatePrefs: prefs}) })
-	check(t, daemon.StartLoginInteractive(t.Context()))
+	stock.Start(w.t, w.Tailnet, host, "laptop")
 	return client{host}
 }
 

@@ -12,21 +12,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/test/netns"
+	"github.com/tailmoor/tailmoor/test/stock"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
 const (
 	patience = 60 * time.Second
-	// programsVariable names the folder with the agent and tailscaled.
-	programsVariable = "TAILMOOR_TEST_PROGRAMS"
-	nobody           = 65534
+	nobody   = 65534
 	// control is where the tailnet listens. Every host but a site's has a route to it.
 	control = "192.168.0.1"
 )
@@ -36,48 +34,7 @@ const policy = `{
 	"autoApprovers": {"routes": {"10.0.0.0/8": ["tag:gateway"], "fd10::/16": ["tag:gateway"]}},
 	"grants": [{"src": ["*"], "dst": ["*"], "ip": ["*"]}]}`
 
-func TestMain(m *testing.M) {
-	if netns.Inside() {
-		netns.Enter()
-		os.Exit(m.Run())
-	}
-	status, err := buildAndRerun()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(status)
-}
-
-// buildAndRerun builds while modules can still be fetched, into a folder that
-// an unprivileged user can read.
-func buildAndRerun() (int, error) {
-	dir, err := os.MkdirTemp("", "tailmoor-roles-")
-	if err != nil {
-		return 1, err
-	}
-	defer os.RemoveAll(dir)
-	build := []string{"go", "build", "-o", dir + "/"}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "-tags" {
-				build = append(build, "-tags="+setting.Value)
-			}
-		}
-	}
-	commands := [][]string{append(build, "tailscale.com/cmd/tailscaled"), {"cp", os.Getenv("AGENT_BIN"), dir + "/agent"}, {"chmod", "-R", "a+rx", dir}}
-	if os.Getenv("AGENT_BIN") == "" {
-		commands[0] = append(commands[0], "github.com/tailmoor/tailmoor/cmd/agent")
-		commands = append(commands[:1], commands[2:]...)
-	}
-	for _, command := range commands {
-		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-			return 1, fmt.Errorf("%v: %w\n%s", command, err, output)
-		}
-	}
-	return netns.Rerun(programsVariable + "=" + dir)
-}
-
-func program(name string) string { return filepath.Join(os.Getenv(programsVariable), name) }
+func TestMain(m *testing.M) { stock.Main(m) }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -142,7 +99,7 @@ type process struct {
 
 func (w *world) startAgent(host *netns.Namespace, address, role string, e envelope.Envelope) *process {
 	t := w.t
-	p := &process{t: t, dir: must(os.MkdirTemp(os.Getenv(programsVariable), role)), status: "http://" + address + ":9080/status", envelope: e}
+	p := &process{t: t, dir: must(os.MkdirTemp(stock.Dir(), role)), status: "http://" + address + ":9080/status", envelope: e}
 	check(t, os.Chown(p.dir, nobody, nobody))
 	p.envelope.Node = envelope.Node{Server: w.URL, CAFile: "ca.pem", Hostname: role, AuthKeyFile: "key", State: envelope.State{Dir: "state"}}
 	p.write("ca.pem", w.CAPEM)
@@ -151,7 +108,7 @@ func (w *world) startAgent(host *netns.Namespace, address, role string, e envelo
 	p.write("envelope.json", must(envelope.Encode(p.envelope)))
 	id := fmt.Sprint(nobody)
 	p.cmd = host.Command("setpriv", "--reuid", id, "--regid", id, "--clear-groups", "--bounding-set=-all", "--no-new-privs", "--pdeathsig=KILL",
-		program("agent"), "--config", filepath.Join(p.dir, "envelope.json"), "--status-address", ":9080")
+		filepath.Join(stock.Dir(), "agent"), "--config", filepath.Join(p.dir, "envelope.json"), "--status-address", ":9080")
 	// The agent gets no PATH, and so no ping program.
 	p.cmd.Env = []string{"TMPDIR=" + p.dir}
 	p.cmd.Args[3] = must(exec.LookPath("setpriv"))
