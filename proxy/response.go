@@ -57,6 +57,10 @@ func (x *exchange) respond(resp *http.Response) {
 	if resp.ProtoMajor == 2 {
 		x.adaptLength(resp)
 	}
+	if resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified {
+		// HTTP/2 clients would miss the body. In HTTP/1, net/http leaves the length out itself.
+		delete(header, "Content-Length")
+	}
 	x.begin(resp.StatusCode)
 	if resp.Body == http.NoBody {
 		return
@@ -78,7 +82,12 @@ func (x *exchange) respond(resp *http.Response) {
 // adaptLength is for a backend in HTTP/2, where no length is needed to end a
 // response, and one with a length can have trailers.
 func (x *exchange) adaptLength(resp *http.Response) {
-	switch header := x.w.Header(); {
+	header := x.w.Header()
+	if resp.ContentLength < 0 {
+		// The library has ignored a length that is malformed or repeated. A client might not.
+		delete(header, "Content-Length")
+	}
+	switch {
 	case x.in.ProtoMajor == 2 && header["Content-Length"] == nil:
 		header["Content-Length"] = nil
 	case x.in.ProtoMajor == 1 && len(resp.Trailer) > 0 && resp.Body != http.NoBody:

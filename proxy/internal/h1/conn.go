@@ -142,10 +142,22 @@ func (c *conn) readHead(req *http.Request) (*http.Response, error) {
 	if resp.Close || resp.Header["Pragma"] != nil {
 		restoreHeader(resp.Header, head)
 	}
+	if announcesForbiddenBody(resp) {
+		resp.Close = true
+	}
 	if cap(c.head) > keptHeadSize {
 		c.head = nil
 	}
 	return resp, nil
+}
+
+// announcesForbiddenBody reports whether resp is a 204 whose backend may send a body all
+// the same. If that came late, it would be taken for the next caller's response.
+func announcesForbiddenBody(resp *http.Response) bool {
+	if resp.StatusCode != http.StatusNoContent {
+		return false
+	}
+	return len(resp.TransferEncoding) > 0 || strings.TrimLeft(resp.Header.Get("Content-Length"), "0") != ""
 }
 
 // restoreHeader undoes two edits of [http.ReadResponse]: it makes up a
