@@ -5,18 +5,22 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
 	"github.com/tailmoor/tailmoor/proxy/internal/front"
 )
 
-// lingerTime is how long a client that is still uploading has to notice its answer.
-const lingerTime = 2 * time.Second
+// A client that is still uploading has lingerTime to notice its answer, unless it is
+// silent for lingerSilence. Many read nothing until they have sent all.
+const (
+	lingerTime    = 30 * time.Second
+	lingerSilence = 2 * time.Second
+)
 
 // tailTime is how long a client has to take the end of a response that HTTP/2 counts as sent.
 const tailTime = time.Minute
@@ -134,8 +138,8 @@ func (c *frontConn) Close() (err error) {
 	c.closed.Do(func() {
 		defer c.server.work.leave()
 		defer c.claim.Release()
-		if c.linger.Load() && closeWrite(c.Conn) == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
-			_, _ = io.Copy(io.Discard, c.in) // However it ends, the wait is over.
+		if c.linger.Load() && closeWrite(c.Conn) == nil {
+			c.discardUpload()
 		}
 		c.unwatch()
 		c.unwatchRevoke()
@@ -146,4 +150,18 @@ func (c *frontConn) Close() (err error) {
 		c.server.conns.Delete(c)
 	})
 	return err
+}
+
+// discardUpload reads until the client closes, falls silent or has had lingerTime.
+func (c *frontConn) discardUpload() {
+	buf := buffer.Get()
+	defer buf.Release()
+	for start := time.Now(); time.Since(start) < lingerTime; {
+		if c.SetReadDeadline(time.Now().Add(lingerSilence)) != nil {
+			return
+		}
+		if _, err := c.in.Read(buf.Bytes); err != nil {
+			return
+		}
+	}
 }

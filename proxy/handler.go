@@ -133,6 +133,12 @@ func (s *HTTPServer) route(x *exchange) (*route, string) {
 }
 
 func (x *exchange) forward(ctx context.Context, route *route, target string) {
+	if x.body != nil && x.in.ProtoMajor == 1 && route.pool != nil && route.pool.http2 {
+		// The HTTP/2 library closes the body while the response is still on its way.
+		detached, release := x.body.detachedContext()
+		defer release()
+		ctx = detached
+	}
 	x.trace.Got1xxResponse = x.relayInterim
 	ctx = httptrace.WithClientTrace(ctx, &x.trace)
 	if route.requestTimeout > 0 {

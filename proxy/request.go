@@ -123,6 +123,8 @@ type requestBody struct {
 	trailer http.Header
 	read    atomic.Int64
 	state   atomic.Int32
+	// cancel is nil unless detachedContext was called.
+	cancel context.CancelCauseFunc
 }
 
 // The states of a requestBody. It leaves the first one once.
@@ -159,8 +161,28 @@ func (b *requestBody) Read(p []byte) (int, error) {
 			copyRequestTrailers(b.trailer, b.in)
 		}
 		b.state.CompareAndSwap(bodyOpen, bodyDrained)
+	} else if err != nil && b.cancel != nil {
+		b.cancelIfClientLeft() // Before the error can be taken for a malformed body.
 	}
 	return n, err
+}
+
+// detachedContext returns a context for an HTTP/1 request that ends when the client
+// leaves, but not when the body is closed. net/http takes a Read that Close has
+// interrupted for the end of the connection, and cancels the request's own context.
+func (b *requestBody) detachedContext() (ctx context.Context, release func()) {
+	ctx, b.cancel = context.WithCancelCause(frontConnOf(b.in.Context()).ctx)
+	unwatch := context.AfterFunc(b.in.Context(), b.cancelIfClientLeft)
+	return ctx, func() {
+		unwatch()
+		b.cancel(nil)
+	}
+}
+
+func (b *requestBody) cancelIfClientLeft() {
+	if cause := context.Cause(b.in.Context()); cause != nil && b.state.Load() != bodyAbandoned {
+		b.cancel(cause)
+	}
 }
 
 // Close gives up on what is unread. In HTTP/1.1 that spoils the connection.
