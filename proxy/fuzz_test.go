@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -178,6 +179,9 @@ func FuzzAResponseArrivesAsSentOrBrokenAndNeverForTheNextRequest(f *testing.F) {
 		f.Add(seed, true)
 		f.Add(seed, false)
 	}
+	for _, seed := range irregularResponses {
+		f.Add(seed, false)
+	}
 	f.Fuzz(func(t *testing.T, said string, hangUp bool) {
 		// No proxy can tell a surplus that comes later from the next response.
 		said = said[:min(len(said), 2048)]
@@ -196,7 +200,10 @@ func FuzzAResponseArrivesAsSentOrBrokenAndNeverForTheNextRequest(f *testing.F) {
 			if err != nil {
 				return
 			}
-			if want, err := finalResponse(bufio.NewReader(strings.NewReader(said))); got != "502 Bad Gateway\n" && (got != want || err != nil) {
+			// For a head that net/http refuses there is nothing to compare with.
+			want, err := finalResponse(bufio.NewReader(strings.NewReader(said)))
+			irregular := want == "" && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF)
+			if !irregular && got != "502 Bad Gateway\n" && (got != want || err != nil) {
 				t.Errorf("the client got %q whole, and the backend sent %q, %v", got, want, err)
 			}
 			w.head("GET /next HTTP/1.1")

@@ -36,6 +36,10 @@ type conn struct {
 	inHead bool
 	// timedOut is set when a deadline ends a read in a head.
 	timedOut bool
+	// unread has been taken back from br, and comes before what stream has.
+	unread []byte
+	// irregular is set once a head had to be normalized.
+	irregular bool
 
 	// trustedUntil is when the backend's chain expires; zero without TLS.
 	trustedUntil time.Time
@@ -53,15 +57,36 @@ func newConn(sock *socket, stream net.Conn) *conn {
 // Read feeds br.
 func (c *conn) Read(p []byte) (int, error) {
 	if !c.inHead {
-		return c.stream.Read(p)
+		return c.readStream(p)
 	}
 	if len(c.head) > upstream.MaxHeadSize {
 		return 0, errHeadTooLarge
 	}
-	n, err := c.stream.Read(p)
+	n, err := c.readStream(p)
 	c.head = append(c.head, p[:n]...)
 	c.timedOut = isDeadline(err)
 	return n, err
+}
+
+func (c *conn) readStream(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.stream.Read(p)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+// buffered returns what br has read ahead. It is good until the next read.
+func (c *conn) buffered() []byte {
+	ahead, _ := c.br.Peek(c.br.Buffered()) // That much is there.
+	return ahead
+}
+
+// replaceBuffered has br go on with text in place of what it has read ahead.
+func (c *conn) replaceBuffered(text []byte) {
+	c.unread = slices.Concat(text, c.unread)
+	c.br.Reset(c)
 }
 
 // close hangs up an idle connection in good order.
@@ -123,15 +148,9 @@ func (c *conn) write(parts ...string) {
 
 // readHead reads one response, interim or final, up to its body.
 func (c *conn) readHead(req *http.Request) (*http.Response, error) {
-	buffered, _ := c.br.Peek(c.br.Buffered())
-	// A head that is all there stays in place, since br has no cause to read.
-	head := buffered
-	if c.inHead = !bytes.Contains(buffered, []byte("\r\n\r\n")); c.inHead {
-		c.head = append(c.head[:0], buffered...)
-	}
-	resp, err := http.ReadResponse(c.br, req)
-	if c.inHead {
-		head, c.inHead = c.head, false
+	resp, head, err := c.parseHead(req)
+	if err != nil && !c.timedOut && c.normalize(head) {
+		resp, head, err = c.parseHead(req)
 	}
 	if err != nil {
 		return nil, err
@@ -149,6 +168,37 @@ func (c *conn) readHead(req *http.Request) (*http.Response, error) {
 		c.head = nil
 	}
 	return resp, nil
+}
+
+// parseHead also returns all that has been read since the start of the head, even if it fails.
+func (c *conn) parseHead(req *http.Request) (*http.Response, []byte, error) {
+	// A head that is all there stays in place, since br has no cause to read.
+	head := c.buffered()
+	c.inHead = !bytes.Contains(head, []byte("\r\n\r\n"))
+	if c.inHead {
+		c.head = append(c.head[:0], head...)
+	}
+	resp, err := http.ReadResponse(c.br, req)
+	if c.inHead {
+		head = c.head
+		c.inHead = false
+	}
+	return resp, head, err
+}
+
+// normalize reads a refused head again, and puts its regular form in its place if it has one.
+func (c *conn) normalize(refused []byte) bool {
+	c.replaceBuffered(refused)
+	c.head = c.head[:0]
+	c.inHead = true
+	head, err := normalizeHead(c.br)
+	c.inHead = false
+	if err != nil {
+		return false
+	}
+	c.replaceBuffered(append(head, c.buffered()...))
+	c.irregular = true
+	return true
 }
 
 // announcesForbiddenBody reports whether resp is a 204 whose backend may send a body all

@@ -62,7 +62,9 @@ func (x *exchange) run() (*http.Response, error) {
 		_ = x.conn.sock.SetDeadline(time.Time{}) // A closed socket shows in the next read.
 		x.conn.answeredAt = time.Now()
 	}
-	x.keepAlive = !resp.Close && (x.transport.Pool.endpoint.Dedicated || !upstream.MentionsLogin(resp.Header))
+	// If the backend meant an irregular response to end elsewhere, no other client may read the rest.
+	shareable := !x.conn.irregular && !upstream.MentionsLogin(resp.Header)
+	x.keepAlive = !resp.Close && (x.transport.Pool.endpoint.Dedicated || shareable)
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		return x.upgrade(resp)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 )
 
 // Upgraded is a backend's connection after a 101. Closing it is up to the caller.
@@ -24,7 +25,7 @@ func (x *exchange) upgrade(resp *http.Response) (*http.Response, error) {
 	if !x.unwatch() {
 		return nil, context.Cause(x.req.Context())
 	}
-	early, _ := x.conn.br.Peek(x.conn.br.Buffered())
+	early := slices.Concat(x.conn.buffered(), x.conn.unread)
 	resp.Body = &Upgraded{Conn: x.conn.stream, Socket: x.conn.sock.Conn, Early: early}
 	return resp, nil
 }
