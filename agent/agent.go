@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/node"
 	"github.com/tailmoor/tailmoor/agent/internal/overload"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 )
@@ -75,6 +76,7 @@ type agent struct {
 	// identity is the envelope's node section, which no reload changes.
 	identity envelope.Node
 	quota    *proxy.Quota
+	sockets  sockets.Set
 	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
 	reloads      *metrics.Reloads
@@ -140,16 +142,27 @@ func Run(ctx context.Context, opts Options) error {
 	// The collector and the guard go on while the agent leaves and drains.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	var limit int64
+	limit := func() int64 { return 0 }
 	if opts.GovernMemory {
-		limit = memory.Limit()
-		wg.Go(func() { memory.Govern(running) })
+		limit = memory.Limit
+		wg.Go(func() { memory.Govern(running, a.limitBesideSockets) })
 	}
+	wg.Go(func() { a.sockets.Run(running) })
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wg.Go(func() { a.followFiles(ctx) })
-	wg.Go(func() { overload.NewGuard(a.quota, limit, a.logger).Run(running) })
+	wg.Go(func() { overload.NewGuard(a.quota, limit, a.sockets.Held, a.logger).Run(running) })
 	return a.live(ctx)
+}
+
+// limitBesideSockets is what the kernel's sockets leave of the memory limit, or 0
+// if there is none.
+func (a *agent) limitBesideSockets() int64 {
+	limit := memory.Limit()
+	if limit == 0 {
+		return 0
+	}
+	return max(limit-a.sockets.Held(), 1)
 }
 
 // setState records how far the node is, and logs a change.

@@ -155,6 +155,7 @@ func (a *agent) startRole(n *node.Node) (*serving, error) {
 	r, err := newRole(a.config.envelope, role.Env{
 		Node: n, Logger: a.logger, Metrics: registry, DrainTimeout: a.opts.DrainTimeout,
 		Traffic: metrics.NewTraffic(registry, a.opts.AccessLog), Dial: a.opts.Dial, Quota: a.quota,
+		Sockets:       &a.sockets,
 		StatusAddress: addressOf(a.opts.StatusListener),
 		Account:       kube.Account{APIServer: a.opts.Pod.APIServer, Dir: a.opts.Pod.ServiceAccountDir},
 	})

@@ -63,7 +63,7 @@ func (a *agent) serveStatus(listener net.Listener) (stop func()) {
 	a.logger.Info("serving the status", "address", listener.Addr().String())
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(a.sockets.Listener(listener)); !errors.Is(err, http.ErrServerClosed) {
 			a.logger.Error("the status port has failed", "error", err)
 		}
 	})
@@ -97,6 +97,7 @@ func (a *agent) statusHandler() http.Handler {
 	mux.HandleFunc("POST "+envelope.DismissPath, a.dismiss)
 	core := metrics.NewRegistry(a.status)
 	metrics.WatchQuota(core, a.quota)
+	metrics.WatchSockets(core, a.sockets.Held)
 	core.MustRegister(a.reloads)
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		gatherers := prometheus.Gatherers{core}

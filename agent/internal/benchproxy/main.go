@@ -58,7 +58,7 @@ func run() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	go memory.Govern(ctx)
+	go memory.Govern(ctx, memory.Limit)
 	// The grace period is over at once, which is the only error.
 	context.AfterFunc(ctx, func() { _ = server.Shutdown(ctx) })
 	return server.Serve(l)

@@ -44,6 +44,7 @@ func New(env role.Env) (*Role, error) {
 	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
 		proxy.UDPOptions{Observe: env.Traffic.ObserveFlow, Logger: env.Logger, Quota: env.Quota},
 		env.Account, env.DrainTimeout)
+	r.ports.sockets = env.Sockets
 	metrics.WatchConsumers(env.Metrics, r.ports.gate)
 	return r, nil
 }

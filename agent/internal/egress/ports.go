@@ -18,6 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/consumers"
 	"github.com/tailmoor/tailmoor/agent/internal/kube"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
@@ -45,6 +46,8 @@ type ports struct {
 	drainTimeout time.Duration
 	// gate stands before every port.
 	gate *consumers.Gate
+	// sockets gets the connections that the gate admits.
+	sockets *sockets.Set
 
 	// wg counts accept loops, and removed ports that are still draining.
 	wg sync.WaitGroup
@@ -194,7 +197,7 @@ func (p *ports) listen(s socket) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.gate.Listener(l.(*net.TCPListener)), nil
+	return p.sockets.Listener(p.gate.Listener(l.(*net.TCPListener))), nil
 }
 
 // reopen forgets a port that it cannot open, so that the next set tries again.

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/dnsserver"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
@@ -24,6 +25,7 @@ type nameService struct {
 	server   *dnsserver.Server
 	tcp, udp *flows
 	quota    *proxy.Quota
+	sockets  *sockets.Set
 	state    atomic.Pointer[dnsState]
 
 	listener *listener
@@ -113,12 +115,12 @@ func (s *nameService) setListen(address string) (err error) {
 		if inTheWay {
 			s.listener.close()
 		}
-		if next, err = listen(address, s.server, s.fail); err != nil {
+		if next, err = listen(address, s.server, s.sockets, s.fail); err != nil {
 			if !inTheWay {
 				return err
 			}
 			var reopening error
-			if s.listener, reopening = listen(s.listenOn, s.server, s.fail); reopening != nil {
+			if s.listener, reopening = listen(s.listenOn, s.server, s.sockets, s.fail); reopening != nil {
 				s.fail(reopening)
 			}
 			return &role.DisruptedError{Cause: errors.Join(err, reopening)}

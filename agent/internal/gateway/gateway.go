@@ -30,10 +30,7 @@ type Role struct {
 
 // New returns a gateway that advertises and answers nothing yet.
 func New(env role.Env) *Role {
-	dial := env.Dial
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
+	dial := env.Sockets.Dialer(env.Dial)
 	m := newMeters(env.Metrics)
 	r := &Role{
 		env:    env,
@@ -41,6 +38,7 @@ func New(env role.Env) *Role {
 		pinger: newPinger(env.Dial, m),
 		names:  newNameService(dnsserver.Options{Dial: dial, Observe: m.observeQuery, Logger: env.Logger}, env.Quota),
 	}
+	r.names.sockets = env.Sockets
 	m.watchFlows("tcp", r.router.tcp)
 	m.watchFlows("udp", r.router.udp)
 	if err := r.pinger.unavailable; err != nil {

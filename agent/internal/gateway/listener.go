@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/dnsserver"
 )
 
@@ -17,7 +18,7 @@ type listener struct {
 }
 
 // listen calls failed if a socket fails later.
-func listen(address string, server *dnsserver.Server, failed func(error)) (*listener, error) {
+func listen(address string, server *dnsserver.Server, set *sockets.Set, failed func(error)) (*listener, error) {
 	stream, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("gateway.dns.listen: %w", err)
@@ -34,7 +35,7 @@ func listen(address string, server *dnsserver.Server, failed func(error)) (*list
 			failed(err)
 		}
 	}
-	l.stopped.Go(func() { note(server.ServeListener(ctx, stream, dnsserver.Local)) })
+	l.stopped.Go(func() { note(server.ServeListener(ctx, set.Listener(stream), dnsserver.Local)) })
 	l.stopped.Go(func() { note(server.ServePacket(ctx, packets, dnsserver.Local)) })
 	return l, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -55,13 +54,11 @@ type applied struct {
 
 // New returns an ingress that publishes nothing yet.
 func New(env role.Env) *Role {
-	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[portKey]*port{}, dial: env.Dial}
-	if r.dial == nil {
-		r.dial = new(net.Dialer).DialContext
-	}
+	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[portKey]*port{}}
+	r.dial = env.Sockets.Dialer(env.Dial)
 	r.removed, r.cutRemoved = context.WithCancel(context.Background())
 	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{
-		Certificate: &r.cert, Dial: env.Dial, Identify: env.Node.Identify, Observe: r.observeRequest, Logger: env.Logger,
+		Certificate: &r.cert, Dial: r.dial, Identify: env.Node.Identify, Observe: r.observeRequest, Logger: env.Logger,
 		Quota: env.Quota,
 	})
 	r.guard = proxy.NewGuard(env.Node.Identify)

@@ -7,13 +7,14 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 const (
 	// usual is what the runtime may take however little is in use.
 	usual = 96 * MiB
 	// outside is what a container is charged for beside the runtime's memory:
-	// the program's code and the kernel's socket buffers.
+	// the program's code and the kernel's UDP buffers.
 	outside = 32 * MiB
 	// The room for garbage is at least roomy, or tight when the limit is near.
 	roomy, tight = 16 * MiB, 8 * MiB
@@ -54,25 +55,33 @@ func measure() usage {
 	return usage{scanned: at(0), needed: at(1) + at(2) - at(3) - at(4) - at(5)}
 }
 
-// Govern sets the Go memory limit after each collection, until ctx ends. It
-// leaves one that GOMEMLIMIT has set alone.
-func Govern(ctx context.Context) {
+// Govern sets the Go memory limit after each collection and each second, until ctx
+// ends. It keeps below what limit returns, unless that is 0. It leaves a limit that
+// GOMEMLIMIT has set alone.
+func Govern(ctx context.Context, limit func() int64) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
 	collected := make(chan struct{}, 1)
+	// A pointer is never batched with other small values, which would keep it alive.
+	awaitCollection := func() { runtime.AddCleanup(new(*byte), func(c chan struct{}) { c <- struct{}{} }, collected) }
+	awaitCollection()
+	tick := time.NewTicker(rereadInterval)
+	defer tick.Stop()
+	found := measure()
 	for current := int64(math.MaxInt64); ; {
-		// A pointer is never batched with other small values, which would keep it alive.
-		runtime.AddCleanup(new(*byte), func(c chan struct{}) { c <- struct{}{} }, collected)
-		if next := goal(measure(), Limit()); max(next-current, current-next) >= step {
+		if next := goal(found, limit()); max(next-current, current-next) >= step {
 			current = next
 			debug.SetMemoryLimit(current)
 		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-tick.C:
 		case <-collected:
+			awaitCollection()
+			found = measure()
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 // MiB is the unit in which limits are thought of.
@@ -21,13 +22,13 @@ const unlimited = 1 << 60
 // limitVariable states a limit in MiB, for a process that has no cgroup or cannot see it.
 const limitVariable = "TAILMOOR_MEMORY_LIMIT_MIB"
 
-var limit = sync.OnceValue(func() int64 {
-	found := limitIn(os.DirFS("/"))
-	if stated, _ := StatedLimit(); stated > 0 && (found == 0 || stated < found) {
-		return stated
-	}
-	return found
-})
+// AssumedLimit is what buffers are sized for where memory has no limit.
+const AssumedLimit = 256 * MiB
+
+// rereadInterval is how long a reading of the cgroup's limit is used.
+const rereadInterval = time.Second
+
+var ownCgroup = sync.OnceValue(func() *cgroup { return findCgroup(os.DirFS("/")) })
 
 // StatedLimit returns limitVariable in bytes, or 0 if it is unset or wrong.
 func StatedLimit() (int64, error) {
@@ -40,24 +41,66 @@ func StatedLimit() (int64, error) {
 }
 
 // Limit returns the lowest memory limit, in bytes, of limitVariable, the process's
-// cgroup and those above it that it can see, or 0 for none. It is read once.
-func Limit() int64 { return limit() }
+// cgroup and those above it that it can see, or 0 for none. It follows a cgroup
+// that is resized, and is cheap to call.
+func Limit() int64 {
+	stated, _ := StatedLimit()
+	return lower(stated, ownCgroup().limit())
+}
 
-func limitIn(root fs.FS) int64 {
+// lower returns the lower of two limits, of which 0 means none.
+func lower(a, b int64) int64 {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}
+
+// cgroup reads the limit of a process's cgroup, and of those above it.
+type cgroup struct {
+	root  fs.FS
+	files []string
+
+	mu     sync.Mutex
+	readAt time.Time
+	last   int64
+}
+
+func findCgroup(root fs.FS) *cgroup {
 	// What cannot be read sets no limit, as on a system without cgroups.
 	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
 	mounts, _ := fs.ReadFile(root, "proc/self/mountinfo")
-	var limits []int64
+	c := &cgroup{root: root}
 	for _, file := range limitFiles(string(groups), string(mounts)) {
-		text, _ := fs.ReadFile(root, strings.TrimPrefix(file, "/"))
-		if bytes, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && bytes > 0 && bytes < unlimited {
-			limits = append(limits, bytes)
+		file = strings.TrimPrefix(file, "/")
+		if _, err := fs.ReadFile(root, file); err == nil {
+			c.files = append(c.files, file)
 		}
 	}
-	if len(limits) == 0 {
-		return 0
+	return c
+}
+
+func (c *cgroup) limit() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.readAt) < rereadInterval {
+		return c.last
 	}
-	return slices.Min(limits)
+	c.readAt = time.Now()
+	var lowest int64
+	for _, file := range c.files {
+		text, err := fs.ReadFile(c.root, file)
+		if err != nil {
+			// A process that is out of descriptors needs its limit more than ever.
+			return c.last
+		}
+		bytes, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+		if err == nil && bytes > 0 && bytes < unlimited {
+			lowest = lower(lowest, bytes)
+		}
+	}
+	c.last = lowest
+	return lowest
 }
 
 // limitFiles lists the files that may hold a limit, given the text of

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 	"time"
 )
 
@@ -43,7 +44,7 @@ func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 		"v1 beside v2":        {"5:cpu:/x\n4:memory:/a\n0::/\n", hybrid, files{"memory/a/memory.limit_in_bytes": "3000\n", "memory/x/memory.limit_in_bytes": "1\n"}, 3000},
 		"without any cgroups": {},
 	} {
-		if got := limitIn(rootWith(test.groups, test.mounts, test.files)); got != test.want {
+		if got := findCgroup(rootWith(test.groups, test.mounts, test.files)).limit(); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)
 		}
 	}
@@ -81,10 +82,34 @@ func TestTheManualsLimitsAreFoundInEachLayout(t *testing.T) {
 			"memory/memory.limit_in_bytes": set, "memory/memory.memsw.limit_in_bytes": "536870912\n",
 		}},
 	} {
-		if got := limitIn(rootWith(layout.groups, layout.mounts, layout.files)); got != 256*MiB {
+		if got := findCgroup(rootWith(layout.groups, layout.mounts, layout.files)).limit(); got != 256*MiB {
 			t.Errorf("%s: got %d", name, got)
 		}
 	}
+}
+
+func TestALimitThatIsResizedIsFollowed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const file = "sys/fs/cgroup/memory.max"
+		root := rootWith("0::/\n", "30 25 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n",
+			map[string]string{"memory.max": "max\n"})
+		group := findCgroup(root)
+		for _, next := range []struct {
+			text string
+			want int64
+		}{{"1000\n", 1000}, {"4000\n", 4000}, {"max\n", 0}, {"500\n", 500}} {
+			root[file].Data = []byte(next.text)
+			time.Sleep(rereadInterval)
+			if got := group.limit(); got != next.want {
+				t.Errorf("with %q the limit is %d", next.text, got)
+			}
+		}
+		delete(root, file)
+		time.Sleep(rereadInterval)
+		if got := group.limit(); got != 500 {
+			t.Errorf("after a failed read the limit is %d, and not the last one", got)
+		}
+	})
 }
 
 func TestAStatedLimitIsAWholeNumberOfMiB(t *testing.T) {
@@ -118,7 +143,7 @@ func TestTheGoLimitFollowsWhatIsInUse(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	var wg sync.WaitGroup
-	wg.Go(func() { Govern(ctx) })
+	wg.Go(func() { Govern(ctx, Limit) })
 	await := func(low, high int64) {
 		t.Helper()
 		for now := int64(-1); now < low || now > high; now = debug.SetMemoryLimit(-1) {
@@ -144,7 +169,7 @@ func TestGOMEMLIMITIsLeftAlone(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "1GiB")
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
-	if Govern(ctx); ctx.Err() != nil {
+	if Govern(ctx, Limit); ctx.Err() != nil {
 		t.Error("the limit was governed")
 	}
 }

@@ -2,12 +2,15 @@ package node
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+
+	"github.com/tailmoor/tailmoor/agent/internal/memory"
 )
 
 // receiveCost is gVisor's: it offers half of a receive buffer as the window,
@@ -30,8 +33,26 @@ func (n *Node) reviewWindows(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
+			n.followLimit(memory.Limit())
 			n.budget.review()
 		}
+	}
+}
+
+// followLimit divides a memory limit anew, if it has changed.
+func (n *Node) followLimit(limit int64) {
+	s := sizesFor(limit, n.cfg.Window)
+	if n.budget.resize(s) {
+		n.sizeBuffers()
+		n.outbound.setBound(s.packets)
+		n.warnOfCutWindow(limit)
+	}
+}
+
+func (n *Node) warnOfCutWindow(limit int64) {
+	if n.budget.window < n.cfg.Window {
+		n.cfg.Logger.Warn("the memory limit is too low for node.tcpWindowKiB: raise it to 8 times the window",
+			"limitMiB", limit/memory.MiB, "windowKiB", n.budget.window>>10)
 	}
 }
 
@@ -55,6 +76,17 @@ func (b sendBuffer) queued() int64 {
 	mu.Lock()
 	defer mu.Unlock()
 	return int64(state.SndBufUsed)
+}
+
+// useful follows the peer's window, so a slow reader takes little of the budget.
+// It is twice that, because gVisor wakes a writer only when half has been drained.
+func (b sendBuffer) useful() int64 {
+	b.LockUser()
+	defer b.UnlockUser()
+	if state := b.EndpointState(); state == tcp.StateClose || state == tcp.StateError {
+		return 0
+	}
+	return 2 * int64(unexported[tcp.TCPSenderState](b.Endpoint, "snd", "TCPSenderState").SndWnd)
 }
 
 func (sendBuffer) cost() int64 { return 1 }
@@ -95,5 +127,7 @@ func (b receiveBuffer) queued() int64 {
 	size, _ := b.GetSockOptInt(tcpip.ReceiveQueueSizeOption) // It fails only for a listener.
 	return int64(size)
 }
+
+func (receiveBuffer) useful() int64 { return math.MaxInt64 }
 
 func (receiveBuffer) cost() int64 { return receiveCost }

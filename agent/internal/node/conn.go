@@ -39,8 +39,9 @@ func (n *Node) newConn(c *gonet.TCPConn) *Conn {
 	endpoint.SocketOptions().SetKeepAlive(true)
 	conn := &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
 	conn.events = *unexported[*waiter.Queue](c, "wq")
-	conn.sending.open(n.budget, sendBuffer{endpoint.(*tcp.Endpoint)})
-	conn.receiving.open(n.budget, receiveBuffer{endpoint.(*tcp.Endpoint)})
+	peer := conn.remote.(*net.TCPAddr).AddrPort().Addr()
+	conn.sending.open(n.budget, peer, sendBuffer{endpoint.(*tcp.Endpoint)})
+	conn.receiving.open(n.budget, peer, receiveBuffer{endpoint.(*tcp.Endpoint)})
 	conn.ctx, conn.cancel = context.WithCancelCause(context.Background())
 	return conn
 }

@@ -64,9 +64,10 @@ type Node struct {
 	tcpHandler, udpHandler atomic.Pointer[FlowHandler]
 	echoHandler            atomic.Pointer[func(Echo)]
 
-	revoker revoker
-	callers callers
-	budget  *budget
+	revoker  revoker
+	callers  callers
+	budget   *budget
+	outbound *outbound
 
 	stop    context.CancelFunc
 	stopped sync.WaitGroup
@@ -83,10 +84,7 @@ func Start(cfg Config) (*Node, error) {
 		return nil, fmt.Errorf("the control server's URL: %w", err)
 	}
 	n := &Node{cfg: cfg, listeners: map[listenKey]*listener{}, budget: newBudget(sizesFor(memory.Limit(), cfg.Window))}
-	if n.budget.window < cfg.Window {
-		cfg.Logger.Warn("the memory limit is too low for node.tcpWindowKiB: raise it to 8 times the window",
-			"limitMiB", memory.Limit()/memory.MiB, "windowKiB", n.budget.window>>10)
-	}
+	n.warnOfCutWindow(memory.Limit())
 	n.control = control
 	store := cfg.Store
 	if store == nil {

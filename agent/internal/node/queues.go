@@ -27,10 +27,11 @@ func (n *Node) boundQueues() {
 	poolOf(dev, "inboundElements").limit(0, receivers*batch+1)
 
 	out := &outbound{
-		pool: poolOf(dev, "outboundElements"), most: batch + n.budget.packets,
+		pool: poolOf(dev, "outboundElements"), batch: batch, most: batch + n.budget.packets,
 		peersMu: unexported[sync.RWMutex](dev, "peers", "RWMutex"),
 		peers:   unexported[map[device.NoisePublicKey]*device.Peer](dev, "peers", "keyMap"),
 	}
+	n.outbound = out
 	// The hook runs on the goroutine that takes from the outbound pool, which has
 	// been running for a while. Only there can the pool be changed safely, so a
 	// first packet is sent for that purpose. That goroutine always holds one batch.
@@ -67,12 +68,20 @@ func (p pool) limit(taken, most uint32) { *p.taken, *p.most = taken, most }
 // outbound holds back packets on their way to peers. The pool's own limit will
 // not do: packets that wait for a dead peer's handshake would use it up.
 type outbound struct {
-	pool    pool
-	most    uint32
-	peersMu *sync.RWMutex
-	peers   *map[device.NoisePublicKey]*device.Peer
+	pool pool
+	// most is guarded by the pool's lock. It includes the batch that the reader holds.
+	most, batch uint32
+	peersMu     *sync.RWMutex
+	peers       *map[device.NoisePublicKey]*device.Peer
 	// busy is the last peer that had packets to send, and likely the next.
 	busy peerQueues
+}
+
+// setBound changes how many packets may wait to be encrypted and sent.
+func (o *outbound) setBound(packets uint32) {
+	o.pool.returned.L.Lock()
+	defer o.pool.returned.L.Unlock()
+	o.most = o.batch + packets
 }
 
 // awaitRoom returns when the pool is within its bound, or waiting would not help.

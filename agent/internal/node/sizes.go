@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	// assumedLimit stands in where memory has no limit.
-	assumedLimit = 256 * memory.MiB
 	// baseWindow is what every connection has in each direction, whatever the budget.
 	baseWindow = 64 << 10
 	// packetCost is the buffer that wireguard-go takes for a packet of any size.
@@ -30,7 +28,7 @@ type sizes struct {
 func sizesFor(limit, window int64) sizes {
 	// A window gets at most half of the budget, and one for receiving costs double.
 	const windowsInBudget = 2 * receiveCost
-	basis := cmp.Or(limit, assumedLimit)
+	basis := cmp.Or(limit, memory.AssumedLimit)
 	s := sizes{
 		window:  cmp.Or(window, min(max(basis/64, baseWindow), 8*memory.MiB)),
 		packets: uint32(min(max(basis/16/packetCost, 64), 256)),
@@ -38,6 +36,7 @@ func sizesFor(limit, window int64) sizes {
 	if limit != 0 {
 		s.window = min(s.window, max(limit/2/windowsInBudget, baseWindow))
 	}
-	s.budget = max(basis*5/64, windowsInBudget*s.window)
+	// The third that one peer has to leave is then twice the default window.
+	s.budget = max(basis*3/32, windowsInBudget*s.window)
 	return s
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,18 +15,33 @@ const reviewInterval = time.Second
 
 // budget is the memory that the TCP windows of a node share.
 //
-// A window grows as it is used, to at most half of what the others leave. So n
-// busy streams settle at an (n+1)th each, and stalled ones cannot take it all.
+// A window grows as it is used, to at most half of what the others leave. Those of
+// the same peer count one and a half times. So busy streams settle at equal sizes,
+// and however many a peer has, it takes at most two thirds of what other peers leave.
 type budget struct {
-	sizes
-
 	mu sync.Mutex
+	sizes
 	// lent has what each window that has grown is charged. They add up to spent.
 	lent  map[*window]int64
 	spent int64
+	// byPeer divides spent.
+	byPeer map[netip.Addr]int64
 }
 
-func newBudget(s sizes) *budget { return &budget{sizes: s, lent: map[*window]int64{}} }
+func newBudget(s sizes) *budget {
+	return &budget{sizes: s, lent: map[*window]int64{}, byPeer: map[netip.Addr]int64{}}
+}
+
+// resize reports whether the sizes have changed. Windows follow as they are used.
+func (b *budget) resize(s sizes) (changed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	changed = b.sizes != s
+	if changed {
+		b.sizes = s
+	}
+	return changed
+}
 
 // buffer is one direction of a connection.
 type buffer interface {
@@ -33,6 +49,8 @@ type buffer interface {
 	resize(window int64) int64
 	// queued is what it holds, which may be more than its window after a cut.
 	queued() int64
+	// useful is the size beyond which a window would make nothing faster now.
+	useful() int64
 	// cost is the memory that a byte of window may take.
 	cost() int64
 }
@@ -41,6 +59,7 @@ type buffer interface {
 type window struct {
 	budget *budget
 	buffer buffer
+	peer   netip.Addr
 	// moved counts the bytes that have passed. At due, the size is thought over.
 	moved, due atomic.Int64
 
@@ -50,8 +69,11 @@ type window struct {
 	reviewed int64
 }
 
-func (w *window) open(b *budget, buf buffer) {
-	w.budget, w.buffer, w.size = b, buf, buf.resize(baseWindow)
+func (w *window) open(b *budget, peer netip.Addr, buf buffer) {
+	w.budget = b
+	w.peer = peer
+	w.buffer = buf
+	w.size = buf.resize(baseWindow)
 	w.due.Store(baseWindow / 2)
 }
 
@@ -63,7 +85,7 @@ func (w *window) use(n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// This outruns the sender's slow start, which doubles in each round trip.
-	if granted := w.ask(4 * w.size); w.size > granted {
+	if granted := w.ask(min(4*w.size, w.buffer.useful())); w.size > granted {
 		w.budget.lend(w, 0, max(w.size, w.buffer.queued()))
 	}
 }
@@ -105,15 +127,28 @@ func (b *budget) lend(w *window, wanted, queued int64) int64 {
 	cost := w.buffer.cost()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.spent -= b.lent[w]
-	size := max(baseWindow, min(wanted, b.window, baseWindow+(b.budget-b.spent)/2/cost))
-	if charge := (max(size, queued) - baseWindow) * cost; charge > 0 {
-		b.lent[w] = charge
-		b.spent += charge
-	} else {
+	b.charge(w, 0)
+	room := (b.budget - b.spent - b.byPeer[w.peer]/2) / 2
+	size := max(baseWindow, min(wanted, b.window, baseWindow+room/cost))
+	b.charge(w, (max(size, queued)-baseWindow)*cost)
+	return size
+}
+
+// charge replaces what w is charged. b.mu is held.
+func (b *budget) charge(w *window, amount int64) {
+	change := amount - b.lent[w]
+	if change == 0 {
+		return
+	}
+	b.spent += change
+	b.byPeer[w.peer] += change
+	b.lent[w] = amount
+	if amount == 0 {
 		delete(b.lent, w)
 	}
-	return size
+	if b.byPeer[w.peer] == 0 {
+		delete(b.byPeer, w.peer)
+	}
 }
 
 // review takes back what windows no longer use.

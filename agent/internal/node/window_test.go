@@ -1,6 +1,8 @@
 package node
 
 import (
+	"math"
+	"net/netip"
 	"testing"
 
 	"github.com/tailmoor/tailmoor/agent/internal/memory"
@@ -13,12 +15,12 @@ func TestSizesFollowTheLimitAndTheSetting(t *testing.T) {
 		limit, window int64
 		want          sizes
 	}{
-		{0, 0, sizes{4 * mib, 20 * mib, 256}},
-		{256 * mib, 0, sizes{4 * mib, 20 * mib, 256}},
-		{128 * mib, 0, sizes{2 * mib, 10 * mib, 128}},
-		{4096 * mib, 0, sizes{8 * mib, 320 * mib, 256}},
+		{0, 0, sizes{4 * mib, 24 * mib, 256}},
+		{256 * mib, 0, sizes{4 * mib, 24 * mib, 256}},
+		{128 * mib, 0, sizes{2 * mib, 12 * mib, 128}},
+		{4096 * mib, 0, sizes{8 * mib, 384 * mib, 256}},
 		{mib, 0, sizes{baseWindow, 4 * baseWindow, 64}},
-		{256 * mib, baseWindow, sizes{baseWindow, 20 * mib, 256}},
+		{256 * mib, baseWindow, sizes{baseWindow, 24 * mib, 256}},
 		{0, 32 * mib, sizes{32 * mib, 128 * mib, 256}},
 		{128 * mib, 32 * mib, sizes{16 * mib, 64 * mib, 128}},
 	} {
@@ -37,6 +39,7 @@ type fakeBuffer struct {
 
 func (f *fakeBuffer) resize(window int64) int64 { return max(window, f.promised) }
 func (f *fakeBuffer) queued() int64             { return f.held }
+func (f *fakeBuffer) useful() int64             { return math.MaxInt64 }
 func (f *fakeBuffer) cost() int64               { return 1 }
 
 func (f *fakeBuffer) flow(rounds int) *fakeBuffer {
@@ -47,9 +50,11 @@ func (f *fakeBuffer) flow(rounds int) *fakeBuffer {
 	return f
 }
 
-func (b *budget) stream() *fakeBuffer {
+func (b *budget) stream() *fakeBuffer { return b.streamOf("100.64.0.1") }
+
+func (b *budget) streamOf(peer string) *fakeBuffer {
 	f := &fakeBuffer{}
-	f.open(b, f)
+	f.open(b, netip.MustParseAddr(peer), f)
 	return f
 }
 
@@ -68,7 +73,7 @@ func TestBusyStreamsShareTheBudgetEvenly(t *testing.T) {
 		}
 	}
 	for _, s := range streams {
-		if s.size < mib*9/10 || s.size > mib*12/10 {
+		if s.size < mib*8/10 || s.size > mib {
 			t.Errorf("one of 19 streams has %d of %d", s.size, b.budget)
 		}
 	}
@@ -96,7 +101,7 @@ func TestStalledStreamsStayWithinTheBudgetAndGiveItBack(t *testing.T) {
 	for _, s := range streams {
 		s.held = 0
 	}
-	if b.review(); b.spent != 0 || len(b.lent) != 0 {
+	if b.review(); b.spent != 0 || len(b.lent) != 0 || len(b.byPeer) != 0 {
 		t.Errorf("%d windows still have %d", len(b.lent), b.spent)
 	}
 }
@@ -112,5 +117,28 @@ func TestAWindowThatCannotBeCutIsChargedForOnlyWhileItIsUsed(t *testing.T) {
 	b.window = baseWindow
 	if s.use(baseWindow); b.spent != s.promised-baseWindow {
 		t.Errorf("in use it has %d and is charged %d", s.size, b.spent)
+	}
+}
+
+func TestOnePeersStreamsLeaveAnotherPeerAWholeWindow(t *testing.T) {
+	for _, limit := range []int64{128 * mib, 256 * mib, 1024 * mib} {
+		b := newBudget(sizesFor(limit, 0))
+		for range 30 {
+			b.stream().flow(10)
+		}
+		if other := b.streamOf("100.64.0.2").flow(5); other.size != b.window {
+			t.Errorf("at %d MiB the other peer has a window of %d, and alone of %d", limit/mib, other.size, b.window)
+		}
+	}
+}
+
+func TestAWindowInUseFollowsAResizedLimit(t *testing.T) {
+	b := newBudget(sizesFor(256*mib, 0))
+	s := b.stream().flow(5)
+	for _, limit := range []int64{64 * mib, 512 * mib} {
+		b.resize(sizesFor(limit, 0))
+		if s.flow(5); s.size != limit/64 {
+			t.Errorf("at %d MiB the window is %d", limit/mib, s.size)
+		}
 	}
 }

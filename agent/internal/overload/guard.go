@@ -16,7 +16,7 @@ const Places = 32768
 
 const (
 	// The shares of the memory limit at which refusing and shedding begin. The rest
-	// is for garbage, the kernel's sockets and what arrives between two looks.
+	// is for garbage, UDP sockets and what arrives between two looks.
 	shortPercent, shedPercent = 70, 80
 	// The further past that, the more rounds are shed before the next measurement.
 	percentPerRound, maxRounds = 4, 6
@@ -36,9 +36,13 @@ const (
 type Guard struct {
 	quota  *proxy.Quota
 	logger *slog.Logger
-	// limit is in bytes, and zero for none.
-	limit             int64
-	inUse             func() int64
+	// limit is the last result of readLimit: bytes, or zero for none.
+	limit     int64
+	readLimit func() int64
+	// inUse may err on the high side while that is below threshold.
+	inUse func(threshold int64) int64
+	// inSockets is what the kernel holds for the process.
+	inSockets         func() int64
 	collect, giveBack func()
 
 	short                 bool
@@ -51,12 +55,12 @@ type Guard struct {
 	mark int
 }
 
-// NewGuard returns a guard for a process that may use limit bytes, or with zero
-// any amount.
-func NewGuard(quota *proxy.Quota, limit int64, logger *slog.Logger) *Guard {
+// NewGuard returns a guard for a process that may use as many bytes as limit
+// returns, or with zero any amount. What inSockets returns counts as in use.
+func NewGuard(quota *proxy.Quota, limit, inSockets func() int64, logger *slog.Logger) *Guard {
 	return &Guard{
-		quota: quota, logger: logger, limit: limit,
-		inUse: newMeter(limit * shortPercent / 100), collect: runtime.GC, giveBack: debug.FreeOSMemory,
+		quota: quota, logger: logger, limit: limit(), readLimit: limit, inSockets: inSockets,
+		inUse: newMeter(), collect: runtime.GC, giveBack: debug.FreeOSMemory,
 	}
 }
 
@@ -75,11 +79,28 @@ func (g *Guard) Run(ctx context.Context) {
 				next.Reset(g.look())
 			}
 		case <-tick.C:
+			if g.followLimit() {
+				next.Reset(0)
+			}
 			stats := g.quota.Stats()
 			g.warn(stats)
 			g.tidy(stats.Held)
 		}
 	}
+}
+
+// followLimit reports whether the limit has changed.
+func (g *Guard) followLimit() bool {
+	limit := g.readLimit()
+	if limit == g.limit {
+		return false
+	}
+	g.logger.Info("the memory limit has changed", "fromMiB", g.limit>>20, "toMiB", limit>>20)
+	g.limit = limit
+	if limit == 0 {
+		g.setShort(0)
+	}
+	return true
 }
 
 // look returns the time until the next. A collection may take long, so refusing
@@ -142,7 +163,10 @@ func (g *Guard) shed(rounds int64) {
 	}
 }
 
-func (g *Guard) percent() int64 { return g.inUse() * 100 / g.limit }
+func (g *Guard) percent() int64 {
+	sockets := g.inSockets()
+	return (sockets + g.inUse(g.limit*shortPercent/100-sockets)) * 100 / g.limit
+}
 
 func (g *Guard) measure() (percent int64) {
 	g.collect()

@@ -23,6 +23,8 @@ type process struct {
 	log     strings.Builder
 	fixed   atomic.Int64
 	counted atomic.Int64
+	// sockets is what the kernel holds, and limit what the process may use.
+	sockets, limit atomic.Int64
 	// returns counts the times that memory went back to the system.
 	returns atomic.Int64
 }
@@ -30,8 +32,9 @@ type process struct {
 func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
 	p := &process{quota: proxy.NewQuota(Places)}
 	synctest.Test(t, func(t *testing.T) {
-		g := NewGuard(p.quota, limit, slog.New(slog.NewTextHandler(&p.log, nil)))
-		g.inUse = p.counted.Load
+		p.limit.Store(limit)
+		g := NewGuard(p.quota, p.limit.Load, p.sockets.Load, slog.New(slog.NewTextHandler(&p.log, nil)))
+		g.inUse = func(int64) int64 { return p.counted.Load() }
 		g.collect = func() { p.counted.Store(p.fixed.Load() + int64(p.quota.Stats().Held)) }
 		g.giveBack = func() { p.returns.Add(1) }
 		ctx, stop := context.WithCancel(t.Context())
@@ -71,6 +74,29 @@ func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
 	if strings.Count(log, "\n") != 1 || !strings.Contains(log, "memory is short") || !strings.Contains(log, "largestPeer=100.64.0.1") {
 		t.Errorf("the log is:\n%s", log)
 	}
+}
+
+func TestWhatSocketsHoldCountsAgainstTheLimit(t *testing.T) {
+	guarded(t, 1000, func(p *process) {
+		p.sockets.Store(650)
+		p.open(greedy, 100)
+		if more := len(p.open(greedy, 10)); more != 0 {
+			t.Errorf("got %d more with the memory in sockets", more)
+		}
+	})
+}
+
+func TestTheGuardFollowsAResizedLimit(t *testing.T) {
+	guarded(t, 0, func(p *process) {
+		p.open(greedy, 700)
+		for _, next := range []struct{ limit, more int }{{1000, 0}, {2000, 10}, {1000, 0}, {0, 10}} {
+			p.limit.Store(int64(next.limit))
+			p.open(greedy, 0)
+			if more := len(p.open(greedy, 10)); more != next.more {
+				t.Errorf("with a limit of %d the peer got %d more, want %d", next.limit, more, next.more)
+			}
+		}
+	})
 }
 
 func TestACrowdThatArrivesBetweenCollectionsIsRefusedInTime(t *testing.T) {
@@ -128,15 +154,15 @@ func TestMemoryGoesBackOnceWhenACrowdHasLeft(t *testing.T) {
 func TestTheMeterFollowsWhatIsHeld(t *testing.T) {
 	const size = 16 << 20
 	for _, threshold := range []int64{0, 1 << 40} {
-		inUse, held := newMeter(threshold), make([]byte, size)
+		inUse, held := newMeter(), make([]byte, size)
 		for i := 0; i < size; i += 4096 {
 			held[i] = 1
 		}
 		runtime.GC()
-		with := inUse()
+		with := inUse(threshold)
 		runtime.KeepAlive(held)
 		runtime.GC()
-		if without := inUse(); with < size || without > size/2 {
+		if without := inUse(threshold); with < size || without > size/2 {
 			t.Errorf("%d bytes are in use with the block, and %d without", with, without)
 		}
 	}

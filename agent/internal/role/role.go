@@ -11,6 +11,7 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/kube"
 	"github.com/tailmoor/tailmoor/agent/internal/metrics"
 	"github.com/tailmoor/tailmoor/agent/internal/node"
+	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 )
@@ -32,6 +33,8 @@ type Env struct {
 	DrainTimeout time.Duration
 	// Dial stands for the host's network. It is nil for the real one.
 	Dial proxy.DialFunc
+	// Sockets must get every TCP connection on the host's network.
+	Sockets *sockets.Set
 	// StatusAddress is where the status is served, if it is on a TCP port.
 	StatusAddress netip.AddrPort
 	// Account leads to the Kubernetes API, if the agent runs in a Pod.

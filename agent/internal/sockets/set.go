@@ -1,0 +1,173 @@
+package sockets
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tailmoor/tailmoor/agent/internal/memory"
+)
+
+const (
+	// baseBuffer is the receive buffer that every socket has.
+	baseBuffer = 256 << 10
+	// maxUnsent is how much may wait in a socket for the other end's window.
+	maxUnsent = 128 << 10
+
+	// The memory limit, divided by these, bounds one receive buffer, and what all
+	// of them have beyond baseBuffer.
+	bufferDivisor, budgetDivisor = 32, 8
+
+	sweepInterval = 100 * time.Millisecond
+	// quietSweeps is how many sweeps pass over a socket in which nothing changed.
+	quietSweeps = 9
+)
+
+// Set is the sockets of one agent. A nil Set bounds sockets, and neither counts
+// nor grows them.
+type Set struct {
+	held atomic.Int64
+
+	mu sync.Mutex
+	// arrived are the sockets that no sweep has taken over yet.
+	arrived []*socket
+}
+
+// socket belongs to Run once that has taken it over.
+type socket struct {
+	raw syscall.RawConn
+	// buffer is the size of the receive buffer, and charge what the budget pays for it.
+	buffer, charge int64
+	last           sample
+	// skips is how many sweeps are still to pass over it.
+	skips int
+}
+
+// sample is what the kernel says of a socket at one moment.
+type sample struct {
+	at time.Time
+	// held is the memory of its queues, and received counts all bytes so far.
+	held, received int64
+	// roundTrip is the shortest that was seen, so queues don't count.
+	roundTrip time.Duration
+}
+
+// add bounds c if it is a kernel TCP socket, or offers one with a method TCPSocket.
+func (s *Set) add(c net.Conn) {
+	if wrapper, ok := c.(interface{ TCPSocket() *net.TCPConn }); ok {
+		c = wrapper.TCPSocket()
+	}
+	tcp, ok := c.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return
+	}
+	bound(raw)
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.arrived = append(s.arrived, &socket{raw: raw, buffer: baseBuffer, last: sample{at: time.Now()}})
+}
+
+// Listener returns a listener whose connections join the set. It owns l.
+func (s *Set) Listener(l net.Listener) net.Listener { return listener{Listener: l, set: s} }
+
+type listener struct {
+	net.Listener
+	set *Set
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if err == nil {
+		l.set.add(c)
+	}
+	return c, err
+}
+
+// Held returns the bytes that the sockets held at the last sweep.
+func (s *Set) Held() int64 { return s.held.Load() }
+
+// Run measures the sockets, grows their buffers and forgets closed ones, until
+// ctx ends.
+func (s *Set) Run(ctx context.Context) {
+	tick := time.NewTicker(sweepInterval)
+	defer tick.Stop()
+	var open []*socket
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			open = s.sweep(open, cmp.Or(memory.Limit(), memory.AssumedLimit))
+		}
+	}
+}
+
+// sweep returns the sockets that are still open.
+func (s *Set) sweep(open []*socket, limit int64) []*socket {
+	s.mu.Lock()
+	open = append(open, s.arrived...)
+	s.arrived = nil
+	s.mu.Unlock()
+
+	free := limit / budgetDivisor
+	for _, k := range open {
+		free -= k.charge
+	}
+	var held int64
+	open = slices.DeleteFunc(open, func(k *socket) bool {
+		free += k.charge
+		if !k.review(min(limit/bufferDivisor, baseBuffer+free/2)) {
+			return true
+		}
+		free -= k.charge
+		held += k.last.held
+		return false
+	})
+	s.held.Store(held)
+	return open
+}
+
+// review measures the socket, and may grow its buffer up to most. It never shrinks
+// one, since the kernel would drop what the other end has been offered.
+func (k *socket) review(most int64) (open bool) {
+	if k.skips > 0 {
+		k.skips--
+		return true
+	}
+	now, open := measure(k.raw)
+	if !open {
+		return false
+	}
+	if wanted := min(8*k.buffer, most); wanted > k.buffer && limitsSpeed(k.buffer, k.last, now) {
+		k.buffer = grow(k.raw, wanted)
+	}
+	k.charge = max(0, k.buffer-baseBuffer)
+	if now.received == k.last.received {
+		// A few idle connections would otherwise keep the budget for good.
+		k.charge = max(0, min(k.charge, now.held-baseBuffer))
+		if now.held == k.last.held {
+			k.skips = quietSweeps
+		}
+	}
+	k.last = now
+	return true
+}
+
+// limitsSpeed reports whether a quarter of a buffer has arrived in each round trip
+// between two samples. The window that the kernel offers may be only half of it.
+func limitsSpeed(buffer int64, before, now sample) bool {
+	rate := float64(now.received-before.received) / now.at.Sub(before.at).Seconds()
+	return rate*now.roundTrip.Seconds() > float64(buffer)/4
+}
