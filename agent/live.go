@@ -24,8 +24,8 @@ import (
 const (
 	nodePoll = 500 * time.Millisecond
 	// resetGrace lets the resets of cut connections leave after the drain.
-	resetGrace = 200 * time.Millisecond
-	// releaseTimeout and the default drain together fit in 30 seconds.
+	resetGrace = time.Second
+	// releaseTimeout, resetGrace and the default drain together fit in 30 seconds.
 	releaseTimeout = 4 * time.Second
 )
 
@@ -140,10 +140,11 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node) error {
 	defer a.forgetRole()
 	drain, cancel := context.WithTimeout(held, timeout)
 	defer cancel()
-	flush, cancel := context.WithTimeout(held, timeout+resetGrace)
-	defer cancel()
 	s.role.Drain(drain)
-	n.Flush(flush)
+	n.Flush(drain)
+	last, cancel := context.WithTimeout(held, resetGrace)
+	defer cancel()
+	n.ResetAll(last)
 	return nil
 }
 

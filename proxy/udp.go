@@ -14,6 +14,9 @@ import (
 // defaultMaxFlows bounds the sockets of one target.
 const defaultMaxFlows = 1024
 
+// MaxBurst is how many bytes of one flow's datagrams should be able to wait, in each direction.
+const MaxBurst = 512 << 10
+
 // UDPOptions configure a [UDPForwarder] for its whole life. All may be zero.
 type UDPOptions struct {
 	// MaxFlows bounds the open flows, and is 1,024 by default. One more evicts a
@@ -25,7 +28,10 @@ type UDPOptions struct {
 	// Observe is called once for each flow, when it has ended. Calls are
 	// concurrent.
 	Observe func(FlowRecord)
-	Logger  *slog.Logger
+	// ObserveDrops is told of datagrams that a flow has dropped, within about a second.
+	// Calls are concurrent.
+	ObserveDrops func(target string, count int64)
+	Logger       *slog.Logger
 	// Quota bounds the flows further. The datagrams of one past it are dropped.
 	Quota *Quota
 }
@@ -35,7 +41,7 @@ type UDPOptions struct {
 type FlowRecord struct {
 	ConnRecord
 	// DatagramsIn went from the peer to the backend, and DatagramsOut the other
-	// way. Dropped were received, but could not be queued or sent.
+	// way. Dropped found a queue or socket full, or could not be sent.
 	DatagramsIn, DatagramsOut, Dropped int64
 	// Evicted is set if it made room for a newer flow.
 	Evicted bool
@@ -56,6 +62,9 @@ type UDPForwarder struct {
 // return a connection of datagrams. dest may be zero if only Relay is used.
 func NewUDPForwarder(dest Destination, opts UDPOptions) *UDPForwarder {
 	opts.Logger = orDiscard(opts.Logger)
+	if opts.ObserveDrops == nil {
+		opts.ObserveDrops = func(string, int64) {}
+	}
 	f := &UDPForwarder{opts: opts, flows: newFlowTable(cmp.Or(max(opts.MaxFlows, 0), defaultMaxFlows)), work: newWorkGroup()}
 	f.Update(dest)
 	return f
@@ -131,7 +140,7 @@ func (f *UDPForwarder) admit(ctx context.Context, peer datagramConn, dest *desti
 		peer.Close()
 		return nil
 	}
-	fl := newFlow(ctx, peer, dest)
+	fl := newFlow(ctx, peer, dest, f.opts.ObserveDrops)
 	if !f.claim(fl) {
 		fl.end()
 		peer.Close()

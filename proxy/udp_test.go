@@ -176,8 +176,8 @@ func TestASlowDialQueuesLittleAndHoldsUpNobody(t *testing.T) {
 	check(t, stuck.SetDeadline(time.Now().Add(patience)))
 	expect(t, stuck, datagram)
 	r.Shutdown()
-	if dropped := r.record().Dropped + r.record().Dropped; dropped < 100-32 {
-		t.Errorf("dropped %d datagrams of 100, but a queue has room for 32", dropped)
+	if dropped := r.record().Dropped + r.record().Dropped; dropped < 100-64 {
+		t.Errorf("dropped %d datagrams of 100, but a queue has room for 64", dropped)
 	}
 }
 

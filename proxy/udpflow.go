@@ -50,14 +50,17 @@ type flow struct {
 
 	started time.Time
 	// active is the time from started to its last datagram.
-	active  atomic.Int64
-	dropped atomic.Int64
+	active atomic.Int64
+	// busy has a value if there was a datagram since drops were last looked for.
+	busy  chan struct{}
+	drops dropCounter
 }
 
-func newFlow(ctx context.Context, peer datagramConn, dest *destination) *flow {
+func newFlow(ctx context.Context, peer datagramConn, dest *destination, observeDrops func(string, int64)) *flow {
 	f := &flow{
 		peer: peer, source: addrPort(peer.RemoteAddr()), dest: dest,
-		finished: make(chan struct{}), started: time.Now(),
+		finished: make(chan struct{}), started: time.Now(), busy: make(chan struct{}, 1),
+		drops: dropCounter{observe: func(count int64) { observeDrops(dest.Target, count) }},
 	}
 	f.ctx, f.cancel = context.WithCancelCause(ctx)
 	return f
@@ -65,7 +68,13 @@ func newFlow(ctx context.Context, peer datagramConn, dest *destination) *flow {
 
 func (f *flow) end() { f.cancel(errFlowEnded) }
 
-func (f *flow) touch() { f.active.Store(int64(time.Since(f.started))) }
+func (f *flow) touch() {
+	f.active.Store(int64(time.Since(f.started)))
+	select {
+	case f.busy <- struct{}{}:
+	default:
+	}
+}
 
 func (f *flow) lastActive() time.Time { return f.started.Add(time.Duration(f.active.Load())) }
 
@@ -86,9 +95,11 @@ func (f *flow) carry(idle time.Duration) FlowRecord {
 			dest.health.failed(record.Err)
 		}
 		f.end()
+		f.drops.update(f.peer)
 		f.peer.Close()
 	}
-	record.Dropped, record.Duration = f.dropped.Load(), time.Since(f.started)
+	record.Dropped = f.drops.update()
+	record.Duration = time.Since(f.started)
 	record.Evicted = errors.Is(context.Cause(f.ctx), errEvicted)
 	if errors.Is(context.Cause(f.ctx), ErrAccessEnded) {
 		record.Err = ErrAccessEnded
@@ -110,17 +121,30 @@ func (f *flow) relay(backend net.Conn, idle time.Duration, record *FlowRecord) {
 	)
 	directions.Go(func() { record.DatagramsIn, record.BytesIn, inErr = f.pass(backend, f.peer) })
 	directions.Go(func() { record.DatagramsOut, record.BytesOut, outErr = f.pass(f.peer, backend) })
-	for f.ctx.Err() == nil && time.Since(f.lastActive()) < idle {
-		select {
-		case <-f.ctx.Done():
-		case <-time.After(idle - time.Since(f.lastActive())):
-		}
-	}
+	f.awaitEnd(backend, idle)
 	f.end()
+	f.drops.update(f.peer, backend)
 	f.peer.Close()
 	backend.Close()
 	directions.Wait()
 	record.Err = errors.Join(inErr, outErr)
+}
+
+// awaitEnd returns when the flow is ended or has been idle. Until then it reports drops.
+func (f *flow) awaitEnd(backend net.Conn, idle time.Duration) {
+	busy := f.busy
+	var settled <-chan time.Time
+	for f.ctx.Err() == nil && time.Since(f.lastActive()) < idle {
+		select {
+		case <-f.ctx.Done():
+		case <-time.After(idle - time.Since(f.lastActive())):
+		case <-busy:
+			busy, settled = nil, time.After(dropInterval)
+		case <-settled:
+			busy, settled = f.busy, nil
+			f.drops.update(f.peer, backend)
+		}
+	}
 }
 
 // pass runs one direction, and ends the flow when that cannot go on.
@@ -151,7 +175,7 @@ func (f *flow) send(to io.Writer, datagram []byte) bool {
 		_, err = to.Write(datagram)
 	}
 	if err != nil {
-		f.dropped.Add(1)
+		f.drops.add()
 	}
 	return err == nil
 }

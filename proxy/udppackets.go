@@ -11,8 +11,7 @@ import (
 
 // What may wait for a backend that is slow or still being dialled. More is dropped.
 const (
-	maxQueuedDatagrams = 256
-	maxQueuedPerFlow   = 256 << 10
+	maxQueuedDatagrams = 512
 	maxQueuedInAll     = 16 << 20
 )
 
@@ -83,8 +82,8 @@ func (p *packetPeer) offer(datagram []byte) bool {
 		return false
 	}
 	size := int64(len(datagram))
-	if len(p.queue) == cap(p.queue) || p.queued.Load()+size > maxQueuedPerFlow || p.queuedInAll.Load()+size > maxQueuedInAll {
-		p.flow.dropped.Add(1)
+	if len(p.queue) == cap(p.queue) || p.queued.Load()+size > MaxBurst || p.queuedInAll.Load()+size > maxQueuedInAll {
+		p.flow.drops.add()
 		return true
 	}
 	p.account(len(datagram))
@@ -124,7 +123,7 @@ func (p *packetPeer) Close() error {
 	close(p.queue)
 	for datagram := range p.queue {
 		p.account(-len(datagram))
-		p.flow.dropped.Add(1)
+		p.flow.drops.add()
 	}
 	return nil
 }

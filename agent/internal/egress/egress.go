@@ -42,7 +42,7 @@ func New(env role.Env) (*Role, error) {
 	}
 	r := &Role{env: env, prober: probe.New(env.Logger)}
 	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
-		proxy.UDPOptions{Observe: env.Traffic.ObserveFlow, Logger: env.Logger, Quota: env.Quota},
+		env.UDPOptions(),
 		env.Account, env.DrainTimeout)
 	r.ports.sockets = env.Sockets
 	metrics.WatchConsumers(env.Metrics, r.ports.gate)

@@ -46,7 +46,7 @@ type ports struct {
 	drainTimeout time.Duration
 	// gate stands before every port.
 	gate *consumers.Gate
-	// sockets gets the connections that the gate admits.
+	// sockets gets the UDP ports, and the connections that the gate admits.
 	sockets *sockets.Set
 
 	// wg counts accept loops, and removed ports that are still draining.
@@ -191,6 +191,7 @@ func (p *ports) listen(s socket) (io.Closer, error) {
 		if err != nil {
 			return nil, err
 		}
+		p.sockets.Add(conn.(*net.UDPConn))
 		return p.gate.PacketConn(conn.(*net.UDPConn)), nil
 	}
 	l, err := net.Listen(s.network, s.address)

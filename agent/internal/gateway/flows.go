@@ -93,8 +93,8 @@ func (t *flows) finish(f *flow) {
 	t.running.Done()
 }
 
-// cut ends the flows whose destination is doomed, and waits for them.
-func (t *flows) cut(doomed func(dst netip.AddrPort) bool) {
+// cut ends the flows whose destination is doomed, waits for them, and returns their number.
+func (t *flows) cut(doomed func(dst netip.AddrPort) bool) int {
 	var ended []*flow
 	t.mu.Lock()
 	for f := range t.set {
@@ -107,6 +107,7 @@ func (t *flows) cut(doomed func(dst netip.AddrPort) bool) {
 	for _, f := range ended {
 		<-f.finished
 	}
+	return len(ended)
 }
 
 // close ends all flows, waits for them, and admits no more.

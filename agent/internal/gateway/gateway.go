@@ -16,8 +16,13 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// withdrawTimeout bounds the wait for the control server to take note.
-const withdrawTimeout = 3 * time.Second
+const (
+	// withdrawTimeout bounds the wait for the control server to take note. It is enough to send the
+	// withdrawal, which Headscale does not always confirm.
+	withdrawTimeout = 200 * time.Millisecond
+	// resetTimeout bounds the wait for resets to be sent, which other traffic would prolong.
+	resetTimeout = time.Second
+)
 
 // Role implements role.Role.
 type Role struct {
@@ -34,7 +39,7 @@ func New(env role.Env) *Role {
 	m := newMeters(env.Metrics)
 	r := &Role{
 		env:    env,
-		router: newRouter(dial, env.Traffic.ObserveConn, env.Traffic.ObserveFlow, m, env.Quota),
+		router: newRouter(dial, env.Traffic.ObserveConn, env.UDPOptions(), m),
 		pinger: newPinger(env.Dial, m),
 		names:  newNameService(dnsserver.Options{Dial: dial, Observe: m.observeQuery, Logger: env.Logger}, env.Quota),
 	}
@@ -99,7 +104,11 @@ func (r *Role) setRules(next *rules) error {
 		r.env.Traffic.SetTargets(nil, names)
 		r.env.Traffic.SetUDPTargets(names)
 	}
-	r.router.setRules(next)
+	if r.router.setRules(next) > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), resetTimeout)
+		defer cancel()
+		r.env.Node.AwaitSent(ctx)
+	}
 	if !changed {
 		return nil
 	}

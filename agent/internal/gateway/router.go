@@ -30,21 +30,25 @@ type router struct {
 	relay    *proxy.UDPForwarder
 }
 
-func newRouter(dial proxy.DialFunc, observe func(proxy.ConnRecord), observeFlow func(proxy.FlowRecord), m *meters, quota *proxy.Quota) *router {
-	r := &router{dial: dial, observe: observe, meters: m, quota: quota, tcp: newFlows(0), udp: newFlows(0), relay: newRelay(observeFlow, m, quota)}
+func newRouter(dial proxy.DialFunc, observe func(proxy.ConnRecord), udp proxy.UDPOptions, m *meters) *router {
+	r := &router{
+		dial: dial, observe: observe, meters: m, quota: udp.Quota,
+		tcp: newFlows(0), udp: newFlows(0), relay: newRelay(udp, m),
+	}
 	r.rules.Store(&rules{})
 	return r
 }
 
-// setRules puts next in force, and returns once the flows that it forbids are over.
-func (r *router) setRules(next *rules) {
+// setRules puts next in force. Once the flows that it forbids are over, it returns how many
+// of them were TCP connections.
+func (r *router) setRules(next *rules) int {
 	r.rules.Store(next)
 	forbidden := func(dst netip.AddrPort) bool {
 		_, ok := next.route(dst)
 		return !ok
 	}
-	r.tcp.cut(forbidden)
 	r.udp.cut(forbidden)
+	return r.tcp.cut(forbidden)
 }
 
 func (r *router) close() {

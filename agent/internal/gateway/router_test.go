@@ -62,11 +62,12 @@ func TestWhatIsForwardedTo(t *testing.T) {
 // pipeRouter routes 10.20.0.0/24, and hands over the host's end of each flow.
 func pipeRouter(t *testing.T) (*router, <-chan net.Conn) {
 	hosts := make(chan net.Conn, 1)
+	udp := proxy.UDPOptions{Observe: func(proxy.FlowRecord) {}, Quota: proxy.NewQuota(4 * maxUDPFlows)}
 	r := newRouter(func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
 		hosts <- far
 		return near, nil
-	}, func(proxy.ConnRecord) {}, func(proxy.FlowRecord) {}, newMeters(prometheus.NewRegistry()), proxy.NewQuota(4*maxUDPFlows))
+	}, func(proxy.ConnRecord) {}, udp, newMeters(prometheus.NewRegistry()))
 	r.setRules(routes("10.20.0.0/24"))
 	t.Cleanup(r.close)
 	return r, hosts

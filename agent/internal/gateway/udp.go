@@ -11,13 +11,16 @@ import (
 // maxUDPFlows bounds the sockets and buffers of routed UDP.
 const maxUDPFlows = 1024
 
-func newRelay(observe func(proxy.FlowRecord), m *meters, quota *proxy.Quota) *proxy.UDPForwarder {
-	return proxy.NewUDPForwarder(proxy.Destination{}, proxy.UDPOptions{MaxFlows: maxUDPFlows, Quota: quota, Observe: func(record proxy.FlowRecord) {
+func newRelay(opts proxy.UDPOptions, m *meters) *proxy.UDPForwarder {
+	observe := opts.Observe
+	opts.MaxFlows = maxUDPFlows
+	opts.Observe = func(record proxy.FlowRecord) {
 		if record.Evicted {
 			m.evicted.Inc()
 		}
 		observe(record)
-	}})
+	}
+	return proxy.NewUDPForwarder(proxy.Destination{}, opts)
 }
 
 func (r *router) udpFlow(src, dst netip.AddrPort) func(net.Conn) {

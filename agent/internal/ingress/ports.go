@@ -76,7 +76,7 @@ func (r *Role) open(key portKey, t envelope.Target, dest proxy.Destination) erro
 		serve = p.forwarder.Serve
 		p.listener, err = r.env.Node.Listen(key.number, p.forwarder.Admits)
 	case envelope.ModeUDP:
-		opts := proxy.UDPOptions{Observe: r.env.Traffic.ObserveFlow, Logger: r.env.Logger, Quota: r.env.Quota}
+		opts := r.env.UDPOptions()
 		p.datagrams = proxy.NewUDPForwarder(dest, opts)
 		serve = p.datagrams.Serve
 		p.listener, err = r.env.Node.ListenUDP(key.number)

@@ -14,7 +14,7 @@ const (
 	// usual is what the runtime may take however little is in use.
 	usual = 96 * MiB
 	// outside is what a container is charged for beside the runtime's memory:
-	// the program's code and the kernel's UDP buffers.
+	// the program's code and the buffers of WireGuard's socket.
 	outside = 32 * MiB
 	// The room for garbage is at least roomy, or tight when the limit is near.
 	roomy, tight = 16 * MiB, 8 * MiB

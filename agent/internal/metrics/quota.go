@@ -19,11 +19,3 @@ func WatchQuota(registerer prometheus.Registerer, quota *proxy.Quota) {
 		out <- prometheus.MustNewConstMetric(shed, prometheus.CounterValue, float64(stats.Shed))
 	}))
 }
-
-// WatchSockets registers how many bytes the kernel holds in the agent's sockets.
-func WatchSockets(registerer prometheus.Registerer, held func() int64) {
-	bytes := describe("socket_memory_bytes", "Memory of the kernel's TCP sockets, which counts against the limit.")
-	registerer.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		out <- prometheus.MustNewConstMetric(bytes, prometheus.GaugeValue, float64(held()))
-	}))
-}

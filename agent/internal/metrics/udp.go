@@ -32,7 +32,7 @@ func newUDPTraffic(counter func(name, help string, labels ...string) *prometheus
 		flows:     counter("udp_flows_total", "Finished UDP flows, by how they ended.", "target", "result"),
 		datagrams: counter("udp_datagrams_total", "Datagrams of finished UDP flows; in is from the client.", "target", "direction"),
 		bytes:     counter("udp_bytes_total", "Payload of finished UDP flows; in is from the client.", "target", "direction"),
-		dropped:   counter("udp_dropped_datagrams_total", "Datagrams of finished UDP flows that were not passed on.", "target"),
+		dropped:   counter("udp_dropped_datagrams_total", "Datagrams of UDP flows that were not passed on.", "target"),
 	}
 }
 
@@ -54,6 +54,7 @@ func (t *Traffic) SetUDPTargets(names []string) {
 			u.flows.WithLabelValues(name, result)
 		}
 		u.addVolume(name, proxy.FlowRecord{})
+		u.dropped.WithLabelValues(name)
 	}
 }
 
@@ -62,7 +63,6 @@ func (u *udpTraffic) addVolume(target string, r proxy.FlowRecord) {
 	u.datagrams.WithLabelValues(target, "out").Add(float64(r.DatagramsOut))
 	u.bytes.WithLabelValues(target, "in").Add(float64(r.BytesIn))
 	u.bytes.WithLabelValues(target, "out").Add(float64(r.BytesOut))
-	u.dropped.WithLabelValues(target).Add(float64(r.Dropped))
 }
 
 func (u *udpTraffic) count(r proxy.FlowRecord) {
@@ -79,6 +79,16 @@ func (u *udpTraffic) count(r proxy.FlowRecord) {
 	}
 	u.flows.WithLabelValues(r.Target, result).Inc()
 	u.addVolume(r.Target, r)
+}
+
+// ObserveDrops counts datagrams that a UDP flow has dropped.
+func (t *Traffic) ObserveDrops(target string, count int64) {
+	u := t.udp
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	if slices.Contains(u.targets, target) {
+		u.dropped.WithLabelValues(target).Add(float64(count))
+	}
 }
 
 // ObserveFlow counts and logs a finished UDP flow.

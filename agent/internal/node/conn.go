@@ -39,6 +39,8 @@ func (n *Node) newConn(c *gonet.TCPConn) *Conn {
 	endpoint.SocketOptions().SetKeepAlive(true)
 	conn := &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
 	conn.events = *unexported[*waiter.Queue](c, "wq")
+	n.timeWaits.watch(endpoint.(*tcp.Endpoint), conn.events)
+	improveLossRecovery(endpoint.(*tcp.Endpoint))
 	peer := conn.remote.(*net.TCPAddr).AddrPort().Addr()
 	conn.sending.open(n.budget, peer, sendBuffer{endpoint.(*tcp.Endpoint)})
 	conn.receiving.open(n.budget, peer, receiveBuffer{endpoint.(*tcp.Endpoint)})

@@ -32,3 +32,8 @@ func (n *Node) discardOutbound() (stop func()) {
 		wg.Wait()
 	}
 }
+
+// queuedForWireGuard counts the packets in that queue.
+func (n *Node) queuedForWireGuard() int {
+	return n.stack.GetLinkEndpointByName("").(interface{ NumQueued() int }).NumQueued()
+}

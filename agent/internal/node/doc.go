@@ -14,6 +14,9 @@
 // Traffic takes a bounded share of the memory limit: TCP windows grow from one
 // budget, and only a few hundred packets are inside WireGuard at a time.
 //
+// Where gVisor's TCP falls short of Linux's, one file has the workaround and its reason:
+// timewait.go, syn.go, segments.go and losses.go.
+//
 // Importing the package sets tsnet's process-wide switches: no log upload, no
 // port mapper, and no key or control server from the environment.
 package node

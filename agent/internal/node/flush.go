@@ -6,12 +6,11 @@ import (
 	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
-	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 )
 
 const (
-	flushPoll = 25 * time.Millisecond
+	flushPoll = 15 * time.Millisecond
 	// silentRTO is the retransmission timeout that is reached after about as
 	// long without an acknowledgement. It outlasts one WireGuard handshake retry.
 	silentRTO = 6 * time.Second
@@ -21,28 +20,59 @@ const (
 // connections, or ctx ends. No kernel goes on sending once the node is closed.
 // It does not wait long for a peer that has gone silent.
 func (n *Node) Flush(ctx context.Context) {
-	for pending := true; pending; {
-		pending = slices.ContainsFunc(n.stack.RegisteredEndpoints(), isSending)
-		// The last wait lets resets and acknowledgements get through WireGuard.
-		select {
-		case <-time.After(flushPoll):
-		case <-ctx.Done():
+	for slices.ContainsFunc(n.unfinished(), isHeard) {
+		if !pause(ctx) {
 			return
 		}
 	}
 }
 
-func isSending(e stack.TransportEndpoint) bool {
-	endpoint, ok := e.(*tcp.Endpoint)
-	if !ok {
+// ResetAll resets the connections that are not over, and waits as AwaitSent does.
+func (n *Node) ResetAll(ctx context.Context) {
+	for _, endpoint := range n.unfinished() {
+		endpoint.Abort()
+	}
+	n.AwaitSent(ctx)
+}
+
+// AwaitSent waits until no packet is on its way out, or ctx ends. It is for resets, which
+// are never sent again.
+func (n *Node) AwaitSent(ctx context.Context) {
+	// Twice in a row, since a packet is in neither place while it goes from one to the other.
+	for quiet := 0; quiet < 2 && pause(ctx); quiet++ {
+		if n.queuedForWireGuard() > 0 || n.outbound.sending() {
+			quiet = -1
+		}
+	}
+}
+
+// pause is false if ctx ended first.
+func pause(ctx context.Context) bool {
+	select {
+	case <-time.After(flushPoll):
+		return true
+	case <-ctx.Done():
 		return false
 	}
-	switch endpoint.EndpointState() {
-	// A closed connection leaves the first two only once its FIN is sent.
-	case tcp.StateEstablished, tcp.StateCloseWait, tcp.StateFinWait1, tcp.StateClosing, tcp.StateLastAck:
-		var info tcpip.TCPInfoOption
-		return endpoint.GetSockOpt(&info) == nil && (info.CcState != tcpip.RTORecovery || info.RTO < silentRTO)
-	default:
-		return false
+}
+
+// unfinished returns the connections whose peer has not acknowledged their end.
+func (n *Node) unfinished() (endpoints []*tcp.Endpoint) {
+	for _, registered := range n.stack.RegisteredEndpoints() {
+		endpoint, ok := registered.(*tcp.Endpoint)
+		if !ok {
+			continue
+		}
+		switch endpoint.EndpointState() {
+		// A closed connection leaves the first two only once its FIN is sent.
+		case tcp.StateEstablished, tcp.StateCloseWait, tcp.StateFinWait1, tcp.StateClosing, tcp.StateLastAck:
+			endpoints = append(endpoints, endpoint)
+		}
 	}
+	return endpoints
+}
+
+func isHeard(endpoint *tcp.Endpoint) bool {
+	var info tcpip.TCPInfoOption
+	return endpoint.GetSockOpt(&info) == nil && (info.CcState != tcpip.RTORecovery || info.RTO < silentRTO)
 }

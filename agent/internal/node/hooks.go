@@ -47,8 +47,12 @@ func (n *Node) install(b ipnext.SafeBackend) {
 	n.netstack.GetUDPHandlerForFlow = n.udpFlow
 	n.boundRetransmission()
 	n.sizeBuffers()
+	n.sizeUDPBuffers()
 	n.boundQueues()
 	n.installRouting()
+	n.reopenTimeWaits()
+	n.editSYNs()
+	n.fragmentLargeDatagrams()
 	n.control.install(n.backend)
 	n.setRelayRoots(n.cfg.Roots)
 }

@@ -69,6 +69,8 @@ type Node struct {
 	budget   *budget
 	outbound *outbound
 
+	timeWaits timeWaits
+
 	stop    context.CancelFunc
 	stopped sync.WaitGroup
 
@@ -148,7 +150,7 @@ func (n *Node) Report(status *envelope.NodeStatus) {
 	status.Addresses = addressesOf(netmap.GetAddresses().AsSlice())
 }
 
-// Close stops the node at once; see Flush. Only an ephemeral node logs out.
+// Close stops the node at once; see Flush and ResetAll. Only an ephemeral node logs out.
 func (n *Node) Close() {
 	n.stop()
 	n.stopped.Wait()

@@ -1,10 +1,7 @@
 package node
 
 import (
-	"cmp"
-	"net"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
@@ -12,11 +9,7 @@ import (
 	"tailscale.com/net/netns"
 )
 
-const (
-	defaultMTU = 1280
-	// wireOverhead is what WireGuard, UDP and IPv6 add to a packet.
-	wireOverhead = 80
-)
+const defaultMTU = 1280
 
 // With gVisor's nine probes, a silent peer is given up after two minutes.
 const (
@@ -49,12 +42,5 @@ func init() {
 func configureProcess(cfg Config) {
 	if cfg.MTU != 0 {
 		envknob.Setenv("TS_DEBUG_MTU", strconv.Itoa(cfg.MTU))
-	}
-	// The kernel fragments a single datagram that is too big for its link, but
-	// refuses a batch of them, and tsnet never falls back: transfers would crawl.
-	if links, _ := net.Interfaces(); slices.ContainsFunc(links, func(link net.Interface) bool {
-		return link.Flags&net.FlagUp != 0 && link.MTU < cmp.Or(cfg.MTU, defaultMTU)+wireOverhead
-	}) {
-		envknob.Setenv("TS_DEBUG_DISABLE_UDP_GSO", "true")
 	}
 }

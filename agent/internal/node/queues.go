@@ -84,6 +84,18 @@ func (o *outbound) setBound(packets uint32) {
 	o.most = o.batch + packets
 }
 
+// sending reports whether some peer has packets that are being encrypted and sent.
+func (o *outbound) sending() bool {
+	o.peersMu.RLock()
+	defer o.peersMu.RUnlock()
+	for _, peer := range *o.peers {
+		if queuesOf(peer).sending() {
+			return true
+		}
+	}
+	return false
+}
+
 // awaitRoom returns when the pool is within its bound, or waiting would not help.
 func (o *outbound) awaitRoom() {
 	if stuck := o.wait(); stuck != nil {

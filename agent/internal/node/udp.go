@@ -5,8 +5,17 @@ import (
 
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/tailmoor/tailmoor/proxy"
 )
+
+// sizeUDPBuffers has to be done for the stack. A flow's first datagrams come before its handler runs.
+func (n *Node) sizeUDPBuffers() {
+	size := tcpip.ReceiveBufferSizeOption{Min: stack.MinBufferSize, Default: proxy.MaxBurst, Max: proxy.MaxBurst}
+	_ = n.stack.SetOption(size) // The three are in order.
+}
 
 // udpConn is one UDP flow with a peer.
 type udpConn struct {
@@ -33,6 +42,11 @@ func (c *udpConn) AwaitDatagram() {
 	if c.endpoint.Readiness(wanted) == 0 {
 		<-woken
 	}
+}
+
+// Dropped counts the datagrams that came while the receive buffer was full.
+func (c *udpConn) Dropped() int64 {
+	return int64(c.endpoint.Stats().(*tcpip.TransportEndpointStats).ReceiveErrors.ReceiveBufferOverflow.Value())
 }
 
 func (c *udpConn) Close() error {

@@ -33,7 +33,7 @@ type Env struct {
 	DrainTimeout time.Duration
 	// Dial stands for the host's network. It is nil for the real one.
 	Dial proxy.DialFunc
-	// Sockets must get every TCP connection on the host's network.
+	// Sockets must get every connection on the host's network.
 	Sockets *sockets.Set
 	// StatusAddress is where the status is served, if it is on a TCP port.
 	StatusAddress netip.AddrPort
@@ -52,6 +52,13 @@ type DisruptedError struct{ Cause error }
 func (e *DisruptedError) Error() string { return e.Cause.Error() }
 
 func (e *DisruptedError) Unwrap() error { return e.Cause }
+
+// UDPOptions are those that every UDP forwarder of a role has.
+func (e Env) UDPOptions() proxy.UDPOptions {
+	return proxy.UDPOptions{
+		Observe: e.Traffic.ObserveFlow, ObserveDrops: e.Traffic.ObserveDrops, Logger: e.Logger, Quota: e.Quota,
+	}
+}
 
 // Role serves one kind of envelope. Calls of Apply and Drain never overlap.
 // Report and Ready may be called at any time, and must not block.

@@ -11,12 +11,12 @@ import (
 // network, and whose connections join the set.
 func (s *Set) Dialer(dial proxy.DialFunc) proxy.DialFunc {
 	if dial == nil {
-		dial = new(net.Dialer).DialContext
+		dial = new(portRecycler).dial
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		c, err := dial(ctx, network, address)
 		if err == nil {
-			s.add(c)
+			s.Add(c)
 		}
 		return c, err
 	}

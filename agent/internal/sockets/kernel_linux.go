@@ -4,9 +4,10 @@ import (
 	"math"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tailmoor/tailmoor/proxy/meminfo"
 )
 
 // set ignores failures: a socket that is closed, or whose kernel lacks an option,
@@ -56,7 +57,7 @@ func receiveBuffer(fd uintptr) int64 {
 // measure leaves at zero what the kernel does not tell.
 func measure(raw syscall.RawConn) (s sample, open bool) {
 	err := raw.Control(func(fd uintptr) {
-		s.held = queueMemory(fd)
+		s.held = meminfo.Of(fd).Held
 		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
 		if err != nil {
 			return
@@ -70,16 +71,7 @@ func measure(raw syscall.RawConn) (s sample, open bool) {
 	return s, err == nil
 }
 
-// queueMemory is what a cgroup is charged for a socket's data.
-func queueMemory(fd uintptr) int64 {
-	var info [unix.SK_MEMINFO_VARS]uint32
-	size := uint32(unsafe.Sizeof(info))
-	_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_MEMINFO,
-		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
-	if errno != 0 {
-		return 0
-	}
-	// What is reserved ahead is signed, and is below zero for a moment now and then.
-	reserved := max(0, int64(int32(info[unix.SK_MEMINFO_FWD_ALLOC])))
-	return int64(info[unix.SK_MEMINFO_RMEM_ALLOC]) + int64(info[unix.SK_MEMINFO_WMEM_QUEUED]) + reserved
+// allowReuse lets a socket be bound to a port that other connections have.
+func allowReuse(_, _ string, raw syscall.RawConn) error {
+	return raw.Control(func(fd uintptr) { set(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) })
 }

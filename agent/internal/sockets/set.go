@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/agent/internal/memory"
+	"github.com/tailmoor/tailmoor/proxy"
 )
 
 const (
@@ -57,20 +58,25 @@ type sample struct {
 	roundTrip time.Duration
 }
 
-// add bounds c if it is a kernel TCP socket, or offers one with a method TCPSocket.
-func (s *Set) add(c net.Conn) {
+// Add sizes the buffers of c and counts them, if it is a kernel socket or offers one with a
+// method TCPSocket.
+func (s *Set) Add(c net.Conn) {
 	if wrapper, ok := c.(interface{ TCPSocket() *net.TCPConn }); ok {
 		c = wrapper.TCPSocket()
 	}
-	tcp, ok := c.(*net.TCPConn)
+	kernel, ok := c.(syscall.Conn)
 	if !ok {
 		return
 	}
-	raw, err := tcp.SyscallConn()
+	raw, err := kernel.SyscallConn()
 	if err != nil {
 		return
 	}
-	bound(raw)
+	if udp, ok := c.(*net.UDPConn); ok {
+		_ = udp.SetReadBuffer(proxy.MaxBurst) // A smaller buffer only drops more, which is counted.
+	} else {
+		bound(raw)
+	}
 	if s == nil {
 		return
 	}
@@ -90,7 +96,7 @@ type listener struct {
 func (l listener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if err == nil {
-		l.set.add(c)
+		l.set.Add(c)
 	}
 	return c, err
 }
