@@ -26,7 +26,8 @@ var (
 //
 // It is safe for concurrent use. A nil Quota refuses nothing.
 type Quota struct {
-	short atomic.Bool
+	// allowance is what a peer may hold while memory is short, and otherwise zero.
+	allowance atomic.Int64
 
 	mu    sync.Mutex
 	size  int
@@ -97,7 +98,7 @@ func (c *Claim) growLocked() error {
 	case held >= q.size-q.stats.Held:
 		q.stats.OverShare++
 		return errOverShare
-	case q.short.Load() && held >= modestShare:
+	case q.allowance.Load() > 0 && int64(held) >= q.allowance.Load():
 		q.stats.ShortOfMemory++
 		return errShortOfMemory
 	}
@@ -113,12 +114,12 @@ func (c *Claim) addLocked(places int) {
 
 // checkRequest is for a request that needs no place of its own.
 func (c *Claim) checkRequest() error {
-	if c == nil || !c.quota.short.Load() {
+	if c == nil || c.quota.allowance.Load() == 0 {
 		return nil
 	}
 	c.quota.mu.Lock()
 	defer c.quota.mu.Unlock()
-	if c.holder.held <= modestShare {
+	if allowance := c.quota.allowance.Load(); allowance == 0 || int64(c.holder.held) <= allowance {
 		return nil
 	}
 	c.quota.stats.ShortOfMemory++
@@ -170,9 +171,18 @@ func (c *Claim) releaseLocked() {
 	}
 }
 
-// SetShort says whether memory is short. While it is, a peer that holds 32 places
-// gets no more, and one that holds more has its HTTP/1.1 requests refused too.
-func (q *Quota) SetShort(short bool) { q.short.Store(short) }
+// SetShort says whether memory is short. While it is, a peer may hold half as many places
+// as the largest holds at this call, and at least 32. One that holds more has its HTTP/1.1
+// requests refused too.
+func (q *Quota) SetShort(short bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	allowance := 0
+	if short {
+		allowance = max(modestShare, q.largestLocked().held/2)
+	}
+	q.allowance.Store(int64(allowance))
+}
 
 // Shed frees memory at the cost of the peer that holds the most: it cuts a quarter
 // of what that has beyond 32 places. Connections with the most streams go first,

@@ -85,12 +85,16 @@ func TestEachGreedyPeerLeavesHalfOfWhatIsFree(t *testing.T) {
 }
 
 func TestAShortageOfMemorySparesModestPeers(t *testing.T) {
-	q := proxy.NewQuota(320)
+	q := proxy.NewQuota(10000)
 	var cut []int
-	equal(t, "the greedy peer's share", len(takeAll(q, peerNumber(1), func(i int) { cut = append(cut, i) })), 160)
+	for i := range 160 {
+		_, err := q.Admit(peerNumber(1), func() { cut = append(cut, i) })
+		check(t, err)
+	}
 	q.SetShort(true)
-	equal(t, "the modest peer's share", len(takeAll(q, peerNumber(2), func(int) { t.Error("the modest peer was cut") })), 32)
-	equal(t, "refusals", q.Stats().ShortOfMemory, 1)
+	equal(t, "the modest peer's share", len(takeAll(q, peerNumber(2), func(int) {})), 80)
+	equal(t, "what the greedy peer gets besides", len(takeAll(q, peerNumber(1), nil)), 0)
+	equal(t, "refusals", q.Stats().ShortOfMemory, 2)
 
 	peer, count := q.Shed()
 	if peer != peerNumber(1) || count != 32 || cut[0] != 159 || cut[31] != 128 {
@@ -100,6 +104,8 @@ func TestAShortageOfMemorySparesModestPeers(t *testing.T) {
 		_, count = q.Shed()
 	}
 	equal(t, "places after all shedding", q.Stats().Held, 64)
+	q.SetShort(true)
+	equal(t, "a newcomer's share after that", len(takeAll(q, peerNumber(3), nil)), 32)
 	q.SetShort(false)
 	if len(takeAll(q, peerNumber(1), nil)) == 0 {
 		t.Error("the refusals outlast the shortage")

@@ -16,7 +16,7 @@ const Places = 32768
 
 const (
 	// The shares of the memory limit at which refusing and shedding begin. The rest
-	// is for garbage, UDP sockets and what arrives between two looks.
+	// is for garbage, WireGuard's socket and what arrives between two looks.
 	shortPercent, shedPercent = 70, 80
 	// The further past that, the more rounds are shed before the next measurement.
 	percentPerRound, maxRounds = 4, 6
@@ -140,10 +140,8 @@ func (g *Guard) hasGrown() bool {
 }
 
 func (g *Guard) setShort(percent int64) {
-	if short := percent >= shortPercent; short != g.short {
-		g.short = short
-		g.quota.SetShort(short)
-	}
+	g.short = percent >= shortPercent
+	g.quota.SetShort(g.short)
 }
 
 func (g *Guard) shed(rounds int64) {
