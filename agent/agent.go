@@ -16,6 +16,7 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/overload"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/agent/internal/sockets"
+	"github.com/tailmoor/tailmoor/agent/internal/watch"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 )
@@ -92,6 +93,8 @@ type agent struct {
 	// disruptedDigest. Both are guarded by applying.
 	disruption      error
 	disruptedDigest string
+	// files has what the role was last given. It is guarded by applying.
+	files watch.Cache
 
 	mu       sync.Mutex
 	config   *config

@@ -39,7 +39,7 @@ func Check(configFile string) (Report, error) {
 			report.Warnings = append(report.Warnings, fmt.Errorf("node.authKeyFile: %w", err))
 		}
 	}
-	files := watch.ReadAll(cfg.rolePaths())
+	files := new(watch.Cache).ReadAll(cfg.rolePaths())
 	for _, field := range roleFiles(e) {
 		if err := files[*field.path].Err; err != nil {
 			report.Warnings = append(report.Warnings, fmt.Errorf("%s: %w", field.name, err))

@@ -24,8 +24,14 @@ func (a *agent) followFiles(ctx context.Context) {
 		case a.filesTouched <- struct{}{}:
 		default:
 		}
-		if watcher.Wait(ctx) != nil {
+		changed, err := watcher.Wait(ctx)
+		if err != nil {
 			return
+		}
+		if changed {
+			a.applying.Lock()
+			a.files.Clear()
+			a.applying.Unlock()
 		}
 	}
 }
@@ -94,13 +100,13 @@ func (a *agent) apply(cfg *config) error {
 		return a.applyTo(a.serving.role, cfg)
 	}
 	if r, ok := a.serving.role.(role.Restricter); ok {
-		r.Restrict(cfg.envelope, watch.ReadAll(cfg.rolePaths()))
+		r.Restrict(cfg.envelope, a.files.ReadAll(cfg.rolePaths()))
 	}
 	return nil
 }
 
 func (a *agent) applyTo(r role.Role, cfg *config) error {
-	err := r.Apply(cfg.envelope, watch.ReadAll(cfg.rolePaths()))
+	err := r.Apply(cfg.envelope, a.files.ReadAll(cfg.rolePaths()))
 	if err == nil {
 		a.proven = cfg
 	}

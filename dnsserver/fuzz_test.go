@@ -41,7 +41,7 @@ func FuzzEveryNameOfAHostsFileIsServed(f *testing.F) {
 	f.Add("\ufeff10.0.0.1 A.corp.test. b.a.corp.test # c\r\nfd00::1%eth0\ta.corp.test corp.test other.example\n::ffff:10.0.0.1 a.corp.test", "a.corp.test")
 	f.Add("10.0.0.1 ns.corp.test x.y.alias.test\r10.0.0.2 _s.y.alias.test", "y.alias.test")
 	f.Fuzz(func(t *testing.T, text, alias string) {
-		hosts, err := ParseHosts([]byte(text))
+		hosts, err := ParseHosts([]byte(text), 0)
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "line ") || strings.ContainsAny(err.Error(), "\r\n") {
 				t.Fatalf("the error is %q", err)

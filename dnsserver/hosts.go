@@ -1,8 +1,10 @@
 package dnsserver
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -25,16 +27,16 @@ var plainLines = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
 
 // ParseHosts reads the format of /etc/hosts: on each line an address and its
 // names. As glibc and CoreDNS do, it skips a line or a name that it cannot use.
-// It refuses only a text in which no line has an address, which is no hosts file.
-func ParseHosts(content []byte) (Hosts, error) {
-	text := string(content)
-	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
+// It refuses a text in which no line has an address, which is no hosts file, and
+// one with more than maxNames names, unless that is 0.
+func ParseHosts(content []byte, maxNames int) (Hosts, error) {
+	if bytes.HasPrefix(content, []byte("\xff\xfe")) || bytes.HasPrefix(content, []byte("\xfe\xff")) {
 		return Hosts{}, errors.New("line 1: the file is UTF-16; save it as UTF-8")
 	}
 	hosts := Hosts{addresses: map[string][]netip.Addr{}}
-	number := 0
+	number, names := 0, 0
 	anyAddress := false
-	for line := range strings.Lines(plainLines.Replace(text)) {
+	for line := range linesOf(content) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		fields := strings.Fields(line)
@@ -47,12 +49,30 @@ func ParseHosts(content []byte) (Hosts, error) {
 			continue
 		}
 		anyAddress = true
+		names += len(fields) - 1
+		if maxNames > 0 && names > maxNames {
+			return Hosts{}, fmt.Errorf("line %d: the memory limit leaves room for %d names; raise it, or list fewer",
+				number, maxNames)
+		}
 		hosts.add(number, addr.WithZone("").Unmap(), fields[1:])
 	}
 	if !anyAddress && hosts.skipped > 0 {
 		return Hosts{}, errors.New(hosts.causes[0])
 	}
 	return hosts, nil
+}
+
+// linesOf copies one line at a time, so that a file that is too large is refused in little memory.
+func linesOf(content []byte) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for raw := range bytes.Lines(content) {
+			for line := range strings.Lines(plainLines.Replace(string(raw))) {
+				if !yield(line) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (h *Hosts) add(line int, addr netip.Addr, names []string) {

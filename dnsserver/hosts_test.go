@@ -74,11 +74,21 @@ ff02::1 ip6-allnodes
 }
 
 func TestWhatIsNoHostsFileIsRefused(t *testing.T) {
-	_, err := ParseHosts([]byte("\n<html>\n502 Bad Gateway\n"))
+	_, err := ParseHosts([]byte("\n<html>\n502 Bad Gateway\n"), 0)
 	if err == nil || !strings.HasPrefix(err.Error(), "line 2: ") {
 		t.Errorf("an error page: got %v", err)
 	}
-	if _, err := ParseHosts([]byte("\xff\xfe1\x000\x00")); err == nil || !strings.Contains(err.Error(), "UTF-16") {
+	if _, err := ParseHosts([]byte("\xff\xfe1\x000\x00"), 0); err == nil || !strings.Contains(err.Error(), "UTF-16") {
 		t.Errorf("UTF-16: got %v", err)
+	}
+}
+
+func TestAHostsFileWithTooManyNamesIsRefused(t *testing.T) {
+	const text = "10.0.0.1 a.test b.test # c.test\n10.0.0.2 a.test\n"
+	if _, err := ParseHosts([]byte(text), 3); err != nil {
+		t.Error(err)
+	}
+	if _, err := ParseHosts([]byte(text), 2); err == nil || !strings.Contains(err.Error(), "room for 2 names") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func mustHosts(t testing.TB, text string) Hosts {
 	t.Helper()
-	hosts, err := ParseHosts([]byte(text))
+	hosts, err := ParseHosts([]byte(text), 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -43,7 +43,7 @@ func FuzzAdmittedTemplatesGiveNamesThatCanBeServed(f *testing.F) {
 			t.Fatalf("the names are accepted, and then: %+v", in.Problem)
 		}
 		file := result.Hosts.String()
-		hosts, err := dnsserver.ParseHosts([]byte(file))
+		hosts, err := dnsserver.ParseHosts([]byte(file), 0)
 		if err != nil || hosts.Skipped() != "" || len(strings.Fields(file)) != 2*len(in.Names) {
 			t.Fatalf("%v in the hosts of %q:\n%s", err, in.Names, file)
 		}

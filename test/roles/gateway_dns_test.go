@@ -60,7 +60,7 @@ func expectAnswer(t *testing.T, peer *tailnet.Peer, server, name, want string) {
 func serveUpstream(t *testing.T, hosts *site) {
 	server := dnsserver.New(dnsserver.Options{})
 	check(t, server.Update(dnsserver.Source{
-		Config: envelope.DNS{Zone: "lan.test"}, Hosts: must(dnsserver.ParseHosts([]byte("10.20.0.7 nas.lan.test"))),
+		Config: envelope.DNS{Zone: "lan.test"}, Hosts: must(dnsserver.ParseHosts([]byte("10.20.0.7 nas.lan.test"), 0)),
 	}))
 	pc := must(net.ListenPacket("udp", "127.0.0.1:0"))
 	done := make(chan error)

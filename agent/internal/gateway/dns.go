@@ -16,8 +16,9 @@ import (
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
-// maxDNSFlows bounds peers' UDP flows and, apart from them, their connections.
-const maxDNSFlows = 4096
+// The bounds on peers' DNS connections and UDP flows. A resolver makes a flow for each query, and
+// has its answer long before the flow is evicted.
+const maxDNSConnections, maxDNSFlows = 4096, 1024
 
 // nameService runs the DNS server. Calls of apply and close must not overlap.
 type nameService struct {
@@ -46,7 +47,7 @@ type dnsState struct {
 func newNameService(opts dnsserver.Options, quota *proxy.Quota) *nameService {
 	s := &nameService{
 		log: opts.Logger, server: dnsserver.New(opts), quota: quota,
-		tcp: newFlows(maxDNSFlows), udp: newFlows(maxDNSFlows),
+		tcp: newFlows(maxDNSConnections), udp: newFlows(maxDNSFlows),
 	}
 	s.state.Store(&dnsState{})
 	return s

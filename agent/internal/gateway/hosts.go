@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 
+	"github.com/tailmoor/tailmoor/agent/internal/memory"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/dnsserver"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -14,7 +16,13 @@ import (
 type hostsFile struct {
 	hosts  dnsserver.Hosts
 	status envelope.FileStatus
+	// seen is the content that status is about, unless the file could not be read.
+	seen []byte
 }
+
+// memoryPerName divides the memory limit into the most names that a hosts file may have. A name
+// takes about 900 bytes while the file is reloaded.
+const memoryPerName = 2 << 10
 
 // reloaded returns h after a look at the file at path, which may be unset.
 func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
@@ -23,26 +31,25 @@ func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
 	}
 	file := files[path]
 	if file.Err != nil {
+		h.seen = nil
 		h.status.Error, h.status.RejectedDigest = file.Err.Error(), ""
 		return h
 	}
+	if h.seen != nil && bytes.Equal(h.seen, file.Content) {
+		return h
+	}
+	h.seen = file.Content
 	digest := envelope.Digest(file.Content)
-	switch digest {
-	case h.status.RejectedDigest:
-		return h
-	case h.status.Digest:
-		return loadedHosts(h.hosts, digest)
+	if digest != h.status.Digest {
+		hosts, err := dnsserver.ParseHosts(file.Content, int(memory.Limit()/memoryPerName))
+		if err != nil {
+			h.status.Error, h.status.RejectedDigest = fmt.Sprintf("%s: %v", path, err), digest
+			return h
+		}
+		h.hosts = hosts
 	}
-	hosts, err := dnsserver.ParseHosts(file.Content)
-	if err != nil {
-		h.status.Error, h.status.RejectedDigest = fmt.Sprintf("%s: %v", path, err), digest
-		return h
-	}
-	return loadedHosts(hosts, digest)
-}
-
-func loadedHosts(hosts dnsserver.Hosts, digest string) hostsFile {
-	return hostsFile{hosts: hosts, status: envelope.FileStatus{Digest: digest, Skipped: hosts.Skipped()}}
+	h.status = envelope.FileStatus{Digest: digest, Skipped: h.hosts.Skipped()}
+	return h
 }
 
 // report is nil for a file that is not configured.

@@ -63,8 +63,9 @@ func (w *Watcher) add(path string, folders map[string]bool) {
 	}
 }
 
-// Wait returns nil when the files are worth reading again, or ctx's error.
-func (w *Watcher) Wait(ctx context.Context) error {
+// Wait returns when the files are worth a look, or with ctx's error. It reports whether
+// an event has told of a change, and not only the time for a poll has come.
+func (w *Watcher) Wait(ctx context.Context) (changed bool, err error) {
 	var (
 		events   <-chan fsnotify.Event
 		failures <-chan error
@@ -74,21 +75,22 @@ func (w *Watcher) Wait(ctx context.Context) error {
 		events, failures = w.events.Events, w.events.Errors
 	}
 	for {
-		changed := false
+		polled := false
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return false, ctx.Err()
 		case <-settled:
-			return nil
+			return changed, nil
 		case <-w.poll.C:
-			changed = true
+			polled = true
 		case <-failures: // Events were lost.
 			changed = true
 		case event := <-events:
 			// A kubelet swaps ..data, and the visible file gets no event.
-			changed = w.names[filepath.Clean(event.Name)] || strings.HasPrefix(filepath.Base(event.Name), "..")
+			swapped := strings.HasPrefix(filepath.Base(event.Name), "..")
+			changed = changed || swapped || w.names[filepath.Clean(event.Name)]
 		}
-		if changed && settled == nil {
+		if (changed || polled) && settled == nil {
 			settled = time.After(settle)
 		}
 	}

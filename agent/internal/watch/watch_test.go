@@ -34,14 +34,16 @@ func wantWake(t *testing.T, w *Watcher) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	check(t, w.Wait(ctx))
+	_, err := w.Wait(ctx)
+	check(t, err)
 }
 
 // wakes reports whether w wakes up soon.
 func wakes(t *testing.T, w *Watcher) bool {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*settle)
 	defer cancel()
-	return w.Wait(ctx) == nil
+	_, err := w.Wait(ctx)
+	return err == nil
 }
 
 func TestEveryWayOfSavingIsSeenEveryTime(t *testing.T) {
@@ -110,6 +112,35 @@ func TestReadRefusesWhatCannotBeMeant(t *testing.T) {
 	for _, path := range []string{dir, pipe, huge, filepath.Join(dir, "missing")} {
 		if Read(path).Err == nil {
 			t.Errorf("%s is read", path)
+		}
+	}
+}
+
+func TestACacheReadsOnlyWhatMayHaveChanged(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "hosts")
+	old := time.Now().Add(-time.Hour)
+	var cache Cache
+	for _, step := range []struct {
+		name, content string
+		written       time.Time
+		clear         bool
+		want          string
+	}{
+		{"the first read", "one", old, false, "one"},
+		{"the same size and time", "two", old, false, "one"},
+		{"after an event", "two", old, true, "two"},
+		{"another size", "three", old, false, "three"},
+		{"another time", "seven", old.Add(time.Second), false, "seven"},
+		{"a new file", "eight", old.Add(2 * time.Hour), false, "eight"},
+		{"a new file within one tick of the clock", "forty", old.Add(2 * time.Hour), false, "forty"},
+	} {
+		check(t, os.WriteFile(path, []byte(step.content), 0o600))
+		check(t, os.Chtimes(path, step.written, step.written))
+		if step.clear {
+			cache.Clear()
+		}
+		if got := string(cache.ReadAll([]string{path})[path].Content); got != step.want {
+			t.Errorf("%s: got %q, want %q", step.name, got, step.want)
 		}
 	}
 }

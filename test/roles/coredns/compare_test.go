@@ -66,7 +66,7 @@ func TestSameAnswersAsTheFilePluginOrAStatedReason(t *testing.T) {
 	server := startOurs(t)
 	tally, unexplained := map[string]int{}, 0
 	for _, z := range zones {
-		hosts, err := dnsserver.ParseHosts([]byte(z.hosts))
+		hosts, err := dnsserver.ParseHosts([]byte(z.hosts), 0)
 		check(t, err)
 		check(t, server.Update(dnsserver.Source{Config: z.config, Hosts: hosts}))
 		for range queriesPerZone {
