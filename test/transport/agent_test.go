@@ -3,6 +3,7 @@
 package transport
 
 import (
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,9 +14,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"syscall"
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/test/netns"
+	"github.com/tailmoor/tailmoor/test/pki"
 	"github.com/tailmoor/tailmoor/test/stock"
 )
 
@@ -25,44 +28,68 @@ type agent struct {
 	cmd *exec.Cmd
 	// dir has the envelope, whose paths are relative to it.
 	dir string
+	// env is all of its environment.
+	env []string
+	log *os.File
 	// addresses are its tailnet addresses, IPv4 first.
 	addresses []netip.Addr
 }
 
-// startAgent fills in the envelope's node, and waits until the agent is ready. Its memory
-// limit is 256 MiB unless env, which is all the rest of its environment, says otherwise.
-func (w *world) startAgent(h *host, e envelope.Envelope, env ...string) *agent {
-	t := w.t
-	a := &agent{host: h, dir: t.TempDir()}
+// newAgent fills in the envelope's node. The agent's memory limit is 256 MiB.
+func (w *world) newAgent(h *host, e envelope.Envelope) *agent {
+	a := &agent{host: h, dir: w.t.TempDir(), env: []string{"TAILMOOR_MEMORY_LIMIT_MIB=256"}}
+	a.log = must(os.Create(filepath.Join(w.t.TempDir(), "log")))
+	w.t.Cleanup(func() {
+		a.log.Close()
+		if w.t.Failed() {
+			w.t.Logf("the agent's log:\n%s", must(os.ReadFile(a.log.Name())))
+		}
+	})
 	e.Node.Server = w.URL
 	e.Node.CAFile = w.CAFile
 	e.Node.Hostname = fmt.Sprint("agent-", w.hosts)
 	e.Node.AuthKeyFile = "key"
 	e.Node.State.Dir = "state"
-	config := filepath.Join(a.dir, "envelope.json")
-	check(t, os.WriteFile(config, must(envelope.Encode(e)), 0o600))
-	check(t, os.WriteFile(filepath.Join(a.dir, "key"), []byte(must(w.TaggedKey(t.Context(), "tag:agent"))), 0o600))
+	a.write("envelope.json", must(envelope.Encode(e)))
+	a.write("key", []byte(must(w.TaggedKey(w.t.Context(), "tag:agent"))))
+	return a
+}
 
-	a.cmd = h.Command(filepath.Join(stock.Dir(), "agent"), "--config", config, "--status-address", ":9080")
-	a.cmd.Env = append([]string{"TAILMOOR_MEMORY_LIMIT_MIB=256"}, env...)
-	a.cmd.Stderr = t.Output()
-	netns.Start(t, a.cmd)
-	eventually(t, func() error {
-		body, err := a.get("/status")
-		if err != nil {
-			return err
-		}
-		var status envelope.Status
-		if err := json.Unmarshal(body, &status); err != nil || !status.Ready {
-			return fmt.Errorf("the agent's status is %s", body)
+func (w *world) startAgent(h *host, e envelope.Envelope) *agent { return w.newAgent(h, e).start() }
+
+// write replaces one of the agent's files in one step.
+func (a *agent) write(name string, content []byte) {
+	path := filepath.Join(a.dir, name)
+	check(a.t, os.WriteFile(path+".new", content, 0o600))
+	check(a.t, os.Rename(path+".new", path))
+}
+
+// start waits until the agent is ready.
+func (a *agent) start() *agent {
+	a.cmd = a.Command(filepath.Join(stock.Dir(), "agent"),
+		"--config", filepath.Join(a.dir, "envelope.json"), "--status-address", ":9080")
+	a.cmd.Env = a.env
+	a.cmd.Stderr = a.log
+	netns.Start(a.t, a.cmd)
+	eventually(a.t, func() error {
+		status, err := a.status()
+		if err == nil && !status.Ready {
+			return fmt.Errorf("the agent's status is %+v", status)
 		}
 		a.addresses = status.Node.Addresses
-		return nil
+		return err
 	})
 	return a
 }
 
-// get fetches /status or /metrics.
+// stop waits until the agent has ended.
+func (a *agent) stop(signal syscall.Signal) {
+	check(a.t, a.cmd.Process.Signal(signal))
+	if err := a.cmd.Wait(); signal != syscall.SIGKILL {
+		check(a.t, err)
+	}
+}
+
 func (a *agent) get(path string) ([]byte, error) {
 	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + a.address + ":9080" + path)
@@ -73,28 +100,79 @@ func (a *agent) get(path string) ([]byte, error) {
 	return io.ReadAll(response.Body)
 }
 
+func (a *agent) status() (status envelope.Status, err error) {
+	body, err := a.get("/status")
+	if err != nil {
+		return status, err
+	}
+	return status, json.Unmarshal(body, &status)
+}
+
+// metric returns the sum of all series with a name.
+func (a *agent) metric(name string) (sum int) {
+	series := regexp.MustCompile(`(?m)^tailmoor_` + name + `(?:\{.*\})? (\S+)$`)
+	found := series.FindAllSubmatch(must(a.get("/metrics")), -1)
+	if len(found) == 0 {
+		a.t.Fatalf("there is no metric %s", name)
+	}
+	for _, match := range found {
+		sum += int(must(strconv.ParseFloat(string(match[1]), 64)))
+	}
+	return sum
+}
+
 // peakMiB is the most memory that the process has had resident.
 func (a *agent) peakMiB() int {
 	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.cmd.Process.Pid)))
 	return must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))) >> 10
 }
 
-// tcpIngress forwards each port to the same one on the agent's loopback.
-func tcpIngress(ports ...uint16) (e envelope.Envelope) {
-	for _, port := range ports {
-		e.Targets = append(e.Targets, envelope.Target{
-			Name: fmt.Sprint("port-", port), Mode: envelope.ModeTCP, Port: port,
-			Backend: envelope.Backend{Address: fmt.Sprint("127.0.0.1:", port)},
-		})
-	}
-	return e
+// forwarding is an ingress that forwards a port to the same one of a backend.
+func forwarding(mode envelope.Mode, backend string, port uint16) envelope.Envelope {
+	return envelope.Envelope{Targets: []envelope.Target{{
+		Name: "target", Mode: mode, Port: port, Backend: envelope.Backend{Address: fmt.Sprint(backend, ":", port)},
+	}}}
 }
 
-// startRouter runs a router with one host behind it, and returns that and its address.
-func (w *world) startRouter(h *host) (router *agent, site *host, address netip.Addr) {
-	site = &host{Namespace: netns.New(w.t), t: w.t, address: "10.20.0.7"}
+// tcpIngress forwards a port to the same one on the agent's loopback.
+func tcpIngress(port uint16) envelope.Envelope {
+	return forwarding(envelope.ModeTCP, "127.0.0.1", port)
+}
+
+// webName is the host of an HTTP ingress.
+const webName = "web.test"
+
+// startWeb runs an HTTP ingress on port 443 before handler, and returns the roots that verify it.
+func (w *world) startWeb(h *host, handler http.Handler) (*agent, *x509.CertPool) {
+	backend := &http.Server{Handler: handler}
+	listener := must(h.Listen("tcp", "127.0.0.1:443"))
+	go func() { _ = backend.Serve(listener) }() // It ends with the Close below.
+	w.t.Cleanup(func() { backend.Close() })
+
+	e := forwarding(envelope.ModeHTTP, "127.0.0.1", 443)
+	e.Targets[0].DNSName = webName
+	e.CertificateDNSNames = []string{webName}
+	e.TLS = &envelope.TLS{CertFile: "tls.crt", KeyFile: "tls.key"}
+	a := w.newAgent(h, e)
+	ca := pki.NewCA("web")
+	leaf := ca.Issue(webName)
+	a.write("tls.crt", leaf.CertPEM)
+	a.write("tls.key", leaf.KeyPEM)
+	return a.start(), ca.Pool()
+}
+
+// newSite returns a host that only h can reach.
+func (w *world) newSite(h *host) *host {
+	site := &host{Namespace: netns.New(w.t), t: w.t, address: "10.20.0.7"}
 	site.link = netns.Join(w.t, h.End("10.20.0.1/24"), site.End(site.address+"/24"))
+	return site
+}
+
+// startRouter runs a router before a host that serves transfers, and returns that host's address.
+func (w *world) startRouter(h *host) (*agent, netip.Addr) {
+	site := w.newSite(h)
+	site.serve(fmt.Sprint(":", transferPort), serveTransfer)
 	routes := []netip.Prefix{netip.MustParsePrefix("10.20.0.0/24")}
-	router = w.startAgent(h, envelope.Envelope{Gateway: &envelope.Gateway{Routes: routes}})
-	return router, site, netip.MustParseAddr(site.address)
+	router := w.startAgent(h, envelope.Envelope{Gateway: &envelope.Gateway{Routes: routes}})
+	return router, netip.MustParseAddr(site.address)
 }

@@ -6,6 +6,6 @@
 //	laptop (tailscaled) ── wire ── hub (the tailnet) ─┬─ pod (the agent; backends on its loopback)
 //	                                                  └─ control (tailscaled)
 //
-// `make e2e` checks outcomes and counts. With SOAK=full the loads are larger, and times
-// are compared with the control's.
+// The tests check outcomes and counts, with larger loads if SOAK is full. The benchmarks
+// report times, as ratios from one run.
 package transport

@@ -27,12 +27,12 @@ const policy = `{
 // world is a tailnet, in a namespace that routes between its hosts. There is one at a time.
 type world struct {
 	*tailnet.Tailnet
-	t     *testing.T
+	t     testing.TB
 	hub   *netns.Namespace
 	hosts int
 }
 
-func newWorld(t *testing.T) *world {
+func newWorld(t testing.TB) *world {
 	hub := netns.Self(t)
 	hub.IP(t, "address", "replace", hubAddress+"/32", "dev", "lo")
 	hub.Sysctl(t, "net.ipv4.ip_forward", "1")
@@ -43,7 +43,7 @@ func newWorld(t *testing.T) *world {
 // host is a namespace that is linked to the hub.
 type host struct {
 	*netns.Namespace
-	t *testing.T
+	t testing.TB
 	// address is its own on that link.
 	address string
 	// Either link or wire is set.

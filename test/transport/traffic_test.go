@@ -4,6 +4,7 @@ package transport
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -99,4 +102,38 @@ func (w *world) startControl(client *peer) netip.Addr {
 	control.serve(fmt.Sprint(":", transferPort), serveTransfer)
 	client.reach(control.Addresses[0])
 	return control.Addresses[0]
+}
+
+// awaitServed waits until a new connection to server works.
+func (p *peer) awaitServed(server netip.Addr) {
+	eventually(p.t, func() error {
+		ctx, cancel := context.WithTimeout(p.t.Context(), 250*time.Millisecond)
+		defer cancel()
+		conn, err := p.Dial(ctx, "tcp", netip.AddrPortFrom(server, transferPort).String())
+		if err != nil {
+			return err
+		}
+		_ = conn.SetDeadline(time.Now().Add(patience)) // It is open.
+		return transfer{}.run(conn)
+	})
+}
+
+// idleConnections returns connections that have asked for no transfer yet.
+func (p *peer) idleConnections(server netip.Addr, count int) []net.Conn {
+	conns := make([]net.Conn, count)
+	for i := range conns {
+		conns[i] = must(p.dial("tcp", netip.AddrPortFrom(server, transferPort)))
+		p.t.Cleanup(func() { conns[i].Close() })
+	}
+	return conns
+}
+
+// repeat calls do count times, 16 at a time, and stops at the first error.
+func repeat(count int, do func() error) error {
+	group, ctx := errgroup.WithContext(context.Background())
+	group.SetLimit(16)
+	for i := 0; i < count && ctx.Err() == nil; i++ {
+		group.Go(do)
+	}
+	return group.Wait()
 }
