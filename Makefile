@@ -98,7 +98,7 @@ vulncheck: ## Look for known vulnerabilities that the programs reach (needs the 
 
 generate: ## Regenerate the deep copies, the CRDs, the kustomization and the reference pages
 	go generate ./controller/api/...
-	go run ./controller/internal/docgen deploy/crds docs
+	go run ./controller/internal/docgen deploy/crds docs/reference
 	$(call with,helm) deploy/generate.sh
 
 build: ## Build build/agent and build/controller for this machine

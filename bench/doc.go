@@ -4,5 +4,5 @@
 // figures to a JSON file. `make bench` builds and installs what it runs.
 //
 // It moves into a network namespace that has only loopback, so it needs root.
-// See docs/performance.md.
+// See docs/reference/figures.md.
 package main

@@ -1,4 +1,4 @@
-# The chart with its default values, and its namespace. Use it as a base; see docs/install.md.
+# The chart with its default values, and its namespace. Use it as a base; see docs/start/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

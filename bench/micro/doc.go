@@ -2,5 +2,5 @@
 //
 // It has only benchmarks, and a test that keeps them working. Each proxy runs in
 // a process of its own, so that its CPU time and allocations can be told from
-// those of the client and the backend. See docs/performance.md.
+// those of the client and the backend. See docs/reference/figures.md.
 package micro

@@ -1,5 +1,5 @@
 # A plain Ingress and a LoadBalancer Service, as a Helm chart writes them. Each becomes a
-# TailnetIngress. See docs/standard.md.
+# TailnetIngress. See docs/guides/ingress-class.md.
 #
 # The chart makes this class with --set ingressClass.tailnet=corp.
 apiVersion: networking.k8s.io/v1

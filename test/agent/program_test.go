@@ -176,11 +176,11 @@ func TestAVanishedPeerFreesItsBackendSockets(t *testing.T) {
 	})
 }
 
-// TestTheManualsExampleServes runs the envelope in docs/agent.md, with the
+// TestTheManualsExampleServes runs the envelope in docs/guides/standalone-agent.md, with the
 // test's own control server, backends and folders.
 func TestTheManualsExampleServes(t *testing.T) {
 	s := newSite(t, tcpTarget("unused", 1, "127.0.0.1:1"))
-	manual := string(must(os.ReadFile("../../docs/agent.md"))(t))
+	manual := string(must(os.ReadFile("../../docs/guides/standalone-agent.md"))(t))
 	_, example, _ := strings.Cut(manual, "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
 	example = strings.NewReplacer(
@@ -207,7 +207,7 @@ func TestTheManualsExampleServes(t *testing.T) {
 		t.Errorf("the digest %s is not that of the file's bytes", status.Envelope.Digest)
 	}
 	_, metrics := r.get("/metrics")
-	reference := string(must(os.ReadFile("../../docs/monitoring.md"))(t))
+	reference := string(must(os.ReadFile("../../docs/reference/metrics.md"))(t))
 	for _, match := range regexp.MustCompile(`(?m)^# TYPE (tailmoor_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		if !strings.Contains(reference, "`"+match[1]+"`") {
 			t.Errorf("the manual lacks the metric %s", match[1])

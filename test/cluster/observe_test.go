@@ -31,7 +31,7 @@ const childKinds = "deployments,replicasets,statefulsets,pods,services,configmap
 // once in 60 to 90 s.
 const nudgeLimit = 25 * time.Second
 
-// measured logs a figure of docs/performance.md.
+// measured logs a figure of docs/reference/figures.md.
 func measured(t *testing.T, what string, took time.Duration) {
 	t.Helper()
 	t.Logf("measured: %s: %.1f s", what, took.Seconds())

@@ -18,7 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-// TestTheTutorial runs the commands of docs/tutorial.md, with this node's Headscale and image in them.
+// TestTheTutorial runs the commands of docs/start/tutorial.md, with this node's Headscale and image in them.
 func TestTheTutorial(t *testing.T) {
 	t.Parallel()
 	c, folder := cluster.For(t), t.TempDir()
@@ -29,7 +29,7 @@ func TestTheTutorial(t *testing.T) {
 	laptop, err := headscale.Join(t.Context(), tailnet.PeerOptions{Hostname: "laptop", User: "alice@"})
 	check(t, err)
 	c.ConfigMap(t, cluster.ControllerNamespace, "tutorial-ca", "ca.crt", string(headscale.CAPEM))
-	page, err := manual.Read("../../docs/tutorial.md")
+	page, err := manual.Read("../../docs/start/tutorial.md")
 	check(t, err)
 	here := strings.NewReplacer(
 		"headscale apikeys create --expiration 24h", "echo "+headscale.APIKey,

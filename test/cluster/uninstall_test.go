@@ -83,11 +83,11 @@ func wantNoTrace(t *testing.T, uninstall func()) {
 // under the manual's heading Uninstall.
 func documentedDeletions(t *testing.T) (commands [][]string) {
 	t.Helper()
-	page, err := manual.Read("../../docs/install.md")
+	page, err := manual.Read("../../docs/start/install.md")
 	check(t, err)
 	first := slices.IndexFunc(page.Blocks, func(block manual.Block) bool { return block.Section == "uninstall" })
 	if first < 0 {
-		t.Fatal("docs/install.md has no code under Uninstall")
+		t.Fatal("docs/start/install.md has no code under Uninstall")
 	}
 	for line := range strings.Lines(page.Blocks[first].Text) {
 		if words := strings.Fields(line); len(words) > 0 && words[0] == "kubectl" {
@@ -95,7 +95,7 @@ func documentedDeletions(t *testing.T) (commands [][]string) {
 		}
 	}
 	if len(commands) == 0 {
-		t.Fatal("docs/install.md has no kubectl command under Uninstall")
+		t.Fatal("docs/start/install.md has no kubectl command under Uninstall")
 	}
 	return commands
 }

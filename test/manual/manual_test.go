@@ -27,7 +27,7 @@ var (
 // pages returns the whole manual by path.
 func pages(t *testing.T) map[string]manual.Page {
 	t.Helper()
-	paths, err := filepath.Glob(root + "/docs/*.md")
+	paths, err := filepath.Glob(root + "/docs/*/*.md")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no page was found: %v", err)
 	}
@@ -73,7 +73,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 func TestTheREADMEListsEveryPage(t *testing.T) {
 	readme := readFile(t, "README.md")
 	for path := range pages(t) {
-		if name := filepath.Base(path); name != "README.md" && !strings.Contains(readme, "(docs/"+name+")") {
+		if name := strings.TrimPrefix(path, root+"/docs/"); name != path && !strings.Contains(readme, "(docs/"+name+")") {
 			t.Errorf("the README has no link to docs/%s", name)
 		}
 	}
@@ -151,7 +151,7 @@ func TestEveryValueOfTheChartIsExplained(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(readFile(t, "deploy/chart/values.yaml")), &values); err != nil || len(values) == 0 {
 		t.Fatalf("no value was found: %v", err)
 	}
-	reference := readFile(t, "docs/values.md")
+	reference := readFile(t, "docs/reference/values.md")
 	var check func(prefix string, v value)
 	check = func(prefix string, v value) {
 		for _, name := range slices.Sorted(maps.Keys(v)) {
@@ -160,7 +160,7 @@ func TestEveryValueOfTheChartIsExplained(t *testing.T) {
 			case len(v[name]) > 0:
 				check(prefix+name+".", v[name])
 			default:
-				t.Errorf("docs/values.md lacks %s%s", prefix, name)
+				t.Errorf("docs/reference/values.md lacks %s%s", prefix, name)
 			}
 		}
 	}

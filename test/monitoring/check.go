@@ -45,7 +45,7 @@ func (job Job) targetLabels(n int) string {
 func Check(t testing.TB, job Job, scrapes ...string) {
 	t.Helper()
 	if diff := cmp.Diff(documented(t, job), served(strings.Join(scrapes, ""))); diff != "" {
-		t.Errorf("each metric needs a row in docs/monitoring.md, with its type and labels (-documented +served):\n%s", diff)
+		t.Errorf("each metric needs a row in docs/reference/metrics.md, with its type and labels (-documented +served):\n%s", diff)
 	}
 	var inputs, tests []string
 	for n, scrape := range scrapes {
@@ -127,7 +127,7 @@ func CheckAlerts(t testing.TB, testFile string) {
 	rules, tests, docs := read(t, alertsFile), string(text), read(t, referenceFile)
 	for _, alert := range captures(regexp.MustCompile(`- alert: (\w+)`), rules) {
 		if !strings.Contains(tests, `alertname="`+alert+`"`) || !strings.Contains(docs, "| `"+alert+"` |") {
-			t.Errorf("%s needs a test in which it fires, and a row in docs/monitoring.md", alert)
+			t.Errorf("%s needs a test in which it fires, and a row in docs/reference/metrics.md", alert)
 		}
 	}
 	reference := map[Job]metrics{Agents: documented(t, Agents), Controller: documented(t, Controller)}

@@ -1,4 +1,4 @@
-// Package monitoring holds the reference in docs/monitoring.md, the chart's
+// Package monitoring holds the reference in docs/reference/metrics.md, the chart's
 // alerts and its dashboard to the metrics that the programs really serve.
 //
 // The suites that run real agents and a real controller pass their scrapes to

@@ -12,7 +12,7 @@ import (
 
 // The checkout's files that are held to the metrics.
 const (
-	referenceFile = "docs/monitoring.md"
+	referenceFile = "docs/reference/metrics.md"
 	alertsFile    = "deploy/chart/monitoring/alerts.yaml"
 	dashboardFile = "deploy/chart/monitoring/dashboard.json"
 )

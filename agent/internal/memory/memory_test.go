@@ -50,7 +50,7 @@ func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 	}
 }
 
-// The examples in docs/agent.md ask for 256 MiB, with MemoryMax and with --memory.
+// The examples in docs/guides/standalone-agent.md ask for 256 MiB, with MemoryMax and with --memory.
 func TestTheManualsLimitsAreFoundInEachLayout(t *testing.T) {
 	const (
 		set, noneV1 = "268435456\n", "9223372036854771712\n"

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// markdown has the tables of a run, as docs/performance.md shows them.
+// markdown has the tables of a run, as docs/reference/figures.md shows them.
 func (r *report) markdown(machine string) string {
 	var text strings.Builder
 	row := func(cells ...string) {

@@ -68,7 +68,7 @@ func (m measured) verdict() string {
 }
 
 // write puts the medians by name at path. Beside it go every sample, and the tables
-// for docs/performance.md.
+// for docs/reference/figures.md.
 func (r *report) write(path string) error {
 	medians, samples := map[string]float64{}, map[string]Samples{}
 	for _, m := range r.Figures {

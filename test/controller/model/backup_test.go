@@ -20,7 +20,7 @@ import (
 	"github.com/tailmoor/tailmoor/test/controller/fixture"
 )
 
-// TestRestoringABackup follows docs/backup.md.
+// TestRestoringABackup follows docs/operate/backup.md.
 func TestRestoringABackup(t *testing.T) {
 	w := newWorld(t)
 	gateway, rivals := w.Gateway("gw"), w.populate()
