@@ -172,7 +172,15 @@ func (b *requestBody) Read(p []byte) (int, error) {
 // interrupted for the end of the connection, and cancels the request's own context.
 func (b *requestBody) detachedContext() (ctx context.Context, release func()) {
 	ctx, b.cancel = context.WithCancelCause(frontConnOf(b.in.Context()).ctx)
-	unwatch := context.AfterFunc(b.in.Context(), b.cancelIfClientLeft)
+	unwatch := context.AfterFunc(b.in.Context(), func() {
+		b.cancelIfClientLeft()
+		// From here on nothing would tell that the client has left.
+		select {
+		case <-ctx.Done():
+		case <-time.After(lingerTime):
+			b.cancel(context.Canceled)
+		}
+	})
 	return ctx, func() {
 		unwatch()
 		b.cancel(nil)

@@ -18,6 +18,8 @@ type hostsFile struct {
 	status envelope.FileStatus
 	// seen is the content that status is about, unless the file could not be read.
 	seen []byte
+	// maxNames is the limit that it was held against.
+	maxNames int
 }
 
 // memoryPerName divides the memory limit into the most names that a hosts file may have. A name
@@ -35,13 +37,15 @@ func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
 		h.status.Error, h.status.RejectedDigest = file.Err.Error(), ""
 		return h
 	}
-	if h.seen != nil && bytes.Equal(h.seen, file.Content) {
+	maxNames := int(memory.Limit() / memoryPerName)
+	if h.seen != nil && h.maxNames == maxNames && bytes.Equal(h.seen, file.Content) {
 		return h
 	}
+	h.maxNames = maxNames
 	h.seen = file.Content
 	digest := envelope.Digest(file.Content)
 	if digest != h.status.Digest {
-		hosts, err := dnsserver.ParseHosts(file.Content, int(memory.Limit()/memoryPerName))
+		hosts, err := dnsserver.ParseHosts(file.Content, maxNames)
 		if err != nil {
 			h.status.Error, h.status.RejectedDigest = fmt.Sprintf("%s: %v", path, err), digest
 			return h

@@ -111,11 +111,13 @@ func (c *Conn) revoke() {
 	c.cancel(ErrRevoked)
 }
 
+const maxRetries = 12
+
 // boundRetransmission gives up on unacknowledged data after about two minutes,
 // where gVisor takes fifteen; keepalive covers only an idle connection. A user
 // timeout would also cut off a peer that is there and has paused reading.
 func (n *Node) boundRetransmission() {
-	longest, retries := tcpip.TCPMaxRTOOption(15*time.Second), tcpip.TCPMaxRetriesOption(12)
+	longest, retries := tcpip.TCPMaxRTOOption(15*time.Second), tcpip.TCPMaxRetriesOption(maxRetries)
 	// Both values are in range.
 	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &longest)
 	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &retries)

@@ -11,8 +11,7 @@ import (
 const (
 	// probeSlack is added to two round trips to give the shortened timeout.
 	probeSlack = 4 * time.Millisecond
-	// shortTimeouts is how many in a row are shortened. gVisor gives up after a number of
-	// timeouts, and must not reach that early.
+	// shortTimeouts is how many in a row are followed by another short one.
 	shortTimeouts = 2
 )
 
@@ -36,9 +35,12 @@ type congestionControl interface {
 // case, and does nothing about it.
 type lossRecovery struct {
 	congestionControl
-	sender   *tcp.TCPSenderState
-	minRTO   *time.Duration
-	spurious *bool
+	sender  *tcp.TCPSenderState
+	minRTO  *time.Duration
+	retries *uint32
+	// spurious is gVisor's finding. Without timestamps it is true of every loss.
+	spurious   *bool
+	timestamps bool
 	// unsent is the sender's pointer to the next segment that it has to send.
 	unsent reflect.Value
 
@@ -68,6 +70,8 @@ func improveLossRecovery(e *tcp.Endpoint) {
 		sender:            unexported[tcp.TCPSenderState](sender, "TCPSenderState"),
 		minRTO:            unexported[time.Duration](sender, "minRTO"),
 		spurious:          unexported[bool](sender, "spuriousRecovery"),
+		retries:           unexported[uint32](sender, "maxRetries"),
+		timestamps:        e.SendTSOk,
 		unsent:            unexportedValue(sender, "writeNext").Elem(),
 	}))
 }
@@ -76,12 +80,18 @@ func (r *lossRecovery) HandleLossDetected() {
 	r.remember()
 	r.congestionControl.HandleLossDetected()
 	r.lossy = true
+	// The short timeouts must not make gVisor give up earlier.
+	*r.retries = maxRetries + shortTimeouts + 1
 	r.shortenTimeout()
 }
 
 func (r *lossRecovery) HandleRTOExpired() {
 	r.remember()
-	r.congestionControl.HandleRTOExpired()
+	// The acknowledgement of a lone packet may only be delayed, which is no sign of congestion.
+	probe := r.timeouts == 0 && *r.minRTO < tcp.MinRTO && r.sender.Outstanding <= 1
+	if !probe {
+		r.congestionControl.HandleRTOExpired()
+	}
 	r.timeouts++
 	if r.timeouts > shortTimeouts {
 		r.restoreTimeout()
@@ -89,7 +99,7 @@ func (r *lossRecovery) HandleRTOExpired() {
 }
 
 func (r *lossRecovery) Update(packetsAcked int, rtt time.Duration) {
-	if r.before != nil && *r.spurious {
+	if r.before != nil && r.timestamps && *r.spurious {
 		packetsAcked = r.undo(packetsAcked)
 	}
 	r.before = nil

@@ -20,7 +20,8 @@ func TestTheTimeoutIsShortOnlyWhileALossyConnectionSends(t *testing.T) {
 	sender.RTTState.SRTT = 10 * time.Millisecond
 	r := &lossRecovery{
 		congestionControl: idleControl{}, sender: sender,
-		minRTO: new(tcp.MinRTO), spurious: new(false), unsent: reflect.ValueOf((*int)(nil)),
+		minRTO: new(tcp.MinRTO), retries: new(uint32), spurious: new(false),
+		unsent: reflect.ValueOf((*int)(nil)),
 	}
 	const short = 20*time.Millisecond + probeSlack
 	acknowledge := func() { r.Update(1, 0) }
@@ -41,5 +42,19 @@ func TestTheTimeoutIsShortOnlyWhileALossyConnectionSends(t *testing.T) {
 		if sender.RTO != step.want || *r.minRTO != step.want {
 			t.Errorf("%s: the timeout is %v and at least %v, want %v", step.name, sender.RTO, *r.minRTO, step.want)
 		}
+	}
+}
+
+func TestWithoutTimestampsNoSlowdownIsUndone(t *testing.T) {
+	sender := &tcp.TCPSenderState{SndCwnd: 100, MaxPayloadSize: 1000}
+	r := &lossRecovery{
+		congestionControl: idleControl{}, sender: sender,
+		minRTO: new(tcp.MinRTO), retries: new(uint32), spurious: new(true), unsent: reflect.ValueOf((*int)(nil)),
+	}
+	r.HandleLossDetected()
+	sender.SndCwnd = 50
+	r.Update(1, 0)
+	if sender.SndCwnd != 50 {
+		t.Errorf("the window is %d", sender.SndCwnd)
 	}
 }
