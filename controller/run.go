@@ -22,15 +22,15 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/agents"
 	"github.com/tailmoor/tailmoor/controller/internal/consumers"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
-	"github.com/tailmoor/tailmoor/controller/internal/gateway"
+	"github.com/tailmoor/tailmoor/controller/internal/generator"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/metrics"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/router"
+	"github.com/tailmoor/tailmoor/controller/internal/statuswriter"
 	"github.com/tailmoor/tailmoor/controller/internal/tailnet"
-	"github.com/tailmoor/tailmoor/controller/internal/twins"
-	"github.com/tailmoor/tailmoor/controller/internal/verdict"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -106,7 +106,7 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 		return err
 	}
 	cluster := &kube.Cluster{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder("tailmoor"), Namespace: options.Namespace}
-	views := &observer.Views{}
+	views := &headscalecache.Views{}
 	plans := planner.New(cluster, views, options.Settings, kinds)
 	statuses := poller.New(plans.Wake)
 	references := &kube.References{Core: core.RESTClient(), Changed: plans.Trigger(v1alpha1.KindTailnetIngress)}
@@ -115,11 +115,11 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 		&tailnet.Reconciler{Cluster: cluster, Views: views, Planner: plans, PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval)},
 		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views, plans.Wake), Poller: statuses, References: references},
 		&consumers.Reconciler{Cluster: cluster},
-		&verdict.Reconcilers{Cluster: cluster, Planner: plans},
-		&twins.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
+		&statuswriter.Reconcilers{Cluster: cluster, Planner: plans},
+		&generator.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
 	}
 	if plans.Trigger(v1alpha1.KindTailnetGateway) != nil {
-		reconcilers = append(reconcilers, &gateway.Reconciler{Cluster: cluster, Views: views, Planner: plans, Poller: statuses, Settings: options.Settings, Kinds: kinds})
+		reconcilers = append(reconcilers, &router.Reconciler{Cluster: cluster, Views: views, Planner: plans, Poller: statuses, Settings: options.Settings, Kinds: kinds})
 	}
 	err = errors.Join(mgr.Add(statuses), mgr.Add(references), mgr.Add(&metrics.Objects{Cluster: cluster, Views: views, Kinds: kinds}))
 	for _, reconciler := range reconcilers {

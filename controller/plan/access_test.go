@@ -39,7 +39,7 @@ func TestWithoutApplyTheLivePolicyIsOnlyRead(t *testing.T) {
 				in := w.plan().Ingresses[0]
 				equal(t, "judgement", judgement(in), c.want)
 				equal(t, "a missing grant blocks", in.PolicyEnforced, false)
-				equal(t, "accepted", in.Verdict().Accepted, true)
+				equal(t, "accepted", in.Status().Accepted, true)
 			})
 		}
 	}
@@ -55,7 +55,7 @@ func TestInApplyAKeyWaitsForTheRender(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), egress("out"), gateway("gw", "tags: [tag:gw]"))
 	keys := func() []string {
 		r := w.plan()
-		return list(r.Ingresses[0].KeyProblem.Reason, r.Egresses[0].KeyProblem.Reason, r.Gateways[0].KeyProblem.Reason)
+		return list(r.Ingresses[0].KeyProblem.Reason, r.Egresses[0].KeyProblem.Reason, r.Routers[0].KeyProblem.Reason)
 	}
 	equal(t, "not observed", keys(), list("NotObserved", "NotObserved", "NotObserved"))
 	for _, live := range list(denyAll, `{}`, `{"tagOwners": {"tag:ingress-web": [], "tag:egress-out": [], "tag:gw": []}}`) {
@@ -109,7 +109,7 @@ func TestAHostnameIsReleasedBeforeItsNextHolderGetsAKey(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), gateway("gw")).
 		enroll(ingressRef("gone/a"), "tag:ingress-a", "ingress-web").enroll(ingressRef("gone/b"), "tag:ingress-b", "gw")
 	r := w.synced().plan()
-	equal(t, "keys", list(r.Ingresses[0].KeyProblem.Reason, r.Gateways[0].KeyProblem.Reason), list("ReleasePending", "ReleasePending"))
+	equal(t, "keys", list(r.Ingresses[0].KeyProblem.Reason, r.Routers[0].KeyProblem.Reason), list("ReleasePending", "ReleasePending"))
 }
 
 func TestAFirstKeyWaitsOnlyForWhatThePolicySaysOfItsOwnTag(t *testing.T) {

@@ -58,7 +58,7 @@ type stake struct {
 	by *contender
 	// held means that the contender's status records the claim.
 	held bool
-	// static marks a gateway's record. Gateways share such a name, and come before all others.
+	// static marks a gateway's record. Routers share such a name, and come before all others.
 	static bool
 }
 

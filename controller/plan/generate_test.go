@@ -109,8 +109,8 @@ func (g generator) add(t *rapid.T, w *world, name string) {
 		o := g.model.Sites[0].DeepCopy()
 		object, w.Sites = o, append(w.Sites, o)
 	default:
-		o := g.model.Gateways[0].DeepCopy()
-		object, w.Gateways = o, append(w.Gateways, o)
+		o := g.model.Routers[0].DeepCopy()
+		object, w.Routers = o, append(w.Routers, o)
 	}
 	object.SetName(name)
 	object.SetCreationTimestamp(metav1.NewTime(time.Unix(rapid.Int64Range(1, 5).Draw(t, "age"), 0)))
@@ -168,7 +168,7 @@ func (g generator) observe(t *rapid.T, w *world) {
 }
 
 func (w *world) all() []metav1.Object {
-	return slices.Concat(metas(w.Ingresses), metas(w.Egresses), metas(w.Sites), metas(w.Gateways))
+	return slices.Concat(metas(w.Ingresses), metas(w.Egresses), metas(w.Sites), metas(w.Routers))
 }
 
 func metas[T metav1.Object](objects []T) []metav1.Object {

@@ -21,10 +21,10 @@ type Grant struct {
 	ExpiresAt time.Time
 }
 
-// Verdict sums the grant up. One that has expired did as it was meant to, so it
+// Status sums the grant up. One that has expired did as it was meant to, so it
 // is accepted, under that reason.
-func (g *Grant) Verdict() Verdict {
-	verdict := g.Part.Verdict()
+func (g *Grant) Status() Status {
+	verdict := g.Part.Status()
 	verdict.Accepted = verdict.Accepted || verdict.Reason == v1alpha1.ReasonExpired
 	return verdict
 }

@@ -81,7 +81,7 @@ func TestAMistakenEditKeepsTheNode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := edited(c.fields...)
-			equal(t, "the other", r.Ingresses[0].Verdict().Accepted, true)
+			equal(t, "the other", r.Ingresses[0].Status().Accepted, true)
 			stopped(t, r, r.Ingresses[1], c.reason, "tag:ingress-web", "ingress-web", "web.shop.ts.example.com")
 		})
 	}

@@ -271,7 +271,7 @@ func TestTheEnvelopeHasTheLowestVersionThatSaysItAll(t *testing.T) {
 	}
 	r := load(t, tailnet(), egress("out", `consumerNamespaces: ["*"]`), gateway("gw")).plan()
 	equal(t, "an egress", r.Egresses[0].Workload.Envelope.Version, 4)
-	equal(t, "a gateway", r.Gateways[0].Workload.Envelope.Version, 5)
+	equal(t, "a gateway", r.Routers[0].Workload.Envelope.Version, 5)
 }
 
 func TestTheEnvelopeSaysWhatTheSpecDoes(t *testing.T) {
@@ -351,7 +351,7 @@ func TestWithoutATailnetEverythingFreezes(t *testing.T) {
 
 func TestObjectsBeingDeletedGiveUpEverything(t *testing.T) {
 	w := load(t, tailnet(), ingress("a/web", holds("tag: tag:ingress-web")), ingress("b/web"), egress("out"), site("depot", "10.1.0.0/24"), gateway("gw"))
-	for _, o := range []metav1.Object{w.Ingresses[0], w.Egresses[0], w.Sites[0], w.Gateways[0]} {
+	for _, o := range []metav1.Object{w.Ingresses[0], w.Egresses[0], w.Sites[0], w.Routers[0]} {
 		o.SetDeletionTimestamp(new(metav1.Now()))
 	}
 	r := w.plan()

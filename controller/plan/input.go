@@ -82,7 +82,7 @@ type Objects struct {
 	Ingresses   []*v1alpha1.TailnetIngress
 	Egresses    []*v1alpha1.TailnetEgress
 	Sites       []*v1alpha1.TailnetSite
-	Gateways    []*v1alpha1.TailnetGateway
+	Routers     []*v1alpha1.TailnetGateway
 	Grants      []*v1alpha1.TailnetGrant
 	// ConfigMaps holds the data of ConfigMaps in the controller's namespace, by
 	// name. The base policy and the server's CA are looked up in it.

@@ -132,11 +132,11 @@ func (p *planner) collect() {
 			r.Sites, p.sites = append(r.Sites, part), append(p.sites, &site{Site: part, object: o})
 		}
 	}
-	for _, o := range oldestFirst(p.objects.Gateways) {
+	for _, o := range oldestFirst(p.objects.Routers) {
 		// One that was created stays in its Tailnet, whatever its spec says since.
 		if cmp.Or(o.Status.Tailnet, o.Spec.TailnetRef.Name) == name {
-			part := &Gateway{Part: newPart(v1alpha1.KindTailnetGateway, o)}
-			r.Gateways, p.gateways = append(r.Gateways, part), append(p.gateways, &gateway{Gateway: part, object: o})
+			part := &Router{Part: newPart(v1alpha1.KindTailnetGateway, o)}
+			r.Routers, p.gateways = append(r.Routers, part), append(p.gateways, &gateway{Router: part, object: o})
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Grants) {

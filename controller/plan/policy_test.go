@@ -51,7 +51,7 @@ func TestABadBaseFallsBackToTheLastAcceptedOne(t *testing.T) {
 			w := load(t, tailnet(), ingress("shop/stays"), ingress("shop/goes")).synced()
 			c.spoil(w)
 			r := w.plan()
-			equal(t, "the Tailnet's verdict", r.Verdicts()[0].Reason, c.reason)
+			equal(t, "the Tailnet's verdict", r.Statuses()[0].Reason, c.reason)
 			mentions(t, r.Policy.BaseProblem.Message, c.says)
 			if r.Policy.Document != nil || r.RenderedConfigMap != nil {
 				t.Error("there is a render with no base to render on")
@@ -81,7 +81,7 @@ func TestDeletingTheLastObjectLeavesDenyByDefault(t *testing.T) {
 func TestATagThatTheBaseStillMentionsStaysDeclared(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), egress("out"), gateway("gw", "tags: [tag:gw]")).base(`{` + declarations + `,
 		"acls": [{"action": "accept", "src": ["tag:egress-out", "tag:gw", "tag:typo"], "dst": ["tag:ingress-web:443"]}]}`).synced()
-	w.Ingresses, w.Egresses, w.Gateways = nil, nil, nil
+	w.Ingresses, w.Egresses, w.Routers = nil, nil, nil
 	r := w.plan()
 	equal(t, "undeclared", r.Policy.Document.UndeclaredTags(), list("tag:typo"))
 	equal(t, "the deleted ingress's grant is left", admits(r, "group:staff", "tag:ingress-web", 5432), false)
@@ -133,7 +133,7 @@ func TestOnlyTheOldestTailnetInApplyWritesAServer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := load(t, append(c.tailnets, ingress("shop/web"), site("depot", "10.1.0.0/24"))...).synced(node(1, "r", "tag:fabric", "+10.1.0.0/24")).plan()
 			equal(t, "WriteProblem", r.Policy.WriteProblem.Reason, c.want)
-			equal(t, "the Tailnet is accepted", r.Verdicts()[0].Accepted, c.want != "NotPolicyWriter")
+			equal(t, "the Tailnet is accepted", r.Statuses()[0].Accepted, c.want != "NotPolicyWriter")
 			equal(t, "enforced", r.Ingresses[0].PolicyEnforced, c.want == "")
 			equal(t, "approves routes", len(r.Approvals) > 0, c.want == "")
 		})

@@ -36,7 +36,7 @@ func TestAPlanLeavesItsInputAloneAndIgnoresItsOrder(t *testing.T) {
 		input := func() string { return encode(t, w.Objects) + encode(t, w.Headscale) + fmt.Sprint(w.Enrollments) }
 		output := func() string { r := w.plan(); return encode(t, r) + r.Policy.Document.Text() }
 		shuffle := func() {
-			w.Ingresses, w.Egresses, w.Sites, w.Gateways = shuffled(t, w.Ingresses), shuffled(t, w.Egresses), shuffled(t, w.Sites), shuffled(t, w.Gateways)
+			w.Ingresses, w.Egresses, w.Sites, w.Routers = shuffled(t, w.Ingresses), shuffled(t, w.Egresses), shuffled(t, w.Sites), shuffled(t, w.Routers)
 			w.Grants, w.Headscale.Nodes = shuffled(t, w.Grants), shuffled(t, w.Headscale.Nodes)
 		}
 		first := output()
@@ -108,7 +108,7 @@ func holdings(r *plan.Result) map[plan.Ref][]string {
 			all[a.Ref] = append(list(a.Tag, a.Hostname), a.Names...)
 		}
 	}
-	for _, gw := range r.Gateways {
+	for _, gw := range r.Routers {
 		if !gw.Withdrawn {
 			all[gw.Ref] = append(list(gw.Hostname), gw.Tags...)
 		}
@@ -182,14 +182,14 @@ func TestALoserNamesAWinnerAndReturnsWhenTheConflictIsGone(t *testing.T) {
 		w := g.world(t)
 		w.record(w.plan())
 		r := w.plan()
-		i := slices.IndexFunc(r.Verdicts(), func(v plan.Verdict) bool {
+		i := slices.IndexFunc(r.Statuses(), func(v plan.Status) bool {
 			return slices.Contains(conflicts, v.Reason) && strings.Contains(v.Message, "Tailnet")
 		})
 		if i < 0 {
 			return
 		}
 		// Each rival that it is told of is deleted in turn.
-		for verdict := r.Verdicts()[i]; holdings(r)[verdict.Ref] == nil; {
+		for verdict := r.Statuses()[i]; holdings(r)[verdict.Ref] == nil; {
 			winners := slices.Collect(maps.Keys(holdings(r)))
 			at := slices.IndexFunc(winners, func(ref plan.Ref) bool {
 				return strings.Contains(verdict.Message, ref.String()+";") || strings.Contains(verdict.Message, ref.String()+" ")
@@ -200,7 +200,7 @@ func TestALoserNamesAWinnerAndReturnsWhenTheConflictIsGone(t *testing.T) {
 			w.all()[slices.IndexFunc(w.all(), func(o metav1.Object) bool { return o.GetName() == winners[at].Name })].SetDeletionTimestamp(new(metav1.Now()))
 			r = w.plan()
 			w.record(r)
-			verdict = r.Verdicts()[i]
+			verdict = r.Statuses()[i]
 		}
 	})
 }
@@ -226,7 +226,7 @@ func TestEveryObjectGetsAVerdictWhateverItHolds(t *testing.T) {
 		for _, o := range w.Sites {
 			fields = append(fields, &o.Spec.Prefixes[0])
 		}
-		for _, o := range w.Gateways {
+		for _, o := range w.Routers {
 			fields = append(fields, &o.Spec.Hostname, &o.Spec.Routes.LAN[0], &o.Spec.DNS.Address, &o.Spec.DNS.Zone)
 		}
 		for _, field := range fields {

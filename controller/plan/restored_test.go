@@ -38,7 +38,7 @@ func TestARestoredEgressKeepsItsAlias(t *testing.T) {
 func TestARestoredIngressWithAMistakeKeepsItsNode(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/db", `allowFrom: ["group:staff", "ann@"]`)).enroll(ingressRef("shop/db"), "tag:ingress-db", "ingress-db")
 	in := w.plan().Ingresses[0]
-	equal(t, "the reason", in.Verdict().Reason, "PolicyDenied")
+	equal(t, "the reason", in.Status().Reason, "PolicyDenied")
 	equal(t, "whether it is withdrawn", in.Withdrawn, false)
 }
 
@@ -46,9 +46,9 @@ func TestTheReplicasOfARestoredGatewayKeepTheirGrantsAndRoutes(t *testing.T) {
 	w := load(t, tailnet(), egress("out"), gateway("gw", "replicas: 2", takesTargets, "tags: [tag:fabric]",
 		`dns: {zone: ts.example.com, allowFrom: ["group:staff"]}`))
 	for number := range int32(2) {
-		w.ConfigMaps[plan.NamesOfReplica(w.Gateways[0], number+1).Receipt] = map[string]string{}
+		w.ConfigMaps[plan.NamesOfReplica(w.Routers[0], number+1).Receipt] = map[string]string{}
 	}
-	gw := w.synced(node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), node(2, "gw--2", "tag:fabric", "+=10.9.0.1/32")).plan().Gateways[0]
+	gw := w.synced(node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), node(2, "gw--2", "tag:fabric", "+=10.9.0.1/32")).plan().Routers[0]
 	equal(t, "the addresses of its DNS", gw.DNSAddresses, addrs("100.64.0.1", "100.64.0.2"))
 	// Taken for another router, the second would have the gateway give up the egress's target.
 	equal(t, "its routes", texts.Of(gw.Routes), list("10.9.0.1/32", "10.50.0.0/24"))

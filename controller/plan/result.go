@@ -26,7 +26,7 @@ type Result struct {
 	Ingresses []*Ingress
 	Egresses  []*Egress
 	Sites     []*Site
-	Gateways  []*Gateway
+	Routers   []*Router
 	Grants    []*Grant
 	// NextChange is the next expiry of a grant, when the same input will come
 	// to another plan. It is zero if there is none.
@@ -61,8 +61,8 @@ func problemf(reason, format string, args ...any) Problem {
 	return Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// Verdict says whether all of an object was accepted.
-type Verdict struct {
+// Status says whether all of an object was accepted.
+type Status struct {
 	Ref
 	Accepted bool `json:"accepted"`
 	Problem
@@ -89,15 +89,15 @@ type Part struct {
 	Conditions []metav1.Condition
 }
 
-// Verdict sums the part up.
-func (p *Part) Verdict() Verdict {
+// Status sums the part up.
+func (p *Part) Status() Status {
 	switch {
 	case p.Problem.Exists():
-		return Verdict{Ref: p.Ref, Problem: p.Problem}
+		return Status{Ref: p.Ref, Problem: p.Problem}
 	case p.PolicyProblem.Exists():
-		return Verdict{Ref: p.Ref, Problem: p.PolicyProblem}
+		return Status{Ref: p.Ref, Problem: p.PolicyProblem}
 	}
-	return Verdict{Ref: p.Ref, Accepted: true, Problem: Problem{Reason: "Accepted"}}
+	return Status{Ref: p.Ref, Accepted: true, Problem: Problem{Reason: "Accepted"}}
 }
 
 func (p *Part) withdraw(why Problem) { p.Withdrawn, p.Problem = true, why }
@@ -184,12 +184,12 @@ type Egress struct {
 	Provisional bool
 }
 
-// Verdict sums the egress up. A target without its Service is not accepted.
-func (e *Egress) Verdict() Verdict {
-	verdict := e.Part.Verdict()
+// Status sums the egress up. A target without its Service is not accepted.
+func (e *Egress) Status() Status {
+	verdict := e.Part.Status()
 	for _, target := range e.Targets {
 		if verdict.Accepted && target.Conflict != "" {
-			return Verdict{Ref: e.Ref, Problem: Problem{Reason: v1alpha1.ReasonServiceConflict, Message: target.Conflict}}
+			return Status{Ref: e.Ref, Problem: Problem{Reason: v1alpha1.ReasonServiceConflict, Message: target.Conflict}}
 		}
 	}
 	return verdict
@@ -218,8 +218,8 @@ type Site struct {
 	Advertised, Approved []netip.Prefix
 }
 
-// Gateway is the plan for a TailnetGateway.
-type Gateway struct {
+// Router is the plan for a TailnetGateway.
+type Router struct {
 	Part
 	// Active gateways are in the policy: they are not suspended, or were
 	// created before they were.
@@ -237,7 +237,7 @@ type Gateway struct {
 	// They must not replace those in use.
 	Provisional bool
 	// Workload is nil unless the gateway is active and has no Problem.
-	Workload *GatewayWorkload
+	Workload *RouterWorkload
 }
 
 // Policy is the render of a Tailnet's policy.
@@ -272,10 +272,10 @@ type Approval struct {
 	Routes []netip.Prefix
 }
 
-// Verdicts has one entry for each object that refers to the Tailnet, after one
+// Statuses has one entry for each object that refers to the Tailnet, after one
 // for the Tailnet itself and its policy.
-func (r *Result) Verdicts() []Verdict {
-	var all []Verdict
+func (r *Result) Statuses() []Status {
+	var all []Status
 	if r.Tailnet != nil {
 		own := Part{Ref: Ref{Kind: v1alpha1.KindTailnet, Name: r.Tailnet.Name}}
 		if r.Policy != nil {
@@ -284,22 +284,22 @@ func (r *Result) Verdicts() []Verdict {
 				own.PolicyProblem = r.Policy.WriteProblem
 			}
 		}
-		all = append(all, own.Verdict())
+		all = append(all, own.Status())
 	}
 	for _, part := range r.Ingresses {
-		all = append(all, part.Verdict())
+		all = append(all, part.Status())
 	}
 	for _, part := range r.Egresses {
-		all = append(all, part.Verdict())
+		all = append(all, part.Status())
 	}
 	for _, part := range r.Sites {
-		all = append(all, part.Verdict())
+		all = append(all, part.Status())
 	}
-	for _, part := range r.Gateways {
-		all = append(all, part.Verdict())
+	for _, part := range r.Routers {
+		all = append(all, part.Status())
 	}
 	for _, part := range r.Grants {
-		all = append(all, part.Verdict())
+		all = append(all, part.Status())
 	}
 	return all
 }
@@ -314,7 +314,7 @@ func (r *Result) Envelopes() map[Ref]envelope.Envelope {
 			}
 		}
 	}
-	for _, gateway := range r.Gateways {
+	for _, gateway := range r.Routers {
 		for number, w := range gateway.Workload.runnable() {
 			all[gateway.Ref.Nth(number)] = w.Envelope
 		}
@@ -353,7 +353,7 @@ func (r *Result) Objects() []Object {
 			}
 		}
 	}
-	for _, gateway := range r.Gateways {
+	for _, gateway := range r.Routers {
 		for _, w := range gateway.Workload.runnable() {
 			all = append(all, w.Objects()...)
 			if w.NetworkPolicy != nil {

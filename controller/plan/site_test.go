@@ -126,8 +126,8 @@ func TestSitesAndGatewaysAreKeptOutOfTheSameRanges(t *testing.T) {
 		"fd7a:115c:a1df:ffff::/64": false, "fd7a:115c:a1e0::/64": true, "fd7a:115c:a1e0:ffff::/64": true, "fd7a:115c:a1e1::/64": false,
 	} {
 		w := load(t, tailnet(), site("s", "'"+prefix+"'"), gateway("gw"))
-		w.Gateways[0].Spec.Routes.LAN = list(prefix)
+		w.Routers[0].Spec.Routes.LAN = list(prefix)
 		r := w.plan()
-		equal(t, prefix+" is refused", []bool{r.Sites[0].Withdrawn, r.Gateways[0].Workload == nil}, []bool{ofNodes, ofNodes})
+		equal(t, prefix+" is refused", []bool{r.Sites[0].Withdrawn, r.Routers[0].Workload == nil}, []bool{ofNodes, ofNodes})
 	}
 }

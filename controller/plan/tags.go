@@ -105,7 +105,7 @@ func (p *planner) tagsOfSiblings() map[string][]Ref {
 	for _, o := range p.objects.Egresses {
 		note(v1alpha1.KindTailnetEgress, o, o.Status.Tailnet, o.Status.Tag)
 	}
-	for _, o := range p.objects.Gateways {
+	for _, o := range p.objects.Routers {
 		note(v1alpha1.KindTailnetGateway, o, o.Status.Tailnet, o.Status.Tags...)
 	}
 	return tags

@@ -153,7 +153,7 @@ func load(t testing.TB, documents ...string) *world {
 		case *v1alpha1.TailnetSite:
 			w.Sites = append(w.Sites, o)
 		case *v1alpha1.TailnetGateway:
-			w.Gateways = append(w.Gateways, o)
+			w.Routers = append(w.Routers, o)
 		case *v1alpha1.TailnetGrant:
 			w.Grants = append(w.Grants, o)
 		case *corev1.ConfigMap:
@@ -209,8 +209,8 @@ func (w *world) record(r *plan.Result) {
 		i := slices.IndexFunc(r.Sites, func(s *plan.Site) bool { return s.Ref.Name == o.Name })
 		o.Status = v1alpha1.TailnetSiteStatus{Tailnet: "corp", Prefixes: texts.Of(r.Sites[i].Prefixes)}
 	}
-	for _, o := range w.Gateways {
-		if gw := r.Gateways[slices.IndexFunc(r.Gateways, func(gw *plan.Gateway) bool { return gw.Ref.Name == o.Name })]; gw.Active && !gw.Withdrawn {
+	for _, o := range w.Routers {
+		if gw := r.Routers[slices.IndexFunc(r.Routers, func(gw *plan.Router) bool { return gw.Ref.Name == o.Name })]; gw.Active && !gw.Withdrawn {
 			o.Status = v1alpha1.TailnetGatewayStatus{Tailnet: "corp", Hostname: gw.Hostname, Tags: gw.Tags}
 		}
 	}
@@ -277,7 +277,7 @@ func parse(t testing.TB, text string) *policy.Document {
 // egresses, sites and gateways, the oldest of each first.
 func reasons(r *plan.Result) []string {
 	var all []string
-	for _, verdict := range r.Verdicts() {
+	for _, verdict := range r.Statuses() {
 		if verdict.Kind != v1alpha1.KindTailnet {
 			all = append(all, verdict.Reason)
 		}

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller"
-	"github.com/tailmoor/tailmoor/controller/standard"
+	"github.com/tailmoor/tailmoor/controller/translator"
 	"github.com/tailmoor/tailmoor/test/chart"
 )
 
@@ -182,7 +182,7 @@ func testKnownAnnotations(t *testing.T) {
 	for _, object := range []*unstructured.Unstructured{
 		plainIngress(t, "new", unknown, "ingressClassName: handmade"), plainService(t, "new", unknown, closed+onePort),
 	} {
-		_, verdicts := standard.Expand(append(offline(t, object).Objects, class...))
+		_, verdicts := translator.Expand(append(offline(t, object).Objects, class...))
 		_, known, found := strings.Cut(verdicts[0].Message, "tsunaro.io/ and are ")
 		if !found {
 			t.Fatalf("the verdict is %+v", verdicts[0])

@@ -110,13 +110,13 @@ func (d *demo) checks(a *access) []section {
 			ofSites = append(ofSites, site.Prefixes...)
 		}
 	}
-	for _, gw := range d.plan.Gateways {
+	for _, gw := range d.plan.Routers {
 		add(gw.Ref, func(*member) []*check {
 			return append(d.routeChecks(a, lacking(gw.Routes, ofSites)), d.dnsCheck(a, gw))
 		})
 	}
 	for _, grant := range d.plan.Grants {
-		if grant.Verdict().Accepted {
+		if grant.Status().Accepted {
 			sections = append(sections, d.grantSection(grant))
 		}
 	}
@@ -227,7 +227,7 @@ func (d *demo) routeChecks(a *access, prefixes []netip.Prefix) []*check {
 	var checks []*check
 	for _, prefix := range prefixes {
 		host := hostIn(prefix)
-		if slices.ContainsFunc(d.plan.Gateways, func(gw *plan.Gateway) bool { return slices.Contains(gw.DNSAddresses, host) }) {
+		if slices.ContainsFunc(d.plan.Routers, func(gw *plan.Router) bool { return slices.Contains(gw.DNSAddresses, host) }) {
 			continue
 		}
 		to := netip.AddrPortFrom(host, 80)
@@ -246,7 +246,7 @@ func (d *demo) routeChecks(a *access, prefixes []netip.Prefix) []*check {
 }
 
 // dnsCheck asks a gateway for a name that the plan has in its zone, or else for the zone itself.
-func (d *demo) dnsCheck(a *access, gw *plan.Gateway) *check {
+func (d *demo) dnsCheck(a *access, gw *plan.Router) *check {
 	i := slices.IndexFunc(d.device.resolvers, func(r resolver) bool { return r.gateway == gw.Ref })
 	r := d.device.resolvers[i]
 	want, kind := plan.Host{Name: r.zones[0]}, "SOA"

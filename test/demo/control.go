@@ -64,7 +64,7 @@ func (d *demo) chooseMembers() {
 			}
 		}
 	}
-	for _, gw := range d.plan.Gateways {
+	for _, gw := range d.plan.Routers {
 		if gw.Workload != nil {
 			add(gw.Ref, gw.Workload.Envelope, gw.Tags...)
 		}
@@ -145,7 +145,7 @@ func (d *demo) observe(ctx context.Context) error {
 			d.seen.Enrollments[m.ref] = plan.Enrollment{Tag: m.tags[0], Hostname: m.planned.Node.Hostname, Addresses: d.node(m).Addresses}
 		}
 	}
-	for _, gateway := range d.manifests.objects.Gateways {
+	for _, gateway := range d.manifests.objects.Routers {
 		if m := d.member(plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: gateway.Name}); m != nil {
 			gateway.Status.NodeID = m.node.ID
 		}

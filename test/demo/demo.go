@@ -63,7 +63,7 @@ func (d *demo) run(ctx context.Context) error {
 	if err := runChecks(ctx, sections); err != nil {
 		return err
 	}
-	rejected := slices.DeleteFunc(slices.Concat(d.manifests.rejected, d.plan.Verdicts()), func(v plan.Verdict) bool { return v.Accepted })
+	rejected := slices.DeleteFunc(slices.Concat(d.manifests.rejected, d.plan.Statuses()), func(v plan.Status) bool { return v.Accepted })
 	failed := d.out.results(sections, rejected)
 	if err := d.writeOutput(access); err != nil {
 		return err
@@ -93,7 +93,7 @@ func (d *demo) startTailnet(ctx context.Context) (err error) {
 	if d.plan.Policy != nil {
 		options.Policy = d.plan.Policy.Document.Text()
 	}
-	for _, gw := range d.plan.Gateways {
+	for _, gw := range d.plan.Routers {
 		if gw.Workload != nil && len(gw.DNSAddresses) > 0 {
 			for _, zone := range zonesOf(gw) {
 				options.SplitDNS[zone] = append(options.SplitDNS[zone], gw.DNSAddresses[0].String())
@@ -124,7 +124,7 @@ func (d *demo) warnings() []string {
 	if d.plan.Policy != nil && d.plan.Policy.Warning != "" {
 		warnings = append(warnings, d.plan.Policy.Warning+".")
 	}
-	for _, gw := range d.plan.Gateways {
+	for _, gw := range d.plan.Routers {
 		if !gw.Active {
 			warnings = append(warnings, title(gw.Ref)+" is suspended, so it does not run; set spec.suspend to false.")
 		}

@@ -39,7 +39,7 @@ type resolver struct {
 	open bool
 }
 
-func zonesOf(gw *plan.Gateway) []string {
+func zonesOf(gw *plan.Router) []string {
 	config := gw.Workload.Envelope.Gateway.DNS
 	zones := slices.Concat([]string{config.Zone}, config.AliasZones)
 	for _, extra := range config.ExtraZones {
@@ -60,7 +60,7 @@ func (d *demo) learnNames() {
 		published[host.Name] = append(published[host.Name], host.Address)
 	}
 	maps.Copy(d.device.names, published)
-	for _, gw := range d.plan.Gateways {
+	for _, gw := range d.plan.Routers {
 		m := d.member(gw.Ref)
 		if m == nil {
 			continue

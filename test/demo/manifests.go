@@ -17,7 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/standard"
+	"github.com/tailmoor/tailmoor/controller/translator"
 )
 
 // manifests take the place of the cluster.
@@ -28,7 +28,7 @@ type manifests struct {
 	// referred has the name in each tailnetRef.
 	referred map[string]bool
 	// rejected are the objects that the API server would refuse, that have no Tailnet, or that are not translated whole.
-	rejected []plan.Verdict
+	rejected []plan.Status
 	// notes say where the demo departs from what the manifests ask for.
 	notes []string
 }
@@ -53,13 +53,13 @@ func readManifests(o options, stdin io.Reader) (*manifests, error) {
 		secrets: map[types.NamespacedName]*corev1.Secret{}, configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
 		referred: map[string]bool{},
 	}
-	objects, verdicts := standard.Expand(set.Objects)
+	objects, verdicts := translator.Expand(set.Objects)
 	for _, object := range objects {
 		m.add(object)
 	}
-	m.rejected = slices.DeleteFunc(verdicts, func(v plan.Verdict) bool { return v.Accepted })
+	m.rejected = slices.DeleteFunc(verdicts, func(v plan.Status) bool { return v.Accepted })
 	for _, r := range set.Rejections {
-		m.rejected = append(m.rejected, plan.Verdict{
+		m.rejected = append(m.rejected, plan.Status{
 			Ref:     plan.Ref{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name},
 			Problem: plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: r.Message()},
 		})
@@ -103,7 +103,7 @@ func (m *manifests) add(object manifest.Object) {
 	case *v1alpha1.TailnetSite:
 		in.Sites, m.referred[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
 	case *v1alpha1.TailnetGateway:
-		in.Gateways, m.referred[o.Spec.TailnetRef.Name] = append(in.Gateways, o), true
+		in.Routers, m.referred[o.Spec.TailnetRef.Name] = append(in.Routers, o), true
 	case *v1alpha1.TailnetGrant:
 		in.Grants, m.referred[o.Spec.TailnetRef.Name] = append(in.Grants, o), true
 	case *corev1.Secret:
@@ -132,7 +132,7 @@ func (m *manifests) chooseTailnet(name string) error {
 		}
 	}
 	for _, m.objects.TailnetName = range slices.Sorted(maps.Keys(m.referred)) {
-		m.rejected = append(m.rejected, plan.Plan(m.objects, plan.Observed{}, time.Now()).Verdicts()...)
+		m.rejected = append(m.rejected, plan.Plan(m.objects, plan.Observed{}, time.Now()).Statuses()...)
 	}
 
 	tailnet := all[i]

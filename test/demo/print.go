@@ -34,7 +34,7 @@ func (p printer) started(tailnet string, realHeadscale bool, notes []string) {
 	}
 }
 
-func (p printer) rejections(rejected []plan.Verdict) {
+func (p printer) rejections(rejected []plan.Status) {
 	for _, v := range rejected {
 		p.line("")
 		p.line("%s", title(v.Ref))
@@ -43,7 +43,7 @@ func (p printer) rejections(rejected []plan.Verdict) {
 }
 
 // results returns the number of checks that failed.
-func (p printer) results(sections []section, rejected []plan.Verdict) int {
+func (p printer) results(sections []section, rejected []plan.Status) int {
 	count := map[outcome]int{}
 	for _, s := range sections {
 		p.line("")

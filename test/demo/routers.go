@@ -31,7 +31,7 @@ func missingRouters(result *plan.Result, sites []*v1alpha1.TailnetSite) []router
 		}
 		routes[tag], all = append(routes[tag], route), append(all, route)
 	}
-	for _, gw := range result.Gateways {
+	for _, gw := range result.Routers {
 		all = append(all, gw.Routes...)
 	}
 	approvers := result.Tailnet.Spec.Policy.RouteApprovers

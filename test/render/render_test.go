@@ -60,7 +60,7 @@ type verdict struct {
 }
 
 type output struct {
-	Verdicts  []verdict
+	Statuses  []verdict
 	Envelopes map[string]json.RawMessage
 	Policies  map[string]struct {
 		Hash     string
@@ -85,7 +85,7 @@ func runJSON(t *testing.T, status int, stdin string, args ...string) output {
 }
 
 func (o output) rejected() []verdict {
-	return slices.DeleteFunc(slices.Clone(o.Verdicts), func(v verdict) bool { return v.Accepted })
+	return slices.DeleteFunc(slices.Clone(o.Statuses), func(v verdict) bool { return v.Accepted })
 }
 
 func contains(t *testing.T, text string, phrases ...string) {
@@ -240,7 +240,7 @@ func TestARejectedPolicyIsLeftOut(t *testing.T) {
 		{"tailnet-system", `{"acls": null}`, "PolicyEmpty", "neither"},
 	} {
 		o := runJSON(t, 1, fmt.Sprintf(base, c.namespace, c.policy), "-f", examples+"/tailnet.yaml", examples+"/ingress-shop.yaml", "-")
-		if v := o.Verdicts[0]; v.Kind != "Tailnet" || v.Accepted || v.Reason != c.reason || len(o.Policies) != 0 {
+		if v := o.Statuses[0]; v.Kind != "Tailnet" || v.Accepted || v.Reason != c.reason || len(o.Policies) != 0 {
 			t.Errorf("verdict %+v with %d policies, want %s and none", v, len(o.Policies), c.reason)
 		}
 		contains(t, o.stderr, c.message)
@@ -259,8 +259,8 @@ func TestTheControllersNamespace(t *testing.T) {
 func TestAMissingTailnetIsARejection(t *testing.T) {
 	t.Parallel()
 	o := runJSON(t, 1, site("a", "10.0.0.0/8"), "-f", "-")
-	if len(o.Verdicts) != 1 || o.Verdicts[0].Reason != "NoTailnet" {
-		t.Errorf("verdicts: %+v", o.Verdicts)
+	if len(o.Statuses) != 1 || o.Statuses[0].Reason != "NoTailnet" {
+		t.Errorf("verdicts: %+v", o.Statuses)
 	}
 	contains(t, o.stderr, `the input has no Tailnet "corp"`)
 	_, stderr := run(t, 1, "", "-f", examples+"/standard.yaml")

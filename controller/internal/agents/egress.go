@@ -134,7 +134,7 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 		why := cmp.Or(p.entry.Headscale.Message, "Headscale's policy could not be read")
 		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, why))
 	} else {
-		p.conditions.Judge(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted, "every known target has a route and a grant")
+		p.conditions.SetFromProblem(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted, "every known target has a route and a grant")
 	}
 	return cmp.Or(eg.reportConflict(p), ungranted, all.judge(&p.conditions, v1alpha1.ConditionTargetsReachable))
 }

@@ -180,7 +180,7 @@ func (in *ingress) reportTLS(p *pass) {
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
 	case c != nil:
 		s.TLSSecretName, s.TLSNotAfter = in.part.TLS.SecretName, c.notAfter
-		p.conditions.Judge(v1alpha1.ConditionTLSReady, c.problem, v1alpha1.ReasonReady, "the certificate covers all names")
+		p.conditions.SetFromProblem(v1alpha1.ConditionTLSReady, c.problem, v1alpha1.ReasonReady, "the certificate covers all names")
 	case in.part.Problem.Reason == v1alpha1.ReasonTLSSecretMissing:
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)
 	default:

@@ -21,8 +21,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
 	"github.com/tailmoor/tailmoor/controller/plan"
@@ -34,7 +34,7 @@ const resyncReady, resyncUnready = 10 * time.Minute, 10 * time.Second
 // Services are what the reconcilers of both kinds use.
 type Services struct {
 	Cluster    *kube.Cluster
-	Views      *observer.Views
+	Views      *headscalecache.Views
 	Planner    *planner.Planner
 	Enroller   *enroll.Enroller
 	Poller     *poller.Poller

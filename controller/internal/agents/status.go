@@ -52,8 +52,8 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 		*status.tailnet, *status.tag, *status.hostname, *status.names = p.entry.Tailnet.Name, p.agent.Tag, p.agent.Hostname, p.agent.Names
 		blocker = p.judge(status)
 	}
-	p.conditions.Judge(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady, "a running agent reports this configuration")
-	queued := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.enrolled.AwaitsTurn })
+	p.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady, "a running agent reports this configuration")
+	queued := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.enrolled.Queued })
 	if p.within(resyncReady); blocker.Exists() && !queued {
 		p.within(resyncUnready)
 	}
@@ -140,7 +140,7 @@ func (r *replica) judgeRegistered(status *v1alpha1.ReplicaStatus) (unregistered 
 	if status.NodeID == "" {
 		unregistered = cmp.Or(r.enrolled.Problem, kube.Because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
 	}
-	r.conditions.Judge(v1alpha1.ConditionRegistered, r.own(unregistered), v1alpha1.ConditionRegistered, "Headscale has the node "+status.NodeID)
+	r.conditions.SetFromProblem(v1alpha1.ConditionRegistered, r.own(unregistered), v1alpha1.ConditionRegistered, "Headscale has the node "+status.NodeID)
 	return unregistered
 }
 
@@ -195,7 +195,7 @@ func (s *probes) add(probe envelope.Probe, failure plan.Problem) *bool {
 func (s *probes) judge(c *kube.Conditions, conditionType string) plan.Problem {
 	switch {
 	case s.failed.Exists() || !s.pending && (s.reached || !s.disabled):
-		c.Judge(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all that it can probe")
+		c.SetFromProblem(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all that it can probe")
 		return s.failed
 	case s.pending:
 		waiting := kube.Because(v1alpha1.ReasonStarting, "the agent has not finished its first probes")

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/standard"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
 // A snapshot is what was read of a cluster.
@@ -29,7 +29,7 @@ type snapshot struct {
 	// leasesListed is false if the user may not list Leases.
 	leasesListed bool
 	// translations are those of plain Ingresses and Services.
-	translations []standard.Translation
+	translations []translator.Translation
 	// services has the backends of ingresses that can't reach one.
 	services map[client.ObjectKey]service
 	upgrade  upgrade

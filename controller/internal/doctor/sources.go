@@ -12,7 +12,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/standard"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
 	"github.com/tailmoor/tailmoor/controller/manifest"
 )
 
@@ -30,7 +30,7 @@ func (s *snapshot) translateSources(ctx context.Context, cluster client.Reader) 
 		objects = append(objects, &s.ingresses.Items[i])
 	}
 	for _, kind := range []listing{
-		{"IngressClass", &networkingv1.IngressClassList{}}, {standard.KindIngress, &networkingv1.IngressList{}}, {standard.KindService, &corev1.ServiceList{}},
+		{"IngressClass", &networkingv1.IngressClassList{}}, {translator.KindIngress, &networkingv1.IngressList{}}, {translator.KindService, &corev1.ServiceList{}},
 	} {
 		items, err := kube.Items(ctx, cluster, kind.list, client.InNamespace(s.namespace))
 		if apierrors.IsForbidden(err) {
@@ -43,7 +43,7 @@ func (s *snapshot) translateSources(ctx context.Context, cluster client.Reader) 
 			objects = append(objects, item)
 		}
 	}
-	s.translations = standard.Translate(objects)
+	s.translations = translator.Translate(objects)
 	return nil
 }
 
@@ -52,11 +52,11 @@ func (s *snapshot) translateSources(ctx context.Context, cluster client.Reader) 
 func (s *snapshot) sources(only string) []object {
 	var all []object
 	for _, t := range s.translations {
-		if only != "" && (t.Twin == nil || t.Twin.Spec.TailnetRef.Name != only) {
+		if only != "" && (t.Generated == nil || t.Generated.Spec.TailnetRef.Name != only) {
 			continue
 		}
 		o := object{Ref: t.Source}
-		if verdict := t.Verdict(); !verdict.Accepted {
+		if verdict := t.Status(); !verdict.Accepted {
 			o.Problem = new(findingOf(o.Kind, verdict.Reason, verdict.Message))
 		}
 		for _, warning := range t.Warnings {

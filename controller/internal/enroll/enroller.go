@@ -14,8 +14,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/poller"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -32,7 +32,7 @@ const (
 // goroutine at a time.
 type Enroller struct {
 	cluster *kube.Cluster
-	views   *observer.Views
+	views   *headscalecache.Views
 	wake    func(plan.Ref)
 
 	mu      sync.Mutex
@@ -54,7 +54,7 @@ type rest struct {
 }
 
 // New returns an Enroller, which calls wake for a replica whose turn has come.
-func New(cluster *kube.Cluster, views *observer.Views, wake func(plan.Ref)) *Enroller {
+func New(cluster *kube.Cluster, views *headscalecache.Views, wake func(plan.Ref)) *Enroller {
 	return &Enroller{cluster: cluster, views: views, wake: wake, turns: map[string]*turns{}, resting: map[plan.Ref]rest{}, doubts: map[plan.Ref]doubt{}}
 }
 
@@ -77,8 +77,8 @@ type Outcome struct {
 	Problem plan.Problem
 	// Again, if set, is when to ask again at the latest.
 	Again time.Duration
-	// AwaitsTurn means that it waits only for its turn to get a key.
-	AwaitsTurn bool
+	// Queued means that it waits only for its turn to get a key.
+	Queued bool
 	// Registration is empty while there is neither a key nor a node.
 	Registration string
 	// KeyPrefix names the key that the agent should have.
@@ -120,7 +120,7 @@ type session struct {
 	*Enroller
 	Request
 	record  *Record
-	view    observer.View
+	view    headscalecache.View
 	outcome Outcome
 }
 
@@ -205,7 +205,7 @@ func (e *Enroller) failed(owner plan.Ref, err error) plan.Problem {
 	if _, ok := errors.AsType[*headscale.Error](err); !ok {
 		return plan.Problem{}
 	}
-	problem := observer.Unreachable(err)
+	problem := headscalecache.Unreachable(err)
 	e.rest(owner, problem)
 	return problem
 }

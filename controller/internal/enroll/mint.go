@@ -39,7 +39,7 @@ func (s *session) mint(ctx context.Context) error {
 	}
 	turns := s.turnsAt(s.Tailnet.Name)
 	if wait := turns.take(minting, s.record.Owner); wait > 0 {
-		s.outcome.Again, s.outcome.AwaitsTurn = wait, true
+		s.outcome.Again, s.outcome.Queued = wait, true
 		return nil
 	}
 	defer turns.end(minting)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -66,7 +66,7 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 // wayTo returns the Tailnet through which a record is revoked, and its view.
 // Where the old way has gone, that is the new one: if it leads to the same
 // server, our keys and nodes are found there, and if not, none is.
-func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (string, observer.View, error) {
+func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (string, headscalecache.View, error) {
 	tailnet := &v1alpha1.Tailnet{}
 	err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, tailnet)
 	switch gone := apierrors.IsNotFound(err) || kube.Finalized(tailnet); {
@@ -74,7 +74,7 @@ func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (str
 		// A mistyped server never answers, and so costs no node.
 		return keep.Tailnet, e.views.Get(keep.Tailnet).Of(keep.Server), nil
 	case gone:
-		return "", observer.View{Problem: kube.Because(v1alpha1.ReasonNoTailnet, "the Tailnet "+record.Tailnet+" has gone")}, nil
+		return "", headscalecache.View{Problem: kube.Because(v1alpha1.ReasonNoTailnet, "the Tailnet "+record.Tailnet+" has gone")}, nil
 	}
 	return record.Tailnet, e.views.Get(record.Tailnet), err
 }

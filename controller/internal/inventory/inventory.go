@@ -44,7 +44,7 @@ type legacyObject struct {
 	UID        string      `json:"uid"`
 	Deleting   bool        `json:"deleting"`
 	Finalizers []string    `json:"finalizers"`
-	Twin       bool        `json:"twin"`
+	Generated  bool        `json:"twin"`
 	Owns       []reference `json:"owns"`
 }
 
@@ -104,7 +104,7 @@ func take(ctx context.Context, lister metadata.Interface, served []resource) ([]
 		}
 	}
 	for i, o := range objects {
-		objects[i].Twin = twins[o.unversioned()]
+		objects[i].Generated = twins[o.unversioned()]
 	}
 	slices.SortFunc(objects, func(a, b legacyObject) int { return a.compare(b.reference) })
 	return objects, findOwned(ctx, lister, served, objects)

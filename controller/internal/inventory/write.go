@@ -30,7 +30,7 @@ func writeText(w io.Writer, r report) error {
 		if o.Deleting {
 			name += " (deleting)"
 		}
-		if o.Twin {
+		if o.Generated {
 			twin = "yes"
 			twins++
 		}

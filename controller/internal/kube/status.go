@@ -35,8 +35,8 @@ func (c *Conditions) Set(conditionType string, status metav1.ConditionStatus, wh
 	*c = append(*c, metav1.Condition{Type: conditionType, Status: status, Reason: why.Reason, Message: why.Message})
 }
 
-// Judge sets a condition that is False with a problem, and else True.
-func (c *Conditions) Judge(conditionType string, problem plan.Problem, reason, message string) {
+// SetFromProblem sets a condition that is False with a problem, and else True.
+func (c *Conditions) SetFromProblem(conditionType string, problem plan.Problem, reason, message string) {
 	if problem.Exists() {
 		c.Set(conditionType, metav1.ConditionFalse, problem)
 	} else {

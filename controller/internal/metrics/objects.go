@@ -15,8 +15,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -50,7 +50,7 @@ var (
 // Objects reports on the objects of our kinds while it runs.
 type Objects struct {
 	Cluster *kube.Cluster
-	Views   *observer.Views
+	Views   *headscalecache.Views
 	// Kinds are the installed ones that refer to a Tailnet.
 	Kinds []string
 }
@@ -175,7 +175,7 @@ func (g gauges) status(generation, observed int64, conditions []metav1.Condition
 	}
 }
 
-func (g gauges) tailnet(tailnet *v1alpha1.Tailnet, view observer.View) {
+func (g gauges) tailnet(tailnet *v1alpha1.Tailnet, view headscalecache.View) {
 	// The CRD gives the lifetime its default.
 	if lifetime, err := tailnet.Spec.APIKeyLifetime.Parse(0); err == nil && tailnet.Status.APIKeyExpiresAt != nil {
 		g.key(tailnet.Status.APIKeyExpiresAt.Time, lifetime)

@@ -13,15 +13,15 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 // Planner holds the latest plan of each Tailnet.
 type Planner struct {
 	cluster  *kube.Cluster
-	views    *observer.Views
+	views    *headscalecache.Views
 	settings plan.Settings
 	// triggers has an entry for each installed kind but Tailnet.
 	triggers map[string]*kube.Trigger
@@ -48,7 +48,7 @@ type Entry struct {
 	Ingress *plan.Ingress
 	Egress  *plan.Egress
 	Site    *plan.Site
-	Gateway *plan.Gateway
+	Router  *plan.Router
 	Grant   *plan.Grant
 	// Headscale is why the server could not be used when the plan was made.
 	Headscale plan.Problem
@@ -65,7 +65,7 @@ func (e Entry) Pending() bool {
 }
 
 // New returns a Planner for the kinds that are installed besides Tailnet.
-func New(cluster *kube.Cluster, views *observer.Views, settings plan.Settings, kinds []string) *Planner {
+func New(cluster *kube.Cluster, views *headscalecache.Views, settings plan.Settings, kinds []string) *Planner {
 	p := &Planner{cluster: cluster, views: views, settings: settings, triggers: map[string]*kube.Trigger{}, plans: map[string]*published{}}
 	for _, kind := range kinds {
 		p.triggers[kind] = &kube.Trigger{}
@@ -125,7 +125,7 @@ func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	shares := entries(result, input)
 	next := &published{entries: shares, own: shareOf(result, shares), writeError: p.WriteError(name)}
 	p.publish(name, next)
-	next.restUntil = RestAfter(started, result)
+	next.restUntil = ThrottleUntil(started, result)
 	if result.Tailnet == nil {
 		return reconcile.Result{}, nil
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -25,7 +25,7 @@ import (
 type Input struct {
 	Objects  plan.Objects
 	Observed plan.Observed
-	View     observer.View
+	View     headscalecache.View
 }
 
 // Partial reports whether the render may lack entries, because it was made
@@ -33,7 +33,7 @@ type Input struct {
 func (in Input) Partial(result *plan.Result) bool {
 	return in.View.Reading == nil && (in.View.Pending() ||
 		slices.ContainsFunc(result.Egresses, func(eg *plan.Egress) bool { return eg.Provisional }) ||
-		slices.ContainsFunc(result.Gateways, func(gw *plan.Gateway) bool { return gw.Active }))
+		slices.ContainsFunc(result.Routers, func(gw *plan.Router) bool { return gw.Active }))
 }
 
 // AcceptedBaseName names the ConfigMap that keeps a Tailnet's last accepted
@@ -55,7 +55,7 @@ func (p *Planner) Read(ctx context.Context, tailnet string) (Input, error) {
 		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetSiteList{}, &o.Sites))
 	}
 	if p.Trigger(v1alpha1.KindTailnetGateway) != nil {
-		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetGatewayList{}, &o.Gateways))
+		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetGatewayList{}, &o.Routers))
 	}
 	if p.Trigger(v1alpha1.KindTailnetGrant) != nil {
 		err = errors.Join(err, list(ctx, p.cluster, &v1alpha1.TailnetGrantList{}, &o.Grants))

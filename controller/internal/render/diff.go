@@ -52,7 +52,7 @@ func (r *report) compare(o options, stdin io.Reader) (*comparison, error) {
 	}
 	c := &comparison{Tailnet: result.Tailnet.Name, File: name, Before: before.Hash(), After: after.Hash(), Changes: []change{}}
 	c.partial = slices.ContainsFunc(result.Egresses, func(eg *plan.Egress) bool { return eg.Provisional }) ||
-		slices.ContainsFunc(result.Gateways, func(gw *plan.Gateway) bool { return gw.Active })
+		slices.ContainsFunc(result.Routers, func(gw *plan.Router) bool { return gw.Active })
 	for _, found := range policy.Diff(before, after) {
 		c.Changes = append(c.Changes, change{found, askedBy(found, result.Policy.Entries)})
 	}

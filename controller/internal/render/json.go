@@ -13,7 +13,7 @@ import (
 
 // output is what -o json prints. Scripts depend on it, and no member is ever null.
 type output struct {
-	Verdicts  []plan.Verdict               `json:"verdicts"`
+	Statuses  []plan.Status                `json:"verdicts"`
 	Envelopes map[string]envelope.Envelope `json:"envelopes"`
 	Policies  map[string]outputPolicy      `json:"policies"`
 	Objects   []plan.Object                `json:"objects"`
@@ -27,12 +27,12 @@ type outputPolicy struct {
 
 func (r *report) writeJSON(w io.Writer) error {
 	out := output{
-		Verdicts: r.verdicts(), Envelopes: map[string]envelope.Envelope{},
+		Statuses: r.verdicts(), Envelopes: map[string]envelope.Envelope{},
 		Policies: map[string]outputPolicy{}, Objects: []plan.Object{}, Diff: r.diff,
 	}
 	for _, t := range r.translations {
-		if t.Twin != nil {
-			twin := t.Twin.DeepCopy()
+		if t.Generated != nil {
+			twin := t.Generated.DeepCopy()
 			twin.CreationTimestamp, twin.Generation, twin.Status = metav1.Time{}, 0, v1alpha1.TailnetIngressStatus{}
 			out.Objects = append(out.Objects, twin)
 		}

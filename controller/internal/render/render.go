@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/standard"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
 	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/controller/plan"
@@ -73,7 +73,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return status
 }
 
-func rejection(v plan.Verdict) string {
+func rejection(v plan.Status) string {
 	return printable(fmt.Sprintf("%s is rejected (%s): %s", title(v.Ref), v.Reason, v.Message))
 }
 
@@ -82,9 +82,9 @@ type report struct {
 	// results has one entry for each Tailnet that exists or is referred to, by name.
 	results []*plan.Result
 	// translations are those of the Ingresses and Services, whose twins are among the objects.
-	translations []standard.Translation
+	translations []translator.Translation
 	// refused are the objects that would not get past the API server.
-	refused []plan.Verdict
+	refused []plan.Status
 	// zones has those of each Tailnet's gateways, by its name.
 	zones map[string][]string
 	// diff is nil unless a policy was compared.
@@ -94,7 +94,7 @@ type report struct {
 func planAll(set *manifest.Set, settings plan.Settings) *report {
 	in := plan.Objects{Settings: settings, ConfigMaps: map[string]map[string]string{}}
 	tailnets := map[string]bool{}
-	objects, translations := standard.Expand(set.Objects)
+	objects, translations := translator.Expand(set.Objects)
 	for _, object := range objects {
 		switch o := object.(type) {
 		case *v1alpha1.Tailnet:
@@ -106,7 +106,7 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 		case *v1alpha1.TailnetSite:
 			in.Sites, tailnets[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
 		case *v1alpha1.TailnetGateway:
-			in.Gateways, tailnets[o.Spec.TailnetRef.Name] = append(in.Gateways, o), true
+			in.Routers, tailnets[o.Spec.TailnetRef.Name] = append(in.Routers, o), true
 		case *v1alpha1.TailnetGrant:
 			in.Grants, tailnets[o.Spec.TailnetRef.Name] = append(in.Grants, o), true
 		case *corev1.ConfigMap:
@@ -117,7 +117,7 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 	}
 	explainMissingTailnetOfSources(translations)
 	r := &report{translations: translations, zones: map[string][]string{}}
-	for _, gateway := range in.Gateways {
+	for _, gateway := range in.Routers {
 		tailnet := gateway.Spec.TailnetRef.Name
 		r.zones[tailnet] = append(r.zones[tailnet], zones.Of(gateway)...)
 	}
@@ -127,7 +127,7 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 		r.results = append(r.results, result)
 	}
 	for _, rejection := range set.Rejections {
-		r.refused = append(r.refused, plan.Verdict{
+		r.refused = append(r.refused, plan.Status{
 			Ref:     plan.Ref{Kind: rejection.Kind, Namespace: rejection.Namespace, Name: rejection.Name},
 			Problem: plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: rejection.Message()},
 		})
@@ -157,7 +157,7 @@ func explainMissingTailnet(result *plan.Result, name string, set *manifest.Set) 
 	for _, site := range result.Sites {
 		explain(&site.Part)
 	}
-	for _, gw := range result.Gateways {
+	for _, gw := range result.Routers {
 		explain(&gw.Part)
 	}
 	for _, grant := range result.Grants {
@@ -166,7 +166,7 @@ func explainMissingTailnet(result *plan.Result, name string, set *manifest.Set) 
 }
 
 // explainMissingTailnetOfSources does the same for plain Ingresses and Services.
-func explainMissingTailnetOfSources(translations []standard.Translation) {
+func explainMissingTailnetOfSources(translations []translator.Translation) {
 	for _, t := range translations {
 		for i, problem := range t.Problems {
 			if problem.Reason == v1alpha1.ReasonNoTailnet {
@@ -176,13 +176,13 @@ func explainMissingTailnetOfSources(translations []standard.Translation) {
 	}
 }
 
-func (r *report) verdicts() []plan.Verdict {
-	all := []plan.Verdict{}
+func (r *report) verdicts() []plan.Status {
+	all := []plan.Status{}
 	for _, result := range r.results {
-		all = append(all, result.Verdicts()...)
+		all = append(all, result.Statuses()...)
 	}
 	for _, t := range r.translations {
-		all = append(all, t.Verdict())
+		all = append(all, t.Status())
 	}
 	return append(all, r.refused...)
 }

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/standard"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
 	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -44,7 +44,7 @@ func (r *report) writeSummary(w io.Writer) error {
 		s.result(result)
 	}
 	for _, t := range r.translations {
-		s.paragraph(t.Verdict(), func() { s.translation(t) })
+		s.paragraph(t.Status(), func() { s.translation(t) })
 	}
 	for _, v := range r.refused {
 		s.paragraph(v, func() {})
@@ -55,7 +55,7 @@ func (r *report) writeSummary(w io.Writer) error {
 		return s.out.Flush()
 	}
 	total := len(verdicts)
-	rejected := len(slices.DeleteFunc(verdicts, func(v plan.Verdict) bool { return v.Accepted }))
+	rejected := len(slices.DeleteFunc(verdicts, func(v plan.Status) bool { return v.Accepted }))
 	fmt.Fprintf(s.out, "%s\n%d accepted, %d rejected. Add -o json for the envelopes, the policy and the Kubernetes objects.\n",
 		notObserved, total-rejected, rejected)
 	return s.out.Flush()
@@ -69,30 +69,30 @@ func (s *summary) result(result *plan.Result) {
 		}
 	}
 	if result.Tailnet != nil {
-		s.paragraph(result.Verdicts()[0], func() { s.tailnet(result) })
+		s.paragraph(result.Statuses()[0], func() { s.tailnet(result) })
 	}
 	for _, in := range result.Ingresses {
-		s.paragraph(in.Verdict(), func() {
+		s.paragraph(in.Status(), func() {
 			s.ingress(in)
 			s.unanswered(result.Tailnet, in.Names)
 		})
 	}
 	for _, eg := range result.Egresses {
-		s.paragraph(eg.Verdict(), func() { s.egress(eg) })
+		s.paragraph(eg.Status(), func() { s.egress(eg) })
 	}
 	for _, site := range result.Sites {
-		s.paragraph(site.Verdict(), func() { s.line("prefixes", joined(site.Prefixes)) })
+		s.paragraph(site.Status(), func() { s.line("prefixes", joined(site.Prefixes)) })
 	}
-	for _, gw := range result.Gateways {
-		s.paragraph(gw.Verdict(), func() { s.gateway(gw) })
+	for _, gw := range result.Routers {
+		s.paragraph(gw.Status(), func() { s.gateway(gw) })
 	}
 	for _, grant := range result.Grants {
-		s.paragraph(grant.Verdict(), func() { s.grant(grant) })
+		s.paragraph(grant.Status(), func() { s.grant(grant) })
 	}
 }
 
 // paragraph writes an object's verdict, its details, and what it adds to the policy.
-func (s *summary) paragraph(v plan.Verdict, details func()) {
+func (s *summary) paragraph(v plan.Status, details func()) {
 	if v.Accepted {
 		fmt.Fprintf(s.out, "%s: accepted\n", printable(title(v.Ref)))
 	} else {
@@ -139,10 +139,10 @@ func (s *summary) tailnet(result *plan.Result) {
 	}
 }
 
-func (s *summary) translation(t standard.Translation) {
-	if t.Twin != nil {
-		twin := title(plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Twin.Namespace, Name: t.Twin.Name})
-		if t.Twin.Spec.Suspend {
+func (s *summary) translation(t translator.Translation) {
+	if t.Generated != nil {
+		twin := title(plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Generated.Namespace, Name: t.Generated.Name})
+		if t.Generated.Spec.Suspend {
 			twin += ", suspended"
 		}
 		s.line("becomes", twin)
@@ -240,7 +240,7 @@ func (s *summary) egress(eg *plan.Egress) {
 	}
 }
 
-func (s *summary) gateway(gw *plan.Gateway) {
+func (s *summary) gateway(gw *plan.Router) {
 	if !gw.Active && !gw.Problem.Exists() {
 		s.line("note", "suspended: nothing is created until spec.suspend is false")
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/enroll"
-	"github.com/tailmoor/tailmoor/controller/internal/gateway"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/router"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -94,9 +94,9 @@ func (p *pass) awaitHolders(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 	}
-	for _, router := range routers.Items {
-		if gateway.HoldsUp(&router, p.object.Name) {
-			holders = append(holders, plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: router.Name}.String())
+	for _, item := range routers.Items {
+		if router.HoldsUp(&item, p.object.Name) {
+			holders = append(holders, plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: item.Name}.String())
 		}
 	}
 	if len(holders) > 0 {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/metrics"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
@@ -35,7 +35,7 @@ type link struct {
 	transport *headscale.Client
 	// lastUsable is set in place of transport, if there was such a link.
 	lastUsable *link
-	view       observer.View
+	view       headscalecache.View
 	problemAt  time.Time
 
 	pollStarted, pollEnded time.Time

@@ -73,7 +73,7 @@ func (p *pass) planPolicy(ctx context.Context) (planner.Input, *plan.Result, err
 	}
 	started := time.Now()
 	result := p.judged.plan(input)
-	p.restUntil = planner.RestAfter(started, result)
+	p.restUntil = planner.ThrottleUntil(started, result)
 	p.nextChange = result.NextChange
 	if t := result.Tailnet; t == nil || t.UID != p.object.UID || t.Generation != p.object.Generation {
 		return input, nil, kube.ErrStale

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/observer"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 )
 
@@ -27,7 +27,7 @@ const (
 // Reconciler reconciles Tailnets.
 type Reconciler struct {
 	Cluster      *kube.Cluster
-	Views        *observer.Views
+	Views        *headscalecache.Views
 	Planner      *planner.Planner
 	PollInterval time.Duration
 

@@ -61,7 +61,7 @@ func (p *pass) reportAccess() {
 		return
 	}
 	p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonReachable, "Headscale answers at "+p.endpoint.apiURL))
-	p.conditions.Judge(v1alpha1.ConditionAPIKeyValid, problem, v1alpha1.ReasonKeyValid, "Headscale accepts the working API key")
+	p.conditions.SetFromProblem(v1alpha1.ConditionAPIKeyValid, problem, v1alpha1.ReasonKeyValid, "Headscale accepts the working API key")
 	if !problem.Exists() && p.renewalFailure != nil {
 		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonRenewalFailed,
 			"Headscale accepts the working API key, but its renewal has not finished, and is tried again: "+p.renewalFailure.Error()))
@@ -80,7 +80,7 @@ func (p *pass) reportPreflight() {
 	if p.live.FileMode {
 		fileMode = kube.Because(v1alpha1.ReasonFile, inFileMode)
 	}
-	c.Judge(v1alpha1.ConditionPolicyMode, fileMode, v1alpha1.ReasonDatabase, "Headscale keeps its policy in its database")
+	c.SetFromProblem(v1alpha1.ConditionPolicyMode, fileMode, v1alpha1.ReasonDatabase, "Headscale keeps its policy in its database")
 	switch {
 	case p.live.FileMode:
 		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonIncompatible, inFileMode))
@@ -102,7 +102,7 @@ const (
 // it has no API for DNS.
 func (p *pass) reportSplitDNS(result *plan.Result) {
 	var entries []string
-	for _, gateway := range result.Gateways {
+	for _, gateway := range result.Routers {
 		if gateway.Workload != nil && len(gateway.DNSAddresses) > 0 {
 			dns := gateway.Workload.Envelope.Gateway.DNS
 			// The fixed addresses outlast the node.
@@ -130,7 +130,7 @@ func (p *pass) reportRollout(rollout plan.Rollout) {
 			"the rollout of the image %s waits until it is ready in %s; agents still on an older one: %d",
 			rollout.Image, strings.Join(texts.Of(rollout.Awaited), ", "), rollout.Behind)
 	}
-	p.conditions.Judge(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)
+	p.conditions.SetFromProblem(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)
 }
 
 // liveHash is that of its text if the live policy can't be parsed, and as before if it was not read.
@@ -168,7 +168,7 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 	if rendered.Document != nil {
 		problem.Message += "; the last accepted base is used meanwhile"
 	}
-	p.conditions.Judge(v1alpha1.ConditionPolicyRendered, problem, v1alpha1.ReasonRendered,
+	p.conditions.SetFromProblem(v1alpha1.ConditionPolicyRendered, problem, v1alpha1.ReasonRendered,
 		strings.TrimSuffix("the policy is rendered; "+rendered.Warning, "; "))
 
 	applied := v1alpha1.ReasonInSync
@@ -181,7 +181,7 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 		applied = was.Reason // The controller has restarted since it wrote this policy.
 	}
 	obstacle = cmp.Or(obstacle, p.judged.shortfall())
-	p.conditions.Judge(v1alpha1.ConditionPolicyApplied, obstacle, applied, "the live policy is the render")
+	p.conditions.SetFromProblem(v1alpha1.ConditionPolicyApplied, obstacle, applied, "the live policy is the render")
 }
 
 // shortfall says what of the base is not in the render, because Headscale refuses it.

@@ -73,7 +73,7 @@ func TestATwinOutlastsARestoreAndItsKindBeingOffButNotItsSource(t *testing.T) {
 	source := &networkingv1.Ingress{ObjectMeta: w.meta("web")}
 
 	w.StopController(t)
-	w.StartControllerWithoutStandardKinds()
+	w.StartControllerWithoutTranslation()
 	w.suspension(twin, true, before)
 	w.RestartController(t)
 	w.suspension(twin, false, before)

@@ -23,7 +23,7 @@ import (
 // TestRestoringABackup follows docs/operate/backup.md.
 func TestRestoringABackup(t *testing.T) {
 	w := newWorld(t)
-	gateway, rivals := w.Gateway("gw"), w.populate()
+	gateway, rivals := w.Router("gw"), w.populate()
 	before := w.rest()
 	// The second restore is of what the first has left, once its advice was followed.
 	for _, withStatus := range []bool{false, true} {
@@ -66,7 +66,7 @@ func (w world) populate() (rivals []plan.Ref) {
 		w.Declare(w.Egress("out"), `{consumerNamespaces: [$W], targets: [{name: $W-db, address: 10.1.0.5, port: 5432, aliases: [db.example.com]}]}`),
 		w.Declare(w.Site("depot"), `{owner: netops, prefixes: [10.1.0.0/24]}`),
 		w.Declare(w.Grant("ann"), `{sources: ["demo@"], ports: [443], target: {tag: "tag:ingress-$W-shop"}}`),
-		w.Declare(w.Gateway("gw"), fmt.Sprintf(gatewaySpec, "10.50.0.0/24")),
+		w.Declare(w.Router("gw"), fmt.Sprintf(gatewaySpec, "10.50.0.0/24")),
 	)
 	return []plan.Ref{
 		w.Declare(w.Ingress("name"), fmt.Sprintf("{"+web+"}", "www")),
@@ -125,7 +125,7 @@ func TestRestoringABackupWhileTheControllerRuns(t *testing.T) {
 		return 4
 	}
 	w := newWorld(t)
-	gateway := w.Gateway("gw")
+	gateway := w.Router("gw")
 	w.populate()
 	before := w.rest()
 	for _, order := range [][]int{{0, 1, 2, 3, 4}, {4, 3, 2, 1, 0}} {
@@ -160,7 +160,7 @@ func (s snapshot) identities() map[string]string {
 	// A Service that the controller makes again before it is restored has another cluster IP.
 	hosts := regexp.MustCompile(`10\.96\.\S+`).ReplaceAllString(s.plan.HostsConfigMap.Data[plan.KeyHosts], "cluster-ip")
 	kept := map[string]string{"policy": s.observed.Headscale.Policy.Text(), "hosts": hosts}
-	for _, verdict := range s.plan.Verdicts() {
+	for _, verdict := range s.plan.Statuses() {
 		kept[verdict.String()] = verdict.Reason
 		if in, ok := s.objects[verdict.Ref].(*v1alpha1.TailnetIngress); ok {
 			kept[verdict.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts, in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
@@ -172,7 +172,7 @@ func (s snapshot) identities() map[string]string {
 // leavesGatewayServing checks that its agent is the node that it was, and that nothing of it was written.
 func (w world) leavesGatewayServing(before snapshot, writes []fixture.Write) {
 	w.T.Helper()
-	gateway := before.plan.Gateways[0]
+	gateway := before.plan.Routers[0]
 	w.Until("the gateway's Pod is ready", func() bool {
 		pod := &corev1.Pod{}
 		return w.Get(fixture.Namespace, gateway.Ref.Name+"-0", pod) && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready

@@ -177,7 +177,7 @@ func (m *model) check() {
 // winners returns those that hold their claims, with the id of an ingress's node.
 func (s snapshot) winners() map[plan.Ref]string {
 	winners := map[plan.Ref]string{}
-	for _, verdict := range s.plan.Verdicts() {
+	for _, verdict := range s.plan.Statuses() {
 		// An egress whose Service's name is taken keeps its claims.
 		won := verdict.Accepted || verdict.Reason == v1alpha1.ReasonServiceConflict
 		if won && verdict.Kind != v1alpha1.KindTailnetGrant && verdict.Kind != v1alpha1.KindTailnet {

@@ -62,7 +62,7 @@ func (w world) snapshot() snapshot {
 	declared := plan.Objects{
 		Settings: plan.Settings{Namespace: fixture.Namespace, AgentImage: fixture.AgentImage}, TailnetName: w.Name,
 		Tailnets: only[*v1alpha1.Tailnet](all), Ingresses: only[*v1alpha1.TailnetIngress](all), Egresses: only[*v1alpha1.TailnetEgress](all),
-		Sites: only[*v1alpha1.TailnetSite](all), Gateways: only[*v1alpha1.TailnetGateway](all), Grants: only[*v1alpha1.TailnetGrant](all),
+		Sites: only[*v1alpha1.TailnetSite](all), Routers: only[*v1alpha1.TailnetGateway](all), Grants: only[*v1alpha1.TailnetGrant](all),
 		ConfigMaps: map[string]map[string]string{},
 	}
 	for _, configMap := range only[*corev1.ConfigMap](all) {
@@ -129,7 +129,7 @@ func (s snapshot) children(blocked []plan.Ref) (err error) {
 		}
 		delete(surplus, ref)
 	}
-	for _, gw := range s.plan.Gateways {
+	for _, gw := range s.plan.Routers {
 		delete(surplus, plan.Ref{Kind: "ConfigMap", Namespace: fixture.Namespace, Name: gw.Ref.Name + "-fresh"})
 	}
 	for ref, object := range surplus {
@@ -178,7 +178,7 @@ func (s snapshot) statuses(blocked []plan.Ref) (err error) {
 		if tag != a.Tag || hostname != a.Hostname || !slices.Equal(names, a.Names) {
 			err = errors.Join(err, fmt.Errorf("%s claims %q, %q and %q, and has won %q, %q and %q", a.Ref, tag, hostname, names, a.Tag, a.Hostname, a.Names))
 		}
-		switch verdict := a.Verdict(); {
+		switch verdict := a.Status(); {
 		case !verdict.Accepted:
 			says(a.Part, conditions, v1alpha1.ConditionReady, verdict.Reason)
 		case a.Ref.Kind == v1alpha1.KindTailnetIngress:
@@ -206,7 +206,7 @@ func (s snapshot) statuses(blocked []plan.Ref) (err error) {
 	for _, grant := range s.plan.Grants {
 		judged(grant.Part, s.objects[grant.Ref].(*v1alpha1.TailnetGrant).Status.Conditions)
 	}
-	for _, gw := range s.plan.Gateways {
+	for _, gw := range s.plan.Routers {
 		says(gw.Part, s.objects[gw.Ref].(*v1alpha1.TailnetGateway).Status.Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonFreshRuntimeReady)
 	}
 	return err

@@ -66,7 +66,7 @@ func drawTarget(t *rapid.T, kinds ...string) target {
 
 func (o target) in(m *model) plan.Ref {
 	name := fmt.Sprint(o.kind, "-", o.index)
-	return map[string]plan.Ref{"ingress": m.ingresses[o.index], "egress": m.Egress(name), "site": m.Site(name), "grant": m.Grant(name), "gateway": m.Gateway("gw")}[o.kind]
+	return map[string]plan.Ref{"ingress": m.ingresses[o.index], "egress": m.Egress(name), "site": m.Site(name), "grant": m.Grant(name), "gateway": m.Router("gw")}[o.kind]
 }
 
 // touch returns the object, which is about to be changed.

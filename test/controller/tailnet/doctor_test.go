@@ -109,7 +109,7 @@ func TestTheDoctorFindsWhatIsWrongWithEachObject(t *testing.T) {
 		w.Declare(w.Site("silent"), `{owner: netops, prefixes: [10.20.0.0/24]}`):                                           {"route/NotAdvertised", "exactly that prefix"},
 		w.Declare(w.Site("mistyped"), `{owner: netops, prefixes: [10.244.3.0/24]}`):                                        {"route/RouteConflict", "Correct the prefix"},
 		w.Declare(w.Grant("stray"), `{sources: ["group:staff"], target: {tag: "tag:nobody"}, ports: [22]}`):                {"policy/TargetUnknown", "status.tag"},
-		w.Declare(w.Gateway("idle"), `{hostname: router, routes: {lan: [10.40.0.0/24]}, dns: {zone: `+zone+`}}`):           {"spec/Suspended", "spec.suspend"},
+		w.Declare(w.Router("idle"), `{hostname: router, routes: {lan: [10.40.0.0/24]}, dns: {zone: `+zone+`}}`):            {"spec/Suspended", "spec.suspend"},
 	})
 }
 

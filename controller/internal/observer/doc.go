@@ -1,3 +1,0 @@
-// Package observer holds what was last seen of each Tailnet's Headscale. The
-// Tailnet's reconciler is the only one that polls, and the others read here.
-package observer

@@ -1,0 +1,123 @@
+package router
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// catchUp is how long after an agent's news Headscale is read ahead of its poll.
+const catchUp = 5 * time.Second
+
+func hasName(node headscale.Node, hostname string) bool {
+	return strings.EqualFold(node.Name, hostname) || node.GivenName == hostname
+}
+
+// lacking returns the wanted values that are not among those had.
+func lacking[T comparable](wanted, had []T) []T {
+	return slices.DeleteFunc(slices.Clone(wanted), func(value T) bool { return slices.Contains(had, value) })
+}
+
+// owns reports whether a node is the one on record, or has joined with the
+// minted key. Any node can present a key, but only a new one gets its tags.
+func owns(record v1alpha1.GatewayReplicaStatus, tags []string, node headscale.Node) bool {
+	if record.MachineKey != "" {
+		return node.ID == record.NodeID && node.MachineKey == record.MachineKey
+	}
+	key := record.MintedKey
+	return key != nil && key.Fingerprint == fingerprint(node.KeyID, node.KeyPrefix) && len(lacking(tags, node.Tags)) == 0
+}
+
+func (r *replica) owns(node headscale.Node) bool { return owns(r.record, r.status.Tags, node) }
+
+// bearsOut reports whether a node is the one that an agent says it has joined
+// as. With the admin's key, which may have let in others, that is all the proof there is.
+func bearsOut(node headscale.Node, hostname string, says envelope.NodeStatus) bool {
+	return says.State == envelope.NodeRunning && node.ID == says.ID && hasName(node, hostname) &&
+		len(says.Addresses) > 0 && len(lacking(says.Addresses, node.Addresses)) == 0
+}
+
+func (r *replica) says() envelope.NodeStatus {
+	if r.report.Status == nil {
+		return envelope.NodeStatus{}
+	}
+	return r.report.Status.Node
+}
+
+// observeNode records the replica's node when it is first seen. It is never exchanged for another.
+func (r *replica) observeNode() {
+	if r.identity == nil || r.record.MachineKey != "" {
+		return
+	}
+	for _, node := range r.view.Nodes() {
+		if r.owns(node) || r.identity.AuthKeySecret != "" && bearsOut(node, r.hostname(), r.says()) {
+			r.record.NodeID, r.record.MachineKey = node.ID, node.MachineKey
+			return
+		}
+	}
+	// A node may be deleted before any reading has it. It then counts as lost,
+	// and without a machine key its id makes no node ours.
+	says, reading := r.says(), r.view.Reading
+	if r.record.NodeID == "" && says.State == envelope.NodeRunning && reading != nil && r.view.ReadAt.After(r.report.Since) &&
+		!slices.ContainsFunc(reading.Nodes, func(node headscale.Node) bool { return node.ID == says.ID }) {
+		r.record.NodeID = says.ID
+	}
+}
+
+// node returns the replica's node in the last reading, or nil.
+func (r *replica) node() *headscale.Node {
+	nodes := r.view.Nodes()
+	if i := slices.IndexFunc(nodes, r.owns); i >= 0 {
+		return &nodes[i]
+	}
+	return nil
+}
+
+// hurry has Headscale read early, for a short while, when the agent is ahead of the last reading.
+func (r *replica) hurry(behind bool) {
+	agent := r.report.Status
+	if agent == nil || agent.Gateway == nil {
+		return
+	}
+	if word := fmt.Sprint(agent.Node.ID, agent.Gateway.Routes); word != r.memo.word {
+		r.memo.word, r.memo.wordSince = word, time.Now()
+	}
+	if behind && time.Since(r.memo.wordSince) < catchUp {
+		r.Views.Refresh(r.identity.Tailnet)
+		r.within(time.Second)
+	}
+}
+
+// registration says what is against a replica being registered. node is nil if
+// Headscale does not have it, and says is empty if the agent does not answer.
+func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *headscale.Node, says envelope.NodeStatus, now time.Time) plan.Problem {
+	lost := func(how string) plan.Problem {
+		return kube.Becausef(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, wayOut(record.Number))
+	}
+	switch {
+	case record.NodeID == "" && says.State == envelope.NodeRunning:
+		return kube.Becausef(v1alpha1.ReasonJoining, "the agent runs as the node %s, which Headscale does not show as this gateway's", says.ID)
+	case record.NodeID == "":
+		return kube.Becausef(v1alpha1.ReasonJoining, "no node has joined yet: %s", cmp.Or(says.Message, "the agent is starting"))
+	case node == nil:
+		return lost("was deleted from Headscale")
+	case !node.Expiry.IsZero() && node.Expiry.Before(now):
+		return lost("has expired")
+	case says.State == envelope.NodeNeedsKey && !node.Online:
+		return lost("is in Headscale, but the agent has lost its state")
+	case says.State == envelope.NodeRunning && says.ID != node.ID:
+		return lost("is not the one that the agent runs as")
+	}
+	if missing := lacking(tags, node.Tags); len(missing) > 0 {
+		return kube.Becausef(v1alpha1.ReasonNodeTagsMissing, "the node %s lacks %s; give it the gateway's tags in Headscale", node.ID, strings.Join(missing, ", "))
+	}
+	return plan.Problem{}
+}

@@ -1,0 +1,90 @@
+package statuswriter
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
+)
+
+// Reconcilers reconcile those of the two kinds that are installed.
+type Reconcilers struct {
+	Cluster *kube.Cluster
+	Planner *planner.Planner
+}
+
+// Register has the manager run them.
+func (r *Reconcilers) Register(mgr manager.Manager) error {
+	for kind, read := range map[string]func() subject{v1alpha1.KindTailnetSite: newSite, v1alpha1.KindTailnetGrant: newGrant} {
+		trigger := r.Planner.Trigger(kind)
+		if trigger == nil {
+			continue
+		}
+		err := builder.ControllerManagedBy(mgr).For(read().object).WithOptions(kube.Workers(2)).WatchesRawSource(trigger).
+			Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+				return kube.Finish(0, r.report(ctx, kind, request, read()))
+			}))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A subject is an empty object of one kind, and the way to its fields.
+type subject struct {
+	object             client.Object
+	tailnet            *string
+	observedGeneration *int64
+	conditions         *[]metav1.Condition
+	// fill sets the kind's own status fields, and returns its conditions.
+	fill func(planner.Entry) kube.Conditions
+}
+
+func newSite() subject {
+	site := &v1alpha1.TailnetSite{}
+	status := &site.Status
+	return subject{site, &site.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, func(entry planner.Entry) kube.Conditions {
+		if entry.Tailnet != nil {
+			status.Tailnet, status.Prefixes = entry.Tailnet.Name, texts.Of(entry.Site.Prefixes)
+		}
+		if entry.Site.Observed {
+			status.RoutesAdvertised, status.RoutesApproved = texts.Of(entry.Site.Advertised), texts.Of(entry.Site.Approved)
+		}
+		return entry.Site.Conditions
+	}}
+}
+
+func newGrant() subject {
+	grant := &v1alpha1.TailnetGrant{}
+	status := &grant.Status
+	return subject{grant, &grant.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, func(entry planner.Entry) kube.Conditions {
+		return entry.Grant.Conditions
+	}}
+}
+
+func (r *Reconcilers) report(ctx context.Context, kind string, request reconcile.Request, s subject) error {
+	if err := r.Cluster.Get(ctx, request.NamespacedName, s.object); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	generation := s.object.GetGeneration()
+	entry, planned := r.Planner.Entry(*s.tailnet, kind, s.object)
+	if !planned || entry.Pending() && *s.observedGeneration == generation {
+		return nil
+	}
+	before, old := s.object.DeepCopyObject().(client.Object), *s.conditions
+	*s.observedGeneration, *s.conditions = generation, s.fill(entry).Replacing(old, generation)
+	if err := r.Cluster.WriteStatus(ctx, before, s.object); err != nil {
+		return err
+	}
+	r.Cluster.Announce(ctx, s.object, old, *s.conditions, v1alpha1.ConditionReady)
+	return nil
+}

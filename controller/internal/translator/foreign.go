@@ -1,0 +1,78 @@
+package translator
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+)
+
+// sortForeign returns the keys of other controllers' annotations that may keep callers out, and of those that
+// merely have no effect. What is not known to be harmless is a guard, whatever its value: "false" may turn public
+// access off, and "" may be an empty list of who is allowed.
+func sortForeign(kind string, annotations map[string]string) (guards, ignored []string) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		switch value := annotations[key]; {
+		case !ofController(kind, key), harmless.has(key, value), understoodProtocol(key, value):
+		case unobeyed.has(key, value):
+			ignored = append(ignored, key)
+		default:
+			guards = append(guards, key)
+		}
+	}
+	return guards, ignored
+}
+
+// checkForeign reports whether the source can do without the other controllers that it has annotations for. To
+// pass over a guard would publish more than its author meant to.
+func (d *draft) checkForeign() bool {
+	annotations := d.source.GetAnnotations()
+	guards, ignored := sortForeign(d.Source.Kind, annotations)
+	if d.Source.Kind == KindService {
+		for _, key := range slices.Sorted(maps.Keys(annotations)) {
+			if loadBalancerGuard.MatchString(key) {
+				guards = append(guards, key)
+			}
+		}
+	}
+	if len(ignored) > 0 {
+		d.warn(v1alpha1.ReasonAnnotationIgnored, "these annotations of other controllers are not obeyed: %s",
+			strings.Join(ignored, ", "))
+	}
+	if len(guards) > 0 {
+		d.problem(v1alpha1.ReasonNotExpressible, "nothing is published: %s may restrict access in another controller, "+
+			"and would not be obeyed here; remove it, and say who may connect with %s",
+			strings.Join(guards, ", "), annotationAllowFrom)
+	}
+	return len(guards) == 0
+}
+
+// ReadOnBackend reports whether an annotation of a Service matters to the Ingresses that lead to it.
+func ReadOnBackend(key string) bool {
+	return ofController(KindService, key) || protocolReader(key) != nil
+}
+
+// hints are the annotations of others that are obeyed. The fields are exported to be digested.
+type hints struct {
+	BackendProtocol string
+	Issuer          *v1alpha1.IssuerRef
+	// Protocols are the annotations besides ingress-nginx's that say how to speak to backends.
+	Protocols map[string]string `json:",omitempty"`
+}
+
+func readHints(annotations map[string]string) hints {
+	const nginxProtocol = "nginx.ingress.kubernetes.io/backend-protocol"
+	h := hints{BackendProtocol: annotations[nginxProtocol], Protocols: maps.Clone(annotations)}
+	maps.DeleteFunc(h.Protocols, func(key, _ string) bool { return key == nginxProtocol || protocolReader(key) == nil })
+	if group := annotations["cert-manager.io/issuer-group"]; group != "" && group != "cert-manager.io" {
+		return h
+	}
+	if name := annotations["cert-manager.io/cluster-issuer"]; name != "" {
+		h.Issuer = &v1alpha1.IssuerRef{Kind: "ClusterIssuer", Name: name}
+	} else if name := annotations["cert-manager.io/issuer"]; name != "" {
+		h.Issuer = &v1alpha1.IssuerRef{Kind: cmp.Or(annotations["cert-manager.io/issuer-kind"], "Issuer"), Name: name}
+	}
+	return h
+}

@@ -1,0 +1,167 @@
+package translator_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/controller/manifest"
+)
+
+// after translates documents beside the twin of an earlier translation, and checks that Expand agrees.
+func after(t *testing.T, before translator.Translation, documents ...string) translator.Translation {
+	t.Helper()
+	objects := append(read(t, documents...), before.Generated)
+	got := translator.TranslateOne(objects[len(objects)-2], objects)
+	expanded, _ := translator.Expand(objects)
+	var twins []string
+	for _, object := range expanded {
+		if twin, ok := object.(*v1alpha1.TailnetIngress); ok {
+			twins = append(twins, sketch(twin))
+		}
+	}
+	if strings.Join(twins, " and ") != sketch(got.Generated) {
+		t.Errorf("Expand has the twins %q, want %q", twins, sketch(got.Generated))
+	}
+	if got.Released == (got.Generated != nil) || got.Generated != nil && got.Generated.Name != before.Generated.Name {
+		t.Errorf("released is %t, and the twin is %+v", got.Released, got.Generated)
+	}
+	return got
+}
+
+func TestOnlyAnotherControllersClassTakesTheTwinOfAnIngress(t *testing.T) {
+	t.Parallel()
+	const kept, isDefault = "web app:80; suspended", `ingressclass.kubernetes.io/is-default-class: "true"`
+	nginx := strings.Replace(class("nginx", "k8s.io/ingress-nginx", isDefault), "kind: Tailnet", "kind: Other", 1)
+	site := rules(whole(web))
+	before := only(t, read(t, tailnet("corp"), ourClass, backends, ours(staff, site)))
+	for name, c := range map[string]struct{ classes, source, twin, said string }{
+		"moved":                 {nginx, ingress("site", "", "ingressClassName: nginx, "+site), "", ""},
+		"moved by annotation":   {nginx, ingress("site", "kubernetes.io/ingress.class: nginx", site), "", ""},
+		"a mistyped class":      {ourClass, ingress("site", "", "ingressClassName: our, "+site), kept, "NotClaimed: keeps its node"},
+		"a forgotten class":     {ourClass + nginx, ingress("site", "", site), kept, "NotClaimed: no class"},
+		"a deleted class":       {"", ours(staff, site), kept, "NotClaimed: no IngressClass"},
+		"a mistyped controller": {class("ours", "tsunro.io/ingress", ""), ours(staff, site), kept, "InvalidClass: spec.controller"},
+		"no parameters":         {strings.Replace(ourClass, "kind: Tailnet", "kind: Tailnets", 1), ours(staff, site), kept, "InvalidClass: spec.parameters"},
+		"a mistyped Tailnet":    {strings.Replace(ourClass, "name: corp", "name: crop", 1), ours(staff, site), kept, "NoTailnet: crop"},
+		"a mistyped host":       {ourClass, ours(staff, rules(whole("web.shop.example"))), kept, "HostOutsideTemplates: keeps its node"},
+		"a pattern":             {ourClass, ours(staff, rules(rule(web, "Prefix /a* app:80"))), kept, "NotExpressible: pattern"},
+		"another name":          {ourClass, ours(staff+", tsunaro.io/name: other", site), "web app:80", "InvalidAnnotation: keeps its name"},
+		"a malformed name":      {ourClass, ours(staff+", tsunaro.io/name: A.b", site), "web app:80", "InvalidAnnotation: keeps its name"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := after(t, before, tailnet("corp"), backends, c.classes, c.source)
+			expect(t, got, c.twin, c.said)
+			if got.Generated != nil {
+				expect(t, after(t, got, tailnet("corp"), backends, ourClass, ours(staff, site)), "web app:80", "")
+			}
+		})
+	}
+}
+
+func TestOnlyLeavingOurClassTakesTheTwinOfAService(t *testing.T) {
+	t.Parallel()
+	const kept = tcpTwin + "; suspended"
+	before := only(t, read(t, tailnet("corp"), service(staff, balanced+tcpPort)))
+	for name, c := range map[string]struct{ annotations, spec, twin, said string }{
+		"unpublished":        {"", tcpPort, "", ""},
+		"moved":              {"", "type: LoadBalancer, loadBalancerClass: example.com/lb, " + tcpPort, "", ""},
+		"a forgotten type":   {staff, tcpPort, kept, "NotClaimed: keeps its node"},
+		"no allow-from":      {"", balanced + tcpPort, kept, "InvalidAnnotation: allow-from"},
+		"a mistyped Tailnet": {staff + ", tsunaro.io/tailnet: crop", balanced + tcpPort, kept, "NoTailnet: crop"},
+		"source ranges":      {staff, balanced + "loadBalancerSourceRanges: [10.0.0.0/8], " + tcpPort, kept, "NotExpressible: ranges"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := after(t, before, tailnet("corp"), service(c.annotations, c.spec))
+			if expect(t, got, c.twin, c.said); got.Generated != nil && got.Generated.Spec.TailnetRef.Name != "corp" {
+				t.Errorf("it moved to %s", got.Generated.Spec.TailnetRef.Name)
+			}
+		})
+	}
+}
+
+func TestAMalformedSettingThatGuardsNothingIsLeftOutAndCostsNoNodeOrName(t *testing.T) {
+	t.Parallel()
+	const good = staff + `, tsunaro.io/replicas: "2", tsunaro.io/hostname: node, tsunaro.io/alias: "true"`
+	site := rules(whole(web))
+	before := only(t, slices.Concat(surroundings(t), read(t, ours(good, site))))
+	for key, annotations := range map[string]string{
+		"request-timeout":         good + `, tsunaro.io/request-timeout: "30"`,
+		"backend-request-timeout": good + `, tsunaro.io/backend-request-timeout: ""`,
+		"redirect-http":           good + `, tsunaro.io/redirect-http: si`,
+		"backend-protocol":        good + `, tsunaro.io/backend-protocol: h3`,
+		"replicas":                strings.Replace(good, `"2"`, `"22"`, 1),
+		"hostname":                strings.Replace(good, "node", "No_de", 1),
+		"alias":                   strings.Replace(good, "true", "ture", 1),
+	} {
+		t.Run(key, func(t *testing.T) {
+			got := after(t, before, tailnet("corp"), ourClass, backends, ours(annotations, site))
+			expect(t, got, "web+alias app:80", "InvalidAnnotation: "+key+" is left out")
+			if diff := cmp.Diff(before.Generated.Spec, got.Generated.Spec); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestABadHostKeepsItsNameAndCostsNoOther(t *testing.T) {
+	t.Parallel()
+	const api, restricted = "api.ts.example", staff + ", tsunaro.io/allow-from.api: ada@"
+	edit := func(before translator.Translation, annotations string, others ...string) translator.Translation {
+		return after(t, before, tailnet("corp"), ourClass, backends, ours(annotations, rules(append(others, whole(web))...)))
+	}
+	first := only(t, slices.Concat(surroundings(t), read(t, ours(restricted, rules(whole(web), whole(api))))))
+	expect(t, edit(first, restricted, rule(api, "Prefix / app:443")), "api+alias 502; web app:80", "NotExpressible: TLS")
+	expect(t, edit(first, restricted, rule(api, "Prefix / app:80", "Prefix /a* a:1")), "api+alias 502; web app:80", "NotExpressible: pattern")
+
+	mistyped := first
+	for range 2 {
+		mistyped = edit(mistyped, restricted, whole("api.ts.exmaple"))
+		expect(t, mistyped, "web app:80; api+alias 502", "HostOutsideTemplates: api.ts.exmaple")
+	}
+	expect(t, edit(mistyped, staff), "web app:80", "")
+
+	// A host that was outside all along is no reason to keep one that is removed.
+	shared := edit(first, staff, whole(api), whole("www.example.org"))
+	expect(t, edit(shared, staff, whole("www.example.org")), "web app:80", "HostOutsideTemplates: www.example.org")
+}
+
+func TestARestoredTwinGetsItsOwnerBackEvenIfItIsSuspended(t *testing.T) {
+	t.Parallel()
+	objects := read(t, ours(staff, rules(whole(web))))
+	twin := only(t, slices.Concat(surroundings(t), objects)).Generated
+	objects[0].SetUID("restored")
+	got := translator.TranslateOne(objects[0], []manifest.Object{twin})
+	if owners := got.Generated.OwnerReferences; len(owners) != 1 || owners[0].UID != "restored" || !got.Generated.Spec.Suspend {
+		t.Errorf("the twin is %+v", got.Generated)
+	}
+}
+
+func TestNamingTheBackendOfFailingRoutesIsAMistakeLikeAnyOther(t *testing.T) {
+	t.Parallel()
+	before := only(t, slices.Concat(surroundings(t), read(t, ours(staff, rules(whole(web))))))
+	copied := ours(staff, rules(rule(web, "Prefix / tailmoor-no-backend:80")))
+	got := after(t, before, tailnet("corp"), ourClass, backends, copied)
+	expect(t, got, "web app:80; suspended", "NotExpressible: reserved")
+}
+
+func TestATypoInThePrefixOfTheTagKeepsTheNode(t *testing.T) {
+	t.Parallel()
+	before := only(t, slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/tag: tag:own", rules(whole(web))))))
+	got := after(t, before, tailnet("corp"), ourClass, backends, ours(staff+", tsuanro.io/tag: tag:own", rules(whole(web))))
+	if !got.Generated.Suspended() || got.Generated.Spec.Tag != "tag:own" {
+		t.Errorf("the spec is %+v", got.Generated.Spec)
+	}
+}
+
+func TestAProtocolOfOursThatSaysTLSGetsNoPlaintext(t *testing.T) {
+	t.Parallel()
+	got := only(t, slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/backend-protocol: HTTPS", rules(whole(web))))))
+	if got.Generated != nil {
+		t.Errorf("the spec is %+v", got.Generated.Spec)
+	}
+}

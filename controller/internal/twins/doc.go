@@ -1,4 +1,0 @@
-// Package twins keeps the TailnetIngress that package standard makes of an Ingress or a Service, and
-// reports back in the source's events and status. It writes nothing else of a source, and touches
-// no TailnetIngress that was made for something else.
-package twins
