@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/tailmoor/tailmoor/controller/internal/doctor"
-	"github.com/tailmoor/tailmoor/controller/internal/inventory"
-	"github.com/tailmoor/tailmoor/controller/internal/render"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/inventory"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/render"
 )
 
 // Render is `controller render`, with the arguments after that word. It returns

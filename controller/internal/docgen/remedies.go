@@ -3,7 +3,7 @@ package main
 import (
 	"strings"
 
-	"github.com/tailmoor/tailmoor/controller/internal/doctor"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor"
 )
 
 // remedies has a section for each link.

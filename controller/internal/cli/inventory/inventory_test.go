@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/inventory"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/inventory"
 	"github.com/tailmoor/tailmoor/test/apiserver"
 )
 
