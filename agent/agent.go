@@ -18,7 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/agent/internal/watch"
 	"github.com/tailmoor/tailmoor/envelope"
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/quota"
 )
 
 // DefaultDrainTimeout fits in the default grace period of a Pod.
@@ -76,7 +76,7 @@ type agent struct {
 	startedAt time.Time
 	// identity is the envelope's node section, which no reload changes.
 	identity envelope.Node
-	quota    *proxy.Quota
+	quota    *quota.Quota
 	sockets  sockets.Set
 	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
@@ -133,7 +133,7 @@ func Run(ctx context.Context, opts Options) error {
 	a := &agent{
 		opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), startedAt: time.Now(),
 		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1), reloads: metrics.NewReloads(), dismissed: make(chan struct{}, 1),
-		config: cfg, state: envelope.NodeConnecting, quota: proxy.NewQuota(overload.Places),
+		config: cfg, state: envelope.NodeConnecting, quota: quota.New(overload.Slots),
 	}
 	a.logger.Info("starting", "version", opts.Version, "role", roleOf(cfg.envelope), "envelope", cfg.digest)
 	if opts.StatusListener != nil {

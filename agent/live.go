@@ -34,17 +34,17 @@ func (a *agent) live(ctx context.Context) error {
 	if a.identity.Ephemeral {
 		return a.runNodes(ctx, context.WithoutCancel(ctx), nil)
 	}
-	vault, err := a.lease(ctx)
+	storage, err := a.lease(ctx)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	keeper := state.Keep(vault, a.identity.Server, a.identity.Registration, a.logger)
+	keeper := state.Keep(storage, a.identity.Server, a.identity.Registration, a.logger)
 
 	held, lose := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		select {
-		case <-vault.Lost():
+		case <-storage.Lost():
 			lose()
 		case <-held.Done():
 		}
@@ -58,13 +58,13 @@ func (a *agent) live(ctx context.Context) error {
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	if failed := errors.Join(keeper.Close(last), vault.Release(last)); failed != nil && !errors.Is(failed, state.ErrLost) {
+	if failed := errors.Join(keeper.Close(last), storage.Release(last)); failed != nil && !errors.Is(failed, state.ErrLost) {
 		a.logger.Warn("cannot release the state; a successor may have to wait for it", "error", failed)
 	}
 	return err
 }
 
-func (a *agent) lease(ctx context.Context) (state.Vault, error) {
+func (a *agent) lease(ctx context.Context) (state.Storage, error) {
 	waiting := func(message string) { a.setState(envelope.NodeWaitingForLease, message) }
 	if dir := a.identity.State.Dir; dir != "" {
 		return state.LockDir(ctx, dir, waiting)

@@ -2,9 +2,9 @@ package agent
 
 import (
 	"github.com/tailmoor/tailmoor/agent/internal/egress"
-	"github.com/tailmoor/tailmoor/agent/internal/gateway"
 	"github.com/tailmoor/tailmoor/agent/internal/ingress"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/agent/internal/router"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -31,7 +31,7 @@ func newRole(e *envelope.Envelope, env role.Env) (role.Role, error) {
 	case roleEgress:
 		return egress.New(env)
 	case roleGateway:
-		return gateway.New(env), nil
+		return router.New(env), nil
 	default:
 		return ingress.New(env), nil
 	}
@@ -44,7 +44,7 @@ func checkRoleFiles(e *envelope.Envelope, files role.Files) []error {
 	case roleIngress:
 		return ingress.Check(e, files)
 	case roleGateway:
-		return gateway.Check(e, files)
+		return router.Check(e, files)
 	default:
 		return nil
 	}

@@ -93,8 +93,8 @@ func (f *forwarder) release() { <-f.slots }
 func (f *forwarder) resolve(ctx context.Context, q question) (answer *dns.Msg) {
 	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
 	defer cancel()
-	fl, place := f.join(q)
-	if place > maxAlike {
+	fl, position := f.join(q)
+	if position > maxAlike {
 		return f.await(ctx, fl)
 	}
 	defer func() { f.leave(q, fl, answer) }()
@@ -106,15 +106,15 @@ func (f *forwarder) resolve(ctx context.Context, q question) (answer *dns.Msg) {
 		}
 		answer = u.ask(ctx, q, timeout)
 		// If each turn of a loop failed over, the work would multiply with each.
-		if answer != nil || ctx.Err() != nil || place > 1 && f.isLooping(fl) {
+		if answer != nil || ctx.Err() != nil || position > 1 && f.isLooping(fl) {
 			break
 		}
 	}
 	return answer
 }
 
-// join returns the flight of q and the caller's place in it, from 1. With a
-// place up to maxAlike, the caller has to leave it again.
+// join returns the flight of q and the caller's position in it, from 1. With a
+// position up to maxAlike, the caller has to leave it again.
 func (f *forwarder) join(q question) (*flight, int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

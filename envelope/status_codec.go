@@ -38,8 +38,8 @@ func DecodeStatus(r io.Reader) (*Status, error) {
 // controller renders. If need be it cuts messages short, and at last leaves out the
 // paths and messages of routes. Every outcome and digest stays.
 func EncodeStatus(status Status) (data []byte, err error) {
-	for _, room := range []int{maxStatusSize, 1024, 128, 0} {
-		data, err = json.Marshal(status.shortened(room))
+	for _, limit := range []int{maxStatusSize, 1024, 128, 0} {
+		data, err = json.Marshal(status.shortened(limit))
 		if data = append(data, '\n'); err != nil || statusFits(data) {
 			break
 		}
@@ -47,22 +47,22 @@ func EncodeStatus(status Status) (data []byte, err error) {
 	return data, err
 }
 
-// shortened returns a copy whose messages about routes have room bytes, and whose
+// shortened returns a copy whose messages about routes have at most limit bytes, and whose
 // others have no less than 64.
-func (s Status) shortened(room int) Status {
-	general := max(room, 64)
+func (s Status) shortened(limit int) Status {
+	general := max(limit, 64)
 	s.NotReady, s.Node.Message = cut(s.NotReady, general), cut(s.Node.Message, general)
 	s.Node.ControlError = cut(s.Node.ControlError, general)
 	s.Envelope.Error = cut(s.Envelope.Error, general)
 	if s.Certificate != nil {
 		s.Certificate = new(*s.Certificate)
 		s.Certificate.Error = cut(s.Certificate.Error, general)
-		s.Certificate.DNSNames = s.Certificate.DNSNames[:min(len(s.Certificate.DNSNames), room/8)]
+		s.Certificate.DNSNames = s.Certificate.DNSNames[:min(len(s.Certificate.DNSNames), limit/8)]
 	}
 	s.Targets = shortenedTargets(s.Targets, general)
 	for i := range s.Targets {
-		routes := shortenedTargets(s.Targets[i].Routes, room)
-		for j := 0; room == 0 && j < len(routes); j++ {
+		routes := shortenedTargets(s.Targets[i].Routes, limit)
+		for j := 0; limit == 0 && j < len(routes); j++ {
 			routes[j].Name, routes[j].Message = "", ""
 		}
 		s.Targets[i].Routes = routes
@@ -70,23 +70,23 @@ func (s Status) shortened(room int) Status {
 	return s
 }
 
-func shortenedTargets(targets []TargetStatus, room int) []TargetStatus {
+func shortenedTargets(targets []TargetStatus, limit int) []TargetStatus {
 	targets = slices.Clone(targets)
 	for i := range targets {
 		t := &targets[i]
-		t.Message = cut(t.Message, room)
+		t.Message = cut(t.Message, limit)
 		if t.CABundle != nil {
 			t.CABundle = new(*t.CABundle)
-			t.CABundle.Error = cut(t.CABundle.Error, room)
+			t.CABundle.Error = cut(t.CABundle.Error, limit)
 		}
 	}
 	return targets
 }
 
 // cut never empties a text, which would turn an error into none.
-func cut(text string, room int) string {
-	if len(text) <= room {
+func cut(text string, limit int) string {
+	if len(text) <= limit {
 		return text
 	}
-	return strings.ToValidUTF8(text[:room], "") + "…"
+	return strings.ToValidUTF8(text[:limit], "") + "…"
 }

@@ -1,10 +1,8 @@
-// Package proxy carries an agent's traffic: a TLS-terminating HTTP reverse
-// proxy ([HTTPServer]), TCP forwarding ([Forwarder], [Splice]) and UDP
-// forwarding ([UDPForwarder]).
+// Package proxy has the types that the agent's proxies share with their users. It
+// serves nothing itself. The servers are in httpproxy, tcpproxy and udpproxy, and
+// all three ask package access who may connect, and package quota how often.
 //
-// It works over plain listeners and dial functions and reads no files. Its
-// configuration is replaced atomically while it serves, and what is under way
-// finishes under the configuration that it began with. It fails closed: without
-// a usable certificate there is no handshake, and a backend that has not proved
-// itself gets no byte of a request.
+// The servers work over plain listeners and dial functions and read no files. Their
+// configuration is replaced atomically while they serve, and what is under way
+// finishes under the configuration that it began with.
 package proxy

@@ -18,30 +18,30 @@ type File struct {
 	Err     error
 }
 
-// digest is empty for a file that could not be read.
-func (f File) digest() string {
+// Digest is empty for a file that could not be read.
+func (f File) Digest() string {
 	if f.Err != nil {
 		return ""
 	}
 	return envelope.Digest(f.Content)
 }
 
-// text returns the content without byte order marks, which hide a PEM block.
+// PEMText returns the content without byte order marks, which hide a PEM block.
 // Files that were joined with cat may have several.
-func (f File) text() []byte {
+func (f File) PEMText() []byte {
 	return bytes.ReplaceAll(f.Content, []byte("\xef\xbb\xbf"), nil)
 }
 
-// pemBlocks reads a PEM file whole. Text around the blocks is allowed, but not a
+// PEMBlocks reads a PEM file whole. Text around the blocks is allowed, but not a
 // damaged block, which [pem.Decode] would pass over in silence.
-func (f File) pemBlocks() ([]*pem.Block, error) {
+func (f File) PEMBlocks() ([]*pem.Block, error) {
 	if f.Err != nil {
 		return nil, f.Err
 	}
 	if len(f.Content) > maxPEMSize {
 		return nil, errors.New("it is larger than 1 MiB")
 	}
-	text := f.text()
+	text := f.PEMText()
 	var blocks []*pem.Block
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)

@@ -1,5 +1,5 @@
 // Package coalescing works round a fault in how gVisor joins received TCP
-// segments (GRO). Importing it mends every tsnet node of the process.
+// segments (GRO). Importing it fixes every tsnet node of the process.
 //
 // gVisor holds a segment for each flow, in eight buckets, and at the end of a
 // batch delivers only the first of each bucket. tsnet then puts the rest in a
@@ -23,15 +23,15 @@ import (
 func init() {
 	ipnext.RegisterExtension("tailmoor-coalescing", func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
 		if tun, ok := b.Sys().Tun.GetOK(); ok {
-			mend(tun)
+			install(tun)
 		}
 		return nil, ipnext.SkipExtension
 	})
 }
 
-// mend makes the netstack behind tun get every segment with its own batch. No
+// install makes the netstack behind tun get every segment with its own batch. No
 // packet may be flowing yet. It panics if an upgrade has moved what it reads.
-func mend(tun *tstun.Wrapper) {
+func install(tun *tstun.Wrapper) {
 	inner, _ := reflect.TypeFor[gro.GRO]().FieldByName("gro")
 	buckets, _ := reflect.TypeFor[gvisor.GRO]().FieldByName("buckets")
 	if inner.Type != reflect.TypeFor[gvisor.GRO]() || buckets.Type == nil {
@@ -41,7 +41,7 @@ func mend(tun *tstun.Wrapper) {
 	if !ok {
 		panic("coalescing: this version of gVisor counts held segments elsewhere")
 	}
-	crowded := func(held *gvisor.GRO) bool {
+	hasBacklog := func(held *gvisor.GRO) bool {
 		all := reflect.ValueOf(held).Elem().FieldByIndex(buckets.Index)
 		for i := range all.Len() {
 			if all.Index(i).FieldByIndex(count.Index).Int() > 1 {
@@ -56,7 +56,7 @@ func mend(tun *tstun.Wrapper) {
 		if g != nil {
 			// The outer Flush would give g back to the pool.
 			held := (*gvisor.GRO)(reflect.ValueOf(g).Elem().FieldByIndex(inner.Index).Addr().UnsafePointer())
-			for crowded(held) {
+			for hasBacklog(held) {
 				held.Flush()
 			}
 		}

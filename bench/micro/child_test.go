@@ -23,6 +23,8 @@ import (
 	"github.com/tailmoor/tailmoor/bench/internal/baseline"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
 // envChild makes the test binary run as a proxy.
@@ -91,7 +93,7 @@ func (c childConfig) server() (func(net.Listener) error, error) {
 		dest := proxy.Destination{Dial: func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", c.Backend)
 		}}
-		return proxy.NewForwarder(dest, proxy.ForwarderOptions{}).Serve, nil
+		return tcpproxy.NewForwarder(dest, tcpproxy.Options{}).Serve, nil
 	case c.Baseline:
 		return c.reverseProxy()
 	default:
@@ -100,7 +102,7 @@ func (c childConfig) server() (func(net.Listener) error, error) {
 }
 
 func (c childConfig) httpServer() (func(net.Listener) error, error) {
-	var cert proxy.Certificate
+	var cert httpproxy.Certificate
 	if err := cert.Update(proxy.File{Content: c.Cert}, proxy.File{Content: c.Key}, []string{host}); err != nil {
 		return nil, err
 	}
@@ -109,7 +111,7 @@ func (c childConfig) httpServer() (func(net.Listener) error, error) {
 		target.Backend.TLS = &envelope.BackendTLS{ServerName: host, CAFile: "ca"}
 	}
 	var sent atomic.Int64
-	server := proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &cert, Observe: func(r proxy.RequestRecord) { sent.Add(r.BytesOut) }})
+	server := httpproxy.NewServer(httpproxy.Options{Certificate: &cert, Observe: func(r httpproxy.RequestRecord) { sent.Add(r.BytesOut) }})
 	server.Update([]envelope.Target{target}, map[string]proxy.File{"ca": {Content: c.CA}})
 	return server.Serve, nil
 }

@@ -22,6 +22,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 	"github.com/tailmoor/tailmoor/test/pki"
 )
 
@@ -127,12 +129,12 @@ func newRPC(t *testing.T, secured bool) rpc {
 	t.Cleanup(server.Stop)
 
 	var (
-		cert   proxy.Certificate
-		caller atomic.Pointer[proxy.Caller]
+		cert   httpproxy.Certificate
+		caller atomic.Pointer[access.Caller]
 	)
 	check(t, cert.Update(proxy.File{Content: leaf.CertPEM}, proxy.File{Content: leaf.KeyPEM}, nil))
-	caller.Store(proxy.NewCaller(proxy.Identity{Login: "user@example.test"}, []string{"rpc"}))
-	web := proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: &cert, Identify: func(netip.Addr) *proxy.Caller { return caller.Load() }})
+	caller.Store(access.NewCaller(access.Identity{Login: "user@example.test"}, []string{"rpc"}))
+	web := httpproxy.NewServer(httpproxy.Options{Certificate: &cert, Identify: func(netip.Addr) *access.Caller { return caller.Load() }})
 	web.Update([]envelope.Target{{Name: "rpc", Mode: envelope.ModeHTTP, Backend: backend, Restricted: true, IdentityHeaders: true}},
 		map[string]proxy.File{"ca.pem": {Content: ca.PEM()}})
 	go func() { _ = web.Serve(front) }()

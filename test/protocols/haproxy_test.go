@@ -17,6 +17,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
 // HAProxy inherits its listeners. The first says which addresses it was told,
@@ -74,9 +75,9 @@ func startHAProxy(t *testing.T, greeter string) (addresses []string, log io.Read
 // dialThrough connects to backend through a forwarder that listens on front.
 func dialThrough(t *testing.T, front, backend string) net.Conn {
 	l := listen(t, front)
-	f := proxy.NewForwarder(proxy.Destination{ProxyProtocol: true, Dial: func(ctx context.Context) (net.Conn, error) {
+	f := tcpproxy.NewForwarder(proxy.Destination{ProxyProtocol: true, Dial: func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", backend)
-	}}, proxy.ForwarderOptions{})
+	}}, tcpproxy.Options{})
 	go func() { _ = f.Serve(l) }()
 	t.Cleanup(func() { _ = f.Shutdown(t.Context()) })
 	c, err := net.Dial("tcp", l.Addr().String())
@@ -117,7 +118,7 @@ func TestHAProxyUnderstandsThePROXYHeader(t *testing.T) {
 		expectLine(t, dialThrough(t, "127.0.0.1:0", addresses[1]), "220 ready\n")
 	})
 	t.Run("the probe is no error", func(t *testing.T) {
-		if outcome, err := proxy.ProbeProxyProtocol(t.Context(), nil, addresses[2]); outcome != envelope.ProbeReachable {
+		if outcome, err := tcpproxy.ProbeProxyProtocol(t.Context(), nil, addresses[2]); outcome != envelope.ProbeReachable {
 			t.Fatalf("the probe gave %s: %v", outcome, err)
 		}
 		expectLine(t, log, "error 0\n")

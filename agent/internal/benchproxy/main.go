@@ -19,6 +19,8 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/overload"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
+	"github.com/tailmoor/tailmoor/proxy/quota"
 )
 
 var (
@@ -64,10 +66,10 @@ func run() error {
 	return server.Serve(l)
 }
 
-func newServer(names []string) (*proxy.HTTPServer, error) {
+func newServer(names []string) (*httpproxy.Server, error) {
 	var pair proxy.File
 	pair.Content, pair.Err = os.ReadFile(*pemFile)
-	cert := new(proxy.Certificate)
+	cert := new(httpproxy.Certificate)
 	if err := cert.Update(pair, pair, names); err != nil {
 		return nil, err
 	}
@@ -79,8 +81,8 @@ func newServer(names []string) (*proxy.HTTPServer, error) {
 	}
 	traffic := metrics.NewTraffic(prometheus.NewRegistry(), nil)
 	traffic.SetTargets(names, nil)
-	server := proxy.NewHTTPServer(proxy.HTTPOptions{
-		Certificate: cert, Observe: traffic.ObserveRequest, Logger: slog.Default(), Quota: proxy.NewQuota(overload.Places),
+	server := httpproxy.NewServer(httpproxy.Options{
+		Certificate: cert, Observe: traffic.ObserveRequest, Logger: slog.Default(), Quota: quota.New(overload.Slots),
 	})
 	server.Update(targets, nil)
 	return server, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
 // Role implements role.Role.
@@ -41,7 +42,7 @@ func New(env role.Env) (*Role, error) {
 		return nil, err
 	}
 	r := &Role{env: env, prober: probe.New(env.Logger)}
-	r.ports = newPorts(proxy.ForwarderOptions{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
+	r.ports = newPorts(tcpproxy.Options{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
 		env.UDPOptions(),
 		env.Account, env.DrainTimeout)
 	r.ports.sockets = env.Sockets

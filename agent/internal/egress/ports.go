@@ -20,6 +20,8 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
+	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
 
 // socket is "tcp" or "udp", and an EgressTarget.Listen.
@@ -41,8 +43,8 @@ func (s socket) sharesPort(other socket) bool {
 // ports are the open local ports, each with its forwarder. Calls of set and
 // drain must not overlap.
 type ports struct {
-	options      proxy.ForwarderOptions
-	udpOptions   proxy.UDPOptions
+	options      tcpproxy.Options
+	udpOptions   udpproxy.Options
 	drainTimeout time.Duration
 	// gate stands before every port.
 	gate *consumers.Gate
@@ -64,14 +66,14 @@ type ports struct {
 // port has a net.Listener and a forwarder, or a net.PacketConn and datagrams.
 type port struct {
 	listener  io.Closer
-	forwarder *proxy.Forwarder
-	datagrams *proxy.UDPForwarder
+	forwarder *tcpproxy.Forwarder
+	datagrams *udpproxy.Forwarder
 	// failure is set if the listener has failed, after which set opens it anew.
 	failure atomic.Pointer[error]
 }
 
 func newPorts(
-	options proxy.ForwarderOptions, udpOptions proxy.UDPOptions, account kube.Account, drainTimeout time.Duration,
+	options tcpproxy.Options, udpOptions udpproxy.Options, account kube.Account, drainTimeout time.Duration,
 ) *ports {
 	p := &ports{options: options, udpOptions: udpOptions, drainTimeout: drainTimeout, open: map[socket]*port{}}
 	p.removed, p.cut = context.WithCancel(context.Background())
@@ -138,9 +140,9 @@ func (p *ports) set(wanted map[socket]proxy.Destination) error {
 	}
 	for i, s := range added {
 		if s.network == "udp" {
-			p.open[s] = &port{datagrams: proxy.NewUDPForwarder(wanted[s], p.udpOptions)}
+			p.open[s] = &port{datagrams: udpproxy.NewForwarder(wanted[s], p.udpOptions)}
 		} else {
-			p.open[s] = &port{forwarder: proxy.NewForwarder(wanted[s], p.options)}
+			p.open[s] = &port{forwarder: tcpproxy.NewForwarder(wanted[s], p.options)}
 		}
 		p.serve(s, listeners[i])
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/agent/internal/kube"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
+	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
 
 func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
@@ -35,7 +37,7 @@ func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 			return nil, net.ErrClosed
 		}}
 	}
-	p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, kube.Account{}, time.Minute)
+	p := newPorts(tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)}, udpproxy.Options{}, kube.Account{}, time.Minute)
 	p.gate.Set(nil)
 	defer p.drain(t.Context())
 	for _, step := range []struct {
@@ -76,10 +78,10 @@ func TestAnEgressIsNotReadyWhileAPortIsNotOpen(t *testing.T) {
 			t.Fatal(err)
 		}
 		at := socket{"tcp", squatter.Addr().String()}
-		p := newPorts(proxy.ForwarderOptions{Logger: slog.New(slog.DiscardHandler)}, proxy.UDPOptions{}, kube.Account{}, time.Minute)
+		p := newPorts(tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)}, udpproxy.Options{}, kube.Account{}, time.Minute)
 		p.gate.Set(nil)
 		r := &Role{ports: p, targets: []*target{{}}}
-		p.open[at] = &port{listener: io.NopCloser(nil), forwarder: proxy.NewForwarder(proxy.Destination{}, p.options)}
+		p.open[at] = &port{listener: io.NopCloser(nil), forwarder: tcpproxy.NewForwarder(proxy.Destination{}, p.options)}
 		lose(p, at, squatter)
 		if err := r.Ready(); err == nil || !strings.Contains(err.Error(), at.String()+" "+name) {
 			t.Errorf("a port %s, and Ready says %v", name, err)

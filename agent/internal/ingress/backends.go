@@ -9,6 +9,8 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
 // backend is that of a target, or of one of its routes.
@@ -25,7 +27,7 @@ func backendsOf(t envelope.Target) []backend {
 	backends := []backend{{Backend: t.Backend, key: t.Name, field: "backend", label: "target " + t.Name}}
 	for i, route := range t.Routes {
 		backends = append(backends, backend{
-			Backend: route.Backend, key: proxy.RouteKey(t.Name, i),
+			Backend: route.Backend, key: httpproxy.RouteKey(t.Name, i),
 			field: fmt.Sprintf("routes[%d].backend", i), label: fmt.Sprintf("target %s, route %q", t.Name, route.Path),
 		})
 	}
@@ -54,10 +56,12 @@ func (r *Role) probeOf(t envelope.Target, b backend, files role.Files) probe.Tar
 	case b.Address == "": // The target has only routes.
 	case t.ProxyProtocol:
 		p.Check = func(ctx context.Context) (envelope.Probe, error) {
-			return proxy.ProbeProxyProtocol(ctx, r.dial, b.Address)
+			return tcpproxy.ProbeProxyProtocol(ctx, r.dial, b.Address)
 		}
 	default:
-		p.Check = func(ctx context.Context) (envelope.Probe, error) { return proxy.Probe(ctx, r.dial, b.Backend, bundle) }
+		p.Check = func(ctx context.Context) (envelope.Probe, error) {
+			return httpproxy.Probe(ctx, r.dial, b.Backend, bundle)
+		}
 	}
 	return p
 }

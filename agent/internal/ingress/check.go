@@ -6,7 +6,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 )
 
 // Check returns what a running ingress would find wrong with the content of
@@ -14,11 +14,11 @@ import (
 func Check(e *envelope.Envelope, files role.Files) []error {
 	var problems []error
 	if e.TLS != nil && files[e.TLS.CertFile].Err == nil && files[e.TLS.KeyFile].Err == nil {
-		if err := new(proxy.Certificate).Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames); err != nil {
+		if err := new(httpproxy.Certificate).Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames); err != nil {
 			problems = append(problems, fmt.Errorf("tls: %w", err))
 		}
 	}
-	server := proxy.NewHTTPServer(proxy.HTTPOptions{Certificate: new(proxy.Certificate)})
+	server := httpproxy.NewServer(httpproxy.Options{Certificate: new(httpproxy.Certificate)})
 	bundles := server.Update(e.Targets, files)
 	_ = server.Shutdown(context.Background()) // It has served nothing.
 	for i, t := range e.Targets {

@@ -12,6 +12,8 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 )
 
 // recheckInterval is how often the access of what is open is checked again. No
@@ -23,9 +25,9 @@ type Role struct {
 	env    role.Env
 	dial   proxy.DialFunc
 	prober *probe.Prober
-	web    *proxy.HTTPServer
-	guard  *proxy.Guard
-	cert   proxy.Certificate
+	web    *httpproxy.Server
+	guard  *access.Guard
+	cert   httpproxy.Certificate
 
 	// acceptsRoutes is for Apply alone.
 	acceptsRoutes bool
@@ -57,11 +59,11 @@ func New(env role.Env) *Role {
 	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[portKey]*port{}}
 	r.dial = env.Sockets.Dialer(env.Dial)
 	r.removed, r.cutRemoved = context.WithCancel(context.Background())
-	r.web = proxy.NewHTTPServer(proxy.HTTPOptions{
+	r.web = httpproxy.NewServer(httpproxy.Options{
 		Certificate: &r.cert, Dial: r.dial, Identify: env.Node.Identify, Observe: r.observeRequest, Logger: env.Logger,
 		Quota: env.Quota,
 	})
-	r.guard = proxy.NewGuard(env.Node.Identify)
+	r.guard = access.NewGuard(env.Node.Identify)
 	r.stopRechecks = r.startRechecks()
 	r.current = &applied{envelope: &envelope.Envelope{}}
 	return r
@@ -157,7 +159,7 @@ func (r *Role) logChanges(before, after *applied) {
 	}
 }
 
-func (r *Role) observeRequest(record proxy.RequestRecord) {
+func (r *Role) observeRequest(record httpproxy.RequestRecord) {
 	r.env.Traffic.ObserveRequest(record)
 	if record.Err != nil && record.Status == http.StatusBadGateway {
 		r.prober.Kick(record.Target)
@@ -166,7 +168,7 @@ func (r *Role) observeRequest(record proxy.RequestRecord) {
 
 func (r *Role) observeConn(record proxy.ConnRecord) {
 	r.env.Traffic.ObserveConn(record)
-	if !record.Connected && !errors.Is(record.Err, proxy.ErrRefused) {
+	if !record.Connected && !errors.Is(record.Err, access.ErrRefused) {
 		r.prober.Kick(record.Target)
 	}
 }

@@ -7,6 +7,9 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
+	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
 
 const (
@@ -25,13 +28,13 @@ type portKey struct {
 type port struct {
 	target    envelope.Target
 	listener  net.Listener
-	forwarder *proxy.Forwarder    // for a TCP target
-	datagrams *proxy.UDPForwarder // for a UDP target
+	forwarder *tcpproxy.Forwarder // for a TCP target
+	datagrams *udpproxy.Forwarder // for a UDP target
 }
 
 // setPorts opens, repoints and closes ports, and leaves the others alone. A port
 // that cannot be opened holds up no other, and the next call tries it again.
-func (r *Role) setPorts(e *envelope.Envelope, gates map[string]*proxy.Gate) error {
+func (r *Role) setPorts(e *envelope.Envelope, gates map[string]*access.Gate) error {
 	wanted := map[portKey]envelope.Target{}
 	for _, t := range e.Targets {
 		wanted[portKey{number: t.Port, udp: t.Mode == envelope.ModeUDP}] = t
@@ -71,13 +74,13 @@ func (r *Role) open(key portKey, t envelope.Target, dest proxy.Destination) erro
 		serve = r.web.ServeRedirects
 		p.listener, err = r.env.Node.Listen(key.number, nil)
 	case envelope.ModeTCP:
-		opts := proxy.ForwarderOptions{Observe: r.observeConn, Logger: r.env.Logger, Quota: r.env.Quota}
-		p.forwarder = proxy.NewForwarder(dest, opts)
+		opts := tcpproxy.Options{Observe: r.observeConn, Logger: r.env.Logger, Quota: r.env.Quota}
+		p.forwarder = tcpproxy.NewForwarder(dest, opts)
 		serve = p.forwarder.Serve
 		p.listener, err = r.env.Node.Listen(key.number, p.forwarder.Admits)
 	case envelope.ModeUDP:
 		opts := r.env.UDPOptions()
-		p.datagrams = proxy.NewUDPForwarder(dest, opts)
+		p.datagrams = udpproxy.NewForwarder(dest, opts)
 		serve = p.datagrams.Serve
 		p.listener, err = r.env.Node.ListenUDP(key.number)
 	}
@@ -122,7 +125,7 @@ func (r *Role) remove(p *port) {
 	}
 }
 
-func (r *Role) destination(t envelope.Target, gate *proxy.Gate) proxy.Destination {
+func (r *Role) destination(t envelope.Target, gate *access.Gate) proxy.Destination {
 	network := "tcp"
 	if t.Mode == envelope.ModeUDP {
 		network = "udp"

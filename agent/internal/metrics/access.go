@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
 )
 
 // accessCounts counts, by target, the callers that the agent itself keeps out.
@@ -50,9 +50,9 @@ func (t *Traffic) SetGuardedTargets(names []string) {
 func (a *accessCounts) count(target string, err error) {
 	var series *prometheus.CounterVec
 	switch {
-	case errors.Is(err, proxy.ErrRefused):
+	case errors.Is(err, access.ErrRefused):
 		series = a.refusals
-	case errors.Is(err, proxy.ErrAccessEnded):
+	case errors.Is(err, access.ErrEnded):
 		series = a.revocations
 	default:
 		return

@@ -11,6 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 )
 
 // Traffic counts finished requests and connections by target.
@@ -116,7 +118,7 @@ func (t *Traffic) prune(name string, keep *targets) {
 }
 
 // ObserveRequest counts and logs a finished request.
-func (t *Traffic) ObserveRequest(r proxy.RequestRecord) {
+func (t *Traffic) ObserveRequest(r httpproxy.RequestRecord) {
 	t.access.count(r.Target, r.Err)
 	if h := t.targets.Load().http[r.Target]; h != nil {
 		class := r.Status/100 - 1
@@ -142,9 +144,9 @@ func (t *Traffic) ObserveRequest(r proxy.RequestRecord) {
 // ObserveConn counts and logs a finished connection.
 func (t *Traffic) ObserveConn(r proxy.ConnRecord) {
 	t.access.count(r.Target, r.Err)
-	if c := t.targets.Load().tcp[r.Target]; c != nil && !errors.Is(r.Err, proxy.ErrRefused) {
+	if c := t.targets.Load().tcp[r.Target]; c != nil && !errors.Is(r.Err, access.ErrRefused) {
 		switch {
-		case !r.Connected && !errors.Is(r.Err, proxy.ErrAccessEnded):
+		case !r.Connected && !errors.Is(r.Err, access.ErrEnded):
 			c.dialFailed.Inc()
 		case r.Err != nil:
 			c.reset.Inc()

@@ -9,7 +9,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
 
 // The ways in which a UDP flow ends.
@@ -53,28 +54,28 @@ func (t *Traffic) SetUDPTargets(names []string) {
 		for _, result := range []string{flowEnded, flowEvicted, flowDialFailed} {
 			u.flows.WithLabelValues(name, result)
 		}
-		u.addVolume(name, proxy.FlowRecord{})
+		u.addVolume(name, udpproxy.FlowRecord{})
 		u.dropped.WithLabelValues(name)
 	}
 }
 
-func (u *udpTraffic) addVolume(target string, r proxy.FlowRecord) {
+func (u *udpTraffic) addVolume(target string, r udpproxy.FlowRecord) {
 	u.datagrams.WithLabelValues(target, "in").Add(float64(r.DatagramsIn))
 	u.datagrams.WithLabelValues(target, "out").Add(float64(r.DatagramsOut))
 	u.bytes.WithLabelValues(target, "in").Add(float64(r.BytesIn))
 	u.bytes.WithLabelValues(target, "out").Add(float64(r.BytesOut))
 }
 
-func (u *udpTraffic) count(r proxy.FlowRecord) {
+func (u *udpTraffic) count(r udpproxy.FlowRecord) {
 	u.mu.RLock()
 	defer u.mu.RUnlock()
-	if !slices.Contains(u.targets, r.Target) || errors.Is(r.Err, proxy.ErrRefused) {
+	if !slices.Contains(u.targets, r.Target) || errors.Is(r.Err, access.ErrRefused) {
 		return
 	}
 	result := flowEnded
 	if r.Evicted {
 		result = flowEvicted
-	} else if !r.Connected && !errors.Is(r.Err, proxy.ErrAccessEnded) {
+	} else if !r.Connected && !errors.Is(r.Err, access.ErrEnded) {
 		result = flowDialFailed
 	}
 	u.flows.WithLabelValues(r.Target, result).Inc()
@@ -92,7 +93,7 @@ func (t *Traffic) ObserveDrops(target string, count int64) {
 }
 
 // ObserveFlow counts and logs a finished UDP flow.
-func (t *Traffic) ObserveFlow(r proxy.FlowRecord) {
+func (t *Traffic) ObserveFlow(r udpproxy.FlowRecord) {
 	t.access.count(r.Target, r.Err)
 	t.udp.count(r)
 	if t.accessLog != nil {

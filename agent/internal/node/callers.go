@@ -9,7 +9,7 @@ import (
 	"tailscale.com/wgengine/filter"
 
 	"github.com/tailmoor/tailmoor/envelope"
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
 )
 
 // maxCallers bounds the cache. A caller that is dropped is looked up again.
@@ -26,7 +26,7 @@ type callers struct {
 
 // cachedCaller holds while its other fields are what the node would find now.
 type cachedCaller struct {
-	caller *proxy.Caller
+	caller *access.Caller
 	// filter holds the capabilities, and is replaced when they change.
 	filter *filter.Filter
 	who    who
@@ -55,7 +55,7 @@ func (n *Node) whoIs(addr netip.Addr) (who, bool) {
 // Identify returns the peer that has addr, or nil. It allocates only for the
 // first call after a change. A new policy counts at once, and a change to the
 // peer itself within a fraction of a second.
-func (n *Node) Identify(addr netip.Addr) *proxy.Caller {
+func (n *Node) Identify(addr netip.Addr) *access.Caller {
 	// The filter is read first, so that an answer is never older than its label.
 	current := n.filter()
 	if cached := n.callers.get(addr); cached != nil && cached.filter == current {
@@ -65,11 +65,11 @@ func (n *Node) Identify(addr netip.Addr) *proxy.Caller {
 	if !ok {
 		return nil
 	}
-	identity := proxy.Identity{
+	identity := access.Identity{
 		User: uint64(max(w.peer.User(), 0)), Login: w.login, Name: w.name,
 		Node: bareName(w.peer.Name()), Tags: w.peer.Tags().AsSlice(),
 	}
-	caller := proxy.NewCaller(identity, exposesOf(n.backend.PeerCaps(addr)))
+	caller := access.NewCaller(identity, exposesOf(n.backend.PeerCaps(addr)))
 	n.callers.put(addr, cachedCaller{caller: caller, filter: current, who: w})
 	return caller
 }
@@ -78,9 +78,9 @@ func (n *Node) Identify(addr netip.Addr) *proxy.Caller {
 // takes nothing from the others.
 func exposesOf(capabilities tailcfg.PeerCapMap) (exposes []string) {
 	for _, value := range capabilities[envelope.Capability] {
-		var access envelope.CapabilityValue
-		if json.Unmarshal([]byte(value), &access) == nil {
-			exposes = append(exposes, access.Exposes...)
+		var granted envelope.CapabilityValue
+		if json.Unmarshal([]byte(value), &granted) == nil {
+			exposes = append(exposes, granted.Exposes...)
 		}
 	}
 	return exposes

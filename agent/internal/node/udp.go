@@ -30,7 +30,7 @@ func newUDPConn(c *gonet.UDPConn) *udpConn {
 }
 
 // AwaitDatagram returns when Read would not wait. It ignores deadlines. A
-// proxy.UDPForwarder calls it, so that a silent flow holds no buffer.
+// udpproxy.Forwarder calls it, so that a silent flow holds no buffer.
 func (c *udpConn) AwaitDatagram() {
 	const wanted = waiter.ReadableEvents | waiter.EventErr | waiter.EventHUp
 	if c.endpoint.Readiness(wanted) != 0 {

@@ -8,11 +8,11 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/quota"
 )
 
-// Places is the size of an agent's quota. One peer can have half.
-const Places = 32768
+// Slots is the size of an agent's quota. One peer can have half.
+const Slots = 32768
 
 const (
 	// The shares of the memory limit at which refusing and shedding begin. The rest
@@ -28,13 +28,13 @@ const (
 	collectInterval = 2 * time.Second
 	// warnInterval is the least time between two warnings about refusals.
 	warnInterval = time.Minute
-	// crowd is the number of places after whose release memory goes back at once.
-	crowd = 256
+	// burst is the number of slots after whose release memory goes back at once.
+	burst = 256
 )
 
 // Guard watches over a quota.
 type Guard struct {
-	quota  *proxy.Quota
+	quota  *quota.Quota
 	logger *slog.Logger
 	// limit is the last result of readLimit: bytes, or zero for none.
 	limit     int64
@@ -48,8 +48,8 @@ type Guard struct {
 	short                 bool
 	collectedAt, warnedAt time.Time
 	// logged are the figures of the last warning.
-	logged proxy.QuotaStats
-	// last and peak count places: at the last tick, and since memory was given back.
+	logged quota.Stats
+	// last and peak count slots: at the last tick, and since memory was given back.
 	last, peak int
 	// mark is the count that hasGrown compares with.
 	mark int
@@ -57,9 +57,9 @@ type Guard struct {
 
 // NewGuard returns a guard for a process that may use as many bytes as limit
 // returns, or with zero any amount. What inSockets returns counts as in use.
-func NewGuard(quota *proxy.Quota, limit, inSockets func() int64, logger *slog.Logger) *Guard {
+func NewGuard(slots *quota.Quota, limit, inSockets func() int64, logger *slog.Logger) *Guard {
 	return &Guard{
-		quota: quota, logger: logger, limit: limit(), readLimit: limit, inSockets: inSockets,
+		quota: slots, logger: logger, limit: limit(), readLimit: limit, inSockets: inSockets,
 		inUse: newMeter(), collect: runtime.GC, giveBack: debug.FreeOSMemory,
 	}
 }
@@ -107,13 +107,13 @@ func (g *Guard) followLimit() bool {
 // begins before it.
 func (g *Guard) look() time.Duration {
 	percent := g.percent()
-	// A crowd that is arriving should be refused in time, not let in and then cut.
+	// A burst that is arriving should be refused in time, not let in and then cut.
 	if percent >= shedPercent/2 && percent < shortPercent && g.hasGrown() {
 		g.collect()
 		percent = g.percent()
 	}
 	g.setShort(percent)
-	// The figure may be from before a crowd left, and nobody is cut on that.
+	// The figure may be from before a burst left, and nobody is cut on that.
 	if g.short && time.Since(g.collectedAt) >= collectInterval {
 		percent = g.measure()
 	}
@@ -126,13 +126,13 @@ func (g *Guard) look() time.Duration {
 	return closeLookInterval
 }
 
-// hasGrown reports whether the places are a tenth more than when it was last true.
+// hasGrown reports whether the slots are a tenth more than when it was last true.
 func (g *Guard) hasGrown() bool {
 	held := g.quota.Stats().Held
 	if held < g.mark/2 {
 		g.mark = held
 	}
-	if held < g.mark+max(g.mark/10, crowd) {
+	if held < g.mark+max(g.mark/10, burst) {
 		return false
 	}
 	g.mark = held
@@ -173,10 +173,10 @@ func (g *Guard) measure() (percent int64) {
 	return percent
 }
 
-// tidy returns the memory of a crowd that has left. The runtime would take minutes.
+// tidy returns the memory of a burst that has left. The runtime would take minutes.
 func (g *Guard) tidy(held int) {
 	g.peak = max(g.peak, held)
-	if g.peak >= crowd && held <= g.peak/4 && held >= g.last {
+	if g.peak >= burst && held <= g.peak/4 && held >= g.last {
 		g.collect() // Pooled buffers outlive one collection.
 		g.giveBack()
 		g.peak = held
@@ -185,7 +185,7 @@ func (g *Guard) tidy(held int) {
 }
 
 // warn logs the refusals since the last warning.
-func (g *Guard) warn(stats proxy.QuotaStats) {
+func (g *Guard) warn(stats quota.Stats) {
 	forMemory := stats.ShortOfMemory - g.logged.ShortOfMemory
 	refused := stats.OverShare - g.logged.OverShare + forMemory
 	if refused == 0 || time.Since(g.warnedAt) < warnInterval {

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/quota"
 )
 
 var greedy, modest = netip.MustParseAddr("100.64.0.1"), netip.MustParseAddr("100.64.0.2")
@@ -19,7 +19,7 @@ var greedy, modest = netip.MustParseAddr("100.64.0.1"), netip.MustParseAddr("100
 // process is one whose memory is a fixed part, garbage, and a byte for each place.
 // Like Go's, its figure changes only with a collection, or as it grows.
 type process struct {
-	quota   *proxy.Quota
+	quota   *quota.Quota
 	log     strings.Builder
 	fixed   atomic.Int64
 	counted atomic.Int64
@@ -30,7 +30,7 @@ type process struct {
 }
 
 func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
-	p := &process{quota: proxy.NewQuota(Places)}
+	p := &process{quota: quota.New(Slots)}
 	synctest.Test(t, func(t *testing.T) {
 		p.limit.Store(limit)
 		g := NewGuard(p.quota, p.limit.Load, p.sockets.Load, slog.New(slog.NewTextHandler(&p.log, nil)))
@@ -45,16 +45,16 @@ func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
 	return p.log.String()
 }
 
-// open asks for count places, and lets the guard look.
-func (p *process) open(peer netip.Addr, count int) (claims []*proxy.Claim) {
+// open asks for count slots, and lets the guard look.
+func (p *process) open(peer netip.Addr, count int) (reservations []*quota.Reservation) {
 	for range count {
-		if claim, err := p.quota.Admit(peer, func() {}); err == nil {
-			claims = append(claims, claim)
+		if reservation, err := p.quota.Admit(peer, func() {}); err == nil {
+			reservations = append(reservations, reservation)
 			p.counted.Add(1)
 		}
 	}
 	time.Sleep(5*time.Second + time.Microsecond) // The guard never wakes in the same instant.
-	return claims
+	return reservations
 }
 
 func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
@@ -63,8 +63,8 @@ func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
 		if more, others := len(p.open(greedy, 10)), len(p.open(modest, 10)); more != 0 || others != 10 {
 			t.Errorf("the greedy peer got %d more, and the modest one %d", more, others)
 		}
-		for _, claim := range held[600:] {
-			claim.Release()
+		for _, reservation := range held[600:] {
+			reservation.Release()
 		}
 		time.Sleep(2 * collectInterval)
 		if more := len(p.open(greedy, 10)); more != 10 || p.quota.Stats().Shed != 0 {
@@ -129,7 +129,7 @@ func TestSheddingGoesAsFarAsItMust(t *testing.T) {
 			p.counted.Add(c.fixed + c.garbage)
 			p.open(greedy, 1000)
 			if held := p.quota.Stats().Held; held < c.least || held > c.most {
-				t.Errorf("%s: %d places are held, want %d to %d", name, held, c.least, c.most)
+				t.Errorf("%s: %d slots are held, want %d to %d", name, held, c.least, c.most)
 			}
 		})
 		if shed := c.most < 1020; strings.Contains(log, "peer=100.64.0.1") != shed || strings.Contains(log, modest.String()) {
@@ -140,12 +140,12 @@ func TestSheddingGoesAsFarAsItMust(t *testing.T) {
 
 func TestMemoryGoesBackOnceWhenACrowdHasLeft(t *testing.T) {
 	guarded(t, 0, func(p *process) {
-		for want, count := range []int{crowd - 1, crowd} {
-			for _, claim := range p.open(greedy, count) {
-				claim.Release()
+		for want, count := range []int{burst - 1, burst} {
+			for _, reservation := range p.open(greedy, count) {
+				reservation.Release()
 			}
 			if time.Sleep(time.Minute); p.returns.Load() != int64(want) {
-				t.Errorf("after %d places, memory has gone back %d times", count, p.returns.Load())
+				t.Errorf("after %d slots, memory has gone back %d times", count, p.returns.Load())
 			}
 		}
 	})

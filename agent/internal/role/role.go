@@ -14,6 +14,8 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/sockets"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/quota"
+	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
 
 // Env is what a role is built from. A role lives as long as its Node: when
@@ -27,7 +29,7 @@ type Env struct {
 	// Traffic counts requests and connections, and writes the access log.
 	Traffic *metrics.Traffic
 	// Quota bounds the connections, flows and streams of all targets together.
-	Quota *proxy.Quota
+	Quota *quota.Quota
 	// DrainTimeout is how long the connections of a removed target may go on.
 	// The context of Drain lasts no longer.
 	DrainTimeout time.Duration
@@ -54,8 +56,8 @@ func (e *DisruptedError) Error() string { return e.Cause.Error() }
 func (e *DisruptedError) Unwrap() error { return e.Cause }
 
 // UDPOptions are those that every UDP forwarder of a role has.
-func (e Env) UDPOptions() proxy.UDPOptions {
-	return proxy.UDPOptions{
+func (e Env) UDPOptions() udpproxy.Options {
+	return udpproxy.Options{
 		Observe: e.Traffic.ObserveFlow, ObserveDrops: e.Traffic.ObserveDrops, Logger: e.Logger, Quota: e.Quota,
 	}
 }

@@ -26,7 +26,7 @@ type dirVault struct {
 
 // LockDir creates dir if need be, and waits for the lock on it. It tells
 // waiting why it waits. The kernel drops the lock of a process that dies.
-func LockDir(ctx context.Context, dir string, waiting func(message string)) (Vault, error) {
+func LockDir(ctx context.Context, dir string, waiting func(message string)) (Storage, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("node.state.dir: %w", err)
 	}

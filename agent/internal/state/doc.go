@@ -2,6 +2,6 @@
 // under a lease: two processes with one identity knock each other off the
 // tailnet.
 //
-// A [Vault] is the leased place. A [Keeper] puts tsnet's state into it, and
+// A [Storage] is a leased Secret or folder. A [Keeper] puts tsnet's state into it, and
 // replaces a saved identity only with another that has joined.
 package state

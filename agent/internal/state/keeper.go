@@ -13,8 +13,8 @@ import (
 	"tailscale.com/ipn"
 )
 
-// Vault is a place for one document, which this process has leased.
-type Vault interface {
+// Storage holds one document, under a lease that this process has.
+type Storage interface {
 	// Load returns what was there when the lease was taken, or nothing.
 	Load() []byte
 	// Save replaces the document, if the lease is still held.
@@ -46,11 +46,11 @@ const saveRetry = time.Second
 // Keeper saves a node's state in the background, since tsnet writes it under a
 // lock that traffic needs.
 type Keeper struct {
-	vault  Vault
-	logger *slog.Logger
-	dirty  chan struct{}
-	stop   context.CancelFunc
-	wg     sync.WaitGroup
+	storage Storage
+	logger  *slog.Logger
+	dirty   chan struct{}
+	stop    context.CancelFunc
+	wg      sync.WaitGroup
 
 	saving sync.Mutex // orders saves
 
@@ -59,12 +59,12 @@ type Keeper struct {
 	unsaved bool
 }
 
-// Keep starts on the identity in vault, if it is for this server and registration.
-func Keep(vault Vault, server, registration string, logger *slog.Logger) *Keeper {
-	k := &Keeper{vault: vault, logger: logger, dirty: make(chan struct{}, 1)}
+// Keep starts on the identity in storage, if it is for this server and registration.
+func Keep(storage Storage, server, registration string, logger *slog.Logger) *Keeper {
+	k := &Keeper{storage: storage, logger: logger, dirty: make(chan struct{}, 1)}
 	k.current = document{Server: strings.TrimRight(server, "/"), Registration: registration}
 	var saved document
-	switch data := vault.Load(); {
+	switch data := storage.Load(); {
 	case len(data) == 0:
 	case json.Unmarshal(data, &saved) != nil: // The error could quote a key.
 		logger.Warn("the saved state is damaged; joining as a new node")
@@ -108,7 +108,7 @@ func (k *Keeper) Flush(ctx context.Context) error {
 	}
 	data, err := json.Marshal(current)
 	if err == nil {
-		err = k.vault.Save(ctx, data)
+		err = k.storage.Save(ctx, data)
 	}
 	if err != nil {
 		k.mu.Lock()

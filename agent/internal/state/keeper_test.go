@@ -33,15 +33,15 @@ func machineKey(t *testing.T, k *Keeper) string {
 
 // inDir is one life of an agent. It returns the machine key that it found.
 func inDir(t *testing.T, dir, server, registration string, use func(*Keeper)) string {
-	vault, err := LockDir(t.Context(), dir, func(message string) { t.Fatal(message) })
+	storage, err := LockDir(t.Context(), dir, func(message string) { t.Fatal(message) })
 	check(t, err)
-	k := Keep(vault, server, registration, quiet)
+	k := Keep(storage, server, registration, quiet)
 	found := machineKey(t, k)
 	if use != nil {
 		use(k)
 	}
 	check(t, k.Close(t.Context()))
-	check(t, vault.Release(t.Context()))
+	check(t, storage.Release(t.Context()))
 	return found
 }
 
@@ -71,7 +71,7 @@ func TestForeignOrDamagedStateIsNoIdentity(t *testing.T) {
 }
 
 func TestAFailedSaveIsRetried(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, a Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, a Storage) {
 		k := Keep(a, server, "", quiet)
 		defer func() { check(t, k.Close(context.Background())) }()
 		f.edit(func() { f.cutOff["a"] = true })

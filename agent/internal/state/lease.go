@@ -43,7 +43,7 @@ type secretVault struct {
 
 // LeaseSecret waits for the lease on a Secret, and renews it until Release.
 // It tells waiting why it waits. A lease in the name of holder is taken at once.
-func LeaseSecret(ctx context.Context, client *SecretClient, holder string, logger *slog.Logger, waiting func(message string)) (Vault, error) {
+func LeaseSecret(ctx context.Context, client *SecretClient, holder string, logger *slog.Logger, waiting func(message string)) (Storage, error) {
 	v := &secretVault{client: client, holder: holder, logger: logger, lost: make(chan struct{}), turn: make(chan struct{}, 1)}
 	if err := v.acquire(ctx, waiting); err != nil {
 		client.api.Close()

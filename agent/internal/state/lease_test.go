@@ -100,21 +100,21 @@ func (f *fakeAPI) want(t *testing.T, holder, document string) {
 }
 
 // lease waits at most limit, and returns nil after that. The token is the holder's name.
-func (f *fakeAPI) lease(t *testing.T, holder string, limit time.Duration) Vault {
+func (f *fakeAPI) lease(t *testing.T, holder string, limit time.Duration) Storage {
 	account := kube.Account{APIServer: "https://api.invalid", Dir: t.TempDir()}
 	client := &SecretClient{name: "state", api: kube.NewClient(account, f)}
 	check(t, os.WriteFile(filepath.Join(account.Dir, "token"), []byte(holder), 0o600))
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
-	vault, err := LeaseSecret(ctx, client, holder, quiet, func(string) {})
+	storage, err := LeaseSecret(ctx, client, holder, quiet, func(string) {})
 	if err == nil {
-		t.Cleanup(func() { _ = vault.Release(context.Background()) })
+		t.Cleanup(func() { _ = storage.Release(context.Background()) })
 	}
-	return vault
+	return storage
 }
 
 // withHolder runs test once "a" holds the lease and has saved "one".
-func withHolder(t *testing.T, test func(t *testing.T, f *fakeAPI, a Vault)) {
+func withHolder(t *testing.T, test func(t *testing.T, f *fakeAPI, a Storage)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fakeAPI{annotations: map[string]*string{}, data: map[string][]byte{}, cutOff: map[string]bool{}}
 		a := f.lease(t, "a", time.Second)
@@ -123,7 +123,7 @@ func withHolder(t *testing.T, test func(t *testing.T, f *fakeAPI, a Vault)) {
 	})
 }
 
-func isLost(v Vault) bool {
+func isLost(v Storage) bool {
 	select {
 	case <-v.Lost():
 		return true
@@ -133,7 +133,7 @@ func isLost(v Vault) bool {
 }
 
 func TestARenewedLeaseIsNeverTakenAndAReleasedOneAtOnce(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, a Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, a Storage) {
 		if f.lease(t, "b", 5*time.Minute) != nil {
 			t.Fatal("two hold the lease")
 		}
@@ -146,7 +146,7 @@ func TestARenewedLeaseIsNeverTakenAndAReleasedOneAtOnce(t *testing.T) {
 }
 
 func TestTheSamePodTakesItsLeaseAtOnce(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, _ Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, _ Storage) {
 		if f.lease(t, "a", time.Millisecond) == nil {
 			t.Fatal("a restarted container has to wait")
 		}
@@ -154,7 +154,7 @@ func TestTheSamePodTakesItsLeaseAtOnce(t *testing.T) {
 }
 
 func TestAnUnrenewedLeaseIsTakenOverAndItsHolderStops(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, a Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, a Storage) {
 		f.edit(func() { f.cutOff["a"] = true })
 		time.Sleep(time.Hour) // The lease's age does not count, only the watching.
 		start := time.Now()
@@ -174,7 +174,7 @@ func TestAnUnrenewedLeaseIsTakenOverAndItsHolderStops(t *testing.T) {
 }
 
 func TestAnOutageForAllHandsNothingOver(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, _ Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, _ Storage) {
 		time.AfterFunc(5*time.Second, func() { f.edit(func() { f.cutOff = map[string]bool{"a": true, "b": true} }) })
 		time.AfterFunc(2*time.Minute, func() { f.edit(func() { f.cutOff["b"] = false }) })
 		time.AfterFunc(2*time.Minute+10*time.Second, func() { f.edit(func() { f.cutOff["a"] = false }) })
@@ -185,7 +185,7 @@ func TestAnOutageForAllHandsNothingOver(t *testing.T) {
 }
 
 func TestWritesAreConditional(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, a Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, a Storage) {
 		f.edit(func() { f.beforePatch = func() {} })
 		check(t, a.Save(t.Context(), []byte("two")))
 		f.edit(func() { f.beforePatch = func() { f.annotations[holderAnnotation] = new("b") } })
@@ -205,7 +205,7 @@ func TestWritesAreConditional(t *testing.T) {
 }
 
 func TestARecreatedSecretGetsTheStateBack(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, _ Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, _ Storage) {
 		f.edit(func() { clear(f.annotations); clear(f.data) })
 		time.Sleep(renewEvery + time.Second)
 		f.want(t, "a", "one")
@@ -213,7 +213,7 @@ func TestARecreatedSecretGetsTheStateBack(t *testing.T) {
 }
 
 func TestASuccessorsStateIsNotOverwritten(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, a Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, a Storage) {
 		f.edit(func() { clear(f.annotations); f.data[documentName] = []byte("newer") })
 		time.Sleep(renewEvery + time.Second)
 		if f.want(t, "", "newer"); !isLost(a) {
@@ -224,7 +224,7 @@ func TestASuccessorsStateIsNotOverwritten(t *testing.T) {
 
 // The last save has what is left of a Pod's grace period, and no more.
 func TestASaveEndsWithItsContextWhileARenewalHangs(t *testing.T) {
-	withHolder(t, func(t *testing.T, f *fakeAPI, a Vault) {
+	withHolder(t, func(t *testing.T, f *fakeAPI, a Storage) {
 		f.silent.Store(true)
 		time.Sleep(renewEvery + time.Millisecond)
 		ctx, cancel := context.WithCancel(t.Context())

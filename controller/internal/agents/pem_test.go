@@ -17,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 	"github.com/tailmoor/tailmoor/test/pki"
 )
 
@@ -44,7 +45,7 @@ func TestABundleIsJudgedAsTheProxyWill(t *testing.T) {
 	dial := func(context.Context, string, string) (net.Conn, error) { return nil, errDialled }
 	backend := envelope.Backend{Address: "web.test:443", TLS: &envelope.BackendTLS{ServerName: "web.test"}}
 	for name, text := range mishandled(pki.NewCA("backend").PEM()) {
-		_, err := proxy.Probe(t.Context(), dial, backend, proxy.File{Content: []byte(text)})
+		_, err := httpproxy.Probe(t.Context(), dial, backend, proxy.File{Content: []byte(text)})
 		got := inspectBundle(v1alpha1.KeyRef{Name: "ca", Key: "ca.crt"}, &corev1.ConfigMap{Data: map[string]string{"ca.crt": text}})
 		if got.problem.Exists() == errors.Is(err, errDialled) {
 			t.Errorf("%s: the controller says %q, and the proxy %v", name, got.problem.Message, err)
@@ -55,7 +56,7 @@ func TestABundleIsJudgedAsTheProxyWill(t *testing.T) {
 func TestAPairIsJudgedAsTheProxyWill(t *testing.T) {
 	source := &plan.IngressTLS{SecretName: "tls", Names: []string{"web.test"}}
 	judge := func(name string, chain, key []byte) {
-		err := new(proxy.Certificate).Update(proxy.File{Content: chain}, proxy.File{Content: key}, source.Names)
+		err := new(httpproxy.Certificate).Update(proxy.File{Content: chain}, proxy.File{Content: key}, source.Names)
 		got := inspectCertificate(source, &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key}}, time.Now())
 		if got.problem.Exists() != (err != nil) {
 			t.Errorf("%s: the controller says %q, and the proxy %v", name, got.problem.Message, err)

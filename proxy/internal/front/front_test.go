@@ -98,7 +98,7 @@ func TestAQuickRequestCostsTheConnectionOneRead(t *testing.T) {
 				t.Fatal(err)
 			}
 			_ = r.SetReadDeadline(time.Time{})
-			r.Lull(time.Second)
+			r.DelayRead(time.Second)
 			time.AfterFunc(time.Millisecond, func() { _ = r.SetReadDeadline(time.Unix(1, 0)) })
 			if _, err := r.Read(one); !errors.Is(err, os.ErrDeadlineExceeded) {
 				t.Fatalf("a read that was called off gave %v", err)
@@ -114,7 +114,7 @@ func TestAClientThatLeavesIsNoticedWhenTheLullEnds(t *testing.T) {
 	withPipe(t, func(t *testing.T, near *counted, far net.Conn) {
 		r, start := front.NewReader(near), time.Now()
 		far.Close()
-		r.Lull(time.Second)
+		r.DelayRead(time.Second)
 		if _, err := r.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(start) != time.Second {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}

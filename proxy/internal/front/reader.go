@@ -18,8 +18,8 @@ type Reader struct {
 	// deadline is the one that was asked for, and armed the one that conn has.
 	deadline, armed time.Time
 	reading         bool
-	// lull is how long the next Read waits before it looks at conn.
-	lull  time.Duration
+	// delay is how long the next Read waits before it looks at conn.
+	delay time.Duration
 	woken sync.Cond
 	alarm *time.Timer
 }
@@ -31,18 +31,18 @@ func NewReader(conn net.Conn) *Reader {
 	return r
 }
 
-// Lull has the next Read leave the connection alone for d, or until Wake or
+// DelayRead has the next Read leave the connection alone for d, or until Wake or
 // SetReadDeadline is called. That is for the Read with which net/http watches
 // for the client to leave, and which it calls off when the response is sent.
-func (r *Reader) Lull(d time.Duration) {
+func (r *Reader) DelayRead(d time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.reading && r.deadline.IsZero() {
-		r.lull = d
+		r.delay = d
 	}
 }
 
-// Wake ends a lull.
+// Wake ends the delay of a Read.
 func (r *Reader) Wake() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -50,8 +50,8 @@ func (r *Reader) Wake() {
 }
 
 func (r *Reader) wake() {
-	if r.lull > 0 {
-		r.lull = 0
+	if r.delay > 0 {
+		r.delay = 0
 		r.woken.Signal()
 	}
 }
@@ -88,7 +88,7 @@ func (r *Reader) tighten() error {
 func (r *Reader) Read(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lull > 0 {
+	if r.delay > 0 {
 		r.sitOut()
 		if passed(r.deadline) {
 			return 0, os.ErrDeadlineExceeded
@@ -120,11 +120,11 @@ func (r *Reader) isStale(err error) bool {
 
 func (r *Reader) sitOut() {
 	if r.alarm == nil {
-		r.alarm = time.AfterFunc(r.lull, r.Wake)
+		r.alarm = time.AfterFunc(r.delay, r.Wake)
 	} else {
-		r.alarm.Reset(r.lull)
+		r.alarm.Reset(r.delay)
 	}
-	for r.lull > 0 {
+	for r.delay > 0 {
 		r.woken.Wait()
 	}
 	r.alarm.Stop()

@@ -121,7 +121,7 @@ func (x *exchange) sendHead() error {
 		return err
 	}
 	sock.late = x
-	n, err := sock.kernel.ask(request, x.start.Add(upstream.Moment))
+	n, err := sock.kernel.ask(request, x.start.Add(upstream.WatchDelay))
 	if sock.asked = err == nil; sock.asked && n < len(request) {
 		x.watch()
 		_, err = sock.Write(request[n:])

@@ -17,7 +17,7 @@ import (
 //     that is blocked in it. No Read is under way once RoundTrip has failed or
 //     the response's body has ended or been closed.
 //   - When the request's context ends, the error is the context's cause. That may
-//     go unnoticed in the first [upstream.Moment] of a request without a body.
+//     go unnoticed in the first [upstream.WatchDelay] of a request without a body.
 //   - Interim responses go to the Got1xxResponse of the context's
 //     [net/http/httptrace.ClientTrace], on the caller's goroutine.
 //   - The body of a 101 is an [*Upgraded], which outlives the context.
@@ -58,6 +58,6 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t *Transport) mayBeQuick(req *http.Request, now time.Time) bool {
 	deadline, bounded := req.Context().Deadline()
 	return req.Body == nil && req.Context().Err() == nil &&
-		(!bounded || deadline.Sub(now) > upstream.Moment) &&
-		(t.HeaderTimeout == 0 || t.HeaderTimeout > upstream.Moment)
+		(!bounded || deadline.Sub(now) > upstream.WatchDelay) &&
+		(t.HeaderTimeout == 0 || t.HeaderTimeout > upstream.WatchDelay)
 }

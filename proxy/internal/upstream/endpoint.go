@@ -74,3 +74,11 @@ func lastValid(state tls.ConnectionState) time.Time {
 	}
 	return last
 }
+
+// Plain returns an endpoint without TLS. A nil dial stands for a [net.Dialer].
+func Plain(dial func(ctx context.Context, network, address string) (net.Conn, error), address string) Endpoint {
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	return Endpoint{Dial: dial, Address: address}
+}

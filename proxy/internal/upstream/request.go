@@ -18,9 +18,9 @@ const (
 	// just as a request sets out, and nothing then tells whether the request ran.
 	// Staying well short of any server's idle timeout avoids the question.
 	restBeforeUnsafe = 500 * time.Millisecond
-	// Moment is how long a request without a body runs before the proxy starts to
+	// WatchDelay is how long a request without a body runs before the proxy starts to
 	// watch whether its client is still there. Most are over by then.
-	Moment = 50 * time.Millisecond
+	WatchDelay = 50 * time.Millisecond
 	// MaxHeadSize bounds the headers of one response.
 	MaxHeadSize = 1 << 20
 )

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
 // Dial connects to the DNS server over "udp" or "tcp".
@@ -85,7 +85,7 @@ func relayStream(ctx context.Context, client net.Conn, dial Dial) {
 	defer cancel()
 	if server, err := dial(dialCtx, "tcp"); err == nil {
 		defer server.Close()
-		_, _, _ = proxy.Splice(ctx, client, server) // The client sees how it ended.
+		_, _, _ = tcpproxy.Splice(ctx, client, server) // The client sees how it ended.
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
 // Dial connects to host:port, where the host may be a name, over "tcp" or "udp".
@@ -107,7 +107,7 @@ func connect(ctx context.Context, client net.Conn, target string, dial Dial) {
 	case err == nil:
 		defer remote.Close()
 		reply(client, replyOK, netip.AddrPort{})
-		_, _, _ = proxy.Splice(ctx, client, remote) // The client sees how it ended.
+		_, _, _ = tcpproxy.Splice(ctx, client, remote) // The client sees how it ended.
 	case strings.Contains(err.Error(), "refused"): // The userspace TCP stack has no errno to compare with.
 		reply(client, replyRefused, netip.AddrPort{})
 	default:

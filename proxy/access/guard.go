@@ -1,0 +1,129 @@
+package access
+
+import (
+	"cmp"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// Guard enforces the targets' access on TCP connections and UDP flows, as the
+// HTTP proxy does on its requests. One guard serves all forwarders, so a
+// connection stays under it when its target moves to another port or is removed.
+// It is safe for concurrent use.
+type Guard struct {
+	identify IdentifyFunc
+	table    atomic.Pointer[gateTable]
+	// open has each *admission as a key.
+	open sync.Map
+}
+
+// gateTable is one configuration of a Guard. It never changes once built.
+type gateTable struct {
+	sets     Sets
+	byTarget map[string]*Gate
+	byPort   map[gatePort]*Gate
+}
+
+type gatePort struct {
+	number uint16
+	udp    bool
+}
+
+// Gate is one target's access under one configuration, for a forwarder. A
+// nil Gate admits everyone.
+type Gate struct {
+	guard *Guard
+	port  gatePort
+	rule  Rule
+	sets  Sets
+}
+
+// admission is an open connection or flow.
+type admission struct {
+	address netip.Addr
+	// gate has the rule that it was last checked against.
+	gate atomic.Pointer[Gate]
+	cut  func(cause error)
+}
+
+// NewGuard returns a guard with no targets.
+func NewGuard(identify IdentifyFunc) *Guard {
+	g := &Guard{identify: identify}
+	g.table.Store(new(gateTable))
+	return g
+}
+
+// Update replaces the targets and their sets of callers, which come from a valid
+// envelope, and ends what they no longer admit. It returns the gates by target.
+// Calls must not overlap.
+func (g *Guard) Update(targets []envelope.Target, callers ...envelope.Callers) map[string]*Gate {
+	table := &gateTable{sets: NewSets(callers), byTarget: map[string]*Gate{}, byPort: map[gatePort]*Gate{}}
+	for _, t := range targets {
+		port := gatePort{number: t.Port, udp: t.Mode == envelope.ModeUDP}
+		gate := &Gate{guard: g, port: port, rule: RuleOf(t), sets: table.sets}
+		table.byTarget[t.Name] = gate
+		table.byPort[port] = gate
+	}
+	g.table.Store(table)
+	g.Recheck()
+	return table.byTarget
+}
+
+// Recheck ends the open connections and flows that would now be refused. Call it
+// at short intervals, since sets expire and callers change.
+func (g *Guard) Recheck() {
+	for key := range g.open.Range {
+		if a := key.(*admission); g.checkAgain(a) != nil {
+			a.cut(ErrEnded)
+		}
+	}
+}
+
+// checkAgain applies today's rules of a connection's target and of whatever has
+// that target's port now. If both are gone, the last known rule holds.
+func (g *Guard) checkAgain(a *admission) error {
+	table := g.table.Load()
+	last := a.gate.Load()
+	successor := table.byPort[last.port]
+	gate := cmp.Or(table.byTarget[last.rule.target], successor, last)
+	a.gate.Store(gate)
+	now := time.Now()
+	if successor != nil && successor != gate {
+		if err := table.sets.Check(successor.rule, a.address, g.identify, now); err != nil {
+			return err
+		}
+	}
+	return table.sets.Check(gate.rule, a.address, g.identify, now)
+}
+
+// Check says why the peer at address is refused, or returns nil.
+func (g *Gate) Check(address netip.Addr) error {
+	if g == nil {
+		return nil
+	}
+	return g.sets.Check(g.rule, address, g.guard.identify, time.Now())
+}
+
+// Enter admits a connection or flow, or says why not. Until leave is called, the
+// guard calls cut, perhaps more than once, if the caller loses access.
+func (g *Gate) Enter(address netip.Addr, cut func(cause error)) (leave func(), err error) {
+	if g == nil {
+		return func() {}, nil
+	}
+	if err := g.Check(address); err != nil {
+		return nil, err
+	}
+	a := &admission{address: address, cut: cut}
+	a.gate.Store(g)
+	g.guard.open.Store(a, nil)
+	// An Update may have come too late for g, and too early to see a.
+	if err := g.guard.checkAgain(a); err != nil {
+		g.guard.open.Delete(a)
+		return nil, err
+	}
+	return func() { g.guard.open.Delete(a) }, nil
+}

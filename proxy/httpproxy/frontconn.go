@@ -1,0 +1,169 @@
+package httpproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
+	"github.com/tailmoor/tailmoor/proxy/internal/front"
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
+	"github.com/tailmoor/tailmoor/proxy/quota"
+)
+
+// A client that is still uploading has lingerTime to notice its answer, unless it is
+// silent for lingerSilence. Many read nothing until they have sent all.
+const (
+	lingerTime    = 30 * time.Second
+	lingerSilence = 2 * time.Second
+)
+
+// tailTime is how long a client has to take the end of a response that HTTP/2 counts as sent.
+const tailTime = time.Minute
+
+// frontListener hands net/http frontConns, under TLS if it has a config.
+type frontListener struct {
+	net.Listener
+	config *tls.Config
+	server *Server
+}
+
+func (l frontListener) Accept() (net.Conn, error) {
+	for {
+		raw, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		peer := raw.RemoteAddr()
+		reservation, err := l.server.opts.Quota.Admit(netconn.AddrPort(peer).Addr(), func() { netconn.Reset(raw) })
+		if peer == nil || err != nil || !l.server.work.Enter() {
+			reservation.Release()
+			netconn.Reset(raw)
+			continue
+		}
+		c := &frontConn{Conn: raw, reservation: reservation, peer: peer, address: netconn.AddrPort(peer).Addr(), plaintext: l.config == nil, server: l.server}
+		address, _, err := net.SplitHostPort(peer.String())
+		if err != nil {
+			address = "unknown"
+		}
+		if local := raw.LocalAddr(); local != nil {
+			c.port = netconn.AddrPort(local).Port()
+		}
+		c.forwardedFor = []string{address}
+		c.in, c.out = front.NewReader(raw), front.NewWriter(raw)
+		c.unwatch = context.AfterFunc(l.server.work.Context(), func() { netconn.Reset(raw) })
+		if c.plaintext {
+			return c, nil
+		}
+		return tls.Server(c, l.config), nil
+	}
+}
+
+// frontConn is a client's connection, below TLS. It counts as work until closed.
+type frontConn struct {
+	// Conn is as it was accepted. Reads and writes go through in and out.
+	net.Conn
+	in  *front.Reader
+	out *front.Writer
+	// peer is kept, because gVisor forgets it when the connection ends.
+	peer         net.Addr
+	address      netip.Addr
+	forwardedFor []string
+	// port is the one that the client connected to.
+	port uint16
+	// plaintext connections get only redirects.
+	plaintext              bool
+	server                 *Server
+	unwatch, unwatchRevoke func() bool
+	// ctx is the parent of its requests' contexts, and outlasts a hijack.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	open   openRequests
+	logins logins
+	// reservation is its slot in the server's quota.
+	reservation *quota.Reservation
+	cancels     cancelBudget
+	// linger is set when a request's body was left unread.
+	linger atomic.Bool
+	closed sync.Once
+}
+
+type frontConnKey struct{}
+
+func withFrontConn(ctx context.Context, c net.Conn) context.Context {
+	if secured, ok := c.(*tls.Conn); ok {
+		c = secured.NetConn()
+	}
+	conn := c.(*frontConn)
+	conn.ctx, conn.cancel = context.WithCancelCause(context.WithValue(ctx, frontConnKey{}, conn))
+	conn.unwatchRevoke = netconn.OnRevoke(conn.Conn, func(cause error) {
+		netconn.Reset(conn.Conn)
+		conn.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
+	})
+	conn.server.conns.Store(conn, nil)
+	return conn.ctx
+}
+
+func frontConnOf(ctx context.Context) *frontConn {
+	return ctx.Value(frontConnKey{}).(*frontConn)
+}
+
+func (c *frontConn) RemoteAddr() net.Addr { return c.peer }
+
+func (c *frontConn) Read(p []byte) (int, error) { return c.in.Read(p) }
+
+func (c *frontConn) Write(p []byte) (int, error) { return c.out.Write(p) }
+
+func (c *frontConn) SetReadDeadline(t time.Time) error { return c.in.SetReadDeadline(t) }
+
+func (c *frontConn) SetWriteDeadline(t time.Time) error {
+	// In HTTP/2 only the close of TLS sets one, and its 5 s are meant for the alert alone.
+	if !t.IsZero() && c.out.Behind() {
+		t = t.Add(tailTime)
+	}
+	return c.out.SetWriteDeadline(t)
+}
+
+func (c *frontConn) SetDeadline(t time.Time) error {
+	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
+// Close lingers if need be. Closing a socket that has unread data resets it,
+// which can destroy a response before the client has read it.
+func (c *frontConn) Close() (err error) {
+	c.closed.Do(func() {
+		defer c.server.work.Leave()
+		defer c.reservation.Release()
+		if c.linger.Load() && netconn.CloseWrite(c.Conn) == nil {
+			c.discardUpload()
+		}
+		c.unwatch()
+		c.unwatchRevoke()
+		err = c.Conn.Close()
+		c.in.Wake()
+		c.out.Wait()
+		c.cancel(nil)
+		c.server.conns.Delete(c)
+	})
+	return err
+}
+
+// discardUpload reads until the client closes, falls silent or has had lingerTime.
+func (c *frontConn) discardUpload() {
+	buf := buffer.Get()
+	defer buf.Release()
+	for start := time.Now(); time.Since(start) < lingerTime; {
+		if c.SetReadDeadline(time.Now().Add(lingerSilence)) != nil {
+			return
+		}
+		if _, err := c.in.Read(buf.Bytes); err != nil {
+			return
+		}
+	}
+}

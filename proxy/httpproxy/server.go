@@ -1,0 +1,225 @@
+package httpproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/internal/health"
+	"github.com/tailmoor/tailmoor/proxy/internal/work"
+	"github.com/tailmoor/tailmoor/proxy/quota"
+)
+
+const (
+	// headerTimeout bounds a client's handshake, and its headers in HTTP/1.1.
+	headerTimeout = 10 * time.Second
+	// maxHeaderBytes bounds a request's line and headers.
+	maxHeaderBytes = 256 << 10
+	// maxFrameSize is the largest HTTP/2 frame, which is read whole into a buffer
+	// that the connection keeps.
+	maxFrameSize = 128 << 10
+	// clientIdleTimeout closes a client's connection that has no request.
+	clientIdleTimeout = 2 * time.Minute
+	// The HTTP/2 upload windows. The connection's is the larger, so that one
+	// backend that stops reading does not stall the uploads to others.
+	streamWindow     = 1 << 20
+	connectionWindow = 8 << 20
+	// goAwayInterval is how often Shutdown tells HTTP/2 clients to leave.
+	goAwayInterval = time.Second
+)
+
+// Options configure a [Server] for its whole life.
+type Options struct {
+	// Certificate is presented to clients. If nil, every handshake fails.
+	Certificate *Certificate
+	// Dial reaches the backends.
+	Dial proxy.DialFunc
+	// Identify is called for each request to a target that has identity headers,
+	// or whose access the caller's address does not settle. A nil result makes
+	// that request a 403.
+	Identify access.IdentifyFunc
+	// Observe, if set, is called once for each request, when it has ended; for
+	// a tunnel, when that has. Calls are concurrent and must be quick: the last
+	// bytes of the response may be waiting.
+	Observe func(RequestRecord)
+	// Logger, if set, is told when a backend starts and stops failing, and at
+	// debug level about refused handshakes.
+	Logger *slog.Logger
+	// Quota, if set, bounds connections and HTTP/2 streams. A connection past it
+	// is reset, and a stream gets a 503.
+	Quota *quota.Quota
+}
+
+// RequestRecord describes a finished request.
+type RequestRecord struct {
+	// Target is empty if the request was refused before it had one.
+	Target string
+	// Peer is the caller's address and port.
+	Peer string
+	// These are the client's own text, so none is fit for a metric's label.
+	// Path is still escaped, and has no query.
+	Proto, Method, Host, Path string
+	// Status is the one sent, or 499 if the client was gone before there was one.
+	Status int
+	// BytesIn and BytesOut count the two bodies, or a tunnel's two directions.
+	BytesIn, BytesOut int64
+	Duration          time.Duration
+	// Err says why the proxy answered by itself, or cut the response short.
+	Err error
+}
+
+// Server terminates TLS and proxies requests by their Host. It is safe for
+// concurrent use.
+type Server struct {
+	opts   Options
+	http   *http.Server
+	tls    *tls.Config
+	work   *work.Group
+	routes atomic.Pointer[routeTable]
+	// conns has each open *frontConn as a key.
+	conns sync.Map
+	// rechecks counts the calls of Recheck that have begun.
+	rechecks atomic.Uint64
+	arrivals arrivals
+
+	// mu orders the writers of routes. Requests never take it.
+	mu      sync.Mutex
+	stopped bool
+}
+
+// NewServer returns a server with no routes.
+func NewServer(opts Options) *Server {
+	opts.Logger = health.OrDiscard(opts.Logger)
+	if opts.Certificate == nil {
+		opts.Certificate = new(Certificate)
+	}
+	s := &Server{opts: opts, work: work.NewGroup()}
+	s.routes.Store(new(routeTable))
+	s.tls = &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		NextProtos:         []string{http2.NextProtoTLS, "http/1.1"},
+		GetConfigForClient: s.admit,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return opts.Certificate.forName(hostName(hello.ServerName))
+		},
+	}
+	s.http = &http.Server{
+		Handler:                      http.HandlerFunc(s.handle),
+		ReadHeaderTimeout:            headerTimeout,
+		MaxHeaderBytes:               maxHeaderBytes,
+		IdleTimeout:                  clientIdleTimeout,
+		DisableGeneralOptionsHandler: true,
+		ConnContext:                  withFrontConn,
+		BaseContext:                  func(net.Listener) context.Context { return s.work.Context() },
+		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
+	}
+	h2 := &http2.Server{
+		MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrameSize,
+		MaxUploadBufferPerStream: streamWindow, MaxUploadBufferPerConnection: connectionWindow,
+	}
+	if err := http2.ConfigureServer(s.http, h2); err != nil {
+		panic(fmt.Errorf("proxy: %w", err)) // It objects only to cipher suites, and none are set.
+	}
+	return s
+}
+
+// admit refuses a handshake for a name that is not served. GetCertificate
+// cannot do that alone, because a resumed session never asks it.
+func (s *Server) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	name := hostName(hello.ServerName)
+	err := errUnknownHost
+	if s.routes.Load().lookup(name) != nil {
+		_, err = s.opts.Certificate.forName(name)
+	}
+	if err == nil {
+		return nil, nil
+	}
+	s.opts.Logger.Debug("refused a handshake", "serverName", hello.ServerName, "error", err)
+	// With no certificate the client is told "unrecognized name". An error
+	// would reach it as "internal error".
+	return &tls.Config{MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}, nil
+}
+
+// Update replaces the routes with the HTTP ones among targets, which come from a
+// valid envelope, as do the callers that their access names. bundles holds the CA
+// bundles under each backend's CAFile. The result has an entry for each backend
+// with TLS, under the target's name or a [RouteKey]; while its Error is set, that
+// backend's requests fail.
+//
+// Requests that start after Update returns use only the new routes and bundles.
+// Those under way finish as they began, unless their caller has lost access (see
+// [Server.Recheck]). A backend whose address, protocol, server name and bundle
+// are unchanged keeps its connections.
+func (s *Server) Update(
+	targets []envelope.Target, bundles map[string]proxy.File, callers ...envelope.Callers,
+) map[string]envelope.FileStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.routes.Load()
+	next, statuses := newRouteTable(old, targets, access.NewSets(callers), bundles, s.opts)
+	if !s.stopped {
+		s.routes.Store(next)
+		s.Recheck()
+		old.retire(next)
+	}
+	return statuses
+}
+
+// Serve accepts connections and speaks TLS on them until Shutdown, and then
+// returns nil. If l fails or is closed before that, it returns the error and open
+// connections carry on. It closes l, and may be called for several listeners.
+func (s *Server) Serve(l net.Listener) error {
+	return s.serve(&frontListener{Listener: l, config: s.tls, server: s})
+}
+
+func (s *Server) serve(l *frontListener) error {
+	err := s.http.Serve(l)
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// Shutdown closes the listeners and idle connections, and waits for requests and
+// tunnels to end. If ctx ends first, it resets what is left and returns the error
+// of ctx. No call of Observe comes after it.
+func (s *Server) Shutdown(ctx context.Context) error {
+	// Closing a TLS connection can block on a client that does not read.
+	defer context.AfterFunc(ctx, s.work.Cut)()
+	s.closeFront(ctx)
+	err := s.work.Drain(ctx)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped = true
+	none := new(routeTable)
+	s.routes.Swap(none).retire(none)
+	return err
+}
+
+// closeFront waits for the connections that net/http still has, until ctx ends.
+func (s *Server) closeFront(ctx context.Context) {
+	for {
+		// Each round sends a GOAWAY, so one reaches the connections that were
+		// in their handshake during the last.
+		round, cancel := context.WithTimeout(ctx, goAwayInterval)
+		err := s.http.Shutdown(round)
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package netconn
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/tailmoor/tailmoor/proxy"
+)
+
+// OnRevoke calls end if c is [proxy.Revocable] and is revoked before stop is called.
+func OnRevoke(c io.Closer, end func(cause error)) (stop func() bool) {
+	revocable, ok := c.(proxy.Revocable)
+	if !ok {
+		return func() bool { return true }
+	}
+	ctx := revocable.Context()
+	return context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })
+}
+
+// Reset closes c so that the other end sees an error rather than an EOF.
+func Reset(c net.Conn) {
+	// Both fail only if the connection is gone already.
+	switch c := c.(type) {
+	case proxy.Resetter:
+		_ = c.Reset()
+	case interface{ SetLinger(int) error }:
+		_ = c.SetLinger(0)
+	}
+	c.Close()
+}
+
+// CloseWrite half-closes c, and fails with [errors.ErrUnsupported] if c cannot.
+func CloseWrite(c net.Conn) error {
+	if c, ok := c.(interface{ CloseWrite() error }); ok {
+		return c.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// Accept returns the next connection. It retries after errors that pass by
+// themselves, such as running out of descriptors.
+func Accept(ctx context.Context, l net.Listener) (net.Conn, error) {
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		conn, err := l.Accept()
+		var passing interface{ Temporary() bool }
+		if err == nil || !errors.As(err, &passing) || !passing.Temporary() {
+			return conn, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+// AddrPort returns an unmapped address, which is not valid unless a is IP's.
+func AddrPort(a net.Addr) netip.AddrPort {
+	if a == nil {
+		return netip.AddrPort{}
+	}
+	parsed, _ := netip.ParseAddrPort(a.String())
+	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
+}
+
+// RemoteAddress is empty if c has none, as in gVisor after a reset.
+func RemoteAddress(c net.Conn) string {
+	if address := c.RemoteAddr(); address != nil {
+		return address.String()
+	}
+	return ""
+}

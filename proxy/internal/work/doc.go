@@ -1,0 +1,2 @@
+// Package work counts what a server has under way, so that a shutdown can wait for it.
+package work

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package udpproxy
+
+import "io"
+
+func kernelDatagramReader(io.Reader) datagramReader { return nil }

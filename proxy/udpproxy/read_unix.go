@@ -1,0 +1,45 @@
+//go:build unix
+
+package udpproxy
+
+import (
+	"io"
+	"net"
+	"os"
+	"syscall"
+)
+
+// kernelDatagramReader returns nil if from is no kernel socket.
+func kernelDatagramReader(from io.Reader) datagramReader {
+	udp, ok := from.(*net.UDPConn)
+	if !ok {
+		return nil
+	}
+	raw, err := udp.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	var (
+		buf   *datagramBuffer
+		n     int
+		errno error
+	)
+	try := func(fd uintptr) bool {
+		buf = datagrams.Get().(*datagramBuffer)
+		for errno = syscall.EINTR; errno == syscall.EINTR; {
+			n, errno = syscall.Read(int(fd), buf[:])
+		}
+		if errno == syscall.EAGAIN {
+			datagrams.Put(buf)
+			buf = nil
+		}
+		return buf != nil
+	}
+	return func() (*datagramBuffer, int, error) {
+		buf = nil
+		if err := raw.Read(try); err != nil {
+			return datagrams.Get().(*datagramBuffer), 0, err
+		}
+		return buf, max(n, 0), os.NewSyscallError("read", errno)
+	}
+}

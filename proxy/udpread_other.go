@@ -1,7 +1,0 @@
-//go:build !unix
-
-package proxy
-
-import "io"
-
-func kernelDatagramReader(io.Reader) datagramReader { return nil }
