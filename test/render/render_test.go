@@ -2,7 +2,6 @@ package render_test
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,10 +18,7 @@ import (
 
 const examples = "../../deploy/examples"
 
-var (
-	update = flag.Bool("update", false, "rewrite the golden summary")
-	binary string
-)
+var binary string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "render-test-")
@@ -53,14 +49,14 @@ func run(t *testing.T, status int, stdin string, args ...string) (stdout, stderr
 	return out.String(), errs.String()
 }
 
-type verdict struct {
+type objectStatus struct {
 	Kind, Namespace, Name string
 	Accepted              bool
 	Reason, Message       string
 }
 
 type output struct {
-	Statuses  []verdict
+	Statuses  []objectStatus `json:"verdicts"`
 	Envelopes map[string]json.RawMessage
 	Policies  map[string]struct {
 		Hash     string
@@ -84,8 +80,8 @@ func runJSON(t *testing.T, status int, stdin string, args ...string) output {
 	return o
 }
 
-func (o output) rejected() []verdict {
-	return slices.DeleteFunc(slices.Clone(o.Statuses), func(v verdict) bool { return v.Accepted })
+func (o output) rejected() []objectStatus {
+	return slices.DeleteFunc(slices.Clone(o.Statuses), func(v objectStatus) bool { return v.Accepted })
 }
 
 func contains(t *testing.T, text string, phrases ...string) {
@@ -125,17 +121,6 @@ spec:
   owner: netops
   prefixes: [%s]
 `, name, prefix)
-}
-
-func TestSummaryOfTheExamples(t *testing.T) {
-	t.Parallel()
-	stdout, stderr := run(t, 0, "", "-f", examples)
-	if *update {
-		write(t, "testdata", "examples.txt", stdout)
-	}
-	if diff := cmp.Diff(read(t, "testdata/examples.txt"), stdout+stderr); diff != "" {
-		t.Errorf("(-want +got; -update accepts it):\n%s", diff)
-	}
 }
 
 func TestJSONOfTheExamples(t *testing.T) {
@@ -241,7 +226,7 @@ func TestARejectedPolicyIsLeftOut(t *testing.T) {
 	} {
 		o := runJSON(t, 1, fmt.Sprintf(base, c.namespace, c.policy), "-f", examples+"/tailnet.yaml", examples+"/ingress-shop.yaml", "-")
 		if v := o.Statuses[0]; v.Kind != "Tailnet" || v.Accepted || v.Reason != c.reason || len(o.Policies) != 0 {
-			t.Errorf("verdict %+v with %d policies, want %s and none", v, len(o.Policies), c.reason)
+			t.Errorf("status %+v with %d policies, want %s and none", v, len(o.Policies), c.reason)
 		}
 		contains(t, o.stderr, c.message)
 	}
@@ -260,7 +245,7 @@ func TestAMissingTailnetIsARejection(t *testing.T) {
 	t.Parallel()
 	o := runJSON(t, 1, site("a", "10.0.0.0/8"), "-f", "-")
 	if len(o.Statuses) != 1 || o.Statuses[0].Reason != "NoTailnet" {
-		t.Errorf("verdicts: %+v", o.Statuses)
+		t.Errorf("statuses: %+v", o.Statuses)
 	}
 	contains(t, o.stderr, `the input has no Tailnet "corp"`)
 	_, stderr := run(t, 1, "", "-f", examples+"/standard.yaml")

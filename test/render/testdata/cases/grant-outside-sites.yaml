@@ -1,0 +1,10 @@
+# No site covers the target.
+apiVersion: tsunaro.io/v1alpha1
+kind: TailnetGrant
+metadata: {name: audit}
+spec:
+  tailnetRef: {name: corp}
+  sources: [admin@]
+  target: {prefixes: [10.9.0.1/32]}
+  ports: [22]
+  expiresAt: "2099-01-01T00:00:00Z"

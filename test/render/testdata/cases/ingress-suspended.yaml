@@ -1,0 +1,10 @@
+# A suspended ingress lets nobody in.
+apiVersion: tsunaro.io/v1alpha1
+kind: TailnetIngress
+metadata: {name: shop, namespace: a}
+spec:
+  tailnetRef: {name: corp}
+  allowFrom: ["group:staff"]
+  suspend: true
+  exposes:
+    - {name: db, port: 5432, backend: {service: db, port: 5432}}
