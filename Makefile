@@ -32,15 +32,18 @@ COMMANDS := ./cmd/agent ./cmd/controller
 IMAGE_CMD := /controller
 BUILD_FLAGS :=
 
+# The kubectl plugin is built beside the commands, but is not in the image.
+PLUGIN := ./cmd/kubectl-tailmoor
+
 GO_BUILD = $(LAZY_GC) go build $(BUILD_FLAGS) -ldflags '-s -w -X main.version=$(VERSION)'
 MKIMAGE = go run ./deploy/internal/mkimage -name '$(IMAGE)' -version '$(VERSION)' -cmd '$(IMAGE_CMD)'
 IMAGE_FOLDERS = $(foreach arch,$(ARCHS),$(arch)=$(OUT)/linux-$(arch))
 E2E = $(call with,node apiserver helm coredns promtool) AGENT_BIN='$(abspath $(OUT))/agent'
 
-# $(call binaries,OS/ARCH...) builds the commands into a folder for each platform.
+# $(call binaries,OS/ARCH...,FOLDER,PACKAGE...) builds the packages into FOLDER/OS-ARCH for each platform.
 binaries = for platform in $(1); do \
 		os=$${platform%/*} arch=$${platform\#*/}; \
-		GOOS=$$os GOARCH=$$arch $(GO_BUILD) -o $(OUT)/$$os-$$arch/ $(COMMANDS) || exit; \
+		GOOS=$$os GOARCH=$$arch $(GO_BUILD) -o $(2)/$$os-$$arch/ $(3) || exit; \
 	done
 
 # $(call with,TOOL...) starts a recipe line that needs those tools; see .ci/tools.
@@ -94,18 +97,19 @@ lint: ## Check the code, go.mod and the generated files; changes nothing
 	.ci/check-generated
 
 vulncheck: ## Look for known vulnerabilities that the programs reach (needs the network, or VULNDB=file:///path)
-	$(call with,govulncheck) govulncheck -db '$(VULNDB)' -tags $(TAGS) $(COMMANDS)
+	$(call with,govulncheck) govulncheck -db '$(VULNDB)' -tags $(TAGS) $(COMMANDS) $(PLUGIN)
 
 generate: ## Regenerate the deep copies, the CRDs, the kustomization and the reference pages
 	go generate ./controller/api/...
 	go run ./controller/internal/docgen deploy/crds docs/reference
 	$(call with,helm) deploy/generate.sh
 
-build: ## Build build/agent and build/controller for this machine
-	$(GO_BUILD) -o $(OUT)/ $(COMMANDS)
+build: ## Build agent, controller and kubectl-tailmoor for this machine, in build/
+	$(GO_BUILD) -o $(OUT)/ $(COMMANDS) $(PLUGIN)
+	ln -sf kubectl-tailmoor $(OUT)/kubectl_complete-tailmoor
 
 image-binaries:
-	$(call binaries,$(addprefix linux/,$(ARCHS)))
+	$(call binaries,$(addprefix linux/,$(ARCHS)),$(OUT),$(COMMANDS))
 
 image: image-binaries ## Build build/image.tar, without Docker (IMAGE=name:tag ARCHS=amd64)
 	$(MKIMAGE) -o $(OUT)/image.tar $(IMAGE_FOLDERS)
@@ -117,7 +121,8 @@ dist: override IMAGE = $(REPOSITORY):$(VERSION)
 dist: override ARCHS = $(patsubst linux/%,%,$(filter linux/%,$(PLATFORMS)))
 dist: ## Build a release in build/dist (VERSION=v1.2.3 REPOSITORY=registry/name PLATFORMS=linux/amd64)
 	$(if $(ARCHS),,$(error PLATFORMS needs linux/amd64 or linux/arm64, for the image))
-	$(call binaries,$(PLATFORMS))
+	$(call binaries,$(PLATFORMS),$(OUT),$(COMMANDS))
+	$(call binaries,$(PLATFORMS),$(OUT)/plugin,$(PLUGIN))
 	$(MKIMAGE) -o $(OUT)/dist-image.tar $(IMAGE_FOLDERS)
 	$(call with,helm) deploy/dist.sh '$(OUT)' '$(REPOSITORY)' '$(VERSION)' $(PLATFORMS)
 

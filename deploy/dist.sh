@@ -1,6 +1,6 @@
 #!/bin/sh
 # Packs a release into OUT/dist. `make dist` runs it in the checkout, once it has built the binaries
-# in OUT/OS-ARCH and the image OUT/dist-image.tar.
+# in OUT/OS-ARCH, the kubectl plugin in OUT/plugin/OS-ARCH and the image OUT/dist-image.tar.
 #
 #   dist.sh OUT REPOSITORY VERSION OS/ARCH...
 set -eu
@@ -47,8 +47,9 @@ for platform; do
 	os=${platform%/*} arch=${platform#*/}
 	name=tailmoor_${version}_${os}_$arch
 	mkdir "$scratch/$name"
-	cp "$out/$os-$arch/agent" "$out/$os-$arch/controller" LICENSE "$scratch/$name"
-	ln "$scratch/$name/controller" "$scratch/$name/kubectl-tailmoor"
+	cp "$out/$os-$arch/agent" "$out/$os-$arch/controller" "$out/plugin/$os-$arch/kubectl-tailmoor" \
+		LICENSE "$scratch/$name"
+	ln "$scratch/$name/kubectl-tailmoor" "$scratch/$name/kubectl_complete-tailmoor"
 	notices "$os" "$arch" >"$scratch/$name/THIRD-PARTY-LICENSES"
 	pack "$name" "$name.tar.gz"
 done

@@ -82,7 +82,7 @@ func TestReleaseFromGoInstallRunsTheMainJob(t *testing.T) {
 // runMainJob has the controller and the agent in a folder publish a Service to a peer.
 func runMainJob(t *testing.T, folder, tag string) {
 	t.Helper()
-	for _, program := range []string{"./agent", "./controller"} {
+	for _, program := range []string{"./agent", "./controller", "./kubectl-tailmoor"} {
 		if got := runIn(t, folder, program, "version"); !strings.Contains(got, releaseVersion) {
 			t.Errorf("the version of %s is %q", program, got)
 		}

@@ -39,6 +39,7 @@ var rules = []rule{
 	{folder: "cmd/agent", ours: agentSide, never: kubernetes},
 	{folder: "controller", ours: []string{"envelope"}, never: tailscale},
 	{folder: "cmd/controller", ours: []string{"controller", "envelope"}, never: tailscale},
+	{folder: "cmd/kubectl-tailmoor", ours: []string{"controller", "envelope"}, never: tailscale},
 }
 
 // unrestricted are the folders that no binary of the product can import.

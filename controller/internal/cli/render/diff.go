@@ -33,7 +33,7 @@ type change struct {
 }
 
 // compare returns nil if the policy is rejected, which its verdict then says.
-func (r *report) compare(o options, stdin io.Reader) (*comparison, error) {
+func (r *report) compare(o Options, stdin io.Reader) (*comparison, error) {
 	result, err := r.chosen(o.tailnet)
 	if err != nil {
 		return nil, err

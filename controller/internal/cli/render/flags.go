@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -18,7 +17,8 @@ const (
 	defaultAgentImage = "localhost/tailmoor:dev"
 )
 
-const usage = `Usage: controller render -f PATH... [-o json] [-n NAMESPACE] [-R] [--diff FILE]
+// Usage is the help text. It describes every flag of [AddFlags].
+const Usage = `Usage: controller render -f PATH... [-o json] [-n NAMESPACE] [-R] [--diff FILE]
 
 Shows what the controller would make of these manifests. It needs no cluster and no Headscale.
 
@@ -39,7 +39,8 @@ Exit status: 0; 1 if an object or a policy is rejected; 2 if the input cannot be
 3 with --exit-code, if all is accepted and the policy changes.
 `
 
-type options struct {
+// Options say what [Run] reads and what it prints. They come from [Flags.Options].
+type Options struct {
 	paths     []string
 	recursive bool
 	namespace string // empty unless given
@@ -50,46 +51,61 @@ type options struct {
 	exitCode      bool
 }
 
-// parseFlags returns pflag.ErrHelp if help was asked for.
-func parseFlags(args []string) (options, error) {
-	var o options
-	flags := pflag.NewFlagSet("render", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	// The order of paths is that of the objects' ages, so those that follow a -f are taken in as they come.
-	taken := 0
-	takeArguments := func() {
-		o.paths = append(o.paths, flags.Args()[taken:]...)
-		taken = flags.NArg()
-	}
-	flags.FuncP("filename", "f", "", func(path string) error {
-		takeArguments()
+// Flags hold the command's flags as they were given.
+type Flags struct {
+	set    *pflag.FlagSet
+	given  Options
+	format string
+	// taken counts the positional arguments that are among the paths already.
+	taken int
+}
+
+// AddFlags adds the command's flags to set. Shell completion shows their descriptions.
+func AddFlags(set *pflag.FlagSet) *Flags {
+	f := &Flags{set: set}
+	o := &f.given
+	set.FuncP("filename", "f", "files, folders, or - for standard input", func(path string) error {
+		f.takeArguments()
 		o.paths = append(o.paths, path)
 		return nil
 	})
-	flags.BoolVarP(&o.recursive, "recursive", "R", false, "")
-	flags.StringVarP(&o.namespace, "namespace", "n", "", "")
-	flags.StringVar(&o.settings.AgentImage, "agent-image", defaultAgentImage, "")
-	flags.Func("agent-resources", "", func(text string) (err error) {
+	set.BoolVarP(&o.recursive, "recursive", "R", false, "also read the folders inside a folder")
+	set.StringVarP(&o.namespace, "namespace", "n", "", "the controller's namespace")
+	set.StringVarP(&f.format, "output", "o", "text", "text or json")
+	set.StringVar(&o.diff, "diff", "", "show only what changes from this policy to the rendered one")
+	set.StringVar(&o.tailnet, "tailnet", "", "whose policy --diff compares")
+	set.BoolVar(&o.exitCode, "exit-code", false, "with --diff, exit with 3 if there is a change")
+	set.StringVar(&o.settings.AgentImage, "agent-image", defaultAgentImage, "the image for Tailnets that name none")
+	set.Func("agent-resources", "the default requests and limits of agents", func(text string) (err error) {
 		o.settings.AgentResources, err = ParseResources(text)
 		return err
 	})
-	flags.StringVar(&o.settings.ClusterDomain, "cluster-domain", "", "")
-	flags.StringVar(&o.diff, "diff", "", "")
-	flags.StringVar(&o.tailnet, "tailnet", "", "")
-	flags.BoolVar(&o.exitCode, "exit-code", false, "")
-	format := flags.StringP("output", "o", "text", "")
-	if err := flags.Parse(args); err != nil {
-		return o, err
+	set.StringVar(&o.settings.ClusterDomain, "cluster-domain", "", "what the names of Services end in")
+	return f
+}
+
+// takeArguments adds the positional arguments so far to the paths. The order of paths is that of the objects' ages,
+// so it must be the order on the command line.
+func (f *Flags) takeArguments() {
+	// Completion parses a command line twice, so there can be fewer arguments than were taken.
+	if f.set.NArg() > f.taken {
+		f.given.paths = append(f.given.paths, f.set.Args()[f.taken:]...)
+		f.taken = f.set.NArg()
 	}
-	takeArguments()
+}
+
+// Options validates the flags, once they have been parsed.
+func (f *Flags) Options() (Options, error) {
+	f.takeArguments()
+	o := f.given
 	o.settings.Namespace = cmp.Or(o.namespace, defaultNamespace)
-	o.json = *format == "json"
+	o.json = f.format == "json"
 	switch {
-	case !o.json && *format != "text":
-		return o, fmt.Errorf("-o must be text or json, not %q", *format)
+	case !o.json && f.format != "text":
+		return o, fmt.Errorf("-o must be text or json, not %q", f.format)
 	case len(o.paths) == 0:
 		return o, errors.New("name the manifests with -f")
-	case o.diff == "" && (flags.Changed("diff") || o.tailnet != "" || o.exitCode):
+	case o.diff == "" && (f.set.Changed("diff") || o.tailnet != "" || o.exitCode):
 		return o, errors.New("name the policy to compare with: --diff FILE")
 	case o.diff == textfile.Stdin && slices.Contains(o.paths, textfile.Stdin):
 		return o, errors.New("standard input can be the manifests or the policy, but not both")

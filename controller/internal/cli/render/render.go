@@ -1,14 +1,12 @@
 package render
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -26,17 +24,8 @@ const (
 	exitChanged  = 3
 )
 
-// Main runs the command with the arguments that follow "render", and returns its exit status.
-func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	o, err := parseFlags(args)
-	if errors.Is(err, pflag.ErrHelp) {
-		fmt.Fprint(stdout, usage)
-		return exitOK
-	}
-	if err != nil {
-		fmt.Fprintf(stderr, "render: %v\n\n%s", err, usage)
-		return exitUnusable
-	}
+// Run renders the manifests, and returns the exit status that [Usage] describes.
+func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) int {
 	set, err := manifest.Read(o.paths, stdin, manifest.Options{Namespace: o.namespace, Recursive: o.recursive})
 	if err != nil {
 		fmt.Fprintln(stderr, "render:", err)

@@ -1,0 +1,14 @@
+package main
+
+import (
+	"os"
+
+	"github.com/tailmoor/tailmoor/controller/command"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+func main() {
+	os.Exit(command.Plugin(version))
+}
