@@ -172,7 +172,7 @@ func TestTheOriginalKindsComeWithoutTheGatewaysRights(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, rule := range rules(t, objects) {
-		// Ingresses and egresses have budgets too, but only a gateway's is updated in place.
+		// Ingresses and egresses have budgets too, but only a router's is updated in place.
 		if slices.Contains(rule.Resources, "poddisruptionbudgets") && slices.Contains(rule.Verbs, "update") {
 			t.Errorf("a role has %v", rule)
 		}

@@ -121,10 +121,10 @@ func (tr *traffic) times() []time.Time {
 	return slices.Clone(tr.answers)
 }
 
-func (tr *traffic) awaitAnswerAfter(t *testing.T, moment time.Time) {
+func (tr *traffic) awaitAnswerAfter(t *testing.T, since time.Time) {
 	t.Helper()
 	cluster.Eventually(t, "the traffic to flow", func(context.Context) error {
-		if !slices.ContainsFunc(tr.times(), moment.Before) {
+		if !slices.ContainsFunc(tr.times(), since.Before) {
 			return errors.New("no request is answered")
 		}
 		return nil

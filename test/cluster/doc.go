@@ -27,7 +27,7 @@
 // test has its own namespaces and its own Headscale (a real one, with HEADSCALE_BIN), which it may
 // stop and resume. So tests can be parallel, except those that call ScaleController or change the
 // release with Helm. What a test makes through Namespace, Tailnet and RoutedHost is removed when it
-// ends, with every object that refers to its Tailnet. Egresses and gateways of all tests share one
+// ends, with every object that refers to its Tailnet. Egresses and routers of all tests share one
 // namespace: start their names with the Tailnet's.
 //
 // Backend and RoutedHost run the servers of package echo, and tell what those were sent. A Backend

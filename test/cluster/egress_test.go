@@ -29,14 +29,14 @@ func TestAnEgressReachesARoutedHostAndNeverItsLocalTwin(t *testing.T) {
 	c := cluster.For(t)
 	tn := c.Tailnet(t, cluster.TailnetOptions{})
 	namespace := c.Namespace(t)
-	// Pods reach the twin without the tailnet. Behind the router another host has its address.
-	pod, twin := c.Backend(t, namespace, "client", nil), c.RoutedHost(t)
-	target := netip.AddrPortFrom(twin.Address, echo.RawPort).String()
-	router := joinRouter(t, tn, twin.Network)
+	// Pods reach the local host without the tailnet. Behind the router another host has its address.
+	pod, local := c.Backend(t, namespace, "client", nil), c.RoutedHost(t)
+	target := netip.AddrPortFrom(local.Address, echo.RawPort).String()
+	router := joinRouter(t, tn, local.Network)
 	const greeting = "behind the router"
 	greetAt(t, router, target, greeting)
-	applySite(t, c, tn, "warehouse", twin.Network.String())
-	name, service := applyEgress(t, c, tn, "stock", namespace, twin.Address)
+	applySite(t, c, tn, "warehouse", local.Network.String())
+	name, service := applyEgress(t, c, tn, "stock", namespace, local.Address)
 	egress := "tailnetegress/" + name
 
 	reaches := func(ctx context.Context) error {
@@ -60,10 +60,10 @@ func TestAnEgressReachesARoutedHostAndNeverItsLocalTwin(t *testing.T) {
 	}
 	cluster.Eventually(t, "the agent to refuse", refused)
 	throughout(t, 3*time.Second, "with the route withdrawn", refused)
-	check(t, router.SetRoutes(t.Context(), twin.Network))
+	check(t, router.SetRoutes(t.Context(), local.Network))
 	cluster.Eventually(t, "the host behind the router to be back", reaches)
 
-	if records, err := twin.Records(t.Context()); err != nil || len(records) > 0 {
+	if records, err := local.Records(t.Context()); err != nil || len(records) > 0 {
 		t.Errorf("the host on the Pods' own network saw %+v, %v", records, err)
 	}
 	if reply, err := pod.Exchange(t.Context(), "tcp", target, "hello"); err != nil || reply != "hello" {

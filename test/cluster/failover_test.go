@@ -39,10 +39,10 @@ const (
 // The load: each stream has a block echoed 20 times a second.
 const loadStreams, loadBlock, loadPause = 4, 64 << 10, 50 * time.Millisecond
 
-// routers are the two replicas of a gateway, and a peer that keeps using them. A
+// routers are the two replicas of a router, and a peer that keeps using them. A
 // replica goes by the suffix of its names.
 type routers struct {
-	*gateway
+	*routerFixture
 	peer        *tailnet.Peer
 	routed, dns *traffic
 	echoed      atomic.Int64
@@ -57,7 +57,7 @@ func TestAGatewayFailsOverUnderLoad(t *testing.T) {
 	if full {
 		stops, kills = 9, 5
 	}
-	p := &routers{gateway: startGateway(t, "Delete")}
+	p := &routers{routerFixture: startRouter(t, "Delete")}
 	p.startLoad(t)
 	first, began := p.pod(t), time.Now()
 	p.scale(t, 2)
@@ -98,7 +98,7 @@ func measuredOutages(t *testing.T, how string, outages []time.Duration) (longest
 	return longest
 }
 
-// startLoad keeps streams running through the gateway, and asks for a new connection and a name all the time.
+// startLoad keeps streams running through the router, and asks for a new connection and a name all the time.
 func (p *routers) startLoad(t *testing.T) {
 	p.peer = p.tn.Peer(t, cluster.Member)
 	p.awaitRouting(t, p.peer)

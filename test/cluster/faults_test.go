@@ -35,14 +35,14 @@ func pauseUpTo(random *rand.Rand, limit time.Duration) {
 	time.Sleep(time.Duration(random.Int64N(int64(limit))))
 }
 
-func (e *estate) restartHeadscale(t *testing.T, random *rand.Rand) {
+func (e *fixture) restartHeadscale(t *testing.T, random *rand.Rand) {
 	check(t, e.tn.Stop())
 	pauseUpTo(random, 5*time.Second)
 	check(t, e.tn.Resume(t.Context()))
 }
 
 // cutOffHeadscale lasts for the period, or until the other faults are done.
-func (e *estate) cutOffHeadscale(period time.Duration, meanwhile fault) fault {
+func (e *fixture) cutOffHeadscale(period time.Duration, meanwhile fault) fault {
 	return func(t *testing.T, random *rand.Rand) {
 		e.tn.CutOff(t, func() {
 			end := time.Now().Add(period)
@@ -56,7 +56,7 @@ func (e *estate) cutOffHeadscale(period time.Duration, meanwhile fault) fault {
 }
 
 // wantNoneConnected fails if an agent has not noticed that Headscale is out of reach.
-func (e *estate) wantNoneConnected(t *testing.T) {
+func (e *fixture) wantNoneConnected(t *testing.T) {
 	t.Helper()
 	for _, a := range e.agents() {
 		pod, err := e.podOf(t.Context(), a)
@@ -68,7 +68,7 @@ func (e *estate) wantNoneConnected(t *testing.T) {
 }
 
 // startWithoutHeadscale replaces the spares' Pods, and sees the new agents wait.
-func (e *estate) startWithoutHeadscale(t *testing.T, _ *rand.Rand) {
+func (e *fixture) startWithoutHeadscale(t *testing.T, _ *rand.Rand) {
 	old := map[*agent]corev1.Pod{}
 	for _, a := range []*agent{e.spareIngress, e.spareEgress} {
 		pod, err := e.podOf(t.Context(), a)
@@ -91,7 +91,7 @@ func (e *estate) startWithoutHeadscale(t *testing.T, _ *rand.Rand) {
 	}
 }
 
-func (e *estate) restartAPIServer(down time.Duration) fault {
+func (e *fixture) restartAPIServer(down time.Duration) fault {
 	return func(t *testing.T, _ *rand.Rand) {
 		e.WithoutAPIServer(t, func() { time.Sleep(down) })
 	}
@@ -99,7 +99,7 @@ func (e *estate) restartAPIServer(down time.Duration) fault {
 
 // killController kills the leader at some moment of a change to the policy, and by chance the other
 // replica too. Their Pods go with them, as with a lost machine, and the lease is left to run out.
-func (e *estate) killController(t *testing.T, random *rand.Rand) {
+func (e *fixture) killController(t *testing.T, random *rand.Rand) {
 	var lease coordinationv1.Lease
 	var pods corev1.PodList
 	check(t, e.Client.Get(t.Context(), client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: "tailmoor"}, &lease))
@@ -124,7 +124,7 @@ func (e *estate) killController(t *testing.T, random *rand.Rand) {
 }
 
 // restartBackend kills the spare ingress's backend, and ends when the kubelet has brought it back.
-func (e *estate) restartBackend(t *testing.T, _ *rand.Rand) {
+func (e *fixture) restartBackend(t *testing.T, _ *rand.Rand) {
 	var pod corev1.Pod
 	key := e.spareShop.key("shop")
 	check(t, e.Client.Get(t.Context(), key, &pod))
@@ -140,7 +140,7 @@ func (e *estate) restartBackend(t *testing.T, _ *rand.Rand) {
 }
 
 // loseNode deletes or expires an agent's node in Headscale.
-func (e *estate) loseNode(a *agent, expire bool) fault {
+func (e *fixture) loseNode(a *agent, expire bool) fault {
 	return func(t *testing.T, _ *rand.Rand) {
 		status, err := e.observe(t.Context(), a.kind, a.key, v1alpha1.ConditionRegistered)
 		check(t, err)

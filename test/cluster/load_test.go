@@ -132,7 +132,7 @@ func (f *flow) record(began time.Time, exposed bool, n int, err error) (report b
 }
 
 // expose says whose flows may fail from now on. It waits for every flow to work before, and again
-// after, so that no request is judged by the wrong rule.
+// after, so that no request is checked against the wrong rule.
 func (l load) expose(t *testing.T, exposed func(*agent) bool) {
 	t.Helper()
 	l.awaitAnswers(t)
@@ -175,7 +175,7 @@ func (l load) take() (sum tally) {
 	return sum
 }
 
-// compare judges what came back of a payload. A part of it is a failure, and anything else an alteration.
+// compare classifies what came back of a payload. A part of it is a failure, and anything else an alteration.
 func compare(payload, reply []byte, err error) (int, error) {
 	switch {
 	case !bytes.HasPrefix(payload, reply):

@@ -218,7 +218,7 @@ start_controllers() {
 }
 
 # The controller manager and the scheduler go too, as they do in a cluster when they lose their leases.
-# Left running, the first would judge the Node by a stale cache, and mark every Pod as not ready.
+# Left running, the first would read the Node from a stale cache, and mark every Pod as not ready.
 kill_apiserver() {
 	local name
 	for name in kube-apiserver kube-controller-manager kube-scheduler; do
@@ -265,8 +265,8 @@ obey() {
 
 sweep() {
 	trap '' INT TERM HUP PIPE
-	local verdict mount deadline
-	verdict=$(cat)
+	local outcome mount deadline
+	outcome=$(cat)
 	deadline=$((SECONDS + 120))
 	for mount in $(cgroup_mounts); do
 		# A cgroup is busy until the kernel has ended its last process.
@@ -279,7 +279,7 @@ sweep() {
 		((SECONDS < deadline)) || die "cannot empty $STATE"
 		sleep 0.2
 	done
-	[[ $verdict != passed ]] || rm -rf --one-file-system "$STATE"
+	[[ $outcome != passed ]] || rm -rf --one-file-system "$STATE"
 }
 
 case $1 in

@@ -118,7 +118,7 @@ func (p pair) awaitGone(t *testing.T, pod corev1.Pod) {
 	p.Kubectl(t, "wait", "-n", p.namespace, "--for=delete", "--timeout", cluster.Patience.String(), "pod/"+pod.Name)
 }
 
-// cachingBrowser keeps the gateway's answer for its whole TTL. It connects anew for each request, to
+// cachingBrowser keeps the router's answer for its whole TTL. It connects anew for each request, to
 // the addresses in any order, and counts those that it gives up on.
 func (s *shop) cachingBrowser(givenUp *atomic.Int32) *http.Client {
 	var (
@@ -168,7 +168,7 @@ func (s *shop) awaitAddresses(t *testing.T, want ...string) {
 
 func TestEvictingOneOfTwoIngressReplicasFailsNoRequest(t *testing.T) {
 	t.Parallel()
-	g := startGateway(t, "Delete")
+	g := startRouter(t, "Delete")
 	s := newShopOn(t, g.Cluster, g.tn)
 	s.apply(t, "replicas: 2", ownCertificate, exposes(plainWeb))
 	s.awaitAnswer(t)

@@ -82,7 +82,7 @@ func (r *rotor) rotate(rounds int) fault {
 
 // rotateKeys has the controller replace its API key and the egress's pre-auth key in each round, and
 // changes the bundle by which it and all agents trust Headscale.
-func (e *estate) rotateKeys(rounds int) fault {
+func (e *fixture) rotateKeys(rounds int) fault {
 	return func(t *testing.T, _ *rand.Rand) {
 		apiKey, authKey := "tailnet-"+e.tn.Name+"-working-key", "egress-"+e.egress.key.Name+"-key"
 		for round := range rounds {
@@ -123,7 +123,7 @@ func workingAPIKeys(t *testing.T, tn *cluster.Tailnet) []headscale.APIKey {
 }
 
 // patchSecret changes a Secret in the controller's namespace, and returns what it held before.
-func (e *estate) patchSecret(t *testing.T, name, patch string) map[string]string {
+func (e *fixture) patchSecret(t *testing.T, name, patch string) map[string]string {
 	t.Helper()
 	before, err := e.secretData(t.Context(), name)
 	check(t, err)
@@ -133,7 +133,7 @@ func (e *estate) patchSecret(t *testing.T, name, patch string) map[string]string
 	return before
 }
 
-func (e *estate) secretData(ctx context.Context, name string) (map[string]string, error) {
+func (e *fixture) secretData(ctx context.Context, name string) (map[string]string, error) {
 	var secret corev1.Secret
 	err := e.Client.Get(ctx, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, &secret)
 	data := map[string]string{}

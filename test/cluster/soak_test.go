@@ -36,7 +36,7 @@ type stage struct {
 
 // fullStages end with the API server's outage. The kubelet and kube-proxy back off for a minute or
 // more after it, which would be charged to the next fault.
-func (e *estate) fullStages(r *rotor, random *rand.Rand) []stage {
+func (e *fixture) fullStages(r *rotor, random *rand.Rand) []stage {
 	spares := []*agent{e.spareIngress, e.spareEgress}
 	stages := []stage{
 		{name: "Headscale restarts", rounds: 3, faults: []fault{e.restartHeadscale}},
@@ -56,7 +56,7 @@ func (e *estate) fullStages(r *rotor, random *rand.Rand) []stage {
 
 // shortStages have every kind of fault once, briefly, and together where one does not hide another.
 // No other test may run while the controller and the API server are taken away.
-func (e *estate) shortStages(r *rotor, random *rand.Rand) (alone, beside []stage) {
+func (e *fixture) shortStages(r *rotor, random *rand.Rand) (alone, beside []stage) {
 	spares, expire := []*agent{e.spareIngress, e.spareEgress}, random.IntN(2) == 0
 	alone = []stage{
 		{name: "Controller, API server and Headscale restart", rounds: 1,
@@ -72,9 +72,9 @@ func (e *estate) shortStages(r *rotor, random *rand.Rand) (alone, beside []stage
 
 func TestFaultsUnderLoad(t *testing.T) {
 	full, seed := os.Getenv("SOAK") == "full", soakSeed(t)
-	e := newEstate(t, cluster.TailnetOptions{})
+	e := newFixture(t, cluster.TailnetOptions{})
 	r := newRotor(t, e.shop, fullRotations+fewRotations)
-	s := &soak{estate: e, flows: append(e.shortFlows(t, r.roots), e.longFlows(t, r.roots)...), random: rand.New(rand.NewPCG(seed, 0))}
+	s := &soak{fixture: e, flows: append(e.shortFlows(t, r.roots), e.longFlows(t, r.roots)...), random: rand.New(rand.NewPCG(seed, 0))}
 	defer func() {
 		t.Logf("measured with SEED=%d, real Headscale: %t\n%s%s", seed, e.tn.Real, tableHead, &s.table)
 	}()
@@ -93,9 +93,9 @@ const tableHead = `| Fault | Rounds | Requests | MiB | Failed | Failed at the ag
 |---|---|---|---|---|---|---|---|
 `
 
-// A soak puts an estate through stages, and keeps a row of figures for each.
+// A soak puts a fixture through stages, and keeps a row of figures for each.
 type soak struct {
-	*estate
+	*fixture
 	flows  load
 	random *rand.Rand
 	table  strings.Builder

@@ -41,7 +41,7 @@ func TestReleaseUninstallsWithoutATrace(t *testing.T) {
 // uninstall, and looks for what is left in Headscale and in the cluster.
 func wantNoTrace(t *testing.T, uninstall func()) {
 	t.Helper()
-	e := newEstate(t, cluster.TailnetOptions{OwnRelease: true})
+	e := newFixture(t, cluster.TailnetOptions{OwnRelease: true})
 	e.invite(t)
 	e.WaitReady(t, "default", "tailnetgrant/"+e.tn.Name+"-guest")
 	tags := []string{routerTag, e.shop.status(t).Tag, e.spareShop.status(t).Tag, "tag:egress-" + e.egress.key.Name, "tag:egress-" + e.spareEgress.key.Name}

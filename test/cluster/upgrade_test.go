@@ -30,7 +30,7 @@ func installEarlier(t *testing.T) *cluster.Cluster {
 // The steps are those of docs/start/install.md, and each needs the one before.
 func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 	c := installEarlier(t)
-	e := newEstate(t, cluster.TailnetOptions{OwnRelease: true})
+	e := newFixture(t, cluster.TailnetOptions{OwnRelease: true})
 	rolled := e.inRolloutOrder(t)
 	e.awaitImage(t, earlierImage, e.agents()...)
 	flows := e.shortFlows(t, e.shop.ca.Pool())
@@ -92,7 +92,7 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 		e.awaitImage(t, releaseImage, rolled...)
 		awaitCondition(t, c, "default", "tailnet/"+e.tn.Name, v1alpha1.ConditionImageRolledOut, v1alpha1.ReasonRolledOut)
 	})
-	// The egresses lead through the gateway.
+	// The egresses lead through the router.
 	step("the gateway", []*agent{e.router, e.egress, e.spareEgress}, func() {
 		awaitCondition(t, c, "default", e.object, v1alpha1.ConditionWorkloadCurrent, v1alpha1.ReasonPodTemplateStale)
 		e.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "pod", e.name+"-0")
@@ -102,7 +102,7 @@ func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 
 // inRolloutOrder returns the ingresses and then the egresses. Ages count in whole seconds, and
 // within one the spare's name comes first.
-func (e *estate) inRolloutOrder(t *testing.T) []*agent {
+func (e *fixture) inRolloutOrder(t *testing.T) []*agent {
 	t.Helper()
 	created := func(a *agent) string {
 		return e.Kubectl(t, "-n", a.key.Namespace, "get", a.kind, a.key.Name, "-o", "jsonpath={.metadata.creationTimestamp}")
@@ -119,7 +119,7 @@ func helmUpgrade(t *testing.T, c *cluster.Cluster, values ...string) {
 		"--timeout", cluster.Patience.String(), "--set", strings.Join(values, ","))
 }
 
-func (e *estate) runs(ctx context.Context, a *agent, image string) error {
+func (e *fixture) runs(ctx context.Context, a *agent, image string) error {
 	pod, err := e.podOf(ctx, a)
 	if err == nil && pod.Spec.Containers[0].Image != image {
 		return fmt.Errorf("%s has the image %s", a, pod.Spec.Containers[0].Image)
@@ -127,7 +127,7 @@ func (e *estate) runs(ctx context.Context, a *agent, image string) error {
 	return err
 }
 
-func (e *estate) awaitImage(t *testing.T, image string, agents ...*agent) {
+func (e *fixture) awaitImage(t *testing.T, image string, agents ...*agent) {
 	t.Helper()
 	for _, a := range agents {
 		cluster.Eventually(t, "the image "+image, func(ctx context.Context) error { return e.runs(ctx, a, image) })

@@ -245,9 +245,9 @@ func (d *demo) routeChecks(a *access, prefixes []netip.Prefix) []*check {
 	return checks
 }
 
-// dnsCheck asks a gateway for a name that the plan has in its zone, or else for the zone itself.
+// dnsCheck asks a router for a name that the plan has in its zone, or else for the zone itself.
 func (d *demo) dnsCheck(a *access, gw *plan.Router) *check {
-	i := slices.IndexFunc(d.device.resolvers, func(r resolver) bool { return r.gateway == gw.Ref })
+	i := slices.IndexFunc(d.device.resolvers, func(r resolver) bool { return r.router == gw.Ref })
 	r := d.device.resolvers[i]
 	want, kind := plan.Host{Name: r.zones[0]}, "SOA"
 	if j := slices.IndexFunc(d.plan.Hosts, func(h plan.Host) bool { return strings.HasSuffix(h.Name, "."+r.zones[0]) }); j >= 0 {

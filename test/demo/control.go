@@ -145,9 +145,9 @@ func (d *demo) observe(ctx context.Context) error {
 			d.seen.Enrollments[m.ref] = plan.Enrollment{Tag: m.tags[0], Hostname: m.planned.Node.Hostname, Addresses: d.node(m).Addresses}
 		}
 	}
-	for _, gateway := range d.manifests.objects.Routers {
-		if m := d.member(plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: gateway.Name}); m != nil {
-			gateway.Status.NodeID = m.node.ID
+	for _, gw := range d.manifests.objects.Routers {
+		if m := d.member(plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: gw.Name}); m != nil {
+			gw.Status.NodeID = m.node.ID
 		}
 	}
 	return nil

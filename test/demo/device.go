@@ -30,9 +30,9 @@ type device struct {
 	resolvers []resolver
 }
 
-// resolver is a gateway's DNS server.
+// resolver is a router's DNS server.
 type resolver struct {
-	gateway plan.Ref
+	router  plan.Ref
 	zones   []string
 	address netip.AddrPort
 	// open tells whether the policy lets the user ask it.
@@ -65,7 +65,7 @@ func (d *demo) learnNames() {
 		if m == nil {
 			continue
 		}
-		r := resolver{gateway: gw.Ref, zones: zonesOf(gw), address: netip.AddrPortFrom(d.node(m).Addresses[0], 53)}
+		r := resolver{router: gw.Ref, zones: zonesOf(gw), address: netip.AddrPortFrom(d.node(m).Addresses[0], 53)}
 		for _, addr := range gw.DNSAddresses {
 			if address := netip.AddrPortFrom(addr, 53); !r.open && d.admits("udp", address) {
 				r.address, r.open = address, true
@@ -123,7 +123,7 @@ func (v *device) dial(ctx context.Context, network, address string) (net.Conn, e
 // that one is dialled, so that each replica can be tried.
 type preferredAddress struct{}
 
-// maxAliases bounds a chain of CNAMEs that leaves one gateway's zones.
+// maxAliases bounds a chain of CNAMEs that leaves one router's zones.
 const maxAliases = 8
 
 func (v *device) resolve(ctx context.Context, host string) (netip.Addr, error) {

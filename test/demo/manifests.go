@@ -53,11 +53,11 @@ func readManifests(o options, stdin io.Reader) (*manifests, error) {
 		secrets: map[types.NamespacedName]*corev1.Secret{}, configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
 		referred: map[string]bool{},
 	}
-	objects, verdicts := translator.Expand(set.Objects)
+	objects, statuses := translator.Expand(set.Objects)
 	for _, object := range objects {
 		m.add(object)
 	}
-	m.rejected = slices.DeleteFunc(verdicts, func(v plan.Status) bool { return v.Accepted })
+	m.rejected = slices.DeleteFunc(statuses, func(v plan.Status) bool { return v.Accepted })
 	for _, r := range set.Rejections {
 		m.rejected = append(m.rejected, plan.Status{
 			Ref:     plan.Ref{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name},

@@ -105,7 +105,7 @@ func TestOnce(t *testing.T) {
 	site := object("TailnetSite", "", "lab", `tailnetRef: {name: corp}, owner: lab, prefixes: [198.51.100.0/24]`)
 	egress := object("TailnetEgress", "tailnet-system", "out", `tailnetRef: {name: corp}, consumerNamespaces: [apps], targets: [
   {name: a, address: 203.0.113.9, port: 25}, {name: b, address: nas.example.com, port: 1}]`)
-	gateway := object("TailnetGateway", "", "gw", `tailnetRef: {name: corp}, suspend: false, hostname: gw, routes: {lan: [192.0.2.0/24]},
+	router := object("TailnetGateway", "", "gw", `tailnetRef: {name: corp}, suspend: false, hostname: gw, routes: {lan: [192.0.2.0/24]},
   dns: {zone: ts.example.com, allowFrom: ["demo@"]}`)
 	for name, c := range map[string]struct {
 		input  string
@@ -121,7 +121,7 @@ func TestOnce(t *testing.T) {
 			},
 		},
 		"DryRun": {
-			input: corp("DryRun") + ingress("a", user, "replicas: 2, "+web) + ingress("b", "admin@", raw) + site + egress + gateway,
+			input: corp("DryRun") + ingress("a", user, "replicas: 2, "+web) + ingress("b", "admin@", raw) + site + egress + router,
 			says: []string{
 				"in DryRun", "ok https://a.ts.example.com/", "refused tcp://b.ts.example.com:7", "refused http://198.51.100.1/",
 				"the node ingress-apps-a--2 at", "ok a, here", "ok DNS for ts.example.com at 100.64.",

@@ -19,7 +19,7 @@ type hostNetwork struct {
 	echo *echo.Service
 	// backends are keyed by their address in the envelope.
 	backends map[string]*backend
-	// upstreams are the resolvers to which a gateway forwards.
+	// upstreams are the resolvers to which a router forwards.
 	upstreams map[netip.AddrPort]bool
 }
 

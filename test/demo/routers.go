@@ -20,7 +20,7 @@ type router struct {
 	envelope envelope.Envelope
 }
 
-// missingRouters returns routers for the sites and the egress targets that no gateway serves, one for each tag.
+// missingRouters returns routers for the sites and the egress targets that no TailnetGateway serves, one for each tag.
 func missingRouters(result *plan.Result, sites []*v1alpha1.TailnetSite) []router {
 	routes := map[string][]netip.Prefix{}
 	var all []netip.Prefix

@@ -23,8 +23,8 @@ import (
 // TestRestoringABackup follows docs/operate/backup.md.
 func TestRestoringABackup(t *testing.T) {
 	w := newWorld(t)
-	gateway, rivals := w.Router("gw"), w.populate()
-	before := w.rest()
+	router, rivals := w.Router("gw"), w.populate()
+	before := w.awaitIdle()
 	// The second restore is of what the first has left, once its advice was followed.
 	for _, withStatus := range []bool{false, true} {
 		w.StopController(t)
@@ -34,7 +34,7 @@ func TestRestoringABackup(t *testing.T) {
 		w.restore(backup, rivals, withStatus)
 		writes := len(w.OwnWrites())
 		w.StartController()
-		after := w.rest(gateway)
+		after := w.awaitIdle(router)
 
 		for ref, object := range after.objects {
 			if was := before.objects[ref]; was == nil || was.GetUID() == object.GetUID() {
@@ -49,9 +49,9 @@ func TestRestoringABackup(t *testing.T) {
 				t.Errorf("with statuses: %t; the controller has called %v", withStatus, call)
 			}
 		}
-		w.leavesGatewayServing(before, w.OwnWrites()[writes:])
-		w.followAdvice(gateway, after)
-		before = w.rest()
+		w.leavesRouterServing(before, w.OwnWrites()[writes:])
+		w.followAdvice(router, after)
+		before = w.awaitIdle()
 	}
 }
 
@@ -66,7 +66,7 @@ func (w world) populate() (rivals []plan.Ref) {
 		w.Declare(w.Egress("out"), `{consumerNamespaces: [$W], targets: [{name: $W-db, address: 10.1.0.5, port: 5432, aliases: [db.example.com]}]}`),
 		w.Declare(w.Site("depot"), `{owner: netops, prefixes: [10.1.0.0/24]}`),
 		w.Declare(w.Grant("ann"), `{sources: ["demo@"], ports: [443], target: {tag: "tag:ingress-$W-shop"}}`),
-		w.Declare(w.Router("gw"), fmt.Sprintf(gatewaySpec, "10.50.0.0/24")),
+		w.Declare(w.Router("gw"), fmt.Sprintf(routerSpec, "10.50.0.0/24")),
 	)
 	return []plan.Ref{
 		w.Declare(w.Ingress("name"), fmt.Sprintf("{"+web+"}", "www")),
@@ -125,9 +125,9 @@ func TestRestoringABackupWhileTheControllerRuns(t *testing.T) {
 		return 4
 	}
 	w := newWorld(t)
-	gateway := w.Router("gw")
+	router := w.Router("gw")
 	w.populate()
-	before := w.rest()
+	before := w.awaitIdle()
 	for _, order := range [][]int{{0, 1, 2, 3, 4}, {4, 3, 2, 1, 0}} {
 		w.StopController(t)
 		backup := slices.Collect(maps.Values(before.objects))
@@ -143,14 +143,14 @@ func TestRestoringABackupWhileTheControllerRuns(t *testing.T) {
 			// Without its Tailnet the controller does nothing that could be waited for.
 			time.Sleep(2 * fixture.PollInterval)
 		}
-		after := w.rest(gateway)
+		after := w.awaitIdle(router)
 		if diff := cmp.Diff(before.identities(), after.identities()); diff != "" {
 			t.Errorf("in the order %v names, identities or the policy have changed (-before +after):\n%s", order, diff)
 		}
 		if deleted := w.Headscale.CountCalls(http.MethodDelete, "/api/v1/node/*"); deleted > 0 {
 			t.Errorf("in the order %v, %d nodes were deleted", order, deleted)
 		}
-		w.Says(gateway, "Ready=False/FreshBlocked", "restore from backup")
+		w.Says(router, "Ready=False/FreshBlocked", "restore from backup")
 		before = after
 	}
 }
@@ -160,30 +160,30 @@ func (s snapshot) identities() map[string]string {
 	// A Service that the controller makes again before it is restored has another cluster IP.
 	hosts := regexp.MustCompile(`10\.96\.\S+`).ReplaceAllString(s.plan.HostsConfigMap.Data[plan.KeyHosts], "cluster-ip")
 	kept := map[string]string{"policy": s.observed.Headscale.Policy.Text(), "hosts": hosts}
-	for _, verdict := range s.plan.Statuses() {
-		kept[verdict.String()] = verdict.Reason
-		if in, ok := s.objects[verdict.Ref].(*v1alpha1.TailnetIngress); ok {
-			kept[verdict.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts, in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
+	for _, status := range s.plan.Statuses() {
+		kept[status.String()] = status.Reason
+		if in, ok := s.objects[status.Ref].(*v1alpha1.TailnetIngress); ok {
+			kept[status.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts, in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
 		}
 	}
 	return kept
 }
 
-// leavesGatewayServing checks that its agent is the node that it was, and that nothing of it was written.
-func (w world) leavesGatewayServing(before snapshot, writes []fixture.Write) {
+// leavesRouterServing checks that its agent is the node that it was, and that nothing of it was written.
+func (w world) leavesRouterServing(before snapshot, writes []fixture.Write) {
 	w.T.Helper()
-	gateway := before.plan.Routers[0]
+	router := before.plan.Routers[0]
 	w.Until("the gateway's Pod is ready", func() bool {
 		pod := &corev1.Pod{}
-		return w.Get(fixture.Namespace, gateway.Ref.Name+"-0", pod) && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
+		return w.Get(fixture.Namespace, router.Ref.Name+"-0", pod) && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
 	})
-	node, err := w.Headscale.Client.Node(w.T.Context(), before.objects[gateway.Ref].(*v1alpha1.TailnetGateway).Status.NodeID)
+	node, err := w.Headscale.Client.Node(w.T.Context(), before.objects[router.Ref].(*v1alpha1.TailnetGateway).Status.NodeID)
 	w.Must(err)
-	if routes := w.Node.Envelope(gateway.Ref).Gateway.Routes; !slices.Equal(routes, gateway.Routes) || !slices.Equal(node.ApprovedRoutes, routes) {
-		w.T.Errorf("the gateway has the routes %v and approvals of %v, want %v", routes, node.ApprovedRoutes, gateway.Routes)
+	if routes := w.Node.Envelope(router.Ref).Gateway.Routes; !slices.Equal(routes, router.Routes) || !slices.Equal(node.ApprovedRoutes, routes) {
+		w.T.Errorf("the gateway has the routes %v and approvals of %v, want %v", routes, node.ApprovedRoutes, router.Routes)
 	}
 	for _, write := range writes {
-		if write.Mentions("/namespaces/"+fixture.Namespace+"/") && write.Mentions(gateway.Ref.Name) {
+		if write.Mentions("/namespaces/"+fixture.Namespace+"/") && write.Mentions(router.Ref.Name) {
 			w.T.Errorf("the gateway's objects are to be left alone, but there was a %s", write)
 		}
 	}
@@ -191,19 +191,19 @@ func (w world) leavesGatewayServing(before snapshot, writes []fixture.Write) {
 
 var advice = regexp.MustCompile("delete the gateway, run `kubectl -n " + fixture.Namespace + " delete \\S+ -l (\\S+)`, delete the node (\\S+) in Headscale.*apply the gateway again")
 
-// followAdvice does what a restored gateway says, and waits until it is ready.
-func (w world) followAdvice(gateway plan.Ref, s snapshot) {
+// followAdvice does what a restored router says, and waits until it is ready.
+func (w world) followAdvice(router plan.Ref, s snapshot) {
 	w.T.Helper()
-	w.Says(gateway, "Ready=False/FreshBlocked", "restore from backup")
-	message := w.Condition(gateway, "Ready=False").Message
+	w.Says(router, "Ready=False/FreshBlocked", "restore from backup")
+	message := w.Condition(router, "Ready=False").Message
 	told := advice.FindStringSubmatch(message)
 	if told == nil {
 		w.T.Fatalf("the gateway does not say what to do: %s", message)
 	}
 	selector, err := labels.Parse(told[1])
 	w.Must(err)
-	w.Delete(gateway)
-	w.Gone(gateway)
+	w.Delete(router)
+	w.Gone(router)
 	for _, object := range s.objects {
 		if selector.Matches(labels.Set(object.GetLabels())) {
 			w.Must(w.Client.Delete(w.T.Context(), object))
@@ -214,5 +214,5 @@ func (w world) followAdvice(gateway plan.Ref, s snapshot) {
 			w.Must(w.Headscale.Client.DeleteNode(w.T.Context(), node.ID))
 		}
 	}
-	w.Ready(w.Declare(gateway, fmt.Sprintf(gatewaySpec, "10.50.0.0/24")))
+	w.Ready(w.Declare(router, fmt.Sprintf(routerSpec, "10.50.0.0/24")))
 }

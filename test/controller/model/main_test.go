@@ -45,8 +45,8 @@ func basePolicy(grants string) string {
 	"grants": [` + grants + `]}`
 }
 
-// gatewaySpec takes a network.
-const gatewaySpec = `{suspend: false, deletionPolicy: Delete, hostname: gateway, tags: ["tag:gateway"], routes: {lan: [%s]},
+// routerSpec takes a network.
+const routerSpec = `{suspend: false, deletionPolicy: Delete, hostname: gateway, tags: ["tag:gateway"], routes: {lan: [%s]},
 	dns: {zone: ` + fixture.Zone + `, allowFrom: ["group:staff"]}}`
 
 type world struct{ *fixture.World }

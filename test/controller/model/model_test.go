@@ -24,7 +24,7 @@ import (
 	"github.com/tailmoor/tailmoor/test/controller/fixture"
 )
 
-// TestModel plays random rounds, and lets the controller come to rest after
+// TestModel plays random rounds, and lets the controller become idle after
 // each. A failure prints the steps, and the -rapid.seed that draws them again.
 func TestModel(t *testing.T) {
 	rounds, settings := 2, map[string]string{"rapid.seed": "8", "rapid.checks": "1", "rapid.shrinktime": "1ns", "rapid.nofailfile": "true"}
@@ -67,7 +67,7 @@ type model struct {
 
 	// specs counts those of ingresses.
 	specs int
-	// untouched are the winners of the last rest that nobody has changed since, each with its node, if that lasts.
+	// untouched are the winners of the last idle state that nobody has changed since, each with its node, if that lasts.
 	untouched map[plan.Ref]string
 	// lifts end the faults.
 	lifts   []func()
@@ -152,10 +152,10 @@ func (m *model) endFaults() {
 	m.reviveController()
 }
 
-// check waits for the rest, and then holds all that has happened to the invariants.
+// check waits until the controller is idle, and then holds all that has happened to the invariants.
 func (m *model) check() {
 	m.T.Helper()
-	s := m.rest(m.blocked...)
+	s := m.awaitIdle(m.blocked...)
 	h := history(m.history())
 	addresses, err := m.witness.check(h.keyOwners())
 	m.Must(err)
@@ -177,13 +177,13 @@ func (m *model) check() {
 // winners returns those that hold their claims, with the id of an ingress's node.
 func (s snapshot) winners() map[plan.Ref]string {
 	winners := map[plan.Ref]string{}
-	for _, verdict := range s.plan.Statuses() {
+	for _, status := range s.plan.Statuses() {
 		// An egress whose Service's name is taken keeps its claims.
-		won := verdict.Accepted || verdict.Reason == v1alpha1.ReasonServiceConflict
-		if won && verdict.Kind != v1alpha1.KindTailnetGrant && verdict.Kind != v1alpha1.KindTailnet {
-			winners[verdict.Ref] = ""
-			if in, ok := s.objects[verdict.Ref].(*v1alpha1.TailnetIngress); ok {
-				winners[verdict.Ref] = fmt.Sprint(in.Status.NodeID, in.Status.Replicas)
+		won := status.Accepted || status.Reason == v1alpha1.ReasonServiceConflict
+		if won && status.Kind != v1alpha1.KindTailnetGrant && status.Kind != v1alpha1.KindTailnet {
+			winners[status.Ref] = ""
+			if in, ok := s.objects[status.Ref].(*v1alpha1.TailnetIngress); ok {
+				winners[status.Ref] = fmt.Sprint(in.Status.NodeID, in.Status.Replicas)
 			}
 		}
 	}

@@ -39,10 +39,10 @@ type cost struct {
 	elapsed, cpu                      time.Duration
 	calls, reconciles, headscaleCalls int
 	mapped                            uint64
-	// At rest, for each reading of Headscale.
+	// While idle, for each reading of Headscale.
 	heap                     uint64
-	restCPU                  time.Duration
-	restCalls, restHeadscale float64
+	idleCPU                  time.Duration
+	idleCalls, idleHeadscale float64
 	// For one edit.
 	editWrites, editReconciles int
 }
@@ -76,10 +76,10 @@ func TestScale(t *testing.T) {
 	row("calls to Kubernetes until then", float64(a.calls), float64(b.calls))
 	row("calls to Headscale until then", float64(a.headscaleCalls), float64(b.headscaleCalls))
 	row("MiB that the runtime has held at most", float64(a.mapped)/(1<<20), float64(b.mapped)/(1<<20))
-	row("MiB of heap and stacks at rest", float64(a.heap)/(1<<20), float64(b.heap)/(1<<20))
-	row("CPU ms for each poll at rest", a.restCPU.Seconds()*1000, b.restCPU.Seconds()*1000)
-	row("calls to Kubernetes for each poll at rest", a.restCalls, b.restCalls)
-	row("calls to Headscale for each poll at rest", a.restHeadscale, b.restHeadscale)
+	row("MiB of heap and stacks while idle", float64(a.heap)/(1<<20), float64(b.heap)/(1<<20))
+	row("CPU ms for each poll while idle", a.idleCPU.Seconds()*1000, b.idleCPU.Seconds()*1000)
+	row("calls to Kubernetes for each poll while idle", a.idleCalls, b.idleCalls)
+	row("calls to Headscale for each poll while idle", a.idleHeadscale, b.idleHeadscale)
 	row("writes for one edit", float64(a.editWrites), float64(b.editWrites))
 	row("passes over its object for one edit", float64(a.editReconciles), float64(b.editReconciles))
 
@@ -158,8 +158,8 @@ func (f *fleet) ready() int {
 // quiet waits for a while without a write, and returns the usage up to it.
 func (f *fleet) quiet() []usage {
 	periods := []usage{f.usage()}
-	f.Eventually("the controller is at rest", func() error {
-		// A large fleet's planner rests for seconds between its runs.
+	f.Eventually("the controller is idle", func() error {
+		// A large fleet's planner pauses for seconds between its runs.
 		f.Polls(2 + len(f.ingresses)/250)
 		u := f.usage()
 		if len(u.Writes) == 0 {
@@ -175,20 +175,20 @@ func isPoll(call tailnet.Call) bool {
 	return call.Method == http.MethodGet && slices.Contains([]string{"/api/v1/node", "/api/v1/user", "/api/v1/policy"}, call.Path)
 }
 
-// idle checks that nothing is written at rest, and that Headscale is only polled.
+// idle checks that nothing is written while idle, and that Headscale is only polled.
 func (f *fleet) idle(c *cost) {
 	f.Headscale.ResetCalls()
 	started := time.Now()
 	f.Polls(3)
 	u, calls, polls := f.usage(), f.Headscale.Calls(), f.Headscale.CountCalls(http.MethodGet, "/api/v1/policy")
-	c.mapped, c.heap, c.restCPU = u.Mapped, u.Heap, u.CPU/time.Duration(polls)
-	c.restCalls, c.restHeadscale = float64(total(u.Reads))/float64(polls), float64(len(calls))/float64(polls)
+	c.mapped, c.heap, c.idleCPU = u.Mapped, u.Heap, u.CPU/time.Duration(polls)
+	c.idleCalls, c.idleHeadscale = float64(total(u.Reads))/float64(polls), float64(len(calls))/float64(polls)
 	if len(u.Writes) > 0 {
-		f.T.Errorf("at rest with %d ingresses, the controller wrote to %v", len(f.ingresses), u.Writes)
+		f.T.Errorf("while idle with %d ingresses, the controller wrote to %v", len(f.ingresses), u.Writes)
 	}
 	// The preflight is repeated every few minutes.
 	if due := 3*int(time.Since(started)/fixture.PollInterval+1) + 1; len(calls) > due || len(slices.DeleteFunc(slices.Clone(calls), isPoll)) > 1 {
-		f.T.Errorf("at rest with %d ingresses, Headscale had the calls %v, want no more than %d, for polls", len(f.ingresses), calls, due)
+		f.T.Errorf("while idle with %d ingresses, Headscale had the calls %v, want no more than %d, for polls", len(f.ingresses), calls, due)
 	}
 	// Each poll is followed by a plan, whose garbage a collection at that moment counts as live.
 	for i := 0; full && i < 8; i++ {

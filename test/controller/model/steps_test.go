@@ -37,7 +37,7 @@ type action func(*rapid.T) step
 var actions = slices.Concat(
 	slices.Repeat([]action{declareIngress}, 8),
 	slices.Repeat([]action{declareEgress, declareSite, deleteObject, failWrites, failHeadscale}, 2),
-	[]action{editBackends, editSources, declareGrant, declareGateway, editBase, deletePods, deleteNode, crash, restart},
+	[]action{editBackends, editSources, declareGrant, declareRouter, editBase, deletePods, deleteNode, crash, restart},
 )
 
 func drawRound(t *rapid.T) []step {
@@ -147,10 +147,10 @@ func declareGrant(t *rapid.T) step {
 	return declare(drawTarget(t, "grant"), `{sources: ["demo@"], ports: [$N], target: `+pick(t, `{tag: "tag:ingress-$W-a"}`, `{prefixes: [10.1.0.5/32]}`, `{tag: "tag:ingress-shared"}`)+"}")
 }
 
-// declareGateway consents ahead of time to finishing a creation that a fault cuts short.
-func declareGateway(t *rapid.T) step {
+// declareRouter consents ahead of time to finishing a creation that a fault cuts short.
+func declareRouter(t *rapid.T) step {
 	o := drawTarget(t, "gateway")
-	declared := declare(o, fmt.Sprintf(gatewaySpec, pick(t, "10.50.0.0/24", "10.51.0.0/24", "10.50.0.0/24, 10.52.0.0/24")))
+	declared := declare(o, fmt.Sprintf(routerSpec, pick(t, "10.50.0.0/24", "10.51.0.0/24", "10.50.0.0/24, 10.52.0.0/24")))
 	return step{what: declared.what, do: func(m *model) {
 		declared.do(m)
 		if gw := o.touch(m); m.Get("", gw.GetName(), gw) {

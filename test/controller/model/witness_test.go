@@ -84,7 +84,7 @@ func (v *witness) look(after string) {
 func (v *witness) check(ownerOf func(keyPrefix string) plan.Ref) (map[string]plan.Ref, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.look("coming to rest")
+	v.look("becoming idle")
 	addresses := map[string]plan.Ref{}
 	for i, now := range v.sightings[1:] {
 		if err := errors.Join(now.hasOneOwnerEach(ownerOf), now.hasSoundPolicy(), now.keepsApprovals(v.sightings[i]), now.keepsForeign(v.sightings[0])); err != nil {

@@ -28,8 +28,8 @@ var steps = []struct {
 	{"DNS Service", 1, 1}, {"envelope", 1, 1}, {"DNS data", 1, 1}, {"StatefulSet", 1, 1}, {"receipt", 1, 1},
 }
 
-// interrupt starts the gateway, and returns once its nth write has met a fate.
-func (s *site) interrupt(n int, fate fixture.Fate) {
+// interrupt starts the router, and returns once its nth write has met a fate.
+func (s *scenario) interrupt(n int, fate fixture.Fate) {
 	s.T.Helper()
 	var count atomic.Int32
 	lift := s.Intercept(func(write fixture.Write) fixture.Fate {
@@ -45,7 +45,7 @@ func (s *site) interrupt(n int, fate fixture.Fate) {
 }
 
 // staysPartial checks that nothing is added or removed, and that the status lists what there is.
-func (s *site) staysPartial(keys int) {
+func (s *scenario) staysPartial(keys int) {
 	s.T.Helper()
 	s.Says(s.gw, "Ready=False/FreshBlocked", "Secret "+s.name+"-state", "resume-creation="+string(s.object().UID))
 	before := s.uids()
@@ -65,15 +65,15 @@ func (s *site) staysPartial(keys int) {
 	}
 }
 
-func (s *site) leavesNothing() {
+func (s *scenario) leavesNothing() {
 	s.T.Helper()
 	s.tearDown()
 	s.holdsOnly()
 	equal(s.T, "nodes and keys", fmt.Sprint(s.Nodes(), s.Keys()), "[] []")
 }
 
-// keys counts those with the gateway's tags: all that were minted, and those that still work.
-func (s *site) keys() (minted, working int) {
+// keys counts those with the router's tags: all that were minted, and those that still work.
+func (s *scenario) keys() (minted, working int) {
 	s.T.Helper()
 	keys, err := s.Headscale.Client.PreAuthKeys(s.T.Context())
 	s.Must(err)
@@ -88,12 +88,12 @@ func (s *site) keys() (minted, working int) {
 	return minted, working
 }
 
-// The gateways share one World, since each further real Headscale costs much CPU.
+// The routers share one World, since each further real Headscale costs much CPU.
 func TestACrashAfterAnyStepWaitsForConsent(t *testing.T) {
 	w := fixture.NewWorld(t, fixture.WorldOptions{})
 	for i, step := range steps {
 		name := fmt.Sprintf("g%02d", i)
-		s := siteIn(w, name, balanced, fmt.Sprintf(`{hostname: %s, tags: ["tag:%s"]}`, name, name))
+		s := scenarioIn(w, name, balanced, fmt.Sprintf(`{hostname: %s, tags: ["tag:%s"]}`, name, name))
 		s.interrupt(i+1, fixture.CrashAfter)
 		s.RestartController(t)
 		t.Run(step.name, func(t *testing.T) {
@@ -122,7 +122,7 @@ func TestDeletingAfterAnyStepLeavesNothing(t *testing.T) {
 	for i, step := range steps {
 		t.Run(step.name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, fixture.WorldOptions{}, balanced)
+			s := newScenario(t, fixture.WorldOptions{}, balanced)
 			s.interrupt(i+1, fixture.LoseAnswer)
 			s.leavesNothing()
 			equal(t, "keys", s.mints(), step.keys)
@@ -135,7 +135,7 @@ func TestAKeyWhoseAnswerWasLostIsFoundAgain(t *testing.T) {
 	for _, way := range []string{"resume", "delete"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, fixture.WorldOptions{})
+			s := newScenario(t, fixture.WorldOptions{})
 			s.Headscale.Inject(tailnet.Fault{Method: http.MethodPost, Path: "/api/v1/preauthkey", Status: http.StatusBadGateway, AfterEffect: true, Times: 1})
 			s.start()
 			s.told("CreationFailed", "pre-auth key")
@@ -156,7 +156,7 @@ func TestAKeyWhoseAnswerWasLostIsFoundAgain(t *testing.T) {
 
 func TestAPartialCreationPinsTheIdentity(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{})
+	s := newScenario(t, fixture.WorldOptions{})
 	s.interrupt(1, fixture.LoseAnswer)
 	s.Patch(s.gw, `{stateSecretRef: {name: $W-gw-other}}`)
 	s.resume()
@@ -184,7 +184,7 @@ func TestALostObjectIsReplacedOnlyWithConsent(t *testing.T) {
 
 func TestRemovingAllOfAnAttemptByHandFreesTheIdentity(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{})
+	s := newScenario(t, fixture.WorldOptions{})
 	s.interrupt(1, fixture.LoseAnswer)
 	s.Condition(s.gw, "Ready=False/FreshBlocked")
 	s.Patch(s.gw, `{hostname: renamed}`)

@@ -20,7 +20,7 @@ import (
 
 func TestASuspendedGatewayCreatesNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, `{dns: {image: "coredns:1"}}`)
+	s := newScenario(t, fixture.WorldOptions{}, `{dns: {image: "coredns:1"}}`)
 	s.Condition(s.gw, "Ready=False/Suspended")
 	s.told("DNSImageIgnored", "spec.dns.image")
 	s.poke()
@@ -32,7 +32,7 @@ func TestASuspendedGatewayCreatesNothing(t *testing.T) {
 
 func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, balanced, `{dns: {address: 192.0.2.53}}`)
+	s := newScenario(t, fixture.WorldOptions{}, balanced, `{dns: {address: 192.0.2.53}}`)
 	s.start()
 	s.Condition(s.gw, "Ready=False/LoadBalancerPending")
 	s.assign("192.0.2.131")
@@ -69,10 +69,10 @@ func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
 	equal(t, "Pods that may be evicted", child[policyv1.PodDisruptionBudget](s, "").Spec.MaxUnavailable.IntValue(), 1)
 	equal(t, "sysctls", child[corev1.Pod](s, "-0").Spec.SecurityContext.Sysctls, []corev1.Sysctl{{Name: "net.ipv4.ping_group_range", Value: "65532 65532"}})
 	s.hasTheGoldenReceipt()
-	s.rests()
+	s.staysIdle()
 }
 
-func (s *site) hasTheGoldenReceipt() {
+func (s *scenario) hasTheGoldenReceipt() {
 	golden, err := os.ReadFile("testdata/receipt-3.json")
 	s.Must(err)
 	gw, stored := s.object(), child[corev1.ConfigMap](s, "-fresh")
@@ -87,8 +87,8 @@ func (s *site) hasTheGoldenReceipt() {
 	equal(s.T, "immutable", stored.Immutable, new(true))
 }
 
-// rests makes many passes, which must write nothing and ask Headscale nothing.
-func (s *site) rests() {
+// staysIdle makes many passes, which must write nothing and ask Headscale nothing.
+func (s *scenario) staysIdle() {
 	s.settle()
 	writes := len(s.OwnWrites())
 	s.Headscale.ResetCalls()
@@ -96,18 +96,18 @@ func (s *site) rests() {
 		s.annotate("example.com/pass", fmt.Sprint(i))
 	}
 	s.Polls(2)
-	equal(s.T, "writes at rest", fmt.Sprint(s.OwnWrites()[writes:]), "[]")
+	equal(s.T, "writes while idle", fmt.Sprint(s.OwnWrites()[writes:]), "[]")
 	// Each poll reads the nodes and the policy once.
 	if nodes, polls := s.Headscale.CountCalls("", "/api/v1/node"), s.Headscale.CountCalls("", "/api/v1/policy"); nodes > polls+1 ||
 		s.Headscale.CountCalls("", "/api/v1/preauthkey") > 0 {
-		s.T.Errorf("calls at rest: %v", s.Headscale.Calls())
+		s.T.Errorf("calls while idle: %v", s.Headscale.Calls())
 	}
 }
 
 func TestNothingForeignIsAdopted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, balanced)
-	// The labels are those of an earlier gateway with the same name.
+	s := newScenario(t, fixture.WorldOptions{}, balanced)
+	// The labels are those of an earlier router with the same name.
 	earlier := s.meta("-state")
 	earlier.Labels = s.gw.Labels()
 	earlier.Labels[plan.LabelRouterUID] = "earlier"
@@ -143,7 +143,7 @@ func TestNothingForeignIsAdopted(t *testing.T) {
 
 func TestWhatWouldBeRefusedStopsACreationBeforeItBegins(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, `{dns: {serviceClusterIP: "fd00::53"}}`)
+	s := newScenario(t, fixture.WorldOptions{}, `{dns: {serviceClusterIP: "fd00::53"}}`)
 	s.start()
 	s.Says(s.gw, "Ready=False/WorkloadBlocked", "Service $W-gw-dns", "fd00::53")
 	s.holdsOnly()
@@ -155,7 +155,7 @@ func TestWhatWouldBeRefusedStopsACreationBeforeItBegins(t *testing.T) {
 
 func TestAGatewayWaitsForItsTagToBeDeclared(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{Headscale: tailnet.Options{Policy: fixture.BasePolicy}, Spec: `{policy: {mode: DryRun}}`}, `{tags: ["tag:router"]}`)
+	s := newScenario(t, fixture.WorldOptions{Headscale: tailnet.Options{Policy: fixture.BasePolicy}, Spec: `{policy: {mode: DryRun}}`}, `{tags: ["tag:router"]}`)
 	s.start()
 	s.Says(s.gw, "Ready=False/TagUnknown", "tag:router")
 	s.holdsOnly()

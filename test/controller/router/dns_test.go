@@ -16,7 +16,7 @@ import (
 )
 
 // alias gives the World's egress the aliases a1 to an.
-func (s *site) alias(n int) {
+func (s *scenario) alias(n int) {
 	s.T.Helper()
 	var aliases []string
 	for i := range n {
@@ -27,14 +27,14 @@ func (s *site) alias(n int) {
 
 func aliasesIn(data *corev1.ConfigMap) int { return strings.Count(data.Data[plan.KeyLocalHosts], "\n") }
 
-func (s *site) hasAliases(n int) {
+func (s *scenario) hasAliases(n int) {
 	s.T.Helper()
 	s.Until(fmt.Sprint("the DNS data has ", n, " aliases"), func() bool { return aliasesIn(child[corev1.ConfigMap](s, "-coredns")) == n })
 }
 
 func TestNamesReachTheAgentWithoutARestart(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{Spec: `{dns: {hostsConfigMap: null}}`})
+	s := newScenario(t, fixture.WorldOptions{Spec: `{dns: {hostsConfigMap: null}}`})
 	s.start()
 	s.becomeReady()
 	s.TLSSecret("tls")
@@ -87,7 +87,7 @@ func TestDNSDataThatWasTamperedWithIsNotOverwritten(t *testing.T) {
 }
 
 func TestTwoRacingZoneWritersLoseNoUpdate(t *testing.T) {
-	s := newSite(t, fixture.WorldOptions{Headscale: tailnet.Options{Policy: "{}"}, Spec: `{policy: null}`})
+	s := newScenario(t, fixture.WorldOptions{Headscale: tailnet.Options{Policy: "{}"}, Spec: `{policy: null}`})
 	s.start()
 	s.Condition(s.gw, "DNSReady=True")
 	s.alias(1)

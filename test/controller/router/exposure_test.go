@@ -15,7 +15,7 @@ import (
 )
 
 // networkPolicy is nil if there is none.
-func (s *site) networkPolicy() *networkingv1.NetworkPolicy {
+func (s *scenario) networkPolicy() *networkingv1.NetworkPolicy {
 	policy := &networkingv1.NetworkPolicy{}
 	if !s.Get(ns, "gateway-"+s.name, policy) {
 		return nil
@@ -23,7 +23,7 @@ func (s *site) networkPolicy() *networkingv1.NetworkPolicy {
 	return policy
 }
 
-func (s *site) nodePorts() (open int) {
+func (s *scenario) nodePorts() (open int) {
 	for _, port := range child[corev1.Service](s, "").Spec.Ports {
 		if port.NodePort != 0 {
 			open++
@@ -88,7 +88,7 @@ func TestAnExistingRouterIsClosedWithoutARestart(t *testing.T) {
 
 func TestAForeignNetworkPolicyStopsTheCreationBeforeItBegins(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{})
+	s := newScenario(t, fixture.WorldOptions{})
 	foreign := &networkingv1.NetworkPolicy{ObjectMeta: s.meta("")}
 	foreign.Name = "gateway-" + s.name
 	s.Must(s.Client.Create(t.Context(), foreign))

@@ -1,4 +1,4 @@
-// Package gateway_test runs the controller's gateway lifecycle on a real API server.
+// Package router_test runs the controller's router lifecycle on a real API server.
 package router_test
 
 import (
@@ -36,24 +36,24 @@ const (
 	balanced = `{service: {loadBalancerIP: 192.0.2.130, tailnetLBCIDR: 192.0.2.128/28, poolLabels: {pool: tailnet}}}`
 )
 
-// A site is a gateway, at first suspended, and its World.
-type site struct {
+// A scenario is a router, at first suspended, and its World.
+type scenario struct {
 	*fixture.World
 	gw   plan.Ref
 	name string
 }
 
-// newSite merges each of specs into the gateway's.
-func newSite(t *testing.T, options fixture.WorldOptions, specs ...string) *site {
+// newScenario merges each of specs into the router's.
+func newScenario(t *testing.T, options fixture.WorldOptions, specs ...string) *scenario {
 	t.Helper()
-	return siteIn(fixture.NewWorld(t, options), "gw", specs...)
+	return scenarioIn(fixture.NewWorld(t, options), "gw", specs...)
 }
 
-func siteIn(w *fixture.World, name string, specs ...string) *site {
+func scenarioIn(w *fixture.World, name string, specs ...string) *scenario {
 	w.T.Helper()
-	s := &site{World: w, gw: w.Router(name), name: w.Router(name).Name}
+	s := &scenario{World: w, gw: w.Router(name), name: w.Router(name).Name}
 	s.declare(specs...)
-	// A retained gateway's stand-in agent would run until the last test has.
+	// A retained router's stand-in agent would run until the last test has.
 	w.T.Cleanup(func() {
 		if !w.T.Failed() {
 			w.Must(client.IgnoreNotFound(s.Client.Delete(context.Background(), &appsv1.StatefulSet{ObjectMeta: s.meta("")})))
@@ -62,7 +62,7 @@ func siteIn(w *fixture.World, name string, specs ...string) *site {
 	return s
 }
 
-func (s *site) declare(specs ...string) {
+func (s *scenario) declare(specs ...string) {
 	s.T.Helper()
 	s.Declare(s.gw, `{hostname: router, routes: {lan: [10.50.0.0/24]}, dns: {zone: `+fixture.Zone+`, allowFrom: ["group:staff"]}}`)
 	for _, spec := range specs {
@@ -70,19 +70,19 @@ func (s *site) declare(specs ...string) {
 	}
 }
 
-// running returns a site whose gateway is ready.
-func running(t *testing.T, specs ...string) *site {
+// running returns a scenario whose router is ready.
+func running(t *testing.T, specs ...string) *scenario {
 	t.Helper()
-	s := newSite(t, fixture.WorldOptions{}, specs...)
+	s := newScenario(t, fixture.WorldOptions{}, specs...)
 	s.start()
 	s.becomeReady()
 	return s
 }
 
-func (s *site) start() { s.Patch(s.gw, `{suspend: false}`) }
+func (s *scenario) start() { s.Patch(s.gw, `{suspend: false}`) }
 
 // becomeReady plays the load balancer, if there is need of one.
-func (s *site) becomeReady() {
+func (s *scenario) becomeReady() {
 	s.T.Helper()
 	if service := s.object().Spec.Service; service != nil {
 		s.assign(service.LoadBalancerIP)
@@ -90,7 +90,7 @@ func (s *site) becomeReady() {
 	s.Condition(s.gw, "Ready=True/FreshRuntimeReady")
 }
 
-func (s *site) assign(address string) {
+func (s *scenario) assign(address string) {
 	s.T.Helper()
 	s.Eventually("the load balancer has given its address", func() error {
 		patch := fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":[{"ip":%q}]}}}`, address)
@@ -98,40 +98,40 @@ func (s *site) assign(address string) {
 	})
 }
 
-func (s *site) meta(suffix string) metav1.ObjectMeta {
+func (s *scenario) meta(suffix string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: ns, Name: s.name + suffix}
 }
 
-func (s *site) object() *v1alpha1.TailnetGateway {
+func (s *scenario) object() *v1alpha1.TailnetGateway {
 	s.T.Helper()
 	gw := &v1alpha1.TailnetGateway{}
 	s.Must(s.Client.Get(s.T.Context(), client.ObjectKey{Name: s.name}, gw))
 	return gw
 }
 
-// child reads the object whose name is the gateway's with a suffix.
+// child reads the object whose name is the router's with a suffix.
 func child[T any, P interface {
 	*T
 	client.Object
-}](s *site, suffix string) P {
+}](s *scenario, suffix string) P {
 	s.T.Helper()
 	object := P(new(T))
 	s.Must(s.Client.Get(s.T.Context(), client.ObjectKey{Namespace: ns, Name: s.name + suffix}, object))
 	return object
 }
 
-func (s *site) merge(object client.Object, patch string) {
+func (s *scenario) merge(object client.Object, patch string) {
 	s.T.Helper()
 	s.Must(s.Client.Patch(s.T.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
-func (s *site) remove(object client.Object) {
+func (s *scenario) remove(object client.Object) {
 	s.T.Helper()
 	s.Must(s.Client.Delete(s.T.Context(), object))
 }
 
-// objects returns all whose names start with the gateway's, by "Kind suffix".
-func (s *site) objects() map[string]client.Object {
+// objects returns all whose names start with the router's, by "Kind suffix".
+func (s *scenario) objects() map[string]client.Object {
 	s.T.Helper()
 	found := map[string]client.Object{}
 	for kind, list := range map[string]client.ObjectList{
@@ -150,7 +150,7 @@ func (s *site) objects() map[string]client.Object {
 	return found
 }
 
-func (s *site) uids() map[string]types.UID {
+func (s *scenario) uids() map[string]types.UID {
 	s.T.Helper()
 	uids := map[string]types.UID{}
 	for name, object := range s.objects() {
@@ -159,7 +159,7 @@ func (s *site) uids() map[string]types.UID {
 	return uids
 }
 
-func (s *site) holdsOnly(want ...string) {
+func (s *scenario) holdsOnly(want ...string) {
 	s.T.Helper()
 	var have []string
 	for name := range s.objects() {
@@ -168,8 +168,8 @@ func (s *site) holdsOnly(want ...string) {
 	equal(s.T, "objects", slices.Sorted(slices.Values(have)), slices.Sorted(slices.Values(want)))
 }
 
-// childWrites returns the controller's real writes to the gateway's objects and Pod.
-func (s *site) childWrites() []string {
+// childWrites returns the controller's real writes to the router's objects and Pod.
+func (s *scenario) childWrites() []string {
 	var writes []string
 	for _, write := range s.Writes() {
 		if s.isChildWrite(write) {
@@ -179,7 +179,7 @@ func (s *site) childWrites() []string {
 	return writes
 }
 
-func (s *site) isChildWrite(write fixture.Write) bool {
+func (s *scenario) isChildWrite(write fixture.Write) bool {
 	if !strings.Contains(write.Path, "/namespaces/"+ns+"/") || write.DryRun {
 		return false
 	}
@@ -189,40 +189,40 @@ func (s *site) isChildWrite(write fixture.Write) bool {
 var pokes atomic.Int32
 
 // poke has the controller make a pass, and gives it the time for that.
-func (s *site) poke() {
+func (s *scenario) poke() {
 	s.T.Helper()
 	s.annotate("example.com/poke", fmt.Sprint(pokes.Add(1)))
 	s.Polls(2)
 }
 
-// settle waits until the controller has stopped writing to the gateway's objects.
-func (s *site) settle() {
+// settle waits until the controller has stopped writing to the router's objects.
+func (s *scenario) settle() {
 	s.T.Helper()
-	s.Until("the controller is at rest", func() bool {
+	s.Until("the controller is idle", func() bool {
 		before := len(s.childWrites())
 		s.Polls(2)
 		return len(s.childWrites()) == before
 	})
 }
 
-func (s *site) annotate(key, value string) {
+func (s *scenario) annotate(key, value string) {
 	s.T.Helper()
 	s.merge(s.object(), fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, key, value))
 }
 
-func (s *site) resume() { s.annotate(v1alpha1.AnnotationResumeCreation, string(s.object().UID)) }
+func (s *scenario) resume() { s.annotate(v1alpha1.AnnotationResumeCreation, string(s.object().UID)) }
 
-func (s *site) tearDown() {
+func (s *scenario) tearDown() {
 	s.T.Helper()
 	s.Patch(s.gw, `{deletionPolicy: Delete}`)
 	s.Delete(s.gw)
 	s.Gone(s.gw)
 }
 
-func (s *site) mints() int { return s.Headscale.CountCalls(http.MethodPost, "/api/v1/preauthkey") }
+func (s *scenario) mints() int { return s.Headscale.CountCalls(http.MethodPost, "/api/v1/preauthkey") }
 
 // restartPod deletes the Pod, and waits for its successor.
-func (s *site) restartPod() {
+func (s *scenario) restartPod() {
 	s.T.Helper()
 	starts := len(s.Node.Starts(s.gw))
 	s.remove(&corev1.Pod{ObjectMeta: s.meta("-0")})
@@ -230,7 +230,7 @@ func (s *site) restartPod() {
 }
 
 // runs waits until the agent's envelope passes a check.
-func (s *site) runs(what string, check func(*envelope.Envelope) bool) {
+func (s *scenario) runs(what string, check func(*envelope.Envelope) bool) {
 	s.T.Helper()
 	s.Until("the agent has "+what, func() bool {
 		e := s.Node.Envelope(s.gw)
@@ -238,13 +238,13 @@ func (s *site) runs(what string, check func(*envelope.Envelope) bool) {
 	})
 }
 
-func (s *site) routes(want string) {
+func (s *scenario) routes(want string) {
 	s.T.Helper()
 	s.runs("the routes "+want, func(e *envelope.Envelope) bool { return fmt.Sprint(e.Gateway.Routes) == want })
 }
 
-// told waits for an event of the gateway that has all the texts.
-func (s *site) told(reason string, texts ...string) {
+// told waits for an event of the router that has all the texts.
+func (s *scenario) told(reason string, texts ...string) {
 	s.T.Helper()
 	s.Eventually("there is the event "+reason, func() error {
 		var events eventsv1.EventList

@@ -24,7 +24,7 @@ func scrape() string {
 
 func TestTheReferenceAndTheDashboardHaveTheControllersMetrics(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{})
+	s := newScenario(t, fixture.WorldOptions{})
 	leaf := s.TLSSecret("tls", "web."+s.Name+"."+fixture.Zone)
 	web := s.Declare(s.Ingress("web"), `{allowFrom: ["group:staff"], tls: {secretName: tls}, exposes: [{name: web, mode: http, port: 443, backend: {service: web, port: 80}}]}`)
 	out := s.Declare(s.Egress("out"), `{consumerNamespaces: [a], targets: [{name: $W-a, address: 10.9.0.1, port: 1}]}`)

@@ -18,18 +18,18 @@ import (
 const ownKey = `{authKeySecretRef: {name: $W-gw-authkey}}`
 
 // reusableKey makes one as an admin would.
-func (s *site) reusableKey(tag string) string {
+func (s *scenario) reusableKey(tag string) string {
 	s.T.Helper()
 	key, err := s.Headscale.Client.CreatePreAuthKey(s.T.Context(), headscale.PreAuthKeyRequest{Tags: []string{tag}, Reusable: true, Expiration: time.Now().Add(time.Hour)})
 	s.Must(err)
 	return key.Secret
 }
 
-func (s *site) setOwnKey(key string) {
+func (s *scenario) setOwnKey(key string) {
 	s.SetSecret(ns, s.name+"-authkey", map[string]string{"TS_AUTHKEY": key})
 }
 
-func (s *site) loseState() {
+func (s *scenario) loseState() {
 	s.T.Helper()
 	s.merge(&corev1.Secret{ObjectMeta: s.meta("-state")}, `{"data":null}`)
 	s.restartPod()
@@ -38,12 +38,12 @@ func (s *site) loseState() {
 func TestALostNodeIsNotRegisteredAnew(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		lose  func(s *site, id string)
+		lose  func(s *scenario, id string)
 		nodes int
 	}{
-		"deleted":        {func(s *site, id string) { s.Must(s.Headscale.Client.DeleteNode(s.T.Context(), id)) }, 0},
-		"expired":        {func(s *site, id string) { s.Must(s.Headscale.ExpireNode(s.T.Context(), id)) }, 1},
-		"lost its state": {func(s *site, _ string) { s.loseState() }, 1},
+		"deleted":        {func(s *scenario, id string) { s.Must(s.Headscale.Client.DeleteNode(s.T.Context(), id)) }, 0},
+		"expired":        {func(s *scenario, id string) { s.Must(s.Headscale.ExpireNode(s.T.Context(), id)) }, 1},
+		"lost its state": {func(s *scenario, _ string) { s.loseState() }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -62,7 +62,7 @@ func TestALostNodeIsNotRegisteredAnew(t *testing.T) {
 
 func TestTheAdminsKeyIsUsedOnceAndNeverDeleted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, ownKey)
+	s := newScenario(t, fixture.WorldOptions{}, ownKey)
 	s.start()
 	s.Says(s.gw, "Ready=False/AuthKeyMissing", "$W-gw-authkey", "TS_AUTHKEY")
 	s.holdsOnly()
@@ -92,7 +92,7 @@ func TestAnAgentsWordAloneGetsNoNodeDeleted(t *testing.T) {
 	for name, spec := range map[string]string{"minted": `{}`, "the admin's": ownKey} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, fixture.WorldOptions{}, spec)
+			s := newScenario(t, fixture.WorldOptions{}, spec)
 			key := s.reusableKey("tag:fabric")
 			s.setOwnKey(key)
 			other, err := s.Headscale.Register(t.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: "depot"})
@@ -114,7 +114,7 @@ func TestAnAgentsWordAloneGetsNoNodeDeleted(t *testing.T) {
 
 func TestAnAdminsKeyWithOtherTagsIsReported(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, ownKey)
+	s := newScenario(t, fixture.WorldOptions{}, ownKey)
 	s.setOwnKey(s.reusableKey("tag:other"))
 	s.start()
 	s.Says(s.gw, "Ready=False/NodeTagsMissing", "tag:fabric")
@@ -125,7 +125,7 @@ func TestAnAdminsKeyWithOtherTagsIsReported(t *testing.T) {
 func TestAKeyThatRanOutIsRenewedOnlyWithConsent(t *testing.T) {
 	t.Parallel()
 	// This image never gets as far as joining.
-	s := newSite(t, fixture.WorldOptions{Spec: `{authKeyLifetime: 1s}`}, `{image: "`+fixture.ImageReadingUpTo+`4"}`)
+	s := newScenario(t, fixture.WorldOptions{Spec: `{authKeyLifetime: 1s}`}, `{image: "`+fixture.ImageReadingUpTo+`4"}`)
 	s.start()
 	s.Says(s.gw, "Registered=False/KeyExpired", "resume-creation")
 	s.Patch(s.Tailnet(), `{authKeyLifetime: 1h}`)
@@ -142,7 +142,7 @@ func TestAKeyThatRanOutIsRenewedOnlyWithConsent(t *testing.T) {
 
 func TestANodeThatWasDeletedBeforeItWasSeenIsLost(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, ownKey)
+	s := newScenario(t, fixture.WorldOptions{}, ownKey)
 	s.setOwnKey(s.reusableKey("tag:fabric"))
 	blind := sync.OnceValue(func() func() {
 		return s.Headscale.Inject(tailnet.Fault{Path: "/api/v1/node", Status: http.StatusInternalServerError})

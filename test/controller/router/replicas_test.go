@@ -17,7 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-func (s *site) nodeNames() []string {
+func (s *scenario) nodeNames() []string {
 	var names []string
 	for _, node := range s.Nodes() {
 		names = append(names, node.Name)
@@ -26,7 +26,7 @@ func (s *site) nodeNames() []string {
 }
 
 // replicasAre waits for the status to list these replicas, each as hostname/reason.
-func (s *site) replicasAre(want ...string) {
+func (s *scenario) replicasAre(want ...string) {
 	s.T.Helper()
 	s.Eventually(fmt.Sprint("the replicas are ", want), func() error {
 		var have []string
@@ -66,7 +66,7 @@ func TestScalingLeavesTheFirstReplicaAlone(t *testing.T) {
 	for _, node := range s.Nodes() {
 		equal(t, "the routes of "+node.Name, fmt.Sprint(node.AvailableRoutes), "[10.51.0.0/24]")
 	}
-	s.rests()
+	s.staysIdle()
 
 	// A removal that has begun is finished, and only then is the replica made anew.
 	second := s.object().Status.Replica(2).NodeID
@@ -91,7 +91,7 @@ func TestScalingLeavesTheFirstReplicaAlone(t *testing.T) {
 
 func TestAReplicaThatIsHalfMadeWaitsForConsentAndGoesWithTheGateway(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, `{replicas: 3}`)
+	s := newScenario(t, fixture.WorldOptions{}, `{replicas: 3}`)
 	defer s.Intercept(func(write fixture.Write) fixture.Fate {
 		if s.isChildWrite(write) && strings.HasSuffix(write.Path, "/roles") && write.Mentions(s.name+"--3") {
 			return fixture.LoseAnswer
@@ -111,7 +111,7 @@ func TestAReplicaThatIsHalfMadeWaitsForConsentAndGoesWithTheGateway(t *testing.T
 }
 
 // grantsDNSAt waits until the live policy has just this one of the test's DNS addresses.
-func (s *site) grantsDNSAt(want string) {
+func (s *scenario) grantsDNSAt(want string) {
 	s.T.Helper()
 	s.Until("the policy has just "+want, func() bool {
 		text := s.LivePolicy().Text()

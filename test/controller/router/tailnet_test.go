@@ -43,7 +43,7 @@ func TestARetainedRouterLeavesNoUnspentKey(t *testing.T) {
 	for _, first := range []string{"the Tailnet", "the router"} {
 		t.Run(first+" is deleted", func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, fixture.WorldOptions{}, `{image: "`+fixture.ImageReadingUpTo+`4"}`)
+			s := newScenario(t, fixture.WorldOptions{}, `{image: "`+fixture.ImageReadingUpTo+`4"}`)
 			s.start()
 			s.Condition(s.gw, "Ready=False/EnvelopeRejected")
 			equal(t, "keys before", len(s.Keys()), 1)

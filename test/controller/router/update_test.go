@@ -127,7 +127,7 @@ func TestWhatTheAgentSeesOfSplitDNSIsReported(t *testing.T) {
 
 func TestAnImageThatRefusesTheEnvelopeIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, fixture.WorldOptions{}, `{image: "`+fixture.ImageReadingUpTo+`4"}`)
+	s := newScenario(t, fixture.WorldOptions{}, `{image: "`+fixture.ImageReadingUpTo+`4"}`)
 	s.start()
 	s.Says(s.gw, "Ready=False/EnvelopeRejected", fixture.ImageReadingUpTo+"4")
 }

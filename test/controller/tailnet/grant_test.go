@@ -125,7 +125,7 @@ func TestABaseTestThatNeedsAGrantDoesNotKeepItAlive(t *testing.T) {
 	w.Polls(2)
 	puts := w.puts()
 	w.Polls(3)
-	equal(w, "writes of the policy at rest", puts, w.puts())
+	equal(w, "writes of the policy while idle", puts, w.puts())
 
 	w.SetBase(baseWith(`"grants": []`))
 	w.has("PolicyApplied=True")

@@ -53,7 +53,7 @@ func TestUnderABadBaseTheLastAcceptedOneIsUsedAndAccessIsStillTakenAway(t *testi
 				t.Errorf("the live policy is not on the last accepted base:\n%s", live)
 			}
 			w.Gone(web)
-			w.atRest()
+			w.awaitIdle()
 
 			w.SetBase(fixture.BasePolicy)
 			w.liveLacks("tcp:22")
@@ -114,7 +114,7 @@ func TestAnObjectThatHeadscaleRejectsIsLeftOutUntilItIsCorrected(t *testing.T) {
 		t.Errorf("status.policy.rejected is %v, want only %s", rejected, bad)
 	}
 	equal(w, "its grant is live", false, strings.Contains(w.liveText(), "tcp:22"))
-	w.atRest()
+	w.awaitIdle()
 
 	w.Patch(bad, `{targets: [{name: $W-ssh, address: 10.99.0.5, port: 443}]}`)
 	w.liveHas("tcp:443")

@@ -55,11 +55,11 @@ func TestSplitDNSGivesTheEntryToConfigure(t *testing.T) {
 	w.Says(w.Tailnet(), "SplitDNS=Unknown/CannotVerify", "dns.nameservers.split", zone+": [")
 }
 
-// atRest waits for a stretch in which the controller does nothing but poll,
+// awaitIdle waits for a stretch in which the controller does nothing but poll,
 // and no more often than it was told to.
-func (w world) atRest() {
+func (w world) awaitIdle() {
 	w.T.Helper()
-	w.Eventually("the controller is at rest", func() error {
+	w.Eventually("the controller is idle", func() error {
 		began, writes := time.Now(), len(w.OwnWrites())
 		w.Headscale.ResetCalls()
 		w.Polls(5)
@@ -90,7 +90,7 @@ func TestAtRestHeadscaleGetsThreeCallsAPollHoweverManyObjectsThereAre(t *testing
 			w.egress(name, fmt.Sprintf(`{name: $W-%s, address: 10.20.%d.5, port: 80}`, name, i)))
 	}
 	w.Ready(all...)
-	w.atRest()
+	w.awaitIdle()
 	w.noDrift()
 }
 

@@ -80,7 +80,7 @@ func TestAFirstWriteThatWouldRemoveEntriesWaitsForTheLiveHash(t *testing.T) {
 	web := w.publish("web")
 	w.Says(w.Tailnet(), "PolicyApplied=False/OverwriteHeld", w.hashOf(live), "acls: admin@ -> * on 22", "hosts: nas")
 	w.Says(web, "Ready=False", "OverwriteHeld")
-	w.atRest()
+	w.awaitIdle()
 	equal(w, "the live policy", live, w.liveText())
 
 	w.overwrite(live)

@@ -96,7 +96,7 @@ func TestAGrantLeavesAPolicyThatIsNoLongerWritten(t *testing.T) {
 			v.shutOut()
 			w.liveHas(ownRule)
 			w.liveHas(`"10.20.0.0/24": ["tag:fabric"]`)
-			w.atRest()
+			w.awaitIdle()
 		})
 	}
 }
@@ -155,7 +155,7 @@ func TestTestsThatCannotBeEvaluatedHoldUpNoRevocation(t *testing.T) {
 	w.Says(bad, "Ready=False/PolicyRejected", "10.99.0.5")
 	w.Says(named, "Ready=False/PolicyRejected", "10.20.0.6:22")
 	equal(w, "either is live", false, strings.Contains(w.liveText(), "tcp:22"))
-	w.atRest()
+	w.awaitIdle()
 
 	w.laptop(guest)
 	w.liveHas("sshTests")

@@ -170,8 +170,8 @@ func decimal(id uint64) string { return strconv.FormatUint(id, 10) }
 // list returns a copy that encodes as [] when empty.
 func list[T any](items []T) []T { return append([]T{}, items...) }
 
-// moment encodes an unset time as null.
-func moment(t time.Time) *time.Time {
+// timeOrNull encodes an unset time as null.
+func timeOrNull(t time.Time) *time.Time {
 	if t.IsZero() {
 		return nil
 	}

@@ -15,7 +15,7 @@ func (n *node) render(primaryRoutes []netip.Prefix) object {
 		"id": decimal(n.id), "machineKey": n.machineKey, "nodeKey": n.nodeKey, "discoKey": n.discoKey,
 		"name": n.hostinfo.Hostname, "givenName": n.givenName, "user": n.user, "tags": list(n.tags),
 		"ipAddresses": []netip.Addr{addresses[0].Addr(), addresses[1].Addr()},
-		"online":      n.online, "lastSeen": moment(n.lastSeen), "expiry": moment(n.expiry), "createdAt": n.created,
+		"online":      n.online, "lastSeen": timeOrNull(n.lastSeen), "expiry": timeOrNull(n.expiry), "createdAt": n.created,
 		"preAuthKey": n.authKey.render(), "registerMethod": "REGISTER_METHOD_AUTH_KEY",
 		"availableRoutes": list(n.hostinfo.RoutableIPs), "approvedRoutes": list(n.approved), "subnetRoutes": list(primaryRoutes),
 	}

@@ -21,7 +21,7 @@ func (s *Server) getPolicy(call) (object, *failure) {
 	case s.config.Version >= V030:
 		return object{"policy": *s.policyText, "updatedAt": s.policyTime}, nil
 	}
-	return object{"policy": *s.policyText, "updatedAt": moment(s.policyTime)}, nil
+	return object{"policy": *s.policyText, "updatedAt": timeOrNull(s.policyTime)}, nil
 }
 
 func (s *Server) setPolicy(c call) (object, *failure) {
@@ -32,7 +32,7 @@ func (s *Server) setPolicy(c call) (object, *failure) {
 	if s.config.FileMode {
 		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest, "update is disabled for modes other than 'database'")
 	}
-	policy, err := s.judgeLocked(req.Policy)
+	policy, err := s.validateLocked(req.Policy)
 	if err != nil {
 		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest, "setting policy: %v", err)
 	}
@@ -53,13 +53,13 @@ func (s *Server) checkPolicy(c call) (object, *failure) {
 	if refusal := c.decode(&req); refusal != nil {
 		return nil, refusal
 	}
-	if _, err := s.judgeLocked(req.Policy); err != nil {
+	if _, err := s.validateLocked(req.Policy); err != nil {
 		return nil, invalid("%v", err)
 	}
 	return object{}, nil
 }
 
-func (s *Server) judgeLocked(text string) (acl.Policy, error) {
+func (s *Server) validateLocked(text string) (acl.Policy, error) {
 	policy, err := acl.Parse(text, s.legacy())
 	if err != nil {
 		return acl.Policy{}, err

@@ -14,96 +14,96 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// published returns the twin of a new Ingress, once it is ready.
+// published returns the generated TailnetIngress of a new Ingress, once it is ready.
 func (w world) published() plan.Ref {
 	w.T.Helper()
 	w.Apply(ingressClass)
 	w.appService(8080)
-	w.standardIngress("$W", allowStaff, ownHost)
+	w.applyIngress("$W", allowStaff, ownHost)
 	w.Ready(w.Ingress("web"))
 	return w.Ingress("web")
 }
 
-// suspension waits until the twin is suspended or serves, and checks that it still has its node and names.
-func (w world) suspension(twin plan.Ref, want bool, before v1alpha1.TailnetIngressStatus) {
+// suspension waits until the generated TailnetIngress is suspended or serves, and checks that it still has its node and names.
+func (w world) suspension(generated plan.Ref, want bool, before v1alpha1.TailnetIngressStatus) {
 	w.T.Helper()
-	w.Until(fmt.Sprintf("the twin's suspension is %t", want), func() bool {
-		now := read(w, twin.Name, &v1alpha1.TailnetIngress{})
+	w.Until(fmt.Sprintf("the generated ingress's suspension is %t", want), func() bool {
+		now := read(w, generated.Name, &v1alpha1.TailnetIngress{})
 		return now.Suspended() == want && now.Status.ObservedGeneration == now.Generation
 	})
 	if want {
-		w.Condition(twin, "Ready=False/Suspended")
+		w.Condition(generated, "Ready=False/Suspended")
 	} else {
-		w.Ready(twin)
+		w.Ready(generated)
 	}
-	now := w.status(twin)
+	now := w.status(generated)
 	equal(w, "the addresses", now.TailnetIPs, before.TailnetIPs)
 	equal(w, "the claims", fmt.Sprint(now.Tag, now.Hostname, now.Hosts), fmt.Sprint(before.Tag, before.Hostname, before.Hosts))
-	equal(w, "the node", w.node(twin).ID, before.NodeID)
+	equal(w, "the node", w.node(generated).ID, before.NodeID)
 }
 
 func TestAMistakeSuspendsAnIngressAndKeepsItsNode(t *testing.T) {
 	w := parallel(t, "")
-	twin := w.published()
-	before := w.status(twin)
+	generated := w.published()
+	before := w.status(generated)
 	for _, mistake := range []func(){
-		func() { w.standardIngress("$W", allowStaff+`, tsunaro.io/allow_from.web: "group:admins"`, ownHost) },
-		func() { w.standardIngress("$W", allowStaff+`, nginx.org/policies: jwt`, ownHost) },
+		func() { w.applyIngress("$W", allowStaff+`, tsunaro.io/allow_from.web: "group:admins"`, ownHost) },
+		func() { w.applyIngress("$W", allowStaff+`, nginx.org/policies: jwt`, ownHost) },
 		func() { w.remove(&networkingv1.IngressClass{ObjectMeta: metav1.ObjectMeta{Name: w.Name}}) },
 		func() {
 			w.merge(&corev1.Service{ObjectMeta: w.meta("app")}, `{"metadata":{"annotations":{"konghq.com/protocol":"https"}}}`)
 		},
 	} {
 		mistake()
-		w.suspension(twin, true, before)
+		w.suspension(generated, true, before)
 		w.lists(before.TailnetIPs...)
 		w.merge(&corev1.Service{ObjectMeta: w.meta("app")}, `{"metadata":{"annotations":null}}`)
 		w.Apply(ingressClass)
-		w.standardIngress("$W", allowStaff, ownHost)
-		w.suspension(twin, false, before)
+		w.applyIngress("$W", allowStaff, ownHost)
+		w.suspension(generated, false, before)
 	}
 	w.told("Ingress", "InvalidAnnotation", "the TailnetIngress web refuses everyone, and keeps its node")
-	w.started(twin, 1)
+	w.started(generated, 1)
 }
 
 func TestATwinOutlastsARestoreAndItsKindBeingOffButNotItsSource(t *testing.T) {
 	w := alone(t, "")
-	twin := w.published()
-	before := w.status(twin)
+	generated := w.published()
+	before := w.status(generated)
 	source := &networkingv1.Ingress{ObjectMeta: w.meta("web")}
 
 	w.StopController(t)
 	w.StartControllerWithoutTranslation()
-	w.suspension(twin, true, before)
+	w.suspension(generated, true, before)
 	w.RestartController(t)
-	w.suspension(twin, false, before)
+	w.suspension(generated, false, before)
 
-	// This is how a restore leaves the twin, until its source and class are back.
+	// This is how a restore leaves the generated TailnetIngress, until its source and class are back.
 	w.StopController(t)
 	w.merge(&v1alpha1.TailnetIngress{ObjectMeta: w.meta("web")}, `{"metadata":{"ownerReferences":null}}`)
 	w.remove(source)
 	w.remove(&networkingv1.IngressClass{ObjectMeta: metav1.ObjectMeta{Name: w.Name}})
 	w.StartController()
-	w.suspension(twin, true, before)
-	w.standardIngress("$W", allowStaff, ownHost)
+	w.suspension(generated, true, before)
+	w.applyIngress("$W", allowStaff, ownHost)
 	w.told("Ingress", "NotClaimed", "keeps its node")
 	w.Apply(ingressClass)
-	w.suspension(twin, false, before)
+	w.suspension(generated, false, before)
 
 	w.StopController(t)
 	w.remove(source)
 	w.StartController()
-	w.Gone(twin)
+	w.Gone(generated)
 	w.inHeadscale(0)
 }
 
 func TestATwinThatCannotBeNarrowedIsSuspended(t *testing.T) {
 	w := parallel(t, "")
 	const both = `tsunaro.io/allow-from: "group:staff, group:admins"`
-	twin := w.Ingress("db")
+	generated := w.Ingress("db")
 	w.loadBalancer(both)
-	w.Ready(twin)
-	before := w.status(twin)
+	w.Ready(generated)
+	before := w.status(generated)
 	w.Apply(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -126,7 +126,7 @@ spec: {policyName: $W, validationActions: [Deny]}`)
 	})
 	w.loadBalancer(allowStaff)
 	w.told("Service", "WriteFailed", "specs are frozen")
-	w.suspension(twin, true, before)
+	w.suspension(generated, true, before)
 	w.loadBalancer(both)
-	w.suspension(twin, false, before)
+	w.suspension(generated, false, before)
 }

@@ -24,8 +24,8 @@ const (
   spec: {controller: tsunaro.io/ingress, parameters: {apiGroup: tsunaro.io, kind: Tailnet, name: $W}}}`
 )
 
-// standardIngress applies the Ingress named web, which leads each host to the port named http.
-func (w world) standardIngress(class, annotations string, hosts ...string) {
+// applyIngress applies the Ingress named web, which leads each host to the port named http.
+func (w world) applyIngress(class, annotations string, hosts ...string) {
 	w.T.Helper()
 	var rules []string
 	for _, host := range hosts {
@@ -74,40 +74,40 @@ func (w world) lists(addresses ...string) {
 
 func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
 	w := parallel(t, "")
-	twin := w.Ingress("web")
-	w.standardIngress("$W", allowStaff, ownHost, "web.example.org")
+	generated := w.Ingress("web")
+	w.applyIngress("$W", allowStaff, ownHost, "web.example.org")
 	w.told("Ingress", "NotClaimed", `no IngressClass "$W"`)
 	w.Apply(ingressClass)
 	w.told("Ingress", "BackendPortUnknown", "Service app")
 	w.told("Ingress", "HostOutsideTemplates", ownHost+" or web."+fixture.Zone+" would work")
 	w.appService(8080)
-	w.Ready(twin)
-	w.lists(w.status(twin).TailnetIPs...)
+	w.Ready(generated)
+	w.lists(w.status(generated).TailnetIPs...)
 	w.told("Ingress", "Ready", "the TailnetIngress web")
 	source, made := read(w, "web", &networkingv1.Ingress{}), read(w, "web", &v1alpha1.TailnetIngress{})
-	equal(w, "the twin is owned", metav1.IsControlledBy(made, source), true)
+	equal(w, "the generated ingress is owned", metav1.IsControlledBy(made, source), true)
 	equal(w, "the generation of the Ingress", source.Generation, 1)
-	target := w.Node.Envelope(twin).Targets[0]
+	target := w.Node.Envelope(generated).Targets[0]
 	equal(w, "what is served", fmt.Sprint(target.DNSName, target.RoutesOnly, target.Routes[0].Backend.Address), w.expand(ownHost+"true"+"app.$W.svc.cluster.local.:8080"))
 
-	w.Patch(twin, `{allowFrom: ["group:admins", "group:staff"], redirectHTTP: true}`)
-	w.Until("an edit of the twin is undone", func() bool {
+	w.Patch(generated, `{allowFrom: ["group:admins", "group:staff"], redirectHTTP: true}`)
+	w.Until("an edit of the generated ingress is undone", func() bool {
 		spec := read(w, "web", &v1alpha1.TailnetIngress{}).Spec
 		return len(spec.AllowFrom) == 1 && !spec.RedirectHTTP
 	})
 
 	w.remove(&corev1.Service{ObjectMeta: w.meta("app")})
-	w.Ready(twin)
+	w.Ready(generated)
 	w.look()
 	writes := len(w.OwnWrites())
-	w.look(twin)
-	equal(w, "the writes at rest", len(w.OwnWrites())-writes, 0)
-	equal(w, "the twin while its Service is away", read(w, "web", &v1alpha1.TailnetIngress{}).UID, made.UID)
+	w.look(generated)
+	equal(w, "the writes while idle", len(w.OwnWrites())-writes, 0)
+	equal(w, "the generated ingress while its Service is away", read(w, "web", &v1alpha1.TailnetIngress{}).UID, made.UID)
 	w.appService(8080)
 
 	w.Apply(`{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W-other}, spec: {controller: example.com/other}}`)
-	w.standardIngress("$W-other", "", ownHost)
-	w.Gone(twin)
+	w.applyIngress("$W-other", "", ownHost)
+	w.Gone(generated)
 	w.lists()
 	w.inHeadscale(0)
 }

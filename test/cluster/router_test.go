@@ -25,26 +25,26 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-// dnsAddress exists only on the tailnet, where the gateway answers for it.
+// dnsAddress exists only on the tailnet, where the router answers for it.
 const dnsAddress = "192.0.2.53"
 
-// A gateway routes the network of one host, which the staff may reach.
-type gateway struct {
+// A routerFixture is a TailnetGateway that routes the network of one host, which the staff may reach.
+type routerFixture struct {
 	*cluster.Cluster
 	tn           *cluster.Tailnet
 	host         *cluster.RoutedHost
 	name, object string
 }
 
-func startGateway(t *testing.T, deletionPolicy string) *gateway {
+func startRouter(t *testing.T, deletionPolicy string) *routerFixture {
 	t.Helper()
-	g := applyGateway(t, deletionPolicy, cluster.TailnetOptions{})
+	g := applyRouter(t, deletionPolicy, cluster.TailnetOptions{})
 	g.WaitReady(t, "default", g.object)
 	return g
 }
 
-// applyGateway gives the Tailnet a base policy and split DNS to suit, and waits for nothing.
-func applyGateway(t *testing.T, deletionPolicy string, options cluster.TailnetOptions) *gateway {
+// applyRouter gives the Tailnet a base policy and split DNS to suit, and waits for nothing.
+func applyRouter(t *testing.T, deletionPolicy string, options cluster.TailnetOptions) *routerFixture {
 	t.Helper()
 	c := cluster.For(t)
 	host := c.RoutedHost(t)
@@ -52,7 +52,7 @@ func applyGateway(t *testing.T, deletionPolicy string, options cluster.TailnetOp
 	options.BasePolicy = strings.Replace(cluster.BasePolicy, `"grants": []`,
 		fmt.Sprintf(`"grants": [{"src": ["group:staff"], "dst": [%q], "ip": ["*"]}]`, host.Network), 1)
 	tn := c.Tailnet(t, options)
-	g := &gateway{Cluster: c, tn: tn, host: host, name: tn.Name + "-gateway", object: "tailnetgateway/" + tn.Name + "-gateway"}
+	g := &routerFixture{Cluster: c, tn: tn, host: host, name: tn.Name + "-gateway", object: "tailnetgateway/" + tn.Name + "-gateway"}
 	c.Apply(t, "default", fmt.Sprintf(`
 apiVersion: tsunaro.io/v1alpha1
 kind: TailnetGateway
@@ -70,7 +70,7 @@ spec:
 
 func TestAGatewayResolvesANewIngress(t *testing.T) {
 	t.Parallel()
-	g := startGateway(t, "Delete")
+	g := startRouter(t, "Delete")
 	s := newShopOn(t, g.Cluster, g.tn)
 	awaitCondition(t, g.Cluster, "default", g.object, v1alpha1.ConditionReady, v1alpha1.ReasonFreshRuntimeReady)
 	g.Kubectl(t, "wait", "--for=condition="+v1alpha1.ConditionSplitDNSObserved, "--timeout", cluster.Patience.String(), g.object)
@@ -102,7 +102,7 @@ func TestAGatewayResolvesANewIngress(t *testing.T) {
 
 func TestAGatewayRoutesItsNetworkUntilItIsDeleted(t *testing.T) {
 	t.Parallel()
-	g := startGateway(t, "Delete")
+	g := startRouter(t, "Delete")
 	peer, namespace := g.tn.Peer(t, cluster.Member), g.Namespace(t)
 	site := applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())
 	const stockAlias = "stock." + cluster.Zone
@@ -154,7 +154,7 @@ func TestAGatewayRoutesItsNetworkUntilItIsDeleted(t *testing.T) {
 
 func TestOnlyTheAdminStopsAGatewaysPod(t *testing.T) {
 	t.Parallel()
-	g := startGateway(t, "Retain")
+	g := startRouter(t, "Retain")
 	t.Cleanup(func() {
 		g.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "statefulset", g.name, "--wait=false")
 	})
@@ -187,19 +187,19 @@ func TestOnlyTheAdminStopsAGatewaysPod(t *testing.T) {
 	}
 }
 
-func (g *gateway) pod(t *testing.T) (pod corev1.Pod) {
+func (g *routerFixture) pod(t *testing.T) (pod corev1.Pod) {
 	t.Helper()
 	check(t, g.Client.Get(t.Context(), client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: g.name + "-0"}, &pod))
 	return pod
 }
 
-func (g *gateway) clusterIP(t *testing.T, service string) string {
+func (g *routerFixture) clusterIP(t *testing.T, service string) string {
 	t.Helper()
 	return g.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "service", service, "-o", "jsonpath={.spec.clusterIP}")
 }
 
 // awaitRouting waits for the peer to reach the host over TCP, UDP and ping.
-func (g *gateway) awaitRouting(t *testing.T, peer *tailnet.Peer) {
+func (g *routerFixture) awaitRouting(t *testing.T, peer *tailnet.Peer) {
 	t.Helper()
 	for _, network := range []string{"tcp", "udp"} {
 		check(t, awaitEcho(t, peer, network, netip.AddrPortFrom(g.host.Address, echo.RawPort).String()).Close())
@@ -218,7 +218,7 @@ func (g *gateway) awaitRouting(t *testing.T, peer *tailnet.Peer) {
 }
 
 // wantUndisturbed sees the same Pod go on routing, for longer than Kubernetes takes to start on it.
-func (g *gateway) wantUndisturbed(t *testing.T, peer *tailnet.Peer, pod corev1.Pod) {
+func (g *routerFixture) wantUndisturbed(t *testing.T, peer *tailnet.Peer, pod corev1.Pod) {
 	t.Helper()
 	conn := awaitEcho(t, peer, "tcp", netip.AddrPortFrom(g.host.Address, echo.RawPort).String())
 	defer conn.Close()
@@ -232,7 +232,7 @@ func (g *gateway) wantUndisturbed(t *testing.T, peer *tailnet.Peer, pod corev1.P
 
 var errNoSuchName = errors.New("no such name")
 
-// resolve asks the gateway, through the tailnet, for a name's IPv4 addresses, with spaces between.
+// resolve asks the router, through the tailnet, for a name's IPv4 addresses, with spaces between.
 func resolve(ctx context.Context, peer *tailnet.Peer, name string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

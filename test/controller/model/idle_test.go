@@ -103,9 +103,9 @@ func (s *snapshot) observe(configMap *corev1.ConfigMap) (err error) {
 	return err
 }
 
-// rest waits until the cluster equals the plan and the controller has stopped
+// awaitIdle waits until the cluster equals the plan and the controller has stopped
 // writing. The blocked objects are those that cannot be given their children.
-func (w world) rest(blocked ...plan.Ref) (s snapshot) {
+func (w world) awaitIdle(blocked ...plan.Ref) (s snapshot) {
 	w.T.Helper()
 	w.Eventually("the cluster equals the plan, and nothing is written", func() error {
 		before := len(w.OwnWrites())
@@ -178,16 +178,16 @@ func (s snapshot) statuses(blocked []plan.Ref) (err error) {
 		if tag != a.Tag || hostname != a.Hostname || !slices.Equal(names, a.Names) {
 			err = errors.Join(err, fmt.Errorf("%s claims %q, %q and %q, and has won %q, %q and %q", a.Ref, tag, hostname, names, a.Tag, a.Hostname, a.Names))
 		}
-		switch verdict := a.Status(); {
-		case !verdict.Accepted:
-			says(a.Part, conditions, v1alpha1.ConditionReady, verdict.Reason)
+		switch status := a.Status(); {
+		case !status.Accepted:
+			says(a.Part, conditions, v1alpha1.ConditionReady, status.Reason)
 		case a.Ref.Kind == v1alpha1.KindTailnetIngress:
 			says(a.Part, conditions, v1alpha1.ConditionReady, v1alpha1.ReasonReady)
 		default: // An egress's readiness is that of its targets.
 			says(a.Part, conditions, v1alpha1.ConditionRegistered, v1alpha1.ConditionRegistered)
 		}
 	}
-	judged := func(part plan.Part, conditions []metav1.Condition) {
+	hasConditions := func(part plan.Part, conditions []metav1.Condition) {
 		for _, c := range part.Conditions {
 			says(part, conditions, c.Type, c.Reason)
 		}
@@ -201,10 +201,10 @@ func (s snapshot) statuses(blocked []plan.Ref) (err error) {
 		agent(eg.Agent, status.Conditions, status.Tag, status.Hostname, status.Aliases)
 	}
 	for _, site := range s.plan.Sites {
-		judged(site.Part, s.objects[site.Ref].(*v1alpha1.TailnetSite).Status.Conditions)
+		hasConditions(site.Part, s.objects[site.Ref].(*v1alpha1.TailnetSite).Status.Conditions)
 	}
 	for _, grant := range s.plan.Grants {
-		judged(grant.Part, s.objects[grant.Ref].(*v1alpha1.TailnetGrant).Status.Conditions)
+		hasConditions(grant.Part, s.objects[grant.Ref].(*v1alpha1.TailnetGrant).Status.Conditions)
 	}
 	for _, gw := range s.plan.Routers {
 		says(gw.Part, s.objects[gw.Ref].(*v1alpha1.TailnetGateway).Status.Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonFreshRuntimeReady)

@@ -32,17 +32,17 @@ import (
 // An agent is an object that has a Pod and a node.
 type agent struct {
 	kind string
-	// The Pod is in podNamespace, which for a gateway is not the object's.
+	// The Pod is in podNamespace, which for a router is not the object's.
 	key          client.ObjectKey
 	podNamespace string
 }
 
 func (a *agent) String() string { return a.kind + " " + a.key.String() }
 
-// An estate is a Tailnet with an object of every kind: a gateway with its site, two ingresses, two
-// egresses that lead through the gateway, and a grant. The spares are there to be broken.
-type estate struct {
-	*gateway
+// A fixture is a Tailnet with an object of every kind: a router with its site, two ingresses, two
+// egresses that lead through the router, and a grant. The spares are there to be broken.
+type fixture struct {
+	*routerFixture
 	shop, spareShop *shop
 
 	router, ingress, spareIngress, egress, spareEgress *agent
@@ -51,11 +51,11 @@ type estate struct {
 	guests int
 }
 
-// newEstate returns once all is ready.
-func newEstate(t *testing.T, options cluster.TailnetOptions) *estate {
+// newFixture returns once all is ready.
+func newFixture(t *testing.T, options cluster.TailnetOptions) *fixture {
 	t.Helper()
-	g := applyGateway(t, "Delete", options)
-	e := &estate{gateway: g, site: applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())}
+	g := applyRouter(t, "Delete", options)
+	e := &fixture{routerFixture: g, site: applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())}
 	e.router = &agent{v1alpha1.KindTailnetGateway, client.ObjectKey{Name: g.name}, cluster.ControllerNamespace}
 	e.egress, e.spareEgress = e.addEgress(t, "steady"), e.addEgress(t, "spare")
 	e.shop, e.ingress = e.addShop(t, tlsWeb)
@@ -64,25 +64,25 @@ func newEstate(t *testing.T, options cluster.TailnetOptions) *estate {
 	return e
 }
 
-func (e *estate) addShop(t *testing.T, web string) (*shop, *agent) {
+func (e *fixture) addShop(t *testing.T, web string) (*shop, *agent) {
 	t.Helper()
 	s := newShopOn(t, e.Cluster, e.tn)
 	s.apply(t, ownCertificate, exposes(web, rawPort))
 	return s, &agent{v1alpha1.KindTailnetIngress, s.key("shop"), s.namespace}
 }
 
-func (e *estate) addEgress(t *testing.T, suffix string) *agent {
+func (e *fixture) addEgress(t *testing.T, suffix string) *agent {
 	t.Helper()
 	name, _ := applyEgress(t, e.Cluster, e.tn, suffix, e.OwnNamespace(t), e.host.Address)
 	return &agent{v1alpha1.KindTailnetEgress, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, cluster.ControllerNamespace}
 }
 
-func (e *estate) agents() []*agent {
+func (e *fixture) agents() []*agent {
 	return []*agent{e.router, e.ingress, e.spareIngress, e.egress, e.spareEgress}
 }
 
 // shortFlows connect anew for each request. The first ingress's certificate has to be from roots.
-func (e *estate) shortFlows(t *testing.T, roots *x509.CertPool) load {
+func (e *fixture) shortFlows(t *testing.T, roots *x509.CertPool) load {
 	t.Helper()
 	spare := e.spareShop
 	return load{
@@ -97,7 +97,7 @@ func (e *estate) shortFlows(t *testing.T, roots *x509.CertPool) load {
 }
 
 // longFlows each hold one connection.
-func (e *estate) longFlows(t *testing.T, roots *x509.CertPool) load {
+func (e *fixture) longFlows(t *testing.T, roots *x509.CertPool) load {
 	t.Helper()
 	return load{
 		{name: "HTTP/2", via: e.ingress, exchange: overHTTPS(e.shop.dialer(t, 443), e.shop.host, roots, true)},
@@ -114,13 +114,13 @@ func (s *shop) dialer(t *testing.T, port int) dialFunc {
 	return func(ctx context.Context) (net.Conn, error) { return s.peer.Dial(ctx, "tcp", target) }
 }
 
-func (e *estate) serviceDialer(t *testing.T, egress *agent) dialFunc {
+func (e *fixture) serviceDialer(t *testing.T, egress *agent) dialFunc {
 	t.Helper()
 	target := net.JoinHostPort(e.clusterIP(t, egress.key.Name), strconv.Itoa(echo.RawPort))
 	return func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", target) }
 }
 
-// lacksRoute is true of a client that is back at a restarted Headscale before the gateway is. No
+// lacksRoute is true of a client that is back at a restarted Headscale before the router is. No
 // packet leaves such a client, so its flows wait, and the wait shows in their slowest request.
 func lacksRoute(ctx context.Context, err error) bool {
 	if !errors.Is(err, tailnet.ErrNoRoute) || ctx.Err() != nil {
@@ -130,7 +130,7 @@ func lacksRoute(ctx context.Context, err error) bool {
 	return true
 }
 
-func (e *estate) dialHost(ctx context.Context) (net.Conn, error) {
+func (e *fixture) dialHost(ctx context.Context) (net.Conn, error) {
 	for {
 		conn, err := e.shop.peer.Dial(ctx, "tcp", netip.AddrPortFrom(e.host.Address, echo.RawPort).String())
 		if !lacksRoute(ctx, err) {
@@ -139,7 +139,7 @@ func (e *estate) dialHost(ctx context.Context) (net.Conn, error) {
 	}
 }
 
-// resolving asks the gateway for the shop's name. Like any resolver, it asks again after silence.
+// resolving asks the router for the shop's name. Like any resolver, it asks again after silence.
 func resolving(t *testing.T, s *shop) exchange {
 	t.Helper()
 	want := s.address(t)
@@ -159,7 +159,7 @@ func resolving(t *testing.T, s *shop) exchange {
 }
 
 // observe returns an object's status, and an error unless the conditions are true of its present generation.
-func (e *estate) observe(ctx context.Context, kind string, key client.ObjectKey, conditions ...string) (status observed, err error) {
+func (e *fixture) observe(ctx context.Context, kind string, key client.ObjectKey, conditions ...string) (status observed, err error) {
 	var object unstructured.Unstructured
 	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
 	if err := e.Client.Get(ctx, key, &object); err != nil {
@@ -177,7 +177,7 @@ func (e *estate) observe(ctx context.Context, kind string, key client.ObjectKey,
 }
 
 // podOf returns an agent's Pod, or an error unless there is just one and it runs.
-func (e *estate) podOf(ctx context.Context, a *agent) (corev1.Pod, error) {
+func (e *fixture) podOf(ctx context.Context, a *agent) (corev1.Pod, error) {
 	var pods corev1.PodList
 	if err := e.Client.List(ctx, &pods, client.InNamespace(a.podNamespace), client.MatchingLabels{ownerLabel: a.key.Name}); err != nil {
 		return corev1.Pod{}, err
@@ -196,7 +196,7 @@ type life struct {
 
 // lifeOf returns an error unless the object is Ready, and its agent is the node that the status
 // names and hears from Headscale.
-func (e *estate) lifeOf(ctx context.Context, a *agent) (life, error) {
+func (e *fixture) lifeOf(ctx context.Context, a *agent) (life, error) {
 	status, err := e.observe(ctx, a.kind, a.key, v1alpha1.ConditionReady)
 	if err != nil {
 		return life{}, err
@@ -213,7 +213,7 @@ func (e *estate) lifeOf(ctx context.Context, a *agent) (life, error) {
 }
 
 // lives returns an error unless all is ready, and Headscale bears the statuses out.
-func (e *estate) lives(ctx context.Context) (map[*agent]life, error) {
+func (e *fixture) lives(ctx context.Context) (map[*agent]life, error) {
 	var controller appsv1.Deployment
 	if err := e.Client.Get(ctx, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: chart.Controller}, &controller); err != nil {
 		return nil, err
@@ -246,12 +246,12 @@ func (e *estate) lives(ctx context.Context) (map[*agent]life, error) {
 	return lives, err
 }
 
-func (e *estate) ready(ctx context.Context) error {
+func (e *fixture) ready(ctx context.Context) error {
 	_, err := e.lives(ctx)
 	return err
 }
 
-func (e *estate) awaitLives(t *testing.T) (lives map[*agent]life) {
+func (e *fixture) awaitLives(t *testing.T) (lives map[*agent]life) {
 	t.Helper()
 	cluster.Eventually(t, "all to be ready", func(ctx context.Context) (err error) {
 		lives, err = e.lives(ctx)
@@ -261,7 +261,7 @@ func (e *estate) awaitLives(t *testing.T) (lives map[*agent]life) {
 }
 
 // invite grants the first ingress's TCP port to a new user in place of the last.
-func (e *estate) invite(t *testing.T) (user string) {
+func (e *fixture) invite(t *testing.T) (user string) {
 	t.Helper()
 	e.guests++
 	user = fmt.Sprintf("guest%d@", e.guests)
@@ -276,7 +276,7 @@ spec: {tailnetRef: {name: %[1]s}, sources: [%[2]q], target: {tag: %[3]q}, ports:
 
 // admitGuest sees a change go through the controller, Headscale and an agent. Conditions alone would
 // stay true with all three of them deaf.
-func (e *estate) admitGuest(t *testing.T) {
+func (e *fixture) admitGuest(t *testing.T) {
 	t.Helper()
 	guest, err := e.tn.Join(t.Context(), tailnet.PeerOptions{User: e.invite(t)})
 	check(t, err)
