@@ -49,13 +49,15 @@ func Start(opts Options) (*Server, error) {
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	if env.CRDs, err = CRDs(opts.Kinds); err != nil {
+	env.CRDs, err = CRDs(opts.Kinds)
+	if err != nil {
 		return nil, err
 	}
 	env.Scheme = scheme
 
 	s := &Server{env: env}
-	if err = s.launch(); err == nil {
+	err = s.launch()
+	if err == nil {
 		s.client, err = client.NewWithWatch(s.Config(), client.Options{Scheme: scheme})
 	}
 	if err != nil {

@@ -25,7 +25,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestMissingProgramsAreNamed(t *testing.T) {
 	for _, assets := range []string{"", t.TempDir()} {
 		t.Setenv("KUBEBUILDER_ASSETS", assets)
-		if _, err := apiserver.Start(apiserver.Options{}); err == nil || !strings.Contains(err.Error(), "KUBEBUILDER_ASSETS") {
+		_, err := apiserver.Start(apiserver.Options{})
+		if err == nil || !strings.Contains(err.Error(), "KUBEBUILDER_ASSETS") {
 			t.Errorf("with assets in %q: got %v, want an error that names the variable", assets, err)
 		}
 	}
@@ -38,7 +39,8 @@ func TestServerIsPrivateAndEnforcesPermissions(t *testing.T) {
 	server, err := apiserver.Start(apiserver.Options{Kinds: []string{v1alpha1.KindTailnetSite}})
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Stop()) })
-	ctx, admin := t.Context(), server.Client()
+	ctx := t.Context()
+	admin := server.Client()
 
 	if got := os.Getenv("GOGC"); got != "100" {
 		t.Errorf("a program that the test starts now would run with GOGC=%s", got)

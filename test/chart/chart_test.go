@@ -44,7 +44,8 @@ func all[T any](t *testing.T, objects []*unstructured.Unstructured, kind string)
 			continue
 		}
 		var typed T
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Object, &typed, true); err != nil {
+		err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Object, &typed, true)
+		if err != nil {
 			t.Fatalf("%s %s: %v", kind, object.GetName(), err)
 		}
 		found = append(found, typed)
@@ -76,7 +77,8 @@ func TestThePodIsRestrictedAndLabelledForTheAgents(t *testing.T) {
 	pod := all[appsv1.Deployment](t, render(t), "Deployment")[0].Spec.Template
 	evaluator := must(policy.NewEvaluator(policy.DefaultChecks(), nil))(t)
 	level := psa.LevelVersion{Level: psa.LevelRestricted, Version: psa.LatestVersion()}
-	if result := policy.AggregateCheckResults(evaluator.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec)); !result.Allowed {
+	result := policy.AggregateCheckResults(evaluator.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec))
+	if !result.Allowed {
 		t.Errorf("not restricted: %s", result.ForbiddenDetail())
 	}
 	if !*pod.Spec.Containers[0].SecurityContext.ReadOnlyRootFilesystem {
@@ -231,7 +233,8 @@ func TestTenantsGetIngressesButNotTheirStatus(t *testing.T) {
 	if diff := cmp.Diff(map[string]bool{"admin": true, "edit": true, "view": false}, writes); diff != "" {
 		t.Error(diff)
 	}
-	if got := names(render(t, "rbac.aggregateToDefaultRoles=false"), "ClusterRole"); !slices.Equal(got, []string{chart.Controller}) {
+	got := names(render(t, "rbac.aggregateToDefaultRoles=false"), "ClusterRole")
+	if !slices.Equal(got, []string{chart.Controller}) {
 		t.Errorf("switched off, the ClusterRoles are %q", got)
 	}
 }

@@ -18,7 +18,8 @@ func TestTheKustomizationListsTheChartsObjects(t *testing.T) {
 	t.Parallel()
 	deploy := filepath.Dir(must(chart.Dir())(t))
 	var kustomization struct{ Resources []string }
-	if err := yaml.Unmarshal(must(os.ReadFile(filepath.Join(deploy, "kustomization.yaml")))(t), &kustomization); err != nil {
+	err := yaml.Unmarshal(must(os.ReadFile(filepath.Join(deploy, "kustomization.yaml")))(t), &kustomization)
+	if err != nil {
 		t.Fatal(err)
 	}
 	var listed []*unstructured.Unstructured

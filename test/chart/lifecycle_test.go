@@ -23,7 +23,8 @@ func TestAReleaseAddsCRDsAndItsIngressClassAndNeverRemovesThem(t *testing.T) {
 			t.Error(err)
 		}
 	}()
-	home, dir := t.TempDir(), must(chart.Dir())(t)
+	home := t.TempDir()
+	dir := must(chart.Dir())(t)
 	kubeconfig := filepath.Join(home, "kubeconfig")
 	if err := os.WriteFile(kubeconfig, server.Kubeconfig(), 0o600); err != nil {
 		t.Fatal(err)

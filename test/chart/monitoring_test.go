@@ -79,7 +79,8 @@ func TestThePodMonitorsFindTheControllerAndTheAgents(t *testing.T) {
 	}
 	var got []finding
 	for _, monitor := range all[podMonitor](t, objects, "PodMonitor") {
-		selects, endpoint := must(metav1.LabelSelectorAsSelector(&monitor.Spec.Selector))(t).Matches, monitor.Spec.Endpoints[0]
+		selects := must(metav1.LabelSelectorAsSelector(&monitor.Spec.Selector))(t).Matches
+		endpoint := monitor.Spec.Endpoints[0]
 		f := finding{selects(labels.Set(controller.Labels)), selects(labels.Set(agent)), monitor.Spec.NamespaceSelector["any"], endpoint.Port, monitor.Labels["release"], map[string]string{}}
 		for _, r := range endpoint.Relabelings {
 			f.Labels[r.TargetLabel] = r.Replacement + strings.Join(r.SourceLabels, ";")
@@ -95,7 +96,8 @@ func TestThePodMonitorsFindTheControllerAndTheAgents(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the PodMonitors (-want +got):\n%s", diff)
 	}
-	if args := controller.Spec.Containers[0].Args; !slices.Contains(args, "--scraper-namespace=monitoring") || !slices.Contains(args, "--scraper-labels=app.kubernetes.io/name=prometheus") {
+	args := controller.Spec.Containers[0].Args
+	if !slices.Contains(args, "--scraper-namespace=monitoring") || !slices.Contains(args, "--scraper-labels=app.kubernetes.io/name=prometheus") {
 		t.Errorf("the controller is not told whom to admit: %q", args)
 	}
 }
@@ -113,7 +115,8 @@ func TestTheChartCarriesTheAlertsAndTheDashboardUnchanged(t *testing.T) {
 		t.Errorf("the rules (-want +got):\n%s", diff)
 	}
 	dashboard := all[corev1.ConfigMap](t, objects, "ConfigMap")[0]
-	if text := dashboard.Data["tailmoor.json"]; text != string(file("dashboard.json")) || !json.Valid([]byte(text)) || dashboard.Labels["grafana_dashboard"] != "1" {
+	text := dashboard.Data["tailmoor.json"]
+	if text != string(file("dashboard.json")) || !json.Valid([]byte(text)) || dashboard.Labels["grafana_dashboard"] != "1" {
 		t.Errorf("the dashboard has the labels %v and the text:\n%s", dashboard.Labels, text)
 	}
 }

@@ -28,7 +28,8 @@ images:
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.DevNull)
 	cmd.Stderr = t.Output()
 	built := must(chart.Decode(must(cmd.Output())(t)))(t)
-	if diff := difference(t, render(t, "image.repository=registry.example/tailmoor", "image.tag=v1"), built); diff != "" {
+	diff := difference(t, render(t, "image.repository=registry.example/tailmoor", "image.tag=v1"), built)
+	if diff != "" {
 		t.Errorf("-chart +overlay:\n%s", diff)
 	}
 }

@@ -31,7 +31,8 @@ metadata: {name: %s}
 spec: {tailnetRef: {name: %s}, sources: [%q], target: {tag: %q}, ports: [5432]}
 `, name, s.tn.Name, cluster.Outsider, s.status(t).Tag))
 	s.WaitReady(t, "default", "tailnetgrant/"+name)
-	member, guest := awaitEcho(t, s.peer, "tcp", address), awaitEcho(t, s.tn.Peer(t, cluster.Outsider), "tcp", address)
+	member := awaitEcho(t, s.peer, "tcp", address)
+	guest := awaitEcho(t, s.tn.Peer(t, cluster.Outsider), "tcp", address)
 	_, err := io.WriteString(guest, "guest")
 	check(t, err)
 
@@ -70,7 +71,8 @@ func (s *shop) database(t *testing.T) <-chan time.Time {
 				defer conn.Close()
 				defer context.AfterFunc(t.Context(), func() { conn.Close() })()
 				var said strings.Builder
-				if _, _ = io.Copy(io.MultiWriter(&said, conn), conn); strings.Contains(said.String(), "guest") {
+				_, _ = io.Copy(io.MultiWriter(&said, conn), conn)
+				if strings.Contains(said.String(), "guest") {
 					hangUps <- time.Now()
 				}
 			})
@@ -108,7 +110,8 @@ func TestTwoHostsOfOneNodeHaveTheirOwnAccess(t *testing.T) {
 	awaitEcho(t, s.peer, "udp", net.JoinHostPort(s.address(t), "443"))
 	response, err := s.browser(t).Get("https://" + admin)
 	check(t, err)
-	if response.Body.Close(); response.StatusCode != http.StatusForbidden {
+	response.Body.Close()
+	if response.StatusCode != http.StatusForbidden {
 		t.Errorf("someone outside the host's allowFrom got %s", response.Status)
 	}
 

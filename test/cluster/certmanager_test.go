@@ -43,7 +43,8 @@ func (s *shop) issueAs(t *testing.T, issuer string) {
 	certificate.SetKind("Certificate")
 	cluster.Eventually(t, "a Certificate for the issuer "+issuer, func(ctx context.Context) error {
 		err := s.Client.Get(ctx, s.key("shop-tls"), &certificate)
-		if ref, _, _ := unstructured.NestedStringMap(certificate.Object, "spec", "issuerRef"); err == nil && (ref["name"] != issuer || ref["kind"] != "ClusterIssuer") {
+		ref, _, _ := unstructured.NestedStringMap(certificate.Object, "spec", "issuerRef")
+		if err == nil && (ref["name"] != issuer || ref["kind"] != "ClusterIssuer") {
 			return fmt.Errorf("it names %v", ref)
 		}
 		return err

@@ -69,7 +69,8 @@ func awaitEcho(t *testing.T, peer *tailnet.Peer, network, address string) (conn 
 	cluster.Eventually(t, "an echo from "+address+" over "+network, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
-		if conn, err = peer.Dial(ctx, network, address); err != nil {
+		conn, err = peer.Dial(ctx, network, address)
+		if err != nil {
 			return err
 		}
 		if err := roundTrip(ctx, conn); err != nil {
@@ -136,7 +137,8 @@ func (tr *traffic) longestGap(since time.Time) (from, to time.Time) {
 	times := tr.times()
 	for i := 1; i < len(times); i++ {
 		if times[i].After(since) && times[i].Sub(times[i-1]) > to.Sub(from) {
-			from, to = times[i-1], times[i]
+			from = times[i-1]
+			to = times[i]
 		}
 	}
 	return from, to

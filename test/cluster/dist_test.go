@@ -56,7 +56,8 @@ func TestReleaseArchiveRunsTheMainJob(t *testing.T) {
 	folder := download(t, "dist")
 	files, err := os.ReadDir(folder)
 	check(t, err)
-	if checked := runIn(t, folder, "sha256sum", "--check", "--strict", "checksums.txt"); strings.Count(checked, ": OK") != len(files)-1 {
+	checked := runIn(t, folder, "sha256sum", "--check", "--strict", "checksums.txt")
+	if strings.Count(checked, ": OK") != len(files)-1 {
 		t.Errorf("of %d files, these have a checksum:\n%s", len(files), checked)
 	}
 	runIn(t, folder, "tar", "-xzf", archiveName+".tar.gz")

@@ -38,7 +38,8 @@ func (c *Cluster) dumpIfFailed(t testing.TB) {
 		}
 	}
 	t.Log(dump.String())
-	if err := os.WriteFile(c.node.path("log", url.PathEscape(t.Name())+".txt"), []byte(dump.String()), 0o600); err != nil {
+	err := os.WriteFile(c.node.path("log", url.PathEscape(t.Name())+".txt"), []byte(dump.String()), 0o600)
+	if err != nil {
 		t.Log(err)
 	}
 }

@@ -30,7 +30,8 @@ func TestAnEgressReachesARoutedHostAndNeverItsLocalTwin(t *testing.T) {
 	tn := c.Tailnet(t, cluster.TailnetOptions{})
 	namespace := c.Namespace(t)
 	// Pods reach the local host without the tailnet. Behind the router another host has its address.
-	pod, local := c.Backend(t, namespace, "client", nil), c.RoutedHost(t)
+	pod := c.Backend(t, namespace, "client", nil)
+	local := c.RoutedHost(t)
 	target := netip.AddrPortFrom(local.Address, echo.RawPort).String()
 	router := joinRouter(t, tn, local.Network)
 	const greeting = "behind the router"
@@ -80,7 +81,8 @@ func TestAnEgressAdmitsANewConsumerAtOnceAndNoOtherPod(t *testing.T) {
 	t.Parallel()
 	c := cluster.For(t)
 	tn := c.Tailnet(t, cluster.TailnetOptions{})
-	shop, other := c.Namespace(t), c.Namespace(t)
+	shop := c.Namespace(t)
+	other := c.Namespace(t)
 	host := netip.MustParseAddr("198.51.100.8")
 	const greeting = "for consumers"
 	greetAt(t, joinRouter(t, tn, netip.PrefixFrom(host, 32)), netip.AddrPortFrom(host, echo.RawPort).String(), greeting)

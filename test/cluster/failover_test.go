@@ -55,11 +55,13 @@ func TestAGatewayFailsOverUnderLoad(t *testing.T) {
 	full := os.Getenv("SOAK") == "full"
 	stops, kills := 1, 1
 	if full {
-		stops, kills = 9, 5
+		stops = 9
+		kills = 5
 	}
 	p := &routers{routerFixture: startRouter(t, "Delete")}
 	p.startLoad(t)
-	first, began := p.pod(t), time.Now()
+	first := p.pod(t)
+	began := time.Now()
 	p.scale(t, 2)
 	p.awaitPrimary(t, "")
 	wantSamePod(t, first, p.pod(t))
@@ -92,7 +94,8 @@ func TestAGatewayFailsOverUnderLoad(t *testing.T) {
 func measuredOutages(t *testing.T, how string, outages []time.Duration) (longest time.Duration) {
 	t.Helper()
 	slices.Sort(outages)
-	what, longest := fmt.Sprintf("failover of a gateway that is %s, of %d", how, len(outages)), slices.Max(outages)
+	what := fmt.Sprintf("failover of a gateway that is %s, of %d", how, len(outages))
+	longest = slices.Max(outages)
 	measured(t, what+" the median", outages[len(outages)/2])
 	measured(t, what+" the longest", longest)
 	return longest
@@ -217,7 +220,8 @@ func (p *routers) awaitStandby(t *testing.T) (primary string) {
 	t.Helper()
 	cluster.Eventually(t, "the budget to allow an eviction", func(ctx context.Context) error {
 		budget := &policyv1.PodDisruptionBudget{ObjectMeta: p.meta("")}
-		if err := p.Client.Get(ctx, client.ObjectKeyFromObject(budget), budget); err != nil || budget.Status.CurrentHealthy != 2 || budget.Status.DisruptionsAllowed != 1 {
+		err := p.Client.Get(ctx, client.ObjectKeyFromObject(budget), budget)
+		if err != nil || budget.Status.CurrentHealthy != 2 || budget.Status.DisruptionsAllowed != 1 {
 			return errors.Join(fmt.Errorf("its status is %+v", budget.Status), err)
 		}
 		return nil

@@ -57,7 +57,8 @@ func newFixture(t *testing.T, options cluster.TailnetOptions) *fixture {
 	g := applyRouter(t, "Delete", options)
 	e := &fixture{routerFixture: g, site: applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())}
 	e.router = &agent{v1alpha1.KindTailnetGateway, client.ObjectKey{Name: g.name}, cluster.ControllerNamespace}
-	e.egress, e.spareEgress = e.addEgress(t, "steady"), e.addEgress(t, "spare")
+	e.egress = e.addEgress(t, "steady")
+	e.spareEgress = e.addEgress(t, "spare")
 	e.shop, e.ingress = e.addShop(t, tlsWeb)
 	e.spareShop, e.spareIngress = e.addShop(t, plainWeb)
 	cluster.Eventually(t, "all to be ready", e.ready)
@@ -165,11 +166,13 @@ func (e *fixture) observe(ctx context.Context, kind string, key client.ObjectKey
 	if err := e.Client.Get(ctx, key, &object); err != nil {
 		return status, err
 	}
-	if status, err = statusOf(&object); err != nil {
+	status, err = statusOf(&object)
+	if err != nil {
 		return status, err
 	}
 	for _, name := range conditions {
-		if c := meta.FindStatusCondition(status.Conditions, name); c == nil || c.Status != metav1.ConditionTrue || c.ObservedGeneration != object.GetGeneration() {
+		c := meta.FindStatusCondition(status.Conditions, name)
+		if c == nil || c.Status != metav1.ConditionTrue || c.ObservedGeneration != object.GetGeneration() {
 			return status, fmt.Errorf("%s %s has %s: %v", kind, key, name, c)
 		}
 	}
@@ -179,7 +182,8 @@ func (e *fixture) observe(ctx context.Context, kind string, key client.ObjectKey
 // podOf returns an agent's Pod, or an error unless there is just one and it runs.
 func (e *fixture) podOf(ctx context.Context, a *agent) (corev1.Pod, error) {
 	var pods corev1.PodList
-	if err := e.Client.List(ctx, &pods, client.InNamespace(a.podNamespace), client.MatchingLabels{ownerLabel: a.key.Name}); err != nil {
+	err := e.Client.List(ctx, &pods, client.InNamespace(a.podNamespace), client.MatchingLabels{ownerLabel: a.key.Name})
+	if err != nil {
 		return corev1.Pod{}, err
 	}
 	if len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp != nil || pods.Items[0].Status.Phase != corev1.PodRunning {

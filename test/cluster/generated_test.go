@@ -52,7 +52,8 @@ spec:
 		s.Kubectl(t, "-n", s.namespace, "wait", "--for", first, "--timeout", cluster.Patience.String(), object)
 		return strings.TrimSpace(s.Kubectl(t, "-n", s.namespace, "get", object, "-o", first))
 	}
-	web, raw := addressOf("ingress/shop"), addressOf("service/raw")
+	web := addressOf("ingress/shop")
+	raw := addressOf("service/raw")
 
 	browser := impatientClient(s.peer, web, s.ca.Pool())
 	answers := func(ctx context.Context) error {
@@ -62,7 +63,8 @@ spec:
 	cluster.Eventually(t, "an answer", answers)
 	response, err := cluster.HTTPClient(s.peer, web, s.ca.Pool()).Get("https://" + s.host + "/admin")
 	check(t, err)
-	if response.Body.Close(); response.StatusCode != http.StatusNotFound {
+	response.Body.Close()
+	if response.StatusCode != http.StatusNotFound {
 		t.Errorf("a path that the Ingress does not have got %s", response.Status)
 	}
 	awaitEcho(t, s.peer, "tcp", net.JoinHostPort(raw, "5432"))

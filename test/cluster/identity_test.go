@@ -46,7 +46,8 @@ func TestADeletedPodReturnsAsTheSameNode(t *testing.T) {
 func TestAnEvictedPodAndItsSuccessorTakeTurnsWithTheIdentity(t *testing.T) {
 	t.Parallel()
 	s := openShop(t, ownCertificate, exposes(plainWeb, rawPort))
-	before, evicted := s.status(t), s.pod(t)
+	before := s.status(t)
+	evicted := s.pod(t)
 	// This keeps the evicted agent draining, while the ReplicaSet starts the next.
 	held := awaitEcho(t, s.peer, "tcp", net.JoinHostPort(s.address(t), "5432"))
 	check(t, s.Client.SubResource("eviction").Create(t.Context(), &evicted, &policyv1.Eviction{}))

@@ -67,7 +67,8 @@ func (c *Cluster) OldAgentImage(t testing.TB, latest int) string {
 }
 
 func (r run) writeOverlay(name string, latest int) (string, error) {
-	source, overlay := r.path(name+".go"), r.path(name+".json")
+	source := r.path(name + ".go")
+	overlay := r.path(name + ".json")
 	replacements, err := json.Marshal(struct{ Replace map[string]string }{
 		map[string]string{filepath.Join(r.checkout, "envelope", "latest.go"): source},
 	})

@@ -74,7 +74,8 @@ func TestANewCertificateAndCAAreUsedByTheSamePod(t *testing.T) {
 		change()
 		cluster.Eventually(t, what, try)
 		took := time.Since(changed)
-		if measured(t, "until "+what+" is in use", took); took > nudgeLimit {
+		measured(t, "until "+what+" is in use", took)
+		if took > nudgeLimit {
 			t.Errorf("%s took over %s: the kubelet was not nudged", what, nudgeLimit)
 		}
 	}
@@ -109,7 +110,8 @@ func TestAnImageTooOldForTheEnvelopeServesNothing(t *testing.T) {
 
 	aliased := exposes(strings.Replace(timedWeb, "mode: http", "mode: http, alias: true", 1), rawPort)
 	s.apply(t, "image: "+old, ownCertificate, aliased)
-	if message := s.awaitReason(t, v1alpha1.ReasonEnvelopeRejected); !strings.Contains(message, old) || !strings.Contains(message, "spec.image") {
+	message := s.awaitReason(t, v1alpha1.ReasonEnvelopeRejected)
+	if !strings.Contains(message, old) || !strings.Contains(message, "spec.image") {
 		t.Errorf("the message does not name the override: %s", message)
 	}
 	// The old agent would understand both exposes, but for their callers.
@@ -127,7 +129,8 @@ func TestAnImageTooOldForTheEnvelopeServesNothing(t *testing.T) {
 // It is not parallel, because it takes the controller away.
 func TestTrafficFlowsWhileTheControllerIsDown(t *testing.T) {
 	s := openShop(t, ownCertificate, exposes(plainWeb, rawPort))
-	before, browser := s.pod(t), s.browser(t)
+	before := s.pod(t)
+	browser := s.browser(t)
 	held := awaitEcho(t, s.peer, "tcp", net.JoinHostPort(s.address(t), "5432"))
 	flows := func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, cluster.Patience)

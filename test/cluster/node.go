@@ -52,7 +52,8 @@ func (r run) startNode() (*node, error) {
 	defer output.Close()
 	n := &node{run: r, process: r.script("run"), ended: make(chan struct{}), oldAgents: map[int]string{}}
 	n.install = sync.OnceValue(n.installChart)
-	n.process.Stdout, n.process.Stderr = output, output
+	n.process.Stdout = output
+	n.process.Stderr = output
 	n.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: true}
 	if err := n.process.Start(); err != nil {
 		return nil, err

@@ -53,7 +53,8 @@ func TestARestrictedPodAnswersBehindItsService(t *testing.T) {
 func TestAPodReachesARoutedHost(t *testing.T) {
 	t.Parallel()
 	c := cluster.For(t)
-	pod, host := c.Backend(t, c.Namespace(t), "client", nil), c.RoutedHost(t)
+	pod := c.Backend(t, c.Namespace(t), "client", nil)
+	host := c.RoutedHost(t)
 	for _, network := range []string{"tcp", "udp"} {
 		reply, err := pod.Exchange(t.Context(), network, fmt.Sprintf("%s:%d", host.Address, echo.RawPort), "hello")
 		if err != nil || reply != "hello" {

@@ -89,7 +89,8 @@ func awaitNothingNamed(t *testing.T, c *cluster.Cluster, namespace, text string)
 	t.Helper()
 	cluster.Eventually(t, "the children to go", func(context.Context) error {
 		names, err := c.TryKubectl("", "get", "--namespace", namespace, childKinds, "-o", "name")
-		if left := slices.DeleteFunc(strings.Fields(names), func(name string) bool { return !strings.Contains(name, text) }); len(left) > 0 {
+		left := slices.DeleteFunc(strings.Fields(names), func(name string) bool { return !strings.Contains(name, text) })
+		if len(left) > 0 {
 			return fmt.Errorf("%q are left", left)
 		}
 		return err
@@ -112,7 +113,8 @@ func wantTagGivenUp(t *testing.T, tn *cluster.Tailnet, tag string) {
 	keys, err := tn.Client.PreAuthKeys(t.Context())
 	check(t, err)
 	for _, key := range keys {
-		if spent := key.Used && !key.Reusable; slices.Contains(key.Tags, tag) && !spent && key.Expiration.After(time.Now()) {
+		spent := key.Used && !key.Reusable
+		if slices.Contains(key.Tags, tag) && !spent && key.Expiration.After(time.Now()) {
 			t.Errorf("this key for %s still works: %v", tag, key)
 		}
 	}

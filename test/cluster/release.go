@@ -86,7 +86,8 @@ func (c *Cluster) scale(ctx context.Context, deployment *appsv1.Deployment, repl
 		if err == nil {
 			err = c.Client.Get(ctx, client.ObjectKeyFromObject(deployment), deployment)
 		}
-		if ready := deployment.Status.ReadyReplicas; err == nil && (len(pods.Items) != int(replicas) || ready != replicas) {
+		ready := deployment.Status.ReadyReplicas
+		if err == nil && (len(pods.Items) != int(replicas) || ready != replicas) {
 			return fmt.Errorf("the controller has %d Pods and %d are ready, want %d", len(pods.Items), ready, replicas)
 		}
 		return err

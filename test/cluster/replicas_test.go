@@ -54,7 +54,8 @@ func keepAsking(t *testing.T, what string, request func(context.Context) error) 
 				err := request(ctx)
 				cancel()
 				mu.Lock()
-				if times = append(times, time.Since(began)); err != nil {
+				times = append(times, time.Since(began))
+				if err != nil {
 					failures = append(failures, fmt.Errorf("at %s: %w", began.Format(time.StampMilli), err))
 				}
 				mu.Unlock()
@@ -107,7 +108,8 @@ func (p pair) evict(t *testing.T, which int) (evicted corev1.Pod) {
 	cluster.Eventually(t, "the eviction", func(ctx context.Context) error {
 		return p.Client.SubResource("eviction").Create(ctx, &pods[which], &policyv1.Eviction{})
 	})
-	if err := p.Client.SubResource("eviction").Create(t.Context(), &pods[1-which], &policyv1.Eviction{}); !apierrors.IsTooManyRequests(err) {
+	err := p.Client.SubResource("eviction").Create(t.Context(), &pods[1-which], &policyv1.Eviction{})
+	if !apierrors.IsTooManyRequests(err) {
 		t.Fatalf("evicting the other replica too gives %v, want a refusal", err)
 	}
 	return pods[which]
@@ -130,7 +132,8 @@ func (s *shop) cachingBrowser(givenUp *atomic.Int32) *http.Client {
 		mu.Lock()
 		defer mu.Unlock()
 		for time.Now().After(expires) && ctx.Err() == nil {
-			if cached, err = resolve(ctx, s.peer, s.host); errors.Is(err, errNoSuchName) {
+			cached, err = resolve(ctx, s.peer, s.host)
+			if errors.Is(err, errNoSuchName) {
 				return nil, err
 			} else if err == nil {
 				expires = time.Now().Add(30 * time.Second)
@@ -143,7 +146,8 @@ func (s *shop) cachingBrowser(givenUp *atomic.Int32) *http.Client {
 		for _, i := range rand.Perm(len(addresses)) {
 			attempt, cancel := context.WithTimeout(ctx, 15*time.Second)
 			conn, failure := s.peer.TSNet().Sys().Dialer.Get().NetstackDialTCP(attempt, netip.AddrPortFrom(netip.MustParseAddr(addresses[i]), 443))
-			if cancel(); failure == nil {
+			cancel()
+			if failure == nil {
 				return conn, nil
 			}
 			givenUp.Add(1)
@@ -184,10 +188,12 @@ func TestEvictingOneOfTwoIngressReplicasFailsNoRequest(t *testing.T) {
 	})
 	for round := range evictionRounds() {
 		leaving := round % 2
-		pod, evicted := replicas.evict(t, leaving), time.Now()
+		pod := replicas.evict(t, leaving)
+		evicted := time.Now()
 		s.awaitAddresses(t, addresses[1-leaving])
 		measured(t, "from the eviction until DNS has dropped the replica", time.Since(evicted))
-		if _, err := fetch(t.Context(), cluster.HTTPClient(s.peer, addresses[leaving], s.ca.Pool()), s.url()); err != nil {
+		_, err := fetch(t.Context(), cluster.HTTPClient(s.peer, addresses[leaving], s.ca.Pool()), s.url())
+		if err != nil {
 			t.Errorf("out of DNS, the leaving replica no longer serves: %v", err)
 		}
 		replicas.awaitGone(t, pod)
@@ -198,11 +204,13 @@ func TestEvictingOneOfTwoIngressReplicasFailsNoRequest(t *testing.T) {
 	t.Logf("measured: addresses that were tried in vain: %d", givenUp.Load())
 
 	// A retirement takes a few seconds, and one that sat out the delay would take over 35.
-	pods, changed := replicas.ready(t), time.Now()
+	pods := replicas.ready(t)
+	changed := time.Now()
 	s.apply(t, "replicas: 2", ownCertificate, exposes(timedWeb))
 	replicas.awaitGone(t, pods[0])
 	replicas.awaitGone(t, pods[1])
-	if measured(t, "from a retirement until both Pods have gone", time.Since(changed)); time.Since(changed) > 35*time.Second {
+	measured(t, "from a retirement until both Pods have gone", time.Since(changed))
+	if time.Since(changed) > 35*time.Second {
 		t.Error("the predecessors were not dismissed")
 	}
 }
@@ -210,8 +218,10 @@ func TestEvictingOneOfTwoIngressReplicasFailsNoRequest(t *testing.T) {
 func TestEvictingOneOfTwoEgressReplicasFailsNoConnection(t *testing.T) {
 	t.Parallel()
 	c := cluster.For(t)
-	tn, namespace := c.Tailnet(t, cluster.TailnetOptions{}), c.Namespace(t)
-	pod, host := c.Backend(t, namespace, "client", nil), netip.MustParseAddr("198.51.100.7")
+	tn := c.Tailnet(t, cluster.TailnetOptions{})
+	namespace := c.Namespace(t)
+	pod := c.Backend(t, namespace, "client", nil)
+	host := netip.MustParseAddr("198.51.100.7")
 	greetAt(t, joinRouter(t, tn, netip.PrefixFrom(host, 32)), netip.AddrPortFrom(host, echo.RawPort).String(), "hello")
 	name, service := applyEgress(t, c, tn, "stock", namespace, host)
 	egress, replicas := "tailnetegress/"+name, pair{c, cluster.ControllerNamespace, name}

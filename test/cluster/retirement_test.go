@@ -30,7 +30,9 @@ const stay = 12 * time.Second
 func TestARetirementKeepsTheNode(t *testing.T) {
 	t.Parallel()
 	s := openShop(t, ownCertificate, exposes(plainWeb))
-	before, first, since := s.status(t), s.pod(t), s.deployment(t)
+	before := s.status(t)
+	first := s.pod(t)
+	since := s.deployment(t)
 	requests := startTraffic(t, impatientClient(s.peer, s.address(t), s.ca.Pool()), s.url())
 
 	s.apply(t, ownCertificate, exposes(timedWeb))
@@ -135,7 +137,8 @@ func TestAStuckPodIsNamedAndNotForced(t *testing.T) {
 		throughout(t, 3*time.Second, "behind a stuck Pod", waits)
 	}
 	controller := "system:serviceaccount:" + cluster.ControllerNamespace + ":" + chart.Controller
-	if answer, _ := s.TryKubectl("", "-n", s.namespace, "--as", controller, "auth", "can-i", "delete", "pods"); !strings.HasPrefix(answer, "no") {
+	answer, _ := s.TryKubectl("", "-n", s.namespace, "--as", controller, "auth", "can-i", "delete", "pods")
+	if !strings.HasPrefix(answer, "no") {
 		t.Errorf("may the controller delete Pods? %q", answer)
 	}
 
@@ -210,7 +213,8 @@ func (s *shop) wantInstalledAtZero(t *testing.T, since *appsv1.Deployment) {
 	// One etcd numbers the writes of all kinds.
 	var files corev1.ConfigMap
 	check(t, s.Client.Get(t.Context(), s.key(shopWorkload), &files))
-	if order, err := resourceversion.CompareResourceVersion(files.ResourceVersion, history[up].ResourceVersion); err != nil || order > 0 {
+	order, err := resourceversion.CompareResourceVersion(files.ResourceVersion, history[up].ResourceVersion)
+	if err != nil || order > 0 {
 		t.Errorf("the envelope was written at %s, and the replicas at %s: %v", files.ResourceVersion, history[up].ResourceVersion, err)
 	}
 }
@@ -230,7 +234,8 @@ func (s *shop) history(t *testing.T, first, last *appsv1.Deployment) (versions [
 		if !ok {
 			t.Fatalf("replaying the Deployment's history: %+v", event.Object)
 		}
-		if versions = append(versions, version); version.ResourceVersion == last.ResourceVersion {
+		versions = append(versions, version)
+		if version.ResourceVersion == last.ResourceVersion {
 			return versions
 		}
 	}

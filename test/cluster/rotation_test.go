@@ -51,7 +51,8 @@ func newRotor(t *testing.T, s *shop, rounds int) *rotor {
 // is trusted for a round before the backend moves to it, and until it has moved on.
 func (r *rotor) rotate(rounds int) fault {
 	return func(t *testing.T, _ *rand.Rand) {
-		pod, address := r.pod(t), r.address(t)
+		pod := r.pod(t)
+		address := r.address(t)
 		for range rounds {
 			issuer, added := r.issuers[0], pki.NewCA(fmt.Sprint("backends ", len(r.issuers)))
 			r.issuers = r.issuers[1:]
@@ -128,7 +129,8 @@ func (e *fixture) patchSecret(t *testing.T, name, patch string) map[string]strin
 	before, err := e.secretData(t.Context(), name)
 	check(t, err)
 	var secret corev1.Secret
-	secret.Namespace, secret.Name = cluster.ControllerNamespace, name
+	secret.Namespace = cluster.ControllerNamespace
+	secret.Name = name
 	check(t, e.Client.Patch(t.Context(), &secret, client.RawPatch(types.MergePatchType, []byte(patch))))
 	return before
 }

@@ -90,7 +90,8 @@ func TestAGatewayResolvesANewIngress(t *testing.T) {
 		return err
 	})
 	took := time.Since(ready)
-	if measured(t, "from Ready to the name at the gateway", took); took > nudgeLimit {
+	measured(t, "from Ready to the name at the gateway", took)
+	if took > nudgeLimit {
 		t.Errorf("the name took over %s: the kubelet was not nudged", nudgeLimit)
 	}
 	browser := impatientClient(s.peer, address, s.ca.Pool())
@@ -103,7 +104,8 @@ func TestAGatewayResolvesANewIngress(t *testing.T) {
 func TestAGatewayRoutesItsNetworkUntilItIsDeleted(t *testing.T) {
 	t.Parallel()
 	g := startRouter(t, "Delete")
-	peer, namespace := g.tn.Peer(t, cluster.Member), g.Namespace(t)
+	peer := g.tn.Peer(t, cluster.Member)
+	namespace := g.Namespace(t)
 	site := applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())
 	const stockAlias = "stock." + cluster.Zone
 	egress, service := applyEgress(t, g.Cluster, g.tn, "stock", namespace, g.host.Address, stockAlias)
@@ -113,7 +115,8 @@ func TestAGatewayRoutesItsNetworkUntilItIsDeleted(t *testing.T) {
 	g.WaitReady(t, "default", "tailnetsite/"+site)
 
 	g.WaitReady(t, cluster.ControllerNamespace, "tailnetegress/"+egress)
-	want, server := g.clusterIP(t, egress), net.JoinHostPort(g.clusterIP(t, g.name+"-dns"), "53")
+	want := g.clusterIP(t, egress)
+	server := net.JoinHostPort(g.clusterIP(t, g.name+"-dns"), "53")
 	cluster.Eventually(t, "the alias, at the DNS Service", func(ctx context.Context) error {
 		addresses, err := pod.Resolve(ctx, stockAlias+".", server)
 		if err == nil && !slices.Equal(addresses, []string{want}) {
@@ -158,7 +161,9 @@ func TestOnlyTheAdminStopsAGatewaysPod(t *testing.T) {
 	t.Cleanup(func() {
 		g.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "statefulset", g.name, "--wait=false")
 	})
-	peer, first, nodes := g.tn.Peer(t, cluster.Member), g.pod(t), nodesTagged(t, g.tn, routerTag)
+	peer := g.tn.Peer(t, cluster.Member)
+	first := g.pod(t)
+	nodes := nodesTagged(t, g.tn, routerTag)
 	g.awaitRouting(t, peer)
 
 	image := g.NewerImage(t)

@@ -167,7 +167,8 @@ func (s *shop) pod(t *testing.T) (pod corev1.Pod) {
 // wantSamePod fails if the agent has been replaced or restarted.
 func wantSamePod(t *testing.T, before, after corev1.Pod) {
 	t.Helper()
-	if restarts := after.Status.ContainerStatuses[0].RestartCount; after.UID != before.UID || after.DeletionTimestamp != nil || restarts != 0 {
+	restarts := after.Status.ContainerStatuses[0].RestartCount
+	if after.UID != before.UID || after.DeletionTimestamp != nil || restarts != 0 {
 		t.Errorf("the Pod was %s and is %s, with %d restarts and the deletion time %v", before.UID, after.UID, restarts, after.DeletionTimestamp)
 	}
 }

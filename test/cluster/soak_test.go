@@ -71,7 +71,8 @@ func (e *fixture) shortStages(r *rotor, random *rand.Rand) (alone, beside []stag
 }
 
 func TestFaultsUnderLoad(t *testing.T) {
-	full, seed := os.Getenv("SOAK") == "full", soakSeed(t)
+	full := os.Getenv("SOAK") == "full"
+	seed := soakSeed(t)
 	e := newFixture(t, cluster.TailnetOptions{})
 	r := newRotor(t, e.shop, fullRotations+fewRotations)
 	s := &soak{fixture: e, flows: append(e.shortFlows(t, r.roots), e.longFlows(t, r.roots)...), random: rand.New(rand.NewPCG(seed, 0))}
@@ -134,7 +135,8 @@ func soakSeed(t *testing.T) uint64 {
 	seed := uint64(1)
 	if text := os.Getenv("SEED"); text != "" {
 		var err error
-		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
+		seed, err = strconv.ParseUint(text, 10, 64)
+		if err != nil {
 			t.Fatalf("SEED must be a whole number: %v", err)
 		}
 	} else if os.Getenv("SOAK") == "full" {

@@ -21,7 +21,8 @@ import (
 // TestTheTutorial runs the commands of docs/start/tutorial.md, with this node's Headscale and image in them.
 func TestTheTutorial(t *testing.T) {
 	t.Parallel()
-	c, folder := cluster.For(t), t.TempDir()
+	c := cluster.For(t)
+	folder := t.TempDir()
 	c.Install(t)
 	headscale := tailnet.New(t, tailnet.Options{
 		Addr: netip.MustParseAddr(cluster.NodeAddress), SplitDNS: map[string][]string{"ts.example.com": {dnsAddress}},
@@ -62,7 +63,8 @@ func TestTheTutorial(t *testing.T) {
 
 	c.Kubectl(t, "-n", "demo", "patch", "tailnetingress/hello", "--type=json", "-p", `[{"op": "replace", "path": "/spec/exposes/0/backend/service", "value": "hullo"}]`)
 	cluster.Eventually(t, "the doctor to find the typing error", func(context.Context) error {
-		if said := c.Shell(t, folder, `kubectl tailmoor --tailnet corp || echo "status $?"`); !strings.Contains(said, "There is no Service demo/hullo") || !strings.HasSuffix(said, "status 1\n") {
+		said := c.Shell(t, folder, `kubectl tailmoor --tailnet corp || echo "status $?"`)
+		if !strings.Contains(said, "There is no Service demo/hullo") || !strings.HasSuffix(said, "status 1\n") {
 			return fmt.Errorf("it says:\n%s", said)
 		}
 		return nil

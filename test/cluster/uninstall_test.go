@@ -25,7 +25,8 @@ func TestReleaseUninstallsWithoutATrace(t *testing.T) {
 		})
 	})
 	t.Run("install.yaml", func(t *testing.T) {
-		c, file := cluster.For(t), releaseInput(t, "dist/install.yaml")
+		c := cluster.For(t)
+		file := releaseInput(t, "dist/install.yaml")
 		c.LoadImage(t, releaseInput(t, imageArchive))
 		remove := func() {
 			c.Kubectl(t, "delete", "--ignore-not-found", "--timeout", cluster.Patience.String(), "-f", file)

@@ -24,7 +24,8 @@ func TestReleaseUpgradeShutsOutThoseWhomTheDoctorNames(t *testing.T) {
 		spec.IngressTagTemplate = ""
 		spec.IngressHostnameTemplate = ""
 	}})
-	s, outsider := newShopOn(t, c, tn), tn.Peer(t, cluster.Outsider)
+	s := newShopOn(t, c, tn)
+	outsider := tn.Peer(t, cluster.Outsider)
 	staffOnly := tn.Host(s.namespace, "staff")
 	s.TLSSecret(t, s.namespace, "shop-tls", s.ca.Issue(s.host, staffOnly))
 	s.apply(t, "replicas: 2", ownCertificate, exposes(plainWeb,
@@ -34,7 +35,8 @@ func TestReleaseUpgradeShutsOutThoseWhomTheDoctorNames(t *testing.T) {
 	before := s.status(t)
 
 	said := c.Shell(t, t.TempDir(), "kubectl tailmoor")
-	if want := "to the expose web (tcp:443): autogroup:member (outsider@)\n"; !strings.Contains(said, want) || strings.Contains(said, "expose staff") {
+	want := "to the expose web (tcp:443): autogroup:member (outsider@)\n"
+	if !strings.Contains(said, want) || strings.Contains(said, "expose staff") {
 		t.Errorf("the doctor does not say just %q:\n%s", want, said)
 	}
 
@@ -90,7 +92,8 @@ func (s *shop) awaitReplicasWith(t *testing.T, image string) {
 			}
 			ready, done := 0, 0
 			for _, pod := range pods {
-				if statuses := pod.Status.ContainerStatuses; pod.DeletionTimestamp == nil && len(statuses) > 0 && statuses[0].Ready {
+				statuses := pod.Status.ContainerStatuses
+				if pod.DeletionTimestamp == nil && len(statuses) > 0 && statuses[0].Ready {
 					ready++
 					if pod.Spec.Containers[0].Image == image {
 						done++

@@ -34,7 +34,8 @@ func (d *demo) openAccess(ctx context.Context) (*access, error) {
 	if err != nil {
 		return nil, err
 	}
-	a, bundle := &access{CAFile: caFile, roots: x509.NewCertPool()}, d.trustBundle()
+	a := &access{CAFile: caFile, roots: x509.NewCertPool()}
+	bundle := d.trustBundle()
 	a.roots.AppendCertsFromPEM(bundle)
 	if err := os.WriteFile(caFile, bundle, 0o644); err != nil {
 		return nil, err

@@ -17,10 +17,12 @@ import (
 // equipIngress gives an ingress what its cluster would: a certificate, CA bundles and backends.
 func (d *demo) equipIngress(m *member, in *plan.Ingress) {
 	if secret := d.suppliedCertificate(in); secret != nil {
-		m.files[fileCert], m.files[fileKey] = secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
+		m.files[fileCert] = secret.Data[corev1.TLSCertKey]
+		m.files[fileKey] = secret.Data[corev1.TLSPrivateKeyKey]
 	} else if in.TLS != nil {
 		leaf := d.ca.Issue(in.TLS.Names...)
-		m.files[fileCert], m.files[fileKey] = leaf.CertPEM, leaf.KeyPEM
+		m.files[fileCert] = leaf.CertPEM
+		m.files[fileKey] = leaf.KeyPEM
 	}
 	for key, b := range backendsOf(m.planned) {
 		d.equipBackend(m, in, key, b)

@@ -59,7 +59,10 @@ func runChecks(ctx context.Context, sections []section) error {
 		for _, s := range sections {
 			for _, c := range s.checks {
 				if c.denied == denied {
-					running.Go(func() error { c.run(ctx); return context.Cause(ctx) })
+					running.Go(func() error {
+						c.run(ctx)
+						return context.Cause(ctx)
+					})
 				}
 			}
 		}
@@ -75,13 +78,17 @@ func (c *check) run(ctx context.Context) {
 	_, untried := errors.AsType[untriedError](err)
 	switch {
 	case untried:
-		c.outcome, c.detail = outcomeUntried, err.Error()
+		c.outcome = outcomeUntried
+		c.detail = err.Error()
 	case err != nil:
-		c.outcome, c.detail = outcomeFailed, err.Error()
+		c.outcome = outcomeFailed
+		c.detail = err.Error()
 	case c.denied:
-		c.outcome, c.detail = outcomeRefused, cmp.Or(answer, "refused by policy, which does not admit "+user)
+		c.outcome = outcomeRefused
+		c.detail = cmp.Or(answer, "refused by policy, which does not admit "+user)
 	default:
-		c.outcome, c.detail = outcomeOK, answer
+		c.outcome = outcomeOK
+		c.detail = answer
 	}
 }
 
@@ -132,7 +139,8 @@ func (d *demo) expecting(proto string, to netip.AddrPort, c *check) *check {
 }
 
 func (d *demo) expectingRefusal(proto string, to netip.AddrPort, c *check) *check {
-	c.denied, c.try = true, func(ctx context.Context) (string, error) {
+	c.denied = true
+	c.try = func(ctx context.Context) (string, error) {
 		if proto == "tcp" {
 			return "", d.device.tryInVain(ctx, to)
 		}
@@ -250,12 +258,15 @@ func (d *demo) dnsCheck(a *access, gw *plan.Router) *check {
 	i := slices.IndexFunc(d.device.resolvers, func(r resolver) bool { return r.router == gw.Ref })
 	r := d.device.resolvers[i]
 	want, kind := plan.Host{Name: r.zones[0]}, "SOA"
-	if j := slices.IndexFunc(d.plan.Hosts, func(h plan.Host) bool { return strings.HasSuffix(h.Name, "."+r.zones[0]) }); j >= 0 {
-		want, kind = d.plan.Hosts[j], "A"
+	j := slices.IndexFunc(d.plan.Hosts, func(h plan.Host) bool { return strings.HasSuffix(h.Name, "."+r.zones[0]) })
+	if j >= 0 {
+		want = d.plan.Hosts[j]
+		kind = "A"
 	}
 	c := &check{subject: fmt.Sprintf("DNS for %s at %s", r.zones[0], r.address.Addr())}
 	if !r.open {
-		c.denied, c.try = true, func(ctx context.Context) (string, error) { return "", d.device.askInVain(ctx, r) }
+		c.denied = true
+		c.try = func(ctx context.Context) (string, error) { return "", d.device.askInVain(ctx, r) }
 		return c
 	}
 	if host, port, _ := net.SplitHostPort(a.DNS); i == 0 {

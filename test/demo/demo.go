@@ -79,14 +79,17 @@ func (d *demo) run(ctx context.Context) error {
 }
 
 func (d *demo) startTailnet(ctx context.Context) (err error) {
-	if d.dir, err = os.MkdirTemp("", "tailmoor-demo-"); err != nil {
+	d.dir, err = os.MkdirTemp("", "tailmoor-demo-")
+	if err != nil {
 		return err
 	}
-	if d.dir, err = filepath.Abs(d.dir); err != nil {
+	d.dir, err = filepath.Abs(d.dir)
+	if err != nil {
 		return err
 	}
 	d.ca = pki.NewCA("Tailmoor demo")
-	if d.echo, err = echo.Start(); err != nil {
+	d.echo, err = echo.Start()
+	if err != nil {
 		return err
 	}
 	options := tailnet.Options{SplitDNS: map[string][]string{}}
@@ -100,7 +103,8 @@ func (d *demo) startTailnet(ctx context.Context) (err error) {
 			}
 		}
 	}
-	if d.tailnet, err = tailnet.Start(ctx, options); err != nil {
+	d.tailnet, err = tailnet.Start(ctx, options)
+	if err != nil {
 		return err
 	}
 	d.out.started(d.plan.Tailnet.Name, d.tailnet.Real, slices.Concat(d.manifests.notes, d.warnings()))

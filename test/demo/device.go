@@ -68,7 +68,8 @@ func (d *demo) learnNames() {
 		r := resolver{router: gw.Ref, zones: zonesOf(gw), address: netip.AddrPortFrom(d.node(m).Addresses[0], 53)}
 		for _, addr := range gw.DNSAddresses {
 			if address := netip.AddrPortFrom(addr, 53); !r.open && d.admits("udp", address) {
-				r.address, r.open = address, true
+				r.address = address
+				r.open = true
 			}
 		}
 		d.device.resolvers = append(d.device.resolvers, r)

@@ -73,7 +73,8 @@ func printedCurlLinesWork(t *testing.T, p *process) {
 	}
 	ran := 0
 	for line := range strings.Lines(p.output()) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "curl ") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "curl ") {
 			shell := exec.CommandContext(t.Context(), "sh", "-c", line)
 			shell.Env = []string{"PATH=" + os.Getenv("PATH")}
 			answer, err := shell.CombinedOutput()
@@ -108,7 +109,8 @@ func TestAnAnswerAgainstThePolicyIsAFailure(t *testing.T) {
 		return "", v.tryInVain(ctx, netip.AddrPortFrom(server.IPv4, 443))
 	}}
 	if err := until(t.Context(), patience, func(ctx context.Context) error {
-		if c.run(ctx); c.outcome != outcomeFailed {
+		c.run(ctx)
+		if c.outcome != outcomeFailed {
 			return errors.New(c.detail)
 		}
 		return nil

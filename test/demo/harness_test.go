@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 	if err == nil {
 		binary = filepath.Join(dir, "demo")
 		build := exec.Command("go", "build", "-o", binary, ".")
-		build.Stderr, build.Env = os.Stderr, append(os.Environ(), "CGO_ENABLED=0")
+		build.Stderr = os.Stderr
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		err = build.Run()
 	}
 	if err != nil {
@@ -60,7 +61,8 @@ func launch(t *testing.T, input string, args ...string) *process {
 	p := &process{t: t, out: filepath.Join(dir, "the output"), log: filepath.Join(dir, "log"), exited: make(chan struct{})}
 	var err error
 	// t.TempDir is too long for Headscale's socket.
-	if p.tmp, err = os.MkdirTemp("", "d"); err != nil {
+	p.tmp, err = os.MkdirTemp("", "d")
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(p.tmp) })
@@ -73,9 +75,12 @@ func launch(t *testing.T, input string, args ...string) *process {
 		args = append(args, "-f", "-")
 	}
 	p.cmd = exec.CommandContext(t.Context(), binary, append(args, "--out", p.out)...)
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(input), log, log
+	p.cmd.Stdin = strings.NewReader(input)
+	p.cmd.Stdout = log
+	p.cmd.Stderr = log
 	p.cmd.Env = append(os.Environ(), "TMPDIR="+p.tmp)
-	p.cmd.Cancel, p.cmd.WaitDelay = func() error { return p.cmd.Process.Signal(os.Interrupt) }, patience
+	p.cmd.Cancel = func() error { return p.cmd.Process.Signal(os.Interrupt) }
+	p.cmd.WaitDelay = patience
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +89,8 @@ func launch(t *testing.T, input string, args ...string) *process {
 		_ = p.cmd.Wait() // wait reads the status.
 	}()
 	t.Cleanup(func() {
-		if <-p.exited; t.Failed() {
+		<-p.exited
+		if t.Failed() {
 			t.Logf("the demo printed:\n%s", p.output())
 		}
 	})
@@ -203,7 +209,8 @@ func (p *process) roundTrip(address string, data []byte) []byte {
 		_ = conn.(*net.TCPConn).CloseWrite()
 	}()
 	answer, err := io.ReadAll(conn)
-	if <-sent; err != nil {
+	<-sent
+	if err != nil {
 		p.t.Fatal(err)
 	}
 	return answer

@@ -94,7 +94,8 @@ func (d *demo) hostChecks(a *access, target envelope.Target, admitted bool, name
 	paths := []string{"/"}
 	for _, route := range target.Routes {
 		if !slices.Contains(paths, route.Path) {
-			paths, checks = append(paths, route.Path), append(checks, d.pageCheck(a, target, admitted, name, route.Path))
+			paths = append(paths, route.Path)
+			checks = append(checks, d.pageCheck(a, target, admitted, name, route.Path))
 		}
 	}
 	const method = "/demo.Echo/Say"
@@ -158,7 +159,8 @@ func backendFor(target envelope.Target, path string) envelope.Backend {
 		case route.PathType == envelope.PathExact && route.Path == path:
 			return route.Backend
 		case route.PathType == envelope.PathPrefix && strings.HasPrefix(path+"/", prefix) && len(prefix) > longest:
-			backend, longest = route.Backend, len(prefix)
+			backend = route.Backend
+			longest = len(prefix)
 		}
 	}
 	return backend

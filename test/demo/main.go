@@ -44,7 +44,8 @@ func run(args []string) int {
 	if ctx.Err() != nil && !o.once {
 		err = nil
 	}
-	if err = errors.Join(err, d.close()); err != nil {
+	err = errors.Join(err, d.close())
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		return exitFailure
 	}

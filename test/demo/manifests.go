@@ -97,15 +97,20 @@ func (m *manifests) add(object manifest.Object) {
 	case *v1alpha1.Tailnet:
 		in.Tailnets = append(in.Tailnets, o)
 	case *v1alpha1.TailnetIngress:
-		in.Ingresses, m.referred[o.Spec.TailnetRef.Name] = append(in.Ingresses, o), true
+		in.Ingresses = append(in.Ingresses, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
 	case *v1alpha1.TailnetEgress:
-		in.Egresses, m.referred[o.Spec.TailnetRef.Name] = append(in.Egresses, o), true
+		in.Egresses = append(in.Egresses, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
 	case *v1alpha1.TailnetSite:
-		in.Sites, m.referred[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
+		in.Sites = append(in.Sites, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
 	case *v1alpha1.TailnetGateway:
-		in.Routers, m.referred[o.Spec.TailnetRef.Name] = append(in.Routers, o), true
+		in.Routers = append(in.Routers, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
 	case *v1alpha1.TailnetGrant:
-		in.Grants, m.referred[o.Spec.TailnetRef.Name] = append(in.Grants, o), true
+		in.Grants = append(in.Grants, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
 	case *corev1.Secret:
 		m.secrets[name] = o
 	case *corev1.ConfigMap:
@@ -127,7 +132,8 @@ func (m *manifests) chooseTailnet(name string) error {
 		return fmt.Errorf("the manifests have no Tailnet %q", name)
 	}
 	for _, other := range all {
-		if delete(m.referred, other.Name); other != all[i] {
+		delete(m.referred, other.Name)
+		if other != all[i] {
 			m.notes = append(m.notes, fmt.Sprintf("The Tailnet %[1]s and its objects are passed over; --tailnet %[1]s runs them.", other.Name))
 		}
 	}
@@ -136,7 +142,8 @@ func (m *manifests) chooseTailnet(name string) error {
 	}
 
 	tailnet := all[i]
-	m.objects.TailnetName, m.objects.Tailnets = tailnet.Name, []*v1alpha1.Tailnet{tailnet}
+	m.objects.TailnetName = tailnet.Name
+	m.objects.Tailnets = []*v1alpha1.Tailnet{tailnet}
 	tailnet.Spec.CAConfigMapRef = nil
 	switch policy := &tailnet.Spec.Policy; {
 	case policy.BaseConfigMap == "":

@@ -54,7 +54,8 @@ const (
 
 func TestRealBackendsAndSuppliedCertificates(t *testing.T) {
 	t.Parallel()
-	front, back := pki.NewCA("front"), pki.NewCA("back")
+	front := pki.NewCA("front")
+	back := pki.NewCA("back")
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "the real ", r.Host) }))
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{back.Issue("backend.example.com").TLS}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)

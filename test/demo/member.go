@@ -63,7 +63,9 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 	if err != nil {
 		return err
 	}
-	e.Node.Server, e.Node.InsecureHTTP, e.Node.AuthKeyFile = server, false, fileAuthKey
+	e.Node.Server = server
+	e.Node.InsecureHTTP = false
+	e.Node.AuthKeyFile = fileAuthKey
 	e.Leave = envelope.Leave{} // All replicas stop together.
 	e.Node.Port = 0            // All agents share this machine's ports.
 	if !e.Node.Ephemeral {
@@ -80,17 +82,21 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 	if e.Egress != nil {
 		e.Egress.ConsumerNamespaces = nil // There are no Pods here, and its ports are on loopback.
 		for i, target := range e.Egress.Targets {
-			if e.Egress.Targets[i].Listen, err = m.listenAddress(target); err != nil {
+			e.Egress.Targets[i].Listen, err = m.listenAddress(target)
+			if err != nil {
 				return err
 			}
 		}
 	}
 	if e.Gateway != nil && e.Gateway.DNS != nil {
 		// There are no Pods here, to listen for or to answer egress aliases to.
-		e.Gateway.DNS.Listen, e.Gateway.DNS.LocalHostsFile, e.Gateway.DNS.HostsFile = "", "", fileHosts
+		e.Gateway.DNS.Listen = ""
+		e.Gateway.DNS.LocalHostsFile = ""
+		e.Gateway.DNS.HostsFile = fileHosts
 		m.files[fileHosts] = []byte(hosts.String())
 	}
-	if m.files[fileEnvelope], err = envelope.Encode(*e); err != nil {
+	m.files[fileEnvelope], err = envelope.Encode(*e)
+	if err != nil {
 		return err
 	}
 	config := filepath.Join(m.dir, "config")
@@ -127,7 +133,9 @@ func (m *member) start(ctx context.Context, logger *slog.Logger) error {
 		return err
 	}
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	m.statusURL, m.cancel, m.done = "http://"+listener.Addr().String()+"/status", cancel, make(chan struct{})
+	m.statusURL = "http://" + listener.Addr().String() + "/status"
+	m.cancel = cancel
+	m.done = make(chan struct{})
 	go func() {
 		defer close(m.done)
 		m.exitErr = agent.Run(life, agent.Options{
@@ -136,7 +144,8 @@ func (m *member) start(ctx context.Context, logger *slog.Logger) error {
 		})
 	}()
 	return m.await(ctx, patience, func(status *envelope.Status) error {
-		if m.node = status.Node; m.node.State != envelope.NodeRunning || m.node.ID == "" || len(m.node.Addresses) == 0 {
+		m.node = status.Node
+		if m.node.State != envelope.NodeRunning || m.node.ID == "" || len(m.node.Addresses) == 0 {
 			return fmt.Errorf("it has not joined: %s %s", m.node.State, m.node.Message)
 		}
 		return nil
@@ -160,7 +169,8 @@ func (m *member) awaitFiles(ctx context.Context) error {
 			return errors.New("it has not read its new envelope")
 		}
 		if hosts, ok := m.files[fileHosts]; ok {
-			if gw := status.Gateway; gw == nil || !gw.DNSServing || gw.Hosts == nil || gw.Hosts.Digest != envelope.Digest(hosts) {
+			gw := status.Gateway
+			if gw == nil || !gw.DNSServing || gw.Hosts == nil || gw.Hosts.Digest != envelope.Digest(hosts) {
 				return errors.New("it does not serve its new hosts: " + status.NotReady)
 			}
 		}

@@ -183,7 +183,8 @@ func knock(ctx context.Context, dial dialFunc, address string) (string, error) {
 func (m *member) reached(ctx context.Context, target string) (string, error) {
 	var seen envelope.TargetStatus
 	err := m.await(ctx, attempt, func(status *envelope.Status) error {
-		if seen = targetStatus(status, target); seen.Probe != envelope.ProbeReachable {
+		seen = targetStatus(status, target)
+		if seen.Probe != envelope.ProbeReachable {
 			return untriedError{fmt.Errorf("not reached, but the demo may have no such host (%s)", strings.TrimSuffix(string(seen.Probe)+": "+seen.Message, ": "))}
 		}
 		return nil

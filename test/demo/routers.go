@@ -29,7 +29,8 @@ func missingRouters(result *plan.Result, sites []*v1alpha1.TailnetSite) []router
 		if i := slices.IndexFunc(tags, func(tag string) bool { return strings.HasPrefix(tag, "tag:") }); i >= 0 {
 			tag = tags[i]
 		}
-		routes[tag], all = append(routes[tag], route), append(all, route)
+		routes[tag] = append(routes[tag], route)
+		all = append(all, route)
 	}
 	for _, gw := range result.Routers {
 		all = append(all, gw.Routes...)

@@ -124,7 +124,9 @@ func CheckAlerts(t testing.TB, testFile string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rules, tests, docs := read(t, alertsFile), string(text), read(t, referenceFile)
+	rules := read(t, alertsFile)
+	tests := string(text)
+	docs := read(t, referenceFile)
 	for _, alert := range captures(regexp.MustCompile(`- alert: (\w+)`), rules) {
 		if !strings.Contains(tests, `alertname="`+alert+`"`) || !strings.Contains(docs, "| `"+alert+"` |") {
 			t.Errorf("%s needs a test in which it fires, and a row in docs/reference/metrics.md", alert)

@@ -103,7 +103,8 @@ func (d *Device) join(ctx context.Context, authKey string) (io.ReadCloser, error
 		}
 	}
 	d.ID = string(message.Node.StableID)
-	d.IPv4, d.IPv6 = message.Node.Addresses[0].Addr(), message.Node.Addresses[1].Addr()
+	d.IPv4 = message.Node.Addresses[0].Addr()
+	d.IPv6 = message.Node.Addresses[1].Addr()
 	return stream, nil
 }
 
@@ -148,7 +149,9 @@ func (d *Device) post(ctx context.Context, path string, body any) (io.ReadCloser
 func (d *Device) register(ctx context.Context, req tailcfg.RegisterRequest) (tailcfg.RegisterResponse, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	req.Version, req.NodeKey, req.Hostinfo = tailcfg.CurrentCapabilityVersion, d.nodeKey, &d.hostinfo
+	req.Version = tailcfg.CurrentCapabilityVersion
+	req.NodeKey = d.nodeKey
+	req.Hostinfo = &d.hostinfo
 	var reply tailcfg.RegisterResponse
 	body, err := d.post(ctx, "/machine/register", req)
 	if err != nil {

@@ -20,14 +20,16 @@ func observedClient(t *testing.T, tn *tailnet.Tailnet) *headscale.Client {
 }
 
 func TestFaultsHitOnlyTheChosenCalls(t *testing.T) {
-	tn, ctx := start(t, tailnet.Options{}), t.Context()
+	tn := start(t, tailnet.Options{})
+	ctx := t.Context()
 	client := observedClient(t, tn)
 	tn.Inject(tailnet.Fault{Method: http.MethodDelete, Path: "/api/v1/node/*", Times: 1})
 	check(t, tn.Client.DeleteNode(ctx, "6"))
 	check(t, client.Ping(ctx))
 	check(t, client.DeleteNode(ctx, "7"))
 	deletion := tailnet.Call{Method: http.MethodDelete, Path: "/api/v1/node/7"}
-	if got, want := tn.Calls(), []tailnet.Call{{Method: http.MethodGet, Path: "/health"}, deletion, deletion}; !slices.Equal(got, want) {
+	got, want := tn.Calls(), []tailnet.Call{{Method: http.MethodGet, Path: "/health"}, deletion, deletion}
+	if !slices.Equal(got, want) {
 		t.Errorf("calls = %v, want %v", got, want)
 	}
 
@@ -41,7 +43,8 @@ func TestFaultsHitOnlyTheChosenCalls(t *testing.T) {
 }
 
 func TestKeyWhoseAnswerWasLostIsFoundByItsExpiration(t *testing.T) {
-	tn, expiration := start(t, tailnet.Options{}), exactExpiration()
+	tn := start(t, tailnet.Options{})
+	expiration := exactExpiration()
 	tn.Inject(tailnet.Fault{Method: http.MethodPost, AfterEffect: true})
 	_, err := observedClient(t, tn).CreatePreAuthKey(t.Context(), headscale.PreAuthKeyRequest{Tags: []string{"tag:a"}, Expiration: expiration})
 	keys := must(tn.Client.PreAuthKeys(t.Context()))(t)

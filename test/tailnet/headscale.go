@@ -109,7 +109,8 @@ func (p *process) command(ctx context.Context, args ...string) *exec.Cmd {
 func (p *process) resume(ctx context.Context) (err error) {
 	// Another process can take the port between our choosing it and Headscale's binding it.
 	for range 3 {
-		if err = p.launch(ctx); err == nil || !strings.Contains(err.Error(), "address already in use") {
+		err = p.launch(ctx)
+		if err == nil || !strings.Contains(err.Error(), "address already in use") {
 			break
 		}
 	}
@@ -133,7 +134,8 @@ func (p *process) launch(ctx context.Context) error {
 
 	running, kill := context.WithCancel(context.Background())
 	cmd := p.command(running, "serve")
-	cmd.Stdout, cmd.Stderr = logFile, logFile
+	cmd.Stdout = logFile
+	cmd.Stderr = logFile
 	exited, markExited := context.WithCancelCause(context.Background())
 	go func() {
 		// The parent that it dies with is this thread, which other code must not get to end.
@@ -141,11 +143,13 @@ func (p *process) launch(ctx context.Context) error {
 		defer runtime.UnlockOSThread()
 		markExited(errors.Join(errors.New("it exited"), cmd.Run(), logFile.Close()))
 	}()
-	p.kill, p.exited = kill, exited
+	p.kill = kill
+	p.exited = exited
 
 	transport := &http.Transport{DisableKeepAlives: true}
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: addr})
-	proxy.Transport, proxy.ErrorLog = transport, log.New(io.Discard, "", 0)
+	proxy.Transport = transport
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	p.Handler = proxy
 	if err := p.awaitHealth(ctx, &http.Client{Transport: transport, Timeout: 10 * time.Second}, addr); err != nil {
 		_ = p.stop()

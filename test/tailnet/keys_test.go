@@ -20,9 +20,11 @@ func exactExpiration() time.Time {
 
 func TestAPIKeyLifecycle(t *testing.T) {
 	eachDialect(t, tailnet.Options{}, func(t *testing.T, tn *tailnet.Tailnet, _ tailnet.Dialect) {
-		ctx, expiration := t.Context(), exactExpiration()
+		ctx := t.Context()
+		expiration := exactExpiration()
 		key := must(tn.Client.CreateAPIKey(ctx, expiration))(t)
-		prefix, client := must(headscale.APIKeyPrefix(key))(t), tn.Client.WithKey(key)
+		prefix := must(headscale.APIKeyPrefix(key))(t)
+		client := tn.Client.WithKey(key)
 		check(t, client.CheckKey(ctx))
 
 		keys := must(client.APIKeys(ctx))(t)
@@ -45,7 +47,8 @@ func TestAPIKeyLifecycle(t *testing.T) {
 
 func TestPreAuthKeyLifecycle(t *testing.T) {
 	eachDialect(t, tailnet.Options{}, func(t *testing.T, tn *tailnet.Tailnet, _ tailnet.Dialect) {
-		ctx, expiration := t.Context(), exactExpiration()
+		ctx := t.Context()
+		expiration := exactExpiration()
 		if keys := must(tn.Client.PreAuthKeys(ctx))(t); len(keys) != 0 {
 			t.Fatalf("a fresh server has keys: %v", keys)
 		}

@@ -110,7 +110,10 @@ func echo(t *testing.T, peer *tailnet.Peer, addrs ...string) {
 	for _, addr := range addrs {
 		listener := must(peer.Listen("tcp", addr))(t)
 		var serving sync.WaitGroup
-		t.Cleanup(func() { listener.Close(); serving.Wait() })
+		t.Cleanup(func() {
+			listener.Close()
+			serving.Wait()
+		})
 		serving.Go(func() {
 			for {
 				conn, err := listener.Accept()

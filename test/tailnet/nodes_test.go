@@ -94,7 +94,8 @@ func TestGivenNames(t *testing.T) {
 				tc.want = tc.legacy
 			}
 			devices = append(devices, register(t, tn, tc.hostname, "tag:a"))
-			if got := listed(t, tn, devices[len(devices)-1].ID).GivenName; !regexp.MustCompile("^" + tc.want + "$").MatchString(got) {
+			got := listed(t, tn, devices[len(devices)-1].ID).GivenName
+			if !regexp.MustCompile("^" + tc.want + "$").MatchString(got) {
 				t.Errorf("%s is named %s, want %s", tc.hostname, got, tc.want)
 			}
 		}
@@ -107,9 +108,11 @@ func TestGivenNames(t *testing.T) {
 }
 
 func TestAutoApproval(t *testing.T) {
-	tn, ctx := start(t, tailnet.Options{}), t.Context()
+	tn := start(t, tailnet.Options{})
+	ctx := t.Context()
 	const policy = `{"tagOwners": {"tag:r": []}, "autoApprovers": {"routes": {"10.1.0.0/24": ["tag:r"], "10.2.0.5/32": ["tag:r"]}}}`
-	router, stranger := register(t, tn, "router", "tag:r", "10.1.0.5/32", "10.2.0.0/24"), register(t, tn, "other", "tag:x", "10.1.0.0/24")
+	router := register(t, tn, "router", "tag:r", "10.1.0.5/32", "10.2.0.0/24")
+	stranger := register(t, tn, "other", "tag:x", "10.1.0.0/24")
 	want := func(when string, device *tailnet.Device, routes ...string) {
 		t.Helper()
 		if got := listed(t, tn, device.ID).ApprovedRoutes; !slices.Equal(got, prefixes(routes...)) {
@@ -135,10 +138,11 @@ func TestAutoApproval(t *testing.T) {
 
 func TestPrimaryElection(t *testing.T) {
 	const route = "10.1.0.0/24"
-	tn, ctx := start(t, tailnet.Options{
+	tn := start(t, tailnet.Options{
 		Policy:       `{"tagOwners": {"tag:r": []}, "autoApprovers": {"routes": {"10.1.0.0/24": ["tag:r"]}}}`,
 		OfflineAfter: 100 * time.Millisecond,
-	}), t.Context()
+	})
+	ctx := t.Context()
 	wantPrimary := func(what string, ids ...string) {
 		t.Helper()
 		eventually(t, what, func() bool {
@@ -151,7 +155,8 @@ func TestPrimaryElection(t *testing.T) {
 			return slices.Equal(primaries, ids)
 		})
 	}
-	first, second := register(t, tn, "first", "tag:r", route), register(t, tn, "second", "tag:r", route)
+	first := register(t, tn, "first", "tag:r", route)
+	second := register(t, tn, "second", "tag:r", route)
 	wantPrimary("the first to join is primary", first.ID)
 	check(t, first.SetRoutes(ctx))
 	wantPrimary("a withdrawal fails over", second.ID)

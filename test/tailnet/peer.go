@@ -94,7 +94,8 @@ func (t *Tailnet) newServer(ctx context.Context, options PeerOptions) (server *t
 }
 
 func (p *Peer) connect(ctx context.Context, relay *relay, routes []netip.Prefix) (err error) {
-	if p.client, err = p.server.LocalClient(); err != nil {
+	p.client, err = p.server.LocalClient()
+	if err != nil {
 		return err
 	}
 	status, err := p.server.Up(ctx)

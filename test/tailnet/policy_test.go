@@ -28,7 +28,8 @@ func TestPolicyInTheDatabase(t *testing.T) {
 
 		checked, checkedBad := error(nil), headscale.ErrPolicyRejected
 		if dialect == tailnet.V028 {
-			checked, checkedBad = headscale.ErrUnsupported, headscale.ErrUnsupported
+			checked = headscale.ErrUnsupported
+			checkedBad = headscale.ErrUnsupported
 		}
 		if err := tn.Client.CheckPolicy(ctx, `{}`); !errors.Is(err, checked) {
 			t.Errorf("check = %v, want %v", err, checked)

@@ -25,7 +25,8 @@ func TestRestartWithSavedStateIsTheSameNode(t *testing.T) {
 	for _, key := range []string{"", options.AuthKey, must(tn.TaggedKey(t.Context(), "tag:other"))(t)} {
 		options.AuthKey = key
 		again := join(t, tn, options)
-		if tags := listed(t, tn, again.ID).Tags; again.ID != first.ID || again.IPv4 != first.IPv4 || !slices.Equal(tags, []string{"tag:a"}) {
+		tags := listed(t, tn, again.ID).Tags
+		if again.ID != first.ID || again.IPv4 != first.IPv4 || !slices.Equal(tags, []string{"tag:a"}) {
 			t.Fatalf("came back as node %s at %s with %v", again.ID, again.IPv4, tags)
 		}
 		echo(t, again, ":80")
@@ -46,7 +47,8 @@ func TestRestartWithAKeyOn028IsANewNode(t *testing.T) {
 }
 
 func TestExpiredNodeIsStuckUntilItsRecordIsDeleted(t *testing.T) {
-	tn, ctx := start(t, tailnet.Options{}), t.Context()
+	tn := start(t, tailnet.Options{})
+	ctx := t.Context()
 	first, options := saved(t, tn)
 	running := join(t, tn, options)
 	check(t, tn.ExpireNode(ctx, first.ID))
@@ -67,8 +69,10 @@ func TestExpiredNodeIsStuckUntilItsRecordIsDeleted(t *testing.T) {
 }
 
 func TestDeletedNodeIsNotTold(t *testing.T) {
-	tn, ctx := start(t, tailnet.Options{}), t.Context()
-	web, demo := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:a"}}), join(t, tn, tailnet.PeerOptions{User: "demo"})
+	tn := start(t, tailnet.Options{})
+	ctx := t.Context()
+	web := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:a"}})
+	demo := join(t, tn, tailnet.PeerOptions{User: "demo"})
 	echo(t, web, ":80")
 	wantEcho(t, demo, at(web.IPv4, 80))
 	check(t, tn.Client.DeleteNode(ctx, web.ID))
@@ -81,8 +85,10 @@ func TestDeletedNodeIsNotTold(t *testing.T) {
 func TestOutageOfTheControlServer(t *testing.T) {
 	for name, plain := range map[string]bool{"https": false, "http": true} {
 		t.Run(name, func(t *testing.T) {
-			tn, ctx := start(t, tailnet.Options{PlainHTTP: plain}), t.Context()
-			web, demo := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:a"}}), join(t, tn, tailnet.PeerOptions{User: "demo"})
+			tn := start(t, tailnet.Options{PlainHTTP: plain})
+			ctx := t.Context()
+			web := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:a"}})
+			demo := join(t, tn, tailnet.PeerOptions{User: "demo"})
 			device := register(t, tn, "device", "tag:a")
 			echo(t, web, ":80")
 			wantEcho(t, demo, at(web.IPv4, 80))

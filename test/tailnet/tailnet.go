@@ -148,7 +148,8 @@ func (t *Tailnet) listen(options Options) (err error) {
 	if !addr.Is4() || !addr.IsLoopback() && !addr.IsPrivate() {
 		return fmt.Errorf("%s is not a loopback or private IPv4 address", addr)
 	}
-	if t.dir, err = os.MkdirTemp("", "tailnet-"); err != nil {
+	t.dir, err = os.MkdirTemp("", "tailnet-")
+	if err != nil {
 		return err
 	}
 	t.CAFile = filepath.Join(t.dir, "ca.pem")
@@ -156,14 +157,17 @@ func (t *Tailnet) listen(options Options) (err error) {
 		return err
 	}
 	serverTLS := &tls.Config{Certificates: []tls.Certificate{authority().Issue(addr.String()).TLS}}
-	if t.relay, err = startRelay(addr, serverTLS, options.PlainHTTP, t.logf); err != nil {
+	t.relay, err = startRelay(addr, serverTLS, options.PlainHTTP, t.logf)
+	if err != nil {
 		return err
 	}
 	scheme := "https"
 	if options.PlainHTTP {
-		scheme, serverTLS = "http", nil
+		scheme = "http"
+		serverTLS = nil
 	}
-	if t.front, err = startFront(addr, serverTLS); err != nil {
+	t.front, err = startFront(addr, serverTLS)
+	if err != nil {
 		return err
 	}
 	t.URL = scheme + "://" + t.front.listener.addr().String()
@@ -173,7 +177,8 @@ func (t *Tailnet) listen(options Options) (err error) {
 
 func (t *Tailnet) open(ctx context.Context, options Options) (err error) {
 	binary := os.Getenv("HEADSCALE_BIN")
-	if t.Real = binary != "" && options.Dialect == ""; t.Real {
+	t.Real = binary != "" && options.Dialect == ""
+	if t.Real {
 		t.backend, err = startHeadscale(ctx, binary, t.dir, t.URL, t.relay.derpMap, options)
 	} else {
 		t.backend, err = startStandIn(t.URL, t.relay.derpMap, options)
@@ -182,14 +187,16 @@ func (t *Tailnet) open(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	t.front.open(t.backend)
-	if t.adminKey, err = t.backend.newAPIKey(ctx); err != nil {
+	t.adminKey, err = t.backend.newAPIKey(ctx)
+	if err != nil {
 		return err
 	}
 	t.Client, err = headscale.New(headscale.Config{URL: t.URL + adminPath, APIKey: t.adminKey, CAPEM: t.CAPEM, Timeout: patience})
 	if err != nil {
 		return err
 	}
-	if t.APIKey, err = t.Client.CreateAPIKey(ctx, time.Now().Add(keyLifetime)); err != nil {
+	t.APIKey, err = t.Client.CreateAPIKey(ctx, time.Now().Add(keyLifetime))
+	if err != nil {
 		return err
 	}
 	if options.Policy == "" || options.FileMode {

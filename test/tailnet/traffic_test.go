@@ -16,7 +16,8 @@ import (
 func TestPolicyDecidesWhoConnects(t *testing.T) {
 	tn := start(t, tailnet.Options{})
 	web := join(t, tn, tailnet.PeerOptions{Hostname: "web", Tags: []string{"tag:web"}})
-	demo, guest := join(t, tn, tailnet.PeerOptions{User: "demo@"}), join(t, tn, tailnet.PeerOptions{User: "guest@"})
+	demo := join(t, tn, tailnet.PeerOptions{User: "demo@"})
+	guest := join(t, tn, tailnet.PeerOptions{User: "guest@"})
 	echo(t, web, ":80", ":81")
 	echo(t, demo, ":80")
 	wantEcho(t, guest, at(web.IPv4, 80))
@@ -52,7 +53,8 @@ func TestAutogroupSelfKeepsUsersApart(t *testing.T) {
 		{"src": ["autogroup:member"], "dst": ["autogroup:self"], "ip": ["80"]},
 		{"src": ["*"], "dst": ["*"], "ip": ["81"]},
 	]}`})
-	laptop, phone := join(t, tn, tailnet.PeerOptions{User: "demo"}), join(t, tn, tailnet.PeerOptions{User: "demo"})
+	laptop := join(t, tn, tailnet.PeerOptions{User: "demo"})
+	phone := join(t, tn, tailnet.PeerOptions{User: "demo"})
 	guest := join(t, tn, tailnet.PeerOptions{User: "guest"})
 	echo(t, laptop, ":80", ":81")
 	wantEcho(t, phone, at(laptop.IPv4, 80))
@@ -63,12 +65,14 @@ func TestAutogroupSelfKeepsUsersApart(t *testing.T) {
 }
 
 func TestSubnetRouteNeedsApprovalAndAGrant(t *testing.T) {
-	tn, ctx := start(t, tailnet.Options{Policy: `{
+	tn := start(t, tailnet.Options{Policy: `{
 		"tagOwners": {"tag:r": []}, "hosts": {"db": "10.1.0.5"},
 		"grants": [{"src": ["demo@"], "dst": ["db", "tag:r", "fd00:1::/64"], "ip": ["80"]}],
-	}`}), t.Context()
+	}`})
+	ctx := t.Context()
 	routes := prefixes("10.1.0.0/24", "10.2.0.0/24", "fd00:1::/64")
-	router, demo := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:r"}, Routes: routes}), join(t, tn, tailnet.PeerOptions{User: "demo"})
+	router := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:r"}, Routes: routes})
+	demo := join(t, tn, tailnet.PeerOptions{User: "demo"})
 	echo(t, router, ":80", "10.1.0.5:80", "10.1.0.6:80", "[fd00:1::5]:80")
 	noRoute := func(addr string) bool {
 		conn, err := demo.Dial(ctx, "udp", addr)
@@ -100,7 +104,8 @@ func TestSubnetRouteNeedsApprovalAndAGrant(t *testing.T) {
 
 func wantDatagramEcho(t *testing.T, from, to *tailnet.Peer, addr string) {
 	t.Helper()
-	server, client := must(to.ListenPacket("udp", addr))(t), must(from.Dial(t.Context(), "udp", addr))(t)
+	server := must(to.ListenPacket("udp", addr))(t)
+	client := must(from.Dial(t.Context(), "udp", addr))(t)
 	defer server.Close()
 	defer client.Close()
 	deadline, packet := time.Now().Add(time.Minute), make([]byte, 16)
@@ -131,7 +136,8 @@ func TestAppCapabilitiesReachTheDestination(t *testing.T) {
 		{"src": ["tag:e"], "dst": ["tag:r"], "app": {"example.com/cap/x": [{"a":1}]}},
 		{"src": ["tag:e"], "dst": ["tag:r"], "app": {"example.com/cap/x": [{"a":2}]}},
 	]}`})
-	source, target := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:e"}}), join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:r"}})
+	source := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:e"}})
+	target := join(t, tn, tailnet.PeerOptions{Tags: []string{"tag:r"}})
 	echo(t, target, ":80")
 	sees := func(viewer *tailnet.Peer, addr netip.Addr, values int) func() bool {
 		return func() bool {
@@ -152,7 +158,8 @@ func TestSplitDNSReachesClients(t *testing.T) {
 	watcher := must(client.WatchIPNBus(t.Context(), ipn.NotifyInitialNetMap))(t)
 	defer watcher.Close()
 	dns := must(watcher.Next())(t).NetMap.DNS //nolint:staticcheck // the first message is where a client still shows all of it
-	if servers := dns.Routes["cluster.test"]; len(servers) != 1 || servers[0].Addr != "10.1.0.10" || !dns.Proxied || dns.Domains[0] != tailnet.BaseDomain {
+	servers := dns.Routes["cluster.test"]
+	if len(servers) != 1 || servers[0].Addr != "10.1.0.10" || !dns.Proxied || dns.Domains[0] != tailnet.BaseDomain {
 		t.Errorf("DNS = %+v", dns)
 	}
 }

@@ -55,7 +55,8 @@ func TestStatusesOnTheWire(t *testing.T) {
 			if dialect == tailnet.V030 {
 				want = tc.since
 			}
-			if status, body := raw(t, tn, tc.method, tc.path, tc.body); status != want || !strings.Contains(body, tc.text) {
+			status, body := raw(t, tn, tc.method, tc.path, tc.body)
+			if status != want || !strings.Contains(body, tc.text) {
 				t.Errorf("%s %s %s = %d %s, want %d with %q", tc.method, tc.path, tc.body, status, body, want, tc.text)
 			}
 		}
@@ -69,7 +70,8 @@ func TestEmptyPolicyOpensTheTailnetAtTheNextStart(t *testing.T) {
 		t.Fatalf("%d %s", status, body)
 	}
 	open := func() bool {
-		web, demo := join(t, tn, tailnet.PeerOptions{User: "web"}), join(t, tn, tailnet.PeerOptions{User: "demo"})
+		web := join(t, tn, tailnet.PeerOptions{User: "web"})
+		demo := join(t, tn, tailnet.PeerOptions{User: "demo"})
 		echo(t, web, ":80", ":81")
 		wantEcho(t, demo, at(web.IPv4, 81))
 		return connects(t, demo, at(web.IPv4, 80))
@@ -84,7 +86,8 @@ func TestEmptyPolicyOpensTheTailnetAtTheNextStart(t *testing.T) {
 
 func TestPeersOfferOnlyLoopbackEndpoints(t *testing.T) {
 	tn := start(t, tailnet.Options{})
-	web, demo := join(t, tn, tailnet.PeerOptions{User: "web"}), join(t, tn, tailnet.PeerOptions{User: "demo"})
+	web := join(t, tn, tailnet.PeerOptions{User: "web"})
+	demo := join(t, tn, tailnet.PeerOptions{User: "demo"})
 	eventually(t, "an endpoint is known", func() bool {
 		who, err := must(demo.TSNet().LocalClient())(t).WhoIs(t.Context(), web.IPv4.String())
 		if err != nil {

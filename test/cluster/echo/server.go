@@ -104,7 +104,8 @@ func (s *Server) own(socket io.Closer, serve func()) {
 }
 
 func (s *Server) record(r Record) Record {
-	r.Server, r.Time = s.name, time.Now()
+	r.Server = s.name
+	r.Time = time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.records = append(s.records, r)

@@ -25,7 +25,8 @@ func (w world) admits(ref plan.Ref, users ...uint64) {
 				admitted = append(admitted, set.Users...)
 			}
 		}
-		if slices.Sort(admitted); !slices.Equal(admitted, users) {
+		slices.Sort(admitted)
+		if !slices.Equal(admitted, users) {
 			return fmt.Errorf("it admits %v", admitted)
 		}
 		return nil
@@ -45,7 +46,8 @@ func TestAChangeOfWhoIsAdmittedRestartsNothing(t *testing.T) {
 	w := parallel(t, "")
 	web := w.serve("web", ownTLS, plaintext)
 	w.admits(web)
-	demo, admin := w.user("demo@"), w.user("admin@")
+	demo := w.user("demo@")
+	admin := w.user("admin@")
 	w.admits(web, demo)
 
 	w.SetBase(strings.Replace(fixture.BasePolicy, `["demo@"]`, `["admin@"]`, 1))
@@ -66,7 +68,8 @@ func TestWhatHoldsUpAnEnvelopeDoesNotHoldUpTakingAccessAway(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := parallel(t, "")
-			demo, admin := w.user("demo@"), w.user("admin@")
+			demo := w.user("demo@")
+			admin := w.user("admin@")
 			web := w.Declare(w.Ingress("web"), spec(`allowFrom: ["group:staff", "group:admins"], `, ownTLS, plaintext))
 			w.Ready(web)
 			w.admits(web, demo, admin)
@@ -82,7 +85,8 @@ func TestWhatHoldsUpAnEnvelopeDoesNotHoldUpTakingAccessAway(t *testing.T) {
 
 func TestAControllerThatStartsWithoutHeadscaleKeepsWhoIsAdmitted(t *testing.T) {
 	w := alone(t, "")
-	demo, admin := w.user("demo@"), w.user("admin@")
+	demo := w.user("demo@")
+	admin := w.user("admin@")
 	db := w.Declare(w.Ingress("db"), spec(`allowFrom: ["group:staff", "group:admins"], `, tcp))
 	w.Ready(db)
 	w.admits(db, demo, admin)

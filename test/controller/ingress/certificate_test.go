@@ -32,7 +32,8 @@ func (w world) setPair(name string, cert, key []byte) {
 func TestAnAgentWaitsForAUsableCertificate(t *testing.T) {
 	w := parallel(t, "")
 	web := w.declare("web", `tls: {secretName: own}, `, plaintext)
-	name, now := w.expand("web.$W."+fixture.Zone), time.Now()
+	name := w.expand("web.$W." + fixture.Zone)
+	now := time.Now()
 	blocked := func(reason, text string) {
 		t.Helper()
 		w.Says(web, "TLSReady=False/"+reason, "the Secret own", text)
@@ -77,9 +78,11 @@ func (w world) listen(ref plan.Ref) func() *envelope.Status {
 
 func TestNewContentReachesTheSamePod(t *testing.T) {
 	w := parallel(t, "")
-	web, db := w.declare("web", ownTLS, verified), w.declare("db", tcp)
+	web := w.declare("web", ownTLS, verified)
+	db := w.declare("db", tcp)
 	w.Ready(web, db)
-	agent, generations := w.listen(web), []int64{w.deployment(web).Generation, w.deployment(db).Generation}
+	agent := w.listen(web)
+	generations := []int64{w.deployment(web).Generation, w.deployment(db).Generation}
 
 	leaf := w.CA.IssueBetween(time.Now().Add(-time.Hour), time.Now().Add(99*time.Hour), w.expand("web.$W."+fixture.Zone))
 	w.setPair("tls", leaf.CertPEM, leaf.KeyPEM)
@@ -203,7 +206,8 @@ func TestACertificateFollowsTheNamesAndTheSource(t *testing.T) {
 	renamed := w.expand("web-$W." + fixture.Zone)
 	w.Patch(w.Tailnet(), `dns: {ingressNameTemplate: "{name}-{namespace}.`+fixture.Zone+`"}`)
 	w.Condition(web, "Ready=False/TLSCertificatePending")
-	if files := read(w, web.WorkloadName(), &corev1.ConfigMap{}); strings.Contains(files.Data[plan.KeyEnvelope], renamed) {
+	files := read(w, web.WorkloadName(), &corev1.ConfigMap{})
+	if strings.Contains(files.Data[plan.KeyEnvelope], renamed) {
 		t.Error("the envelope has names that the certificate lacks")
 	}
 	w.issue(web, "ClusterIssuer/corp")
@@ -235,7 +239,9 @@ func TestAnIssuerOverwritesNoForeignSecretOrCertificate(t *testing.T) {
 	w.TLSSecret("early-tls")
 	w.Apply(`{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {namespace: $W, name: taken-tls}, spec: {secretName: theirs}}`)
 	theirs := w.certificate(w.Ingress("taken"))
-	early, late, taken := w.declare("early", plaintext), w.declare("late", plaintext), w.declare("taken", plaintext)
+	early := w.declare("early", plaintext)
+	late := w.declare("late", plaintext)
+	taken := w.declare("taken", plaintext)
 	w.Condition(late, "Ready=False/TLSCertificatePending")
 	w.TLSSecret("late-tls")
 	for _, ref := range []plan.Ref{early, late} {

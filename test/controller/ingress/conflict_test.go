@@ -29,7 +29,8 @@ func TestTheLoserOfAConflictIsWithdrawnAndReturns(t *testing.T) {
 		t.Run(reason, func(t *testing.T) {
 			w := parallel(t, "")
 			// The older one loses: editing it evicts nobody.
-			editor, holder := w.declare("editor", ownTLS, plaintext), w.declare("holder", ownTLS, plaintext)
+			editor := w.declare("editor", ownTLS, plaintext)
+			holder := w.declare("holder", ownTLS, plaintext)
 			w.Ready(editor, holder)
 			held := w.node(holder)
 			w.Patch(editor, wish)

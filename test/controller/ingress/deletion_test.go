@@ -86,7 +86,8 @@ func TestWithNoWayToHeadscaleTheNodeIsRemovedLater(t *testing.T) {
 
 func TestWithHeadscaleDownDeletionSaysWhyAndHasAWayOut(t *testing.T) {
 	w := parallel(t, "")
-	patient, hasty := w.declare("patient", tcp), w.declare("hasty", tcp)
+	patient := w.declare("patient", tcp)
+	hasty := w.declare("hasty", tcp)
 	w.Ready(patient, hasty)
 	w.Must(w.Headscale.Stop())
 	for _, ref := range []plan.Ref{patient, hasty} {
@@ -106,7 +107,8 @@ func TestWithHeadscaleDownDeletionSaysWhyAndHasAWayOut(t *testing.T) {
 
 func TestADamagedRecordIsReportedAndCostsNoNode(t *testing.T) {
 	w := parallel(t, "")
-	db, other := w.declare("db", tcp), w.declare("other", tcp)
+	db := w.declare("db", tcp)
+	other := w.declare("other", tcp)
 	w.Ready(db, other)
 	record := w.record(db)
 	w.merge(record.DeepCopy(), `{"data":{"record.json":"{\"format\": 2}"}}`)

@@ -41,7 +41,8 @@ func (w world) saboteur(step func(fixture.Write) string, steps []string, fatal b
 	for _, step := range steps {
 		for when := range fates {
 			name := "at-" + step + "-" + when
-			s.refs, s.pending[name] = append(s.refs, w.Ingress(name)), true
+			s.refs = append(s.refs, w.Ingress(name))
+			s.pending[name] = true
 		}
 	}
 	return s
@@ -111,7 +112,8 @@ func retirementStep(write fixture.Write) string {
 }
 
 func retireUnderFaults(w world, crash bool) {
-	h, s := w.recordHistory(), w.saboteur(retirementStep, retirementSteps, crash)
+	h := w.recordHistory()
+	s := w.saboteur(retirementStep, retirementSteps, crash)
 	for _, ref := range s.refs {
 		w.declare(ref.Name, ownTLS, plaintext)
 	}
@@ -201,7 +203,8 @@ func TestAKeyWhoseAnswerWasLostIsExpired(t *testing.T) {
 	w := parallel(t, "")
 	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodPost, Path: keysPath, AfterEffect: true})
 	defer lift()
-	kept, dropped := w.declare("kept", tcp), w.declare("dropped", tcp)
+	kept := w.declare("kept", tcp)
+	dropped := w.declare("dropped", tcp)
 	w.Condition(kept, "Ready=False/ApiUnreachable")
 	w.Condition(dropped, "Ready=False/ApiUnreachable")
 	w.Delete(dropped)

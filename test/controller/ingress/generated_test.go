@@ -84,7 +84,8 @@ func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
 	w.Ready(generated)
 	w.lists(w.status(generated).TailnetIPs...)
 	w.told("Ingress", "Ready", "the TailnetIngress web")
-	source, made := read(w, "web", &networkingv1.Ingress{}), read(w, "web", &v1alpha1.TailnetIngress{})
+	source := read(w, "web", &networkingv1.Ingress{})
+	made := read(w, "web", &v1alpha1.TailnetIngress{})
 	equal(w, "the generated ingress is owned", metav1.IsControlledBy(made, source), true)
 	equal(w, "the generation of the Ingress", source.Generation, 1)
 	target := w.Node.Envelope(generated).Targets[0]
@@ -117,7 +118,8 @@ func TestALoadBalancerWaitsForItsNameAndFollowsItsService(t *testing.T) {
 	foreign := w.declare("db", `tag: "tag:fabric", `, tcp)
 	w.loadBalancer(allowStaff)
 	w.told("Service", "NameTaken", "the TailnetIngress db was not made for this Service")
-	if kept := read(w, "db", &v1alpha1.TailnetIngress{}); kept.Generation != 1 || len(kept.OwnerReferences)+len(kept.Annotations) > 0 {
+	kept := read(w, "db", &v1alpha1.TailnetIngress{})
+	if kept.Generation != 1 || len(kept.OwnerReferences)+len(kept.Annotations) > 0 {
 		t.Errorf("the foreign TailnetIngress became %+v", kept.ObjectMeta)
 	}
 	w.Delete(foreign)

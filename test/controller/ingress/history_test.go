@@ -42,18 +42,23 @@ func (h *history) story(ref plan.Ref, now envelope.Markers) []string {
 		var subject, state string
 		switch object := event.Object.(type) {
 		case *appsv1.Deployment:
-			subject, state = "template", fmt.Sprintf("%s at %d", age(plan.MarkersOf(object.Spec.Template.Annotations)), *object.Spec.Replicas)
+			subject = "template"
+			state = fmt.Sprintf("%s at %d", age(plan.MarkersOf(object.Spec.Template.Annotations)), *object.Spec.Replicas)
 		case *corev1.ConfigMap:
 			e, err := envelope.Decode([]byte(object.Data[plan.KeyEnvelope]))
 			h.w.Must(err)
-			subject, state = "envelope", age(e.Markers)
+			subject = "envelope"
+			state = age(e.Markers)
 		case *corev1.Pod:
-			if subject, state = "Pod", age(plan.MarkersOf(object.Annotations)); event.Type == watch.Deleted {
+			subject = "Pod"
+			state = age(plan.MarkersOf(object.Annotations))
+			if event.Type == watch.Deleted {
 				state += " gone"
 			}
 		}
 		if last[subject] != state {
-			last[subject], story = state, append(story, subject+" "+state)
+			last[subject] = state
+			story = append(story, subject+" "+state)
 		}
 	}
 	return story

@@ -10,9 +10,11 @@ import (
 
 func TestANewcomerGetsNeitherTheTagNorTheNameOfAForeignNode(t *testing.T) {
 	w := parallel(t, "")
-	billing, nas := w.device("tag:ingress-$W-billing", "billing"), w.device("tag:fabric", "nas")
+	billing := w.device("tag:ingress-$W-billing", "billing")
+	nas := w.device("tag:fabric", "nas")
 	w.Polls(2)
-	byTag, byName := w.declare("billing", tcp), w.declare("files", "hostname: nas, ", tcp)
+	byTag := w.declare("billing", tcp)
+	byName := w.declare("files", "hostname: nas, ", tcp)
 	w.withdrawn(byTag, "TagDenied", "billing")
 	w.withdrawn(byName, "HostnameConflict", "nas")
 	equal(w, "the keys minted", w.minted(), 0)

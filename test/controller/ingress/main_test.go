@@ -137,7 +137,8 @@ func (w world) started(ref plan.Ref, want int) {
 func (w world) restarted(ref plan.Ref, pods int) {
 	w.T.Helper()
 	w.Until(fmt.Sprintf("%s is ready in its Pod number %d", ref.Name, pods), func() bool {
-		starts, now := w.Node.Starts(ref), w.pods(ref)
+		starts := w.Node.Starts(ref)
+		now := w.pods(ref)
 		return len(starts) >= pods && len(now) == 1 && now[0].UID == starts[len(starts)-1].Pod.UID &&
 			len(now[0].Status.ContainerStatuses) > 0 && now[0].Status.ContainerStatuses[0].Ready
 	})
@@ -217,7 +218,10 @@ func (w world) record(ref plan.Ref) *corev1.ConfigMap {
 func (w world) bare(ref plan.Ref) {
 	w.T.Helper()
 	w.Eventually(ref.Name+" has nothing left", func() error {
-		if children, pods, record := w.children(ref), w.pods(ref), w.record(ref); len(children)+len(pods) > 0 || record != nil {
+		children := w.children(ref)
+		pods := w.pods(ref)
+		record := w.record(ref)
+		if len(children)+len(pods) > 0 || record != nil {
 			return fmt.Errorf("it has %v, %d Pods, and a record: %t", slices.Collect(maps.Keys(children)), len(pods), record != nil)
 		}
 		return nil

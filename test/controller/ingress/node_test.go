@@ -211,16 +211,23 @@ func TestALyingOrHangingAgentHarmsNobodyElse(t *testing.T) {
 	good := w.serve("good", tcp)
 	theirs := w.node(good)
 	w.Node.EditStatus(w.Ingress("liar"), func(s *envelope.Status) {
-		s.Node.ID, s.Node.Name, s.Node.Addresses = theirs.ID, theirs.Name, []netip.Addr{theirs.Addresses[0]}
+		s.Node.ID = theirs.ID
+		s.Node.Name = theirs.Name
+		s.Node.Addresses = []netip.Addr{theirs.Addresses[0]}
 	})
 	w.Node.EditStatus(w.Ingress("beggar"), func(s *envelope.Status) {
-		s.Node.State, s.Node.ID, s.Node.Message = envelope.NodeNeedsKey, theirs.ID, "hskey-auth-abc-def "+strings.Repeat("long ", 20000)
+		s.Node.State = envelope.NodeNeedsKey
+		s.Node.ID = theirs.ID
+		s.Node.Message = "hskey-auth-abc-def " + strings.Repeat("long ", 20000)
 	})
 	lift := w.Node.Hang(w.Ingress("mute"))
 	defer lift()
-	liar, beggar, mute := w.declare("liar", tcp), w.declare("beggar", tcp), w.declare("mute", tcp)
+	liar := w.declare("liar", tcp)
+	beggar := w.declare("beggar", tcp)
+	mute := w.declare("mute", tcp)
 	w.Ready(liar)
-	if status := w.status(liar); status.NodeID == theirs.ID || slices.Contains(status.TailnetIPs, theirs.Addresses[0].String()) {
+	status := w.status(liar)
+	if status.NodeID == theirs.ID || slices.Contains(status.TailnetIPs, theirs.Addresses[0].String()) {
 		t.Errorf("the agent's word is in the status: %+v", status)
 	}
 	w.Says(beggar, "Ready=False/Joining", "NeedsKey: [key] long")

@@ -44,7 +44,8 @@ func (w world) leftAlone(theirs map[plan.Ref]*unstructured.Unstructured) {
 	for ref, object := range theirs {
 		w.Says(ref, "Ready=False/WorkloadBlocked", object.GetKind()+" $W/"+object.GetName(), "left alone")
 		w.started(ref, 0)
-		if kind := object.GetKind(); w.children(ref)["rolebinding"] != nil && kind != "ConfigMap" && kind != "Deployment" {
+		kind := object.GetKind()
+		if w.children(ref)["rolebinding"] != nil && kind != "ConfigMap" && kind != "Deployment" {
 			w.T.Errorf("access was granted in spite of the foreign %s", object.GetName())
 		}
 		w.Delete(ref)
@@ -131,8 +132,11 @@ func TestAccessEndsWhenAChildBecomesSomeoneElses(t *testing.T) {
 func TestDriftInAChildIsRepaired(t *testing.T) {
 	w := parallel(t, "")
 	db := w.serve("db", tcp)
-	node, name := w.node(db), db.WorkloadName()
-	files, role, rules := read(w, name, &corev1.ConfigMap{}), read(w, name, &rbacv1.Role{}), read(w, name, &networkingv1.NetworkPolicy{})
+	node := w.node(db)
+	name := db.WorkloadName()
+	files := read(w, name, &corev1.ConfigMap{})
+	role := read(w, name, &rbacv1.Role{})
+	rules := read(w, name, &networkingv1.NetworkPolicy{})
 	w.merge(files.DeepCopy(), `{"data":{"envelope.json":"{}"}}`)
 	w.merge(role.DeepCopy(), `{"rules":[{"apiGroups":[""],"resources":["secrets"],"verbs":["get","update","patch"]}]}`)
 	w.merge(rules.DeepCopy(), `{"spec":{"ingress":[{}]}}`)

@@ -20,7 +20,8 @@ import (
 func (w world) resolves(ref plan.Ref, numbers ...int) {
 	w.T.Helper()
 	w.Eventually(fmt.Sprintf("%s resolves to the replicas %v", ref.Name, numbers), func() error {
-		status, hosts := w.status(ref), w.ConfigMapEntry("$W-hosts", "hosts")
+		status := w.status(ref)
+		hosts := w.ConfigMapEntry("$W-hosts", "hosts")
 		listed := strings.Count(hosts, " "+status.DNSName+"\n") == len(numbers)
 		for _, number := range numbers {
 			addresses := status.TailnetIPs
@@ -52,10 +53,12 @@ func (h *history) mostDown(ref plan.Ref, replicas int) (most int) {
 			continue
 		}
 		delete(ready, pod.Name)
-		if statuses := pod.Status.ContainerStatuses; event.Type != watch.Deleted && len(statuses) > 0 && statuses[0].Ready {
+		statuses := pod.Status.ContainerStatuses
+		if event.Type != watch.Deleted && len(statuses) > 0 && statuses[0].Ready {
 			ready[pod.Name] = true
 		}
-		if started = started || len(ready) == replicas; started {
+		started = started || len(ready) == replicas
+		if started {
 			most = max(most, replicas-len(ready))
 		}
 	}
@@ -65,9 +68,11 @@ func (h *history) mostDown(ref plan.Ref, replicas int) (most int) {
 func TestReplicasAreAddedRolledAndRemoved(t *testing.T) {
 	w := parallel(t, `proxy: {tcpWindowKiB: 8192}`)
 	h := w.recordHistory()
-	db, namesake := w.declare("db", tcp), w.declare("db-2", tcp)
+	db := w.declare("db", tcp)
+	namesake := w.declare("db-2", tcp)
 	w.Ready(db, namesake)
-	first, other := w.node(db), w.node(namesake)
+	first := w.node(db)
+	other := w.node(namesake)
 
 	w.Patch(db, "replicas: 3")
 	w.Ready(db)
@@ -78,7 +83,10 @@ func TestReplicasAreAddedRolledAndRemoved(t *testing.T) {
 	equal(w, "the ready replicas", w.status(db).ReadyReplicas, "3/3")
 	equal(w, "the budget", read(w, "ingress-db", &policyv1.PodDisruptionBudget{}).Spec.MinAvailable.IntVal, 2)
 
-	w.Node.EditStatus(db, func(s *envelope.Status) { s.Ready, s.NotReady = false, "tired" })
+	w.Node.EditStatus(db, func(s *envelope.Status) {
+		s.Ready = false
+		s.NotReady = "tired"
+	})
 	w.Says(db, "Ready=False/Starting", "the replica $W-db:", "tired")
 	equal(w, "the ready replicas", w.status(db).ReadyReplicas, "2/3")
 	w.resolves(db, 2, 3)

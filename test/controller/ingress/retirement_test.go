@@ -95,7 +95,8 @@ func TestAChangedDefaultIssuerRetiresAndAnUnresolvedOneDoesNot(t *testing.T) {
 	w := parallel(t, `defaults: {tls: {issuerRef: {name: first}}}`)
 	w.installCertManager()
 	h := w.recordHistory()
-	web, own := w.declare("web", plaintext), w.declare("own", ownTLS, plaintext)
+	web := w.declare("web", plaintext)
+	own := w.declare("own", ownTLS, plaintext)
 	w.issue(web, "Issuer/first")
 	w.Ready(web, own)
 
@@ -185,7 +186,9 @@ func TestARetirementWaitsForItsReplicaSets(t *testing.T) {
 
 func TestRevertingTheSpecMidwayRecovers(t *testing.T) {
 	w := parallel(t, "")
-	draining, waiting, half := w.declare("draining", ownTLS, plaintext), w.declare("waiting", ownTLS, plaintext), w.declare("half", ownTLS, plaintext)
+	draining := w.declare("draining", ownTLS, plaintext)
+	waiting := w.declare("waiting", ownTLS, plaintext)
+	half := w.declare("half", ownTLS, plaintext)
 	w.Ready(draining, waiting, half)
 	_, release := w.stick(draining)
 	lift := w.Intercept(func(write fixture.Write) fixture.Fate {
@@ -223,7 +226,9 @@ func TestWithoutATailnetAgentsStopAndKeepAllElse(t *testing.T) {
 	w := parallel(t, issuer)
 	w.installCertManager()
 	h := w.recordHistory()
-	db, issued, web := w.declare("db", tcp), w.declare("issued", plaintext), w.declare("web", ownTLS, plaintext)
+	db := w.declare("db", tcp)
+	issued := w.declare("issued", plaintext)
+	web := w.declare("web", ownTLS, plaintext)
 	w.issue(issued, "Issuer/ca")
 	w.Ready(db, issued, web)
 	before := w.status(db)
@@ -235,7 +240,8 @@ func TestWithoutATailnetAgentsStopAndKeepAllElse(t *testing.T) {
 		w.Says(ref, "Ready=False/NoTailnet", `"$W"`)
 	}
 	frozen := w.status(db)
-	before.Conditions, frozen.Conditions = nil, nil
+	before.Conditions = nil
+	frozen.Conditions = nil
 	equal(w, "the frozen status", frozen, before)
 
 	w.CreateTailnet(issuer)

@@ -28,7 +28,8 @@ func TestARoutesBackendIsLookedAfterLikeTheExposesOwn(t *testing.T) {
 	w.Node.EditStatus(shop, func(status *envelope.Status) {
 		for _, target := range status.Targets {
 			if len(target.Routes) > 0 && target.Routes[0].CABundle.Digest == envelope.Digest(next) {
-				target.Routes[0].Probe, target.Routes[0].Message = envelope.ProbeTLSFailed, "signed by another CA"
+				target.Routes[0].Probe = envelope.ProbeTLSFailed
+				target.Routes[0].Message = "signed by another CA"
 			}
 		}
 	})

@@ -127,10 +127,12 @@ func (n tenant) register(key, hostname string, routes ...netip.Prefix) (*tailnet
 func TestATenantGetsNothingOfAnothers(t *testing.T) {
 	w := parallel(t, `ingressTagAllowlist: ["tag:*"]`)
 	n := w.tenant()
-	web, site := w.serve("web", ownTLS, `exposes: [{name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}}]`), w.Site("lab")
+	web := w.serve("web", ownTLS, `exposes: [{name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}}]`)
+	site := w.Site("lab")
 	w.Declare(site, `{owner: netops, prefixes: [10.20.0.0/24]}`)
 	w.Apply(ingressClass)
-	theirs, record := w.node(web), w.record(web)
+	theirs := w.node(web)
+	record := w.record(web)
 
 	const claim = `status: {tailnet: $W, tag: "tag:ingress-$W-web", hostname: $W-web, hosts: [web.ts.example.com]}`
 	n.Must(n.try(tenantIngress("tag", staff+`tag: "tag:ingress-$W-web", `+tcp, claim)))
@@ -191,7 +193,10 @@ func TestATenantGetsNothingOfAnothers(t *testing.T) {
 func TestACopiedKeyOrNodeEndsWithItsTag(t *testing.T) {
 	w := parallel(t, "")
 	n := w.tenant()
-	moved, unused, held, dropped := n.declare("moved", noAgent, tcp), n.declare("unused", noAgent, tcp), n.declare("held", noAgent, tcp), n.declare("dropped", noAgent, tcp)
+	moved := n.declare("moved", noAgent, tcp)
+	unused := n.declare("unused", noAgent, tcp)
+	held := n.declare("held", noAgent, tcp)
+	dropped := n.declare("dropped", noAgent, tcp)
 	keys := map[plan.Ref]string{unused: n.key(unused)}
 	for _, ref := range []plan.Ref{moved, held, dropped} {
 		// A node outside the cluster is what a copy of the state comes to, too.
@@ -232,7 +237,8 @@ func TestATenantNeitherWidensThePolicyNorWritesItsSyntax(t *testing.T) {
 		"dnsLabel":  staff + `exposes: [{name: a, port: 443, mode: http, dnsLabel: ` + newRecord + `, backend: {service: a, port: 1}}]`,
 		"name":      staff + `exposes: [{name: ` + breakOut + `, port: 443, mode: http, allowFrom: ["group:staff"], backend: {service: a, port: 1}}]`,
 	} {
-		if err := n.try(tenantIngress("text", spec, "")); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "."+field) {
+		err := n.try(tenantIngress("text", spec, ""))
+		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "."+field) {
 			t.Errorf("text as %s: %v", field, err)
 		}
 	}
@@ -260,7 +266,8 @@ func TestNoKeyIsInALogAnEventOrAStatus(t *testing.T) {
 	w := parallel(t, "")
 	n := w.tenant()
 	leaf := w.TLSSecret("tls")
-	web, spare := w.serve("web", ownTLS, plaintext), n.key(n.declare("spare", noAgent, tcp))
+	web := w.serve("web", ownTLS, plaintext)
+	spare := n.key(n.declare("spare", noAgent, tcp))
 	working := &corev1.Secret{}
 	w.Get(fixture.Namespace, "tailnet-"+w.Name+"-working-key", working)
 	keys := []string{spare, w.Headscale.APIKey, string(working.Data["apiKey"])}
@@ -270,7 +277,10 @@ func TestNoKeyIsInALogAnEventOrAStatus(t *testing.T) {
 		Body: fmt.Sprintf(`{"code": 2, "message": "echo %s"}`, strings.Join(keys, " "))})
 	w.Says(w.declare("refused", tcp), "Ready=False/ApiUnreachable", "echo")
 	lift()
-	w.Node.EditStatus(web, func(s *envelope.Status) { s.Ready, s.NotReady = false, "echo "+spare })
+	w.Node.EditStatus(web, func(s *envelope.Status) {
+		s.Ready = false
+		s.NotReady = "echo " + spare
+	})
 	w.Says(web, "Ready=False", "echo")
 	w.loadBalancer(allowStaff + ", tsunaro.io/proxy-protocol: " + spare)
 	w.told("Service", "InvalidAnnotation", "proxy-protocol")

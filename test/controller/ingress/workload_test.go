@@ -26,7 +26,9 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
   {name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}},
   {name: db, port: 5432, backend: {service: db, namespace: data, port: 5433}}]`)
 
-	status, node, conditions := w.status(shop), w.node(shop), map[string]string{}
+	status := w.status(shop)
+	node := w.node(shop)
+	conditions := map[string]string{}
 	for _, c := range status.Conditions {
 		conditions[c.Type] = string(c.Status) + "/" + c.Reason
 	}
@@ -51,7 +53,8 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
 		return strings.Contains(hosts, name) && strings.Contains(hosts, alias) && strings.Contains(hosts, status.TailnetIPs[0])
 	})
 
-	children, uid := w.children(shop), read(w, "shop", &v1alpha1.TailnetIngress{}).UID
+	children := w.children(shop)
+	uid := read(w, "shop", &v1alpha1.TailnetIngress{}).UID
 	equal(w, "the number of children", len(children), len(childKinds))
 	for label, child := range children {
 		if owner := metav1.GetControllerOf(child); owner == nil || owner.UID != uid {
@@ -71,7 +74,8 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
 	if len(keys) != 1 || keys[0].Reusable || keys[0].Ephemeral || !keys[0].Used || !slices.Equal(keys[0].Tags, node.Tags) || w.minted() != 1 {
 		t.Errorf("%d keys were minted, and these are live: %+v; want one, single-use and spent", w.minted(), keys)
 	}
-	if record := w.record(shop).Data["record.json"]; strings.Contains(record, "hskey-") || !strings.Contains(record, node.MachineKey) {
+	record := w.record(shop).Data["record.json"]
+	if strings.Contains(record, "hskey-") || !strings.Contains(record, node.MachineKey) {
 		t.Errorf("the record should name the node, and hold no key: %s", record)
 	}
 	w.announced(shop, "Ready")
@@ -168,10 +172,14 @@ func TestWhatTheAgentSaysOfItsBackendsIsReported(t *testing.T) {
 		envelope.ProbeDisabled:    {"True", "Unknown/NotProbed", "", nil},
 	} {
 		name := strings.ToLower(string(probe))
-		w.Node.EditStatus(w.Ingress(name), func(s *envelope.Status) { s.Targets[0].Probe, s.Targets[0].Message = probe, "its own words" })
+		w.Node.EditStatus(w.Ingress(name), func(s *envelope.Status) {
+			s.Targets[0].Probe = probe
+			s.Targets[0].Message = "its own words"
+		})
 		ref := w.declare(name, ownTLS, verified)
 		w.Condition(ref, "Ready="+want.ready)
-		if message := w.Condition(ref, "BackendsReachable="+want.backends).Message; want.reason != "" && !strings.Contains(message, "its own words") {
+		message := w.Condition(ref, "BackendsReachable="+want.backends).Message
+		if want.reason != "" && !strings.Contains(message, "its own words") {
 			t.Errorf("%s: the message is %q", name, message)
 		}
 		expose := w.status(ref).Exposes[0]

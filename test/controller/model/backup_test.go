@@ -23,7 +23,8 @@ import (
 // TestRestoringABackup follows docs/operate/backup.md.
 func TestRestoringABackup(t *testing.T) {
 	w := newWorld(t)
-	router, rivals := w.Router("gw"), w.populate()
+	router := w.Router("gw")
+	rivals := w.populate()
 	before := w.awaitIdle()
 	// The second restore is of what the first has left, once its advice was followed.
 	for _, withStatus := range []bool{false, true} {
@@ -179,7 +180,8 @@ func (w world) leavesRouterServing(before snapshot, writes []fixture.Write) {
 	})
 	node, err := w.Headscale.Client.Node(w.T.Context(), before.objects[router.Ref].(*v1alpha1.TailnetGateway).Status.NodeID)
 	w.Must(err)
-	if routes := w.Node.Envelope(router.Ref).Gateway.Routes; !slices.Equal(routes, router.Routes) || !slices.Equal(node.ApprovedRoutes, routes) {
+	routes := w.Node.Envelope(router.Ref).Gateway.Routes
+	if !slices.Equal(routes, router.Routes) || !slices.Equal(node.ApprovedRoutes, routes) {
 		w.T.Errorf("the gateway has the routes %v and approvals of %v, want %v", routes, node.ApprovedRoutes, router.Routes)
 	}
 	for _, write := range writes {

@@ -79,12 +79,14 @@ func (h history) hasNoPredecessorReturn() (err error) {
 		case *corev1.ConfigMap:
 			err = errors.Join(err, l.envelope(key, object.Data[plan.KeyEnvelope]))
 		case *appsv1.Deployment:
-			if err = errors.Join(err, l.template(key, object)); gone {
+			err = errors.Join(err, l.template(key, object))
+			if gone {
 				delete(l.deployments, key)
 			}
 		case *corev1.Pod:
 			of := client.ObjectKey{Namespace: key.Namespace, Name: key.Name[:strings.LastIndex(key.Name, "-")]}
-			if l.pods[key] = of; gone {
+			l.pods[key] = of
+			if gone {
 				delete(l.pods, key)
 			} else if event.Type == watch.Added {
 				err = errors.Join(err, l.advance("the Pod of "+of.String(), l.specOf[plan.MarkersOf(object.Annotations).HTTPConfig]))
@@ -121,7 +123,8 @@ func (l lineage) envelope(key client.ObjectKey, text string) error {
 
 func (l lineage) template(key client.ObjectKey, is *appsv1.Deployment) error {
 	was, markers := l.deployments[key], plan.MarkersOf(is.Spec.Template.Annotations)
-	if l.deployments[key] = is; was != nil && plan.MarkersOf(was.Spec.Template.Annotations) != markers {
+	l.deployments[key] = is
+	if was != nil && plan.MarkersOf(was.Spec.Template.Annotations) != markers {
 		if *was.Spec.Replicas+*is.Spec.Replicas > 0 {
 			return fmt.Errorf("the Deployment %s got new markers while it had replicas", key)
 		}

@@ -95,7 +95,8 @@ func (s *snapshot) observe(configMap *corev1.ConfigMap) (err error) {
 			Owner plan.Ref
 			Nodes []struct{ Addresses []netip.Addr }
 		}
-		if err = json.Unmarshal([]byte(configMap.Data["record.json"]), &record); len(record.Nodes) > 0 && record.Owner.Kind == v1alpha1.KindTailnetIngress {
+		err = json.Unmarshal([]byte(configMap.Data["record.json"]), &record)
+		if len(record.Nodes) > 0 && record.Owner.Kind == v1alpha1.KindTailnetIngress {
 			record.Addresses = record.Nodes[0].Addresses
 		}
 		s.observed.Enrollments[record.Owner] = record.Enrollment
@@ -160,7 +161,8 @@ func sameAsPlanned(planned plan.Object, live client.Object) error {
 	want, wantErr := runtime.DefaultUnstructuredConverter.ToUnstructured(planned)
 	have, haveErr := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
 	delete(want, "status")
-	if files, ok := planned.(*corev1.ConfigMap); ok && !maps.Equal(files.Data, live.(*corev1.ConfigMap).Data) || !equality.Semantic.DeepDerivative(want, have) {
+	files, ok := planned.(*corev1.ConfigMap)
+	if ok && !maps.Equal(files.Data, live.(*corev1.ConfigMap).Data) || !equality.Semantic.DeepDerivative(want, have) {
 		return fmt.Errorf("%s is not as planned (-want +got):\n%s", refOf(planned), cmp.Diff(want, have))
 	}
 	return errors.Join(wantErr, haveErr)
@@ -232,7 +234,9 @@ func (s snapshot) headscale(blocked []plan.Ref) (err error) {
 			have = append(have, node.Name)
 		}
 	}
-	if want, have = sorted(want), sorted(have); !slices.Equal(want, have) {
+	want = sorted(want)
+	have = sorted(have)
+	if !slices.Equal(want, have) {
 		err = errors.Join(err, fmt.Errorf("Headscale has the nodes %q, and the plan %q", have, want))
 	}
 	return err

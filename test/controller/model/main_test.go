@@ -96,7 +96,8 @@ func (w world) all(lists ...client.ObjectList) []client.Object {
 		w.Must(w.Client.List(w.T.Context(), list))
 		w.Must(meta.EachListItem(list, func(item runtime.Object) error {
 			kind, err := w.Client.GroupVersionKindFor(item)
-			if item.GetObjectKind().SetGroupVersionKind(kind); w.owns(item.(client.Object)) {
+			item.GetObjectKind().SetGroupVersionKind(kind)
+			if w.owns(item.(client.Object)) {
 				objects = append(objects, item.(client.Object))
 			}
 			return err
@@ -126,7 +127,8 @@ type ledger[Owner comparable] map[string]Owner
 // note fails if another has the thing. It passes over an owner that is not known.
 func (l ledger[Owner]) note(thing string, owner Owner) error {
 	var unknown Owner
-	if l[thing] = cmp.Or(l[thing], owner); owner != unknown && l[thing] != owner {
+	l[thing] = cmp.Or(l[thing], owner)
+	if owner != unknown && l[thing] != owner {
 		return fmt.Errorf("%s belongs to both %v and %v", thing, l[thing], owner)
 	}
 	return nil

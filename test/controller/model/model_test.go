@@ -27,9 +27,12 @@ import (
 // TestModel plays random rounds, and lets the controller become idle after
 // each. A failure prints the steps, and the -rapid.seed that draws them again.
 func TestModel(t *testing.T) {
-	rounds, settings := 2, map[string]string{"rapid.seed": "8", "rapid.checks": "1", "rapid.shrinktime": "1ns", "rapid.nofailfile": "true"}
+	rounds := 2
+	settings := map[string]string{"rapid.seed": "8", "rapid.checks": "1", "rapid.shrinktime": "1ns", "rapid.nofailfile": "true"}
 	if full {
-		rounds, settings["rapid.seed"], settings["rapid.checks"] = 4, cmp.Or(os.Getenv("SEED"), "0"), "3"
+		rounds = 4
+		settings["rapid.seed"] = cmp.Or(os.Getenv("SEED"), "0")
+		settings["rapid.checks"] = "3"
 	}
 	flag.Visit(func(given *flag.Flag) { delete(settings, given.Name) })
 	for name, value := range settings {

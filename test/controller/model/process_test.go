@@ -65,7 +65,8 @@ func (w world) startMeasured() func() usage {
 	w.Must(err)
 	// It collects garbage as the shipped program does, and not as seldom as the API server here.
 	child := exec.Command(self)
-	child.Env, child.Stderr = append(os.Environ(), envAccount+"="+string(credentials), "GOGC=100"), os.Stderr
+	child.Env = append(os.Environ(), envAccount+"="+string(credentials), "GOGC=100")
+	child.Stderr = os.Stderr
 	questions, inErr := child.StdinPipe()
 	out, outErr := child.StdoutPipe()
 	w.Must(errors.Join(inErr, outErr, child.Start()))
@@ -134,8 +135,10 @@ func (m *meter) take() usage {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	u.Heap, u.Mapped = memory.HeapAlloc+memory.StackInuse, memory.Sys
-	m.usage, m.cpuThen = usage{Reads: map[string]int{}, Writes: map[string]int{}, Reconciles: map[string]int{}}, cpuTime()
+	u.Heap = memory.HeapAlloc + memory.StackInuse
+	u.Mapped = memory.Sys
+	m.usage = usage{Reads: map[string]int{}, Writes: map[string]int{}, Reconciles: map[string]int{}}
+	m.cpuThen = cpuTime()
 	return u
 }
 

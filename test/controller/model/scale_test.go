@@ -53,7 +53,9 @@ var largeSize = flag.Int("ingresses", 1000, "the larger size of TestScale under 
 func TestScale(t *testing.T) {
 	small, large, sites := 2, 8, 3
 	if full {
-		small, large, sites = 100, *largeSize, 200
+		small = 100
+		large = *largeSize
+		sites = 200
 	}
 	fixture.The.StopController(t)
 	t.Cleanup(fixture.The.StartController)
@@ -130,7 +132,9 @@ func (f *fleet) growTo(size int, c cost) cost {
 	c.elapsed += time.Since(started)
 	c.headscaleCalls += len(slices.DeleteFunc(f.Headscale.Calls(), isPoll))
 	for _, u := range f.quiet() {
-		c.cpu, c.calls, c.reconciles = c.cpu+u.CPU, c.calls+total(u.Reads)+total(u.Writes), c.reconciles+total(u.Reconciles)
+		c.cpu = c.cpu + u.CPU
+		c.calls = c.calls + total(u.Reads) + total(u.Writes)
+		c.reconciles = c.reconciles + total(u.Reconciles)
 	}
 	f.idle(&c)
 	f.edit(&c, f.ingresses[size-1])
@@ -148,7 +152,8 @@ func (f *fleet) stopAgents(namespace string) func() {
 func (f *fleet) ready() int {
 	ready := map[string]bool{}
 	for _, in := range only[*v1alpha1.TailnetIngress](history(f.events()).objects()) {
-		if ready[in.Name] = true; !meta.IsStatusConditionTrue(in.Status.Conditions, v1alpha1.ConditionReady) {
+		ready[in.Name] = true
+		if !meta.IsStatusConditionTrue(in.Status.Conditions, v1alpha1.ConditionReady) {
 			delete(ready, in.Name)
 		}
 	}
@@ -180,14 +185,20 @@ func (f *fleet) idle(c *cost) {
 	f.Headscale.ResetCalls()
 	started := time.Now()
 	f.Polls(3)
-	u, calls, polls := f.usage(), f.Headscale.Calls(), f.Headscale.CountCalls(http.MethodGet, "/api/v1/policy")
-	c.mapped, c.heap, c.idleCPU = u.Mapped, u.Heap, u.CPU/time.Duration(polls)
-	c.idleCalls, c.idleHeadscale = float64(total(u.Reads))/float64(polls), float64(len(calls))/float64(polls)
+	u := f.usage()
+	calls := f.Headscale.Calls()
+	polls := f.Headscale.CountCalls(http.MethodGet, "/api/v1/policy")
+	c.mapped = u.Mapped
+	c.heap = u.Heap
+	c.idleCPU = u.CPU / time.Duration(polls)
+	c.idleCalls = float64(total(u.Reads)) / float64(polls)
+	c.idleHeadscale = float64(len(calls)) / float64(polls)
 	if len(u.Writes) > 0 {
 		f.T.Errorf("while idle with %d ingresses, the controller wrote to %v", len(f.ingresses), u.Writes)
 	}
 	// The preflight is repeated every few minutes.
-	if due := 3*int(time.Since(started)/fixture.PollInterval+1) + 1; len(calls) > due || len(slices.DeleteFunc(slices.Clone(calls), isPoll)) > 1 {
+	due := 3*int(time.Since(started)/fixture.PollInterval+1) + 1
+	if len(calls) > due || len(slices.DeleteFunc(slices.Clone(calls), isPoll)) > 1 {
 		f.T.Errorf("while idle with %d ingresses, Headscale had the calls %v, want no more than %d, for polls", len(f.ingresses), calls, due)
 	}
 	// Each poll is followed by a plan, whose garbage a collection at that moment counts as live.
@@ -219,7 +230,8 @@ func (f *fleet) edit(c *cost, ref plan.Ref) {
 	maps.DeleteFunc(reconciles, func(pass string, _ int) bool {
 		return strings.HasPrefix(pass, "plan ") || strings.HasPrefix(pass, "tailnet ")
 	})
-	if c.editReconciles = total(reconciles); len(reconciles) != 1 || reconciles["tailnetingress "+ref.Name] == 0 {
+	c.editReconciles = total(reconciles)
+	if len(reconciles) != 1 || reconciles["tailnetingress "+ref.Name] == 0 {
 		f.T.Errorf("an edit of %s led to the reconciles %v", ref, reconciles)
 	}
 }

@@ -121,7 +121,8 @@ func editBackends(*rapid.T) step {
 
 // editSources restarts nothing. Some sources are denied, or not in the policy.
 func editSources(t *rapid.T) step {
-	o, source := drawTarget(t, "ingress"), pick(t, "group:admins", "*", "group:unknown")
+	o := drawTarget(t, "ingress")
+	source := pick(t, "group:admins", "*", "group:unknown")
 	return step{what: fmt.Sprint("let ", source, " into ", o), do: func(m *model) {
 		m.merge(o.touch(m), fmt.Sprintf(`{"spec": {"allowFrom": ["group:staff", %q]}}`, source))
 	}}
@@ -200,10 +201,12 @@ func intercept(what string, pass, count int, fate fixture.Fate) step {
 	return step{what: fmt.Sprintf("after %d writes, %s", pass, what), do: func(m *model) {
 		seen := 0
 		m.lifts = append(m.lifts, m.Intercept(func(fixture.Write) fixture.Fate {
-			if seen++; seen <= pass || seen > pass+count {
+			seen++
+			if seen <= pass || seen > pass+count {
 				return fixture.Pass
 			}
-			if m.failed.Add(1); fate == fixture.CrashBefore || fate == fixture.CrashAfter {
+			m.failed.Add(1)
+			if fate == fixture.CrashBefore || fate == fixture.CrashAfter {
 				m.crashed.Store(true)
 			}
 			return fate
@@ -212,7 +215,8 @@ func intercept(what string, pass, count int, fate fixture.Fate) step {
 }
 
 func failWrites(t *rapid.T) step {
-	pass, count := rapid.IntRange(0, 20).Draw(t, "pass"), rapid.IntRange(1, 8).Draw(t, "count")
+	pass := rapid.IntRange(0, 20).Draw(t, "pass")
+	count := rapid.IntRange(1, 8).Draw(t, "count")
 	if rapid.Bool().Draw(t, "lost") {
 		return intercept(fmt.Sprintf("lose the answers to %d", count), pass, count, fixture.LoseAnswer)
 	}

@@ -87,7 +87,8 @@ func (v *witness) check(ownerOf func(keyPrefix string) plan.Ref) (map[string]pla
 	v.look("becoming idle")
 	addresses := map[string]plan.Ref{}
 	for i, now := range v.sightings[1:] {
-		if err := errors.Join(now.hasOneOwnerEach(ownerOf), now.hasSoundPolicy(), now.keepsApprovals(v.sightings[i]), now.keepsForeign(v.sightings[0])); err != nil {
+		err := errors.Join(now.hasOneOwnerEach(ownerOf), now.hasSoundPolicy(), now.keepsApprovals(v.sightings[i]), now.keepsForeign(v.sightings[0]))
+		if err != nil {
 			return nil, fmt.Errorf("after %s: %w", now.after, err)
 		}
 		for _, node := range now.nodes {
@@ -123,7 +124,8 @@ func (s sighting) hasSoundPolicy() error {
 		AutoApprovers struct{ Routes map[netip.Prefix][]string }
 	}
 	text, err := hujson.Standardize([]byte(s.policy))
-	if err = errors.Join(err, json.Unmarshal(text, &policy)); err != nil || policy.Grants == nil {
+	err = errors.Join(err, json.Unmarshal(text, &policy))
+	if err != nil || policy.Grants == nil {
 		return errors.Join(fmt.Errorf("the policy allows everything: %q", s.policy), err)
 	}
 	for _, grant := range policy.Grants {

@@ -54,7 +54,8 @@ type program struct{ path, home string }
 func TestTheProgram(t *testing.T) {
 	home := t.TempDir()
 	p := program{path: filepath.Join(home, "controller"), home: home}
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w -X main.version=v1.2.3", "-o", p.path, "../../../cmd/controller").CombinedOutput(); err != nil {
+	out, err := exec.Command("go", "build", "-ldflags=-s -w -X main.version=v1.2.3", "-o", p.path, "../../../cmd/controller").CombinedOutput()
+	if err != nil {
 		t.Fatalf("building the controller: %v\n%s", err, out)
 	}
 	fixture.The.StopController(t)
@@ -76,7 +77,8 @@ func (p program) expect(t *testing.T, status int, text string, args ...string) {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := p.command(args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	err := cmd.Run()
 	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
 		t.Fatal(err)

@@ -140,7 +140,8 @@ func (p program) diagnosesAsAPlugin(t *testing.T) {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: "tailmoor"}}
 	renew := func(at time.Time) {
 		patch := fmt.Sprintf(`{"spec":{"renewTime":%q}}`, at.UTC().Format(metav1.RFC3339Micro))
-		if err := fixture.The.Client.Patch(t.Context(), lease, client.RawPatch(types.MergePatchType, []byte(patch))); err != nil {
+		err := fixture.The.Client.Patch(t.Context(), lease, client.RawPatch(types.MergePatchType, []byte(patch)))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -152,7 +153,8 @@ func (p program) diagnosesAsAPlugin(t *testing.T) {
 
 	renew(time.Now().Add(-time.Hour))
 	cmd := plugin.command(kubeconfig)
-	if output, _ := cmd.Output(); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(string(output), "Broken at controller (NoLeader)") {
+	output, _ := cmd.Output()
+	if cmd.ProcessState.ExitCode() != 1 || !strings.Contains(string(output), "Broken at controller (NoLeader)") {
 		t.Errorf("with no controller at work: status %d, and\n%s", cmd.ProcessState.ExitCode(), output)
 	}
 }

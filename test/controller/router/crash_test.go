@@ -80,7 +80,8 @@ func (s *scenario) keys() (minted, working int) {
 	tags := s.object().Spec.Tags
 	for _, key := range keys {
 		if slices.Equal(key.Tags, tags) {
-			if minted++; key.Expiration.After(time.Now()) {
+			minted++
+			if key.Expiration.After(time.Now()) {
 				working++
 			}
 		}
@@ -99,7 +100,8 @@ func TestACrashAfterAnyStepWaitsForConsent(t *testing.T) {
 		t.Run(step.name, func(t *testing.T) {
 			t.Parallel()
 			own := *w
-			own.T, s.World = t, &own
+			own.T = t
+			s.World = &own
 			if step.name != "receipt" {
 				s.staysPartial(step.keys)
 			}

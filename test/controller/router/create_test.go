@@ -50,7 +50,9 @@ func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
 	equal(t, "the order", strings.Join(created, " "),
 		"secrets secrets serviceaccounts roles rolebindings poddisruptionbudgets services services configmaps configmaps statefulsets configmaps")
 
-	gw, node, keys := s.object(), s.Nodes()[0], s.Keys()
+	gw := s.object()
+	node := s.Nodes()[0]
+	keys := s.Keys()
 	routes := []string{"10.50.0.0/24", "192.0.2.53/32", "192.0.2.128/28"}
 	status, own := gw.Status, []string{node.Addresses[0].String(), node.Addresses[1].String()}
 	equal(t, "status", []any{status.NodeID, status.IPv4, status.ServiceIP, status.RoutesAdvertised, status.RoutesApproved},
@@ -75,7 +77,8 @@ func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
 func (s *scenario) hasTheGoldenReceipt() {
 	golden, err := os.ReadFile("testdata/receipt-3.json")
 	s.Must(err)
-	gw, stored := s.object(), child[corev1.ConfigMap](s, "-fresh")
+	gw := s.object()
+	stored := child[corev1.ConfigMap](s, "-fresh")
 	pairs := []string{
 		string(gw.UID), "uid of the gateway", s.Headscale.URL, "https://headscale.example.com", s.Name, "corp",
 		jsonOf(s.T, gw.Status.MintedKey.ExpiresAt), `"2030-01-02T03:04:05.678000Z"`, gw.Status.MintedKey.Fingerprint, "sha256:fingerprint",
@@ -98,7 +101,9 @@ func (s *scenario) staysIdle() {
 	s.Polls(2)
 	equal(s.T, "writes while idle", fmt.Sprint(s.OwnWrites()[writes:]), "[]")
 	// Each poll reads the nodes and the policy once.
-	if nodes, polls := s.Headscale.CountCalls("", "/api/v1/node"), s.Headscale.CountCalls("", "/api/v1/policy"); nodes > polls+1 ||
+	nodes := s.Headscale.CountCalls("", "/api/v1/node")
+	polls := s.Headscale.CountCalls("", "/api/v1/policy")
+	if nodes > polls+1 ||
 		s.Headscale.CountCalls("", "/api/v1/preauthkey") > 0 {
 		s.T.Errorf("calls while idle: %v", s.Headscale.Calls())
 	}

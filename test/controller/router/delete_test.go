@@ -17,7 +17,9 @@ func TestRetainLeavesTheRouterServing(t *testing.T) {
 	t.Parallel()
 	s := running(t)
 	s.settle()
-	objects, writes, pod := s.uids(), s.childWrites(), child[corev1.Pod](s, "-0").UID
+	objects := s.uids()
+	writes := s.childWrites()
+	pod := child[corev1.Pod](s, "-0").UID
 	s.Delete(s.gw)
 	s.Gone(s.gw)
 	s.told("LeftBehind", "Retain", "StatefulSet "+s.name)
@@ -38,8 +40,10 @@ func TestAStrangersObjectOfTheSameNameSurvivesTeardown(t *testing.T) {
 	s := running(t, balanced)
 	// The strangers have the labels too, as a copy would.
 	labels := child[corev1.Secret](s, "-state").Labels
-	early, late := &corev1.ConfigMap{ObjectMeta: s.meta("-envelope")}, &corev1.Secret{ObjectMeta: s.meta("-state")}
-	early.Labels, late.Labels = labels, labels
+	early := &corev1.ConfigMap{ObjectMeta: s.meta("-envelope")}
+	late := &corev1.Secret{ObjectMeta: s.meta("-state")}
+	early.Labels = labels
+	late.Labels = labels
 	s.remove(early)
 	s.Must(s.Client.Create(t.Context(), early))
 	s.Says(s.gw, "Ready=False/FreshBlocked", "ConfigMap $W-gw-envelope is not the one")

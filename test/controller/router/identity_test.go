@@ -15,7 +15,8 @@ func TestEachIdentityFieldBlocksEveryWrite(t *testing.T) {
 	t.Parallel()
 	s := running(t, balanced)
 	s.settle()
-	writes, claims := s.childWrites(), s.object().Status
+	writes := s.childWrites()
+	claims := s.object().Status
 	// The new route would be written, if anything were.
 	s.Patch(s.gw, `{hostname: other, routes: {lan: [10.51.0.0/24]}}`)
 	s.Says(s.gw, "Ready=False/IdentityChanged", "spec.hostname was router", "deletionPolicy: Delete")

@@ -251,7 +251,8 @@ func (s *scenario) told(reason string, texts ...string) {
 		s.Must(s.Client.List(s.T.Context(), &events, client.MatchingFields{"regarding.name": s.name, "reason": reason}))
 		var notes []string
 		for _, event := range events.Items {
-			if notes = append(notes, event.Note); !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(event.Note, text) }) {
+			notes = append(notes, event.Note)
+			if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(event.Note, text) }) {
 				return nil
 			}
 		}

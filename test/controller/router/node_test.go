@@ -98,7 +98,8 @@ func TestAnAgentsWordAloneGetsNoNodeDeleted(t *testing.T) {
 			other, err := s.Headscale.Register(t.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: "depot"})
 			s.Must(err)
 			s.Node.EditStatus(s.gw, func(status *envelope.Status) {
-				if status.Node.ID = other.ID; len(status.Node.Addresses) > 0 {
+				status.Node.ID = other.ID
+				if len(status.Node.Addresses) > 0 {
 					status.Node.Addresses = append(status.Node.Addresses[:0:0], other.IPv4)
 				}
 			})

@@ -43,7 +43,9 @@ func (s *scenario) replicasAre(want ...string) {
 func TestScalingLeavesTheFirstReplicaAlone(t *testing.T) {
 	t.Parallel()
 	s := running(t)
-	before, receipt, budget := s.uids(), child[corev1.ConfigMap](s, "-fresh").Data, child[policyv1.PodDisruptionBudget](s, "").Spec
+	before := s.uids()
+	receipt := child[corev1.ConfigMap](s, "-fresh").Data
+	budget := child[policyv1.PodDisruptionBudget](s, "").Spec
 
 	// A stranger keeps out one replica, and no other.
 	stranger := &corev1.Secret{ObjectMeta: s.meta("--2-state")}

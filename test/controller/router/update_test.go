@@ -22,7 +22,8 @@ func TestSuspendingLaterFreezesAllAndLeavesThePodAlone(t *testing.T) {
 	t.Parallel()
 	s := running(t)
 	s.settle()
-	writes, pod := s.childWrites(), child[corev1.Pod](s, "-0").UID
+	writes := s.childWrites()
+	pod := child[corev1.Pod](s, "-0").UID
 	s.Patch(s.gw, `{suspend: true, image: "agent:2", routes: {lan: [10.51.0.0/24]}}`)
 	s.Says(s.gw, "Ready=False/Suspended", "keeps running")
 	s.Condition(s.gw, "Registered=True")
@@ -79,7 +80,8 @@ func TestPoolLabelsAreSetAndRemovedInPlace(t *testing.T) {
 	s.merge(before, `{"metadata":{"labels":{"team":"net"}}}`)
 	s.Patch(s.gw, `{service: {poolLabels: {pool: null, zone: a, tsunaro.io/gateway-uid: other}}}`)
 	s.Ready(s.gw)
-	want, after := maps.Clone(before.Labels), child[corev1.Service](s, "")
+	want := maps.Clone(before.Labels)
+	after := child[corev1.Service](s, "")
 	delete(want, "pool")
 	want["zone"] = "a"
 	equal(t, "the Service", []any{after.UID, after.Labels, after.Spec, before.Labels["pool"]}, []any{before.UID, want, before.Spec, "tailnet"})
@@ -119,7 +121,9 @@ func TestWhatTheAgentSeesOfSplitDNSIsReported(t *testing.T) {
 	s := running(t, `{dns: {address: 192.0.2.53}}`)
 	s.Says(s.gw, "SplitDNSObserved=False/NotConfigured", "{ts.example.com: [192.0.2.53]}", "nothing grants port 53")
 	s.Node.EditStatus(s.gw, func(status *envelope.Status) {
-		status.Gateway.SplitDNS, status.Gateway.DNSGranted, status.Gateway.EchoError = []netip.Addr{netip.MustParseAddr("192.0.2.53")}, true, "no ping socket"
+		status.Gateway.SplitDNS = []netip.Addr{netip.MustParseAddr("192.0.2.53")}
+		status.Gateway.DNSGranted = true
+		status.Gateway.EchoError = "no ping socket"
 	})
 	s.Condition(s.gw, "SplitDNSObserved=True")
 	s.Says(s.gw, "RoutesInSync=True", "ping is not routed: no ping socket")

@@ -52,7 +52,8 @@ func (w world) soleKey(old string) (stored string) {
 	w.T.Helper()
 	w.Eventually("there is one working key", func() error {
 		live, _ := w.mintedKeys()
-		if stored = w.storedKey(); stored == old {
+		stored = w.storedKey()
+		if stored == old {
 			return fmt.Errorf("the Secret still has %q", old)
 		}
 		return differs([]string{stored}, live)
@@ -119,7 +120,9 @@ func TestAtHalfLifeTheNewKeyIsProvedAndStoredBeforeTheOldIsExpired(t *testing.T)
 func TestAFailureAtAnyStepOfARenewalLeavesNoStrayKey(t *testing.T) {
 	t.Parallel()
 	inHeadscale := func(fault tailnet.Fault) func(world) {
-		fault.Status, fault.Body, fault.Times = http.StatusInternalServerError, internalError, 1
+		fault.Status = http.StatusInternalServerError
+		fault.Body = internalError
+		fault.Times = 1
 		return func(w world) { w.Headscale.Inject(fault) }
 	}
 	atWrite := func(n int32, decide func(world) fixture.Fate) func(world) {

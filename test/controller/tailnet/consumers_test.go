@@ -44,7 +44,8 @@ func consumerRole(egress plan.Ref) string { return "tailmoor-" + egress.Workload
 func TestAnEgressMayWatchThePodsOfItsConsumersWhileTheyAreListed(t *testing.T) {
 	w := start(t, options{})
 	w.device("db", "tag:fabric")
-	shop, bank := w.addNamespace("shop"), w.addNamespace("bank")
+	shop := w.addNamespace("shop")
+	bank := w.addNamespace("bank")
 	out := w.Declare(w.Egress("out"),
 		`{replicas: 2, consumerNamespaces: [$W-shop, $W-bank, $W-later], targets: [`+targetDB+`]}`)
 	w.Ready(out)

@@ -60,7 +60,8 @@ func TestDeletingATailnetWithdrawsItsObjectsUntilItReturns(t *testing.T) {
 	w.leavesNothing()
 	equal(w, "the hosts", "", w.hosts())
 	w.stopped(web, out, w.Site("a"), w.Grant("guest"))
-	if _, err := w.Headscale.Register(t.Context(), tailnet.DeviceOptions{AuthKey: copied, Hostname: "late"}); err == nil {
+	_, err := w.Headscale.Register(t.Context(), tailnet.DeviceOptions{AuthKey: copied, Hostname: "late"})
+	if err == nil {
 		t.Error("the egress's key still lets a node in")
 	}
 
@@ -128,7 +129,8 @@ func TestWithHeadscaleDownADeletedTailnetStopsItsAgentsAndHasAWayOut(t *testing.
 
 func TestDeletingEverythingAtOnceLeavesNothingInHeadscale(t *testing.T) {
 	w := start(t, options{})
-	web, out := w.publish("web"), w.egress("out", `{name: $W-db, address: 10.20.0.5, port: 5432}`)
+	web := w.publish("web")
+	out := w.egress("out", `{name: $W-db, address: 10.20.0.5, port: 5432}`)
 	w.Ready(web)
 	w.Condition(out, "Registered=True")
 

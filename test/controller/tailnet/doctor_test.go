@@ -56,7 +56,8 @@ func (w world) diagnosed(want map[plan.Ref]diagnosis) {
 				continue
 			}
 			found++
-			if d := want[o.Ref]; d.cause != o.Problem.Link+"/"+o.Problem.Reason || !strings.Contains(o.Problem.Fix, w.expand(d.fix)) || o.Problem.Message == "" {
+			d := want[o.Ref]
+			if d.cause != o.Problem.Link+"/"+o.Problem.Reason || !strings.Contains(o.Problem.Fix, w.expand(d.fix)) || o.Problem.Message == "" {
 				return fmt.Errorf("%s has %+v, want %+v", o.Ref, *o.Problem, d)
 			}
 		}
@@ -139,7 +140,8 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 	w := start(t, options{})
 	db := w.Ingress("db")
 	w.Node.EditStatus(db, func(s *envelope.Status) {
-		s.Targets[0].Probe, s.Targets[0].Message = envelope.ProbeUnreachable, "refused\x1b[2J\nNothing is broken."
+		s.Targets[0].Probe = envelope.ProbeUnreachable
+		s.Targets[0].Message = "refused\x1b[2J\nNothing is broken."
 	})
 	w.publish("db")
 	w.diagnosed(map[plan.Ref]diagnosis{db: {"backend/Unreachable", "There is no Service $W/db"}})

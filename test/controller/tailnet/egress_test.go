@@ -50,7 +50,8 @@ func (w world) listenPorts(ref plan.Ref, consumers ...string) map[string]int32 {
 	}
 	var numbers, admitted []int32
 	for _, target := range w.egressStatus(ref).Targets {
-		ports[target.Name], numbers = target.ListenPort, append(numbers, target.ListenPort)
+		ports[target.Name] = target.ListenPort
+		numbers = append(numbers, target.ListenPort)
 		service := w.service(target.Name)
 		equal(w, "the Service's target port", target.ListenPort, service.Spec.Ports[0].TargetPort.IntVal)
 		equal(w, "the Service's selector", ref.Labels(), service.Spec.Selector)
@@ -74,7 +75,8 @@ func TestTargetsChangeInTheRunningPodAndKeepTheirPorts(t *testing.T) {
 	targetWeb := fmt.Sprintf(`{name: $W-web, address: %s, port: 443}`, db.IPv4)
 	out := w.egress("out", targetDB, targetWeb)
 	w.Ready(out)
-	before, service := w.listenPorts(out, "shop"), w.service("$W-db")
+	before := w.listenPorts(out, "shop")
+	service := w.service("$W-db")
 	equal(w, "the Service's port", 5432, service.Spec.Ports[0].Port)
 	equal(w, "the envelope's version", 8, w.Node.Envelope(out).Version)
 
@@ -171,7 +173,8 @@ func (w world) ageAuthKey(ref plan.Ref) error {
 	var all corev1.ConfigMapList
 	w.Must(w.Client.List(w.T.Context(), &all, client.InNamespace(fixture.Namespace)))
 	for _, stored := range all.Items {
-		if record := stored.Data["record.json"]; strings.Contains(stored.Name, ref.WorkloadName()) && renewalTime.MatchString(record) {
+		record := stored.Data["record.json"]
+		if strings.Contains(stored.Name, ref.WorkloadName()) && renewalTime.MatchString(record) {
 			stored.Data["record.json"] = renewalTime.ReplaceAllString(record, `"renew": "2001-01-01T00:00:00Z"`)
 			return w.Client.Update(w.T.Context(), &stored)
 		}
@@ -185,7 +188,9 @@ func TestAnEgressKeyIsRenewedAtHalfLifeWithoutARestart(t *testing.T) {
 	out := w.egress("out", targetDB)
 	w.Ready(out)
 	key := func() string { return fmt.Sprint(w.secret(out.WorkloadName() + "-key").Data) }
-	first, node, pods := key(), w.egressStatus(out).NodeID, len(w.Node.Starts(out))
+	first := key()
+	node := w.egressStatus(out).NodeID
+	pods := len(w.Node.Starts(out))
 	w.Eventually("the key is past its half-life", func() error { return w.ageAuthKey(out) })
 	w.Until("the key is renewed", func() bool { return key() != first })
 	keys, err := w.Headscale.Client.PreAuthKeys(t.Context())

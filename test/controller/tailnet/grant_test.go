@@ -59,8 +59,10 @@ func TestAGrantLeavesThePolicyWhenItExpires(t *testing.T) {
 }
 
 func TestAGrantExpiresAcrossARestart(t *testing.T) {
-	meanwhile, later := world{fixture.NewWorld(t, options{})}, world{fixture.NewWorld(t, options{})}
-	first, second := meanwhile.letGuestIn(), later.letGuestIn()
+	meanwhile := world{fixture.NewWorld(t, options{})}
+	later := world{fixture.NewWorld(t, options{})}
+	first := meanwhile.letGuestIn()
+	second := later.letGuestIn()
 	meanwhile.StopController(t)
 	meanwhile.expireIn(first, -time.Second)
 	later.expireIn(second, 6*time.Second)

@@ -79,7 +79,8 @@ func (w world) settle() {
 	w.has("PolicyApplied=True")
 	w.Polls(2)
 	w.Eventually("the three hashes are that of the live policy", func() error {
-		live, p := w.LivePolicy().Hash(), w.status().Policy
+		live := w.LivePolicy().Hash()
+		p := w.status().Policy
 		return differs([]string{live, live, live}, []string{p.RenderedHash, p.AppliedHash, p.LiveHash})
 	})
 }

@@ -21,11 +21,13 @@ func (w world) hostsHave(names ...string) (addresses []string) {
 		byName := map[string]string{}
 		for line := range strings.Lines(w.hosts()) {
 			fields := strings.Fields(line)
-			got[fields[1]], byName[fields[1]] = true, fields[0]
+			got[fields[1]] = true
+			byName[fields[1]] = fields[0]
 		}
 		addresses = nil
 		for _, name := range names {
-			want[w.expand(name)], addresses = true, append(addresses, byName[w.expand(name)])
+			want[w.expand(name)] = true
+			addresses = append(addresses, byName[w.expand(name)])
 		}
 		return differs(want, got)
 	})
@@ -52,7 +54,8 @@ func TestTheHostsFileHasIngressNamesAndEgressAliases(t *testing.T) {
 	w.egress("out", `{name: $W-db, address: 10.20.0.5, port: 5432, aliases: [db.corp.example, sql.corp.example]}`)
 	w.Ready(shop)
 	got := w.hostsHave("shop.$W."+zone, "shop."+zone, "db.corp.example", "sql.corp.example")
-	node, service := w.tailnetIPv4(shop), w.service("$W-db").Spec.ClusterIP
+	node := w.tailnetIPv4(shop)
+	service := w.service("$W-db").Spec.ClusterIP
 	equal(w, "the addresses", []string{node, node, service, service}, got)
 
 	want := w.hosts()

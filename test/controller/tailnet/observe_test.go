@@ -60,7 +60,8 @@ func TestSplitDNSGivesTheEntryToConfigure(t *testing.T) {
 func (w world) awaitIdle() {
 	w.T.Helper()
 	w.Eventually("the controller is idle", func() error {
-		began, writes := time.Now(), len(w.OwnWrites())
+		began := time.Now()
+		writes := len(w.OwnWrites())
 		w.Headscale.ResetCalls()
 		w.Polls(5)
 		calls := w.Headscale.Calls()

@@ -210,7 +210,10 @@ func (w world) forgetWrites() {
 // The worlds share one restart, since no other test can run beside it.
 func TestWhoWritesThePolicyOutlivesARestartAnUpgradeAndARestore(t *testing.T) {
 	newWorld := func() world { return world{fixture.NewWorld(t, options{})} }
-	stopped, upgraded, upgradedInDryRun, restored := newWorld(), newWorld(), newWorld(), newWorld()
+	stopped := newWorld()
+	upgraded := newWorld()
+	upgradedInDryRun := newWorld()
+	restored := newWorld()
 	v := stopped.letVisitorIn()
 	grant := upgraded.letGuestIn()
 	upgradedInDryRun.letGuestIn()

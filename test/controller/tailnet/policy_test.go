@@ -32,7 +32,8 @@ func TestDryRunRendersAndApplyWritesWhatWasReviewed(t *testing.T) {
 	w.Condition(web, "Ready=False/TagUnknown")
 	var reviewed string
 	w.Eventually("the render is there for review", func() error {
-		if reviewed = w.kept("$W-base-rendered"); !strings.Contains(reviewed, "10.20.0.0/24") {
+		reviewed = w.kept("$W-base-rendered")
+		if !strings.Contains(reviewed, "10.20.0.0/24") {
 			return differs("a render with the site", reviewed)
 		}
 		return differs(v1alpha1.PolicyStatus{
@@ -112,7 +113,8 @@ func TestAFailedReadWritesNothing(t *testing.T) {
 			w.device("db", "tag:fabric")
 			w.Ready(w.egress("out", `{name: $W-db, address: db, port: 5432}`))
 			w.settle()
-			before, puts := w.status().Policy, w.puts()
+			before := w.status().Policy
+			puts := w.puts()
 
 			lift := w.breakCall(http.MethodGet, path)
 			w.Says(w.Tailnet(), "PolicyApplied=False/ApplyFailed", "disk I/O error")
@@ -131,7 +133,8 @@ func TestAFailedReadWritesNothing(t *testing.T) {
 func TestAChangeByHandIsSavedAndOverwritten(t *testing.T) {
 	w := start(t, options{})
 	w.settle()
-	rendered, previous := w.liveText(), w.kept("$W-base-previous")
+	rendered := w.liveText()
+	previous := w.kept("$W-base-previous")
 	w.noDrift()
 	w.Must(w.Headscale.SetPolicy(t.Context(), handKept))
 	w.event(w.Tailnet(), v1alpha1.ReasonPolicyDriftOverwritten)
@@ -276,7 +279,8 @@ func TestInFileModeTheFileDecidesWhoGetsAKey(t *testing.T) {
 		Headscale: tailnet.Options{FileMode: true, Policy: `{"tagOwners": {"tag:listed": ["admin@"]}, "acls": []}`},
 		Spec:      `{ingressTagAllowlist: ["tag:*"]}`,
 	})
-	listed, unlisted := w.publish("listed"), w.publish("unlisted")
+	listed := w.publish("listed")
+	unlisted := w.publish("unlisted")
 	w.Patch(listed, `{tag: "tag:listed"}`)
 	w.Ready(listed)
 	w.Condition(listed, "PolicyGranted=False/NoGrant")

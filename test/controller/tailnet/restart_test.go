@@ -10,11 +10,16 @@ import (
 // The worlds share one restart, since no other test can run beside it.
 func TestWhatTheControllerNeedsOutlivesIt(t *testing.T) {
 	newWorld := func() world { return world{fixture.NewWorld(t, options{})} }
-	calm, broken, rejecting, down := newWorld(), newWorld(), newWorld(), newWorld()
+	calm := newWorld()
+	broken := newWorld()
+	rejecting := newWorld()
+	down := newWorld()
 
-	calmWeb, brokenWeb := calm.publish("web"), broken.publish("web")
+	calmWeb := calm.publish("web")
+	brokenWeb := broken.publish("web")
 	down.device("db", "tag:fabric")
-	downWeb, downOut := down.publish("web"), down.egress("out", `{name: $W-db, address: db, port: 5432, aliases: [db.example.com]}`)
+	downWeb := down.publish("web")
+	downOut := down.egress("out", `{name: $W-db, address: db, port: 5432, aliases: [db.example.com]}`)
 	bad := rejecting.offender()
 	calm.Ready(calmWeb)
 	broken.Ready(brokenWeb)
@@ -24,8 +29,12 @@ func TestWhatTheControllerNeedsOutlivesIt(t *testing.T) {
 	broken.has("PolicyRendered=False/BaseInvalid")
 	down.hostsHave("web.$W."+zone, "db.example.com")
 	down.settle()
-	key, status, puts := calm.soleKey(""), calm.status(), calm.puts()
-	hosts, rendered, downStatus := down.hosts(), down.kept("$W-base-rendered"), down.status().Policy
+	key := calm.soleKey("")
+	status := calm.status()
+	puts := calm.puts()
+	hosts := down.hosts()
+	rendered := down.kept("$W-base-rendered")
+	downStatus := down.status().Policy
 
 	calm.StopController(t)
 	broken.Delete(brokenWeb)

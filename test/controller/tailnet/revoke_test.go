@@ -165,7 +165,8 @@ func TestTestsThatCannotBeEvaluatedHoldUpNoRevocation(t *testing.T) {
 
 func TestATestThatNamesADeletedIngressHoldsUpNobody(t *testing.T) {
 	w := start(t, options{})
-	web, other := w.publish("web"), w.publish("other")
+	web := w.publish("web")
+	other := w.publish("other")
 	w.laptop("demo@")
 	w.Ready(web, other)
 	w.SetBase(baseWith(`"grants": [], "tests": [{"src": "demo@",

@@ -79,7 +79,9 @@ func (w world) table(resource string) []string {
 func TestThreeSitesReadReadyNotAdvertisedAndRouteConflict(t *testing.T) {
 	w := start(t, options{Spec: `{reservedNetworks: [{name: nodes, prefixes: [100.64.0.0/10]}]}`})
 	router := w.device("router", "tag:fabric", "10.20.0.0/24", "10.21.0.0/24", "10.22.0.0/24")
-	served, unoffered, mistyped := w.site("a", "10.20.0.0/24"), w.site("b", "10.21.0.9/32"), w.site("c", "10.22.0.0/24", "100.64.7.0/24")
+	served := w.site("a", "10.20.0.0/24")
+	unoffered := w.site("b", "10.21.0.9/32")
+	mistyped := w.site("c", "10.22.0.0/24", "100.64.7.0/24")
 	w.Eventually("kubectl get shows it", func() error {
 		return differs([]string{
 			"NAME TAILNET OWNER READY AGE", "$W-a $W team-a Ready", "$W-b $W team-b NotAdvertised", "$W-c $W team-c RouteConflict",
@@ -99,7 +101,8 @@ func TestThreeSitesReadReadyNotAdvertisedAndRouteConflict(t *testing.T) {
 
 func TestAnOverlappingSiteWaitsForTheHolderToGo(t *testing.T) {
 	w := start(t, options{})
-	older, holder := w.site("a", "10.20.0.0/24"), w.site("b", "fd00:1::/64")
+	older := w.site("a", "10.20.0.0/24")
+	holder := w.site("b", "fd00:1::/64")
 	w.Condition(holder, "RouteConflict=False")
 	newcomer := w.site("c", "fd00:1::/48")
 	w.Says(newcomer, "RouteConflict=True/OverlapsSite", holder.Name, "team-b", "fd00:1::/64")
@@ -136,13 +139,15 @@ func TestMovingRoutesFromTheBaseToSitesWritesNothing(t *testing.T) {
 	w := start(t, options{Base: baseWith(`"grants": [], "autoApprovers": {"routes": {"10.20.0.0/24": ["tag:fabric"], "fd00:1::/64": ["tag:fabric"]}}`)})
 	router := w.device("router", "tag:fabric", "10.20.0.0/24", "fd00:1::/64")
 	w.settle()
-	hash, puts := w.status().Policy.RenderedHash, w.puts()
+	hash := w.status().Policy.RenderedHash
+	puts := w.puts()
 	unchanged := func(when string) {
 		w.settle()
 		equal(w, "renderedHash "+when, hash, w.status().Policy.RenderedHash)
 		equal(w, "policy writes "+when, puts, w.puts())
 	}
-	a, b := w.site("a", "10.20.0.0/24"), w.site("b", "fd00:1:0::/64")
+	a := w.site("a", "10.20.0.0/24")
+	b := w.site("b", "fd00:1:0::/64")
 	w.Ready(a, b)
 	unchanged("with both")
 	w.SetBase(baseWith(`"grants": []`))

@@ -54,7 +54,8 @@ func (d *document) allows(rules Rules, test assertion, destination string, nodes
 	if err != nil {
 		return false, err
 	}
-	sources, targets := d.resolve(test.Src, nodes), d.resolve(alias, nodes)
+	sources := d.resolve(test.Src, nodes)
+	targets := d.resolve(alias, nodes)
 	switch {
 	case len(ports) > 1, ports[0].First != ports[0].Last, strings.Contains(alias, "/"):
 		return false, errors.New("the destination must be one host and one port")

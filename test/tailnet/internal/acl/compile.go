@@ -53,13 +53,15 @@ func (p Policy) Compile(nodes []Node) Rules {
 func (d *document) expand(r rule, src []string, dst string, nodes []Node) []rule {
 	sources := d.sources(src, nodes)
 	if dst != self {
-		r.src, r.dst = sources, setOf(d.resolve(dst, nodes))
+		r.src = sources
+		r.dst = setOf(d.resolve(dst, nodes))
 		return []rule{r}
 	}
 	var rules []rule
 	for _, node := range nodes {
 		if node.User != "" && overlaps(sources, node.Addresses) {
-			r.src, r.dst = setOf(node.Addresses), setOf(d.resolve(node.User+"@", nodes))
+			r.src = setOf(node.Addresses)
+			r.dst = setOf(d.resolve(node.User+"@", nodes))
 			rules = append(rules, r)
 		}
 	}

@@ -153,7 +153,8 @@ func parseDestination(text string) (string, []tailcfg.PortRange, error) {
 func parseService(text string) ([]int, []tailcfg.PortRange, error) {
 	name, portText, ok := strings.Cut(text, ":")
 	if !ok {
-		name, portText = "", text
+		name = ""
+		portText = text
 	}
 	protocols, protocolErr := parseProtocol(name)
 	ports, portErr := parsePorts(portText)

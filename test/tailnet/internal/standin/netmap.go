@@ -71,7 +71,9 @@ func (s *Server) takeMapRequest(req *tailcfg.MapRequest, machine key.MachinePubl
 	if n == nil {
 		return nil
 	}
-	n.version, n.discoKey, n.lastSeen = req.Version, req.DiscoKey, time.Now().UTC()
+	n.version = req.Version
+	n.discoKey = req.DiscoKey
+	n.lastSeen = time.Now().UTC()
 	// A stream's request can arrive after a newer update, so it reports no more than this.
 	if req.Stream {
 		s.connectLocked(n)

@@ -41,9 +41,11 @@ type node struct {
 }
 
 func (n *node) addresses() []netip.Prefix {
-	hi, lo := byte(n.id>>8), byte(n.id)
+	hi := byte(n.id >> 8)
+	lo := byte(n.id)
 	v6 := tsaddr.TailscaleULARange().Addr().As16()
-	v6[14], v6[15] = hi, lo
+	v6[14] = hi
+	v6[15] = lo
 	return []netip.Prefix{
 		netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64, hi, lo}), 32),
 		netip.PrefixFrom(netip.AddrFrom16(v6), 128),
@@ -101,11 +103,13 @@ func (s *Server) connectLocked(n *node) {
 func (s *Server) disconnect(n *node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n.streams--; n.streams > 0 || !slices.Contains(s.nodes, n) {
+	n.streams--
+	if n.streams > 0 || !slices.Contains(s.nodes, n) {
 		return
 	}
 	s.after(n, s.config.OfflineAfter, func() {
-		n.online, n.lastSeen = false, time.Now().UTC()
+		n.online = false
+		n.lastSeen = time.Now().UTC()
 		if n.ephemeral() {
 			s.after(n, s.config.EphemeralAfter, func() { s.removeLocked(n) })
 		}

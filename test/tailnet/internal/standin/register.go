@@ -19,7 +19,8 @@ func (s *Server) register(req *tailcfg.RegisterRequest, machine key.MachinePubli
 		s.logOutLocked(n, req.Expiry)
 	case req.Auth != nil && req.Auth.AuthKey != "":
 		var err error
-		if n, err = s.admitLocked(req, machine); err != nil {
+		n, err = s.admitLocked(req, machine)
+		if err != nil {
 			return tailcfg.RegisterResponse{Error: err.Error()}
 		}
 	case n == nil:
@@ -82,11 +83,15 @@ func (s *Server) admitLocked(req *tailcfg.RegisterRequest, machine key.MachinePu
 	if n.tags == nil {
 		n.expiry = req.Expiry
 		if authKey.tags != nil {
-			n.tags, n.user, n.expiry = authKey.tags, taggedDevices, time.Time{}
+			n.tags = authKey.tags
+			n.user = taggedDevices
+			n.expiry = time.Time{}
 		}
 	}
 	authKey.used = authKey.used || !authKey.reusable
-	n.nodeKey, n.authKey, n.lastSeen = req.NodeKey, authKey, time.Now().UTC()
+	n.nodeKey = req.NodeKey
+	n.authKey = authKey
+	n.lastSeen = time.Now().UTC()
 	s.setHostinfoLocked(n, req.Hostinfo)
 	s.autoApproveLocked(n)
 	return n, nil

@@ -79,7 +79,8 @@ func (s *Server) setTags(c call, n *node) (object, *failure) {
 	if tags == nil || slices.ContainsFunc(tags, func(tag string) bool { return !s.policy.Declares(tag) }) {
 		return nil, invalid("requested tags %v are invalid or not permitted", tags)
 	}
-	n.tags, n.user = tags, taggedDevices
+	n.tags = tags
+	n.user = taggedDevices
 	s.publishLocked()
 	return s.getNode(c, n)
 }

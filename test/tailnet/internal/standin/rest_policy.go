@@ -36,7 +36,8 @@ func (s *Server) setPolicy(c call) (object, *failure) {
 	if err != nil {
 		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest, "setting policy: %v", err)
 	}
-	s.policyText, s.policyTime = &req.Policy, time.Now().UTC()
+	s.policyText = &req.Policy
+	s.policyTime = time.Now().UTC()
 	// An empty text is stored, and takes effect only at the next start.
 	if req.Policy != "" {
 		s.policy = policy
