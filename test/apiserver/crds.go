@@ -38,6 +38,10 @@ func CRDs(kinds []string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 
 // InstallCRDs adds or replaces definitions, ours or others', and returns once they are served.
 func (s *Server) InstallCRDs(crds ...*apiextensionsv1.CustomResourceDefinition) error {
-	_, err := envtest.InstallCRDs(s.Config(), envtest.CRDInstallOptions{CRDs: crds, Scheme: s.env.Scheme, MaxTime: patience})
+	_, err := envtest.InstallCRDs(s.Config(), envtest.CRDInstallOptions{
+		CRDs:    crds,
+		Scheme:  s.env.Scheme,
+		MaxTime: patience,
+	})
 	return err
 }

@@ -89,7 +89,8 @@ func (s *Server) launch() error {
 func environment() (*envtest.Environment, error) {
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if assets == "" {
-		return nil, errors.New(`KUBEBUILDER_ASSETS is not set: run "make test", or set it to a folder with kube-apiserver and etcd`)
+		return nil, errors.New(
+			`KUBEBUILDER_ASSETS is not set: run "make test", or set it to a folder with kube-apiserver and etcd`)
 	}
 	server := &envtest.APIServer{Path: filepath.Join(assets, "kube-apiserver")}
 	etcd := &envtest.Etcd{Path: filepath.Join(assets, "etcd")}

@@ -73,11 +73,12 @@ func TestServerIsPrivateAndEnforcesPermissions(t *testing.T) {
 		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: "robot"},
 		Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "default", Name: "robot"}},
 	}))
-	must(t, wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		return create(named) == nil, nil
-	}))
+	created := func(context.Context) (bool, error) { return create(named) == nil, nil }
+	must(t, wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, created))
 
-	named.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: "owner", UID: "1", BlockOwnerDeletion: new(true)}}
+	named.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "Secret", Name: "owner", UID: "1", BlockOwnerDeletion: new(true)},
+	}
 	if err := create(named); !apierrors.IsForbidden(err) {
 		t.Errorf("blocking an owner's deletion with no right to its finalizers: got %v, want forbidden", err)
 	}

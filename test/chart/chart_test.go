@@ -66,7 +66,8 @@ func names(objects []*unstructured.Unstructured, kind string) []string {
 
 func TestHelmLintPasses(t *testing.T) {
 	t.Parallel()
-	output, err := exec.Command("helm", "lint", "--strict", "--kube-version", "1.31.0", must(chart.Dir())(t)).CombinedOutput()
+	lint := exec.Command("helm", "lint", "--strict", "--kube-version", "1.31.0", must(chart.Dir())(t))
+	output, err := lint.CombinedOutput()
 	if err != nil {
 		t.Fatalf("helm lint: %v\n%s", err, output)
 	}
@@ -99,7 +100,8 @@ func TestAgentResourcesGoOnlyWithTheControllersImage(t *testing.T) {
 		"agent.image=registry.example/agent:1": "",
 	} {
 		got := ""
-		for _, arg := range all[appsv1.Deployment](t, render(t, value), "Deployment")[0].Spec.Template.Spec.Containers[0].Args {
+		deployment := all[appsv1.Deployment](t, render(t, value), "Deployment")[0]
+		for _, arg := range deployment.Spec.Template.Spec.Containers[0].Args {
 			if text, ok := strings.CutPrefix(arg, "--agent-resources="); ok {
 				got = text
 			}
@@ -114,26 +116,32 @@ func TestValuesReachThePod(t *testing.T) {
 	t.Parallel()
 	digest := "sha256:" + strings.Repeat("a", 64)
 	pod := all[appsv1.Deployment](t, render(t,
-		"image.repository=registry.example:5000/net/tailmoor", "image.digest="+digest, "agent.image=registry.example/agent:1",
-		"imagePullSecrets[0].name=pull", "log.level=debug", "log.format=text", "clusterDomain=k8s.example", "pollInterval=1m30s",
+		"image.repository=registry.example:5000/net/tailmoor", "image.digest="+digest,
+		"agent.image=registry.example/agent:1",
+		"imagePullSecrets[0].name=pull", "log.level=debug", "log.format=text", "clusterDomain=k8s.example",
+		"pollInterval=1m30s",
 		"extraEnv[0].name=TZ", "extraEnv[0].value=UTC", "podLabels.team=net", "podAnnotations.note=text",
-		"priorityClassName=high", "nodeSelector.pool=infra", "tolerations[0].key=infra", "topologySpreadConstraints[0].topologyKey=zone",
+		"priorityClassName=high", "nodeSelector.pool=infra", "tolerations[0].key=infra",
+		"topologySpreadConstraints[0].topologyKey=zone",
 	), "Deployment")[0].Spec.Template
 	container := pod.Spec.Containers[0]
 	for _, arg := range []string{
-		"--agent-image-pull-secret=pull", "--log-level=debug", "--log-format=text", "--cluster-domain=k8s.example", "--poll-interval=1m30s",
+		"--agent-image-pull-secret=pull", "--log-level=debug", "--log-format=text", "--cluster-domain=k8s.example",
+		"--poll-interval=1m30s",
 	} {
 		if !slices.Contains(container.Args, arg) {
 			t.Errorf("%s is not in %q", arg, container.Args)
 		}
 	}
 	got := []string{
-		container.Image, container.Env[1].Value, container.Env[2].Value, pod.Spec.ImagePullSecrets[0].Name, pod.Labels["team"],
+		container.Image, container.Env[1].Value, container.Env[2].Value, pod.Spec.ImagePullSecrets[0].Name,
+		pod.Labels["team"],
 		pod.Annotations["note"], pod.Spec.PriorityClassName, pod.Spec.NodeSelector["pool"], pod.Spec.Tolerations[0].Key,
 		pod.Spec.TopologySpreadConstraints[0].TopologyKey,
 	}
 	want := []string{
-		"registry.example:5000/net/tailmoor@" + digest, "registry.example/agent:1", "UTC", "pull", "net", "text", "high", "infra", "infra", "zone",
+		"registry.example:5000/net/tailmoor@" + digest, "registry.example/agent:1", "UTC", "pull", "net", "text",
+		"high", "infra", "infra", "zone",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -154,7 +162,8 @@ func TestCRDsOutliveTheRelease(t *testing.T) {
 	t.Parallel()
 	kept := 0
 	for _, object := range render(t) {
-		if object.GetKind() == "CustomResourceDefinition" && object.GetAnnotations()["helm.sh/resource-policy"] == "keep" {
+		if object.GetKind() == "CustomResourceDefinition" &&
+			object.GetAnnotations()["helm.sh/resource-policy"] == "keep" {
 			kept++
 		}
 	}
@@ -184,7 +193,8 @@ func TestTheOriginalKindsComeWithoutTheGatewaysRights(t *testing.T) {
 			}
 		}
 	}
-	_, err := chart.Render(namespace, "--set", "crds.originalKindsOnly=true", "--api-versions", "tsunaro.io/v1alpha1/TailnetGateway")
+	_, err := chart.Render(namespace, "--set", "crds.originalKindsOnly=true",
+		"--api-versions", "tsunaro.io/v1alpha1/TailnetGateway")
 	if err == nil || !strings.Contains(err.Error(), "crds.originalKindsOnly") {
 		t.Errorf("beside the gateway's CRD: %v", err)
 	}
@@ -206,7 +216,8 @@ func TestNoRoleHasAWildcardOrCanEscalate(t *testing.T) {
 	t.Parallel()
 	for _, rule := range rules(t, render(t)) {
 		for _, word := range slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs) {
-			if strings.Contains(word, "*") || slices.Contains([]string{"escalate", "bind", "impersonate", "clusterroles", "clusterrolebindings"}, word) {
+			forbidden := []string{"escalate", "bind", "impersonate", "clusterroles", "clusterrolebindings"}
+			if strings.Contains(word, "*") || slices.Contains(forbidden, word) {
 				t.Errorf("a role has %v", rule)
 			}
 		}
@@ -244,9 +255,13 @@ func TestTheIngressClassIsOptIn(t *testing.T) {
 	if got := names(render(t), "IngressClass"); got != nil {
 		t.Errorf("the default installs %q", got)
 	}
-	objects := render(t, "ingressClass.tailnet=corp", "ingressClass.default=true", `ingressClass.annotations.tsunaro\.io/allow-from=group:staff`)
+	objects := render(t, "ingressClass.tailnet=corp", "ingressClass.default=true",
+		`ingressClass.annotations.tsunaro\.io/allow-from=group:staff`)
 	class := all[networkingv1.IngressClass](t, objects, "IngressClass")[0]
-	got := []string{class.Spec.Controller, class.Spec.Parameters.Name, class.Annotations[networkingv1.AnnotationIsDefaultIngressClass], class.Annotations["tsunaro.io/allow-from"]}
+	got := []string{
+		class.Spec.Controller, class.Spec.Parameters.Name,
+		class.Annotations[networkingv1.AnnotationIsDefaultIngressClass], class.Annotations["tsunaro.io/allow-from"],
+	}
 	if diff := cmp.Diff([]string{"tsunaro.io/ingress", "corp", "true", "group:staff"}, got); diff != "" {
 		t.Error(diff)
 	}
@@ -255,8 +270,10 @@ func TestTheIngressClassIsOptIn(t *testing.T) {
 func TestOfAStandardKindOnlyTheStatusIsWrittenAndOnlyIfItIsOn(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string][]string{
-		"standard.ingresses=false":                                    {"services list watch", "services/status patch"},
-		"standard.loadBalancers=false":                                {"services list watch", "ingresses list watch", "ingressclasses list watch", "ingresses/status patch"},
+		"standard.ingresses=false": {"services list watch", "services/status patch"},
+		"standard.loadBalancers=false": {
+			"services list watch", "ingresses list watch", "ingressclasses list watch", "ingresses/status patch",
+		},
 		"standard.ingresses=false,standard.loadBalancers=false":       nil,
 		"standard.ingresses=false,rbac.aggregateToDefaultRoles=false": nil,
 	} {

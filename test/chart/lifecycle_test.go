@@ -54,7 +54,8 @@ func TestAReleaseAddsCRDsAndItsIngressClassAndNeverRemovesThem(t *testing.T) {
 		if err := server.Client().List(t.Context(), &crds); err != nil {
 			t.Fatal(err)
 		}
-		if err := server.Client().Get(t.Context(), client.ObjectKey{Name: "tailmoor"}, &networkingv1.IngressClass{}); err != nil {
+		class := &networkingv1.IngressClass{}
+		if err := server.Client().Get(t.Context(), client.ObjectKey{Name: "tailmoor"}, class); err != nil {
 			t.Fatalf("after helm %q: %v", step.args, err)
 		}
 		standing := 0

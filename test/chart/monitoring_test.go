@@ -66,7 +66,8 @@ type (
 
 func TestThePodMonitorsFindTheControllerAndTheAgents(t *testing.T) {
 	t.Parallel()
-	objects := render(t, "crds.install=false", "metrics.podMonitor.enabled=true", "metrics.scraper.namespace=monitoring", "metrics.labels.release=stack")
+	objects := render(t, "crds.install=false", "metrics.podMonitor.enabled=true",
+		"metrics.scraper.namespace=monitoring", "metrics.labels.release=stack")
 	controller := all[appsv1.Deployment](t, objects, "Deployment")[0].Spec.Template
 	agent := plan.Ref{Kind: "TailnetIngress", Name: "shop"}.Labels()
 	metaLabel := func(label string) string {
@@ -81,42 +82,59 @@ func TestThePodMonitorsFindTheControllerAndTheAgents(t *testing.T) {
 	for _, monitor := range all[podMonitor](t, objects, "PodMonitor") {
 		selects := must(metav1.LabelSelectorAsSelector(&monitor.Spec.Selector))(t).Matches
 		endpoint := monitor.Spec.Endpoints[0]
-		f := finding{selects(labels.Set(controller.Labels)), selects(labels.Set(agent)), monitor.Spec.NamespaceSelector["any"], endpoint.Port, monitor.Labels["release"], map[string]string{}}
+		f := finding{
+			selects(labels.Set(controller.Labels)), selects(labels.Set(agent)), monitor.Spec.NamespaceSelector["any"],
+			endpoint.Port, monitor.Labels["release"], map[string]string{},
+		}
 		for _, r := range endpoint.Relabelings {
 			f.Labels[r.TargetLabel] = r.Replacement + strings.Join(r.SourceLabels, ";")
 		}
 		got = append(got, f)
 	}
 	want := []finding{
-		{true, false, false, controller.Spec.Containers[0].Ports[0].Name, "stack", map[string]string{"job": string(monitoring.Controller)}},
+		{
+			true,
+			false,
+			false,
+			controller.Spec.Containers[0].Ports[0].Name,
+			"stack",
+			map[string]string{"job": string(monitoring.Controller)},
+		},
 		{false, true, true, plan.StatusPortName, "stack", map[string]string{
-			"job": string(monitoring.Agents), "kind": metaLabel(plan.LabelOwnerKind), "name": metaLabel(plan.LabelOwnerName),
+			"job":  string(monitoring.Agents),
+			"kind": metaLabel(plan.LabelOwnerKind),
+			"name": metaLabel(plan.LabelOwnerName),
 		}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the PodMonitors (-want +got):\n%s", diff)
 	}
 	args := controller.Spec.Containers[0].Args
-	if !slices.Contains(args, "--scraper-namespace=monitoring") || !slices.Contains(args, "--scraper-labels=app.kubernetes.io/name=prometheus") {
+	if !slices.Contains(args, "--scraper-namespace=monitoring") ||
+		!slices.Contains(args, "--scraper-labels=app.kubernetes.io/name=prometheus") {
 		t.Errorf("the controller is not told whom to admit: %q", args)
 	}
 }
 
 func TestTheChartCarriesTheAlertsAndTheDashboardUnchanged(t *testing.T) {
 	t.Parallel()
-	objects := render(t, "crds.install=false", "metrics.rules.enabled=true", "metrics.rules.without={TailmoorNoLeader}", "metrics.dashboard.enabled=true")
+	objects := render(t, "crds.install=false", "metrics.rules.enabled=true", "metrics.rules.without={TailmoorNoLeader}",
+		"metrics.dashboard.enabled=true")
 	file := func(name string) []byte { return must(os.ReadFile(must(chart.Dir())(t) + "/monitoring/" + name))(t) }
 	var want ruleFile
 	if err := yaml.UnmarshalStrict(file("alerts.yaml"), &want); err != nil {
 		t.Fatal(err)
 	}
-	want.Groups[0].Rules = slices.DeleteFunc(want.Groups[0].Rules, func(r rule) bool { return r.Alert == "TailmoorNoLeader" })
+	want.Groups[0].Rules = slices.DeleteFunc(want.Groups[0].Rules, func(r rule) bool {
+		return r.Alert == "TailmoorNoLeader"
+	})
 	if diff := cmp.Diff(want, all[prometheusRule](t, objects, "PrometheusRule")[0].Spec); diff != "" {
 		t.Errorf("the rules (-want +got):\n%s", diff)
 	}
 	dashboard := all[corev1.ConfigMap](t, objects, "ConfigMap")[0]
 	text := dashboard.Data["tailmoor.json"]
-	if text != string(file("dashboard.json")) || !json.Valid([]byte(text)) || dashboard.Labels["grafana_dashboard"] != "1" {
+	if text != string(file("dashboard.json")) || !json.Valid([]byte(text)) ||
+		dashboard.Labels["grafana_dashboard"] != "1" {
 		t.Errorf("the dashboard has the labels %v and the text:\n%s", dashboard.Labels, text)
 	}
 }

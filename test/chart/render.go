@@ -35,7 +35,8 @@ func Render(namespace string, args ...string) ([]*unstructured.Unstructured, err
 		return nil, err
 	}
 	// Without a version, an older helm assumes a Kubernetes that the chart refuses.
-	cmd := exec.Command("helm", append([]string{"template", Release, dir, "--namespace", namespace, "--kube-version", "1.34.0"}, args...)...)
+	template := []string{"template", Release, dir, "--namespace", namespace, "--kube-version", "1.34.0"}
+	cmd := exec.Command("helm", append(template, args...)...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.DevNull)
 	var complaint bytes.Buffer
 	cmd.Stderr = &complaint

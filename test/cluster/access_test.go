@@ -37,7 +37,8 @@ spec: {tailnetRef: {name: %s}, sources: [%q], target: {tag: %q}, ports: [5432]}
 	check(t, err)
 
 	expiry := time.Now().Add(4 * time.Second).Truncate(time.Second)
-	s.Kubectl(t, "patch", "tailnetgrant", name, "--type", "merge", "-p", fmt.Sprintf(`{"spec":{"expiresAt":%q}}`, expiry.UTC().Format(time.RFC3339)))
+	s.Kubectl(t, "patch", "tailnetgrant", name, "--type", "merge", "-p",
+		fmt.Sprintf(`{"spec":{"expiresAt":%q}}`, expiry.UTC().Format(time.RFC3339)))
 	select {
 	case ended := <-hangUps:
 		if ended.Before(expiry) {
@@ -101,7 +102,8 @@ func TestTwoHostsOfOneNodeHaveTheirOwnAccess(t *testing.T) {
 	s.TLSSecret(t, s.namespace, "shop-tls", s.ca.Issue(s.host, admin))
 	spec := func(admins string) string {
 		return exposes(plainWeb,
-			"{name: admin, mode: http, port: 443, dnsLabel: admin, allowFrom: ["+admins+"], identityHeaders: true, backend: {service: shop, port: 8080}}",
+			"{name: admin, mode: http, port: 443, dnsLabel: admin, allowFrom: ["+admins+
+				"], identityHeaders: true, backend: {service: shop, port: 8080}}",
 			"{name: datagrams, port: 443, protocol: UDP, backend: {service: shop, port: 7000}}")
 	}
 	s.apply(t, ownCertificate, spec("group:admins"))

@@ -53,14 +53,19 @@ type Backend struct {
 // handshakes at its HTTPS port fail; [echo.Client.SetCertificate] gives it another at any time.
 func (c *Cluster) Backend(t testing.TB, namespace, name string, certificate *pki.Leaf) *Backend {
 	t.Helper()
-	c.Apply(t, namespace, fmt.Sprintf(backendManifests, name, backendImage, echo.HTTPPort, echo.HTTPSPort, echo.RawPort, echo.ControlPort))
+	c.Apply(t, namespace, fmt.Sprintf(backendManifests, name, backendImage, echo.HTTPPort, echo.HTTPSPort, echo.RawPort,
+		echo.ControlPort))
 	c.WaitReady(t, namespace, "pod/"+name)
 	var pod corev1.Pod
 	var service corev1.Service
 	key := client.ObjectKey{Namespace: namespace, Name: name}
 	check(t, c.Client.Get(t.Context(), key, &pod))
 	check(t, c.Client.Get(t.Context(), key, &service))
-	backend := &Backend{Client: echo.NewClient(pod.Status.PodIP), ClusterIP: service.Spec.ClusterIP, PodIP: pod.Status.PodIP}
+	backend := &Backend{
+		Client:    echo.NewClient(pod.Status.PodIP),
+		ClusterIP: service.Spec.ClusterIP,
+		PodIP:     pod.Status.PodIP,
+	}
 	if certificate != nil {
 		check(t, backend.SetCertificate(t.Context(), certificate.CertPEM, certificate.KeyPEM))
 	}

@@ -128,7 +128,10 @@ func (c *Cluster) TLSSecret(t testing.TB, namespace, name string, leaf pki.Leaf)
 // ConfigMap creates a ConfigMap with one key, or replaces its content.
 func (c *Cluster) ConfigMap(t testing.TB, namespace, name, key, value string) {
 	t.Helper()
-	c.put(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Data: map[string]string{key: value}})
+	c.put(t, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Data:       map[string]string{key: value},
+	})
 }
 
 func (c *Cluster) put(t testing.TB, object client.Object) {

@@ -67,7 +67,10 @@ func TestReleaseArchiveRunsTheMainJob(t *testing.T) {
 	if got := runIn(t, folder, "kubectl", "tailmoor", "version"); strings.TrimSpace(got) != releaseVersion {
 		t.Errorf("the plugin's version is %q", got)
 	}
-	for name, want := range map[string]string{"LICENSE": "Apache License", "THIRD-PARTY-LICENSES": "=== tailscale.com@"} {
+	for name, want := range map[string]string{
+		"LICENSE":              "Apache License",
+		"THIRD-PARTY-LICENSES": "=== tailscale.com@",
+	} {
 		if text, err := os.ReadFile(filepath.Join(folder, name)); !strings.Contains(string(text), want) {
 			t.Errorf("%s lacks %q: %v", name, want, err)
 		}
@@ -109,12 +112,16 @@ func helmInstall(t *testing.T, c *cluster.Cluster, from string, args ...string) 
 		c.Helm(t, "uninstall", chart.Release, "--ignore-not-found")
 		removeCRDsAndNamespace(t, c)
 	})
-	c.Helm(t, append([]string{"install", chart.Release, from, "--create-namespace", "--wait", "--timeout", cluster.Patience.String()}, args...)...)
+	c.Helm(t, append([]string{
+		"install", chart.Release, from, "--create-namespace", "--wait", "--timeout", cluster.Patience.String(),
+	}, args...)...)
 }
 
 // removeCRDsAndNamespace returns only if no finalizer holds either.
 func removeCRDsAndNamespace(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
-	c.Kubectl(t, "delete", "--ignore-not-found", "--timeout", cluster.Patience.String(), "-f", filepath.Join(c.Chart(), "..", "crds"))
-	c.Kubectl(t, "delete", "--ignore-not-found", "--timeout", cluster.Patience.String(), "namespace", cluster.ControllerNamespace)
+	c.Kubectl(t, "delete", "--ignore-not-found", "--timeout", cluster.Patience.String(), "-f",
+		filepath.Join(c.Chart(), "..", "crds"))
+	c.Kubectl(t, "delete", "--ignore-not-found", "--timeout", cluster.Patience.String(), "namespace",
+		cluster.ControllerNamespace)
 }

@@ -88,7 +88,8 @@ func TestAnEgressAdmitsANewConsumerAtOnceAndNoOtherPod(t *testing.T) {
 	greetAt(t, joinRouter(t, tn, netip.PrefixFrom(host, 32)), netip.AddrPortFrom(host, echo.RawPort).String(), greeting)
 	name, _ := applyEgress(t, c, tn, "stock", shop+", absent, "+c.OwnNamespace(t), host)
 	c.WaitReady(t, cluster.ControllerNamespace, "tailnetegress/"+name)
-	clusterIP := c.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "service", name, "-o=jsonpath={.spec.clusterIP}")
+	clusterIP := c.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "service", name,
+		"-o=jsonpath={.spec.clusterIP}")
 	service := net.JoinHostPort(clusterIP, fmt.Sprint(echo.RawPort))
 	cluster.Eventually(t, "the Service to lead to the agent", func(ctx context.Context) error {
 		dialer := net.Dialer{Timeout: time.Second}
@@ -109,14 +110,16 @@ func TestAnEgressAdmitsANewConsumerAtOnceAndNoOtherPod(t *testing.T) {
 		t.Errorf("a Pod of another namespace got %q", got)
 	}
 
-	c.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "tailnetegress/"+name, "--timeout", cluster.Patience.String())
+	c.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "tailnetegress/"+name, "--timeout",
+		cluster.Patience.String())
 	awaitNothingNamed(t, c, shop, name)
 }
 
 // wasReset goes by words, since the error was the backend's. Which call meets the reset is chance.
 func wasReset(err error) bool {
 	text := err.Error()
-	return strings.Contains(text, "reset by peer") || strings.Contains(text, "not connected") || strings.Contains(text, "broken pipe")
+	return strings.Contains(text, "reset by peer") || strings.Contains(text, "not connected") ||
+		strings.Contains(text, "broken pipe")
 }
 
 func TestKubectlShowsHowEachSiteIsDoing(t *testing.T) {
@@ -151,7 +154,11 @@ func TestKubectlShowsHowEachSiteIsDoing(t *testing.T) {
 
 func joinRouter(t *testing.T, tn *cluster.Tailnet, network netip.Prefix) *tailnet.Peer {
 	t.Helper()
-	router, err := tn.Join(t.Context(), tailnet.PeerOptions{Hostname: "router", Tags: []string{routerTag}, Routes: []netip.Prefix{network}})
+	router, err := tn.Join(t.Context(), tailnet.PeerOptions{
+		Hostname: "router",
+		Tags:     []string{routerTag},
+		Routes:   []netip.Prefix{network},
+	})
 	check(t, err)
 	return router
 }
@@ -200,7 +207,9 @@ spec:
 
 // applyEgress leads to a host's echo port. It returns the name of the egress and of its one Service,
 // and where Pods connect to.
-func applyEgress(t *testing.T, c *cluster.Cluster, tn *cluster.Tailnet, suffix, consumer string, host netip.Addr, aliases ...string) (name, address string) {
+func applyEgress(
+	t *testing.T, c *cluster.Cluster, tn *cluster.Tailnet, suffix, consumer string, host netip.Addr, aliases ...string,
+) (name, address string) {
 	t.Helper()
 	name = tn.Name + "-" + suffix
 	c.Apply(t, cluster.ControllerNamespace, fmt.Sprintf(`

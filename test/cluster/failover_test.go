@@ -32,14 +32,15 @@ import (
 const (
 	// A withdrawal takes under a second. Without one, Headscale waits this long before it gives up on a router.
 	stoppedLimit = 10 * time.Second
-	// killedLimit is a matter of speed, so it is asserted only in the full form, which is for an otherwise idle machine.
+	// killedLimit is a matter of speed, so it is asserted only in the full form,
+	// which is for an otherwise idle machine.
 	killedLimit = 25 * time.Second
 )
 
 // The load: each stream has a block echoed 20 times a second.
 const loadStreams, loadBlock, loadPause = 4, 64 << 10, 50 * time.Millisecond
 
-// routers are the two replicas of a router, and a peer that keeps using them. A
+// routers are the two replicas of a TailnetGateway, and a peer that keeps using them. A
 // replica goes by the suffix of its names.
 type routers struct {
 	*routerFixture
@@ -136,7 +137,8 @@ func (p *routers) startLoad(t *testing.T) {
 	for range loadStreams {
 		streams.Go(func() {
 			for ; t.Context().Err() == nil; time.Sleep(loadPause) {
-				_ = withConn(t.Context(), func(conn net.Conn) error { return p.stream(t.Context(), conn) }) // A failover ends it.
+				// A failover ends it.
+				_ = withConn(t.Context(), func(conn net.Conn) error { return p.stream(t.Context(), conn) })
 			}
 		})
 	}
@@ -159,7 +161,9 @@ func (p *routers) stream(ctx context.Context, conn net.Conn) error {
 
 // failOver has the primary go, and returns the longest time without an answer
 // from the routed host or from DNS. Afterwards both replicas serve again.
-func (p *routers) failOver(t *testing.T, takeDown func(t *testing.T, replica string) (restore func())) (outage time.Duration) {
+func (p *routers) failOver(
+	t *testing.T, takeDown func(t *testing.T, replica string) (restore func()),
+) (outage time.Duration) {
 	t.Helper()
 	primary := p.awaitStandby(t)
 	began := time.Now()
@@ -196,7 +200,8 @@ func (p *routers) kill(t *testing.T, replica string) func() {
 	p.setPods(t, replica, 0)
 	return func() {
 		// This spares the next Pod the 30 s for which a dead one's lease lasts.
-		p.merge(t, &corev1.Secret{ObjectMeta: p.meta(replica + "-state")}, `{"metadata":{"annotations":{"tsunaro.io/state-holder":null}}}`)
+		p.merge(t, &corev1.Secret{ObjectMeta: p.meta(replica + "-state")},
+			`{"metadata":{"annotations":{"tsunaro.io/state-holder":null}}}`)
 		p.setPods(t, replica, 1)
 	}
 }

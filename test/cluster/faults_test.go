@@ -35,31 +35,31 @@ func pauseUpTo(random *rand.Rand, limit time.Duration) {
 	time.Sleep(time.Duration(random.Int64N(int64(limit))))
 }
 
-func (e *fixture) restartHeadscale(t *testing.T, random *rand.Rand) {
-	check(t, e.tn.Stop())
+func (f *fixture) restartHeadscale(t *testing.T, random *rand.Rand) {
+	check(t, f.tn.Stop())
 	pauseUpTo(random, 5*time.Second)
-	check(t, e.tn.Resume(t.Context()))
+	check(t, f.tn.Resume(t.Context()))
 }
 
 // cutOffHeadscale lasts for the period, or until the other faults are done.
-func (e *fixture) cutOffHeadscale(period time.Duration, meanwhile fault) fault {
+func (f *fixture) cutOffHeadscale(period time.Duration, meanwhile fault) fault {
 	return func(t *testing.T, random *rand.Rand) {
-		e.tn.CutOff(t, func() {
+		f.tn.CutOff(t, func() {
 			end := time.Now().Add(period)
 			meanwhile(t, random)
 			time.Sleep(time.Until(end))
 			if period >= recoveryLimit {
-				e.wantNoneConnected(t)
+				f.wantNoneConnected(t)
 			}
 		})
 	}
 }
 
 // wantNoneConnected fails if an agent has not noticed that Headscale is out of reach.
-func (e *fixture) wantNoneConnected(t *testing.T) {
+func (f *fixture) wantNoneConnected(t *testing.T) {
 	t.Helper()
-	for _, a := range e.agents() {
-		pod, err := e.podOf(t.Context(), a)
+	for _, a := range f.agents() {
+		pod, err := f.podOf(t.Context(), a)
 		check(t, err)
 		if says, err := agentStatus(t.Context(), pod); err != nil || says.Node.ControlConnected {
 			t.Errorf("%s says %+v, %v", a, says.Node, err)
@@ -68,17 +68,17 @@ func (e *fixture) wantNoneConnected(t *testing.T) {
 }
 
 // startWithoutHeadscale replaces the spares' Pods, and sees the new agents wait.
-func (e *fixture) startWithoutHeadscale(t *testing.T, _ *rand.Rand) {
+func (f *fixture) startWithoutHeadscale(t *testing.T, _ *rand.Rand) {
 	old := map[*agent]corev1.Pod{}
-	for _, a := range []*agent{e.spareIngress, e.spareEgress} {
-		pod, err := e.podOf(t.Context(), a)
+	for _, a := range []*agent{f.spareIngress, f.spareEgress} {
+		pod, err := f.podOf(t.Context(), a)
 		check(t, err)
-		check(t, e.Client.Delete(t.Context(), &pod))
+		check(t, f.Client.Delete(t.Context(), &pod))
 		old[a] = pod
 	}
 	for a := range old {
 		cluster.Eventually(t, a.String()+" to wait for Headscale", func(ctx context.Context) error {
-			pod, err := e.podOf(ctx, a)
+			pod, err := f.podOf(ctx, a)
 			if err != nil || pod.UID == old[a].UID {
 				return errors.Join(errors.New("it has no new Pod"), err)
 			}
@@ -91,21 +91,24 @@ func (e *fixture) startWithoutHeadscale(t *testing.T, _ *rand.Rand) {
 	}
 }
 
-func (e *fixture) restartAPIServer(down time.Duration) fault {
+func (f *fixture) restartAPIServer(down time.Duration) fault {
 	return func(t *testing.T, _ *rand.Rand) {
-		e.WithoutAPIServer(t, func() { time.Sleep(down) })
+		f.WithoutAPIServer(t, func() { time.Sleep(down) })
 	}
 }
 
 // killController kills the leader at some moment of a change to the policy, and by chance the other
 // replica too. Their Pods go with them, as with a lost machine, and the lease is left to run out.
-func (e *fixture) killController(t *testing.T, random *rand.Rand) {
+func (f *fixture) killController(t *testing.T, random *rand.Rand) {
 	var lease coordinationv1.Lease
 	var pods corev1.PodList
-	check(t, e.Client.Get(t.Context(), client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: "tailmoor"}, &lease))
-	check(t, e.Client.List(t.Context(), &pods, client.InNamespace(cluster.ControllerNamespace), client.MatchingLabels{"app.kubernetes.io/component": "controller"}))
+	leaseKey := client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: "tailmoor"}
+	check(t, f.Client.Get(t.Context(), leaseKey, &lease))
+	check(t, f.Client.List(t.Context(), &pods, client.InNamespace(cluster.ControllerNamespace), client.MatchingLabels{
+		"app.kubernetes.io/component": "controller",
+	}))
 	all := random.IntN(2) == 0
-	e.invite(t)
+	f.invite(t)
 	pauseUpTo(random, 300*time.Millisecond)
 	leaders := 0
 	for _, pod := range pods.Items {
@@ -114,8 +117,8 @@ func (e *fixture) killController(t *testing.T, random *rand.Rand) {
 			leaders++
 		}
 		if leads || all && pod.DeletionTimestamp == nil {
-			e.Kill(t, pod)
-			check(t, e.Client.Delete(t.Context(), &pod))
+			f.Kill(t, pod)
+			check(t, f.Client.Delete(t.Context(), &pod))
 		}
 	}
 	if leaders != 1 {
@@ -124,14 +127,14 @@ func (e *fixture) killController(t *testing.T, random *rand.Rand) {
 }
 
 // restartBackend kills the spare ingress's backend, and ends when the kubelet has brought it back.
-func (e *fixture) restartBackend(t *testing.T, _ *rand.Rand) {
+func (f *fixture) restartBackend(t *testing.T, _ *rand.Rand) {
 	var pod corev1.Pod
-	key := e.spareShop.key("shop")
-	check(t, e.Client.Get(t.Context(), key, &pod))
+	key := f.spareShop.key("shop")
+	check(t, f.Client.Get(t.Context(), key, &pod))
 	restarts := pod.Status.ContainerStatuses[0].RestartCount
-	e.Kill(t, pod)
+	f.Kill(t, pod)
 	cluster.Eventually(t, "the backend to be back", func(ctx context.Context) error {
-		err := e.Client.Get(ctx, key, &pod)
+		err := f.Client.Get(ctx, key, &pod)
 		if now := pod.Status.ContainerStatuses[0]; err == nil && (now.RestartCount == restarts || !now.Ready) {
 			return fmt.Errorf("it is %+v", now.State)
 		}
@@ -140,14 +143,14 @@ func (e *fixture) restartBackend(t *testing.T, _ *rand.Rand) {
 }
 
 // loseNode deletes or expires an agent's node in Headscale.
-func (e *fixture) loseNode(a *agent, expire bool) fault {
+func (f *fixture) loseNode(a *agent, expire bool) fault {
 	return func(t *testing.T, _ *rand.Rand) {
-		status, err := e.observe(t.Context(), a.kind, a.key, v1alpha1.ConditionRegistered)
+		status, err := f.observe(t.Context(), a.kind, a.key, v1alpha1.ConditionRegistered)
 		check(t, err)
 		if expire {
-			check(t, e.tn.ExpireNode(t.Context(), status.NodeID))
+			check(t, f.tn.ExpireNode(t.Context(), status.NodeID))
 		} else {
-			check(t, e.tn.Client.DeleteNode(t.Context(), status.NodeID))
+			check(t, f.tn.Client.DeleteNode(t.Context(), status.NodeID))
 		}
 	}
 }

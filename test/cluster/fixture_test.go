@@ -55,56 +55,61 @@ type fixture struct {
 func newFixture(t *testing.T, options cluster.TailnetOptions) *fixture {
 	t.Helper()
 	g := applyRouter(t, "Delete", options)
-	e := &fixture{routerFixture: g, site: applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())}
-	e.router = &agent{v1alpha1.KindTailnetGateway, client.ObjectKey{Name: g.name}, cluster.ControllerNamespace}
-	e.egress = e.addEgress(t, "steady")
-	e.spareEgress = e.addEgress(t, "spare")
-	e.shop, e.ingress = e.addShop(t, tlsWeb)
-	e.spareShop, e.spareIngress = e.addShop(t, plainWeb)
-	cluster.Eventually(t, "all to be ready", e.ready)
-	return e
+	f := &fixture{routerFixture: g, site: applySite(t, g.Cluster, g.tn, "office", g.host.Network.String())}
+	f.router = &agent{v1alpha1.KindTailnetGateway, client.ObjectKey{Name: g.name}, cluster.ControllerNamespace}
+	f.egress = f.addEgress(t, "steady")
+	f.spareEgress = f.addEgress(t, "spare")
+	f.shop, f.ingress = f.addShop(t, tlsWeb)
+	f.spareShop, f.spareIngress = f.addShop(t, plainWeb)
+	cluster.Eventually(t, "all to be ready", f.ready)
+	return f
 }
 
-func (e *fixture) addShop(t *testing.T, web string) (*shop, *agent) {
+func (f *fixture) addShop(t *testing.T, web string) (*shop, *agent) {
 	t.Helper()
-	s := newShopOn(t, e.Cluster, e.tn)
+	s := newShopOn(t, f.Cluster, f.tn)
 	s.apply(t, ownCertificate, exposes(web, rawPort))
 	return s, &agent{v1alpha1.KindTailnetIngress, s.key("shop"), s.namespace}
 }
 
-func (e *fixture) addEgress(t *testing.T, suffix string) *agent {
+func (f *fixture) addEgress(t *testing.T, suffix string) *agent {
 	t.Helper()
-	name, _ := applyEgress(t, e.Cluster, e.tn, suffix, e.OwnNamespace(t), e.host.Address)
-	return &agent{v1alpha1.KindTailnetEgress, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, cluster.ControllerNamespace}
+	name, _ := applyEgress(t, f.Cluster, f.tn, suffix, f.OwnNamespace(t), f.host.Address)
+	key := client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}
+	return &agent{v1alpha1.KindTailnetEgress, key, cluster.ControllerNamespace}
 }
 
-func (e *fixture) agents() []*agent {
-	return []*agent{e.router, e.ingress, e.spareIngress, e.egress, e.spareEgress}
+func (f *fixture) agents() []*agent {
+	return []*agent{f.router, f.ingress, f.spareIngress, f.egress, f.spareEgress}
 }
 
 // shortFlows connect anew for each request. The first ingress's certificate has to be from roots.
-func (e *fixture) shortFlows(t *testing.T, roots *x509.CertPool) load {
+func (f *fixture) shortFlows(t *testing.T, roots *x509.CertPool) load {
 	t.Helper()
-	spare := e.spareShop
+	spare := f.spareShop
 	return load{
-		{name: "HTTP/1.1", via: e.ingress, exchange: overHTTPS(e.shop.dialer(t, 443), e.shop.host, roots, false)},
-		{name: "TCP", via: e.ingress, exchange: overNewTCP(e.shop.dialer(t, 5432))},
-		{name: "the spare ingress", via: e.spareIngress, exchange: overHTTPS(spare.dialer(t, 443), spare.host, spare.ca.Pool(), false)},
-		{name: "the egress", via: e.egress, exchange: overNewTCP(e.serviceDialer(t, e.egress))},
-		{name: "the spare egress", via: e.spareEgress, exchange: overNewTCP(e.serviceDialer(t, e.spareEgress))},
-		{name: "routed TCP", via: e.router, exchange: overNewTCP(e.dialHost)},
-		{name: "DNS", via: e.router, exchange: resolving(t, e.shop)},
+		{name: "HTTP/1.1", via: f.ingress, exchange: overHTTPS(f.shop.dialer(t, 443), f.shop.host, roots, false)},
+		{name: "TCP", via: f.ingress, exchange: overNewTCP(f.shop.dialer(t, 5432))},
+		{
+			name:     "the spare ingress",
+			via:      f.spareIngress,
+			exchange: overHTTPS(spare.dialer(t, 443), spare.host, spare.ca.Pool(), false),
+		},
+		{name: "the egress", via: f.egress, exchange: overNewTCP(f.serviceDialer(t, f.egress))},
+		{name: "the spare egress", via: f.spareEgress, exchange: overNewTCP(f.serviceDialer(t, f.spareEgress))},
+		{name: "routed TCP", via: f.router, exchange: overNewTCP(f.dialHost)},
+		{name: "DNS", via: f.router, exchange: resolving(t, f.shop)},
 	}
 }
 
 // longFlows each hold one connection.
-func (e *fixture) longFlows(t *testing.T, roots *x509.CertPool) load {
+func (f *fixture) longFlows(t *testing.T, roots *x509.CertPool) load {
 	t.Helper()
 	return load{
-		{name: "HTTP/2", via: e.ingress, exchange: overHTTPS(e.shop.dialer(t, 443), e.shop.host, roots, true)},
-		{name: "held TCP", via: e.ingress, exchange: overHeldTCP(t, e.shop.dialer(t, 5432))},
-		{name: "held TCP through the egress", via: e.egress, exchange: overHeldTCP(t, e.serviceDialer(t, e.egress))},
-		{name: "held routed TCP", via: e.router, exchange: overHeldTCP(t, e.dialHost)},
+		{name: "HTTP/2", via: f.ingress, exchange: overHTTPS(f.shop.dialer(t, 443), f.shop.host, roots, true)},
+		{name: "held TCP", via: f.ingress, exchange: overHeldTCP(t, f.shop.dialer(t, 5432))},
+		{name: "held TCP through the egress", via: f.egress, exchange: overHeldTCP(t, f.serviceDialer(t, f.egress))},
+		{name: "held routed TCP", via: f.router, exchange: overHeldTCP(t, f.dialHost)},
 	}
 }
 
@@ -115,9 +120,9 @@ func (s *shop) dialer(t *testing.T, port int) dialFunc {
 	return func(ctx context.Context) (net.Conn, error) { return s.peer.Dial(ctx, "tcp", target) }
 }
 
-func (e *fixture) serviceDialer(t *testing.T, egress *agent) dialFunc {
+func (f *fixture) serviceDialer(t *testing.T, egress *agent) dialFunc {
 	t.Helper()
-	target := net.JoinHostPort(e.clusterIP(t, egress.key.Name), strconv.Itoa(echo.RawPort))
+	target := net.JoinHostPort(f.clusterIP(t, egress.key.Name), strconv.Itoa(echo.RawPort))
 	return func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", target) }
 }
 
@@ -131,9 +136,9 @@ func lacksRoute(ctx context.Context, err error) bool {
 	return true
 }
 
-func (e *fixture) dialHost(ctx context.Context) (net.Conn, error) {
+func (f *fixture) dialHost(ctx context.Context) (net.Conn, error) {
 	for {
-		conn, err := e.shop.peer.Dial(ctx, "tcp", netip.AddrPortFrom(e.host.Address, echo.RawPort).String())
+		conn, err := f.shop.peer.Dial(ctx, "tcp", netip.AddrPortFrom(f.host.Address, echo.RawPort).String())
 		if !lacksRoute(ctx, err) {
 			return conn, err
 		}
@@ -160,10 +165,12 @@ func resolving(t *testing.T, s *shop) exchange {
 }
 
 // observe returns an object's status, and an error unless the conditions are true of its present generation.
-func (e *fixture) observe(ctx context.Context, kind string, key client.ObjectKey, conditions ...string) (status observed, err error) {
+func (f *fixture) observe(
+	ctx context.Context, kind string, key client.ObjectKey, conditions ...string,
+) (status observed, err error) {
 	var object unstructured.Unstructured
 	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
-	if err := e.Client.Get(ctx, key, &object); err != nil {
+	if err := f.Client.Get(ctx, key, &object); err != nil {
 		return status, err
 	}
 	status, err = statusOf(&object)
@@ -180,13 +187,14 @@ func (e *fixture) observe(ctx context.Context, kind string, key client.ObjectKey
 }
 
 // podOf returns an agent's Pod, or an error unless there is just one and it runs.
-func (e *fixture) podOf(ctx context.Context, a *agent) (corev1.Pod, error) {
+func (f *fixture) podOf(ctx context.Context, a *agent) (corev1.Pod, error) {
 	var pods corev1.PodList
-	err := e.Client.List(ctx, &pods, client.InNamespace(a.podNamespace), client.MatchingLabels{ownerLabel: a.key.Name})
+	err := f.Client.List(ctx, &pods, client.InNamespace(a.podNamespace), client.MatchingLabels{ownerLabel: a.key.Name})
 	if err != nil {
 		return corev1.Pod{}, err
 	}
-	if len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp != nil || pods.Items[0].Status.Phase != corev1.PodRunning {
+	if len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp != nil ||
+		pods.Items[0].Status.Phase != corev1.PodRunning {
 		return corev1.Pod{}, fmt.Errorf("%s has %d Pods, and not a single one that runs", a, len(pods.Items))
 	}
 	return pods.Items[0], nil
@@ -200,12 +208,12 @@ type life struct {
 
 // lifeOf returns an error unless the object is Ready, and its agent is the node that the status
 // names and hears from Headscale.
-func (e *fixture) lifeOf(ctx context.Context, a *agent) (life, error) {
-	status, err := e.observe(ctx, a.kind, a.key, v1alpha1.ConditionReady)
+func (f *fixture) lifeOf(ctx context.Context, a *agent) (life, error) {
+	status, err := f.observe(ctx, a.kind, a.key, v1alpha1.ConditionReady)
 	if err != nil {
 		return life{}, err
 	}
-	pod, err := e.podOf(ctx, a)
+	pod, err := f.podOf(ctx, a)
 	if err != nil {
 		return life{}, err
 	}
@@ -217,29 +225,30 @@ func (e *fixture) lifeOf(ctx context.Context, a *agent) (life, error) {
 }
 
 // lives returns an error unless all is ready, and Headscale bears the statuses out.
-func (e *fixture) lives(ctx context.Context) (map[*agent]life, error) {
+func (f *fixture) lives(ctx context.Context) (map[*agent]life, error) {
 	var controller appsv1.Deployment
-	if err := e.Client.Get(ctx, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: chart.Controller}, &controller); err != nil {
+	key := client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: chart.Controller}
+	if err := f.Client.Get(ctx, key, &controller); err != nil {
 		return nil, err
 	}
 	if controller.Status.ReadyReplicas != *controller.Spec.Replicas {
 		return nil, fmt.Errorf("the controller has %d ready Pods", controller.Status.ReadyReplicas)
 	}
-	_, tailnetErr := e.observe(ctx, v1alpha1.KindTailnet, client.ObjectKey{Name: e.tn.Name},
+	_, tailnetErr := f.observe(ctx, v1alpha1.KindTailnet, client.ObjectKey{Name: f.tn.Name},
 		v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionPolicyApplied)
-	_, siteErr := e.observe(ctx, v1alpha1.KindTailnetSite, client.ObjectKey{Name: e.site}, v1alpha1.ConditionReady)
+	_, siteErr := f.observe(ctx, v1alpha1.KindTailnetSite, client.ObjectKey{Name: f.site}, v1alpha1.ConditionReady)
 	err := errors.Join(tailnetErr, siteErr)
 	lives := map[*agent]life{}
-	for _, a := range e.agents() {
+	for _, a := range f.agents() {
 		if err != nil {
 			return nil, err
 		}
-		lives[a], err = e.lifeOf(ctx, a)
+		lives[a], err = f.lifeOf(ctx, a)
 	}
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := e.tn.Client.Nodes(ctx)
+	nodes, err := f.tn.Client.Nodes(ctx)
 	for a, l := range lives {
 		if !slices.ContainsFunc(nodes, func(n headscale.Node) bool {
 			return n.ID == l.node && (n.Expiry.IsZero() || n.Expiry.After(time.Now()))
@@ -250,40 +259,40 @@ func (e *fixture) lives(ctx context.Context) (map[*agent]life, error) {
 	return lives, err
 }
 
-func (e *fixture) ready(ctx context.Context) error {
-	_, err := e.lives(ctx)
+func (f *fixture) ready(ctx context.Context) error {
+	_, err := f.lives(ctx)
 	return err
 }
 
-func (e *fixture) awaitLives(t *testing.T) (lives map[*agent]life) {
+func (f *fixture) awaitLives(t *testing.T) (lives map[*agent]life) {
 	t.Helper()
 	cluster.Eventually(t, "all to be ready", func(ctx context.Context) (err error) {
-		lives, err = e.lives(ctx)
+		lives, err = f.lives(ctx)
 		return err
 	})
 	return lives
 }
 
 // invite grants the first ingress's TCP port to a new user in place of the last.
-func (e *fixture) invite(t *testing.T) (user string) {
+func (f *fixture) invite(t *testing.T) (user string) {
 	t.Helper()
-	e.guests++
-	user = fmt.Sprintf("guest%d@", e.guests)
-	e.Apply(t, "default", fmt.Sprintf(`
+	f.guests++
+	user = fmt.Sprintf("guest%d@", f.guests)
+	f.Apply(t, "default", fmt.Sprintf(`
 apiVersion: tsunaro.io/v1alpha1
 kind: TailnetGrant
 metadata: {name: %[1]s-guest}
 spec: {tailnetRef: {name: %[1]s}, sources: [%[2]q], target: {tag: %[3]q}, ports: [5432]}
-`, e.tn.Name, user, e.shop.status(t).Tag))
+`, f.tn.Name, user, f.shop.status(t).Tag))
 	return user
 }
 
 // admitGuest sees a change go through the controller, Headscale and an agent. Conditions alone would
 // stay true with all three of them deaf.
-func (e *fixture) admitGuest(t *testing.T) {
+func (f *fixture) admitGuest(t *testing.T) {
 	t.Helper()
-	guest, err := e.tn.Join(t.Context(), tailnet.PeerOptions{User: e.invite(t)})
+	guest, err := f.tn.Join(t.Context(), tailnet.PeerOptions{User: f.invite(t)})
 	check(t, err)
 	defer guest.Close()
-	check(t, awaitEcho(t, guest, "tcp", net.JoinHostPort(e.shop.address(t), "5432")).Close())
+	check(t, awaitEcho(t, guest, "tcp", net.JoinHostPort(f.shop.address(t), "5432")).Close())
 }

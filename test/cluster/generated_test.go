@@ -19,7 +19,8 @@ func TestAPlainIngressAndALoadBalancerArePublished(t *testing.T) {
 	s := newShop(t, cluster.TailnetOptions{})
 	// Before the Tailnet goes, or its ingresses would be made again.
 	t.Cleanup(func() {
-		s.Kubectl(t, "-n", s.namespace, "delete", "--ignore-not-found", "ingress/shop", "service/raw", "ingressclass/"+s.tn.Name)
+		s.Kubectl(t, "-n", s.namespace, "delete", "--ignore-not-found", "ingress/shop", "service/raw",
+			"ingressclass/"+s.tn.Name)
 	})
 	s.Apply(t, s.namespace, fmt.Sprintf(`
 apiVersion: networking.k8s.io/v1
@@ -35,7 +36,8 @@ spec:
   tls: [{hosts: [%[2]s], secretName: shop-tls}]
   rules:
     - host: %[2]s
-      http: {paths: [{path: /cart, pathType: ImplementationSpecific, backend: {service: {name: shop, port: {name: http}}}}]}
+      http: {paths: [{path: /cart, pathType: ImplementationSpecific,
+        backend: {service: {name: shop, port: {name: http}}}}]}
 ---
 apiVersion: v1
 kind: Service

@@ -55,27 +55,34 @@ func TestAnEvictedPodAndItsSuccessorTakeTurnsWithTheIdentity(t *testing.T) {
 	// The successor is asked first: if it has joined, the other must have left before that.
 	successor := func(ctx context.Context, want envelope.NodeState) error {
 		pods, err := s.pods(ctx)
-		i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.UID != evicted.UID && pod.Status.PodIP != "" })
+		i := slices.IndexFunc(pods, func(pod corev1.Pod) bool {
+			return pod.UID != evicted.UID && pod.Status.PodIP != ""
+		})
 		if i < 0 {
 			return errors.Join(errors.New("there is no successor"), err)
 		}
 		next, err := agentStatus(ctx, pods[i])
 		if previous, _ := agentStatus(ctx, evicted); next.Node.ID != "" && previous.Node.ID == next.Node.ID {
-			t.Fatalf("two Pods are the node %s at once: one is %s, the other %s", next.Node.ID, previous.Node.State, next.Node.State)
+			t.Fatalf("two Pods are the node %s at once: one is %s, the other %s",
+				next.Node.ID, previous.Node.State, next.Node.State)
 		}
 		if err == nil && next.Node.State != want {
 			return fmt.Errorf("it is %s", next.Node.State)
 		}
 		return err
 	}
-	cluster.Eventually(t, "the successor to wait", func(ctx context.Context) error { return successor(ctx, envelope.NodeWaitingForLease) })
+	cluster.Eventually(t, "the successor to wait", func(ctx context.Context) error {
+		return successor(ctx, envelope.NodeWaitingForLease)
+	})
 	throughout(t, 2*time.Second, "while the evicted agent drains", func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, cluster.Patience)
 		defer cancel()
 		return errors.Join(roundTrip(ctx, held), successor(ctx, envelope.NodeWaitingForLease))
 	})
 	check(t, held.Close())
-	cluster.Eventually(t, "the successor to run", func(ctx context.Context) error { return successor(ctx, envelope.NodeRunning) })
+	cluster.Eventually(t, "the successor to run", func(ctx context.Context) error {
+		return successor(ctx, envelope.NodeRunning)
+	})
 	s.awaitAnswer(t)
 	s.wantSameNode(t, before)
 }
@@ -114,7 +121,8 @@ func TestLostStateReplacesTheNode(t *testing.T) {
 func agentStatus(ctx context.Context, pod corev1.Pod) (status envelope.Status, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s:%d/status", pod.Status.PodIP, envelope.StatusPort), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		fmt.Sprintf("http://%s:%d/status", pod.Status.PodIP, envelope.StatusPort), nil)
 	if err != nil {
 		return status, err
 	}
@@ -132,8 +140,10 @@ func agentStatus(ctx context.Context, pod corev1.Pod) (status envelope.Status, e
 func (s *shop) wantSameNode(t *testing.T, want v1alpha1.TailnetIngressStatus) {
 	t.Helper()
 	nodes := nodesTagged(t, s.tn, want.Tag)
-	if len(nodes) != 1 || nodes[0].ID != want.NodeID || nodes[0].GivenName != want.Hostname || nodes[0].Addresses[0].String() != s.address(t) {
-		t.Errorf("Headscale has %+v, want only the node %s, named %s, at %s", nodes, want.NodeID, want.Hostname, s.address(t))
+	if len(nodes) != 1 || nodes[0].ID != want.NodeID || nodes[0].GivenName != want.Hostname ||
+		nodes[0].Addresses[0].String() != s.address(t) {
+		t.Errorf("Headscale has %+v, want only the node %s, named %s, at %s",
+			nodes, want.NodeID, want.Hostname, s.address(t))
 	}
 }
 

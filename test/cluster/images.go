@@ -41,7 +41,10 @@ func (r run) buildImages() error {
 
 // makeImage goes through `make image`, so that the suite tests what users build.
 func (r run) makeImage(folder, name string, variables ...string) error {
-	args := []string{"-s", "-C", r.checkout, "image", "OUT=" + r.path(folder), "IMAGE=" + name, "ARCHS=" + runtime.GOARCH, "VERSION=" + imageTag}
+	args := []string{
+		"-s", "-C", r.checkout, "image", "OUT=" + r.path(folder), "IMAGE=" + name, "ARCHS=" + runtime.GOARCH,
+		"VERSION=" + imageTag,
+	}
 	if output, err := exec.Command("make", append(args, variables...)...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", name, err, output)
 	}
@@ -59,7 +62,8 @@ func (c *Cluster) OldAgentImage(t testing.TB, latest int) string {
 		name := imageRepository + ":" + folder
 		overlay, err := c.node.writeOverlay(folder, latest)
 		check(t, err)
-		check(t, c.node.makeImage(folder, name, "COMMANDS=./cmd/agent", "IMAGE_CMD=/agent", "BUILD_FLAGS=-overlay="+overlay))
+		check(t, c.node.makeImage(folder, name, "COMMANDS=./cmd/agent", "IMAGE_CMD=/agent",
+			"BUILD_FLAGS=-overlay="+overlay))
 		c.LoadImage(t, c.node.path(folder, "image.tar"))
 		c.node.oldAgents[latest] = name
 	}
@@ -93,7 +97,8 @@ func (c *Cluster) LoadImage(t testing.TB, archive string) {
 func (c *Cluster) PackImage(t testing.TB, folder, tag string) string {
 	t.Helper()
 	name, archive := imageRepository+":"+tag, c.node.path(tag+".tar")
-	cmd := exec.Command("go", "run", "./deploy/internal/mkimage", "-name", name, "-o", archive, runtime.GOARCH+"="+folder)
+	cmd := exec.Command("go", "run", "./deploy/internal/mkimage", "-name", name, "-o", archive,
+		runtime.GOARCH+"="+folder)
 	cmd.Dir = c.node.checkout
 	_, err := output(cmd)
 	check(t, err)

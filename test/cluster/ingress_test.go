@@ -26,7 +26,8 @@ func TestAnIngressAnswersAPeerUntilItIsDeleted(t *testing.T) {
 	s.apply(t, ownCertificate, exposes(plainWeb, rawPort))
 	seen := s.awaitAnswer(t)
 	measured(t, "from apply to the first answer", time.Since(applied))
-	if seen.Server != "shop" || seen.Host != s.host || seen.Target != "/cart" || seen.Header.Get("X-Forwarded-For") != s.peer.IPv4.String() {
+	if seen.Server != "shop" || seen.Host != s.host || seen.Target != "/cart" ||
+		seen.Header.Get("X-Forwarded-For") != s.peer.IPv4.String() {
 		t.Errorf("the backend saw %+v", seen)
 	}
 	check(t, awaitEcho(t, s.peer, "tcp", net.JoinHostPort(s.address(t), "5432")).Close())
@@ -34,7 +35,8 @@ func TestAnIngressAnswersAPeerUntilItIsDeleted(t *testing.T) {
 
 	status := s.status(t)
 	hosts := func() string {
-		return s.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "configmap", s.tn.Name+"-hosts", "-o", "jsonpath={.data.hosts}")
+		return s.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "configmap", s.tn.Name+"-hosts", "-o",
+			"jsonpath={.data.hosts}")
 	}
 	cluster.Eventually(t, "the name in the hosts file", func(context.Context) error {
 		if text := hosts(); !strings.Contains(text, s.host) || !strings.Contains(text, status.TailnetIPs[0]) {
@@ -82,18 +84,20 @@ func TestANewCertificateAndCAAreUsedByTheSamePod(t *testing.T) {
 
 	s.ca = pki.NewCA("new ingresses")
 	browser := s.browser(t)
-	inUse("a new certificate", func() { s.TLSSecret(t, s.namespace, "shop-tls", s.ca.Issue(s.host)) }, func(ctx context.Context) error {
-		_, err := fetch(ctx, browser, s.url())
-		return err
-	})
+	inUse("a new certificate", func() { s.TLSSecret(t, s.namespace, "shop-tls", s.ca.Issue(s.host)) },
+		func(ctx context.Context) error {
+			_, err := fetch(ctx, browser, s.url())
+			return err
+		})
 
 	backends := pki.NewCA("new backends")
-	inUse("a new backend CA", func() { s.ConfigMap(t, s.namespace, "backend-ca", "ca.crt", string(backends.PEM())) }, func(ctx context.Context) error {
-		if _, err := fetch(ctx, browser, s.url()); err == nil || !strings.Contains(err.Error(), "502 Bad Gateway") {
-			return errors.Join(errors.New("the backend's old certificate is not refused"), err)
-		}
-		return nil
-	})
+	inUse("a new backend CA", func() { s.ConfigMap(t, s.namespace, "backend-ca", "ca.crt", string(backends.PEM())) },
+		func(ctx context.Context) error {
+			if _, err := fetch(ctx, browser, s.url()); err == nil || !strings.Contains(err.Error(), "502 Bad Gateway") {
+				return errors.Join(errors.New("the backend's old certificate is not refused"), err)
+			}
+			return nil
+		})
 	leaf := backends.Issue(backendName)
 	check(t, s.backend.SetCertificate(t.Context(), leaf.CertPEM, leaf.KeyPEM))
 	if seen, err := fetch(t.Context(), browser, s.url()); err != nil || seen.Protocol != "https" {
@@ -144,7 +148,8 @@ func TestTrafficFlowsWhileTheControllerIsDown(t *testing.T) {
 
 	s.ScaleController(t, 2)
 	// A change that restarts nothing shows that the new leader has been through the ingress.
-	s.Kubectl(t, "-n", s.namespace, "patch", shopIngress, "--type=merge", "-p", `{"spec":{"allowFrom":["group:staff","group:admins"]}}`)
+	s.Kubectl(t, "-n", s.namespace, "patch", shopIngress, "--type=merge", "-p",
+		`{"spec":{"allowFrom":["group:staff","group:admins"]}}`)
 	s.WaitReady(t, s.namespace, shopIngress)
 	check(t, flows(t.Context()))
 	wantSamePod(t, before, s.pod(t))

@@ -179,7 +179,8 @@ func (l load) take() (sum tally) {
 func compare(payload, reply []byte, err error) (int, error) {
 	switch {
 	case !bytes.HasPrefix(payload, reply):
-		return 0, fmt.Errorf("%w: sent %d with the SHA-256 %x, got %d with %x", errAltered, len(payload), sha256.Sum256(payload), len(reply), sha256.Sum256(reply))
+		return 0, fmt.Errorf("%w: sent %d with the SHA-256 %x, got %d with %x",
+			errAltered, len(payload), sha256.Sum256(payload), len(reply), sha256.Sum256(reply))
 	case err != nil:
 		return 0, err
 	case len(reply) < len(payload):
@@ -195,7 +196,8 @@ func overHTTPS(dial dialFunc, host string, roots *x509.CertPool, http2 bool) exc
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 	}
 	return func(ctx context.Context, payload []byte) (int, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+host+echo.MirrorPath, bytes.NewReader(payload))
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+host+echo.MirrorPath,
+			bytes.NewReader(payload))
 		if err != nil {
 			return 0, err
 		}

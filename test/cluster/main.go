@@ -31,7 +31,8 @@ type run struct {
 
 // Main runs the tests on a new node and returns the exit status: os.Exit(cluster.Main(m)).
 func Main(m *testing.M) int {
-	status, err := 1, error(nil)
+	status := 1
+	var err error
 	switch dir, dirErr := chart.Dir(); {
 	case dirErr != nil:
 		err = dirErr

@@ -20,7 +20,8 @@ func TestARestrictedPodAnswersBehindItsService(t *testing.T) {
 	t.Parallel()
 	c := cluster.For(t)
 	namespace := c.Namespace(t)
-	if _, err := c.TryKubectl("", "-n", namespace, "run", "lax", "--image", cluster.Image); err == nil || !strings.Contains(err.Error(), "PodSecurity") {
+	lax := []string{"-n", namespace, "run", "lax", "--image", cluster.Image}
+	if _, err := c.TryKubectl("", lax...); err == nil || !strings.Contains(err.Error(), "PodSecurity") {
 		t.Errorf("a Pod with no security context: %v", err)
 	}
 	ca := pki.NewCA("backends")

@@ -64,23 +64,26 @@ func statusOf(object *unstructured.Unstructured) (status observed, err error) {
 
 // awaitCondition waits for a condition of the present generation to have the reason, and returns its
 // message. The object is named as for kubectl.
-func awaitCondition(t *testing.T, c *cluster.Cluster, namespace, object, conditionType, reason string) (message string) {
+func awaitCondition(
+	t *testing.T, c *cluster.Cluster, namespace, object, conditionType, reason string,
+) (message string) {
 	t.Helper()
 	var live unstructured.Unstructured
 	check(t, live.UnmarshalJSON([]byte(c.Kubectl(t, "get", "--namespace", namespace, object, "-o", "json"))))
-	cluster.Eventually(t, fmt.Sprintf("%s to have %s/%s", object, conditionType, reason), func(ctx context.Context) error {
-		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(&live), &live); err != nil {
-			return err
-		}
-		status, err := statusOf(&live)
-		check(t, err)
-		condition := meta.FindStatusCondition(status.Conditions, conditionType)
-		if condition == nil || condition.Reason != reason || condition.ObservedGeneration != live.GetGeneration() {
-			return fmt.Errorf("at generation %d it is %v", live.GetGeneration(), condition)
-		}
-		message = condition.Message
-		return nil
-	})
+	cluster.Eventually(t, fmt.Sprintf("%s to have %s/%s", object, conditionType, reason),
+		func(ctx context.Context) error {
+			if err := c.Client.Get(ctx, client.ObjectKeyFromObject(&live), &live); err != nil {
+				return err
+			}
+			status, err := statusOf(&live)
+			check(t, err)
+			condition := meta.FindStatusCondition(status.Conditions, conditionType)
+			if condition == nil || condition.Reason != reason || condition.ObservedGeneration != live.GetGeneration() {
+				return fmt.Errorf("at generation %d it is %v", live.GetGeneration(), condition)
+			}
+			message = condition.Message
+			return nil
+		})
 	return message
 }
 
@@ -89,7 +92,9 @@ func awaitNothingNamed(t *testing.T, c *cluster.Cluster, namespace, text string)
 	t.Helper()
 	cluster.Eventually(t, "the children to go", func(context.Context) error {
 		names, err := c.TryKubectl("", "get", "--namespace", namespace, childKinds, "-o", "name")
-		left := slices.DeleteFunc(strings.Fields(names), func(name string) bool { return !strings.Contains(name, text) })
+		left := slices.DeleteFunc(strings.Fields(names), func(name string) bool {
+			return !strings.Contains(name, text)
+		})
 		if len(left) > 0 {
 			return fmt.Errorf("%q are left", left)
 		}

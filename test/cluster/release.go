@@ -53,9 +53,12 @@ func (c *Cluster) Helm(t testing.TB, args ...string) string {
 }
 
 func (r run) helm(args ...string) (string, error) {
-	cmd := exec.Command("helm", append([]string{"--kubeconfig", r.path("kubeconfig"), "--namespace", ControllerNamespace}, args...)...)
+	global := []string{"--kubeconfig", r.path("kubeconfig"), "--namespace", ControllerNamespace}
+	cmd := exec.Command("helm", append(global, args...)...)
 	// The user's own settings could name another cluster.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "HELM_") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "HELM_")
+	})
 	for _, kind := range []string{"CACHE", "CONFIG", "DATA"} {
 		cmd.Env = append(cmd.Env, "HELM_"+kind+"_HOME="+r.path("helm"))
 	}
@@ -67,7 +70,8 @@ func (r run) helm(args ...string) (string, error) {
 func (c *Cluster) ScaleController(t testing.TB, replicas int32) {
 	t.Helper()
 	var deployment appsv1.Deployment
-	check(t, c.Client.Get(t.Context(), client.ObjectKey{Namespace: ControllerNamespace, Name: chart.Controller}, &deployment))
+	key := client.ObjectKey{Namespace: ControllerNamespace, Name: chart.Controller}
+	check(t, c.Client.Get(t.Context(), key, &deployment))
 	before := *deployment.Spec.Replicas
 	c.cleanup(t, func(ctx context.Context) error { return c.scale(ctx, &deployment, before) })
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
@@ -82,7 +86,8 @@ func (c *Cluster) scale(ctx context.Context, deployment *appsv1.Deployment, repl
 	}
 	return poll(ctx, func(ctx context.Context) error {
 		var pods corev1.PodList
-		err := c.Client.List(ctx, &pods, client.InNamespace(deployment.Namespace), client.MatchingLabels(deployment.Spec.Selector.MatchLabels))
+		err := c.Client.List(ctx, &pods, client.InNamespace(deployment.Namespace),
+			client.MatchingLabels(deployment.Spec.Selector.MatchLabels))
 		if err == nil {
 			err = c.Client.Get(ctx, client.ObjectKeyFromObject(deployment), deployment)
 		}

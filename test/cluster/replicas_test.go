@@ -66,10 +66,12 @@ func keepAsking(t *testing.T, what string, request func(context.Context) error) 
 		stopped.Store(true)
 		running.Wait()
 		if len(failures) > 0 || len(times) == 0 {
-			t.Errorf("%s: %d of %d requests failed: %v", what, len(failures), len(times), errors.Join(failures[:min(len(failures), 5)]...))
+			t.Errorf("%s: %d of %d requests failed: %v",
+				what, len(failures), len(times), errors.Join(failures[:min(len(failures), 5)]...))
 			return
 		}
-		t.Logf("measured: %s: 0 of %d requests failed, and the slowest took %.2f s", what, len(times), slices.Max(times).Seconds())
+		t.Logf("measured: %s: 0 of %d requests failed, and the slowest took %.2f s",
+			what, len(times), slices.Max(times).Seconds())
 	})
 	t.Cleanup(stop)
 	return stop
@@ -88,7 +90,8 @@ func (p pair) ready(t *testing.T) (pods []corev1.Pod) {
 		var all corev1.PodList
 		err := p.Client.List(ctx, &all, client.InNamespace(p.namespace), client.MatchingLabels{ownerLabel: p.name})
 		pods = slices.DeleteFunc(all.Items, func(pod corev1.Pod) bool {
-			return pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready
+			return pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0 ||
+				!pod.Status.ContainerStatuses[0].Ready
 		})
 		if err == nil && len(pods) != 2 {
 			return fmt.Errorf("there are %d", len(pods))
@@ -145,7 +148,8 @@ func (s *shop) cachingBrowser(givenUp *atomic.Int32) *http.Client {
 		addresses, err := lookUp(ctx)
 		for _, i := range rand.Perm(len(addresses)) {
 			attempt, cancel := context.WithTimeout(ctx, 15*time.Second)
-			conn, failure := s.peer.TSNet().Sys().Dialer.Get().NetstackDialTCP(attempt, netip.AddrPortFrom(netip.MustParseAddr(addresses[i]), 443))
+			conn, failure := s.peer.TSNet().Sys().Dialer.Get().NetstackDialTCP(attempt,
+				netip.AddrPortFrom(netip.MustParseAddr(addresses[i]), 443))
 			cancel()
 			if failure == nil {
 				return conn, nil
@@ -155,7 +159,13 @@ func (s *shop) cachingBrowser(givenUp *atomic.Int32) *http.Client {
 		}
 		return nil, err
 	}
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: s.ca.Pool()}, DisableKeepAlives: true, DialContext: dial}}
+	return &http.Client{
+		Transport: &http.Transport{
+			TLSClientConfig:   &tls.Config{RootCAs: s.ca.Pool()},
+			DisableKeepAlives: true,
+			DialContext:       dial,
+		},
+	}
 }
 
 func (s *shop) awaitAddresses(t *testing.T, want ...string) {
@@ -226,7 +236,8 @@ func TestEvictingOneOfTwoEgressReplicasFailsNoConnection(t *testing.T) {
 	name, service := applyEgress(t, c, tn, "stock", namespace, host)
 	egress, replicas := "tailnetegress/"+name, pair{c, cluster.ControllerNamespace, name}
 	scale := func(to int) {
-		c.Kubectl(t, "-n", cluster.ControllerNamespace, "patch", egress, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"replicas":%d}}`, to))
+		c.Kubectl(t, "-n", cluster.ControllerNamespace, "patch", egress, "--type=merge", "-p",
+			fmt.Sprintf(`{"spec":{"replicas":%d}}`, to))
 		c.WaitReady(t, cluster.ControllerNamespace, egress)
 	}
 	connect := func(ctx context.Context) error {

@@ -76,7 +76,8 @@ func TestAMissingMarkerRetiresTheAgentWhileHeadscaleIsDown(t *testing.T) {
 	since := s.deployment(t)
 	s.retireWithoutHeadscale(t, func() {
 		s.Kubectl(t, "-n", s.namespace, "patch", "deployment", shopWorkload, "--type=merge", "-p",
-			fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:null}}}}}`, v1alpha1.AnnotationAgentHTTPConfig))
+			fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:null}}}}}`,
+				v1alpha1.AnnotationAgentHTTPConfig))
 	})
 
 	s.awaitAnswer(t)
@@ -99,7 +100,8 @@ func TestANewDefaultIssuerRetiresTheAgentWhileHeadscaleIsDown(t *testing.T) {
 	s.awaitAnswer(t)
 	since := s.deployment(t)
 	s.retireWithoutHeadscale(t, func() {
-		s.Kubectl(t, "patch", "tailnet", s.tn.Name, "--type=merge", "-p", `{"spec":{"defaults":{"tls":{"issuerRef":{"name":"new"}}}}}`)
+		s.Kubectl(t, "patch", "tailnet", s.tn.Name, "--type=merge", "-p",
+			`{"spec":{"defaults":{"tls":{"issuerRef":{"name":"new"}}}}}`)
 	})
 
 	// The Secret still has the old issuer's certificate.
@@ -116,7 +118,8 @@ func TestAStuckPodIsNamedAndNotForced(t *testing.T) {
 	s := openShop(t, ownCertificate, exposes(plainWeb))
 	stuck := s.pod(t)
 	setFinalizers := func(list string) error {
-		_, err := s.TryKubectl("", "-n", s.namespace, "patch", "pod", stuck.Name, "--type=merge", "-p", `{"metadata":{"finalizers":`+list+`}}`)
+		_, err := s.TryKubectl("", "-n", s.namespace, "patch", "pod", stuck.Name, "--type=merge", "-p",
+			`{"metadata":{"finalizers":`+list+`}}`)
 		return err
 	}
 	check(t, setFinalizers(`["example.com/stuck"]`))
@@ -124,7 +127,8 @@ func TestAStuckPodIsNamedAndNotForced(t *testing.T) {
 	waits := func(ctx context.Context) error {
 		pods, err := s.pods(ctx)
 		if replicas := *s.deployment(t).Spec.Replicas; replicas != 0 || len(pods) != 1 || pods[0].UID != stuck.UID {
-			return errors.Join(fmt.Errorf("there are %d replicas and %d Pods, want none and the stuck one", replicas, len(pods)), err)
+			return errors.Join(fmt.Errorf("there are %d replicas and %d Pods, want none and the stuck one",
+				replicas, len(pods)), err)
 		}
 		return nil
 	}
@@ -215,7 +219,8 @@ func (s *shop) wantInstalledAtZero(t *testing.T, since *appsv1.Deployment) {
 	check(t, s.Client.Get(t.Context(), s.key(shopWorkload), &files))
 	order, err := resourceversion.CompareResourceVersion(files.ResourceVersion, history[up].ResourceVersion)
 	if err != nil || order > 0 {
-		t.Errorf("the envelope was written at %s, and the replicas at %s: %v", files.ResourceVersion, history[up].ResourceVersion, err)
+		t.Errorf("the envelope was written at %s, and the replicas at %s: %v",
+			files.ResourceVersion, history[up].ResourceVersion, err)
 	}
 }
 

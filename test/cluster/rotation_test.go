@@ -83,19 +83,21 @@ func (r *rotor) rotate(rounds int) fault {
 
 // rotateKeys has the controller replace its API key and the egress's pre-auth key in each round, and
 // changes the bundle by which it and all agents trust Headscale.
-func (e *fixture) rotateKeys(rounds int) fault {
+func (f *fixture) rotateKeys(rounds int) fault {
 	return func(t *testing.T, _ *rand.Rand) {
-		apiKey, authKey := "tailnet-"+e.tn.Name+"-working-key", "egress-"+e.egress.key.Name+"-key"
+		apiKey, authKey := "tailnet-"+f.tn.Name+"-working-key", "egress-"+f.egress.key.Name+"-key"
 		for round := range rounds {
 			// The first is then past its half-life, and the second is lost.
-			oldAPIKey := e.patchSecret(t, apiKey, `{"stringData": {"mintedAt": "2000-01-01T00:00:00Z"}}`)
-			oldAuthKey := e.patchSecret(t, authKey, `{"data": null}`)
-			e.ConfigMap(t, cluster.ControllerNamespace, e.tn.Name+"-ca", "ca.crt", string(e.tn.CAPEM)+string(pki.NewCA("another").PEM()))
+			oldAPIKey := f.patchSecret(t, apiKey, `{"stringData": {"mintedAt": "2000-01-01T00:00:00Z"}}`)
+			oldAuthKey := f.patchSecret(t, authKey, `{"data": null}`)
+			f.ConfigMap(t, cluster.ControllerNamespace, f.tn.Name+"-ca", "ca.crt",
+				string(f.tn.CAPEM)+string(pki.NewCA("another").PEM()))
 			// A new note in the spec has the controller read the bundle now, and not at its next poll.
-			e.Kubectl(t, "patch", "tailnet", e.tn.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"headscale":{"version":"0.29.%d"}}}`, round))
+			f.Kubectl(t, "patch", "tailnet", f.tn.Name, "--type=merge", "-p",
+				fmt.Sprintf(`{"spec":{"headscale":{"version":"0.29.%d"}}}`, round))
 			cluster.Eventually(t, "new keys", func(ctx context.Context) error {
-				api, apiErr := e.secretData(ctx, apiKey)
-				auth, authErr := e.secretData(ctx, authKey)
+				api, apiErr := f.secretData(ctx, apiKey)
+				auth, authErr := f.secretData(ctx, authKey)
 				switch {
 				case apiErr != nil || authErr != nil:
 					return errors.Join(apiErr, authErr)
@@ -107,7 +109,7 @@ func (e *fixture) rotateKeys(rounds int) fault {
 				return nil
 			})
 		}
-		if keys := workingAPIKeys(t, e.tn); len(keys) != testsOwnAPIKeys+1 {
+		if keys := workingAPIKeys(t, f.tn); len(keys) != testsOwnAPIKeys+1 {
 			t.Errorf("these API keys work, of which just one should be the controller's: %+v", keys)
 		}
 	}
@@ -124,20 +126,20 @@ func workingAPIKeys(t *testing.T, tn *cluster.Tailnet) []headscale.APIKey {
 }
 
 // patchSecret changes a Secret in the controller's namespace, and returns what it held before.
-func (e *fixture) patchSecret(t *testing.T, name, patch string) map[string]string {
+func (f *fixture) patchSecret(t *testing.T, name, patch string) map[string]string {
 	t.Helper()
-	before, err := e.secretData(t.Context(), name)
+	before, err := f.secretData(t.Context(), name)
 	check(t, err)
 	var secret corev1.Secret
 	secret.Namespace = cluster.ControllerNamespace
 	secret.Name = name
-	check(t, e.Client.Patch(t.Context(), &secret, client.RawPatch(types.MergePatchType, []byte(patch))))
+	check(t, f.Client.Patch(t.Context(), &secret, client.RawPatch(types.MergePatchType, []byte(patch))))
 	return before
 }
 
-func (e *fixture) secretData(ctx context.Context, name string) (map[string]string, error) {
+func (f *fixture) secretData(ctx context.Context, name string) (map[string]string, error) {
 	var secret corev1.Secret
-	err := e.Client.Get(ctx, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, &secret)
+	err := f.Client.Get(ctx, client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: name}, &secret)
 	data := map[string]string{}
 	for key, value := range secret.Data {
 		data[key] = string(value)

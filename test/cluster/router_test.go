@@ -52,7 +52,13 @@ func applyRouter(t *testing.T, deletionPolicy string, options cluster.TailnetOpt
 	options.BasePolicy = strings.Replace(cluster.BasePolicy, `"grants": []`,
 		fmt.Sprintf(`"grants": [{"src": ["group:staff"], "dst": [%q], "ip": ["*"]}]`, host.Network), 1)
 	tn := c.Tailnet(t, options)
-	g := &routerFixture{Cluster: c, tn: tn, host: host, name: tn.Name + "-gateway", object: "tailnetgateway/" + tn.Name + "-gateway"}
+	g := &routerFixture{
+		Cluster: c,
+		tn:      tn,
+		host:    host,
+		name:    tn.Name + "-gateway",
+		object:  "tailnetgateway/" + tn.Name + "-gateway",
+	}
 	c.Apply(t, "default", fmt.Sprintf(`
 apiVersion: tsunaro.io/v1alpha1
 kind: TailnetGateway
@@ -73,7 +79,8 @@ func TestAGatewayResolvesANewIngress(t *testing.T) {
 	g := startRouter(t, "Delete")
 	s := newShopOn(t, g.Cluster, g.tn)
 	awaitCondition(t, g.Cluster, "default", g.object, v1alpha1.ConditionReady, v1alpha1.ReasonFreshRuntimeReady)
-	g.Kubectl(t, "wait", "--for=condition="+v1alpha1.ConditionSplitDNSObserved, "--timeout", cluster.Patience.String(), g.object)
+	g.Kubectl(t, "wait", "--for=condition="+v1alpha1.ConditionSplitDNSObserved, "--timeout",
+		cluster.Patience.String(), g.object)
 	cluster.Eventually(t, "the gateway to deny the name", func(ctx context.Context) error {
 		if address, err := resolve(ctx, s.peer, s.host); !errors.Is(err, errNoSuchName) {
 			return errors.Join(fmt.Errorf("the address is %q", address), err)
@@ -168,7 +175,8 @@ func TestOnlyTheAdminStopsAGatewaysPod(t *testing.T) {
 
 	image := g.NewerImage(t)
 	g.Kubectl(t, "patch", g.object, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"image":%q}}`, image))
-	awaitCondition(t, g.Cluster, "default", g.object, v1alpha1.ConditionWorkloadCurrent, v1alpha1.ReasonPodTemplateStale)
+	awaitCondition(t, g.Cluster, "default", g.object, v1alpha1.ConditionWorkloadCurrent,
+		v1alpha1.ReasonPodTemplateStale)
 	var set appsv1.StatefulSet
 	check(t, g.Client.Get(t.Context(), client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: g.name}, &set))
 	if got := set.Spec.Template.Spec.Containers[0].Image; got != image {
@@ -177,7 +185,8 @@ func TestOnlyTheAdminStopsAGatewaysPod(t *testing.T) {
 	g.wantUndisturbed(t, peer, first)
 
 	g.Kubectl(t, "-n", cluster.ControllerNamespace, "delete", "pod", first.Name)
-	g.Kubectl(t, "wait", "--for=condition="+v1alpha1.ConditionWorkloadCurrent, "--timeout", cluster.Patience.String(), g.object)
+	g.Kubectl(t, "wait", "--for=condition="+v1alpha1.ConditionWorkloadCurrent, "--timeout",
+		cluster.Patience.String(), g.object)
 	g.awaitRouting(t, peer)
 	second := g.pod(t)
 	if got := second.Spec.Containers[0].Image; got != image {
@@ -194,13 +203,15 @@ func TestOnlyTheAdminStopsAGatewaysPod(t *testing.T) {
 
 func (g *routerFixture) pod(t *testing.T) (pod corev1.Pod) {
 	t.Helper()
-	check(t, g.Client.Get(t.Context(), client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: g.name + "-0"}, &pod))
+	key := client.ObjectKey{Namespace: cluster.ControllerNamespace, Name: g.name + "-0"}
+	check(t, g.Client.Get(t.Context(), key, &pod))
 	return pod
 }
 
 func (g *routerFixture) clusterIP(t *testing.T, service string) string {
 	t.Helper()
-	return g.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "service", service, "-o", "jsonpath={.spec.clusterIP}")
+	return g.Kubectl(t, "-n", cluster.ControllerNamespace, "get", "service", service, "-o",
+		"jsonpath={.spec.clusterIP}")
 }
 
 // awaitRouting waits for the peer to reach the host over TCP, UDP and ping.
@@ -251,7 +262,8 @@ func resolve(ctx context.Context, peer *tailnet.Peer, name string) (string, erro
 // resolveOver closes conn.
 func resolveOver(ctx context.Context, conn net.Conn, name string) (string, error) {
 	defer conn.Close()
-	reply, _, err := new(dns.Client).ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), &dns.Conn{Conn: conn})
+	reply, _, err := new(dns.Client).ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA),
+		&dns.Conn{Conn: conn})
 	if err != nil {
 		return "", err
 	}

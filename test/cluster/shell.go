@@ -14,7 +14,8 @@ import (
 func (c *Cluster) Shell(t testing.TB, folder, script string) string {
 	t.Helper()
 	plugins := t.TempDir()
-	check(t, os.Symlink(filepath.Join(filepath.Dir(os.Getenv("AGENT_BIN")), "controller"), filepath.Join(plugins, "kubectl-tailmoor")))
+	check(t, os.Symlink(filepath.Join(filepath.Dir(os.Getenv("AGENT_BIN")), "controller"),
+		filepath.Join(plugins, "kubectl-tailmoor")))
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = folder
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.node.path("kubeconfig"), "BACKEND_IMAGE="+backendImage,

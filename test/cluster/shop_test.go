@@ -61,14 +61,21 @@ func newShop(t *testing.T, options cluster.TailnetOptions) *shop {
 
 func newShopOn(t *testing.T, c *cluster.Cluster, tn *cluster.Tailnet) *shop {
 	t.Helper()
-	s := &shop{Cluster: c, tn: tn, peer: tn.Peer(t, cluster.Member), namespace: c.Namespace(t), ca: pki.NewCA("ingresses")}
+	s := &shop{
+		Cluster:   c,
+		tn:        tn,
+		peer:      tn.Peer(t, cluster.Member),
+		namespace: c.Namespace(t),
+		ca:        pki.NewCA("ingresses"),
+	}
 	s.host = tn.Host(s.namespace, "shop")
 	backends := pki.NewCA("backends")
 	c.ConfigMap(t, s.namespace, "backend-ca", "ca.crt", string(backends.PEM()))
 	c.TLSSecret(t, s.namespace, "shop-tls", s.ca.Issue(s.host, "shop."+cluster.Zone))
 	s.backend = c.Backend(t, s.namespace, "shop", new(backends.Issue(backendName)))
 	if tn.Applies {
-		c.Kubectl(t, "wait", "--for=condition=PolicyApplied", "--timeout", cluster.Patience.String(), "tailnet/"+tn.Name)
+		c.Kubectl(t, "wait", "--for=condition=PolicyApplied", "--timeout", cluster.Patience.String(),
+			"tailnet/"+tn.Name)
 	}
 	return s
 }
@@ -169,7 +176,8 @@ func wantSamePod(t *testing.T, before, after corev1.Pod) {
 	t.Helper()
 	restarts := after.Status.ContainerStatuses[0].RestartCount
 	if after.UID != before.UID || after.DeletionTimestamp != nil || restarts != 0 {
-		t.Errorf("the Pod was %s and is %s, with %d restarts and the deletion time %v", before.UID, after.UID, restarts, after.DeletionTimestamp)
+		t.Errorf("the Pod was %s and is %s, with %d restarts and the deletion time %v",
+			before.UID, after.UID, restarts, after.DeletionTimestamp)
 	}
 }
 

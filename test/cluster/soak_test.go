@@ -36,61 +36,77 @@ type stage struct {
 
 // fullStages end with the API server's outage. The kubelet and kube-proxy back off for a minute or
 // more after it, which would be charged to the next fault.
-func (e *fixture) fullStages(r *rotor, random *rand.Rand) []stage {
-	spares := []*agent{e.spareIngress, e.spareEgress}
+func (f *fixture) fullStages(r *rotor, random *rand.Rand) []stage {
+	spares := []*agent{f.spareIngress, f.spareEgress}
 	stages := []stage{
-		{name: "Headscale restarts", rounds: 3, faults: []fault{e.restartHeadscale}},
-		{name: "Headscale is cut off for 2 minutes", rounds: 1, exposed: spares, renewed: []*agent{e.spareEgress},
-			faults: []fault{e.cutOffHeadscale(2*time.Minute, inTurn(e.startWithoutHeadscale, r.rotate(fewRotations)))}},
-		{name: "The controller is killed", rounds: 3, faults: []fault{e.killController}},
-		{name: "100 rotations", rounds: 1, faults: []fault{r.rotate(fullRotations), e.rotateKeys(fullRotations)}},
-		{name: "A backend restarts", rounds: 2, exposed: []*agent{e.spareIngress}, faults: []fault{e.restartBackend}},
+		{name: "Headscale restarts", rounds: 3, faults: []fault{f.restartHeadscale}},
+		{name: "Headscale is cut off for 2 minutes", rounds: 1, exposed: spares, renewed: []*agent{f.spareEgress},
+			faults: []fault{f.cutOffHeadscale(2*time.Minute, inTurn(f.startWithoutHeadscale, r.rotate(fewRotations)))}},
+		{name: "The controller is killed", rounds: 3, faults: []fault{f.killController}},
+		{name: "100 rotations", rounds: 1, faults: []fault{r.rotate(fullRotations), f.rotateKeys(fullRotations)}},
+		{name: "A backend restarts", rounds: 2, exposed: []*agent{f.spareIngress}, faults: []fault{f.restartBackend}},
 		{name: "Nodes are deleted", rounds: 1, exposed: spares, renewed: spares,
-			faults: []fault{e.loseNode(e.spareIngress, false), e.loseNode(e.spareEgress, false)}},
+			faults: []fault{f.loseNode(f.spareIngress, false), f.loseNode(f.spareEgress, false)}},
 		{name: "Nodes are expired", rounds: 1, exposed: spares, renewed: spares,
-			faults: []fault{e.loseNode(e.spareIngress, true), e.loseNode(e.spareEgress, true)}},
+			faults: []fault{f.loseNode(f.spareIngress, true), f.loseNode(f.spareEgress, true)}},
 	}
 	random.Shuffle(len(stages), func(i, j int) { stages[i], stages[j] = stages[j], stages[i] })
-	return append(stages, stage{name: "The API server is down for 45 s", rounds: 1, faults: []fault{e.restartAPIServer(45 * time.Second)}})
+	return append(stages, stage{
+		name:   "The API server is down for 45 s",
+		rounds: 1,
+		faults: []fault{f.restartAPIServer(45 * time.Second)},
+	})
 }
 
 // shortStages have every kind of fault once, briefly, and together where one does not hide another.
 // No other test may run while the controller and the API server are taken away.
-func (e *fixture) shortStages(r *rotor, random *rand.Rand) (alone, beside []stage) {
-	spares, expire := []*agent{e.spareIngress, e.spareEgress}, random.IntN(2) == 0
+func (f *fixture) shortStages(r *rotor, random *rand.Rand) (alone, beside []stage) {
+	spares, expire := []*agent{f.spareIngress, f.spareEgress}, random.IntN(2) == 0
 	alone = []stage{
 		{name: "Controller, API server and Headscale restart", rounds: 1,
-			faults: []fault{inTurn(e.killController, e.restartAPIServer(0)), e.restartHeadscale}},
+			faults: []fault{inTurn(f.killController, f.restartAPIServer(0)), f.restartHeadscale}},
 	}
 	return alone, []stage{
-		{name: "Headscale is cut off and a backend restarts", rounds: 1, exposed: spares, renewed: []*agent{e.spareEgress},
-			faults: []fault{e.cutOffHeadscale(0, e.startWithoutHeadscale), r.rotate(fewRotations), e.restartBackend}},
+		{
+			name:    "Headscale is cut off and a backend restarts",
+			rounds:  1,
+			exposed: spares,
+			renewed: []*agent{f.spareEgress},
+			faults:  []fault{f.cutOffHeadscale(0, f.startWithoutHeadscale), r.rotate(fewRotations), f.restartBackend},
+		},
 		{name: "Nodes are lost and keys rotate", rounds: 1, exposed: spares, renewed: spares,
-			faults: []fault{e.loseNode(e.spareIngress, expire), e.loseNode(e.spareEgress, !expire), e.rotateKeys(fewRotations)}},
+			faults: []fault{
+				f.loseNode(f.spareIngress, expire), f.loseNode(f.spareEgress, !expire), f.rotateKeys(fewRotations),
+			}},
 	}
 }
 
 func TestFaultsUnderLoad(t *testing.T) {
 	full := os.Getenv("SOAK") == "full"
 	seed := soakSeed(t)
-	e := newFixture(t, cluster.TailnetOptions{})
-	r := newRotor(t, e.shop, fullRotations+fewRotations)
-	s := &soak{fixture: e, flows: append(e.shortFlows(t, r.roots), e.longFlows(t, r.roots)...), random: rand.New(rand.NewPCG(seed, 0))}
+	f := newFixture(t, cluster.TailnetOptions{})
+	r := newRotor(t, f.shop, fullRotations+fewRotations)
+	s := &soak{
+		fixture: f,
+		flows:   append(f.shortFlows(t, r.roots), f.longFlows(t, r.roots)...),
+		random:  rand.New(rand.NewPCG(seed, 0)),
+	}
 	defer func() {
-		t.Logf("measured with SEED=%d, real Headscale: %t\n%s%s", seed, e.tn.Real, tableHead, &s.table)
+		t.Logf("measured with SEED=%d, real Headscale: %t\n%s%s", seed, f.tn.Real, tableHead, &s.table)
 	}()
 	if full {
-		s.run(t, e.fullStages(r, s.random), 50*time.Millisecond, recoveryLimit)
+		s.run(t, f.fullStages(r, s.random), 50*time.Millisecond, recoveryLimit)
 		return
 	}
 	const gap = 200 * time.Millisecond
-	alone, beside := e.shortStages(r, s.random)
+	alone, beside := f.shortStages(r, s.random)
 	s.run(t, alone, gap, cluster.Patience)
 	t.Parallel()
 	s.run(t, beside, gap, cluster.Patience)
 }
 
-const tableHead = `| Fault | Rounds | Requests | MiB | Failed | Failed at the agent or backend that was hit | Slowest request, s | Slowest recovery, s |
+const tableHead = `| Fault | Rounds | Requests | MiB | Failed | Failed at the agent or backend that was hit | ` +
+	`Slowest request, s | Slowest recovery, s |
 |---|---|---|---|---|---|---|---|
 `
 
@@ -117,7 +133,8 @@ func (s *soak) run(t *testing.T, stages []stage, gap, limit time.Duration) {
 			}
 			sum := s.flows.take()
 			fmt.Fprintf(&s.table, "| %s | %d | %d | %d | %d | %d | %.1f | %.1f |\n",
-				st.name, st.rounds, sum.requests, sum.bytes>>20, sum.failed, sum.excused, sum.slowest.Seconds(), slowest.Seconds())
+				st.name, st.rounds, sum.requests, sum.bytes>>20, sum.failed, sum.excused, sum.slowest.Seconds(),
+				slowest.Seconds())
 			if slowest > limit {
 				t.Errorf("recovery took %s, over %s", slowest, limit)
 			}

@@ -129,7 +129,10 @@ func (tn *Tailnet) spec() v1alpha1.TailnetSpec {
 // deleteDependents deletes what refers to the Tailnet, and returns nil once there is nothing left.
 func (c *Cluster) deleteDependents(ctx context.Context, name string) error {
 	var left []error
-	for _, kind := range []string{v1alpha1.KindTailnetGrant, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway} {
+	for _, kind := range []string{
+		v1alpha1.KindTailnetGrant, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite,
+		v1alpha1.KindTailnetGateway,
+	} {
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind + "List"))
 		left = append(left, client.IgnoreNotFound(c.Client.List(ctx, &list))) // The test may have removed the CRDs.
@@ -146,7 +149,8 @@ func (c *Cluster) deleteUntilGone(ctx context.Context, object client.Object) err
 	if err := c.Client.Delete(ctx, object); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	return fmt.Errorf("%s is still there, with the finalizers %q", client.ObjectKeyFromObject(object), object.GetFinalizers())
+	return fmt.Errorf("%s is still there, with the finalizers %q",
+		client.ObjectKeyFromObject(object), object.GetFinalizers())
 }
 
 // Host returns the DNS name of an HTTP expose, from its ingress's namespace and its dnsLabel or the

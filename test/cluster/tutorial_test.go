@@ -61,7 +61,8 @@ func TestTheTutorial(t *testing.T) {
 		return err
 	})
 
-	c.Kubectl(t, "-n", "demo", "patch", "tailnetingress/hello", "--type=json", "-p", `[{"op": "replace", "path": "/spec/exposes/0/backend/service", "value": "hullo"}]`)
+	c.Kubectl(t, "-n", "demo", "patch", "tailnetingress/hello", "--type=json", "-p",
+		`[{"op": "replace", "path": "/spec/exposes/0/backend/service", "value": "hullo"}]`)
 	cluster.Eventually(t, "the doctor to find the typing error", func(context.Context) error {
 		said := c.Shell(t, folder, `kubectl tailmoor --tailnet corp || echo "status $?"`)
 		if !strings.Contains(said, "There is no Service demo/hullo") || !strings.HasSuffix(said, "status 1\n") {

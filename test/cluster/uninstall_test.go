@@ -33,7 +33,8 @@ func TestReleaseUninstallsWithoutATrace(t *testing.T) {
 		}
 		t.Cleanup(remove)
 		c.Kubectl(t, "apply", "--server-side", "-f", file)
-		c.Kubectl(t, "-n", cluster.ControllerNamespace, "rollout", "status", "--timeout", cluster.Patience.String(), "deployment/"+chart.Controller)
+		c.Kubectl(t, "-n", cluster.ControllerNamespace, "rollout", "status", "--timeout", cluster.Patience.String(),
+			"deployment/"+chart.Controller)
 		wantNoTrace(t, remove)
 	})
 }
@@ -42,38 +43,41 @@ func TestReleaseUninstallsWithoutATrace(t *testing.T) {
 // uninstall, and looks for what is left in Headscale and in the cluster.
 func wantNoTrace(t *testing.T, uninstall func()) {
 	t.Helper()
-	e := newFixture(t, cluster.TailnetOptions{OwnRelease: true})
-	e.invite(t)
-	e.WaitReady(t, "default", "tailnetgrant/"+e.tn.Name+"-guest")
-	tags := []string{routerTag, e.shop.status(t).Tag, e.spareShop.status(t).Tag, "tag:egress-" + e.egress.key.Name, "tag:egress-" + e.spareEgress.key.Name}
+	f := newFixture(t, cluster.TailnetOptions{OwnRelease: true})
+	f.invite(t)
+	f.WaitReady(t, "default", "tailnetgrant/"+f.tn.Name+"-guest")
+	tags := []string{
+		routerTag, f.shop.status(t).Tag, f.spareShop.status(t).Tag, "tag:egress-" + f.egress.key.Name,
+		"tag:egress-" + f.spareEgress.key.Name,
+	}
 	for _, tag := range tags {
-		if len(nodesTagged(t, e.tn, tag)) != 1 {
+		if len(nodesTagged(t, f.tn, tag)) != 1 {
 			t.Fatalf("%s does not have one node, so having none would show nothing", tag)
 		}
 	}
 
 	for _, args := range documentedDeletions(t) {
-		e.Kubectl(t, append(args, "--timeout", cluster.Patience.String())...)
+		f.Kubectl(t, append(args, "--timeout", cluster.Patience.String())...)
 	}
 	uninstall()
 
 	for _, tag := range tags {
-		wantTagGivenUp(t, e.tn, tag)
+		wantTagGivenUp(t, f.tn, tag)
 	}
-	if nodes, err := e.tn.Client.Nodes(t.Context()); err != nil || len(nodes) != 2 {
+	if nodes, err := f.tn.Client.Nodes(t.Context()); err != nil || len(nodes) != 2 {
 		t.Errorf("Headscale should have the shops' two peers, and has %+v, %v", nodes, err)
 	}
-	if keys := workingAPIKeys(t, e.tn); len(keys) != testsOwnAPIKeys {
+	if keys := workingAPIKeys(t, f.tn); len(keys) != testsOwnAPIKeys {
 		t.Errorf("these API keys work, of which none should be the controller's: %+v", keys)
 	}
-	awaitPolicyWithout(t, e.tn, "guest")
-	for _, s := range []*shop{e.shop, e.spareShop} {
-		awaitNothingNamed(t, e.Cluster, s.namespace, shopWorkload)
-		e.Kubectl(t, "-n", s.namespace, "get", "secret/shop-tls", "service/shop")
+	awaitPolicyWithout(t, f.tn, "guest")
+	for _, s := range []*shop{f.shop, f.spareShop} {
+		awaitNothingNamed(t, f.Cluster, s.namespace, shopWorkload)
+		f.Kubectl(t, "-n", s.namespace, "get", "secret/shop-tls", "service/shop")
 	}
 	const kinds = "crds,clusterroles,clusterrolebindings,ingressclasses," +
 		"validatingadmissionpolicies,validatingadmissionpolicybindings"
-	for name := range strings.FieldsSeq(e.Kubectl(t, "get", kinds, "-o", "name")) {
+	for name := range strings.FieldsSeq(f.Kubectl(t, "get", kinds, "-o", "name")) {
 		if strings.Contains(name, "tailmoor") || strings.Contains(name, "tsunaro.io") {
 			t.Errorf("%s is left", name)
 		}

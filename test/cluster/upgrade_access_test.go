@@ -20,16 +20,21 @@ import (
 
 func TestReleaseUpgradeShutsOutThoseWhomTheDoctorNames(t *testing.T) {
 	c := installEarlier(t)
-	tn := c.Tailnet(t, cluster.TailnetOptions{OwnRelease: true, BasePolicy: widePolicy, Edit: func(spec *v1alpha1.TailnetSpec) {
-		spec.IngressTagTemplate = ""
-		spec.IngressHostnameTemplate = ""
-	}})
+	tn := c.Tailnet(t, cluster.TailnetOptions{
+		OwnRelease: true,
+		BasePolicy: widePolicy,
+		Edit: func(spec *v1alpha1.TailnetSpec) {
+			spec.IngressTagTemplate = ""
+			spec.IngressHostnameTemplate = ""
+		},
+	})
 	s := newShopOn(t, c, tn)
 	outsider := tn.Peer(t, cluster.Outsider)
 	staffOnly := tn.Host(s.namespace, "staff")
 	s.TLSSecret(t, s.namespace, "shop-tls", s.ca.Issue(s.host, staffOnly))
 	s.apply(t, "replicas: 2", ownCertificate, exposes(plainWeb,
-		"{name: staff, mode: http, port: 443, dnsLabel: staff, allowFrom: [group:staff], backend: {service: shop, port: 8080}}"))
+		"{name: staff, mode: http, port: 443, dnsLabel: staff, allowFrom: [group:staff], "+
+			"backend: {service: shop, port: 8080}}"))
 	s.awaitAnswer(t)
 	s.awaitStatus(t, outsider, http.StatusOK)
 	before := s.status(t)
@@ -75,7 +80,8 @@ func TestReleaseUpgradeShutsOutThoseWhomTheDoctorNames(t *testing.T) {
 			return a.Hostname == b.Hostname && a.NodeID == b.NodeID && slices.Equal(a.TailnetIPs, b.TailnetIPs)
 		}
 		if now.Tag != before.Tag || !slices.EqualFunc(now.Replicas, before.Replicas, sameNode) {
-			return fmt.Errorf("the ingress had %s on %+v, and has %s on %+v", before.Tag, before.Replicas, now.Tag, now.Replicas)
+			return fmt.Errorf("the ingress had %s on %+v, and has %s on %+v",
+				before.Tag, before.Replicas, now.Tag, now.Replicas)
 		}
 		return nil
 	})

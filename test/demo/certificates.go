@@ -91,7 +91,8 @@ func (d *demo) trustBundle() []byte {
 // certificates returns each sound certificate in a PEM text, and nothing else that it holds.
 func certificates(text []byte) [][]byte {
 	var found [][]byte
-	for block, rest := pem.Decode(bytes.ReplaceAll(text, []byte("\uFEFF"), nil)); block != nil; block, rest = pem.Decode(rest) {
+	text = bytes.ReplaceAll(text, []byte("\uFEFF"), nil)
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
 			found = append(found, pem.EncodeToMemory(block))
 		}

@@ -97,7 +97,9 @@ func (d *demo) checks(a *access) []section {
 	add := func(ref plan.Ref, list func(*member) []*check) {
 		if m := d.member(ref); m != nil {
 			node := d.node(m)
-			sections = append(sections, section{fmt.Sprintf("%s, the node %s at %s", title(ref), node.GivenName, node.Addresses[0]), list(m)})
+			sections = append(sections, section{
+				fmt.Sprintf("%s, the node %s at %s", title(ref), node.GivenName, node.Addresses[0]), list(m),
+			})
 		}
 	}
 	for _, in := range d.plan.Ingresses {
@@ -187,8 +189,12 @@ func (d *demo) egressChecks(m *member, eg *plan.Egress) []*check {
 	var checks []*check
 	for _, target := range m.planned.Egress.Targets {
 		listen := m.listen[target.Name]
-		problem := eg.Targets[slices.IndexFunc(eg.Targets, func(t plan.EgressTarget) bool { return t.Name == target.Name })].Problem
-		c := &check{subject: fmt.Sprintf("%s, here %s, to %s", target.Name, listen, net.JoinHostPort(target.Address, strconv.Itoa(int(target.Port))))}
+		isTarget := func(t plan.EgressTarget) bool { return t.Name == target.Name }
+		problem := eg.Targets[slices.IndexFunc(eg.Targets, isTarget)].Problem
+		c := &check{
+			subject: fmt.Sprintf("%s, here %s, to %s",
+				target.Name, listen, net.JoinHostPort(target.Address, strconv.Itoa(int(target.Port)))),
+		}
 		_, routed := routedAddress(target)
 		switch {
 		case problem.Exists():
@@ -220,7 +226,9 @@ func untried(why string) func(context.Context) (string, error) {
 const noRouter = "the policy names no tag whose routers are approved for it"
 
 func (d *demo) routed(host netip.Addr) bool {
-	return slices.ContainsFunc(d.seen.Headscale.Nodes, func(node headscale.Node) bool { return covered(node.ApprovedRoutes, host) })
+	return slices.ContainsFunc(d.seen.Headscale.Nodes, func(node headscale.Node) bool {
+		return covered(node.ApprovedRoutes, host)
+	})
 }
 
 func hostIn(prefix netip.Prefix) netip.Addr {
@@ -235,7 +243,8 @@ func (d *demo) routeChecks(a *access, prefixes []netip.Prefix) []*check {
 	var checks []*check
 	for _, prefix := range prefixes {
 		host := hostIn(prefix)
-		if slices.ContainsFunc(d.plan.Routers, func(gw *plan.Router) bool { return slices.Contains(gw.DNSAddresses, host) }) {
+		answersAtHost := func(gw *plan.Router) bool { return slices.Contains(gw.DNSAddresses, host) }
+		if slices.ContainsFunc(d.plan.Routers, answersAtHost) {
 			continue
 		}
 		to := netip.AddrPortFrom(host, 80)

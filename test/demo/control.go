@@ -45,7 +45,9 @@ func (d *demo) chooseMembers() {
 	add := func(ref plan.Ref, e envelope.Envelope, tags ...string) *member {
 		m := &member{
 			ref: ref, tags: tags, planned: e, network: newHostNetwork(d.echo, e),
-			dir: filepath.Join(d.dir, strconv.Itoa(len(d.members))), files: map[string][]byte{}, listen: map[string]string{},
+			dir:    filepath.Join(d.dir, strconv.Itoa(len(d.members))),
+			files:  map[string][]byte{},
+			listen: map[string]string{},
 		}
 		d.members = append(d.members, m)
 		return m
@@ -142,7 +144,11 @@ func (d *demo) observe(ctx context.Context) error {
 	d.seen = plan.Observed{Headscale: reading, Enrollments: map[plan.Ref]plan.Enrollment{}}
 	for _, m := range d.members {
 		if kind := m.ref.Kind; kind == v1alpha1.KindTailnetIngress || kind == v1alpha1.KindTailnetEgress {
-			d.seen.Enrollments[m.ref] = plan.Enrollment{Tag: m.tags[0], Hostname: m.planned.Node.Hostname, Addresses: d.node(m).Addresses}
+			d.seen.Enrollments[m.ref] = plan.Enrollment{
+				Tag:       m.tags[0],
+				Hostname:  m.planned.Node.Hostname,
+				Addresses: d.node(m).Addresses,
+			}
 		}
 	}
 	for _, gw := range d.manifests.objects.Routers {

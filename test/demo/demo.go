@@ -48,7 +48,8 @@ func (d *demo) run(ctx context.Context) error {
 	d.plan = plan.Plan(d.manifests.objects, plan.Observed{}, time.Now())
 	if policy := d.plan.Policy; policy != nil && policy.BaseProblem.Exists() {
 		d.out.rejections(d.manifests.rejected)
-		return fmt.Errorf("nothing runs without its policy (%s): %s", policy.BaseProblem.Reason, policy.BaseProblem.Message)
+		return fmt.Errorf("nothing runs without its policy (%s): %s",
+			policy.BaseProblem.Reason, policy.BaseProblem.Message)
 	}
 	for _, step := range []func(context.Context) error{d.startTailnet, d.startMembers, d.converge} {
 		if err := step(ctx); err != nil {
@@ -63,7 +64,9 @@ func (d *demo) run(ctx context.Context) error {
 	if err := runChecks(ctx, sections); err != nil {
 		return err
 	}
-	rejected := slices.DeleteFunc(slices.Concat(d.manifests.rejected, d.plan.Statuses()), func(v plan.Status) bool { return v.Accepted })
+	rejected := slices.DeleteFunc(slices.Concat(d.manifests.rejected, d.plan.Statuses()), func(v plan.Status) bool {
+		return v.Accepted
+	})
 	failed := d.out.results(sections, rejected)
 	if err := d.writeOutput(access); err != nil {
 		return err
@@ -123,7 +126,8 @@ func (d *demo) warnings() []string {
 	}
 	var warnings []string
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
-		warnings = append(warnings, fmt.Sprintf("--backend %s has no effect: no ingress that runs has that backend.", name))
+		warnings = append(warnings, fmt.Sprintf("--backend %s has no effect: no ingress that runs has that backend.",
+			name))
 	}
 	if d.plan.Policy != nil && d.plan.Policy.Warning != "" {
 		warnings = append(warnings, d.plan.Policy.Warning+".")

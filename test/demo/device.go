@@ -105,7 +105,8 @@ func (d *demo) agentAdmits(m *member, target envelope.Target) bool {
 func (d *demo) hasUser(set envelope.Callers) bool {
 	isUser := func(u headscale.User) bool { return u.Name+"@" == user && slices.Contains(set.Users, u.ID) }
 	hasDevice := func(prefix netip.Prefix) bool { return prefix.Contains(d.device.peer.IPv4) }
-	return set.AnyUser || slices.ContainsFunc(d.seen.Headscale.Users, isUser) || slices.ContainsFunc(set.Prefixes, hasDevice)
+	return set.AnyUser || slices.ContainsFunc(d.seen.Headscale.Users, isUser) ||
+		slices.ContainsFunc(set.Prefixes, hasDevice)
 }
 
 func (v *device) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -139,7 +140,9 @@ func (v *device) resolve(ctx context.Context, host string) (netip.Addr, error) {
 			return addrs[max(0, slices.Index(addrs, preferred))], nil
 		}
 		i := slices.IndexFunc(v.resolvers, func(r resolver) bool {
-			return r.open && slices.ContainsFunc(r.zones, func(zone string) bool { return dns.IsSubDomain(zone+".", name+".") })
+			return r.open && slices.ContainsFunc(r.zones, func(zone string) bool {
+				return dns.IsSubDomain(zone+".", name+".")
+			})
 		})
 		if i < 0 {
 			break
@@ -154,7 +157,9 @@ func (v *device) resolve(ctx context.Context, host string) (netip.Addr, error) {
 }
 
 // lookUp returns a name's address, or else the end of its CNAME chain, or neither.
-func (v *device) lookUp(ctx context.Context, server netip.AddrPort, name string) (addr netip.Addr, alias string, err error) {
+func (v *device) lookUp(
+	ctx context.Context, server netip.AddrPort, name string,
+) (addr netip.Addr, alias string, err error) {
 	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
 		answer, err := v.query(ctx, server, name, kind)
 		if err != nil {
@@ -184,6 +189,7 @@ func (v *device) query(ctx context.Context, server netip.AddrPort, name string, 
 	}
 	defer conn.Close()
 	client := dns.Client{Timeout: 10 * time.Second}
-	answer, _, err := client.ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind), &dns.Conn{Conn: conn})
+	answer, _, err := client.ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind),
+		&dns.Conn{Conn: conn})
 	return answer, err
 }

@@ -41,8 +41,12 @@ func (d *demo) grantSection(grant *plan.Grant) section {
 // grantedIngressCheck only connects: the ingress's own checks show what answers.
 func (d *demo) grantedIngressCheck(m *member, port uint16) *check {
 	to := netip.AddrPortFrom(d.node(m).Addresses[0], port)
-	c := &check{subject: "tcp://" + to.String() + ", " + title(m.ref), try: untried("the ingress has no expose on this TCP port")}
-	if !slices.ContainsFunc(m.planned.Targets, func(t envelope.Target) bool { return t.Port == port && t.Mode != envelope.ModeUDP }) {
+	c := &check{
+		subject: "tcp://" + to.String() + ", " + title(m.ref),
+		try:     untried("the ingress has no expose on this TCP port"),
+	}
+	onPort := func(t envelope.Target) bool { return t.Port == port && t.Mode != envelope.ModeUDP }
+	if !slices.ContainsFunc(m.planned.Targets, onPort) {
 		return c
 	}
 	c.try = func(ctx context.Context) (string, error) {

@@ -47,7 +47,8 @@ func connectUnderAGrant(t *testing.T, lead time.Duration) (*process, time.Time, 
 			closed <- time.Now()
 		}
 	})
-	p := launch(t, corp("Apply")+ingress("db", "admin@", raw)+grant("brief", "db", expiry), "--backend", "raw.apps:7="+backend.String()).ready()
+	p := launch(t, corp("Apply")+ingress("db", "admin@", raw)+grant("brief", "db", expiry),
+		"--backend", "raw.apps:7="+backend.String()).ready()
 	conn, err := p.dial(t.Context(), "tcp", "db.ts.example.com:7")
 	if err == nil {
 		t.Cleanup(func() { _ = conn.Close() })

@@ -58,7 +58,12 @@ type process struct {
 func launch(t *testing.T, input string, args ...string) *process {
 	t.Helper()
 	dir := t.TempDir()
-	p := &process{t: t, out: filepath.Join(dir, "the output"), log: filepath.Join(dir, "log"), exited: make(chan struct{})}
+	p := &process{
+		t:      t,
+		out:    filepath.Join(dir, "the output"),
+		log:    filepath.Join(dir, "log"),
+		exited: make(chan struct{}),
+	}
 	var err error
 	// t.TempDir is too long for Headscale's socket.
 	p.tmp, err = os.MkdirTemp("", "d")
@@ -184,7 +189,13 @@ func (p *process) get(url string) string {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(bundle)
-	client := http.Client{Transport: &http.Transport{DialContext: p.dial, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	client := http.Client{
+		Transport: &http.Transport{
+			DialContext:       p.dial,
+			TLSClientConfig:   &tls.Config{RootCAs: roots},
+			DisableKeepAlives: true,
+		},
+	}
 	response, err := client.Get(url)
 	if err != nil {
 		p.t.Fatal(err)

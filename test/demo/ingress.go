@@ -118,7 +118,8 @@ func (d *demo) pageCheck(a *access, target envelope.Target, admitted bool, host,
 		case !admitted && !strings.HasPrefix(answer, strconv.Itoa(http.StatusForbidden)):
 			err = fmt.Errorf("%w: %s", errAnswered, answer)
 		case !admitted:
-			answer = "403 Forbidden: the policy lets " + user + " connect, but the agent does not admit them to this host"
+			answer = "403 Forbidden: the policy lets " + user +
+				" connect, but the agent does not admit them to this host"
 		case b.Address == "":
 			err = mentions(answer, strconv.Itoa(http.StatusNotFound))
 		case d.echoes(b):

@@ -27,7 +27,8 @@ type manifests struct {
 	configMaps map[types.NamespacedName]*corev1.ConfigMap
 	// referred has the name in each tailnetRef.
 	referred map[string]bool
-	// rejected are the objects that the API server would refuse, that have no Tailnet, or that are not translated whole.
+	// rejected are the objects that the API server would refuse, that have no Tailnet, or that are not
+	// translated whole.
 	rejected []plan.Status
 	// notes say where the demo departs from what the manifests ask for.
 	notes []string
@@ -134,7 +135,8 @@ func (m *manifests) chooseTailnet(name string) error {
 	for _, other := range all {
 		delete(m.referred, other.Name)
 		if other != all[i] {
-			m.notes = append(m.notes, fmt.Sprintf("The Tailnet %[1]s and its objects are passed over; --tailnet %[1]s runs them.", other.Name))
+			m.notes = append(m.notes, fmt.Sprintf(
+				"The Tailnet %[1]s and its objects are passed over; --tailnet %[1]s runs them.", other.Name))
 		}
 	}
 	for _, m.objects.TailnetName = range slices.Sorted(maps.Keys(m.referred)) {
@@ -147,11 +149,14 @@ func (m *manifests) chooseTailnet(name string) error {
 	tailnet.Spec.CAConfigMapRef = nil
 	switch policy := &tailnet.Spec.Policy; {
 	case policy.BaseConfigMap == "":
-		m.notes = append(m.notes, "The policy is off, so allowFrom enforces nothing: this tailnet allows everything, and the demo approves all routes. "+
-			"A host with an allowFrom of its own answers everyone with 403.")
+		m.notes = append(m.notes,
+			"The policy is off, so allowFrom enforces nothing: this tailnet allows everything, "+
+				"and the demo approves all routes. "+
+				"A host with an allowFrom of its own answers everyone with 403.")
 	case policy.Mode != v1alpha1.PolicyModeApply:
 		policy.Mode = v1alpha1.PolicyModeApply
-		m.notes = append(m.notes, "The policy is in DryRun, so a controller would not write it. The demo gives the render to its own tailnet, to show what Apply would do.")
+		m.notes = append(m.notes, "The policy is in DryRun, so a controller would not write it. "+
+			"The demo gives the render to its own tailnet, to show what Apply would do.")
 	}
 	return nil
 }

@@ -185,7 +185,10 @@ func (m *member) reached(ctx context.Context, target string) (string, error) {
 	err := m.await(ctx, attempt, func(status *envelope.Status) error {
 		seen = targetStatus(status, target)
 		if seen.Probe != envelope.ProbeReachable {
-			return untriedError{fmt.Errorf("not reached, but the demo may have no such host (%s)", strings.TrimSuffix(string(seen.Probe)+": "+seen.Message, ": "))}
+			return untriedError{
+				fmt.Errorf("not reached, but the demo may have no such host (%s)",
+					strings.TrimSuffix(string(seen.Probe)+": "+seen.Message, ": ")),
+			}
 		}
 		return nil
 	})

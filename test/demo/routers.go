@@ -62,7 +62,9 @@ func missingRouters(result *plan.Result, sites []*v1alpha1.TailnetSite) []router
 		e := envelope.Envelope{
 			Node: envelope.Node{
 				Server: result.Tailnet.Spec.Server, InsecureHTTP: result.Tailnet.Spec.InsecureHTTP,
-				Hostname: fmt.Sprintf("demo-router-%d", i+1), MTU: int(result.Tailnet.Spec.Proxy.MTU), State: envelope.State{Dir: "state"},
+				Hostname: fmt.Sprintf("demo-router-%d", i+1),
+				MTU:      int(result.Tailnet.Spec.Proxy.MTU),
+				State:    envelope.State{Dir: "state"},
 			},
 			Gateway: &envelope.Gateway{Routes: routes[tag]},
 		}
@@ -75,7 +77,8 @@ func missingRouters(result *plan.Result, sites []*v1alpha1.TailnetSite) []router
 // routedAddress returns the target's address if it is one that a subnet router could offer.
 func routedAddress(target envelope.EgressTarget) (netip.Addr, bool) {
 	addr, err := netip.ParseAddr(target.Address)
-	return addr, err == nil && addr.IsGlobalUnicast() && !tsaddr.CGNATRange().Contains(addr) && !tsaddr.TailscaleULARange().Contains(addr)
+	return addr, err == nil && addr.IsGlobalUnicast() && !tsaddr.CGNATRange().Contains(addr) &&
+		!tsaddr.TailscaleULARange().Contains(addr)
 }
 
 func covered(routes []netip.Prefix, addr netip.Addr) bool {

@@ -45,25 +45,29 @@ func (job Job) targetLabels(n int) string {
 func Check(t testing.TB, job Job, scrapes ...string) {
 	t.Helper()
 	if diff := cmp.Diff(documented(t, job), served(strings.Join(scrapes, ""))); diff != "" {
-		t.Errorf("each metric needs a row in docs/reference/metrics.md, with its type and labels (-documented +served):\n%s", diff)
+		t.Errorf("each metric needs a row in docs/reference/metrics.md, "+
+			"with its type and labels (-documented +served):\n%s", diff)
 	}
 	var inputs, tests []string
 	for n, scrape := range scrapes {
 		for _, series := range samples(scrape) {
 			name, labels, _ := strings.Cut(strings.TrimSuffix(series, "}"), "{")
-			inputs = append(inputs, fmt.Sprintf("{series: %q, values: 1+1x5}", name+"{"+job.targetLabels(n)+","+labels+"}"))
+			inputs = append(inputs, fmt.Sprintf("{series: %q, values: 1+1x5}",
+				name+"{"+job.targetLabels(n)+","+labels+"}"))
 		}
 	}
 	for _, query := range dashboardQueries(t) {
 		if jobOf(query) == job {
-			tests = append(tests, fmt.Sprintf("{expr: %q, eval_time: 5m, exp_samples: [{labels: '{}', value: 1}]}", "group("+query+")"))
+			tests = append(tests, fmt.Sprintf("{expr: %q, eval_time: 5m, exp_samples: [{labels: '{}', value: 1}]}",
+				"group("+query+")"))
 		}
 	}
 	if len(tests) == 0 {
 		t.Fatalf("the dashboard has no query of %s", job)
 	}
 	file := filepath.Join(t.TempDir(), "dashboard.yaml")
-	text := fmt.Sprintf("tests:\n- interval: 1m\n  input_series: [%s]\n  promql_expr_test: [%s]\n", strings.Join(inputs, ", "), strings.Join(tests, ", "))
+	text := fmt.Sprintf("tests:\n- interval: 1m\n  input_series: [%s]\n  promql_expr_test: [%s]\n",
+		strings.Join(inputs, ", "), strings.Join(tests, ", "))
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -137,7 +141,8 @@ func CheckAlerts(t testing.TB, testFile string) {
 		job := jobOf(match[1])
 		shape, exists := reference[job][match[1]]
 		known := append(strings.Fields(shape), captures(labelName, job.targetLabels(0))...)
-		if !exists || slices.ContainsFunc(captures(labelName, match[2]), func(label string) bool { return !slices.Contains(known, label) }) {
+		isUnknown := func(label string) bool { return !slices.Contains(known, label) }
+		if !exists || slices.ContainsFunc(captures(labelName, match[2]), isUnknown) {
 			t.Errorf("the alerts or their tests have %s, and the reference has %q", match[0], shape)
 		}
 	}

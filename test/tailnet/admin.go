@@ -69,7 +69,8 @@ func (t *Tailnet) ExpireNode(ctx context.Context, id string) error {
 
 // SetTags replaces a node's tags with ones that the policy declares.
 func (t *Tailnet) SetTags(ctx context.Context, id string, tags ...string) error {
-	return t.admin(ctx, http.MethodPost, "node/"+url.PathEscape(id)+"/tags", map[string][]string{"tags": tags}, new(struct{}))
+	return t.admin(ctx, http.MethodPost, "node/"+url.PathEscape(id)+"/tags",
+		map[string][]string{"tags": tags}, new(struct{}))
 }
 
 // admin makes a REST call that the controller's client has no use for.

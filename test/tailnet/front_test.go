@@ -14,7 +14,12 @@ import (
 )
 
 func observedClient(t *testing.T, tn *tailnet.Tailnet) *headscale.Client {
-	client := must(headscale.New(headscale.Config{URL: tn.URL, APIKey: tn.APIKey, CAPEM: tn.CAPEM, Timeout: time.Minute}))(t)
+	client := must(headscale.New(headscale.Config{
+		URL:     tn.URL,
+		APIKey:  tn.APIKey,
+		CAPEM:   tn.CAPEM,
+		Timeout: time.Minute,
+	}))(t)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -46,7 +51,10 @@ func TestKeyWhoseAnswerWasLostIsFoundByItsExpiration(t *testing.T) {
 	tn := start(t, tailnet.Options{})
 	expiration := exactExpiration()
 	tn.Inject(tailnet.Fault{Method: http.MethodPost, AfterEffect: true})
-	_, err := observedClient(t, tn).CreatePreAuthKey(t.Context(), headscale.PreAuthKeyRequest{Tags: []string{"tag:a"}, Expiration: expiration})
+	_, err := observedClient(t, tn).CreatePreAuthKey(t.Context(), headscale.PreAuthKeyRequest{
+		Tags:       []string{"tag:a"},
+		Expiration: expiration,
+	})
 	keys := must(tn.Client.PreAuthKeys(t.Context()))(t)
 	if !errors.Is(err, headscale.ErrUnavailable) || len(keys) != 1 || !keys[0].Expiration.Equal(expiration) {
 		t.Errorf("%v, with keys %v; want ErrUnavailable and exactly one key", err, keys)

@@ -36,7 +36,9 @@ type process struct {
 // settings is a section of Headscale's configuration file.
 type settings map[string]any
 
-func startHeadscale(ctx context.Context, binary, dir, serverURL string, derpMap *tailcfg.DERPMap, options Options) (backend, error) {
+func startHeadscale(
+	ctx context.Context, binary, dir, serverURL string, derpMap *tailcfg.DERPMap, options Options,
+) (backend, error) {
 	path, err := exec.LookPath(binary)
 	if err == nil {
 		path, err = filepath.Abs(path)
@@ -78,8 +80,12 @@ func offlineConfig(serverURL string, splitDNS map[string][]string) settings {
 		"prefixes":              settings{"v4": "100.64.0.0/10", "v6": "fd7a:115c:a1e0::/48"},
 		"database":              settings{"type": "sqlite", "sqlite": settings{"path": "db.sqlite"}},
 		"policy":                settings{"mode": "database"},
-		"derp":                  settings{"urls": []string{}, "paths": []string{"derp.yaml"}, "auto_update_enabled": false},
-		"node":                  settings{"ephemeral": settings{"inactivity_timeout": ephemeralAfter.String()}},
+		"derp": settings{
+			"urls":                []string{},
+			"paths":               []string{"derp.yaml"},
+			"auto_update_enabled": false,
+		},
+		"node": settings{"ephemeral": settings{"inactivity_timeout": ephemeralAfter.String()}},
 		// It batches changes for 1.3 s by default, which tests would spend waiting.
 		"tuning": settings{"batch_change_delay": "50ms", "node_store_batch_timeout": "10ms"},
 		"dns": settings{

@@ -36,7 +36,11 @@ func TestAPIKeyLifecycle(t *testing.T) {
 		for _, gone := range []string{prefix, prefix, "000000000000"} {
 			check(t, tn.Client.ExpireAPIKey(ctx, gone))
 		}
-		for name, bad := range map[string]string{"expired": key, "wrong": tn.APIKey[:len(tn.APIKey)-4] + "0000", "garbage": "x"} {
+		for name, bad := range map[string]string{
+			"expired": key,
+			"wrong":   tn.APIKey[:len(tn.APIKey)-4] + "0000",
+			"garbage": "x",
+		} {
 			if err := tn.Client.WithKey(bad).CheckKey(ctx); !errors.Is(err, headscale.ErrUnauthorized) {
 				t.Errorf("%s key: %v, want ErrUnauthorized", name, err)
 			}
@@ -55,7 +59,8 @@ func TestPreAuthKeyLifecycle(t *testing.T) {
 		key := must(tn.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
 			Tags: []string{"tag:b", "tag:a", "tag:b"}, Expiration: expiration, Reusable: true, Ephemeral: true,
 		}))(t)
-		if len(key.Prefix) != 12 || !strings.HasPrefix(key.Secret, "hskey-auth-"+key.Prefix+"-") || !key.Expiration.Equal(expiration) {
+		if len(key.Prefix) != 12 || !strings.HasPrefix(key.Secret, "hskey-auth-"+key.Prefix+"-") ||
+			!key.Expiration.Equal(expiration) {
 			t.Fatalf("created %v, expiring at %s", key, key.Expiration)
 		}
 		want := []headscale.PreAuthKey{{

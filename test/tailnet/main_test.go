@@ -84,7 +84,11 @@ func prefixes(texts ...string) []netip.Prefix {
 func register(t *testing.T, tn *tailnet.Tailnet, hostname, tag string, routes ...string) *tailnet.Device {
 	t.Helper()
 	key := must(tn.TaggedKey(t.Context(), tag))(t)
-	return must(tn.Register(t.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: hostname, Routes: prefixes(routes...)}))(t)
+	return must(tn.Register(t.Context(), tailnet.DeviceOptions{
+		AuthKey:  key,
+		Hostname: hostname,
+		Routes:   prefixes(routes...),
+	}))(t)
 }
 
 func join(t *testing.T, tn *tailnet.Tailnet, options tailnet.PeerOptions) *tailnet.Peer {

@@ -27,9 +27,16 @@ func TestNodeLifecycle(t *testing.T) {
 			t.Errorf("node = %+v, want a machine key and a creation time", approved)
 		}
 		want := headscale.Node{
-			ID: "1", Name: "router", GivenName: "router", MachineKey: approved.MachineKey, CreatedAt: approved.CreatedAt,
-			Addresses: []netip.Addr{netip.MustParseAddr("100.64.0.1"), netip.MustParseAddr("fd7a:115c:a1e0::1")},
-			Tags:      []string{"tag:r"}, Online: true, KeyID: key.ID, KeyPrefix: key.Prefix,
+			ID:              "1",
+			Name:            "router",
+			GivenName:       "router",
+			MachineKey:      approved.MachineKey,
+			CreatedAt:       approved.CreatedAt,
+			Addresses:       []netip.Addr{netip.MustParseAddr("100.64.0.1"), netip.MustParseAddr("fd7a:115c:a1e0::1")},
+			Tags:            []string{"tag:r"},
+			Online:          true,
+			KeyID:           key.ID,
+			KeyPrefix:       key.Prefix,
 			AvailableRoutes: prefixes("10.1.0.0/24", "10.3.0.0/24"),
 			ApprovedRoutes:  prefixes("10.1.0.0/24", "10.9.0.0/24"),
 			SubnetRoutes:    prefixes("10.1.0.0/24"),
@@ -110,7 +117,8 @@ func TestGivenNames(t *testing.T) {
 func TestAutoApproval(t *testing.T) {
 	tn := start(t, tailnet.Options{})
 	ctx := t.Context()
-	const policy = `{"tagOwners": {"tag:r": []}, "autoApprovers": {"routes": {"10.1.0.0/24": ["tag:r"], "10.2.0.5/32": ["tag:r"]}}}`
+	const policy = `{"tagOwners": {"tag:r": []}, ` +
+		`"autoApprovers": {"routes": {"10.1.0.0/24": ["tag:r"], "10.2.0.5/32": ["tag:r"]}}}`
 	router := register(t, tn, "router", "tag:r", "10.1.0.5/32", "10.2.0.0/24")
 	stranger := register(t, tn, "other", "tag:x", "10.1.0.0/24")
 	want := func(when string, device *tailnet.Device, routes ...string) {

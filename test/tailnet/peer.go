@@ -16,7 +16,8 @@ import (
 	"tailscale.com/ipn"
 	"tailscale.com/tsnet"
 
-	_ "github.com/tailmoor/tailmoor/agent/coalescing" // Peers share a process, and would reset each other's connections.
+	// Peers share a process, and would reset each other's connections.
+	_ "github.com/tailmoor/tailmoor/agent/coalescing"
 )
 
 // PeerOptions describes a [Peer]. At most one of User, Tags and AuthKey is set;

@@ -37,7 +37,9 @@ func TestPolicyInTheDatabase(t *testing.T) {
 		if err := tn.Client.CheckPolicy(ctx, `{"nonsense": 1}`); !errors.Is(err, checkedBad) {
 			t.Errorf("check = %v, want %v", err, checkedBad)
 		}
-		for _, bad := range []string{`{"update is disabled": 1}`, `{"database is locked": 1}`, "{}" + strings.Repeat(" ", 4<<20)} {
+		for _, bad := range []string{
+			`{"update is disabled": 1}`, `{"database is locked": 1}`, "{}" + strings.Repeat(" ", 4<<20),
+		} {
 			if err := tn.SetPolicy(ctx, bad); !errors.Is(err, headscale.ErrPolicyRejected) {
 				t.Errorf("set %.30q = %v, want ErrPolicyRejected", bad, err)
 			}
@@ -51,24 +53,26 @@ func TestPolicyInTheDatabase(t *testing.T) {
 func TestPolicyInAFile(t *testing.T) {
 	for name, text := range map[string]string{"with a path": `{"acls": []} // kept by hand` + "\n", "with none": ""} {
 		t.Run(name, func(t *testing.T) {
-			eachDialect(t, tailnet.Options{FileMode: true, Policy: text}, func(t *testing.T, tn *tailnet.Tailnet, dialect tailnet.Dialect) {
-				want := headscale.Policy{Text: text, Stored: text != "", FileMode: true}
-				if got := must(tn.Client.Policy(t.Context()))(t); got != want {
-					t.Errorf("policy = %+v, want %+v", got, want)
-				}
-				if err := tn.SetPolicy(t.Context(), `{}`); !errors.Is(err, headscale.ErrFileMode) {
-					t.Errorf("set = %v, want ErrFileMode", err)
-				}
-				if dialect != tailnet.V028 {
-					check(t, tn.Client.CheckPolicy(t.Context(), `{}`))
-				}
-			})
+			eachDialect(t, tailnet.Options{FileMode: true, Policy: text},
+				func(t *testing.T, tn *tailnet.Tailnet, dialect tailnet.Dialect) {
+					want := headscale.Policy{Text: text, Stored: text != "", FileMode: true}
+					if got := must(tn.Client.Policy(t.Context()))(t); got != want {
+						t.Errorf("policy = %+v, want %+v", got, want)
+					}
+					if err := tn.SetPolicy(t.Context(), `{}`); !errors.Is(err, headscale.ErrFileMode) {
+						t.Errorf("set = %v, want ErrFileMode", err)
+					}
+					if dialect != tailnet.V028 {
+						check(t, tn.Client.CheckPolicy(t.Context(), `{}`))
+					}
+				})
 		})
 	}
 }
 
 func withNames(rest string) string {
-	return `{"tagOwners": {"tag:a": [], "tag:b": ["group:g"]}, "groups": {"group:g": ["demo@"]}, "hosts": {"db": "10.1.0.5"}, ` + rest + `}`
+	return `{"tagOwners": {"tag:a": [], "tag:b": ["group:g"]}, "groups": {"group:g": ["demo@"]}, ` +
+		`"hosts": {"db": "10.1.0.5"}, ` + rest + `}`
 }
 
 func grant(members string) string { return withNames(`"grants": [{` + members + `}]`) }
@@ -86,20 +90,26 @@ func sshTested(test string) string {
 
 var acceptedPolicies = []string{
 	`null`, `{}`, `{"acls": null}`, `{"grants": []}`,
-	`{"ACLs": [], "tag_owners": {"tag:a": null}, "auto-approvers": {}, "Grants": [{"Src": ["*"], "DST": ["tag:a"], "IP": ["*"]}]}`,
+	`{"ACLs": [], "tag_owners": {"tag:a": null}, "auto-approvers": {}, "Grants": [{"Src": ["*"], "DST": ["tag:a"], ` +
+		`"IP": ["*"]}]}`,
 	`{"tagOwners": {"tag:a": ["tag:a", "zed@"], "tag:B_c.d": ["tag:a"]}}`,
 	`{"tagOwners": {"tag:a": ["tag:b"], "tag:b": ["tag:a"]}}`,
 	`{"autoApprovers": {"routes": {"10.0.0.0/8": []}, "exitNode": ["zed@"]}}`,
 	`{"nodeAttrs": [{"target": ["*"], "attr": ["example.com/x"]}], "randomizeClientPort": true}`,
-	withNames(`"ssh": [{"action": "check", "checkPeriod": "1h", "src": ["group:g"], "dst": ["tag:a"], "users": ["root"]}]`),
-	entry(`"#note": "x", "action": "accept", "src": ["zed@", "db"], "dst": ["tag:a:80,90-99", "10.0.0.0/8:*", "fd00::1:53"]`),
-	entry(`"action": "accept", "proto": "TCP", "src": ["*"], "dst": ["autogroup:self:22", "autogroup:internet:*", "0.0.0.0/0:*"]`),
+	withNames(
+		`"ssh": [{"action": "check", "checkPeriod": "1h", "src": ["group:g"], "dst": ["tag:a"], "users": ["root"]}]`),
+	entry(`"#note": "x", "action": "accept", "src": ["zed@", "db"], "dst": ["tag:a:80,90-99", "10.0.0.0/8:*", ` +
+		`"fd00::1:53"]`),
+	entry(`"action": "accept", "proto": "TCP", "src": ["*"], "dst": ["autogroup:self:22", "autogroup:internet:*", ` +
+		`"0.0.0.0/0:*"]`),
 	entry(`"action": "accept", "proto": "icmp", "src": ["autogroup:tagged"], "dst": ["autogroup:member:*"]`),
 	entry(`"src": ["*"], "dst": ["*:*"]`),
 	grant(`"src": [" tag:a "], "dst": [" db"], "app": {"plain": []}`),
 	grant(`"src": [], "dst": [], "ip": ["*"]`),
-	grant(`"src": ["group:g"], "dst": ["10.1.0.5", "fd00::/64", "db"], "ip": ["443", "tcp:1-5", "udp:53", "sctp:80", "icmp:*", "6:80"]`),
-	grant(`"src": ["tag:a"], "dst": ["tag:b"], "app": {"example.com/cap/x": [{"a": 1}], "tailscale.com/cap/kubernetes": []}`),
+	grant(`"src": ["group:g"], "dst": ["10.1.0.5", "fd00::/64", "db"], "ip": ["443", "tcp:1-5", "udp:53", ` +
+		`"sctp:80", "icmp:*", "6:80"]`),
+	grant(`"src": ["tag:a"], "dst": ["tag:b"], "app": {"example.com/cap/x": [{"a": 1}], ` +
+		`"tailscale.com/cap/kubernetes": []}`),
 	grant(`"src": ["autogroup:member"], "dst": ["10.0.0.0/8"], "ip": ["*"], "via": ["tag:a"]`),
 	tested(`"src": "tag:a", "accept": ["db:80"], "deny": ["db:81", "10.1.0.6:80"]`),
 	tested(`"src": "tag:a", "proto": "udp", "deny": ["db:80"]`),
@@ -109,12 +119,14 @@ var acceptedPolicies = []string{
 var rejectedPolicies = []string{
 	`// only a comment` + "\n", `[]`, `{`, "\uFEFF{}", `{"#note": 1}`, `{"acls": [], "ACLs": []}`, `{"acls": {}}`,
 	`{"tagOwners": {"tag:a": [], "tag:a": []}}`, `{"tagOwners": {"tag:1a": []}}`, `{"tagOwners": {"a": []}}`,
-	`{"tagOwners": {"tag:a": ["autogroup:admin"]}}`, `{"tagOwners": {"tag:a": ["group:z"]}}`, `{"tagOwners": {"tag:a": ["tag:z"]}}`,
+	`{"tagOwners": {"tag:a": ["autogroup:admin"]}}`, `{"tagOwners": {"tag:a": ["group:z"]}}`,
+	`{"tagOwners": {"tag:a": ["tag:z"]}}`,
 	`{"tagOwners": {"tag:a": ["*"]}}`,
 	`{"groups": {"g": []}}`, `{"groups": {"group:g": ["demo"]}}`, `{"groups": {"group:g": [], "group:g": []}}`,
 	`{"groups": {"group:g": ["group:h"], "group:h": []}}`, `{"hosts": {"db": "nowhere"}}`,
 	`{"autoApprovers": {"services": {}}}`, `{"autoApprovers": {"routes": {"10.0.0.1": []}}}`,
-	`{"autoApprovers": {"routes": {"10.0.0.0/8": ["tag:z"]}}}`, `{"autoApprovers": {"routes": {"10.0.0.0/8": ["autogroup:member"]}}}`,
+	`{"autoApprovers": {"routes": {"10.0.0.0/8": ["tag:z"]}}}`,
+	`{"autoApprovers": {"routes": {"10.0.0.0/8": ["autogroup:member"]}}}`,
 	`{"autoApprovers": {"routes": {"10.0.0.0/8": [], "10.0.0.0/8": []}}}`,
 	withNames(`"ssh": [{"action": "accept", "src": ["group:g"], "dst": ["tag:z"], "users": ["root"]}]`),
 	withNames(`"ssh": [{"action": "accept", "src": ["group:g"], "dst": ["tag:a"]}]`),
@@ -165,13 +177,17 @@ func TestWhichPoliciesAreAccepted(t *testing.T) {
 			t.Errorf("%s: %v, want ErrPolicyRejected", text, err)
 		}
 	}
-	wantText(t, tn.SetPolicy(t.Context(), grant(`"src": ["*"], "dst": ["tag:z"], "ip": ["*"]`)), `tag not found: "tag:z"`)
-	wantText(t, tn.SetPolicy(t.Context(), grant(`"src": ["group:z"], "dst": ["*"], "ip": ["*"]`)), `group not defined in policy: "group:z"`)
+	wantText(t, tn.SetPolicy(t.Context(), grant(`"src": ["*"], "dst": ["tag:z"], "ip": ["*"]`)),
+		`tag not found: "tag:z"`)
+	wantText(t, tn.SetPolicy(t.Context(), grant(`"src": ["group:z"], "dst": ["*"], "ip": ["*"]`)),
+		`group not defined in policy: "group:z"`)
 }
 
 func TestPolicyLanguageOf028(t *testing.T) {
 	tn := start(t, tailnet.Options{Dialect: tailnet.V028, Policy: `{"tagOwners": {"tag:1a": []}}`})
-	for _, text := range []string{`{"grants": []}`, `{"tests": []}`, `{"nodeAttrs": []}`, `{"tagOwners": {"tag:a": ["tag:a"]}}`} {
+	for _, text := range []string{
+		`{"grants": []}`, `{"tests": []}`, `{"nodeAttrs": []}`, `{"tagOwners": {"tag:a": ["tag:a"]}}`,
+	} {
 		if err := tn.SetPolicy(t.Context(), text); !errors.Is(err, headscale.ErrPolicyRejected) {
 			t.Errorf("%s: %v, want ErrPolicyRejected", text, err)
 		}

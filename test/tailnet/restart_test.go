@@ -12,7 +12,11 @@ import (
 // saved joins a tagged peer and closes it. It returns the options that restart it with its spent key.
 func saved(t *testing.T, tn *tailnet.Tailnet) (*tailnet.Peer, tailnet.PeerOptions) {
 	t.Helper()
-	options := tailnet.PeerOptions{Hostname: "web", Dir: t.TempDir(), AuthKey: must(tn.TaggedKey(t.Context(), "tag:a"))(t)}
+	options := tailnet.PeerOptions{
+		Hostname: "web",
+		Dir:      t.TempDir(),
+		AuthKey:  must(tn.TaggedKey(t.Context(), "tag:a"))(t),
+	}
 	peer := join(t, tn, options)
 	check(t, peer.Close())
 	return peer, options

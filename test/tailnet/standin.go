@@ -21,7 +21,8 @@ const (
 type standIn struct{ *standin.Server }
 
 func startStandIn(url string, derpMap *tailcfg.DERPMap, options Options) (backend, error) {
-	version, ok := map[Dialect]int{V028: standin.V028, V029: standin.V029, V030: standin.V030}[cmp.Or(options.Dialect, V029)]
+	versions := map[Dialect]int{V028: standin.V028, V029: standin.V029, V030: standin.V030}
+	version, ok := versions[cmp.Or(options.Dialect, V029)]
 	if !ok {
 		return nil, fmt.Errorf("the dialect %q is none of %s, %s and %s", options.Dialect, V028, V029, V030)
 	}

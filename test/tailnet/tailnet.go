@@ -171,7 +171,9 @@ func (t *Tailnet) listen(options Options) (err error) {
 		return err
 	}
 	t.URL = scheme + "://" + t.front.listener.addr().String()
-	t.http = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority().Pool()}, DisableKeepAlives: true}}
+	t.http = &http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority().Pool()}, DisableKeepAlives: true},
+	}
 	return nil
 }
 
@@ -191,7 +193,12 @@ func (t *Tailnet) open(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	t.Client, err = headscale.New(headscale.Config{URL: t.URL + adminPath, APIKey: t.adminKey, CAPEM: t.CAPEM, Timeout: patience})
+	t.Client, err = headscale.New(headscale.Config{
+		URL:     t.URL + adminPath,
+		APIKey:  t.adminKey,
+		CAPEM:   t.CAPEM,
+		Timeout: patience,
+	})
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,8 @@ func TestPolicyDecidesWhoConnects(t *testing.T) {
 	}
 	eventually(t, "the grant works one way only", func() bool { return !connects(t, web, at(demo.IPv4, 80)) })
 
-	check(t, tn.SetPolicy(t.Context(), `{"grants": [{"src": ["autogroup:tagged"], "dst": ["autogroup:member"], "ip": ["80"]}]}`))
+	check(t, tn.SetPolicy(t.Context(),
+		`{"grants": [{"src": ["autogroup:tagged"], "dst": ["autogroup:member"], "ip": ["80"]}]}`))
 	wantEcho(t, web, at(demo.IPv4, 80))
 	eventually(t, "members lose the tagged node", func() bool { return !connects(t, demo, at(web.IPv4, 80)) })
 
@@ -82,7 +83,9 @@ func TestSubnetRouteNeedsApprovalAndAGrant(t *testing.T) {
 		return errors.Is(err, tailnet.ErrNoRoute)
 	}
 	wantEcho(t, demo, at(router.IPv4, 80))
-	eventually(t, "the routes are advertised", func() bool { return slices.Equal(listed(t, tn, router.ID).AvailableRoutes, routes) })
+	eventually(t, "the routes are advertised", func() bool {
+		return slices.Equal(listed(t, tn, router.ID).AvailableRoutes, routes)
+	})
 	if !noRoute("10.1.0.5:80") {
 		t.Fatal("a route that is not approved is in use")
 	}
@@ -142,7 +145,8 @@ func TestAppCapabilitiesReachTheDestination(t *testing.T) {
 	sees := func(viewer *tailnet.Peer, addr netip.Addr, values int) func() bool {
 		return func() bool {
 			who, err := must(viewer.TSNet().LocalClient())(t).WhoIs(t.Context(), addr.String())
-			return err == nil && who.UserProfile.LoginName == "tagged-devices" && len(who.CapMap["example.com/cap/x"]) == values
+			return err == nil && who.UserProfile.LoginName == "tagged-devices" &&
+				len(who.CapMap["example.com/cap/x"]) == values
 		}
 	}
 	eventually(t, "the destination sees both values", sees(target, source.IPv4, 2))
@@ -157,7 +161,8 @@ func TestSplitDNSReachesClients(t *testing.T) {
 	client := must(join(t, tn, tailnet.PeerOptions{User: "demo"}).TSNet().LocalClient())(t)
 	watcher := must(client.WatchIPNBus(t.Context(), ipn.NotifyInitialNetMap))(t)
 	defer watcher.Close()
-	dns := must(watcher.Next())(t).NetMap.DNS //nolint:staticcheck // the first message is where a client still shows all of it
+	//nolint:staticcheck // the first message is where a client still shows all of it
+	dns := must(watcher.Next())(t).NetMap.DNS
 	servers := dns.Routes["cluster.test"]
 	if len(servers) != 1 || servers[0].Addr != "10.1.0.10" || !dns.Proxied || dns.Domains[0] != tailnet.BaseDomain {
 		t.Errorf("DNS = %+v", dns)

@@ -65,7 +65,10 @@ func TestStatusesOnTheWire(t *testing.T) {
 
 // This is why the client refuses to send an empty policy.
 func TestEmptyPolicyOpensTheTailnetAtTheNextStart(t *testing.T) {
-	tn := start(t, tailnet.Options{PlainHTTP: true, Policy: `{"acls": [{"action": "accept", "src": ["*"], "dst": ["*:81"]}]}`})
+	tn := start(t, tailnet.Options{
+		PlainHTTP: true,
+		Policy:    `{"acls": [{"action": "accept", "src": ["*"], "dst": ["*:81"]}]}`,
+	})
 	if status, body := raw(t, tn, http.MethodPut, "policy", `{"policy": ""}`); status != http.StatusOK {
 		t.Fatalf("%d %s", status, body)
 	}

@@ -85,11 +85,14 @@ func (s *Server) exchange(ctx context.Context, e exchange) (string, error) {
 }
 
 func (s *Server) resolve(ctx context.Context, l lookup) ([]string, error) {
-	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-		if l.Server != "" {
-			address = l.Server
-		}
-		return s.dial(ctx, network, address)
-	}}
+	resolver := net.Resolver{
+		PreferGo: true,
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if l.Server != "" {
+				address = l.Server
+			}
+			return s.dial(ctx, network, address)
+		},
+	}
 	return resolver.LookupHost(ctx, l.Name)
 }

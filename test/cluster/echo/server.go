@@ -131,7 +131,15 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 	}
 	// A request that is cut short still counts as having arrived.
 	body, _ := io.ReadAll(io.LimitReader(r.Body, bodyLimit))
-	record := Record{Protocol: "http", From: r.RemoteAddr, Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: r.Header, Body: string(body)}
+	record := Record{
+		Protocol: "http",
+		From:     r.RemoteAddr,
+		Method:   r.Method,
+		Host:     r.Host,
+		Target:   r.RequestURI,
+		Header:   r.Header,
+		Body:     string(body),
+	}
 	if r.TLS != nil {
 		record.Protocol = "https"
 	}

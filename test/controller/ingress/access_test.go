@@ -63,8 +63,10 @@ func TestAChangeOfWhoIsAdmittedRestartsNothing(t *testing.T) {
 
 func TestWhatHoldsUpAnEnvelopeDoesNotHoldUpTakingAccessAway(t *testing.T) {
 	for name, c := range map[string]struct{ tailnet, reason string }{
-		"a missing CA of the server":       {`caConfigMapRef: {name: $W-gone}`, "ServerCAMissing"},
-		"names that the certificate lacks": {`dns: {ingressNameTemplate: "{name}.other.example", ingressAliasTemplate: null}`, "TLSCertificateMismatch"},
+		"a missing CA of the server": {`caConfigMapRef: {name: $W-gone}`, "ServerCAMissing"},
+		"names that the certificate lacks": {
+			`dns: {ingressNameTemplate: "{name}.other.example", ingressAliasTemplate: null}`, "TLSCertificateMismatch",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := parallel(t, "")

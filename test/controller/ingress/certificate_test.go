@@ -46,10 +46,18 @@ func TestAnAgentWaitsForAUsableCertificate(t *testing.T) {
 		reason, text string
 		leaf         pki.Leaf
 	}{
-		{"TLSSecretInvalid", "does not match", pki.Leaf{CertPEM: w.CA.Issue(name).CertPEM, KeyPEM: w.CA.Issue(name).KeyPEM}},
+		{
+			"TLSSecretInvalid",
+			"does not match",
+			pki.Leaf{CertPEM: w.CA.Issue(name).CertPEM, KeyPEM: w.CA.Issue(name).KeyPEM},
+		},
 		{"TLSCertificateMismatch", "does not cover " + name, w.CA.Issue("other.example.com")},
 		{"TLSCertificateExpired", "expired at", w.CA.IssueBetween(now.Add(-2*time.Hour), now.Add(-time.Hour), name)},
-		{"TLSCertificatePending", "not valid before", w.CA.IssueBetween(now.Add(time.Hour), now.Add(2*time.Hour), name)},
+		{
+			"TLSCertificatePending",
+			"not valid before",
+			w.CA.IssueBetween(now.Add(time.Hour), now.Add(2*time.Hour), name),
+		},
 	} {
 		w.setPair("own", step.leaf.CertPEM, step.leaf.KeyPEM)
 		blocked(step.reason, step.text)
@@ -84,10 +92,15 @@ func TestNewContentReachesTheSamePod(t *testing.T) {
 	agent := w.listen(web)
 	generations := []int64{w.deployment(web).Generation, w.deployment(db).Generation}
 
-	leaf := w.CA.IssueBetween(time.Now().Add(-time.Hour), time.Now().Add(99*time.Hour), w.expand("web.$W."+fixture.Zone))
+	leaf := w.CA.IssueBetween(time.Now().Add(-time.Hour), time.Now().Add(99*time.Hour),
+		w.expand("web.$W."+fixture.Zone))
 	w.setPair("tls", leaf.CertPEM, leaf.KeyPEM)
-	w.Until("the agent has the new certificate", func() bool { return agent().Certificate.Digest == envelope.Digest(leaf.CertPEM) })
-	w.Until("the status has its date", func() bool { return w.status(web).TLSNotAfter.Time.Equal(leaf.TLS.Leaf.NotAfter) })
+	w.Until("the agent has the new certificate", func() bool {
+		return agent().Certificate.Digest == envelope.Digest(leaf.CertPEM)
+	})
+	w.Until("the status has its date", func() bool {
+		return w.status(web).TLSNotAfter.Time.Equal(leaf.TLS.Leaf.NotAfter)
+	})
 
 	w.remove(&corev1.ConfigMap{ObjectMeta: w.meta("backend-ca")})
 	w.Until("the agent has lost the CA", func() bool { return agent().Targets[0].CABundle.Error != "" })
@@ -96,12 +109,15 @@ func TestNewContentReachesTheSamePod(t *testing.T) {
 	w.Says(web, "BackendsReachable=False/BackendCAInvalid", "not well-formed")
 	ca := pki.NewCA("next").PEM()
 	w.SetConfigMap(w.Name, "backend-ca", "ca.crt", string(ca))
-	w.Until("the agent has the new CA", func() bool { return agent().Targets[0].CABundle.Digest == envelope.Digest(ca) })
+	w.Until("the agent has the new CA", func() bool {
+		return agent().Targets[0].CABundle.Digest == envelope.Digest(ca)
+	})
 
 	w.Patch(db, `exposes: [{name: db, port: 3306, backend: {service: other, port: 3307}}]`)
 	w.Ready(db)
 	target := w.Node.Envelope(db).Targets[0]
-	equal(w, "the target of a ready agent", fmt.Sprint(target.Port, " ", target.Backend.Address), w.expand("3306 other.$W.svc.cluster.local.:3307"))
+	equal(w, "the target of a ready agent", fmt.Sprint(target.Port, " ", target.Backend.Address),
+		w.expand("3306 other.$W.svc.cluster.local.:3307"))
 
 	w.Patch(web, `allowFrom: ["group:admins", "group:staff"]`)
 	w.Patch(w.Tailnet(), `{apiUrl: "`+w.Headscale.URL+`/", authKeyLifetime: 2h, headscale: {version: "0.29.2"}}`)
@@ -109,7 +125,8 @@ func TestNewContentReachesTheSamePod(t *testing.T) {
 	w.Ready(web, db)
 	w.started(web, 1)
 	w.started(db, 1)
-	equal(w, "the Deployments' generations", []int64{w.deployment(web).Generation, w.deployment(db).Generation}, generations)
+	equal(w, "the Deployments' generations",
+		[]int64{w.deployment(web).Generation, w.deployment(db).Generation}, generations)
 }
 
 var installing sync.Mutex
@@ -122,7 +139,12 @@ func certificateCRD() *apiextensionsv1.CustomResourceDefinition {
 			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: "Certificate", Plural: "certificates"},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: "v1", Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
+				Schema: &apiextensionsv1.CustomResourceValidation{
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{
+						Type:                   "object",
+						XPreserveUnknownFields: new(true),
+					},
+				},
 			}},
 		},
 	}
@@ -169,7 +191,8 @@ type: kubernetes.io/tls
 metadata:
   namespace: $W
   name: %s
-  annotations: {cert-manager.io/certificate-name: %s-tls, cert-manager.io/issuer-name: %s, cert-manager.io/issuer-kind: %s}
+  annotations: {cert-manager.io/certificate-name: %s-tls, cert-manager.io/issuer-name: %s,
+    cert-manager.io/issuer-kind: %s}
 stringData: {tls.crt: %q, tls.key: %q}`, secretName, ref.Name, name, kind, leaf.CertPEM, leaf.KeyPEM))
 	return names
 }
@@ -237,7 +260,8 @@ func TestAnIssuerOverwritesNoForeignSecretOrCertificate(t *testing.T) {
 	w := parallel(t, `defaults: {tls: {issuerRef: {name: ca}}}`)
 	w.installCertManager()
 	w.TLSSecret("early-tls")
-	w.Apply(`{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {namespace: $W, name: taken-tls}, spec: {secretName: theirs}}`)
+	w.Apply(`{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {namespace: $W, name: taken-tls}, ` +
+		`spec: {secretName: theirs}}`)
 	theirs := w.certificate(w.Ingress("taken"))
 	early := w.declare("early", plaintext)
 	late := w.declare("late", plaintext)

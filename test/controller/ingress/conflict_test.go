@@ -16,7 +16,8 @@ func (w world) withdrawn(ref plan.Ref, reason string, texts ...string) {
 	w.Says(ref, "Ready=False/"+reason, texts...)
 	w.bare(ref)
 	s := w.status(ref)
-	equal(w, "the claims of "+ref.Name, s.Tag+s.Hostname+s.NodeID+s.DNSName+strings.Join(append(s.Hosts, s.TailnetIPs...), ""), "")
+	equal(w, "the claims of "+ref.Name,
+		s.Tag+s.Hostname+s.NodeID+s.DNSName+strings.Join(append(s.Hosts, s.TailnetIPs...), ""), "")
 }
 
 func TestTheLoserOfAConflictIsWithdrawnAndReturns(t *testing.T) {
@@ -24,7 +25,8 @@ func TestTheLoserOfAConflictIsWithdrawnAndReturns(t *testing.T) {
 	for reason, wish := range map[string]string{
 		"TagConflict":      `tag: "tag:ingress-$W-holder"`,
 		"HostnameConflict": `hostname: $W-holder`,
-		"DNSNameConflict":  `exposes: [{name: web, port: 443, mode: http, dnsLabel: holder, backend: {service: web, port: 80}}]`,
+		"DNSNameConflict": `exposes: [{name: web, port: 443, mode: http, dnsLabel: holder, ` +
+			`backend: {service: web, port: 80}}]`,
 	} {
 		t.Run(reason, func(t *testing.T) {
 			w := parallel(t, "")
@@ -62,7 +64,8 @@ func TestATagThatIsNotTheTenantsGetsNoKey(t *testing.T) {
 	w.withdrawn(approver, "TagDenied", "routeApprovers")
 	equal(w, "the keys minted", w.minted(), 1)
 
-	w.SetBase(strings.Replace(fixture.BasePolicy, `"tagOwners": {`, `"tagOwners": {"tag:ingress-$W-db": [], "tag:prod": ["tag:ingress-$W-db"], `, 1))
+	w.SetBase(strings.Replace(fixture.BasePolicy, `"tagOwners": {`,
+		`"tagOwners": {"tag:ingress-$W-db": [], "tag:prod": ["tag:ingress-$W-db"], `, 1))
 	w.withdrawn(db, "TagDenied", "owner or approver")
 	w.inHeadscale(0)
 	w.SetBase(fixture.BasePolicy)

@@ -58,7 +58,9 @@ func TestWithNoWayToHeadscaleTheNodeIsRemovedLater(t *testing.T) {
 		"no API key": func(w world) func() {
 			w.LoseTailnet()
 			w.remove(&corev1.Secret{ObjectMeta: w.adminMeta("-bootstrap")})
-			w.remove(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: w.expand("tailnet-$W-working-key")}})
+			w.remove(&corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: w.expand("tailnet-$W-working-key")},
+			})
 			w.CreateTailnet("")
 			w.Condition(w.declare("new", tcp), "Ready=False/NoAPIKey")
 			w.Delete(w.Ingress("new"))

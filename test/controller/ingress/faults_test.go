@@ -163,8 +163,15 @@ func creationStep(write fixture.Write) string {
 	}
 	segments := strings.Split(write.Path, "/")
 	return map[string]string{
-		"tailnetingresses": "finalizer", "secrets": "secret", "serviceaccounts": "account", "networkpolicies": "network",
-		"roles": "role", "rolebindings": "binding", "configmaps": "envelope", "deployments": "deployment", "pods": "stamp",
+		"tailnetingresses": "finalizer",
+		"secrets":          "secret",
+		"serviceaccounts":  "account",
+		"networkpolicies":  "network",
+		"roles":            "role",
+		"rolebindings":     "binding",
+		"configmaps":       "envelope",
+		"deployments":      "deployment",
+		"pods":             "stamp",
 	}[segments[len(segments)-2]]
 }
 

@@ -43,7 +43,8 @@ func (h *history) story(ref plan.Ref, now envelope.Markers) []string {
 		switch object := event.Object.(type) {
 		case *appsv1.Deployment:
 			subject = "template"
-			state = fmt.Sprintf("%s at %d", age(plan.MarkersOf(object.Spec.Template.Annotations)), *object.Spec.Replicas)
+			state = fmt.Sprintf("%s at %d",
+				age(plan.MarkersOf(object.Spec.Template.Annotations)), *object.Spec.Replicas)
 		case *corev1.ConfigMap:
 			e, err := envelope.Decode([]byte(object.Data[plan.KeyEnvelope]))
 			h.w.Must(err)
@@ -68,7 +69,9 @@ func (h *history) story(ref plan.Ref, now envelope.Markers) []string {
 func (h *history) retired(ref plan.Ref) {
 	h.w.T.Helper()
 	now := h.w.markers(ref)
-	want := []string{"template old at 0", "Pod old gone", "envelope new", "template new at 0", "template new at 1", "Pod new"}
+	want := []string{
+		"template old at 0", "Pod old gone", "envelope new", "template new at 0", "template new at 1", "Pod new",
+	}
 	var story []string
 	h.w.Eventually("the history of "+ref.Name+" has caught up", func() error {
 		story = h.story(ref, now)
@@ -89,5 +92,7 @@ func (h *history) retired(ref plan.Ref) {
 // atZero waits until an ingress has no replicas and no Pod.
 func (w world) atZero(ref plan.Ref) {
 	w.T.Helper()
-	w.Until(ref.Name+" is at zero", func() bool { return *w.deployment(ref).Spec.Replicas == 0 && len(w.pods(ref)) == 0 })
+	w.Until(ref.Name+" is at zero", func() bool {
+		return *w.deployment(ref).Spec.Replicas == 0 && len(w.pods(ref)) == 0
+	})
 }

@@ -40,8 +40,9 @@ const (
 	staff     = `allowFrom: ["group:staff"], `
 	tcp       = `exposes: [{name: db, port: 5432, backend: {service: db, port: 5432}}]`
 	ownTLS    = `tls: {secretName: tls}, `
-	plaintext = `exposes: [{name: web, port: 443, mode: http, timeouts: {request: 10s}, backend: {service: web, port: 80}}]`
-	verified  = `exposes: [{name: web, port: 443, mode: http, timeouts: {request: 10s},
+	plaintext = `exposes: [{name: web, port: 443, mode: http, timeouts: {request: 10s}, ` +
+		`backend: {service: web, port: 80}}]`
+	verified = `exposes: [{name: web, port: 443, mode: http, timeouts: {request: 10s},
   backend: {service: web, port: 80, tls: {serverName: web.internal, caConfigMapRef: {name: backend-ca, key: ca.crt}}}}]`
 )
 
@@ -205,7 +206,9 @@ func (w world) children(ref plan.Ref) map[string]*unstructured.Unstructured {
 func (w world) record(ref plan.Ref) *corev1.ConfigMap {
 	w.T.Helper()
 	var records corev1.ConfigMapList
-	w.Must(w.Client.List(w.T.Context(), &records, client.InNamespace(fixture.Namespace), client.MatchingLabels{plan.LabelRole: "node-record"}))
+	w.Must(w.Client.List(w.T.Context(), &records, client.InNamespace(fixture.Namespace), client.MatchingLabels{
+		plan.LabelRole: "node-record",
+	}))
 	for _, record := range records.Items {
 		if strings.HasPrefix(record.Name, "node-"+w.Name+"-"+ref.WorkloadName()+"-") {
 			return &record
@@ -222,7 +225,8 @@ func (w world) bare(ref plan.Ref) {
 		pods := w.pods(ref)
 		record := w.record(ref)
 		if len(children)+len(pods) > 0 || record != nil {
-			return fmt.Errorf("it has %v, %d Pods, and a record: %t", slices.Collect(maps.Keys(children)), len(pods), record != nil)
+			return fmt.Errorf("it has %v, %d Pods, and a record: %t",
+				slices.Collect(maps.Keys(children)), len(pods), record != nil)
 		}
 		return nil
 	})

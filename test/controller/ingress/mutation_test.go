@@ -54,7 +54,9 @@ webhooks:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $W}}
     rules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}]`)
 	w.T.Cleanup(func() {
-		_ = w.Client.Delete(context.Background(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: w.Name}})
+		_ = w.Client.Delete(context.Background(), &admissionv1.MutatingWebhookConfiguration{
+			ObjectMeta: metav1.ObjectMeta{Name: w.Name},
+		})
 	})
 	w.Until("admission pins images", func() bool {
 		labels := map[string]string{"app": "probe"}

@@ -20,7 +20,10 @@ func (w world) device(tag, hostname string) *tailnet.Device {
 	w.T.Helper()
 	key, err := w.Headscale.TaggedKey(w.T.Context(), w.expand(tag))
 	w.Must(err)
-	device, err := w.Headscale.Register(w.T.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: w.expand(hostname)})
+	device, err := w.Headscale.Register(w.T.Context(), tailnet.DeviceOptions{
+		AuthKey:  key,
+		Hostname: w.expand(hostname),
+	})
 	w.Must(err)
 	return device
 }
@@ -35,7 +38,8 @@ func TestTenRestartsKeepTheNodeAndNeedNoKey(t *testing.T) {
 		w.restarted(db, i+2)
 	}
 	after := w.status(db)
-	equal(w, "the identity", append(after.TailnetIPs, after.NodeID, w.node(db).GivenName), append(before.TailnetIPs, before.NodeID, before.Hostname))
+	equal(w, "the identity", append(after.TailnetIPs, after.NodeID, w.node(db).GivenName),
+		append(before.TailnetIPs, before.NodeID, before.Hostname))
 	w.inHeadscale(1, before.NodeID)
 	equal(w, "the keys minted", w.minted(), 1)
 }
@@ -43,9 +47,11 @@ func TestTenRestartsKeepTheNodeAndNeedNoKey(t *testing.T) {
 func TestALostNodeIsReplacedAndRegainsItsName(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(w world, ref plan.Ref, id string){
-		"deleted":  func(w world, _ plan.Ref, id string) { w.Must(w.Headscale.Client.DeleteNode(w.T.Context(), id)) },
-		"expired":  func(w world, _ plan.Ref, id string) { w.Must(w.Headscale.ExpireNode(w.T.Context(), id)) },
-		"retagged": func(w world, _ plan.Ref, id string) { w.Must(w.Headscale.SetTags(w.T.Context(), id, "tag:fabric")) },
+		"deleted": func(w world, _ plan.Ref, id string) { w.Must(w.Headscale.Client.DeleteNode(w.T.Context(), id)) },
+		"expired": func(w world, _ plan.Ref, id string) { w.Must(w.Headscale.ExpireNode(w.T.Context(), id)) },
+		"retagged": func(w world, _ plan.Ref, id string) {
+			w.Must(w.Headscale.SetTags(w.T.Context(), id, "tag:fabric"))
+		},
 		"its state lost": func(w world, ref plan.Ref, _ string) {
 			w.remove(&corev1.Secret{ObjectMeta: w.meta("ingress-db-state")})
 			w.remove(w.pod(ref))
@@ -63,7 +69,8 @@ func TestALostNodeIsReplacedAndRegainsItsName(t *testing.T) {
 			w.announced(db, "NodeReplaced")
 			w.Until("the hosts file has the new address alone", func() bool {
 				hosts := strings.Fields(w.ConfigMapEntry("$W-hosts", "hosts"))
-				return slices.Contains(hosts, node.Addresses[0].String()) && !slices.Contains(hosts, old.Addresses[0].String())
+				return slices.Contains(hosts, node.Addresses[0].String()) &&
+					!slices.Contains(hosts, old.Addresses[0].String())
 			})
 		})
 	}
@@ -86,7 +93,11 @@ func TestAFailedOrWrongReadingCostsNoNode(t *testing.T) {
 	w := parallel(t, "")
 	db := w.serve("db", tcp)
 	node := w.node(db)
-	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodGet, Path: "/api/v1/node", Status: http.StatusInternalServerError})
+	lift := w.Headscale.Inject(tailnet.Fault{
+		Method: http.MethodGet,
+		Path:   "/api/v1/node",
+		Status: http.StatusInternalServerError,
+	})
 	w.Condition(db, "TagKnown=True")
 	w.Condition(w.Tailnet(), "ApiReachable=False")
 	w.look(db)
@@ -94,7 +105,13 @@ func TestAFailedOrWrongReadingCostsNoNode(t *testing.T) {
 	lift()
 	w.Condition(w.Tailnet(), "ApiReachable=True")
 
-	w.Headscale.Inject(tailnet.Fault{Method: http.MethodGet, Path: "/api/v1/node", Status: http.StatusOK, Body: `{"nodes":[]}`, Times: 1})
+	w.Headscale.Inject(tailnet.Fault{
+		Method: http.MethodGet,
+		Path:   "/api/v1/node",
+		Status: http.StatusOK,
+		Body:   `{"nodes":[]}`,
+		Times:  1,
+	})
 	w.look(db)
 	w.Ready(db)
 	w.inHeadscale(1, node.ID)

@@ -23,8 +23,10 @@ func (w world) foreign(kind childKind, ref plan.Ref) *unstructured.Unstructured 
 	w.Must(yaml.Unmarshal([]byte(map[string]string{
 		"RoleBinding": `roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ` + ref.WorkloadName() + `}`,
 		// The selector can't be changed, and another would protect it by accident.
-		"Deployment": `spec: {selector: {matchLabels: &ours {app.kubernetes.io/managed-by: tailmoor, tsunaro.io/owner-kind: TailnetIngress, tsunaro.io/owner-name: ` +
-			ref.Name + `}}, template: {metadata: {labels: *ours}, spec: {containers: [{name: theirs, image: theirs}]}}}`,
+		"Deployment": `spec: {selector: {matchLabels: &ours {app.kubernetes.io/managed-by: tailmoor, ` +
+			`tsunaro.io/owner-kind: TailnetIngress, tsunaro.io/owner-name: ` +
+			ref.Name +
+			`}}, template: {metadata: {labels: *ours}, spec: {containers: [{name: theirs, image: theirs}]}}}`,
 	}[kind.Kind]), &content))
 	for key, value := range content {
 		object.Object[key] = value
@@ -34,7 +36,8 @@ func (w world) foreign(kind childKind, ref plan.Ref) *unstructured.Unstructured 
 
 func (w world) untouched(object *unstructured.Unstructured) {
 	w.T.Helper()
-	equal(w, "the foreign "+object.GetKind()+" "+object.GetName(), read(w, object.GetName(), object.DeepCopy()).Object, object.Object)
+	equal(w, "the foreign "+object.GetKind()+" "+object.GetName(),
+		read(w, object.GetName(), object.DeepCopy()).Object, object.Object)
 }
 
 // leftAlone checks that each ingress is blocked by its foreign object, and that

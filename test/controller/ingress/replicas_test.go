@@ -105,7 +105,9 @@ func TestReplicasAreAddedRolledAndRemoved(t *testing.T) {
 	equal(w, "the nodes after it", w.replicaNodes(db), nodes)
 
 	w.Must(w.Headscale.Client.DeleteNode(t.Context(), nodes[1]))
-	w.Until("the second replica has a new node", func() bool { return !slices.Contains([]string{"", nodes[1]}, w.replicaNodes(db)[1]) })
+	w.Until("the second replica has a new node", func() bool {
+		return !slices.Contains([]string{"", nodes[1]}, w.replicaNodes(db)[1])
+	})
 	w.Ready(db)
 	second := w.replicaNodes(db)[1]
 	w.inHeadscale(4, first.ID, other.ID, second, nodes[2])
@@ -113,7 +115,9 @@ func TestReplicasAreAddedRolledAndRemoved(t *testing.T) {
 	// The third stops slowly, and is out of DNS while it still has its node.
 	pod := w.pod(db.Nth(3))
 	// Only a Pod on a machine gets its grace period.
-	w.Must(w.Client.SubResource("binding").Create(t.Context(), pod, &corev1.Binding{Target: corev1.ObjectReference{Name: "machine"}}))
+	w.Must(w.Client.SubResource("binding").Create(t.Context(), pod, &corev1.Binding{
+		Target: corev1.ObjectReference{Name: "machine"},
+	}))
 	w.Patch(db, "replicas: 2")
 	w.Ready(db)
 	w.resolves(db, 1, 2)
@@ -150,7 +154,8 @@ func TestARetirementTakesAllReplicasDownFirst(t *testing.T) {
 		}
 	}
 	staysDown(second)
-	equal(w, "a budget of three replicas, which two can't meet", w.Get(w.Name, "ingress-web", &policyv1.PodDisruptionBudget{}), false)
+	equal(w, "a budget of three replicas, which two can't meet",
+		w.Get(w.Name, "ingress-web", &policyv1.PodDisruptionBudget{}), false)
 	releaseSecond()
 	// One that is surplus is a predecessor too.
 	staysDown(third)

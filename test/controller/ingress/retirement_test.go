@@ -82,8 +82,12 @@ func TestAMissingOrSurplusMarkerRetires(t *testing.T) {
 		now := w.markers(ref)
 		equal(w, "the markers of "+ref.Name, now, w.Node.Envelope(ref).Markers)
 		w.Eventually(ref.Name+" was repaired at zero", func() error {
-			story := slices.DeleteFunc(h.story(ref, now), func(line string) bool { return !strings.HasPrefix(line, "template") })
-			if !slices.Equal(story, []string{"template new at 1", "template old at 1", "template old at 0", "template new at 0", "template new at 1"}) {
+			story := slices.DeleteFunc(h.story(ref, now), func(line string) bool {
+				return !strings.HasPrefix(line, "template")
+			})
+			if !slices.Equal(story, []string{
+				"template new at 1", "template old at 1", "template old at 0", "template new at 0", "template new at 1",
+			}) {
 				return fmt.Errorf("its story is %q", story)
 			}
 			return nil
@@ -157,7 +161,14 @@ func TestARetirementWaitsForItsReplicaSets(t *testing.T) {
 	h := w.recordHistory()
 	web := w.serve("web", ownTLS, plaintext)
 	d := w.deployment(web)
-	set := &appsv1.ReplicaSet{ObjectMeta: w.meta("old"), Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(1)), Selector: d.Spec.Selector, Template: d.Spec.Template}}
+	set := &appsv1.ReplicaSet{
+		ObjectMeta: w.meta("old"),
+		Spec: appsv1.ReplicaSetSpec{
+			Replicas: new(int32(1)),
+			Selector: d.Spec.Selector,
+			Template: d.Spec.Template,
+		},
+	}
 	set.Labels = d.Spec.Template.Labels
 	w.Must(w.Client.Create(t.Context(), set))
 	observe := func() {

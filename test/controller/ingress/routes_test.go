@@ -11,7 +11,8 @@ import (
 func routedShop(adminSources string) string {
 	return `{allowFrom: ["group:staff", "group:admins"], tls: {secretName: tls}, redirectHTTP: true, exposes: [
   {name: web, port: 443, mode: http, allowFrom: [` + adminSources + `], backend: {service: web, port: 80}, routes: [
-    {path: /api, pathType: Prefix, backend: {service: api, port: 443, protocol: http2, tls: {serverName: api.internal, caConfigMapRef: {name: ca, key: pem}}}}]},
+    {path: /api, pathType: Prefix, backend: {service: api, port: 443, protocol: http2,
+      tls: {serverName: api.internal, caConfigMapRef: {name: ca, key: pem}}}}]},
   {name: quic, port: 443, protocol: UDP, backend: {service: web, port: 443}}]}`
 }
 

@@ -36,8 +36,10 @@ func TestOnceConvergedNothingIsWritten(t *testing.T) {
 	w.installCertManager()
 	declare := func() []plan.Ref {
 		return []plan.Ref{
-			w.declare("web", ownTLS, `resources: {requests: {cpu: "0.5"}}, `, verified), w.declare("issued", plaintext), w.declare("db", "replicas: 2, ", tcp),
-			w.declare("waiting", `tls: {secretName: none}, `, plaintext), w.declare("denied", `tag: "tag:fabric", `, tcp),
+			w.declare("web", ownTLS, `resources: {requests: {cpu: "0.5"}}, `, verified), w.declare("issued", plaintext),
+			w.declare("db", "replicas: 2, ", tcp),
+			w.declare("waiting", `tls: {secretName: none}, `, plaintext),
+			w.declare("denied", `tag: "tag:fabric", `, tcp),
 		}
 	}
 	all := declare()
@@ -62,9 +64,11 @@ func TestOnceConvergedNothingIsWritten(t *testing.T) {
 			t.Errorf("after %s: %s %s", after, write, write.Body)
 		}
 		writes = len(w.OwnWrites())
-		equal(w, "the calls to Headscale besides polls, after "+after, slices.DeleteFunc(w.Headscale.Calls(), func(call tailnet.Call) bool {
-			return call.Method == http.MethodGet && call.Path != keysPath && call.Path != "/health" || call.Path == "/api/v1/policy/check"
-		}), nil)
+		equal(w, "the calls to Headscale besides polls, after "+after,
+			slices.DeleteFunc(w.Headscale.Calls(), func(call tailnet.Call) bool {
+				return call.Method == http.MethodGet && call.Path != keysPath && call.Path != "/health" ||
+					call.Path == "/api/v1/policy/check"
+			}), nil)
 		equal(w, "the events after "+after, w.announcements(), announced)
 	}
 

@@ -42,8 +42,10 @@ const noAgent = `image: "` + fixture.ImageReadingUpTo + `0", `
 func (w world) tenant() tenant {
 	w.T.Helper()
 	n := tenant{world: w, namespace: "n" + w.Name}
-	const binding = "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: %[2]s, namespace: $N}," +
-		" roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[2]s}, subjects: [{kind: ServiceAccount, name: tenant, namespace: $N}]}\n"
+	const binding = "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, " +
+		"metadata: {name: %[2]s, namespace: $N}," +
+		" roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[2]s}, " +
+		"subjects: [{kind: ServiceAccount, name: tenant, namespace: $N}]}\n"
 	w.Apply(n.expand(`
 apiVersion: v1
 kind: Namespace
@@ -52,7 +54,8 @@ metadata: {name: $N}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: admin, namespace: $N}
-rules: [{apiGroups: ["", apps, networking.k8s.io], resources: [secrets, configmaps, services, deployments, ingresses], verbs: ["*"]}]
+rules: [{apiGroups: ["", apps, networking.k8s.io], resources: [secrets, configmaps, services, deployments, ingresses],
+  verbs: ["*"]}]
 ` + fmt.Sprintf(binding, "Role", "admin") +
 		fmt.Sprintf(binding, "ClusterRole", chart.Release+"-ingress-edit")))
 	config, err := w.Server.ServiceAccountConfig(n.namespace, "tenant")
@@ -61,7 +64,8 @@ rules: [{apiGroups: ["", apps, networking.k8s.io], resources: [secrets, configma
 	w.Must(err)
 	own := client.InNamespace(n.namespace)
 	w.Eventually("the tenant has its rights", func() error {
-		return errors.Join(n.client.List(w.T.Context(), &corev1.SecretList{}, own), n.client.List(w.T.Context(), &v1alpha1.TailnetIngressList{}, own))
+		return errors.Join(n.client.List(w.T.Context(), &corev1.SecretList{}, own),
+			n.client.List(w.T.Context(), &v1alpha1.TailnetIngressList{}, own))
 	})
 	w.T.Cleanup(func() {
 		for _, kind := range []client.Object{&networkingv1.Ingress{}, &v1alpha1.TailnetIngress{}} {
@@ -79,7 +83,8 @@ func (n tenant) try(manifest string) error {
 	n.T.Helper()
 	objects, err := chart.Decode([]byte(n.expand(manifest)))
 	n.Must(err)
-	return n.client.Apply(n.T.Context(), client.ApplyConfigurationFromUnstructured(objects[0]), client.FieldOwner("tenant"), client.ForceOwnership)
+	return n.client.Apply(n.T.Context(), client.ApplyConfigurationFromUnstructured(objects[0]),
+		client.FieldOwner("tenant"), client.ForceOwnership)
 }
 
 func (n tenant) ref(name string) plan.Ref {
@@ -97,7 +102,8 @@ func (n tenant) setFinalizers(ref plan.Ref, list string) {
 }
 
 func tenantIngress(name, spec, rest string) string {
-	return fmt.Sprintf(`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetIngress, metadata: {name: %s, namespace: $N}, spec: {tailnetRef: {name: $W}, %s}, %s}`, name, spec, rest)
+	return fmt.Sprintf(`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetIngress, `+
+		`metadata: {name: %s, namespace: $N}, spec: {tailnetRef: {name: $W}, %s}, %s}`, name, spec, rest)
 }
 
 func (n tenant) declare(name string, parts ...string) plan.Ref {
@@ -111,7 +117,8 @@ func (n tenant) key(ref plan.Ref) (key string) {
 	n.T.Helper()
 	n.Until(ref.Name+" has a key", func() bool {
 		secret := &corev1.Secret{}
-		_ = n.client.Get(n.T.Context(), client.ObjectKey{Namespace: n.namespace, Name: ref.WorkloadName() + "-key"}, secret)
+		name := client.ObjectKey{Namespace: n.namespace, Name: ref.WorkloadName() + "-key"}
+		_ = n.client.Get(n.T.Context(), name, secret)
 		for _, value := range secret.Data {
 			key = string(value)
 		}
@@ -121,13 +128,18 @@ func (n tenant) key(ref plan.Ref) (key string) {
 }
 
 func (n tenant) register(key, hostname string, routes ...netip.Prefix) (*tailnet.Device, error) {
-	return n.Headscale.Register(n.T.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: n.expand(hostname), Routes: routes})
+	return n.Headscale.Register(n.T.Context(), tailnet.DeviceOptions{
+		AuthKey:  key,
+		Hostname: n.expand(hostname),
+		Routes:   routes,
+	})
 }
 
 func TestATenantGetsNothingOfAnothers(t *testing.T) {
 	w := parallel(t, `ingressTagAllowlist: ["tag:*"]`)
 	n := w.tenant()
-	web := w.serve("web", ownTLS, `exposes: [{name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}}]`)
+	web := w.serve("web", ownTLS,
+		`exposes: [{name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}}]`)
 	site := w.Site("lab")
 	w.Declare(site, `{owner: netops, prefixes: [10.20.0.0/24]}`)
 	w.Apply(ingressClass)
@@ -136,9 +148,14 @@ func TestATenantGetsNothingOfAnothers(t *testing.T) {
 
 	const claim = `status: {tailnet: $W, tag: "tag:ingress-$W-web", hostname: $W-web, hosts: [web.ts.example.com]}`
 	n.Must(n.try(tenantIngress("tag", staff+`tag: "tag:ingress-$W-web", `+tcp, claim)))
-	n.Must(n.try(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: plain, namespace: $N, annotations: {` + allowStaff + `}}, spec: {ingressClassName: $W,
-  defaultBackend: {service: {name: a, port: {number: 1}}}, tls: [{secretName: tls}], rules: [{host: web.ts.example.com}, {host: ` + ownHost + `}]}}`))
-	n.Must(n.client.Create(t.Context(), &corev1.ConfigMap{Data: record.Data, ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: record.Name, Labels: record.Labels}}))
+	n.Must(n.try(`{apiVersion: networking.k8s.io/v1, kind: Ingress,
+  metadata: {name: plain, namespace: $N, annotations: {` + allowStaff + `}}, spec: {ingressClassName: $W,
+  defaultBackend: {service: {name: a, port: {number: 1}}}, tls: [{secretName: tls}],
+  rules: [{host: web.ts.example.com}, {host: ` + ownHost + `}]}}`))
+	n.Must(n.client.Create(t.Context(), &corev1.ConfigMap{
+		Data:       record.Data,
+		ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: record.Name, Labels: record.Labels},
+	}))
 	for ref, reason := range map[plan.Ref]string{
 		n.ref("tag"):   "TagConflict",
 		n.ref("plain"): "DNSNameConflict",
@@ -159,7 +176,8 @@ func TestATenantGetsNothingOfAnothers(t *testing.T) {
 		equal(w, "the routes approved for "+node.Name, node.ApprovedRoutes, nil)
 	}
 	hosts := w.ConfigMapEntry("$W-hosts", "hosts")
-	if strings.Contains(hosts, device.IPv4.String()+" web.") || !strings.Contains(hosts, theirs.Addresses[0].String()+" web.ts.example.com\n") {
+	if strings.Contains(hosts, device.IPv4.String()+" web.") ||
+		!strings.Contains(hosts, theirs.Addresses[0].String()+" web.ts.example.com\n") {
 		t.Errorf("the hosts are\n%s", hosts)
 	}
 	for _, key := range w.Keys() {
@@ -179,10 +197,12 @@ func TestATenantGetsNothingOfAnothers(t *testing.T) {
 		"reading another's key":   secret(w.Name, "ingress-web-key"),
 		"reading another's state": secret(w.Name, "ingress-web-state"),
 		"reading the API key":     secret(fixture.Namespace, w.Name+"-bootstrap"),
-		"writing a claim":         n.client.Status().Patch(t.Context(), own, client.RawPatch(types.MergePatchType, []byte(`{"status": {"tag": "tag:a"}}`))),
-		"writing a grant":         n.try(`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetGrant, metadata: {name: $N}}`),
-		"writing a site":          n.try(`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetSite, metadata: {name: $N}}`),
-		"writing an egress":       n.try(`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetEgress, metadata: {name: a, namespace: $N}}`),
+		"writing a claim": n.client.Status().Patch(t.Context(), own,
+			client.RawPatch(types.MergePatchType, []byte(`{"status": {"tag": "tag:a"}}`))),
+		"writing a grant": n.try(`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetGrant, metadata: {name: $N}}`),
+		"writing a site":  n.try(`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetSite, metadata: {name: $N}}`),
+		"writing an egress": n.try(
+			`{apiVersion: tsunaro.io/v1alpha1, kind: TailnetEgress, metadata: {name: a, namespace: $N}}`),
 	} {
 		if !apierrors.IsForbidden(err) {
 			t.Errorf("%s: %v", what, err)
@@ -215,7 +235,9 @@ func TestACopiedKeyOrNodeEndsWithItsTag(t *testing.T) {
 	}
 	n.setFinalizers(dropped, "null")
 	w.Until("only the key of the new tag is left", func() bool {
-		return len(w.Nodes()) == 0 && !slices.ContainsFunc(w.Keys(), func(key headscale.PreAuthKey) bool { return !strings.HasSuffix(key.Tags[0], "-elsewhere") })
+		return len(w.Nodes()) == 0 && !slices.ContainsFunc(w.Keys(), func(key headscale.PreAuthKey) bool {
+			return !strings.HasSuffix(key.Tags[0], "-elsewhere")
+		})
 	})
 	for ref, key := range keys {
 		if _, err := n.register(key, "late"); err == nil {
@@ -234,8 +256,10 @@ func TestATenantNeitherWidensThePolicyNorWritesItsSyntax(t *testing.T) {
 		"allowFrom": `allowFrom: [` + breakOut + `], ` + tcp,
 		"tag":       staff + `tag: "tag:ingress-$N-a\":[\"*\"],\"x", ` + tcp,
 		"hostname":  staff + `hostname: ` + newRecord + `, ` + tcp,
-		"dnsLabel":  staff + `exposes: [{name: a, port: 443, mode: http, dnsLabel: ` + newRecord + `, backend: {service: a, port: 1}}]`,
-		"name":      staff + `exposes: [{name: ` + breakOut + `, port: 443, mode: http, allowFrom: ["group:staff"], backend: {service: a, port: 1}}]`,
+		"dnsLabel": staff + `exposes: [{name: a, port: 443, mode: http, dnsLabel: ` + newRecord +
+			`, backend: {service: a, port: 1}}]`,
+		"name": staff + `exposes: [{name: ` + breakOut +
+			`, port: 443, mode: http, allowFrom: ["group:staff"], backend: {service: a, port: 1}}]`,
 	} {
 		err := n.try(tenantIngress("text", spec, ""))
 		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "."+field) {
@@ -250,8 +274,10 @@ func TestATenantNeitherWidensThePolicyNorWritesItsSyntax(t *testing.T) {
 	const everyone = `"*", "autogroup:member", "autogroup:danger-all", "tag:fabric", "100.64.0.0/10", "admin@"`
 	n.Must(n.try(tenantIngress("own", `allowFrom: ["group:staff", `+everyone+`], `+tcp, "")))
 	for name, sources := range map[string]string{"wide": `"*"`, "text": breakOut} {
-		n.Must(n.try(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: ` + name + `, namespace: $N, annotations: {tsunaro.io/allow-from: ` + sources +
-			`}}, spec: {ingressClassName: $W, tls: [{secretName: tls}], defaultBackend: {service: {name: a, port: {number: 1}}}}}`))
+		n.Must(n.try(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: ` + name +
+			`, namespace: $N, annotations: {tsunaro.io/allow-from: ` + sources +
+			`}}, spec: {ingressClassName: $W, tls: [{secretName: tls}], ` +
+			`defaultBackend: {service: {name: a, port: {number: 1}}}}}`))
 	}
 	w.Condition(own, "Ready=False/PolicyDenied")
 	w.Condition(n.ref("wide"), "Ready=False/PolicyDenied")
@@ -273,8 +299,12 @@ func TestNoKeyIsInALogAnEventOrAStatus(t *testing.T) {
 	keys := []string{spare, w.Headscale.APIKey, string(working.Data["apiKey"])}
 
 	// Whoever knows a key repeats it: Headscale in an error, an agent in its status, a user in the wrong place.
-	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodPost, Path: keysPath, Status: http.StatusInternalServerError,
-		Body: fmt.Sprintf(`{"code": 2, "message": "echo %s"}`, strings.Join(keys, " "))})
+	lift := w.Headscale.Inject(tailnet.Fault{
+		Method: http.MethodPost,
+		Path:   keysPath,
+		Status: http.StatusInternalServerError,
+		Body:   fmt.Sprintf(`{"code": 2, "message": "echo %s"}`, strings.Join(keys, " ")),
+	})
 	w.Says(w.declare("refused", tcp), "Ready=False/ApiUnreachable", "echo")
 	lift()
 	w.Node.EditStatus(web, func(s *envelope.Status) {
@@ -284,12 +314,18 @@ func TestNoKeyIsInALogAnEventOrAStatus(t *testing.T) {
 	w.Says(web, "Ready=False", "echo")
 	w.loadBalancer(allowStaff + ", tsunaro.io/proxy-protocol: " + spare)
 	w.told("Service", "InvalidAnnotation", "proxy-protocol")
-	w.SetSecret(w.Name, "swapped", map[string]string{corev1.TLSCertKey: string(leaf.KeyPEM), corev1.TLSPrivateKeyKey: string(leaf.CertPEM)})
+	w.SetSecret(w.Name, "swapped", map[string]string{
+		corev1.TLSCertKey:       string(leaf.KeyPEM),
+		corev1.TLSPrivateKeyKey: string(leaf.CertPEM),
+	})
 	w.Condition(w.declare("swapped", `tls: {secretName: swapped}, `, plaintext), "Ready=False/TLSSecretInvalid")
 	w.announced(w.Ingress("swapped"), "TLSSecretInvalid")
 
 	places := map[string]string{"the log": w.Log(), "the policy": w.LivePolicy().Text()}
-	for _, list := range []client.ObjectList{&eventsv1.EventList{}, &v1alpha1.TailnetList{}, &v1alpha1.TailnetIngressList{}, &corev1.ConfigMapList{}, &corev1.PodList{}} {
+	for _, list := range []client.ObjectList{
+		&eventsv1.EventList{}, &v1alpha1.TailnetList{}, &v1alpha1.TailnetIngressList{}, &corev1.ConfigMapList{},
+		&corev1.PodList{},
+	} {
 		w.Must(w.Client.List(t.Context(), list))
 		text, err := json.Marshal(list)
 		w.Must(err)

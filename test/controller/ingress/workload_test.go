@@ -33,24 +33,42 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
 		conditions[c.Type] = string(c.Status) + "/" + c.Reason
 	}
 	equal(w, "the conditions", conditions, map[string]string{
-		"TagKnown": "True/TagKnown", "PolicyGranted": "True/Granted", "AccessEnforced": "True/Restricted", "Registered": "True/Registered",
-		"TLSReady": "True/Ready", "BackendsReachable": "True/Reachable", "Ready": "True/Ready", "ControlConnected": "True/Connected",
+		"TagKnown":          "True/TagKnown",
+		"PolicyGranted":     "True/Granted",
+		"AccessEnforced":    "True/Restricted",
+		"Registered":        "True/Registered",
+		"TLSReady":          "True/Ready",
+		"BackendsReachable": "True/Reachable",
+		"Ready":             "True/Ready",
+		"ControlConnected":  "True/Connected",
 	})
 	name, alias := w.expand("shop.$W."+fixture.Zone), "shop."+fixture.Zone
 	status.Conditions = nil
 	equal(w, "the status", status, v1alpha1.TailnetIngressStatus{
 		ObservedGeneration: 1, Tailnet: w.Name, Tag: w.expand("tag:ingress-$W-shop"), Hostname: w.expand("$W-shop"),
 		NodeID: node.ID, TailnetIPs: []string{node.Addresses[0].String(), node.Addresses[1].String()},
-		DNSName: name, Hosts: []string{alias, name}, TLSSecretName: "tls", TLSNotAfter: &metav1.Time{Time: leaf.TLS.Leaf.NotAfter},
+		DNSName:       name,
+		Hosts:         []string{alias, name},
+		TLSSecretName: "tls",
+		TLSNotAfter:   &metav1.Time{Time: leaf.TLS.Leaf.NotAfter},
 		Exposes: []v1alpha1.ExposeStatus{
-			{Name: "web", ListenPort: 443, Backend: w.expand("web.$W:80"), DNSName: name, DNSAliases: []string{alias}, Reachable: new(true), TLSReady: new(true)},
+			{
+				Name:       "web",
+				ListenPort: 443,
+				Backend:    w.expand("web.$W:80"),
+				DNSName:    name,
+				DNSAliases: []string{alias},
+				Reachable:  new(true),
+				TLSReady:   new(true),
+			},
 			{Name: "db", ListenPort: 5432, Backend: "db.data:5433", DNSName: name, Reachable: new(true)},
 		},
 	})
 	equal(w, "the node", []string{node.GivenName, strings.Join(node.Tags, " ")}, []string{status.Hostname, status.Tag})
 	w.Until("the hosts file has the names", func() bool {
 		hosts := w.ConfigMapEntry("$W-hosts", "hosts")
-		return strings.Contains(hosts, name) && strings.Contains(hosts, alias) && strings.Contains(hosts, status.TailnetIPs[0])
+		return strings.Contains(hosts, name) && strings.Contains(hosts, alias) &&
+			strings.Contains(hosts, status.TailnetIPs[0])
 	})
 
 	children := w.children(shop)
@@ -66,12 +84,14 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
 	markers := w.markers(shop)
 	equal(w, "the markers", []string{markers.ConfigProtocol, markers.TLSSource}, []string{"http-v8", "Secret/tls"})
 	rules := read(w, "ingress-shop", &networkingv1.NetworkPolicy{}).Spec.Ingress
-	if len(rules) != 2 || *rules[0].Ports[0].Protocol != corev1.ProtocolUDP || rules[1].Ports[0].Port.IntVal != envelope.StatusPort || len(rules[1].From) != 1 {
+	if len(rules) != 2 || *rules[0].Ports[0].Protocol != corev1.ProtocolUDP ||
+		rules[1].Ports[0].Port.IntVal != envelope.StatusPort || len(rules[1].From) != 1 {
 		t.Errorf("the NetworkPolicy admits %v, want UDP, and the controller to the status port", rules)
 	}
 
 	keys := w.Keys()
-	if len(keys) != 1 || keys[0].Reusable || keys[0].Ephemeral || !keys[0].Used || !slices.Equal(keys[0].Tags, node.Tags) || w.minted() != 1 {
+	if len(keys) != 1 || keys[0].Reusable || keys[0].Ephemeral || !keys[0].Used ||
+		!slices.Equal(keys[0].Tags, node.Tags) || w.minted() != 1 {
 		t.Errorf("%d keys were minted, and these are live: %+v; want one, single-use and spent", w.minted(), keys)
 	}
 	record := w.record(shop).Data["record.json"]
@@ -115,17 +135,28 @@ func TestTheServiceAccountReachesItsOwnStateAlone(t *testing.T) {
 }
 
 func TestOverridesReachThePod(t *testing.T) {
-	w := parallel(t, `proxy: {image: "localhost/default:1", imagePullSecrets: [pull], mtu: 1400, resources: {limits: {memory: 1Gi}},
-  nodeSelector: {pool: edge}, tolerations: [{key: edge, operator: Exists}], podLabels: {team: net}, podAnnotations: {note: kept}}`)
+	w := parallel(t,
+		`proxy: {image: "localhost/default:1", imagePullSecrets: [pull], mtu: 1400, resources: {limits: {memory: 1Gi}},
+  nodeSelector: {pool: edge}, tolerations: [{key: edge, operator: Exists}],
+  podLabels: {team: net}, podAnnotations: {note: kept}}`)
 	plain := w.declare("plain", tcp)
-	own := w.declare("own", `image: "localhost/own:2", resources: {requests: {cpu: 500m}}, tag: "tag:ingress-$W-mine", hostname: mine, `, tcp)
+	own := w.declare("own",
+		`image: "localhost/own:2", resources: {requests: {cpu: 500m}}, tag: "tag:ingress-$W-mine", hostname: mine, `,
+		tcp)
 	w.Ready(plain, own)
-	for ref, want := range map[plan.Ref]string{plain: "localhost/default:1 cpu 0 memory 1Gi", own: "localhost/own:2 cpu 500m memory 0"} {
+	for ref, want := range map[plan.Ref]string{
+		plain: "localhost/default:1 cpu 0 memory 1Gi",
+		own:   "localhost/own:2 cpu 500m memory 0",
+	} {
 		pod := w.pod(ref)
 		c := pod.Spec.Containers[0]
-		equal(w, "the container", fmt.Sprint(c.Image, " cpu ", c.Resources.Requests.Cpu(), " memory ", c.Resources.Limits.Memory()), want)
+		equal(w, "the container",
+			fmt.Sprint(c.Image, " cpu ", c.Resources.Requests.Cpu(), " memory ", c.Resources.Limits.Memory()), want)
 		equal(w, "what the Tailnet passes on",
-			[]string{pod.Spec.ImagePullSecrets[0].Name, pod.Spec.NodeSelector["pool"], pod.Spec.Tolerations[0].Key, pod.Labels["team"], pod.Annotations["note"]},
+			[]string{
+				pod.Spec.ImagePullSecrets[0].Name, pod.Spec.NodeSelector["pool"], pod.Spec.Tolerations[0].Key,
+				pod.Labels["team"], pod.Annotations["note"],
+			},
 			[]string{"pull", "edge", "edge", "net", "kept"})
 		equal(w, "the MTU", w.Node.Envelope(ref).Node.MTU, 1400)
 	}
@@ -194,8 +225,9 @@ func TestASpecThatCannotBeServedSaysWhy(t *testing.T) {
 		"PolicyDenied":       spec(`allowFrom: ["tag:fabric"], `, tcp),
 		"SourceGroupUnknown": spec(`allowFrom: ["group:nobody"], `, tcp),
 		"SourceTagUnknown":   spec(`allowFrom: ["tag:ci-none"], `, tcp),
-		"InvalidDNSName":     spec(staff, ownTLS, `exposes: [{name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}}]`),
-		"TLSSecretMissing":   spec(staff, plaintext),
+		"InvalidDNSName": spec(staff, ownTLS,
+			`exposes: [{name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}}]`),
+		"TLSSecretMissing": spec(staff, plaintext),
 	}
 	for reason, spec := range cases {
 		w.Declare(w.Ingress(strings.ToLower(reason)), spec)
@@ -216,7 +248,8 @@ func TestUnderAHandKeptPolicyTheKeyWaitsForTheTag(t *testing.T) {
 	w.Condition(db, "TagKnown=False/TagUnknown")
 	equal(w, "the keys minted", w.minted(), 0)
 
-	w.Must(w.Headscale.SetPolicy(t.Context(), strings.Replace(fixture.BasePolicy, "tag:fabric", w.expand("tag:ingress-$W-db"), 1)))
+	w.Must(w.Headscale.SetPolicy(t.Context(),
+		strings.Replace(fixture.BasePolicy, "tag:fabric", w.expand("tag:ingress-$W-db"), 1)))
 	w.Ready(db)
 	w.Says(db, "PolicyGranted=False/NoGrant", "group:staff", "5432")
 	w.Must(w.Headscale.SetPolicy(t.Context(), "{}"))
@@ -233,7 +266,9 @@ func TestANewDefaultImageStopsAtAgentsThatDoNotGetReady(t *testing.T) {
 	pinned := w.serve("pinned", `image: "localhost/own:1", `, tcp)
 	w.Ready(all...)
 	having := func(image string) []plan.Ref {
-		return slices.DeleteFunc(slices.Clone(all), func(ref plan.Ref) bool { return w.deployment(ref).Spec.Template.Spec.Containers[0].Image != image })
+		return slices.DeleteFunc(slices.Clone(all), func(ref plan.Ref) bool {
+			return w.deployment(ref).Spec.Template.Spec.Containers[0].Image != image
+		})
 	}
 	w.Patch(w.Tailnet(), `proxy: {image: "`+fixture.ImageBroken+`"}`)
 	w.Until("the rollout has begun", func() bool { return len(having(fixture.ImageBroken)) > 0 })

@@ -43,7 +43,8 @@ func TestRestoringABackup(t *testing.T) {
 			}
 		}
 		if diff := cmp.Diff(before.identities(), after.identities()); diff != "" {
-			t.Errorf("with statuses: %t; names, identities or the policy have changed (-before +after):\n%s", withStatus, diff)
+			t.Errorf("with statuses: %t; names, identities or the policy have changed (-before +after):\n%s",
+				withStatus, diff)
 		}
 		for _, call := range w.Headscale.Calls() {
 			if call.Method != http.MethodGet && call.Path != "/api/v1/policy/check" {
@@ -61,10 +62,12 @@ func (w world) populate() (rivals []plan.Ref) {
 	w.T.Helper()
 	w.TLSSecret("tls")
 	w.addRouter("router", []string{"tag:fabric"}, "10.1.0.0/24")
-	const web = `allowFrom: ["group:staff"], tls: {secretName: tls}, exposes: [{name: web, port: 443, mode: http, dnsLabel: %s, backend: {service: web, port: 80}}]`
+	const web = `allowFrom: ["group:staff"], tls: {secretName: tls}, ` +
+		`exposes: [{name: web, port: 443, mode: http, dnsLabel: %s, backend: {service: web, port: 80}}]`
 	w.Ready(
 		w.Declare(w.Ingress("shop"), fmt.Sprintf("{replicas: 2, "+web+"}", "www")),
-		w.Declare(w.Egress("out"), `{consumerNamespaces: [$W], targets: [{name: $W-db, address: 10.1.0.5, port: 5432, aliases: [db.example.com]}]}`),
+		w.Declare(w.Egress("out"), `{consumerNamespaces: [$W], `+
+			`targets: [{name: $W-db, address: 10.1.0.5, port: 5432, aliases: [db.example.com]}]}`),
 		w.Declare(w.Site("depot"), `{owner: netops, prefixes: [10.1.0.0/24]}`),
 		w.Declare(w.Grant("ann"), `{sources: ["demo@"], ports: [443], target: {tag: "tag:ingress-$W-shop"}}`),
 		w.Declare(w.Router("gw"), fmt.Sprintf(routerSpec, "10.50.0.0/24")),
@@ -164,7 +167,8 @@ func (s snapshot) identities() map[string]string {
 	for _, status := range s.plan.Statuses() {
 		kept[status.String()] = status.Reason
 		if in, ok := s.objects[status.Ref].(*v1alpha1.TailnetIngress); ok {
-			kept[status.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts, in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
+			kept[status.String()] += fmt.Sprint(" ", in.Status.Tag, in.Status.Hostname, in.Status.Hosts,
+				in.Status.NodeID, in.Status.TailnetIPs, in.Status.Replicas)
 		}
 	}
 	return kept
@@ -176,13 +180,16 @@ func (w world) leavesRouterServing(before snapshot, writes []fixture.Write) {
 	router := before.plan.Routers[0]
 	w.Until("the gateway's Pod is ready", func() bool {
 		pod := &corev1.Pod{}
-		return w.Get(fixture.Namespace, router.Ref.Name+"-0", pod) && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
+		return w.Get(fixture.Namespace, router.Ref.Name+"-0", pod) && len(pod.Status.ContainerStatuses) > 0 &&
+			pod.Status.ContainerStatuses[0].Ready
 	})
-	node, err := w.Headscale.Client.Node(w.T.Context(), before.objects[router.Ref].(*v1alpha1.TailnetGateway).Status.NodeID)
+	node, err := w.Headscale.Client.Node(w.T.Context(),
+		before.objects[router.Ref].(*v1alpha1.TailnetGateway).Status.NodeID)
 	w.Must(err)
 	routes := w.Node.Envelope(router.Ref).Gateway.Routes
 	if !slices.Equal(routes, router.Routes) || !slices.Equal(node.ApprovedRoutes, routes) {
-		w.T.Errorf("the gateway has the routes %v and approvals of %v, want %v", routes, node.ApprovedRoutes, router.Routes)
+		w.T.Errorf("the gateway has the routes %v and approvals of %v, want %v",
+			routes, node.ApprovedRoutes, router.Routes)
 	}
 	for _, write := range writes {
 		if write.Mentions("/namespaces/"+fixture.Namespace+"/") && write.Mentions(router.Ref.Name) {
@@ -191,7 +198,8 @@ func (w world) leavesRouterServing(before snapshot, writes []fixture.Write) {
 	}
 }
 
-var advice = regexp.MustCompile("delete the gateway, run `kubectl -n " + fixture.Namespace + " delete \\S+ -l (\\S+)`, delete the node (\\S+) in Headscale.*apply the gateway again")
+var advice = regexp.MustCompile("delete the gateway, run `kubectl -n " + fixture.Namespace +
+	" delete \\S+ -l (\\S+)`, delete the node (\\S+) in Headscale.*apply the gateway again")
 
 // followAdvice does what a restored router says, and waits until it is ready.
 func (w world) followAdvice(router plan.Ref, s snapshot) {

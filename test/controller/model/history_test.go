@@ -72,7 +72,12 @@ type lineage struct {
 // hasNoPredecessorReturn checks that no envelope, template or Pod goes back to
 // an earlier spec, and that markers change only while nothing runs.
 func (h history) hasNoPredecessorReturn() (err error) {
-	l := lineage{specOf: map[string]int{}, newest: map[string]int{}, deployments: map[client.ObjectKey]*appsv1.Deployment{}, pods: map[client.ObjectKey]client.ObjectKey{}}
+	l := lineage{
+		specOf:      map[string]int{},
+		newest:      map[string]int{},
+		deployments: map[client.ObjectKey]*appsv1.Deployment{},
+		pods:        map[client.ObjectKey]client.ObjectKey{},
+	}
 	for _, event := range h {
 		key, gone := client.ObjectKeyFromObject(event.Object.(client.Object)), event.Type == watch.Deleted
 		switch object := event.Object.(type) {
@@ -89,7 +94,8 @@ func (h history) hasNoPredecessorReturn() (err error) {
 			if gone {
 				delete(l.pods, key)
 			} else if event.Type == watch.Added {
-				err = errors.Join(err, l.advance("the Pod of "+of.String(), l.specOf[plan.MarkersOf(object.Annotations).HTTPConfig]))
+				err = errors.Join(err, l.advance("the Pod of "+of.String(),
+					l.specOf[plan.MarkersOf(object.Annotations).HTTPConfig]))
 			}
 		}
 	}

@@ -35,7 +35,8 @@ func (w world) contents() []client.Object {
 		&v1alpha1.TailnetList{}, &v1alpha1.TailnetIngressList{}, &v1alpha1.TailnetEgressList{},
 		&v1alpha1.TailnetSiteList{}, &v1alpha1.TailnetGatewayList{}, &v1alpha1.TailnetGrantList{},
 		&corev1.SecretList{}, &corev1.ConfigMapList{}, &corev1.ServiceAccountList{}, &corev1.ServiceList{},
-		&rbacv1.RoleList{}, &rbacv1.RoleBindingList{}, &networkingv1.NetworkPolicyList{}, &policyv1.PodDisruptionBudgetList{},
+		&rbacv1.RoleList{}, &rbacv1.RoleBindingList{}, &networkingv1.NetworkPolicyList{},
+		&policyv1.PodDisruptionBudgetList{},
 		&appsv1.DeploymentList{}, &appsv1.StatefulSetList{},
 	)
 }
@@ -54,15 +55,21 @@ func (w world) snapshot() snapshot {
 	w.Must(err)
 	s := snapshot{objects: map[plan.Ref]client.Object{}, observed: plan.Observed{
 		Headscale:   &plan.Headscale{Nodes: w.Nodes(), Users: users, Policy: w.LivePolicy()},
-		Enrollments: map[plan.Ref]plan.Enrollment{}, Services: map[string]plan.Service{}, Deployments: map[plan.Ref]plan.Deployment{},
+		Enrollments: map[plan.Ref]plan.Enrollment{},
+		Services:    map[string]plan.Service{},
+		Deployments: map[plan.Ref]plan.Deployment{},
 	}}
 	for _, object := range all {
 		s.objects[refOf(object)] = object
 	}
 	declared := plan.Objects{
 		Settings: plan.Settings{Namespace: fixture.Namespace, AgentImage: fixture.AgentImage}, TailnetName: w.Name,
-		Tailnets: only[*v1alpha1.Tailnet](all), Ingresses: only[*v1alpha1.TailnetIngress](all), Egresses: only[*v1alpha1.TailnetEgress](all),
-		Sites: only[*v1alpha1.TailnetSite](all), Routers: only[*v1alpha1.TailnetGateway](all), Grants: only[*v1alpha1.TailnetGrant](all),
+		Tailnets:   only[*v1alpha1.Tailnet](all),
+		Ingresses:  only[*v1alpha1.TailnetIngress](all),
+		Egresses:   only[*v1alpha1.TailnetEgress](all),
+		Sites:      only[*v1alpha1.TailnetSite](all),
+		Routers:    only[*v1alpha1.TailnetGateway](all),
+		Grants:     only[*v1alpha1.TailnetGrant](all),
 		ConfigMaps: map[string]map[string]string{},
 	}
 	for _, configMap := range only[*corev1.ConfigMap](all) {
@@ -76,7 +83,9 @@ func (w world) snapshot() snapshot {
 	for _, service := range only[*corev1.Service](all) {
 		if owner, ours := plan.OwnerOf(service); ours {
 			s.observed.Services[service.Name] = plan.Service{
-				Owner: owner, TargetPort: service.Spec.Ports[0].TargetPort.IntVal, ClusterIPs: []netip.Addr{netip.MustParseAddr(service.Spec.ClusterIP)},
+				Owner:      owner,
+				TargetPort: service.Spec.Ports[0].TargetPort.IntVal,
+				ClusterIPs: []netip.Addr{netip.MustParseAddr(service.Spec.ClusterIP)},
 			}
 		}
 	}
@@ -172,13 +181,16 @@ func sameAsPlanned(planned plan.Object, live client.Object) error {
 func (s snapshot) statuses(blocked []plan.Ref) (err error) {
 	says := func(part plan.Part, conditions []metav1.Condition, conditionType, reason string) {
 		c := meta.FindStatusCondition(conditions, conditionType)
-		if !slices.Contains(blocked, part.Ref) && (c == nil || c.Reason != reason || c.ObservedGeneration != part.Generation) {
-			err = errors.Join(err, fmt.Errorf("%s should have %s/%s at generation %d, and has %v", part.Ref, conditionType, reason, part.Generation, c))
+		if !slices.Contains(blocked, part.Ref) &&
+			(c == nil || c.Reason != reason || c.ObservedGeneration != part.Generation) {
+			err = errors.Join(err, fmt.Errorf("%s should have %s/%s at generation %d, and has %v",
+				part.Ref, conditionType, reason, part.Generation, c))
 		}
 	}
 	agent := func(a plan.Agent, conditions []metav1.Condition, tag, hostname string, names []string) {
 		if tag != a.Tag || hostname != a.Hostname || !slices.Equal(names, a.Names) {
-			err = errors.Join(err, fmt.Errorf("%s claims %q, %q and %q, and has won %q, %q and %q", a.Ref, tag, hostname, names, a.Tag, a.Hostname, a.Names))
+			err = errors.Join(err, fmt.Errorf("%s claims %q, %q and %q, and has won %q, %q and %q",
+				a.Ref, tag, hostname, names, a.Tag, a.Hostname, a.Names))
 		}
 		switch status := a.Status(); {
 		case !status.Accepted:
@@ -209,7 +221,8 @@ func (s snapshot) statuses(blocked []plan.Ref) (err error) {
 		hasConditions(grant.Part, s.objects[grant.Ref].(*v1alpha1.TailnetGrant).Status.Conditions)
 	}
 	for _, gw := range s.plan.Routers {
-		says(gw.Part, s.objects[gw.Ref].(*v1alpha1.TailnetGateway).Status.Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonFreshRuntimeReady)
+		says(gw.Part, s.objects[gw.Ref].(*v1alpha1.TailnetGateway).Status.Conditions, v1alpha1.ConditionReady,
+			v1alpha1.ReasonFreshRuntimeReady)
 	}
 	return err
 }
@@ -218,7 +231,8 @@ func (s snapshot) statuses(blocked []plan.Ref) (err error) {
 func (s snapshot) headscale(blocked []plan.Ref) (err error) {
 	live := s.observed.Headscale
 	if rendered := s.plan.Policy.Document; rendered.Hash() != live.Policy.Hash() {
-		err = fmt.Errorf("the live policy is not the render (-want +got):\n%s", cmp.Diff(rendered.Text(), live.Policy.Text()))
+		err = fmt.Errorf("the live policy is not the render (-want +got):\n%s",
+			cmp.Diff(rendered.Text(), live.Policy.Text()))
 	}
 	if len(s.plan.Approvals) > 0 {
 		err = errors.Join(err, fmt.Errorf("approvals are owed: %v", s.plan.Approvals))

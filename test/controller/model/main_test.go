@@ -41,12 +41,14 @@ func TestMain(m *testing.M) {
 func basePolicy(grants string) string {
 	return `{
 	"groups": {"group:admins": ["admin@"], "group:staff": ["demo@"]},
-	"tagOwners": {"tag:fabric": ["group:admins"], "tag:site-0": ["group:admins"], "tag:site-1": ["group:admins"], "tag:site-2": ["group:admins"]},
+	"tagOwners": {"tag:fabric": ["group:admins"], "tag:site-0": ["group:admins"], ` +
+		`"tag:site-1": ["group:admins"], "tag:site-2": ["group:admins"]},
 	"grants": [` + grants + `]}`
 }
 
 // routerSpec takes a network.
-const routerSpec = `{suspend: false, deletionPolicy: Delete, hostname: gateway, tags: ["tag:gateway"], routes: {lan: [%s]},
+const routerSpec = `{suspend: false, deletionPolicy: Delete, hostname: gateway, tags: ["tag:gateway"], ` +
+	`routes: {lan: [%s]},
 	dns: {zone: ` + fixture.Zone + `, allowFrom: ["group:staff"]}}`
 
 type world struct{ *fixture.World }
@@ -56,7 +58,9 @@ type world struct{ *fixture.World }
 func newWorld(t *testing.T) world {
 	t.Helper()
 	return world{fixture.NewWorld(t, fixture.WorldOptions{
-		Headscale: tailnet.Options{Policy: basePolicy("")}, Base: basePolicy(""), Spec: `{ingressTagAllowlist: ["tag:ingress-*"]}`,
+		Headscale: tailnet.Options{Policy: basePolicy("")},
+		Base:      basePolicy(""),
+		Spec:      `{ingressTagAllowlist: ["tag:ingress-*"]}`,
 	})}
 }
 
@@ -66,7 +70,10 @@ func (w world) addTenant(suffix string) string {
 	name := w.Name + "-" + suffix
 	w.Must(w.Client.Create(w.T.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 	leaf := w.CA.Issue("*."+name+"."+fixture.Zone, "*."+fixture.Zone)
-	w.SetSecret(name, "tls", map[string]string{corev1.TLSCertKey: string(leaf.CertPEM), corev1.TLSPrivateKeyKey: string(leaf.KeyPEM)})
+	w.SetSecret(name, "tls", map[string]string{
+		corev1.TLSCertKey:       string(leaf.CertPEM),
+		corev1.TLSPrivateKeyKey: string(leaf.KeyPEM),
+	})
 	return name
 }
 
@@ -118,7 +125,11 @@ func only[T client.Object](objects []client.Object) []T {
 }
 
 func refOf(object plan.Object) plan.Ref {
-	return plan.Ref{Kind: object.GetObjectKind().GroupVersionKind().Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	return plan.Ref{
+		Kind:      object.GetObjectKind().GroupVersionKind().Kind,
+		Namespace: object.GetNamespace(),
+		Name:      object.GetName(),
+	}
 }
 
 // A ledger notes who has each thing that only one may have.

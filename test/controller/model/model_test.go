@@ -28,7 +28,12 @@ import (
 // each. A failure prints the steps, and the -rapid.seed that draws them again.
 func TestModel(t *testing.T) {
 	rounds := 2
-	settings := map[string]string{"rapid.seed": "8", "rapid.checks": "1", "rapid.shrinktime": "1ns", "rapid.nofailfile": "true"}
+	settings := map[string]string{
+		"rapid.seed":       "8",
+		"rapid.checks":     "1",
+		"rapid.shrinktime": "1ns",
+		"rapid.nofailfile": "true",
+	}
 	if full {
 		rounds = 4
 		settings["rapid.seed"] = cmp.Or(os.Getenv("SEED"), "0")
@@ -48,8 +53,10 @@ func TestModel(t *testing.T) {
 				m.play(round)
 				m.check()
 			}
-			t.Logf("%d steps, %d writes to Kubernetes of which %d failed, %d crashes, %d states of Kubernetes and %d of Headscale",
-				rounds*len(script[0]), len(m.OwnWrites()), m.failed.Load(), m.crashes, len(m.history()), len(m.witness.sightings))
+			t.Logf("%d steps, %d writes to Kubernetes of which %d failed, %d crashes, "+
+				"%d states of Kubernetes and %d of Headscale",
+				rounds*len(script[0]), len(m.OwnWrites()), m.failed.Load(), m.crashes, len(m.history()),
+				len(m.witness.sightings))
 		})
 		if !passed {
 			rt.Fatal("the controller has broken a promise")
@@ -70,7 +77,8 @@ type model struct {
 
 	// specs counts those of ingresses.
 	specs int
-	// untouched are the winners of the last idle state that nobody has changed since, each with its node, if that lasts.
+	// untouched are the winners of the last idle state that nobody has changed since,
+	// each with its node, if that lasts.
 	untouched map[plan.Ref]string
 	// lifts end the faults.
 	lifts   []func()
@@ -83,13 +91,18 @@ func newModel(t *testing.T) *model {
 	t.Helper()
 	m := &model{world: newWorld(t)}
 	t.Cleanup(m.endFaults)
-	m.history = m.Record(&appsv1.DeploymentList{}, &corev1.PodList{}, &corev1.ConfigMapList{}, &corev1.SecretList{}, &corev1.ServiceList{})
+	m.history = m.Record(&appsv1.DeploymentList{}, &corev1.PodList{}, &corev1.ConfigMapList{}, &corev1.SecretList{},
+		&corev1.ServiceList{})
 	m.TLSSecret("tls")
 	other := m.addTenant("b")
 	for _, namespace := range []string{m.Name, other} {
 		m.SetConfigMap(namespace, "backend-ca", "ca.crt", string(m.CA.PEM()))
 		for _, name := range []string{"a", "b", "c"} {
-			m.ingresses = append(m.ingresses, plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: namespace, Name: name})
+			m.ingresses = append(m.ingresses, plan.Ref{
+				Kind:      v1alpha1.KindTailnetIngress,
+				Namespace: namespace,
+				Name:      name,
+			})
 		}
 	}
 	m.addForeign(other)
@@ -115,14 +128,20 @@ func (m *model) addForeign(namespace string) {
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},
 	}
 	m.Must(m.Client.Create(m.T.Context(), service))
-	m.blocked = append(slices.Clone(m.ingresses[unblocked:]), plan.Ref{Kind: "Service", Namespace: service.Namespace, Name: service.Name})
-	m.foreign = slices.DeleteFunc(m.all(&corev1.SecretList{}, &corev1.ConfigMapList{}, &corev1.ServiceList{}), func(object client.Object) bool {
-		return object.GetLabels()[plan.LabelManagedBy] != "" || object.GetName() == m.Name+"-base"
+	m.blocked = append(slices.Clone(m.ingresses[unblocked:]), plan.Ref{
+		Kind:      "Service",
+		Namespace: service.Namespace,
+		Name:      service.Name,
 	})
+	m.foreign = slices.DeleteFunc(m.all(&corev1.SecretList{}, &corev1.ConfigMapList{}, &corev1.ServiceList{}),
+		func(object client.Object) bool {
+			return object.GetLabels()[plan.LabelManagedBy] != "" || object.GetName() == m.Name+"-base"
+		})
 
 	byHand := netip.MustParsePrefix("10.99.0.0/24")
 	for i, hostname := range []string{"shared", m.Name + "-a", "router"} {
-		router := m.addRouter(hostname, []string{"tag:fabric", fmt.Sprint("tag:site-", i)}, append([]string{byHand.String()}, sitePrefixes...)...)
+		router := m.addRouter(hostname, []string{"tag:fabric", fmt.Sprint("tag:site-", i)},
+			append([]string{byHand.String()}, sitePrefixes...)...)
 		_, err := m.Headscale.Client.ApproveRoutes(m.T.Context(), router.ID, []netip.Prefix{byHand})
 		m.Must(err)
 	}

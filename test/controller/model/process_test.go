@@ -59,7 +59,12 @@ func (w world) startMeasured() func() usage {
 	w.T.Helper()
 	config, err := w.Server.ServiceAccountConfig(fixture.Namespace, chart.Controller)
 	w.Must(err)
-	credentials, err := json.Marshal(account{Host: config.Host, CA: config.CAData, Cert: config.CertData, KeyData: config.KeyData})
+	credentials, err := json.Marshal(account{
+		Host:    config.Host,
+		CA:      config.CAData,
+		Cert:    config.CertData,
+		KeyData: config.KeyData,
+	})
 	w.Must(err)
 	self, err := os.Executable()
 	w.Must(err)
@@ -105,7 +110,10 @@ func runMeasured(credentials string) error {
 	}
 	m := &meter{}
 	m.take()
-	config := &rest.Config{Host: a.Host, TLSClientConfig: rest.TLSClientConfig{CAData: a.CA, CertData: a.Cert, KeyData: a.KeyData}}
+	config := &rest.Config{
+		Host:            a.Host,
+		TLSClientConfig: rest.TLSClientConfig{CAData: a.CA, CertData: a.Cert, KeyData: a.KeyData},
+	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return meteredTransport{m, next} })
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {

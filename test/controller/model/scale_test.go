@@ -112,7 +112,8 @@ func (f *fleet) addSites(count int) {
 	}
 }
 
-const fleetSpec = `{allowFrom: ["group:staff"], tls: {secretName: tls}, exposes: [{name: web, port: 443, mode: http, backend: {service: web, port: 80}}]}`
+const fleetSpec = `{allowFrom: ["group:staff"], tls: {secretName: tls}, ` +
+	`exposes: [{name: web, port: 443, mode: http, backend: {service: web, port: 80}}]}`
 
 // growTo declares ingresses as fast as it can, and adds what that takes to the cost so far.
 func (f *fleet) growTo(size int, c cost) cost {
@@ -122,7 +123,11 @@ func (f *fleet) growTo(size int, c cost) cost {
 			namespace = f.addTenant(fmt.Sprint(i))
 			f.T.Cleanup(f.stopAgents(namespace))
 		}
-		f.ingresses = append(f.ingresses, f.Declare(plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: namespace, Name: fmt.Sprint("web-", i)}, fleetSpec))
+		f.ingresses = append(f.ingresses, f.Declare(plan.Ref{
+			Kind:      v1alpha1.KindTailnetIngress,
+			Namespace: namespace,
+			Name:      fmt.Sprint("web-", i),
+		}, fleetSpec))
 	}
 	// Each wait has its own deadline, so only a standstill fails.
 	for seen := len(f.events()); f.ready() < size; seen = len(f.events()) {
@@ -132,9 +137,9 @@ func (f *fleet) growTo(size int, c cost) cost {
 	c.elapsed += time.Since(started)
 	c.headscaleCalls += len(slices.DeleteFunc(f.Headscale.Calls(), isPoll))
 	for _, u := range f.quiet() {
-		c.cpu = c.cpu + u.CPU
-		c.calls = c.calls + total(u.Reads) + total(u.Writes)
-		c.reconciles = c.reconciles + total(u.Reconciles)
+		c.cpu += u.CPU
+		c.calls += total(u.Reads) + total(u.Writes)
+		c.reconciles += total(u.Reconciles)
 	}
 	f.idle(&c)
 	f.edit(&c, f.ingresses[size-1])
@@ -177,10 +182,11 @@ func (f *fleet) quiet() []usage {
 }
 
 func isPoll(call tailnet.Call) bool {
-	return call.Method == http.MethodGet && slices.Contains([]string{"/api/v1/node", "/api/v1/user", "/api/v1/policy"}, call.Path)
+	return call.Method == http.MethodGet &&
+		slices.Contains([]string{"/api/v1/node", "/api/v1/user", "/api/v1/policy"}, call.Path)
 }
 
-// idle checks that nothing is written while idle, and that Headscale is only polled.
+// idle checks that an idle controller writes nothing, and only polls Headscale.
 func (f *fleet) idle(c *cost) {
 	f.Headscale.ResetCalls()
 	started := time.Now()
@@ -199,7 +205,8 @@ func (f *fleet) idle(c *cost) {
 	// The preflight is repeated every few minutes.
 	due := 3*int(time.Since(started)/fixture.PollInterval+1) + 1
 	if len(calls) > due || len(slices.DeleteFunc(slices.Clone(calls), isPoll)) > 1 {
-		f.T.Errorf("while idle with %d ingresses, Headscale had the calls %v, want no more than %d, for polls", len(f.ingresses), calls, due)
+		f.T.Errorf("while idle with %d ingresses, Headscale had the calls %v, want no more than %d, for polls",
+			len(f.ingresses), calls, due)
 	}
 	// Each poll is followed by a plan, whose garbage a collection at that moment counts as live.
 	for i := 0; full && i < 8; i++ {

@@ -66,7 +66,13 @@ func drawTarget(t *rapid.T, kinds ...string) target {
 
 func (o target) in(m *model) plan.Ref {
 	name := fmt.Sprint(o.kind, "-", o.index)
-	return map[string]plan.Ref{"ingress": m.ingresses[o.index], "egress": m.Egress(name), "site": m.Site(name), "grant": m.Grant(name), "gateway": m.Router("gw")}[o.kind]
+	return map[string]plan.Ref{
+		"ingress": m.ingresses[o.index],
+		"egress":  m.Egress(name),
+		"site":    m.Site(name),
+		"grant":   m.Grant(name),
+		"gateway": m.Router("gw"),
+	}[o.kind]
 }
 
 // touch returns the object, which is about to be changed.
@@ -88,12 +94,14 @@ func declare(o target, spec string) step {
 }
 
 func (m *model) merge(object client.Object, patch string) {
-	m.Must(client.IgnoreNotFound(m.Client.Patch(m.T.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch)))))
+	m.Must(client.IgnoreNotFound(m.Client.Patch(m.T.Context(), object,
+		client.RawPatch(types.MergePatchType, []byte(patch)))))
 }
 
 func declareIngress(t *rapid.T) step {
 	web := func(fields, backend string) string {
-		return `tls: {secretName: tls}, exposes: [{name: web, port: 443, mode: http, ` + fields + `backend: {service: spec-$N, port: 80` + backend + `}}]`
+		return `tls: {secretName: tls}, exposes: [{name: web, port: 443, mode: http, ` + fields +
+			`backend: {service: spec-$N, port: 80` + backend + `}}]`
 	}
 	o, replicas := drawTarget(t, "ingress"), 1
 	// A further replica of a blocked ingress would have names that are free.
@@ -101,9 +109,11 @@ func declareIngress(t *rapid.T) step {
 		replicas = pick(t, 2, 1, 1, 3)
 	}
 	return declare(o, fmt.Sprintf(`{replicas: %d, allowFrom: ["group:staff"], `, replicas)+
-		pick(t, "", `tag: "tag:ingress-shared", `, "hostname: shared, ", "", `tag: "tag:ingress-$W-a", `, `tag: "tag:fabric", `)+
+		pick(t, "", `tag: "tag:ingress-shared", `, "hostname: shared, ", "", `tag: "tag:ingress-$W-a", `,
+			`tag: "tag:fabric", `)+
 		pick(t,
-			web("", ""), web("alias: true, dnsLabel: shared, ", ""), `exposes: [{name: db, port: 5432, backend: {service: spec-$N, port: 5432}}]`,
+			web("", ""), web("alias: true, dnsLabel: shared, ", ""),
+			`exposes: [{name: db, port: 5432, backend: {service: spec-$N, port: 5432}}]`,
 			web("", ", tls: {serverName: web.internal, caConfigMapRef: {name: backend-ca, key: ca.crt}}"),
 		)+"}")
 }
@@ -112,9 +122,11 @@ func declareIngress(t *rapid.T) step {
 func editBackends(*rapid.T) step {
 	return step{what: "give every ingress another backend", do: func(m *model) {
 		m.specs++
-		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/exposes/0/backend/service", "value": "spec-%d"}]`, m.specs)
+		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/exposes/0/backend/service", "value": "spec-%d"}]`,
+			m.specs)
 		for _, in := range m.all(&v1alpha1.TailnetIngressList{}) {
-			m.Must(client.IgnoreNotFound(m.Client.Patch(m.T.Context(), in, client.RawPatch(types.JSONPatchType, patch))))
+			m.Must(client.IgnoreNotFound(m.Client.Patch(m.T.Context(), in,
+				client.RawPatch(types.JSONPatchType, patch))))
 		}
 	}}
 }
@@ -130,8 +142,10 @@ func editSources(t *rapid.T) step {
 
 func declareEgress(t *rapid.T) step {
 	o := drawTarget(t, "egress")
-	return declare(o, fmt.Sprintf(`{replicas: %d, consumerNamespaces: [$W], %stargets: [{name: $W-%s, address: %s, port: $N, aliases: [%s]}]}`,
-		pick(t, 1, 2), pick(t, "", `tag: "tag:egress-shared", `, "hostname: shared, "), pick(t, fmt.Sprint("target-", o.index), "taken"),
+	return declare(o, fmt.Sprintf(
+		`{replicas: %d, consumerNamespaces: [$W], %stargets: [{name: $W-%s, address: %s, port: $N, aliases: [%s]}]}`,
+		pick(t, 1, 2), pick(t, "", `tag: "tag:egress-shared", `, "hostname: shared, "),
+		pick(t, fmt.Sprint("target-", o.index), "taken"),
 		pick(t, "10.1.0.5", "10.7.0.5", "router"), pick(t, "", "shared."+fixture.Zone)))
 }
 
@@ -141,33 +155,42 @@ var sitePrefixes = []string{"10.1.0.0/24", "10.1.0.0/16", "10.2.0.0/24", "10.1.0
 func declareSite(t *rapid.T) step {
 	o := drawTarget(t, "site")
 	prefixes := rapid.SliceOfNDistinct(rapid.SampledFrom(sitePrefixes), 1, 2, rapid.ID).Draw(t, "prefixes")
-	return declare(o, fmt.Sprintf(`{owner: netops, prefixes: [%s], advertisedBy: {tags: ["tag:site-%d"]}}`, strings.Join(prefixes, ", "), o.index))
+	return declare(o, fmt.Sprintf(`{owner: netops, prefixes: [%s], advertisedBy: {tags: ["tag:site-%d"]}}`,
+		strings.Join(prefixes, ", "), o.index))
 }
 
 func declareGrant(t *rapid.T) step {
-	return declare(drawTarget(t, "grant"), `{sources: ["demo@"], ports: [$N], target: `+pick(t, `{tag: "tag:ingress-$W-a"}`, `{prefixes: [10.1.0.5/32]}`, `{tag: "tag:ingress-shared"}`)+"}")
+	return declare(drawTarget(t, "grant"),
+		`{sources: ["demo@"], ports: [$N], target: `+
+			pick(t, `{tag: "tag:ingress-$W-a"}`, `{prefixes: [10.1.0.5/32]}`, `{tag: "tag:ingress-shared"}`)+"}")
 }
 
 // declareRouter consents ahead of time to finishing a creation that a fault cuts short.
 func declareRouter(t *rapid.T) step {
 	o := drawTarget(t, "gateway")
-	declared := declare(o, fmt.Sprintf(routerSpec, pick(t, "10.50.0.0/24", "10.51.0.0/24", "10.50.0.0/24, 10.52.0.0/24")))
+	declared := declare(o, fmt.Sprintf(routerSpec,
+		pick(t, "10.50.0.0/24", "10.51.0.0/24", "10.50.0.0/24, 10.52.0.0/24")))
 	return step{what: declared.what, do: func(m *model) {
 		declared.do(m)
 		if gw := o.touch(m); m.Get("", gw.GetName(), gw) {
-			m.merge(gw, fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.AnnotationResumeCreation, gw.GetUID()))
+			m.merge(gw, fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`,
+				v1alpha1.AnnotationResumeCreation, gw.GetUID()))
 		}
 	}}
 }
 
 func deleteObject(t *rapid.T) step {
 	o := drawTarget(t, "ingress", "site", "egress", "ingress", "gateway", "grant")
-	return step{what: fmt.Sprint("delete ", o), do: func(m *model) { m.Must(client.IgnoreNotFound(m.Client.Delete(m.T.Context(), o.touch(m)))) }}
+	return step{
+		what: fmt.Sprint("delete ", o),
+		do:   func(m *model) { m.Must(client.IgnoreNotFound(m.Client.Delete(m.T.Context(), o.touch(m)))) },
+	}
 }
 
 // editBase may leave one that allows everything, a broken one, or none.
 func editBase(t *rapid.T) step {
-	text := pick(t, "{}", basePolicy(`{"src": ["group:admins"], "dst": ["tag:fabric"], "ip": ["22"]}`), `{"grants": [`, "", basePolicy(""))
+	text := pick(t, "{}", basePolicy(`{"src": ["group:admins"], "dst": ["tag:fabric"], "ip": ["22"]}`), `{"grants": [`,
+		"", basePolicy(""))
 	return step{what: fmt.Sprintf("make the base %q", text), do: func(m *model) {
 		if text != "" {
 			m.SetBase(text)
@@ -182,7 +205,8 @@ func deletePods(t *rapid.T) step {
 	o := drawTarget(t, "ingress", "egress")
 	return step{what: fmt.Sprint("delete the Pods of ", o), do: func(m *model) {
 		ref := o.in(m)
-		m.Must(m.Client.DeleteAllOf(m.T.Context(), &corev1.Pod{}, client.InNamespace(ref.Namespace), client.MatchingLabels(ref.Labels())))
+		m.Must(m.Client.DeleteAllOf(m.T.Context(), &corev1.Pod{}, client.InNamespace(ref.Namespace),
+			client.MatchingLabels(ref.Labels())))
 	}}
 }
 
@@ -237,10 +261,15 @@ func restart(*rapid.T) step {
 
 func failHeadscale(t *rapid.T) step {
 	fault := tailnet.Fault{
-		Method: pick(t, http.MethodPost, http.MethodPut, http.MethodDelete, http.MethodGet), Status: http.StatusInternalServerError,
-		Body: `{"code":2,"message":"disk I/O error","details":[]}`, AfterEffect: rapid.Bool().Draw(t, "lost"), Times: rapid.IntRange(1, 3).Draw(t, "times"),
+		Method:      pick(t, http.MethodPost, http.MethodPut, http.MethodDelete, http.MethodGet),
+		Status:      http.StatusInternalServerError,
+		Body:        `{"code":2,"message":"disk I/O error","details":[]}`,
+		AfterEffect: rapid.Bool().Draw(t, "lost"),
+		Times:       rapid.IntRange(1, 3).Draw(t, "times"),
 	}
-	return step{what: fmt.Sprintf("fail %d %ss to Headscale, after their effect: %t", fault.Times, fault.Method, fault.AfterEffect), do: func(m *model) {
+	what := fmt.Sprintf("fail %d %ss to Headscale, after their effect: %t",
+		fault.Times, fault.Method, fault.AfterEffect)
+	return step{what: what, do: func(m *model) {
 		m.lifts = append(m.lifts, m.Headscale.Inject(fault))
 	}}
 }

@@ -51,7 +51,9 @@ func (w world) addWitness() *witness {
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
 	proxy := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport,
-		ErrorHandler: func(out http.ResponseWriter, _ *http.Request, _ error) { out.WriteHeader(http.StatusBadGateway) },
+		ErrorHandler: func(out http.ResponseWriter, _ *http.Request, _ error) {
+			out.WriteHeader(http.StatusBadGateway)
+		},
 	}
 	v := &witness{api: w.Headscale.Client}
 	v.look("the start")
@@ -76,7 +78,13 @@ func (v *witness) look(after string) {
 	nodes, nodesErr := v.api.Nodes(ctx)
 	policy, policyErr := v.api.Policy(ctx)
 	v.failure = errors.Join(v.failure, keysErr, nodesErr, policyErr)
-	v.sightings = append(v.sightings, sighting{after: after, at: time.Now(), keys: keys, nodes: nodes, policy: policy.Text})
+	v.sightings = append(v.sightings, sighting{
+		after:  after,
+		at:     time.Now(),
+		keys:   keys,
+		nodes:  nodes,
+		policy: policy.Text,
+	})
 }
 
 // check holds each sighting to the invariants. ownerOf tells who was given a
@@ -87,7 +95,8 @@ func (v *witness) check(ownerOf func(keyPrefix string) plan.Ref) (map[string]pla
 	v.look("becoming idle")
 	addresses := map[string]plan.Ref{}
 	for i, now := range v.sightings[1:] {
-		err := errors.Join(now.hasOneOwnerEach(ownerOf), now.hasSoundPolicy(), now.keepsApprovals(v.sightings[i]), now.keepsForeign(v.sightings[0]))
+		err := errors.Join(now.hasOneOwnerEach(ownerOf), now.hasSoundPolicy(), now.keepsApprovals(v.sightings[i]),
+			now.keepsForeign(v.sightings[0]))
 		if err != nil {
 			return nil, fmt.Errorf("after %s: %w", now.after, err)
 		}
@@ -162,13 +171,15 @@ func (s sighting) keepsApprovals(earlier sighting) error {
 func (s sighting) keepsForeign(first sighting) error {
 	for _, was := range first.nodes {
 		if !slices.ContainsFunc(s.nodes, func(is headscale.Node) bool {
-			return is.ID == was.ID && is.GivenName == was.GivenName && slices.Equal(is.Tags, was.Tags) && is.Expiry.Equal(was.Expiry)
+			return is.ID == was.ID && is.GivenName == was.GivenName && slices.Equal(is.Tags, was.Tags) &&
+				is.Expiry.Equal(was.Expiry)
 		}) {
 			return fmt.Errorf("the foreign node %s was changed or deleted", was.Name)
 		}
 	}
 	for _, was := range first.keys {
-		if !slices.ContainsFunc(s.keys, func(is headscale.PreAuthKey) bool { return is.ID == was.ID && is.Expiration.Equal(was.Expiration) }) {
+		sameKey := func(is headscale.PreAuthKey) bool { return is.ID == was.ID && is.Expiration.Equal(was.Expiration) }
+		if !slices.ContainsFunc(s.keys, sameKey) {
 			return fmt.Errorf("the foreign %s was expired", was)
 		}
 	}

@@ -26,16 +26,21 @@ func TestMain(m *testing.M) {
 	})
 }
 
-const ingressSpec = `{allowFrom: ["group:staff"], exposes: [{name: db, port: 5432, backend: {service: db, port: 5432}}]}`
+const ingressSpec = `{allowFrom: ["group:staff"], ` +
+	`exposes: [{name: db, port: 5432, backend: {service: db, port: 5432}}]}`
 
 func TestIngressEgressAndPolicyWorkWithTheOriginalKindsAlone(t *testing.T) {
 	w := fixture.NewWorld(t, fixture.WorldOptions{})
 	web := w.Declare(w.Ingress("web"), ingressSpec)
-	out := w.Declare(w.Egress("out"), fmt.Sprintf(`{consumerNamespaces: [shop], targets: [{name: $W-db, address: web.$W.%s, port: 5432}]}`, fixture.Zone))
-	w.Apply(`{apiVersion: v1, kind: Service, metadata: {name: plain, namespace: $W, annotations: {tsunaro.io/allow-from: "group:staff", tsunaro.io/tailnet: $W}},
+	out := w.Declare(w.Egress("out"), fmt.Sprintf(
+		`{consumerNamespaces: [shop], targets: [{name: $W-db, address: web.$W.%s, port: 5432}]}`, fixture.Zone))
+	w.Apply(`{apiVersion: v1, kind: Service,
+  metadata: {name: plain, namespace: $W, annotations: {tsunaro.io/allow-from: "group:staff", tsunaro.io/tailnet: $W}},
   spec: {type: LoadBalancer, loadBalancerClass: tsunaro.io/ingress, ports: [{port: 22}]}}`)
 	w.Ready(web, out, w.Ingress("plain"))
-	w.Must(w.Client.Delete(t.Context(), &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: w.Name, Name: "plain"}}))
+	w.Must(w.Client.Delete(t.Context(), &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Name, Name: "plain"},
+	}))
 	w.Gone(w.Ingress("plain"))
 	w.Condition(w.Tailnet(), "PolicyApplied=True")
 	w.Delete(web)
@@ -54,7 +59,9 @@ type program struct{ path, home string }
 func TestTheProgram(t *testing.T) {
 	home := t.TempDir()
 	p := program{path: filepath.Join(home, "controller"), home: home}
-	out, err := exec.Command("go", "build", "-ldflags=-s -w -X main.version=v1.2.3", "-o", p.path, "../../../cmd/controller").CombinedOutput()
+	build := exec.Command("go", "build", "-ldflags=-s -w -X main.version=v1.2.3", "-o", p.path,
+		"../../../cmd/controller")
+	out, err := build.CombinedOutput()
 	if err != nil {
 		t.Fatalf("building the controller: %v\n%s", err, out)
 	}
@@ -88,7 +95,8 @@ func (p program) expect(t *testing.T, status int, text string, args ...string) {
 		speaks, silent = silent, speaks
 	}
 	if cmd.ProcessState.ExitCode() != status || !strings.Contains(speaks.String(), text) || silent.Len() > 0 {
-		t.Errorf("controller %q: want status %d and %q; got %d\nstdout: %s\nstderr: %s", args, status, text, cmd.ProcessState.ExitCode(), &stdout, &stderr)
+		t.Errorf("controller %q: want status %d and %q; got %d\nstdout: %s\nstderr: %s",
+			args, status, text, cmd.ProcessState.ExitCode(), &stdout, &stderr)
 	}
 }
 

@@ -72,9 +72,13 @@ func (p program) startReplica(t *testing.T) replica {
 		t.Fatal(err)
 	}
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:  map[string]*clientcmdapi.Cluster{"test": {Server: account.Host, CertificateAuthorityData: account.CAData}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{"test": {ClientCertificateData: account.CertData, ClientKeyData: account.KeyData}},
-		Contexts:  map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			"test": {Server: account.Host, CertificateAuthorityData: account.CAData},
+		},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{
+			"test": {ClientCertificateData: account.CertData, ClientKeyData: account.KeyData},
+		},
+		Contexts: map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -107,7 +111,9 @@ func (r replica) works() bool { return r.logged("starting workers") }
 func (p program) electsOneLeader(t *testing.T) {
 	w := fixture.NewWorld(t, fixture.WorldOptions{})
 	replicas := []replica{p.startReplica(t), p.startReplica(t)}
-	w.Until("both stand for election", func() bool { return replicas[0].logged("acquire leader") && replicas[1].logged("acquire leader") })
+	w.Until("both stand for election", func() bool {
+		return replicas[0].logged("acquire leader") && replicas[1].logged("acquire leader")
+	})
 	web := w.Declare(w.Ingress("web"), ingressSpec)
 	w.Ready(web)
 	if replicas[1].works() {

@@ -24,7 +24,8 @@ var steps = []struct {
 	keys, resumed int
 }{
 	{"state Secret", 0, 1}, {"key Secret", 0, 1}, {"key announced", 0, 1}, {"key recorded", 1, 2}, {"key stored", 1, 1},
-	{"ServiceAccount", 1, 1}, {"Role", 1, 1}, {"RoleBinding", 1, 1}, {"PodDisruptionBudget", 1, 1}, {"LoadBalancer", 1, 1},
+	{"ServiceAccount", 1, 1}, {"Role", 1, 1}, {"RoleBinding", 1, 1}, {"PodDisruptionBudget", 1, 1},
+	{"LoadBalancer", 1, 1},
 	{"DNS Service", 1, 1}, {"envelope", 1, 1}, {"DNS data", 1, 1}, {"StatefulSet", 1, 1}, {"receipt", 1, 1},
 }
 
@@ -114,7 +115,8 @@ func TestACrashAfterAnyStepWaitsForConsent(t *testing.T) {
 			}
 			minted, working := s.keys()
 			nodes := slices.DeleteFunc(s.Nodes(), func(node headscale.Node) bool { return node.Name != name })
-			equal(t, "keys minted, keys that work, nodes", []int{minted, working, len(nodes)}, []int{step.resumed, 1, 1})
+			equal(t, "keys minted, keys that work, nodes", []int{minted, working, len(nodes)},
+				[]int{step.resumed, 1, 1})
 		})
 	}
 }
@@ -138,7 +140,13 @@ func TestAKeyWhoseAnswerWasLostIsFoundAgain(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			s := newScenario(t, fixture.WorldOptions{})
-			s.Headscale.Inject(tailnet.Fault{Method: http.MethodPost, Path: "/api/v1/preauthkey", Status: http.StatusBadGateway, AfterEffect: true, Times: 1})
+			s.Headscale.Inject(tailnet.Fault{
+				Method:      http.MethodPost,
+				Path:        "/api/v1/preauthkey",
+				Status:      http.StatusBadGateway,
+				AfterEffect: true,
+				Times:       1,
+			})
 			s.start()
 			s.told("CreationFailed", "pre-auth key")
 			s.staysPartial(1)
@@ -181,7 +189,8 @@ func TestALostObjectIsReplacedOnlyWithConsent(t *testing.T) {
 	s.staysPartial(1)
 	s.resume()
 	s.becomeReady()
-	equal(t, "node, keys and Pods", []any{s.object().Status.NodeID, s.mints(), len(s.Node.Starts(s.gw))}, []any{node, 1, 1})
+	equal(t, "node, keys and Pods", []any{s.object().Status.NodeID, s.mints(), len(s.Node.Starts(s.gw))},
+		[]any{node, 1, 1})
 }
 
 func TestRemovingAllOfAnAttemptByHandFreesTheIdentity(t *testing.T) {

@@ -27,7 +27,8 @@ func TestASuspendedGatewayCreatesNothing(t *testing.T) {
 	s.holdsOnly()
 	gw := s.object()
 	equal(t, "keys, routes in the policy, claims and finalizers",
-		[]any{s.mints(), strings.Contains(s.LivePolicy().Text(), "10.50.0.0"), gw.Status.Tailnet, len(gw.Finalizers)}, []any{0, false, "", 0})
+		[]any{s.mints(), strings.Contains(s.LivePolicy().Text(), "10.50.0.0"), gw.Status.Tailnet, len(gw.Finalizers)},
+		[]any{0, false, "", 0})
 }
 
 func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
@@ -48,20 +49,24 @@ func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
 		}
 	}
 	equal(t, "the order", strings.Join(created, " "),
-		"secrets secrets serviceaccounts roles rolebindings poddisruptionbudgets services services configmaps configmaps statefulsets configmaps")
+		"secrets secrets serviceaccounts roles rolebindings poddisruptionbudgets services services configmaps "+
+			"configmaps statefulsets configmaps")
 
 	gw := s.object()
 	node := s.Nodes()[0]
 	keys := s.Keys()
 	routes := []string{"10.50.0.0/24", "192.0.2.53/32", "192.0.2.128/28"}
 	status, own := gw.Status, []string{node.Addresses[0].String(), node.Addresses[1].String()}
-	equal(t, "status", []any{status.NodeID, status.IPv4, status.ServiceIP, status.RoutesAdvertised, status.RoutesApproved},
+	equal(t, "status",
+		[]any{status.NodeID, status.IPv4, status.ServiceIP, status.RoutesAdvertised, status.RoutesApproved},
 		[]any{node.ID, own[0], "192.0.2.130", routes, routes})
 	s.Until("the status has the DNS addresses", func() bool {
-		return fmt.Sprint(s.object().Status.DNSAddresses) == fmt.Sprint(append([]string{"192.0.2.53", "192.0.2.130"}, own...))
+		want := append([]string{"192.0.2.53", "192.0.2.130"}, own...)
+		return fmt.Sprint(s.object().Status.DNSAddresses) == fmt.Sprint(want)
 	})
 	if len(keys) != 1 || keys[0].Reusable || keys[0].Ephemeral || strings.Contains(jsonOf(t, gw), keys[0].Prefix) {
-		t.Errorf("want one single-use key, of which the gateway shows nothing; have %v and %s", keys, jsonOf(t, gw.Status))
+		t.Errorf("want one single-use key, of which the gateway shows nothing; have %v and %s",
+			keys, jsonOf(t, gw.Status))
 	}
 	for name, object := range s.objects() {
 		if object.GetLabels()[plan.LabelRouterUID] != string(gw.UID) || len(object.GetOwnerReferences()) > 0 {
@@ -69,7 +74,9 @@ func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
 		}
 	}
 	equal(t, "Pods that may be evicted", child[policyv1.PodDisruptionBudget](s, "").Spec.MaxUnavailable.IntValue(), 1)
-	equal(t, "sysctls", child[corev1.Pod](s, "-0").Spec.SecurityContext.Sysctls, []corev1.Sysctl{{Name: "net.ipv4.ping_group_range", Value: "65532 65532"}})
+	equal(t, "sysctls", child[corev1.Pod](s, "-0").Spec.SecurityContext.Sysctls, []corev1.Sysctl{
+		{Name: "net.ipv4.ping_group_range", Value: "65532 65532"},
+	})
 	s.hasTheGoldenReceipt()
 	s.staysIdle()
 }
@@ -81,7 +88,8 @@ func (s *scenario) hasTheGoldenReceipt() {
 	stored := child[corev1.ConfigMap](s, "-fresh")
 	pairs := []string{
 		string(gw.UID), "uid of the gateway", s.Headscale.URL, "https://headscale.example.com", s.Name, "corp",
-		jsonOf(s.T, gw.Status.MintedKey.ExpiresAt), `"2030-01-02T03:04:05.678000Z"`, gw.Status.MintedKey.Fingerprint, "sha256:fingerprint",
+		jsonOf(s.T, gw.Status.MintedKey.ExpiresAt), `"2030-01-02T03:04:05.678000Z"`, gw.Status.MintedKey.Fingerprint,
+		"sha256:fingerprint",
 	}
 	for name, uid := range s.uids() {
 		pairs = append(pairs, string(uid), "uid of "+name)
@@ -117,7 +125,8 @@ func TestNothingForeignIsAdopted(t *testing.T) {
 	earlier.Labels = s.gw.Labels()
 	earlier.Labels[plan.LabelRouterUID] = "earlier"
 	strangers := []client.Object{
-		&corev1.Secret{ObjectMeta: earlier}, &corev1.ServiceAccount{ObjectMeta: s.meta("")}, &policyv1.PodDisruptionBudget{ObjectMeta: s.meta("")},
+		&corev1.Secret{ObjectMeta: earlier}, &corev1.ServiceAccount{ObjectMeta: s.meta("")},
+		&policyv1.PodDisruptionBudget{ObjectMeta: s.meta("")},
 		&corev1.Service{ObjectMeta: s.meta("-dns"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 1}}}},
 		&corev1.ConfigMap{ObjectMeta: s.meta("-coredns")},
 	}
@@ -133,7 +142,8 @@ func TestNothingForeignIsAdopted(t *testing.T) {
 	s.Says(s.gw, "Ready=False/FreshBlocked", "ConfigMap $W-gw-fresh")
 	s.remove(receipt)
 	s.resume()
-	s.Says(s.gw, "Ready=False/FreshBlocked", "Secret $W-gw-state", "ServiceAccount $W-gw", "PodDisruptionBudget $W-gw", "Service $W-gw-dns",
+	s.Says(s.gw, "Ready=False/FreshBlocked", "Secret $W-gw-state", "ServiceAccount $W-gw", "PodDisruptionBudget $W-gw",
+		"Service $W-gw-dns",
 		"ConfigMap $W-gw-coredns", "Headscale node "+namesake.ID)
 	for _, stranger := range strangers {
 		s.remove(stranger)
@@ -155,12 +165,15 @@ func TestWhatWouldBeRefusedStopsACreationBeforeItBegins(t *testing.T) {
 	equal(t, "keys", s.mints(), 0)
 	s.Patch(s.gw, `{hostname: renamed, dns: {serviceClusterIP: 10.96.0.53}}`)
 	s.becomeReady()
-	equal(t, "what was made", []string{child[corev1.Service](s, "-dns").Spec.ClusterIP, s.Nodes()[0].Name}, []string{"10.96.0.53", "renamed"})
+	equal(t, "what was made", []string{child[corev1.Service](s, "-dns").Spec.ClusterIP, s.Nodes()[0].Name},
+		[]string{"10.96.0.53", "renamed"})
 }
 
 func TestAGatewayWaitsForItsTagToBeDeclared(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, fixture.WorldOptions{Headscale: tailnet.Options{Policy: fixture.BasePolicy}, Spec: `{policy: {mode: DryRun}}`}, `{tags: ["tag:router"]}`)
+	s := newScenario(t,
+		fixture.WorldOptions{Headscale: tailnet.Options{Policy: fixture.BasePolicy}, Spec: `{policy: {mode: DryRun}}`},
+		`{tags: ["tag:router"]}`)
 	s.start()
 	s.Says(s.gw, "Ready=False/TagUnknown", "tag:router")
 	s.holdsOnly()
@@ -170,5 +183,6 @@ func TestAGatewayWaitsForItsTagToBeDeclared(t *testing.T) {
 	_, err := s.Headscale.Client.ApproveRoutes(t.Context(), node.ID, node.AvailableRoutes)
 	s.Must(err)
 	s.becomeReady()
-	equal(t, "strategy", child[appsv1.StatefulSet](s, "").Spec.UpdateStrategy.Type, appsv1.OnDeleteStatefulSetStrategyType)
+	equal(t, "strategy", child[appsv1.StatefulSet](s, "").Spec.UpdateStrategy.Type,
+		appsv1.OnDeleteStatefulSetStrategyType)
 }

@@ -25,7 +25,8 @@ func TestRetainLeavesTheRouterServing(t *testing.T) {
 	s.told("LeftBehind", "Retain", "StatefulSet "+s.name)
 	s.Polls(2)
 	node := s.Nodes()[0]
-	equal(t, "the Pod and its node", []any{child[corev1.Pod](s, "-0").UID, node.Online, fmt.Sprint(node.SubnetRoutes)}, []any{pod, true, "[10.50.0.0/24]"})
+	equal(t, "the Pod and its node", []any{child[corev1.Pod](s, "-0").UID, node.Online, fmt.Sprint(node.SubnetRoutes)},
+		[]any{pod, true, "[10.50.0.0/24]"})
 
 	// A successor of the same name neither adopts nor removes them.
 	s.declare()
@@ -73,7 +74,12 @@ func TestDeletionWaitsForHeadscaleAndSaysSo(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			s := running(t, `{deletionPolicy: Delete}`)
-			lift := s.Headscale.Inject(tailnet.Fault{Method: http.MethodDelete, Path: "/api/v1/node/*", Status: http.StatusInternalServerError, Body: "out of order"})
+			lift := s.Headscale.Inject(tailnet.Fault{
+				Method: http.MethodDelete,
+				Path:   "/api/v1/node/*",
+				Status: http.StatusInternalServerError,
+				Body:   "out of order",
+			})
 			s.Delete(s.gw)
 			s.Says(s.gw, "Ready=False/Deleting", "deletionPolicy: Retain", "delete node")
 			s.holdsOnly("ConfigMap -fresh")

@@ -22,14 +22,18 @@ func (s *scenario) alias(n int) {
 	for i := range n {
 		aliases = append(aliases, fmt.Sprintf("a%d.example.com", i+1))
 	}
-	s.Declare(s.Egress("out"), `{consumerNamespaces: [a], targets: [{name: $W-db, address: 10.50.0.5, port: 1, aliases: `+jsonOf(s.T, aliases)+`}]}`)
+	s.Declare(s.Egress("out"),
+		`{consumerNamespaces: [a], targets: [{name: $W-db, address: 10.50.0.5, port: 1, aliases: `+
+			jsonOf(s.T, aliases)+`}]}`)
 }
 
 func aliasesIn(data *corev1.ConfigMap) int { return strings.Count(data.Data[plan.KeyLocalHosts], "\n") }
 
 func (s *scenario) hasAliases(n int) {
 	s.T.Helper()
-	s.Until(fmt.Sprint("the DNS data has ", n, " aliases"), func() bool { return aliasesIn(child[corev1.ConfigMap](s, "-coredns")) == n })
+	s.Until(fmt.Sprint("the DNS data has ", n, " aliases"), func() bool {
+		return aliasesIn(child[corev1.ConfigMap](s, "-coredns")) == n
+	})
 }
 
 func TestNamesReachTheAgentWithoutARestart(t *testing.T) {
@@ -38,7 +42,8 @@ func TestNamesReachTheAgentWithoutARestart(t *testing.T) {
 	s.start()
 	s.becomeReady()
 	s.TLSSecret("tls")
-	web := s.Declare(s.Ingress("web"), `{allowFrom: ["group:staff"], tls: {secretName: tls}, exposes: [{name: web, port: 443, mode: http, backend: {service: web, port: 80}}]}`)
+	web := s.Declare(s.Ingress("web"), `{allowFrom: ["group:staff"], tls: {secretName: tls}, `+
+		`exposes: [{name: web, port: 443, mode: http, backend: {service: web, port: 80}}]}`)
 	s.alias(1)
 	s.Ready(web)
 	s.hasAliases(1)
@@ -93,7 +98,8 @@ func TestTwoRacingZoneWritersLoseNoUpdate(t *testing.T) {
 	s.alias(1)
 	s.hasAliases(1)
 	first := child[corev1.ConfigMap](s, "-coredns")
-	history, err := s.Client.Watch(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(ns), client.MatchingFields{"metadata.name": first.Name},
+	history, err := s.Client.Watch(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(ns),
+		client.MatchingFields{"metadata.name": first.Name},
 		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: first.ResourceVersion}})
 	s.Must(err)
 	defer history.Stop()
@@ -129,7 +135,8 @@ func TestTwoRacingZoneWritersLoseNoUpdate(t *testing.T) {
 		serial, err := strconv.Atoi(was.Annotations[plan.AnnotationDNSSerial])
 		s.Must(err)
 		if is.Annotations[plan.AnnotationDNSSerial] != strconv.Itoa(serial+1) || aliasesIn(is) != aliasesIn(was)+1 {
-			t.Fatalf("serial %d with %d aliases was followed by serial %s with %d", serial, aliasesIn(was), is.Annotations[plan.AnnotationDNSSerial], aliasesIn(is))
+			t.Fatalf("serial %d with %d aliases was followed by serial %s with %d",
+				serial, aliasesIn(was), is.Annotations[plan.AnnotationDNSSerial], aliasesIn(is))
 		}
 		was = is
 	}

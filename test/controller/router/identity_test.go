@@ -27,15 +27,25 @@ func TestEachIdentityFieldBlocksEveryWrite(t *testing.T) {
 		{"spec.tailnetRef.name", `tailnetRef: {name: other}`, `tailnetRef: {name: $W}`},
 		{"spec.dns.serviceName", `dns: {serviceName: other}`, `dns: {serviceName: null}`},
 		{"spec.stateSecretRef.name", `stateSecretRef: {name: other}`, `stateSecretRef: null`},
-		{"spec.service.loadBalancerIP", `service: {loadBalancerIP: 192.0.2.131}`, `service: {loadBalancerIP: 192.0.2.130}`},
+		{
+			"spec.service.loadBalancerIP",
+			`service: {loadBalancerIP: 192.0.2.131}`,
+			`service: {loadBalancerIP: 192.0.2.130}`,
+		},
 		{"spec.dns.serviceClusterIP", `dns: {serviceClusterIP: 10.96.0.54}`, `dns: {serviceClusterIP: null}`},
-		{"spec.service.loadBalancerClass", `service: {loadBalancerClass: example.com/other}`, `service: {loadBalancerClass: null}`},
+		{
+			"spec.service.loadBalancerClass",
+			`service: {loadBalancerClass: example.com/other}`,
+			`service: {loadBalancerClass: null}`,
+		},
 		{"spec.authKeySecretRef.name", `authKeySecretRef: {name: other}`, `authKeySecretRef: null`},
 	} {
 		s.Patch(s.gw, "{"+undo+", "+c.change+"}")
 		s.Says(s.gw, "Ready=False/IdentityChanged", "created, "+c.field+" was")
 		now := s.object().Status
-		equal(t, "claims", []any{now.Tailnet, now.Hostname, now.Tags, now.NodeID}, []any{claims.Tailnet, claims.Hostname, claims.Tags, claims.NodeID})
+		equal(t, "claims",
+			[]any{now.Tailnet, now.Hostname, now.Tags, now.NodeID},
+			[]any{claims.Tailnet, claims.Hostname, claims.Tags, claims.NodeID})
 		undo = c.undo
 	}
 	s.Patch(s.Tailnet(), `{server: "https://127.0.0.1:1"}`)
@@ -54,17 +64,20 @@ func TestNoOtherFieldBlocks(t *testing.T) {
 	s := running(t, balanced)
 	before := s.uids()
 	for _, change := range []string{
-		`{deletionPolicy: Delete}`, `{deletionPolicy: Retain}`, `{image: "agent:2"}`, `{routes: {lan: [10.51.0.0/24, "fd00:51::/64"], advertiseEgressTargets: true}}`,
+		`{deletionPolicy: Delete}`, `{deletionPolicy: Retain}`, `{image: "agent:2"}`,
+		`{routes: {lan: [10.51.0.0/24, "fd00:51::/64"], advertiseEgressTargets: true}}`,
 		`{service: {tailnetLBCIDR: 192.0.2.128/27, poolLabels: {zone: a}}}`,
 		`{dns: {address: 192.0.2.53, allowFrom: ["group:admins"], image: "coredns:1", wildcardAddress: 10.51.0.80}}`,
-		`{dns: {staticRecords: [{name: nas.ts.example.com, address: 10.51.0.9}], aliasZones: [alias.example], extraZones: [{zone: corp.example, upstreams: [10.51.0.1]}]}}`,
+		`{dns: {staticRecords: [{name: nas.ts.example.com, address: 10.51.0.9}], aliasZones: [alias.example], ` +
+			`extraZones: [{zone: corp.example, upstreams: [10.51.0.1]}]}}`,
 		// These say what was the default.
 		`{stateSecretRef: {name: $W-gw-state}, dns: {serviceName: $W-gw-dns}, tags: ["tag:fabric", "tag:fabric"]}`,
 	} {
 		s.Patch(s.gw, change)
 		s.Ready(s.gw)
 	}
-	s.Patch(s.Tailnet(), `{apiUrl: "`+s.Headscale.URL+`", authKeyLifetime: 2h, proxy: {probeInterval: 1m, podLabels: {team: net}}}`)
+	s.Patch(s.Tailnet(),
+		`{apiUrl: "`+s.Headscale.URL+`", authKeyLifetime: 2h, proxy: {probeInterval: 1m, podLabels: {team: net}}}`)
 	s.Patch(s.gw, `{routes: {lan: [10.52.0.0/24]}}`)
 	s.Ready(s.gw)
 	dns := s.Node.Envelope(s.gw).Gateway.DNS
@@ -82,7 +95,12 @@ func TestAnOldReceiptBlocksAndIsStillTornDown(t *testing.T) {
 			s := running(t)
 			s.Patch(s.gw, `{suspend: true}`)
 			s.Condition(s.gw, "Ready=False/Suspended")
-			old := &corev1.ConfigMap{ObjectMeta: s.meta("-fresh"), Data: map[string]string{"receipt.json": `{"format": ` + format + `, "objects": "of another shape"}`}}
+			old := &corev1.ConfigMap{
+				ObjectMeta: s.meta("-fresh"),
+				Data: map[string]string{
+					"receipt.json": `{"format": ` + format + `, "objects": "of another shape"}`,
+				},
+			}
 			old.Labels = map[string]string{plan.LabelRouterUID: string(s.object().UID)}
 			s.remove(old)
 			s.Must(s.Client.Create(t.Context(), old))
@@ -91,7 +109,8 @@ func TestAnOldReceiptBlocksAndIsStillTornDown(t *testing.T) {
 			writes := s.childWrites()
 			s.resume()
 			s.Patch(s.gw, `{suspend: false, routes: {lan: [10.51.0.0/24]}}`)
-			s.Says(s.gw, "Ready=False/FreshBlocked", "format "+format, "delete the gateway with deletionPolicy: Delete and recreate it")
+			s.Says(s.gw, "Ready=False/FreshBlocked", "format "+format,
+				"delete the gateway with deletionPolicy: Delete and recreate it")
 			equal(t, "writes", s.childWrites(), writes)
 			s.tearDown()
 			s.holdsOnly("ServiceAccount")
@@ -103,7 +122,8 @@ func TestAnOldReceiptBlocksAndIsStillTornDown(t *testing.T) {
 func TestTheLoserOfATagCreatesNothing(t *testing.T) {
 	t.Parallel()
 	s := running(t)
-	late := s.Declare(s.Router("late"), `{suspend: false, hostname: late, routes: {lan: [10.51.0.0/24]}, dns: {zone: `+fixture.Zone+`}}`)
+	late := s.Declare(s.Router("late"),
+		`{suspend: false, hostname: late, routes: {lan: [10.51.0.0/24]}, dns: {zone: `+fixture.Zone+`}}`)
 	s.Condition(late, "Ready=False/TagConflict")
 	for _, write := range s.OwnWrites() {
 		if write.Mentions(late.Name) && strings.Contains(write.Path, "/namespaces/") {

@@ -56,7 +56,8 @@ func scenarioIn(w *fixture.World, name string, specs ...string) *scenario {
 	// A retained router's stand-in agent would run until the last test has.
 	w.T.Cleanup(func() {
 		if !w.T.Failed() {
-			w.Must(client.IgnoreNotFound(s.Client.Delete(context.Background(), &appsv1.StatefulSet{ObjectMeta: s.meta("")})))
+			w.Must(client.IgnoreNotFound(s.Client.Delete(context.Background(),
+				&appsv1.StatefulSet{ObjectMeta: s.meta("")})))
 		}
 	})
 	return s
@@ -64,7 +65,8 @@ func scenarioIn(w *fixture.World, name string, specs ...string) *scenario {
 
 func (s *scenario) declare(specs ...string) {
 	s.T.Helper()
-	s.Declare(s.gw, `{hostname: router, routes: {lan: [10.50.0.0/24]}, dns: {zone: `+fixture.Zone+`, allowFrom: ["group:staff"]}}`)
+	s.Declare(s.gw, `{hostname: router, routes: {lan: [10.50.0.0/24]}, dns: {zone: `+fixture.Zone+
+		`, allowFrom: ["group:staff"]}}`)
 	for _, spec := range specs {
 		s.Patch(s.gw, spec)
 	}
@@ -94,7 +96,8 @@ func (s *scenario) assign(address string) {
 	s.T.Helper()
 	s.Eventually("the load balancer has given its address", func() error {
 		patch := fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":[{"ip":%q}]}}}`, address)
-		return s.Client.Status().Patch(s.T.Context(), &corev1.Service{ObjectMeta: s.meta("")}, client.RawPatch(types.MergePatchType, patch))
+		return s.Client.Status().Patch(s.T.Context(), &corev1.Service{ObjectMeta: s.meta("")},
+			client.RawPatch(types.MergePatchType, patch))
 	})
 }
 
@@ -137,7 +140,9 @@ func (s *scenario) objects() map[string]client.Object {
 	for kind, list := range map[string]client.ObjectList{
 		"Secret": &corev1.SecretList{}, "ServiceAccount": &corev1.ServiceAccountList{}, "Role": &rbacv1.RoleList{},
 		"RoleBinding": &rbacv1.RoleBindingList{}, "PodDisruptionBudget": &policyv1.PodDisruptionBudgetList{},
-		"Service": &corev1.ServiceList{}, "ConfigMap": &corev1.ConfigMapList{}, "StatefulSet": &appsv1.StatefulSetList{},
+		"Service":     &corev1.ServiceList{},
+		"ConfigMap":   &corev1.ConfigMapList{},
+		"StatefulSet": &appsv1.StatefulSetList{},
 	} {
 		s.Must(s.Client.List(s.T.Context(), list, client.InNamespace(ns)))
 		s.Must(meta.EachListItem(list, func(item runtime.Object) error {
@@ -183,7 +188,8 @@ func (s *scenario) isChildWrite(write fixture.Write) bool {
 	if !strings.Contains(write.Path, "/namespaces/"+ns+"/") || write.DryRun {
 		return false
 	}
-	return strings.Contains(write.Path, "/"+s.name) || write.Method == http.MethodPost && write.Mentions(plan.LabelRouterUID) && write.Mentions(s.name)
+	return strings.Contains(write.Path, "/"+s.name) ||
+		write.Method == http.MethodPost && write.Mentions(plan.LabelRouterUID) && write.Mentions(s.name)
 }
 
 var pokes atomic.Int32

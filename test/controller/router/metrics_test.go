@@ -18,7 +18,8 @@ import (
 
 func scrape() string {
 	answer := httptest.NewRecorder()
-	promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}).ServeHTTP(answer,
+		httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return answer.Body.String()
 }
 
@@ -26,14 +27,17 @@ func TestTheReferenceAndTheDashboardHaveTheControllersMetrics(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t, fixture.WorldOptions{})
 	leaf := s.TLSSecret("tls", "web."+s.Name+"."+fixture.Zone)
-	web := s.Declare(s.Ingress("web"), `{allowFrom: ["group:staff"], tls: {secretName: tls}, exposes: [{name: web, mode: http, port: 443, backend: {service: web, port: 80}}]}`)
+	web := s.Declare(s.Ingress("web"), `{allowFrom: ["group:staff"], tls: {secretName: tls}, `+
+		`exposes: [{name: web, mode: http, port: 443, backend: {service: web, port: 80}}]}`)
 	out := s.Declare(s.Egress("out"), `{consumerNamespaces: [a], targets: [{name: $W-a, address: 10.9.0.1, port: 1}]}`)
-	s.Declare(s.Grant("past"), `{sources: ["group:staff"], target: {prefixes: [10.9.0.1/32]}, ports: [22], expiresAt: "2020-01-01T00:00:00Z"}`)
+	s.Declare(s.Grant("past"),
+		`{sources: ["group:staff"], target: {prefixes: [10.9.0.1/32]}, ports: [22], expiresAt: "2020-01-01T00:00:00Z"}`)
 	for _, sample := range []string{
 		`condition{kind="TailnetGateway",name="$W-gw",namespace="",reason="Suspended",status="False",type="Ready"} 1`,
 		`condition{kind="TailnetIngress",name="web",namespace="$W",reason="Ready",status="True",type="Ready"} 1`,
 		`object_current{kind="TailnetIngress",name="web",namespace="$W"} 1`,
-		fmt.Sprintf(`certificate_expiry_timestamp_seconds{kind="TailnetIngress",name="web",namespace="$W"} %g`, float64(leaf.TLS.Leaf.NotAfter.Unix())),
+		fmt.Sprintf(`certificate_expiry_timestamp_seconds{kind="TailnetIngress",name="web",namespace="$W"} %g`,
+			float64(leaf.TLS.Leaf.NotAfter.Unix())),
 		`key_lifetime_seconds{kind="Tailnet",name="$W",namespace=""} 2.592e+06`,
 		fmt.Sprintf(`key_lifetime_seconds{kind="TailnetEgress",name=%q,namespace=%q} 604800`, out.Name, ns),
 		`grant_expiry_timestamp_seconds{kind="TailnetGrant",name="$W-past",namespace=""} 1.5778368e+09`,
@@ -45,5 +49,7 @@ func TestTheReferenceAndTheDashboardHaveTheControllersMetrics(t *testing.T) {
 	monitoring.Check(t, monitoring.Controller, scrape())
 
 	s.Delete(web)
-	s.Until("a deleted object's series have gone", func() bool { return !strings.Contains(scrape(), `name="web",namespace="`+s.Name+`"`) })
+	s.Until("a deleted object's series have gone", func() bool {
+		return !strings.Contains(scrape(), `name="web",namespace="`+s.Name+`"`)
+	})
 }

@@ -20,7 +20,11 @@ const ownKey = `{authKeySecretRef: {name: $W-gw-authkey}}`
 // reusableKey makes one as an admin would.
 func (s *scenario) reusableKey(tag string) string {
 	s.T.Helper()
-	key, err := s.Headscale.Client.CreatePreAuthKey(s.T.Context(), headscale.PreAuthKeyRequest{Tags: []string{tag}, Reusable: true, Expiration: time.Now().Add(time.Hour)})
+	key, err := s.Headscale.Client.CreatePreAuthKey(s.T.Context(), headscale.PreAuthKeyRequest{
+		Tags:       []string{tag},
+		Reusable:   true,
+		Expiration: time.Now().Add(time.Hour),
+	})
 	s.Must(err)
 	return key.Secret
 }
@@ -41,7 +45,9 @@ func TestALostNodeIsNotRegisteredAnew(t *testing.T) {
 		lose  func(s *scenario, id string)
 		nodes int
 	}{
-		"deleted":        {func(s *scenario, id string) { s.Must(s.Headscale.Client.DeleteNode(s.T.Context(), id)) }, 0},
+		"deleted": {
+			func(s *scenario, id string) { s.Must(s.Headscale.Client.DeleteNode(s.T.Context(), id)) }, 0,
+		},
 		"expired":        {func(s *scenario, id string) { s.Must(s.Headscale.ExpireNode(s.T.Context(), id)) }, 1},
 		"lost its state": {func(s *scenario, _ string) { s.loseState() }, 1},
 	} {
@@ -54,7 +60,8 @@ func TestALostNodeIsNotRegisteredAnew(t *testing.T) {
 			s.Says(s.gw, "Registered=False/NodeLost", name)
 			s.Condition(s.gw, "Ready=False/NodeLost")
 			s.poke()
-			equal(t, "keys, nodes, id", []any{s.mints(), len(s.Nodes()), s.object().Status.NodeID}, []any{1, c.nodes, id})
+			equal(t, "keys, nodes, id", []any{s.mints(), len(s.Nodes()), s.object().Status.NodeID},
+				[]any{1, c.nodes, id})
 			s.leavesNothing()
 		})
 	}

@@ -58,7 +58,10 @@ func TestScalingLeavesTheFirstReplicaAlone(t *testing.T) {
 	s.Ready(s.gw)
 	s.Condition(s.gw, "WorkloadCurrent=True")
 	equal(t, "nodes, keys, ready replicas, and those that a drain leaves",
-		[]any{s.nodeNames(), s.mints(), s.object().Status.ReadyReplicas, child[policyv1.PodDisruptionBudget](s, "").Spec.MinAvailable.IntValue()},
+		[]any{
+			s.nodeNames(), s.mints(), s.object().Status.ReadyReplicas,
+			child[policyv1.PodDisruptionBudget](s, "").Spec.MinAvailable.IntValue(),
+		},
 		[]any{[]string{"router", "router--2", "router--3"}, 3, "3/3", 2})
 	if child[appsv1.StatefulSet](s, "").Spec.Template.Spec.Affinity == nil {
 		t.Error("the first replica's next Pod is not kept apart from the others")
@@ -72,7 +75,11 @@ func TestScalingLeavesTheFirstReplicaAlone(t *testing.T) {
 
 	// A removal that has begun is finished, and only then is the replica made anew.
 	second := s.object().Status.Replica(2).NodeID
-	lift := s.Headscale.Inject(tailnet.Fault{Method: http.MethodDelete, Path: "/api/v1/node/*", Status: http.StatusInternalServerError})
+	lift := s.Headscale.Inject(tailnet.Fault{
+		Method: http.MethodDelete,
+		Path:   "/api/v1/node/*",
+		Status: http.StatusInternalServerError,
+	})
 	s.Patch(s.gw, `{replicas: 1}`)
 	s.Until("the surplus Secrets have gone", func() bool { return s.objects()["Secret --2-state"] == nil })
 	s.Ready(s.gw)
@@ -87,7 +94,10 @@ func TestScalingLeavesTheFirstReplicaAlone(t *testing.T) {
 	s.Patch(s.gw, `{replicas: 1}`)
 	s.replicasAre()
 	equal(t, "nodes, objects, receipt, budget, Pods of the first",
-		[]any{s.nodeNames(), s.uids(), child[corev1.ConfigMap](s, "-fresh").Data, child[policyv1.PodDisruptionBudget](s, "").Spec, len(s.Node.Starts(s.gw))},
+		[]any{
+			s.nodeNames(), s.uids(), child[corev1.ConfigMap](s, "-fresh").Data,
+			child[policyv1.PodDisruptionBudget](s, "").Spec, len(s.Node.Starts(s.gw)),
+		},
 		[]any{[]string{"router"}, before, receipt, budget, 1})
 }
 
@@ -102,7 +112,8 @@ func TestAReplicaThatIsHalfMadeWaitsForConsentAndGoesWithTheGateway(t *testing.T
 	})()
 	s.start()
 	s.replicasAre("router", "router--2", "router--3/FreshBlocked")
-	s.Says(s.gw, "Ready=False/FreshBlocked", "replica 3: ", "These exist: Role $W-gw--3, Secret $W-gw--3-join-key, Secret $W-gw--3-state, ServiceAccount $W-gw--3, a pre-auth key.")
+	s.Says(s.gw, "Ready=False/FreshBlocked", "replica 3: ", "These exist: Role $W-gw--3, Secret $W-gw--3-join-key, "+
+		"Secret $W-gw--3-state, ServiceAccount $W-gw--3, a pre-auth key.")
 	if names := slices.Collect(maps.Keys(s.objects())); slices.Contains(names, "StatefulSet --3") {
 		t.Errorf("it was finished without consent: %q", names)
 	}
@@ -133,6 +144,8 @@ func TestAFrozenGatewayKeepsThePolicyEntriesOfWhatRuns(t *testing.T) {
 	s.Polls(2)
 	s.grantsDNSAt("192.0.2.53")
 	s.Patch(s.gw, `{hostname: router}`)
-	s.runs("the new address", func(e *envelope.Envelope) bool { return fmt.Sprint(e.Gateway.DNS.Addresses) == "[192.0.2.54]" })
+	s.runs("the new address", func(e *envelope.Envelope) bool {
+		return fmt.Sprint(e.Gateway.DNS.Addresses) == "[192.0.2.54]"
+	})
 	s.grantsDNSAt("192.0.2.54")
 }

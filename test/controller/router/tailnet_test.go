@@ -25,7 +25,8 @@ func TestADeletedTailnetRemovesARouterWhosePolicyIsDelete(t *testing.T) {
 func TestADeletedTailnetLeavesARetainedRouterItsNodeAlone(t *testing.T) {
 	t.Parallel()
 	s := running(t)
-	s.Declare(s.Ingress("db"), `{allowFrom: ["group:staff"], exposes: [{name: db, port: 1, backend: {service: db, port: 1}}]}`)
+	s.Declare(s.Ingress("db"),
+		`{allowFrom: ["group:staff"], exposes: [{name: db, port: 1, backend: {service: db, port: 1}}]}`)
 	names := func() string { return s.ConfigMapEntry(s.name+"-coredns", "hosts") }
 	s.Until("the router has the ingress's name", func() bool { return names() != "" })
 	s.Delete(s.Tailnet())

@@ -30,7 +30,8 @@ func TestSuspendingLaterFreezesAllAndLeavesThePodAlone(t *testing.T) {
 	s.Condition(s.gw, "RoutesInSync=False")
 	s.poke()
 	equal(t, "writes", s.childWrites(), writes)
-	equal(t, "the Pod and the claims", []any{child[corev1.Pod](s, "-0").UID, s.object().Status.Tags}, []any{pod, []string{"tag:fabric"}})
+	equal(t, "the Pod and the claims", []any{child[corev1.Pod](s, "-0").UID, s.object().Status.Tags},
+		[]any{pod, []string{"tag:fabric"}})
 	s.start()
 	s.routes("[10.51.0.0/24]")
 }
@@ -42,12 +43,18 @@ func TestANewImageChangesTheTemplateAndNotThePod(t *testing.T) {
 	s.Patch(s.gw, `{image: "agent:2"}`)
 	s.Says(s.gw, "WorkloadCurrent=False/PodTemplateStale", "delete pod $W-gw-0")
 	s.Ready(s.gw)
-	equal(t, "images", []string{child[appsv1.StatefulSet](s, "").Spec.Template.Spec.Containers[0].Image, child[corev1.Pod](s, "-0").Spec.Containers[0].Image},
+	equal(t, "images",
+		[]string{
+			child[appsv1.StatefulSet](s, "").Spec.Template.Spec.Containers[0].Image,
+			child[corev1.Pod](s, "-0").Spec.Containers[0].Image,
+		},
 		[]string{"agent:2", fixture.AgentImage})
 	s.restartPod()
 	s.Condition(s.gw, "WorkloadCurrent=True")
 	s.Ready(s.gw)
-	equal(t, "image, node, Pods", []any{child[corev1.Pod](s, "-0").Spec.Containers[0].Image, s.object().Status.NodeID, len(s.Node.Starts(s.gw))}, []any{"agent:2", node, 2})
+	equal(t, "image, node, Pods",
+		[]any{child[corev1.Pod](s, "-0").Spec.Containers[0].Image, s.object().Status.NodeID, len(s.Node.Starts(s.gw))},
+		[]any{"agent:2", node, 2})
 }
 
 func TestAStalePodStillGetsItsRoutes(t *testing.T) {
@@ -57,7 +64,8 @@ func TestAStalePodStillGetsItsRoutes(t *testing.T) {
 	for i, mtu := range []int{1300, 1400} {
 		s.Patch(s.Tailnet(), fmt.Sprintf(`{proxy: {mtu: %d}}`, mtu))
 		s.Until("the template has the MTU", func() bool {
-			return strings.Contains(child[appsv1.StatefulSet](s, "").Spec.Template.Annotations[plan.AnnotationAgentNode], fmt.Sprint(`"mtu":`, mtu))
+			annotations := child[appsv1.StatefulSet](s, "").Spec.Template.Annotations
+			return strings.Contains(annotations[plan.AnnotationAgentNode], fmt.Sprint(`"mtu":`, mtu))
 		})
 		s.Patch(s.gw, fmt.Sprintf(`{routes: {lan: [10.6%d.0.0/24]}}`, i))
 		s.routes(fmt.Sprintf("[10.6%d.0.0/24]", i))
@@ -84,17 +92,24 @@ func TestPoolLabelsAreSetAndRemovedInPlace(t *testing.T) {
 	after := child[corev1.Service](s, "")
 	delete(want, "pool")
 	want["zone"] = "a"
-	equal(t, "the Service", []any{after.UID, after.Labels, after.Spec, before.Labels["pool"]}, []any{before.UID, want, before.Spec, "tailnet"})
+	equal(t, "the Service",
+		[]any{after.UID, after.Labels, after.Spec, before.Labels["pool"]},
+		[]any{before.UID, want, before.Spec, "tailnet"})
 }
 
 func TestAnEgressTargetBehindAnotherRouterIsNeverAdvertised(t *testing.T) {
 	s := running(t, `{routes: {advertiseEgressTargets: true}}`)
 	key, err := s.Headscale.TaggedKey(t.Context(), "tag:fabric")
 	s.Must(err)
-	_, err = s.Headscale.Register(t.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: "depot", Routes: []netip.Prefix{netip.MustParsePrefix("10.9.0.0/24")}})
+	_, err = s.Headscale.Register(t.Context(), tailnet.DeviceOptions{
+		AuthKey:  key,
+		Hostname: "depot",
+		Routes:   []netip.Prefix{netip.MustParsePrefix("10.9.0.0/24")},
+	})
 	s.Must(err)
 	s.Polls(2)
-	s.Declare(s.Egress("out"), `{consumerNamespaces: [a], targets: [{name: $W-a, address: 10.9.0.1, port: 1}, {name: $W-b, address: 10.8.0.1, port: 1}]}`)
+	s.Declare(s.Egress("out"), `{consumerNamespaces: [a], targets: [{name: $W-a, address: 10.9.0.1, port: 1}, `+
+		`{name: $W-b, address: 10.8.0.1, port: 1}]}`)
 	const routes = "[10.8.0.1/32 10.50.0.0/24]"
 	s.routes(routes)
 
@@ -113,7 +128,9 @@ func TestAnEgressTargetBehindAnotherRouterIsNeverAdvertised(t *testing.T) {
 	writes := len(s.Writes())
 	s.RestartController(t)
 	s.poke()
-	equal(t, "writes after a restart", fmt.Sprint(slices.DeleteFunc(s.Writes()[writes:], func(w fixture.Write) bool { return !w.Mentions(s.name) })), "[]")
+	equal(t, "writes after a restart",
+		fmt.Sprint(slices.DeleteFunc(s.Writes()[writes:], func(w fixture.Write) bool { return !w.Mentions(s.name) })),
+		"[]")
 }
 
 func TestWhatTheAgentSeesOfSplitDNSIsReported(t *testing.T) {

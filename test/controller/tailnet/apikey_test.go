@@ -73,7 +73,8 @@ func (w world) noKeys() {
 func (w world) ageKey(age time.Duration) {
 	w.T.Helper()
 	patch := fmt.Appendf(nil, `{"stringData":{"mintedAt":%q}}`, time.Now().Add(-age).Format(time.RFC3339))
-	w.Must(w.Client.Patch(w.T.Context(), &corev1.Secret{ObjectMeta: w.own(workingSecret)}, client.RawPatch(types.MergePatchType, patch)))
+	w.Must(w.Client.Patch(w.T.Context(), &corev1.Secret{ObjectMeta: w.own(workingSecret)},
+		client.RawPatch(types.MergePatchType, patch)))
 }
 
 func TestTheWorkingKeyIsMintedFromABootstrapKeyThatIsOnlyRead(t *testing.T) {
@@ -112,7 +113,8 @@ func TestAtHalfLifeTheNewKeyIsProvedAndStoredBeforeTheOldIsExpired(t *testing.T)
 	live, _ := w.mintedKeys()
 	equal(w, "the live keys", []string{old, w.storedKey()}, live)
 	calls := w.Headscale.Calls()
-	equal(w, "the call after minting", pathProve, calls[slices.Index(calls, tailnet.Call{Method: http.MethodPost, Path: pathKeys})+1].Path)
+	equal(w, "the call after minting", pathProve,
+		calls[slices.Index(calls, tailnet.Call{Method: http.MethodPost, Path: pathKeys})+1].Path)
 	lift()
 	w.soleKey(old)
 }
@@ -137,8 +139,12 @@ func TestAFailureAtAnyStepOfARenewalLeavesNoStrayKey(t *testing.T) {
 		}
 	}
 	steps := map[string]func(world){
-		"minting":                inHeadscale(tailnet.Fault{Method: http.MethodPost, Path: pathKeys}),
-		"the answer to minting":  inHeadscale(tailnet.Fault{Method: http.MethodPost, Path: pathKeys, AfterEffect: true}),
+		"minting": inHeadscale(tailnet.Fault{Method: http.MethodPost, Path: pathKeys}),
+		"the answer to minting": inHeadscale(tailnet.Fault{
+			Method:      http.MethodPost,
+			Path:        pathKeys,
+			AfterEffect: true,
+		}),
 		"listing":                inHeadscale(tailnet.Fault{Method: http.MethodGet, Path: pathKeys}),
 		"expiring":               inHeadscale(tailnet.Fault{Path: pathExpire}),
 		"the answer to expiring": inHeadscale(tailnet.Fault{Path: pathExpire, AfterEffect: true}),
@@ -149,7 +155,9 @@ func TestAFailureAtAnyStepOfARenewalLeavesNoStrayKey(t *testing.T) {
 	}
 	for n := int32(1); n <= 3; n++ {
 		steps[fmt.Sprint("write ", n)] = atWrite(n, func(world) fixture.Fate { return fixture.Fail })
-		steps[fmt.Sprint("the answer to write ", n)] = atWrite(n, func(world) fixture.Fate { return fixture.LoseAnswer })
+		steps[fmt.Sprint("the answer to write ", n)] = atWrite(n, func(world) fixture.Fate {
+			return fixture.LoseAnswer
+		})
 	}
 	for name, inject := range steps {
 		t.Run(name, func(t *testing.T) {
@@ -196,7 +204,9 @@ func TestWithoutAUsableBootstrapKeyTheStatusSaysWhatToDo(t *testing.T) {
 	w.has("ApiReachable=True", "PolicyApplied=False/NoAPIKey", "HeadscaleCompatible=Unknown", "PolicyMode=Unknown")
 	w.Condition(web, "Ready=False/NoAPIKey")
 
-	w.SetSecret(fixture.Namespace, w.Name+"-later", map[string]string{"apiKey": "hskey-api-" + strings.Repeat("a", 12) + "-" + strings.Repeat("b", 64)})
+	w.SetSecret(fixture.Namespace, w.Name+"-later", map[string]string{
+		"apiKey": "hskey-api-" + strings.Repeat("a", 12) + "-" + strings.Repeat("b", 64),
+	})
 	w.Says(w.Tailnet(), "ApiKeyValid=False/NoAPIKey", "refuses")
 	equal(w, "policy writes", 0, w.puts())
 

@@ -190,10 +190,13 @@ func TestSomeoneElsesFinalizerBringsNoNewKey(t *testing.T) {
 	w.soleKey("")
 	object := &v1alpha1.Tailnet{}
 	object.Name = w.Name
-	hold := client.RawPatch(types.JSONPatchType, []byte(`[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/hold"}]`))
+	hold := client.RawPatch(types.JSONPatchType,
+		[]byte(`[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/hold"}]`))
 	w.Must(w.Client.Patch(t.Context(), object, hold))
 	w.Delete(w.Tailnet())
-	w.Until("only that finalizer is left", func() bool { return w.Get("", w.Name, object) && len(object.Finalizers) == 1 })
+	w.Until("only that finalizer is left", func() bool {
+		return w.Get("", w.Name, object) && len(object.Finalizers) == 1
+	})
 	w.Condition(w.site("a", "10.20.0.0/24"), "Ready=False/NoTailnet")
 	w.noKeys()
 	equal(w, "keys minted", 1, w.Headscale.CountCalls(http.MethodPost, pathKeys))

@@ -51,13 +51,15 @@ func (w world) diagnosed(want map[plan.Ref]diagnosis) {
 		}
 		w.Must(json.Unmarshal([]byte(output), &report))
 		found := 0
-		for _, o := range slices.Concat(report.Tailnets[0].Objects, report.Sources, []examined{report.Tailnets[0].examined}) {
+		first := report.Tailnets[0]
+		for _, o := range slices.Concat(first.Objects, report.Sources, []examined{first.examined}) {
 			if o.Problem == nil {
 				continue
 			}
 			found++
 			d := want[o.Ref]
-			if d.cause != o.Problem.Link+"/"+o.Problem.Reason || !strings.Contains(o.Problem.Fix, w.expand(d.fix)) || o.Problem.Message == "" {
+			if d.cause != o.Problem.Link+"/"+o.Problem.Reason || !strings.Contains(o.Problem.Fix, w.expand(d.fix)) ||
+				o.Problem.Message == "" {
 				return fmt.Errorf("%s has %+v, want %+v", o.Ref, *o.Problem, d)
 			}
 		}
@@ -70,12 +72,15 @@ func (w world) diagnosed(want map[plan.Ref]diagnosis) {
 
 func (w world) https(name, members string) plan.Ref {
 	w.T.Helper()
-	return w.Declare(w.Ingress(name), `{allowFrom: ["group:staff"], exposes: [{name: web, mode: http, port: 443, backend: {service: web, port: 80}}], `+members+`}`)
+	return w.Declare(w.Ingress(name),
+		`{allowFrom: ["group:staff"], `+
+			`exposes: [{name: web, mode: http, port: 443, backend: {service: web, port: 80}}], `+members+`}`)
 }
 
 func (w world) tcp(name, members string) plan.Ref {
 	w.T.Helper()
-	return w.Declare(w.Ingress(name), `{exposes: [{name: db, port: 5432, backend: {service: db, port: 5432}}], `+members+`}`)
+	return w.Declare(w.Ingress(name),
+		`{exposes: [{name: db, port: 5432, backend: {service: db, port: 5432}}], `+members+`}`)
 }
 
 func TestTheDoctorFindsWhatIsWrongWithEachObject(t *testing.T) {
@@ -87,40 +92,59 @@ func TestTheDoctorFindsWhatIsWrongWithEachObject(t *testing.T) {
 {apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W},
  spec: {controller: tsunaro.io/ingress, parameters: {apiGroup: tsunaro.io, kind: Tailnet, name: $W}}}
 ---
-{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: plain, namespace: $W, annotations: {tsunaro.io/allow-from: "group:staff"}},
+{apiVersion: networking.k8s.io/v1, kind: Ingress,
+ metadata: {name: plain, namespace: $W, annotations: {tsunaro.io/allow-from: "group:staff"}},
  spec: {ingressClassName: $W, tls: [{secretName: tls}], defaultBackend: {service: {name: web, port: {number: 80}}},
   rules: [{host: plain.$W.` + zone + `}, {host: www.example.org}]}}`)
 	const staff = `allowFrom: ["group:staff"], `
-	w.diagnosed(map[plan.Ref]diagnosis{
-		{Kind: "Ingress", Namespace: w.Name, Name: "plain"}:     {"DNS/HostOutsideTemplates", "the host that the message suggests"},
-		w.tcp("router", staff+`tag: "tag:fabric"`):              {"tag/TagDenied", "ingressTagAllowlist"},
-		w.tcp("twin", staff+`tag: "tag:ingress-$W-sound"`):      {"tag/TagConflict", "another tag"},
-		w.tcp("namesake", staff+`hostname: $W-sound`):           {"node/HostnameConflict", "spec.hostname"},
-		w.tcp("open", `allowFrom: ["alice@"]`):                  {"policy/PolicyDenied", "ingressSourceAllowlist"},
-		w.tcp("typo", `allowFrom: ["group:stuff"]`):             {"policy/SourceGroupUnknown", "Declare the group"},
-		w.tcp("crashing", staff+`image: `+fixture.ImageBroken):  {"Pod/Starting", "log"},
-		w.https("absent", `tls: {secretName: absent}`):          {"certificate/TLSSecretMissing", "kubectl create secret tls"},
-		w.https("mismatch", `tls: {secretName: other}`):         {"certificate/TLSCertificateMismatch", "status.hosts"},
-		w.https("issued", `tls: {issuerRef: {name: internal}}`): {"certificate/CertManagerMissing", "Install cert-manager"},
+	want := map[plan.Ref]diagnosis{}
+	expect := func(cause, fix string, ref plan.Ref) { want[ref] = diagnosis{cause, fix} }
+	expect("DNS/HostOutsideTemplates", "the host that the message suggests",
+		plan.Ref{Kind: "Ingress", Namespace: w.Name, Name: "plain"})
+	expect("tag/TagDenied", "ingressTagAllowlist", w.tcp("router", staff+`tag: "tag:fabric"`))
+	expect("tag/TagConflict", "another tag", w.tcp("twin", staff+`tag: "tag:ingress-$W-sound"`))
+	expect("node/HostnameConflict", "spec.hostname", w.tcp("namesake", staff+`hostname: $W-sound`))
+	expect("policy/PolicyDenied", "ingressSourceAllowlist", w.tcp("open", `allowFrom: ["alice@"]`))
+	expect("policy/SourceGroupUnknown", "Declare the group", w.tcp("typo", `allowFrom: ["group:stuff"]`))
+	expect("Pod/Starting", "log", w.tcp("crashing", staff+`image: `+fixture.ImageBroken))
+	expect("certificate/TLSSecretMissing", "kubectl create secret tls", w.https("absent", `tls: {secretName: absent}`))
+	expect("certificate/TLSCertificateMismatch", "status.hosts", w.https("mismatch", `tls: {secretName: other}`))
+	expect("certificate/CertManagerMissing", "Install cert-manager",
+		w.https("issued", `tls: {issuerRef: {name: internal}}`))
+	expect("DNS/DNSNameConflict", "dnsLabel",
 		w.Declare(w.Ingress("squatter"), `{`+staff+`tls: {secretName: tls},
-			exposes: [{name: web, mode: http, port: 443, dnsLabel: sound, backend: {service: web, port: 80}}]}`): {"DNS/DNSNameConflict", "dnsLabel"},
+			exposes: [{name: web, mode: http, port: 443, dnsLabel: sound, backend: {service: web, port: 80}}]}`))
+	expect("Pod/EnvelopeRejected", "too old",
 		w.Declare(w.Ingress("old"), `{`+staff+`tls: {secretName: tls}, image: "`+fixture.ImageReadingUpTo+`1",
-			exposes: [{name: web, mode: http, port: 443, timeouts: {request: 1s}, backend: {service: web, port: 80}}]}`): {"Pod/EnvelopeRejected", "too old"},
-		w.Declare(w.Egress("out"), `{consumerNamespaces: [$W], targets: [{name: $W-db, address: 10.30.0.5, port: 5432}]}`): {"route/NotAdvertised", "router"},
-		w.Declare(w.Site("silent"), `{owner: netops, prefixes: [10.20.0.0/24]}`):                                           {"route/NotAdvertised", "exactly that prefix"},
-		w.Declare(w.Site("mistyped"), `{owner: netops, prefixes: [10.244.3.0/24]}`):                                        {"route/RouteConflict", "Correct the prefix"},
-		w.Declare(w.Grant("stray"), `{sources: ["group:staff"], target: {tag: "tag:nobody"}, ports: [22]}`):                {"policy/TargetUnknown", "status.tag"},
-		w.Declare(w.Router("idle"), `{hostname: router, routes: {lan: [10.40.0.0/24]}, dns: {zone: `+zone+`}}`):            {"spec/Suspended", "spec.suspend"},
-	})
+			exposes: [{name: web, mode: http, port: 443, timeouts: {request: 1s}, backend: {service: web, port: 80}}]}`,
+		))
+	expect("route/NotAdvertised", "router", w.Declare(w.Egress("out"),
+		`{consumerNamespaces: [$W], targets: [{name: $W-db, address: 10.30.0.5, port: 5432}]}`))
+	expect("route/NotAdvertised", "exactly that prefix",
+		w.Declare(w.Site("silent"), `{owner: netops, prefixes: [10.20.0.0/24]}`))
+	expect("route/RouteConflict", "Correct the prefix",
+		w.Declare(w.Site("mistyped"), `{owner: netops, prefixes: [10.244.3.0/24]}`))
+	expect("policy/TargetUnknown", "status.tag",
+		w.Declare(w.Grant("stray"), `{sources: ["group:staff"], target: {tag: "tag:nobody"}, ports: [22]}`))
+	expect("spec/Suspended", "spec.suspend",
+		w.Declare(w.Router("idle"), `{hostname: router, routes: {lan: [10.40.0.0/24]}, dns: {zone: `+zone+`}}`))
+	w.diagnosed(want)
 }
 
 func TestTheDoctorFollowsAnIngressToItsTailnetsTrouble(t *testing.T) {
 	w := start(t, options{Spec: `{apiSecretRef: {name: $W-later}}`})
 	db := w.publish("db")
-	w.diagnosed(map[plan.Ref]diagnosis{w.Tailnet(): {"key/NoAPIKey", "headscale apikeys create"}, db: {"key/NoAPIKey", "Mend the Tailnet $W first"}})
+	w.diagnosed(map[plan.Ref]diagnosis{
+		w.Tailnet(): {"key/NoAPIKey", "headscale apikeys create"},
+		db:          {"key/NoAPIKey", "Mend the Tailnet $W first"},
+	})
 
-	w.Patch(w.Tailnet(), `{apiSecretRef: {name: $W-bootstrap}, policy: {baseConfigMap: $W-absent, renderedConfigMap: $W-other}}`)
-	w.diagnosed(map[plan.Ref]diagnosis{w.Tailnet(): {"policy/BaseMissing", "baseConfigMap"}, db: {"policy/TagUnknown", "Mend the Tailnet $W first"}})
+	w.Patch(w.Tailnet(),
+		`{apiSecretRef: {name: $W-bootstrap}, policy: {baseConfigMap: $W-absent, renderedConfigMap: $W-other}}`)
+	w.diagnosed(map[plan.Ref]diagnosis{
+		w.Tailnet(): {"policy/BaseMissing", "baseConfigMap"},
+		db:          {"policy/TagUnknown", "Mend the Tailnet $W first"},
+	})
 
 	w.SetConfigMap(fixture.Namespace, w.Name+"-absent", plan.KeyPolicy, fixture.BasePolicy)
 	w.diagnosed(nil)
@@ -128,7 +152,10 @@ func TestTheDoctorFollowsAnIngressToItsTailnetsTrouble(t *testing.T) {
 	w.Must(w.Headscale.Stop())
 	w.has("ApiReachable=False")
 	next := w.publish("next")
-	w.diagnosed(map[plan.Ref]diagnosis{w.Tailnet(): {"API/ApiUnreachable", "Check that Headscale runs"}, next: {"API/ApiUnreachable", "Mend the Tailnet $W first"}})
+	w.diagnosed(map[plan.Ref]diagnosis{
+		w.Tailnet(): {"API/ApiUnreachable", "Check that Headscale runs"},
+		next:        {"API/ApiUnreachable", "Mend the Tailnet $W first"},
+	})
 }
 
 func TestTheDoctorSaysThatFileModeCannotBeWritten(t *testing.T) {
@@ -145,7 +172,10 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 	})
 	w.publish("db")
 	w.diagnosed(map[plan.Ref]diagnosis{db: {"backend/Unreachable", "There is no Service $W/db"}})
-	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: w.Name, Name: "db"}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 3306}}}}
+	service := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Name, Name: "db"},
+		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 3306}}},
+	}
 	w.Must(w.Client.Create(t.Context(), service))
 	w.diagnosed(map[plan.Ref]diagnosis{db: {"backend/Unreachable", "has no port 5432"}})
 	service.Spec.Ports[0].Port = 5432
@@ -157,7 +187,8 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
  rules: [{apiGroups: [tsunaro.io], resources: [tailnetingresses], verbs: [list]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant, namespace: $W},
- roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: $W}]}`)
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant},
+ subjects: [{kind: ServiceAccount, name: tenant, namespace: $W}]}`)
 	tenant, err := w.Server.ServiceAccountConfig(w.Name, "tenant")
 	w.Must(err)
 	var output bytes.Buffer
@@ -166,7 +197,8 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 		return err
 	})
 	for _, want := range []string{
-		"Tailnet $W: not seen\n└── TailnetIngress $W/db: BROKEN", "Broken at backend (Unreachable)", "Fix: Check that the backend listens",
+		"Tailnet $W: not seen\n└── TailnetIngress $W/db: BROKEN", "Broken at backend (Unreachable)",
+		"Fix: Check that the backend listens",
 		"only those in the namespace $W", "You may not list these kinds: Tailnet, ", "\nBroken: 1.\n",
 	} {
 		if !strings.Contains(output.String(), w.expand(want)) {
@@ -181,7 +213,9 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 	w.Patch(db, "replicas: 2")
 	w.diagnosed(map[plan.Ref]diagnosis{db: {"backend/Unreachable", "Another replica reaches it"}})
 	text, _ := w.doctor(w.Server.Config(), controller.DoctorOptions{})
-	for _, want := range []string{", 1/2 replicas ready)\n", "(Unreachable): the replica $W-db: ", "; not ready: $W-db (Unreachable)\n"} {
+	for _, want := range []string{
+		", 1/2 replicas ready)\n", "(Unreachable): the replica $W-db: ", "; not ready: $W-db (Unreachable)\n",
+	} {
 		if !strings.Contains(text, w.expand(want)) {
 			t.Errorf("the output lacks %q:\n%s", w.expand(want), text)
 		}

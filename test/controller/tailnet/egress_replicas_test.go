@@ -23,12 +23,14 @@ func TestTheReplicasOfAnEgressShareItsServicesAndItsGuard(t *testing.T) {
 	const udp = `{name: $W-dns, address: db, port: 53, protocol: UDP}`
 	w := start(t, options{})
 	w.device("db", "tag:fabric")
-	out := w.Declare(w.Egress("out"), `{replicas: 2, consumerNamespaces: [bank, shop], targets: [`+targetDB+`, `+udp+`]}`)
+	out := w.Declare(w.Egress("out"),
+		`{replicas: 2, consumerNamespaces: [bank, shop], targets: [`+targetDB+`, `+udp+`]}`)
 	w.Ready(out)
 	replicas := []plan.Ref{out, out.Nth(2)}
 	for _, replica := range replicas {
 		pod := w.Node.Starts(replica)[0].Pod
-		equal(w, "the Service leads to "+pod.Name, true, labels.SelectorFromSet(w.service("$W-db").Spec.Selector).Matches(labels.Set(pod.Labels)))
+		equal(w, "the Service leads to "+pod.Name, true,
+			labels.SelectorFromSet(w.service("$W-db").Spec.Selector).Matches(labels.Set(pod.Labels)))
 	}
 	equal(w, "nodes, with the target's", 3, len(w.Nodes()))
 
@@ -47,11 +49,13 @@ func TestTheReplicasOfAnEgressShareItsServicesAndItsGuard(t *testing.T) {
 
 	// A mistake elsewhere in the spec does not keep a consumer in.
 	w.Patch(out, `{consumerNamespaces: [bank], targets: [
-  {name: $W-db, address: db, port: 5432, aliases: [a.example.com]}, {name: $W-b, address: db, port: 1, aliases: [a.example.com]}]}`)
+  {name: $W-db, address: db, port: 5432, aliases: [a.example.com]},
+  {name: $W-b, address: db, port: 1, aliases: [a.example.com]}]}`)
 	w.Condition(out, "Ready=False/DNSNameConflict")
 	for _, replica := range replicas {
 		rules := w.networkRules(replica)
-		equal(w, "the consumers", []string{"bank"}, rules[len(rules)-1].From[0].NamespaceSelector.MatchExpressions[0].Values)
+		equal(w, "the consumers", []string{"bank"},
+			rules[len(rules)-1].From[0].NamespaceSelector.MatchExpressions[0].Values)
 	}
 	equal(w, "UDP is open while the old envelope runs", false, udpIsOpen())
 	equal(w, "the budget stays", true, w.Get(out.Namespace, out.WorkloadName(), &policyv1.PodDisruptionBudget{}))

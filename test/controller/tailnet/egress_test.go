@@ -64,7 +64,8 @@ func (w world) listenPorts(ref plan.Ref, consumers ...string) map[string]int32 {
 	for _, port := range rule.Ports {
 		admitted = append(admitted, port.Port.IntVal)
 	}
-	equal(w, "the ports that the NetworkPolicy admits", slices.Sorted(slices.Values(numbers)), slices.Sorted(slices.Values(admitted)))
+	equal(w, "the ports that the NetworkPolicy admits", slices.Sorted(slices.Values(numbers)),
+		slices.Sorted(slices.Values(admitted)))
 	equal(w, "the namespaces that it admits", consumers, rule.From[0].NamespaceSelector.MatchExpressions[0].Values)
 	return ports
 }
@@ -80,7 +81,8 @@ func TestTargetsChangeInTheRunningPodAndKeepTheirPorts(t *testing.T) {
 	equal(w, "the Service's port", 5432, service.Spec.Ports[0].Port)
 	equal(w, "the envelope's version", 8, w.Node.Envelope(out).Version)
 
-	w.Patch(out, `{consumerNamespaces: [bank, shop], targets: [{name: $W-a, address: db, port: 22}, `+targetWeb+`, `+targetDB+`]}`)
+	w.Patch(out, `{consumerNamespaces: [bank, shop], targets: [{name: $W-a, address: db, port: 22}, `+targetWeb+`, `+
+		targetDB+`]}`)
 	w.Ready(out)
 	after := w.listenPorts(out, "bank", "shop")
 	delete(after, w.Name+"-a")
@@ -98,7 +100,10 @@ func TestTargetsChangeInTheRunningPodAndKeepTheirPorts(t *testing.T) {
 func TestAServiceOfSomeoneElseIsLeftAloneAndHoldsUpNoOtherTarget(t *testing.T) {
 	w := start(t, options{})
 	w.device("db", "tag:fabric")
-	foreign := &corev1.Service{ObjectMeta: w.own("$W-taken"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}
+	foreign := &corev1.Service{
+		ObjectMeta: w.own("$W-taken"),
+		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},
+	}
 	w.Must(w.Client.Create(t.Context(), foreign))
 	first := w.egress("first", `{name: $W-taken, address: db, port: 80}`, targetDB)
 	w.Says(first, "Ready=False/ServiceConflict", "$W-taken")
@@ -138,12 +143,14 @@ func TestEachTargetHasItsOwnDiagnosis(t *testing.T) {
 	const up, down = `{name: $W-up, address: 10.20.0.5, port: 80}`, `{name: $W-down, address: 10.20.0.6, port: 80}`
 	const split = `{name: $W-split, address: erp.corp.example, port: 80}`
 	out := w.egress("out", up, down, split, `{name: $W-nowhere, address: 10.30.0.5, port: 80}`,
-		`{name: $W-unapproved, address: 10.31.0.5, port: 80}`, `{name: $W-unknown, address: typo.corp.example, port: 80}`)
+		`{name: $W-unapproved, address: 10.31.0.5, port: 80}`,
+		`{name: $W-unknown, address: typo.corp.example, port: 80}`)
 	w.Eventually("each target is diagnosed", func() error {
 		var got []string
 		for _, target := range w.egressStatus(out).Targets {
 			if target.Present != nil && target.Reachable != nil {
-				got = append(got, fmt.Sprintf("%s present=%t reachable=%t %s", target.Route, *target.Present, *target.Reachable, target.Reason))
+				got = append(got, fmt.Sprintf("%s present=%t reachable=%t %s",
+					target.Route, *target.Present, *target.Reachable, target.Reason))
 			}
 		}
 		return differs([]string{
@@ -217,7 +224,9 @@ func TestAnEgressRecoversFromALostNode(t *testing.T) {
 			w.Ready(out)
 			lost := w.egressStatus(out).NodeID
 			w.Must(lose(w, lost))
-			w.Until("it has a new node", func() bool { return !slices.Contains([]string{"", lost}, w.egressStatus(out).NodeID) })
+			w.Until("it has a new node", func() bool {
+				return !slices.Contains([]string{"", lost}, w.egressStatus(out).NodeID)
+			})
 			w.Ready(out)
 			equal(w, "nodes, with the target's", 2, len(w.Nodes()))
 		})
@@ -241,7 +250,8 @@ func TestAnEgressInATenantsNamespaceGetsNothing(t *testing.T) {
 	w := start(t, options{})
 	stray := w.Egress("out")
 	stray.Namespace = w.Name
-	w.Declare(stray, `{consumerNamespaces: [shop], targets: [{name: $W-db, address: 10.20.0.5, port: 5432, aliases: [db.example.com]}]}`)
+	w.Declare(stray, `{consumerNamespaces: [shop], targets: [{name: $W-db, address: 10.20.0.5, port: 5432, `+
+		`aliases: [db.example.com]}]}`)
 	w.Says(stray, "Ready=False/WrongNamespace", fixture.Namespace)
 	w.settle()
 	equal(w, "children", 0, w.children(stray))

@@ -77,7 +77,12 @@ func TestAGrantExpiresAcrossARestart(t *testing.T) {
 func TestAnExpiryThatCannotBeWrittenSaysSo(t *testing.T) {
 	w := start(t, options{})
 	grant := w.letGuestIn()
-	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodPut, Path: pathPolicy, Status: http.StatusInternalServerError, Body: internalError})
+	lift := w.Headscale.Inject(tailnet.Fault{
+		Method: http.MethodPut,
+		Path:   pathPolicy,
+		Status: http.StatusInternalServerError,
+		Body:   internalError,
+	})
 	w.expireIn(grant, -time.Second)
 	w.Condition(grant, "Ready=False/ExpiryPending")
 	lift()
@@ -96,7 +101,12 @@ func TestOutsideApplyAGrantNeedsAPolicyThatLetsItsSourcesConnect(t *testing.T) {
 func TestADeletedTailnetFirstTakesItsGrantsOut(t *testing.T) {
 	w := start(t, options{})
 	grant := w.letGuestIn()
-	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodPut, Path: pathPolicy, Status: http.StatusInternalServerError, Body: internalError})
+	lift := w.Headscale.Inject(tailnet.Fault{
+		Method: http.MethodPut,
+		Path:   pathPolicy,
+		Status: http.StatusInternalServerError,
+		Body:   internalError,
+	})
 	w.Delete(w.Tailnet())
 	w.Says(w.Tailnet(), "PolicyApplied=False/ApplyFailed", "deletion waits until the TailnetGrants have left")
 	lift()
@@ -117,7 +127,8 @@ func TestABaseTestThatNeedsAGrantDoesNotKeepItAlive(t *testing.T) {
 	w.Must(err)
 	w.Ready(w.Ingress("db"))
 	w.SetBase(baseWith(`"grants": [], "tests": [
-		{"src": "guest@", "accept": ["tag:ingress-$W-db:5432"]}, {"src": "tag:fabric", "deny": ["tag:ingress-$W-db:22"]}]`))
+		{"src": "guest@", "accept": ["tag:ingress-$W-db:5432"]}, ` +
+		`{"src": "tag:fabric", "deny": ["tag:ingress-$W-db:22"]}]`))
 	w.liveHas(`"accept"`)
 
 	w.expireIn(grant, -time.Second)

@@ -76,7 +76,8 @@ func TestWithoutAnAcceptedBaseNothingIsWritten(t *testing.T) {
 			})
 			w.spoilBase(bad.text)
 			w.Polls(1)
-			w.Patch(w.Tailnet(), `{policy: {baseConfigMap: $W-base, mode: Apply, tagOwners: ["group:admins"], routeApprovers: ["tag:fabric"]}}`)
+			w.Patch(w.Tailnet(), `{policy: {baseConfigMap: $W-base, mode: Apply, tagOwners: ["group:admins"], `+
+				`routeApprovers: ["tag:fabric"]}}`)
 			w.site("a", "10.20.0.0/24")
 			w.Says(w.Tailnet(), bad.condition, bad.says...)
 			w.has("PolicyApplied=False")
@@ -95,7 +96,8 @@ func (w world) offender() plan.Ref {
 	w.device("lab", "tag:lab")
 	w.SetBase(labTests)
 	w.liveHas("10.99.0.5:22")
-	return w.Declare(w.Egress("bad"), `{tag: "tag:lab", consumerNamespaces: [a], targets: [{name: $W-ssh, address: 10.99.0.5, port: 22}]}`)
+	return w.Declare(w.Egress("bad"),
+		`{tag: "tag:lab", consumerNamespaces: [a], targets: [{name: $W-ssh, address: 10.99.0.5, port: 22}]}`)
 }
 
 func TestAnObjectThatHeadscaleRejectsIsLeftOutUntilItIsCorrected(t *testing.T) {

@@ -110,7 +110,12 @@ func (w world) more(n int, method, path string) {
 
 // breakCall has a call answered with a 500.
 func (w world) breakCall(method, path string) (lift func()) {
-	return w.Headscale.Inject(tailnet.Fault{Method: method, Path: path, Status: http.StatusInternalServerError, Body: internalError})
+	return w.Headscale.Inject(tailnet.Fault{
+		Method: method,
+		Path:   path,
+		Status: http.StatusInternalServerError,
+		Body:   internalError,
+	})
 }
 
 func (w world) liveText() string {
@@ -133,13 +138,15 @@ func (w world) liveLacks(text string) {
 // publish declares a TCP ingress for group:staff, whose tag is tag:ingress-$W-<name>.
 func (w world) publish(name string) plan.Ref {
 	w.T.Helper()
-	return w.Declare(w.Ingress(name), `{allowFrom: ["group:staff"], exposes: [{name: db, port: 5432, backend: {service: db, port: 5432}}]}`)
+	return w.Declare(w.Ingress(name),
+		`{allowFrom: ["group:staff"], exposes: [{name: db, port: 5432, backend: {service: db, port: 5432}}]}`)
 }
 
 // admits reports whether the live policy lets group:staff into such an ingress.
 func (w world) admits(name string) bool {
 	w.T.Helper()
-	return w.LivePolicy().Allows("group:staff", policy.Destination{Tags: []string{w.expand("tag:ingress-$W-" + name)}}, policy.Port{Proto: "tcp", Number: 5432})
+	return w.LivePolicy().Allows("group:staff", policy.Destination{Tags: []string{w.expand("tag:ingress-$W-" + name)}},
+		policy.Port{Proto: "tcp", Number: 5432})
 }
 
 func prefixes(texts ...string) []netip.Prefix {
@@ -154,7 +161,11 @@ func (w world) device(hostname, tag string, routes ...string) *tailnet.Device {
 	w.T.Helper()
 	key, err := w.Headscale.TaggedKey(w.T.Context(), tag)
 	w.Must(err)
-	device, err := w.Headscale.Register(w.T.Context(), tailnet.DeviceOptions{AuthKey: key, Hostname: hostname, Routes: prefixes(routes...)})
+	device, err := w.Headscale.Register(w.T.Context(), tailnet.DeviceOptions{
+		AuthKey:  key,
+		Hostname: hostname,
+		Routes:   prefixes(routes...),
+	})
 	w.Must(err)
 	return device
 }

@@ -63,7 +63,9 @@ func TestTheHostsFileHasIngressNamesAndEgressAliases(t *testing.T) {
 	w.Until("it is back", func() bool { return w.hosts() == want })
 
 	w.Patch(w.Tailnet(), `{dns: {hostsConfigMap: $W-moved}}`)
-	w.Until("it has moved", func() bool { return w.ConfigMapEntry("$W-moved", "hosts") == want && !w.hasConfigMap("$W-hosts") })
+	w.Until("it has moved", func() bool {
+		return w.ConfigMapEntry("$W-moved", "hosts") == want && !w.hasConfigMap("$W-hosts")
+	})
 	w.Patch(w.Tailnet(), `{dns: {hostsConfigMap: null}}`)
 	w.Until("it is removed", func() bool { return !w.hasConfigMap("$W-moved") })
 }

@@ -27,8 +27,12 @@ func TestPreflightGoesByTheShapeOfTheAnswers(t *testing.T) {
 		{tailnet.V030, true, "False/Incompatible", "False/File", "False/PolicyModeFile"},
 	} {
 		t.Run(fmt.Sprintf("%s file=%t", c.dialect, c.file), func(t *testing.T) {
-			w := start(t, options{Headscale: tailnet.Options{Dialect: c.dialect, FileMode: c.file}, Spec: `{headscale: {version: "0.1.0"}}`})
-			w.has("HeadscaleCompatible="+c.compatible, "PolicyMode="+c.mode, "PolicyApplied="+c.applied, "PolicyRendered=True/Rendered")
+			w := start(t, options{
+				Headscale: tailnet.Options{Dialect: c.dialect, FileMode: c.file},
+				Spec:      `{headscale: {version: "0.1.0"}}`,
+			})
+			w.has("HeadscaleCompatible="+c.compatible, "PolicyMode="+c.mode, "PolicyApplied="+c.applied,
+				"PolicyRendered=True/Rendered")
 			equal(w, "the policy was written", c.applied == "True/Applied", w.puts() > 0)
 		})
 	}
@@ -38,13 +42,15 @@ func TestAFailedProbeGivesUnknownAndNoWrite(t *testing.T) {
 	w := start(t, options{Spec: `{apiSecretRef: {name: $W-later}}`})
 	lift := w.breakCall("", pathCheck)
 	w.Patch(w.Tailnet(), `{apiSecretRef: {name: $W-bootstrap}}`)
-	w.has("ApiKeyValid=True", "HeadscaleCompatible=Unknown/ProbeFailed", "PolicyMode=True/Database", "PolicyApplied=False/ApplyFailed")
+	w.has("ApiKeyValid=True", "HeadscaleCompatible=Unknown/ProbeFailed", "PolicyMode=True/Database",
+		"PolicyApplied=False/ApplyFailed")
 	equal(w, "policy writes", 0, w.puts())
 	lift()
 	w.has("HeadscaleCompatible=True", "PolicyApplied=True")
 
 	w.Must(w.Headscale.Stop())
-	w.has("ApiReachable=False", "ApiKeyValid=Unknown", "HeadscaleCompatible=Unknown", "PolicyMode=Unknown", "PolicyApplied=False/ApplyFailed")
+	w.has("ApiReachable=False", "ApiKeyValid=Unknown", "HeadscaleCompatible=Unknown", "PolicyMode=Unknown",
+		"PolicyApplied=False/ApplyFailed")
 	w.Must(w.Headscale.Resume(t.Context()))
 	w.has("ApiReachable=True", "HeadscaleCompatible=True", "PolicyApplied=True")
 	equal(w, "policy writes", 1, w.puts())
@@ -101,7 +107,8 @@ func TestAStalledRolloutNamesTheAgentsThatItWaitsFor(t *testing.T) {
 	w.Ready(all...)
 	w.has("ImageRolledOut=True")
 	w.Patch(w.Tailnet(), `{proxy: {image: "`+fixture.ImageBroken+`"}}`)
-	w.Says(w.Tailnet(), "ImageRolledOut=False/RollingOut", fixture.ImageBroken, all[0].String(), all[2].String(), "older one: 1")
+	w.Says(w.Tailnet(), "ImageRolledOut=False/RollingOut", fixture.ImageBroken, all[0].String(),
+		all[2].String(), "older one: 1")
 	w.Polls(2)
 	equal(w, "Pods started for the last ingress", 1, len(w.Node.Starts(all[3])))
 	w.Patch(w.Tailnet(), `{proxy: {image: null}}`)

@@ -13,7 +13,8 @@ import (
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
-const handKept = "// Kept by hand.\r\n{\"acls\": [{\"action\": \"accept\", \"src\": [\"admin@\"], \"dst\": [\"*:22\"]},]}\r\n"
+const handKept = "// Kept by hand.\r\n{\"acls\": [{\"action\": \"accept\", \"src\": [\"admin@\"], " +
+	"\"dst\": [\"*:22\"]},]}\r\n"
 
 func (w world) kept(name string) string { return w.ConfigMapEntry(name, plan.KeyPolicy) }
 
@@ -37,7 +38,9 @@ func TestDryRunRendersAndApplyWritesWhatWasReviewed(t *testing.T) {
 			return differs("a render with the site", reviewed)
 		}
 		return differs(v1alpha1.PolicyStatus{
-			RenderedHash: w.hashOf(reviewed), LiveHash: w.hashOf(handKept), Generated: v1alpha1.GeneratedPolicy{Tags: 1, Grants: 1, Routes: 1},
+			RenderedHash: w.hashOf(reviewed),
+			LiveHash:     w.hashOf(handKept),
+			Generated:    v1alpha1.GeneratedPolicy{Tags: 1, Grants: 1, Routes: 1},
 		}, w.status().Policy)
 	})
 	equal(w, "policy writes", 0, w.puts())
@@ -150,7 +153,8 @@ func TestAFailedWriteIsRetriedAndALostAnswerIsNoDrift(t *testing.T) {
 	w.site("a", "10.20.0.0/24")
 	w.Says(w.Tailnet(), "PolicyApplied=False/ApplyFailed", "disk I/O error")
 	p := w.status().Policy
-	equal(w, "the applied hash is the live one, and not the rendered", true, p.AppliedHash == p.LiveHash && p.AppliedHash != p.RenderedHash)
+	equal(w, "the applied hash is the live one, and not the rendered", true,
+		p.AppliedHash == p.LiveHash && p.AppliedHash != p.RenderedHash)
 	lift()
 	w.settle()
 
@@ -222,7 +226,8 @@ spec:
   caConfigMapRef: {name: $W-ca, key: ca.crt}
   policy: {baseConfigMap: $W-other, mode: Apply, tagOwners: ["admin@"], routeApprovers: ["admin@"]}
 `)
-	w.Says(plan.Ref{Kind: v1alpha1.KindTailnet, Name: w.Name + "-younger"}, "PolicyApplied=False/NotPolicyWriter", "the older Tailnet $W ")
+	w.Says(plan.Ref{Kind: v1alpha1.KindTailnet, Name: w.Name + "-younger"}, "PolicyApplied=False/NotPolicyWriter",
+		"the older Tailnet $W ")
 	w.Polls(6)
 	w.has("PolicyApplied=True")
 	equal(w, "policy writes", 1, w.puts())
@@ -287,5 +292,7 @@ func TestInFileModeTheFileDecidesWhoGetsAKey(t *testing.T) {
 	w.Condition(listed, "AccessEnforced=True")
 	w.Condition(unlisted, "Ready=False/TagUnknown")
 	w.has("PolicyApplied=False/PolicyModeFile")
-	equal(w, "a write was tried", false, slices.ContainsFunc(w.Headscale.Calls(), func(c tailnet.Call) bool { return c.Method == http.MethodPut }))
+	equal(w, "a write was tried", false, slices.ContainsFunc(w.Headscale.Calls(), func(c tailnet.Call) bool {
+		return c.Method == http.MethodPut
+	}))
 }

@@ -17,7 +17,8 @@ import (
 
 func (w world) site(name string, routes ...string) plan.Ref {
 	w.T.Helper()
-	return w.Declare(w.Site(name), fmt.Sprintf(`{owner: team-%s, prefixes: ["%s"]}`, name, strings.Join(routes, `", "`)))
+	return w.Declare(w.Site(name),
+		fmt.Sprintf(`{owner: team-%s, prefixes: ["%s"]}`, name, strings.Join(routes, `", "`)))
 }
 
 func (w world) siteStatus(ref plan.Ref) v1alpha1.TailnetSiteStatus {
@@ -84,19 +85,24 @@ func TestThreeSitesReadReadyNotAdvertisedAndRouteConflict(t *testing.T) {
 	mistyped := w.site("c", "10.22.0.0/24", "100.64.7.0/24")
 	w.Eventually("kubectl get shows it", func() error {
 		return differs([]string{
-			"NAME TAILNET OWNER READY AGE", "$W-a $W team-a Ready", "$W-b $W team-b NotAdvertised", "$W-c $W team-c RouteConflict",
+			"NAME TAILNET OWNER READY AGE", "$W-a $W team-a Ready", "$W-b $W team-b NotAdvertised",
+			"$W-c $W team-c RouteConflict",
 		}, w.table("tailnetsites"))
 	})
 	w.Says(unoffered, "Advertised=False/NotAdvertised", "10.21.0.9/32")
 	w.Says(mistyped, "RouteConflict=True/OverlapsReserved", `"nodes"`, "100.64.7.0/24")
 	status := w.siteStatus(served)
-	equal(w, "routesAdvertised and routesApproved", [][]string{{"10.20.0.0/24"}, {"10.20.0.0/24"}}, [][]string{status.RoutesAdvertised, status.RoutesApproved})
+	equal(w, "routesAdvertised and routesApproved",
+		[][]string{{"10.20.0.0/24"}, {"10.20.0.0/24"}},
+		[][]string{status.RoutesAdvertised, status.RoutesApproved})
 	w.settle()
 	equal(w, "the router's approvals", []string{"10.20.0.0/24"}, w.approved(router))
 	if live := w.liveText(); strings.Contains(live, "10.22.0.0") || strings.Contains(live, `"src"`) {
 		t.Errorf("the live policy has a grant, or a route of the blocked site:\n%s", live)
 	}
-	equal(w, "the Tailnet's row", []string{"NAME SERVER APIKEY COMPAT POLICY AGE", "$W " + w.Headscale.URL + " True True Applied"}, w.table("tailnets"))
+	equal(w, "the Tailnet's row",
+		[]string{"NAME SERVER APIKEY COMPAT POLICY AGE", "$W " + w.Headscale.URL + " True True Applied"},
+		w.table("tailnets"))
 }
 
 func TestAnOverlappingSiteWaitsForTheHolderToGo(t *testing.T) {
@@ -136,7 +142,10 @@ func TestAStrangersRouteIsNamedAndAnOutageIsNotObserved(t *testing.T) {
 }
 
 func TestMovingRoutesFromTheBaseToSitesWritesNothing(t *testing.T) {
-	w := start(t, options{Base: baseWith(`"grants": [], "autoApprovers": {"routes": {"10.20.0.0/24": ["tag:fabric"], "fd00:1::/64": ["tag:fabric"]}}`)})
+	w := start(t, options{
+		Base: baseWith(`"grants": [], "autoApprovers": {"routes": {"10.20.0.0/24": ["tag:fabric"], ` +
+			`"fd00:1::/64": ["tag:fabric"]}}`),
+	})
 	router := w.device("router", "tag:fabric", "10.20.0.0/24", "fd00:1::/64")
 	w.settle()
 	hash := w.status().Policy.RenderedHash
@@ -151,7 +160,9 @@ func TestMovingRoutesFromTheBaseToSitesWritesNothing(t *testing.T) {
 	w.Ready(a, b)
 	unchanged("with both")
 	w.SetBase(baseWith(`"grants": []`))
-	w.Until("the new base is in use", func() bool { return !strings.Contains(w.kept("tailnet-$W-accepted-base"), "10.20") })
+	w.Until("the new base is in use", func() bool {
+		return !strings.Contains(w.kept("tailnet-$W-accepted-base"), "10.20")
+	})
 	unchanged("with sites alone")
 
 	w.Delete(a)
@@ -186,7 +197,9 @@ func TestAnApprovalNeverStartsFromAStaleList(t *testing.T) {
 	w.Headscale.ResetCalls()
 	lift := w.Headscale.Inject(tailnet.Fault{Method: http.MethodGet, Path: pathNodes + "/*", Hang: true})
 	w.approve(router, "10.30.0.0/24")
-	w.Until("the controller has seen that", func() bool { return w.Headscale.CountCalls(http.MethodGet, pathNodes+"/*") > 0 })
+	w.Until("the controller has seen that", func() bool {
+		return w.Headscale.CountCalls(http.MethodGet, pathNodes+"/*") > 0
+	})
 	w.approve(router, "10.40.0.0/24")
 	lift()
 	w.becomesApproved(router, "10.20.0.0/24", "10.40.0.0/24")

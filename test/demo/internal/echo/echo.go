@@ -221,7 +221,8 @@ func describe(name string) http.HandlerFunc {
 		if login := r.Header.Get("Tailscale-User-Login"); login != "" {
 			how += ", to " + login
 		}
-		fmt.Fprintf(w, "Hello from %s%s\n\n%s %s %s\r\nHost: %s\r\n", name, how, r.Method, r.RequestURI, r.Proto, r.Host)
+		fmt.Fprintf(w, "Hello from %s%s\n\n%s %s %s\r\nHost: %s\r\n",
+			name, how, r.Method, r.RequestURI, r.Proto, r.Host)
 		_ = r.Header.Write(w)
 		if len(body) > 0 {
 			fmt.Fprintf(w, "\r\n%s", body)

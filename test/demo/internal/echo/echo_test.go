@@ -49,7 +49,8 @@ func TestARequestIsDescribed(t *testing.T) {
 		"Hello from web.shop:80\n":           dial(t, nil),
 		"Hello from web.shop:80, over TLS\n": tls.Client(secured, &tls.Config{RootCAs: ca.Pool(), ServerName: "web"}),
 	} {
-		_, _ = io.WriteString(conn, "PUT /a//%2f?b;c HTTP/1.1\r\nHost: h\r\nX-Y: z\r\nConnection: close\r\nContent-Length: 4\r\n\r\nbody")
+		_, _ = io.WriteString(conn,
+			"PUT /a//%2f?b;c HTTP/1.1\r\nHost: h\r\nX-Y: z\r\nConnection: close\r\nContent-Length: 4\r\n\r\nbody")
 		answer, _ := io.ReadAll(conn)
 		for _, want := range []string{greeting, "PUT /a//%2f?b;c HTTP/1.1", "Host: h", "X-Y: z", "\r\nbody"} {
 			if !strings.Contains(string(answer), want) {

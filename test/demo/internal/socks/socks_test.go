@@ -63,12 +63,19 @@ func send(t *testing.T, message string) *net.TCPConn {
 
 func TestReplies(t *testing.T) {
 	for name, c := range map[string]struct{ sent, want string }{
-		"data, then half-close": {greeting + "\x05\x01\x00" + echoPort + "hello", accepted + "\x05\x00" + unbound + "hello"},
-		"no route":              {greeting + "\x05\x01\x00\x01\xc0\x00\x02\x01\x00\x50", accepted + "\x05\x04" + unbound},
-		"refused":               {greeting + "\x05\x01\x00\x04" + string(net.ParseIP("2001:db8::1")) + "\x00\x01", accepted + "\x05\x05" + unbound},
-		"BIND":                  {greeting + "\x05\x02\x00" + echoPort, accepted + "\x05\x07" + unbound},
-		"unknown address type":  {greeting + "\x05\x01\x00\x09", accepted + "\x05\x08" + unbound},
-		"password only":         {"\x05\x01\x02", "\x05\xff"},
+		"data, then half-close": {
+			greeting + "\x05\x01\x00" + echoPort + "hello", accepted + "\x05\x00" + unbound + "hello",
+		},
+		"no route": {
+			greeting + "\x05\x01\x00\x01\xc0\x00\x02\x01\x00\x50", accepted + "\x05\x04" + unbound,
+		},
+		"refused": {
+			greeting + "\x05\x01\x00\x04" + string(net.ParseIP("2001:db8::1")) + "\x00\x01",
+			accepted + "\x05\x05" + unbound,
+		},
+		"BIND":                 {greeting + "\x05\x02\x00" + echoPort, accepted + "\x05\x07" + unbound},
+		"unknown address type": {greeting + "\x05\x01\x00\x09", accepted + "\x05\x08" + unbound},
+		"password only":        {"\x05\x01\x02", "\x05\xff"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			conn := send(t, c.sent)

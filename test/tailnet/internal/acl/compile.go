@@ -80,7 +80,9 @@ func (rules Rules) Filter(node Node) []tailcfg.FilterRule {
 		for _, src := range r.src.Prefixes() {
 			out.SrcIPs = append(out.SrcIPs, src.String())
 		}
-		destinations := slices.DeleteFunc(r.dst.Prefixes(), func(dst netip.Prefix) bool { return !reach.OverlapsPrefix(dst) })
+		destinations := slices.DeleteFunc(r.dst.Prefixes(), func(dst netip.Prefix) bool {
+			return !reach.OverlapsPrefix(dst)
+		})
 		for _, dst := range destinations {
 			for _, ports := range r.ports {
 				out.DstPorts = append(out.DstPorts, tailcfg.NetPortRange{IP: dst.String(), Ports: ports})

@@ -90,7 +90,8 @@ func (v *validator) definitions() {
 		v.require(ok && !strings.ContainsAny(host, "@:"), "invalid host %q: %q", host, address)
 	}
 	for tag, owners := range v.doc.TagOwners {
-		v.require(tagName.MatchString(tag) || v.legacy && strings.HasPrefix(tag, "tag:"), "tag %q must be 'tag:' and then a letter", tag)
+		v.require(tagName.MatchString(tag) || v.legacy && strings.HasPrefix(tag, "tag:"),
+			"tag %q must be 'tag:' and then a letter", tag)
 		v.owners(owners)
 		v.require(!v.legacy || !v.ownedInACircle(tag), "circular ownership of %q", tag)
 	}
@@ -112,7 +113,8 @@ func (v *validator) ownedInACircle(tag string) bool {
 // owners checks a list that may hold users, groups and tags only.
 func (v *validator) owners(names []string) {
 	for _, name := range names {
-		v.require(isUser(name) || strings.HasPrefix(name, "group:") || strings.HasPrefix(name, "tag:"), "invalid owner format: %q", name)
+		v.require(isUser(name) || strings.HasPrefix(name, "group:") || strings.HasPrefix(name, "tag:"),
+			"invalid owner format: %q", name)
 	}
 	v.aliases(names)
 }

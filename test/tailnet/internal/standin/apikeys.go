@@ -60,7 +60,13 @@ func (s *Server) createAPIKey(c call) (object, *failure) {
 func (s *Server) listAPIKeys(call) (object, *failure) {
 	keys := []object{}
 	for _, k := range s.apiKeys {
-		keys = append(keys, object{"id": decimal(k.id), "prefix": k.masked, "expiration": k.expiration, "createdAt": k.created, "lastSeen": nil})
+		keys = append(keys, object{
+			"id":         decimal(k.id),
+			"prefix":     k.masked,
+			"expiration": k.expiration,
+			"createdAt":  k.created,
+			"lastSeen":   nil,
+		})
 	}
 	return object{"apiKeys": keys}, nil
 }

@@ -28,7 +28,9 @@ type view struct {
 	filter   []tailcfg.FilterRule
 }
 
-func (s *Server) serveMap(ctx context.Context, w http.ResponseWriter, req *tailcfg.MapRequest, machine key.MachinePublic) {
+func (s *Server) serveMap(
+	ctx context.Context, w http.ResponseWriter, req *tailcfg.MapRequest, machine key.MachinePublic,
+) {
 	n := s.takeMapRequest(req, machine)
 	if n == nil {
 		http.Error(w, "node not found", http.StatusNotFound)
@@ -104,9 +106,12 @@ func (s *Server) look(n *node, omitPeers bool) (*view, <-chan struct{}) {
 		if peer == n || !s.rules().Peers(subject, peer.subject()) {
 			continue
 		}
-		routes := slices.DeleteFunc(s.primaryRoutesLocked(peer), func(route netip.Prefix) bool { return !s.rules().ShowsRoute(subject, route) })
+		routes := slices.DeleteFunc(s.primaryRoutesLocked(peer), func(route netip.Prefix) bool {
+			return !s.rules().ShowsRoute(subject, route)
+		})
 		v.peers = append(v.peers, s.describe(peer, routes))
-		if !slices.ContainsFunc(v.profiles, func(p tailcfg.UserProfile) bool { return p.ID == peer.user.profile().ID }) {
+		isOfPeer := func(p tailcfg.UserProfile) bool { return p.ID == peer.user.profile().ID }
+		if !slices.ContainsFunc(v.profiles, isOfPeer) {
 			v.profiles = append(v.profiles, peer.user.profile())
 		}
 	}
@@ -179,7 +184,11 @@ func (s *Server) difference(old, current *view) *tailcfg.MapResponse {
 }
 
 func (s *Server) dnsConfig() *tailcfg.DNSConfig {
-	config := &tailcfg.DNSConfig{Proxied: true, Domains: []string{s.config.BaseDomain}, Routes: map[string][]*dnstype.Resolver{}}
+	config := &tailcfg.DNSConfig{
+		Proxied: true,
+		Domains: []string{s.config.BaseDomain},
+		Routes:  map[string][]*dnstype.Resolver{},
+	}
 	config.CertDomains = s.config.CertDomains
 	for zone, servers := range s.config.SplitDNS {
 		for _, server := range servers {

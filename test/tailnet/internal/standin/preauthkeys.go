@@ -65,7 +65,8 @@ func (s *Server) createPreAuthKey(c call) (object, *failure) {
 	case req.User != 0 && owner == nil:
 		return nil, unknownUser()
 	case owner == nil && tags == nil:
-		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest, "auth-key must be either tagged or owned by user")
+		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest,
+			"auth-key must be either tagged or owned by user")
 	}
 	s.lastID.preAuthKey++
 	k := &preAuthKey{

@@ -32,7 +32,11 @@ func (s *Server) register(req *tailcfg.RegisterRequest, machine key.MachinePubli
 		MachineAuthorized: true,
 		NodeKeyExpired:    n.expired(),
 		User:              tailcfg.User{ID: profile.ID, DisplayName: profile.DisplayName},
-		Login:             tailcfg.Login{ID: tailcfg.LoginID(profile.ID), LoginName: profile.LoginName, DisplayName: profile.DisplayName},
+		Login: tailcfg.Login{
+			ID:          tailcfg.LoginID(profile.ID),
+			LoginName:   profile.LoginName,
+			DisplayName: profile.DisplayName,
+		},
 	}
 }
 
@@ -66,7 +70,8 @@ func (s *Server) admitLocked(req *tailcfg.RegisterRequest, machine key.MachinePu
 	}
 	n := s.returningLocked(machine, authKey)
 	// From 0.29 a node that merely restarts may show a key that is no longer good.
-	restart := n != nil && n.nodeKey == req.NodeKey && !n.expired() && !s.legacy() && (n.tags != nil || authKey.tags == nil)
+	restart := n != nil && n.nodeKey == req.NodeKey && !n.expired() && !s.legacy() &&
+		(n.tags != nil || authKey.tags == nil)
 	if err := authKey.usable(); err != nil && !restart {
 		return nil, err
 	}
@@ -75,7 +80,13 @@ func (s *Server) admitLocked(req *tailcfg.RegisterRequest, machine key.MachinePu
 			return nil, fmt.Errorf("requested tags %v are invalid or not permitted", tags)
 		}
 		s.lastID.node++
-		n = &node{id: s.lastID.node, machineKey: machine, user: authKey.user, created: time.Now().UTC(), hostinfo: req.Hostinfo}
+		n = &node{
+			id:         s.lastID.node,
+			machineKey: machine,
+			user:       authKey.user,
+			created:    time.Now().UTC(),
+			hostinfo:   req.Hostinfo,
+		}
 		s.nodes = append(s.nodes, n)
 		s.nameLocked(n)
 	}

@@ -40,7 +40,9 @@ type endpoint func(call) (object, *failure)
 
 func (s *Server) routeREST() {
 	endpoints := map[string]endpoint{
-		"GET health":                    func(call) (object, *failure) { return object{"databaseConnectivity": true}, nil },
+		"GET health": func(call) (object, *failure) {
+			return object{"databaseConnectivity": true}, nil
+		},
 		"POST apikey":                   s.createAPIKey,
 		"GET apikey":                    s.listAPIKeys,
 		"POST apikey/expire":            s.expireAPIKey,
@@ -104,7 +106,8 @@ func (s *Server) read(r *http.Request) (call, *failure) {
 	case err != nil:
 		return call{}, invalid("reading the body: %v", err)
 	case len(body) > limit:
-		return call{}, fail(http.StatusTooManyRequests, http.StatusRequestEntityTooLarge, "received message larger than max (%d vs. %d)", len(body), limit)
+		return call{}, fail(http.StatusTooManyRequests, http.StatusRequestEntityTooLarge,
+			"received message larger than max (%d vs. %d)", len(body), limit)
 	case strict && len(body) > 0 && r.Header.Get("Content-Type") != "application/json":
 		return call{}, fail(0, http.StatusUnsupportedMediaType, "unknown content type")
 	}
@@ -116,7 +119,8 @@ func (s *Server) run(e endpoint, c call) (object, *failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	bearer := c.Header.Get("Authorization")
-	if find(s.apiKeys, func(k *apiKey) bool { return "Bearer "+k.secret == bearer && k.expiration.After(time.Now()) }) == nil {
+	accepts := func(k *apiKey) bool { return "Bearer "+k.secret == bearer && k.expiration.After(time.Now()) }
+	if find(s.apiKeys, accepts) == nil {
 		return nil, fail(http.StatusUnauthorized, http.StatusUnauthorized, "Unauthorized")
 	}
 	return e(c)

@@ -12,12 +12,24 @@ import (
 func (n *node) render(primaryRoutes []netip.Prefix) object {
 	addresses := n.addresses()
 	return object{
-		"id": decimal(n.id), "machineKey": n.machineKey, "nodeKey": n.nodeKey, "discoKey": n.discoKey,
-		"name": n.hostinfo.Hostname, "givenName": n.givenName, "user": n.user, "tags": list(n.tags),
-		"ipAddresses": []netip.Addr{addresses[0].Addr(), addresses[1].Addr()},
-		"online":      n.online, "lastSeen": timeOrNull(n.lastSeen), "expiry": timeOrNull(n.expiry), "createdAt": n.created,
-		"preAuthKey": n.authKey.render(), "registerMethod": "REGISTER_METHOD_AUTH_KEY",
-		"availableRoutes": list(n.hostinfo.RoutableIPs), "approvedRoutes": list(n.approved), "subnetRoutes": list(primaryRoutes),
+		"id":              decimal(n.id),
+		"machineKey":      n.machineKey,
+		"nodeKey":         n.nodeKey,
+		"discoKey":        n.discoKey,
+		"name":            n.hostinfo.Hostname,
+		"givenName":       n.givenName,
+		"user":            n.user,
+		"tags":            list(n.tags),
+		"ipAddresses":     []netip.Addr{addresses[0].Addr(), addresses[1].Addr()},
+		"online":          n.online,
+		"lastSeen":        timeOrNull(n.lastSeen),
+		"expiry":          timeOrNull(n.expiry),
+		"createdAt":       n.created,
+		"preAuthKey":      n.authKey.render(),
+		"registerMethod":  "REGISTER_METHOD_AUTH_KEY",
+		"availableRoutes": list(n.hostinfo.RoutableIPs),
+		"approvedRoutes":  list(n.approved),
+		"subnetRoutes":    list(primaryRoutes),
 	}
 }
 
@@ -105,7 +117,8 @@ func (s *Server) approveRoutes(c call) (object, *failure) {
 	}
 	n := s.addressedLocked(c)
 	if n == nil {
-		return nil, fail(http.StatusBadRequest, http.StatusNotFound, "node no longer exists in NodeStore: %s", c.PathValue("id"))
+		return nil, fail(http.StatusBadRequest, http.StatusNotFound, "node no longer exists in NodeStore: %s",
+			c.PathValue("id"))
 	}
 	slices.SortFunc(routes, netip.Prefix.Compare)
 	n.approved = slices.Compact(routes)

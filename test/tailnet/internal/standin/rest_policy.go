@@ -30,7 +30,8 @@ func (s *Server) setPolicy(c call) (object, *failure) {
 		return nil, refusal
 	}
 	if s.config.FileMode {
-		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest, "update is disabled for modes other than 'database'")
+		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest,
+			"update is disabled for modes other than 'database'")
 	}
 	policy, err := s.validateLocked(req.Policy)
 	if err != nil {

@@ -41,7 +41,8 @@ func (s *Server) createUser(c call) (object, *failure) {
 	}
 	switch taken := s.userLocked(req.Name) != nil; {
 	case len(req.Name) < 2:
-		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest, "creating user: the name needs two characters")
+		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest,
+			"creating user: the name needs two characters")
 	case taken && c.strict:
 		return nil, fail(0, http.StatusConflict, "creating user: already exists")
 	case taken:

@@ -24,7 +24,8 @@ func (w world) published() plan.Ref {
 	return w.Ingress("web")
 }
 
-// suspension waits until the generated TailnetIngress is suspended or serves, and checks that it still has its node and names.
+// suspension waits until the generated TailnetIngress is suspended or serves, and checks that it still has
+// its node and names.
 func (w world) suspension(generated plan.Ref, want bool, before v1alpha1.TailnetIngressStatus) {
 	w.T.Helper()
 	w.Until(fmt.Sprintf("the generated ingress's suspension is %t", want), func() bool {
@@ -38,7 +39,8 @@ func (w world) suspension(generated plan.Ref, want bool, before v1alpha1.Tailnet
 	}
 	now := w.status(generated)
 	equal(w, "the addresses", now.TailnetIPs, before.TailnetIPs)
-	equal(w, "the claims", fmt.Sprint(now.Tag, now.Hostname, now.Hosts), fmt.Sprint(before.Tag, before.Hostname, before.Hosts))
+	equal(w, "the claims", fmt.Sprint(now.Tag, now.Hostname, now.Hosts),
+		fmt.Sprint(before.Tag, before.Hostname, before.Hosts))
 	equal(w, "the node", w.node(generated).ID, before.NodeID)
 }
 
@@ -51,7 +53,8 @@ func TestAMistakeSuspendsAnIngressAndKeepsItsNode(t *testing.T) {
 		func() { w.applyIngress("$W", allowStaff+`, nginx.org/policies: jwt`, ownHost) },
 		func() { w.remove(&networkingv1.IngressClass{ObjectMeta: metav1.ObjectMeta{Name: w.Name}}) },
 		func() {
-			w.merge(&corev1.Service{ObjectMeta: w.meta("app")}, `{"metadata":{"annotations":{"konghq.com/protocol":"https"}}}`)
+			w.merge(&corev1.Service{ObjectMeta: w.meta("app")},
+				`{"metadata":{"annotations":{"konghq.com/protocol":"https"}}}`)
 		},
 	} {
 		mistake()

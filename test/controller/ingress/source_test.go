@@ -29,21 +29,27 @@ func (w world) applyIngress(class, annotations string, hosts ...string) {
 	w.T.Helper()
 	var rules []string
 	for _, host := range hosts {
-		rules = append(rules, `{host: `+host+`, http: {paths: [{path: /app, pathType: ImplementationSpecific, backend: {service: {name: app, port: {name: http}}}}]}}`)
+		rules = append(rules,
+			`{host: `+host+`, http: {paths: [{path: /app, pathType: ImplementationSpecific, `+
+				`backend: {service: {name: app, port: {name: http}}}}]}}`)
 	}
-	w.Apply(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: $W, annotations: {%s}},
+	w.Apply(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: Ingress,
+  metadata: {name: web, namespace: $W, annotations: {%s}},
   spec: {ingressClassName: %s, tls: [{secretName: tls}], rules: [%s]}}`, annotations, class, strings.Join(rules, ", ")))
 }
 
 func (w world) appService(port int) {
 	w.T.Helper()
-	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: app, namespace: $W}, spec: {ports: [{name: http, port: %d}]}}`, port))
+	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: app, namespace: $W}, `+
+		`spec: {ports: [{name: http, port: %d}]}}`, port))
 }
 
 func (w world) loadBalancer(annotations string) {
 	w.T.Helper()
-	w.Apply(`{apiVersion: v1, kind: Service, metadata: {name: db, namespace: $W, annotations: {tsunaro.io/tailnet: $W, ` + annotations + `}},
-  spec: {type: LoadBalancer, loadBalancerClass: tsunaro.io/ingress, allocateLoadBalancerNodePorts: false, ports: [{port: 5432}]}}`)
+	w.Apply(`{apiVersion: v1, kind: Service,
+  metadata: {name: db, namespace: $W, annotations: {tsunaro.io/tailnet: $W, ` + annotations + `}},
+  spec: {type: LoadBalancer, loadBalancerClass: tsunaro.io/ingress, allocateLoadBalancerNodePorts: false,
+    ports: [{port: 5432}]}}`)
 }
 
 // told waits for an event of the world's Ingress or Service.
@@ -89,7 +95,8 @@ func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
 	equal(w, "the generated ingress is owned", metav1.IsControlledBy(made, source), true)
 	equal(w, "the generation of the Ingress", source.Generation, 1)
 	target := w.Node.Envelope(generated).Targets[0]
-	equal(w, "what is served", fmt.Sprint(target.DNSName, target.RoutesOnly, target.Routes[0].Backend.Address), w.expand(ownHost+"true"+"app.$W.svc.cluster.local.:8080"))
+	equal(w, "what is served", fmt.Sprint(target.DNSName, target.RoutesOnly, target.Routes[0].Backend.Address),
+		w.expand(ownHost+"true"+"app.$W.svc.cluster.local.:8080"))
 
 	w.Patch(generated, `{allowFrom: ["group:admins", "group:staff"], redirectHTTP: true}`)
 	w.Until("an edit of the generated ingress is undone", func() bool {
@@ -103,10 +110,12 @@ func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
 	writes := len(w.OwnWrites())
 	w.look(generated)
 	equal(w, "the writes while idle", len(w.OwnWrites())-writes, 0)
-	equal(w, "the generated ingress while its Service is away", read(w, "web", &v1alpha1.TailnetIngress{}).UID, made.UID)
+	equal(w, "the generated ingress while its Service is away",
+		read(w, "web", &v1alpha1.TailnetIngress{}).UID, made.UID)
 	w.appService(8080)
 
-	w.Apply(`{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W-other}, spec: {controller: example.com/other}}`)
+	w.Apply(`{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W-other}, ` +
+		`spec: {controller: example.com/other}}`)
 	w.applyIngress("$W-other", "", ownHost)
 	w.Gone(generated)
 	w.lists()
@@ -126,7 +135,8 @@ func TestALoadBalancerWaitsForItsNameAndFollowsItsService(t *testing.T) {
 	w.told("Service", "Ready", "the TailnetIngress db")
 	w.Until("the Service has the node's address, which kube-proxy leaves alone", func() bool {
 		listed := read(w, "db", &corev1.Service{}).Status.LoadBalancer.Ingress
-		return len(listed) > 0 && listed[0].IP == w.status(foreign).TailnetIPs[0] && *listed[0].IPMode == corev1.LoadBalancerIPModeProxy
+		return len(listed) > 0 && listed[0].IP == w.status(foreign).TailnetIPs[0] &&
+			*listed[0].IPMode == corev1.LoadBalancerIPModeProxy
 	})
 
 	w.loadBalancer(`tsunaro.io/allow-from: "group:admins", tsunaro.io/name: renamed, tsunaro.io/replicas: "2"`)
