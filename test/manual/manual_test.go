@@ -32,10 +32,12 @@ func pages(t *testing.T) map[string]manual.Page {
 		t.Fatalf("no page was found: %v", err)
 	}
 	all := map[string]manual.Page{}
-	for _, path := range append(paths, root+"/README.md") {
-		if all[path], err = manual.Read(path); err != nil {
+	for _, path := range append(paths, root+"/docs/README.md", root+"/README.md", root+"/CHANGELOG.md") {
+		page, err := manual.Read(path)
+		if err != nil {
 			t.Fatal(err)
 		}
+		all[path] = page
 	}
 	return all
 }
@@ -70,11 +72,12 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	}
 }
 
-func TestTheREADMEListsEveryPage(t *testing.T) {
-	readme := readFile(t, "README.md")
+func TestTheIndexListsEveryPage(t *testing.T) {
+	index := readFile(t, "docs/README.md")
 	for path := range pages(t) {
-		if name := strings.TrimPrefix(path, root+"/docs/"); name != path && !strings.Contains(readme, "(docs/"+name+")") {
-			t.Errorf("the README has no link to docs/%s", name)
+		name, inDocs := strings.CutPrefix(path, root+"/docs/")
+		if inDocs && name != "README.md" && !strings.Contains(index, "("+name+")") {
+			t.Errorf("docs/README.md has no link to %s", name)
 		}
 	}
 }

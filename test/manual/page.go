@@ -33,9 +33,11 @@ func Read(path string) (Page, error) {
 		before, language, _ := strings.Cut(line, "```")
 		switch fence := before != line && strings.TrimSpace(before) == ""; {
 		case fence && open == nil:
-			open, indent = &Block{Language: strings.TrimSpace(language), Section: section}, before
+			open = &Block{Language: strings.TrimSpace(language), Section: section}
+			indent = before
 		case fence:
-			page.Blocks, open = append(page.Blocks, *open), nil
+			page.Blocks = append(page.Blocks, *open)
+			open = nil
 		case open != nil:
 			open.Text += strings.TrimPrefix(line, indent)
 		default:

@@ -15,7 +15,11 @@ import (
 type schema = apiextensionsv1.JSONSchemaProps
 
 // kubernetesTypes are the fields whose members Kubernetes documents.
-var kubernetesTypes = map[string]string{"conditions": "Condition", "resources": "ResourceRequirements", "tolerations": "Toleration"}
+var kubernetesTypes = map[string]string{
+	"conditions":  "Condition",
+	"resources":   "ResourceRequirements",
+	"tolerations": "Toleration",
+}
 
 // prose keeps Markdown from reading a description's placeholders and globs as markup.
 var prose = strings.NewReplacer("<", "&lt;", "*", `\*`)
@@ -98,7 +102,12 @@ type field struct {
 // flatten appends the members of parent to listed, each followed by its own.
 func flatten(listed []field, prefix string, parent schema) []field {
 	for _, name := range slices.Sorted(maps.Keys(parent.Properties)) {
-		f := field{schema: parent.Properties[name], path: prefix + name, name: name, required: slices.Contains(parent.Required, name)}
+		f := field{
+			schema:   parent.Properties[name],
+			path:     prefix + name,
+			name:     name,
+			required: slices.Contains(parent.Required, name),
+		}
 		if i := slices.IndexFunc(listed, f.sameMembers); i >= 0 {
 			f.like = listed[i].path
 		}
@@ -127,9 +136,11 @@ func (f field) label() string {
 }
 
 func (f field) typeName() string {
-	element, form := f.schema, "%s"
+	element := f.schema
+	form := "%s"
 	if f.Items != nil {
-		element, form = *f.Items.Schema, "list of %s"
+		element = *f.Items.Schema
+		form = "list of %s"
 	}
 	switch {
 	case f.like != "":

@@ -25,10 +25,14 @@ func run(folders []string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(finish(filepath.Join(folders[1], "api.md"), reference), finish(filepath.Join(folders[1], "conditions.md"), remedies()))
+	return errors.Join(
+		replaceGenerated(filepath.Join(folders[1], "api.md"), reference),
+		replaceGenerated(filepath.Join(folders[1], "conditions.md"), remedies()),
+	)
 }
 
-func finish(page, generated string) error {
+// replaceGenerated replaces what follows the marker in a page.
+func replaceGenerated(page, generated string) error {
 	text, err := os.ReadFile(page)
 	if err != nil {
 		return err

@@ -13,7 +13,8 @@ func remedies() string {
 	for _, remedy := range doctor.Remedies {
 		if remedy.Link != link {
 			link = remedy.Link
-			b.WriteString("\n### " + strings.ToUpper(string(link[:1])) + string(link[1:]) + "\n" + header("Reason", "What to do"))
+			title := strings.ToUpper(string(link[:1])) + string(link[1:])
+			b.WriteString("\n### " + title + "\n" + header("Reason", "What to do"))
 		}
 		reasons := code(strings.Join(remedy.Reasons, "`, `"))
 		if remedy.Kind != "" {
