@@ -71,7 +71,7 @@ func TestTheStatusPortIsOpenToTheNetworkOnlyInAPod(t *testing.T) {
 }
 
 func TestTheManualHasEveryFlag(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/guides/standalone-agent.md")
+	manual, err := os.ReadFile("../../docs/reference/agent.md")
 	if err != nil {
 		t.Fatal(err)
 	}

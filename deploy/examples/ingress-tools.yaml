@@ -3,7 +3,7 @@ kind: Namespace
 metadata:
   name: tools
 ---
-# Three hosts on one node, each with its own rules. See docs/concepts/access.md and docs/guides/protocols.md.
+# Three hosts on one node, each with its own rules. See docs/guides/access.md and docs/guides/protocols.md.
 apiVersion: tsunaro.io/v1alpha1
 kind: TailnetIngress
 metadata:

@@ -27,7 +27,7 @@ func installEarlier(t *testing.T) *cluster.Cluster {
 	return c
 }
 
-// The steps are those of docs/start/install.md, and each needs the one before.
+// The steps are those of docs/operate/upgrade.md, and each needs the one before.
 func TestReleaseUpgradesUnderTraffic(t *testing.T) {
 	c := installEarlier(t)
 	f := newFixture(t, cluster.TailnetOptions{OwnRelease: true})
