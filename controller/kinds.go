@@ -19,16 +19,16 @@ import (
 )
 
 const (
-	// startPatience ends before the chart's startup probe does.
-	startPatience = 100 * time.Second
-	startRetry    = time.Second
+	// startTimeout ends before the chart's startup probe does.
+	startTimeout = 100 * time.Second
+	startRetry   = time.Second
 )
 
-// awaitKinds is installedKinds, but sits out an API server that is down or
+// awaitKinds is installedKinds, but waits for an API server that is down or
 // starting. A leader that lost its lease to such an outage is restarted into
 // it, and each further exit would double the kubelet's backoff.
 func awaitKinds(ctx context.Context, cluster *rest.Config, logger *slog.Logger) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for warned := false; ; warned = true {
 		kinds, err := installedKinds(cluster)
@@ -37,7 +37,7 @@ func awaitKinds(ctx context.Context, cluster *rest.Config, logger *slog.Logger) 
 			return kinds, err
 		}
 		if !warned {
-			logger.Warn("waiting for the API server", "for", startPatience.String(), "error", err)
+			logger.Warn("waiting for the API server", "for", startTimeout.String(), "error", err)
 		}
 		select {
 		case <-ctx.Done():
@@ -48,7 +48,7 @@ func awaitKinds(ctx context.Context, cluster *rest.Config, logger *slog.Logger) 
 }
 
 // installedKinds returns the kinds that refer to a Tailnet and have their CRD.
-// Sites, gateways and grants are optional.
+// Sites, routers and grants are optional.
 func installedKinds(cluster *rest.Config) ([]string, error) {
 	client, err := discovery.NewDiscoveryClientForConfig(cluster)
 	if err != nil {

@@ -43,7 +43,7 @@ type Options struct {
 	plan.Settings
 	// LeaderElection must be on if more than one controller runs.
 	LeaderElection bool
-	// Ingresses and LoadBalancers publish the standard Ingresses and Services of our class. Each needs
+	// Ingresses and LoadBalancers publish the Ingresses and Services of our class. Each needs
 	// rights of its own.
 	Ingresses, LoadBalancers bool
 	// MetricsAddress and HealthAddress are not listened on if they are empty.

@@ -40,7 +40,7 @@ func obtainCertificate(ctx context.Context, p *pass, source *plan.IngressTLS, st
 	secret, _ := stored.(*corev1.Secret)
 	c := inspectCertificate(source, secret, time.Now())
 	if c.notAfter != nil {
-		p.within(time.Until(c.notAfter.Add(time.Second)))
+		p.requeueWithin(time.Until(c.notAfter.Add(time.Second)))
 	}
 	if source.Certificate == nil {
 		return c, nil

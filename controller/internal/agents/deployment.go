@@ -129,7 +129,7 @@ func (r *replica) wait(state retire.State) {
 		r.transition = kube.Because(v1alpha1.ReasonHTTPTransitionBlocked, "something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
 	}
 	if state.Drained == retire.No {
-		r.within(drainInterval)
+		r.requeueWithin(drainInterval)
 	}
 }
 
@@ -145,7 +145,7 @@ func (r *replica) missingDependency(ctx context.Context) (plan.Problem, error) {
 	if missing := cmp.Or(r.agent.Problem, r.entry.Headscale, r.enrolled.Problem, r.needs.missing); missing.Exists() {
 		return missing, nil
 	}
-	if !r.keyed() {
+	if !r.planHasKey() {
 		return kube.Because(v1alpha1.ReasonJoining, "the agent is being given its key"), nil
 	}
 	// The last reading may be seconds old.
@@ -157,7 +157,7 @@ func (r *replica) missingDependency(ctx context.Context) (plan.Problem, error) {
 	defer cancel()
 	if err := view.Client.Ping(ctx); err != nil {
 		r.Views.Refresh(r.entry.Tailnet.Name)
-		r.within(drainInterval)
+		r.requeueWithin(drainInterval)
 		return kube.Because(v1alpha1.ReasonAPIUnreachable, "Headscale does not answer: "+err.Error()), nil
 	}
 	return plan.Problem{}, nil
@@ -169,7 +169,7 @@ func (r *replica) serve(ctx context.Context) error {
 	if !r.prepared {
 		return err
 	}
-	if err == nil && !r.current && r.keyed() && !r.needs.hold {
+	if err == nil && !r.current && r.planHasKey() && !r.needs.hold {
 		err = r.install(ctx, 1)
 	}
 	if !r.current && !kube.Raced(err) {

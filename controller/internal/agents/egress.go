@@ -136,7 +136,7 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 	} else {
 		p.conditions.SetFromProblem(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted, "every known target has a route and a grant")
 	}
-	return cmp.Or(eg.reportConflict(p), ungranted, all.judge(&p.conditions, v1alpha1.ConditionTargetsReachable))
+	return cmp.Or(eg.reportConflict(p), ungranted, all.setCondition(&p.conditions, v1alpha1.ConditionTargetsReachable))
 }
 
 func probeFailure(probe envelope.TargetStatus) plan.Problem {

@@ -159,7 +159,7 @@ func (in *ingress) report(p *pass, agent *envelope.Status) plan.Problem {
 		s.Exposes = append(s.Exposes, expose)
 	}
 	all.pending = all.pending || agent == nil
-	unreachable := all.judge(&p.conditions, v1alpha1.ConditionBackendsReachable)
+	unreachable := all.setCondition(&p.conditions, v1alpha1.ConditionBackendsReachable)
 	if in.Suspended() {
 		return kube.Because(v1alpha1.ReasonSuspended, "the agent refuses everyone, and keeps its node; "+
 			"unset spec.suspend, or if the ingress was made for an Ingress or a Service, see the events of that")

@@ -68,8 +68,8 @@ type pass struct {
 	again      time.Duration
 }
 
-// within has the object reconciled again after d at the latest.
-func (p *pass) within(d time.Duration) {
+// requeueWithin has the object reconciled again after d at the latest.
+func (p *pass) requeueWithin(d time.Duration) {
 	if d > 0 && (p.again == 0 || d < p.again) {
 		p.again = d
 	}
@@ -101,16 +101,16 @@ func (p *pass) reconcile(ctx context.Context) error {
 // converge stops all that must not go on serving, and only then turns to what
 // should. A replica that fails holds up no other.
 func (p *pass) converge(ctx context.Context) error {
-	prelude := errors.Join(p.stopWithoutTailnet(ctx), p.takeUpRecords(ctx))
-	if kube.Raced(prelude) {
-		return prelude
+	earlyErr := errors.Join(p.stopWithoutTailnet(ctx), p.takeUpRecords(ctx))
+	if kube.Raced(earlyErr) {
+		return earlyErr
 	}
 	for _, planned := range p.agent.Replicas {
 		r := &replica{pass: p, planned: planned}
 		r.err, p.replicas = r.stopIfOutdated(ctx), append(p.replicas, r)
 	}
 	surplus, err := p.stopSurplus(ctx)
-	err = errors.Join(prelude, err, p.dismiss(ctx, p.superseded))
+	err = errors.Join(earlyErr, err, p.dismiss(ctx, p.superseded))
 	var errs []error
 	for _, r := range p.replicas {
 		errs = append(errs, r.converge(ctx))

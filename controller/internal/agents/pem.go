@@ -15,7 +15,7 @@ import (
 
 func withoutBOM(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\ufeff"), nil) }
 
-// pemBlocks fails over a damaged block, which [pem.Decode] would pass by.
+// pemBlocks fails over a damaged block, which [pem.Decode] would skip.
 func pemBlocks(text []byte) ([]*pem.Block, error) {
 	var blocks []*pem.Block
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {

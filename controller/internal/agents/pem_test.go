@@ -21,8 +21,8 @@ import (
 	"github.com/tailmoor/tailmoor/test/pki"
 )
 
-// mishandled returns what may become of a PEM file on its way into the cluster.
-func mishandled(file []byte) map[string]string {
+// damagedCopies returns what may become of a PEM file on its way into the cluster.
+func damagedCopies(file []byte) map[string]string {
 	sound, other := string(file), string(pki.NewCA("other").PEM())
 	return map[string]string{
 		"nothing":                   sound,
@@ -40,11 +40,11 @@ func mishandled(file []byte) map[string]string {
 	}
 }
 
-func TestABundleIsJudgedAsTheProxyWill(t *testing.T) {
+func TestABundleIsValidatedAsTheProxyWill(t *testing.T) {
 	errDialled := errors.New("the proxy took the bundle, and dialled")
 	dial := func(context.Context, string, string) (net.Conn, error) { return nil, errDialled }
 	backend := envelope.Backend{Address: "web.test:443", TLS: &envelope.BackendTLS{ServerName: "web.test"}}
-	for name, text := range mishandled(pki.NewCA("backend").PEM()) {
+	for name, text := range damagedCopies(pki.NewCA("backend").PEM()) {
 		_, err := httpproxy.Probe(t.Context(), dial, backend, proxy.File{Content: []byte(text)})
 		got := inspectBundle(v1alpha1.KeyRef{Name: "ca", Key: "ca.crt"}, &corev1.ConfigMap{Data: map[string]string{"ca.crt": text}})
 		if got.problem.Exists() == errors.Is(err, errDialled) {
@@ -53,9 +53,9 @@ func TestABundleIsJudgedAsTheProxyWill(t *testing.T) {
 	}
 }
 
-func TestAPairIsJudgedAsTheProxyWill(t *testing.T) {
+func TestAPairIsValidatedAsTheProxyWill(t *testing.T) {
 	source := &plan.IngressTLS{SecretName: "tls", Names: []string{"web.test"}}
-	judge := func(name string, chain, key []byte) {
+	check := func(name string, chain, key []byte) {
 		err := new(httpproxy.Certificate).Update(proxy.File{Content: chain}, proxy.File{Content: key}, source.Names)
 		got := inspectCertificate(source, &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key}}, time.Now())
 		if got.problem.Exists() != (err != nil) {
@@ -63,11 +63,11 @@ func TestAPairIsJudgedAsTheProxyWill(t *testing.T) {
 		}
 	}
 	leaf := pki.NewCA("front").Issue(source.Names...)
-	for name, text := range mishandled(leaf.CertPEM) {
-		judge("the chain, "+name, []byte(text), leaf.KeyPEM)
+	for name, text := range damagedCopies(leaf.CertPEM) {
+		check("the chain, "+name, []byte(text), leaf.KeyPEM)
 	}
-	for name, text := range mishandled(leaf.KeyPEM) {
-		judge("the key, "+name, leaf.CertPEM, []byte(text))
+	for name, text := range damagedCopies(leaf.KeyPEM) {
+		check("the key, "+name, leaf.CertPEM, []byte(text))
 	}
 
 	forClients := *leaf.TLS.Leaf
@@ -76,5 +76,5 @@ func TestAPairIsJudgedAsTheProxyWill(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	judge("a client's certificate", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), leaf.KeyPEM)
+	check("a client's certificate", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), leaf.KeyPEM)
 }

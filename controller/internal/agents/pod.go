@@ -64,7 +64,7 @@ func (r *replica) nudge(ctx context.Context) error {
 		lagging = !kube.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) || r.needs.lags != nil && r.needs.lags(status)
 	}
 	again, err := r.Cluster.Nudge(ctx, pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
-	r.within(again)
+	r.requeueWithin(again)
 	return err
 }
 

@@ -103,7 +103,7 @@ func (r *replica) prepare(ctx context.Context) error {
 	request.Report = r.report
 	r.enrolled, err = r.Enroller.Ensure(ctx, request)
 	r.ensured = err == nil
-	r.within(r.enrolled.Again)
+	r.requeueWithin(r.enrolled.Again)
 	if r.enrolled.Replaced {
 		r.Cluster.Event(ctx, r.role.object(), corev1.EventTypeWarning, r.own(kube.Because(v1alpha1.ReasonNodeReplaced,
 			"the node was deleted, had expired or had lost its state; it joins anew, with a new address")))
@@ -122,7 +122,7 @@ func (r *replica) release(ctx context.Context) (err error) {
 	} else {
 		r.enrolled, err = r.Enroller.Release(ctx, r.Cluster, r.planned.Ref, r.holding())
 	}
-	r.within(r.enrolled.Again)
+	r.requeueWithin(r.enrolled.Again)
 	return err
 }
 
@@ -134,7 +134,7 @@ func (r *replica) awaitsNewServer(ctx context.Context) bool {
 	if tailnet == nil || tailnet.Spec.APIURL == "" || r.ref.Kind != v1alpha1.KindTailnetIngress {
 		return false
 	}
-	if says := r.Poller.Last(r.planned.Ref).Status; says != nil && says.Node.State == envelope.NodeNeedsKey {
+	if reported := r.Poller.Last(r.planned.Ref).Status; reported != nil && reported.Node.State == envelope.NodeNeedsKey {
 		return false
 	}
 	return slices.ContainsFunc(r.Enroller.Records(ctx, r.ref), func(record *enroll.Record) bool {
@@ -143,9 +143,9 @@ func (r *replica) awaitsNewServer(ctx context.Context) bool {
 	})
 }
 
-// keyed reports whether the plan has the node's present life. It lags a new
+// planHasKey reports whether the plan has the node's current registration. It lags a new
 // key by one run.
-func (r *replica) keyed() bool {
+func (r *replica) planHasKey() bool {
 	w := r.planned.Workload
 	return w != nil && r.enrolled.Registration != "" && w.Envelope.Node.Registration == r.enrolled.Registration
 }

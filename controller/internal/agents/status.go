@@ -44,25 +44,25 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 	switch {
 	case p.entry.Tailnet == nil && p.agent.Withdrawn:
 		// The nodes go with their Tailnet. The claims stay, for when it returns.
-		blocker = p.judge(status)
+		blocker = p.setConditions(status)
 	case p.entry.Tailnet == nil:
 		// All is frozen, the claims and what was last seen included.
 		p.conditions, blocker = *status.conditions, p.agent.Problem
 	default:
 		*status.tailnet, *status.tag, *status.hostname, *status.names = p.entry.Tailnet.Name, p.agent.Tag, p.agent.Hostname, p.agent.Names
-		blocker = p.judge(status)
+		blocker = p.setConditions(status)
 	}
 	p.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady, "a running agent reports this configuration")
 	queued := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.enrolled.Queued })
-	if p.within(resyncReady); blocker.Exists() && !queued {
-		p.within(resyncUnready)
+	if p.requeueWithin(resyncReady); blocker.Exists() && !queued {
+		p.requeueWithin(resyncUnready)
 	}
 	return p.flush(ctx, before)
 }
 
-// judge sets the conditions but Ready, and returns the first thing that blocks
+// setConditions sets the conditions but Ready, and returns the first thing that blocks
 // that. The conditions are those of the first replica that is not ready.
-func (p *pass) judge(status commonStatus) plan.Problem {
+func (p *pass) setConditions(status commonStatus) plan.Problem {
 	seen := *status.replicas
 	if len(seen) == 0 {
 		seen = []v1alpha1.ReplicaStatus{{NodeID: *status.nodeID, TailnetIPs: *status.addresses}}
@@ -74,28 +74,28 @@ func (p *pass) judge(status commonStatus) plan.Problem {
 	}
 	all := make([]v1alpha1.ReplicaStatus, len(p.replicas))
 	copy(all, seen)
-	ready, telling := 0, 0
+	ready, firstUnready := 0, 0
 	for i, r := range slices.Backward(p.replicas) {
-		if r.judge(&all[i]).Exists() {
-			telling = i
+		if r.setConditions(&all[i]).Exists() {
+			firstUnready = i
 		} else {
 			ready++
 		}
 	}
-	blocker := p.replicas[telling].judge(&all[telling])
-	p.judgeControl()
+	blocker := p.replicas[firstUnready].setConditions(&all[firstUnready])
+	p.setControlConnected()
 	if *status.nodeID, *status.addresses = all[0].NodeID, all[0].TailnetIPs; len(all) > 1 {
 		*status.replicas, *status.readyReplicas = all, fmt.Sprintf("%d/%d", ready, len(all))
 	}
 	return cmp.Or(blocker, p.leftover)
 }
 
-// judge updates what was last seen of the replica, sets the conditions as if it
+// setConditions updates what was last seen of the replica, sets the conditions as if it
 // were the only one, and returns what keeps it from being ready.
-func (r *replica) judge(status *v1alpha1.ReplicaStatus) plan.Problem {
+func (r *replica) setConditions(status *v1alpha1.ReplicaStatus) plan.Problem {
 	agent, notServing := r.serving()
 	own := r.role.report(r.pass, agent)
-	notJoined := r.judgeRegistered(status)
+	notJoined := r.setRegistered(status)
 	var noKey plan.Problem
 	if r.prepared && r.enrolled.Registration == "" {
 		noKey = cmp.Or(r.entry.Headscale, r.enrolled.Problem)
@@ -117,8 +117,8 @@ func (r *replica) judge(status *v1alpha1.ReplicaStatus) plan.Problem {
 	return blocker
 }
 
-// judgeControl sets ControlConnected as the replica that is worst off has it.
-func (p *pass) judgeControl() {
+// setControlConnected sets ControlConnected as the replica that is worst off has it.
+func (p *pass) setControlConnected() {
 	for i, r := range p.replicas {
 		status, why := kube.ControlConnection(r.report.Status)
 		if i == 0 || status != metav1.ConditionTrue {
@@ -130,7 +130,7 @@ func (p *pass) judgeControl() {
 	}
 }
 
-func (r *replica) judgeRegistered(status *v1alpha1.ReplicaStatus) (unregistered plan.Problem) {
+func (r *replica) setRegistered(status *v1alpha1.ReplicaStatus) (unregistered plan.Problem) {
 	switch node := r.enrolled.Node; {
 	case node != nil:
 		status.NodeID, status.TailnetIPs = node.ID, texts.Of(node.Addresses)
@@ -156,7 +156,7 @@ func (p *pass) flush(ctx context.Context, before client.Object) error {
 	return nil
 }
 
-// probeOf returns what the agent says of one target. It is pending without a word.
+// probeOf returns what the agent says of one target. It is pending if the agent says nothing.
 func probeOf(agent *envelope.Status, name string) envelope.TargetStatus {
 	if agent != nil {
 		for _, target := range agent.Targets {
@@ -191,8 +191,8 @@ func (s *probes) add(probe envelope.Probe, failure plan.Problem) *bool {
 	return new(false)
 }
 
-// judge sets the condition, and returns what it has against being ready.
-func (s *probes) judge(c *kube.Conditions, conditionType string) plan.Problem {
+// setCondition sets the condition, and returns what it has against being ready.
+func (s *probes) setCondition(c *kube.Conditions, conditionType string) plan.Problem {
 	switch {
 	case s.failed.Exists() || !s.pending && (s.reached || !s.disabled):
 		c.SetFromProblem(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all that it can probe")

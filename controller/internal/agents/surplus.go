@@ -51,9 +51,9 @@ func (p *pass) removeSurplus(ctx context.Context, found surplus) error {
 	for number := len(p.replicas) + 1; number <= v1alpha1.MaxReplicas; number++ {
 		ref := p.ref.Nth(number)
 		if p.entry.Tailnet == nil || slices.ContainsFunc(found[ref], isDeployment) || p.awaitPods(ref, pods.Items) {
-			err = errors.Join(err, p.giveUp(ctx, p.Cluster, ref, p.holding()))
+			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, p.holding()))
 		} else {
-			err = errors.Join(err, p.giveUp(ctx, p.Cluster, ref, enroll.Holding{}), p.removeAll(ctx, found[ref]))
+			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, enroll.Holding{}), p.removeAll(ctx, found[ref]))
 		}
 	}
 	return err
@@ -72,7 +72,7 @@ func (p *pass) awaitPods(replica plan.Ref, pods []corev1.Pod) (awaited bool) {
 			continue
 		}
 		if awaited = true; pod.DeletionTimestamp != nil {
-			p.within(time.Until(pod.DeletionTimestamp.Time) + time.Second)
+			p.requeueWithin(time.Until(pod.DeletionTimestamp.Time) + time.Second)
 		}
 	}
 	return awaited

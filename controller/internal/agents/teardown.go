@@ -32,17 +32,17 @@ func (p *pass) withdraw(ctx context.Context, reader client.Reader) error {
 	}
 	err = errors.Join(err, p.dismiss(ctx, func(*corev1.Pod) bool { return true }))
 	for i := range v1alpha1.MaxReplicas {
-		err = errors.Join(err, p.giveUp(ctx, reader, p.ref.Nth(i+1), enroll.Holding{}))
+		err = errors.Join(err, p.releaseUnplanned(ctx, reader, p.ref.Nth(i+1), enroll.Holding{}))
 	}
 	return err
 }
 
-// giveUp takes away the key and node of a replica that is not planned, but for what it may keep.
-func (p *pass) giveUp(ctx context.Context, reader client.Reader, replica plan.Ref, keep enroll.Holding) error {
+// releaseUnplanned takes away the key and node of a replica that is not planned, but for what it may keep.
+func (p *pass) releaseUnplanned(ctx context.Context, reader client.Reader, replica plan.Ref, keep enroll.Holding) error {
 	p.Poller.Forget(replica)
 	outcome, err := p.Enroller.Release(ctx, reader, replica, keep)
 	p.leftover = cmp.Or(p.leftover, outcome.Problem)
-	p.within(outcome.Again)
+	p.requeueWithin(outcome.Again)
 	return err
 }
 
@@ -72,9 +72,9 @@ func (p *pass) removeAll(ctx context.Context, children []client.Object) (err err
 	return err
 }
 
-// noWayToHeadscale are the reasons that waiting does not cure. What the Tailnet
+// permanentReasons are the reasons for an unusable Headscale that waiting does not cure. What the Tailnet
 // needs is often deleted together with its objects, and may go first.
-var noWayToHeadscale = []string{v1alpha1.ReasonNoTailnet, v1alpha1.ReasonNoAPIKey, v1alpha1.ReasonServerCAMissing, v1alpha1.ReasonInvalidSpec}
+var permanentReasons = []string{v1alpha1.ReasonNoTailnet, v1alpha1.ReasonNoAPIKey, v1alpha1.ReasonServerCAMissing, v1alpha1.ReasonInvalidSpec}
 
 // finalize lets a deleted object go, once its keys and nodes have.
 func (p *pass) finalize(ctx context.Context) error {
@@ -98,7 +98,7 @@ func (p *pass) finalize(ctx context.Context) error {
 		return err
 	case err != nil:
 		return errors.Join(err, waitFor("what the object has", err.Error()))
-	case slices.Contains(noWayToHeadscale, problem.Reason):
+	case slices.Contains(permanentReasons, problem.Reason):
 		p.Cluster.Event(ctx, object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonNodeLeftBehind,
 			"the key and the node stay in Headscale until the Tailnet can be used again: "+problem.Message))
 	case problem.Exists():

@@ -108,7 +108,7 @@ func (r *Reconciler) accounts(ctx context.Context, egress plan.Ref) ([]string, e
 	return names, err
 }
 
-// grant passes over a namespace that is missing or being deleted.
+// grant skips a namespace that is missing or being deleted.
 func (r *Reconciler) grant(ctx context.Context, egress plan.Ref, accounts []string, name string) error {
 	var namespace corev1.Namespace
 	err := r.Cluster.Get(ctx, client.ObjectKey{Name: name}, &namespace)

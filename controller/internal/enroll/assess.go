@@ -9,22 +9,22 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// facts are what a record is held against.
+// facts are what a record is compared with.
 type facts struct {
 	nodes []headscale.Node
 	// secret is the content of the agent's key Secret.
 	secret string
-	// agent is its own word on its node, and empty if it has none.
+	// agent is what the agent reports of its node, and empty if it reports nothing.
 	agent envelope.NodeStatus
 	now   time.Time
 }
 
-// A verdict says what a record that has the right tag and server needs.
-type verdict int
+// An action says what a record that has the right tag and server needs.
+type action int
 
 const (
-	keep verdict = iota
-	// mint means a new key, and replace the end of the node's present life.
+	keep action = iota
+	// mint means a new key, and replace the end of the node's current registration.
 	mint
 	replace
 	// replaceIfKeySpent is for an agent without a node. With a key that still
@@ -32,41 +32,41 @@ const (
 	replaceIfKeySpent
 )
 
-// settling is longer than the time between two polls of an agent.
-const settling = 10 * time.Second
+// settleTime is longer than the time between two polls of an agent.
+const settleTime = 10 * time.Second
 
-func (r *Record) assess(ephemeral bool, f facts) verdict {
+func (r *Record) assess(ephemeral bool, f facts) action {
 	if r.Registration == "" || len(r.Keys) == 0 {
 		if len(r.Keys)+len(r.Nodes) > 0 || !r.Pending.IsZero() {
 			return replace
 		}
 		return mint
 	}
-	var says envelope.NodeState
+	var reported envelope.NodeState
 	if f.agent.Registration == r.Registration {
-		says = f.agent.State
+		reported = f.agent.State
 	}
 	key, working := r.Keys[len(r.Keys)-1], r.working(f.nodes, f.now)
 	delivered := strings.Contains(f.secret, key.Prefix)
 	switch {
-	case ephemeral && says == envelope.NodeRunning && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == f.agent.ID }):
+	case ephemeral && reported == envelope.NodeRunning && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == f.agent.ID }):
 		return replace
 	case ephemeral && (!delivered || f.now.After(key.Renew)):
 		return mint
-	case ephemeral && says == envelope.NodeNeedsKey:
+	case ephemeral && reported == envelope.NodeNeedsKey:
 		return replaceIfKeySpent
 	case ephemeral:
 		return keep
 	case len(working) > 0:
-		// The agent has lost its state. Headscale has to bear that out, and
-		// the agent's word may be older than a node that has only just joined.
-		if node := working[0]; says == envelope.NodeNeedsKey && !node.Online && f.now.Sub(node.CreatedAt) > settling {
+		// The agent has lost its state. Headscale has to confirm that, and
+		// the agent's report may be older than a node that has only just joined.
+		if node := working[0]; reported == envelope.NodeNeedsKey && !node.Online && f.now.Sub(node.CreatedAt) > settleTime {
 			return replace
 		}
 		return keep
 	case len(r.Nodes) > 0 || !delivered || f.now.After(key.Expires):
 		return replace
-	case says == envelope.NodeNeedsKey || says == envelope.NodeRunning:
+	case reported == envelope.NodeNeedsKey || reported == envelope.NodeRunning:
 		return replaceIfKeySpent
 	}
 	return keep
@@ -81,8 +81,8 @@ func (r *Record) owns(node headscale.Node) bool {
 	return known || slices.Contains(node.Tags, r.Tag) && r.hasKey(node.KeyID, node.KeyPrefix)
 }
 
-// joined returns the nodes to delete with the record's keys. A node can shake
-// off its key by presenting another before it was ever seen. So a single-use
+// joined returns the nodes to delete with the record's keys. A node can get rid
+// of its key by presenting another before it was ever seen. So a single-use
 // key that is spent, with no node to show for it, accounts for the nodes that
 // have got our tag since it was made.
 func (r *Record) joined(keys []headscale.PreAuthKey, nodes []headscale.Node) []headscale.Node {

@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// cooldown follows a failure, or a suspicion that came to nothing.
+	// cooldown follows a failure, or a check that found nothing to do.
 	cooldown = 5 * time.Second
-	// maxDoubt is the longest for which an agent is not believed.
-	maxDoubt = 5 * time.Minute
+	// maxReportBackoff is the longest for which an agent's reports are ignored.
+	maxReportBackoff = 5 * time.Minute
 )
 
 // Enroller serves all ingresses and egresses. One object is served by one
@@ -35,27 +35,28 @@ type Enroller struct {
 	views   *headscalecache.Views
 	wake    func(plan.Ref)
 
-	mu      sync.Mutex
-	turns   map[string]*turns
-	resting map[plan.Ref]rest
-	doubts  map[plan.Ref]doubt
+	mu             sync.Mutex
+	limiters       map[string]*limiter
+	backoffs       map[plan.Ref]backoff
+	reportBackoffs map[plan.Ref]reportBackoff
 }
 
-// A doubt is an agent's word that Headscale did not bear out.
-type doubt struct {
+// A reportBackoff is the time for which an agent's reports are ignored, after one that Headscale did not confirm.
+type reportBackoff struct {
 	registration string
 	wait         time.Duration
 	until        time.Time
 }
 
-type rest struct {
+// A backoff is the time for which an object makes no call to Headscale.
+type backoff struct {
 	until time.Time
 	why   plan.Problem
 }
 
-// New returns an Enroller, which calls wake for a replica whose turn has come.
+// New returns an Enroller, which calls wake for a replica that may now call Headscale.
 func New(cluster *kube.Cluster, views *headscalecache.Views, wake func(plan.Ref)) *Enroller {
-	return &Enroller{cluster: cluster, views: views, wake: wake, turns: map[string]*turns{}, resting: map[plan.Ref]rest{}, doubts: map[plan.Ref]doubt{}}
+	return &Enroller{cluster: cluster, views: views, wake: wake, limiters: map[string]*limiter{}, backoffs: map[plan.Ref]backoff{}, reportBackoffs: map[plan.Ref]reportBackoff{}}
 }
 
 // Request asks for an agent to have a key or a node.
@@ -77,7 +78,7 @@ type Outcome struct {
 	Problem plan.Problem
 	// Again, if set, is when to ask again at the latest.
 	Again time.Duration
-	// Queued means that it waits only for its turn to get a key.
+	// Queued means that it waits only for the concurrency limit before it gets a key.
 	Queued bool
 	// Registration is empty while there is neither a key nor a node.
 	Registration string
@@ -85,7 +86,7 @@ type Outcome struct {
 	KeyPrefix string
 	// Node is the agent's node, once it has joined and until it is seen to be lost.
 	Node *Node
-	// Replaced means that the node's last life has just been ended.
+	// Replaced means that the node's last registration has just been ended.
 	Replaced bool
 }
 
@@ -105,7 +106,7 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 	record.Server = tailnet.Spec.Server
 	record.Hostname = a.Hostname
 	record.Names = request.Names
-	s := &session{Enroller: e, Request: request, record: record, view: e.views.Get(tailnet.Name).Of(tailnet.Spec.Server)}
+	s := &syncer{Enroller: e, Request: request, record: record, view: e.views.Get(tailnet.Name).Of(tailnet.Spec.Server)}
 	if err := s.run(ctx); err != nil {
 		if s.outcome.Problem = e.failed(a.Ref, err); !s.outcome.Problem.Exists() {
 			return Outcome{}, err
@@ -115,8 +116,8 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 	return s.result(), nil
 }
 
-// A session is one call of Ensure.
-type session struct {
+// A syncer holds the state of one call of Ensure.
+type syncer struct {
 	*Enroller
 	Request
 	record  *Record
@@ -124,22 +125,22 @@ type session struct {
 	outcome Outcome
 }
 
-func (s *session) ephemeral() bool { return s.Agent.Workload.Envelope.Node.Ephemeral }
+func (s *syncer) ephemeral() bool { return s.Agent.Workload.Envelope.Node.Ephemeral }
 
-func (s *session) says() envelope.NodeStatus {
+func (s *syncer) reported() envelope.NodeStatus {
 	if s.Report.Status == nil {
 		return envelope.NodeStatus{}
 	}
 	return s.Report.Status.Node
 }
 
-func (s *session) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (facts, error) {
+func (s *syncer) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (facts, error) {
 	secret := &corev1.Secret{}
 	err := reader.Get(ctx, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}, secret)
-	return facts{nodes: nodes, secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]), agent: s.says(), now: time.Now()}, client.IgnoreNotFound(err)
+	return facts{nodes: nodes, secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]), agent: s.reported(), now: time.Now()}, client.IgnoreNotFound(err)
 }
 
-func (s *session) run(ctx context.Context) error {
+func (s *syncer) run(ctx context.Context) error {
 	if s.view.Reading == nil {
 		s.outcome.Problem = s.view.Problem
 		return nil
@@ -154,23 +155,23 @@ func (s *session) run(ctx context.Context) error {
 			return err
 		}
 	}
-	switch verdict := s.record.assess(s.ephemeral(), seen); {
-	case verdict == keep:
+	switch next := s.record.assess(s.ephemeral(), seen); {
+	case next == keep:
 		s.record.adopt(seen.nodes, seen.now)
 		return s.save(ctx, s.record)
 	case s.view.Problem.Exists():
 		s.outcome.Problem = s.view.Problem
 		return nil
-	case verdict != mint && s.view.ReadAt.Before(s.Report.Since):
+	case next != mint && s.view.ReadAt.Before(s.Report.Since):
 		// The usual case: the node has joined since the last reading.
 		s.views.Refresh(s.Tailnet.Name)
 		s.outcome.Again = time.Second
 		return nil
-	case s.rests(s.Agent.Ref, &s.outcome):
+	case s.backingOff(s.Agent.Ref, &s.outcome):
 		return nil
-	case verdict == mint:
+	case next == mint:
 		return s.mint(ctx)
-	case verdict == replaceIfKeySpent && s.inDoubt(s.Agent.Ref, s.record.Registration):
+	case next == replaceIfKeySpent && s.ignoresReports(s.Agent.Ref, s.record.Registration):
 		return nil
 	}
 	if err := s.replace(ctx); err != nil || s.record.Registration != "" || s.outcome.Again > 0 {
@@ -179,7 +180,7 @@ func (s *session) run(ctx context.Context) error {
 	return s.mint(ctx)
 }
 
-func (s *session) result() Outcome {
+func (s *syncer) result() Outcome {
 	out, r := s.outcome, s.record
 	if out.Registration = r.Registration; len(r.Keys) > 0 {
 		key := r.Keys[len(r.Keys)-1]
@@ -192,63 +193,63 @@ func (s *session) result() Outcome {
 	for i, node := range r.Nodes {
 		lost := s.view.Reading != nil && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == node.ID })
 		// An egress's earlier Pods may have left nodes that are about to go.
-		if !lost && (!s.ephemeral() || node.ID == s.says().ID) {
+		if !lost && (!s.ephemeral() || node.ID == s.reported().ID) {
 			out.Node = &r.Nodes[i]
 		}
 	}
 	return out
 }
 
-// failed turns Headscale's error into a Problem, and rests the object. It
+// failed turns Headscale's error into a Problem, and backs the object off. It
 // returns none for any other error.
 func (e *Enroller) failed(owner plan.Ref, err error) plan.Problem {
 	if _, ok := errors.AsType[*headscale.Error](err); !ok {
 		return plan.Problem{}
 	}
 	problem := headscalecache.Unreachable(err)
-	e.rest(owner, problem)
+	e.backOff(owner, problem)
 	return problem
 }
 
-func (e *Enroller) rest(owner plan.Ref, why plan.Problem) {
+func (e *Enroller) backOff(owner plan.Ref, why plan.Problem) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
-	for other, r := range e.resting {
-		if now.After(r.until) {
-			delete(e.resting, other)
+	for other, b := range e.backoffs {
+		if now.After(b.until) {
+			delete(e.backoffs, other)
 		}
 	}
-	e.resting[owner] = rest{until: now.Add(cooldown), why: why}
+	e.backoffs[owner] = backoff{until: now.Add(cooldown), why: why}
 }
 
-// rests reports whether the object must leave Headscale alone for now.
-func (e *Enroller) rests(owner plan.Ref, out *Outcome) bool {
+// backingOff reports whether the object must leave Headscale alone for now.
+func (e *Enroller) backingOff(owner plan.Ref, out *Outcome) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	r := e.resting[owner]
-	if left := time.Until(r.until); left > 0 {
-		out.Problem, out.Again = r.why, left
+	b := e.backoffs[owner]
+	if left := time.Until(b.until); left > 0 {
+		out.Problem, out.Again = b.why, left
 		return true
 	}
 	return false
 }
 
-// doubted doubles the time for which an agent is not believed. Each look at
-// Headscale takes a turn from others, and a tenant can ask for any number.
-func (e *Enroller) doubted(owner plan.Ref, registration string) {
+// ignoreReports doubles the time for which an agent's reports are ignored. Each look at
+// Headscale counts against the concurrency limit, and a tenant can ask for any number.
+func (e *Enroller) ignoreReports(owner plan.Ref, registration string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now, wait := time.Now(), cooldown
-	maps.DeleteFunc(e.doubts, func(_ plan.Ref, d doubt) bool { return now.Sub(d.until) > maxDoubt })
-	if last := e.doubts[owner]; last.registration == registration {
-		wait = min(2*last.wait, maxDoubt)
+	maps.DeleteFunc(e.reportBackoffs, func(_ plan.Ref, d reportBackoff) bool { return now.Sub(d.until) > maxReportBackoff })
+	if last := e.reportBackoffs[owner]; last.registration == registration {
+		wait = min(2*last.wait, maxReportBackoff)
 	}
-	e.doubts[owner] = doubt{registration: registration, wait: wait, until: now.Add(wait)}
+	e.reportBackoffs[owner] = reportBackoff{registration: registration, wait: wait, until: now.Add(wait)}
 }
 
-func (e *Enroller) inDoubt(owner plan.Ref, registration string) bool {
+func (e *Enroller) ignoresReports(owner plan.Ref, registration string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.doubts[owner].registration == registration && time.Now().Before(e.doubts[owner].until)
+	return e.reportBackoffs[owner].registration == registration && time.Now().Before(e.reportBackoffs[owner].until)
 }

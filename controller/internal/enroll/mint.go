@@ -30,19 +30,19 @@ func KeyLifetime(tailnet *v1alpha1.Tailnet) (time.Duration, error) {
 }
 
 // mint gives the agent a new key, unless something is against it just now.
-func (s *session) mint(ctx context.Context) error {
+func (s *syncer) mint(ctx context.Context) error {
 	if s.outcome.Problem = s.Agent.KeyProblem; s.outcome.Problem.Exists() {
 		if s.record.stored == nil {
 			return nil
 		}
 		return s.save(ctx, s.record) // Someone may be waiting for the hostname that it had.
 	}
-	turns := s.turnsAt(s.Tailnet.Name)
-	if wait := turns.take(minting, s.record.Owner); wait > 0 {
+	limiter := s.limiterFor(s.Tailnet.Name)
+	if wait := limiter.acquire(minting, s.record.Owner); wait > 0 {
 		s.outcome.Again, s.outcome.Queued = wait, true
 		return nil
 	}
-	defer turns.end(minting)
+	defer limiter.release(minting)
 
 	secret, err := s.keySecret(ctx)
 	if err != nil {
@@ -58,14 +58,14 @@ func (s *session) mint(ctx context.Context) error {
 	}
 	if s.outcome.Problem.Exists() {
 		s.outcome.Again = cooldown
-		s.rest(r.Owner, s.outcome.Problem)
+		s.backOff(r.Owner, s.outcome.Problem)
 		return nil
 	}
 	lifetime, err := KeyLifetime(s.Tailnet)
 	if err != nil {
 		return err
 	}
-	if err := s.announce(ctx, lifetime); err != nil || s.outcome.Problem.Exists() {
+	if err := s.recordPending(ctx, lifetime); err != nil || s.outcome.Problem.Exists() {
 		return err
 	}
 	key, err := s.view.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
@@ -77,20 +77,20 @@ func (s *session) mint(ctx context.Context) error {
 	r.Keys = append(r.Keys, Key{ID: key.ID, Prefix: key.Prefix, Renew: r.Pending.Add(-lifetime / 2), Expires: r.Pending})
 	r.Registration, r.Pending = cmp.Or(r.Registration, shortDigest(key.Prefix)), time.Time{}
 	if err := s.save(ctx, r); err != nil {
-		s.rest(r.Owner, plan.Problem{})
+		s.backOff(r.Owner, plan.Problem{})
 		return err
 	}
 	patch := kube.IfUnchanged(secret)
 	secret.Data = map[string][]byte{plan.AuthKeyEntry(r.Registration): []byte(key.Secret)}
 	if err := s.cluster.Patch(ctx, secret, patch); err != nil {
 		// Each further try costs a key.
-		s.rest(r.Owner, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "writing the Secret %s: %v", secret.Name, err))
+		s.backOff(r.Owner, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "writing the Secret %s: %v", secret.Name, err))
 		return err
 	}
 	return nil
 }
 
-func (s *session) keySecret(ctx context.Context) (*corev1.Secret, error) {
+func (s *syncer) keySecret(ctx context.Context) (*corev1.Secret, error) {
 	secret, key := &corev1.Secret{}, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}
 	if err := s.cluster.Live.Get(ctx, key, secret); apierrors.IsNotFound(err) {
 		return nil, kube.ErrStale
@@ -103,8 +103,8 @@ func (s *session) keySecret(ctx context.Context) (*corev1.Secret, error) {
 	return secret, nil
 }
 
-// announce writes down that a key is about to be asked for.
-func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
+// recordPending writes down that a key is about to be asked for.
+func (s *syncer) recordPending(ctx context.Context, lifetime time.Duration) error {
 	r := s.record
 	if !r.Pending.IsZero() {
 		if _, err := expireKeys(ctx, s.view.Client, r.isPending); err != nil {
@@ -127,7 +127,7 @@ func (s *session) announce(ctx context.Context, lifetime time.Duration) error {
 	if slices.ContainsFunc(records, func(other corev1.ConfigMap) bool { return other.Name != r.stored.Name && r.sibling(other) == nil }) {
 		s.outcome.Problem = kube.Because(v1alpha1.ReasonReleasePending, "another object still has a key or node with this tag")
 		s.outcome.Again = cooldown
-		s.rest(r.Owner, s.outcome.Problem)
+		s.backOff(r.Owner, s.outcome.Problem)
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ type Record struct {
 	Hostname string   `json:"hostname"`
 	// Names are the object's DNS names, which are kept for it after a restore.
 	Names []string `json:"names,omitempty"`
-	// Registration names the node's present life. It is empty between lives.
+	// Registration identifies the node's current registration. It is empty between two of them.
 	Registration string `json:"registration,omitempty"`
 	// Pending is the expiry of a key that was asked for and may exist. It is
 	// all that is known of a key whose answer was lost.

@@ -72,6 +72,6 @@ func TestADamagedRecordIsRefusedByName(t *testing.T) {
 		}
 	}
 	if record, err := Parse(&corev1.ConfigMap{Data: golden(t).Data}); record != nil || err != nil {
-		t.Errorf("a ConfigMap without the label: %v, %v; want it passed over", record, err)
+		t.Errorf("a ConfigMap without the label: %v, %v; want it skipped", record, err)
 	}
 }

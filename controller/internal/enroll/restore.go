@@ -150,7 +150,7 @@ func (e *Enroller) awaitedRecord(request Request) plan.Problem {
 
 // awaitedKeyRecord looks for a reusable key that only a record which is missing would account
 // for. An egress's nodes go with its Pods, but a new record would lose track of that key.
-func (s *session) awaitedKeyRecord(ctx context.Context) (plan.Problem, error) {
+func (s *syncer) awaitedKeyRecord(ctx context.Context) (plan.Problem, error) {
 	r := s.record
 	if !s.ephemeral() || r.stored != nil || s.MayShareTag {
 		return plan.Problem{}, nil

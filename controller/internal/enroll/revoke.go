@@ -29,8 +29,8 @@ func SameServer(a, b string) bool { return strings.TrimRight(a, "/") == strings.
 
 // Release takes an object's keys and nodes away and removes its record, unless
 // the record is for what it may keep. It is done when the Outcome has neither
-// a Problem nor an Again. While there is no way to Headscale the record stays,
-// for when there is one. So does a record from a backup that its object has not
+// a Problem nor an Again. While Headscale can't be reached the record stays,
+// for when it can. So does a record from a backup that its object has not
 // taken up, since the plan may only lack what is still to be restored.
 func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan.Ref, keep Holding) (Outcome, error) {
 	record, err := e.load(ctx, reader, owner)
@@ -40,19 +40,19 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 	if record.awaitsOwner {
 		return Outcome{Problem: record.kept(), Again: time.Minute}, nil
 	}
-	tailnet, view, err := e.wayTo(ctx, record, keep)
+	tailnet, view, err := e.tailnetFor(ctx, record, keep)
 	if err != nil {
 		return Outcome{}, err
 	}
 	out := Outcome{Problem: view.Problem, Again: cooldown}
-	if out.Problem.Exists() || e.rests(owner, &out) {
+	if out.Problem.Exists() || e.backingOff(owner, &out) {
 		return out, nil
 	}
-	turns := e.turnsAt(tailnet)
-	if wait := turns.take(revoking, owner); wait > 0 {
+	limiter := e.limiterFor(tailnet)
+	if wait := limiter.acquire(revoking, owner); wait > 0 {
 		return Outcome{Again: wait}, nil
 	}
-	defer turns.end(revoking)
+	defer limiter.release(revoking)
 	if err := e.confirm(ctx, record); err != nil {
 		return Outcome{}, err
 	}
@@ -63,10 +63,10 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 	return Outcome{}, e.cluster.Remove(ctx, record.stored)
 }
 
-// wayTo returns the Tailnet through which a record is revoked, and its view.
-// Where the old way has gone, that is the new one: if it leads to the same
+// tailnetFor returns the Tailnet through which a record is revoked, and its view.
+// Where the old Tailnet has gone, that is the new one: if it leads to the same
 // server, our keys and nodes are found there, and if not, none is.
-func (e *Enroller) wayTo(ctx context.Context, record *Record, keep Holding) (string, headscalecache.View, error) {
+func (e *Enroller) tailnetFor(ctx context.Context, record *Record, keep Holding) (string, headscalecache.View, error) {
 	tailnet := &v1alpha1.Tailnet{}
 	err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, tailnet)
 	switch gone := apierrors.IsNotFound(err) || kube.Finalized(tailnet); {
@@ -88,14 +88,14 @@ func (e *Enroller) confirm(ctx context.Context, record *Record) error {
 	return err
 }
 
-// replace ends the node's present life, if live reads bear out the need.
-func (s *session) replace(ctx context.Context) error {
-	turns := s.turnsAt(s.Tailnet.Name)
-	if wait := turns.take(revoking, s.record.Owner); wait > 0 {
+// replace ends the node's current registration, if live reads confirm the need.
+func (s *syncer) replace(ctx context.Context) error {
+	limiter := s.limiterFor(s.Tailnet.Name)
+	if wait := limiter.acquire(revoking, s.record.Owner); wait > 0 {
 		s.outcome.Again = wait
 		return nil
 	}
-	defer turns.end(revoking)
+	defer limiter.release(revoking)
 	r := s.record
 	if err := s.confirm(ctx, r); err != nil {
 		return err
@@ -106,8 +106,8 @@ func (s *session) replace(ctx context.Context) error {
 	}
 	if !needed {
 		s.outcome.Again = time.Second
-		s.rest(r.Owner, plan.Problem{})
-		s.doubted(r.Owner, r.Registration)
+		s.backOff(r.Owner, plan.Problem{})
+		s.ignoreReports(r.Owner, r.Registration)
 		return nil
 	}
 	if err := s.revoke(ctx, s.view.Client, r); err != nil {
@@ -118,7 +118,7 @@ func (s *session) replace(ctx context.Context) error {
 	return s.save(ctx, r)
 }
 
-func (s *session) needsReplacing(ctx context.Context) (bool, error) {
+func (s *syncer) needsReplacing(ctx context.Context) (bool, error) {
 	// The keys are read first: the other way round, a node that joins between
 	// the two reads would look like a spent key without a node.
 	keys, err := s.view.Client.PreAuthKeys(ctx)
@@ -133,9 +133,9 @@ func (s *session) needsReplacing(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	verdict := s.record.assess(s.ephemeral(), live)
-	if verdict != replaceIfKeySpent {
-		return verdict == replace, nil
+	next := s.record.assess(s.ephemeral(), live)
+	if next != replaceIfKeySpent {
+		return next == replace, nil
 	}
 	newest := s.record.Keys[len(s.record.Keys)-1]
 	return !slices.ContainsFunc(keys, func(key headscale.PreAuthKey) bool {

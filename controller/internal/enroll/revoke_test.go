@@ -9,7 +9,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-func TestANodeThatShookOffItsKeyIsStillDeleted(t *testing.T) {
+func TestANodeThatSwitchedKeysIsStillDeleted(t *testing.T) {
 	minted, tags := time.Unix(1000, 0), []string{"tag:a"}
 	spent := headscale.PreAuthKey{ID: "1", Prefix: "ours", Tags: tags, Used: true, CreatedAt: minted}
 	unspent := spent
@@ -40,14 +40,14 @@ func TestANodeThatShookOffItsKeyIsStillDeleted(t *testing.T) {
 	}
 }
 
-func TestAnAgentThatCriesWolfIsBelievedEverLessOften(t *testing.T) {
+func TestUnconfirmedReportsAreIgnoredForEverLonger(t *testing.T) {
 	e, owner := New(nil, nil, nil), plan.Ref{Name: "a"}
 	for _, want := range []time.Duration{cooldown, 2 * cooldown, 4 * cooldown} {
-		if e.doubted(owner, "r1"); e.doubts[owner].wait != want || !e.inDoubt(owner, "r1") {
-			t.Errorf("doubted for %s, want %s", e.doubts[owner].wait, want)
+		if e.ignoreReports(owner, "r1"); e.reportBackoffs[owner].wait != want || !e.ignoresReports(owner, "r1") {
+			t.Errorf("ignored for %s, want %s", e.reportBackoffs[owner].wait, want)
 		}
 	}
-	if e.inDoubt(owner, "r2") || e.inDoubt(plan.Ref{Name: "b"}, "r1") {
-		t.Error("the doubt extends to another life or object")
+	if e.ignoresReports(owner, "r2") || e.ignoresReports(plan.Ref{Name: "b"}, "r1") {
+		t.Error("the backoff extends to another registration or object")
 	}
 }

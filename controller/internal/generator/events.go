@@ -16,80 +16,81 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// reminder is how often a problem is told again. Events last an hour, and nothing else in the cluster
-// says why a source has no twin.
-const reminder = 45 * time.Minute
+// repeatInterval is how often a problem is reported again. Events last an hour, and nothing else in the cluster
+// says why a source has no generated ingress.
+const repeatInterval = 45 * time.Minute
 
-// told remembers what each source's events have said.
-type told struct {
+// eventHistory remembers what each source's events have said.
+type eventHistory struct {
 	mu   sync.Mutex
-	last map[types.NamespacedName]telling
+	last map[types.NamespacedName]emitted
 }
 
-type telling struct {
+// emitted is what the last events of one source said.
+type emitted struct {
 	uid      types.UID
 	problems []plan.Problem
 	at       time.Time
-	// ready has the twin's Ready condition, if it had one.
+	// ready has the generated ingress's Ready condition, if it had one.
 	ready []metav1.Condition
 }
 
-func (t *told) get(key types.NamespacedName) (telling, bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	last, ok := t.last[key]
+func (h *eventHistory) get(key types.NamespacedName) (emitted, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	last, ok := h.last[key]
 	return last, ok
 }
 
-func (t *told) set(key types.NamespacedName, now telling) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.last == nil {
-		t.last = map[types.NamespacedName]telling{}
+func (h *eventHistory) set(key types.NamespacedName, now emitted) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.last == nil {
+		h.last = map[types.NamespacedName]emitted{}
 	}
-	t.last[key] = now
+	h.last[key] = now
 }
 
-func (t *told) forget(key types.NamespacedName) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.last, key)
+func (h *eventHistory) forget(key types.NamespacedName) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.last, key)
 }
 
-// tell emits events for what has changed, the readiness of the twin included. It returns when to call
+// emitEvents emits events for what has changed, the readiness of the generated ingress included. It returns when to call
 // it again, or zero.
-func (r *reconciler) tell(ctx context.Context, source client.Object, t translator.Translation, twin *v1alpha1.TailnetIngress) time.Duration {
+func (r *reconciler) emitEvents(ctx context.Context, source client.Object, t translator.Translation, generated *v1alpha1.TailnetIngress) time.Duration {
 	key := client.ObjectKeyFromObject(source)
 	if !t.Claimed && len(t.Problems) == 0 {
-		r.told.forget(key)
+		r.history.forget(key)
 		return 0
 	}
-	last, known := r.told.get(key)
+	last, known := r.history.get(key)
 	if last.uid != source.GetUID() {
-		last = telling{uid: source.GetUID()}
+		last = emitted{uid: source.GetUID()}
 	}
 	now := last
 	now.problems = byReason(slices.Concat(t.Problems, t.Warnings))
-	if !slices.Equal(now.problems, last.problems) || len(t.Problems) > 0 && time.Since(last.at) >= reminder {
+	if !slices.Equal(now.problems, last.problems) || len(t.Problems) > 0 && time.Since(last.at) >= repeatInterval {
 		now.at = time.Now()
 		for _, problem := range now.problems {
 			r.cluster.Event(ctx, source, corev1.EventTypeWarning, problem)
 		}
 	}
-	if ready := readiness(twin); ready != nil {
+	if ready := readiness(generated); ready != nil {
 		now.ready = []metav1.Condition{*ready}
-		now.ready[0].Message = "the TailnetIngress " + twin.Name + ": " + ready.Message
+		now.ready[0].Message = "the TailnetIngress " + generated.Name + ": " + ready.Message
 		// A controller that has just started has no news of what is well.
 		if known || ready.Status != metav1.ConditionTrue {
 			r.cluster.Announce(ctx, source, last.ready, now.ready, v1alpha1.ConditionReady)
 		}
-	} else if twin == nil {
+	} else if generated == nil {
 		now.ready = nil
 	}
-	if r.told.set(key, now); len(t.Problems) == 0 {
+	if r.history.set(key, now); len(t.Problems) == 0 {
 		return 0
 	}
-	return max(time.Until(now.at.Add(reminder)), time.Second)
+	return max(time.Until(now.at.Add(repeatInterval)), time.Second)
 }
 
 // byReason joins the messages of each reason. The recorder would take the second for a repeat of the first.

@@ -26,63 +26,63 @@ type reconciler struct {
 	// sources has the Ingresses, IngressClasses and Services.
 	sources cache.Cache
 	kind    kind
-	told    told
+	history eventHistory
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	ref := plan.Ref{Kind: r.kind.name, Namespace: request.Namespace, Name: request.Name}
-	var twins v1alpha1.TailnetIngressList
-	if err := r.cluster.List(ctx, &twins, client.MatchingFields{bySource: ref.String()}); err != nil {
+	var existing v1alpha1.TailnetIngressList
+	if err := r.cluster.List(ctx, &existing, client.MatchingFields{bySource: ref.String()}); err != nil {
 		return reconcile.Result{}, err
 	}
 	source := r.kind.object()
 	if err := r.sources.Get(ctx, request.NamespacedName, source); apierrors.IsNotFound(err) {
-		r.told.forget(request.NamespacedName)
-		return kube.Finish(0, r.withoutSource(ctx, ref, twins.Items))
+		r.history.forget(request.NamespacedName)
+		return kube.Finish(0, r.withoutSource(ctx, ref, existing.Items))
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	objects, err := r.surroundings(ctx, source, twins.Items)
+	objects, err := r.dependencies(ctx, source, existing.Items)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 	t := translator.TranslateOne(source, objects)
-	var twin *v1alpha1.TailnetIngress
+	var generated *v1alpha1.TailnetIngress
 	if t.Released {
-		err = r.remove(ctx, ref, source.GetResourceVersion(), twins.Items)
+		err = r.remove(ctx, ref, source.GetResourceVersion(), existing.Items)
 	} else {
-		twin, err = r.write(ctx, t.Generated, twins.Items)
+		generated, err = r.write(ctx, t.Generated, existing.Items)
 	}
 	if kube.Raced(err) {
 		return kube.Finish(0, err)
 	} else if err != nil {
 		t.Problems = append(t.Problems, kube.Because(v1alpha1.ReasonWriteFailed, err.Error()))
 	}
-	again := r.tell(ctx, source, t, twin)
-	return kube.Finish(again, errors.Join(err, r.writeStatus(ctx, source, t.Claimed, twin, twins.Items)))
+	again := r.emitEvents(ctx, source, t, generated)
+	return kube.Finish(again, errors.Join(err, r.writeStatus(ctx, source, t.Claimed, generated, existing.Items)))
 }
 
-// withoutSource deletes the twins whose source was deleted, which still name it as their owner. A twin that was
+// withoutSource deletes the generated ingresses whose source was deleted, which still name it as their owner. One that was
 // restored from a backup has no owner, and waits for its source.
-func (r *reconciler) withoutSource(ctx context.Context, source plan.Ref, twins []v1alpha1.TailnetIngress) error {
+func (r *reconciler) withoutSource(ctx context.Context, source plan.Ref, existing []v1alpha1.TailnetIngress) error {
 	var owned []v1alpha1.TailnetIngress
 	var err error
-	for _, twin := range twins {
-		if owner := metav1.GetControllerOf(&twin); owner != nil && owner.Kind == source.Kind && owner.Name == source.Name {
-			owned = append(owned, twin)
+	for _, generated := range existing {
+		if owner := metav1.GetControllerOf(&generated); owner != nil && owner.Kind == source.Kind && owner.Name == source.Name {
+			owned = append(owned, generated)
 		} else {
-			err = errors.Join(err, suspend(ctx, r.cluster, &twin, "there is no "+source.Kind+" "+source.Name))
+			err = errors.Join(err, suspend(ctx, r.cluster, &generated, "there is no "+source.Kind+" "+source.Name))
 		}
 	}
 	return errors.Join(err, r.remove(ctx, source, "", owned))
 }
 
-// remove deletes twins, once a live read has shown that their source is still at that version, or gone.
+// remove deletes generated ingresses, once a live read has shown that their source is still at that version, or gone.
 func (r *reconciler) remove(
-	ctx context.Context, source plan.Ref, version string, twins []v1alpha1.TailnetIngress,
+	ctx context.Context, source plan.Ref, version string, existing []v1alpha1.TailnetIngress,
 ) error {
-	if len(twins) == 0 {
+	if len(existing) == 0 {
 		return nil
 	}
 	// The controller may list sources, but not get them.
@@ -94,14 +94,14 @@ func (r *reconciler) remove(
 	if len(found) > 0 && found[0].GetResourceVersion() != version {
 		return kube.ErrStale
 	}
-	for _, twin := range twins {
-		err = errors.Join(err, r.cluster.Remove(ctx, &twin))
+	for _, generated := range existing {
+		err = errors.Join(err, r.cluster.Remove(ctx, &generated))
 	}
 	return err
 }
 
-// surroundings returns the objects that a source's translation can depend on.
-func (r *reconciler) surroundings(ctx context.Context, source client.Object, twins []v1alpha1.TailnetIngress) ([]manifest.Object, error) {
+// dependencies returns the objects that a source's translation can depend on.
+func (r *reconciler) dependencies(ctx context.Context, source client.Object, existing []v1alpha1.TailnetIngress) ([]manifest.Object, error) {
 	found, err := kube.Items(ctx, r.cluster, &v1alpha1.TailnetList{}, client.UnsafeDisableDeepCopy)
 	get := func(from client.Reader, name string, into client.Object) {
 		if failure := from.Get(ctx, client.ObjectKey{Namespace: source.GetNamespace(), Name: name}, into); failure == nil {
@@ -122,38 +122,38 @@ func (r *reconciler) surroundings(ctx context.Context, source client.Object, twi
 	for _, object := range found {
 		objects = append(objects, object)
 	}
-	for i := range twins {
-		objects = append(objects, &twins[i])
+	for i := range existing {
+		objects = append(objects, &existing[i])
 	}
 	return objects, err
 }
 
-// write makes the twin what is wanted, if one is, and returns it. It returns nil while its predecessor is going.
+// write makes the generated ingress what is wanted, if one is, and returns it. It returns nil while its predecessor is going.
 func (r *reconciler) write(
-	ctx context.Context, wanted *v1alpha1.TailnetIngress, twins []v1alpha1.TailnetIngress,
+	ctx context.Context, wanted *v1alpha1.TailnetIngress, existing []v1alpha1.TailnetIngress,
 ) (*v1alpha1.TailnetIngress, error) {
 	if wanted == nil {
 		return nil, nil
 	}
 	var live *v1alpha1.TailnetIngress
 	var surplus error
-	for _, twin := range twins {
-		if twin.Name == wanted.Name {
-			live = &twin
+	for _, generated := range existing {
+		if generated.Name == wanted.Name {
+			live = &generated
 		} else {
-			surplus = errors.Join(surplus, suspend(ctx, r.cluster, &twin, "its source is served by "+wanted.Name))
+			surplus = errors.Join(surplus, suspend(ctx, r.cluster, &generated, "its source is served by "+wanted.Name))
 		}
 	}
 	switch {
 	case live == nil:
-		twin := wanted.DeepCopy()
-		if err := strictWriter(r.cluster).Create(ctx, twin); err != nil {
+		generated := wanted.DeepCopy()
+		if err := strictWriter(r.cluster).Create(ctx, generated); err != nil {
 			return nil, errors.Join(surplus, fmt.Errorf("creating the TailnetIngress %s: %w", wanted.Name, err))
 		}
-		return twin, surplus
+		return generated, surplus
 	case live.DeletionTimestamp != nil:
 		return nil, surplus
 	}
-	twin, err := update(ctx, r.cluster, live, wanted)
-	return twin, errors.Join(surplus, err)
+	generated, err := update(ctx, r.cluster, live, wanted)
+	return generated, errors.Join(surplus, err)
 }

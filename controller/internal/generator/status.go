@@ -65,9 +65,9 @@ var serviceKind = kind{
 	},
 }
 
-// writeStatus gives a source the addresses of its twin, which may be nil. They appear when the twin is
+// writeStatus gives a source the addresses of its generated ingress, which may be nil. They appear when the generated ingress is
 // first ready, and stay while it is not, or external-dns would drop its records at each restart.
-func (r *reconciler) writeStatus(ctx context.Context, source client.Object, claimed bool, twin *v1alpha1.TailnetIngress, before []v1alpha1.TailnetIngress) error {
+func (r *reconciler) writeStatus(ctx context.Context, source client.Object, claimed bool, generated *v1alpha1.TailnetIngress, before []v1alpha1.TailnetIngress) error {
 	listed := r.kind.addresses(source)
 	lists := func(ingress v1alpha1.TailnetIngress) bool {
 		return slices.ContainsFunc(listed, func(address string) bool { return slices.Contains(addressesOf(&ingress, false), address) })
@@ -77,9 +77,9 @@ func (r *reconciler) writeStatus(ctx context.Context, source client.Object, clai
 		return nil
 	}
 	var addresses []string
-	if ready := readiness(twin); twin != nil && (lists(*twin) || ready != nil && ready.Status == metav1.ConditionTrue) {
-		if addresses = addressesOf(twin, true); len(addresses) == 0 {
-			addresses = addressesOf(twin, false)
+	if ready := readiness(generated); generated != nil && (lists(*generated) || ready != nil && ready.Status == metav1.ConditionTrue) {
+		if addresses = addressesOf(generated, true); len(addresses) == 0 {
+			addresses = addressesOf(generated, false)
 		}
 	}
 	after := source.DeepCopyObject().(client.Object)
@@ -87,12 +87,12 @@ func (r *reconciler) writeStatus(ctx context.Context, source client.Object, clai
 	return r.cluster.WriteStatus(ctx, source, after)
 }
 
-// addressesOf returns those of a twin's replicas, or of its only node.
-func addressesOf(twin *v1alpha1.TailnetIngress, onlyReady bool) (addresses []string) {
-	if len(twin.Status.Replicas) == 0 {
-		return twin.Status.TailnetIPs
+// addressesOf returns those of a generated ingress's replicas, or of its only node.
+func addressesOf(generated *v1alpha1.TailnetIngress, onlyReady bool) (addresses []string) {
+	if len(generated.Status.Replicas) == 0 {
+		return generated.Status.TailnetIPs
 	}
-	for _, replica := range twin.Status.Replicas {
+	for _, replica := range generated.Status.Replicas {
 		if replica.Ready || !onlyReady {
 			addresses = append(addresses, replica.TailnetIPs...)
 		}
@@ -100,10 +100,10 @@ func addressesOf(twin *v1alpha1.TailnetIngress, onlyReady bool) (addresses []str
 	return addresses
 }
 
-// readiness returns nil unless there is a twin, with a Ready condition for its present spec.
-func readiness(twin *v1alpha1.TailnetIngress) *metav1.Condition {
-	if twin == nil || twin.Status.ObservedGeneration != twin.Generation {
+// readiness returns nil unless there is a generated ingress, with a Ready condition for its present spec.
+func readiness(generated *v1alpha1.TailnetIngress) *metav1.Condition {
+	if generated == nil || generated.Status.ObservedGeneration != generated.Generation {
 		return nil
 	}
-	return meta.FindStatusCondition(twin.Status.Conditions, v1alpha1.ConditionReady)
+	return meta.FindStatusCondition(generated.Status.Conditions, v1alpha1.ConditionReady)
 }

@@ -23,19 +23,19 @@ func strictWriter(cluster *kube.Cluster) client.Writer {
 	return client.WithFieldOwner(strict, kube.FieldOwner)
 }
 
-// update makes a twin what is wanted, and returns what is stored, after an error too. A spec that can't be changed
+// update makes a generated ingress what is wanted, and returns what is stored, after an error too. A spec that can't be changed
 // may say more than its source still allows, so it is suspended through the status, which is a resource of its own.
 func update(
 	ctx context.Context, cluster *kube.Cluster, live, wanted *v1alpha1.TailnetIngress,
 ) (*v1alpha1.TailnetIngress, error) {
-	twin := live.DeepCopy()
-	twin.Spec = wanted.Spec
-	twin.OwnerReferences = wanted.OwnerReferences
-	twin.Labels = labels.Merge(live.Labels, wanted.Labels)
-	twin.Annotations = labels.Merge(live.Annotations, wanted.Annotations)
+	generated := live.DeepCopy()
+	generated.Spec = wanted.Spec
+	generated.OwnerReferences = wanted.OwnerReferences
+	generated.Labels = labels.Merge(live.Labels, wanted.Labels)
+	generated.Annotations = labels.Merge(live.Annotations, wanted.Annotations)
 	var err error
-	if !equality.Semantic.DeepEqual(twin, live) {
-		err = strictWriter(cluster).Patch(ctx, twin, kube.IfUnchanged(live))
+	if !equality.Semantic.DeepEqual(generated, live) {
+		err = strictWriter(cluster).Patch(ctx, generated, kube.IfUnchanged(live))
 	}
 	var suspended int64
 	switch {
@@ -43,27 +43,27 @@ func update(
 	case kube.Raced(err):
 		return live, err
 	case equality.Semantic.DeepEqual(live.Spec, wanted.Spec):
-		twin = live
+		generated = live
 		err = fmt.Errorf("changing the TailnetIngress %s: %w", live.Name, err)
 	default:
-		twin = live
+		generated = live
 		suspended = live.Generation
 		err = fmt.Errorf("the TailnetIngress %s refuses everyone, and keeps its node, until it can be changed: %w",
 			live.Name, err)
 	}
-	after := twin.DeepCopy()
+	after := generated.DeepCopy()
 	after.Status.SuspendedGeneration = suspended
-	return twin, errors.Join(err, cluster.WriteStatus(ctx, twin, after))
+	return generated, errors.Join(err, cluster.WriteStatus(ctx, generated, after))
 }
 
-// suspend is for a twin that follows no source. It says why on the twin itself.
-func suspend(ctx context.Context, cluster *kube.Cluster, twin *v1alpha1.TailnetIngress, why string) error {
-	if twin.Spec.Suspend || twin.DeletionTimestamp != nil {
+// suspend is for a generated ingress that follows no source. It says why in an event of that ingress.
+func suspend(ctx context.Context, cluster *kube.Cluster, generated *v1alpha1.TailnetIngress, why string) error {
+	if generated.Spec.Suspend || generated.DeletionTimestamp != nil {
 		return nil
 	}
-	_, err := update(ctx, cluster, twin, translator.Suspended(twin))
-	if !kube.Raced(err) && !twin.Suspended() {
-		cluster.Event(ctx, twin, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonNotClaimed,
+	_, err := update(ctx, cluster, generated, translator.Suspended(generated))
+	if !kube.Raced(err) && !generated.Suspended() {
+		cluster.Event(ctx, generated, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonNotClaimed,
 			"it refuses everyone, since %s; it keeps its node until you delete it", why))
 	}
 	return client.IgnoreNotFound(err)

@@ -26,14 +26,14 @@ import (
 
 // The indexes of the caches.
 const (
-	// bySource finds twins by Kind/namespace/name.
+	// bySource finds generated ingresses by Kind/namespace/name.
 	bySource = "source"
-	// byTwinName finds the sources that want a name, and byBackend the Ingresses that lead to a Service.
-	byTwinName = "twinName"
-	byBackend  = "backend"
+	// byGeneratedName finds the sources that want a name, and byBackend the Ingresses that lead to a Service.
+	byGeneratedName = "generatedName"
+	byBackend       = "backend"
 )
 
-// Reconcilers reconcile the kinds that are switched on. They ask the API server for no other, and suspend its twins.
+// Reconcilers reconcile the kinds that are switched on. They ask the API server for no other, and suspend the ingresses generated from it.
 type Reconcilers struct {
 	Cluster             *kube.Cluster
 	Ingresses, Services bool
@@ -42,11 +42,11 @@ type Reconcilers struct {
 // Register has the manager run them.
 func (r *Reconcilers) Register(mgr manager.Manager) error {
 	if !r.Ingresses || !r.Services {
-		generated := predicate.NewPredicateFuncs(func(o client.Object) bool {
+		managed := predicate.NewPredicateFuncs(func(o client.Object) bool {
 			return o.GetLabels()[plan.LabelManagedBy] == plan.ManagedBy
 		})
 		err := builder.ControllerManagedBy(mgr).Named("standard-off").WithOptions(kube.Workers(1)).
-			For(&v1alpha1.TailnetIngress{}, builder.WithPredicates(generated)).
+			For(&v1alpha1.TailnetIngress{}, builder.WithPredicates(managed)).
 			Complete(reconcile.AsReconciler(r.Cluster.Client, switchedOff{r}))
 		if err != nil || !r.Ingresses && !r.Services {
 			return err
@@ -60,7 +60,7 @@ func (r *Reconcilers) Register(mgr manager.Manager) error {
 		return err
 	}
 	err = errors.Join(mgr.Add(sources), mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.TailnetIngress{}, bySource, func(o client.Object) []string {
-		if source, isTwin := translator.SourceOf(o); isTwin {
+		if source, isGenerated := translator.SourceOf(o); isGenerated {
 			return []string{source.String()}
 		}
 		return nil
@@ -74,17 +74,17 @@ func (r *Reconcilers) Register(mgr manager.Manager) error {
 	return err
 }
 
-// switchedOff suspends the twins of a kind that is not reconciled, since their sources may be narrowed unseen.
+// switchedOff suspends the generated ingresses of a kind that is not reconciled, since their sources may be narrowed unseen.
 type switchedOff struct{ *Reconcilers }
 
 // Reconcile implements reconcile.ObjectReconciler.
-func (r switchedOff) Reconcile(ctx context.Context, twin *v1alpha1.TailnetIngress) (reconcile.Result, error) {
-	source, isTwin := translator.SourceOf(twin)
+func (r switchedOff) Reconcile(ctx context.Context, generated *v1alpha1.TailnetIngress) (reconcile.Result, error) {
+	source, isGenerated := translator.SourceOf(generated)
 	followed := map[string]bool{translator.KindIngress: r.Ingresses, translator.KindService: r.Services}
-	if !isTwin || followed[source.Kind] {
+	if !isGenerated || followed[source.Kind] {
 		return reconcile.Result{}, nil
 	}
-	return kube.Finish(0, suspend(ctx, r.Cluster, twin, "the controller runs with the kind "+source.Kind+" switched off"))
+	return kube.Finish(0, suspend(ctx, r.Cluster, generated, "the controller runs with the kind "+source.Kind+" switched off"))
 }
 
 // trim keeps little of the Services of a whole cluster.
@@ -110,7 +110,7 @@ func (r *reconciler) register(mgr manager.Manager) error {
 		WatchesRawSource(source.Kind(r.sources, r.kind.object(), &handler.EnqueueRequestForObject{})).
 		Watches(&v1alpha1.Tailnet{}, all, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.TailnetIngress{}, handler.EnqueueRequestsFromMapFunc(r.concernedWith))
-	err := r.sources.IndexField(context.Background(), r.kind.object(), byTwinName, func(o client.Object) []string { return []string{translator.GeneratedName(o)} })
+	err := r.sources.IndexField(context.Background(), r.kind.object(), byGeneratedName, func(o client.Object) []string { return []string{translator.GeneratedName(o)} })
 	if r.kind.name == translator.KindIngress {
 		users := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, service client.Object) []reconcile.Request {
 			return r.find(ctx, client.InNamespace(service.GetNamespace()), client.MatchingFields{byBackend: service.GetName()})
@@ -126,8 +126,8 @@ func (r *reconciler) register(mgr manager.Manager) error {
 
 // concernedWith leads from a TailnetIngress to its source, and to those that wait for its name.
 func (r *reconciler) concernedWith(ctx context.Context, ingress client.Object) []reconcile.Request {
-	requests := r.find(ctx, client.InNamespace(ingress.GetNamespace()), client.MatchingFields{byTwinName: ingress.GetName()})
-	if source, isTwin := translator.SourceOf(ingress); isTwin && source.Kind == r.kind.name {
+	requests := r.find(ctx, client.InNamespace(ingress.GetNamespace()), client.MatchingFields{byGeneratedName: ingress.GetName()})
+	if source, isGenerated := translator.SourceOf(ingress); isGenerated && source.Kind == r.kind.name {
 		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: source.Namespace, Name: source.Name}})
 	}
 	return requests

@@ -107,7 +107,7 @@ func (o *Objects) collectKind(ctx context.Context, out chan<- prometheus.Metric,
 			g.tailnet(item, o.Views.Get(item.Name))
 		case *v1alpha1.TailnetIngress:
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
-			g.moment(certificateExpiry, item.Status.TLSNotAfter)
+			g.timestamp(certificateExpiry, item.Status.TLSNotAfter)
 		case *v1alpha1.TailnetEgress:
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
 		case *v1alpha1.TailnetSite:
@@ -116,7 +116,7 @@ func (o *Objects) collectKind(ctx context.Context, out chan<- prometheus.Metric,
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
 		case *v1alpha1.TailnetGrant:
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
-			g.moment(grantExpiry, item.Spec.ExpiresAt)
+			g.timestamp(grantExpiry, item.Spec.ExpiresAt)
 		}
 	}
 	return nil
@@ -153,7 +153,7 @@ func (g gauges) set(desc *prometheus.Desc, value float64, labels ...string) {
 	g.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{g.of.Kind, g.of.Namespace, g.of.Name}, labels...)...)
 }
 
-func (g gauges) moment(desc *prometheus.Desc, at *metav1.Time) {
+func (g gauges) timestamp(desc *prometheus.Desc, at *metav1.Time) {
 	if !at.IsZero() {
 		g.set(desc, float64(at.Unix()))
 	}

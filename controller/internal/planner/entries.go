@@ -40,8 +40,8 @@ func entries(result *plan.Result, input Input) map[plan.Ref]Entry {
 	for _, s := range result.Sites {
 		add(Entry{Site: s}, &s.Part)
 	}
-	for _, gw := range result.Routers {
-		add(Entry{Router: gw}, &gw.Part, gw.Tags...)
+	for _, router := range result.Routers {
+		add(Entry{Router: router}, &router.Part, router.Tags...)
 	}
 	for _, g := range result.Grants {
 		add(Entry{Grant: g}, &g.Part)

@@ -36,8 +36,8 @@ type published struct {
 	own tailnetShare
 	// writeError is why the Tailnet's ConfigMaps could not be written.
 	writeError string
-	// restUntil is the earliest time for the next run. Only the Tailnet's runs use it.
-	restUntil time.Time
+	// throttledUntil is the earliest time for the next run. Only the Tailnet's runs use it.
+	throttledUntil time.Time
 }
 
 // Entry is an object's share of a plan. One of its parts is set. Nothing
@@ -102,20 +102,20 @@ func (p *Planner) WriteError(tailnet string) string {
 	return p.plans[tailnet].writeError
 }
 
-func (p *Planner) restLeft(tailnet string) time.Duration {
+func (p *Planner) throttleLeft(tailnet string) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.plans[tailnet] == nil {
 		return 0
 	}
-	return time.Until(p.plans[tailnet].restUntil)
+	return time.Until(p.plans[tailnet].throttledUntil)
 }
 
 // Reconcile plans the Tailnet that the request names, whether or not it exists.
 func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	name, started := request.Name, time.Now()
-	if rest := p.restLeft(name); rest > 0 {
-		return reconcile.Result{RequeueAfter: rest}, nil
+	if wait := p.throttleLeft(name); wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	input, err := p.Read(ctx, name)
 	if err != nil {
@@ -125,7 +125,7 @@ func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	shares := entries(result, input)
 	next := &published{entries: shares, own: shareOf(result, shares), writeError: p.WriteError(name)}
 	p.publish(name, next)
-	next.restUntil = ThrottleUntil(started, result)
+	next.throttledUntil = ThrottleUntil(started, result)
 	if result.Tailnet == nil {
 		return reconcile.Result{}, nil
 	}

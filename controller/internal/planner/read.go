@@ -33,7 +33,7 @@ type Input struct {
 func (in Input) Partial(result *plan.Result) bool {
 	return in.View.Reading == nil && (in.View.Pending() ||
 		slices.ContainsFunc(result.Egresses, func(eg *plan.Egress) bool { return eg.Provisional }) ||
-		slices.ContainsFunc(result.Routers, func(gw *plan.Router) bool { return gw.Active }))
+		slices.ContainsFunc(result.Routers, func(router *plan.Router) bool { return router.Active }))
 }
 
 // AcceptedBaseName names the ConfigMap that keeps a Tailnet's last accepted

@@ -8,7 +8,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-func TestALargeFleetsRestFollowsThePlansLengthAndEndsForAnExpiry(t *testing.T) {
+func TestALargeFleetsThrottleFollowsThePlansLengthAndEndsForAnExpiry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		now := time.Now()
 		for name, c := range map[string]struct {
@@ -17,15 +17,15 @@ func TestALargeFleetsRestFollowsThePlansLengthAndEndsForAnExpiry(t *testing.T) {
 			expiry time.Time
 			want   time.Duration
 		}{
-			"a small fleet":         {sites: 99, took: time.Second},
-			"a short plan":          {sites: 100, took: 10 * time.Millisecond, want: 40 * time.Millisecond},
-			"a long plan":           {sites: 100, took: time.Minute, want: 5 * time.Second},
-			"an expiry in the rest": {sites: 100, took: time.Second, expiry: now.Add(time.Second), want: time.Second},
-			"an expiry after it":    {sites: 100, took: time.Second, expiry: now.Add(time.Hour), want: 4 * time.Second},
+			"a small fleet":          {sites: 99, took: time.Second},
+			"a short plan":           {sites: 100, took: 10 * time.Millisecond, want: 40 * time.Millisecond},
+			"a long plan":            {sites: 100, took: time.Minute, want: 5 * time.Second},
+			"an expiry in the pause": {sites: 100, took: time.Second, expiry: now.Add(time.Second), want: time.Second},
+			"an expiry after it":     {sites: 100, took: time.Second, expiry: now.Add(time.Hour), want: 4 * time.Second},
 		} {
 			result := &plan.Result{Sites: make([]*plan.Site, c.sites), NextChange: c.expiry}
 			if got := ThrottleUntil(now.Add(-c.took), result).Sub(now); got != c.want {
-				t.Errorf("%s: the rest is %s, want %s", name, got, c.want)
+				t.Errorf("%s: the pause is %s, want %s", name, got, c.want)
 			}
 		}
 	})

@@ -1,3 +1,3 @@
 // Package poller reads the status of agents, a bounded number at a time. What
-// an agent says is a tenant's word, and a slow one delays nobody's reconcile.
+// an agent says is untrusted input, and a slow one delays nobody's reconcile.
 package poller

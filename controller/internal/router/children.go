@@ -27,7 +27,7 @@ const (
 	kindStatefulSet = "StatefulSet"
 )
 
-// kinds has what a gateway is made of. The controller may not list those that
+// kinds has what a router is made of. The controller may not list those that
 // have no list here, and they have the name of a replica's workload.
 var kinds = map[string]struct {
 	object client.Object
@@ -55,8 +55,8 @@ func childOf(planned plan.Object) child {
 	return child{Kind: planned.GetObjectKind().GroupVersionKind().Kind, Name: planned.GetName()}
 }
 
-func madeFor(object client.Object, gateway types.UID) bool {
-	return object.GetLabels()[plan.LabelRouterUID] == string(gateway)
+func madeFor(object client.Object, routerUID types.UID) bool {
+	return object.GetLabels()[plan.LabelRouterUID] == string(routerUID)
 }
 
 // taken is the Problem of names that are someone else's.

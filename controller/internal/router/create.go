@@ -31,7 +31,7 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 	if r.begun() && !r.mayResume() {
 		return r.partial(), nil
 	}
-	if planned, id := r.entry.Router, identityOf(r.gw, ""); planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
+	if planned, id := r.entry.Router, identityOf(r.router, ""); planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
 		return kube.Because(v1alpha1.ReasonProvisioning, "the plan still has the hostname or tags of an earlier attempt"), nil
 	}
 	var missing []plan.Object
@@ -54,7 +54,7 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 		return plan.Problem{}, nil
 	}
 	failure := kube.Because(v1alpha1.ReasonCreationFailed, err.Error())
-	r.Cluster.Event(ctx, r.gw, corev1.EventTypeWarning, failure)
+	r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, failure)
 	if r.begun() && !r.mayResume() {
 		return r.partial(), err
 	}
@@ -62,11 +62,11 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 }
 
 func (p *pass) mayResume() bool {
-	return p.gw.Annotations[v1alpha1.AnnotationResumeCreation] == string(p.gw.UID)
+	return p.router.Annotations[v1alpha1.AnnotationResumeCreation] == string(p.router.UID)
 }
 
 func (p *pass) resumeHint() string {
-	return fmt.Sprintf("annotate the gateway with %s=%s", v1alpha1.AnnotationResumeCreation, p.gw.UID)
+	return fmt.Sprintf("annotate the gateway with %s=%s", v1alpha1.AnnotationResumeCreation, p.router.UID)
 }
 
 func (r *replica) partial() plan.Problem {
@@ -80,11 +80,11 @@ func (r *replica) partial() plan.Problem {
 		existing = append(existing, "the node "+r.record.NodeID)
 	}
 	return kube.Becausef(v1alpha1.ReasonFreshBlocked, "creation stopped before the receipt %s, and nothing is rolled back. These exist: %s. To finish it, %s; or %s",
-		r.names.Receipt, strings.Join(existing, ", "), r.resumeHint(), wayOut(r.number))
+		r.names.Receipt, strings.Join(existing, ", "), r.resumeHint(), replaceHint(r.number))
 }
 
 // preflight looks for all that would stop a creation halfway. Headscale is
-// asked last, so that a gateway that stays blocked costs it nothing.
+// asked last, so that a router that stays blocked costs it nothing.
 func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Problem, error) {
 	foreign, err := r.foreignObjects(ctx, missing)
 	if err != nil {
@@ -96,7 +96,7 @@ func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Pr
 	if problem := cmp.Or(r.view.Problem, r.entry.Headscale, r.entry.Router.KeyProblem); problem.Exists() {
 		return problem, nil
 	}
-	if r.gw.Spec.AuthKeySecretRef != nil && r.record.NodeID == "" {
+	if r.router.Spec.AuthKeySecretRef != nil && r.record.NodeID == "" {
 		if _, problem, err := r.adminKey(ctx); problem.Exists() || err != nil {
 			return problem, err
 		}
@@ -140,7 +140,7 @@ func (r *replica) foreignObjects(ctx context.Context, missing []plan.Object) ([]
 	}
 	// A predecessor's Pod may still be draining, and would write its state into ours.
 	pod, err := r.podNamed(ctx)
-	if pod != nil && !madeFor(pod, r.gw.UID) {
+	if pod != nil && !madeFor(pod, r.router.UID) {
 		foreign = append(foreign, "Pod "+pod.Name)
 	}
 	return foreign, err
@@ -163,7 +163,7 @@ func (r *replica) foreignNodes(nodes []headscale.Node) []string {
 
 func (r *replica) createAll(ctx context.Context) error {
 	w := r.planned()
-	made := &receipt{Format: receiptFormat, GatewayUID: r.gw.UID, Identity: identityOf(r.gw, r.entry.Tailnet.Spec.Server)}
+	made := &receipt{Format: receiptFormat, RouterUID: r.router.UID, Identity: identityOf(r.router, r.entry.Tailnet.Spec.Server)}
 	for _, planned := range w.Objects() {
 		c := childOf(planned)
 		// No Pod starts unguarded.

@@ -23,17 +23,17 @@ func is(t *testing.T, name string, got plan.Problem, want string) {
 	}
 }
 
-func TestOnlyThisGatewaysFormat3ReceiptIsRead(t *testing.T) {
+func TestOnlyThisRoutersFormat3ReceiptIsRead(t *testing.T) {
 	const good = `{"format": 3, "gatewayUID": "u", "identity": {"tailnet": "corp", "tags": ["tag:a"]}, "objects": [{"kind": "Secret", "name": "s", "uid": "1"}]}`
 	for name, c := range map[string]struct{ text, label, want string }{
 		"good":              {good, "u", ""},
 		"without its label": {good, "", ""},
 		"a predecessor's":   {strings.Replace(good, `"u"`, `"v"`, 1), "v", "FreshBlocked: adopts nothing"},
 		"a stranger's":      {"", "", "FreshBlocked: adopts nothing"},
-		"format 1":          {`{"format": 1, "objects": 7}`, "u", "FreshBlocked: format 1, and this controller needs format 3; " + startOver},
+		"format 1":          {`{"format": 1, "objects": 7}`, "u", "FreshBlocked: format 1, and this controller needs format 3; " + recreateHint},
 		"format 2":          {`{"format": 2}`, "", "FreshBlocked: format 2"},
 		"format 4":          {`{"format": 4}`, "u", "FreshBlocked: newer controller"},
-		"cut short":         {good[:40], "u", "FreshBlocked: not a receipt of format 3; " + startOver},
+		"cut short":         {good[:40], "u", "FreshBlocked: not a receipt of format 3; " + recreateHint},
 		"an unknown kind":   {strings.Replace(good, "Secret", "Namespace", 1), "u", "FreshBlocked: not a receipt"},
 		"an object, no UID": {strings.Replace(good, `"1"`, `""`, 1), "u", "FreshBlocked: not a receipt"},
 	} {
@@ -85,24 +85,24 @@ func TestRegistration(t *testing.T) {
 	runs := func(id string) envelope.NodeStatus { return envelope.NodeStatus{State: envelope.NodeRunning, ID: id} }
 	needsKey := envelope.NodeStatus{State: envelope.NodeNeedsKey, Message: "the key is refused"}
 	for name, c := range map[string]struct {
-		id   string
-		node *headscale.Node
-		says envelope.NodeStatus
-		want string
+		id       string
+		node     *headscale.Node
+		reported envelope.NodeStatus
+		want     string
 	}{
-		"running":               {"3", &headscale.Node{ID: "3", Tags: tags}, runs("3"), ""},
-		"no Pod just now":       {"3", &headscale.Node{ID: "3", Tags: tags}, envelope.NodeStatus{}, ""},
-		"expires later":         {"3", &headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(time.Hour)}, runs("3"), ""},
-		"a word from before":    {"3", &headscale.Node{ID: "3", Tags: tags, Online: true}, needsKey, ""},
-		"not yet":               {"", nil, needsKey, "Joining: the key is refused"},
-		"only the agent's word": {"", nil, runs("3"), "Joining: does not show"},
-		"deleted":               {"3", nil, runs("3"), "NodeLost: deleted"},
-		"expired":               {"3", &headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(-time.Second)}, runs("3"), "NodeLost: expired"},
-		"no state":              {"3", &headscale.Node{ID: "3", Tags: tags}, needsKey, "NodeLost: lost its state"},
-		"another's state":       {"3", &headscale.Node{ID: "3", Tags: tags}, runs("4"), "NodeLost: not the one"},
-		"retagged":              {"3", &headscale.Node{ID: "3"}, runs("3"), "NodeTagsMissing: tag:a"},
+		"running":                 {"3", &headscale.Node{ID: "3", Tags: tags}, runs("3"), ""},
+		"no Pod just now":         {"3", &headscale.Node{ID: "3", Tags: tags}, envelope.NodeStatus{}, ""},
+		"expires later":           {"3", &headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(time.Hour)}, runs("3"), ""},
+		"a report from before":    {"3", &headscale.Node{ID: "3", Tags: tags, Online: true}, needsKey, ""},
+		"not yet":                 {"", nil, needsKey, "Joining: the key is refused"},
+		"only the agent's report": {"", nil, runs("3"), "Joining: does not show"},
+		"deleted":                 {"3", nil, runs("3"), "NodeLost: deleted"},
+		"expired":                 {"3", &headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(-time.Second)}, runs("3"), "NodeLost: expired"},
+		"no state":                {"3", &headscale.Node{ID: "3", Tags: tags}, needsKey, "NodeLost: lost its state"},
+		"another's state":         {"3", &headscale.Node{ID: "3", Tags: tags}, runs("4"), "NodeLost: not the one"},
+		"retagged":                {"3", &headscale.Node{ID: "3"}, runs("3"), "NodeTagsMissing: tag:a"},
 	} {
-		is(t, name, registration(v1alpha1.GatewayReplicaStatus{NodeID: c.id}, tags, c.node, c.says, now), c.want)
+		is(t, name, registration(v1alpha1.GatewayReplicaStatus{NodeID: c.id}, tags, c.node, c.reported, now), c.want)
 	}
 }
 

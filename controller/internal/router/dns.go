@@ -24,7 +24,7 @@ func (p *pass) dnsData() *corev1.ConfigMap {
 // dnsSerial returns the serial of DNS data that is as a controller wrote it, or why it is not.
 func dnsSerial(stored *corev1.ConfigMap) (uint64, plan.Problem) {
 	blocked := func(why string) (uint64, plan.Problem) {
-		return 0, kube.Becausef(v1alpha1.ReasonDNSUpdateBlocked, "the ConfigMap %s %s, and is not overwritten; %s", stored.Name, why, startOver)
+		return 0, kube.Becausef(v1alpha1.ReasonDNSUpdateBlocked, "the ConfigMap %s %s, and is not overwritten; %s", stored.Name, why, recreateHint)
 	}
 	serial, err := strconv.ParseUint(stored.Annotations[plan.AnnotationDNSSerial], 10, 63)
 	switch hash := stored.Annotations[plan.AnnotationDNSHash]; {

@@ -3,7 +3,7 @@
 // A site's traffic depends on its router, so this reconciler is more reluctant
 // than the others. It creates each object once, adopts and replaces nothing,
 // never restarts a Pod or gives a replica a second node, and deletes only what it
-// can prove that it made. Every decision rests on an uncached read, and every
+// can prove that it made. Every decision is based on an uncached read, and every
 // write is conditional on that read.
 //
 // Each replica goes through that lifecycle by itself, with a StatefulSet, state,

@@ -22,14 +22,14 @@ func (r *replica) applyNetworkPolicy(ctx context.Context) error {
 	return err
 }
 
-// removeNetworkPolicy leaves one that was not made for this gateway.
+// removeNetworkPolicy leaves one that was not made for this router.
 func (r *replica) removeNetworkPolicy(ctx context.Context) error {
 	if r != r.first() {
 		return nil
 	}
 	stored := &networkingv1.NetworkPolicy{}
 	key := client.ObjectKey{Namespace: r.Cluster.Namespace, Name: r.names.NetworkPolicy}
-	if err := r.Cluster.Live.Get(ctx, key, stored); err != nil || !madeFor(stored, r.gw.UID) {
+	if err := r.Cluster.Live.Get(ctx, key, stored); err != nil || !madeFor(stored, r.router.UID) {
 		return client.IgnoreNotFound(err)
 	}
 	return r.Cluster.Remove(ctx, stored)

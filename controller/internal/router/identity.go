@@ -14,7 +14,7 @@ import (
 // annotationIdentity is on each created object, for as long as there is no receipt to say it.
 const annotationIdentity = v1alpha1.Group + "/gateway-identity"
 
-// identity is all that cannot change once a gateway's creation has begun.
+// identity is all that cannot change once a router's creation has begun.
 type identity struct {
 	Tailnet           string   `json:"tailnet"`
 	Server            string   `json:"server"`
@@ -30,8 +30,8 @@ type identity struct {
 }
 
 // identityOf spells each value one way, so that saying the same otherwise is no change.
-func identityOf(gw *v1alpha1.TailnetGateway, server string) identity {
-	spec, names := gw.Spec, plan.NamesOf(gw)
+func identityOf(router *v1alpha1.TailnetGateway, server string) identity {
+	spec, names := router.Spec, plan.NamesOf(router)
 	id := identity{
 		Tailnet: spec.TailnetRef.Name, Server: serverOf(server), Hostname: spec.Hostname, Tags: slices.Compact(slices.Sorted(slices.Values(spec.Tags))),
 		StateSecret: names.StateSecret, Zone: spec.DNS.Zone, DNSService: names.DNSService,
@@ -81,16 +81,16 @@ func (id identity) against(wanted identity) plan.Problem {
 	if changes == nil {
 		return plan.Problem{}
 	}
-	return kube.Becausef(v1alpha1.ReasonIdentityChanged, "when the gateway was created, %s. Nothing is updated: change that back, or %s", strings.Join(changes, "; "), startOver)
+	return kube.Becausef(v1alpha1.ReasonIdentityChanged, "when the gateway was created, %s. Nothing is updated: change that back, or %s", strings.Join(changes, "; "), recreateHint)
 }
 
-// startOver is the way out of all that cannot be mended in place.
-const startOver = "delete the gateway with deletionPolicy: Delete and recreate it"
+// recreateHint is the way out of all that cannot be mended in place.
+const recreateHint = "delete the gateway with deletionPolicy: Delete and recreate it"
 
-// wayOut says how to get a new replica in place of this one.
-func wayOut(number int32) string {
+// replaceHint says how to get a new replica in place of this one.
+func replaceHint(number int32) string {
 	if number > 1 {
 		return fmt.Sprintf("set spec.replicas to %d until this replica has gone, and raise it again", number-1)
 	}
-	return startOver
+	return recreateHint
 }

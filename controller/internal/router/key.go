@@ -69,7 +69,7 @@ func (r *replica) provideKey(ctx context.Context) error {
 	switch {
 	case r.record.NodeID != "":
 		return nil
-	case r.gw.Spec.AuthKeySecretRef != nil:
+	case r.router.Spec.AuthKeySecretRef != nil:
 		key, problem, err := r.adminKey(ctx)
 		if r.keyProblem = problem; problem.Exists() || err != nil {
 			return err
@@ -85,7 +85,7 @@ func (r *replica) provideKey(ctx context.Context) error {
 		}
 	}
 	if r.memo.keySpent {
-		r.keyProblem = kube.Becausef(v1alpha1.ReasonNodeLost, "a node has joined with the gateway's key, and no second one is registered; if Headscale no longer has it, %s", wayOut(r.number))
+		r.keyProblem = kube.Becausef(v1alpha1.ReasonNodeLost, "a node has joined with the gateway's key, and no second one is registered; if Headscale no longer has it, %s", replaceHint(r.number))
 		return nil
 	}
 	return r.mint(ctx)
@@ -116,15 +116,15 @@ func (r *replica) mint(ctx context.Context) error {
 }
 
 // recordKey writes the key and the claims into the status. An edit of the
-// gateway in the meantime does not stop it, and another writer's key does.
+// router in the meantime does not stop it, and another writer's key does.
 func (r *replica) recordKey(ctx context.Context, key *v1alpha1.MintedKey) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live := &v1alpha1.TailnetGateway{}
-		if err := r.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(r.gw), live); err != nil {
+		if err := r.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(r.router), live); err != nil {
 			return err
 		}
 		record := live.Status.Replica(r.number)
-		if live.UID != r.gw.UID || record.Leaving || !equality.Semantic.DeepEqual(record.MintedKey, r.onRecord().MintedKey) {
+		if live.UID != r.router.UID || record.Leaving || !equality.Semantic.DeepEqual(record.MintedKey, r.onRecord().MintedKey) {
 			return kube.ErrStale
 		}
 		patch, s := kube.IfUnchanged(live), &live.Status
@@ -145,7 +145,7 @@ func (r *replica) recordKey(ctx context.Context, key *v1alpha1.MintedKey) error 
 // adminKey reads the admin's own key. The Pod gets a copy, which can be taken
 // away again: a reusable key would let it register anew at any time.
 func (p *pass) adminKey(ctx context.Context) ([]byte, plan.Problem, error) {
-	ref := p.gw.Spec.AuthKeySecretRef
+	ref := p.router.Spec.AuthKeySecretRef
 	secret, err := p.get(ctx, child{kindSecret, ref.Name})
 	if err != nil {
 		return nil, plan.Problem{}, err
@@ -175,12 +175,12 @@ func (r *replica) updateKey(ctx context.Context) error {
 		return nil
 	case r.record.NodeID != r.onRecord().NodeID:
 		// Until the node is on record, a missing key would be handed out again.
-		r.within(afterStatus)
+		r.requeueWithin(afterStatus)
 		return nil
 	case r.record.NodeID != "":
 		// Without a key, an agent that loses its node or its state cannot register anew.
 		return r.storeKey(ctx, nil)
-	case r.gw.Spec.AuthKeySecretRef != nil:
+	case r.router.Spec.AuthKeySecretRef != nil:
 		return r.provideKey(ctx)
 	case r.holdsKey():
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// catchUp is how long after an agent's news Headscale is read ahead of its poll.
+// catchUp is how long after an agent reports a change Headscale is read ahead of its poll.
 const catchUp = 5 * time.Second
 
 func hasName(node headscale.Node, hostname string) bool {
@@ -38,14 +38,14 @@ func owns(record v1alpha1.GatewayReplicaStatus, tags []string, node headscale.No
 
 func (r *replica) owns(node headscale.Node) bool { return owns(r.record, r.status.Tags, node) }
 
-// bearsOut reports whether a node is the one that an agent says it has joined
+// matchesReport reports whether a node is the one that an agent says it has joined
 // as. With the admin's key, which may have let in others, that is all the proof there is.
-func bearsOut(node headscale.Node, hostname string, says envelope.NodeStatus) bool {
-	return says.State == envelope.NodeRunning && node.ID == says.ID && hasName(node, hostname) &&
-		len(says.Addresses) > 0 && len(lacking(says.Addresses, node.Addresses)) == 0
+func matchesReport(node headscale.Node, hostname string, reported envelope.NodeStatus) bool {
+	return reported.State == envelope.NodeRunning && node.ID == reported.ID && hasName(node, hostname) &&
+		len(reported.Addresses) > 0 && len(lacking(reported.Addresses, node.Addresses)) == 0
 }
 
-func (r *replica) says() envelope.NodeStatus {
+func (r *replica) reported() envelope.NodeStatus {
 	if r.report.Status == nil {
 		return envelope.NodeStatus{}
 	}
@@ -58,17 +58,17 @@ func (r *replica) observeNode() {
 		return
 	}
 	for _, node := range r.view.Nodes() {
-		if r.owns(node) || r.identity.AuthKeySecret != "" && bearsOut(node, r.hostname(), r.says()) {
+		if r.owns(node) || r.identity.AuthKeySecret != "" && matchesReport(node, r.hostname(), r.reported()) {
 			r.record.NodeID, r.record.MachineKey = node.ID, node.MachineKey
 			return
 		}
 	}
 	// A node may be deleted before any reading has it. It then counts as lost,
 	// and without a machine key its id makes no node ours.
-	says, reading := r.says(), r.view.Reading
-	if r.record.NodeID == "" && says.State == envelope.NodeRunning && reading != nil && r.view.ReadAt.After(r.report.Since) &&
-		!slices.ContainsFunc(reading.Nodes, func(node headscale.Node) bool { return node.ID == says.ID }) {
-		r.record.NodeID = says.ID
+	reported, reading := r.reported(), r.view.Reading
+	if r.record.NodeID == "" && reported.State == envelope.NodeRunning && reading != nil && r.view.ReadAt.After(r.report.Since) &&
+		!slices.ContainsFunc(reading.Nodes, func(node headscale.Node) bool { return node.ID == reported.ID }) {
+		r.record.NodeID = reported.ID
 	}
 }
 
@@ -81,39 +81,39 @@ func (r *replica) node() *headscale.Node {
 	return nil
 }
 
-// hurry has Headscale read early, for a short while, when the agent is ahead of the last reading.
-func (r *replica) hurry(behind bool) {
+// refreshEarly has Headscale read early, for a short while, when the agent is ahead of the last reading.
+func (r *replica) refreshEarly(behind bool) {
 	agent := r.report.Status
 	if agent == nil || agent.Gateway == nil {
 		return
 	}
-	if word := fmt.Sprint(agent.Node.ID, agent.Gateway.Routes); word != r.memo.word {
-		r.memo.word, r.memo.wordSince = word, time.Now()
+	if reported := fmt.Sprint(agent.Node.ID, agent.Gateway.Routes); reported != r.memo.reported {
+		r.memo.reported, r.memo.reportedSince = reported, time.Now()
 	}
-	if behind && time.Since(r.memo.wordSince) < catchUp {
+	if behind && time.Since(r.memo.reportedSince) < catchUp {
 		r.Views.Refresh(r.identity.Tailnet)
-		r.within(time.Second)
+		r.requeueWithin(time.Second)
 	}
 }
 
 // registration says what is against a replica being registered. node is nil if
 // Headscale does not have it, and says is empty if the agent does not answer.
-func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *headscale.Node, says envelope.NodeStatus, now time.Time) plan.Problem {
+func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *headscale.Node, reported envelope.NodeStatus, now time.Time) plan.Problem {
 	lost := func(how string) plan.Problem {
-		return kube.Becausef(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, wayOut(record.Number))
+		return kube.Becausef(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, replaceHint(record.Number))
 	}
 	switch {
-	case record.NodeID == "" && says.State == envelope.NodeRunning:
-		return kube.Becausef(v1alpha1.ReasonJoining, "the agent runs as the node %s, which Headscale does not show as this gateway's", says.ID)
+	case record.NodeID == "" && reported.State == envelope.NodeRunning:
+		return kube.Becausef(v1alpha1.ReasonJoining, "the agent runs as the node %s, which Headscale does not show as this gateway's", reported.ID)
 	case record.NodeID == "":
-		return kube.Becausef(v1alpha1.ReasonJoining, "no node has joined yet: %s", cmp.Or(says.Message, "the agent is starting"))
+		return kube.Becausef(v1alpha1.ReasonJoining, "no node has joined yet: %s", cmp.Or(reported.Message, "the agent is starting"))
 	case node == nil:
 		return lost("was deleted from Headscale")
 	case !node.Expiry.IsZero() && node.Expiry.Before(now):
 		return lost("has expired")
-	case says.State == envelope.NodeNeedsKey && !node.Online:
+	case reported.State == envelope.NodeNeedsKey && !node.Online:
 		return lost("is in Headscale, but the agent has lost its state")
-	case says.State == envelope.NodeRunning && says.ID != node.ID:
+	case reported.State == envelope.NodeRunning && reported.ID != node.ID:
 		return lost("is not the one that the agent runs as")
 	}
 	if missing := lacking(tags, node.Tags); len(missing) > 0 {

@@ -14,16 +14,16 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// A pass is one reconcile of one gateway. Its steps leave what they find here.
+// A pass is one reconcile of one router. Its steps leave what they find here.
 type pass struct {
 	*Reconciler
 	ref plan.Ref
-	// gw is the gateway as the pass found it, and stored as it last wrote it.
-	gw, stored *v1alpha1.TailnetGateway
-	status     *v1alpha1.TailnetGatewayStatus
-	memory     *memory
+	// router is the object as the pass found it, and stored as it last wrote it.
+	router, stored *v1alpha1.TailnetGateway
+	status         *v1alpha1.TailnetGatewayStatus
+	memory         *memory
 
-	// entry is empty for a gateway whose spec names another Tailnet than the one that it is in.
+	// entry is empty for a router whose spec names another Tailnet than the one that it is in.
 	entry planner.Entry
 	view  headscalecache.View
 	// identity is nil until something has been created.
@@ -33,19 +33,19 @@ type pass struct {
 	again    time.Duration
 }
 
-// within has the gateway reconciled again after d at the latest.
-func (p *pass) within(d time.Duration) {
+// requeueWithin has the router reconciled again after d at the latest.
+func (p *pass) requeueWithin(d time.Duration) {
 	if d > 0 && (p.again == 0 || d < p.again) {
 		p.again = d
 	}
 }
 
 func (p *pass) reconcile(ctx context.Context) error {
-	if err := p.survey(ctx); err != nil {
+	if err := p.discover(ctx); err != nil {
 		return err
 	}
 	// Retain needs the finalizer too: the policy may be changed a moment before the deletion.
-	if p.begun() || p.gw.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete {
+	if p.begun() || p.router.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete {
 		if err := p.Cluster.SetFinalizer(ctx, p.stored, true); err != nil {
 			return err
 		}
@@ -53,10 +53,10 @@ func (p *pass) reconcile(ctx context.Context) error {
 	if done, err := p.leaveTailnet(ctx); done || err != nil {
 		return err
 	}
-	tailnet := p.gw.Spec.TailnetRef.Name
+	tailnet := p.router.Spec.TailnetRef.Name
 	if p.identity == nil || p.identity.Tailnet == tailnet {
 		var planned bool
-		if p.entry, planned = p.Planner.Entry(tailnet, v1alpha1.KindTailnetGateway, p.gw); !planned {
+		if p.entry, planned = p.Planner.Entry(tailnet, v1alpha1.KindTailnetGateway, p.router); !planned {
 			return nil
 		}
 	}
@@ -78,17 +78,17 @@ func (p *pass) reconcile(ctx context.Context) error {
 		if err != nil {
 			blocker = cmp.Or(blocker, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
 		}
-		r.judge(blocker)
+		r.setConditions(blocker)
 		failures = errors.Join(failures, err)
 	}
 	return errors.Join(p.writeStatus(ctx), failures)
 }
 
-// survey finds the replicas and their holdings, and puts into the status the claims that they come to.
-func (p *pass) survey(ctx context.Context) error {
-	for _, number := range replicaNumbers(p.gw) {
+// discover finds the replicas and their resources, and puts into the status the claims that they come to.
+func (p *pass) discover(ctx context.Context) error {
+	for _, number := range replicaNumbers(p.router) {
 		r := p.newReplica(number)
-		if err := r.survey(ctx); err != nil {
+		if err := r.discover(ctx); err != nil {
 			return err
 		}
 		p.replicas = append(p.replicas, r)
@@ -105,9 +105,9 @@ func (p *pass) begun() bool { return slices.ContainsFunc(p.replicas, (*replica).
 // frozen returns what stops every write, if anything does.
 func (p *pass) frozen(changed plan.Problem) plan.Problem {
 	switch {
-	case p.gw.Spec.Suspended() && p.begun():
+	case p.router.Spec.Suspended() && p.begun():
 		return kube.Because(v1alpha1.ReasonSuspended, "spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated")
-	case p.gw.Spec.Suspended():
+	case p.router.Spec.Suspended():
 		return kube.Because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false")
 	case p.first().receiptProblem.Exists() || changed.Exists():
 		return cmp.Or(p.first().receiptProblem, changed)
@@ -121,12 +121,12 @@ func (p *pass) frozen(changed plan.Problem) plan.Problem {
 // says that the server has changed.
 func (p *pass) wanted() identity {
 	if p.entry.Tailnet == nil {
-		return identityOf(p.gw, p.identity.Server)
+		return identityOf(p.router, p.identity.Server)
 	}
-	return identityOf(p.gw, p.entry.Tailnet.Spec.Server)
+	return identityOf(p.router, p.entry.Tailnet.Spec.Server)
 }
 
-// currentView is that of the server which the gateway is on, or would join.
+// currentView is that of the server which the router is on, or would join.
 func (p *pass) currentView() headscalecache.View {
 	if p.entry.Router != nil && p.entry.Tailnet == nil {
 		return headscalecache.View{Problem: p.entry.Router.Problem}

@@ -29,7 +29,7 @@ func (r *replica) findPod(ctx context.Context) error {
 		return nil
 	}
 	pod, err := r.podNamed(ctx)
-	if pod != nil && madeFor(pod, r.gw.UID) {
+	if pod != nil && madeFor(pod, r.router.UID) {
 		r.pod = pod
 	}
 	return err
@@ -98,9 +98,9 @@ func (r *replica) nudge(ctx context.Context) error {
 	}
 	if key != nil {
 		content += key.ResourceVersion
-		lagging = lagging || r.record.NodeID == "" && r.says().State == envelope.NodeNeedsKey
+		lagging = lagging || r.record.NodeID == "" && r.reported().State == envelope.NodeNeedsKey
 	}
 	again, err := r.Cluster.Nudge(ctx, r.pod, content, lagging)
-	r.within(again)
+	r.requeueWithin(again)
 	return err
 }

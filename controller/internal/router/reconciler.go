@@ -26,7 +26,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// A gateway is looked at again this often, for what no watch tells of: its
+// A router is looked at again this often, for what no watch tells of: its
 // StatefulSet, its PodDisruptionBudget, and the objects of others.
 const resyncReady, resyncUnready = time.Minute, 5 * time.Second
 
@@ -44,7 +44,7 @@ type Reconciler struct {
 	memories map[string]*memory
 }
 
-// memory saves reads between the passes of one gateway. Losing it is harmless.
+// memory saves reads between the passes of one router. Losing it is harmless.
 type memory struct {
 	uid types.UID
 	// dnsVersion is that of the DNS data as this process last wrote it from its own plan.
@@ -56,9 +56,9 @@ type memory struct {
 type memo struct {
 	// keySpent means that Headscale has shown the minted key as used.
 	keySpent bool
-	// word is what the agent last said of its node and routes, first heard at wordSince.
-	word      string
-	wordSince time.Time
+	// reported is what the agent last said of its node and routes, first heard at reportedSince.
+	reported      string
+	reportedSince time.Time
 }
 
 // Register has the manager run the Reconciler.
@@ -83,16 +83,16 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	ref, gw := plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: request.Name}, &v1alpha1.TailnetGateway{}
-	err := r.Cluster.Live.Get(ctx, request.NamespacedName, gw)
+	ref, router := plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: request.Name}, &v1alpha1.TailnetGateway{}
+	err := r.Cluster.Live.Get(ctx, request.NamespacedName, router)
 	if apierrors.IsNotFound(err) {
 		r.forget(ref)
 		return reconcile.Result{}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := &pass{Reconciler: r, ref: ref, gw: gw, stored: gw, status: gw.Status.DeepCopy(), memory: r.memoryOf(gw)}
-	if gw.DeletionTimestamp != nil {
+	p := &pass{Reconciler: r, ref: ref, router: router, stored: router, status: router.Status.DeepCopy(), memory: r.memoryOf(router)}
+	if router.DeletionTimestamp != nil {
 		err = p.finalize(ctx)
 	} else {
 		err = p.reconcile(ctx)
@@ -100,16 +100,16 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return kube.Finish(p.again, err)
 }
 
-func (r *Reconciler) memoryOf(gw *v1alpha1.TailnetGateway) *memory {
+func (r *Reconciler) memoryOf(router *v1alpha1.TailnetGateway) *memory {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.memories == nil {
 		r.memories = map[string]*memory{}
 	}
-	if m := r.memories[gw.Name]; m == nil || m.uid != gw.UID {
-		r.memories[gw.Name] = &memory{uid: gw.UID, replicas: map[int32]*memo{}}
+	if m := r.memories[router.Name]; m == nil || m.uid != router.UID {
+		r.memories[router.Name] = &memory{uid: router.UID, replicas: map[int32]*memo{}}
 	}
-	return r.memories[gw.Name]
+	return r.memories[router.Name]
 }
 
 func (r *Reconciler) forget(ref plan.Ref) {

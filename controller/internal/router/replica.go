@@ -18,7 +18,7 @@ import (
 // afterStatus is the wait for a step that may only follow a status write.
 const afterStatus = 100 * time.Millisecond
 
-// A replica is a pass's work on one node of the gateway.
+// A replica is a pass's work on one node of the router.
 type replica struct {
 	*pass
 	number int32
@@ -28,8 +28,8 @@ type replica struct {
 	record v1alpha1.GatewayReplicaStatus
 	gone   bool
 
-	holdings
-	// workload is set if its creation is complete, and it can be held against the plan.
+	resources
+	// workload is set if its creation is complete, and it can be compared with the plan.
 	workload *plan.RouterWorkload
 	pod      *corev1.Pod
 	report   poller.Report
@@ -40,12 +40,12 @@ type replica struct {
 }
 
 // replicaNumbers returns those of the replicas that are wanted or on record.
-func replicaNumbers(gw *v1alpha1.TailnetGateway) []int32 {
+func replicaNumbers(router *v1alpha1.TailnetGateway) []int32 {
 	numbers := []int32{1}
-	for number := range gw.Spec.Replicas {
+	for number := range router.Spec.Replicas {
 		numbers = append(numbers, number+1)
 	}
-	for _, record := range gw.Status.Replicas {
+	for _, record := range router.Status.Replicas {
 		numbers = append(numbers, max(record.Number, 1))
 	}
 	slices.Sort(numbers)
@@ -54,7 +54,7 @@ func replicaNumbers(gw *v1alpha1.TailnetGateway) []int32 {
 
 func (p *pass) newReplica(number int32) *replica {
 	p.memory.replicas[number] = cmp.Or(p.memory.replicas[number], &memo{})
-	return &replica{pass: p, number: number, names: plan.NamesOfReplica(p.gw, number), memo: p.memory.replicas[number], record: p.status.Replica(number)}
+	return &replica{pass: p, number: number, names: plan.NamesOfReplica(p.router, number), memo: p.memory.replicas[number], record: p.status.Replica(number)}
 }
 
 // onRecord is what the stored status says of the replica.
@@ -62,7 +62,7 @@ func (r *replica) onRecord() v1alpha1.GatewayReplicaStatus { return r.stored.Sta
 
 func (r *replica) hostname() string {
 	if r == r.first() {
-		return cmp.Or(r.status.Hostname, r.gw.Spec.Hostname)
+		return cmp.Or(r.status.Hostname, r.router.Spec.Hostname)
 	}
 	return r.record.Hostname
 }
@@ -72,7 +72,7 @@ func (r *replica) self() plan.Ref { return r.ref.Nth(int(r.number)) }
 // planned is nil if the plan has nothing for the replica.
 func (r *replica) planned() *plan.RouterWorkload { return r.entry.Router.Workload.Replica(r.number) }
 
-func (r *replica) surplus() bool { return r.number > max(r.gw.Spec.Replicas, 1) }
+func (r *replica) surplus() bool { return r.number > max(r.router.Spec.Replicas, 1) }
 
 // observe looks at the Pod, the agent and the node. changed is how the identity has.
 func (r *replica) observe(ctx context.Context, changed plan.Problem) error {
@@ -113,7 +113,7 @@ func (r *replica) announce() plan.Problem {
 	planned := r.planned()
 	if !planned.Problem.Exists() {
 		r.record.Hostname = planned.Envelope.Node.Hostname
-		r.within(afterStatus)
+		r.requeueWithin(afterStatus)
 	}
 	return cmp.Or(planned.Problem, kube.Because(v1alpha1.ReasonProvisioning, "it is about to be created"))
 }
@@ -126,7 +126,7 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 	}
 	// What is half removed must not be taken for half created, if it is wanted again.
 	if r.record.Leaving = true; !r.onRecord().Leaving && r.begun() {
-		r.within(afterStatus)
+		r.requeueWithin(afterStatus)
 		return leaving("its Pod is about to stop"), nil
 	}
 	set := r.statefulSet()
@@ -136,7 +136,7 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 		}
 	}
 	if set != nil || r.podRuns() {
-		r.within(time.Second)
+		r.requeueWithin(time.Second)
 		return leaving("its Pod is stopping"), nil
 	}
 	if r.view.Problem.Exists() && r.begun() {
@@ -149,11 +149,11 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 		return leaving("its node waits for Headscale: " + waiting.Message), nil
 	}
 	if len(left) > 0 {
-		r.Cluster.Event(ctx, r.gw, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonLeftBehind, "removing replica %d has left: %s", r.number, strings.Join(left, ", ")))
+		r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonLeftBehind, "removing replica %d has left: %s", r.number, strings.Join(left, ", ")))
 	}
 	r.gone = true
 	r.Poller.Forget(r.self())
 	delete(r.memory.replicas, r.number)
-	r.within(afterStatus)
+	r.requeueWithin(afterStatus)
 	return leaving("it has gone"), nil
 }

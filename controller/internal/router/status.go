@@ -19,7 +19,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// writeStatus sums up the replicas, which have been judged.
+// writeStatus sums up the replicas, whose conditions have been set.
 func (p *pass) writeStatus(ctx context.Context) error {
 	p.putRecords()
 	p.status.Applied, p.status.ReadyReplicas = p.applied(), ""
@@ -32,15 +32,15 @@ func (p *pass) writeStatus(ctx context.Context) error {
 		if r.record.Ready {
 			ready++
 		} else if r.record.Reason != v1alpha1.ReasonSuspended {
-			p.within(resyncUnready)
+			p.requeueWithin(resyncUnready)
 		}
 	}
-	if p.within(resyncReady); len(wanted) > 1 {
+	if p.requeueWithin(resyncReady); len(wanted) > 1 {
 		p.status.ReadyReplicas = fmt.Sprintf("%d/%d", ready, len(wanted))
 	}
 	// Just after the controller's start, less is known than the status says.
 	unsure := p.entry.Pending() || slices.ContainsFunc(p.replicas, (*replica).unpolled)
-	if unsure && p.stored.Status.ObservedGeneration == p.gw.Generation && !slices.ContainsFunc(p.replicas, (*replica).hasNews) {
+	if unsure && p.stored.Status.ObservedGeneration == p.router.Generation && !slices.ContainsFunc(p.replicas, (*replica).needsStatusWrite) {
 		return nil
 	}
 	return p.flush(ctx, worstOf(wanted))
@@ -48,8 +48,8 @@ func (p *pass) writeStatus(ctx context.Context) error {
 
 func (r *replica) unpolled() bool { return !r.podProblem().Exists() && r.report == (poller.Report{}) }
 
-// hasNews reports whether a later pass depends on what the status is to say of the replica.
-func (r *replica) hasNews() bool {
+// needsStatusWrite reports whether a later pass depends on what the status is to say of the replica.
+func (r *replica) needsStatusWrite() bool {
 	was := r.onRecord()
 	return r.gone || was.NodeID != r.record.NodeID || was.Leaving != r.record.Leaving || r != r.first() && was.Hostname != r.record.Hostname
 }
@@ -60,7 +60,7 @@ func worstOf(replicas []kube.Conditions) kube.Conditions {
 	var all kube.Conditions
 	for i, conditions := range replicas {
 		for _, c := range conditions {
-			// What the first has against the gateway may be about all of it.
+			// A problem of the first replica may be one of the whole router.
 			if i > 0 {
 				c.Message = fmt.Sprintf("replica %d: %s", i+1, c.Message)
 			}
@@ -99,7 +99,7 @@ func (p *pass) putRecords() {
 	}
 }
 
-// applied sums up the stored envelopes. Where none can be read, what the status has is the best word.
+// applied sums up the stored envelopes. Where none can be read, the status keeps what it has.
 func (p *pass) applied() *v1alpha1.GatewayApplied {
 	if !p.begun() {
 		return nil
@@ -135,12 +135,12 @@ func (p *pass) applied() *v1alpha1.GatewayApplied {
 func (p *pass) flush(ctx context.Context, conditions kube.Conditions) error {
 	was, after := p.stored.Status, p.stored.DeepCopy()
 	after.Status = *p.status
-	after.Status.ObservedGeneration, after.Status.Conditions = p.gw.Generation, conditions.Replacing(was.Conditions, p.gw.Generation)
+	after.Status.ObservedGeneration, after.Status.Conditions = p.router.Generation, conditions.Replacing(was.Conditions, p.router.Generation)
 	if err := p.Cluster.WriteStatus(ctx, p.stored, after); err != nil {
 		return err
 	}
 	p.Cluster.Announce(ctx, after, was.Conditions, after.Status.Conditions, v1alpha1.ConditionReady)
-	if p.gw.Spec.DNS.Image != "" && was.ObservedGeneration != p.gw.Generation && p.gw.DeletionTimestamp == nil {
+	if p.router.Spec.DNS.Image != "" && was.ObservedGeneration != p.router.Generation && p.router.DeletionTimestamp == nil {
 		p.Cluster.Event(ctx, after, corev1.EventTypeNormal, kube.Because(v1alpha1.ReasonDNSImageIgnored, "spec.dns.image is not used: the agent is the DNS server, and there is no second container"))
 	}
 	return nil

@@ -18,12 +18,12 @@ import (
 
 // HoldsUp reports whether a router has something in Headscale that must go before
 // a Tailnet does: a key that has not expired or, with the policy Delete, anything.
-func HoldsUp(gw *v1alpha1.TailnetGateway, tailnet string) bool {
-	if gw.Status.Tailnet != tailnet || kube.Finalized(gw) {
+func HoldsUp(router *v1alpha1.TailnetGateway, tailnet string) bool {
+	if router.Status.Tailnet != tailnet || kube.Finalized(router) {
 		return false
 	}
-	return gw.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete ||
-		slices.ContainsFunc(replicaNumbers(gw), func(number int32) bool { return unexpired(gw.Status.Replica(number)) })
+	return router.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete ||
+		slices.ContainsFunc(replicaNumbers(router), func(number int32) bool { return unexpired(router.Status.Replica(number)) })
 }
 
 func unexpired(record v1alpha1.GatewayReplicaStatus) bool {
@@ -41,9 +41,9 @@ func (p *pass) leaveTailnet(ctx context.Context) (bool, error) {
 	if err != nil || tailnet.DeletionTimestamp == nil {
 		return false, client.IgnoreNotFound(err)
 	}
-	p.within(resyncUnready)
+	p.requeueWithin(resyncUnready)
 	// The names lead to addresses that are about to be given up, and that others may get.
-	if !p.gw.Spec.Suspended() {
+	if !p.router.Spec.Suspended() {
 		if err := p.emptyDNS(ctx); err != nil {
 			return true, err
 		}
@@ -53,7 +53,7 @@ func (p *pass) leaveTailnet(ctx context.Context) (bool, error) {
 	if view.Problem.Exists() {
 		return false, nil
 	}
-	if p.gw.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete {
+	if p.router.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete {
 		return true, p.withdraw(ctx)
 	}
 	for _, r := range p.replicas {
@@ -87,7 +87,7 @@ func (p *pass) withdraw(ctx context.Context) error {
 		if r.podRuns() && !waiting.Exists() {
 			waiting.Reason = v1alpha1.ReasonDeleting
 			waiting.Message = "its Pod is stopping"
-			p.within(time.Second)
+			p.requeueWithin(time.Second)
 		}
 	}
 	switch {
@@ -107,7 +107,7 @@ func (p *pass) withdraw(ctx context.Context) error {
 	}
 	p.forget(p.ref)
 	if len(left) > 0 {
-		p.Cluster.Event(ctx, p.gw, corev1.EventTypeWarning,
+		p.Cluster.Event(ctx, p.router, corev1.EventTypeWarning,
 			kube.Because(v1alpha1.ReasonLeftBehind, "the Tailnet's deletion has left: "+strings.Join(left, ", ")))
 	}
 	return nil

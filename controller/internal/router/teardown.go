@@ -23,15 +23,15 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// finalize lets a deleted gateway go, once its deletion policy is carried out.
+// finalize lets a deleted router go, once its deletion policy is carried out.
 func (p *pass) finalize(ctx context.Context) error {
-	if !controllerutil.ContainsFinalizer(p.gw, kube.Finalizer) {
+	if !controllerutil.ContainsFinalizer(p.router, kube.Finalizer) {
 		return nil
 	}
-	if err := p.survey(ctx); err != nil {
+	if err := p.discover(ctx); err != nil {
 		return err
 	}
-	if p.gw.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
+	if p.router.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
 		var kept []string
 		for _, r := range p.replicas {
 			kept = append(kept, r.retain(ctx)...)
@@ -47,7 +47,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	case waiting.Exists():
 		return p.reportWaiting(ctx, waiting.Message)
 	}
-	if ref := p.gw.Spec.AuthKeySecretRef; ref != nil {
+	if ref := p.router.Spec.AuthKeySecretRef; ref != nil {
 		left = append(left, "Secret "+ref.Name+" (your own key)")
 	}
 	return p.release(ctx, corev1.EventTypeWarning, "the deletion has left: ", left)
@@ -84,7 +84,7 @@ func (r *replica) retain(ctx context.Context) []string {
 func (p *pass) release(ctx context.Context, severity, preamble string, left []string) error {
 	err := p.Cluster.SetFinalizer(ctx, p.stored, false)
 	if err == nil && len(left) > 0 {
-		p.Cluster.Event(ctx, p.gw, severity, kube.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
+		p.Cluster.Event(ctx, p.router, severity, kube.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
 	}
 	return err
 }
@@ -100,7 +100,7 @@ func (p *pass) storeClaims(ctx context.Context) error {
 }
 
 func (p *pass) reportWaiting(ctx context.Context, why string) error {
-	p.within(resyncUnready)
+	p.requeueWithin(resyncUnready)
 	var conditions kube.Conditions
 	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
 		kube.Becausef(v1alpha1.ReasonDeleting, "deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
@@ -119,8 +119,8 @@ func (r *replica) remove(ctx context.Context) (left []string, waiting plan.Probl
 			err = r.Cluster.Remove(ctx, stored)
 		}
 	}
-	for _, stranger := range r.strangers {
-		left = append(left, stranger+" (not made for this gateway)")
+	for _, name := range r.foreign {
+		left = append(left, name+" (not made for this gateway)")
 	}
 	return left, waiting, err
 }
@@ -145,7 +145,7 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 	if !r.begun() {
 		return nil, plan.Problem{}, nil
 	}
-	tailnet := cmp.Or(r.status.Tailnet, r.gw.Spec.TailnetRef.Name)
+	tailnet := cmp.Or(r.status.Tailnet, r.router.Spec.TailnetRef.Name)
 	view := r.Views.Get(tailnet)
 	live := &v1alpha1.Tailnet{}
 	err = r.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, live)
@@ -167,17 +167,17 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 		// It may be the same server under a new name. If not, nothing there is found to be ours.
 		left = unreached("the Tailnet no longer leads to " + r.identity.Server)
 	}
-	namesakes, err := r.removeFrom(ctx, view.Client, hostname)
+	sameName, err := r.removeFrom(ctx, view.Client, hostname)
 	if err != nil {
 		return nil, headscalecache.Unreachable(err), nil
 	}
 	r.Views.Refresh(tailnet)
-	return append(left, namesakes...), plan.Problem{}, nil
+	return append(left, sameName...), plan.Problem{}, nil
 }
 
 // removeFrom expires the key and then deletes the node: in that order none can
 // join behind its back. It returns the other nodes that have the hostname.
-func (r *replica) removeFrom(ctx context.Context, api *headscale.Client, hostname string) (namesakes []string, err error) {
+func (r *replica) removeFrom(ctx context.Context, api *headscale.Client, hostname string) (sameName []string, err error) {
 	if _, err := r.expireKey(ctx, api); err != nil {
 		return nil, err
 	}
@@ -186,8 +186,8 @@ func (r *replica) removeFrom(ctx context.Context, api *headscale.Client, hostnam
 		if r.owns(node) {
 			err = errors.Join(err, api.DeleteNode(ctx, node.ID))
 		} else if hasName(node, hostname) {
-			namesakes = append(namesakes, fmt.Sprintf("Headscale node %s (named %s, but not known to be this gateway's)", node.ID, hostname))
+			sameName = append(sameName, fmt.Sprintf("Headscale node %s (named %s, but not known to be this gateway's)", node.ID, hostname))
 		}
 	}
-	return namesakes, err
+	return sameName, err
 }

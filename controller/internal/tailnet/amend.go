@@ -122,7 +122,7 @@ func (p *pass) amendToward(ctx context.Context, rendered *plan.Policy) error {
 		p.record.noteWriting(next, p.object.Generation)
 		return nil
 	}
-	err := toward(revisionOf(rendered, p.judged.omissions()))
+	err := toward(revisionOf(rendered, p.rejections.omissions()))
 	if errors.Is(err, headscale.ErrPolicyRejected) {
 		// The changes don't fit what people have made of the policy. Grants end all the same.
 		return toward(&revision{Lasting: last.Lasting, Base: last.Base, Omitted: last.Omitted})
@@ -163,13 +163,13 @@ func (p *pass) put(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	omissions, err := omissionsToPass(ctx, p.api(), document)
+	omissions, err := requiredOmissions(ctx, p.api(), document)
 	if err != nil {
 		return err
 	}
-	passing := document.Omitting(omissions)
+	accepted := document.Omitting(omissions)
 	if len(omissions) > 0 {
-		if text, err = policy.Amend(text, document, passing); err != nil {
+		if text, err = policy.Amend(text, document, accepted); err != nil {
 			return err
 		}
 		for _, omission := range omissions {
@@ -186,7 +186,7 @@ func (p *pass) put(ctx context.Context, text string) error {
 	if err := p.api().SetPolicy(ctx, text); err != nil {
 		return err
 	}
-	p.publishWritten(text, passing)
+	p.publishWritten(text, accepted)
 	if len(omissions) > 0 {
 		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonPolicyRejected,
 			"so that access could end, these became comments in the live policy: "+listSome(texts.Of(omissions))))
@@ -194,14 +194,14 @@ func (p *pass) put(ctx context.Context, text string) error {
 	return nil
 }
 
-// leaveServer withdraws the TailnetGrants from the Headscale of a link that is about to be replaced
+// leaveServer withdraws the TailnetGrants from the Headscale of a session that is about to be replaced
 // by one to another. If that fails, changeServer reports it.
-func (p *pass) leaveServer(ctx context.Context, last *link) {
+func (p *pass) leaveServer(ctx context.Context, last *session) {
 	if last == nil || last.endpoint.uid != p.object.UID || last.endpoint.server == p.object.Spec.Server ||
 		last.record == nil || last.key == nil {
 		return
 	}
-	leaving := &pass{Reconciler: p.Reconciler, link: last, object: p.object}
+	leaving := &pass{Reconciler: p.Reconciler, session: last, object: p.object}
 	if !leaving.unwritable().Exists() && leaving.mayHaveGrants() && leaving.withdrawGrants(ctx) == nil {
 		_ = leaving.saveRecord(ctx)
 	}

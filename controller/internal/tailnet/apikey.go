@@ -20,7 +20,7 @@ import (
 
 const (
 	defaultKeyLifetime = 720 * time.Hour
-	// renewalPolls is how many readings pass before a failed renewal is tried
+	// renewalPolls is how many readings are made before a failed renewal is tried
 	// again. Each try may leave an expired key in Headscale's list.
 	renewalPolls = 5
 )
@@ -115,7 +115,7 @@ func (p *pass) saveKey(ctx context.Context, key *workingKey) error {
 	return nil
 }
 
-// ensureKey leaves the link with a key that works. While it has one, a failed
+// ensureKey leaves the session with a key that works. While it has one, a failed
 // renewal is only noted: half of the key's life is left to get over it.
 func (p *pass) ensureKey(ctx context.Context) error {
 	lifetime, err := p.object.Spec.APIKeyLifetime.Parse(defaultKeyLifetime)
@@ -170,7 +170,7 @@ func (p *pass) maintainKey(ctx context.Context, lifetime time.Duration) error {
 	return p.renew(ctx, key, minter, lifetime)
 }
 
-// use makes a proved key the link's, and that of the other reconcilers.
+// use makes a proved key the session's, and that of the other reconcilers.
 func (p *pass) use(key *workingKey) {
 	changed := p.key == nil || p.key.secret != key.secret
 	if p.key = new(*key); changed && p.view.Client != nil {

@@ -56,7 +56,7 @@ func (p *pass) finalize(ctx context.Context, before *v1alpha1.Tailnet) (time.Dur
 		if problem.Reason == v1alpha1.ReasonAPIUnreachable {
 			return max(p.untilPoll(), time.Millisecond), p.writeStatus(ctx, before)
 		}
-		p.tellLeftovers(ctx, stored, holders)
+		p.reportLeftovers(ctx, stored, holders)
 	}
 	if p.view.Problem.Exists() && before.Status.Policy.AppliedHash != "" {
 		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonApplyFailed,
@@ -140,8 +140,8 @@ func (p *pass) emptyPolicy(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-// tellLeftovers says what stays when the Tailnet has lost its way to Headscale for good.
-func (p *pass) tellLeftovers(ctx context.Context, stored *workingKey, holders []string) {
+// reportLeftovers says what stays when the Tailnet will never reach Headscale again.
+func (p *pass) reportLeftovers(ctx context.Context, stored *workingKey, holders []string) {
 	problem := p.view.Problem
 	if problem.Reason != v1alpha1.ReasonNoAPIKey {
 		prefix, _ := headscale.APIKeyPrefix(stored.secret)

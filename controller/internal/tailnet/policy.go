@@ -45,7 +45,7 @@ func (p *pass) syncPolicy(ctx context.Context) error {
 	} else if err != nil {
 		obstacle = cmp.Or(obstacle, failureOf(err))
 	}
-	p.publishJudgement(obstacle)
+	p.publishRejections(obstacle)
 	if result.Policy != nil {
 		p.reportPolicy(result.Policy, obstacle, input.Partial(result))
 		return nil
@@ -68,19 +68,19 @@ func (p *pass) planPolicy(ctx context.Context) (planner.Input, *plan.Result, err
 	}
 	untouched := input.View.Reading != nil && p.record.knows(input.View.Reading.Policy)
 	if p.record.Writing || untouched && p.object.Spec.Policy.Mode == v1alpha1.PolicyModeApply {
-		// The ConfigMap of the accepted base may be gone or behind, or have one that DryRun let pass.
+		// The ConfigMap of the accepted base may be gone or behind, or have one that DryRun did not check.
 		input.Observed.AcceptedBase = cmp.Or(p.record.Sent.base(), p.record.Live.base(), input.Observed.AcceptedBase)
 	}
 	started := time.Now()
-	result := p.judged.plan(input)
-	p.restUntil = planner.ThrottleUntil(started, result)
+	result := p.rejections.plan(input)
+	p.throttledUntil = planner.ThrottleUntil(started, result)
 	p.nextChange = result.NextChange
 	if t := result.Tailnet; t == nil || t.UID != p.object.UID || t.Generation != p.object.Generation {
 		return input, nil, kube.ErrStale
 	}
 	p.recoverRecord(input, result.Policy)
 	p.followLive(ctx)
-	p.judged.liveBase = p.record.Live.base()
+	p.rejections.liveBase = p.record.Live.base()
 	return input, result, nil
 }
 
@@ -100,8 +100,8 @@ func planAsLive(input planner.Input, name string) *plan.Result {
 // render is nil if it has no base.
 func (p *pass) onlyRender(ctx context.Context, rendered *plan.Policy) (plan.Problem, error) {
 	p.record.stopWriting()
-	p.judged = judgement{}
-	p.rival = ""
+	p.rejections = rejections{}
+	p.otherWriter = ""
 	if rendered != nil {
 		// Nobody will check this base, so being well-formed is all that it can be.
 		if err := p.acceptBase(ctx, rendered); kube.Raced(err) {
@@ -165,8 +165,8 @@ func (p *pass) obstacle(rendered *plan.Policy) plan.Problem {
 	switch problem := p.unwritable(); {
 	case problem.Exists():
 		return problem
-	case rendered.Document == nil && p.judged.base != "":
-		return kube.Because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the base policy, and the old policy stays: "+p.judged.base)
+	case rendered.Document == nil && p.rejections.base != "":
+		return kube.Because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the base policy, and the old policy stays: "+p.rejections.base)
 	case rendered.Document == nil:
 		return kube.Because(v1alpha1.ReasonApplyFailed, "nothing is written without a base policy; see the condition PolicyRendered")
 	}
@@ -180,12 +180,12 @@ func (p *pass) apply(
 ) (*plan.Result, plan.Problem, error) {
 	var err error
 	obstacle := p.obstacle(result.Policy)
-	if obstacle.Reason == v1alpha1.ReasonOverwriteHeld && p.judged.heldHash != result.Policy.Document.Hash() {
+	if obstacle.Reason == v1alpha1.ReasonOverwriteHeld && p.rejections.heldHash != result.Policy.Document.Hash() {
 		// The admin is to consent to what would really be written.
-		if result, err = p.judged.vet(ctx, p.api(), input, result); err != nil {
+		if result, err = p.rejections.validate(ctx, p.api(), input, result); err != nil {
 			return result, failureOf(err), nil
 		}
-		p.judged.heldHash = result.Policy.Document.Hash()
+		p.rejections.heldHash = result.Policy.Document.Hash()
 		obstacle = p.obstacle(result.Policy)
 	}
 	if obstacle.Exists() {
@@ -194,13 +194,13 @@ func (p *pass) apply(
 	}
 	switch hash := result.Policy.Document.Hash(); {
 	case p.inSync(result.Policy):
-		p.noteLive(revisionOf(result.Policy, p.judged.omissions()))
+		p.noteLive(revisionOf(result.Policy, p.rejections.omissions()))
 		err = p.acceptBase(ctx, result.Policy)
 	case p.writeFailure.Exists() && hash == p.writeHash && p.writeTried.After(p.pollStarted):
 		return result, p.writeFailure, nil // It is tried once after each reading.
 	default:
 		if err = p.confirm(ctx, input); err == nil {
-			result, err = p.judged.vet(ctx, p.api(), input, result)
+			result, err = p.rejections.validate(ctx, p.api(), input, result)
 		}
 		if err == nil {
 			err = p.write(ctx, input, result.Policy)
@@ -234,25 +234,25 @@ func failureOf(err error) plan.Problem {
 	return kube.Because(v1alpha1.ReasonApplyFailed, err.Error())
 }
 
-// publishJudgement lets the planner make the same plan, and tell objects what they are waiting for.
-func (p *pass) publishJudgement(obstacle plan.Problem) {
+// publishRejections lets the planner make the same plan, and tell objects what they are waiting for.
+func (p *pass) publishRejections(obstacle plan.Problem) {
 	held := ""
 	if obstacle.Reason == v1alpha1.ReasonOverwriteHeld || obstacle.Reason == v1alpha1.ReasonNotPolicyWriter {
 		held = obstacle.Reason
 	}
-	if p.setJudgement() || p.view.Held != held {
+	if p.setRejections() || p.view.Held != held {
 		p.view.Held = held
 		p.Views.Publish(p.object.Name, p.view)
 	}
 }
 
-// setJudgement puts the judgement in the view, and reports whether that has changed it.
-func (p *pass) setJudgement() bool {
-	rejections, omissions := p.judged.messages(), p.judged.omissions()
-	same := p.view.BaseRejection == p.judged.base && maps.Equal(p.view.Rejections, rejections) &&
+// setRejections puts the rejections in the view, and reports whether that has changed it.
+func (p *pass) setRejections() bool {
+	messages, omissions := p.rejections.messages(), p.rejections.omissions()
+	same := p.view.BaseRejection == p.rejections.base && maps.Equal(p.view.Rejections, messages) &&
 		slices.Equal(p.view.Omissions, omissions)
-	p.view.BaseRejection = p.judged.base
-	p.view.Rejections = rejections
+	p.view.BaseRejection = p.rejections.base
+	p.view.Rejections = messages
 	p.view.Omissions = omissions
 	return !same
 }

@@ -32,19 +32,19 @@ type Reconciler struct {
 	PollInterval time.Duration
 
 	mu sync.Mutex
-	// links has an entry for each Tailnet, which only its own pass uses.
-	links map[string]*link
+	// sessions has an entry for each Tailnet, which only its own pass uses.
+	sessions map[string]*session
 }
 
 // Register has the manager run the Reconciler.
 func (r *Reconciler) Register(mgr manager.Manager) error {
-	r.links = map[string]*link{}
+	r.sessions = map[string]*session{}
 	closeAll := manager.RunnableFunc(func(ctx context.Context) error {
 		<-ctx.Done()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		for _, l := range r.links {
-			l.close()
+		for _, s := range r.sessions {
+			s.close()
 		}
 		return nil
 	})
@@ -59,7 +59,7 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 // A pass is one reconcile of one Tailnet.
 type pass struct {
 	*Reconciler
-	*link
+	*session
 	object     *v1alpha1.Tailnet
 	conditions kube.Conditions
 	// nextChange is when the next TailnetGrant expires, if any does.
@@ -68,8 +68,8 @@ type pass struct {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	if rest := r.restLeft(request.Name); rest > 0 {
-		return reconcile.Result{RequeueAfter: rest}, nil
+	if wait := r.throttleLeft(request.Name); wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	// A live read: the status has the hash that tells our writes from drift.
 	object := &v1alpha1.Tailnet{}
@@ -77,7 +77,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	if object.UID == "" || kube.Finalized(object) {
-		r.setLink(request.Name, nil)
+		r.setSession(request.Name, nil)
 		r.Views.Drop(request.Name)
 		return reconcile.Result{}, nil
 	}
@@ -107,8 +107,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		err = p.writeStatus(ctx, before)
 	}
 	if err != nil && !kube.Raced(err) {
-		// A retry that met the rest would count as a success, and end the backoff.
-		p.restUntil = time.Time{}
+		// A retry that was throttled would count as a success, and end the backoff.
+		p.throttledUntil = time.Time{}
 	}
 	again := p.untilPoll()
 	if !p.nextChange.IsZero() {
@@ -131,23 +131,23 @@ func (p *pass) untilPoll() time.Duration {
 	return time.Until(p.pollEnded.Add(gap))
 }
 
-func (r *Reconciler) restLeft(name string) time.Duration {
+func (r *Reconciler) throttleLeft(name string) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.links[name] == nil {
+	if r.sessions[name] == nil {
 		return 0
 	}
-	return time.Until(r.links[name].restUntil)
+	return time.Until(r.sessions[name].throttledUntil)
 }
 
-func (r *Reconciler) setLink(name string, next *link) {
+func (r *Reconciler) setSession(name string, next *session) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.links[name]; last != nil {
+	if last := r.sessions[name]; last != nil {
 		last.close()
 	}
-	if r.links[name] = next; next == nil {
-		delete(r.links, name)
+	if r.sessions[name] = next; next == nil {
+		delete(r.sessions, name)
 	}
 }
 

@@ -125,7 +125,7 @@ func (r *policyRecord) stopWriting() {
 
 func (p *pass) recordName() string { return "tailnet-" + p.object.Name + "-written" }
 
-// loadRecord reads the record, unless this link has it. One that is not there may be restored later.
+// loadRecord reads the record, unless this session has it. One that is not there may be restored later.
 func (p *pass) loadRecord(ctx context.Context) error {
 	var reader client.Reader = p.Cluster
 	if p.record == nil {

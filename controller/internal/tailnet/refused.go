@@ -41,7 +41,7 @@ type failure struct {
 	objection string
 }
 
-// failing returns those of the assertions that fail in a policy which passes without any. It halves
+// failing returns those of the assertions that fail in a policy which is accepted without any. It halves
 // each group that fails, so it does not depend on how Headscale words its objections.
 func failing(
 	ctx context.Context, api checker, rules *policy.Document, groups ...[]policy.Assertion,
@@ -66,9 +66,9 @@ func failing(
 	return all, nil
 }
 
-// omissionsToPass returns all that a policy has to go without for Headscale to take it. It fails
+// requiredOmissions returns all that a policy has to go without for Headscale to take it. It fails
 // with ErrPolicyRejected if the fault is in the rules.
-func omissionsToPass(ctx context.Context, api checker, document *policy.Document) ([]policy.Omission, error) {
+func requiredOmissions(ctx context.Context, api checker, document *policy.Document) ([]policy.Omission, error) {
 	var omissions []policy.Omission
 	for {
 		rules := document.Omitting(omissions).Asserting()

@@ -102,15 +102,15 @@ const (
 // it has no API for DNS.
 func (p *pass) reportSplitDNS(result *plan.Result) {
 	var entries []string
-	for _, gateway := range result.Routers {
-		if gateway.Workload != nil && len(gateway.DNSAddresses) > 0 {
-			dns := gateway.Workload.Envelope.Gateway.DNS
+	for _, planned := range result.Routers {
+		if planned.Workload != nil && len(planned.DNSAddresses) > 0 {
+			dns := planned.Workload.Envelope.Gateway.DNS
 			// The fixed addresses outlast the node.
 			addresses := dns.Addresses
 			if len(addresses) == 0 {
 				// Each replica's node has an address of each family.
-				other := func(addr netip.Addr) bool { return addr.Is4() != gateway.DNSAddresses[0].Is4() }
-				addresses = slices.DeleteFunc(slices.Clone(gateway.DNSAddresses), other)
+				other := func(addr netip.Addr) bool { return addr.Is4() != planned.DNSAddresses[0].Is4() }
+				addresses = slices.DeleteFunc(slices.Clone(planned.DNSAddresses), other)
 			}
 			entries = append(entries, fmt.Sprintf("%s: [%s]", dns.Zone, strings.Join(texts.Of(addresses), ", ")))
 		}
@@ -156,7 +156,7 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 		}
 	}
 	status.LiveHash, status.Rejected = p.liveHash(), nil
-	for ref, message := range p.judged.messages() {
+	for ref, message := range p.rejections.messages() {
 		status.Rejected = append(status.Rejected, v1alpha1.RejectedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Message: message})
 	}
 	slices.SortFunc(status.Rejected, func(a, b v1alpha1.RejectedObject) int {
@@ -180,18 +180,18 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 	} else if was := meta.FindStatusCondition(p.object.Status.Conditions, v1alpha1.ConditionPolicyApplied); p.appliedHash == "" && was != nil && was.Reason == v1alpha1.ReasonApplied {
 		applied = was.Reason // The controller has restarted since it wrote this policy.
 	}
-	obstacle = cmp.Or(obstacle, p.judged.shortfall())
+	obstacle = cmp.Or(obstacle, p.rejections.shortfall())
 	p.conditions.SetFromProblem(v1alpha1.ConditionPolicyApplied, obstacle, applied, "the live policy is the render")
 }
 
 // shortfall says what of the base is not in the render, because Headscale refuses it.
-func (j *judgement) shortfall() plan.Problem {
+func (r *rejections) shortfall() plan.Problem {
 	var sentences, omitted []string
-	if j.base != "" {
-		sentences = append(sentences, "Headscale refuses the base policy, so the last accepted one stays: "+j.base)
+	if r.base != "" {
+		sentences = append(sentences, "Headscale refuses the base policy, so the last accepted one stays: "+r.base)
 	}
-	for _, omission := range j.omissions() {
-		omitted = append(omitted, fmt.Sprintf("%s, since %s", omission, j.omitted[omission]))
+	for _, omission := range r.omissions() {
+		omitted = append(omitted, fmt.Sprintf("%s, since %s", omission, r.omitted[omission]))
 	}
 	if len(omitted) > 0 {
 		sentences = append(sentences, "The render is live without these parts of the base policy, which Headscale "+

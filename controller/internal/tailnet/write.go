@@ -18,12 +18,12 @@ import (
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
-// writerState is the part of a link that is about writing the policy.
+// writerState is the part of a session that is about writing the policy.
 type writerState struct {
 	// record is nil until it was loaded.
 	record *policyRecord
-	// rival is the writer whose mark was seen last. It stays if a hand edit removes the mark.
-	rival string
+	// otherWriter is the writer whose mark was seen last. It stays if a hand edit removes the mark.
+	otherWriter string
 	// withdrawFailure is that of the last attempt to withdraw the TailnetGrants, at withdrawTried.
 	withdrawFailure error
 	withdrawTried   time.Time
@@ -33,7 +33,7 @@ type writerState struct {
 func (p *pass) inSync(rendered *plan.Policy) bool {
 	live := p.view.Reading.Policy
 	marked, _ := p.liveMark()
-	return live != nil && live.Hash() == rendered.Document.Hash() && (marked || p.record.Writer == "" && p.rival == "")
+	return live != nil && live.Hash() == rendered.Document.Hash() && (marked || p.record.Writer == "" && p.otherWriter == "")
 }
 
 // confirm fails with ErrStale if the Tailnet or a base has changed since the
@@ -78,7 +78,7 @@ func (p *pass) setLive(live *policy.Document) {
 	p.view.Reading = &reading
 }
 
-// write stores a render that has passed policy/check.
+// write stores a render that policy/check has accepted.
 func (p *pass) write(ctx context.Context, input planner.Input, rendered *plan.Policy) error {
 	if err := p.reread(ctx); err != nil {
 		return err
@@ -91,12 +91,12 @@ func (p *pass) write(ctx context.Context, input planner.Input, rendered *plan.Po
 	}
 	// This comes first, so that the base to fall back on is never older than the live one.
 	err := p.acceptBase(ctx, rendered)
-	next := revisionOf(rendered, p.judged.omissions())
+	next := revisionOf(rendered, p.rejections.omissions())
 	switch {
 	case err != nil:
 	case p.inSync(rendered):
 		p.noteLive(next)
-		p.setJudgement()
+		p.setRejections()
 		p.Views.Publish(p.object.Name, p.view)
 	default:
 		err = p.overwrite(ctx, next)
@@ -132,7 +132,7 @@ func (p *pass) overwrite(ctx context.Context, next *revision) error {
 	}
 	p.noteSent()
 	p.appliedAt = time.Now()
-	p.setJudgement()
+	p.setRejections()
 	p.publishWritten(text, next.Render)
 	if byHand && kept != "" {
 		p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonPolicyDriftOverwritten,
@@ -156,7 +156,7 @@ func (p *pass) lastApplied() string { return cmp.Or(p.appliedHash, p.object.Stat
 // noteSent records that what was sent last, with our mark, is the live policy.
 func (p *pass) noteSent() {
 	p.record.Writer = p.object.UID
-	p.rival = ""
+	p.otherWriter = ""
 	p.noteLive(p.record.Sent)
 }
 

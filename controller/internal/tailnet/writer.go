@@ -67,10 +67,10 @@ func (p *pass) followLive(ctx context.Context) {
 	}
 	switch {
 	case other != "":
-		p.rival = other
+		p.otherWriter = other
 		p.record.stopWriting()
 	case ours:
-		p.rival = ""
+		p.otherWriter = ""
 	}
 }
 
@@ -99,15 +99,15 @@ func (p *pass) hold(render *policy.Document) plan.Problem {
 	live, hash := p.view.Reading.Policy, p.liveHash()
 	confirmed := p.object.Spec.Policy.OverwriteHash == hash
 	switch {
-	// A hash that was in the spec when we last wrote takes nothing over, or two could take turns.
-	case p.rival != "" && (!confirmed || p.record.Generation == p.object.Generation):
+	// A hash that was in the spec when we last wrote takes nothing over, or two could keep replacing each other.
+	case p.otherWriter != "" && (!confirmed || p.record.Generation == p.object.Generation):
 		again := ""
 		if confirmed {
 			again = " anew, by removing it first"
 		}
 		return kube.Becausef(v1alpha1.ReasonNotPolicyWriter, "this Headscale's policy is written by %s, so nothing is "+
 			"written from here. Set spec.policy.mode to DryRun; or, to take over, set that Tailnet to DryRun and "+
-			"spec.policy.overwriteHash of this one to %s%s%s", p.rival, hash, again, losses(live, render))
+			"spec.policy.overwriteHash of this one to %s%s%s", p.otherWriter, hash, again, losses(live, render))
 	case confirmed, p.record.Writing, p.record.knows(live):
 		return plan.Problem{}
 	}
@@ -146,7 +146,7 @@ func describeChange(c policy.Change) string {
 
 // listSome joins as many items as a condition has room for, and counts the others.
 func listSome(items []string) string {
-	const room, longest = 6000, 400
+	const maxSize, longest = 6000, 400
 	var listed []string
 	size := 0
 	for i, item := range items {
@@ -154,7 +154,7 @@ func listSome(items []string) string {
 			item = item[:longest] + "..."
 		}
 		size += len(item) + len("; ")
-		if size > room {
+		if size > maxSize {
 			listed = append(listed, fmt.Sprintf("and %d more", len(items)-i))
 			break
 		}

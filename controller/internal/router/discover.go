@@ -17,16 +17,16 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// holdings are what exists of a replica.
-type holdings struct {
+// resources are what exists of a replica.
+type resources struct {
 	// receipt is nil if there is none, or if receiptProblem says what is wrong with it.
 	receipt        *receipt
 	receiptProblem plan.Problem
 	// children were made for this replica: they have the receipt's UIDs or,
 	// without one, its labels. The receipt is among them.
 	children map[child]client.Object
-	// strangers have taken the place of the receipt or of an object in it.
-	strangers []string
+	// foreign names the objects that have taken the place of the receipt or of an object in it.
+	foreign []string
 	// damage tells of the receipt's objects that are gone or replaced.
 	damage plan.Problem
 }
@@ -36,8 +36,8 @@ func (r *replica) begun() bool {
 	return len(r.children) > 0 || r.record.MintedKey != nil || r.record.NodeID != ""
 }
 
-// survey finds the holdings, and the identity if no earlier replica has told it.
-func (r *replica) survey(ctx context.Context) error {
+// discover finds the resources, and the identity if no earlier replica has given it.
+func (r *replica) discover(ctx context.Context) error {
 	r.children = map[child]client.Object{}
 	own := child{kindConfigMap, r.names.Receipt}
 	stored, err := r.get(ctx, own)
@@ -45,9 +45,9 @@ func (r *replica) survey(ctx context.Context) error {
 		return err
 	}
 	if stored != nil {
-		r.receipt, r.receiptProblem = readReceipt(stored.(*corev1.ConfigMap), r.gw.UID)
-		if r.receipt == nil && !madeFor(stored, r.gw.UID) {
-			r.strangers = append(r.strangers, own.String())
+		r.receipt, r.receiptProblem = readReceipt(stored.(*corev1.ConfigMap), r.router.UID)
+		if r.receipt == nil && !madeFor(stored, r.router.UID) {
+			r.foreign = append(r.foreign, own.String())
 		}
 	}
 	if r.receipt != nil {
@@ -76,14 +76,14 @@ func (r *replica) findReceipted(ctx context.Context) error {
 		case object == nil:
 			faults = append(faults, "the "+item.String()+" is gone")
 		case object.GetUID() != item.UID:
-			faults, r.strangers = append(faults, "the "+item.String()+" is not the one that was created"), append(r.strangers, item.String())
+			faults, r.foreign = append(faults, "the "+item.String()+" is not the one that was created"), append(r.foreign, item.String())
 		default:
 			r.children[item.child] = object
 		}
 	}
 	if faults != nil {
 		r.damage = kube.Becausef(v1alpha1.ReasonFreshBlocked, "%s. Nothing is replaced: %s, or delete the ConfigMap %s and resume the creation",
-			strings.Join(faults, "; "), wayOut(r.number), r.names.Receipt)
+			strings.Join(faults, "; "), replaceHint(r.number), r.names.Receipt)
 	}
 	return nil
 }
@@ -95,13 +95,13 @@ func (r *replica) findLabelled(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if object != nil && madeFor(object, r.gw.UID) {
+			if object != nil && madeFor(object, r.router.UID) {
 				r.children[child{name, r.names.Workload}] = object
 			}
 			continue
 		}
 		objects, err := kube.Items(ctx, r.Cluster.Live, kind.list.DeepCopyObject().(client.ObjectList),
-			client.InNamespace(r.Cluster.Namespace), client.MatchingLabels{plan.LabelRouterUID: string(r.gw.UID)})
+			client.InNamespace(r.Cluster.Namespace), client.MatchingLabels{plan.LabelRouterUID: string(r.router.UID)})
 		if err != nil {
 			return fmt.Errorf("listing the kind %s: %w", name, err)
 		}
@@ -112,7 +112,7 @@ func (r *replica) findLabelled(ctx context.Context) error {
 		}
 	}
 	// Whatever its labels say, the admin's own key is not ours.
-	if ref := r.gw.Spec.AuthKeySecretRef; ref != nil {
+	if ref := r.router.Spec.AuthKeySecretRef; ref != nil {
 		if secret := ours[*corev1.Secret](r, kindSecret, ref.Name); secret != nil && secret.Annotations[annotationIdentity] == "" {
 			delete(r.children, child{kindSecret, ref.Name})
 		}
@@ -132,7 +132,7 @@ func (r *replica) unreceiptedIdentity() *identity {
 	if !r.begun() || r.status.Tailnet == "" {
 		return nil
 	}
-	id := identityOf(r.gw, "")
+	id := identityOf(r.router, "")
 	id.Tailnet, id.Hostname, id.Tags = r.status.Tailnet, r.status.Hostname, r.status.Tags
 	return &id
 }

@@ -19,31 +19,31 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// judge sets the conditions from what was observed. blocker, if any, comes before all that.
-func (r *replica) judge(blocker plan.Problem) {
+// setConditions sets the conditions from what was observed. blocker, if any, comes before all that.
+func (r *replica) setConditions(blocker plan.Problem) {
 	var unregistered plan.Problem
 	if r.identity != nil && r.begun() {
-		unregistered = r.judgeNode()
+		unregistered = r.setRegistered()
 		status, why := kube.ControlConnection(r.report.Status)
 		r.conditions.Set(v1alpha1.ConditionControlConnected, status, why)
 	}
 	if r.workload != nil {
-		blocker = cmp.Or(blocker, r.judgeRuntime(unregistered))
+		blocker = cmp.Or(blocker, r.setRuntimeConditions(unregistered))
 	}
 	r.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonFreshRuntimeReady, "the agent routes and answers as planned")
 	r.record.Ready, r.record.Reason = !blocker.Exists(), blocker.Reason
 }
 
-func (r *replica) unknown(conditionType string, why plan.Problem) {
+func (r *replica) setUnknown(conditionType string, why plan.Problem) {
 	r.conditions.Set(conditionType, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, why.Message))
 }
 
-// judgeNode sets Registered and the node's fields, and returns what they have against being ready.
-func (r *replica) judgeNode() plan.Problem {
+// setRegistered sets Registered and the node's fields, and returns what they have against being ready.
+func (r *replica) setRegistered() plan.Problem {
 	record := &r.record
 	if r.view.Reading == nil {
-		// The router does not depend on the controller's way to Headscale.
-		if r.unknown(v1alpha1.ConditionRegistered, r.view.Problem); record.NodeID != "" && record.NodeID == r.says().ID {
+		// The router does not depend on the controller reaching Headscale.
+		if r.setUnknown(v1alpha1.ConditionRegistered, r.view.Problem); record.NodeID != "" && record.NodeID == r.reported().ID {
 			return plan.Problem{}
 		}
 		return r.view.Problem
@@ -58,26 +58,26 @@ func (r *replica) judgeNode() plan.Problem {
 		r.status.RoutesAdvertised = texts.Of(seen.AvailableRoutes)
 		r.status.RoutesApproved = texts.Of(lacking(seen.AvailableRoutes, lacking(seen.AvailableRoutes, seen.ApprovedRoutes)))
 	}
-	problem := cmp.Or(r.keyProblem, registration(*record, r.status.Tags, node, r.says(), time.Now()))
+	problem := cmp.Or(r.keyProblem, registration(*record, r.status.Tags, node, r.reported(), time.Now()))
 	r.conditions.SetFromProblem(v1alpha1.ConditionRegistered, problem, v1alpha1.ConditionRegistered, "Headscale has the node "+record.NodeID)
 	return problem
 }
 
-// judgeRuntime sets the conditions that hold a created replica against its
+// setRuntimeConditions sets the conditions that compare a created replica with its
 // plan, and returns the first thing that keeps it from being ready.
-func (r *replica) judgeRuntime(unregistered plan.Problem) plan.Problem {
+func (r *replica) setRuntimeConditions(unregistered plan.Problem) plan.Problem {
 	if r.view.Reading != nil {
 		r.status.DNSAddresses = texts.Of(r.entry.Router.DNSAddresses)
 	}
 	agent, notServing := r.serving()
-	routes, dns := r.judgeRoutes(agent, notServing), r.judgeDNS(agent, notServing)
+	routes, dns := r.setRoutesInSync(agent, notServing), r.setDNSReady(agent, notServing)
 	var service plan.Problem
 	if r == r.first() {
-		service = r.judgeServices()
+		service = r.setServiceReady()
 	}
-	r.judgeSplitDNS(agent, notServing)
-	r.judgeTemplate()
-	r.hurry(r.view.Reading != nil && (r.record.NodeID == "" || routes.Exists()))
+	r.setSplitDNSObserved(agent, notServing)
+	r.setWorkloadCurrent()
+	r.refreshEarly(r.view.Reading != nil && (r.record.NodeID == "" || routes.Exists()))
 
 	var policy, unready plan.Problem
 	if r.entry.Tailnet.Spec.Policy.Mode == v1alpha1.PolicyModeApply {
@@ -119,9 +119,9 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	return agent, plan.Problem{}
 }
 
-func (r *replica) judgeRoutes(agent *envelope.Status, notServing plan.Problem) plan.Problem {
+func (r *replica) setRoutesInSync(agent *envelope.Status, notServing plan.Problem) plan.Problem {
 	if r.view.Reading == nil || r.entry.Router.Provisional {
-		r.unknown(v1alpha1.ConditionRoutesInSync, cmp.Or(r.view.Problem, r.entry.Headscale))
+		r.setUnknown(v1alpha1.ConditionRoutesInSync, cmp.Or(r.view.Problem, r.entry.Headscale))
 		return plan.Problem{}
 	}
 	problem, message := notServing, "every planned route is advertised and approved"
@@ -152,8 +152,8 @@ func routeProblem(planned, advertised, approved []netip.Prefix) plan.Problem {
 	return plan.Problem{}
 }
 
-func (r *replica) judgeDNS(agent *envelope.Status, notServing plan.Problem) plan.Problem {
-	problem, stored := kube.Becausef(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is gone; %s", r.first().names.DNSData, startOver), r.dnsData()
+func (r *replica) setDNSReady(agent *envelope.Status, notServing plan.Problem) plan.Problem {
+	problem, stored := kube.Becausef(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is gone; %s", r.first().names.DNSData, recreateHint), r.dnsData()
 	if stored != nil {
 		_, problem = dnsSerial(stored)
 	}
@@ -164,7 +164,7 @@ func (r *replica) judgeDNS(agent *envelope.Status, notServing plan.Problem) plan
 	return problem
 }
 
-// dnsProblem holds what an agent serves against the stored and the planned data.
+// dnsProblem compares what an agent serves with the stored and the planned data.
 func dnsProblem(agent *envelope.GatewayStatus, stored, planned map[string]string) plan.Problem {
 	if !maps.Equal(stored, planned) {
 		return kube.Because(v1alpha1.ReasonProvisioning, "the present names are not stored yet")
@@ -186,7 +186,7 @@ func dnsProblem(agent *envelope.GatewayStatus, stored, planned map[string]string
 	return plan.Problem{}
 }
 
-func (r *replica) judgeServices() plan.Problem {
+func (r *replica) setServiceReady() plan.Problem {
 	var problem plan.Problem
 	message := "the Services have their addresses"
 	if service := ours[*corev1.Service](r, kindService, r.names.DNSService); service != nil {
@@ -218,9 +218,9 @@ func loadBalancerAddress(service *corev1.Service, wanted string) (string, plan.P
 	return given[0].IP, kube.Becausef(v1alpha1.ReasonAddressMismatch, "the load balancer gave the Service %s the address %s, and not %s", service.Name, cmp.Or(given[0].IP, given[0].Hostname), wanted)
 }
 
-func (r *replica) judgeSplitDNS(agent *envelope.Status, notServing plan.Problem) {
+func (r *replica) setSplitDNSObserved(agent *envelope.Status, notServing plan.Problem) {
 	if agent == nil {
-		r.unknown(v1alpha1.ConditionSplitDNSObserved, notServing)
+		r.setUnknown(v1alpha1.ConditionSplitDNSObserved, notServing)
 		return
 	}
 	problem := splitDNSProblem(agent.Gateway, r.identity.Zone, slices.Concat(r.workload.Envelope.Gateway.DNS.Addresses, agent.Node.Addresses))
@@ -230,7 +230,7 @@ func (r *replica) judgeSplitDNS(agent *envelope.Status, notServing plan.Problem)
 	r.conditions.SetFromProblem(v1alpha1.ConditionSplitDNSObserved, problem, v1alpha1.ReasonObserved, "the tailnet sends "+r.identity.Zone+" to this gateway, and some peer may query it")
 }
 
-// splitDNSProblem says what keeps peers from asking the gateway, which is at these addresses.
+// splitDNSProblem says what keeps peers from asking the router, which is at these addresses.
 func splitDNSProblem(agent *envelope.GatewayStatus, zone string, addresses []netip.Addr) plan.Problem {
 	const ungranted = "nothing grants port 53 of this gateway; set spec.dns.allowFrom under the policy mode Apply, or add the grant to the policy"
 	switch sent := len(lacking(addresses, agent.SplitDNS)) < len(addresses); {
@@ -247,10 +247,10 @@ func splitDNSProblem(agent *envelope.GatewayStatus, zone string, addresses []net
 	return problem
 }
 
-// judgeTemplate blocks nothing: a Pod of an earlier template serves as well as it did.
-func (r *replica) judgeTemplate() {
+// setWorkloadCurrent blocks nothing: a Pod of an earlier template serves as well as it did.
+func (r *replica) setWorkloadCurrent() {
 	if r.pod == nil {
-		r.unknown(v1alpha1.ConditionWorkloadCurrent, r.podProblem())
+		r.setUnknown(v1alpha1.ConditionWorkloadCurrent, r.podProblem())
 		return
 	}
 	var stale plan.Problem

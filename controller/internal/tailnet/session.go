@@ -27,14 +27,14 @@ const (
 	messageInterval = time.Minute
 )
 
-// A link is what is remembered of one Headscale between passes. All of it can
+// A session is what is remembered of one Headscale between passes. All of it can
 // be found out again.
-type link struct {
+type session struct {
 	endpoint endpoint
 	// transport has no key, and is nil if the endpoint is unusable.
 	transport *headscale.Client
-	// lastUsable is set in place of transport, if there was such a link.
-	lastUsable *link
+	// lastUsable is set in place of transport, if there was such a session.
+	lastUsable *session
 	view       headscalecache.View
 	problemAt  time.Time
 
@@ -52,9 +52,9 @@ type link struct {
 	// probeFailure is set if the last preflight came to no answer.
 	probeFailure plan.Problem
 
-	// restUntil is the earliest time for the next pass.
-	restUntil time.Time
-	judged    judgement
+	// throttledUntil is the earliest time for the next pass.
+	throttledUntil time.Time
+	rejections     rejections
 	// writeFailure is that of the last attempt to write writeHash, at writeTried.
 	writeFailure plan.Problem
 	writeHash    string
@@ -67,7 +67,7 @@ type link struct {
 	approvedAt time.Time
 }
 
-// endpoint is all that a link's client is made from.
+// endpoint is all that a session's client is made from.
 type endpoint struct {
 	uid                types.UID
 	server, apiURL, ca string
@@ -75,15 +75,15 @@ type endpoint struct {
 	bootstrap v1alpha1.APISecretRef
 }
 
-func (l *link) close() {
-	if l.transport != nil {
-		l.transport.Close()
-	} else if l.lastUsable != nil {
-		l.lastUsable.close()
+func (s *session) close() {
+	if s.transport != nil {
+		s.transport.Close()
+	} else if s.lastUsable != nil {
+		s.lastUsable.close()
 	}
 }
 
-// connect gives the pass its link, a new one if the endpoint has changed.
+// connect gives the pass its session, a new one if the endpoint has changed.
 func (p *pass) connect(ctx context.Context) error {
 	spec := p.object.Spec
 	want := endpoint{uid: p.object.UID, server: spec.Server, apiURL: cmp.Or(spec.APIURL, spec.Server), bootstrap: spec.APISecretRef}
@@ -93,15 +93,15 @@ func (p *pass) connect(ctx context.Context) error {
 		return err
 	}
 	p.mu.Lock()
-	last := p.links[p.object.Name]
+	last := p.sessions[p.object.Name]
 	p.mu.Unlock()
-	if p.link = last; last == nil || last.endpoint != want {
+	if p.session = last; last == nil || last.endpoint != want {
 		p.leaveServer(ctx, last)
-		p.relink(want, last)
+		p.startSession(want, last)
 	}
 	if usable := p.lastUsable; usable != nil && p.deleting() {
 		// The CA and the Secret with its copy have both gone, as when their namespace is deleted.
-		if p.link = usable; p.Views.Get(p.object.Name).Problem != usable.view.Problem {
+		if p.session = usable; p.Views.Get(p.object.Name).Problem != usable.view.Problem {
 			p.Views.Publish(p.object.Name, usable.view)
 		}
 	}
@@ -125,9 +125,9 @@ func (p *pass) serverCA(ctx context.Context) (string, error) {
 	return cmp.Or(ca, "missing"), err
 }
 
-func (p *pass) relink(want endpoint, last *link) {
+func (p *pass) startSession(want endpoint, last *session) {
 	spec := p.object.Spec
-	p.link = &link{endpoint: want, view: p.Views.Get(p.object.Name).Of(spec.Server)}
+	p.session = &session{endpoint: want, view: p.Views.Get(p.object.Name).Of(spec.Server)}
 	p.view.Server = spec.Server
 	var err error
 	if p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca), Observe: metrics.ObserveHeadscale}); err != nil {
@@ -143,7 +143,7 @@ func (p *pass) relink(want endpoint, last *link) {
 			}
 		}
 	}
-	p.setLink(p.object.Name, p.link)
+	p.setSession(p.object.Name, p.session)
 }
 
 // poll takes a reading and publishes it, or else why there is none. It returns
@@ -163,7 +163,7 @@ func (p *pass) poll(ctx context.Context) error {
 	}
 	if err != nil {
 		_, fromHeadscale := errors.AsType[*headscale.Error](err)
-		// A deletion must not take a hiccup of Kubernetes to mean that there is no key.
+		// A deletion must not take a brief failure of Kubernetes to mean that there is no key.
 		if kube.Raced(err) || ctx.Err() != nil || p.deleting() && !fromHeadscale && !errors.Is(err, errNoKey) {
 			return err
 		}

@@ -15,9 +15,9 @@ import (
 // takes several calls, and everyone else's changes wait for it.
 const maxRefusals = 3
 
-// A trial finds out what Headscale refuses the renders of one input for.
-type trial struct {
-	*judgement
+// A search finds out what Headscale refuses the renders of one input for.
+type search struct {
+	*rejections
 	api   checker
 	input planner.Input
 	// rendered is the render that was refused last.
@@ -26,67 +26,67 @@ type trial struct {
 	refusals map[string]int
 }
 
-// blame adds to the judgement what the render is better without, or else returns the objection to
+// blame adds to the rejections what the render is better without, or else returns the objection to
 // its base.
-func (t *trial) blame(ctx context.Context, objection string) (baseFault string, err error) {
-	document := t.rendered.Document
+func (s *search) blame(ctx context.Context, objection string) (baseFault string, err error) {
+	document := s.rendered.Document
 	if user, found := ambiguousUser(document, objection); found {
-		t.omit(user, "it fits several of Headscale's users")
+		s.omit(user, "it fits several of Headscale's users")
 		return "", nil
 	}
 	if len(document.Assertions()) > 0 {
-		toRules, err := objectionTo(ctx, t.api, document.Asserting())
+		toRules, err := objectionTo(ctx, s.api, document.Asserting())
 		if err != nil {
 			return "", err
 		} else if toRules == "" {
-			return t.blameTests(ctx, objection)
+			return s.blameTests(ctx, objection)
 		}
 		objection = toRules
 	}
-	if found, err := t.rejectCulprit(ctx, objection); found || err != nil {
+	if found, err := s.rejectCulprit(ctx, objection); found || err != nil {
 		return "", err
 	}
 	return objection, nil
 }
 
-// blameTests is blame for a render whose rules pass. An assertion keeps out the object or the new
+// blameTests is blame for a render whose rules are accepted. An assertion keeps out the object or the new
 // base that breaks it. If neither does, it is omitted, or it would keep access from ending.
-func (t *trial) blameTests(ctx context.Context, objection string) (baseFault string, err error) {
-	failures, err := failing(ctx, t.api, t.rendered.Document, t.searchGroups()...)
+func (s *search) blameTests(ctx context.Context, objection string) (baseFault string, err error) {
+	failures, err := failing(ctx, s.api, s.rendered.Document, s.searchGroups()...)
 	if err != nil || len(failures) == 0 {
 		return objection, err
 	}
-	known, rejected := len(t.omitted), len(t.objects)
+	known, rejected := len(s.omitted), len(s.objects)
 	var broken []failure
 	for _, f := range failures {
-		stale, err := objectionTo(ctx, t.api, t.rendered.Document.DenyingAll().Asserting(f.AsDenial()))
+		stale, err := objectionTo(ctx, s.api, s.rendered.Document.DenyingAll().Asserting(f.AsDenial()))
 		if err != nil {
 			return "", err
 		} else if stale == "" {
 			broken = append(broken, f)
 			continue
 		}
-		t.omit(policy.Omission{Assertion: f.Assertion}, "it can't be evaluated: "+stale)
-		t.rejectByName(f.Assertion)
+		s.omit(policy.Omission{Assertion: f.Assertion}, "it can't be evaluated: "+stale)
+		s.rejectByName(f.Assertion)
 	}
-	if len(t.objects) > rejected {
+	if len(s.objects) > rejected {
 		return "", nil // The other failures may have been those objects' doing.
 	}
 	for _, f := range broken {
 		if !f.Denies() {
 			continue
 		}
-		if found, err := t.rejectCulprit(ctx, f.objection, f.Assertion); found || err != nil {
+		if found, err := s.rejectCulprit(ctx, f.objection, f.Assertion); found || err != nil {
 			return "", err
 		}
 	}
 	for _, f := range broken {
-		if inherited, err := t.failsOnLiveBase(ctx, f.Assertion); err != nil || !inherited {
+		if inherited, err := s.failsOnLiveBase(ctx, f.Assertion); err != nil || !inherited {
 			return f.objection, err
 		}
-		t.omit(policy.Omission{Assertion: f.Assertion}, "it no longer holds: "+f.objection)
+		s.omit(policy.Omission{Assertion: f.Assertion}, "it no longer holds: "+f.objection)
 	}
-	if len(t.omitted) == known {
+	if len(s.omitted) == known {
 		return objection, nil
 	}
 	return "", nil
@@ -94,25 +94,25 @@ func (t *trial) blameTests(ctx context.Context, objection string) (baseFault str
 
 // rejectByName rejects the objects that spell out what an assertion denies. Headscale would tell
 // only once the nodes were there, and had been let in.
-func (t *trial) rejectByName(a policy.Assertion) {
-	if !t.rendered.Document.Breaks(a) {
+func (s *search) rejectByName(a policy.Assertion) {
+	if !s.rendered.Document.Breaks(a) {
 		return
 	}
-	names := t.rendered.Base.DenyingAll()
+	names := s.rendered.Base.DenyingAll()
 	messages := map[plan.Ref]string{}
-	for _, entries := range t.rendered.Entries {
+	for _, entries := range s.rendered.Entries {
 		if alone, err := policy.Render(names, entries.Additions); err == nil && alone.Breaks(a) {
 			messages[entries.Ref] = "they break a test of the base policy, " + a.String()
 		}
 	}
-	t.rejectAll(messages)
+	s.rejectAll(messages)
 }
 
 // searchGroups returns the render's assertions: each of the suspects alone, and the others together.
-func (t *trial) searchGroups() [][]policy.Assertion {
+func (s *search) searchGroups() [][]policy.Assertion {
 	groups := [][]policy.Assertion{nil}
-	for _, a := range t.rendered.Document.Assertions() {
-		if _, suspect := t.suspects[policy.Omission{Assertion: a}]; suspect {
+	for _, a := range s.rendered.Document.Assertions() {
+		if _, suspect := s.suspects[policy.Omission{Assertion: a}]; suspect {
 			groups = append(groups, []policy.Assertion{a})
 		} else {
 			groups[0] = append(groups[0], a)
@@ -121,27 +121,27 @@ func (t *trial) searchGroups() [][]policy.Assertion {
 	return groups
 }
 
-// failsOnLiveBase reports whether a failing assertion has passed before, and would fail as well had
+// failsOnLiveBase reports whether a failing assertion has held before, and would fail as well had
 // the base not been edited since. Objects have gone then, or nodes have changed.
-func (t *trial) failsOnLiveBase(ctx context.Context, a policy.Assertion) (bool, error) {
+func (s *search) failsOnLiveBase(ctx context.Context, a policy.Assertion) (bool, error) {
 	switch {
-	case t.liveBase == nil || !slices.Contains(t.liveBase.Assertions(), a):
+	case s.liveBase == nil || !slices.Contains(s.liveBase.Assertions(), a):
 		return false, nil
-	case t.liveBase.Hash() == t.rendered.Base.Hash():
+	case s.liveBase.Hash() == s.rendered.Base.Hash():
 		return true, nil
 	}
-	input := t.input
-	input.Observed.AcceptedBase = t.liveBase
-	unedited := &judgement{base: "left out on trial", omitted: t.omitted}
+	input := s.input
+	input.Observed.AcceptedBase = s.liveBase
+	unedited := &rejections{base: "left out on trial", omitted: s.omitted}
 	var objects []plan.PolicyEntries
 	if a.Denies() {
-		objects = t.rendered.Entries
+		objects = s.rendered.Entries
 	}
-	document := unedited.without(input, t.messages(), objects).Policy.Document
+	document := unedited.without(input, s.messages(), objects).Policy.Document
 	if document == nil {
 		return false, nil
 	}
-	objection, err := objectionTo(ctx, t.api, document.Asserting(a))
+	objection, err := objectionTo(ctx, s.api, document.Asserting(a))
 	return objection != "", err
 }
 
@@ -156,17 +156,17 @@ func isLive(live *policy.Document, entries plan.PolicyEntries) bool {
 
 // rejectCulprit rejects an object that the render, held to just these assertions, is better without.
 // It finds none if the fault is the base's. Objects whose entries are live are suspected last.
-func (t *trial) rejectCulprit(ctx context.Context, objection string, assertions ...policy.Assertion) (bool, error) {
-	all := t.rendered.Entries
+func (s *search) rejectCulprit(ctx context.Context, objection string, assertions ...policy.Assertion) (bool, error) {
+	all := s.rendered.Entries
 	changed := slices.DeleteFunc(slices.Clone(all), func(entries plan.PolicyEntries) bool {
-		return isLive(t.input.Observed.Headscale.Policy, entries)
+		return isLive(s.input.Observed.Headscale.Policy, entries)
 	})
 	objectionWithout := func(leftOut []plan.PolicyEntries) (string, error) {
-		document := t.without(t.input, t.messages(), leftOut).Policy.Document
+		document := s.without(s.input, s.messages(), leftOut).Policy.Document
 		if document == nil {
 			return objection, nil
 		}
-		return objectionTo(ctx, t.api, document.Asserting(assertions...))
+		return objectionTo(ctx, s.api, document.Asserting(assertions...))
 	}
 	sameLength := func(a, b []plan.PolicyEntries) bool { return len(a) == len(b) }
 	for _, suspects := range slices.CompactFunc([][]plan.PolicyEntries{changed, all}, sameLength) {
@@ -178,7 +178,7 @@ func (t *trial) rejectCulprit(ctx context.Context, objection string, assertions 
 		} else if remaining != "" {
 			continue
 		}
-		// The render passes with the first good suspects, and fails with the first bad.
+		// The render is accepted with the first good suspects, and refused with the first bad.
 		good, bad := 0, len(suspects)
 		for bad-good > 1 {
 			middle := (good + bad) / 2
@@ -192,7 +192,7 @@ func (t *trial) rejectCulprit(ctx context.Context, objection string, assertions 
 				objection = remaining
 			}
 		}
-		t.reject(suspects[good].Ref, objection, changed)
+		s.reject(suspects[good].Ref, objection, changed)
 		return true, nil
 	}
 	return false, nil
@@ -200,30 +200,30 @@ func (t *trial) rejectCulprit(ctx context.Context, objection string, assertions 
 
 // reject leaves out the culprit. If it is one too many of its namespace, that namespace's other
 // changed ingresses wait with it.
-func (t *trial) reject(culprit plan.Ref, objection string, changed []plan.PolicyEntries) {
+func (s *search) reject(culprit plan.Ref, objection string, changed []plan.PolicyEntries) {
 	messages := map[plan.Ref]string{}
 	if culprit.Kind == v1alpha1.KindTailnetIngress {
-		t.refusals[culprit.Namespace]++
+		s.refusals[culprit.Namespace]++
 	}
 	for _, entries := range changed {
 		ref := entries.Ref
-		if ref.Kind == culprit.Kind && ref.Namespace == culprit.Namespace && t.refusals[ref.Namespace] >= maxRefusals {
+		if ref.Kind == culprit.Kind && ref.Namespace == culprit.Namespace && s.refusals[ref.Namespace] >= maxRefusals {
 			messages[ref] = fmt.Sprintf("it refuses %d other ingresses of this namespace, such as %s, so this one "+
 				"was not tried; correct those first", maxRefusals, culprit.Name)
 		}
 	}
 	messages[culprit] = objection
-	t.rejectAll(messages)
+	s.rejectAll(messages)
 }
 
-func (t *trial) rejectAll(messages map[plan.Ref]string) {
-	if t.objects == nil {
-		t.objects = map[plan.Ref]rejection{}
+func (s *search) rejectAll(messages map[plan.Ref]string) {
+	if s.objects == nil {
+		s.objects = map[plan.Ref]rejection{}
 	}
-	for _, entries := range t.without(t.input, nil, nil).Policy.Entries {
+	for _, entries := range s.without(s.input, nil, nil).Policy.Entries {
 		if message, rejected := messages[entries.Ref]; rejected {
-			t.objects[entries.Ref] = rejection{message: message, entries: entries}
+			s.objects[entries.Ref] = rejection{message: message, entries: entries}
 		}
 	}
-	t.onBase = t.rendered.Base.Hash()
+	s.onBase = s.rendered.Base.Hash()
 }

@@ -18,32 +18,32 @@ func TestAStaleTestIsFoundInFewChecksAndFewerTheNextTime(t *testing.T) {
 		tests = append(tests, fmt.Sprintf(`{"src": "u%d@", "deny": ["10.99.0.1:22"]}`, i))
 	}
 	base := strings.Replace(plainBase, "{", `{"tests": [`+strings.Join(tests, ",")+`], `, 1)
-	j := &judgement{}
+	r := &rejections{}
 	for count, most := range []int{17, 6} {
 		c := &fakeChecker{forbidden: []string{"u41@"}}
-		result, err := j.try(t, c, sites(base, count))
+		result, err := r.try(t, c, sites(base, count))
 		if kept := len(result.Policy.Document.Assertions()); err != nil || kept != 63 || c.calls > most {
 			t.Errorf("error %v, %d assertions kept after %d checks; want 63 after at most %d", err, kept, c.calls, most)
 		}
 	}
 }
 
-// twinChecker has two users who both go by twin@.
-type twinChecker struct{}
+// ambiguousChecker has two users who both go by shared@.
+type ambiguousChecker struct{}
 
-func (twinChecker) CheckPolicy(_ context.Context, text string) error {
-	if strings.Contains(text, "twin@") {
-		return fmt.Errorf(`%w: multiple users found: token "twin@" found: 1, 2`, headscale.ErrPolicyRejected)
+func (ambiguousChecker) CheckPolicy(_ context.Context, text string) error {
+	if strings.Contains(text, "shared@") {
+		return fmt.Errorf(`%w: multiple users found: token "shared@" found: 1, 2`, headscale.ErrPolicyRejected)
 	}
 	return nil
 }
 
 func TestANameThatFitsSeveralUsersIsLeftOut(t *testing.T) {
-	j := &judgement{}
-	result, err := j.try(t, twinChecker{}, sites(`{"tagOwners": {"tag:fabric": ["a@", "twin@"]}, "grants": []}`, 1))
+	r := &rejections{}
+	result, err := r.try(t, ambiguousChecker{}, sites(`{"tagOwners": {"tag:fabric": ["a@", "shared@"]}, "grants": []}`, 1))
 	if err != nil || !strings.Contains(result.Policy.Document.Text(), `["a@"]`) ||
-		!strings.Contains(j.shortfall().Message, "the user twin@") {
-		t.Errorf("error %v, condition %v", err, j.shortfall())
+		!strings.Contains(r.shortfall().Message, "the user shared@") {
+		t.Errorf("error %v, condition %v", err, r.shortfall())
 	}
 }
 
@@ -67,10 +67,10 @@ func TestOneNamespaceCannotKeepTheSearchGoing(t *testing.T) {
 		add("noisy", fmt.Sprint("web", i), "denied@")
 	}
 	add("quiet", "web", "allowed@")
-	c, j := &fakeChecker{forbidden: []string{"denied@"}}, &judgement{}
-	result, err := j.try(t, c, input)
-	if err != nil || c.calls > 30 || len(j.objects) != 60 ||
+	c, r := &fakeChecker{forbidden: []string{"denied@"}}, &rejections{}
+	result, err := r.try(t, c, input)
+	if err != nil || c.calls > 30 || len(r.objects) != 60 ||
 		!strings.Contains(result.Policy.Document.Text(), "allowed@") {
-		t.Errorf("error %v, %d checks, %d rejected; want at most 30 checks for 60", err, c.calls, len(j.objects))
+		t.Errorf("error %v, %d checks, %d rejected; want at most 30 checks for 60", err, c.calls, len(r.objects))
 	}
 }

@@ -67,15 +67,15 @@ func sites(base string, count int) planner.Input {
 	return input
 }
 
-func render(input planner.Input) *policy.Document { return new(judgement).plan(input).Policy.Document }
+func render(input planner.Input) *policy.Document { return new(rejections).plan(input).Policy.Document }
 
-func (j *judgement) try(t *testing.T, c checker, input planner.Input) (*plan.Result, error) {
-	return j.vet(t.Context(), c, input, j.plan(input))
+func (r *rejections) try(t *testing.T, c checker, input planner.Input) (*plan.Result, error) {
+	return r.validate(t.Context(), c, input, r.plan(input))
 }
 
-func (j *judgement) objections() []string {
+func (r *rejections) objections() []string {
 	var all []string
-	for ref, message := range j.messages() {
+	for ref, message := range r.messages() {
 		all = append(all, ref.Name+strings.TrimPrefix(message, headscale.ErrPolicyRejected.Error()))
 	}
 	return slices.Sorted(slices.Values(all))
@@ -84,15 +84,15 @@ func (j *judgement) objections() []string {
 func TestEveryRejectedObjectIsFoundAndNoOther(t *testing.T) {
 	const count = 5
 	for set := range 1 << count {
-		c, j := &fakeChecker{}, &judgement{}
+		c, r := &fakeChecker{}, &rejections{}
 		var want []string
 		for i := range count {
 			if set&(1<<i) != 0 {
 				c.forbidden, want = append(c.forbidden, route(i)), append(want, fmt.Sprintf("s%02d: has %s", i, route(i)))
 			}
 		}
-		result, err := j.try(t, c, sites(plainBase, count))
-		if diff := cmp.Diff(want, j.objections()); diff != "" || err != nil || len(result.Policy.Entries) != count-len(want) {
+		result, err := r.try(t, c, sites(plainBase, count))
+		if diff := cmp.Diff(want, r.objections()); diff != "" || err != nil || len(result.Policy.Entries) != count-len(want) {
 			t.Errorf("with %v forbidden: error %v, %d objects left, objections (-want +got):\n%s", c.forbidden, err, len(result.Policy.Entries), diff)
 		}
 	}
@@ -100,17 +100,17 @@ func TestEveryRejectedObjectIsFoundAndNoOther(t *testing.T) {
 
 func TestTheSearchTakesFewChecks(t *testing.T) {
 	c := &fakeChecker{forbidden: []string{route(41)}}
-	if _, err := new(judgement).try(t, c, sites(plainBase, 64)); err != nil || c.calls > 9 {
+	if _, err := new(rejections).try(t, c, sites(plainBase, 64)); err != nil || c.calls > 9 {
 		t.Errorf("one of 64 objects took %d checks, error %v; want at most 9", c.calls, err)
 	}
 }
 
 func TestLiveObjectsThatTheBaseNeedsAreNotSuspected(t *testing.T) {
-	input, j := sites(plainBase, 4), &judgement{}
+	input, r := sites(plainBase, 4), &rejections{}
 	input.Observed.Headscale.Policy = render(sites(plainBase, 2))
-	_, err := j.try(t, &fakeChecker{needed: []string{route(1)}, forbidden: []string{route(3)}}, input)
-	if diff := cmp.Diff([]string{"s03: has " + route(3)}, j.objections()); diff != "" || err != nil || j.base != "" {
-		t.Errorf("error %v, objection to the base %q, to objects (-want +got):\n%s", err, j.base, diff)
+	_, err := r.try(t, &fakeChecker{needed: []string{route(1)}, forbidden: []string{route(3)}}, input)
+	if diff := cmp.Diff([]string{"s03: has " + route(3)}, r.objections()); diff != "" || err != nil || r.base != "" {
+		t.Errorf("error %v, objection to the base %q, to objects (-want +got):\n%s", err, r.base, diff)
 	}
 }
 
@@ -124,11 +124,11 @@ func TestAFaultOfTheBaseIsBlamedOnNoObject(t *testing.T) {
 		"with none":                    {"", headscale.ErrPolicyRejected},
 		"with one that is refused too": {faulty, headscale.ErrPolicyRejected},
 	} {
-		input, j := sites(faulty, 3), &judgement{}
+		input, r := sites(faulty, 3), &rejections{}
 		input.Observed.AcceptedBase, _ = policy.Parse([]byte(c.accepted))
-		result, err := j.try(t, &fakeChecker{forbidden: []string{"tag:faulty"}}, input)
-		if !errors.Is(err, c.want) || !strings.Contains(j.base, "tag:faulty") || len(j.objects) > 0 {
-			t.Errorf("%s: error %v, objection to the base %q, to objects %v", name, err, j.base, j.objections())
+		result, err := r.try(t, &fakeChecker{forbidden: []string{"tag:faulty"}}, input)
+		if !errors.Is(err, c.want) || !strings.Contains(r.base, "tag:faulty") || len(r.objects) > 0 {
+			t.Errorf("%s: error %v, objection to the base %q, to objects %v", name, err, r.base, r.objections())
 		}
 		if err == nil && result.Policy.Document.Hash() != render(sites(plainBase, 3)).Hash() {
 			t.Errorf("%s: the render is not that of the accepted base:\n%s", name, result.Policy.Document.Text())
@@ -138,33 +138,33 @@ func TestAFaultOfTheBaseIsBlamedOnNoObject(t *testing.T) {
 
 func TestACheckWithoutAnAnswerPassesNothingAndBlamesNobody(t *testing.T) {
 	for failAt := 1; failAt <= 4; failAt++ {
-		j := &judgement{}
-		_, err := j.try(t, &fakeChecker{forbidden: []string{route(2)}, failAt: failAt}, sites(plainBase, 4))
-		if !errors.Is(err, headscale.ErrUnavailable) || j.base != "" || len(j.objects) > 0 {
-			t.Errorf("call %d: error %v, objection to the base %q, to objects %v", failAt, err, j.base, j.objections())
+		r := &rejections{}
+		_, err := r.try(t, &fakeChecker{forbidden: []string{route(2)}, failAt: failAt}, sites(plainBase, 4))
+		if !errors.Is(err, headscale.ErrUnavailable) || r.base != "" || len(r.objects) > 0 {
+			t.Errorf("call %d: error %v, objection to the base %q, to objects %v", failAt, err, r.base, r.objections())
 		}
 	}
 }
 
-func TestARejectionStandsUntilItsGroundsMayHaveChanged(t *testing.T) {
+func TestARejectionStandsUntilItsCauseMayHaveChanged(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*judgement, *planner.Input)
+		change func(*rejections, *planner.Input)
 		stands bool
 	}{
-		"nothing":        {func(*judgement, *planner.Input) {}, true},
-		"another object": {func(_ *judgement, in *planner.Input) { in.Objects.Sites[0].Spec.Prefixes[0] = route(9) }, true},
-		"the object":     {func(_ *judgement, in *planner.Input) { in.Objects.Sites[1].Spec.Prefixes[0] = route(9) }, false},
-		"the time":       {func(j *judgement, _ *planner.Input) { j.since = j.since.Add(-retrial - time.Second) }, false},
-		"the base": {func(_ *judgement, in *planner.Input) {
+		"nothing":        {func(*rejections, *planner.Input) {}, true},
+		"another object": {func(_ *rejections, in *planner.Input) { in.Objects.Sites[0].Spec.Prefixes[0] = route(9) }, true},
+		"the object":     {func(_ *rejections, in *planner.Input) { in.Objects.Sites[1].Spec.Prefixes[0] = route(9) }, false},
+		"the time":       {func(r *rejections, _ *planner.Input) { r.since = r.since.Add(-retryInterval - time.Second) }, false},
+		"the base": {func(_ *rejections, in *planner.Input) {
 			in.Objects.ConfigMaps["base"][plan.KeyPolicy] = `{"tagOwners": {"tag:fabric": ["a@"]}, "grants": []}`
 		}, false},
 	} {
-		input, j := sites(plainBase, 3), &judgement{}
-		if _, err := j.try(t, &fakeChecker{forbidden: []string{route(1)}}, input); err != nil {
+		input, r := sites(plainBase, 3), &rejections{}
+		if _, err := r.try(t, &fakeChecker{forbidden: []string{route(1)}}, input); err != nil {
 			t.Fatal(err)
 		}
-		c.change(j, &input)
-		if stands := j.plan(input).Sites[1].PolicyProblem.Exists(); stands != c.stands {
+		c.change(r, &input)
+		if stands := r.plan(input).Sites[1].PolicyProblem.Exists(); stands != c.stands {
 			t.Errorf("after a change of %s the rejection stands: %t, want %t", name, stands, c.stands)
 		}
 	}
