@@ -80,7 +80,8 @@ func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time
 	if secret == nil {
 		return failed(v1alpha1.ReasonTLSSecretMissing, "does not exist; create it with `kubectl create secret tls`")
 	}
-	chain, key := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
+	chain := secret.Data[corev1.TLSCertKey]
+	key := secret.Data[corev1.TLSPrivateKeyKey]
 	c.digest = envelope.Digest(chain)
 	c.files = c.digest + envelope.Digest(key)
 	leaf, err := serverLeaf(chain, key)
@@ -128,7 +129,8 @@ type bundle struct {
 func inspectBundle(ref v1alpha1.KeyRef, stored client.Object) bundle {
 	var content []byte
 	if configMap, ok := stored.(*corev1.ConfigMap); ok {
-		if content = []byte(configMap.Data[ref.Key]); len(content) == 0 {
+		content = []byte(configMap.Data[ref.Key])
+		if len(content) == 0 {
 			content = configMap.BinaryData[ref.Key]
 		}
 	}

@@ -73,7 +73,8 @@ func (r *replica) readDeployment(ctx context.Context) (err error) {
 		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
 		ObjectMeta: r.planned.Ref.ChildMeta(r.agent.UID, r.planned.Ref.Namespace, r.planned.Ref.WorkloadName()),
 	}
-	if r.deployment, err = kube.Current(ctx, r.Cluster, ours); err != nil || r.deployment.UID == "" || r.running() {
+	r.deployment, err = kube.Current(ctx, r.Cluster, ours)
+	if err != nil || r.deployment.UID == "" || r.running() {
 		return err
 	}
 	// The cache may not have seen the replicas restored, and the successor
@@ -111,12 +112,14 @@ func (r *replica) take(ctx context.Context, step retire.Step, state *retire.Stat
 		r.transition, err = r.missingDependency(ctx)
 		state.Dependencies = retire.AnswerOf(!r.transition.Exists())
 	case retire.Install:
-		if state.Installed = true; r.deployment.UID == "" {
+		state.Installed = true
+		if r.deployment.UID == "" {
 			return r.install(ctx, 1) // There is no template to bring a predecessor back from.
 		}
 		return r.install(ctx, 0)
 	case retire.Restore:
-		if err = r.install(ctx, 1); err == nil && !r.running() {
+		err = r.install(ctx, 1)
+		if err == nil && !r.running() {
 			err = fmt.Errorf("the Deployment %s is kept at zero by something else", r.deployment.Name)
 		}
 	}
@@ -193,8 +196,10 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	r.keepStoredImage(desired)
 	// A queued replica gets the envelope all the same, which may take access away.
 	queued := r.planned.Queued && r.running()
-	if r.files = w.ConfigMap; queued {
-		if r.files, err = keepingNode(w, files); err != nil {
+	r.files = w.ConfigMap
+	if queued {
+		r.files, err = keepingNode(w, files)
+		if err != nil {
 			return err
 		}
 	}
@@ -209,7 +214,8 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 			return err
 		}
 		if !keeps {
-			if r.deployment, err = kube.ApplyOver(ctx, r.Cluster, atGeneration(desired, r.deployment.Generation+1), r.deployment); err != nil {
+			r.deployment, err = kube.ApplyOver(ctx, r.Cluster, atGeneration(desired, r.deployment.Generation+1), r.deployment)
+			if err != nil {
 				return err
 			}
 		}
@@ -217,7 +223,8 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	if err := r.removeLeftovers(ctx, desired); err != nil || replicas == 0 {
 		return err
 	}
-	if r.current = true; r.roleInstalled {
+	r.current = true
+	if r.roleInstalled {
 		return nil
 	}
 	r.roleInstalled = true
@@ -232,7 +239,8 @@ func keepingNode(w *plan.Workload, stored *corev1.ConfigMap) (*corev1.ConfigMap,
 	if was == nil || was.Node == w.Envelope.Node {
 		return w.ConfigMap, nil
 	}
-	e, files := w.Envelope, w.ConfigMap.DeepCopy()
+	e := w.Envelope
+	files := w.ConfigMap.DeepCopy()
 	e.Node = was.Node
 	encoded, err := envelope.Encode(e)
 	files.Data = maps.Clone(stored.Data)
@@ -263,7 +271,8 @@ func (p *pass) confirmSpec(ctx context.Context) error {
 // removeLeftovers takes out what someone else wrote and an apply leaves: surplus
 // markers, and a pause, under which replicas would go to the old ReplicaSet.
 func (r *replica) removeLeftovers(ctx context.Context, desired *appsv1.Deployment) error {
-	have, patch := r.deployment.Spec.Template.Annotations, kube.IfUnchanged(r.deployment)
+	have := r.deployment.Spec.Template.Annotations
+	patch := kube.IfUnchanged(r.deployment)
 	surplus := slices.DeleteFunc(
 		[]string{v1alpha1.AnnotationAgentConfigProtocol, v1alpha1.AnnotationAgentHTTPConfig, v1alpha1.AnnotationAgentTLSSource},
 		func(marker string) bool { return have[marker] == "" || desired.Spec.Template.Annotations[marker] != "" })

@@ -66,7 +66,8 @@ func (eg *egress) installed(ctx context.Context, p *pass) error {
 // and holds up no other.
 func (eg *egress) eachService(visit func(*corev1.Service) error) error {
 	for _, target := range eg.part.Targets {
-		if eg.conflict = cmp.Or(eg.conflict, target.Conflict); target.Service == nil {
+		eg.conflict = cmp.Or(eg.conflict, target.Conflict)
+		if target.Service == nil {
 			continue
 		}
 		err := visit(target.Service)
@@ -97,14 +98,16 @@ func (eg *egress) pruneServices(ctx context.Context, p *pass, keep []plan.Egress
 }
 
 func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
-	if eg.Status.Targets = nil; eg.part.Withdrawn {
+	eg.Status.Targets = nil
+	if eg.part.Withdrawn {
 		return plan.Problem{}
 	}
 	var all probes
 	var ungranted plan.Problem
 	reading := p.Views.Get(p.entry.Tailnet.Name).Reading
 	for i, target := range eg.part.Targets {
-		probe, spec := probeOf(agent, target.Name), eg.Spec.Targets[i]
+		probe := probeOf(agent, target.Name)
+		spec := eg.Spec.Targets[i]
 		status := v1alpha1.TargetStatus{Name: target.Name, ListenPort: target.ListenPort}
 		if route := cmp.Or(probe.Route, target.Route); route.IsValid() {
 			status.Route = route.String()
@@ -122,7 +125,8 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 		}
 		failure := cmp.Or(cause, probeFailure(probe))
 		failure.Message = fmt.Sprintf("the target %s (%s, port %d): %s", target.Name, spec.Address, spec.Port, failure.Message)
-		if status.Reachable = all.add(probe.Probe, failure); cause.Exists() || status.Reachable != nil && !*status.Reachable {
+		status.Reachable = all.add(probe.Probe, failure)
+		if cause.Exists() || status.Reachable != nil && !*status.Reachable {
 			status.Reason = failure.Reason
 		}
 		if cause.Exists() {

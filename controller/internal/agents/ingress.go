@@ -61,10 +61,12 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 	}
 	n := needs{lags: in.lags}
 	if tls := in.part.TLS; tls != nil {
-		if in.certificate, err = obtainCertificate(ctx, p, tls, found[wanted[0]]); err != nil {
+		in.certificate, err = obtainCertificate(ctx, p, tls, found[wanted[0]])
+		if err != nil {
 			return needs{}, err
 		}
-		n.missing, n.files = in.certificate.problem, in.certificate.files
+		n.missing = in.certificate.problem
+		n.files = in.certificate.files
 		// New names wait for a certificate that has them.
 		n.hold = n.missing.Reason == v1alpha1.ReasonTLSCertificateMismatch || n.missing.Reason == v1alpha1.ReasonTLSCertificatePending
 	}
@@ -72,7 +74,9 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 	for _, key := range slices.Sorted(maps.Keys(in.part.CABundles)) {
 		ref := in.part.CABundles[key]
 		b := inspectBundle(ref, found[kube.Reference{Name: ref.Name}])
-		in.bundles[key], n.missing, n.files = b, cmp.Or(n.missing, b.problem), n.files+" "+b.digest
+		in.bundles[key] = b
+		n.missing = cmp.Or(n.missing, b.problem)
+		n.files = n.files + " " + b.digest
 	}
 	return n, nil
 }
@@ -83,7 +87,8 @@ func (in *ingress) lags(agent *envelope.Status) bool {
 	}
 	for _, target := range agent.Targets {
 		for key, backend := range backendsOf(target) {
-			b, has := in.bundles[key], backend.CABundle
+			b := in.bundles[key]
+			has := backend.CABundle
 			if has != nil && (b.problem.Exists() && has.Error == "" || !b.problem.Exists() && !kube.Sees(has, b.digest)) {
 				return true
 			}
@@ -109,7 +114,8 @@ func (in *ingress) reportBackends(expose *v1alpha1.ExposeStatus, agent *envelope
 	target := probeOf(agent, expose.Name)
 	target.Name = expose.Name
 	for key, probe := range backendsOf(target) {
-		what, reason := "the backend "+expose.Backend, v1alpha1.ReasonUnreachable
+		what := "the backend " + expose.Backend
+		reason := v1alpha1.ReasonUnreachable
 		if key != expose.Name {
 			what = "the route " + probe.Name
 		}
@@ -118,11 +124,13 @@ func (in *ingress) reportBackends(expose *v1alpha1.ExposeStatus, agent *envelope
 		}
 		failure := kube.Becausef(reason, "%s of the expose %s: %s", what, expose.Name, probe.Message)
 		if b := in.bundles[key]; b.problem.Exists() {
-			probe.Probe, failure = envelope.ProbeTLSFailed, b.problem
+			probe.Probe = envelope.ProbeTLSFailed
+			failure = b.problem
 		}
 		switch reachable := all.add(probe.Probe, failure); {
 		case reachable != nil && !*reachable:
-			expose.Reachable, expose.Reason = reachable, cmp.Or(expose.Reason, failure.Reason)
+			expose.Reachable = reachable
+			expose.Reason = cmp.Or(expose.Reason, failure.Reason)
 		case key == expose.Name, expose.Backend == "" && expose.Reachable == nil:
 			expose.Reachable = reachable
 		}
@@ -143,9 +151,11 @@ func (in *ingress) withdraw(ctx context.Context, p *pass, hadChildren bool) erro
 
 func (in *ingress) report(p *pass, agent *envelope.Status) plan.Problem {
 	s := &in.Status
-	s.DNSName, s.Exposes = "", nil
+	s.DNSName = ""
+	s.Exposes = nil
 	if in.part.Withdrawn {
-		s.TLSSecretName, s.TLSNotAfter = "", nil
+		s.TLSSecretName = ""
+		s.TLSNotAfter = nil
 		return plan.Problem{}
 	}
 	s.DNSName = in.part.DNSName
@@ -154,7 +164,8 @@ func (in *ingress) report(p *pass, agent *envelope.Status) plan.Problem {
 	for i, expose := range in.part.Exposes {
 		in.reportBackends(&expose, agent, &all)
 		if c := in.certificate; c != nil && in.Spec.Exposes[i].Mode == v1alpha1.ExposeModeHTTP {
-			expose.TLSReady, expose.Reason = new(!c.problem.Exists()), cmp.Or(c.problem.Reason, expose.Reason)
+			expose.TLSReady = new(!c.problem.Exists())
+			expose.Reason = cmp.Or(c.problem.Reason, expose.Reason)
 		}
 		s.Exposes = append(s.Exposes, expose)
 	}
@@ -175,11 +186,13 @@ func (in *ingress) reportTLS(p *pass) {
 	switch c := in.certificate; {
 	case in.part.Markers.HTTPConfig == "":
 		if in.bundles != nil {
-			s.TLSSecretName, s.TLSNotAfter = "", nil
+			s.TLSSecretName = ""
+			s.TLSNotAfter = nil
 		}
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
 	case c != nil:
-		s.TLSSecretName, s.TLSNotAfter = in.part.TLS.SecretName, c.notAfter
+		s.TLSSecretName = in.part.TLS.SecretName
+		s.TLSNotAfter = c.notAfter
 		p.conditions.SetFromProblem(v1alpha1.ConditionTLSReady, c.problem, v1alpha1.ReasonReady, "the certificate covers all names")
 	case in.part.Problem.Reason == v1alpha1.ReasonTLSSecretMissing:
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)

@@ -107,7 +107,8 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 	for _, planned := range p.agent.Replicas {
 		r := &replica{pass: p, planned: planned}
-		r.err, p.replicas = r.stopIfOutdated(ctx), append(p.replicas, r)
+		r.err = r.stopIfOutdated(ctx)
+		p.replicas = append(p.replicas, r)
 	}
 	surplus, err := p.stopSurplus(ctx)
 	err = errors.Join(earlyErr, err, p.dismiss(ctx, p.superseded))
@@ -115,8 +116,10 @@ func (p *pass) converge(ctx context.Context) error {
 	for _, r := range p.replicas {
 		errs = append(errs, r.converge(ctx))
 	}
-	if err = errors.Join(err, p.removeSurplus(ctx, surplus), p.applyBudget(ctx)); err != nil {
-		p.leftover, errs = kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()), append(errs, err)
+	err = errors.Join(err, p.removeSurplus(ctx, surplus), p.applyBudget(ctx))
+	if err != nil {
+		p.leftover = kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error())
+		errs = append(errs, err)
 	}
 	if i := slices.IndexFunc(errs, kube.Raced); i >= 0 {
 		return errs[i]

@@ -37,7 +37,8 @@ func linesFrom(text []byte, prefix string) (count int) {
 }
 
 func checkBundle(content []byte) error {
-	if content = withoutBOM(content); len(bytes.TrimSpace(content)) == 0 {
+	content = withoutBOM(content)
+	if len(bytes.TrimSpace(content)) == 0 {
 		return errors.New("is missing or empty")
 	}
 	blocks, err := pemBlocks(content)
@@ -51,7 +52,8 @@ func checkBundle(content []byte) error {
 
 // serverLeaf returns the first certificate of a chain that a server can present with the key.
 func serverLeaf(chain, key []byte) (*x509.Certificate, error) {
-	chain, key = withoutBOM(chain), withoutBOM(key)
+	chain = withoutBOM(chain)
+	key = withoutBOM(key)
 	pair, err := tls.X509KeyPair(chain, key)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,8 @@ import (
 
 // damagedCopies returns what may become of a PEM file on its way into the cluster.
 func damagedCopies(file []byte) map[string]string {
-	sound, other := string(file), string(pki.NewCA("other").PEM())
+	sound := string(file)
+	other := string(pki.NewCA("other").PEM())
 	return map[string]string{
 		"nothing":                   sound,
 		"emptied":                   "",

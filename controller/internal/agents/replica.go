@@ -62,7 +62,8 @@ func (r *replica) converge(ctx context.Context) error {
 		// because its object now names a Tailnet that does not exist.
 		err = errors.Join(err, r.release(ctx))
 	}
-	if err = errors.Join(err, r.applyGuard(ctx)); err != nil {
+	err = errors.Join(err, r.applyGuard(ctx))
+	if err != nil {
 		r.transition = cmp.Or(r.transition, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
 	}
 	return err

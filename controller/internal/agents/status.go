@@ -47,14 +47,19 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 		blocker = p.setConditions(status)
 	case p.entry.Tailnet == nil:
 		// All is frozen, the claims and what was last seen included.
-		p.conditions, blocker = *status.conditions, p.agent.Problem
+		p.conditions = *status.conditions
+		blocker = p.agent.Problem
 	default:
-		*status.tailnet, *status.tag, *status.hostname, *status.names = p.entry.Tailnet.Name, p.agent.Tag, p.agent.Hostname, p.agent.Names
+		*status.tailnet = p.entry.Tailnet.Name
+		*status.tag = p.agent.Tag
+		*status.hostname = p.agent.Hostname
+		*status.names = p.agent.Names
 		blocker = p.setConditions(status)
 	}
 	p.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady, "a running agent reports this configuration")
 	queued := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.enrolled.Queued })
-	if p.requeueWithin(resyncReady); blocker.Exists() && !queued {
+	p.requeueWithin(resyncReady)
+	if blocker.Exists() && !queued {
 		p.requeueWithin(resyncUnready)
 	}
 	return p.flush(ctx, before)
@@ -67,14 +72,18 @@ func (p *pass) setConditions(status commonStatus) plan.Problem {
 	if len(seen) == 0 {
 		seen = []v1alpha1.ReplicaStatus{{NodeID: *status.nodeID, TailnetIPs: *status.addresses}}
 	}
-	*status.nodeID, *status.addresses, *status.replicas, *status.readyReplicas = "", nil, nil, ""
+	*status.nodeID = ""
+	*status.addresses = nil
+	*status.replicas = nil
+	*status.readyReplicas = ""
 	if p.agent.Withdrawn {
 		p.role.report(p, nil)
 		return p.agent.Problem
 	}
 	all := make([]v1alpha1.ReplicaStatus, len(p.replicas))
 	copy(all, seen)
-	ready, firstUnready := 0, 0
+	ready := 0
+	firstUnready := 0
 	for i, r := range slices.Backward(p.replicas) {
 		if r.setConditions(&all[i]).Exists() {
 			firstUnready = i
@@ -84,8 +93,11 @@ func (p *pass) setConditions(status commonStatus) plan.Problem {
 	}
 	blocker := p.replicas[firstUnready].setConditions(&all[firstUnready])
 	p.setControlConnected()
-	if *status.nodeID, *status.addresses = all[0].NodeID, all[0].TailnetIPs; len(all) > 1 {
-		*status.replicas, *status.readyReplicas = all, fmt.Sprintf("%d/%d", ready, len(all))
+	*status.nodeID = all[0].NodeID
+	*status.addresses = all[0].TailnetIPs
+	if len(all) > 1 {
+		*status.replicas = all
+		*status.readyReplicas = fmt.Sprintf("%d/%d", ready, len(all))
 	}
 	return cmp.Or(blocker, p.leftover)
 }
@@ -113,7 +125,9 @@ func (r *replica) setConditions(status *v1alpha1.ReplicaStatus) plan.Problem {
 		unready = kube.Because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
 	}
 	blocker := cmp.Or(r.agent.Problem, policy, r.own(cmp.Or(r.transition, noKey)), r.needs.missing, r.own(cmp.Or(notServing, notJoined, own, unready)))
-	status.Hostname, status.Ready, status.Reason = r.planned.Hostname, !blocker.Exists(), blocker.Reason
+	status.Hostname = r.planned.Hostname
+	status.Ready = !blocker.Exists()
+	status.Reason = blocker.Reason
 	return blocker
 }
 
@@ -133,9 +147,11 @@ func (p *pass) setControlConnected() {
 func (r *replica) setRegistered(status *v1alpha1.ReplicaStatus) (unregistered plan.Problem) {
 	switch node := r.enrolled.Node; {
 	case node != nil:
-		status.NodeID, status.TailnetIPs = node.ID, texts.Of(node.Addresses)
+		status.NodeID = node.ID
+		status.TailnetIPs = texts.Of(node.Addresses)
 	case r.ensured:
-		status.NodeID, status.TailnetIPs = "", nil
+		status.NodeID = ""
+		status.TailnetIPs = nil
 	}
 	if status.NodeID == "" {
 		unregistered = cmp.Or(r.enrolled.Problem, kube.Because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
@@ -146,9 +162,11 @@ func (r *replica) setRegistered(status *v1alpha1.ReplicaStatus) (unregistered pl
 
 // flush writes the pass's conditions, and tells of a change in Ready.
 func (p *pass) flush(ctx context.Context, before client.Object) error {
-	object, status := p.role.object(), p.role.status()
+	object := p.role.object()
+	status := p.role.status()
 	old := *status.conditions
-	*status.observedGeneration, *status.conditions = object.GetGeneration(), p.conditions.Replacing(old, object.GetGeneration())
+	*status.observedGeneration = object.GetGeneration()
+	*status.conditions = p.conditions.Replacing(old, object.GetGeneration())
 	if err := p.Cluster.WriteStatus(ctx, before, object); err != nil {
 		return err
 	}

@@ -27,7 +27,9 @@ func (r *replica) applySupport(ctx context.Context) error {
 		switch {
 		case notOwned(err):
 			_, harmless := child.(*networkingv1.NetworkPolicy)
-			taken, unbind, err = cmp.Or(taken, err), unbind || !harmless, nil
+			taken = cmp.Or(taken, err)
+			unbind = unbind || !harmless
+			err = nil
 		case err != nil:
 		case taken == nil:
 			if policy, ok := child.(*networkingv1.NetworkPolicy); ok {

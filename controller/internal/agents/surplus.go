@@ -71,7 +71,8 @@ func (p *pass) awaitPods(replica plan.Ref, pods []corev1.Pod) (awaited bool) {
 		if of, _ := plan.ReplicaOf(&pod); of != replica || ended(&pod) || overdue(&pod) {
 			continue
 		}
-		if awaited = true; pod.DeletionTimestamp != nil {
+		awaited = true
+		if pod.DeletionTimestamp != nil {
 			p.requeueWithin(time.Until(pod.DeletionTimestamp.Time) + time.Second)
 		}
 	}

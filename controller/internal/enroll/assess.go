@@ -46,7 +46,8 @@ func (r *Record) assess(ephemeral bool, f facts) action {
 	if f.agent.Registration == r.Registration {
 		reported = f.agent.State
 	}
-	key, working := r.Keys[len(r.Keys)-1], r.working(f.nodes, f.now)
+	key := r.Keys[len(r.Keys)-1]
+	working := r.working(f.nodes, f.now)
 	delivered := strings.Contains(f.secret, key.Prefix)
 	switch {
 	case ephemeral && reported == envelope.NodeRunning && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == f.agent.ID }):

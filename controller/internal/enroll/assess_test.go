@@ -38,9 +38,15 @@ func joined(s *fixture) {
 func noted(s *fixture)       { s.Nodes = []Node{{ID: "7", MachineKey: "mkey:a"}} }
 func offline(s *fixture)     { s.nodes[0].Online = false }
 func undelivered(s *fixture) { s.secret = "" }
-func blank(s *fixture)       { s.Registration, s.Keys = "", nil }
-func otherKey(s *fixture)    { s.nodes[0].KeyID, s.nodes[0].KeyPrefix = "2", "other" }
-func otherTag(s *fixture)    { s.nodes[0].Tags = []string{"tag:other"} }
+func blank(s *fixture) {
+	s.Registration = ""
+	s.Keys = nil
+}
+func otherKey(s *fixture) {
+	s.nodes[0].KeyID = "2"
+	s.nodes[0].KeyPrefix = "other"
+}
+func otherTag(s *fixture) { s.nodes[0].Tags = []string{"tag:other"} }
 
 func after(d time.Duration) change { return func(s *fixture) { s.now = noon.Add(d) } }
 
@@ -113,7 +119,8 @@ func TestWhichNodesAreOurs(t *testing.T) {
 		"one with our tag and another key":     {newFixture(joined, otherKey), false},
 		"one that only presented our key":      {newFixture(joined, otherTag), false},
 		"one with our ids on another server": {newFixture(joined, noted, func(s *fixture) {
-			s.nodes[0].MachineKey, s.nodes[0].KeyPrefix = "mkey:b", "other"
+			s.nodes[0].MachineKey = "mkey:b"
+			s.nodes[0].KeyPrefix = "other"
 		}), false},
 	} {
 		if got := tc.fixture.owns(tc.fixture.nodes[0]); got != tc.want {

@@ -93,7 +93,8 @@ type Outcome struct {
 // Ensure does what is due for an agent, once Release has dealt with what it
 // may not keep. In the steady state that takes no call to Headscale and no write.
 func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error) {
-	a, tailnet := request.Agent, request.Tailnet
+	a := request.Agent
+	tailnet := request.Tailnet
 	record, err := e.load(ctx, e.cluster, a.Ref)
 	if err != nil {
 		return Outcome{}, err
@@ -108,7 +109,8 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 	record.Names = request.Names
 	s := &syncer{Enroller: e, Request: request, record: record, view: e.views.Get(tailnet.Name).Of(tailnet.Spec.Server)}
 	if err := s.run(ctx); err != nil {
-		if s.outcome.Problem = e.failed(a.Ref, err); !s.outcome.Problem.Exists() {
+		s.outcome.Problem = e.failed(a.Ref, err)
+		if !s.outcome.Problem.Exists() {
 			return Outcome{}, err
 		}
 		s.outcome.Again = cooldown
@@ -151,7 +153,8 @@ func (s *syncer) run(ctx context.Context) error {
 	}
 	if s.record.assess(s.ephemeral(), seen) == replace {
 		// The cache may not have seen the key delivered, and asking Headscale costs more.
-		if seen, err = s.facts(ctx, s.cluster.Live, seen.nodes); err != nil {
+		seen, err = s.facts(ctx, s.cluster.Live, seen.nodes)
+		if err != nil {
 			return err
 		}
 	}
@@ -181,8 +184,10 @@ func (s *syncer) run(ctx context.Context) error {
 }
 
 func (s *syncer) result() Outcome {
-	out, r := s.outcome, s.record
-	if out.Registration = r.Registration; len(r.Keys) > 0 {
+	out := s.outcome
+	r := s.record
+	out.Registration = r.Registration
+	if len(r.Keys) > 0 {
 		key := r.Keys[len(r.Keys)-1]
 		out.KeyPrefix = key.Prefix
 		if due := time.Until(key.Renew); s.ephemeral() && due > 0 {
@@ -229,7 +234,8 @@ func (e *Enroller) backingOff(owner plan.Ref, out *Outcome) bool {
 	defer e.mu.Unlock()
 	b := e.backoffs[owner]
 	if left := time.Until(b.until); left > 0 {
-		out.Problem, out.Again = b.why, left
+		out.Problem = b.why
+		out.Again = left
 		return true
 	}
 	return false
@@ -240,7 +246,8 @@ func (e *Enroller) backingOff(owner plan.Ref, out *Outcome) bool {
 func (e *Enroller) ignoreReports(owner plan.Ref, registration string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now, wait := time.Now(), cooldown
+	now := time.Now()
+	wait := cooldown
 	maps.DeleteFunc(e.reportBackoffs, func(_ plan.Ref, d reportBackoff) bool { return now.Sub(d.until) > maxReportBackoff })
 	if last := e.reportBackoffs[owner]; last.registration == registration {
 		wait = min(2*last.wait, maxReportBackoff)

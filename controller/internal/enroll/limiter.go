@@ -40,13 +40,15 @@ func (l *limiter) acquire(kind int, who plan.Ref) time.Duration {
 	defer l.mu.Unlock()
 	position := slices.Index(l.waiting[kind], who)
 	if l.active[kind] < concurrentCalls && (kind == revoking || l.active[revoking] == 0) {
-		if l.active[kind]++; position >= 0 {
+		l.active[kind]++
+		if position >= 0 {
 			l.waiting[kind] = slices.Delete(l.waiting[kind], position, position+1)
 		}
 		return 0
 	}
 	if position < 0 {
-		position, l.waiting[kind] = len(l.waiting[kind]), append(l.waiting[kind], who)
+		position = len(l.waiting[kind])
+		l.waiting[kind] = append(l.waiting[kind], who)
 	}
 	return min(time.Duration(position+1)*retryInterval, maxRetryInterval)
 }
@@ -61,7 +63,8 @@ func (l *limiter) release(kind int) {
 		for _, who := range waiting[:free] {
 			l.wake(who)
 		}
-		if l.waiting[next] = waiting[free:]; l.active[revoking] > 0 {
+		l.waiting[next] = waiting[free:]
+		if l.active[revoking] > 0 {
 			return
 		}
 	}

@@ -15,7 +15,8 @@ func TestThoseWhoWaitAreWokenInOrderAndRevokersFirst(t *testing.T) {
 	releases := func(kind int, want ...string) {
 		t.Helper()
 		woken = nil
-		if limiter.release(kind); !slices.Equal(woken, want) {
+		limiter.release(kind)
+		if !slices.Equal(woken, want) {
 			t.Fatalf("a release woke %q, want %q", woken, want)
 		}
 	}
@@ -24,7 +25,8 @@ func TestThoseWhoWaitAreWokenInOrderAndRevokersFirst(t *testing.T) {
 			t.Fatalf("whether number %d got a slot: %t", i, got)
 		}
 	}
-	first, last := limiter.acquire(minting, plan.Ref{Name: "2"}), limiter.acquire(minting, plan.Ref{Name: "999"})
+	first := limiter.acquire(minting, plan.Ref{Name: "2"})
+	last := limiter.acquire(minting, plan.Ref{Name: "999"})
 	if first != retryInterval || last != maxRetryInterval {
 		t.Errorf("the first in the queue asks again after %s, and the last after %s", first, last)
 	}

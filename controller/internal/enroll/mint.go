@@ -31,7 +31,8 @@ func KeyLifetime(tailnet *v1alpha1.Tailnet) (time.Duration, error) {
 
 // mint gives the agent a new key, unless something is against it just now.
 func (s *syncer) mint(ctx context.Context) error {
-	if s.outcome.Problem = s.Agent.KeyProblem; s.outcome.Problem.Exists() {
+	s.outcome.Problem = s.Agent.KeyProblem
+	if s.outcome.Problem.Exists() {
 		if s.record.stored == nil {
 			return nil
 		}
@@ -39,7 +40,8 @@ func (s *syncer) mint(ctx context.Context) error {
 	}
 	limiter := s.limiterFor(s.Tailnet.Name)
 	if wait := limiter.acquire(minting, s.record.Owner); wait > 0 {
-		s.outcome.Again, s.outcome.Queued = wait, true
+		s.outcome.Again = wait
+		s.outcome.Queued = true
 		return nil
 	}
 	defer limiter.release(minting)
@@ -75,7 +77,8 @@ func (s *syncer) mint(ctx context.Context) error {
 		return err
 	}
 	r.Keys = append(r.Keys, Key{ID: key.ID, Prefix: key.Prefix, Renew: r.Pending.Add(-lifetime / 2), Expires: r.Pending})
-	r.Registration, r.Pending = cmp.Or(r.Registration, shortDigest(key.Prefix)), time.Time{}
+	r.Registration = cmp.Or(r.Registration, shortDigest(key.Prefix))
+	r.Pending = time.Time{}
 	if err := s.save(ctx, r); err != nil {
 		s.backOff(r.Owner, plan.Problem{})
 		return err
@@ -91,7 +94,8 @@ func (s *syncer) mint(ctx context.Context) error {
 }
 
 func (s *syncer) keySecret(ctx context.Context) (*corev1.Secret, error) {
-	secret, key := &corev1.Secret{}, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}
+	secret := &corev1.Secret{}
+	key := client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}
 	if err := s.cluster.Live.Get(ctx, key, secret); apierrors.IsNotFound(err) {
 		return nil, kube.ErrStale
 	} else if err != nil {

@@ -114,7 +114,10 @@ func (s *syncer) replace(ctx context.Context) error {
 		return err
 	}
 	s.outcome.Replaced = len(r.Nodes) > 0
-	r.Registration, r.Pending, r.Keys, r.Nodes = "", time.Time{}, nil, nil
+	r.Registration = ""
+	r.Pending = time.Time{}
+	r.Keys = nil
+	r.Nodes = nil
 	return s.save(ctx, r)
 }
 

@@ -10,7 +10,8 @@ import (
 )
 
 func TestANodeThatSwitchedKeysIsStillDeleted(t *testing.T) {
-	minted, tags := time.Unix(1000, 0), []string{"tag:a"}
+	minted := time.Unix(1000, 0)
+	tags := []string{"tag:a"}
 	spent := headscale.PreAuthKey{ID: "1", Prefix: "ours", Tags: tags, Used: true, CreatedAt: minted}
 	unspent := spent
 	unspent.Used = false
@@ -41,9 +42,11 @@ func TestANodeThatSwitchedKeysIsStillDeleted(t *testing.T) {
 }
 
 func TestUnconfirmedReportsAreIgnoredForEverLonger(t *testing.T) {
-	e, owner := New(nil, nil, nil), plan.Ref{Name: "a"}
+	e := New(nil, nil, nil)
+	owner := plan.Ref{Name: "a"}
 	for _, want := range []time.Duration{cooldown, 2 * cooldown, 4 * cooldown} {
-		if e.ignoreReports(owner, "r1"); e.reportBackoffs[owner].wait != want || !e.ignoresReports(owner, "r1") {
+		e.ignoreReports(owner, "r1")
+		if e.reportBackoffs[owner].wait != want || !e.ignoresReports(owner, "r1") {
 			t.Errorf("ignored for %s, want %s", e.reportBackoffs[owner].wait, want)
 		}
 	}

@@ -87,7 +87,8 @@ func (r *reconciler) emitEvents(ctx context.Context, source client.Object, t tra
 	} else if generated == nil {
 		now.ready = nil
 	}
-	if r.history.set(key, now); len(t.Problems) == 0 {
+	r.history.set(key, now)
+	if len(t.Problems) == 0 {
 		return 0
 	}
 	return max(time.Until(now.at.Add(repeatInterval)), time.Second)

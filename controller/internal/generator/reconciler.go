@@ -113,7 +113,8 @@ func (r *reconciler) dependencies(ctx context.Context, source client.Object, exi
 	get(r.cluster, translator.GeneratedName(source), &v1alpha1.TailnetIngress{})
 	if ingress, ok := source.(*networkingv1.Ingress); ok {
 		classes, failure := kube.Items(ctx, r.sources, &networkingv1.IngressClassList{}, client.UnsafeDisableDeepCopy)
-		found, err = append(found, classes...), errors.Join(err, failure)
+		found = append(found, classes...)
+		err = errors.Join(err, failure)
 		for _, name := range translator.BackendServices(ingress) {
 			get(r.sources, name, &corev1.Service{})
 		}

@@ -78,7 +78,8 @@ func (r *reconciler) writeStatus(ctx context.Context, source client.Object, clai
 	}
 	var addresses []string
 	if ready := readiness(generated); generated != nil && (lists(*generated) || ready != nil && ready.Status == metav1.ConditionTrue) {
-		if addresses = addressesOf(generated, true); len(addresses) == 0 {
+		addresses = addressesOf(generated, true)
+		if len(addresses) == 0 {
 			addresses = addressesOf(generated, false)
 		}
 	}

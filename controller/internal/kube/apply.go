@@ -44,7 +44,8 @@ func Apply[T plan.Object](ctx context.Context, c *Cluster, desired T) (T, error)
 // Current returns the child that has the name of the one given. If there is
 // none, it returns an empty object, without a UID.
 func Current[T plan.Object](ctx context.Context, c *Cluster, child T) (T, error) {
-	live, key := blank(child), client.ObjectKeyFromObject(child)
+	live := blank(child)
+	key := client.ObjectKeyFromObject(child)
 	kind := child.GetObjectKind().GroupVersionKind().Kind
 	err := c.Get(ctx, key, live)
 	if _, uncached := client.Object(live).(runtime.Unstructured); apierrors.IsNotFound(err) && !uncached {

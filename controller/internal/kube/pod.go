@@ -33,7 +33,8 @@ func Sees(file *envelope.FileStatus, digest string) bool {
 // Nudge stamps a Pod that should have the files that content identifies. It
 // returns when to call it again, or zero.
 func (c *Cluster) Nudge(ctx context.Context, pod *corev1.Pod, content string, lagging bool) (time.Duration, error) {
-	digest, count := envelope.Digest([]byte(content))[len("sha256:"):][:16], 0
+	digest := envelope.Digest([]byte(content))[len("sha256:"):][:16]
+	count := 0
 	if stamp := strings.Fields(pod.Annotations[annotationFiles]); len(stamp) == 3 && stamp[0] == digest {
 		count, _ = strconv.Atoi(stamp[1])
 		if !lagging || count >= maxStamps {
@@ -62,7 +63,8 @@ func PodProblem(pod *corev1.Pod) plan.Problem {
 		if container.Name != plan.AgentContainer {
 			continue
 		}
-		exit, waiting := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated), container.State.Waiting
+		exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+		waiting := container.State.Waiting
 		switch {
 		case container.State.Running != nil && pod.Status.PodIP != "":
 			return plan.Problem{}

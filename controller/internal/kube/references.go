@@ -95,7 +95,8 @@ func (r *References) want(user types.NamespacedName, wanted []Reference) (map[Re
 		return nil, false
 	}
 	if r.watches == nil {
-		r.watches, r.used = map[watchKey]*watch{}, map[types.NamespacedName][]Reference{}
+		r.watches = map[watchKey]*watch{}
+		r.used = map[types.NamespacedName][]Reference{}
 	}
 	watches := map[Reference]*watch{}
 	for _, ref := range wanted {
@@ -109,22 +110,26 @@ func (r *References) want(user types.NamespacedName, wanted []Reference) (map[Re
 	for _, ref := range r.used[user] {
 		if key := (watchKey{user.Namespace, ref}); watches[ref] == nil {
 			w := r.watches[key]
-			if delete(w.users, user.Name); len(w.users) == 0 {
+			delete(w.users, user.Name)
+			if len(w.users) == 0 {
 				w.stop()
 				delete(r.watches, key)
 			}
 		}
 	}
-	if r.used[user] = slices.Collect(maps.Keys(watches)); len(watches) == 0 {
+	r.used[user] = slices.Collect(maps.Keys(watches))
+	if len(watches) == 0 {
 		delete(r.used, user)
 	}
 	return watches, true
 }
 
 func (r *References) start(key watchKey) *watch {
-	resource, kind := "configmaps", client.Object(&corev1.ConfigMap{})
+	resource := "configmaps"
+	kind := client.Object(&corev1.ConfigMap{})
 	if key.Secret {
-		resource, kind = "secrets", &corev1.Secret{}
+		resource = "secrets"
+		kind = &corev1.Secret{}
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	w := &watch{stop: stop, users: map[string]bool{}}
@@ -140,7 +145,8 @@ func (r *References) start(key watchKey) *watch {
 		ObjectType:    kind,
 		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, now any) { changed(now) }},
 	})
-	w.store, w.synced = store, informer.HasSynced
+	w.store = store
+	w.synced = informer.HasSynced
 	r.running.Go(func() { informer.RunWithContext(ctx) })
 	return w
 }

@@ -57,7 +57,8 @@ func (c Conditions) Failure(conditionType string) plan.Problem {
 func (c Conditions) Replacing(old []metav1.Condition, generation int64) []metav1.Condition {
 	merged := slices.DeleteFunc(slices.Clone(old), func(o metav1.Condition) bool { return meta.FindStatusCondition(c, o.Type) == nil })
 	for _, condition := range c {
-		condition.ObservedGeneration, condition.Message = generation, clip(condition.Message, maxConditionMessage)
+		condition.ObservedGeneration = generation
+		condition.Message = clip(condition.Message, maxConditionMessage)
 		meta.SetStatusCondition(&merged, condition)
 	}
 	return merged
@@ -86,7 +87,8 @@ func (c *Cluster) WriteStatus(ctx context.Context, before, after client.Object) 
 // reason has changed. Call it once the status is written.
 func (c *Cluster) Announce(ctx context.Context, object client.Object, before, after []metav1.Condition, conditionTypes ...string) {
 	for _, conditionType := range conditionTypes {
-		was, is := meta.FindStatusCondition(before, conditionType), meta.FindStatusCondition(after, conditionType)
+		was := meta.FindStatusCondition(before, conditionType)
+		is := meta.FindStatusCondition(after, conditionType)
 		if is == nil || was != nil && was.Status == is.Status && was.Reason == is.Reason {
 			continue
 		}

@@ -132,7 +132,8 @@ func (o *Objects) collectEgressKeys(ctx context.Context, out chan<- prometheus.M
 		if record == nil || record.Owner.Kind != v1alpha1.KindTailnetEgress || len(record.Keys) == 0 {
 			continue
 		}
-		owner, key := record.Owner.Object(), record.Keys[len(record.Keys)-1]
+		owner := record.Owner.Object()
+		key := record.Keys[len(record.Keys)-1]
 		if other, seen := soonest[owner]; !seen || key.Expires.Before(other.Expires) {
 			soonest[owner] = key
 		}

@@ -25,7 +25,9 @@ func entries(result *plan.Result, input Input) map[plan.Ref]Entry {
 	}
 	all := map[plan.Ref]Entry{}
 	add := func(entry Entry, part *plan.Part, tags ...string) {
-		entry.Tailnet, entry.Headscale, entry.part = common.Tailnet, common.Headscale, part
+		entry.Tailnet = common.Tailnet
+		entry.Headscale = common.Headscale
+		entry.part = part
 		for _, tag := range tags {
 			entry.Nodes = append(entry.Nodes, tagged[tag]...)
 		}
@@ -77,7 +79,10 @@ func shareOf(result *plan.Result, all map[plan.Ref]Entry) tailnetShare {
 		}
 	}
 	if policy := result.Policy; policy != nil {
-		share.baseProblem, share.writeProblem, share.warning, share.entries = policy.BaseProblem, policy.WriteProblem, policy.Warning, policy.Entries
+		share.baseProblem = policy.BaseProblem
+		share.writeProblem = policy.WriteProblem
+		share.warning = policy.Warning
+		share.entries = policy.Entries
 		if policy.Document != nil {
 			share.hash = policy.Document.Hash()
 		}

@@ -113,7 +113,8 @@ func (p *Planner) throttleLeft(tailnet string) time.Duration {
 
 // Reconcile plans the Tailnet that the request names, whether or not it exists.
 func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	name, started := request.Name, time.Now()
+	name := request.Name
+	started := time.Now()
 	if wait := p.throttleLeft(name); wait > 0 {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}

@@ -65,7 +65,9 @@ func (p *Planner) Read(ctx context.Context, tailnet string) (Input, error) {
 			in.View = in.View.Of(t.Spec.Server)
 		}
 	}
-	in.Observed.Headscale, in.Observed.BaseRejection, in.Observed.Rejections = in.View.Reading, in.View.BaseRejection, in.View.Rejections
+	in.Observed.Headscale = in.View.Reading
+	in.Observed.BaseRejection = in.View.BaseRejection
+	in.Observed.Rejections = in.View.Rejections
 	in.Observed.Omissions = in.View.Omissions
 	in.Observed.Held = in.View.Held
 	if reading := in.View.Reading; reading == nil || reading.Policy == nil {
@@ -102,7 +104,8 @@ func list[T client.Object](ctx context.Context, reader client.Reader, of client.
 func (p *Planner) readConfigMaps(ctx context.Context, in *Input) error {
 	var all []*corev1.ConfigMap
 	err := list(ctx, p.cluster, &corev1.ConfigMapList{}, &all, client.InNamespace(p.cluster.Namespace))
-	in.Objects.ConfigMaps, in.Observed.Enrollments = map[string]map[string]string{}, map[plan.Ref]plan.Enrollment{}
+	in.Objects.ConfigMaps = map[string]map[string]string{}
+	in.Observed.Enrollments = map[plan.Ref]plan.Enrollment{}
 	for _, configMap := range all {
 		in.Objects.ConfigMaps[configMap.Name] = configMap.Data
 		// A damaged record is reported by its own object, and holds up no other.

@@ -93,7 +93,8 @@ func (p *Poller) Report(owner plan.Ref, pod *corev1.Pod, expect string) Report {
 		p.targets[owner] = t
 	}
 	if t.interval == 0 || t.expect != expect {
-		t.expect, t.interval = expect, firstInterval
+		t.expect = expect
+		t.interval = firstInterval
 		t.lane.Add(owner)
 	}
 	return t.report
@@ -168,7 +169,8 @@ func (p *Poller) poll(ctx context.Context, due lane, owner plan.Ref) {
 
 	p.mu.Lock()
 	changed := t.record(status, err)
-	if t.lane = p.prompt; time.Since(started) > slowAfter {
+	t.lane = p.prompt
+	if time.Since(started) > slowAfter {
 		t.lane = p.slow
 	}
 	t.lane.AddAfter(owner, t.interval)
@@ -184,7 +186,8 @@ func (t *target) record(status *envelope.Status, err error) bool {
 	was := t.report
 	if err != nil {
 		// The first error stays: later ones differ in a port number and the like.
-		if t.failures++; was.Error == "" && (was.Status == nil || t.failures > toleratedFailures) {
+		t.failures++
+		if was.Error == "" && (was.Status == nil || t.failures > toleratedFailures) {
 			t.report = Report{Error: err.Error()}
 		}
 		return t.report != was

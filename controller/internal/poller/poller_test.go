@@ -167,7 +167,8 @@ func TestAForgottenPodIsNotPolled(t *testing.T) {
 
 func TestOnlyAChangeIsAnnounced(t *testing.T) {
 	var target target
-	ready, down := func(ready bool) *envelope.Status { return &envelope.Status{Ready: ready} }, errors.New("down")
+	ready := func(ready bool) *envelope.Status { return &envelope.Status{Ready: ready} }
+	down := errors.New("down")
 	for i, step := range []struct {
 		status           *envelope.Status
 		err              error

@@ -49,7 +49,8 @@ func pass(s State, drained, dependencies bool, installs envelope.Markers) []Step
 		case CheckDependencies:
 			s.Dependencies = AnswerOf(dependencies)
 		case Install:
-			s.Installed, s.Have = true, installs
+			s.Installed = true
+			s.Have = installs
 		case Restore:
 			s.Running = true
 		default:

@@ -31,7 +31,8 @@ func (r *replica) setConditions(blocker plan.Problem) {
 		blocker = cmp.Or(blocker, r.setRuntimeConditions(unregistered))
 	}
 	r.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonFreshRuntimeReady, "the agent routes and answers as planned")
-	r.record.Ready, r.record.Reason = !blocker.Exists(), blocker.Reason
+	r.record.Ready = !blocker.Exists()
+	r.record.Reason = blocker.Reason
 }
 
 func (r *replica) setUnknown(conditionType string, why plan.Problem) {
@@ -43,14 +44,16 @@ func (r *replica) setRegistered() plan.Problem {
 	record := &r.record
 	if r.view.Reading == nil {
 		// The router does not depend on the controller reaching Headscale.
-		if r.setUnknown(v1alpha1.ConditionRegistered, r.view.Problem); record.NodeID != "" && record.NodeID == r.reported().ID {
+		r.setUnknown(v1alpha1.ConditionRegistered, r.view.Problem)
+		if record.NodeID != "" && record.NodeID == r.reported().ID {
 			return plan.Problem{}
 		}
 		return r.view.Problem
 	}
 	node := r.node()
 	seen := cmp.Or(node, &headscale.Node{})
-	record.IPv4, record.Primary = "", len(seen.SubnetRoutes) > 0
+	record.IPv4 = ""
+	record.Primary = len(seen.SubnetRoutes) > 0
 	if len(seen.Addresses) > 0 && seen.Addresses[0].Is4() {
 		record.IPv4 = seen.Addresses[0].String()
 	}
@@ -70,7 +73,8 @@ func (r *replica) setRuntimeConditions(unregistered plan.Problem) plan.Problem {
 		r.status.DNSAddresses = texts.Of(r.entry.Router.DNSAddresses)
 	}
 	agent, notServing := r.serving()
-	routes, dns := r.setRoutesInSync(agent, notServing), r.setDNSReady(agent, notServing)
+	routes := r.setRoutesInSync(agent, notServing)
+	dns := r.setDNSReady(agent, notServing)
 	var service plan.Problem
 	if r == r.first() {
 		service = r.setServiceReady()
@@ -124,13 +128,16 @@ func (r *replica) setRoutesInSync(agent *envelope.Status, notServing plan.Proble
 		r.setUnknown(v1alpha1.ConditionRoutesInSync, cmp.Or(r.view.Problem, r.entry.Headscale))
 		return plan.Problem{}
 	}
-	problem, message := notServing, "every planned route is advertised and approved"
+	problem := notServing
+	message := "every planned route is advertised and approved"
 	if agent != nil {
 		var advertised, approved []netip.Prefix
 		if node := r.node(); node != nil {
-			advertised, approved = node.AvailableRoutes, node.ApprovedRoutes
+			advertised = node.AvailableRoutes
+			approved = node.ApprovedRoutes
 		}
-		if problem = routeProblem(r.entry.Router.Routes, advertised, approved); agent.Gateway.EchoError != "" {
+		problem = routeProblem(r.entry.Router.Routes, advertised, approved)
+		if agent.Gateway.EchoError != "" {
 			message += "; ping is not routed: " + agent.Gateway.EchoError
 		}
 	}
@@ -153,11 +160,13 @@ func routeProblem(planned, advertised, approved []netip.Prefix) plan.Problem {
 }
 
 func (r *replica) setDNSReady(agent *envelope.Status, notServing plan.Problem) plan.Problem {
-	problem, stored := kube.Becausef(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is gone; %s", r.first().names.DNSData, recreateHint), r.dnsData()
+	problem := kube.Becausef(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is gone; %s", r.first().names.DNSData, recreateHint)
+	stored := r.dnsData()
 	if stored != nil {
 		_, problem = dnsSerial(stored)
 	}
-	if problem = cmp.Or(problem, notServing); !problem.Exists() {
+	problem = cmp.Or(problem, notServing)
+	if !problem.Exists() {
 		problem = dnsProblem(agent.Gateway, stored.Data, r.entry.Router.Workload.DNSData.Data)
 	}
 	r.conditions.SetFromProblem(v1alpha1.ConditionDNSReady, problem, v1alpha1.ReasonServing, "the agent answers "+r.identity.Zone+" from the present names")

@@ -90,7 +90,8 @@ func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Pr
 	if err != nil {
 		return plan.Problem{}, err
 	}
-	if foreign = append(foreign, r.foreignNodes(r.view.Nodes())...); foreign != nil {
+	foreign = append(foreign, r.foreignNodes(r.view.Nodes())...)
+	if foreign != nil {
 		return taken(foreign), nil
 	}
 	if problem := cmp.Or(r.view.Problem, r.entry.Headscale, r.entry.Router.KeyProblem); problem.Exists() {
@@ -193,7 +194,8 @@ func (r *replica) createAll(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("creating the receipt %s: %w", r.names.Receipt, err)
 	}
-	r.receipt, r.children[child{kindConfigMap, stored.Name}] = made, stored
+	r.receipt = made
+	r.children[child{kindConfigMap, stored.Name}] = stored
 	return nil
 }
 
@@ -202,13 +204,15 @@ func (r *replica) createChild(ctx context.Context, planned plan.Object, id *iden
 	if err != nil {
 		return err
 	}
-	object, annotations := planned.DeepCopyObject().(client.Object), map[string]string{annotationIdentity: string(text)}
+	object := planned.DeepCopyObject().(client.Object)
+	annotations := map[string]string{annotationIdentity: string(text)}
 	maps.Copy(annotations, planned.GetAnnotations())
 	object.SetAnnotations(annotations)
 	if err := r.Cluster.Create(ctx, object); err != nil {
 		return fmt.Errorf("creating the %s: %w", childOf(planned), err)
 	}
-	r.children[childOf(planned)], r.identity = object, id
+	r.children[childOf(planned)] = object
+	r.identity = id
 	r.claim()
 	return nil
 }

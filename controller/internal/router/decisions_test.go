@@ -39,7 +39,8 @@ func TestOnlyThisRoutersFormat3ReceiptIsRead(t *testing.T) {
 	} {
 		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{plan.LabelRouterUID: c.label}}, Data: map[string]string{receiptKey: c.text}}
 		r, problem := readReceipt(stored, "u")
-		if is(t, name, problem, c.want); (r == nil) != problem.Exists() {
+		is(t, name, problem, c.want)
+		if (r == nil) != problem.Exists() {
 			t.Errorf("%s: got both or neither of a receipt and a problem", name)
 		}
 	}
@@ -47,9 +48,12 @@ func TestOnlyThisRoutersFormat3ReceiptIsRead(t *testing.T) {
 
 func TestAnotherSpellingIsTheSameIdentity(t *testing.T) {
 	was := &v1alpha1.TailnetGateway{ObjectMeta: metav1.ObjectMeta{Name: "gw"}}
-	was.Spec.Tags, was.Spec.DNS.ServiceClusterIP = []string{"tag:a", "tag:b"}, "fd00::53"
+	was.Spec.Tags = []string{"tag:a", "tag:b"}
+	was.Spec.DNS.ServiceClusterIP = "fd00::53"
 	now := was.DeepCopy()
-	now.Spec.Tags, now.Spec.DNS.ServiceClusterIP, now.Spec.DNS.ServiceName = []string{"tag:b", "tag:a", "tag:b"}, "FD00:0::0053", "gw-dns"
+	now.Spec.Tags = []string{"tag:b", "tag:a", "tag:b"}
+	now.Spec.DNS.ServiceClusterIP = "FD00:0::0053"
+	now.Spec.DNS.ServiceName = "gw-dns"
 	id := identityOf(was, "https://hs.example")
 	is(t, "respelled", id.against(identityOf(now, "https://hs.example/")), "")
 	now.Spec.Service = &v1alpha1.GatewayService{LoadBalancerIP: "192.0.2.1"}
@@ -59,7 +63,8 @@ func TestAnotherSpellingIsTheSameIdentity(t *testing.T) {
 func TestWhichNodeIsOurs(t *testing.T) {
 	keyed := v1alpha1.GatewayReplicaStatus{MintedKey: &v1alpha1.MintedKey{Fingerprint: fingerprint("7", "prefix")}}
 	known := keyed
-	known.NodeID, known.MachineKey = "3", "mkey:3"
+	known.NodeID = "3"
+	known.MachineKey = "mkey:3"
 	joined := headscale.Node{ID: "4", MachineKey: "mkey:4", KeyID: "7", KeyPrefix: "prefix", Tags: []string{"tag:a"}}
 	for name, c := range map[string]struct {
 		record v1alpha1.GatewayReplicaStatus
@@ -81,7 +86,8 @@ func TestWhichNodeIsOurs(t *testing.T) {
 }
 
 func TestRegistration(t *testing.T) {
-	now, tags := time.Now(), []string{"tag:a"}
+	now := time.Now()
+	tags := []string{"tag:a"}
 	runs := func(id string) envelope.NodeStatus { return envelope.NodeStatus{State: envelope.NodeRunning, ID: id} }
 	needsKey := envelope.NodeStatus{State: envelope.NodeNeedsKey, Message: "the key is refused"}
 	for name, c := range map[string]struct {
@@ -134,7 +140,8 @@ func TestDNSIsReadyWhenTheAgentHasThePlannedNames(t *testing.T) {
 }
 
 func TestSplitDNSNeedsBothTheEntryAndAGrant(t *testing.T) {
-	own, other := []netip.Addr{netip.MustParseAddr("192.0.2.53"), netip.MustParseAddr("100.64.0.1")}, []netip.Addr{netip.MustParseAddr("192.0.2.1")}
+	own := []netip.Addr{netip.MustParseAddr("192.0.2.53"), netip.MustParseAddr("100.64.0.1")}
+	other := []netip.Addr{netip.MustParseAddr("192.0.2.1")}
 	for want, agent := range map[string]envelope.GatewayStatus{
 		"":                                 {SplitDNS: own[1:], DNSGranted: true},
 		"NoGrant: spec.dns.allowFrom":      {SplitDNS: own[:1]},

@@ -51,7 +51,8 @@ func (r *replica) discover(ctx context.Context) error {
 		}
 	}
 	if r.receipt != nil {
-		r.children[own], r.identity = stored, cmp.Or(r.identity, &r.receipt.Identity)
+		r.children[own] = stored
+		r.identity = cmp.Or(r.identity, &r.receipt.Identity)
 		r.record.MintedKey = cmp.Or(r.record.MintedKey, r.receipt.MintedKey)
 		err = r.findReceipted(ctx)
 	} else {
@@ -64,7 +65,9 @@ func (r *replica) discover(ctx context.Context) error {
 // claim pins the plan to the identity, or frees it if there is none.
 func (p *pass) claim() {
 	id := cmp.Or(p.identity, &identity{})
-	p.status.Tailnet, p.status.Hostname, p.status.Tags = id.Tailnet, id.Hostname, id.Tags
+	p.status.Tailnet = id.Tailnet
+	p.status.Hostname = id.Hostname
+	p.status.Tags = id.Tags
 }
 
 func (r *replica) findReceipted(ctx context.Context) error {
@@ -76,7 +79,8 @@ func (r *replica) findReceipted(ctx context.Context) error {
 		case object == nil:
 			faults = append(faults, "the "+item.String()+" is gone")
 		case object.GetUID() != item.UID:
-			faults, r.foreign = append(faults, "the "+item.String()+" is not the one that was created"), append(r.foreign, item.String())
+			faults = append(faults, "the "+item.String()+" is not the one that was created")
+			r.foreign = append(r.foreign, item.String())
 		default:
 			r.children[item.child] = object
 		}
@@ -133,7 +137,9 @@ func (r *replica) unreceiptedIdentity() *identity {
 		return nil
 	}
 	id := identityOf(r.router, "")
-	id.Tailnet, id.Hostname, id.Tags = r.status.Tailnet, r.status.Hostname, r.status.Tags
+	id.Tailnet = r.status.Tailnet
+	id.Hostname = r.status.Hostname
+	id.Tags = r.status.Tags
 	return &id
 }
 

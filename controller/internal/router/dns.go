@@ -45,7 +45,8 @@ func dnsSerial(stored *corev1.ConfigMap) (uint64, plan.Problem) {
 // follow its own write. After anyone else's, it plans from uncached reads,
 // which are no older than the version that it then swaps.
 func (r *replica) updateDNS(ctx context.Context) error {
-	stored, data := r.dnsData(), r.workload.DNSData.Data
+	stored := r.dnsData()
+	data := r.workload.DNSData.Data
 	if stored == nil {
 		return nil
 	}
@@ -55,7 +56,8 @@ func (r *replica) updateDNS(ctx context.Context) error {
 	}
 	if stored.ResourceVersion != r.memory.dnsVersion {
 		var err error
-		if data, err = r.liveDNSData(ctx); err != nil || data == nil || maps.Equal(stored.Data, data) {
+		data, err = r.liveDNSData(ctx)
+		if err != nil || data == nil || maps.Equal(stored.Data, data) {
 			return err
 		}
 	}
@@ -70,7 +72,8 @@ func (r *replica) updateDNS(ctx context.Context) error {
 
 // emptyDNS takes out the names of ingresses and egresses. The spec's own records are in the envelope.
 func (p *pass) emptyDNS(ctx context.Context) error {
-	stored, none := p.dnsData(), new(plan.Result).DNSData()
+	stored := p.dnsData()
+	none := new(plan.Result).DNSData()
 	if stored == nil || maps.Equal(stored.Data, none) {
 		return nil
 	}

@@ -31,7 +31,8 @@ type identity struct {
 
 // identityOf spells each value one way, so that saying the same otherwise is no change.
 func identityOf(router *v1alpha1.TailnetGateway, server string) identity {
-	spec, names := router.Spec, plan.NamesOf(router)
+	spec := router.Spec
+	names := plan.NamesOf(router)
 	id := identity{
 		Tailnet: spec.TailnetRef.Name, Server: serverOf(server), Hostname: spec.Hostname, Tags: slices.Compact(slices.Sorted(slices.Values(spec.Tags))),
 		StateSecret: names.StateSecret, Zone: spec.DNS.Zone, DNSService: names.DNSService,
@@ -43,7 +44,8 @@ func identityOf(router *v1alpha1.TailnetGateway, server string) identity {
 		id.DNSServiceIP = addr.String()
 	}
 	if service := spec.Service; service != nil {
-		id.LoadBalancerIP, id.LoadBalancerClass = service.LoadBalancerIP, service.LoadBalancerClass
+		id.LoadBalancerIP = service.LoadBalancerIP
+		id.LoadBalancerClass = service.LoadBalancerClass
 	}
 	return id
 }

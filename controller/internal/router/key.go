@@ -46,7 +46,8 @@ func (r *replica) expireKey(ctx context.Context, api *headscale.Client) (used bo
 	keys, err := api.PreAuthKeys(ctx)
 	for _, key := range keys {
 		if minted(r.record.MintedKey, r.status.Tags, key) {
-			if used = used || key.Used; key.Expiration.After(time.Now()) {
+			used = used || key.Used
+			if key.Expiration.After(time.Now()) {
 				err = errors.Join(err, api.ExpirePreAuthKey(ctx, key.ID))
 			}
 		}
@@ -60,7 +61,8 @@ func (r *replica) keySecret() *corev1.Secret {
 
 // holdsKey reports whether the Pod has a minted key that has not run out.
 func (r *replica) holdsKey() bool {
-	key, secret := r.record.MintedKey, r.keySecret()
+	key := r.record.MintedKey
+	secret := r.keySecret()
 	return key != nil && time.Now().Before(key.ExpiresAt.Time) && secret != nil && len(secret.Data[plan.KeyAuthKey]) > 0
 }
 
@@ -71,7 +73,8 @@ func (r *replica) provideKey(ctx context.Context) error {
 		return nil
 	case r.router.Spec.AuthKeySecretRef != nil:
 		key, problem, err := r.adminKey(ctx)
-		if r.keyProblem = problem; problem.Exists() || err != nil {
+		r.keyProblem = problem
+		if problem.Exists() || err != nil {
 			return err
 		}
 		return r.storeKey(ctx, key)
@@ -80,7 +83,8 @@ func (r *replica) provideKey(ctx context.Context) error {
 	}
 	if !r.memo.keySpent {
 		var err error
-		if r.memo.keySpent, err = r.expireKey(ctx, r.view.Client); err != nil {
+		r.memo.keySpent, err = r.expireKey(ctx, r.view.Client)
+		if err != nil {
 			return err
 		}
 	}
@@ -127,13 +131,18 @@ func (r *replica) recordKey(ctx context.Context, key *v1alpha1.MintedKey) error 
 		if live.UID != r.router.UID || record.Leaving || !equality.Semantic.DeepEqual(record.MintedKey, r.onRecord().MintedKey) {
 			return kube.ErrStale
 		}
-		patch, s := kube.IfUnchanged(live), &live.Status
-		s.Tailnet, s.Hostname, s.Tags, record.MintedKey = r.status.Tailnet, r.status.Hostname, r.status.Tags, key.DeepCopy()
+		patch := kube.IfUnchanged(live)
+		s := &live.Status
+		s.Tailnet = r.status.Tailnet
+		s.Hostname = r.status.Hostname
+		s.Tags = r.status.Tags
+		record.MintedKey = key.DeepCopy()
 		putRecord(s, record)
 		if err := r.Cluster.Status().Patch(ctx, live, patch); err != nil {
 			return err
 		}
-		r.stored, r.record.MintedKey = live, key
+		r.stored = live
+		r.record.MintedKey = key
 		return nil
 	})
 	if err != nil {
@@ -162,7 +171,8 @@ func (r *replica) storeKey(ctx context.Context, key []byte) error {
 	if bytes.Equal(secret.Data[plan.KeyAuthKey], key) {
 		return nil
 	}
-	if secret.Data = nil; key != nil {
+	secret.Data = nil
+	if key != nil {
 		secret.Data = map[string][]byte{plan.KeyAuthKey: key}
 	}
 	return r.write(ctx, kindSecret, secret)
@@ -188,7 +198,8 @@ func (r *replica) updateKey(ctx context.Context) error {
 		r.keyProblem = kube.Becausef(v1alpha1.ReasonKeyExpired, "the pre-auth key ran out, or was removed, before a node joined; for a new one, %s", r.resumeHint())
 		return nil
 	}
-	if r.keyProblem = cmp.Or(r.view.Problem, r.entry.Router.KeyProblem); r.keyProblem.Exists() {
+	r.keyProblem = cmp.Or(r.view.Problem, r.entry.Router.KeyProblem)
+	if r.keyProblem.Exists() {
 		return nil
 	}
 	return r.provideKey(ctx)

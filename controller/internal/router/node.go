@@ -59,13 +59,15 @@ func (r *replica) observeNode() {
 	}
 	for _, node := range r.view.Nodes() {
 		if r.owns(node) || r.identity.AuthKeySecret != "" && matchesReport(node, r.hostname(), r.reported()) {
-			r.record.NodeID, r.record.MachineKey = node.ID, node.MachineKey
+			r.record.NodeID = node.ID
+			r.record.MachineKey = node.MachineKey
 			return
 		}
 	}
 	// A node may be deleted before any reading has it. It then counts as lost,
 	// and without a machine key its id makes no node ours.
-	reported, reading := r.reported(), r.view.Reading
+	reported := r.reported()
+	reading := r.view.Reading
 	if r.record.NodeID == "" && reported.State == envelope.NodeRunning && reading != nil && r.view.ReadAt.After(r.report.Since) &&
 		!slices.ContainsFunc(reading.Nodes, func(node headscale.Node) bool { return node.ID == reported.ID }) {
 		r.record.NodeID = reported.ID
@@ -88,7 +90,8 @@ func (r *replica) refreshEarly(behind bool) {
 		return
 	}
 	if reported := fmt.Sprint(agent.Node.ID, agent.Gateway.Routes); reported != r.memo.reported {
-		r.memo.reported, r.memo.reportedSince = reported, time.Now()
+		r.memo.reported = reported
+		r.memo.reportedSince = time.Now()
 	}
 	if behind && time.Since(r.memo.reportedSince) < catchUp {
 		r.Views.Refresh(r.identity.Tailnet)

@@ -56,7 +56,8 @@ func (p *pass) reconcile(ctx context.Context) error {
 	tailnet := p.router.Spec.TailnetRef.Name
 	if p.identity == nil || p.identity.Tailnet == tailnet {
 		var planned bool
-		if p.entry, planned = p.Planner.Entry(tailnet, v1alpha1.KindTailnetGateway, p.router); !planned {
+		p.entry, planned = p.Planner.Entry(tailnet, v1alpha1.KindTailnetGateway, p.router)
+		if !planned {
 			return nil
 		}
 	}

@@ -79,12 +79,15 @@ func digest(content string) string { return envelope.Digest([]byte(content)) }
 
 // nudge has the kubelet bring the Pod's files up to date.
 func (r *replica) nudge(ctx context.Context) error {
-	config, data, key := r.config(), r.dnsData(), r.keySecret()
+	config := r.config()
+	data := r.dnsData()
+	key := r.keySecret()
 	if r.pod == nil {
 		return nil
 	}
 	var content string
-	agent, lagging := r.report.Status, false
+	agent := r.report.Status
+	lagging := false
 	if config != nil {
 		content += fmt.Sprint(config.Data)
 		lagging = agent != nil && !kube.Sees(&agent.Envelope, digest(config.Data[envelopeKeyOf(r.pod.Annotations)]))

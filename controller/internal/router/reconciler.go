@@ -83,7 +83,8 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	ref, router := plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: request.Name}, &v1alpha1.TailnetGateway{}
+	ref := plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: request.Name}
+	router := &v1alpha1.TailnetGateway{}
 	err := r.Cluster.Live.Get(ctx, request.NamespacedName, router)
 	if apierrors.IsNotFound(err) {
 		r.forget(ref)

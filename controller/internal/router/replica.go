@@ -125,7 +125,8 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 		return kube.Becausef(v1alpha1.ReasonDeleting, "it is being removed: %s", step)
 	}
 	// What is half removed must not be taken for half created, if it is wanted again.
-	if r.record.Leaving = true; !r.onRecord().Leaving && r.begun() {
+	r.record.Leaving = true
+	if !r.onRecord().Leaving && r.begun() {
 		r.requeueWithin(afterStatus)
 		return leaving("its Pod is about to stop"), nil
 	}

@@ -22,7 +22,8 @@ import (
 // writeStatus sums up the replicas, whose conditions have been set.
 func (p *pass) writeStatus(ctx context.Context) error {
 	p.putRecords()
-	p.status.Applied, p.status.ReadyReplicas = p.applied(), ""
+	p.status.Applied = p.applied()
+	p.status.ReadyReplicas = ""
 	var wanted []kube.Conditions
 	var ready int
 	for _, r := range p.replicas {
@@ -35,7 +36,8 @@ func (p *pass) writeStatus(ctx context.Context) error {
 			p.requeueWithin(resyncUnready)
 		}
 	}
-	if p.requeueWithin(resyncReady); len(wanted) > 1 {
+	p.requeueWithin(resyncReady)
+	if len(wanted) > 1 {
 		p.status.ReadyReplicas = fmt.Sprintf("%d/%d", ready, len(wanted))
 	}
 	// Just after the controller's start, less is known than the status says.
@@ -77,7 +79,10 @@ func worstOf(replicas []kube.Conditions) kube.Conditions {
 // putRecord puts a replica's record into a status. One of the list is replaced, and not added.
 func putRecord(s *v1alpha1.TailnetGatewayStatus, record v1alpha1.GatewayReplicaStatus) {
 	if record.Number == 1 {
-		s.NodeID, s.MachineKey, s.MintedKey, s.IPv4 = record.NodeID, record.MachineKey, record.MintedKey, record.IPv4
+		s.NodeID = record.NodeID
+		s.MachineKey = record.MachineKey
+		s.MintedKey = record.MintedKey
+		s.IPv4 = record.IPv4
 	}
 	for i := range s.Replicas {
 		if s.Replicas[i].Number == record.Number {
@@ -87,7 +92,8 @@ func putRecord(s *v1alpha1.TailnetGatewayStatus, record v1alpha1.GatewayReplicaS
 }
 
 func (p *pass) putRecords() {
-	p.first().record.Hostname, p.status.Replicas = p.status.Hostname, nil
+	p.first().record.Hostname = p.status.Hostname
+	p.status.Replicas = nil
 	putRecord(p.status, p.first().record)
 	for _, r := range p.replicas {
 		if !r.gone {
@@ -104,7 +110,8 @@ func (p *pass) applied() *v1alpha1.GatewayApplied {
 	if !p.begun() {
 		return nil
 	}
-	routes, addresses := map[netip.Prefix]bool{}, map[netip.Addr]bool{}
+	routes := map[netip.Prefix]bool{}
+	addresses := map[netip.Addr]bool{}
 	for _, r := range p.replicas {
 		for key, text := range cmp.Or(r.config(), &corev1.ConfigMap{}).Data {
 			// An envelope that is kept for an earlier template gets no updates.
@@ -133,9 +140,11 @@ func (p *pass) applied() *v1alpha1.GatewayApplied {
 }
 
 func (p *pass) flush(ctx context.Context, conditions kube.Conditions) error {
-	was, after := p.stored.Status, p.stored.DeepCopy()
+	was := p.stored.Status
+	after := p.stored.DeepCopy()
 	after.Status = *p.status
-	after.Status.ObservedGeneration, after.Status.Conditions = p.router.Generation, conditions.Replacing(was.Conditions, p.router.Generation)
+	after.Status.ObservedGeneration = p.router.Generation
+	after.Status.Conditions = conditions.Replacing(was.Conditions, p.router.Generation)
 	if err := p.Cluster.WriteStatus(ctx, p.stored, after); err != nil {
 		return err
 	}

@@ -114,7 +114,8 @@ func (r *replica) remove(ctx context.Context) (left []string, waiting plan.Probl
 	// a later pass which objects are ours.
 	err = r.removeChildren(ctx)
 	left, waiting, revokeErr := r.revoke(ctx)
-	if err = errors.Join(err, revokeErr); err == nil && !waiting.Exists() {
+	err = errors.Join(err, revokeErr)
+	if err == nil && !waiting.Exists() {
 		if stored := r.children[child{kindConfigMap, r.names.Receipt}]; stored != nil {
 			err = r.Cluster.Remove(ctx, stored)
 		}
@@ -127,7 +128,8 @@ func (r *replica) remove(ctx context.Context) (left []string, waiting plan.Probl
 
 // removeChildren removes all but the receipt, the StatefulSet first.
 func (r *replica) removeChildren(ctx context.Context) error {
-	children, workload := r.sortedChildren(), child{kindStatefulSet, r.names.Workload}
+	children := r.sortedChildren()
+	workload := child{kindStatefulSet, r.names.Workload}
 	if i := slices.Index(children, workload); i > 0 {
 		children[0], children[i] = children[i], children[0]
 	}

@@ -63,7 +63,8 @@ func (r *replica) updateConfig(ctx context.Context) error {
 
 // configData returns what the config ConfigMap, which exists, should hold.
 func (r *replica) configData() (map[string]string, error) {
-	stored, e := r.config().Data, r.workload.Envelope
+	stored := r.config().Data
+	e := r.workload.Envelope
 	readers := []map[string]string{r.workload.StatefulSet.Spec.Template.Annotations}
 	if set := r.statefulSet(); set != nil {
 		readers = append(readers, set.Spec.Template.Annotations)
@@ -107,7 +108,8 @@ func (r *replica) configData() (map[string]string, error) {
 func envelopesFor(e envelope.Envelope, readers []map[string]string) (map[string]string, error) {
 	data := map[string]string{}
 	for _, annotations := range readers {
-		if e.Node = (envelope.Node{}); json.Unmarshal([]byte(annotations[plan.AnnotationAgentNode]), &e.Node) != nil {
+		e.Node = (envelope.Node{})
+		if json.Unmarshal([]byte(annotations[plan.AnnotationAgentNode]), &e.Node) != nil {
 			continue // Not made from a template of ours. WorkloadCurrent tells of it.
 		}
 		encoded, err := envelope.Encode(e)
@@ -130,7 +132,8 @@ func routesInUse(stored map[string]string, readers []map[string]string) ([]netip
 
 // updateTemplate leaves the Pod alone, and the replicas to whoever has scaled them.
 func (r *replica) updateTemplate(ctx context.Context) error {
-	set, planned := r.statefulSet(), r.workload.StatefulSet.Spec
+	set := r.statefulSet()
+	planned := r.workload.StatefulSet.Spec
 	if set == nil || r.config() == nil {
 		return nil
 	}
@@ -141,18 +144,21 @@ func (r *replica) updateTemplate(ctx context.Context) error {
 		return nil
 	}
 	set = set.DeepCopy()
-	set.Spec.Template, set.Spec.UpdateStrategy = *planned.Template.DeepCopy(), planned.UpdateStrategy
+	set.Spec.Template = *planned.Template.DeepCopy()
+	set.Spec.UpdateStrategy = planned.UpdateStrategy
 	return r.write(ctx, kindStatefulSet, set)
 }
 
 // updateBudget follows the number of replicas.
 func (r *replica) updateBudget(ctx context.Context) error {
-	stored, planned := ours[*policyv1.PodDisruptionBudget](r, kindBudget, r.names.Workload), r.workload.Budget.Spec
+	stored := ours[*policyv1.PodDisruptionBudget](r, kindBudget, r.names.Workload)
+	planned := r.workload.Budget.Spec
 	if stored == nil || equality.Semantic.DeepEqual(stored.Spec.MinAvailable, planned.MinAvailable) {
 		return nil
 	}
 	budget := stored.DeepCopy()
-	budget.Spec.MinAvailable, budget.Spec.MaxUnavailable = planned.MinAvailable, planned.MaxUnavailable
+	budget.Spec.MinAvailable = planned.MinAvailable
+	budget.Spec.MaxUnavailable = planned.MaxUnavailable
 	return r.write(ctx, kindBudget, budget)
 }
 

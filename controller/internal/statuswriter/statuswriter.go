@@ -54,10 +54,12 @@ func newSite() subject {
 	status := &site.Status
 	return subject{site, &site.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, func(entry planner.Entry) kube.Conditions {
 		if entry.Tailnet != nil {
-			status.Tailnet, status.Prefixes = entry.Tailnet.Name, texts.Of(entry.Site.Prefixes)
+			status.Tailnet = entry.Tailnet.Name
+			status.Prefixes = texts.Of(entry.Site.Prefixes)
 		}
 		if entry.Site.Observed {
-			status.RoutesAdvertised, status.RoutesApproved = texts.Of(entry.Site.Advertised), texts.Of(entry.Site.Approved)
+			status.RoutesAdvertised = texts.Of(entry.Site.Advertised)
+			status.RoutesApproved = texts.Of(entry.Site.Approved)
 		}
 		return entry.Site.Conditions
 	}}
@@ -80,8 +82,10 @@ func (r *Reconcilers) report(ctx context.Context, kind string, request reconcile
 	if !planned || entry.Pending() && *s.observedGeneration == generation {
 		return nil
 	}
-	before, old := s.object.DeepCopyObject().(client.Object), *s.conditions
-	*s.observedGeneration, *s.conditions = generation, s.fill(entry).Replacing(old, generation)
+	before := s.object.DeepCopyObject().(client.Object)
+	old := *s.conditions
+	*s.observedGeneration = generation
+	*s.conditions = s.fill(entry).Replacing(old, generation)
 	if err := r.Cluster.WriteStatus(ctx, before, s.object); err != nil {
 		return err
 	}

@@ -74,7 +74,8 @@ func (p *pass) withdrawAll(ctx context.Context) error {
 	}
 	withGrants := p.mayHaveGrants()
 	text, err := p.amended(func(r *revision) (from, to *policy.Document) {
-		from, to = r.Lasting, r.Lasting
+		from = r.Lasting
+		to = r.Lasting
 		if withGrants {
 			from = r.Render
 		}
@@ -108,7 +109,8 @@ func (p *pass) amendToward(ctx context.Context, rendered *plan.Policy) error {
 		}
 	}
 	toward := func(next *revision) (err error) {
-		if next.Render, err = policy.Render(next.Lasting, granted); err != nil {
+		next.Render, err = policy.Render(next.Lasting, granted)
+		if err != nil {
 			return err
 		}
 		next.Hash = next.Render.Hash()
@@ -139,7 +141,8 @@ func (p *pass) amended(change amendment) (string, error) {
 	for _, revision := range p.record.revisions() {
 		from, to := change(revision)
 		var err error
-		if text, err = policy.Amend(text, from, to); err != nil {
+		text, err = policy.Amend(text, from, to)
+		if err != nil {
 			return "", fmt.Errorf("%w: the live policy can't be edited: %w", headscale.ErrPolicyRejected, err)
 		}
 	}
@@ -169,7 +172,8 @@ func (p *pass) put(ctx context.Context, text string) error {
 	}
 	accepted := document.Omitting(omissions)
 	if len(omissions) > 0 {
-		if text, err = policy.Amend(text, document, accepted); err != nil {
+		text, err = policy.Amend(text, document, accepted)
+		if err != nil {
 			return err
 		}
 		for _, omission := range omissions {

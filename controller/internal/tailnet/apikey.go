@@ -130,8 +130,11 @@ func (p *pass) ensureKey(ctx context.Context) error {
 		return nil
 	}
 	err = p.maintainKey(ctx, lifetime)
-	if p.renewalFailure, p.renewalTried = nil, time.Now(); err != nil && p.key != nil {
-		p.renewalFailure, err = err, nil
+	p.renewalFailure = nil
+	p.renewalTried = time.Now()
+	if err != nil && p.key != nil {
+		p.renewalFailure = err
+		err = nil
 	}
 	return err
 }
@@ -144,7 +147,8 @@ func (p *pass) maintainKey(ctx context.Context, lifetime time.Duration) error {
 	}
 	if key.secret == "" && p.key != nil {
 		// Someone has removed the Secret. The key that it had can mint the next, and then go.
-		key.secret, key.expires = p.key.secret, p.key.expires
+		key.secret = p.key.secret
+		key.expires = p.key.expires
 	}
 	works, err := p.accepts(ctx, key.secret)
 	if err != nil {
@@ -160,7 +164,8 @@ func (p *pass) maintainKey(ctx context.Context, lifetime time.Duration) error {
 		p.use(key)
 	} else {
 		p.key = nil
-		if minter, err = p.bootstrapKey(ctx); err != nil {
+		minter, err = p.bootstrapKey(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -173,7 +178,8 @@ func (p *pass) maintainKey(ctx context.Context, lifetime time.Duration) error {
 // use makes a proved key the session's, and that of the other reconcilers.
 func (p *pass) use(key *workingKey) {
 	changed := p.key == nil || p.key.secret != key.secret
-	if p.key = new(*key); changed && p.view.Client != nil {
+	p.key = new(*key)
+	if changed && p.view.Client != nil {
 		p.view.Client = p.api()
 		p.Views.Publish(p.object.Name, p.view)
 	}
@@ -202,7 +208,8 @@ func (p *pass) accepts(ctx context.Context, secret string) (bool, error) {
 }
 
 func (p *pass) bootstrapKey(ctx context.Context) (string, error) {
-	ref, secret := p.object.Spec.APISecretRef, &corev1.Secret{}
+	ref := p.object.Spec.APISecretRef
+	secret := &corev1.Secret{}
 	if err := p.Cluster.Live.Get(ctx, p.own(ref.Name), secret); client.IgnoreNotFound(err) != nil {
 		return "", fmt.Errorf("reading the Secret %s: %w", p.own(ref.Name), err)
 	}
@@ -234,7 +241,10 @@ func (p *pass) renew(ctx context.Context, key *workingKey, minter string, lifeti
 	}
 	// Without an old key there is no prefix, and nothing to retire.
 	key.retiring, _ = headscale.APIKeyPrefix(key.secret)
-	key.secret, key.minted, key.expires, key.pending = secret, now, key.pending, time.Time{}
+	key.secret = secret
+	key.minted = now
+	key.expires = key.pending
+	key.pending = time.Time{}
 	if err := p.saveKey(ctx, key); err != nil {
 		return err
 	}
@@ -250,7 +260,8 @@ func (p *pass) expireLeftovers(ctx context.Context, key *workingKey, with string
 	if err := expireOthers(ctx, p.transport.WithKey(with), key); err != nil {
 		return err
 	}
-	key.pending, key.retiring = time.Time{}, ""
+	key.pending = time.Time{}
+	key.retiring = ""
 	return p.saveKey(ctx, key)
 }
 

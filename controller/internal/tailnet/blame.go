@@ -56,7 +56,8 @@ func (s *search) blameTests(ctx context.Context, objection string) (baseFault st
 	if err != nil || len(failures) == 0 {
 		return objection, err
 	}
-	known, rejected := len(s.omitted), len(s.objects)
+	known := len(s.omitted)
+	rejected := len(s.objects)
 	var broken []failure
 	for _, f := range failures {
 		stale, err := objectionTo(ctx, s.api, s.rendered.Document.DenyingAll().Asserting(f.AsDenial()))

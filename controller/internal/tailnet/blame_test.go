@@ -67,7 +67,8 @@ func TestOneNamespaceCannotKeepTheSearchGoing(t *testing.T) {
 		add("noisy", fmt.Sprint("web", i), "denied@")
 	}
 	add("quiet", "web", "allowed@")
-	c, r := &fakeChecker{forbidden: []string{"denied@"}}, &rejections{}
+	c := &fakeChecker{forbidden: []string{"denied@"}}
+	r := &rejections{}
 	result, err := r.try(t, c, input)
 	if err != nil || c.calls > 30 || len(r.objects) != 60 ||
 		!strings.Contains(result.Policy.Document.Text(), "allowed@") {

@@ -36,7 +36,8 @@ func (p *pass) syncPolicy(ctx context.Context) error {
 		return err
 	}
 	if !p.record.Writing {
-		if obstacle, err = p.endGrants(ctx, obstacle); err != nil {
+		obstacle, err = p.endGrants(ctx, obstacle)
+		if err != nil {
 			return err
 		}
 	}
@@ -182,7 +183,8 @@ func (p *pass) apply(
 	obstacle := p.obstacle(result.Policy)
 	if obstacle.Reason == v1alpha1.ReasonOverwriteHeld && p.rejections.heldHash != result.Policy.Document.Hash() {
 		// The admin is to consent to what would really be written.
-		if result, err = p.rejections.validate(ctx, p.api(), input, result); err != nil {
+		result, err = p.rejections.validate(ctx, p.api(), input, result)
+		if err != nil {
 			return result, failureOf(err), nil
 		}
 		p.rejections.heldHash = result.Policy.Document.Hash()
@@ -199,7 +201,8 @@ func (p *pass) apply(
 	case p.writeFailure.Exists() && hash == p.writeHash && p.writeTried.After(p.pollStarted):
 		return result, p.writeFailure, nil // It is tried once after each reading.
 	default:
-		if err = p.confirm(ctx, input); err == nil {
+		err = p.confirm(ctx, input)
+		if err == nil {
 			result, err = p.rejections.validate(ctx, p.api(), input, result)
 		}
 		if err == nil {
@@ -248,7 +251,8 @@ func (p *pass) publishRejections(obstacle plan.Problem) {
 
 // setRejections puts the rejections in the view, and reports whether that has changed it.
 func (p *pass) setRejections() bool {
-	messages, omissions := p.rejections.messages(), p.rejections.omissions()
+	messages := p.rejections.messages()
+	omissions := p.rejections.omissions()
 	same := p.view.BaseRejection == p.rejections.base && maps.Equal(p.view.Rejections, messages) &&
 		slices.Equal(p.view.Omissions, omissions)
 	p.view.BaseRejection = p.rejections.base

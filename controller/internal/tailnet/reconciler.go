@@ -146,7 +146,8 @@ func (r *Reconciler) setSession(name string, next *session) {
 	if last := r.sessions[name]; last != nil {
 		last.close()
 	}
-	if r.sessions[name] = next; next == nil {
+	r.sessions[name] = next
+	if next == nil {
 		delete(r.sessions, name)
 	}
 }

@@ -95,13 +95,15 @@ func (p *pass) connect(ctx context.Context) error {
 	p.mu.Lock()
 	last := p.sessions[p.object.Name]
 	p.mu.Unlock()
-	if p.session = last; last == nil || last.endpoint != want {
+	p.session = last
+	if last == nil || last.endpoint != want {
 		p.leaveServer(ctx, last)
 		p.startSession(want, last)
 	}
 	if usable := p.lastUsable; usable != nil && p.deleting() {
 		// The CA and the Secret with its copy have both gone, as when their namespace is deleted.
-		if p.session = usable; p.Views.Get(p.object.Name).Problem != usable.view.Problem {
+		p.session = usable
+		if p.Views.Get(p.object.Name).Problem != usable.view.Problem {
 			p.Views.Publish(p.object.Name, usable.view)
 		}
 	}
@@ -130,7 +132,8 @@ func (p *pass) startSession(want endpoint, last *session) {
 	p.session = &session{endpoint: want, view: p.Views.Get(p.object.Name).Of(spec.Server)}
 	p.view.Server = spec.Server
 	var err error
-	if p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca), Observe: metrics.ObserveHeadscale}); err != nil {
+	p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca), Observe: metrics.ObserveHeadscale})
+	if err != nil {
 		problem := kube.Because(v1alpha1.ReasonInvalidSpec, err.Error())
 		if ref := spec.CAConfigMapRef; ref != nil {
 			problem = kube.Becausef(v1alpha1.ReasonServerCAMissing,
@@ -138,7 +141,8 @@ func (p *pass) startSession(want endpoint, last *session) {
 		}
 		p.fail(problem)
 		if last != nil && last.endpoint.uid == want.uid && last.endpoint.server == want.server {
-			if p.lastUsable = last.lastUsable; last.transport != nil {
+			p.lastUsable = last.lastUsable
+			if last.transport != nil {
 				p.lastUsable = last
 			}
 		}
@@ -184,7 +188,8 @@ func (p *pass) explain(err error) plan.Problem {
 // fail publishes that Headscale can't be used. The last reading stays.
 func (p *pass) fail(why plan.Problem) {
 	if p.view.Problem.Reason != why.Reason || why.Reason != v1alpha1.ReasonAPIUnreachable || time.Since(p.problemAt) > messageInterval {
-		p.view.Problem, p.problemAt = why, time.Now()
+		p.view.Problem = why
+		p.problemAt = time.Now()
 	}
 	if p.view.Reading != nil {
 		stale := *p.view.Reading
@@ -218,7 +223,9 @@ func (p *pass) read(ctx context.Context) error {
 	p.preflight(ctx)
 	readOnly := p.live.FileMode || !p.canCheck && !p.probeFailure.Exists()
 	p.view.Reading = &plan.Headscale{Nodes: nodes, Users: users, Policy: document, ReadOnly: readOnly}
-	p.view.Problem, p.view.Client, p.view.ReadAt = plan.Problem{}, p.api(), started
+	p.view.Problem = plan.Problem{}
+	p.view.Client = p.api()
+	p.view.ReadAt = started
 	p.Views.Publish(p.object.Name, p.view)
 	return nil
 }
@@ -246,10 +253,13 @@ func (p *pass) preflight(ctx context.Context) {
 	p.probeFailure = plan.Problem{}
 	switch err := p.api().CheckPolicy(ctx, "{}"); {
 	case err == nil || errors.Is(err, headscale.ErrPolicyRejected):
-		p.canCheck, p.probedAt = true, time.Now()
+		p.canCheck = true
+		p.probedAt = time.Now()
 	case errors.Is(err, headscale.ErrUnsupported):
-		p.canCheck, p.probedAt = false, time.Now()
+		p.canCheck = false
+		p.probedAt = time.Now()
 	default:
-		p.canCheck, p.probeFailure = false, kube.Because(v1alpha1.ReasonProbeFailed, err.Error())
+		p.canCheck = false
+		p.probeFailure = kube.Because(v1alpha1.ReasonProbeFailed, err.Error())
 	}
 }

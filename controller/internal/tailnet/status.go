@@ -151,11 +151,14 @@ func (p *pass) liveHash() string {
 func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partial bool) {
 	status := &p.object.Status.Policy
 	if !partial || status.RenderedHash == "" {
-		if status.RenderedHash, status.Generated = "", rendered.Generated; rendered.Document != nil {
+		status.RenderedHash = ""
+		status.Generated = rendered.Generated
+		if rendered.Document != nil {
 			status.RenderedHash = rendered.Document.Hash()
 		}
 	}
-	status.LiveHash, status.Rejected = p.liveHash(), nil
+	status.LiveHash = p.liveHash()
+	status.Rejected = nil
 	for ref, message := range p.rejections.messages() {
 		status.Rejected = append(status.Rejected, v1alpha1.RejectedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Message: message})
 	}
@@ -176,7 +179,8 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 		status.AppliedHash = p.appliedHash
 	}
 	if !p.appliedAt.IsZero() {
-		status.AppliedAt, applied = statusTime(p.appliedAt), v1alpha1.ReasonApplied
+		status.AppliedAt = statusTime(p.appliedAt)
+		applied = v1alpha1.ReasonApplied
 	} else if was := meta.FindStatusCondition(p.object.Status.Conditions, v1alpha1.ConditionPolicyApplied); p.appliedHash == "" && was != nil && was.Reason == v1alpha1.ReasonApplied {
 		applied = was.Reason // The controller has restarted since it wrote this policy.
 	}

@@ -159,7 +159,8 @@ func (r *rejections) validate(ctx context.Context, api checker, input planner.In
 			r.objects = nil
 		}
 		r.since = time.Now()
-		if result = r.without(input, r.messages(), nil); result.Policy.Document == nil {
+		result = r.without(input, r.messages(), nil)
+		if result.Policy.Document == nil {
 			return result, objection
 		}
 	}

@@ -29,7 +29,8 @@ type fakeChecker struct {
 }
 
 func (c *fakeChecker) CheckPolicy(_ context.Context, text string) error {
-	if c.calls++; c.calls == c.failAt {
+	c.calls++
+	if c.calls == c.failAt {
 		return headscale.ErrUnavailable
 	}
 	for _, word := range c.forbidden {
@@ -84,11 +85,13 @@ func (r *rejections) objections() []string {
 func TestEveryRejectedObjectIsFoundAndNoOther(t *testing.T) {
 	const count = 5
 	for set := range 1 << count {
-		c, r := &fakeChecker{}, &rejections{}
+		c := &fakeChecker{}
+		r := &rejections{}
 		var want []string
 		for i := range count {
 			if set&(1<<i) != 0 {
-				c.forbidden, want = append(c.forbidden, route(i)), append(want, fmt.Sprintf("s%02d: has %s", i, route(i)))
+				c.forbidden = append(c.forbidden, route(i))
+				want = append(want, fmt.Sprintf("s%02d: has %s", i, route(i)))
 			}
 		}
 		result, err := r.try(t, c, sites(plainBase, count))
@@ -106,7 +109,8 @@ func TestTheSearchTakesFewChecks(t *testing.T) {
 }
 
 func TestLiveObjectsThatTheBaseNeedsAreNotSuspected(t *testing.T) {
-	input, r := sites(plainBase, 4), &rejections{}
+	input := sites(plainBase, 4)
+	r := &rejections{}
 	input.Observed.Headscale.Policy = render(sites(plainBase, 2))
 	_, err := r.try(t, &fakeChecker{needed: []string{route(1)}, forbidden: []string{route(3)}}, input)
 	if diff := cmp.Diff([]string{"s03: has " + route(3)}, r.objections()); diff != "" || err != nil || r.base != "" {
@@ -124,7 +128,8 @@ func TestAFaultOfTheBaseIsBlamedOnNoObject(t *testing.T) {
 		"with none":                    {"", headscale.ErrPolicyRejected},
 		"with one that is refused too": {faulty, headscale.ErrPolicyRejected},
 	} {
-		input, r := sites(faulty, 3), &rejections{}
+		input := sites(faulty, 3)
+		r := &rejections{}
 		input.Observed.AcceptedBase, _ = policy.Parse([]byte(c.accepted))
 		result, err := r.try(t, &fakeChecker{forbidden: []string{"tag:faulty"}}, input)
 		if !errors.Is(err, c.want) || !strings.Contains(r.base, "tag:faulty") || len(r.objects) > 0 {
@@ -159,7 +164,8 @@ func TestARejectionStandsUntilItsCauseMayHaveChanged(t *testing.T) {
 			in.Objects.ConfigMaps["base"][plan.KeyPolicy] = `{"tagOwners": {"tag:fabric": ["a@"]}, "grants": []}`
 		}, false},
 	} {
-		input, r := sites(plainBase, 3), &rejections{}
+		input := sites(plainBase, 3)
+		r := &rejections{}
 		if _, err := r.try(t, &fakeChecker{forbidden: []string{route(1)}}, input); err != nil {
 			t.Fatal(err)
 		}

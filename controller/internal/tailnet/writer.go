@@ -96,7 +96,8 @@ func (p *pass) changeServer(ctx context.Context, marked bool) {
 
 // hold says why the render must not replace the live policy, though Headscale would let it.
 func (p *pass) hold(render *policy.Document) plan.Problem {
-	live, hash := p.view.Reading.Policy, p.liveHash()
+	live := p.view.Reading.Policy
+	hash := p.liveHash()
 	confirmed := p.object.Spec.Policy.OverwriteHash == hash
 	switch {
 	// A hash that was in the spec when we last wrote takes nothing over, or two could keep replacing each other.
