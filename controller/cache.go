@@ -24,8 +24,14 @@ func cacheOptions(namespace string) cache.Options {
 	return cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&appsv1.Deployment{}: ours, &corev1.Pod{}: ours, &corev1.ServiceAccount{}: ours,
-			&rbacv1.Role{}: ours, &rbacv1.RoleBinding{}: ours, &networkingv1.NetworkPolicy{}: ours, &policyv1.PodDisruptionBudget{}: ours,
+			&appsv1.Deployment{}:            ours,
+			&corev1.Pod{}:                   ours,
+			&corev1.ServiceAccount{}:        ours,
+			&rbacv1.Role{}:                  ours,
+			&rbacv1.RoleBinding{}:           ours,
+			&networkingv1.NetworkPolicy{}:   ours,
+			&policyv1.PodDisruptionBudget{}: ours,
+
 			&corev1.Secret{}:  {Label: labelled, Transform: keepOnlyAuthKeys},
 			&corev1.Service{}: {Namespaces: map[string]cache.Config{namespace: {}}},
 			&corev1.ConfigMap{}: {Namespaces: map[string]cache.Config{

@@ -33,7 +33,8 @@ func awaitKinds(ctx context.Context, cluster *rest.Config, logger *slog.Logger) 
 	for warned := false; ; warned = true {
 		kinds, err := installedKinds(cluster)
 		_, unreachable := errors.AsType[*net.OpError](err)
-		if !unreachable && !utilnet.IsTimeout(err) && !apierrors.IsServiceUnavailable(err) && !apierrors.IsTooManyRequests(err) {
+		if !unreachable && !utilnet.IsTimeout(err) && !apierrors.IsServiceUnavailable(err) &&
+			!apierrors.IsTooManyRequests(err) {
 			return kinds, err
 		}
 		if !warned {
@@ -65,11 +66,16 @@ func installedKinds(cluster *rest.Config) ([]string, error) {
 	}
 	for _, kind := range []string{v1alpha1.KindTailnet, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress} {
 		if missing(kind) {
-			return nil, fmt.Errorf("the CRD of %s in %s is not installed; install the chart's CRDs", kind, v1alpha1.GroupVersion)
+			return nil, fmt.Errorf("the CRD of %s in %s is not installed; install the chart's CRDs",
+				kind, v1alpha1.GroupVersion)
 		}
 	}
 	return slices.DeleteFunc([]string{
-		v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress, v1alpha1.KindTailnetSite, v1alpha1.KindTailnetGateway, v1alpha1.KindTailnetGrant,
+		v1alpha1.KindTailnetIngress,
+		v1alpha1.KindTailnetEgress,
+		v1alpha1.KindTailnetSite,
+		v1alpha1.KindTailnetGateway,
+		v1alpha1.KindTailnetGrant,
 	}, missing), nil
 }
 
@@ -88,7 +94,8 @@ func (watchKinds) NeedLeaderElection() bool { return false }
 func (w watchKinds) Start(ctx context.Context) error {
 	for tick := time.Tick(30 * time.Second); ; {
 		if now, err := installedKinds(w.cluster); err == nil && !slices.Equal(now, w.kinds) {
-			return fmt.Errorf("the installed kinds have changed from %v to %v; stopping, to start again with those", w.kinds, now)
+			return fmt.Errorf("the installed kinds have changed from %v to %v; stopping, to start again with those",
+				w.kinds, now)
 		}
 		select {
 		case <-ctx.Done():

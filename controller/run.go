@@ -70,7 +70,8 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up the controller: %w", err)
 	}
-	if err := errors.Join(register(mgr, kinds, options), mgr.Add(watchKinds{cluster: cluster, kinds: kinds})); err != nil {
+	err = errors.Join(register(mgr, kinds, options), mgr.Add(watchKinds{cluster: cluster, kinds: kinds}))
+	if err != nil {
 		return fmt.Errorf("setting up the reconcilers: %w", err)
 	}
 	return mgr.Start(ctx)
@@ -105,23 +106,48 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 	if err != nil {
 		return err
 	}
-	cluster := &kube.Cluster{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder("tailmoor"), Namespace: options.Namespace}
+	cluster := &kube.Cluster{
+		Client:    mgr.GetClient(),
+		Live:      mgr.GetAPIReader(),
+		Events:    mgr.GetEventRecorder("tailmoor"),
+		Namespace: options.Namespace,
+	}
 	views := &headscalecache.Views{}
 	plans := planner.New(cluster, views, options.Settings, kinds)
 	statuses := poller.New(plans.Wake)
 	references := &kube.References{Core: core.RESTClient(), Changed: plans.Trigger(v1alpha1.KindTailnetIngress)}
 	reconcilers := []interface{ Register(manager.Manager) error }{
 		plans,
-		&tailnet.Reconciler{Cluster: cluster, Views: views, Planner: plans, PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval)},
-		&agents.Services{Cluster: cluster, Views: views, Planner: plans, Enroller: enroll.New(cluster, views, plans.Wake), Poller: statuses, References: references},
+		&tailnet.Reconciler{
+			Cluster:      cluster,
+			Views:        views,
+			Planner:      plans,
+			PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval),
+		},
+		&agents.Services{
+			Cluster:    cluster,
+			Views:      views,
+			Planner:    plans,
+			Enroller:   enroll.New(cluster, views, plans.Wake),
+			Poller:     statuses,
+			References: references,
+		},
 		&consumers.Reconciler{Cluster: cluster},
 		&statuswriter.Reconcilers{Cluster: cluster, Planner: plans},
 		&generator.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
 	}
 	if plans.Trigger(v1alpha1.KindTailnetGateway) != nil {
-		reconcilers = append(reconcilers, &router.Reconciler{Cluster: cluster, Views: views, Planner: plans, Poller: statuses, Settings: options.Settings, Kinds: kinds})
+		reconcilers = append(reconcilers, &router.Reconciler{
+			Cluster:  cluster,
+			Views:    views,
+			Planner:  plans,
+			Poller:   statuses,
+			Settings: options.Settings,
+			Kinds:    kinds,
+		})
 	}
-	err = errors.Join(mgr.Add(statuses), mgr.Add(references), mgr.Add(&metrics.Objects{Cluster: cluster, Views: views, Kinds: kinds}))
+	objectMetrics := &metrics.Objects{Cluster: cluster, Views: views, Kinds: kinds}
+	err = errors.Join(mgr.Add(statuses), mgr.Add(references), mgr.Add(objectMetrics))
 	for _, reconciler := range reconcilers {
 		err = errors.Join(err, reconciler.Register(mgr))
 	}

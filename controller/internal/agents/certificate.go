@@ -36,7 +36,9 @@ type certificate struct {
 
 // obtainCertificate asks cert-manager for the certificate, if that is its
 // source, and looks at the Secret, which may be nil.
-func obtainCertificate(ctx context.Context, p *pass, source *plan.IngressTLS, stored client.Object) (*certificate, error) {
+func obtainCertificate(
+	ctx context.Context, p *pass, source *plan.IngressTLS, stored client.Object,
+) (*certificate, error) {
 	secret, _ := stored.(*corev1.Secret)
 	c := inspectCertificate(source, secret, time.Now())
 	if c.notAfter != nil {
@@ -47,21 +49,26 @@ func obtainCertificate(ctx context.Context, p *pass, source *plan.IngressTLS, st
 	}
 	if secret != nil && secret.Annotations[annotationCertificateName] != source.Certificate.GetName() {
 		c.problem = kube.Becausef(v1alpha1.ReasonTLSSecretInvalid,
-			"the Secret %s was not made by cert-manager for this ingress, and is not overwritten; remove it, or name it in spec.tls.secretName", secret.Name)
+			"the Secret %s was not made by cert-manager for this ingress, and is not overwritten; "+
+				"remove it, or name it in spec.tls.secretName",
+			secret.Name)
 		// cert-manager would overwrite it for as long as there is a Certificate.
 		return c, removeCertificate(ctx, p)
 	}
 	_, err := kube.Apply(ctx, p.Cluster, source.Certificate)
 	switch {
 	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-		c.problem = kube.Because(v1alpha1.ReasonCertManagerMissing, "the certificate source is an issuer, and cert-manager is not installed; install it, or set spec.tls.secretName")
+		c.problem = kube.Because(v1alpha1.ReasonCertManagerMissing,
+			"the certificate source is an issuer, and cert-manager is not installed; "+
+				"install it, or set spec.tls.secretName")
 	case notOwned(err):
 		c.problem = kube.Because(v1alpha1.ReasonTLSSecretInvalid, err.Error())
 	case err != nil:
 		return nil, err
 	case secret == nil || c.problem.Reason == v1alpha1.ReasonTLSCertificateMismatch || !issuedBy(secret, source.Issuer):
 		c.problem = kube.Becausef(v1alpha1.ReasonTLSCertificatePending,
-			"cert-manager has not issued the certificate yet; see `kubectl -n %s describe certificate %s`", p.ref.Namespace, source.Certificate.GetName())
+			"cert-manager has not issued the certificate yet; see `kubectl -n %s describe certificate %s`",
+			p.ref.Namespace, source.Certificate.GetName())
 	}
 	return c, nil
 }
@@ -90,15 +97,18 @@ func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time
 	}
 	c.notAfter = &metav1.Time{Time: leaf.NotAfter}
 	if now.After(leaf.NotAfter) {
-		return failed(v1alpha1.ReasonTLSCertificateExpired, "has a certificate that expired at %s; renew it", leaf.NotAfter.UTC().Format(time.RFC3339))
+		return failed(v1alpha1.ReasonTLSCertificateExpired,
+			"has a certificate that expired at %s; renew it", leaf.NotAfter.UTC().Format(time.RFC3339))
 	}
 	for _, name := range source.Names {
 		if leaf.VerifyHostname(name) != nil {
-			return failed(v1alpha1.ReasonTLSCertificateMismatch, "has a certificate for %q, which does not cover %s", leaf.DNSNames, name)
+			return failed(v1alpha1.ReasonTLSCertificateMismatch,
+				"has a certificate for %q, which does not cover %s", leaf.DNSNames, name)
 		}
 	}
 	if now.Before(leaf.NotBefore) {
-		return failed(v1alpha1.ReasonTLSCertificatePending, "has a certificate that is not valid before %s", leaf.NotBefore.UTC().Format(time.RFC3339))
+		return failed(v1alpha1.ReasonTLSCertificatePending,
+			"has a certificate that is not valid before %s", leaf.NotBefore.UTC().Format(time.RFC3339))
 	}
 	return c
 }
@@ -136,7 +146,8 @@ func inspectBundle(ref v1alpha1.KeyRef, stored client.Object) bundle {
 	}
 	b := bundle{digest: envelope.Digest(content)}
 	if err := checkBundle(content); err != nil {
-		b.problem = kube.Becausef(v1alpha1.ReasonBackendCAInvalid, "the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)
+		b.problem = kube.Becausef(v1alpha1.ReasonBackendCAInvalid,
+			"the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)
 	}
 	return b
 }

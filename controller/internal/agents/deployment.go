@@ -43,7 +43,8 @@ func (r *replica) stopIfOutdated(ctx context.Context) error {
 // blockedAt notes the error of a step, if there is one, and returns it.
 func (r *replica) blockedAt(step retire.Step, err error) error {
 	if err != nil && r.deployment.UID != "" && step != retire.CheckDependencies {
-		r.transition = kube.Becausef(v1alpha1.ReasonHTTPTransitionBlocked, "the step %s of replacing the agent failed: %v", step, err)
+		r.transition = kube.Becausef(v1alpha1.ReasonHTTPTransitionBlocked,
+			"the step %s of replacing the agent failed: %v", step, err)
 	}
 	return err
 }
@@ -129,7 +130,8 @@ func (r *replica) take(ctx context.Context, step retire.Step, state *retire.Stat
 // wait ends a pass at zero.
 func (r *replica) wait(state retire.State) {
 	if state.Installed {
-		r.transition = kube.Because(v1alpha1.ReasonHTTPTransitionBlocked, "something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
+		r.transition = kube.Because(v1alpha1.ReasonHTTPTransitionBlocked,
+			"something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
 	}
 	if state.Drained == retire.No {
 		r.requeueWithin(drainInterval)
@@ -214,7 +216,8 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 			return err
 		}
 		if !keeps {
-			r.deployment, err = kube.ApplyOver(ctx, r.Cluster, atGeneration(desired, r.deployment.Generation+1), r.deployment)
+			next := atGeneration(desired, r.deployment.Generation+1)
+			r.deployment, err = kube.ApplyOver(ctx, r.Cluster, next, r.deployment)
 			if err != nil {
 				return err
 			}
@@ -273,9 +276,12 @@ func (p *pass) confirmSpec(ctx context.Context) error {
 func (r *replica) removeLeftovers(ctx context.Context, desired *appsv1.Deployment) error {
 	have := r.deployment.Spec.Template.Annotations
 	patch := kube.IfUnchanged(r.deployment)
-	surplus := slices.DeleteFunc(
-		[]string{v1alpha1.AnnotationAgentConfigProtocol, v1alpha1.AnnotationAgentHTTPConfig, v1alpha1.AnnotationAgentTLSSource},
-		func(marker string) bool { return have[marker] == "" || desired.Spec.Template.Annotations[marker] != "" })
+	markers := []string{
+		v1alpha1.AnnotationAgentConfigProtocol, v1alpha1.AnnotationAgentHTTPConfig, v1alpha1.AnnotationAgentTLSSource,
+	}
+	surplus := slices.DeleteFunc(markers, func(marker string) bool {
+		return have[marker] == "" || desired.Spec.Template.Annotations[marker] != ""
+	})
 	if len(surplus) == 0 && !r.deployment.Spec.Paused {
 		return nil
 	}

@@ -88,7 +88,8 @@ func (eg *egress) pruneServices(ctx context.Context, p *pass, keep []plan.Egress
 	if p.ref.Namespace != p.Cluster.Namespace {
 		return nil
 	}
-	services, err := kube.Items(ctx, p.Cluster, &corev1.ServiceList{}, client.InNamespace(p.ref.Namespace), client.MatchingLabels(p.ref.Labels()))
+	services, err := kube.Items(ctx, p.Cluster, &corev1.ServiceList{},
+		client.InNamespace(p.ref.Namespace), client.MatchingLabels(p.ref.Labels()))
 	for _, service := range services {
 		if !slices.ContainsFunc(keep, func(target plan.EgressTarget) bool { return target.Name == service.GetName() }) {
 			err = errors.Join(err, p.Cluster.Remove(ctx, service))
@@ -124,7 +125,8 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 			cause = plan.Problem{} // The last reading is behind.
 		}
 		failure := cmp.Or(cause, probeFailure(probe))
-		failure.Message = fmt.Sprintf("the target %s (%s, port %d): %s", target.Name, spec.Address, spec.Port, failure.Message)
+		failure.Message = fmt.Sprintf("the target %s (%s, port %d): %s",
+			target.Name, spec.Address, spec.Port, failure.Message)
 		status.Reachable = all.add(probe.Probe, failure)
 		if cause.Exists() || status.Reachable != nil && !*status.Reachable {
 			status.Reason = failure.Reason
@@ -136,9 +138,11 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 	}
 	if reading == nil || reading.Policy == nil {
 		why := cmp.Or(p.entry.Headscale.Message, "Headscale's policy could not be read")
-		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, why))
+		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown,
+			kube.Because(v1alpha1.ReasonNotObserved, why))
 	} else {
-		p.conditions.SetFromProblem(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted, "every known target has a route and a grant")
+		p.conditions.SetFromProblem(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted,
+			"every known target has a route and a grant")
 	}
 	return cmp.Or(eg.reportConflict(p), ungranted, all.setCondition(&p.conditions, v1alpha1.ConditionTargetsReachable))
 }
@@ -152,7 +156,8 @@ func probeFailure(probe envelope.TargetStatus) plan.Problem {
 
 func (eg *egress) reportConflict(p *pass) plan.Problem {
 	if eg.conflict == "" {
-		p.conditions.Set(v1alpha1.ConditionServiceConflict, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonNoOverlap, "no target's name is another Service's"))
+		p.conditions.Set(v1alpha1.ConditionServiceConflict, metav1.ConditionFalse,
+			kube.Because(v1alpha1.ReasonNoOverlap, "no target's name is another Service's"))
 		return plan.Problem{}
 	}
 	conflict := kube.Because(v1alpha1.ReasonServiceConflict, eg.conflict)

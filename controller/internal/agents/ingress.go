@@ -54,7 +54,8 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 	if err != nil {
 		return needs{}, err
 	}
-	if tls := in.part.TLS; (tls == nil || tls.Certificate == nil) && in.Status.TLSSecretName == plan.CertificateName(in.Name) {
+	wantsCertificate := in.part.TLS != nil && in.part.TLS.Certificate != nil
+	if !wantsCertificate && in.Status.TLSSecretName == plan.CertificateName(in.Name) {
 		if err := removeCertificate(ctx, p); err != nil {
 			return needs{}, err
 		}
@@ -68,7 +69,8 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 		n.missing = in.certificate.problem
 		n.files = in.certificate.files
 		// New names wait for a certificate that has them.
-		n.hold = n.missing.Reason == v1alpha1.ReasonTLSCertificateMismatch || n.missing.Reason == v1alpha1.ReasonTLSCertificatePending
+		n.hold = n.missing.Reason == v1alpha1.ReasonTLSCertificateMismatch ||
+			n.missing.Reason == v1alpha1.ReasonTLSCertificatePending
 	}
 	in.bundles = map[string]bundle{}
 	for _, key := range slices.Sorted(maps.Keys(in.part.CABundles)) {
@@ -76,20 +78,23 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 		b := inspectBundle(ref, found[kube.Reference{Name: ref.Name}])
 		in.bundles[key] = b
 		n.missing = cmp.Or(n.missing, b.problem)
-		n.files = n.files + " " + b.digest
+		n.files += " " + b.digest
 	}
 	return n, nil
 }
 
 func (in *ingress) lags(agent *envelope.Status) bool {
-	if c := in.certificate; c != nil && !c.problem.Exists() && (agent.Certificate == nil || !kube.Sees(&agent.Certificate.FileStatus, c.digest)) {
+	c := in.certificate
+	usable := c != nil && !c.problem.Exists()
+	if usable && (agent.Certificate == nil || !kube.Sees(&agent.Certificate.FileStatus, c.digest)) {
 		return true
 	}
 	for _, target := range agent.Targets {
 		for key, backend := range backendsOf(target) {
 			b := in.bundles[key]
 			has := backend.CABundle
-			if has != nil && (b.problem.Exists() && has.Error == "" || !b.problem.Exists() && !kube.Sees(has, b.digest)) {
+			invalid := b.problem.Exists()
+			if has != nil && (invalid && has.Error == "" || !invalid && !kube.Sees(has, b.digest)) {
 				return true
 			}
 		}
@@ -189,14 +194,17 @@ func (in *ingress) reportTLS(p *pass) {
 			s.TLSSecretName = ""
 			s.TLSNotAfter = nil
 		}
-		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
+		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue,
+			kube.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
 	case c != nil:
 		s.TLSSecretName = in.part.TLS.SecretName
 		s.TLSNotAfter = c.notAfter
-		p.conditions.SetFromProblem(v1alpha1.ConditionTLSReady, c.problem, v1alpha1.ReasonReady, "the certificate covers all names")
+		p.conditions.SetFromProblem(v1alpha1.ConditionTLSReady, c.problem, v1alpha1.ReasonReady,
+			"the certificate covers all names")
 	case in.part.Problem.Reason == v1alpha1.ReasonTLSSecretMissing:
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)
 	default:
-		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))
+		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionUnknown,
+			kube.Because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))
 	}
 }

@@ -69,7 +69,9 @@ func serverLeaf(chain, key []byte) (*x509.Certificate, error) {
 			return nil, fmt.Errorf("certificate %d of the chain is malformed: %w", i+1, err)
 		}
 	}
-	if uses := pair.Leaf.ExtKeyUsage; len(uses) > 0 && !slices.Contains(uses, x509.ExtKeyUsageServerAuth) && !slices.Contains(uses, x509.ExtKeyUsageAny) {
+	uses := pair.Leaf.ExtKeyUsage
+	forServers := slices.Contains(uses, x509.ExtKeyUsageServerAuth) || slices.Contains(uses, x509.ExtKeyUsageAny)
+	if len(uses) > 0 && !forServers {
 		return nil, errors.New("the certificate is not for server authentication")
 	}
 	return pair.Leaf, nil

@@ -25,6 +25,7 @@ import (
 func damagedCopies(file []byte) map[string]string {
 	sound := string(file)
 	other := string(pki.NewCA("other").PEM())
+	malformed := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("nonsense")})
 	return map[string]string{
 		"nothing":                   sound,
 		"emptied":                   "",
@@ -37,7 +38,7 @@ func damagedCopies(file []byte) map[string]string {
 		"a block without its start": sound + other[100:],
 		"an indented block":         sound + "  " + other,
 		"a block of another type":   sound + strings.ReplaceAll(other, "CERTIFICATE", "TRUSTED CERTIFICATE"),
-		"a malformed certificate":   sound + string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("nonsense")})),
+		"a malformed certificate":   sound + string(malformed),
 	}
 }
 
@@ -47,7 +48,8 @@ func TestABundleIsValidatedAsTheProxyWill(t *testing.T) {
 	backend := envelope.Backend{Address: "web.test:443", TLS: &envelope.BackendTLS{ServerName: "web.test"}}
 	for name, text := range damagedCopies(pki.NewCA("backend").PEM()) {
 		_, err := httpproxy.Probe(t.Context(), dial, backend, proxy.File{Content: []byte(text)})
-		got := inspectBundle(v1alpha1.KeyRef{Name: "ca", Key: "ca.crt"}, &corev1.ConfigMap{Data: map[string]string{"ca.crt": text}})
+		configMap := &corev1.ConfigMap{Data: map[string]string{"ca.crt": text}}
+		got := inspectBundle(v1alpha1.KeyRef{Name: "ca", Key: "ca.crt"}, configMap)
 		if got.problem.Exists() == errors.Is(err, errDialled) {
 			t.Errorf("%s: the controller says %q, and the proxy %v", name, got.problem.Message, err)
 		}
@@ -58,7 +60,8 @@ func TestAPairIsValidatedAsTheProxyWill(t *testing.T) {
 	source := &plan.IngressTLS{SecretName: "tls", Names: []string{"web.test"}}
 	check := func(name string, chain, key []byte) {
 		err := new(httpproxy.Certificate).Update(proxy.File{Content: chain}, proxy.File{Content: key}, source.Names)
-		got := inspectCertificate(source, &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key}}, time.Now())
+		secret := &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key}}
+		got := inspectCertificate(source, secret, time.Now())
 		if got.problem.Exists() != (err != nil) {
 			t.Errorf("%s: the controller says %q, and the proxy %v", name, got.problem.Message, err)
 		}

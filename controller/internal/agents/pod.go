@@ -39,7 +39,8 @@ func (r *replica) observePod(ctx context.Context) (err error) {
 		r.Poller.Forget(r.planned.Ref)
 		return nil
 	}
-	r.report = r.Poller.Report(r.planned.Ref, r.pod, fmt.Sprint(r.envelopeDigest(), r.needs.files, r.pod.ResourceVersion))
+	expect := fmt.Sprint(r.envelopeDigest(), r.needs.files, r.pod.ResourceVersion)
+	r.report = r.Poller.Report(r.planned.Ref, r.pod, expect)
 	return nil
 }
 
@@ -54,14 +55,16 @@ func (r *replica) nudge(ctx context.Context) error {
 		return err
 	}
 	installed := &corev1.ConfigMap{}
+	key := client.ObjectKey{Namespace: r.planned.Ref.Namespace, Name: r.planned.Ref.WorkloadName()}
 	if r.current {
 		installed = r.files
-	} else if err := r.Cluster.Get(ctx, client.ObjectKey{Namespace: r.planned.Ref.Namespace, Name: r.planned.Ref.WorkloadName()}, installed); client.IgnoreNotFound(err) != nil {
+	} else if err := r.Cluster.Get(ctx, key, installed); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	lagging := false
 	if status := r.report.Status; status != nil {
-		lagging = !kube.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) || r.needs.lags != nil && r.needs.lags(status)
+		lagging = !kube.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) ||
+			r.needs.lags != nil && r.needs.lags(status)
 	}
 	again, err := r.Cluster.Nudge(ctx, pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
 	r.requeueWithin(again)
@@ -80,12 +83,14 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	if r.pod == nil {
 		for _, condition := range r.deployment.Status.Conditions {
 			if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-				return nil, kube.Because(v1alpha1.ReasonWorkloadBlocked, "the agent's Pod can't be created: "+condition.Message)
+				return nil, kube.Because(v1alpha1.ReasonWorkloadBlocked,
+					"the agent's Pod can't be created: "+condition.Message)
 			}
 		}
 		return starting("the Deployment %s has no Pod yet", r.deployment.Name)
 	}
-	if wanted := r.planned.Workload.Deployment.Spec.Template.Annotations; r.pod.Annotations[plan.AnnotationAgentTemplate] != wanted[plan.AnnotationAgentTemplate] {
+	wanted := r.planned.Workload.Deployment.Spec.Template.Annotations
+	if r.pod.Annotations[plan.AnnotationAgentTemplate] != wanted[plan.AnnotationAgentTemplate] {
 		if r.planned.Queued {
 			return starting("the Pod %s is to be replaced, once all other replicas serve", r.pod.Name)
 		}
@@ -96,7 +101,8 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	}
 	switch status := r.report.Status; {
 	case status == nil:
-		return starting("the Pod %s does not answer the controller on port %d: %s", r.pod.Name, envelope.StatusPort, r.report.Error)
+		return starting("the Pod %s does not answer the controller on port %d: %s",
+			r.pod.Name, envelope.StatusPort, r.report.Error)
 	case status.Envelope.Digest == r.envelopeDigest():
 		return status, plan.Problem{}
 	case status.Envelope.RejectedDigest == r.envelopeDigest():

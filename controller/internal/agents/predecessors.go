@@ -29,7 +29,8 @@ func (r *replica) has(child metav1.Object) bool {
 // replica's that has outdated markers. It trusts no cache.
 func (r *replica) undrained(ctx context.Context) (plan.Problem, error) {
 	retiring := func(format string, args ...any) (plan.Problem, error) {
-		return kube.Because(v1alpha1.ReasonRetiring, "the previous agent is being stopped: "+fmt.Sprintf(format, args...)), nil
+		return kube.Because(v1alpha1.ReasonRetiring,
+			"the previous agent is being stopped: "+fmt.Sprintf(format, args...)), nil
 	}
 	for _, other := range r.replicas {
 		d := other.deployment
@@ -61,7 +62,9 @@ func (r *replica) undrained(ctx context.Context) (plan.Problem, error) {
 			// The remains of an eviction. Nothing runs there, and nothing removes them.
 		case overdue(&pod):
 			return kube.Becausef(v1alpha1.ReasonHTTPTransitionBlocked,
-				"the Pod %s is still terminating after its grace period, and is not force-deleted; look at its node and its finalizers", pod.Name), nil
+				"the Pod %s is still terminating after its grace period, and is not force-deleted; "+
+					"look at its node and its finalizers",
+				pod.Name), nil
 		default:
 			return retiring("the Pod %s has not gone yet", pod.Name)
 		}
@@ -94,6 +97,7 @@ func (p *pass) dismiss(ctx context.Context, which func(*corev1.Pod) bool) error 
 func (p *pass) superseded(pod *corev1.Pod) bool {
 	return p.outdated(pod.Annotations) || slices.ContainsFunc(p.replicas, func(r *replica) bool {
 		w := r.planned.Workload
-		return r.has(pod) && w != nil && plan.MountedKeyEntry(pod.Spec) != plan.AuthKeyEntry(w.Envelope.Node.Registration)
+		return r.has(pod) && w != nil &&
+			plan.MountedKeyEntry(pod.Spec) != plan.AuthKeyEntry(w.Envelope.Node.Registration)
 	})
 }

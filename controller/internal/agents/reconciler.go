@@ -29,7 +29,10 @@ import (
 )
 
 // An object is looked at again this often, for what no watch tells of.
-const resyncReady, resyncUnready = 10 * time.Minute, 10 * time.Second
+const (
+	resyncReady   = 10 * time.Minute
+	resyncUnready = 10 * time.Second
+)
 
 // Services are what the reconcilers of both kinds use.
 type Services struct {
@@ -58,10 +61,14 @@ type reconciler struct {
 }
 
 func (r *reconciler) register(mgr manager.Manager, ownChildren ...client.Object) error {
-	b := builder.ControllerManagedBy(mgr).For(r.newRole().object()).WithOptions(kube.Workers(8)).WatchesRawSource(r.Planner.Trigger(r.kind))
+	b := builder.ControllerManagedBy(mgr).For(r.newRole().object()).WithOptions(kube.Workers(8)).
+		WatchesRawSource(r.Planner.Trigger(r.kind))
 	toOwner := handler.EnqueueRequestsFromMapFunc(r.ownerOf)
-	for _, child := range append(ownChildren, &appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{},
-		&networkingv1.NetworkPolicy{}, &policyv1.PodDisruptionBudget{}) {
+	commonChildren := []client.Object{
+		&appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{},
+		&networkingv1.NetworkPolicy{}, &policyv1.PodDisruptionBudget{},
+	}
+	for _, child := range append(ownChildren, commonChildren...) {
 		b = b.Watches(child, toOwner)
 	}
 	// An agent renews its lease in its state Secret, of which the cache has no data.
@@ -87,7 +94,11 @@ func (r *reconciler) ownerOf(_ context.Context, child client.Object) []reconcile
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	p := &pass{Services: r.Services, role: r.newRole(), ref: plan.Ref{Kind: r.kind, Namespace: request.Namespace, Name: request.Name}}
+	p := &pass{
+		Services: r.Services,
+		role:     r.newRole(),
+		ref:      plan.Ref{Kind: r.kind, Namespace: request.Namespace, Name: request.Name},
+	}
 	object := p.role.object()
 	err := r.Cluster.Get(ctx, request.NamespacedName, object)
 	switch {

@@ -135,7 +135,8 @@ func (r *replica) awaitsNewServer(ctx context.Context) bool {
 	if tailnet == nil || tailnet.Spec.APIURL == "" || r.ref.Kind != v1alpha1.KindTailnetIngress {
 		return false
 	}
-	if reported := r.Poller.Last(r.planned.Ref).Status; reported != nil && reported.Node.State == envelope.NodeNeedsKey {
+	reported := r.Poller.Last(r.planned.Ref).Status
+	if reported != nil && reported.Node.State == envelope.NodeNeedsKey {
 		return false
 	}
 	return slices.ContainsFunc(r.Enroller.Records(ctx, r.ref), func(record *enroll.Record) bool {

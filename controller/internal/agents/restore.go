@@ -38,7 +38,8 @@ func (p *pass) isRestoredState(ctx context.Context, child client.Object) bool {
 	object := p.role.object()
 	of, _ := plan.ReplicaOf(child)
 	_, secret := child.(*corev1.Secret)
-	if !secret || child.GetName() != of.StateSecretName() || object.GetUID() == "" || object.GetDeletionTimestamp() != nil {
+	isState := secret && child.GetName() == of.StateSecretName()
+	if !isState || object.GetUID() == "" || object.GetDeletionTimestamp() != nil {
 		return false
 	}
 	return !metav1.IsControlledBy(child, object) ||

@@ -56,7 +56,8 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 		*status.names = p.agent.Names
 		blocker = p.setConditions(status)
 	}
-	p.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady, "a running agent reports this configuration")
+	p.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady,
+		"a running agent reports this configuration")
 	queued := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.enrolled.Queued })
 	p.requeueWithin(resyncReady)
 	if blocker.Exists() && !queued {
@@ -113,7 +114,8 @@ func (r *replica) setConditions(status *v1alpha1.ReplicaStatus) plan.Problem {
 		noKey = cmp.Or(r.entry.Headscale, r.enrolled.Problem)
 	}
 	if agent != nil && agent.Node.State != envelope.NodeRunning {
-		notJoined = kube.Because(v1alpha1.ReasonJoining, "the agent's node is in the state "+string(agent.Node.State)+": "+agent.Node.Message)
+		notJoined = kube.Because(v1alpha1.ReasonJoining,
+			"the agent's node is in the state "+string(agent.Node.State)+": "+agent.Node.Message)
 	}
 	// A denied source blocks in every mode, and a missing grant only where we write it.
 	var policy plan.Problem
@@ -124,7 +126,8 @@ func (r *replica) setConditions(status *v1alpha1.ReplicaStatus) plan.Problem {
 	if agent != nil && !agent.Ready {
 		unready = kube.Because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
 	}
-	blocker := cmp.Or(r.agent.Problem, policy, r.own(cmp.Or(r.transition, noKey)), r.needs.missing, r.own(cmp.Or(notServing, notJoined, own, unready)))
+	blocker := cmp.Or(r.agent.Problem, policy, r.own(cmp.Or(r.transition, noKey)), r.needs.missing,
+		r.own(cmp.Or(notServing, notJoined, own, unready)))
 	status.Hostname = r.planned.Hostname
 	status.Ready = !blocker.Exists()
 	status.Reason = blocker.Reason
@@ -154,9 +157,11 @@ func (r *replica) setRegistered(status *v1alpha1.ReplicaStatus) (unregistered pl
 		status.TailnetIPs = nil
 	}
 	if status.NodeID == "" {
-		unregistered = cmp.Or(r.enrolled.Problem, kube.Because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
+		unregistered = cmp.Or(r.enrolled.Problem,
+			kube.Because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
 	}
-	r.conditions.SetFromProblem(v1alpha1.ConditionRegistered, r.own(unregistered), v1alpha1.ConditionRegistered, "Headscale has the node "+status.NodeID)
+	r.conditions.SetFromProblem(v1alpha1.ConditionRegistered, r.own(unregistered), v1alpha1.ConditionRegistered,
+		"Headscale has the node "+status.NodeID)
 	return unregistered
 }
 
@@ -220,6 +225,7 @@ func (s *probes) setCondition(c *kube.Conditions, conditionType string) plan.Pro
 		c.Set(conditionType, metav1.ConditionUnknown, waiting)
 		return waiting
 	}
-	c.Set(conditionType, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotProbed, "nothing is probed: all is UDP, or the Tailnet's proxy.probeInterval is 0s"))
+	c.Set(conditionType, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotProbed,
+		"nothing is probed: all is UDP, or the Tailnet's proxy.probeInterval is 0s"))
 	return plan.Problem{}
 }

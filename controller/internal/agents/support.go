@@ -82,7 +82,8 @@ func (r *replica) narrowed(desired, live *networkingv1.NetworkPolicy) *networkin
 // loaded reports whether all replicas of an egress were seen on the present spec.
 func (r *replica) loaded() bool {
 	ready := meta.FindStatusCondition(*r.role.status().conditions, v1alpha1.ConditionReady)
-	return r.ref.Kind != v1alpha1.KindTailnetEgress || ready != nil && ready.ObservedGeneration == r.agent.Generation && ready.Status == metav1.ConditionTrue
+	return r.ref.Kind != v1alpha1.KindTailnetEgress ||
+		ready != nil && ready.ObservedGeneration == r.agent.Generation && ready.Status == metav1.ConditionTrue
 }
 
 func notOwned(err error) bool {

@@ -29,7 +29,8 @@ func (p *pass) stopSurplus(ctx context.Context) (surplus, error) {
 			continue
 		}
 		found[of] = append(found[of], child)
-		if d, ok := child.(*appsv1.Deployment); ok && (p.entry.Tailnet != nil || p.outdated(d.Spec.Template.Annotations)) {
+		d, ok := child.(*appsv1.Deployment)
+		if ok && (p.entry.Tailnet != nil || p.outdated(d.Spec.Template.Annotations)) {
 			// A pass that is out of date must not stop a replica that is wanted again.
 			if err := p.confirmSpec(ctx); err != nil {
 				return nil, err
@@ -53,7 +54,8 @@ func (p *pass) removeSurplus(ctx context.Context, found surplus) error {
 		if p.entry.Tailnet == nil || slices.ContainsFunc(found[ref], isDeployment) || p.awaitPods(ref, pods.Items) {
 			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, p.holding()))
 		} else {
-			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, enroll.Holding{}), p.removeAll(ctx, found[ref]))
+			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, enroll.Holding{}),
+				p.removeAll(ctx, found[ref]))
 		}
 	}
 	return err

@@ -38,7 +38,9 @@ func (p *pass) withdraw(ctx context.Context, reader client.Reader) error {
 }
 
 // releaseUnplanned takes away the key and node of a replica that is not planned, but for what it may keep.
-func (p *pass) releaseUnplanned(ctx context.Context, reader client.Reader, replica plan.Ref, keep enroll.Holding) error {
+func (p *pass) releaseUnplanned(
+	ctx context.Context, reader client.Reader, replica plan.Ref, keep enroll.Holding,
+) error {
 	p.Poller.Forget(replica)
 	outcome, err := p.Enroller.Release(ctx, reader, replica, keep)
 	p.leftover = cmp.Or(p.leftover, outcome.Problem)
@@ -51,7 +53,8 @@ func (p *pass) children(ctx context.Context, reader client.Reader) ([]client.Obj
 	var children []client.Object
 	for _, list := range []client.ObjectList{
 		&appsv1.DeploymentList{}, &rbacv1.RoleBindingList{}, &rbacv1.RoleList{}, &corev1.ConfigMapList{},
-		&corev1.ServiceAccountList{}, &networkingv1.NetworkPolicyList{}, &policyv1.PodDisruptionBudgetList{}, &corev1.SecretList{},
+		&corev1.ServiceAccountList{}, &networkingv1.NetworkPolicyList{}, &policyv1.PodDisruptionBudgetList{},
+		&corev1.SecretList{},
 	} {
 		items, err := kube.Items(ctx, reader, list, p.ours()...)
 		if err != nil {
@@ -74,7 +77,12 @@ func (p *pass) removeAll(ctx context.Context, children []client.Object) (err err
 
 // permanentReasons are the reasons for an unusable Headscale that waiting does not cure. What the Tailnet
 // needs is often deleted together with its objects, and may go first.
-var permanentReasons = []string{v1alpha1.ReasonNoTailnet, v1alpha1.ReasonNoAPIKey, v1alpha1.ReasonServerCAMissing, v1alpha1.ReasonInvalidSpec}
+var permanentReasons = []string{
+	v1alpha1.ReasonNoTailnet,
+	v1alpha1.ReasonNoAPIKey,
+	v1alpha1.ReasonServerCAMissing,
+	v1alpha1.ReasonInvalidSpec,
+}
 
 // finalize lets a deleted object go, once its keys and nodes have.
 func (p *pass) finalize(ctx context.Context) error {
@@ -83,7 +91,8 @@ func (p *pass) finalize(ctx context.Context) error {
 	waitFor := func(what, cause string) error {
 		p.conditions = *p.role.status().conditions
 		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, kube.Becausef(v1alpha1.ReasonDeleting,
-			"deletion waits to remove %s; to have that done later, remove the finalizer %s. %s", what, kube.Finalizer, cause))
+			"deletion waits to remove %s; to have that done later, remove the finalizer %s. %s",
+			what, kube.Finalizer, cause))
 		return p.flush(ctx, before)
 	}
 	for _, record := range p.Enroller.Records(ctx, p.ref) {

@@ -49,8 +49,9 @@ func (r *Record) assess(ephemeral bool, f facts) action {
 	key := r.Keys[len(r.Keys)-1]
 	working := r.working(f.nodes, f.now)
 	delivered := strings.Contains(f.secret, key.Prefix)
+	isAgentsNode := func(n headscale.Node) bool { return n.ID == f.agent.ID }
 	switch {
-	case ephemeral && reported == envelope.NodeRunning && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == f.agent.ID }):
+	case ephemeral && reported == envelope.NodeRunning && !slices.ContainsFunc(working, isAgentsNode):
 		return replace
 	case ephemeral && (!delivered || f.now.After(key.Renew)):
 		return mint
@@ -61,7 +62,8 @@ func (r *Record) assess(ephemeral bool, f facts) action {
 	case len(working) > 0:
 		// The agent has lost its state. Headscale has to confirm that, and
 		// the agent's report may be older than a node that has only just joined.
-		if node := working[0]; reported == envelope.NodeNeedsKey && !node.Online && f.now.Sub(node.CreatedAt) > settleTime {
+		node := working[0]
+		if reported == envelope.NodeNeedsKey && !node.Online && f.now.Sub(node.CreatedAt) > settleTime {
 			return replace
 		}
 		return keep
@@ -78,7 +80,9 @@ func (r *Record) assess(ephemeral bool, f facts) action {
 // once stays ours, and one that presented our key without getting its tag, as
 // any existing node can, is not.
 func (r *Record) owns(node headscale.Node) bool {
-	known := slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.ID == node.ID && n.MachineKey == node.MachineKey })
+	known := slices.ContainsFunc(r.Nodes, func(n Node) bool {
+		return n.ID == node.ID && n.MachineKey == node.MachineKey
+	})
 	return known || slices.Contains(node.Tags, r.Tag) && r.hasKey(node.KeyID, node.KeyPrefix)
 }
 

@@ -22,8 +22,17 @@ type change func(*fixture)
 
 func newFixture(changes ...change) *fixture {
 	s := &fixture{
-		Record: Record{Tag: "tag:web", Registration: "life", Keys: []Key{{ID: "1", Prefix: "prefix", Renew: noon.Add(time.Hour), Expires: noon.Add(2 * time.Hour)}}},
-		facts:  facts{secret: "hskey-auth-prefix-secret", now: noon},
+		Record: Record{
+			Tag:          "tag:web",
+			Registration: "life",
+			Keys: []Key{{
+				ID:      "1",
+				Prefix:  "prefix",
+				Renew:   noon.Add(time.Hour),
+				Expires: noon.Add(2 * time.Hour),
+			}},
+		},
+		facts: facts{secret: "hskey-auth-prefix-secret", now: noon},
 	}
 	for _, change := range changes {
 		change(s)
@@ -32,21 +41,32 @@ func newFixture(changes ...change) *fixture {
 }
 
 func joined(s *fixture) {
-	s.nodes = []headscale.Node{{ID: "7", MachineKey: "mkey:a", KeyID: "1", KeyPrefix: "prefix", Tags: []string{"tag:web"}, Online: true, CreatedAt: noon.Add(-time.Hour)}}
+	s.nodes = []headscale.Node{{
+		ID: "7", MachineKey: "mkey:a", KeyID: "1", KeyPrefix: "prefix", Tags: []string{"tag:web"},
+		Online: true, CreatedAt: noon.Add(-time.Hour),
+	}}
 }
 
 func noted(s *fixture)       { s.Nodes = []Node{{ID: "7", MachineKey: "mkey:a"}} }
 func offline(s *fixture)     { s.nodes[0].Online = false }
 func undelivered(s *fixture) { s.secret = "" }
+
 func blank(s *fixture) {
 	s.Registration = ""
 	s.Keys = nil
 }
+
 func otherKey(s *fixture) {
 	s.nodes[0].KeyID = "2"
 	s.nodes[0].KeyPrefix = "other"
 }
+
 func otherTag(s *fixture) { s.nodes[0].Tags = []string{"tag:other"} }
+
+func justCreated(s *fixture) { s.nodes[0].CreatedAt = noon }
+func pastReport(s *fixture)  { s.agent.Registration = "past" }
+
+func expiring(at time.Time) change { return func(s *fixture) { s.nodes[0].Expiry = at } }
 
 func after(d time.Duration) change { return func(s *fixture) { s.now = noon.Add(d) } }
 
@@ -54,7 +74,10 @@ func reported(state envelope.NodeState) change {
 	return func(s *fixture) { s.agent = envelope.NodeStatus{State: state, Registration: "life", ID: "7"} }
 }
 
-var running, needsKey = reported(envelope.NodeRunning), reported(envelope.NodeNeedsKey)
+var (
+	running  = reported(envelope.NodeRunning)
+	needsKey = reported(envelope.NodeNeedsKey)
+)
 
 func TestWhatAnIngressRecordNeeds(t *testing.T) {
 	for name, tc := range map[string]struct {
@@ -75,13 +98,13 @@ func TestWhatAnIngressRecordNeeds(t *testing.T) {
 		"a node that is offline":             {newFixture(joined, noted, offline), keep},
 		"a node that presented another key":  {newFixture(joined, noted, otherKey), keep},
 		"a deleted node":                     {newFixture(noted, running), replace},
-		"an expired node":                    {newFixture(joined, noted, func(s *fixture) { s.nodes[0].Expiry = noon }), replace},
-		"a node that is yet to expire":       {newFixture(joined, noted, func(s *fixture) { s.nodes[0].Expiry = noon.Add(time.Hour) }), keep},
+		"an expired node":                    {newFixture(joined, noted, expiring(noon)), replace},
+		"a node that is yet to expire":       {newFixture(joined, noted, expiring(noon.Add(time.Hour))), keep},
 		"a node that lost the tag":           {newFixture(joined, noted, otherTag), replace},
 		"lost state":                         {newFixture(joined, noted, offline, needsKey), replace},
 		"lost state, but the node is online": {newFixture(joined, noted, needsKey), keep},
-		"a report older than the node":       {newFixture(joined, offline, needsKey, func(s *fixture) { s.nodes[0].CreatedAt = noon }), keep},
-		"an earlier registration's report":   {newFixture(joined, offline, needsKey, func(s *fixture) { s.agent.Registration = "past" }), keep},
+		"a report older than the node":       {newFixture(joined, offline, needsKey, justCreated), keep},
+		"an earlier registration's report":   {newFixture(joined, offline, needsKey, pastReport), keep},
 	} {
 		if got := tc.fixture.assess(false, tc.fixture.facts); got != tc.want {
 			t.Errorf("%s: action %d, want %d", name, got, tc.want)

@@ -56,7 +56,14 @@ type backoff struct {
 
 // New returns an Enroller, which calls wake for a replica that may now call Headscale.
 func New(cluster *kube.Cluster, views *headscalecache.Views, wake func(plan.Ref)) *Enroller {
-	return &Enroller{cluster: cluster, views: views, wake: wake, limiters: map[string]*limiter{}, backoffs: map[plan.Ref]backoff{}, reportBackoffs: map[plan.Ref]reportBackoff{}}
+	return &Enroller{
+		cluster:        cluster,
+		views:          views,
+		wake:           wake,
+		limiters:       map[string]*limiter{},
+		backoffs:       map[plan.Ref]backoff{},
+		reportBackoffs: map[plan.Ref]reportBackoff{},
+	}
 }
 
 // Request asks for an agent to have a key or a node.
@@ -139,7 +146,12 @@ func (s *syncer) reported() envelope.NodeStatus {
 func (s *syncer) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (facts, error) {
 	secret := &corev1.Secret{}
 	err := reader.Get(ctx, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}, secret)
-	return facts{nodes: nodes, secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]), agent: s.reported(), now: time.Now()}, client.IgnoreNotFound(err)
+	return facts{
+		nodes:  nodes,
+		secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]),
+		agent:  s.reported(),
+		now:    time.Now(),
+	}, client.IgnoreNotFound(err)
 }
 
 func (s *syncer) run(ctx context.Context) error {
@@ -196,7 +208,8 @@ func (s *syncer) result() Outcome {
 	}
 	working := r.working(s.view.Nodes(), time.Now())
 	for i, node := range r.Nodes {
-		lost := s.view.Reading != nil && !slices.ContainsFunc(working, func(n headscale.Node) bool { return n.ID == node.ID })
+		isNode := func(n headscale.Node) bool { return n.ID == node.ID }
+		lost := s.view.Reading != nil && !slices.ContainsFunc(working, isNode)
 		// An egress's earlier Pods may have left nodes that are about to go.
 		if !lost && (!s.ephemeral() || node.ID == s.reported().ID) {
 			out.Node = &r.Nodes[i]
@@ -248,7 +261,9 @@ func (e *Enroller) ignoreReports(owner plan.Ref, registration string) {
 	defer e.mu.Unlock()
 	now := time.Now()
 	wait := cooldown
-	maps.DeleteFunc(e.reportBackoffs, func(_ plan.Ref, d reportBackoff) bool { return now.Sub(d.until) > maxReportBackoff })
+	maps.DeleteFunc(e.reportBackoffs, func(_ plan.Ref, d reportBackoff) bool {
+		return now.Sub(d.until) > maxReportBackoff
+	})
 	if last := e.reportBackoffs[owner]; last.registration == registration {
 		wait = min(2*last.wait, maxReportBackoff)
 	}

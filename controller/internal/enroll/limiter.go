@@ -14,7 +14,8 @@ const (
 	concurrentCalls = 2
 	// Whoever waits is woken when a slot is released. In case those ahead no longer
 	// want one, it asks again after retryInterval for each, or maxRetryInterval.
-	retryInterval, maxRetryInterval = 300 * time.Millisecond, 30 * time.Second
+	retryInterval    = 300 * time.Millisecond
+	maxRetryInterval = 30 * time.Second
 )
 
 // The kinds of call. Revoking goes first.

@@ -51,7 +51,9 @@ func (s *syncer) mint(ctx context.Context) error {
 		return err
 	}
 	r := s.record
-	if n := len(r.Keys); n > 0 && strings.Contains(string(secret.Data[plan.AuthKeyEntry(r.Registration)]), r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
+	content := string(secret.Data[plan.AuthKeyEntry(r.Registration)])
+	n := len(r.Keys)
+	if n > 0 && strings.Contains(content, r.Keys[n-1].Prefix) && time.Now().Before(r.Keys[n-1].Renew) {
 		return nil // The cache had not yet seen the last key delivered.
 	}
 	s.outcome.Problem, err = s.awaitedKeyRecord(ctx)
@@ -76,7 +78,12 @@ func (s *syncer) mint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.Keys = append(r.Keys, Key{ID: key.ID, Prefix: key.Prefix, Renew: r.Pending.Add(-lifetime / 2), Expires: r.Pending})
+	r.Keys = append(r.Keys, Key{
+		ID:      key.ID,
+		Prefix:  key.Prefix,
+		Renew:   r.Pending.Add(-lifetime / 2),
+		Expires: r.Pending,
+	})
 	r.Registration = cmp.Or(r.Registration, shortDigest(key.Prefix))
 	r.Pending = time.Time{}
 	if err := s.save(ctx, r); err != nil {
@@ -128,8 +135,12 @@ func (s *syncer) recordPending(ctx context.Context, lifetime time.Duration) erro
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(records, func(other corev1.ConfigMap) bool { return other.Name != r.stored.Name && r.sibling(other) == nil }) {
-		s.outcome.Problem = kube.Because(v1alpha1.ReasonReleasePending, "another object still has a key or node with this tag")
+	ofAnotherObject := func(other corev1.ConfigMap) bool {
+		return other.Name != r.stored.Name && r.sibling(other) == nil
+	}
+	if slices.ContainsFunc(records, ofAnotherObject) {
+		s.outcome.Problem = kube.Because(v1alpha1.ReasonReleasePending,
+			"another object still has a key or node with this tag")
 		s.outcome.Again = cooldown
 		s.backOff(r.Owner, s.outcome.Problem)
 	}

@@ -97,8 +97,10 @@ func Parse(stored *corev1.ConfigMap) (*Record, error) {
 		return nil, nil
 	}
 	record := &Record{stored: stored}
-	if err := json.Unmarshal([]byte(stored.Data[recordKey]), record); err != nil || record.Format != recordFormat || recordName(record.Owner) != stored.Name {
-		return nil, fmt.Errorf("the ConfigMap %s/%s is not a node record of format %d; restore it, or delete it and its node in Headscale",
+	err := json.Unmarshal([]byte(stored.Data[recordKey]), record)
+	if err != nil || record.Format != recordFormat || recordName(record.Owner) != stored.Name {
+		return nil, fmt.Errorf(
+			"the ConfigMap %s/%s is not a node record of format %d; restore it, or delete it and its node in Headscale",
 			stored.Namespace, stored.Name, recordFormat)
 	}
 	record.readMarks()
@@ -133,7 +135,8 @@ func (e *Enroller) Records(ctx context.Context, object plan.Ref) []*Record {
 // load returns an object's record, or nil.
 func (e *Enroller) load(ctx context.Context, reader client.Reader, owner plan.Ref) (*Record, error) {
 	stored := &corev1.ConfigMap{}
-	if err := reader.Get(ctx, client.ObjectKey{Namespace: e.cluster.Namespace, Name: recordName(owner)}, stored); err != nil {
+	key := client.ObjectKey{Namespace: e.cluster.Namespace, Name: recordName(owner)}
+	if err := reader.Get(ctx, key, stored); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	record, err := Parse(stored)
@@ -154,7 +157,11 @@ func (e *Enroller) save(ctx context.Context, r *Record) error {
 	if r.stored == nil {
 		r.stored = &corev1.ConfigMap{Data: data, ObjectMeta: metav1.ObjectMeta{
 			Namespace: e.cluster.Namespace, Name: recordName(r.Owner),
-			Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy, plan.LabelRole: recordRole, labelTag: r.tagDigest()},
+			Labels: map[string]string{
+				plan.LabelManagedBy: plan.ManagedBy,
+				plan.LabelRole:      recordRole,
+				labelTag:            r.tagDigest(),
+			},
 		}}
 		return e.cluster.Create(ctx, r.stored)
 	}
@@ -170,7 +177,8 @@ func (e *Enroller) save(ctx context.Context, r *Record) error {
 // sharingTag returns the stored records that have the tag of this one, which is among them.
 func (e *Enroller) sharingTag(ctx context.Context, r *Record) ([]corev1.ConfigMap, error) {
 	var records corev1.ConfigMapList
-	err := e.cluster.Live.List(ctx, &records, client.InNamespace(e.cluster.Namespace), client.MatchingLabels{labelTag: r.tagDigest()})
+	err := e.cluster.Live.List(ctx, &records,
+		client.InNamespace(e.cluster.Namespace), client.MatchingLabels{labelTag: r.tagDigest()})
 	return records.Items, err
 }
 

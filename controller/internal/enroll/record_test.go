@@ -27,9 +27,15 @@ func golden(t *testing.T) *corev1.ConfigMap {
 		t.Fatal(err)
 	}
 	return &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "tailnet-system", Name: "node-shop-ingress-web-77cd898f1943d99f7d32", Labels: map[string]string{
-			"app.kubernetes.io/managed-by": "tailmoor", "tsunaro.io/role": "node-record", "tsunaro.io/tag-digest": "92a59171f40527395d67",
-		}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "tailnet-system",
+			Name:      "node-shop-ingress-web-77cd898f1943d99f7d32",
+			Labels: map[string]string{
+				"app.kubernetes.io/managed-by": "tailmoor",
+				"tsunaro.io/role":              "node-record",
+				"tsunaro.io/tag-digest":        "92a59171f40527395d67",
+			},
+		},
 		Data: map[string]string{"record.json": strings.TrimSpace(string(text))},
 	}
 }
@@ -44,17 +50,23 @@ func TestFormatOneIsFrozen(t *testing.T) {
 		Owner:   plan.Ref{Kind: "TailnetIngress", Namespace: "shop", Name: "web"},
 		Tailnet: "corp", Server: "https://headscale.example.com", Tag: "tag:ingress-shop-web", Hostname: "shop-web",
 		Registration: "0123456789abcdef0123", Pending: noon.Add(3*time.Hour + 123*time.Millisecond),
-		Keys:  []Key{{ID: "4", Prefix: "-8SW1ZMIKg_8", Renew: noon.Add(time.Hour), Expires: noon.Add(2 * time.Hour)}},
-		Nodes: []Node{{ID: "7", MachineKey: "mkey:728b", Addresses: []netip.Addr{netip.MustParseAddr("100.64.0.7"), netip.MustParseAddr("fd7a:115c:a1e0::7")}}},
+		Keys: []Key{{ID: "4", Prefix: "-8SW1ZMIKg_8", Renew: noon.Add(time.Hour), Expires: noon.Add(2 * time.Hour)}},
+		Nodes: []Node{{
+			ID:         "7",
+			MachineKey: "mkey:728b",
+			Addresses:  []netip.Addr{netip.MustParseAddr("100.64.0.7"), netip.MustParseAddr("fd7a:115c:a1e0::7")},
+		}},
 	}
-	if err := New(&kube.Cluster{Client: creations{}, Namespace: "tailnet-system"}, nil, nil).save(t.Context(), record); err != nil {
+	cluster := &kube.Cluster{Client: creations{}, Namespace: "tailnet-system"}
+	if err := New(cluster, nil, nil).save(t.Context(), record); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(golden(t), record.stored); diff != "" {
 		t.Errorf("what is written (-want +got):\n%s", diff)
 	}
 	read, err := Parse(golden(t))
-	if diff := cmp.Diff(record, read, cmpopts.IgnoreUnexported(Record{}), cmpopts.EquateComparable(netip.Addr{})); err != nil || diff != "" {
+	diff := cmp.Diff(record, read, cmpopts.IgnoreUnexported(Record{}), cmpopts.EquateComparable(netip.Addr{}))
+	if err != nil || diff != "" {
 		t.Errorf("what is read: %v (-want +got):\n%s", err, diff)
 	}
 }

@@ -98,7 +98,8 @@ func (e *Enroller) TakeUp(ctx context.Context, r *Record, keep Holding) error {
 // kept explains why a record from a backup is not released.
 func (r *Record) kept() plan.Problem {
 	return kube.Becausef(v1alpha1.ReasonAwaitingRestore,
-		"the node from the backup, with %s in the Tailnet %s at %s, is kept until this object has that tag there again; "+
+		"the node from the backup, with %s in the Tailnet %s at %s, "+
+			"is kept until this object has that tag there again; "+
 			"to give the node up, run %s", r.Tag, r.Tailnet, r.Server, AbandonCommand(r.stored.Namespace, r.Name()))
 }
 
@@ -170,10 +171,12 @@ func (s *syncer) awaitedKeyRecord(ctx context.Context) (plan.Problem, error) {
 		}
 	}
 	for _, key := range keys {
-		if key.Reusable && key.Ephemeral && slices.Equal(key.Tags, []string{r.Tag}) && key.Expiration.After(time.Now()) {
+		ofEgress := key.Reusable && key.Ephemeral && slices.Equal(key.Tags, []string{r.Tag})
+		if ofEgress && key.Expiration.After(time.Now()) {
 			return kube.Becausef(v1alpha1.ReasonAwaitingRestore,
-				"Headscale has the reusable key %s for this tag, but its node record, the ConfigMap %s/%s, is missing; "+
-					"restore it, or run `headscale preauthkeys expire -i %[1]s`", key.ID, s.cluster.Namespace, r.Name()), nil
+				"Headscale has the reusable key %s for this tag, but its node record, the ConfigMap %s/%s, "+
+					"is missing; restore it, or run `headscale preauthkeys expire -i %[1]s`",
+				key.ID, s.cluster.Namespace, r.Name()), nil
 		}
 	}
 	return plan.Problem{}, nil

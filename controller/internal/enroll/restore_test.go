@@ -37,7 +37,8 @@ func TestARecordKnowsWhetherItComesFromABackup(t *testing.T) {
 				t.Fatal(err)
 			}
 			if record.AwaitsOwner() != tc.awaitsOwner || record.AwaitsState() != tc.awaitsState {
-				t.Errorf("%s awaits its object: %t, and its state: %t", name, record.AwaitsOwner(), record.AwaitsState())
+				t.Errorf("%s awaits its object: %t, and its state: %t",
+					name, record.AwaitsOwner(), record.AwaitsState())
 			}
 			stored.Annotations = record.marked()
 		}

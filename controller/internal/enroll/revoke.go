@@ -74,7 +74,8 @@ func (e *Enroller) tailnetFor(ctx context.Context, record *Record, keep Holding)
 		// A mistyped server never answers, and so costs no node.
 		return keep.Tailnet, e.views.Get(keep.Tailnet).Of(keep.Server), nil
 	case gone:
-		return "", headscalecache.View{Problem: kube.Because(v1alpha1.ReasonNoTailnet, "the Tailnet "+record.Tailnet+" has gone")}, nil
+		problem := kube.Because(v1alpha1.ReasonNoTailnet, "the Tailnet "+record.Tailnet+" has gone")
+		return "", headscalecache.View{Problem: problem}, nil
 	}
 	return record.Tailnet, e.views.Get(record.Tailnet), err
 }
@@ -165,7 +166,9 @@ func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *Record)
 	}
 	for _, stored := range records {
 		if sibling := r.sibling(stored); sibling != nil {
-			nodes = slices.DeleteFunc(nodes, func(node headscale.Node) bool { return sibling.owns(node) && !r.owns(node) })
+			nodes = slices.DeleteFunc(nodes, func(node headscale.Node) bool {
+				return sibling.owns(node) && !r.owns(node)
+			})
 		}
 	}
 	for _, node := range r.joined(keys, nodes) {
@@ -182,7 +185,9 @@ func (r *Record) asked(key headscale.PreAuthKey) bool {
 }
 
 // expireKeys returns the keys that are ours.
-func expireKeys(ctx context.Context, api *headscale.Client, ours func(headscale.PreAuthKey) bool) ([]headscale.PreAuthKey, error) {
+func expireKeys(
+	ctx context.Context, api *headscale.Client, ours func(headscale.PreAuthKey) bool,
+) ([]headscale.PreAuthKey, error) {
 	keys, err := api.PreAuthKeys(ctx)
 	if err != nil {
 		return nil, err

@@ -17,7 +17,13 @@ func TestANodeThatSwitchedKeysIsStillDeleted(t *testing.T) {
 	unspent.Used = false
 	older := headscale.Node{ID: "older", Tags: tags, CreatedAt: minted.Add(-time.Hour)}
 	other := headscale.Node{ID: "other", Tags: []string{"tag:b"}, CreatedAt: minted.Add(time.Second)}
-	slipped := headscale.Node{ID: "slipped", Tags: tags, KeyID: "2", KeyPrefix: "theirs", CreatedAt: minted.Add(time.Second)}
+	slipped := headscale.Node{
+		ID:        "slipped",
+		Tags:      tags,
+		KeyID:     "2",
+		KeyPrefix: "theirs",
+		CreatedAt: minted.Add(time.Second),
+	}
 	plain := headscale.Node{ID: "plain", Tags: tags, KeyID: "1", KeyPrefix: "ours", CreatedAt: minted.Add(time.Second)}
 	for name, tc := range map[string]struct {
 		key   headscale.PreAuthKey

@@ -57,9 +57,11 @@ func (h *eventHistory) forget(key types.NamespacedName) {
 	delete(h.last, key)
 }
 
-// emitEvents emits events for what has changed, the readiness of the generated ingress included. It returns when to call
-// it again, or zero.
-func (r *reconciler) emitEvents(ctx context.Context, source client.Object, t translator.Translation, generated *v1alpha1.TailnetIngress) time.Duration {
+// emitEvents emits events for what has changed, the readiness of the generated ingress included. It
+// returns when to call it again, or zero.
+func (r *reconciler) emitEvents(
+	ctx context.Context, source client.Object, t translator.Translation, generated *v1alpha1.TailnetIngress,
+) time.Duration {
 	key := client.ObjectKeyFromObject(source)
 	if !t.Claimed && len(t.Problems) == 0 {
 		r.history.forget(key)

@@ -63,13 +63,14 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return kube.Finish(again, errors.Join(err, r.writeStatus(ctx, source, t.Claimed, generated, existing.Items)))
 }
 
-// withoutSource deletes the generated ingresses whose source was deleted, which still name it as their owner. One that was
-// restored from a backup has no owner, and waits for its source.
+// withoutSource deletes the generated ingresses whose source was deleted, which still name it as their
+// owner. One that was restored from a backup has no owner, and waits for its source.
 func (r *reconciler) withoutSource(ctx context.Context, source plan.Ref, existing []v1alpha1.TailnetIngress) error {
 	var owned []v1alpha1.TailnetIngress
 	var err error
 	for _, generated := range existing {
-		if owner := metav1.GetControllerOf(&generated); owner != nil && owner.Kind == source.Kind && owner.Name == source.Name {
+		owner := metav1.GetControllerOf(&generated)
+		if owner != nil && owner.Kind == source.Kind && owner.Name == source.Name {
 			owned = append(owned, generated)
 		} else {
 			err = errors.Join(err, suspend(ctx, r.cluster, &generated, "there is no "+source.Kind+" "+source.Name))
@@ -101,10 +102,13 @@ func (r *reconciler) remove(
 }
 
 // dependencies returns the objects that a source's translation can depend on.
-func (r *reconciler) dependencies(ctx context.Context, source client.Object, existing []v1alpha1.TailnetIngress) ([]manifest.Object, error) {
+func (r *reconciler) dependencies(
+	ctx context.Context, source client.Object, existing []v1alpha1.TailnetIngress,
+) ([]manifest.Object, error) {
 	found, err := kube.Items(ctx, r.cluster, &v1alpha1.TailnetList{}, client.UnsafeDisableDeepCopy)
 	get := func(from client.Reader, name string, into client.Object) {
-		if failure := from.Get(ctx, client.ObjectKey{Namespace: source.GetNamespace(), Name: name}, into); failure == nil {
+		key := client.ObjectKey{Namespace: source.GetNamespace(), Name: name}
+		if failure := from.Get(ctx, key, into); failure == nil {
 			found = append(found, into)
 		} else {
 			err = errors.Join(err, client.IgnoreNotFound(failure))
@@ -129,7 +133,8 @@ func (r *reconciler) dependencies(ctx context.Context, source client.Object, exi
 	return objects, err
 }
 
-// write makes the generated ingress what is wanted, if one is, and returns it. It returns nil while its predecessor is going.
+// write makes the generated ingress what is wanted, if one is, and returns it. It returns nil while
+// its predecessor is going.
 func (r *reconciler) write(
 	ctx context.Context, wanted *v1alpha1.TailnetIngress, existing []v1alpha1.TailnetIngress,
 ) (*v1alpha1.TailnetIngress, error) {

@@ -60,24 +60,37 @@ var serviceKind = kind{
 		status.Ingress = nil
 		for _, address := range addresses {
 			// In any other mode kube-proxy would answer at the address itself, past the tailnet's policy.
-			status.Ingress = append(status.Ingress, corev1.LoadBalancerIngress{IP: address, IPMode: new(corev1.LoadBalancerIPModeProxy)})
+			status.Ingress = append(status.Ingress, corev1.LoadBalancerIngress{
+				IP:     address,
+				IPMode: new(corev1.LoadBalancerIPModeProxy),
+			})
 		}
 	},
 }
 
-// writeStatus gives a source the addresses of its generated ingress, which may be nil. They appear when the generated ingress is
-// first ready, and stay while it is not, or external-dns would drop its records at each restart.
-func (r *reconciler) writeStatus(ctx context.Context, source client.Object, claimed bool, generated *v1alpha1.TailnetIngress, before []v1alpha1.TailnetIngress) error {
+// writeStatus gives a source the addresses of its generated ingress, which may be nil. They appear
+// when the generated ingress is first ready, and stay while it is not, or external-dns would drop its
+// records at each restart.
+func (r *reconciler) writeStatus(
+	ctx context.Context,
+	source client.Object,
+	claimed bool,
+	generated *v1alpha1.TailnetIngress,
+	before []v1alpha1.TailnetIngress,
+) error {
 	listed := r.kind.addresses(source)
 	lists := func(ingress v1alpha1.TailnetIngress) bool {
-		return slices.ContainsFunc(listed, func(address string) bool { return slices.Contains(addressesOf(&ingress, false), address) })
+		return slices.ContainsFunc(listed, func(address string) bool {
+			return slices.Contains(addressesOf(&ingress, false), address)
+		})
 	}
 	// The status of what is no longer ours may be another controller's by now.
 	if !claimed && !slices.ContainsFunc(before, lists) {
 		return nil
 	}
 	var addresses []string
-	if ready := readiness(generated); generated != nil && (lists(*generated) || ready != nil && ready.Status == metav1.ConditionTrue) {
+	ready := readiness(generated)
+	if generated != nil && (lists(*generated) || ready != nil && ready.Status == metav1.ConditionTrue) {
 		addresses = addressesOf(generated, true)
 		if len(addresses) == 0 {
 			addresses = addressesOf(generated, false)

@@ -23,8 +23,9 @@ func strictWriter(cluster *kube.Cluster) client.Writer {
 	return client.WithFieldOwner(strict, kube.FieldOwner)
 }
 
-// update makes a generated ingress what is wanted, and returns what is stored, after an error too. A spec that can't be changed
-// may say more than its source still allows, so it is suspended through the status, which is a resource of its own.
+// update makes a generated ingress what is wanted, and returns what is stored, after an error too. A
+// spec that can't be changed may say more than its source still allows, so it is suspended through the
+// status, which is a resource of its own.
 func update(
 	ctx context.Context, cluster *kube.Cluster, live, wanted *v1alpha1.TailnetIngress,
 ) (*v1alpha1.TailnetIngress, error) {

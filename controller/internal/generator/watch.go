@@ -33,7 +33,8 @@ const (
 	byBackend       = "backend"
 )
 
-// Reconcilers reconcile the kinds that are switched on. They ask the API server for no other, and suspend the ingresses generated from it.
+// Reconcilers reconcile the kinds that are switched on. They ask the API server for no other, and
+// suspend the ingresses generated from it.
 type Reconcilers struct {
 	Cluster             *kube.Cluster
 	Ingresses, Services bool
@@ -59,12 +60,16 @@ func (r *Reconcilers) Register(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(mgr.Add(sources), mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.TailnetIngress{}, bySource, func(o client.Object) []string {
+	sourceOf := func(o client.Object) []string {
 		if source, isGenerated := translator.SourceOf(o); isGenerated {
 			return []string{source.String()}
 		}
 		return nil
-	}))
+	}
+	err = errors.Join(
+		mgr.Add(sources),
+		mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.TailnetIngress{}, bySource, sourceOf),
+	)
 	if r.Ingresses {
 		err = errors.Join(err, (&reconciler{cluster: r.Cluster, sources: sources, kind: ingressKind}).register(mgr))
 	}
@@ -74,7 +79,8 @@ func (r *Reconcilers) Register(mgr manager.Manager) error {
 	return err
 }
 
-// switchedOff suspends the generated ingresses of a kind that is not reconciled, since their sources may be narrowed unseen.
+// switchedOff suspends the generated ingresses of a kind that is not reconciled, since their sources
+// may be narrowed unseen.
 type switchedOff struct{ *Reconcilers }
 
 // Reconcile implements reconcile.ObjectReconciler.
@@ -84,7 +90,8 @@ func (r switchedOff) Reconcile(ctx context.Context, generated *v1alpha1.TailnetI
 	if !isGenerated || followed[source.Kind] {
 		return reconcile.Result{}, nil
 	}
-	return kube.Finish(0, suspend(ctx, r.Cluster, generated, "the controller runs with the kind "+source.Kind+" switched off"))
+	why := "the controller runs with the kind " + source.Kind + " switched off"
+	return kube.Finish(0, suspend(ctx, r.Cluster, generated, why))
 }
 
 // trim keeps little of the Services of a whole cluster.
@@ -92,8 +99,11 @@ func trim(item any) (any, error) {
 	if service, ok := item.(*corev1.Service); ok && !translator.Concerns(service) {
 		maps.DeleteFunc(service.Annotations, func(key, _ string) bool { return !translator.ReadOnBackend(key) })
 		service.ObjectMeta = metav1.ObjectMeta{
-			Namespace: service.Namespace, Name: service.Name, UID: service.UID, ResourceVersion: service.ResourceVersion,
-			Annotations: service.Annotations,
+			Namespace:       service.Namespace,
+			Name:            service.Name,
+			UID:             service.UID,
+			ResourceVersion: service.ResourceVersion,
+			Annotations:     service.Annotations,
 		}
 		service.Spec = corev1.ServiceSpec{Ports: service.Spec.Ports, ClusterIP: service.Spec.ClusterIP}
 	}
@@ -105,30 +115,37 @@ func trim(item any) (any, error) {
 }
 
 func (r *reconciler) register(mgr manager.Manager) error {
-	all := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request { return r.find(ctx) })
+	all := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
+		return r.find(ctx)
+	})
 	b := builder.ControllerManagedBy(mgr).Named("standard-"+r.kind.name).WithOptions(kube.Workers(2)).
 		WatchesRawSource(source.Kind(r.sources, r.kind.object(), &handler.EnqueueRequestForObject{})).
 		Watches(&v1alpha1.Tailnet{}, all, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.TailnetIngress{}, handler.EnqueueRequestsFromMapFunc(r.concernedWith))
-	err := r.sources.IndexField(context.Background(), r.kind.object(), byGeneratedName, func(o client.Object) []string { return []string{translator.GeneratedName(o)} })
+	err := r.sources.IndexField(context.Background(), r.kind.object(), byGeneratedName, func(o client.Object) []string {
+		return []string{translator.GeneratedName(o)}
+	})
 	if r.kind.name == translator.KindIngress {
-		users := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, service client.Object) []reconcile.Request {
-			return r.find(ctx, client.InNamespace(service.GetNamespace()), client.MatchingFields{byBackend: service.GetName()})
-		})
+		usersOf := func(ctx context.Context, service client.Object) []reconcile.Request {
+			return r.find(ctx, client.InNamespace(service.GetNamespace()),
+				client.MatchingFields{byBackend: service.GetName()})
+		}
+		users := handler.EnqueueRequestsFromMapFunc(usersOf)
 		b = b.WatchesRawSource(source.Kind[client.Object](r.sources, &networkingv1.IngressClass{}, all)).
 			WatchesRawSource(source.Kind[client.Object](r.sources, &corev1.Service{}, users))
-		err = errors.Join(err, r.sources.IndexField(context.Background(), r.kind.object(), byBackend, func(o client.Object) []string {
-			return translator.BackendServices(o.(*networkingv1.Ingress))
-		}))
+		backendsOf := func(o client.Object) []string { return translator.BackendServices(o.(*networkingv1.Ingress)) }
+		err = errors.Join(err, r.sources.IndexField(context.Background(), r.kind.object(), byBackend, backendsOf))
 	}
 	return errors.Join(err, b.Complete(r))
 }
 
 // concernedWith leads from a TailnetIngress to its source, and to those that wait for its name.
 func (r *reconciler) concernedWith(ctx context.Context, ingress client.Object) []reconcile.Request {
-	requests := r.find(ctx, client.InNamespace(ingress.GetNamespace()), client.MatchingFields{byGeneratedName: ingress.GetName()})
+	requests := r.find(ctx, client.InNamespace(ingress.GetNamespace()),
+		client.MatchingFields{byGeneratedName: ingress.GetName()})
 	if source, isGenerated := translator.SourceOf(ingress); isGenerated && source.Kind == r.kind.name {
-		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: source.Namespace, Name: source.Name}})
+		requests = append(requests,
+			reconcile.Request{NamespacedName: client.ObjectKey{Namespace: source.Namespace, Name: source.Name}})
 	}
 	return requests
 }

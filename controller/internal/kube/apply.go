@@ -28,7 +28,9 @@ const annotationApplied = v1alpha1.Group + "/applied"
 type NotOwnedError struct{ Kind, Namespace, Name string }
 
 func (e *NotOwnedError) Error() string {
-	return fmt.Sprintf("the %s %s/%s was not made for this object, and is left alone; remove it, or choose another name", e.Kind, e.Namespace, e.Name)
+	return fmt.Sprintf(
+		"the %s %s/%s was not made for this object, and is left alone; remove it, or choose another name",
+		e.Kind, e.Namespace, e.Name)
 }
 
 // Apply makes a child what the plan says, and returns it as it now is. The
@@ -66,7 +68,9 @@ func Current[T plan.Object](ctx context.Context, c *Cluster, child T) (T, error)
 // sameOwner goes by the labels, which survive a restore from backup, or by the
 // owner reference, so that a child whose labels were removed is not let go.
 func sameOwner(child, live plan.Object) bool {
-	if a, b := metav1.GetControllerOfNoCopy(child), metav1.GetControllerOfNoCopy(live); a != nil && b != nil && a.UID == b.UID {
+	a := metav1.GetControllerOfNoCopy(child)
+	b := metav1.GetControllerOfNoCopy(live)
+	if a != nil && b != nil && a.UID == b.UID {
 		return true
 	}
 	wanted, _ := plan.OwnerOf(child)
@@ -94,7 +98,8 @@ func ApplyOver[T plan.Object](ctx context.Context, c *Cluster, desired, live T) 
 		// in the meantime, it conflicts rather than adopts.
 		want.SetResourceVersion("1")
 	}
-	if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(want), client.FieldOwner(FieldOwner), client.ForceOwnership); err != nil {
+	apply := client.ApplyConfigurationFromUnstructured(want)
+	if err := c.Apply(ctx, apply, client.FieldOwner(FieldOwner), client.ForceOwnership); err != nil {
 		return live, fmt.Errorf("writing the %s %s: %w", want.GetKind(), client.ObjectKeyFromObject(desired), err)
 	}
 	applied := blank(desired)
@@ -132,7 +137,8 @@ func configuration(desired plan.Object) (*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	want := &unstructured.Unstructured{Object: content}
-	return want, unstructured.SetNestedField(content, envelope.Digest(encoded), "metadata", "annotations", annotationApplied)
+	digest := envelope.Digest(encoded)
+	return want, unstructured.SetNestedField(content, digest, "metadata", "annotations", annotationApplied)
 }
 
 // contains reports whether unstructured content has all that we want. It may

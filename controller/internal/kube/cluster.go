@@ -22,7 +22,9 @@ type Cluster struct {
 }
 
 // Items lists objects of one kind.
-func Items(ctx context.Context, reader client.Reader, list client.ObjectList, options ...client.ListOption) ([]client.Object, error) {
+func Items(
+	ctx context.Context, reader client.Reader, list client.ObjectList, options ...client.ListOption,
+) ([]client.Object, error) {
 	if err := reader.List(ctx, list, options...); err != nil {
 		return nil, err
 	}

@@ -23,7 +23,10 @@ const annotationFiles = v1alpha1.Group + "/files"
 
 // The kubelet may see the stamp before the new content. So while the agent
 // lags, the Pod is stamped a few times more.
-const maxStamps, stampInterval = 4, 1500 * time.Millisecond
+const (
+	maxStamps     = 4
+	stampInterval = 1500 * time.Millisecond
+)
 
 // Sees reports whether an agent has seen the content with this digest, whether or not it took it.
 func Sees(file *envelope.FileStatus, digest string) bool {
@@ -45,8 +48,10 @@ func (c *Cluster) Nudge(ctx context.Context, pod *corev1.Pod, content string, la
 			return wait, nil
 		}
 	}
-	patch := fmt.Sprintf(`{"metadata":{"uid":%q,"annotations":{%q:"%s %d %s"}}}`, pod.UID, annotationFiles, digest, count+1, time.Now().UTC().Format(time.RFC3339Nano))
-	return stampInterval, client.IgnoreNotFound(c.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(patch))))
+	patch := fmt.Sprintf(`{"metadata":{"uid":%q,"annotations":{%q:"%s %d %s"}}}`,
+		pod.UID, annotationFiles, digest, count+1, time.Now().UTC().Format(time.RFC3339Nano))
+	err := c.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(patch)))
+	return stampInterval, client.IgnoreNotFound(err)
 }
 
 // PodProblem says why an agent's Pod is not running, if it is not.
@@ -71,7 +76,8 @@ func PodProblem(pod *corev1.Pod) plan.Problem {
 		case exit != nil && strings.HasPrefix(exit.Message, envelope.RejectedPrefix):
 			return EnvelopeRejected(pod, strings.TrimPrefix(exit.Message, envelope.RejectedPrefix))
 		case exit != nil:
-			return problem(v1alpha1.ReasonWorkloadBlocked, "ended with status %d (%s): %s", exit.ExitCode, exit.Reason, exit.Message)
+			return problem(v1alpha1.ReasonWorkloadBlocked,
+				"ended with status %d (%s): %s", exit.ExitCode, exit.Reason, exit.Message)
 		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
 			return problem(v1alpha1.ReasonWorkloadBlocked, "can't start (%s): %s", waiting.Reason, waiting.Message)
 		}
@@ -88,5 +94,6 @@ func EnvelopeRejected(pod *corev1.Pod, cause string) plan.Problem {
 		}
 	}
 	return Becausef(v1alpha1.ReasonEnvelopeRejected,
-		"the image %s refuses the envelope; check the overrides spec.image and the Tailnet's proxy.image: %s", image, strings.TrimSpace(cause))
+		"the image %s refuses the envelope; check the overrides spec.image and the Tailnet's proxy.image: %s",
+		image, strings.TrimSpace(cause))
 }

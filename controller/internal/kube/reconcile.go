@@ -15,7 +15,8 @@ import (
 func Workers(n int) controller.Options {
 	return controller.Options{
 		MaxConcurrentReconciles: n,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second),
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](
+			100*time.Millisecond, 10*time.Second),
 	}
 }
 

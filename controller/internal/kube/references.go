@@ -67,7 +67,9 @@ func (r *References) Start(ctx context.Context) error {
 
 // Read returns those of the wanted objects that exist; they must not be
 // changed. It watches them from now on, in place of what the user wanted before.
-func (r *References) Read(ctx context.Context, user types.NamespacedName, wanted []Reference) (map[Reference]client.Object, error) {
+func (r *References) Read(
+	ctx context.Context, user types.NamespacedName, wanted []Reference,
+) (map[Reference]client.Object, error) {
 	watches, open := r.want(user, wanted)
 	if !open {
 		return nil, context.Canceled
@@ -141,9 +143,14 @@ func (r *References) start(key watchKey) *watch {
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(r.Core, resource, key.namespace, fields.OneTermEqualSelector("metadata.name", key.Name)),
-		ObjectType:    kind,
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, now any) { changed(now) }},
+		ListerWatcher: cache.NewListWatchFromClient(r.Core, resource, key.namespace,
+			fields.OneTermEqualSelector("metadata.name", key.Name)),
+		ObjectType: kind,
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    changed,
+			DeleteFunc: changed,
+			UpdateFunc: func(_, now any) { changed(now) },
+		},
 	})
 	w.store = store
 	w.synced = informer.HasSynced

@@ -18,7 +18,10 @@ import (
 )
 
 // The longest messages that we write. Some quote an agent or Headscale.
-const maxConditionMessage, maxEventMessage = 8000, 1000
+const (
+	maxConditionMessage = 8000
+	maxEventMessage     = 1000
+)
 
 // routineReasons are those of conditions that are not True, and no cause for alarm.
 var routineReasons = []string{
@@ -55,7 +58,9 @@ func (c Conditions) Failure(conditionType string) plan.Problem {
 // Replacing returns the conditions for a status, with the times of the old
 // ones where nothing has flipped.
 func (c Conditions) Replacing(old []metav1.Condition, generation int64) []metav1.Condition {
-	merged := slices.DeleteFunc(slices.Clone(old), func(o metav1.Condition) bool { return meta.FindStatusCondition(c, o.Type) == nil })
+	merged := slices.DeleteFunc(slices.Clone(old), func(o metav1.Condition) bool {
+		return meta.FindStatusCondition(c, o.Type) == nil
+	})
 	for _, condition := range c {
 		condition.ObservedGeneration = generation
 		condition.Message = clip(condition.Message, maxConditionMessage)
@@ -85,7 +90,9 @@ func (c *Cluster) WriteStatus(ctx context.Context, before, after client.Object) 
 
 // Announce emits an event for each of the named conditions whose status or
 // reason has changed. Call it once the status is written.
-func (c *Cluster) Announce(ctx context.Context, object client.Object, before, after []metav1.Condition, conditionTypes ...string) {
+func (c *Cluster) Announce(
+	ctx context.Context, object client.Object, before, after []metav1.Condition, conditionTypes ...string,
+) {
 	for _, conditionType := range conditionTypes {
 		was := meta.FindStatusCondition(before, conditionType)
 		is := meta.FindStatusCondition(after, conditionType)

@@ -11,10 +11,12 @@ import (
 
 var (
 	headscaleRequests = promauto.With(runtimemetrics.Registry).NewCounterVec(prometheus.CounterOpts{
-		Name: prefix + "headscale_requests_total", Help: "Requests to Headscale's API, by class of status; none means no answer.",
+		Name: prefix + "headscale_requests_total",
+		Help: "Requests to Headscale's API, by class of status; none means no answer.",
 	}, []string{"method", "code"})
 	headscaleDurations = promauto.With(runtimemetrics.Registry).NewHistogram(prometheus.HistogramOpts{
-		Name: prefix + "headscale_request_duration_seconds", Help: "Time until Headscale's API answered, or the request failed.",
+		Name:    prefix + "headscale_request_duration_seconds",
+		Help:    "Time until Headscale's API answered, or the request failed.",
 		Buckets: []float64{.01, .05, .1, .25, .5, 1, 2.5, 5, 15},
 	})
 )

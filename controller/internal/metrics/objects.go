@@ -36,15 +36,19 @@ func ofObject(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	objects           = describe("objects", "How many objects of a kind there are.", "kind")
-	condition         = ofObject("condition", "1 for each condition as it is now.", "type", "status", "reason")
-	current           = ofObject("object_current", "1 if the status describes the present spec.")
-	keyExpiry         = ofObject("key_expiry_timestamp_seconds", "When a Tailnet's working API key, or an egress's pre-auth key, expires.")
+	objects   = describe("objects", "How many objects of a kind there are.", "kind")
+	condition = ofObject("condition", "1 for each condition as it is now.", "type", "status", "reason")
+	current   = ofObject("object_current", "1 if the status describes the present spec.")
+
+	keyExpiry = ofObject("key_expiry_timestamp_seconds",
+		"When a Tailnet's working API key, or an egress's pre-auth key, expires.")
 	keyLifetime       = ofObject("key_lifetime_seconds", "How long such a key lasts. It is renewed when half is left.")
 	certificateExpiry = ofObject("certificate_expiry_timestamp_seconds", "When an ingress's certificate expires.")
 	grantExpiry       = ofObject("grant_expiry_timestamp_seconds", "When a grant ends.")
-	lastRead          = ofObject("headscale_read_timestamp_seconds", "When a Tailnet's Headscale was last read with success.")
-	nodes             = ofObject("headscale_nodes", "Nodes in that reading, whoever made them.", "state")
+
+	lastRead = ofObject("headscale_read_timestamp_seconds",
+		"When a Tailnet's Headscale was last read with success.")
+	nodes = ofObject("headscale_nodes", "Nodes in that reading, whoever made them.", "state")
 )
 
 // Objects reports on the objects of our kinds while it runs.
@@ -151,7 +155,8 @@ type gauges struct {
 }
 
 func (g gauges) set(desc *prometheus.Desc, value float64, labels ...string) {
-	g.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{g.of.Kind, g.of.Namespace, g.of.Name}, labels...)...)
+	labels = append([]string{g.of.Kind, g.of.Namespace, g.of.Name}, labels...)
+	g.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }
 
 func (g gauges) timestamp(desc *prometheus.Desc, at *metav1.Time) {

@@ -15,7 +15,10 @@ import (
 func entries(result *plan.Result, input Input) map[plan.Ref]Entry {
 	common := Entry{Headscale: input.View.Problem}
 	if t := result.Tailnet; t != nil {
-		common.Tailnet = &v1alpha1.Tailnet{ObjectMeta: metav1.ObjectMeta{Name: t.Name, UID: t.UID, Generation: t.Generation}, Spec: t.Spec}
+		common.Tailnet = &v1alpha1.Tailnet{
+			ObjectMeta: metav1.ObjectMeta{Name: t.Name, UID: t.UID, Generation: t.Generation},
+			Spec:       t.Spec,
+		}
 	}
 	tagged := map[string][]headscale.Node{}
 	for _, node := range input.View.Nodes() {
@@ -71,7 +74,12 @@ func shareOf(result *plan.Result, all map[plan.Ref]Entry) tailnetShare {
 	if result.Tailnet == nil {
 		return tailnetShare{}
 	}
-	share := tailnetShare{exists: true, approvals: result.Approvals, rollout: result.Rollout, refused: map[plan.Ref]int64{}}
+	share := tailnetShare{
+		exists:    true,
+		approvals: result.Approvals,
+		rollout:   result.Rollout,
+		refused:   map[plan.Ref]int64{},
+	}
 	share.nextChange = result.NextChange
 	for ref, entry := range all {
 		if entry.part.PolicyProblem.Reason == v1alpha1.ReasonPolicyRejected {

@@ -66,7 +66,13 @@ func (e Entry) Pending() bool {
 
 // New returns a Planner for the kinds that are installed besides Tailnet.
 func New(cluster *kube.Cluster, views *headscalecache.Views, settings plan.Settings, kinds []string) *Planner {
-	p := &Planner{cluster: cluster, views: views, settings: settings, triggers: map[string]*kube.Trigger{}, plans: map[string]*published{}}
+	p := &Planner{
+		cluster:  cluster,
+		views:    views,
+		settings: settings,
+		triggers: map[string]*kube.Trigger{},
+		plans:    map[string]*published{},
+	}
 	for _, kind := range kinds {
 		p.triggers[kind] = &kube.Trigger{}
 	}
@@ -88,7 +94,8 @@ func (p *Planner) Entry(tailnet, kind string, object client.Object) (Entry, bool
 	if p.plans[tailnet] == nil {
 		return Entry{}, false
 	}
-	entry, ok := p.plans[tailnet].entries[plan.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}]
+	ref := plan.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	entry, ok := p.plans[tailnet].entries[ref]
 	return entry, ok && entry.part.UID == object.GetUID() && entry.part.Generation == object.GetGeneration()
 }
 
@@ -135,7 +142,9 @@ func (p *Planner) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		p.writeConfigMap(ctx, result.Tailnet, plan.RoleHosts, result.HostsConfigMap),
 	)
 	// Without a whole render there is nothing better to review than the last one.
-	if rendered := result.RenderedConfigMap; result.Policy == nil || rendered != nil && (!input.Partial(result) || input.Objects.ConfigMaps[rendered.Name] == nil) {
+	rendered := result.RenderedConfigMap
+	if result.Policy == nil ||
+		rendered != nil && (!input.Partial(result) || input.Objects.ConfigMaps[rendered.Name] == nil) {
 		err = errors.Join(err, p.writeConfigMap(ctx, result.Tailnet, plan.RoleRendered, rendered))
 	}
 	if !kube.Raced(err) {
@@ -181,7 +190,9 @@ func (p *Planner) noteWriteError(tailnet string, current *published, err error) 
 
 // writeConfigMap writes one of a Tailnet's ConfigMaps, which may be nil, and
 // removes the others that have its role, unless one was made the base.
-func (p *Planner) writeConfigMap(ctx context.Context, tailnet *v1alpha1.Tailnet, role string, desired *corev1.ConfigMap) error {
+func (p *Planner) writeConfigMap(
+	ctx context.Context, tailnet *v1alpha1.Tailnet, role string, desired *corev1.ConfigMap,
+) error {
 	if desired != nil {
 		if _, err := kube.Apply(ctx, p.cluster, desired); err != nil {
 			return err
@@ -189,9 +200,11 @@ func (p *Planner) writeConfigMap(ctx context.Context, tailnet *v1alpha1.Tailnet,
 	}
 	labels := plan.Ref{Kind: v1alpha1.KindTailnet, Name: tailnet.Name}.Labels()
 	labels[plan.LabelRole] = role
-	existing, err := kube.Items(ctx, p.cluster, &corev1.ConfigMapList{}, client.InNamespace(p.cluster.Namespace), client.MatchingLabels(labels))
+	existing, err := kube.Items(ctx, p.cluster, &corev1.ConfigMapList{},
+		client.InNamespace(p.cluster.Namespace), client.MatchingLabels(labels))
 	for _, other := range existing {
-		if name := other.GetName(); name != tailnet.Spec.Policy.BaseConfigMap && (desired == nil || name != desired.Name) {
+		name := other.GetName()
+		if name != tailnet.Spec.Policy.BaseConfigMap && (desired == nil || name != desired.Name) {
 			err = errors.Join(err, p.cluster.Remove(ctx, other))
 		}
 	}

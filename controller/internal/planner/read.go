@@ -86,14 +86,17 @@ func (p *Planner) readCallers(ctx context.Context, observed *plan.Observed) erro
 	observed.Callers = map[plan.Ref][]envelope.Callers{}
 	for _, files := range all {
 		var stored envelope.Envelope
-		if owner, ours := plan.OwnerOf(files); ours && json.Unmarshal([]byte(files.Data[plan.KeyEnvelope]), &stored) == nil {
+		owner, ours := plan.OwnerOf(files)
+		if ours && json.Unmarshal([]byte(files.Data[plan.KeyEnvelope]), &stored) == nil {
 			observed.Callers[owner] = append(observed.Callers[owner], stored.Callers...)
 		}
 	}
 	return err
 }
 
-func list[T client.Object](ctx context.Context, reader client.Reader, of client.ObjectList, into *[]T, options ...client.ListOption) error {
+func list[T client.Object](
+	ctx context.Context, reader client.Reader, of client.ObjectList, into *[]T, options ...client.ListOption,
+) error {
 	items, err := kube.Items(ctx, reader, of, append(options, client.UnsafeDisableDeepCopy)...)
 	for _, item := range items {
 		*into = append(*into, item.(T))

@@ -9,7 +9,10 @@ import (
 // A plan takes time in proportion to all objects, and while many of them change,
 // another is always due. Run back to back, plans would so cost the square of the
 // objects' number. A pause in proportion keeps them to a fifth of the time.
-const throttleFactor, maxThrottle = 4, 5 * time.Second
+const (
+	throttleFactor = 4
+	maxThrottle    = 5 * time.Second
+)
 
 // A plan of fewer objects is slow only when the process is short of CPU, and a pause would multiply that delay.
 const largeFleet = 100

@@ -17,11 +17,11 @@ func TestALargeFleetsThrottleFollowsThePlansLengthAndEndsForAnExpiry(t *testing.
 			expiry time.Time
 			want   time.Duration
 		}{
-			"a small fleet":          {sites: 99, took: time.Second},
-			"a short plan":           {sites: 100, took: 10 * time.Millisecond, want: 40 * time.Millisecond},
-			"a long plan":            {sites: 100, took: time.Minute, want: 5 * time.Second},
-			"an expiry in the pause": {sites: 100, took: time.Second, expiry: now.Add(time.Second), want: time.Second},
-			"an expiry after it":     {sites: 100, took: time.Second, expiry: now.Add(time.Hour), want: 4 * time.Second},
+			"a small fleet":   {sites: 99, took: time.Second},
+			"a short plan":    {sites: 100, took: 10 * time.Millisecond, want: 40 * time.Millisecond},
+			"a long plan":     {sites: 100, took: time.Minute, want: 5 * time.Second},
+			"an early expiry": {sites: 100, took: time.Second, expiry: now.Add(time.Second), want: time.Second},
+			"a late expiry":   {sites: 100, took: time.Second, expiry: now.Add(time.Hour), want: 4 * time.Second},
 		} {
 			result := &plan.Result{Sites: make([]*plan.Site, c.sites), NextChange: c.expiry}
 			if got := ThrottleUntil(now.Add(-c.took), result).Sub(now); got != c.want {

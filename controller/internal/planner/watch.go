@@ -37,9 +37,13 @@ func (p *Planner) Register(mgr manager.Manager) error {
 			p.enqueue(ctx, q, e.ObjectNew)
 		},
 	}
-	inOwnNamespace := predicate.NewPredicateFuncs(func(o client.Object) bool { return o.GetNamespace() == p.cluster.Namespace })
+	inOwnNamespace := predicate.NewPredicateFuncs(func(o client.Object) bool {
+		return o.GetNamespace() == p.cluster.Namespace
+	})
 	stateChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return plan.DeploymentOf(e.ObjectOld.(*appsv1.Deployment)) != plan.DeploymentOf(e.ObjectNew.(*appsv1.Deployment))
+		before := plan.DeploymentOf(e.ObjectOld.(*appsv1.Deployment))
+		after := plan.DeploymentOf(e.ObjectNew.(*appsv1.Deployment))
+		return before != after
 	}}
 	b := builder.ControllerManagedBy(mgr).Named("plan").WithOptions(kube.Workers(2)).
 		WatchesRawSource(&p.views.Published).

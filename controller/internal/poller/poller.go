@@ -21,12 +21,14 @@ import (
 const (
 	// Agents that were slow last time have workers of their own, so that no
 	// number of them keeps the others from being heard.
-	promptWorkers, slowWorkers = 32, 8
-	slowAfter                  = timeout / 2
+	promptWorkers = 32
+	slowWorkers   = 8
+	slowAfter     = timeout / 2
 
 	timeout = 2 * time.Second
 	// An agent is polled often after a change, and then ever less so.
-	firstInterval, lastInterval = 200 * time.Millisecond, 5 * time.Second
+	firstInterval = 200 * time.Millisecond
+	lastInterval  = 5 * time.Second
 	// toleratedFailures in a row leave the last status in place.
 	toleratedFailures = 2
 )
@@ -74,8 +76,12 @@ func New(changed func(plan.Ref)) *Poller {
 		dismissals: workqueue.NewTypedDelayingQueue[dismissal](),
 		targets:    map[plan.Ref]*target{},
 		client: &http.Client{
-			Timeout:       timeout,
-			Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10},
+			Timeout: timeout,
+			Transport: &http.Transport{
+				DisableKeepAlives:      true,
+				DisableCompression:     true,
+				MaxResponseHeaderBytes: 16 << 10,
+			},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}

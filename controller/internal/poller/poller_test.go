@@ -35,9 +35,14 @@ func start(t *testing.T) *Poller {
 func podOf(t *testing.T, agent http.HandlerFunc) *corev1.Pod {
 	server := httptest.NewServer(agent)
 	t.Cleanup(server.Close)
-	port := corev1.ContainerPort{Name: plan.StatusPortName, ContainerPort: int32(server.Listener.Addr().(*net.TCPAddr).Port)}
+	port := corev1.ContainerPort{
+		Name:          plan.StatusPortName,
+		ContainerPort: int32(server.Listener.Addr().(*net.TCPAddr).Port),
+	}
 	return &corev1.Pod{
-		Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: plan.AgentContainer, Ports: []corev1.ContainerPort{port}}}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Name: plan.AgentContainer, Ports: []corev1.ContainerPort{port}}},
+		},
 		Status: corev1.PodStatus{PodIP: "127.0.0.1"},
 	}
 }
@@ -70,16 +75,23 @@ func TestAnAnswerOutOfBoundsIsAnError(t *testing.T) {
 		agent http.HandlerFunc
 		want  string
 	}{
-		"too long":      {answering(`{"agent":"` + strings.Repeat("a", 256<<10) + `"}`), "at most 256 KiB"},
-		"no JSON":       {answering("<html>"), "an agent's status"},
-		"a redirect":    {func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusFound) }, "status 302"},
-		"a long header": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("A", strings.Repeat("a", 1<<16)) }, "headers exceeded"},
+		"too long": {answering(`{"agent":"` + strings.Repeat("a", 256<<10) + `"}`), "at most 256 KiB"},
+		"no JSON":  {answering("<html>"), "an agent's status"},
+		"a redirect": {
+			func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusFound) },
+			"status 302",
+		},
+		"a long header": {
+			func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("A", strings.Repeat("a", 1<<16)) },
+			"headers exceeded",
+		},
 		"a body that stalls": {func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		}, "an agent's status"},
 	} {
-		if report := firstReport(t, p, name, podOf(t, tc.agent)); report.Status != nil || !strings.Contains(report.Error, tc.want) {
+		report := firstReport(t, p, name, podOf(t, tc.agent))
+		if report.Status != nil || !strings.Contains(report.Error, tc.want) {
 			t.Errorf("%s: %+v, want an error with %q", name, report, tc.want)
 		}
 	}
@@ -142,7 +154,9 @@ func TestHangingAgentsAreBoundedAndKeptApart(t *testing.T) {
 
 func TestADismissalIsRepeatedUntilTheAgentIsStopping(t *testing.T) {
 	p := start(t)
-	p.Dismiss(podOf(t, func(http.ResponseWriter, *http.Request) { t.Error("a Pod that is not terminating was dismissed") }))
+	p.Dismiss(podOf(t, func(http.ResponseWriter, *http.Request) {
+		t.Error("a Pod that is not terminating was dismissed")
+	}))
 	var calls atomic.Int32
 	pod := podOf(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost && r.URL.Path == envelope.DismissPath && calls.Add(1) < 3 {
@@ -184,7 +198,8 @@ func TestOnlyAChangeIsAnnounced(t *testing.T) {
 		{nil, down, false, true},
 		{nil, down, true, false},
 	} {
-		if changed := target.record(step.status, step.err); changed != step.changed || (target.report.Status != nil) != step.answers {
+		changed := target.record(step.status, step.err)
+		if changed != step.changed || (target.report.Status != nil) != step.answers {
 			t.Errorf("step %d: changed is %t, with %+v", i, changed, target.report)
 		}
 	}

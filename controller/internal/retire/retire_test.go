@@ -11,6 +11,9 @@ var (
 	plaintext  = envelope.Markers{ConfigProtocol: "http-v2", HTTPConfig: "a", TLSSource: "Issuer/ca"}
 	verified   = envelope.Markers{ConfigProtocol: "http-v2", HTTPConfig: "b", TLSSource: "Issuer/ca"}
 	unresolved = envelope.Markers{ConfigProtocol: "http-v2", HTTPConfig: "a"}
+
+	otherVersion = envelope.Markers{ConfigProtocol: "http-v1", HTTPConfig: "a", TLSSource: "Issuer/ca"}
+	otherSource  = envelope.Markers{ConfigProtocol: "http-v2", HTTPConfig: "a", TLSSource: "Issuer/b"}
 )
 
 func TestWhichMarkersRetireARunningAgent(t *testing.T) {
@@ -21,8 +24,8 @@ func TestWhichMarkersRetireARunningAgent(t *testing.T) {
 		"the same":                      {plaintext, plaintext, Serve},
 		"none on an L4 ingress":         {envelope.Markers{}, envelope.Markers{}, Serve},
 		"another configuration":         {plaintext, verified, ScaleDown},
-		"another version":               {envelope.Markers{ConfigProtocol: "http-v1", HTTPConfig: "a", TLSSource: "Issuer/ca"}, plaintext, ScaleDown},
-		"another source":                {envelope.Markers{ConfigProtocol: "http-v2", HTTPConfig: "a", TLSSource: "Issuer/b"}, plaintext, ScaleDown},
+		"another version":               {otherVersion, plaintext, ScaleDown},
+		"another source":                {otherSource, plaintext, ScaleDown},
 		"a missing marker":              {unresolved, plaintext, ScaleDown},
 		"surplus markers":               {plaintext, envelope.Markers{}, ScaleDown},
 		"an unresolved source":          {plaintext, unresolved, Serve},
@@ -64,12 +67,30 @@ func TestTheOrderOfARetirement(t *testing.T) {
 	old := State{Running: true, Have: plaintext, Wanted: verified}
 	reverted := State{Have: plaintext, Wanted: plaintext}
 	for name, tc := range map[string]struct{ got, want []Step }{
-		"all is well":             {pass(old, true, true, verified), []Step{ScaleDown, CheckDrained, CheckDependencies, Install, Restore, Serve}},
-		"a Pod is left":           {pass(old, false, true, verified), []Step{ScaleDown, CheckDrained, Wait}},
-		"a dependency is missing": {pass(old, true, false, verified), []Step{ScaleDown, CheckDrained, CheckDependencies, Wait}},
-		"the install is undone":   {pass(old, true, true, plaintext), []Step{ScaleDown, CheckDrained, CheckDependencies, Install, Wait}},
-		"reverted midway":         {pass(reverted, true, true, plaintext), []Step{CheckDrained, CheckDependencies, Install, Restore, Serve}},
-		"reverted, a Pod left":    {pass(reverted, false, true, plaintext), []Step{CheckDrained, Wait}},
+		"all is well": {
+			pass(old, true, true, verified),
+			[]Step{ScaleDown, CheckDrained, CheckDependencies, Install, Restore, Serve},
+		},
+		"a Pod is left": {
+			pass(old, false, true, verified),
+			[]Step{ScaleDown, CheckDrained, Wait},
+		},
+		"a dependency is missing": {
+			pass(old, true, false, verified),
+			[]Step{ScaleDown, CheckDrained, CheckDependencies, Wait},
+		},
+		"the install is undone": {
+			pass(old, true, true, plaintext),
+			[]Step{ScaleDown, CheckDrained, CheckDependencies, Install, Wait},
+		},
+		"reverted midway": {
+			pass(reverted, true, true, plaintext),
+			[]Step{CheckDrained, CheckDependencies, Install, Restore, Serve},
+		},
+		"reverted, a Pod left": {
+			pass(reverted, false, true, plaintext),
+			[]Step{CheckDrained, Wait},
+		},
 	} {
 		if !slices.Equal(tc.got, tc.want) {
 			t.Errorf("%s: %v, want %v", name, tc.got, tc.want)

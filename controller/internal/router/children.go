@@ -61,7 +61,9 @@ func madeFor(object client.Object, routerUID types.UID) bool {
 
 // taken is the Problem of names that are someone else's.
 func taken(what []string) plan.Problem {
-	return kube.Becausef(v1alpha1.ReasonFreshBlocked, "a gateway adopts nothing, and these were not made for it: %s. Remove them, or choose other names", strings.Join(what, ", "))
+	return kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		"a gateway adopts nothing, and these were not made for it: %s. Remove them, or choose other names",
+		strings.Join(what, ", "))
 }
 
 // get returns the object that has a child's name, whoever made it, or nil.

@@ -30,7 +30,8 @@ func (r *replica) setConditions(blocker plan.Problem) {
 	if r.workload != nil {
 		blocker = cmp.Or(blocker, r.setRuntimeConditions(unregistered))
 	}
-	r.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonFreshRuntimeReady, "the agent routes and answers as planned")
+	r.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonFreshRuntimeReady,
+		"the agent routes and answers as planned")
 	r.record.Ready = !blocker.Exists()
 	r.record.Reason = blocker.Reason
 }
@@ -59,10 +60,12 @@ func (r *replica) setRegistered() plan.Problem {
 	}
 	if r == r.first() {
 		r.status.RoutesAdvertised = texts.Of(seen.AvailableRoutes)
-		r.status.RoutesApproved = texts.Of(lacking(seen.AvailableRoutes, lacking(seen.AvailableRoutes, seen.ApprovedRoutes)))
+		unapproved := lacking(seen.AvailableRoutes, seen.ApprovedRoutes)
+		r.status.RoutesApproved = texts.Of(lacking(seen.AvailableRoutes, unapproved))
 	}
 	problem := cmp.Or(r.keyProblem, registration(*record, r.status.Tags, node, r.reported(), time.Now()))
-	r.conditions.SetFromProblem(v1alpha1.ConditionRegistered, problem, v1alpha1.ConditionRegistered, "Headscale has the node "+record.NodeID)
+	r.conditions.SetFromProblem(v1alpha1.ConditionRegistered, problem, v1alpha1.ConditionRegistered,
+		"Headscale has the node "+record.NodeID)
 	return problem
 }
 
@@ -116,9 +119,11 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	case agent.Envelope.RejectedDigest == planned:
 		return nil, kube.EnvelopeRejected(r.pod, agent.Envelope.Error)
 	case agent.Envelope.Digest != planned:
-		return nil, kube.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s has not loaded the planned envelope", r.pod.Name)
+		return nil, kube.Becausef(v1alpha1.ReasonProvisioning,
+			"the Pod %s has not loaded the planned envelope", r.pod.Name)
 	case agent.Node.State != envelope.NodeRunning || agent.Gateway == nil:
-		return nil, kube.Becausef(v1alpha1.ReasonProvisioning, "the agent's node is in the state %s: %s", agent.Node.State, agent.Node.Message)
+		return nil, kube.Becausef(v1alpha1.ReasonProvisioning,
+			"the agent's node is in the state %s: %s", agent.Node.State, agent.Node.Message)
 	}
 	return agent, plan.Problem{}
 }
@@ -148,19 +153,24 @@ func (r *replica) setRoutesInSync(agent *envelope.Status, notServing plan.Proble
 func routeProblem(planned, advertised, approved []netip.Prefix) plan.Problem {
 	list := func(routes []netip.Prefix) string { return strings.Join(texts.Of(routes), ", ") }
 	if missing := lacking(planned, advertised); len(missing) > 0 {
-		return kube.Becausef(v1alpha1.ReasonNotAdvertised, "Headscale does not show the node advertising %s", list(missing))
+		return kube.Becausef(v1alpha1.ReasonNotAdvertised,
+			"Headscale does not show the node advertising %s", list(missing))
 	}
 	if surplus := lacking(advertised, planned); len(surplus) > 0 {
-		return kube.Becausef(v1alpha1.ReasonProvisioning, "Headscale still shows the node advertising %s", list(surplus))
+		return kube.Becausef(v1alpha1.ReasonProvisioning,
+			"Headscale still shows the node advertising %s", list(surplus))
 	}
 	if missing := lacking(planned, approved); len(missing) > 0 {
-		return kube.Becausef(v1alpha1.ReasonNotApproved, "Headscale has not approved %s; without the policy mode Apply, approve them there or add autoApprovers", list(missing))
+		return kube.Becausef(v1alpha1.ReasonNotApproved,
+			"Headscale has not approved %s; without the policy mode Apply, approve them there or add autoApprovers",
+			list(missing))
 	}
 	return plan.Problem{}
 }
 
 func (r *replica) setDNSReady(agent *envelope.Status, notServing plan.Problem) plan.Problem {
-	problem := kube.Becausef(v1alpha1.ReasonFreshBlocked, "the ConfigMap %s is gone; %s", r.first().names.DNSData, recreateHint)
+	problem := kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		"the ConfigMap %s is gone; %s", r.first().names.DNSData, recreateHint)
 	stored := r.dnsData()
 	if stored != nil {
 		_, problem = dnsSerial(stored)
@@ -169,7 +179,8 @@ func (r *replica) setDNSReady(agent *envelope.Status, notServing plan.Problem) p
 	if !problem.Exists() {
 		problem = dnsProblem(agent.Gateway, stored.Data, r.entry.Router.Workload.DNSData.Data)
 	}
-	r.conditions.SetFromProblem(v1alpha1.ConditionDNSReady, problem, v1alpha1.ReasonServing, "the agent answers "+r.identity.Zone+" from the present names")
+	r.conditions.SetFromProblem(v1alpha1.ConditionDNSReady, problem, v1alpha1.ReasonServing,
+		"the agent answers "+r.identity.Zone+" from the present names")
 	return problem
 }
 
@@ -220,11 +231,15 @@ func loadBalancerAddress(service *corev1.Service, wanted string) (string, plan.P
 	given := service.Status.LoadBalancer.Ingress
 	switch {
 	case len(given) == 0:
-		return "", kube.Becausef(v1alpha1.ReasonLoadBalancerPending, "no load balancer has given the Service %s its address; see its events, and spec.service.poolLabels", service.Name)
+		return "", kube.Becausef(v1alpha1.ReasonLoadBalancerPending,
+			"no load balancer has given the Service %s its address; see its events, and spec.service.poolLabels",
+			service.Name)
 	case slices.ContainsFunc(given, func(in corev1.LoadBalancerIngress) bool { return in.IP == wanted }):
 		return wanted, plan.Problem{}
 	}
-	return given[0].IP, kube.Becausef(v1alpha1.ReasonAddressMismatch, "the load balancer gave the Service %s the address %s, and not %s", service.Name, cmp.Or(given[0].IP, given[0].Hostname), wanted)
+	return given[0].IP, kube.Becausef(v1alpha1.ReasonAddressMismatch,
+		"the load balancer gave the Service %s the address %s, and not %s",
+		service.Name, cmp.Or(given[0].IP, given[0].Hostname), wanted)
 }
 
 func (r *replica) setSplitDNSObserved(agent *envelope.Status, notServing plan.Problem) {
@@ -232,23 +247,27 @@ func (r *replica) setSplitDNSObserved(agent *envelope.Status, notServing plan.Pr
 		r.setUnknown(v1alpha1.ConditionSplitDNSObserved, notServing)
 		return
 	}
-	problem := splitDNSProblem(agent.Gateway, r.identity.Zone, slices.Concat(r.workload.Envelope.Gateway.DNS.Addresses, agent.Node.Addresses))
+	addresses := slices.Concat(r.workload.Envelope.Gateway.DNS.Addresses, agent.Node.Addresses)
+	problem := splitDNSProblem(agent.Gateway, r.identity.Zone, addresses)
 	if left := r.entry.Router.PolicyProblem; problem.Exists() && left.Exists() {
 		problem.Message += "; " + left.Message
 	}
-	r.conditions.SetFromProblem(v1alpha1.ConditionSplitDNSObserved, problem, v1alpha1.ReasonObserved, "the tailnet sends "+r.identity.Zone+" to this gateway, and some peer may query it")
+	r.conditions.SetFromProblem(v1alpha1.ConditionSplitDNSObserved, problem, v1alpha1.ReasonObserved,
+		"the tailnet sends "+r.identity.Zone+" to this gateway, and some peer may query it")
 }
 
 // splitDNSProblem says what keeps peers from asking the router, which is at these addresses.
 func splitDNSProblem(agent *envelope.GatewayStatus, zone string, addresses []netip.Addr) plan.Problem {
-	const ungranted = "nothing grants port 53 of this gateway; set spec.dns.allowFrom under the policy mode Apply, or add the grant to the policy"
+	const ungranted = "nothing grants port 53 of this gateway; " +
+		"set spec.dns.allowFrom under the policy mode Apply, or add the grant to the policy"
 	switch sent := len(lacking(addresses, agent.SplitDNS)) < len(addresses); {
 	case sent && agent.DNSGranted:
 		return plan.Problem{}
 	case sent:
 		return kube.Because(v1alpha1.ReasonNoGrant, ungranted)
 	}
-	problem := kube.Becausef(v1alpha1.ReasonNotConfigured, "the tailnet does not send %s to this gateway; in Headscale, set dns.nameservers.split to {%s: %v}",
+	problem := kube.Becausef(v1alpha1.ReasonNotConfigured,
+		"the tailnet does not send %s to this gateway; in Headscale, set dns.nameservers.split to {%s: %v}",
 		zone, zone, addresses[:min(len(addresses), 1)])
 	if !agent.DNSGranted {
 		problem.Message += ". Also, " + ungranted
@@ -263,12 +282,16 @@ func (r *replica) setWorkloadCurrent() {
 		return
 	}
 	var stale plan.Problem
-	if r.pod.Annotations[plan.AnnotationAgentTemplate] != r.workload.StatefulSet.Spec.Template.Annotations[plan.AnnotationAgentTemplate] {
+	planned := r.workload.StatefulSet.Spec.Template.Annotations
+	if r.pod.Annotations[plan.AnnotationAgentTemplate] != planned[plan.AnnotationAgentTemplate] {
 		when := "when a short outage suits you"
 		if len(r.replicas) > 1 {
 			when = "while another replica is ready"
 		}
-		stale = kube.Becausef(v1alpha1.ReasonPodTemplateStale, "the Pod has an earlier image or settings; %s, run: kubectl -n %s delete pod %s", when, r.pod.Namespace, r.pod.Name)
+		stale = kube.Becausef(v1alpha1.ReasonPodTemplateStale,
+			"the Pod has an earlier image or settings; %s, run: kubectl -n %s delete pod %s",
+			when, r.pod.Namespace, r.pod.Name)
 	}
-	r.conditions.SetFromProblem(v1alpha1.ConditionWorkloadCurrent, stale, v1alpha1.ReasonPodTemplateCurrent, "the Pod has the present template")
+	r.conditions.SetFromProblem(v1alpha1.ConditionWorkloadCurrent, stale, v1alpha1.ReasonPodTemplateCurrent,
+		"the Pod has the present template")
 }

@@ -31,8 +31,10 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 	if r.begun() && !r.mayResume() {
 		return r.partial(), nil
 	}
-	if planned, id := r.entry.Router, identityOf(r.router, ""); planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
-		return kube.Because(v1alpha1.ReasonProvisioning, "the plan still has the hostname or tags of an earlier attempt"), nil
+	id := identityOf(r.router, "")
+	if planned := r.entry.Router; planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
+		return kube.Because(v1alpha1.ReasonProvisioning,
+			"the plan still has the hostname or tags of an earlier attempt"), nil
 	}
 	var missing []plan.Object
 	for _, planned := range r.planned().Objects() {
@@ -79,7 +81,8 @@ func (r *replica) partial() plan.Problem {
 	if r.record.NodeID != "" {
 		existing = append(existing, "the node "+r.record.NodeID)
 	}
-	return kube.Becausef(v1alpha1.ReasonFreshBlocked, "creation stopped before the receipt %s, and nothing is rolled back. These exist: %s. To finish it, %s; or %s",
+	return kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		"creation stopped before the receipt %s, and nothing is rolled back. These exist: %s. To finish it, %s; or %s",
 		r.names.Receipt, strings.Join(existing, ", "), r.resumeHint(), replaceHint(r.number))
 }
 
@@ -164,7 +167,11 @@ func (r *replica) foreignNodes(nodes []headscale.Node) []string {
 
 func (r *replica) createAll(ctx context.Context) error {
 	w := r.planned()
-	made := &receipt{Format: receiptFormat, RouterUID: r.router.UID, Identity: identityOf(r.router, r.entry.Tailnet.Spec.Server)}
+	made := &receipt{
+		Format:    receiptFormat,
+		RouterUID: r.router.UID,
+		Identity:  identityOf(r.router, r.entry.Tailnet.Spec.Server),
+	}
 	for _, planned := range w.Objects() {
 		c := childOf(planned)
 		// No Pod starts unguarded.
@@ -187,7 +194,11 @@ func (r *replica) createAll(ctx context.Context) error {
 		}
 	}
 	made.MintedKey = r.record.MintedKey
-	stored, err := made.configMap(metav1.ObjectMeta{Namespace: r.Cluster.Namespace, Name: r.names.Receipt, Labels: maps.Clone(w.StateSecret.Labels)})
+	stored, err := made.configMap(metav1.ObjectMeta{
+		Namespace: r.Cluster.Namespace,
+		Name:      r.names.Receipt,
+		Labels:    maps.Clone(w.StateSecret.Labels),
+	})
 	if err == nil {
 		err = r.Cluster.Create(ctx, stored)
 	}

@@ -24,20 +24,28 @@ func is(t *testing.T, name string, got plan.Problem, want string) {
 }
 
 func TestOnlyThisRoutersFormat3ReceiptIsRead(t *testing.T) {
-	const good = `{"format": 3, "gatewayUID": "u", "identity": {"tailnet": "corp", "tags": ["tag:a"]}, "objects": [{"kind": "Secret", "name": "s", "uid": "1"}]}`
+	const good = `{"format": 3, "gatewayUID": "u", "identity": {"tailnet": "corp", "tags": ["tag:a"]}, ` +
+		`"objects": [{"kind": "Secret", "name": "s", "uid": "1"}]}`
 	for name, c := range map[string]struct{ text, label, want string }{
 		"good":              {good, "u", ""},
 		"without its label": {good, "", ""},
 		"a predecessor's":   {strings.Replace(good, `"u"`, `"v"`, 1), "v", "FreshBlocked: adopts nothing"},
 		"a stranger's":      {"", "", "FreshBlocked: adopts nothing"},
-		"format 1":          {`{"format": 1, "objects": 7}`, "u", "FreshBlocked: format 1, and this controller needs format 3; " + recreateHint},
+		"format 1": {
+			`{"format": 1, "objects": 7}`,
+			"u",
+			"FreshBlocked: format 1, and this controller needs format 3; " + recreateHint,
+		},
 		"format 2":          {`{"format": 2}`, "", "FreshBlocked: format 2"},
 		"format 4":          {`{"format": 4}`, "u", "FreshBlocked: newer controller"},
 		"cut short":         {good[:40], "u", "FreshBlocked: not a receipt of format 3; " + recreateHint},
 		"an unknown kind":   {strings.Replace(good, "Secret", "Namespace", 1), "u", "FreshBlocked: not a receipt"},
 		"an object, no UID": {strings.Replace(good, `"1"`, `""`, 1), "u", "FreshBlocked: not a receipt"},
 	} {
-		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{plan.LabelRouterUID: c.label}}, Data: map[string]string{receiptKey: c.text}}
+		stored := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{plan.LabelRouterUID: c.label}},
+			Data:       map[string]string{receiptKey: c.text},
+		}
 		r, problem := readReceipt(stored, "u")
 		is(t, name, problem, c.want)
 		if (r == nil) != problem.Exists() {
@@ -57,7 +65,8 @@ func TestAnotherSpellingIsTheSameIdentity(t *testing.T) {
 	id := identityOf(was, "https://hs.example")
 	is(t, "respelled", id.against(identityOf(now, "https://hs.example/")), "")
 	now.Spec.Service = &v1alpha1.GatewayService{LoadBalancerIP: "192.0.2.1"}
-	is(t, "a new load balancer", id.against(identityOf(now, "https://hs.example")), "IdentityChanged: spec.service.loadBalancerIP was unset")
+	is(t, "a new load balancer", id.against(identityOf(now, "https://hs.example")),
+		"IdentityChanged: spec.service.loadBalancerIP was unset")
 }
 
 func TestWhichNodeIsOurs(t *testing.T) {
@@ -71,13 +80,25 @@ func TestWhichNodeIsOurs(t *testing.T) {
 		node   headscale.Node
 		want   bool
 	}{
-		"joined with our key":         {keyed, joined, true},
-		"only presented our key":      {keyed, headscale.Node{KeyID: "7", KeyPrefix: "prefix", Tags: []string{"tag:b"}}, false},
-		"that key id, another server": {keyed, headscale.Node{KeyID: "7", KeyPrefix: "other", Tags: []string{"tag:a"}}, false},
-		"no key on either side":       {v1alpha1.GatewayReplicaStatus{MintedKey: &v1alpha1.MintedKey{}}, headscale.Node{}, false},
-		"on record, and retagged":     {known, headscale.Node{ID: "3", MachineKey: "mkey:3"}, true},
-		"that id, another server":     {known, headscale.Node{ID: "3", MachineKey: "mkey:9"}, false},
-		"a second one":                {known, joined, false},
+		"joined with our key": {keyed, joined, true},
+		"only presented our key": {
+			keyed,
+			headscale.Node{KeyID: "7", KeyPrefix: "prefix", Tags: []string{"tag:b"}},
+			false,
+		},
+		"that key id, another server": {
+			keyed,
+			headscale.Node{KeyID: "7", KeyPrefix: "other", Tags: []string{"tag:a"}},
+			false,
+		},
+		"no key on either side": {
+			v1alpha1.GatewayReplicaStatus{MintedKey: &v1alpha1.MintedKey{}},
+			headscale.Node{},
+			false,
+		},
+		"on record, and retagged": {known, headscale.Node{ID: "3", MachineKey: "mkey:3"}, true},
+		"that id, another server": {known, headscale.Node{ID: "3", MachineKey: "mkey:9"}, false},
+		"a second one":            {known, joined, false},
 	} {
 		if got := owns(c.record, joined.Tags, c.node); got != c.want {
 			t.Errorf("%s: got %t", name, got)
@@ -96,17 +117,27 @@ func TestRegistration(t *testing.T) {
 		reported envelope.NodeStatus
 		want     string
 	}{
-		"running":                 {"3", &headscale.Node{ID: "3", Tags: tags}, runs("3"), ""},
-		"no Pod just now":         {"3", &headscale.Node{ID: "3", Tags: tags}, envelope.NodeStatus{}, ""},
-		"expires later":           {"3", &headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(time.Hour)}, runs("3"), ""},
+		"running":         {"3", &headscale.Node{ID: "3", Tags: tags}, runs("3"), ""},
+		"no Pod just now": {"3", &headscale.Node{ID: "3", Tags: tags}, envelope.NodeStatus{}, ""},
+		"expires later": {
+			"3",
+			&headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(time.Hour)},
+			runs("3"),
+			"",
+		},
 		"a report from before":    {"3", &headscale.Node{ID: "3", Tags: tags, Online: true}, needsKey, ""},
 		"not yet":                 {"", nil, needsKey, "Joining: the key is refused"},
 		"only the agent's report": {"", nil, runs("3"), "Joining: does not show"},
 		"deleted":                 {"3", nil, runs("3"), "NodeLost: deleted"},
-		"expired":                 {"3", &headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(-time.Second)}, runs("3"), "NodeLost: expired"},
-		"no state":                {"3", &headscale.Node{ID: "3", Tags: tags}, needsKey, "NodeLost: lost its state"},
-		"another's state":         {"3", &headscale.Node{ID: "3", Tags: tags}, runs("4"), "NodeLost: not the one"},
-		"retagged":                {"3", &headscale.Node{ID: "3"}, runs("3"), "NodeTagsMissing: tag:a"},
+		"expired": {
+			"3",
+			&headscale.Node{ID: "3", Tags: tags, Expiry: now.Add(-time.Second)},
+			runs("3"),
+			"NodeLost: expired",
+		},
+		"no state":        {"3", &headscale.Node{ID: "3", Tags: tags}, needsKey, "NodeLost: lost its state"},
+		"another's state": {"3", &headscale.Node{ID: "3", Tags: tags}, runs("4"), "NodeLost: not the one"},
+		"retagged":        {"3", &headscale.Node{ID: "3"}, runs("3"), "NodeTagsMissing: tag:a"},
 	} {
 		is(t, name, registration(v1alpha1.GatewayReplicaStatus{NodeID: c.id}, tags, c.node, c.reported, now), c.want)
 	}
@@ -128,11 +159,17 @@ func TestDNSIsReadyWhenTheAgentHasThePlannedNames(t *testing.T) {
 		agent envelope.GatewayStatus
 		want  string
 	}{
-		"both":        {envelope.GatewayStatus{DNSServing: true, Hosts: has("a"), LocalHosts: has("b")}, ""},
-		"old aliases": {envelope.GatewayStatus{DNSServing: true, Hosts: has("a"), LocalHosts: has("")}, "Provisioning: not loaded"},
+		"both": {envelope.GatewayStatus{DNSServing: true, Hosts: has("a"), LocalHosts: has("b")}, ""},
+		"old aliases": {
+			envelope.GatewayStatus{DNSServing: true, Hosts: has("a"), LocalHosts: has("")},
+			"Provisioning: not loaded",
+		},
 		"no files":    {envelope.GatewayStatus{DNSServing: true}, "Provisioning: not loaded"},
 		"no listener": {envelope.GatewayStatus{Hosts: has("a"), LocalHosts: has("b")}, "Provisioning: not serving"},
-		"refused":     {envelope.GatewayStatus{Hosts: &envelope.FileStatus{RejectedDigest: digest("a"), Error: "line 1"}}, "EnvelopeRejected: line 1"},
+		"refused": {
+			envelope.GatewayStatus{Hosts: &envelope.FileStatus{RejectedDigest: digest("a"), Error: "line 1"}},
+			"EnvelopeRejected: line 1",
+		},
 	} {
 		is(t, name, dnsProblem(&c.agent, data, data), c.want)
 	}

@@ -86,7 +86,8 @@ func (r *replica) findReceipted(ctx context.Context) error {
 		}
 	}
 	if faults != nil {
-		r.damage = kube.Becausef(v1alpha1.ReasonFreshBlocked, "%s. Nothing is replaced: %s, or delete the ConfigMap %s and resume the creation",
+		r.damage = kube.Becausef(v1alpha1.ReasonFreshBlocked,
+			"%s. Nothing is replaced: %s, or delete the ConfigMap %s and resume the creation",
 			strings.Join(faults, "; "), replaceHint(r.number), r.names.Receipt)
 	}
 	return nil
@@ -117,7 +118,8 @@ func (r *replica) findLabelled(ctx context.Context) error {
 	}
 	// Whatever its labels say, the admin's own key is not ours.
 	if ref := r.router.Spec.AuthKeySecretRef; ref != nil {
-		if secret := ours[*corev1.Secret](r, kindSecret, ref.Name); secret != nil && secret.Annotations[annotationIdentity] == "" {
+		secret := ours[*corev1.Secret](r, kindSecret, ref.Name)
+		if secret != nil && secret.Annotations[annotationIdentity] == "" {
 			delete(r.children, child{kindSecret, ref.Name})
 		}
 	}

@@ -24,7 +24,8 @@ func (p *pass) dnsData() *corev1.ConfigMap {
 // dnsSerial returns the serial of DNS data that is as a controller wrote it, or why it is not.
 func dnsSerial(stored *corev1.ConfigMap) (uint64, plan.Problem) {
 	blocked := func(why string) (uint64, plan.Problem) {
-		return 0, kube.Becausef(v1alpha1.ReasonDNSUpdateBlocked, "the ConfigMap %s %s, and is not overwritten; %s", stored.Name, why, recreateHint)
+		return 0, kube.Becausef(v1alpha1.ReasonDNSUpdateBlocked,
+			"the ConfigMap %s %s, and is not overwritten; %s", stored.Name, why, recreateHint)
 	}
 	serial, err := strconv.ParseUint(stored.Annotations[plan.AnnotationDNSSerial], 10, 63)
 	switch hash := stored.Annotations[plan.AnnotationDNSHash]; {
@@ -95,7 +96,11 @@ func (p *pass) swapDNS(ctx context.Context, serial uint64, data map[string]strin
 
 // liveDNSData returns nil if the Tailnet has gone, which freezes the names.
 func (p *pass) liveDNSData(ctx context.Context) (map[string]string, error) {
-	cluster := &kube.Cluster{Client: uncached{Client: p.Cluster.Client, live: p.Cluster.Live}, Live: p.Cluster.Live, Namespace: p.Cluster.Namespace}
+	cluster := &kube.Cluster{
+		Client:    uncached{Client: p.Cluster.Client, live: p.Cluster.Live},
+		Live:      p.Cluster.Live,
+		Namespace: p.Cluster.Namespace,
+	}
 	input, err := planner.New(cluster, p.Views, p.Settings, p.Kinds).Read(ctx, p.identity.Tailnet)
 	if err != nil {
 		return nil, err

@@ -40,7 +40,8 @@ func (r *replica) removeNetworkPolicy(ctx context.Context) error {
 // them. Ports that an admin sets by number, with allocation off, stay.
 func (r *replica) closeNodePorts(ctx context.Context) error {
 	stored := ours[*corev1.Service](r, kindService, r.names.LoadBalancer)
-	if stored == nil || !allocatesNodePorts(stored) || slices.ContainsFunc(stored.Status.LoadBalancer.Ingress, isProxy) {
+	if stored == nil || !allocatesNodePorts(stored) ||
+		slices.ContainsFunc(stored.Status.LoadBalancer.Ingress, isProxy) {
 		return nil
 	}
 	service := stored.DeepCopy()

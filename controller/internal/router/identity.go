@@ -34,8 +34,13 @@ func identityOf(router *v1alpha1.TailnetGateway, server string) identity {
 	spec := router.Spec
 	names := plan.NamesOf(router)
 	id := identity{
-		Tailnet: spec.TailnetRef.Name, Server: serverOf(server), Hostname: spec.Hostname, Tags: slices.Compact(slices.Sorted(slices.Values(spec.Tags))),
-		StateSecret: names.StateSecret, Zone: spec.DNS.Zone, DNSService: names.DNSService,
+		Tailnet:     spec.TailnetRef.Name,
+		Server:      serverOf(server),
+		Hostname:    spec.Hostname,
+		Tags:        slices.Compact(slices.Sorted(slices.Values(spec.Tags))),
+		StateSecret: names.StateSecret,
+		Zone:        spec.DNS.Zone,
+		DNSService:  names.DNSService,
 	}
 	if ref := spec.AuthKeySecretRef; ref != nil {
 		id.AuthKeySecret = ref.Name
@@ -83,7 +88,9 @@ func (id identity) against(wanted identity) plan.Problem {
 	if changes == nil {
 		return plan.Problem{}
 	}
-	return kube.Becausef(v1alpha1.ReasonIdentityChanged, "when the gateway was created, %s. Nothing is updated: change that back, or %s", strings.Join(changes, "; "), recreateHint)
+	return kube.Becausef(v1alpha1.ReasonIdentityChanged,
+		"when the gateway was created, %s. Nothing is updated: change that back, or %s",
+		strings.Join(changes, "; "), recreateHint)
 }
 
 // recreateHint is the way out of all that cannot be mended in place.

@@ -89,7 +89,10 @@ func (r *replica) provideKey(ctx context.Context) error {
 		}
 	}
 	if r.memo.keySpent {
-		r.keyProblem = kube.Becausef(v1alpha1.ReasonNodeLost, "a node has joined with the gateway's key, and no second one is registered; if Headscale no longer has it, %s", replaceHint(r.number))
+		r.keyProblem = kube.Becausef(v1alpha1.ReasonNodeLost,
+			"a node has joined with the gateway's key, and no second one is registered; "+
+				"if Headscale no longer has it, %s",
+			replaceHint(r.number))
 		return nil
 	}
 	return r.mint(ctx)
@@ -109,11 +112,15 @@ func (r *replica) mint(ctx context.Context) error {
 	if err := enroll.ConfirmTailnet(ctx, r.Cluster, r.entry.Tailnet.Name); err != nil {
 		return err
 	}
-	key, err := r.view.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{Tags: r.status.Tags, Expiration: expires.Time})
+	key, err := r.view.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
+		Tags:       r.status.Tags,
+		Expiration: expires.Time,
+	})
 	if err != nil {
 		return err
 	}
-	if err := r.recordKey(ctx, &v1alpha1.MintedKey{ExpiresAt: expires, Fingerprint: fingerprint(key.ID, key.Prefix)}); err != nil {
+	created := &v1alpha1.MintedKey{ExpiresAt: expires, Fingerprint: fingerprint(key.ID, key.Prefix)}
+	if err := r.recordKey(ctx, created); err != nil {
 		return err
 	}
 	return r.storeKey(ctx, []byte(key.Secret))
@@ -128,7 +135,8 @@ func (r *replica) recordKey(ctx context.Context, key *v1alpha1.MintedKey) error 
 			return err
 		}
 		record := live.Status.Replica(r.number)
-		if live.UID != r.router.UID || record.Leaving || !equality.Semantic.DeepEqual(record.MintedKey, r.onRecord().MintedKey) {
+		if live.UID != r.router.UID || record.Leaving ||
+			!equality.Semantic.DeepEqual(record.MintedKey, r.onRecord().MintedKey) {
 			return kube.ErrStale
 		}
 		patch := kube.IfUnchanged(live)
@@ -162,7 +170,9 @@ func (p *pass) adminKey(ctx context.Context) ([]byte, plan.Problem, error) {
 	if secret, exists := secret.(*corev1.Secret); exists && len(bytes.TrimSpace(secret.Data[ref.Key])) > 0 {
 		return secret.Data[ref.Key], plan.Problem{}, nil
 	}
-	return nil, kube.Becausef(v1alpha1.ReasonAuthKeyMissing, "spec.authKeySecretRef names the Secret %s/%s, key %s, which is missing or empty", p.Cluster.Namespace, ref.Name, ref.Key), nil
+	return nil, kube.Becausef(v1alpha1.ReasonAuthKeyMissing,
+		"spec.authKeySecretRef names the Secret %s/%s, key %s, which is missing or empty",
+		p.Cluster.Namespace, ref.Name, ref.Key), nil
 }
 
 // storeKey gives the Pod this key, or with nil none.
@@ -195,7 +205,8 @@ func (r *replica) updateKey(ctx context.Context) error {
 	case r.holdsKey():
 		return nil
 	case !r.mayResume():
-		r.keyProblem = kube.Becausef(v1alpha1.ReasonKeyExpired, "the pre-auth key ran out, or was removed, before a node joined; for a new one, %s", r.resumeHint())
+		r.keyProblem = kube.Becausef(v1alpha1.ReasonKeyExpired,
+			"the pre-auth key ran out, or was removed, before a node joined; for a new one, %s", r.resumeHint())
 		return nil
 	}
 	r.keyProblem = cmp.Or(r.view.Problem, r.entry.Router.KeyProblem)

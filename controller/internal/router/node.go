@@ -33,7 +33,8 @@ func owns(record v1alpha1.GatewayReplicaStatus, tags []string, node headscale.No
 		return node.ID == record.NodeID && node.MachineKey == record.MachineKey
 	}
 	key := record.MintedKey
-	return key != nil && key.Fingerprint == fingerprint(node.KeyID, node.KeyPrefix) && len(lacking(tags, node.Tags)) == 0
+	return key != nil && key.Fingerprint == fingerprint(node.KeyID, node.KeyPrefix) &&
+		len(lacking(tags, node.Tags)) == 0
 }
 
 func (r *replica) owns(node headscale.Node) bool { return owns(r.record, r.status.Tags, node) }
@@ -68,8 +69,9 @@ func (r *replica) observeNode() {
 	// and without a machine key its id makes no node ours.
 	reported := r.reported()
 	reading := r.view.Reading
-	if r.record.NodeID == "" && reported.State == envelope.NodeRunning && reading != nil && r.view.ReadAt.After(r.report.Since) &&
-		!slices.ContainsFunc(reading.Nodes, func(node headscale.Node) bool { return node.ID == reported.ID }) {
+	isReported := func(node headscale.Node) bool { return node.ID == reported.ID }
+	if r.record.NodeID == "" && reported.State == envelope.NodeRunning && reading != nil &&
+		r.view.ReadAt.After(r.report.Since) && !slices.ContainsFunc(reading.Nodes, isReported) {
 		r.record.NodeID = reported.ID
 	}
 }
@@ -101,15 +103,24 @@ func (r *replica) refreshEarly(behind bool) {
 
 // registration says what is against a replica being registered. node is nil if
 // Headscale does not have it, and says is empty if the agent does not answer.
-func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *headscale.Node, reported envelope.NodeStatus, now time.Time) plan.Problem {
+func registration(
+	record v1alpha1.GatewayReplicaStatus,
+	tags []string,
+	node *headscale.Node,
+	reported envelope.NodeStatus,
+	now time.Time,
+) plan.Problem {
 	lost := func(how string) plan.Problem {
-		return kube.Becausef(v1alpha1.ReasonNodeLost, "the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, replaceHint(record.Number))
+		return kube.Becausef(v1alpha1.ReasonNodeLost,
+			"the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, replaceHint(record.Number))
 	}
 	switch {
 	case record.NodeID == "" && reported.State == envelope.NodeRunning:
-		return kube.Becausef(v1alpha1.ReasonJoining, "the agent runs as the node %s, which Headscale does not show as this gateway's", reported.ID)
+		return kube.Becausef(v1alpha1.ReasonJoining,
+			"the agent runs as the node %s, which Headscale does not show as this gateway's", reported.ID)
 	case record.NodeID == "":
-		return kube.Becausef(v1alpha1.ReasonJoining, "no node has joined yet: %s", cmp.Or(reported.Message, "the agent is starting"))
+		return kube.Becausef(v1alpha1.ReasonJoining,
+			"no node has joined yet: %s", cmp.Or(reported.Message, "the agent is starting"))
 	case node == nil:
 		return lost("was deleted from Headscale")
 	case !node.Expiry.IsZero() && node.Expiry.Before(now):
@@ -120,7 +131,8 @@ func registration(record v1alpha1.GatewayReplicaStatus, tags []string, node *hea
 		return lost("is not the one that the agent runs as")
 	}
 	if missing := lacking(tags, node.Tags); len(missing) > 0 {
-		return kube.Becausef(v1alpha1.ReasonNodeTagsMissing, "the node %s lacks %s; give it the gateway's tags in Headscale", node.ID, strings.Join(missing, ", "))
+		return kube.Becausef(v1alpha1.ReasonNodeTagsMissing,
+			"the node %s lacks %s; give it the gateway's tags in Headscale", node.ID, strings.Join(missing, ", "))
 	}
 	return plan.Problem{}
 }

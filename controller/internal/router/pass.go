@@ -107,13 +107,15 @@ func (p *pass) begun() bool { return slices.ContainsFunc(p.replicas, (*replica).
 func (p *pass) frozen(changed plan.Problem) plan.Problem {
 	switch {
 	case p.router.Spec.Suspended() && p.begun():
-		return kube.Because(v1alpha1.ReasonSuspended, "spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated")
+		return kube.Because(v1alpha1.ReasonSuspended,
+			"spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated")
 	case p.router.Spec.Suspended():
 		return kube.Because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false")
 	case p.first().receiptProblem.Exists() || changed.Exists():
 		return cmp.Or(p.first().receiptProblem, changed)
 	case p.entry.Router.Workload == nil:
-		return cmp.Or(p.entry.Router.Problem, kube.Because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet"))
+		return cmp.Or(p.entry.Router.Problem,
+			kube.Because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet"))
 	}
 	return plan.Problem{}
 }
@@ -137,7 +139,9 @@ func (p *pass) currentView() headscalecache.View {
 	}
 	view := p.Views.Get(p.identity.Tailnet)
 	if view.Server != "" && p.identity.Server != "" && serverOf(view.Server) != p.identity.Server {
-		return headscalecache.View{Problem: kube.Becausef(v1alpha1.ReasonNotObserved, "the Tailnet no longer leads to %s", p.identity.Server)}
+		return headscalecache.View{
+			Problem: kube.Becausef(v1alpha1.ReasonNotObserved, "the Tailnet no longer leads to %s", p.identity.Server),
+		}
 	}
 	return view
 }

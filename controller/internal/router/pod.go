@@ -17,7 +17,8 @@ import (
 // podNamed returns the Pod that has the name of the StatefulSet's, or nil.
 func (r *replica) podNamed(ctx context.Context) (*corev1.Pod, error) {
 	var pods corev1.PodList
-	err := r.Cluster.Live.List(ctx, &pods, client.InNamespace(r.Cluster.Namespace), client.MatchingFields{"metadata.name": r.names.Workload + "-0"})
+	err := r.Cluster.Live.List(ctx, &pods,
+		client.InNamespace(r.Cluster.Namespace), client.MatchingFields{"metadata.name": r.names.Workload + "-0"})
 	if err != nil || len(pods.Items) == 0 {
 		return nil, err
 	}
@@ -44,7 +45,8 @@ func (r *replica) podRuns() bool {
 func (r *replica) podProblem() plan.Problem {
 	switch {
 	case r.pod == nil:
-		return kube.Becausef(v1alpha1.ReasonProvisioning, "the StatefulSet %s has no Pod; if that lasts, see its events", r.names.Workload)
+		return kube.Becausef(v1alpha1.ReasonProvisioning,
+			"the StatefulSet %s has no Pod; if that lasts, see its events", r.names.Workload)
 	case r.pod.DeletionTimestamp != nil:
 		return kube.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s is stopping", r.pod.Name)
 	}
@@ -70,7 +72,8 @@ func (r *replica) agent() (*envelope.Status, plan.Problem) {
 		return nil, problem
 	}
 	if r.report.Status == nil {
-		return nil, kube.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s does not answer the controller on port %d: %s", r.pod.Name, envelope.StatusPort, r.report.Error)
+		return nil, kube.Becausef(v1alpha1.ReasonProvisioning,
+			"the Pod %s does not answer the controller on port %d: %s", r.pod.Name, envelope.StatusPort, r.report.Error)
 	}
 	return r.report.Status, plan.Problem{}
 }

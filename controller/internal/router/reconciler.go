@@ -28,7 +28,10 @@ import (
 
 // A router is looked at again this often, for what no watch tells of: its
 // StatefulSet, its PodDisruptionBudget, and the objects of others.
-const resyncReady, resyncUnready = time.Minute, 5 * time.Second
+const (
+	resyncReady   = time.Minute
+	resyncUnready = 5 * time.Second
+)
 
 // Reconciler reconciles TailnetGateways.
 type Reconciler struct {
@@ -63,8 +66,10 @@ type memo struct {
 
 // Register has the manager run the Reconciler.
 func (r *Reconciler) Register(mgr manager.Manager) error {
-	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
-	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.TailnetGateway{}, builder.WithPredicates(edited)).WithOptions(kube.Workers(4)).
+	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{},
+		predicate.AnnotationChangedPredicate{})
+	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.TailnetGateway{}, builder.WithPredicates(edited)).
+		WithOptions(kube.Workers(4)).
 		WatchesRawSource(r.Planner.Trigger(v1alpha1.KindTailnetGateway))
 	toOwner := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, child client.Object) []reconcile.Request {
 		if owner, ours := plan.OwnerOf(child); ours && owner.Kind == v1alpha1.KindTailnetGateway {
@@ -72,7 +77,11 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 		}
 		return nil
 	})
-	for _, child := range []client.Object{&corev1.Pod{}, &corev1.ConfigMap{}, &corev1.Service{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}} {
+	children := []client.Object{
+		&corev1.Pod{}, &corev1.ConfigMap{}, &corev1.Service{}, &corev1.ServiceAccount{},
+		&rbacv1.Role{}, &rbacv1.RoleBinding{},
+	}
+	for _, child := range children {
 		b = b.Watches(child, toOwner)
 	}
 	b = b.Watches(&networkingv1.NetworkPolicy{}, toOwner)
@@ -92,7 +101,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := &pass{Reconciler: r, ref: ref, router: router, stored: router, status: router.Status.DeepCopy(), memory: r.memoryOf(router)}
+	p := &pass{
+		Reconciler: r,
+		ref:        ref,
+		router:     router,
+		stored:     router,
+		status:     router.Status.DeepCopy(),
+		memory:     r.memoryOf(router),
+	}
 	if router.DeletionTimestamp != nil {
 		err = p.finalize(ctx)
 	} else {

@@ -54,7 +54,13 @@ func replicaNumbers(router *v1alpha1.TailnetGateway) []int32 {
 
 func (p *pass) newReplica(number int32) *replica {
 	p.memory.replicas[number] = cmp.Or(p.memory.replicas[number], &memo{})
-	return &replica{pass: p, number: number, names: plan.NamesOfReplica(p.router, number), memo: p.memory.replicas[number], record: p.status.Replica(number)}
+	return &replica{
+		pass:   p,
+		number: number,
+		names:  plan.NamesOfReplica(p.router, number),
+		memo:   p.memory.replicas[number],
+		record: p.status.Replica(number),
+	}
 }
 
 // onRecord is what the stored status says of the replica.
@@ -150,7 +156,8 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 		return leaving("its node waits for Headscale: " + waiting.Message), nil
 	}
 	if len(left) > 0 {
-		r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonLeftBehind, "removing replica %d has left: %s", r.number, strings.Join(left, ", ")))
+		r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonLeftBehind,
+			"removing replica %d has left: %s", r.number, strings.Join(left, ", ")))
 	}
 	r.gone = true
 	r.Poller.Forget(r.self())

@@ -42,7 +42,8 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	}
 	// Just after the controller's start, less is known than the status says.
 	unsure := p.entry.Pending() || slices.ContainsFunc(p.replicas, (*replica).unpolled)
-	if unsure && p.stored.Status.ObservedGeneration == p.router.Generation && !slices.ContainsFunc(p.replicas, (*replica).needsStatusWrite) {
+	if unsure && p.stored.Status.ObservedGeneration == p.router.Generation &&
+		!slices.ContainsFunc(p.replicas, (*replica).needsStatusWrite) {
 		return nil
 	}
 	return p.flush(ctx, worstOf(wanted))
@@ -53,7 +54,8 @@ func (r *replica) unpolled() bool { return !r.podProblem().Exists() && r.report 
 // needsStatusWrite reports whether a later pass depends on what the status is to say of the replica.
 func (r *replica) needsStatusWrite() bool {
 	was := r.onRecord()
-	return r.gone || was.NodeID != r.record.NodeID || was.Leaving != r.record.Leaving || r != r.first() && was.Hostname != r.record.Hostname
+	return r.gone || was.NodeID != r.record.NodeID || was.Leaving != r.record.Leaving ||
+		r != r.first() && was.Hostname != r.record.Hostname
 }
 
 // worstOf gives each condition as the replica that is worst off has it. They are in the order of their numbers.
@@ -149,8 +151,10 @@ func (p *pass) flush(ctx context.Context, conditions kube.Conditions) error {
 		return err
 	}
 	p.Cluster.Announce(ctx, after, was.Conditions, after.Status.Conditions, v1alpha1.ConditionReady)
-	if p.router.Spec.DNS.Image != "" && was.ObservedGeneration != p.router.Generation && p.router.DeletionTimestamp == nil {
-		p.Cluster.Event(ctx, after, corev1.EventTypeNormal, kube.Because(v1alpha1.ReasonDNSImageIgnored, "spec.dns.image is not used: the agent is the DNS server, and there is no second container"))
+	if p.router.Spec.DNS.Image != "" && was.ObservedGeneration != p.router.Generation &&
+		p.router.DeletionTimestamp == nil {
+		p.Cluster.Event(ctx, after, corev1.EventTypeNormal, kube.Because(v1alpha1.ReasonDNSImageIgnored,
+			"spec.dns.image is not used: the agent is the DNS server, and there is no second container"))
 	}
 	return nil
 }

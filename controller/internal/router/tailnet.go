@@ -23,7 +23,9 @@ func HoldsUp(router *v1alpha1.TailnetGateway, tailnet string) bool {
 		return false
 	}
 	return router.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete ||
-		slices.ContainsFunc(replicaNumbers(router), func(number int32) bool { return unexpired(router.Status.Replica(number)) })
+		slices.ContainsFunc(replicaNumbers(router), func(number int32) bool {
+			return unexpired(router.Status.Replica(number))
+		})
 }
 
 func unexpired(record v1alpha1.GatewayReplicaStatus) bool {

@@ -84,7 +84,8 @@ func (r *replica) retain(ctx context.Context) []string {
 func (p *pass) release(ctx context.Context, severity, preamble string, left []string) error {
 	err := p.Cluster.SetFinalizer(ctx, p.stored, false)
 	if err == nil && len(left) > 0 {
-		p.Cluster.Event(ctx, p.router, severity, kube.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
+		p.Cluster.Event(ctx, p.router, severity,
+			kube.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
 	}
 	return err
 }
@@ -103,7 +104,8 @@ func (p *pass) reportWaiting(ctx context.Context, why string) error {
 	p.requeueWithin(resyncUnready)
 	var conditions kube.Conditions
 	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
-		kube.Becausef(v1alpha1.ReasonDeleting, "deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
+		kube.Becausef(v1alpha1.ReasonDeleting,
+			"deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
 	return p.flush(ctx, conditions)
 }
 
@@ -179,7 +181,9 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 
 // removeFrom expires the key and then deletes the node: in that order none can
 // join behind its back. It returns the other nodes that have the hostname.
-func (r *replica) removeFrom(ctx context.Context, api *headscale.Client, hostname string) (sameName []string, err error) {
+func (r *replica) removeFrom(
+	ctx context.Context, api *headscale.Client, hostname string,
+) (sameName []string, err error) {
 	if _, err := r.expireKey(ctx, api); err != nil {
 		return nil, err
 	}
@@ -188,7 +192,8 @@ func (r *replica) removeFrom(ctx context.Context, api *headscale.Client, hostnam
 		if r.owns(node) {
 			err = errors.Join(err, api.DeleteNode(ctx, node.ID))
 		} else if hasName(node, hostname) {
-			sameName = append(sameName, fmt.Sprintf("Headscale node %s (named %s, but not known to be this gateway's)", node.ID, hostname))
+			sameName = append(sameName,
+				fmt.Sprintf("Headscale node %s (named %s, but not known to be this gateway's)", node.ID, hostname))
 		}
 	}
 	return sameName, err

@@ -108,7 +108,7 @@ func (r *replica) configData() (map[string]string, error) {
 func envelopesFor(e envelope.Envelope, readers []map[string]string) (map[string]string, error) {
 	data := map[string]string{}
 	for _, annotations := range readers {
-		e.Node = (envelope.Node{})
+		e.Node = envelope.Node{}
 		if json.Unmarshal([]byte(annotations[plan.AnnotationAgentNode]), &e.Node) != nil {
 			continue // Not made from a template of ours. WorkloadCurrent tells of it.
 		}
@@ -138,8 +138,10 @@ func (r *replica) updateTemplate(ctx context.Context) error {
 		return nil
 	}
 	template := set.Spec.Template
-	if template.Annotations[plan.AnnotationAgentTemplate] == planned.Template.Annotations[plan.AnnotationAgentTemplate] &&
-		template.Spec.Containers[0].Image == planned.Template.Spec.Containers[0].Image && set.Spec.UpdateStrategy.Type == planned.UpdateStrategy.Type &&
+	const annotation = plan.AnnotationAgentTemplate
+	if template.Annotations[annotation] == planned.Template.Annotations[annotation] &&
+		template.Spec.Containers[0].Image == planned.Template.Spec.Containers[0].Image &&
+		set.Spec.UpdateStrategy.Type == planned.UpdateStrategy.Type &&
 		equality.Semantic.DeepEqual(template.Spec.Affinity, planned.Template.Spec.Affinity) {
 		return nil
 	}
@@ -183,6 +185,7 @@ func withPoolLabels(stored, planned *corev1.Service) *corev1.Service {
 	for key, value := range planned.Labels {
 		metav1.SetMetaDataLabel(&service.ObjectMeta, key, value)
 	}
-	metav1.SetMetaDataAnnotation(&service.ObjectMeta, plan.AnnotationPoolLabels, planned.Annotations[plan.AnnotationPoolLabels])
+	metav1.SetMetaDataAnnotation(&service.ObjectMeta, plan.AnnotationPoolLabels,
+		planned.Annotations[plan.AnnotationPoolLabels])
 	return service
 }

@@ -23,12 +23,14 @@ type Reconcilers struct {
 
 // Register has the manager run them.
 func (r *Reconcilers) Register(mgr manager.Manager) error {
-	for kind, read := range map[string]func() subject{v1alpha1.KindTailnetSite: newSite, v1alpha1.KindTailnetGrant: newGrant} {
+	subjects := map[string]func() subject{v1alpha1.KindTailnetSite: newSite, v1alpha1.KindTailnetGrant: newGrant}
+	for kind, read := range subjects {
 		trigger := r.Planner.Trigger(kind)
 		if trigger == nil {
 			continue
 		}
-		err := builder.ControllerManagedBy(mgr).For(read().object).WithOptions(kube.Workers(2)).WatchesRawSource(trigger).
+		err := builder.ControllerManagedBy(mgr).For(read().object).WithOptions(kube.Workers(2)).
+			WatchesRawSource(trigger).
 			Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 				return kube.Finish(0, r.report(ctx, kind, request, read()))
 			}))
@@ -52,7 +54,7 @@ type subject struct {
 func newSite() subject {
 	site := &v1alpha1.TailnetSite{}
 	status := &site.Status
-	return subject{site, &site.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, func(entry planner.Entry) kube.Conditions {
+	fill := func(entry planner.Entry) kube.Conditions {
 		if entry.Tailnet != nil {
 			status.Tailnet = entry.Tailnet.Name
 			status.Prefixes = texts.Of(entry.Site.Prefixes)
@@ -62,15 +64,15 @@ func newSite() subject {
 			status.RoutesApproved = texts.Of(entry.Site.Approved)
 		}
 		return entry.Site.Conditions
-	}}
+	}
+	return subject{site, &site.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, fill}
 }
 
 func newGrant() subject {
 	grant := &v1alpha1.TailnetGrant{}
 	status := &grant.Status
-	return subject{grant, &grant.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, func(entry planner.Entry) kube.Conditions {
-		return entry.Grant.Conditions
-	}}
+	fill := func(entry planner.Entry) kube.Conditions { return entry.Grant.Conditions }
+	return subject{grant, &grant.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, fill}
 }
 
 func (r *Reconcilers) report(ctx context.Context, kind string, request reconcile.Request, s subject) error {

@@ -51,7 +51,8 @@ func (p *pass) loadKey(ctx context.Context) (*workingKey, error) {
 		ObjectMeta: p.ref().ChildMeta(p.object.UID, p.Cluster.Namespace, kube.WorkingKeySecret(p.object.Name)),
 	}
 	if desired.Name == p.object.Spec.APISecretRef.Name {
-		return nil, fmt.Errorf("%w: spec.apiSecretRef names the Secret of the working key; give the bootstrap key another", errNoKey)
+		return nil, fmt.Errorf(
+			"%w: spec.apiSecretRef names the Secret of the working key; give the bootstrap key another", errNoKey)
 	}
 	stored := &corev1.Secret{}
 	if err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(desired), stored); apierrors.IsNotFound(err) {
@@ -60,7 +61,11 @@ func (p *pass) loadKey(ctx context.Context) (*workingKey, error) {
 		return nil, fmt.Errorf("reading the Secret of the working API key: %w", err)
 	}
 	if owner, _ := plan.OwnerOf(stored); owner != p.ref() {
-		return nil, fmt.Errorf("%w: %w", errNoKey, &kube.NotOwnedError{Kind: "Secret", Namespace: stored.Namespace, Name: stored.Name})
+		return nil, fmt.Errorf("%w: %w", errNoKey, &kube.NotOwnedError{
+			Kind:      "Secret",
+			Namespace: stored.Namespace,
+			Name:      stored.Name,
+		})
 	}
 	stored.OwnerReferences = desired.OwnerReferences
 	if string(stored.Data["server"]) != p.object.Spec.Server {
@@ -98,7 +103,8 @@ func (p *pass) saveKey(ctx context.Context, key *workingKey) error {
 			key.stored.Data[field] = []byte(value)
 		}
 	}
-	for field, value := range map[string]time.Time{"mintedAt": key.minted, "expiresAt": key.expires, "pending": key.pending} {
+	times := map[string]time.Time{"mintedAt": key.minted, "expiresAt": key.expires, "pending": key.pending}
+	for field, value := range times {
 		if !value.IsZero() {
 			key.stored.Data[field] = []byte(value.UTC().Format(time.RFC3339Nano))
 		}
@@ -192,7 +198,8 @@ func (k *workingKey) due(lifetime time.Duration) bool {
 // stillStored reports whether the Secret is as it was when the key was loaded.
 func (p *pass) stillStored(ctx context.Context) bool {
 	cached := &corev1.Secret{}
-	return p.Cluster.Get(ctx, client.ObjectKeyFromObject(p.key.stored), cached) == nil && cached.ResourceVersion == p.key.stored.ResourceVersion
+	return p.Cluster.Get(ctx, client.ObjectKeyFromObject(p.key.stored), cached) == nil &&
+		cached.ResourceVersion == p.key.stored.ResourceVersion
 }
 
 // accepts reports whether Headscale takes a key. It fails if Headscale is down.
@@ -216,12 +223,14 @@ func (p *pass) bootstrapKey(ctx context.Context) (string, error) {
 	const remedy = "put a key from `headscale apikeys create` there"
 	key := strings.TrimSpace(strings.TrimPrefix(string(secret.Data[ref.Key]), "\ufeff"))
 	if key == "" {
-		return "", fmt.Errorf("%w: the Secret %s, key %s, is missing or empty; %s", errNoKey, p.own(ref.Name), ref.Key, remedy)
+		return "", fmt.Errorf("%w: the Secret %s, key %s, is missing or empty; %s",
+			errNoKey, p.own(ref.Name), ref.Key, remedy)
 	}
 	if works, err := p.accepts(ctx, key); err != nil || works {
 		return key, err
 	}
-	return "", fmt.Errorf("%w: Headscale refuses the one in the Secret %s, key %s; %s", errNoKey, p.own(ref.Name), ref.Key, remedy)
+	return "", fmt.Errorf("%w: Headscale refuses the one in the Secret %s, key %s; %s",
+		errNoKey, p.own(ref.Name), ref.Key, remedy)
 }
 
 // renew replaces the key. The new one is proved and stored before the old one
@@ -274,7 +283,9 @@ func expireOthers(ctx context.Context, api *headscale.Client, key *workingKey) e
 		return err
 	}
 	for _, other := range listed {
-		if key.retiring != "" && other.Prefix == key.retiring || !key.pending.IsZero() && other.Expiration.Equal(key.pending) {
+		isRetiring := key.retiring != "" && other.Prefix == key.retiring
+		isPending := !key.pending.IsZero() && other.Expiration.Equal(key.pending)
+		if isRetiring || isPending {
 			if err := api.ExpireAPIKey(ctx, other.Prefix); err != nil {
 				return err
 			}

@@ -21,7 +21,8 @@ func (p *pass) approve(ctx context.Context, owed []plan.Approval) {
 	p.approvedAt = p.view.ReadAt
 	for _, approval := range owed {
 		if err := p.approveNode(ctx, approval); err != nil && !errors.Is(err, headscale.ErrNotFound) {
-			p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonNotApproved, "node "+approval.NodeID+": "+err.Error()))
+			p.Cluster.Event(ctx, p.object, corev1.EventTypeWarning,
+				kube.Because(v1alpha1.ReasonNotApproved, "node "+approval.NodeID+": "+err.Error()))
 		}
 	}
 }
@@ -33,7 +34,9 @@ func (p *pass) approveNode(ctx context.Context, approval plan.Approval) error {
 	if err != nil {
 		return err
 	}
-	asPlanned := slices.ContainsFunc(p.view.Nodes(), func(seen headscale.Node) bool { return seen.ID == node.ID && slices.Equal(seen.Tags, node.Tags) })
+	asPlanned := slices.ContainsFunc(p.view.Nodes(), func(seen headscale.Node) bool {
+		return seen.ID == node.ID && slices.Equal(seen.Tags, node.Tags)
+	})
 	routes := slices.Clone(node.ApprovedRoutes)
 	for _, route := range approval.Routes {
 		if asPlanned && slices.Contains(node.AvailableRoutes, route) && !slices.Contains(routes, route) {

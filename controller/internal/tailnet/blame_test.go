@@ -40,7 +40,8 @@ func (ambiguousChecker) CheckPolicy(_ context.Context, text string) error {
 
 func TestANameThatFitsSeveralUsersIsLeftOut(t *testing.T) {
 	r := &rejections{}
-	result, err := r.try(t, ambiguousChecker{}, sites(`{"tagOwners": {"tag:fabric": ["a@", "shared@"]}, "grants": []}`, 1))
+	const base = `{"tagOwners": {"tag:fabric": ["a@", "shared@"]}, "grants": []}`
+	result, err := r.try(t, ambiguousChecker{}, sites(base, 1))
 	if err != nil || !strings.Contains(result.Policy.Document.Text(), `["a@"]`) ||
 		!strings.Contains(r.shortfall().Message, "the user shared@") {
 		t.Errorf("error %v, condition %v", err, r.shortfall())

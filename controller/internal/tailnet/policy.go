@@ -167,9 +167,11 @@ func (p *pass) obstacle(rendered *plan.Policy) plan.Problem {
 	case problem.Exists():
 		return problem
 	case rendered.Document == nil && p.rejections.base != "":
-		return kube.Because(v1alpha1.ReasonPolicyRejected, "Headscale refuses the base policy, and the old policy stays: "+p.rejections.base)
+		return kube.Because(v1alpha1.ReasonPolicyRejected,
+			"Headscale refuses the base policy, and the old policy stays: "+p.rejections.base)
 	case rendered.Document == nil:
-		return kube.Because(v1alpha1.ReasonApplyFailed, "nothing is written without a base policy; see the condition PolicyRendered")
+		return kube.Because(v1alpha1.ReasonApplyFailed,
+			"nothing is written without a base policy; see the condition PolicyRendered")
 	}
 	return p.hold(rendered.Document)
 }

@@ -26,9 +26,11 @@ func (p *pass) reportRestore(ctx context.Context) error {
 		}
 	}
 	if len(waiting) > 0 {
-		p.conditions.Set(v1alpha1.ConditionRestored, metav1.ConditionFalse, kube.Becausef(v1alpha1.ReasonAwaitingRestore,
-			"these node records from a backup keep their nodes and wait: %s. Restore the rest; to give a node up, run %s",
-			someOf(waiting), enroll.AbandonCommand(p.Cluster.Namespace, "<record>")))
+		p.conditions.Set(v1alpha1.ConditionRestored, metav1.ConditionFalse,
+			kube.Becausef(v1alpha1.ReasonAwaitingRestore,
+				"these node records from a backup keep their nodes and wait: %s. Restore the rest; "+
+					"to give a node up, run %s",
+				someOf(waiting), enroll.AbandonCommand(p.Cluster.Namespace, "<record>")))
 	}
 	return err
 }

@@ -86,7 +86,12 @@ func (s *session) close() {
 // connect gives the pass its session, a new one if the endpoint has changed.
 func (p *pass) connect(ctx context.Context) error {
 	spec := p.object.Spec
-	want := endpoint{uid: p.object.UID, server: spec.Server, apiURL: cmp.Or(spec.APIURL, spec.Server), bootstrap: spec.APISecretRef}
+	want := endpoint{
+		uid:       p.object.UID,
+		server:    spec.Server,
+		apiURL:    cmp.Or(spec.APIURL, spec.Server),
+		bootstrap: spec.APISecretRef,
+	}
 	var err error
 	want.ca, err = p.serverCA(ctx)
 	if err != nil {
@@ -132,12 +137,17 @@ func (p *pass) startSession(want endpoint, last *session) {
 	p.session = &session{endpoint: want, view: p.Views.Get(p.object.Name).Of(spec.Server)}
 	p.view.Server = spec.Server
 	var err error
-	p.transport, err = headscale.New(headscale.Config{URL: want.apiURL, CAPEM: []byte(want.ca), Observe: metrics.ObserveHeadscale})
+	p.transport, err = headscale.New(headscale.Config{
+		URL:     want.apiURL,
+		CAPEM:   []byte(want.ca),
+		Observe: metrics.ObserveHeadscale,
+	})
 	if err != nil {
 		problem := kube.Because(v1alpha1.ReasonInvalidSpec, err.Error())
 		if ref := spec.CAConfigMapRef; ref != nil {
 			problem = kube.Becausef(v1alpha1.ReasonServerCAMissing,
-				"spec.caConfigMapRef: the ConfigMap %s, key %s, is missing or unusable: %v", p.own(ref.Name), ref.Key, err)
+				"spec.caConfigMapRef: the ConfigMap %s, key %s, is missing or unusable: %v",
+				p.own(ref.Name), ref.Key, err)
 		}
 		p.fail(problem)
 		if last != nil && last.endpoint.uid == want.uid && last.endpoint.server == want.server {
@@ -187,7 +197,8 @@ func (p *pass) explain(err error) plan.Problem {
 
 // fail publishes that Headscale can't be used. The last reading stays.
 func (p *pass) fail(why plan.Problem) {
-	if p.view.Problem.Reason != why.Reason || why.Reason != v1alpha1.ReasonAPIUnreachable || time.Since(p.problemAt) > messageInterval {
+	if p.view.Problem.Reason != why.Reason || why.Reason != v1alpha1.ReasonAPIUnreachable ||
+		time.Since(p.problemAt) > messageInterval {
 		p.view.Problem = why
 		p.problemAt = time.Now()
 	}

@@ -27,9 +27,11 @@ func (p *pass) writeStatus(ctx context.Context, before *v1alpha1.Tailnet) error 
 	p.reportAccess()
 	p.reportPreflight()
 	if failure := p.Planner.WriteError(p.object.Name); failure != "" {
-		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonWriteFailed, failure))
+		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionFalse,
+			kube.Because(v1alpha1.ReasonWriteFailed, failure))
 	} else if spec := p.object.Spec; spec.DNS.HostsConfigMap != "" || spec.Policy.BaseConfigMap != "" {
-		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonWritten, "the ConfigMaps follow the plan"))
+		p.conditions.Set(v1alpha1.ConditionConfigMapsWritten, metav1.ConditionTrue,
+			kube.Because(v1alpha1.ReasonWritten, "the ConfigMaps follow the plan"))
 	}
 	status := &p.object.Status
 	status.ObservedGeneration = p.object.Generation
@@ -40,9 +42,10 @@ func (p *pass) writeStatus(ctx context.Context, before *v1alpha1.Tailnet) error 
 	if err := p.Cluster.WriteStatus(ctx, before, p.object); err != nil {
 		return err
 	}
-	p.Cluster.Announce(ctx, p.object, before.Status.Conditions, p.object.Status.Conditions, v1alpha1.ConditionServerValid,
-		v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionHeadscaleCompatible,
-		v1alpha1.ConditionPolicyRendered, v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten)
+	p.Cluster.Announce(ctx, p.object, before.Status.Conditions, p.object.Status.Conditions,
+		v1alpha1.ConditionServerValid, v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid,
+		v1alpha1.ConditionHeadscaleCompatible, v1alpha1.ConditionPolicyRendered, v1alpha1.ConditionPolicyApplied,
+		v1alpha1.ConditionConfigMapsWritten)
 	return nil
 }
 
@@ -53,18 +56,23 @@ func (p *pass) reportAccess() {
 	problem := p.view.Problem
 	if problem.Exists() && problem.Reason != v1alpha1.ReasonNoAPIKey {
 		if p.deleting() {
-			problem.Message = fmt.Sprintf("deletion waits until the working API key can be expired; to give that up, remove the finalizer %s. %s",
+			problem.Message = fmt.Sprintf(
+				"deletion waits until the working API key can be expired; to give that up, remove the finalizer %s. %s",
 				kube.Finalizer, problem.Message)
 		}
 		p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionFalse, problem)
-		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonProbeFailed, "Headscale could not be asked"))
+		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionUnknown,
+			kube.Because(v1alpha1.ReasonProbeFailed, "Headscale could not be asked"))
 		return
 	}
-	p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonReachable, "Headscale answers at "+p.endpoint.apiURL))
-	p.conditions.SetFromProblem(v1alpha1.ConditionAPIKeyValid, problem, v1alpha1.ReasonKeyValid, "Headscale accepts the working API key")
+	p.conditions.Set(v1alpha1.ConditionAPIReachable, metav1.ConditionTrue,
+		kube.Because(v1alpha1.ReasonReachable, "Headscale answers at "+p.endpoint.apiURL))
+	p.conditions.SetFromProblem(v1alpha1.ConditionAPIKeyValid, problem, v1alpha1.ReasonKeyValid,
+		"Headscale accepts the working API key")
 	if !problem.Exists() && p.renewalFailure != nil {
 		p.conditions.Set(v1alpha1.ConditionAPIKeyValid, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonRenewalFailed,
-			"Headscale accepts the working API key, but its renewal has not finished, and is tried again: "+p.renewalFailure.Error()))
+			"Headscale accepts the working API key, but its renewal has not finished, and is tried again: "+
+				p.renewalFailure.Error()))
 	}
 }
 
@@ -80,22 +88,28 @@ func (p *pass) reportPreflight() {
 	if p.live.FileMode {
 		fileMode = kube.Because(v1alpha1.ReasonFile, inFileMode)
 	}
-	c.SetFromProblem(v1alpha1.ConditionPolicyMode, fileMode, v1alpha1.ReasonDatabase, "Headscale keeps its policy in its database")
+	c.SetFromProblem(v1alpha1.ConditionPolicyMode, fileMode, v1alpha1.ReasonDatabase,
+		"Headscale keeps its policy in its database")
 	switch {
 	case p.live.FileMode:
-		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonIncompatible, inFileMode))
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse,
+			kube.Because(v1alpha1.ReasonIncompatible, inFileMode))
 	case p.probeFailure.Exists():
 		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionUnknown, p.probeFailure)
 	case !p.canCheck:
-		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse, kube.Because(v1alpha1.ReasonIncompatible, lacksCheck))
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionFalse,
+			kube.Because(v1alpha1.ReasonIncompatible, lacksCheck))
 	default:
-		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionTrue, kube.Because(v1alpha1.ReasonCompatible, "Headscale can check and store a policy"))
+		c.Set(v1alpha1.ConditionHeadscaleCompatible, metav1.ConditionTrue,
+			kube.Because(v1alpha1.ReasonCompatible, "Headscale can check and store a policy"))
 	}
 }
 
 const (
-	inFileMode = "Headscale keeps its policy in a file, so it can't be written; set policy.mode to database in Headscale's configuration. Agents work all the same"
-	lacksCheck = "this Headscale has no policy/check, so the policy is not written; upgrade it to 0.29 or later. Agents work all the same"
+	inFileMode = "Headscale keeps its policy in a file, so it can't be written; " +
+		"set policy.mode to database in Headscale's configuration. Agents work all the same"
+	lacksCheck = "this Headscale has no policy/check, so the policy is not written; " +
+		"upgrade it to 0.29 or later. Agents work all the same"
 )
 
 // reportSplitDNS gives the entry that Headscale's configuration needs, since
@@ -116,10 +130,12 @@ func (p *pass) reportSplitDNS(result *plan.Result) {
 		}
 	}
 	if len(entries) == 0 {
-		entries = []string{cmp.Or(plan.Zone(p.object.Spec.DNS.IngressNameTemplate), "<zone>") + ": [<address of the zone's DNS server>]"}
+		zone := cmp.Or(plan.Zone(p.object.Spec.DNS.IngressNameTemplate), "<zone>")
+		entries = []string{zone + ": [<address of the zone's DNS server>]"}
 	}
 	p.conditions.Set(v1alpha1.ConditionSplitDNS, metav1.ConditionUnknown, kube.Becausef(v1alpha1.ReasonCannotVerify,
-		"Headscale has no API for DNS; its configuration needs dns.nameservers.split: {%s}", strings.Join(entries, ", ")))
+		"Headscale has no API for DNS; its configuration needs dns.nameservers.split: {%s}",
+		strings.Join(entries, ", ")))
 }
 
 // reportRollout names the agents that a new default image is waiting for.
@@ -130,7 +146,8 @@ func (p *pass) reportRollout(rollout plan.Rollout) {
 			"the rollout of the image %s waits until it is ready in %s; agents still on an older one: %d",
 			rollout.Image, strings.Join(texts.Of(rollout.Awaited), ", "), rollout.Behind)
 	}
-	p.conditions.SetFromProblem(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut, "no ingress or egress is waiting for the image "+rollout.Image)
+	p.conditions.SetFromProblem(v1alpha1.ConditionImageRolledOut, unfinished, v1alpha1.ReasonRolledOut,
+		"no ingress or egress is waiting for the image "+rollout.Image)
 }
 
 // liveHash is that of its text if the live policy can't be parsed, and as before if it was not read.
@@ -160,7 +177,12 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 	status.LiveHash = p.liveHash()
 	status.Rejected = nil
 	for ref, message := range p.rejections.messages() {
-		status.Rejected = append(status.Rejected, v1alpha1.RejectedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Message: message})
+		status.Rejected = append(status.Rejected, v1alpha1.RejectedObject{
+			Kind:      ref.Kind,
+			Namespace: ref.Namespace,
+			Name:      ref.Name,
+			Message:   message,
+		})
 	}
 	slices.SortFunc(status.Rejected, func(a, b v1alpha1.RejectedObject) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -178,10 +200,11 @@ func (p *pass) reportPolicy(rendered *plan.Policy, obstacle plan.Problem, partia
 	if p.appliedHash != "" {
 		status.AppliedHash = p.appliedHash
 	}
+	was := meta.FindStatusCondition(p.object.Status.Conditions, v1alpha1.ConditionPolicyApplied)
 	if !p.appliedAt.IsZero() {
 		status.AppliedAt = statusTime(p.appliedAt)
 		applied = v1alpha1.ReasonApplied
-	} else if was := meta.FindStatusCondition(p.object.Status.Conditions, v1alpha1.ConditionPolicyApplied); p.appliedHash == "" && was != nil && was.Reason == v1alpha1.ReasonApplied {
+	} else if p.appliedHash == "" && was != nil && was.Reason == v1alpha1.ReasonApplied {
 		applied = was.Reason // The controller has restarted since it wrote this policy.
 	}
 	obstacle = cmp.Or(obstacle, p.rejections.shortfall())

@@ -88,7 +88,9 @@ func (r *rejections) plan(input planner.Input) *plan.Result {
 		r.objects = nil
 		return result
 	}
-	maps.DeleteFunc(r.objects, func(_ plan.Ref, object rejection) bool { return !has(result.Policy.Entries, object.entries) })
+	maps.DeleteFunc(r.objects, func(_ plan.Ref, object rejection) bool {
+		return !has(result.Policy.Entries, object.entries)
+	})
 	if len(r.objects) == 0 {
 		return result
 	}
@@ -126,7 +128,9 @@ func has(all []plan.PolicyEntries, entries plan.PolicyEntries) bool {
 }
 
 // without plans with the rejected objects left out, and the others as well.
-func (r *rejections) without(input planner.Input, rejected map[plan.Ref]string, others []plan.PolicyEntries) *plan.Result {
+func (r *rejections) without(
+	input planner.Input, rejected map[plan.Ref]string, others []plan.PolicyEntries,
+) *plan.Result {
 	for _, entries := range others {
 		rejected[entries.Ref] = "left out on trial"
 	}
@@ -139,7 +143,9 @@ func (r *rejections) without(input planner.Input, rejected map[plan.Ref]string, 
 // validate returns a plan whose render Headscale accepts. It gets there by leaving
 // out the tests, the objects, or else the base, that it objects to. With an
 // error, the plan is as far as it got.
-func (r *rejections) validate(ctx context.Context, api checker, input planner.Input, result *plan.Result) (*plan.Result, error) {
+func (r *rejections) validate(
+	ctx context.Context, api checker, input planner.Input, result *plan.Result,
+) (*plan.Result, error) {
 	s := &search{rejections: r, api: api, input: input, refusals: map[string]int{}}
 	for {
 		objection := api.CheckPolicy(ctx, result.Policy.Document.Text())

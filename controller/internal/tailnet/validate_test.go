@@ -51,7 +51,11 @@ func route(i int) string { return fmt.Sprintf("10.%d.0.0/24", i) }
 // sites returns an input with the sites s00, s01 and so on, which have route(0), route(1) and so on.
 func sites(base string, count int) planner.Input {
 	object := &v1alpha1.Tailnet{ObjectMeta: metav1.ObjectMeta{Name: "corp"}}
-	object.Spec.Policy = v1alpha1.Policy{BaseConfigMap: "base", Mode: v1alpha1.PolicyModeApply, RouteApprovers: []string{"tag:fabric"}}
+	object.Spec.Policy = v1alpha1.Policy{
+		BaseConfigMap:  "base",
+		Mode:           v1alpha1.PolicyModeApply,
+		RouteApprovers: []string{"tag:fabric"},
+	}
 	input := planner.Input{
 		Objects: plan.Objects{
 			TailnetName: "corp", Tailnets: []*v1alpha1.Tailnet{object},
@@ -62,7 +66,10 @@ func sites(base string, count int) planner.Input {
 	for i := range count {
 		input.Objects.Sites = append(input.Objects.Sites, &v1alpha1.TailnetSite{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("s%02d", i)},
-			Spec:       v1alpha1.TailnetSiteSpec{TailnetRef: v1alpha1.NameRef{Name: "corp"}, Prefixes: []string{route(i)}},
+			Spec: v1alpha1.TailnetSiteSpec{
+				TailnetRef: v1alpha1.NameRef{Name: "corp"},
+				Prefixes:   []string{route(i)},
+			},
 		})
 	}
 	return input
@@ -95,8 +102,10 @@ func TestEveryRejectedObjectIsFoundAndNoOther(t *testing.T) {
 			}
 		}
 		result, err := r.try(t, c, sites(plainBase, count))
-		if diff := cmp.Diff(want, r.objections()); diff != "" || err != nil || len(result.Policy.Entries) != count-len(want) {
-			t.Errorf("with %v forbidden: error %v, %d objects left, objections (-want +got):\n%s", c.forbidden, err, len(result.Policy.Entries), diff)
+		diff := cmp.Diff(want, r.objections())
+		if diff != "" || err != nil || len(result.Policy.Entries) != count-len(want) {
+			t.Errorf("with %v forbidden: error %v, %d objects left, objections (-want +got):\n%s",
+				c.forbidden, err, len(result.Policy.Entries), diff)
 		}
 	}
 }
@@ -156,10 +165,19 @@ func TestARejectionStandsUntilItsCauseMayHaveChanged(t *testing.T) {
 		change func(*rejections, *planner.Input)
 		stands bool
 	}{
-		"nothing":        {func(*rejections, *planner.Input) {}, true},
-		"another object": {func(_ *rejections, in *planner.Input) { in.Objects.Sites[0].Spec.Prefixes[0] = route(9) }, true},
-		"the object":     {func(_ *rejections, in *planner.Input) { in.Objects.Sites[1].Spec.Prefixes[0] = route(9) }, false},
-		"the time":       {func(r *rejections, _ *planner.Input) { r.since = r.since.Add(-retryInterval - time.Second) }, false},
+		"nothing": {func(*rejections, *planner.Input) {}, true},
+		"another object": {
+			func(_ *rejections, in *planner.Input) { in.Objects.Sites[0].Spec.Prefixes[0] = route(9) },
+			true,
+		},
+		"the object": {
+			func(_ *rejections, in *planner.Input) { in.Objects.Sites[1].Spec.Prefixes[0] = route(9) },
+			false,
+		},
+		"the time": {
+			func(r *rejections, _ *planner.Input) { r.since = r.since.Add(-retryInterval - time.Second) },
+			false,
+		},
 		"the base": {func(_ *rejections, in *planner.Input) {
 			in.Objects.ConfigMaps["base"][plan.KeyPolicy] = `{"tagOwners": {"tag:fabric": ["a@"]}, "grants": []}`
 		}, false},

@@ -33,7 +33,8 @@ type writerState struct {
 func (p *pass) inSync(rendered *plan.Policy) bool {
 	live := p.view.Reading.Policy
 	marked, _ := p.liveMark()
-	return live != nil && live.Hash() == rendered.Document.Hash() && (marked || p.record.Writer == "" && p.otherWriter == "")
+	return live != nil && live.Hash() == rendered.Document.Hash() &&
+		(marked || p.record.Writer == "" && p.otherWriter == "")
 }
 
 // confirm fails with ErrStale if the Tailnet or a base has changed since the

@@ -147,7 +147,10 @@ func describeChange(c policy.Change) string {
 
 // listSome joins as many items as a condition has room for, and counts the others.
 func listSome(items []string) string {
-	const maxSize, longest = 6000, 400
+	const (
+		maxSize = 6000
+		longest = 400
+	)
 	var listed []string
 	size := 0
 	for i, item := range items {
