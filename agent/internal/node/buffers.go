@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 
@@ -71,8 +70,8 @@ func (b sendBuffer) resize(window int64) int64 {
 }
 
 func (b sendBuffer) queued() int64 {
-	mu := unexportedValue(b.Endpoint, "sndQueueInfo", "sndQueueMu").Interface().(sync.Locker)
-	state := unexported[tcp.TCPSndBufState](b.Endpoint, "sndQueueInfo", "TCPSndBufState")
+	mu := private.sendQueueMu.of(b.Endpoint).Interface().(sync.Locker)
+	state := private.sendQueue.of(b.Endpoint)
 	mu.Lock()
 	defer mu.Unlock()
 	return int64(state.SndBufUsed)
@@ -86,7 +85,8 @@ func (b sendBuffer) useful() int64 {
 	if state := b.EndpointState(); state == tcp.StateClose || state == tcp.StateError {
 		return 0
 	}
-	return 2 * int64(unexported[tcp.TCPSenderState](b.Endpoint, "snd", "TCPSenderState").SndWnd)
+	sender := *private.sender.of(b.Endpoint)
+	return 2 * int64(private.senderState.of(sender).SndWnd)
 }
 
 func (sendBuffer) cost() int64 { return 1 }
@@ -115,8 +115,9 @@ func (b receiveBuffer) committed() int64 {
 	if state := b.EndpointState(); state == tcp.StateClose || state == tcp.StateError {
 		return 0
 	}
-	used := int64(unexported[atomicbitops.Int32](b.Endpoint, "rcvMemUsed").Load())
-	if r := unexported[tcp.TCPReceiverState](b.Endpoint, "rcv", "TCPReceiverState"); r.RcvNxt.LessThan(r.RcvAcc) {
+	used := int64(private.receiveMemory.of(b.Endpoint).Load())
+	receiver := *private.receiver.of(b.Endpoint)
+	if r := private.receiverState.of(receiver); r.RcvNxt.LessThan(r.RcvAcc) {
 		// A full packet takes less than this, and a step needs it to be below receiveCost.
 		used += int64(r.RcvNxt.Size(r.RcvAcc)) * 7 / 4
 	}

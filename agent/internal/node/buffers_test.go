@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
@@ -91,7 +90,7 @@ func cutBehindAGap(ctx context.Context, t *testing.T) (shown bool) {
 
 	link.losing.Store(true)
 	pass(func() {
-		used := unexported[atomicbitops.Int32](buffer.Endpoint, "rcvMemUsed")
+		used := private.receiveMemory.of(buffer.Endpoint)
 		for giveUp := time.Now().Add(time.Second); !shown && time.Now().Before(giveUp); time.Sleep(time.Millisecond) {
 			shown = used.Load() > 2*receiveCost*baseWindow
 		}

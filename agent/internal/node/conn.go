@@ -30,7 +30,7 @@ type Conn struct {
 }
 
 func (n *Node) newConn(c *gonet.TCPConn) *Conn {
-	endpoint := *unexported[tcpip.Endpoint](c, "ep")
+	endpoint := *private.tcpEndpoint.of(c)
 	idle := tcpip.KeepaliveIdleOption(cmp.Or(keepaliveIdle(), defaultKeepaliveIdle))
 	interval := tcpip.KeepaliveIntervalOption(cmp.Or(keepaliveInterval(), defaultKeepaliveInterval))
 	// A TCP endpoint takes both options in any state.
@@ -38,7 +38,7 @@ func (n *Node) newConn(c *gonet.TCPConn) *Conn {
 	_ = endpoint.SetSockOpt(&interval)
 	endpoint.SocketOptions().SetKeepAlive(true)
 	conn := &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
-	conn.events = *unexported[*waiter.Queue](c, "wq")
+	conn.events = *private.tcpEvents.of(c)
 	n.timeWaits.watch(endpoint.(*tcp.Endpoint), conn.events)
 	improveLossRecovery(endpoint.(*tcp.Endpoint))
 	peer := conn.remote.(*net.TCPAddr).AddrPort().Addr()

@@ -68,7 +68,7 @@ func (l *controlLink) install(backend *ipnlocal.LocalBackend) {
 		opts.NoiseTestClient = &http.Client{Transport: noise}
 		return controlclient.New(opts)
 	}
-	unexportedValue(backend, "ccGen").Elem().Set(reflect.ValueOf(newClient))
+	private.newControlClient.of(backend).Elem().Set(reflect.ValueOf(newClient))
 }
 
 // noiseTransport speaks HTTP/2 inside one Noise connection.

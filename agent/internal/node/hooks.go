@@ -4,10 +4,8 @@ import (
 	"crypto/x509"
 	"net"
 	"net/netip"
-	"sync"
 
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
-	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/ipn"
 	"tailscale.com/ipn/ipnext"
 	"tailscale.com/ipn/ipnlocal"
@@ -28,42 +26,47 @@ type ownedStore struct {
 }
 
 // An extension's constructor runs inside tsnet's Start, before any packet
-// flows and before the control server is dialled.
+// flows and before the control server is dialled. Its error fails that Start.
 func init() {
 	ipnext.RegisterExtension("tailmoor-agent", func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
 		if store, ok := b.Sys().StateStore.Get().(ownedStore); ok {
-			store.node.install(b)
+			if err := store.node.install(b); err != nil {
+				return nil, err
+			}
 		}
 		return nil, ipnext.SkipExtension
 	})
 }
 
-func (n *Node) install(b ipnext.SafeBackend) {
+func (n *Node) install(b ipnext.SafeBackend) error {
 	n.sys = b.Sys()
 	n.backend = b.(*ipnlocal.LocalBackend)
 	n.netstack = n.sys.Netstack.Get().(*netstack.Impl)
-	n.stack = *unexported[*stack.Stack](n.netstack, "ipstack")
+	n.stack = *private.ipStack.of(n.netstack)
 	n.netstack.GetTCPHandlerForFlow = n.tcpFlow
 	n.netstack.GetUDPHandlerForFlow = n.udpFlow
 	n.boundRetransmission()
 	n.sizeBuffers()
 	n.sizeUDPBuffers()
-	n.boundQueues()
+	if err := n.boundQueues(); err != nil {
+		return err
+	}
 	n.installRouting()
 	n.reopenTimeWaits()
 	n.editSYNs()
 	n.fragmentLargeDatagrams()
 	n.control.install(n.backend)
 	n.setRelayRoots(n.cfg.Roots)
+	return nil
 }
 
 // setRelayRoots reaches into magicsock, which tsnet builds before any hook runs.
 func (n *Node) setRelayRoots(roots *x509.CertPool) {
 	magicsock := n.sys.MagicSock.Get()
-	mu := unexported[sync.Mutex](magicsock, "mu")
+	mu := private.magicsockMu.of(magicsock)
 	mu.Lock()
 	defer mu.Unlock()
-	*unexported[*x509.CertPool](magicsock, "extraRootCAs") = roots
+	*private.relayRoots.of(magicsock) = roots
 }
 
 // SetRoots replaces Config.Roots, and reconnects to the relays. Connections with

@@ -42,7 +42,7 @@ type lossRecovery struct {
 	spurious   *bool
 	timestamps bool
 	// unsent is the sender's pointer to the next segment that it has to send.
-	unsent reflect.Value
+	unsent **tcpSegment
 
 	lossy bool
 	// timeouts counts those since the last acknowledgement.
@@ -63,16 +63,16 @@ func improveLossRecovery(e *tcp.Endpoint) {
 	if state := e.EndpointState(); state == tcp.StateClose || state == tcp.StateError {
 		return
 	}
-	sender := unexportedValue(e, "snd").Elem().Interface()
-	control := unexportedValue(sender, "cc").Elem()
+	sender := *private.sender.of(e)
+	control := private.congestionControl.of(sender).Elem()
 	control.Set(reflect.ValueOf(&lossRecovery{
 		congestionControl: control.Interface().(congestionControl),
-		sender:            unexported[tcp.TCPSenderState](sender, "TCPSenderState"),
-		minRTO:            unexported[time.Duration](sender, "minRTO"),
-		spurious:          unexported[bool](sender, "spuriousRecovery"),
-		retries:           unexported[uint32](sender, "maxRetries"),
+		sender:            private.senderState.of(sender),
+		minRTO:            private.minRTO.of(sender),
+		spurious:          private.spuriousRecovery.of(sender),
+		retries:           private.maxRetries.of(sender),
 		timestamps:        e.SendTSOk,
-		unsent:            unexportedValue(sender, "writeNext").Elem(),
+		unsent:            private.nextSegment.of(sender),
 	}))
 }
 
@@ -107,7 +107,7 @@ func (r *lossRecovery) Update(packetsAcked int, rtt time.Duration) {
 	r.congestionControl.Update(packetsAcked, rtt)
 	switch {
 	case !r.lossy:
-	case r.sender.SndUna == r.sender.SndNxt && r.unsent.IsNil():
+	case r.sender.SndUna == r.sender.SndNxt && *r.unsent == nil:
 		r.restoreTimeout()
 	default:
 		r.shortenTimeout()

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"reflect"
 	"testing"
 	"time"
 
@@ -21,7 +20,7 @@ func TestTheTimeoutIsShortOnlyWhileALossyConnectionSends(t *testing.T) {
 	r := &lossRecovery{
 		congestionControl: idleControl{}, sender: sender,
 		minRTO: new(tcp.MinRTO), retries: new(uint32), spurious: new(false),
-		unsent: reflect.ValueOf((*int)(nil)),
+		unsent: new(*tcpSegment),
 	}
 	const short = 20*time.Millisecond + probeSlack
 	acknowledge := func() { r.Update(1, 0) }
@@ -49,7 +48,7 @@ func TestWithoutTimestampsNoSlowdownIsUndone(t *testing.T) {
 	sender := &tcp.TCPSenderState{SndCwnd: 100, MaxPayloadSize: 1000}
 	r := &lossRecovery{
 		congestionControl: idleControl{}, sender: sender,
-		minRTO: new(tcp.MinRTO), retries: new(uint32), spurious: new(true), unsent: reflect.ValueOf((*int)(nil)),
+		minRTO: new(tcp.MinRTO), retries: new(uint32), spurious: new(true), unsent: new(*tcpSegment),
 	}
 	r.HandleLossDetected()
 	sender.SndCwnd = 50

@@ -80,6 +80,9 @@ type Node struct {
 
 // Start starts a node, which then tries to join until it is closed.
 func Start(cfg Config) (*Node, error) {
+	if errPrivate != nil {
+		return nil, fmt.Errorf("the agent was built with an unsupported version of tsnet: %w", errPrivate)
+	}
 	configureProcess(cfg)
 	control, err := newControlLink(cfg)
 	if err != nil {

@@ -1,9 +1,11 @@
 package node
 
 import (
+	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tailscale/wireguard-go/device"
 	"tailscale.com/net/packet"
@@ -14,22 +16,28 @@ import (
 // receivers is how many goroutines read for wireguard-go: IPv4, IPv6 and DERP.
 const receivers = 3
 
+// firstPacketTimeout bounds the wait for wireguard-go's reader when a node starts.
+const firstPacketTimeout = 30 * time.Second
+
 // boundQueues limits the packets inside wireguard-go. It holds each in a buffer
 // of 64 KiB and would queue thousands, so that a TCP window took fifty times its
 // size. Packets now wait where they take only their own size: outbound ones in
 // netstack, and inbound ones in the kernel's socket.
-func (n *Node) boundQueues() {
-	dev := *unexported[*device.Device](n.sys.Engine.Get(), "wgdev")
+func (n *Node) boundQueues() error {
+	dev, err := wireGuardDevice(n.sys.Engine.Get())
+	if err != nil {
+		return err
+	}
 	batch := uint32(dev.BatchSize())
 
 	// A receiver passes nothing on until it has taken its whole batch, so with
 	// fewer than this they could all wait for each other.
-	poolOf(dev, "inboundElements").limit(0, receivers*batch+1)
+	poolOf(*private.inboundPool.of(dev)).limit(0, receivers*batch+1)
 
 	out := &outbound{
-		pool: poolOf(dev, "outboundElements"), batch: batch, most: batch + n.budget.packets,
-		peersMu: unexported[sync.RWMutex](dev, "peers", "RWMutex"),
-		peers:   unexported[map[device.NoisePublicKey]*device.Peer](dev, "peers", "keyMap"),
+		pool: poolOf(*private.outboundPool.of(dev)), batch: batch, most: batch + n.budget.packets,
+		peersMu: private.peersMu.of(dev),
+		peers:   private.peers.of(dev),
 	}
 	n.outbound = out
 	// The hook runs on the goroutine that takes from the outbound pool, which has
@@ -44,11 +52,16 @@ func (n *Node) boundQueues() {
 			close(started)
 			return filter.DropSilently
 		}
-		out.awaitRoom()
+		out.awaitCapacity()
 		return filter.Accept
 	}
 	_ = tun.InjectOutbound([]byte{0}) // It fails only for a packet that is too big.
-	<-started
+	select {
+	case <-started:
+		return nil
+	case <-time.After(firstPacketTimeout):
+		return fmt.Errorf("WireGuard did not read its first packet within %v", firstPacketTimeout)
+	}
 }
 
 // pool is the inside of a device.WaitPool, which counts only if it has a limit.
@@ -58,9 +71,8 @@ type pool struct {
 	taken, most *uint32
 }
 
-func poolOf(dev *device.Device, name string) pool {
-	p := *unexported[*device.WaitPool](dev, "pool", name)
-	return pool{unexported[sync.Cond](p, "cond"), unexported[uint32](p, "count"), unexported[uint32](p, "max")}
+func poolOf(p *device.WaitPool) pool {
+	return pool{private.poolCond.of(p), private.poolCount.of(p), private.poolMax.of(p)}
 }
 
 func (p pool) limit(taken, most uint32) { *p.taken, *p.most = taken, most }
@@ -96,8 +108,8 @@ func (o *outbound) sending() bool {
 	return false
 }
 
-// awaitRoom returns when the pool is within its bound, or waiting would not help.
-func (o *outbound) awaitRoom() {
+// awaitCapacity returns when the pool is within its bound, or waiting would not help.
+func (o *outbound) awaitCapacity() {
 	if stuck := o.wait(); stuck != nil {
 		stuck.FlushStagedPackets()
 	}
@@ -143,15 +155,14 @@ func (o *outbound) findBusy() (stuck *device.Peer, found bool) {
 // that are being encrypted and sent.
 type peerQueues struct {
 	running       *atomic.Bool
-	staged, ready chan *device.QueueOutboundElementsContainer
+	staged, ready packetQueue
 }
 
 func queuesOf(peer *device.Peer) peerQueues {
-	type queue = chan *device.QueueOutboundElementsContainer
 	return peerQueues{
-		running: unexported[atomic.Bool](peer, "isRunning"),
-		staged:  *unexported[queue](peer, "queue", "staged"),
-		ready:   *unexported[queue](peer, "queue", "outbound", "c"),
+		running: private.peerRunning.of(peer),
+		staged:  *private.peerStaged.of(peer),
+		ready:   *private.queueChannel.of(*private.peerOutbound.of(peer)),
 	}
 }
 

@@ -64,14 +64,23 @@ func TestPacketsWaitOutsideWireGuardAndWindowsReturnToTheBudget(t *testing.T) {
 	awaitTrue(ctx, t, "the budget is whole", func() bool { return spent() == 0 })
 
 	// With its senders held up, WireGuard would take every one of these.
-	dev := *unexported[*device.Device](n.sys.Engine.Get(), "wgdev")
-	out, most := poolOf(dev, "outboundElements"), uint32(dev.BatchSize())+n.budget.packets
+	dev, err := wireGuardDevice(n.sys.Engine.Get())
+	if err != nil {
+		t.Fatal(err)
+	}
+	out, most := poolOf(*private.outboundPool.of(dev)), uint32(dev.BatchSize())+n.budget.packets
 	udp, err := n.Dial(ctx, "udp", netip.AddrPortFrom(peer.IPv4, 9))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer udp.Close()
-	sockets := unexported[sync.RWMutex](dev, "net", "RWMutex")
+	var socketsMu field[device.Device, sync.RWMutex]
+	r := new(resolver)
+	socketsMu.resolve(r, "net", "RWMutex")
+	if r.err != nil {
+		t.Fatal(r.err)
+	}
+	sockets := socketsMu.of(dev)
 	sockets.Lock()
 	for range n.budget.packets + 200 {
 		_, _ = udp.Write([]byte("x"))
@@ -95,7 +104,10 @@ func TestPacketsForDeadPeersHoldUpNoOther(t *testing.T) {
 	defer cancel()
 	tn := tailnet.New(t, tailnet.Options{Policy: routedPolicy})
 	n, peer := startRouterOn(ctx, t, tn, []byte("alive"))
-	dev := *unexported[*device.Device](n.sys.Engine.Get(), "wgdev")
+	dev, err := wireGuardDevice(n.sys.Engine.Get())
+	if err != nil {
+		t.Fatal(err)
+	}
 	// Each never answers a handshake, and WireGuard would keep a batch of packets for it.
 	for range 5 {
 		key, err := tn.UserKey(ctx, "demo@")
@@ -124,7 +136,7 @@ func TestPacketsForDeadPeersHoldUpNoOther(t *testing.T) {
 	if got, err := io.ReadAll(conn); string(got) != "alive" {
 		t.Errorf("got %q and %v", got, err)
 	}
-	if held := poolOf(dev, "outboundElements").inUse() - uint32(dev.BatchSize()); held == 0 || held > n.budget.packets+10 {
+	if held := poolOf(*private.outboundPool.of(dev)).inUse() - uint32(dev.BatchSize()); held == 0 || held > n.budget.packets+10 {
 		t.Errorf("WireGuard holds %d packets, and the bound is %d", held, n.budget.packets)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
@@ -61,8 +60,8 @@ func isFragment(p *packet.Parsed) bool {
 // forgetUDPAddresses undoes netstack's registration of each routed address that
 // gets a datagram. It would keep them all for good, and spoofing needs none.
 func (n *Node) forgetUDPAddresses() {
-	mu := unexported[sync.Mutex](n.netstack, "mu")
-	users := *unexported[map[netip.Addr]int](n.netstack, "connsOpenBySubnetIP")
+	mu := private.netstackMu.of(n.netstack)
+	users := *private.subnetConns.of(n.netstack)
 	release := func(addr netip.Addr) {
 		mu.Lock()
 		defer mu.Unlock()

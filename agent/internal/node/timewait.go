@@ -71,10 +71,10 @@ func endTimeWait(e *tcp.Endpoint) {
 	default:
 		return
 	}
-	events := *unexported[*waiter.Queue](e, "waiterQueue")
+	events := *private.endpointEvents.of(e)
 	entry, ended := waiter.NewChannelEntry(waiter.EventHUp)
 	e.LockUser()
-	timer := *unexported[tcpip.Timer](e, "timeWaitTimer")
+	timer := *private.timeWaitTimer.of(e)
 	if e.EndpointState() != tcp.StateTimeWait || timer == nil {
 		e.UnlockUser()
 		return

@@ -26,7 +26,7 @@ type udpConn struct {
 }
 
 func newUDPConn(c *gonet.UDPConn) *udpConn {
-	return &udpConn{UDPConn: c, endpoint: *unexported[tcpip.Endpoint](c, "ep"), events: *unexported[*waiter.Queue](c, "wq")}
+	return &udpConn{UDPConn: c, endpoint: *private.udpEndpoint.of(c), events: *private.udpEvents.of(c)}
 }
 
 // AwaitDatagram returns when Read would not wait. It ignores deadlines. A

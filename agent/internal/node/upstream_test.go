@@ -154,8 +154,9 @@ func TestTsnetStillHasNoTailLossProbe(t *testing.T) {
 func lose(e *tcp.Endpoint, spurious bool) *tcp.TCPSenderState {
 	e.LockUser()
 	defer e.UnlockUser()
-	control := unexportedValue(e, "snd", "cc").Elem().Interface().(congestionControl)
-	sender := unexported[tcp.TCPSenderState](e, "snd", "TCPSenderState")
+	snd := *private.sender.of(e)
+	control := private.congestionControl.of(snd).Elem().Interface().(congestionControl)
+	sender := private.senderState.of(snd)
 	sender.SndCwnd = 100
 	sender.Outstanding = 100
 	sender.RTTState.SRTT = 10 * time.Millisecond
@@ -163,7 +164,7 @@ func lose(e *tcp.Endpoint, spurious bool) *tcp.TCPSenderState {
 	control.HandleLossDetected()
 	sender.SndCwnd = sender.Ssthresh
 	control.PostRecovery()
-	*unexported[bool](e, "snd", "spuriousRecovery") = spurious
+	*private.spuriousRecovery.of(snd) = spurious
 	control.Update(0, 0)
 	return sender
 }
