@@ -212,7 +212,7 @@ func parseKey(path string, file proxy.File) (string, error) {
 		return "", file.Err
 	}
 	var words []string
-	for line := range strings.Lines(strings.TrimPrefix(string(file.Content), byteOrderMark)) {
+	for line := range strings.Lines(string(envelope.DecodeText(file.Content))) {
 		line, _, _ = strings.Cut(line, "#")
 		words = append(words, strings.Fields(line)...)
 	}

@@ -8,8 +8,6 @@ import (
 	"github.com/tailmoor/tailmoor/agent/internal/watch"
 )
 
-const byteOrderMark = "\ufeff"
-
 // trust is one reading of node.caFile. It is zero if there is no such file.
 type trust struct {
 	content []byte
@@ -25,7 +23,7 @@ func readTrust(path string) (trust, error) {
 		return trust{}, fmt.Errorf("node.caFile: %w", file.Err)
 	}
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(bytes.ReplaceAll(file.Content, []byte(byteOrderMark), nil)) {
+	if !pool.AppendCertsFromPEM(file.PEMText()) {
 		return trust{}, fmt.Errorf("node.caFile: %s holds no PEM certificate", path)
 	}
 	return trust{content: file.Content, pool: pool}, nil

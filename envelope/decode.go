@@ -62,7 +62,7 @@ func parse(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxSize {
 		return nil, errTooLarge
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = DecodeText(data)
 	if json.Valid(data) {
 		data = []byte(jsonToYAML.Replace(string(data)))
 	}
