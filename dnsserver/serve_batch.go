@@ -6,7 +6,8 @@ import (
 	"net"
 
 	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
+
+	"github.com/tailmoor/tailmoor/proxy/udpsource"
 )
 
 // batchSize is the most queries that one system call reads, or answers.
@@ -24,11 +25,10 @@ type batcher struct {
 }
 
 func newBatcher(conn *net.UDPConn) *batcher {
-	learnDestinations(conn)
+	udpsource.Enable(conn)
 	b := &batcher{conn: conn, batches: ipv4.NewPacketConn(conn)}
-	controlSize := len(ipv4.NewControlMessage(ipv4.FlagDst)) + len(ipv6.NewControlMessage(ipv6.FlagDst))
 	for i := range batchSize {
-		b.queries[i] = ipv4.Message{Buffers: [][]byte{make([]byte, maxDatagram)}, OOB: make([]byte, controlSize)}
+		b.queries[i] = ipv4.Message{Buffers: [][]byte{make([]byte, maxDatagram)}, OOB: udpsource.NewBuffer()}
 		b.replies[i].Buffers = make([][]byte, 1)
 	}
 	return b
@@ -64,15 +64,7 @@ func (b *batcher) sourceFor(control []byte) []byte {
 	if bytes.Equal(control, b.destination) {
 		return b.source
 	}
-	var asked net.IP
-	if m := new(ipv6.ControlMessage); m.Parse(control) == nil && m.Dst != nil {
-		asked = m.Dst
-	} else if m := new(ipv4.ControlMessage); m.Parse(control) == nil {
-		asked = m.Dst
-	}
 	b.destination = append(b.destination[:0], control...)
-	if b.source = (&ipv6.ControlMessage{Src: asked}).Marshal(); asked.To4() != nil {
-		b.source = (&ipv4.ControlMessage{Src: asked}).Marshal()
-	}
+	b.source = udpsource.From(udpsource.Destination(control))
 	return b.source
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
+
+	"github.com/tailmoor/tailmoor/proxy/udpsource"
 )
 
 // flowIdle outlasts forwardTimeout, so a flow is still there for its answer.
@@ -43,7 +43,7 @@ func packetServer(conn net.PacketConn) func(context.Context, *session) error {
 		return newBatcher(udp).serve
 	}
 	buf := make([]byte, maxDatagram)
-	if isSocket && learnDestinations(udp) {
+	if isSocket && udpsource.Enable(udp) {
 		return func(ctx context.Context, sess *session) error {
 			n, from, err := dns.ReadFromSessionUDP(udp, buf)
 			if err == nil {
@@ -59,17 +59,6 @@ func packetServer(conn net.PacketConn) func(context.Context, *session) error {
 		}
 		return err
 	}
-}
-
-// learnDestinations makes a socket that listens on every address report which
-// one was asked. A client drops a reply that comes from another.
-func learnDestinations(conn *net.UDPConn) bool {
-	if local, ok := conn.LocalAddr().(*net.UDPAddr); !ok || !local.IP.IsUnspecified() {
-		return false
-	}
-	err6 := ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
-	err4 := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst, true)
-	return err6 == nil || err4 == nil
 }
 
 // ServeFlow answers one client's datagrams, of which conn gives one for each

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
 	"github.com/tailmoor/tailmoor/proxy/internal/front"
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
@@ -47,7 +49,15 @@ func (l frontListener) Accept() (net.Conn, error) {
 			netconn.Reset(raw)
 			continue
 		}
-		c := &frontConn{Conn: raw, reservation: reservation, peer: peer, address: netconn.AddrPort(peer).Addr(), plaintext: l.config == nil, server: l.server}
+		c := &frontConn{
+			Conn:        raw,
+			reservation: reservation,
+			peer:        peer,
+			address:     netconn.AddrPort(peer).Addr(),
+			plaintext:   l.config == nil,
+			server:      l.server,
+			cancels:     *rate.NewLimiter(rate.Every(cancelInterval), maxCancels),
+		}
 		address, _, err := net.SplitHostPort(peer.String())
 		if err != nil {
 			address = "unknown"
@@ -88,7 +98,8 @@ type frontConn struct {
 	logins logins
 	// reservation is its slot in the server's quota.
 	reservation *quota.Reservation
-	cancels     cancelBudget
+	// cancels counts the requests that the client resets before their answer.
+	cancels rate.Limiter
 	// linger is set when a request's body was left unread.
 	linger atomic.Bool
 	closed sync.Once

@@ -2,7 +2,6 @@ package httpproxy
 
 import (
 	"net/http"
-	"sync"
 	"time"
 )
 
@@ -14,25 +13,6 @@ const (
 	maxCancels     = 1000
 	cancelInterval = 10 * time.Millisecond
 )
-
-// cancelBudget counts the requests that a client resets before their answer.
-type cancelBudget struct {
-	mu sync.Mutex
-	// paidAt is when the budget will be whole again.
-	paidAt time.Time
-}
-
-// spend is false once the budget is used up.
-func (b *cancelBudget) spend() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := time.Now()
-	if b.paidAt.Before(now) {
-		b.paidAt = now
-	}
-	b.paidAt = b.paidAt.Add(cancelInterval)
-	return b.paidAt.Sub(now) <= maxCancels*cancelInterval
-}
 
 // beginStream applies the quota to a request; one in HTTP/1.1 has its
 // connection's slot. If it returns false it has answered. If true, endStream must
@@ -58,7 +38,7 @@ func (x *exchange) endStream() {
 		return
 	}
 	x.conn.reservation.EndStream()
-	if x.record.Status == statusClientGone && !x.conn.cancels.spend() {
+	if x.record.Status == statusClientGone && x.conn.cancels.Reserve().Delay() > 0 {
 		// The header takes effect although its stream is gone and the flush fails.
 		x.w.Header()["Connection"] = valueClose
 		x.w.WriteHeader(http.StatusTooManyRequests)

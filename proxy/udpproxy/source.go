@@ -4,23 +4,17 @@ import (
 	"net"
 	"net/netip"
 
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
-
-	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
+	"github.com/tailmoor/tailmoor/proxy/udpsource"
 )
 
 // messageConn is a [*net.UDPConn], or a type that embeds one.
 type messageConn interface {
-	net.PacketConn
-	net.Conn
+	udpsource.Socket
 	ReadMsgUDP(b, control []byte) (n, controlLength, flags int, from *net.UDPAddr, err error)
 	WriteMsgUDP(b, control []byte, to *net.UDPAddr) (n, controlLength int, err error)
 }
 
 // packetSocket is a [net.PacketConn] that replies from the address that was asked.
-// Left to itself, a socket that listens on every address replies from the one that
-// the kernel prefers, and the client, or a NAT on its way, drops that.
 type packetSocket struct {
 	net.PacketConn
 	// wildcard is nil unless the socket reports where a datagram was sent.
@@ -30,16 +24,9 @@ type packetSocket struct {
 
 func newPacketSocket(pc net.PacketConn) *packetSocket {
 	s := &packetSocket{PacketConn: pc}
-	udp, ok := pc.(messageConn)
-	if !ok || !netconn.AddrPort(pc.LocalAddr()).Addr().IsUnspecified() {
-		return s
-	}
-	// A socket of both families needs both, and one of them may be refused.
-	err4 := ipv4.NewPacketConn(udp).SetControlMessage(ipv4.FlagDst, true)
-	err6 := ipv6.NewPacketConn(udp).SetControlMessage(ipv6.FlagDst, true)
-	if err4 == nil || err6 == nil {
+	if udp, ok := pc.(messageConn); ok && udpsource.Enable(udp) {
 		s.wildcard = udp
-		s.control = append(ipv4.NewControlMessage(ipv4.FlagDst), ipv6.NewControlMessage(ipv6.FlagDst)...)
+		s.control = udpsource.NewBuffer()
 	}
 	return s
 }
@@ -51,27 +38,15 @@ func (s *packetSocket) receive(buf []byte) (n int, from net.Addr, to netip.Addr,
 		return n, from, to, err
 	}
 	n, length, _, from, err := s.wildcard.ReadMsgUDP(buf, s.control)
-	var v4 ipv4.ControlMessage
-	var v6 ipv6.ControlMessage
-	if v6.Parse(s.control[:length]) == nil && v6.Dst != nil {
-		to, _ = netip.AddrFromSlice(v6.Dst)
-	} else if v4.Parse(s.control[:length]) == nil {
-		to, _ = netip.AddrFromSlice(v4.Dst)
-	}
-	return n, from, to.Unmap(), err
+	return n, from, udpsource.Destination(s.control[:length]), err
 }
 
 // replier returns the function that answers a datagram which receive has described.
 func (s *packetSocket) replier(from net.Addr, to netip.Addr) func([]byte) (int, error) {
 	plain := func(datagram []byte) (int, error) { return s.WriteTo(datagram, from) }
-	var source []byte
-	switch {
-	case !to.IsValid():
+	source := udpsource.From(to)
+	if source == nil {
 		return plain
-	case to.Is4():
-		source = (&ipv4.ControlMessage{Src: to.AsSlice()}).Marshal()
-	default:
-		source = (&ipv6.ControlMessage{Src: to.AsSlice()}).Marshal()
 	}
 	return func(datagram []byte) (int, error) {
 		if n, _, err := s.wildcard.WriteMsgUDP(datagram, source, from.(*net.UDPAddr)); err == nil {

@@ -20,6 +20,8 @@ var (
 	kubernetes = []string{"k8s.io/client-go", "sigs.k8s.io/controller-runtime"}
 	tailscale  = []string{"tailscale.com"}
 	agentSide  = []string{"agent", "proxy", "dnsserver", "envelope"}
+
+	proxyServers = []string{"proxy/httpproxy", "proxy/tcpproxy", "proxy/udpproxy"}
 )
 
 // A rule is about the product code in a folder; tests may import anything.
@@ -27,6 +29,8 @@ type rule struct {
 	folder string
 	// ours are the other folders of this module that it may depend on.
 	ours []string
+	// except are the parts of ours that it may not.
+	except []string
 	// never are import paths that it must not depend on, however indirectly.
 	never []string
 }
@@ -34,8 +38,10 @@ type rule struct {
 var rules = []rule{
 	{folder: "envelope", never: slices.Concat(kubernetes, tailscale)},
 	{folder: "proxy", ours: []string{"envelope"}, never: slices.Concat(kubernetes, tailscale)},
-	{folder: "dnsserver", ours: []string{"envelope"}, never: slices.Concat(kubernetes, tailscale)},
+	{folder: "dnsserver", ours: []string{"envelope", "proxy/udpsource"}, never: slices.Concat(kubernetes, tailscale)},
 	{folder: "agent", ours: agentSide, never: kubernetes},
+	{folder: "agent/internal/node", ours: agentSide, except: proxyServers},
+	{folder: "agent/internal/watch", ours: agentSide, except: proxyServers},
 	{folder: "cmd/agent", ours: agentSide, never: kubernetes},
 	{folder: "controller", ours: []string{"envelope"}, never: tailscale},
 	{folder: "cmd/controller", ours: []string{"controller", "envelope"}, never: tailscale},
@@ -94,7 +100,7 @@ func within(path string, roots ...string) bool {
 
 func (r rule) forbids(path string) bool {
 	if local, isOurs := strings.CutPrefix(path, module); isOurs {
-		return !within(local, r.folder) && !within(local, r.ours...)
+		return within(local, r.except...) || !within(local, r.folder) && !within(local, r.ours...)
 	}
 	return within(path, r.never...)
 }
