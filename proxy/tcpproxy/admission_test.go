@@ -107,7 +107,10 @@ func TestAForwarderResetsPastTheQuotaAndServesOtherPeers(t *testing.T) {
 func TestARevokedConnectionFreesItsBackend(t *testing.T) {
 	ctx, revoke := context.WithCancelCause(t.Context())
 	wrap := proxytest.Revocable(ctx)
-	spliced, _, backend := joined(t, proxytest.Wrapping{Listener: listen(t), Wrap: wrap})
+	spliced, client, backend := joined(t, proxytest.Wrapping{Listener: listen(t), Wrap: wrap})
+	// The backend has its connection before the forwarder's dial has returned.
+	send(client, "spliced")
+	expect(t, backend, "spliced")
 	dialling := make(chan struct{})
 	waiting := forward(t, proxytest.Wrapping{Listener: listen(t), Wrap: wrap}, proxy.Destination{Dial: func(ctx context.Context) (net.Conn, error) {
 		close(dialling)
