@@ -48,6 +48,7 @@ func (p *planner) rollOutImage() map[Ref]imageChoice {
 	for _, in := range p.ingresses {
 		// Without its callers, an agent that began to check them would admit nobody.
 		unready := in.awaitsReading && p.hasUnguarded(&in.Agent)
+		o.awaitsReading = o.awaitsReading || unready
 		o.choose(&in.Agent, in.object.Spec.Image, lacksFiles(in.object.Status.Conditions), unready)
 	}
 	for _, eg := range p.egresses {
@@ -77,6 +78,8 @@ type rollout struct {
 	behind int
 	// awaitedIn has the namespaces in which an earlier batch does not serve yet.
 	awaitedIn []string
+	// awaitsReading holds every batch, so that the order does not depend on when Headscale answers.
+	awaitsReading bool
 }
 
 // batch returns those that get the image now. A tenant can keep their own agent
@@ -88,7 +91,7 @@ func (o *rollout) batch() []Ref {
 		return slices.IndexFunc(o.next, func(ref Ref) bool { return ref.Namespace != namespace })
 	}
 	switch {
-	case len(o.next) == 0 || len(o.awaitedIn) > 1:
+	case len(o.next) == 0 || len(o.awaitedIn) > 1 || o.awaitsReading:
 		return nil
 	case len(o.awaitedIn) == 1:
 		if i := firstOutside(o.awaitedIn[0]); i >= 0 {

@@ -210,7 +210,6 @@ func TestLosingAccessEndsEveryKindOfStreamOfThatCallerAlone(t *testing.T) {
 }
 
 func TestAccessIsTakenAwayDuringADrain(t *testing.T) {
-	t.Parallel()
 	s := newGuardedSite(t, tcpTarget("line", linePort, lineBackend(t, "line")))
 	bob := s.peer("bob")
 	s.admit(s.user("bob"))
