@@ -136,7 +136,7 @@ func TestAFailedConnectionBringsTheProbeForward(t *testing.T) {
 }
 
 func TestADrainDeliversWhatIsStillInTheSendBuffer(t *testing.T) {
-	// More than the peer takes unread, and less than both sides' buffers together.
+	// This is more than the peer takes unread.
 	reply := bytes.Repeat([]byte("0123456789abcdef"), 90<<10)
 	s := newSite(t, tcpTarget("file", 7, tcpBackend(t, func(c *net.TCPConn) {
 		if request, _ := io.ReadAll(c); len(request) > 0 {
@@ -148,10 +148,14 @@ func TestADrainDeliversWhatIsStillInTheSendBuffer(t *testing.T) {
 	conn := dial(t, peer, r.reach(peer, 7))
 	must(conn.Write([]byte("x")))(t)
 	check(t, conn.(interface{ CloseWrite() error }).CloseWrite())
-	eventually(t, "the agent is done with the connection", func() bool { return strings.Contains(accessLog.String(), "bytesIn=1 ") })
+	// The reader stays behind, so the end of the reply is in the agent's buffer when it is done.
+	got := 0
+	for !strings.Contains(accessLog.String(), "bytesIn=1 ") {
+		time.Sleep(20 * time.Millisecond)
+		got += must(conn.Read(make([]byte, 16<<10)))(t)
+	}
 
 	r.terminate()
-	got := 0
 	for buffer := make([]byte, 32<<10); ; time.Sleep(20 * time.Millisecond) { // a slow reader
 		n, err := conn.Read(buffer)
 		if got += n; errors.Is(err, io.EOF) {
