@@ -69,7 +69,8 @@ func baseFiles() ([]file, error) {
 		}
 	}
 	if len(roots) == 0 {
-		return nil, errors.New("the module golang.org/x/crypto/x509roots/fallback has no CA roots: choose another version in go.mod")
+		return nil, errors.New("the module golang.org/x/crypto/x509roots/fallback has no CA roots: " +
+			"choose another version in go.mod")
 	}
 	const folder = fs.ModeDir | 0o755
 	return []file{
@@ -103,7 +104,8 @@ func readBinaries(arch, folder string) ([]file, error) {
 			return nil, fmt.Errorf("%s is not a binary for linux/%s", path, arch)
 		}
 		if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-			return nil, fmt.Errorf("%s needs shared libraries, and the image has none: build it with CGO_ENABLED=0", path)
+			return nil, fmt.Errorf("%s needs shared libraries, and the image has none: "+
+				"build it with CGO_ENABLED=0", path)
 		}
 		files = append(files, file{entry.Name(), 0o755, content})
 	}
@@ -114,7 +116,12 @@ func readBinaries(arch, folder string) ([]file, error) {
 func writeTar(w io.Writer, files []file) error {
 	archive := tar.NewWriter(w)
 	for _, f := range files {
-		header := &tar.Header{Name: f.path, Mode: int64(f.mode.Perm()), Size: int64(len(f.content)), ModTime: time.Unix(0, 0)}
+		header := &tar.Header{
+			Name:    f.path,
+			Mode:    int64(f.mode.Perm()),
+			Size:    int64(len(f.content)),
+			ModTime: time.Unix(0, 0),
+		}
 		if f.mode.IsDir() {
 			header.Name += "/"
 		}

@@ -26,7 +26,8 @@ func run(args []string, stdout io.Writer) error {
 	version := flags.String("version", "dev", "the `version` in the image's labels")
 	command := flags.String("cmd", "", "the default `command`, with spaces between its arguments")
 	output := flags.String("o", "", "write the archive to this `file`")
-	push := flags.Bool("push", false, "push to the name's registry, with the credentials of docker login or podman login")
+	push := flags.Bool("push", false,
+		"push to the name's registry, with the credentials of docker login or podman login")
 	unpackTo := flags.String("unpack", "", "write one architecture's files to this `folder`, and make no image")
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -75,7 +76,8 @@ func parseName(text string, push bool) (name.Tag, error) {
 	registry := ""
 	if strings.HasPrefix(text, "localhost/") { // The parser knows a registry only by a dot or a port.
 		if push {
-			return name.Tag{}, fmt.Errorf("%s names no registry to push to: use make push IMAGE=registry/repository:tag", text)
+			return name.Tag{}, fmt.Errorf("%s names no registry to push to: "+
+				"use make push IMAGE=registry/repository:tag", text)
 		}
 		registry = "localhost"
 	}

@@ -75,7 +75,8 @@ func TestDockersViewIsANonRootImageWithRoots(t *testing.T) {
 	extracted := mutate.Extract(image)
 	defer extracted.Close()
 	var runnable, trusting bool
-	for files := tar.NewReader(extracted); ; {
+	files := tar.NewReader(extracted)
+	for {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -96,14 +97,17 @@ func TestDockersViewIsANonRootImageWithRoots(t *testing.T) {
 }
 
 func TestAPushHasBothArchitecturesUnderThePrintedDigest(t *testing.T) {
-	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "REGISTRY_AUTH_FILE"} {
+	for _, variable := range []string{
+		"HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "REGISTRY_AUTH_FILE",
+	} {
 		t.Setenv(variable, filepath.Join(t.TempDir(), "none")) // Keeps the user's logins out.
 	}
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
 	var printed strings.Builder
 	check(t, run([]string{
-		"-push", "-name", server.Listener.Addr().String() + "/tailmoor:v1", "amd64=" + binaries(t, "amd64"), "arm64=" + binaries(t, "arm64"),
+		"-push", "-name", server.Listener.Addr().String() + "/tailmoor:v1",
+		"amd64=" + binaries(t, "amd64"), "arm64=" + binaries(t, "arm64"),
 	}, &printed))
 
 	reference, err := name.NewDigest(strings.TrimSpace(printed.String()))
@@ -121,7 +125,11 @@ func TestAPushHasBothArchitecturesUnderThePrintedDigest(t *testing.T) {
 func TestUnpackWritesTheFilesForADockerfile(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "root")
 	check(t, run([]string{"-unpack", root, "arm64=" + binaries(t, "arm64")}, io.Discard))
-	for file, want := range map[string]string{"agent": "-rwxr-xr-x", "etc/ssl/certs/ca-certificates.crt": "-rw-r--r--", "tmp": "dtrwxrwxrwx"} {
+	for file, want := range map[string]string{
+		"agent":                             "-rwxr-xr-x",
+		"etc/ssl/certs/ca-certificates.crt": "-rw-r--r--",
+		"tmp":                               "dtrwxrwxrwx",
+	} {
 		info, err := os.Stat(filepath.Join(root, file))
 		check(t, err)
 		if info.Mode().String() != want {
@@ -148,7 +156,9 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestAPushNeedsARegistryAndATag(t *testing.T) {
-	for _, text := range []string{"localhost/tailmoor:dev", "team/tailmoor:dev", "tailmoor:dev", "registry.example/tailmoor"} {
+	for _, text := range []string{
+		"localhost/tailmoor:dev", "team/tailmoor:dev", "tailmoor:dev", "registry.example/tailmoor",
+	} {
 		if tag, err := parseName(text, true); err == nil {
 			t.Errorf("%s would go to %s", text, tag.Name())
 		}

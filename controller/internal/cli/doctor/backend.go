@@ -54,7 +54,8 @@ func (s *snapshot) backendFix(ingress *v1alpha1.TailnetIngress) string {
 
 func (s service) fix(b backend) string {
 	if s.object == nil {
-		return fmt.Sprintf("There is no Service %s. Create it, or correct the backend's `service` and `namespace`.", b.ObjectKey)
+		return fmt.Sprintf("There is no Service %s. Create it, or correct the backend's `service` and `namespace`.",
+			b.ObjectKey)
 	}
 	if s.object.Spec.Type == corev1.ServiceTypeExternalName {
 		return ""
@@ -65,16 +66,19 @@ func (s service) fix(b backend) string {
 	}
 	// A headless Service leads to its Pods on any port.
 	if s.object.Spec.ClusterIP != corev1.ClusterIPNone && !slices.Contains(ports, b.port) {
-		return fmt.Sprintf("The Service %s has no port %d. Set the backend's `port` to one of %v.", b.ObjectKey, b.port, ports)
+		return fmt.Sprintf("The Service %s has no port %d. Set the backend's `port` to one of %v.",
+			b.ObjectKey, b.port, ports)
 	}
 	var endpoints []discoveryv1.Endpoint
 	for _, slice := range s.endpoints {
 		endpoints = append(endpoints, slice.Endpoints...)
 	}
 	if len(endpoints) == 0 {
-		return fmt.Sprintf("The Service %s leads to no Pod. Start the application, or correct the Service's selector.", b.ObjectKey)
+		return fmt.Sprintf("The Service %s leads to no Pod. Start the application, or correct the Service's selector.",
+			b.ObjectKey)
 	}
-	if !slices.ContainsFunc(endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }) {
+	ready := func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }
+	if !slices.ContainsFunc(endpoints, ready) {
 		return fmt.Sprintf("No Pod of the Service %s is ready. Read their events and logs.", b.ObjectKey)
 	}
 	return ""

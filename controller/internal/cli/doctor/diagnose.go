@@ -31,21 +31,27 @@ const (
 	certificateNotice = 7 * 24 * time.Hour
 )
 
-// diagnose judges a snapshot. With a name, it keeps to that Tailnet.
+// diagnose makes the report for a snapshot. With a name, it keeps to that Tailnet.
 func diagnose(s *snapshot, only string, now time.Time) report {
-	r := report{Controller: judgeController(s.leases.Items, now), Tailnets: []tree{}, Namespace: s.namespace, Hidden: s.hidden}
+	r := report{
+		Controller: diagnoseController(s.leases.Items, now),
+		Tailnets:   []tree{},
+		Namespace:  s.namespace,
+		Hidden:     s.hidden,
+	}
 	r.Controller.Warnings = s.controllerWarnings()
 	r.Upgrade = s.upgradeWarnings(only, now)
 	trees := map[string]*tree{}
-	for i := range s.tailnets.Items {
-		trees[s.tailnets.Items[i].Name] = &tree{object: s.judgeTailnet(&s.tailnets.Items[i]), Objects: []object{}}
+	for _, t := range pointers(s.tailnets.Items) {
+		trees[t.Name] = &tree{object: s.diagnoseTailnet(t), Objects: []object{}}
 	}
 	for _, m := range s.members(now) {
 		if trees[m.tailnet] == nil {
-			trees[m.tailnet] = &tree{object: object{Ref: plan.Ref{Kind: v1alpha1.KindTailnet, Name: m.tailnet}}, Unseen: true}
+			ref := plan.Ref{Kind: v1alpha1.KindTailnet, Name: m.tailnet}
+			trees[m.tailnet] = &tree{object: object{Ref: ref}, Unseen: true}
 		}
 		t := trees[m.tailnet]
-		t.Objects = append(t.Objects, m.judge(t.Problem))
+		t.Objects = append(t.Objects, m.diagnose(t.Problem))
 	}
 	if r.Controller.Problem != nil {
 		r.Broken++
@@ -55,7 +61,8 @@ func diagnose(s *snapshot, only string, now time.Time) report {
 	for _, name := range slices.Sorted(maps.Keys(trees)) {
 		if t := trees[name]; only == "" || name == only {
 			r.Tailnets = append(r.Tailnets, *t)
-			shown = append(append(shown, t.object), t.Objects...)
+			shown = append(shown, t.object)
+			shown = append(shown, t.Objects...)
 		}
 	}
 	for _, o := range shown {
@@ -66,26 +73,30 @@ func diagnose(s *snapshot, only string, now time.Time) report {
 	return r
 }
 
-// judgeController goes by the Lease that was renewed last, since an earlier installation leaves its own behind.
-func judgeController(leases []coordinationv1.Lease, now time.Time) controller {
+// diagnoseController uses the Lease that was renewed last, since an earlier installation leaves its own behind.
+func diagnoseController(leases []coordinationv1.Lease, now time.Time) controller {
 	var c controller
 	var renewed time.Time
 	for _, lease := range leases {
-		if spec := lease.Spec; spec.RenewTime != nil && spec.HolderIdentity != nil && spec.RenewTime.After(renewed) {
-			c, renewed = controller{Namespace: lease.Namespace, Leader: *spec.HolderIdentity}, spec.RenewTime.Time
+		spec := lease.Spec
+		if spec.RenewTime != nil && spec.HolderIdentity != nil && spec.RenewTime.After(renewed) {
+			c = controller{Namespace: lease.Namespace, Leader: *spec.HolderIdentity}
+			renewed = spec.RenewTime.Time
 		}
 	}
 	if c.Namespace != "" && (c.Leader == "" || now.Sub(renewed) > leaseGrace) {
-		c.Leader, c.Problem = "", &finding{
+		c.Leader = ""
+		c.Problem = &finding{
 			Link: LinkController, Reason: reasonNoLeader,
-			Message: fmt.Sprintf("no controller has been at work since %s, so the statuses below are from then; agents keep serving", renewed.UTC().Format(time.RFC3339)),
-			Fix:     fmt.Sprintf("See `kubectl -n %s get pods` and the controller's log.", c.Namespace),
+			Message: fmt.Sprintf("no controller has been at work since %s, "+
+				"so the statuses below are from then; agents keep serving", renewed.UTC().Format(time.RFC3339)),
+			Fix: fmt.Sprintf("See `kubectl -n %s get pods` and the controller's log.", c.Namespace),
 		}
 	}
 	return c
 }
 
-// controllerWarnings notices a controller that has left no trace, as when its image can't be pulled.
+// controllerWarnings notices a controller that seems never to have started, as when its image can't be pulled.
 // That is no more than a warning, since one without leader election holds no Lease.
 func (s *snapshot) controllerWarnings() []finding {
 	reported := func(t v1alpha1.Tailnet) bool { return t.Status.ObservedGeneration > 0 }
@@ -93,8 +104,11 @@ func (s *snapshot) controllerWarnings() []finding {
 		return nil
 	}
 	return []finding{{
-		Link: LinkController, Reason: reasonNotStarted, Message: "there is no sign that a controller has started in this cluster",
-		Fix: "See `kubectl get deployments,pods --all-namespaces -l app.kubernetes.io/name=tailmoor,app.kubernetes.io/component=controller`, and their events. Check that the cluster can pull the image.",
+		Link: LinkController, Reason: reasonNotStarted,
+		Message: "there is no sign that a controller has started in this cluster",
+		Fix: "See `kubectl get deployments,pods --all-namespaces " +
+			"-l app.kubernetes.io/name=tailmoor,app.kubernetes.io/component=controller`, and their events. " +
+			"Check that the cluster can pull the image.",
 	}}
 }
 
@@ -105,8 +119,9 @@ func findingOf(kind, reason, message string) finding {
 
 func notReconciled() *finding {
 	return &finding{
-		Link: LinkController, Reason: reasonNotReconciled, Message: "the controller has not reported on the present spec",
-		Fix: "Wait a moment. If it lasts, check that the controller runs, and read its log.",
+		Link: LinkController, Reason: reasonNotReconciled,
+		Message: "the controller has not reported on the present spec",
+		Fix:     "Wait a moment. If it lasts, check that the controller runs, and read its log.",
 	}
 }
 
@@ -117,23 +132,28 @@ var tailnetChain = []string{
 	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten, v1alpha1.ConditionNodesRemoved,
 }
 
-func (s *snapshot) judgeTailnet(t *v1alpha1.Tailnet) object {
+func (s *snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
 	mode := "off"
 	if t.Spec.Policy.BaseConfigMap != "" {
 		mode = string(t.Spec.Policy.Mode)
 	}
-	o := object{Ref: plan.Ref{Kind: v1alpha1.KindTailnet, Name: t.Name}, Details: []string{t.Spec.Server, "policy " + mode}}
+	o := object{
+		Ref:     plan.Ref{Kind: v1alpha1.KindTailnet, Name: t.Name},
+		Details: []string{t.Spec.Server, "policy " + mode},
+	}
 	if t.Status.ObservedGeneration != t.Generation {
 		o.Problem = notReconciled()
 		return o
 	}
 	for _, conditionType := range tailnetChain {
-		if c := meta.FindStatusCondition(t.Status.Conditions, conditionType); c != nil && c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonDryRun {
+		c := meta.FindStatusCondition(t.Status.Conditions, conditionType)
+		if c != nil && c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonDryRun {
 			o.Problem = new(findingOf(o.Kind, c.Reason, c.Message))
 			return o
 		}
 	}
-	o.Warnings = warnings(o.Kind, t.Status.Conditions, v1alpha1.ReasonRenewalFailed, v1alpha1.ReasonDryRun, v1alpha1.ReasonRollingOut)
+	o.Warnings = warnings(o.Kind, t.Status.Conditions,
+		v1alpha1.ReasonRenewalFailed, v1alpha1.ReasonDryRun, v1alpha1.ReasonRollingOut)
 	o.Warnings = append(o.Warnings, warnings(o.Kind, t.Status.Conditions, v1alpha1.ReasonAwaitingRestore)...)
 	if names := s.namesUnserved(t); len(names) > 0 {
 		which := names[0]
@@ -141,8 +161,10 @@ func (s *snapshot) judgeTailnet(t *v1alpha1.Tailnet) object {
 			which += fmt.Sprintf(" and %d more", len(names)-1)
 		}
 		o.Warnings = append(o.Warnings, finding{
-			Link: LinkDNS, Reason: reasonNamesNotServed, Message: "no gateway of this Tailnet has a zone for " + which,
-			Fix: "Create a TailnetGateway for the zone, add it to one's `dns.aliasZones`, or set the Tailnet's `dns.hostsConfigMap` and serve that file.",
+			Link: LinkDNS, Reason: reasonNamesNotServed,
+			Message: "no gateway of this Tailnet has a zone for " + which,
+			Fix: "Create a TailnetGateway for the zone, add it to one's `dns.aliasZones`, " +
+				"or set the Tailnet's `dns.hostsConfigMap` and serve that file.",
 		})
 	}
 	return o
@@ -154,9 +176,9 @@ func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
 		return nil
 	}
 	var names, served []string
-	for i := range s.gateways.Items {
-		if g := &s.gateways.Items[i]; g.Spec.TailnetRef.Name == t.Name {
-			served = append(served, zones.Of(g)...)
+	for _, router := range pointers(s.routers.Items) {
+		if router.Spec.TailnetRef.Name == t.Name {
+			served = append(served, zones.Of(router)...)
 		}
 	}
 	for _, in := range s.ingresses.Items {
@@ -194,10 +216,11 @@ var sideEffects = []string{
 	v1alpha1.ReasonControlUnreachable,
 	v1alpha1.ReasonNoGrant, v1alpha1.ReasonUpgradePending, v1alpha1.ReasonSourceUnresolved,
 	v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
-	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown, v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
+	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown,
+	v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
 }
 
-func (m member) judge(ofTailnet *finding) object {
+func (m member) diagnose(ofTailnet *finding) object {
 	ready := meta.FindStatusCondition(m.conditions, v1alpha1.ConditionReady)
 	switch {
 	case ready == nil || ready.ObservedGeneration != m.generation:
@@ -215,9 +238,11 @@ func (m member) explain(ready *metav1.Condition, ofTailnet *finding) finding {
 	f := findingOf(m.Kind, ready.Reason, ready.Message+m.replicas.unready())
 	switch {
 	case ofTailnet != nil && ofTailnet.Link != LinkDNS && remedyFor(m.Kind, f.Reason).Inherited:
-		f.Link, f.Fix = ofTailnet.Link, "Mend the Tailnet "+m.tailnet+" first. "+ofTailnet.Fix
+		f.Link = ofTailnet.Link
+		f.Fix = "Mend the Tailnet " + m.tailnet + " first. " + ofTailnet.Fix
 	case f.Reason == v1alpha1.ReasonUnreachable && m.replicas.someReady():
-		f.Fix = "Another replica reaches it. Check the network of the machine that this replica's Pod runs on, or delete that Pod."
+		f.Fix = "Another replica reaches it. " +
+			"Check the network of the machine that this replica's Pod runs on, or delete that Pod."
 	case f.Reason == v1alpha1.ReasonUnreachable:
 		f.Fix = cmp.Or(m.fix, f.Fix)
 	}
@@ -227,28 +252,33 @@ func (m member) explain(ready *metav1.Condition, ofTailnet *finding) finding {
 // members returns the objects in the order in which they are shown.
 func (s *snapshot) members(now time.Time) []member {
 	var all []member
-	add := func(kind string, o metav1.ObjectMeta, tailnet string, conditions []metav1.Condition, details ...[]string) *member {
-		shown := object{Ref: plan.Ref{Kind: kind, Namespace: o.Namespace, Name: o.Name}, Details: slices.Concat(details...)}
-		shown.Details = slices.DeleteFunc(shown.Details, func(detail string) bool { return detail == "" })
+	add := func(
+		kind string, o metav1.ObjectMeta, tailnet string, conditions []metav1.Condition, details ...[]string,
+	) *member {
+		shown := object{Ref: plan.Ref{Kind: kind, Namespace: o.Namespace, Name: o.Name}}
+		shown.Details = slices.DeleteFunc(slices.Concat(details...), func(detail string) bool { return detail == "" })
 		all = append(all, member{object: shown, tailnet: tailnet, generation: o.Generation, conditions: conditions})
 		return &all[len(all)-1]
 	}
-	for _, g := range s.gateways.Items {
-		m := add(v1alpha1.KindTailnetGateway, g.ObjectMeta, g.Spec.TailnetRef.Name, g.Status.Conditions,
-			[]string{g.Status.IPv4}, g.Status.RoutesApproved, tally(g.Status.ReadyReplicas))
-		m.replicas = replicasOfGateway(g.Status)
+	for _, router := range s.routers.Items {
+		m := add(v1alpha1.KindTailnetGateway, router.ObjectMeta, router.Spec.TailnetRef.Name, router.Status.Conditions,
+			[]string{router.Status.IPv4}, router.Status.RoutesApproved, readyCount(router.Status.ReadyReplicas))
+		m.replicas = replicasOfRouter(router.Status)
 	}
 	for _, site := range s.sites.Items {
-		add(v1alpha1.KindTailnetSite, site.ObjectMeta, site.Spec.TailnetRef.Name, site.Status.Conditions, site.Status.RoutesApproved)
+		add(v1alpha1.KindTailnetSite, site.ObjectMeta, site.Spec.TailnetRef.Name, site.Status.Conditions,
+			site.Status.RoutesApproved)
 	}
 	for _, in := range s.ingresses.Items {
 		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions,
-			in.Status.Hosts, first(in.Status.TailnetIPs), tally(in.Status.ReadyReplicas))
-		m.replicas, m.fix, m.Warnings = in.Status.Replicas, s.backendFix(&in), certificateWarnings(in.Status, now)
+			in.Status.Hosts, first(in.Status.TailnetIPs), readyCount(in.Status.ReadyReplicas))
+		m.replicas = in.Status.Replicas
+		m.fix = s.backendFix(&in)
+		m.Warnings = certificateWarnings(in.Status, now)
 	}
 	for _, eg := range s.egresses.Items {
 		m := add(v1alpha1.KindTailnetEgress, eg.ObjectMeta, eg.Spec.TailnetRef.Name, eg.Status.Conditions,
-			eg.Status.Aliases, first(eg.Status.TailnetIPs), tally(eg.Status.ReadyReplicas))
+			eg.Status.Aliases, first(eg.Status.TailnetIPs), readyCount(eg.Status.ReadyReplicas))
 		m.replicas = eg.Status.Replicas
 	}
 	for _, grant := range s.grants.Items {
@@ -262,8 +292,9 @@ func first(values []string) []string { return values[:min(len(values), 1)] }
 func certificateWarnings(status v1alpha1.TailnetIngressStatus, now time.Time) []finding {
 	if ends := status.TLSNotAfter; ends != nil && ends.After(now) && ends.Sub(now) < certificateNotice {
 		return []finding{{
-			Link: LinkCertificate, Reason: reasonCertificateEnds, Message: "the certificate runs out at " + ends.UTC().Format(time.RFC3339),
-			Fix: "Renew the one in the Secret " + status.TLSSecretName + ", unless its issuer is about to.",
+			Link: LinkCertificate, Reason: reasonCertificateEnds,
+			Message: "the certificate runs out at " + ends.UTC().Format(time.RFC3339),
+			Fix:     "Renew the one in the Secret " + status.TLSSecretName + ", unless its issuer is about to.",
 		}}
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
-func TestNamesOutsideTheGatewaysZonesAreNotServed(t *testing.T) {
+func TestNamesOutsideTheRoutersZonesAreNotServed(t *testing.T) {
 	names := []string{"shop.dev.ts.example.com", "shop.example.org"}
 	for _, c := range []struct {
 		dns  v1alpha1.GatewayDNS
@@ -23,7 +23,7 @@ func TestNamesOutsideTheGatewaysZonesAreNotServed(t *testing.T) {
 		{v1alpha1.GatewayDNS{Zone: "ts.example.com", ExtraZones: []v1alpha1.ExtraZone{{Zone: "example.org"}}}, nil},
 	} {
 		s := &snapshot{}
-		s.gateways.Items = []v1alpha1.TailnetGateway{{Spec: v1alpha1.TailnetGatewaySpec{DNS: c.dns}}}
+		s.routers.Items = []v1alpha1.TailnetGateway{{Spec: v1alpha1.TailnetGatewaySpec{DNS: c.dns}}}
 		s.ingresses.Items = []v1alpha1.TailnetIngress{{Status: v1alpha1.TailnetIngressStatus{Hosts: names}}}
 		if got := s.namesUnserved(&v1alpha1.Tailnet{}); !slices.Equal(got, c.want) {
 			t.Errorf("with %+v: got %q, want %q", c.dns, got, c.want)
@@ -31,10 +31,12 @@ func TestNamesOutsideTheGatewaysZonesAreNotServed(t *testing.T) {
 	}
 }
 
-func TestAControllerThatLeftNoTraceIsAWarning(t *testing.T) {
+func TestAControllerThatNeverStartedIsAWarning(t *testing.T) {
 	tailnet := func(observed int64) v1alpha1.TailnetList {
-		return v1alpha1.TailnetList{Items: []v1alpha1.Tailnet{{Status: v1alpha1.TailnetStatus{ObservedGeneration: observed}}}}
+		status := v1alpha1.TailnetStatus{ObservedGeneration: observed}
+		return v1alpha1.TailnetList{Items: []v1alpha1.Tailnet{{Status: status}}}
 	}
+	oneLease := coordinationv1.LeaseList{Items: make([]coordinationv1.Lease, 1)}
 	for name, c := range map[string]struct {
 		snapshot
 		want bool
@@ -42,7 +44,7 @@ func TestAControllerThatLeftNoTraceIsAWarning(t *testing.T) {
 		"just installed":       {snapshot{leasesListed: true}, true},
 		"a Tailnet waits":      {snapshot{leasesListed: true, tailnets: tailnet(0)}, true},
 		"no leader election":   {snapshot{leasesListed: true, tailnets: tailnet(1)}, false},
-		"there is a Lease":     {snapshot{leasesListed: true, leases: coordinationv1.LeaseList{Items: make([]coordinationv1.Lease, 1)}}, false},
+		"there is a Lease":     {snapshot{leasesListed: true, leases: oneLease}, false},
 		"Leases can't be seen": {snapshot{}, false},
 	} {
 		var text strings.Builder

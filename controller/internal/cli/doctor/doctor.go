@@ -36,7 +36,8 @@ func Run(ctx context.Context, config *rest.Config, w io.Writer, options Options)
 		return false, err
 	}
 	config = rest.CopyConfig(config)
-	config.Timeout, config.QPS = cmp.Or(config.Timeout, requestTimeout), cmp.Or(config.QPS, -1)
+	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
+	config.QPS = cmp.Or(config.QPS, -1)
 	cluster, err := client.New(config, client.Options{Scheme: scheme})
 	if err != nil {
 		return false, err

@@ -63,7 +63,8 @@ func (c comparison) refused(today envelope.Callers, allowed []envelope.Callers) 
 		}
 	}
 	for _, node := range c.reading.Nodes {
-		if len(node.Tags) > 0 && !c.isIngress(node) && loses(func(set envelope.Callers) bool { return hasTagged(set, node) }) {
+		hasNode := func(set envelope.Callers) bool { return hasTagged(set, node) }
+		if len(node.Tags) > 0 && !c.isIngress(node) && loses(hasNode) {
 			names = append(names, node.Tags...)
 		}
 	}

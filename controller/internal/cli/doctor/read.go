@@ -20,7 +20,7 @@ import (
 // A snapshot is what was read of a cluster.
 type snapshot struct {
 	tailnets  v1alpha1.TailnetList
-	gateways  v1alpha1.TailnetGatewayList
+	routers   v1alpha1.TailnetGatewayList
 	sites     v1alpha1.TailnetSiteList
 	ingresses v1alpha1.TailnetIngressList
 	egresses  v1alpha1.TailnetEgressList
@@ -57,13 +57,17 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*snapsho
 		err = cluster.List(ctx, &s.ingresses, client.InNamespace(s.namespace))
 	}
 	if meta.IsNoMatchError(err) {
-		return nil, errors.New("this cluster does not have Tailmoor's CRDs; install the chart, or choose another --context")
+		return nil, errors.New("this cluster does not have Tailmoor's CRDs; " +
+			"install the chart, or choose another --context")
 	} else if err != nil {
 		return nil, fmt.Errorf("listing ingresses: %w", err)
 	}
 	for _, kind := range []listing{
-		{v1alpha1.KindTailnet, &s.tailnets}, {v1alpha1.KindTailnetGateway, &s.gateways}, {v1alpha1.KindTailnetSite, &s.sites},
-		{v1alpha1.KindTailnetEgress, &s.egresses}, {v1alpha1.KindTailnetGrant, &s.grants},
+		{v1alpha1.KindTailnet, &s.tailnets},
+		{v1alpha1.KindTailnetGateway, &s.routers},
+		{v1alpha1.KindTailnetSite, &s.sites},
+		{v1alpha1.KindTailnetEgress, &s.egresses},
+		{v1alpha1.KindTailnetGrant, &s.grants},
 	} {
 		if err := cluster.List(ctx, kind.list, client.InNamespace(s.namespace)); apierrors.IsForbidden(err) {
 			s.hidden = append(s.hidden, kind.name)
@@ -76,7 +80,11 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*snapsho
 		return nil, fmt.Errorf("looking for the controller's Lease: %w", err)
 	}
 	s.leasesListed = err == nil
-	return s, errors.Join(s.readBackends(ctx, cluster), s.translateSources(ctx, cluster), s.readUpgrade(ctx, cluster, options.Tailnet))
+	return s, errors.Join(
+		s.readBackends(ctx, cluster),
+		s.translateSources(ctx, cluster),
+		s.readUpgrade(ctx, cluster, options.Tailnet),
+	)
 }
 
 func (s *snapshot) readBackends(ctx context.Context, cluster client.Reader) error {
@@ -85,10 +93,12 @@ func (s *snapshot) readBackends(ctx context.Context, cluster client.Reader) erro
 			if _, known := s.services[backend.ObjectKey]; known {
 				continue
 			}
-			object, endpoints := &corev1.Service{}, &discoveryv1.EndpointSliceList{}
+			object := &corev1.Service{}
+			endpoints := &discoveryv1.EndpointSliceList{}
 			err := cluster.Get(ctx, backend.ObjectKey, object)
 			if err == nil {
-				err = cluster.List(ctx, endpoints, client.InNamespace(backend.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: backend.Name})
+				ofService := client.MatchingLabels{discoveryv1.LabelServiceName: backend.Name}
+				err = cluster.List(ctx, endpoints, client.InNamespace(backend.Namespace), ofService)
 			}
 			switch {
 			case err == nil:

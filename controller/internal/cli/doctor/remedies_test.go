@@ -11,20 +11,20 @@ import (
 	"testing"
 )
 
-// untroubled has the reasons of conditions that are as they should be, and of events.
-var untroubled = strings.Fields(`
-	Ready Compatible Database CannotVerify Rendered Applied InSync FreshRuntimeReady NotProbed TagKnown Granted Restricted
-	Connected NoOverlap NotNeeded Reachable KeyValid Written RolledOut Serving PodTemplateCurrent Observed
+// healthy has the reasons of conditions that are as they should be, and of events.
+var healthy = strings.Fields(`
+	Ready Compatible Database CannotVerify Rendered Applied InSync FreshRuntimeReady NotProbed TagKnown Granted
+	Restricted Connected NoOverlap NotNeeded Reachable KeyValid Written RolledOut Serving PodTemplateCurrent Observed
 	PolicyDriftOverwritten KeyLeftBehind NodeReplaced NodeLeftBehind DNSImageIgnored CreationFailed LeftBehind`)
 
 func TestEveryReasonOfTheAPIHasARemedyOrNeedsNone(t *testing.T) {
 	declared := declaredReasons(t)
 	for _, reason := range declared {
-		if known := remedyFor("", reason).Reasons != nil; known == slices.Contains(untroubled, reason) {
-			t.Errorf("%s must be in either Remedies or untroubled", reason)
+		if known := remedyFor("", reason).Reasons != nil; known == slices.Contains(healthy, reason) {
+			t.Errorf("%s must be in either Remedies or healthy", reason)
 		}
 	}
-	for _, reason := range untroubled {
+	for _, reason := range healthy {
 		if !slices.Contains(declared, reason) {
 			t.Errorf("the API has no reason %s", reason)
 		}

@@ -12,16 +12,17 @@ import (
 // replicas are those of one object. An object with a single one lists none.
 type replicas []v1alpha1.ReplicaStatus
 
-func replicasOfGateway(status v1alpha1.TailnetGatewayStatus) replicas {
+func replicasOfRouter(status v1alpha1.TailnetGatewayStatus) replicas {
 	var all replicas
 	for _, r := range status.Replicas {
-		all = append(all, v1alpha1.ReplicaStatus{Hostname: cmp.Or(r.Hostname, fmt.Sprint("replica ", r.Number)), Ready: r.Ready, Reason: r.Reason})
+		name := cmp.Or(r.Hostname, fmt.Sprint("replica ", r.Number))
+		all = append(all, v1alpha1.ReplicaStatus{Hostname: name, Ready: r.Ready, Reason: r.Reason})
 	}
 	return all
 }
 
-// tally is the detail for a status's readyReplicas.
-func tally(readyReplicas string) []string {
+// readyCount is the detail for a status's readyReplicas.
+func readyCount(readyReplicas string) []string {
 	if readyReplicas == "" {
 		return nil
 	}

@@ -30,7 +30,9 @@ func (s *snapshot) translateSources(ctx context.Context, cluster client.Reader) 
 		objects = append(objects, &s.ingresses.Items[i])
 	}
 	for _, kind := range []listing{
-		{"IngressClass", &networkingv1.IngressClassList{}}, {translator.KindIngress, &networkingv1.IngressList{}}, {translator.KindService, &corev1.ServiceList{}},
+		{"IngressClass", &networkingv1.IngressClassList{}},
+		{translator.KindIngress, &networkingv1.IngressList{}},
+		{translator.KindService, &corev1.ServiceList{}},
 	} {
 		items, err := kube.Items(ctx, cluster, kind.list, client.InNamespace(s.namespace))
 		if apierrors.IsForbidden(err) {
@@ -48,7 +50,7 @@ func (s *snapshot) translateSources(ctx context.Context, cluster client.Reader) 
 }
 
 // sources returns the Ingresses and Services of which there is something to say. With a name, it
-// keeps to those that have a twin in that Tailnet.
+// keeps to those that have a generated TailnetIngress in that Tailnet.
 func (s *snapshot) sources(only string) []object {
 	var all []object
 	for _, t := range s.translations {
@@ -56,8 +58,8 @@ func (s *snapshot) sources(only string) []object {
 			continue
 		}
 		o := object{Ref: t.Source}
-		if verdict := t.Status(); !verdict.Accepted {
-			o.Problem = new(findingOf(o.Kind, verdict.Reason, verdict.Message))
+		if status := t.Status(); !status.Accepted {
+			o.Problem = new(findingOf(o.Kind, status.Reason, status.Message))
 		}
 		for _, warning := range t.Warnings {
 			found := findingOf(o.Kind, warning.Reason, warning.Message)

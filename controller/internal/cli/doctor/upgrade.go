@@ -45,8 +45,10 @@ func (s *snapshot) pinnedImages(only string) (pinned []object) {
 		}
 		pinned = append(pinned, object{Ref: ref, Warnings: []finding{{
 			Link: LinkPod, Reason: reasonImagePinned,
-			Message: fmt.Sprintf("%s is %s; an agent from an earlier release refuses the new envelope, and stops serving", field, image),
-			Fix:     fmt.Sprintf("Before you upgrade the controller, remove `%s` or set it to the new release's image.", field),
+			Message: fmt.Sprintf("%s is %s; an agent from an earlier release refuses the new envelope, "+
+				"and stops serving", field, image),
+			Fix: fmt.Sprintf("Before you upgrade the controller, remove `%s` or set it to the new release's image.",
+				field),
 		}}})
 	}
 	followsTailnet := map[string]bool{}
@@ -80,14 +82,15 @@ func accessWarnings(in *v1alpha1.TailnetIngress, input tailnetInput, result *pla
 	notCompared := func(cause string) []finding {
 		return []finding{{
 			Link: LinkPolicy, Reason: reasonNotCompared, Fix: keepAccess,
-			Message: fmt.Sprintf("whoever gets in today and is not in allowFrom (%s) will lose access; they can't be listed, since %s",
-				strings.Join(in.Spec.AllowFrom, ", "), cause),
+			Message: fmt.Sprintf("whoever gets in today and is not in allowFrom (%s) will lose access; "+
+				"they can't be listed, since %s", strings.Join(in.Spec.AllowFrom, ", "), cause),
 		}}
 	}
 	if result == nil {
 		return notCompared("you may not read the Tailnet and the controller's namespace")
 	}
-	planned := result.Ingresses[slices.IndexFunc(result.Ingresses, func(p *plan.Ingress) bool { return p.Ref == ingressRef(in) })]
+	i := slices.IndexFunc(result.Ingresses, func(p *plan.Ingress) bool { return p.Ref == ingressRef(in) })
+	planned := result.Ingresses[i]
 	if planned.Withdrawn || planned.Stopped {
 		return []finding{{
 			Link: LinkSpec, Reason: reasonLosesAccess, Message: "everyone will lose access: " + planned.Problem.Message,

@@ -131,9 +131,9 @@ func pointers[T any](items []T) (all []*T) {
 	return all
 }
 
-// controllerNamespace goes by the Lease, or without leader election by where the node records are.
+// controllerNamespace is that of the Lease or, without leader election, that of the node records.
 func (s *snapshot) controllerNamespace(ctx context.Context, cluster client.Reader) (string, error) {
-	if namespace := judgeController(s.leases.Items, time.Now()).Namespace; namespace != "" {
+	if namespace := diagnoseController(s.leases.Items, time.Now()).Namespace; namespace != "" {
 		return namespace, nil
 	}
 	var ours corev1.ConfigMapList
@@ -147,7 +147,9 @@ func (s *snapshot) controllerNamespace(ctx context.Context, cluster client.Reade
 }
 
 // readHeadscale asks the server at its public address, with the controller's working key.
-func readHeadscale(ctx context.Context, cluster client.Reader, t *v1alpha1.Tailnet, objects plan.Objects) (*plan.Headscale, error) {
+func readHeadscale(
+	ctx context.Context, cluster client.Reader, t *v1alpha1.Tailnet, objects plan.Objects,
+) (*plan.Headscale, error) {
 	secret := &corev1.Secret{}
 	key := client.ObjectKey{Namespace: objects.Settings.Namespace, Name: kube.WorkingKeySecret(t.Name)}
 	if err := cluster.Get(ctx, key, secret); err != nil {

@@ -102,7 +102,8 @@ func writeObject(b *strings.Builder, branch, indent string, o object) {
 }
 
 func writeFinding(b *strings.Builder, indent, severity string, f finding) {
-	fmt.Fprintf(b, "%s%s at %s (%s): %s\n%sFix: %s\n", indent, severity, f.Link, plain(f.Reason), plain(f.Message), indent, plain(f.Fix))
+	fmt.Fprintf(b, "%s%s at %s (%s): %s\n", indent, severity, f.Link, plain(f.Reason), plain(f.Message))
+	fmt.Fprintf(b, "%sFix: %s\n", indent, plain(f.Fix))
 }
 
 // plain keeps text on its line and out of the terminal's controls. A message may quote a tenant's agent.

@@ -67,7 +67,8 @@ func discover(ctx context.Context, api *discovery.DiscoveryClient) ([]resource, 
 			for _, r := range list.APIResources {
 				if !strings.Contains(r.Name, "/") && !seen[r.Name] {
 					seen[r.Name] = true
-					served = append(served, resource{schema.GroupVersionResource{Group: group.Name, Version: version.Version, Resource: r.Name}, r.Kind})
+					gvr := schema.GroupVersionResource{Group: group.Name, Version: version.Version, Resource: r.Name}
+					served = append(served, resource{gvr, r.Kind})
 				}
 			}
 		}
@@ -87,13 +88,16 @@ func guard(served []resource) error {
 		return nil
 	}
 	slices.Sort(others)
-	return fmt.Errorf("refusing to take an inventory: the cluster has the CRD of %s, and the handover covers only %s. "+
-		"It has to be finished before any other CRD is installed. Do not delete a CRD to get past this: that deletes its objects",
+	return fmt.Errorf("refusing to take an inventory: the cluster has the CRD of %s, "+
+		"and the handover covers only %s. It has to be finished before any other CRD is installed. "+
+		"Do not delete a CRD to get past this: that deletes its objects",
 		strings.Join(others, ", "), strings.Join(supportedKinds, ", "))
 }
 
 // each visits the metadata of every object of the resource, in all namespaces, a page at a time.
-func (r resource) each(ctx context.Context, lister metadata.Interface, visit func(reference, *metav1.PartialObjectMetadata)) error {
+func (r resource) each(
+	ctx context.Context, lister metadata.Interface, visit func(reference, *metav1.PartialObjectMetadata),
+) error {
 	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return lister.Resource(r.GroupVersionResource).List(ctx, opts)
 	})

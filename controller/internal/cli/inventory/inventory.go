@@ -41,11 +41,12 @@ type reference struct {
 
 type legacyObject struct {
 	reference
-	UID        string      `json:"uid"`
-	Deleting   bool        `json:"deleting"`
-	Finalizers []string    `json:"finalizers"`
-	Generated  bool        `json:"twin"`
-	Owns       []reference `json:"owns"`
+	UID        string   `json:"uid"`
+	Deleting   bool     `json:"deleting"`
+	Finalizers []string `json:"finalizers"`
+	// Migrated means that the current group has an object of the same kind, namespace and name.
+	Migrated bool        `json:"twin"`
+	Owns     []reference `json:"owns"`
 }
 
 // Run writes each legacy object to w, with what it owns and whether the current group has an object
@@ -81,14 +82,14 @@ func Run(ctx context.Context, config *rest.Config, w io.Writer, format Format) e
 
 func take(ctx context.Context, lister metadata.Interface, served []resource) ([]legacyObject, error) {
 	objects := []legacyObject{}
-	twins := map[reference]bool{}
+	current := map[reference]bool{}
 	for _, r := range served {
 		if !r.inOurGroups() {
 			continue
 		}
 		err := r.each(ctx, lister, func(ref reference, m *metav1.PartialObjectMetadata) {
 			if r.Group == v1alpha1.Group {
-				twins[ref.unversioned()] = true
+				current[ref.unversioned()] = true
 				return
 			}
 			objects = append(objects, legacyObject{
@@ -104,14 +105,14 @@ func take(ctx context.Context, lister metadata.Interface, served []resource) ([]
 		}
 	}
 	for i, o := range objects {
-		objects[i].Generated = twins[o.unversioned()]
+		objects[i].Migrated = current[o.unversioned()]
 	}
 	slices.SortFunc(objects, func(a, b legacyObject) int { return a.compare(b.reference) })
 	return objects, findOwned(ctx, lister, served, objects)
 }
 
-// findOwned goes by the UID in an owner reference, as the garbage collector does: a reference that
-// only has the same name is to a predecessor, or to the twin.
+// findOwned matches the UID in an owner reference, as the garbage collector does: a reference that
+// only has the same name is to a predecessor, or to the object in the current group.
 func findOwned(ctx context.Context, lister metadata.Interface, served []resource, objects []legacyObject) error {
 	if len(objects) == 0 {
 		return nil

@@ -29,12 +29,14 @@ const legacy = "apiVersion: tailnet.this-is-fine.io/v1alpha1, "
 
 // The steps follow one cluster through a handover, so they run in order.
 func TestHandover(t *testing.T) {
-	server, err := apiserver.Start(apiserver.Options{Kinds: []string{v1alpha1.KindTailnet, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress}})
+	kinds := []string{v1alpha1.KindTailnet, v1alpha1.KindTailnetIngress, v1alpha1.KindTailnetEgress}
+	server, err := apiserver.Start(apiserver.Options{Kinds: kinds})
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Stop()) })
 
 	t.Run("no legacy group", func(t *testing.T) {
-		expect(t, server.Config(), inventory.Text, "No object is in tailnet.this-is-fine.io: there is nothing to hand over.\n")
+		expect(t, server.Config(), inventory.Text,
+			"No object is in tailnet.this-is-fine.io: there is nothing to hand over.\n")
 		expect(t, server.Config(), inventory.JSON, "{\n  \"objects\": []\n}\n")
 	})
 	shop := populate(t, server)
@@ -55,8 +57,8 @@ TailnetIngress   kube-public   shop                no     -
 		var got struct{ Objects []map[string]any }
 		must(t, json.Unmarshal([]byte(out), &got))
 		var want map[string]any
-		must(t, yaml.Unmarshal([]byte(`{`+legacy+`kind: TailnetIngress, namespace: default, name: shop, uid: "`+string(shop.GetUID())+`",
-		  deleting: false, finalizers: [], twin: true, owns: [
+		must(t, yaml.Unmarshal([]byte(`{`+legacy+`kind: TailnetIngress, namespace: default, name: shop,
+		  uid: "`+string(shop.GetUID())+`", deleting: false, finalizers: [], twin: true, owns: [
 		    {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, namespace: default, name: "two\nlines"},
 		    {apiVersion: v1, kind: Secret, namespace: default, name: shop-state}]}`), &want))
 		if len(got.Objects) != 4 || !cmp.Equal(want, got.Objects[2]) {
@@ -71,18 +73,21 @@ TailnetIngress   kube-public   shop                no     -
 	for _, path := range []string{"/apis", "/apis/tsunaro.io/v1alpha1", "/api/v1/secrets"} {
 		t.Run("failure of "+path, func(t *testing.T) { expectError(t, failing(server.Config(), path), "link down") })
 	}
-	t.Run("the gateway's CRD with no gateway", func(t *testing.T) {
+	t.Run("the router's CRD with no router", func(t *testing.T) {
 		crds, err := apiserver.CRDs([]string{v1alpha1.KindTailnetGateway})
 		must(t, err)
 		must(t, server.InstallCRDs(crds...))
-		expectError(t, server.Config(), "refusing to take an inventory: the cluster has the CRD of TailnetGateway.tsunaro.io,")
+		expectError(t, server.Config(),
+			"refusing to take an inventory: the cluster has the CRD of TailnetGateway.tsunaro.io,")
 	})
 	t.Run("another legacy kind, in a version that is not preferred", func(t *testing.T) {
-		must(t, server.InstallCRDs(legacyCRD("TailnetRoute", "tailnetroutes", "v0alpha1", apiextensionsv1.ClusterScoped)))
-		must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		crd := legacyCRD("TailnetRoute", "tailnetroutes", "v0alpha1", apiextensionsv1.ClusterScoped)
+		must(t, server.InstallCRDs(crd))
+		refused := func(context.Context) (bool, error) {
 			_, err := run(t, server.Config(), inventory.Text)
 			return err != nil && strings.Contains(err.Error(), "TailnetRoute.tailnet.this-is-fine.io"), nil
-		}))
+		}
+		must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, refused))
 	})
 }
 
@@ -103,7 +108,9 @@ func populate(t *testing.T, server *apiserver.Server) *unstructured.Unstructured
 		u := &unstructured.Unstructured{}
 		must(t, yaml.Unmarshal([]byte("{"+text+"}"), u))
 		for _, o := range owners {
-			u.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), UID: o.GetUID()}})
+			u.SetOwnerReferences([]metav1.OwnerReference{
+				{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), UID: o.GetUID()},
+			})
 		}
 		must(t, server.Client().Create(t.Context(), u))
 		return u
@@ -111,22 +118,28 @@ func populate(t *testing.T, server *apiserver.Server) *unstructured.Unstructured
 	corp := create(legacy + "kind: Tailnet, metadata: {name: corp}")
 	shop := create(legacy + "kind: TailnetIngress, metadata: {name: shop, namespace: default}")
 	create(legacy + "kind: TailnetIngress, metadata: {name: shop, namespace: kube-public}")
-	office := create(legacy + "kind: TailnetEgress, metadata: {name: office, namespace: default, finalizers: [example.com/node]}")
+	office := create(legacy + `kind: TailnetEgress,
+	  metadata: {name: office, namespace: default, finalizers: [example.com/node]}`)
 	must(t, server.Client().Delete(t.Context(), office))
 
-	create(`apiVersion: tsunaro.io/v1alpha1, kind: Tailnet, metadata: {name: corp}, spec: {server: "https://a", apiSecretRef: {name: a}}`)
-	twin := create(`apiVersion: tsunaro.io/v1alpha1, kind: TailnetIngress, metadata: {name: shop, namespace: default},
+	create(`apiVersion: tsunaro.io/v1alpha1, kind: Tailnet, metadata: {name: corp},
+	  spec: {server: "https://a", apiSecretRef: {name: a}}`)
+	migrated := create(`apiVersion: tsunaro.io/v1alpha1, kind: TailnetIngress,
+	  metadata: {name: shop, namespace: default},
 	  spec: {tailnetRef: {name: corp}, allowFrom: [a@], exposes: [{name: a, port: 1, backend: {service: a, port: 1}}]}`)
 
 	create("apiVersion: v1, kind: Secret, metadata: {name: corp-key, namespace: default}", corp)
 	create("apiVersion: v1, kind: Secret, metadata: {name: shop-state, namespace: default}", shop)
-	create(`apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: "two\nlines", namespace: default}`, shop)
-	create("apiVersion: v1, kind: ConfigMap, metadata: {name: of-the-twin, namespace: default}", twin)
+	create(`apiVersion: rbac.authorization.k8s.io/v1, kind: Role,
+	  metadata: {name: "two\nlines", namespace: default}`, shop)
+	create("apiVersion: v1, kind: ConfigMap, metadata: {name: of-the-new-one, namespace: default}", migrated)
 	create("apiVersion: v1, kind: ConfigMap, metadata: {name: of-nobody, namespace: default}")
 	return shop
 }
 
-func legacyCRD(kind, plural, version string, scope apiextensionsv1.ResourceScope) *apiextensionsv1.CustomResourceDefinition {
+func legacyCRD(
+	kind, plural, version string, scope apiextensionsv1.ResourceScope,
+) *apiextensionsv1.CustomResourceDefinition {
 	return &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + v1alpha1.LegacyGroup},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
@@ -135,7 +148,9 @@ func legacyCRD(kind, plural, version string, scope apiextensionsv1.ResourceScope
 			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: version, Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object"}},
+				Schema: &apiextensionsv1.CustomResourceValidation{
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object"},
+				},
 			}},
 		},
 	}
@@ -173,7 +188,8 @@ func run(t *testing.T, config *rest.Config, format inventory.Format) (string, er
 		if r.Method != http.MethodGet {
 			t.Errorf("sent %s %s", r.Method, r.URL.Path)
 		}
-		if strings.Contains(r.URL.Path, "secrets") && !strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadataList") {
+		onlyMetadata := strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadataList")
+		if strings.Contains(r.URL.Path, "secrets") && !onlyMetadata {
 			t.Errorf("asked for whole Secrets: %s", r.URL.Path)
 		}
 		return nil
@@ -194,7 +210,8 @@ func expect(t *testing.T, config *rest.Config, format inventory.Format, want str
 
 func expectError(t *testing.T, config *rest.Config, want string) {
 	t.Helper()
-	if out, err := run(t, config, inventory.Text); err == nil || !strings.Contains(err.Error(), want) || out != "" {
+	out, err := run(t, config, inventory.Text)
+	if err == nil || !strings.Contains(err.Error(), want) || out != "" {
 		t.Errorf("got %q and %v, want no output and an error with %q", out, err, want)
 	}
 }

@@ -24,22 +24,24 @@ func writeText(w io.Writer, r report) error {
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "KIND\tNAMESPACE\tNAME\tTWIN\tOWNS")
-	twins := 0
+	migrated := 0
 	for _, o := range r.Objects {
-		name, twin := o.Name, "no"
+		name := o.Name
 		if o.Deleting {
 			name += " (deleting)"
 		}
-		if o.Generated {
-			twin = "yes"
-			twins++
+		answer := "no"
+		if o.Migrated {
+			answer = "yes"
+			migrated++
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", o.Kind, cmp.Or(o.Namespace, "-"), name, twin, ownedText(o))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", o.Kind, cmp.Or(o.Namespace, "-"), name, answer, ownedText(o))
 	}
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(w, "\n%d in %s, %d with a twin in %s.\n", len(r.Objects), v1alpha1.LegacyGroup, twins, v1alpha1.Group)
+	_, err := fmt.Fprintf(w, "\n%d in %s, %d with a twin in %s.\n",
+		len(r.Objects), v1alpha1.LegacyGroup, migrated, v1alpha1.Group)
 	return err
 }
 

@@ -32,7 +32,7 @@ type change struct {
 	By []plan.Ref `json:"by,omitempty"`
 }
 
-// compare returns nil if the policy is rejected, which its verdict then says.
+// compare returns nil if the policy is rejected, which its status then says.
 func (r *report) compare(o Options, stdin io.Reader) (*comparison, error) {
 	result, err := r.chosen(o.tailnet)
 	if err != nil {
@@ -50,9 +50,15 @@ func (r *report) compare(o Options, stdin io.Reader) (*comparison, error) {
 	if after == nil {
 		return nil, nil
 	}
-	c := &comparison{Tailnet: result.Tailnet.Name, File: name, Before: before.Hash(), After: after.Hash(), Changes: []change{}}
+	c := &comparison{
+		Tailnet: result.Tailnet.Name,
+		File:    name,
+		Before:  before.Hash(),
+		After:   after.Hash(),
+		Changes: []change{},
+	}
 	c.partial = slices.ContainsFunc(result.Egresses, func(eg *plan.Egress) bool { return eg.Provisional }) ||
-		slices.ContainsFunc(result.Routers, func(gw *plan.Router) bool { return gw.Active })
+		slices.ContainsFunc(result.Routers, func(router *plan.Router) bool { return router.Active })
 	for _, found := range policy.Diff(before, after) {
 		c.Changes = append(c.Changes, change{found, askedBy(found, result.Policy.Entries)})
 	}
@@ -68,11 +74,12 @@ func (r *report) chosen(name string) (*plan.Result, error) {
 	case len(results) == 1:
 		return results[0], nil
 	case len(results) > 1:
-		return nil, fmt.Errorf("%d Tailnets have a policy; choose one with --tailnet, such as %s", len(results), results[0].Tailnet.Name)
+		return nil, fmt.Errorf("%d Tailnets have a policy; choose one with --tailnet, such as %s",
+			len(results), results[0].Tailnet.Name)
 	}
 	err := errors.New("the input has no valid " + strings.TrimSpace("Tailnet "+name) + " with policy.baseConfigMap")
-	for _, v := range r.refused {
-		err = fmt.Errorf("%w\n  %s", err, rejection(v))
+	for _, status := range r.refused {
+		err = fmt.Errorf("%w\n  %s", err, rejection(status))
 	}
 	return nil, err
 }
@@ -92,7 +99,8 @@ func givenPolicy(text []byte, tailnet string) (*policy.Document, error) {
 	}
 	switch {
 	case wrapper.Policies != nil:
-		if text = wrapper.Policies[tailnet].Document; text == nil {
+		text = wrapper.Policies[tailnet].Document
+		if text == nil {
 			return nil, fmt.Errorf("this render has no policy of the Tailnet %s", tailnet)
 		}
 	case wrapper.Policy != nil:
@@ -100,7 +108,8 @@ func givenPolicy(text []byte, tailnet string) (*policy.Document, error) {
 	case wrapper.Data[plan.KeyPolicy] != "":
 		text = []byte(wrapper.Data[plan.KeyPolicy])
 	case wrapper.Kind != "":
-		return nil, fmt.Errorf("this %.40q is no policy, nor a ConfigMap with the entry %s", wrapper.Kind, plan.KeyPolicy)
+		return nil, fmt.Errorf("this %.40q is no policy, nor a ConfigMap with the entry %s",
+			wrapper.Kind, plan.KeyPolicy)
 	default:
 		return policy.Parse(text)
 	}
@@ -124,11 +133,13 @@ func askedBy(c policy.Change, all []plan.PolicyEntries) (refs []plan.Ref) {
 func (c *comparison) write(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	if len(c.Changes) == 0 {
-		fmt.Fprintf(out, "No change: the policy of the Tailnet %s says the same as %s.\n", c.Tailnet, printable(c.File))
+		fmt.Fprintf(out, "No change: the policy of the Tailnet %s says the same as %s.\n",
+			c.Tailnet, printable(c.File))
 		return out.Flush()
 	}
 	fmt.Fprintf(out, "--- %s\n+++ Tailnet %s\n", printable(c.File), c.Tailnet)
-	counts, block := map[string]int{}, ""
+	counts := map[string]int{}
+	block := ""
 	for _, change := range c.Changes {
 		if change.Block != block {
 			block = change.Block
@@ -145,7 +156,8 @@ func (c *comparison) write(w io.Writer) error {
 	}
 	fmt.Fprintf(out, "\n%d added, %d removed.\n", counts["+"], counts["-"])
 	if c.partial && counts["-"] > 0 {
-		fmt.Fprintln(out, "Grants to a gateway's own addresses, or to a target given by a node's name, need a cluster: against a live policy they show as removed.")
+		fmt.Fprintln(out, "Grants to a gateway's own addresses, or to a target given by a node's name, "+
+			"need a cluster: against a live policy they show as removed.")
 	}
 	return out.Flush()
 }

@@ -27,14 +27,19 @@ type outputPolicy struct {
 
 func (r *report) writeJSON(w io.Writer) error {
 	out := output{
-		Statuses: r.verdicts(), Envelopes: map[string]envelope.Envelope{},
-		Policies: map[string]outputPolicy{}, Objects: []plan.Object{}, Diff: r.diff,
+		Statuses:  r.statuses(),
+		Envelopes: map[string]envelope.Envelope{},
+		Policies:  map[string]outputPolicy{},
+		Objects:   []plan.Object{},
+		Diff:      r.diff,
 	}
 	for _, t := range r.translations {
 		if t.Generated != nil {
-			twin := t.Generated.DeepCopy()
-			twin.CreationTimestamp, twin.Generation, twin.Status = metav1.Time{}, 0, v1alpha1.TailnetIngressStatus{}
-			out.Objects = append(out.Objects, twin)
+			generated := t.Generated.DeepCopy()
+			generated.CreationTimestamp = metav1.Time{}
+			generated.Generation = 0
+			generated.Status = v1alpha1.TailnetIngressStatus{}
+			out.Objects = append(out.Objects, generated)
 		}
 	}
 	for _, result := range r.results {
@@ -42,7 +47,10 @@ func (r *report) writeJSON(w io.Writer) error {
 			out.Envelopes[ref.String()] = e
 		}
 		if document := renderedPolicy(result); document != nil {
-			out.Policies[result.Tailnet.Name] = outputPolicy{Hash: document.Hash(), Document: json.RawMessage(document.Text())}
+			out.Policies[result.Tailnet.Name] = outputPolicy{
+				Hash:     document.Hash(),
+				Document: json.RawMessage(document.Text()),
+			}
 		}
 		out.Objects = append(out.Objects, result.Objects()...)
 	}

@@ -35,7 +35,8 @@ func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) int {
 	r := planAll(set, o.settings)
 	write := r.writeSummary
 	if o.diff != "" {
-		if r.diff, err = r.compare(o, stdin); err != nil {
+		r.diff, err = r.compare(o, stdin)
+		if err != nil {
 			fmt.Fprintln(stderr, "render: --diff:", err)
 			return exitUnusable
 		}
@@ -53,28 +54,28 @@ func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) int {
 	if o.exitCode && r.diff != nil && len(r.diff.Changes) > 0 {
 		status = exitChanged
 	}
-	for _, v := range r.verdicts() {
-		if !v.Accepted {
-			fmt.Fprintln(stderr, "render:", rejection(v))
+	for _, s := range r.statuses() {
+		if !s.Accepted {
+			fmt.Fprintln(stderr, "render:", rejection(s))
 			status = exitRejected
 		}
 	}
 	return status
 }
 
-func rejection(v plan.Status) string {
-	return printable(fmt.Sprintf("%s is rejected (%s): %s", title(v.Ref), v.Reason, v.Message))
+func rejection(s plan.Status) string {
+	return printable(fmt.Sprintf("%s is rejected (%s): %s", title(s.Ref), s.Reason, s.Message))
 }
 
 // report is the plan for everything in the input.
 type report struct {
 	// results has one entry for each Tailnet that exists or is referred to, by name.
 	results []*plan.Result
-	// translations are those of the Ingresses and Services, whose twins are among the objects.
+	// translations are those of the Ingresses and Services, whose generated TailnetIngresses are planned.
 	translations []translator.Translation
 	// refused are the objects that would not get past the API server.
 	refused []plan.Status
-	// zones has those of each Tailnet's gateways, by its name.
+	// zones has those of each Tailnet's routers, by its name.
 	zones map[string][]string
 	// diff is nil unless a policy was compared.
 	diff *comparison
@@ -87,17 +88,23 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 	for _, object := range objects {
 		switch o := object.(type) {
 		case *v1alpha1.Tailnet:
-			in.Tailnets, tailnets[o.Name] = append(in.Tailnets, o), true
+			in.Tailnets = append(in.Tailnets, o)
+			tailnets[o.Name] = true
 		case *v1alpha1.TailnetIngress:
-			in.Ingresses, tailnets[o.Spec.TailnetRef.Name] = append(in.Ingresses, o), true
+			in.Ingresses = append(in.Ingresses, o)
+			tailnets[o.Spec.TailnetRef.Name] = true
 		case *v1alpha1.TailnetEgress:
-			in.Egresses, tailnets[o.Spec.TailnetRef.Name] = append(in.Egresses, o), true
+			in.Egresses = append(in.Egresses, o)
+			tailnets[o.Spec.TailnetRef.Name] = true
 		case *v1alpha1.TailnetSite:
-			in.Sites, tailnets[o.Spec.TailnetRef.Name] = append(in.Sites, o), true
+			in.Sites = append(in.Sites, o)
+			tailnets[o.Spec.TailnetRef.Name] = true
 		case *v1alpha1.TailnetGateway:
-			in.Routers, tailnets[o.Spec.TailnetRef.Name] = append(in.Routers, o), true
+			in.Routers = append(in.Routers, o)
+			tailnets[o.Spec.TailnetRef.Name] = true
 		case *v1alpha1.TailnetGrant:
-			in.Grants, tailnets[o.Spec.TailnetRef.Name] = append(in.Grants, o), true
+			in.Grants = append(in.Grants, o)
+			tailnets[o.Spec.TailnetRef.Name] = true
 		case *corev1.ConfigMap:
 			if o.Namespace == settings.Namespace {
 				in.ConfigMaps[o.Name] = o.Data
@@ -106,13 +113,14 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 	}
 	explainMissingTailnetOfSources(translations)
 	r := &report{translations: translations, zones: map[string][]string{}}
-	for _, gateway := range in.Routers {
-		tailnet := gateway.Spec.TailnetRef.Name
-		r.zones[tailnet] = append(r.zones[tailnet], zones.Of(gateway)...)
+	for _, router := range in.Routers {
+		tailnet := router.Spec.TailnetRef.Name
+		r.zones[tailnet] = append(r.zones[tailnet], zones.Of(router)...)
 	}
-	for _, in.TailnetName = range slices.Sorted(maps.Keys(tailnets)) {
+	for _, name := range slices.Sorted(maps.Keys(tailnets)) {
+		in.TailnetName = name
 		result := plan.Plan(in, plan.Observed{}, time.Now())
-		explainMissingTailnet(result, in.TailnetName, set)
+		explainMissingTailnet(result, name, set)
 		r.results = append(r.results, result)
 	}
 	for _, rejection := range set.Rejections {
@@ -146,8 +154,8 @@ func explainMissingTailnet(result *plan.Result, name string, set *manifest.Set) 
 	for _, site := range result.Sites {
 		explain(&site.Part)
 	}
-	for _, gw := range result.Routers {
-		explain(&gw.Part)
+	for _, router := range result.Routers {
+		explain(&router.Part)
 	}
 	for _, grant := range result.Grants {
 		explain(&grant.Part)
@@ -159,13 +167,14 @@ func explainMissingTailnetOfSources(translations []translator.Translation) {
 	for _, t := range translations {
 		for i, problem := range t.Problems {
 			if problem.Reason == v1alpha1.ReasonNoTailnet {
-				t.Problems[i].Message = "its Tailnet is rejected or not in the input; correct that Tailnet, or add its file to -f"
+				t.Problems[i].Message = "its Tailnet is rejected or not in the input; " +
+					"correct that Tailnet, or add its file to -f"
 			}
 		}
 	}
 }
 
-func (r *report) verdicts() []plan.Status {
+func (r *report) statuses() []plan.Status {
 	all := []plan.Status{}
 	for _, result := range r.results {
 		all = append(all, result.Statuses()...)

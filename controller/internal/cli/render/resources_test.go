@@ -6,7 +6,10 @@ import (
 )
 
 func TestAgentResourcesAreCheckedBeforeTheyReachAnyAgent(t *testing.T) {
-	for _, text := range []string{`{"limits":{"memory":"256Mi"},"requests":{"cpu":0.5}}`, "limits:\r\n  memory: 256Mi # enough\r\n"} {
+	for _, text := range []string{
+		`{"limits":{"memory":"256Mi"},"requests":{"cpu":0.5}}`,
+		"limits:\r\n  memory: 256Mi # enough\r\n",
+	} {
 		if got, err := ParseResources(text); err != nil || got.Limits.Memory().Value() != 256<<20 {
 			t.Errorf("%s: got %v and %v", text, got, err)
 		}

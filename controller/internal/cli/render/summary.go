@@ -46,18 +46,19 @@ func (r *report) writeSummary(w io.Writer) error {
 	for _, t := range r.translations {
 		s.paragraph(t.Status(), func() { s.translation(t) })
 	}
-	for _, v := range r.refused {
-		s.paragraph(v, func() {})
+	for _, status := range r.refused {
+		s.paragraph(status, func() {})
 	}
-	verdicts := r.verdicts()
-	if len(verdicts) == 0 {
-		fmt.Fprintf(s.out, "The input has no object of %s. Folders inside a folder are read only with -R.\n", v1alpha1.GroupVersion)
+	statuses := r.statuses()
+	if len(statuses) == 0 {
+		fmt.Fprintf(s.out, "The input has no object of %s. Folders inside a folder are read only with -R.\n",
+			v1alpha1.GroupVersion)
 		return s.out.Flush()
 	}
-	total := len(verdicts)
-	rejected := len(slices.DeleteFunc(verdicts, func(v plan.Status) bool { return v.Accepted }))
-	fmt.Fprintf(s.out, "%s\n%d accepted, %d rejected. Add -o json for the envelopes, the policy and the Kubernetes objects.\n",
-		notObserved, total-rejected, rejected)
+	total := len(statuses)
+	rejected := len(slices.DeleteFunc(statuses, func(status plan.Status) bool { return status.Accepted }))
+	fmt.Fprintf(s.out, "%s\n%d accepted, %d rejected. ", notObserved, total-rejected, rejected)
+	fmt.Fprintln(s.out, "Add -o json for the envelopes, the policy and the Kubernetes objects.")
 	return s.out.Flush()
 }
 
@@ -83,31 +84,31 @@ func (s *summary) result(result *plan.Result) {
 	for _, site := range result.Sites {
 		s.paragraph(site.Status(), func() { s.line("prefixes", joined(site.Prefixes)) })
 	}
-	for _, gw := range result.Routers {
-		s.paragraph(gw.Status(), func() { s.gateway(gw) })
+	for _, router := range result.Routers {
+		s.paragraph(router.Status(), func() { s.router(router) })
 	}
 	for _, grant := range result.Grants {
 		s.paragraph(grant.Status(), func() { s.grant(grant) })
 	}
 }
 
-// paragraph writes an object's verdict, its details, and what it adds to the policy.
-func (s *summary) paragraph(v plan.Status, details func()) {
-	if v.Accepted {
-		fmt.Fprintf(s.out, "%s: accepted\n", printable(title(v.Ref)))
+// paragraph writes an object's status, its details, and what it adds to the policy.
+func (s *summary) paragraph(status plan.Status, details func()) {
+	if status.Accepted {
+		fmt.Fprintf(s.out, "%s: accepted\n", printable(title(status.Ref)))
 	} else {
-		fmt.Fprintf(s.out, "%s: REJECTED\n", printable(title(v.Ref)))
-		s.line("reason", v.Reason+": "+v.Message)
+		fmt.Fprintf(s.out, "%s: REJECTED\n", printable(title(status.Ref)))
+		s.line("reason", status.Reason+": "+status.Message)
 	}
 	details()
-	entries := s.entries[v.Ref]
+	entries := s.entries[status.Ref]
 	for _, grant := range entries.Grants {
 		s.line("grant", grant.String())
 	}
 	for _, route := range slices.SortedFunc(maps.Keys(entries.Routes), netip.Prefix.Compare) {
 		s.line("approves", fmt.Sprintf("%s when advertised by %s", route, strings.Join(entries.Routes[route], " or ")))
 	}
-	delete(s.entries, v.Ref) // A second object of this name was refused, and adds nothing.
+	delete(s.entries, status.Ref) // A second object of this name was refused, and adds nothing.
 	fmt.Fprintln(s.out)
 }
 
@@ -131,21 +132,24 @@ func (s *summary) tailnet(result *plan.Result) {
 		mode = result.Policy.WriteProblem.Reason + " (not written to Headscale)"
 	}
 	added := result.Policy.Generated
-	s.line("policy", fmt.Sprintf("%s; the objects add tags: %d, grants: %d, routes: %d", mode, added.Tags, added.Grants, added.Routes))
+	s.line("policy", fmt.Sprintf("%s; the objects add tags: %d, grants: %d, routes: %d",
+		mode, added.Tags, added.Grants, added.Routes))
 	s.line("hash", document.Hash())
 	s.line("warning", result.Policy.Warning)
 	if tags := document.UndeclaredTags(); len(tags) > 0 {
-		s.line("warning", fmt.Sprintf("the base policy mentions %q but tagOwners does not, so Headscale may refuse it", tags))
+		s.line("warning",
+			fmt.Sprintf("the base policy mentions %q but tagOwners does not, so Headscale may refuse it", tags))
 	}
 }
 
 func (s *summary) translation(t translator.Translation) {
 	if t.Generated != nil {
-		twin := title(plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Generated.Namespace, Name: t.Generated.Name})
+		ref := plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Generated.Namespace, Name: t.Generated.Name}
+		generated := title(ref)
 		if t.Generated.Spec.Suspend {
-			twin += ", suspended"
+			generated += ", suspended"
 		}
-		s.line("becomes", twin)
+		s.line("becomes", generated)
 	}
 	for _, warning := range t.Warnings {
 		s.line("warning", warning.Message)
@@ -169,7 +173,8 @@ func (s *summary) ingress(in *plan.Ingress) {
 	targets := in.Workload.Envelope.Targets
 	s.replicas(&in.Agent)
 	for _, expose := range in.Exposes {
-		s.expose(in, expose, targets[slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })])
+		i := slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })
+		s.expose(in, expose, targets[i])
 	}
 	if in.Workload.Envelope.RedirectHTTP {
 		s.line("redirects", "port 80 to HTTPS")
@@ -177,30 +182,35 @@ func (s *summary) ingress(in *plan.Ingress) {
 	switch {
 	case in.TLS == nil:
 	case in.TLS.Issuer != nil:
-		s.line("tls", fmt.Sprintf("Secret %s, from the %s %s", in.TLS.SecretName, cmp.Or(in.TLS.Issuer.Kind, "Issuer"), in.TLS.Issuer.Name))
+		kind := cmp.Or(in.TLS.Issuer.Kind, "Issuer")
+		s.line("tls", fmt.Sprintf("Secret %s, from the %s %s", in.TLS.SecretName, kind, in.TLS.Issuer.Name))
 	default:
 		s.line("tls", "Secret "+in.TLS.SecretName)
 	}
 }
 
-// unanswered warns of names outside the gateways' zones. With no gateway in the input, or with a
+// unanswered warns of names outside the routers' zones. With no router in the input, or with a
 // hosts file, something else may answer them.
 func (s *summary) unanswered(tailnet *v1alpha1.Tailnet, names []string) {
 	if tailnet == nil || tailnet.Spec.DNS.HostsConfigMap != "" || len(s.zones[tailnet.Name]) == 0 {
 		return
 	}
 	if outside := zones.Outside(names, s.zones[tailnet.Name]); len(outside) > 0 {
-		s.line("warning", fmt.Sprintf("no gateway has a zone for %s; see their dns.zone and dns.aliasZones", strings.Join(outside, ", ")))
+		s.line("warning", fmt.Sprintf("no gateway has a zone for %s; see their dns.zone and dns.aliasZones",
+			strings.Join(outside, ", ")))
 	}
 }
 
 func (s *summary) expose(in *plan.Ingress, expose v1alpha1.ExposeStatus, target envelope.Target) {
-	backend := cmp.Or(expose.Backend, "404 unless a route matches") + spoken(target.Backend) + note(target.ProxyProtocol, "with PROXY v2")
+	backend := cmp.Or(expose.Backend, "404 unless a route matches") + protocolNote(target.Backend)
+	backend += note(target.ProxyProtocol, "with PROXY v2")
 	if target.Mode != envelope.ModeHTTP {
-		s.line("serves", fmt.Sprintf("%s://%s:%d -> %s", target.Mode, cmp.Or(expose.DNSName, in.Hostname), expose.ListenPort, backend))
+		host := cmp.Or(expose.DNSName, in.Hostname)
+		s.line("serves", fmt.Sprintf("%s://%s:%d -> %s", target.Mode, host, expose.ListenPort, backend))
 		return
 	}
-	backend += note(target.IdentityHeaders, "with identity headers") + note(target.Restricted, "only for its own allowFrom")
+	backend += note(target.IdentityHeaders, "with identity headers")
+	backend += note(target.Restricted, "only for its own allowFrom")
 	for _, name := range slices.Concat([]string{expose.DNSName}, expose.DNSAliases) {
 		s.line("serves", fmt.Sprintf("https://%s -> %s", name, backend))
 	}
@@ -208,12 +218,13 @@ func (s *summary) expose(in *plan.Ingress, expose v1alpha1.ExposeStatus, target 
 		// The address is service.namespace.svc.<cluster domain>.:port.
 		host, port, _ := net.SplitHostPort(route.Backend.Address)
 		labels := strings.SplitN(host, ".", 3)
-		s.line("route", fmt.Sprintf("%s %s -> %s.%s:%s%s", route.PathType, route.Path, labels[0], labels[1], port, spoken(route.Backend)))
+		service := fmt.Sprintf("%s.%s:%s", labels[0], labels[1], port)
+		s.line("route", fmt.Sprintf("%s %s -> %s%s", route.PathType, route.Path, service, protocolNote(route.Backend)))
 	}
 }
 
-// spoken says how a backend is spoken to, unless that is in the plain way.
-func spoken(backend envelope.Backend) string {
+// protocolNote names a backend's protocol, unless that is plain HTTP/1 or TCP.
+func protocolNote(backend envelope.Backend) string {
 	how := note(backend.HTTP2, "in HTTP/2")
 	if backend.TLS != nil {
 		how += ", over TLS as " + backend.TLS.ServerName
@@ -228,7 +239,8 @@ func (s *summary) egress(eg *plan.Egress) {
 	s.replicas(&eg.Agent)
 	for _, target := range eg.Workload.Envelope.Egress.Targets {
 		port := strconv.Itoa(int(target.Port))
-		offer := fmt.Sprintf("%s.%s:%s -> %s", target.Name, eg.Ref.Namespace, port, net.JoinHostPort(target.Address, port))
+		address := net.JoinHostPort(target.Address, port)
+		offer := fmt.Sprintf("%s.%s:%s -> %s", target.Name, eg.Ref.Namespace, port, address)
 		s.line("offers", offer+note(target.UDP, "over UDP"))
 	}
 	for _, target := range eg.Targets {
@@ -240,24 +252,24 @@ func (s *summary) egress(eg *plan.Egress) {
 	}
 }
 
-func (s *summary) gateway(gw *plan.Router) {
-	if !gw.Active && !gw.Problem.Exists() {
+func (s *summary) router(router *plan.Router) {
+	if !router.Active && !router.Problem.Exists() {
 		s.line("note", "suspended: nothing is created until spec.suspend is false")
 	}
-	if gw.Workload == nil {
+	if router.Workload == nil {
 		return
 	}
-	s.node(gw.Workload.Envelope, gw.Tags...)
-	for i, further := range gw.Workload.Further {
+	s.node(router.Workload.Envelope, router.Tags...)
+	for i, further := range router.Workload.Further {
 		s.line(fmt.Sprintf("replica %d", i+2), cmp.Or(further.Problem.Message, further.Envelope.Node.Hostname))
 	}
-	s.line("routes", joined(gw.Routes))
+	s.line("routes", joined(router.Routes))
 	at := "its tailnet address"
-	if len(gw.DNSAddresses) > 0 {
-		at += " and " + joined(gw.DNSAddresses)
+	if len(router.DNSAddresses) > 0 {
+		at += " and " + joined(router.DNSAddresses)
 	}
-	s.line("dns", gw.Workload.Envelope.Gateway.DNS.Zone+" at "+at)
-	if gw.Provisional {
+	s.line("dns", router.Workload.Envelope.Gateway.DNS.Zone+" at "+at)
+	if router.Provisional {
 		s.line("note", "it will not advertise an egress target that another router is seen to cover")
 	}
 }
