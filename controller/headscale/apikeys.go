@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/tailmoor/tailmoor/controller/internal/textfile"
 )
 
 const (
@@ -50,7 +52,7 @@ func cutPrefix(key, kind string) (string, bool) {
 }
 
 func cleanKey(key string) string {
-	return strings.TrimSpace(strings.TrimPrefix(key, byteOrderMark))
+	return strings.TrimSpace(string(textfile.Decode([]byte(key))))
 }
 
 // CreateAPIKey returns a new API key. After [ErrUnavailable] the key may exist

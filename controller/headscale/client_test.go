@@ -84,7 +84,7 @@ func everyCall(ctx context.Context, c *headscale.Client) map[string]func() error
 	}
 }
 
-func TestAStrangersAnswerIsNeverSuccessOrAVerdict(t *testing.T) {
+func TestAStrangersAnswerIsNeverSuccessOrADefiniteError(t *testing.T) {
 	for name, handler := range map[string]http.HandlerFunc{
 		"login page":     answer(200, "<html>Sign in</html>"),
 		"no body":        answer(200, ""),
@@ -104,9 +104,9 @@ func TestAStrangersAnswerIsNeverSuccessOrAVerdict(t *testing.T) {
 			if _, ok := errors.AsType[*headscale.Error](err); !ok {
 				t.Errorf("%s, %s: error = %v", name, call, err)
 			}
-			for _, verdict := range []error{headscale.ErrNotFound, headscale.ErrUnsupported, headscale.ErrPolicyRejected, headscale.ErrFileMode} {
-				if errors.Is(err, verdict) {
-					t.Errorf("%s, %s: %v counts as %q", name, call, err, verdict)
+			for _, definite := range []error{headscale.ErrNotFound, headscale.ErrUnsupported, headscale.ErrPolicyRejected, headscale.ErrFileMode} {
+				if errors.Is(err, definite) {
+					t.Errorf("%s, %s: %v counts as %q", name, call, err, definite)
 				}
 			}
 		}

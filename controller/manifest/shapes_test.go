@@ -10,7 +10,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/manifest"
 )
 
-func TestAValueOfAnyShapeAnywhereGivesOneVerdict(t *testing.T) {
+func TestAValueOfAnyShapeAnywhereIsAcceptedOrRejectedOnce(t *testing.T) {
 	const full = ingressYAML + "status: {conditions: [{type: Ready}]}\n"
 	shapes := []any{nil, true, 1.5, 1e30, "", []any{nil}, []any{[]any{}, []any{}}, map[string]any{"name": []any{}}}
 	var root map[string]any

@@ -14,8 +14,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
-// judgeAgents holds each ingress and egress against the live policy.
-func (p *planner) judgeAgents() {
+// setAgentConditions sets the conditions of each ingress and egress from the live policy.
+func (p *planner) setAgentConditions() {
 	wildcards := p.wildcards()
 	for _, a := range p.result.agents() {
 		if a.Withdrawn {
@@ -37,7 +37,6 @@ func (p *planner) judgeAgents() {
 				r.KeyProblem = cmp.Or(r.KeyProblem, p.unwritten(a.Tag))
 			}
 		}
-		a.KeyProblem = a.Replicas[0].KeyProblem
 	}
 	for _, in := range p.ingresses {
 		if in.Withdrawn {
@@ -47,8 +46,7 @@ func (p *planner) judgeAgents() {
 		for _, r := range in.Replicas {
 			r.KeyProblem = cmp.Or(r.KeyProblem, untrusted)
 		}
-		in.KeyProblem = in.Replicas[0].KeyProblem
-		p.judgeGrant(in)
+		p.setPolicyGranted(in)
 		p.setAccessEnforced(in)
 	}
 	for _, eg := range p.egresses {
@@ -136,7 +134,7 @@ func another(self Ref, holders []Ref) (first string) {
 	return first
 }
 
-func (p *planner) judgeGrant(in *ingress) {
+func (p *planner) setPolicyGranted(in *ingress) {
 	if in.Stopped {
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, in.Problem)
 		return
@@ -175,12 +173,12 @@ func (p *planner) missingGrants(in *ingress, node policy.Destination) []policy.G
 	return missing.Grants
 }
 
-// askFor prints the entries to add to a hand-kept policy, as many as a condition has room for.
+// askFor prints the entries to add to a hand-kept policy, as many as fit in a condition.
 func (p *planner) askFor(missing []policy.Grant) Problem {
-	const room = 16 << 10
+	const maxSize = 16 << 10
 	entries, size := texts.Of(missing), 0
 	for i, entry := range entries {
-		if size += len(entry); i > 0 && size > room {
+		if size += len(entry); i > 0 && size > maxSize {
 			entries = append(entries[:i], "and more")
 			break
 		}

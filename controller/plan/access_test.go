@@ -13,8 +13,8 @@ func withWeb(grants string) string {
 	return `{"groups": {"group:staff": ["ann@"]}, "tagOwners": {"tag:ingress-web": []}, "grants": [` + grants + `]}`
 }
 
-func judgement(in *plan.Ingress) []string {
-	return list(condition(in.Part, "TagKnown"), condition(in.Part, "PolicyGranted"), condition(in.Part, "AccessEnforced"), in.KeyProblem.Reason)
+func accessConditions(in *plan.Ingress) []string {
+	return list(condition(in.Part, "TagKnown"), condition(in.Part, "PolicyGranted"), condition(in.Part, "AccessEnforced"), in.Replicas[0].KeyProblem.Reason)
 }
 
 func TestWithoutApplyTheLivePolicyIsOnlyRead(t *testing.T) {
@@ -32,12 +32,12 @@ func TestWithoutApplyTheLivePolicyIsOnlyRead(t *testing.T) {
 	}
 	for mode, field := range map[string]string{"off": policyOff, "dry run": inDryRun, "file mode": inApply} {
 		w := load(t, tailnet(field), ingress("shop/web", exposes(web("a"), l4("db", 5432))))
-		equal(t, mode+", not observed", judgement(w.plan().Ingresses[0]), list("Unknown/NotObserved", "Unknown/NotObserved", "True/Restricted", "NotObserved"))
+		equal(t, mode+", not observed", accessConditions(w.plan().Ingresses[0]), list("Unknown/NotObserved", "Unknown/NotObserved", "True/Restricted", "NotObserved"))
 		for name, c := range cases {
 			t.Run(mode+"/"+name, func(t *testing.T) {
 				w.see(t, c.live).Headscale.ReadOnly = mode == "file mode"
 				in := w.plan().Ingresses[0]
-				equal(t, "judgement", judgement(in), c.want)
+				equal(t, "conditions", accessConditions(in), c.want)
 				equal(t, "a missing grant blocks", in.PolicyEnforced, false)
 				equal(t, "accepted", in.Status().Accepted, true)
 			})
@@ -52,10 +52,10 @@ func TestTheEntryThatPolicyGrantedPrintsIsTheOneToAdd(t *testing.T) {
 }
 
 func TestInApplyAKeyWaitsForTheRender(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), egress("out"), gateway("gw", "tags: [tag:gw]"))
+	w := load(t, tailnet(), ingress("shop/web"), egress("out"), router("gw", "tags: [tag:gw]"))
 	keys := func() []string {
 		r := w.plan()
-		return list(r.Ingresses[0].KeyProblem.Reason, r.Egresses[0].KeyProblem.Reason, r.Routers[0].KeyProblem.Reason)
+		return list(r.Ingresses[0].Replicas[0].KeyProblem.Reason, r.Egresses[0].Replicas[0].KeyProblem.Reason, r.Routers[0].KeyProblem.Reason)
 	}
 	equal(t, "not observed", keys(), list("NotObserved", "NotObserved", "NotObserved"))
 	for _, live := range list(denyAll, `{}`, `{"tagOwners": {"tag:ingress-web": [], "tag:egress-out": [], "tag:gw": []}}`) {
@@ -64,7 +64,7 @@ func TestInApplyAKeyWaitsForTheRender(t *testing.T) {
 	}
 	w.synced()
 	equal(t, "in sync", keys(), list("", "", ""))
-	equal(t, "judgement", judgement(w.plan().Ingresses[0]), list("True/TagKnown", "True/Granted", "True/Restricted", ""))
+	equal(t, "conditions", accessConditions(w.plan().Ingresses[0]), list("True/TagKnown", "True/Granted", "True/Restricted", ""))
 }
 
 func TestATagIsReleasedBeforeItsNextHolderGetsGrantOrKey(t *testing.T) {
@@ -73,24 +73,24 @@ func TestATagIsReleasedBeforeItsNextHolderGetsGrantOrKey(t *testing.T) {
 	w.Ingresses = w.Ingresses[1:]
 
 	r := w.plan()
-	equal(t, "while the old node lives: key", r.Ingresses[0].KeyProblem.Reason, "ReleasePending")
-	mentions(t, r.Ingresses[0].KeyProblem.Message, "TailnetIngress/old/web")
+	equal(t, "while the old node lives: key", r.Ingresses[0].Replicas[0].KeyProblem.Reason, "ReleasePending")
+	mentions(t, r.Ingresses[0].Replicas[0].KeyProblem.Message, "TailnetIngress/old/web")
 	equal(t, "grants", entries(r, v1alpha1.KindTailnetIngress), nil)
 	equal(t, "hosts", r.Hosts.String(), "")
 
 	clear(w.Enrollments)
 	r = w.plan()
-	equal(t, "while the old grant is live: key", r.Ingresses[0].KeyProblem.Reason, "PolicyPending")
+	equal(t, "while the old grant is live: key", r.Ingresses[0].Replicas[0].KeyProblem.Reason, "PolicyPending")
 	equal(t, "PolicyGranted", condition(r.Ingresses[0].Part, "PolicyGranted"), "False/PolicyPending")
 	equal(t, "grants", entries(r, v1alpha1.KindTailnetIngress), list("[group:admins] -> [tag:ingress-web] [tcp:5432]"))
 
-	equal(t, "once it is written: key", w.synced().plan().Ingresses[0].KeyProblem.Reason, "")
+	equal(t, "once it is written: key", w.synced().plan().Ingresses[0].Replicas[0].KeyProblem.Reason, "")
 }
 
 func TestATenantsNodeGainsNothingWhenAnAdminTakesItsTag(t *testing.T) {
 	for kind, object := range map[string]string{
 		v1alpha1.KindTailnetEgress:  egress("out", "tag: tag:ingress-web"),
-		v1alpha1.KindTailnetGateway: gateway("gw", "tags: [tag:ingress-web]"),
+		v1alpha1.KindTailnetGateway: router("gw", "tags: [tag:ingress-web]"),
 		v1alpha1.KindTailnetSite:    site("depot", "10.50.0.0/24", "advertisedBy: {tags: [tag:ingress-web]}"),
 	} {
 		t.Run(kind, func(t *testing.T) {
@@ -106,16 +106,16 @@ func TestATenantsNodeGainsNothingWhenAnAdminTakesItsTag(t *testing.T) {
 }
 
 func TestAHostnameIsReleasedBeforeItsNextHolderGetsAKey(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), gateway("gw")).
+	w := load(t, tailnet(), ingress("shop/web"), router("gw")).
 		enroll(ingressRef("gone/a"), "tag:ingress-a", "ingress-web").enroll(ingressRef("gone/b"), "tag:ingress-b", "gw")
 	r := w.synced().plan()
-	equal(t, "keys", list(r.Ingresses[0].KeyProblem.Reason, r.Routers[0].KeyProblem.Reason), list("ReleasePending", "ReleasePending"))
+	equal(t, "keys", list(r.Ingresses[0].Replicas[0].KeyProblem.Reason, r.Routers[0].KeyProblem.Reason), list("ReleasePending", "ReleasePending"))
 }
 
 func TestAFirstKeyWaitsOnlyForWhatThePolicySaysOfItsOwnTag(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), ingress("busy/other")).synced()
 	w.Ingresses[1].Spec.AllowFrom = list("group:admins")
-	equal(t, "another tenant's edit is pending", w.plan().Ingresses[0].KeyProblem.Reason, "")
+	equal(t, "another tenant's edit is pending", w.plan().Ingresses[0].Replicas[0].KeyProblem.Reason, "")
 
 	for name, leftover := range map[string]string{
 		"an ACL":      `"acls": [{"action": "accept", "src": ["tag:ingress-web"], "dst": ["tag:db:22"]}]`,
@@ -123,6 +123,6 @@ func TestAFirstKeyWaitsOnlyForWhatThePolicySaysOfItsOwnTag(t *testing.T) {
 		"an approver": `"autoApprovers": {"routes": {"10.0.0.0/8": ["tag:ingress-web"]}}`,
 	} {
 		live := w.plan().Policy.Document.Text()
-		equal(t, name+" is still live", w.see(t, "{"+leftover+","+live[1:]).plan().Ingresses[0].KeyProblem.Reason, "PolicyPending")
+		equal(t, name+" is still live", w.see(t, "{"+leftover+","+live[1:]).plan().Ingresses[0].Replicas[0].KeyProblem.Reason, "PolicyPending")
 	}
 }

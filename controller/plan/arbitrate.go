@@ -58,7 +58,7 @@ type stake struct {
 	by *contender
 	// held means that the contender's status records the claim.
 	held bool
-	// static marks a gateway's record. Routers share such a name, and come before all others.
+	// static marks a router's record. Routers share such a name, and come before all others.
 	static bool
 }
 
@@ -152,7 +152,7 @@ func (s *stake) outranks(other *stake) bool {
 
 // obstacle returns one of the contender's stakes that a winner has, and the
 // winner's. A new wish comes first, since it is what cost a holder the rest, and
-// a static record last, since it was taken only because the gateway had lost.
+// a static record last, since it was taken only because the router had lost.
 func (c *contender) obstacle(rivals map[claim][]*stake) (mine, theirs *stake) {
 	for _, sort := range []stake{{}, {held: true}, {static: true}} {
 		for _, mine := range c.stakes {

@@ -18,11 +18,11 @@ func TestTheOldestOwnerWins(t *testing.T) {
 		"an ingress's name against an egress's alias": {
 			list(ingress("shop/web"), egress("out", targets(target("db", "10.0.0.1", "web.shop.ts.example.com")))), list("Accepted", "DNSNameConflict"),
 		},
-		"a gateway's hostname": {list(gateway("gw"), ingress("shop/web", "hostname: gw")), list("HostnameConflict", "Accepted")},
-		"two gateways' tag":    {list(gateway("one"), gateway("two")), list("Accepted", "TagConflict")},
+		"a gateway's hostname": {list(router("gw"), ingress("shop/web", "hostname: gw")), list("HostnameConflict", "Accepted")},
+		"two gateways' tag":    {list(router("one"), router("two")), list("Accepted", "TagConflict")},
 		"a static record, however young": {
 			list(named("a", "a", "a", "x", holds("tag: tag:ingress-a, hosts: [x.ts.example.com]")),
-				gateway("gw", "dns: {zone: ts.example.com, staticRecords: [{name: x.ts.example.com, address: 10.0.0.1}]}")),
+				router("gw", "dns: {zone: ts.example.com, staticRecords: [{name: x.ts.example.com, address: 10.0.0.1}]}")),
 			list("DNSNameConflict", "Accepted"),
 		},
 		"in one second, by kind": {
@@ -70,27 +70,27 @@ func TestALoserIsToldWhoHasItsClaimAndComesBackByItself(t *testing.T) {
 	equal(t, "once the winner is gone", reasons(w.plan()), list("Accepted"))
 }
 
-func TestOnlyAGatewayThatWinsKeepsOthersOffItsStaticRecords(t *testing.T) {
+func TestOnlyARouterThatWinsKeepsOthersOffItsStaticRecords(t *testing.T) {
 	const (
 		record = "dns: {zone: ts.example.com, staticRecords: [{name: web.shop.ts.example.com, address: 10.0.0.1}]}"
 		hosts  = "tag: tag:ingress-web, hosts: [web.shop.ts.example.com]"
 	)
 	for name, c := range map[string]struct{ objects, want []string }{
 		"it loses its tag": {
-			list(ingress("shop/web", holds(hosts)), gateway("one"), gateway("two", record)), list("Accepted", "Accepted", "TagConflict"),
+			list(ingress("shop/web", holds(hosts)), router("one"), router("two", record)), list("Accepted", "Accepted", "TagConflict"),
 		},
 		"it loses its hostname": {
-			list(ingress("a/a", "hostname: gw"), gateway("gw", record), ingress("shop/web")), list("Accepted", "Accepted", "HostnameConflict"),
+			list(ingress("a/a", "hostname: gw"), router("gw", record), ingress("shop/web")), list("Accepted", "Accepted", "HostnameConflict"),
 		},
 		"it loses to the holder of the name": {
-			list(ingress("shop/web", "hostname: gw", holds(hosts+", hostname: gw")), gateway("gw", record)), list("Accepted", "HostnameConflict"),
+			list(ingress("shop/web", "hostname: gw", holds(hosts+", hostname: gw")), router("gw", record)), list("Accepted", "HostnameConflict"),
 		},
 		"it loses, and an egress has the name": {
-			list(egress("out", targets(target("db", "10.0.0.1", "web.shop.ts.example.com"))), gateway("one"), gateway("two", record)),
+			list(egress("out", targets(target("db", "10.0.0.1", "web.shop.ts.example.com"))), router("one"), router("two", record)),
 			list("Accepted", "Accepted", "TagConflict"),
 		},
 		"two winners share the name": {
-			list(ingress("shop/web"), gateway("one", record), gateway("two", record, "tags: [tag:db]")), list("DNSNameConflict", "Accepted", "Accepted"),
+			list(ingress("shop/web"), router("one", record), router("two", record, "tags: [tag:db]")), list("DNSNameConflict", "Accepted", "Accepted"),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -102,6 +102,6 @@ func TestOnlyAGatewayThatWinsKeepsOthersOffItsStaticRecords(t *testing.T) {
 		})
 	}
 
-	r := load(t, tailnet(), ingress("shop/web"), gateway("one"), gateway("two", record), gateway("three", record, "tags: [tag:db]")).plan()
+	r := load(t, tailnet(), ingress("shop/web"), router("one"), router("two", record), router("three", record, "tags: [tag:db]")).plan()
 	mentions(t, r.Ingresses[0].Problem.Message, "static record", "three")
 }

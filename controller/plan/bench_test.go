@@ -11,7 +11,7 @@ import (
 // egresses of 10 targets, all recorded and in sync.
 func large(b *testing.B, ingresses int) *world {
 	b.Helper()
-	documents := list(tailnet(), gateway("gw"))
+	documents := list(tailnet(), router("gw"))
 	var nodes []headscale.Node
 	for i := range ingresses {
 		documents = append(documents, ingress(fmt.Sprintf("team-%d/web-%d", i%50, i), exposes(web("a", "alias: true", tlsBackend), l4("db", 5432))))

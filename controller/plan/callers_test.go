@@ -27,7 +27,7 @@ func (w *world) withUsers() *world {
 // accessOf returns the access of each target in an ingress's first envelope.
 func accessOf(in *plan.Ingress) map[string]envelope.Access {
 	all := map[string]envelope.Access{}
-	for _, target := range in.Workload.Envelope.Targets {
+	for _, target := range in.Workload().Envelope.Targets {
 		all[target.Name] = *target.Access
 	}
 	return all
@@ -71,7 +71,7 @@ func TestSourcesAreResolvedAsHeadscaleWould(t *testing.T) {
 			w := load(t, tailnet(policyOff), ingress("shop/web", fmt.Sprintf("allowFrom: [%q]", source)))
 			in := w.see(t, live).withUsers().plan().Ingresses[0]
 			c.want.Name = source
-			equal(t, "callers", in.Workload.Envelope.Callers, []envelope.Callers{c.want})
+			equal(t, "callers", in.Workload().Envelope.Callers, []envelope.Callers{c.want})
 			equal(t, "access", accessOf(in)["db"], allow(source))
 			if c.unresolved == "" {
 				equal(t, "condition", condition(in.Part, "AccessEnforced"), "True/Restricted")
@@ -86,7 +86,7 @@ func TestSourcesAreResolvedAsHeadscaleWould(t *testing.T) {
 func TestGroupsComeFromTheBaseOnlyInApply(t *testing.T) {
 	for mode, want := range map[string]uint64{inApply: 2, inDryRun: 1, policyOff: 1} {
 		w := load(t, tailnet(mode), ingress("shop/web")).see(t, `{"groups": {"group:staff": ["root@"]}}`).withUsers()
-		equal(t, mode, w.plan().Ingresses[0].Workload.Envelope.Callers[0].Users, []uint64{want})
+		equal(t, mode, w.plan().Ingresses[0].Workload().Envelope.Callers[0].Users, []uint64{want})
 	}
 }
 
@@ -112,20 +112,20 @@ func TestEachWayInOpensOnlyItsOwnPortsAndHosts(t *testing.T) {
 			"admin": {Allow: list("group:staff"), RestrictedTo: list("group:admins")},
 			"db":    allow("group:staff", "sam@one.example until "+end, "tag:ci"),
 		})
-		set := in.Workload.Envelope.Callers[2]
+		set := in.Workload().Envelope.Callers[2]
 		equal(t, "the grant's callers", fmt.Sprint(set.Users, set.Until.Format(time.RFC3339)), fmt.Sprint([]uint64{3}, end))
 	}
 }
 
 func TestWithoutAReadingTheLastAnswerStandsAndRemovalsApply(t *testing.T) {
 	w := load(t, tailnet(policyOff), ingress("shop/web", `allowFrom: ["group:staff", "root@"]`))
-	last := w.see(t, denyAll).withUsers().plan().Ingresses[0].Workload.Envelope.Callers
+	last := w.see(t, denyAll).withUsers().plan().Ingresses[0].Workload().Envelope.Callers
 	w.Headscale = nil
 	w.Callers = map[plan.Ref][]envelope.Callers{ingressRef("shop/web"): last}
-	equal(t, "unchanged", w.plan().Ingresses[0].Workload.Envelope.Callers, last)
+	equal(t, "unchanged", w.plan().Ingresses[0].Workload().Envelope.Callers, last)
 
 	w.Ingresses[0].Spec.AllowFrom = list("group:staff", "sam@one.example")
-	equal(t, "edited", w.plan().Ingresses[0].Workload.Envelope.Callers,
+	equal(t, "edited", w.plan().Ingresses[0].Workload().Envelope.Callers,
 		[]envelope.Callers{{Name: "group:staff", Users: []uint64{2}}, {Name: "sam@one.example"}})
 }
 
@@ -145,13 +145,13 @@ func TestASuspendedIngressAdmitsNobodyAndRestartsNothing(t *testing.T) {
 	w.Ingresses[0].Spec.Suspend = true
 	in := w.plan().Ingresses[0]
 	equal(t, "access", accessOf(in), map[string]envelope.Access{"a": {}, "db": {}})
-	equal(t, "the Pod", in.Workload.Deployment.Spec.Template, before.Workload.Deployment.Spec.Template)
+	equal(t, "the Pod", in.Workload().Deployment.Spec.Template, before.Workload.Deployment.Spec.Template)
 	equal(t, "names", in.Names, before.Names)
 }
 
 func TestAnEarlierEnvelopeAdmitsNobodyToWhatLeftTheSpec(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web", exposes(l4("a", 1), l4("b", 2), l4("c", 3))))
-	earlier := w.plan().Ingresses[0].Workload.Envelope
+	earlier := w.plan().Ingresses[0].Workload().Envelope
 	w = load(t, tailnet(), ingress("shop/web", `allowFrom: ["tag:ci"]`, exposes(l4("a", 1), l4("b", 9))))
 	var got []envelope.Access
 	for _, target := range w.plan().Ingresses[0].Access.Guard(earlier).Targets {

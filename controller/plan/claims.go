@@ -14,7 +14,7 @@ func (p *planner) arbitrateNames() {
 		again = p.stopGeneratedLosers(contenders)
 	}
 	withdrawLosers(contenders)
-	p.nameGatewayReplicas(contenders)
+	p.nameRouterReplicas(contenders)
 	for _, a := range p.result.agents() {
 		if a.Withdrawn {
 			a.Tag, a.Hostname, a.Names, a.Replicas = "", "", nil, nil
@@ -49,14 +49,14 @@ func (p *planner) stopGeneratedLosers(contenders []*contender) (changed bool) {
 
 func (p *planner) contenders() []*contender {
 	var contenders []*contender
-	for _, gw := range p.gateways {
-		if gw.Active && !gw.Withdrawn {
-			c := &contender{part: &gw.Part, created: gw.object.CreationTimestamp.Time}
-			status := gw.object.Status
-			c.wants(claimTag, gw.Tags, p.held(status.Tailnet, status.Tags...))
-			c.wants(claimHostname, []string{gw.Hostname}, p.held(status.Tailnet, status.Hostname))
-			c.wants(claimHostname, gw.furtherHostnames(), gw.furtherHostnames())
-			for _, record := range gw.staticRecords() {
+	for _, rt := range p.routers {
+		if rt.Active && !rt.Withdrawn {
+			c := &contender{part: &rt.Part, created: rt.object.CreationTimestamp.Time}
+			status := rt.object.Status
+			c.wants(claimTag, rt.Tags, p.held(status.Tailnet, status.Tags...))
+			c.wants(claimHostname, []string{rt.Hostname}, p.held(status.Tailnet, status.Hostname))
+			c.wants(claimHostname, rt.furtherHostnames(), rt.furtherHostnames())
+			for _, record := range rt.staticRecords() {
 				c.stakes = append(c.stakes, &stake{claim: claim{claimDNSName, record.Name}, by: c, static: true})
 			}
 			contenders = append(contenders, c)
@@ -68,7 +68,7 @@ func (p *planner) contenders() []*contender {
 			return
 		}
 		if slices.Contains(p.held(heldIn, tag), a.Tag) {
-			a.forgoTakenReplicas(p.held(heldIn, hostnames...), holders)
+			a.dropTakenReplicas(p.held(heldIn, hostnames...), holders)
 		}
 		c := &contender{part: &a.Part, created: created}
 		c.wants(claimTag, []string{a.Tag}, p.held(heldIn, tag))

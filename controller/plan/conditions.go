@@ -15,8 +15,8 @@ func (p *Part) set(conditionType string, status metav1.ConditionStatus, why Prob
 	p.Conditions = append(p.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: why.Reason, Message: why.Message})
 }
 
-// judge adds a condition that is True, under its own name, without a problem.
-func (p *Part) judge(conditionType string, problem Problem, otherwise string) {
+// setFrom adds a condition that is False if there is a problem, and otherwise True with its type as the reason.
+func (p *Part) setFrom(conditionType string, problem Problem, otherwise string) {
 	if problem.Exists() {
 		p.set(conditionType, metav1.ConditionFalse, problem)
 	} else {

@@ -50,7 +50,7 @@ func ConsumerAccess(egress Ref, accounts []string, namespace string) (*rbacv1.Ro
 
 // consumerAccess returns what the egress comes to in its consumers' namespaces.
 func (e *Egress) consumerAccess() []Object {
-	if e.Workload == nil {
+	if e.Workload() == nil {
 		return nil
 	}
 	var accounts []string
@@ -58,7 +58,7 @@ func (e *Egress) consumerAccess() []Object {
 		accounts = append(accounts, replica.Ref.WorkloadName())
 	}
 	var all []Object
-	for _, namespace := range e.Workload.Envelope.Egress.ConsumerNamespaces {
+	for _, namespace := range e.Workload().Envelope.Egress.ConsumerNamespaces {
 		role, binding := ConsumerAccess(e.Ref, accounts, namespace)
 		all = append(all, role, binding)
 	}

@@ -11,7 +11,7 @@ import (
 func TestAnEgressGetsRightsOnlyToCheckItsConsumers(t *testing.T) {
 	for consumers, want := range map[string][]string{"[shop, bank, shop]": list("bank", "shop"), `["*"]`: nil} {
 		r := load(t, tailnet(), egress("out", "consumerNamespaces: "+consumers)).plan()
-		w := r.Egresses[0].Workload
+		w := r.Egresses[0].Workload()
 		equal(t, "the envelope's list", w.Envelope.Egress.ConsumerNamespaces, want)
 		rules := child[*networkingv1.NetworkPolicy](t, w).Spec.Ingress
 		equal(t, "the targets' ports are open to all", len(rules[len(rules)-1].From) == 0, want == nil)
@@ -28,7 +28,7 @@ func TestAnEgressGetsRightsOnlyToCheckItsConsumers(t *testing.T) {
 
 // A restart may have to wait, for another replica or for the end of a problem.
 func TestAnEgressThatAdmitsEveryoneCanBeNarrowedWithoutARestart(t *testing.T) {
-	pod := func(w *world) corev1.PodTemplateSpec { return w.plan().Egresses[0].Workload.Deployment.Spec.Template }
+	pod := func(w *world) corev1.PodTemplateSpec { return w.plan().Egresses[0].Workload().Deployment.Spec.Template }
 	open := load(t, tailnet(), egress("out", `consumerNamespaces: ["*"]`))
 	equal(t, "the Pod", pod(open), pod(load(t, tailnet(), egress("out"))))
 	equal(t, "a token", *pod(open).Spec.AutomountServiceAccountToken, true)

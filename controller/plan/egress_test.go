@@ -18,7 +18,7 @@ func TestWhatAnEgressTargetAddsToThePolicy(t *testing.T) {
 	grant := func(to string) string { return "[tag:egress-out] -> [" + to + "] [tcp:5432]" }
 	w := func(address string) *world {
 		return load(t, tailnet(), egress("out", targets(target("db", address))),
-			gateway("gw", "dns: {zone: ts.example.com, staticRecords: [{name: printer.ts.example.com, address: 10.50.0.9}]}"),
+			router("gw", "dns: {zone: ts.example.com, staticRecords: [{name: printer.ts.example.com, address: 10.50.0.9}]}"),
 		).synced(node(1, "db", "tag:db"), node(2, "laptop"), node(3, "odd", "tag:undeclared"))
 	}
 	for address, want := range map[string][]string{
@@ -60,7 +60,7 @@ func TestANameNeverLeadsToATenantsIngressThatDoesNotOwnIt(t *testing.T) {
 			}
 			r := load(t, tailnet(), ingress("shop/web", fields...), egress("out", targets(target("db", c.address)))).
 				enroll(ingressRef("shop/web"), tenant, c.nodeName, "100.64.0.1").synced(append(c.others, node(1, c.nodeName, tenant))...).plan()
-			told := r.Egresses[0].Workload.Envelope.Egress.Targets[0]
+			told := r.Egresses[0].Workload().Envelope.Egress.Targets[0]
 			equal(t, "the tag that the agent insists on", told.Tag, c.want)
 			if c.want == "" {
 				equal(t, "the tags that it refuses", told.DenyTags, list("tag:ingress-*"))
@@ -76,7 +76,7 @@ func TestANameDoesNotLeadToTheLastHolderOfItsOwnersTag(t *testing.T) {
 	r := load(t, tailnet(`ingressTagAllowlist: ["tag:ingress-???"]`), ingress("shop/web"), egress("out", targets(target("db", "ingress-web")))).
 		enroll(ingressRef("gone/web"), "tag:ingress-web", "ingress-web", "100.64.0.1").synced(node(1, "ingress-web", "tag:ingress-web")).plan()
 	equal(t, "entries", entries(r, v1alpha1.KindTailnetEgress), nil)
-	equal(t, "the tags that the agent refuses", r.Egresses[0].Workload.Envelope.Egress.Targets[0].DenyTags, list("tag:ingress-***"))
+	equal(t, "the tags that the agent refuses", r.Egresses[0].Workload().Envelope.Egress.Targets[0].DenyTags, list("tag:ingress-***"))
 }
 
 func TestAnEnvelopeWithNamesIsProvisionalUntilNodesAreSeen(t *testing.T) {
@@ -122,12 +122,12 @@ func TestAnEgressIsReachedThroughItsServicesByItsConsumersAlone(t *testing.T) {
 	service, port := eg.Targets[0].Service, eg.Targets[0].ListenPort
 	equal(t, "the Service", fmt.Sprint(service.Namespace, "/", service.Name, " ", service.Spec.Ports[0].Port, " ", service.Spec.Ports[0].TargetPort.IntVal),
 		fmt.Sprint(system, "/out 5432 ", port))
-	equal(t, "its selector", service.Spec.Selector, eg.Workload.Deployment.Spec.Selector.MatchLabels)
-	equal(t, "the agent listens at", eg.Workload.Envelope.Egress.Targets[0].Listen, fmt.Sprint(":", port))
-	equal(t, "ephemeral", eg.Workload.Envelope.Node.Ephemeral, true)
+	equal(t, "its selector", service.Spec.Selector, eg.Workload().Deployment.Spec.Selector.MatchLabels)
+	equal(t, "the agent listens at", eg.Workload().Envelope.Egress.Targets[0].Listen, fmt.Sprint(":", port))
+	equal(t, "ephemeral", eg.Workload().Envelope.Node.Ephemeral, true)
 
 	var admitted []string
-	for _, rule := range child[*networkingv1.NetworkPolicy](t, eg.Workload).Spec.Ingress {
+	for _, rule := range child[*networkingv1.NetworkPolicy](t, eg.Workload()).Spec.Ingress {
 		if len(rule.Ports) == 0 || slices.ContainsFunc(rule.Ports, func(p networkingv1.NetworkPolicyPort) bool {
 			return *p.Protocol == "TCP" && (p.Port == nil || p.Port.IntVal == port)
 		}) {

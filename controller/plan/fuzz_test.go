@@ -39,7 +39,7 @@ func FuzzAdmittedTemplatesGiveNamesThatCanBeServed(f *testing.F) {
 			t.Fatalf("the tag is %q, and the hostname %q", in.Tag, in.Hostname)
 		}
 		result := w.enroll(in.Ref, in.Tag, in.Hostname, "100.64.0.1").synced().plan()
-		if in = result.Ingresses[0]; in.Problem.Exists() || in.Workload == nil || !result.Policy.Document.DeclaresTag(in.Tag) {
+		if in = result.Ingresses[0]; in.Problem.Exists() || in.Workload() == nil || !result.Policy.Document.DeclaresTag(in.Tag) {
 			t.Fatalf("the names are accepted, and then: %+v", in.Problem)
 		}
 		file := result.Hosts.String()

@@ -56,7 +56,7 @@ type generator struct{ model *world }
 
 func newGenerator(t testing.TB) generator {
 	t.Helper()
-	return generator{load(t, tailnet(), ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"), gateway("gw"), grant())}
+	return generator{load(t, tailnet(), ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"), router("gw"), grant())}
 }
 
 func (g generator) empty() *world {

@@ -24,9 +24,9 @@ type Grant struct {
 // Status sums the grant up. One that has expired did as it was meant to, so it
 // is accepted, under that reason.
 func (g *Grant) Status() Status {
-	verdict := g.Part.Status()
-	verdict.Accepted = verdict.Accepted || verdict.Reason == v1alpha1.ReasonExpired
-	return verdict
+	status := g.Part.Status()
+	status.Accepted = status.Accepted || status.Reason == v1alpha1.ReasonExpired
+	return status
 }
 
 type grant struct {
@@ -135,8 +135,8 @@ func (r *render) grantEntries(g *grant, e *PolicyEntries) {
 	e.grant(g.entry(r.known(&g.Part, "spec.sources", g.object.Spec.Sources)))
 }
 
-// judgeGrants holds each grant against the live policy.
-func (p *planner) judgeGrants() {
+// setGrantConditions sets the conditions of each grant from the live policy.
+func (p *planner) setGrantConditions() {
 	for _, g := range p.grants {
 		switch problem := cmp.Or(g.Problem, g.PolicyProblem); {
 		case problem.Reason == v1alpha1.ReasonExpired && p.lingers(g):

@@ -111,7 +111,7 @@ func TestAnEstablishedIngressWithABadNameKeepsItsRecords(t *testing.T) {
 	w := load(t, tailnet("dns: {}"), ingress("shop/web", exposes(web("a")), holds("tag: tag:ingress-web, hostname: ingress-web, hosts: [web.ts.example.com]")))
 	r := w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.7").plan()
 	equal(t, "hosts", r.Hosts.String(), "100.64.0.7 web.ts.example.com\n")
-	equal(t, "has a workload to replace what runs", r.Ingresses[0].Workload != nil, false)
+	equal(t, "has a workload to replace what runs", r.Ingresses[0].Workload() != nil, false)
 }
 
 func TestATenantNeverGetsATagThatIsNotTheirs(t *testing.T) {
@@ -133,8 +133,8 @@ func TestATenantNeverGetsATagThatIsNotTheirs(t *testing.T) {
 			says:    "tagOwners",
 		},
 		"a younger egress's":    {others: list(egress("out", "tag: tag:ingress-web")), says: "TailnetEgress/tailnet-system/out"},
-		"a suspended gateway's": {others: list(gateway("gw", "suspend: true", "tags: [tag:ingress-web]")), says: "TailnetGateway/gw"},
-		"a gateway's pinned":    {others: list(gateway("gw", holds("hostname: gw, tags: [tag:ingress-web]"))), says: "TailnetGateway/gw"},
+		"a suspended gateway's": {others: list(router("gw", "suspend: true", "tags: [tag:ingress-web]")), says: "TailnetGateway/gw"},
+		"a gateway's pinned":    {others: list(router("gw", holds("hostname: gw, tags: [tag:ingress-web]"))), says: "TailnetGateway/gw"},
 		"a site's routers'":     {others: list(site("depot", "10.1.0.0/24", "advertisedBy: {tags: [tag:ingress-web]}")), says: "TailnetSite/depot"},
 		"a router's":            {nodes: []headscale.Node{node(9, "r", "tag:ingress-web", "+10.1.0.0/24")}, says: "router"},
 		"a restarting router's": {nodes: []headscale.Node{node(9, "r", "tag:ingress-web", "=10.1.0.0/24")}, says: "router"},
@@ -196,7 +196,7 @@ func TestATagHeldInAnotherTailnetOnTheSameServerIsNotGivenOut(t *testing.T) {
 	}{
 		"an ingress's":         {list(sibling, holder, ingress("shop/web")), "TagDenied"},
 		"an egress's":          {list(sibling, egress("out", there, "status: {tailnet: other, tag: tag:ingress-web}"), ingress("shop/web")), "TagDenied"},
-		"a gateway's":          {list(sibling, gateway("gw", there, "status: {tailnet: other, tags: [tag:ingress-web]}"), ingress("shop/web")), "TagDenied"},
+		"a gateway's":          {list(sibling, router("gw", there, "status: {tailnet: other, tags: [tag:ingress-web]}"), ingress("shop/web")), "TagDenied"},
 		"on another server":    {list(tailnetNamed("other", "server: https://other.example.com"), holder, ingress("shop/web")), "Accepted"},
 		"held here too":        {list(sibling, holder, ingress("shop/web", holds("tag: tag:ingress-web"))), "Accepted"},
 		"its own, as it moves": {list(sibling, ingress("shop/web", "status: {tailnet: other, tag: tag:ingress-web}")), "Accepted"},
@@ -258,19 +258,19 @@ func TestTheEnvelopeHasTheLowestVersionThatSaysItAll(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := load(t, tailnet(), ingress("shop/web", c.exposes))
 			in := w.plan().Ingresses[0]
-			equal(t, "version", in.Workload.Envelope.Version, envelope.AccessVersion)
-			unguarded := w.unguarded().plan().Ingresses[0].Workload.Envelope
+			equal(t, "version", in.Workload().Envelope.Version, envelope.AccessVersion)
+			unguarded := w.unguarded().plan().Ingresses[0].Workload().Envelope
 			equal(t, "version without callers", unguarded.Version, c.version)
 			equal(t, "its marker", unguarded.Markers.ConfigProtocol, c.protocol)
-			read, err := envelope.Decode([]byte(in.Workload.ConfigMap.Data[plan.KeyEnvelope]))
+			read, err := envelope.Decode([]byte(in.Workload().ConfigMap.Data[plan.KeyEnvelope]))
 			if err != nil {
 				t.Fatal(err)
 			}
-			equal(t, "what the agent reads", *read, in.Workload.Envelope)
+			equal(t, "what the agent reads", *read, in.Workload().Envelope)
 		})
 	}
-	r := load(t, tailnet(), egress("out", `consumerNamespaces: ["*"]`), gateway("gw")).plan()
-	equal(t, "an egress", r.Egresses[0].Workload.Envelope.Version, 4)
+	r := load(t, tailnet(), egress("out", `consumerNamespaces: ["*"]`), router("gw")).plan()
+	equal(t, "an egress", r.Egresses[0].Workload().Envelope.Version, 4)
 	equal(t, "a gateway", r.Routers[0].Workload.Envelope.Version, 5)
 }
 
@@ -281,7 +281,7 @@ func TestTheEnvelopeSaysWhatTheSpecDoes(t *testing.T) {
 	w.Settings.ClusterDomain = "k8s.test"
 	in := w.plan().Ingresses[0]
 	staff := new(allow("group:staff"))
-	e := in.Workload.Envelope
+	e := in.Workload().Envelope
 	equal(t, "targets", e.Targets, []envelope.Target{
 		{Name: "api", Mode: "http", Port: 443, Access: staff, DNSName: "api.shop.ts.example.com", Backend: envelope.Backend{
 			Address: "app.shop.svc.k8s.test.:8080", TLS: &envelope.BackendTLS{ServerName: "app.internal", CAFile: "/etc/tailmoor/backend-ca/api.pem"},
@@ -330,12 +330,12 @@ func TestTheServersCAIsCopiedToEachAgent(t *testing.T) {
 
 	w.ConfigMaps["hs-ca"] = map[string]string{"ca.crt": "PEM"}
 	for _, a := range agents(w.plan()) {
-		equal(t, "the file", a.Workload.ConfigMap.Data[strings.TrimPrefix(a.Workload.Envelope.Node.CAFile, "/etc/tailmoor/config/")], "PEM")
+		equal(t, "the file", a.Workload().ConfigMap.Data[strings.TrimPrefix(a.Workload().Envelope.Node.CAFile, "/etc/tailmoor/config/")], "PEM")
 	}
 }
 
 func TestWithoutATailnetEverythingFreezes(t *testing.T) {
-	objects := list(ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"), gateway("gw"))
+	objects := list(ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"), router("gw"))
 	running := load(t, append(objects, tailnet())...).plan().Ingresses[0].Markers
 	deleting := load(t, append(objects, tailnet())...)
 	deleting.Tailnets[0].DeletionTimestamp = new(metav1.Now())
@@ -350,7 +350,7 @@ func TestWithoutATailnetEverythingFreezes(t *testing.T) {
 }
 
 func TestObjectsBeingDeletedGiveUpEverything(t *testing.T) {
-	w := load(t, tailnet(), ingress("a/web", holds("tag: tag:ingress-web")), ingress("b/web"), egress("out"), site("depot", "10.1.0.0/24"), gateway("gw"))
+	w := load(t, tailnet(), ingress("a/web", holds("tag: tag:ingress-web")), ingress("b/web"), egress("out"), site("depot", "10.1.0.0/24"), router("gw"))
 	for _, o := range []metav1.Object{w.Ingresses[0], w.Egresses[0], w.Sites[0], w.Routers[0]} {
 		o.SetDeletionTimestamp(new(metav1.Now()))
 	}

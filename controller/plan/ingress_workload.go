@@ -31,7 +31,7 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 		if bundles := in.caBundles(); len(bundles) > 0 {
 			pod.mount("backend-ca", dirBackendCA, bundles...)
 		}
-		if p.buildWorkloads(&in.Agent, e, pod, images, nil); in.Workload != nil {
+		if p.buildWorkloads(&in.Agent, e, pod, images, nil); in.Workload() != nil {
 			in.TLS = tls
 		}
 	}

@@ -15,10 +15,10 @@ func markers(t *testing.T, tailnetManifest string, fields ...string) envelope.Ma
 	w := load(t, tailnetManifest, ingress("shop/web", fields...))
 	w.TailnetName = w.Tailnets[0].Name
 	in := w.plan().Ingresses[0]
-	equal(t, "the Pod's markers", plan.MarkersOf(in.Workload.Deployment.Spec.Template.Annotations), in.Markers)
-	equal(t, "the envelope's markers", in.Workload.Envelope.Markers, in.Markers)
+	equal(t, "the Pod's markers", plan.MarkersOf(in.Workload().Deployment.Spec.Template.Annotations), in.Markers)
+	equal(t, "the envelope's markers", in.Workload().Envelope.Markers, in.Markers)
 
-	unguarded := w.unguarded().plan().Ingresses[0].Workload
+	unguarded := w.unguarded().plan().Ingresses[0].Workload()
 	annotations := unguarded.Deployment.Spec.Template.Annotations
 	equal(t, "an unguarded Pod's markers, as they are compared", in.PresentMarkers(annotations), in.Markers)
 	equal(t, "its envelope's markers", unguarded.Envelope.Markers, plan.MarkersOf(annotations))

@@ -25,31 +25,31 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.recoverClaims()
 	p.reserveTags()
 
-	p.admitGateways()
+	p.admitRouters()
 	p.admitEgresses()
 	p.admitIngresses()
 	p.keepRestoredClaims()
-	p.rationIngresses()
+	p.enforceSizeQuotas()
 	p.arbitrateNames()
 	p.arbitrateSites()
 	p.admitGrants()
 
 	p.resolveEgressTargets()
-	p.routeGateways()
+	p.chooseRouterRoutes()
 	p.renderPolicy()
 	p.resolveCallers()
 
-	p.judgeAgents()
-	p.judgeSites()
-	p.judgeGateways()
-	p.judgeGrants()
+	p.setAgentConditions()
+	p.setSiteConditions()
+	p.setRouterConditions()
+	p.setGrantConditions()
 	p.explainHold()
 
 	images := p.rollOutImage()
 	p.buildIngresses(images)
 	p.buildEgresses(images)
 	p.listHosts()
-	p.buildGateways()
+	p.buildRouters()
 	return p.result
 }
 
@@ -66,7 +66,7 @@ type planner struct {
 	ingresses []*ingress
 	egresses  []*egress
 	sites     []*site
-	gateways  []*gateway
+	routers   []*router
 	grants    []*grant
 
 	// nodes and live are nil when they were not observed.
@@ -136,7 +136,7 @@ func (p *planner) collect() {
 		// One that was created stays in its Tailnet, whatever its spec says since.
 		if cmp.Or(o.Status.Tailnet, o.Spec.TailnetRef.Name) == name {
 			part := &Router{Part: newPart(v1alpha1.KindTailnetGateway, o)}
-			r.Routers, p.gateways = append(r.Routers, part), append(p.gateways, &gateway{Router: part, object: o})
+			r.Routers, p.routers = append(r.Routers, part), append(p.routers, &router{Router: part, object: o})
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Grants) {
@@ -182,8 +182,8 @@ func (p *planner) freeze() {
 		s.Problem = missing
 		s.set(v1alpha1.ConditionReady, metav1.ConditionFalse, missing)
 	}
-	for _, gw := range p.gateways {
-		gw.Problem = missing
+	for _, rt := range p.routers {
+		rt.Problem = missing
 	}
 	for _, g := range p.grants {
 		g.Problem = missing

@@ -32,7 +32,7 @@ func TestEveryAgentPodPassesTheRestrictedLevel(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := load(t, tailnet(), ingress("shop/tcp"), ingress("shop/web", exposes(web("a", tlsBackend))), egress("out"), gateway("gw")).synced().plan()
+	r := load(t, tailnet(), ingress("shop/tcp"), ingress("shop/web", exposes(web("a", tlsBackend))), egress("out"), router("gw")).synced().plan()
 	checked := 0
 	for _, object := range r.Objects() {
 		var pod corev1.PodTemplateSpec
@@ -58,7 +58,7 @@ func TestEveryAgentPodPassesTheRestrictedLevel(t *testing.T) {
 }
 
 func TestThePodHasEveryFileThatItsEnvelopeNames(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web", "tls: {secretName: cert}", exposes(web("a", tlsBackend)))).plan().Ingresses[0].Workload
+	w := load(t, tailnet(), ingress("shop/web", "tls: {secretName: cert}", exposes(web("a", tlsBackend)))).plan().Ingresses[0].Workload()
 	pod, files := w.Deployment.Spec.Template.Spec, map[string]string{}
 	for _, mount := range pod.Containers[0].VolumeMounts {
 		volume := pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
@@ -91,7 +91,7 @@ func TestAPodMountsNoKeyOfAnotherRegistration(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/tcp"))
 	for _, registration := range []string{"first", "second"} {
 		w.Enrollments[ingressRef("shop/tcp")] = plan.Enrollment{Tag: "tag:ingress-tcp", Registration: registration}
-		volumes := w.plan().Ingresses[0].Workload.Deployment.Spec.Template.Spec.Volumes
+		volumes := w.plan().Ingresses[0].Workload().Deployment.Spec.Template.Spec.Volumes
 		key := volumes[slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == "key" })]
 		equal(t, "the key", key.Projected.Sources[0].Secret.Items, []corev1.KeyToPath{{Key: "authkey-" + registration, Path: "authkey"}})
 	}
@@ -102,11 +102,11 @@ func TestAnAgentReachesItsOwnStateAndNothingElse(t *testing.T) {
 	w.Ingresses[0].UID = "uid-1"
 	r := w.plan()
 	in := r.Ingresses[0]
-	equal(t, "rules", child[*rbacv1.Role](t, in.Workload).Rules, []rbacv1.PolicyRule{{
-		APIGroups: list(""), Resources: list("secrets"), ResourceNames: list(in.Workload.Envelope.Node.State.Secret), Verbs: list("get", "update", "patch"),
+	equal(t, "rules", child[*rbacv1.Role](t, in.Workload()).Rules, []rbacv1.PolicyRule{{
+		APIGroups: list(""), Resources: list("secrets"), ResourceNames: list(in.Workload().Envelope.Node.State.Secret), Verbs: list("get", "update", "patch"),
 	}})
-	equal(t, "the Deployment", in.Workload.Deployment.Name, "ingress-web")
-	for _, object := range append(in.Workload.Support, in.Workload.ConfigMap, in.Workload.Deployment) {
+	equal(t, "the Deployment", in.Workload().Deployment.Name, "ingress-web")
+	for _, object := range append(in.Workload().Support, in.Workload().ConfigMap, in.Workload().Deployment) {
 		if owner, ours := plan.OwnerOf(object); !ours || owner != in.Ref || object.GetOwnerReferences()[0].UID != "uid-1" {
 			t.Errorf("%T %s is not marked as the ingress's", object, object.GetName())
 		}
@@ -118,7 +118,7 @@ func TestTheTailnetsPodSettingsApplyUnlessReplacedWhole(t *testing.T) {
 		`tolerations: [{key: edge, operator: Exists}], priorityClassName: high, podLabels: {team: net, tsunaro.io/owner-name: other}, `+
 		`podAnnotations: {note: hello, tsunaro.io/agent-config-protocol: http-v1}}`),
 		ingress("shop/plain"), ingress("shop/own", `image: "own:1"`, "resources: {requests: {cpu: 1}}")).plan()
-	plain, own := r.Ingresses[0].Workload.Deployment.Spec.Template, r.Ingresses[1].Workload.Deployment.Spec.Template
+	plain, own := r.Ingresses[0].Workload().Deployment.Spec.Template, r.Ingresses[1].Workload().Deployment.Spec.Template
 	equal(t, "settings", list(plain.Spec.Containers[0].Image, plain.Spec.ImagePullSecrets[0].Name, plain.Spec.Containers[0].Resources.Limits.Memory().String(),
 		plain.Spec.NodeSelector["pool"], plain.Spec.Tolerations[0].Key, plain.Spec.PriorityClassName, plain.Labels["team"], plain.Annotations["note"]),
 		list("fleet:1", "pull", "1Gi", "edge", "edge", "high", "net", "hello"))
@@ -168,7 +168,7 @@ func TestOnlyWhatTakesARestartChangesThePodTemplate(t *testing.T) {
 			c.edit(w)
 			var restarts []string
 			for i, a := range agents(w.plan()) {
-				if !cmp.Equal(a.Workload.Deployment.Spec.Template, before[i].Workload.Deployment.Spec.Template) {
+				if !cmp.Equal(a.Workload().Deployment.Spec.Template, before[i].Workload.Deployment.Spec.Template) {
 					restarts = append(restarts, a.Ref.Name)
 				}
 			}

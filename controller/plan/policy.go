@@ -148,9 +148,9 @@ func (r *render) declareTags() {
 			r.declared[a.Tag] = true
 		}
 	}
-	for _, gw := range r.gateways {
-		if gw.Active && r.included(&gw.Part) {
-			for _, tag := range gw.Tags {
+	for _, rt := range r.routers {
+		if rt.Active && r.included(&rt.Part) {
+			for _, tag := range rt.Tags {
 				r.declared[tag] = true
 			}
 		}

@@ -23,9 +23,9 @@ func (r *render) entries() []PolicyEntries {
 		fill(&entries)
 		all = append(all, entries)
 	}
-	for _, gw := range r.gateways {
-		if gw.Active {
-			add(&gw.Part, gw.Tags, func(e *PolicyEntries) { r.gatewayEntries(gw, e) })
+	for _, rt := range r.routers {
+		if rt.Active {
+			add(&rt.Part, rt.Tags, func(e *PolicyEntries) { r.routerEntries(rt, e) })
 		}
 	}
 	for _, s := range r.sites {
@@ -116,12 +116,12 @@ func (r *render) siteEntries(s *site, e *PolicyEntries) {
 	e.approve(s.approvers, s.Prefixes...)
 }
 
-func (r *render) gatewayEntries(gw *gateway, e *PolicyEntries) {
-	gw.approvers = slices.DeleteFunc(slices.Clone(gw.Tags), r.tenantHolds)
-	e.approve(gw.approvers, gw.inPolicy...)
+func (r *render) routerEntries(rt *router, e *PolicyEntries) {
+	rt.approvers = slices.DeleteFunc(slices.Clone(rt.Tags), r.tenantHolds)
+	e.approve(rt.approvers, rt.inPolicy...)
 	e.grant(policy.Grant{
-		Src: r.known(&gw.Part, "spec.dns.allowFrom", gw.object.Spec.DNS.AllowFrom),
-		Dst: texts.Of(gw.DNSAddresses),
+		Src: r.known(&rt.Part, "spec.dns.allowFrom", rt.object.Spec.DNS.AllowFrom),
+		Dst: texts.Of(rt.DNSAddresses),
 		IP:  []string{"tcp:53", "udp:53"},
 	})
 }

@@ -14,7 +14,7 @@ func TestTheRenderIsTheBaseAndWhatTheObjectsImply(t *testing.T) {
 	r := load(t, tailnet(),
 		ingress("shop/web", `allowFrom: ["tag:ci", "group:staff"]`, exposes(web("a"), web("b", "dnsLabel: b"), l4("db", 5432))),
 		egress("out"), site("depot", "10.1.0.0/24", "advertisedBy: {tags: [tag:depot]}"),
-		gateway("gw", "tags: [tag:gw]", takesTargets,
+		router("gw", "tags: [tag:gw]", takesTargets,
 			`dns: {zone: ts.example.com, address: 192.0.2.53, allowFrom: ["group:staff"]}`),
 	).base(`{"groups": {"group:admins": ["root@"], "group:staff": ["ann@"]}, // people
 		"TagOwners": {"tag:fabric": [], "tag:ci": [], "tag:depot": [], "tag:db": [], "tag:egress-out": ["ann@"]},
@@ -51,12 +51,12 @@ func TestABadBaseFallsBackToTheLastAcceptedOne(t *testing.T) {
 			w := load(t, tailnet(), ingress("shop/stays"), ingress("shop/goes")).synced()
 			c.spoil(w)
 			r := w.plan()
-			equal(t, "the Tailnet's verdict", r.Statuses()[0].Reason, c.reason)
+			equal(t, "the Tailnet's status", r.Statuses()[0].Reason, c.reason)
 			mentions(t, r.Policy.BaseProblem.Message, c.says)
 			if r.Policy.Document != nil || r.RenderedConfigMap != nil {
 				t.Error("there is a render with no base to render on")
 			}
-			equal(t, "a first key", r.Ingresses[0].KeyProblem.Reason, "PolicyPending")
+			equal(t, "a first key", r.Ingresses[0].Replicas[0].KeyProblem.Reason, "PolicyPending")
 
 			w.AcceptedBase, w.Ingresses = parse(t, denyAll), w.Ingresses[:1]
 			r = w.plan()
@@ -79,7 +79,7 @@ func TestDeletingTheLastObjectLeavesDenyByDefault(t *testing.T) {
 }
 
 func TestATagThatTheBaseStillMentionsStaysDeclared(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), egress("out"), gateway("gw", "tags: [tag:gw]")).base(`{` + declarations + `,
+	w := load(t, tailnet(), ingress("shop/web"), egress("out"), router("gw", "tags: [tag:gw]")).base(`{` + declarations + `,
 		"acls": [{"action": "accept", "src": ["tag:egress-out", "tag:gw", "tag:typo"], "dst": ["tag:ingress-web:443"]}]}`).synced()
 	w.Ingresses, w.Egresses, w.Routers = nil, nil, nil
 	r := w.plan()
@@ -93,7 +93,7 @@ func TestWhatThePolicyDoesNotDeclareIsLeftOutAndReported(t *testing.T) {
 		ingress("shop/b", `allowFrom: ["tag:typo"]`),
 		ingress("shop/c", `allowFrom: ["tag:egress-out", "tag:ingress-a"]`),
 		egress("out"), site("depot", "10.1.0.0/24", "advertisedBy: {tags: [tag:depot, tag:typo]}"),
-		gateway("gw", `dns: {zone: ts.example.com, address: 192.0.2.53, allowFrom: ["group:typo"]}`),
+		router("gw", `dns: {zone: ts.example.com, address: 192.0.2.53, allowFrom: ["group:typo"]}`),
 	).synced().plan()
 	equal(t, "reasons", reasons(r), list("SourceGroupUnknown", "SourceTagUnknown", "Accepted", "Accepted", "SourceTagUnknown", "SourceGroupUnknown"))
 	mentions(t, message(r.Ingresses[0].Part, "PolicyGranted"), "group:typo", "spec.allowFrom")
@@ -113,7 +113,7 @@ func TestAnObjectThatHeadscaleRejectsIsLeftOutAndTheOthersApply(t *testing.T) {
 	equal(t, "reasons", reasons(r), list("PolicyRejected", "Accepted"))
 	mentions(t, r.Ingresses[0].PolicyProblem.Message, "a test fails")
 	equal(t, "it is in the render", strings.Contains(r.Policy.Document.Text(), "ingress-bad"), false)
-	equal(t, "keys", list(r.Ingresses[0].KeyProblem.Reason, r.Ingresses[1].KeyProblem.Reason), list("TagUnknown", ""))
+	equal(t, "keys", list(r.Ingresses[0].Replicas[0].KeyProblem.Reason, r.Ingresses[1].Replicas[0].KeyProblem.Reason), list("TagUnknown", ""))
 }
 
 func TestOnlyTheOldestTailnetInApplyWritesAServer(t *testing.T) {

@@ -108,9 +108,9 @@ func holdings(r *plan.Result) map[plan.Ref][]string {
 			all[a.Ref] = append(list(a.Tag, a.Hostname), a.Names...)
 		}
 	}
-	for _, gw := range r.Routers {
-		if !gw.Withdrawn {
-			all[gw.Ref] = append(list(gw.Hostname), gw.Tags...)
+	for _, rt := range r.Routers {
+		if !rt.Withdrawn {
+			all[rt.Ref] = append(list(rt.Hostname), rt.Tags...)
 		}
 	}
 	for _, s := range r.Sites {
@@ -189,24 +189,24 @@ func TestALoserNamesAWinnerAndReturnsWhenTheConflictIsGone(t *testing.T) {
 			return
 		}
 		// Each rival that it is told of is deleted in turn.
-		for verdict := r.Statuses()[i]; holdings(r)[verdict.Ref] == nil; {
+		for status := r.Statuses()[i]; holdings(r)[status.Ref] == nil; {
 			winners := slices.Collect(maps.Keys(holdings(r)))
 			at := slices.IndexFunc(winners, func(ref plan.Ref) bool {
-				return strings.Contains(verdict.Message, ref.String()+";") || strings.Contains(verdict.Message, ref.String()+" ")
+				return strings.Contains(status.Message, ref.String()+";") || strings.Contains(status.Message, ref.String()+" ")
 			})
 			if at < 0 {
-				t.Fatalf("%s is kept out by no winner: %s", verdict.Ref, verdict.Message)
+				t.Fatalf("%s is kept out by no winner: %s", status.Ref, status.Message)
 			}
 			w.all()[slices.IndexFunc(w.all(), func(o metav1.Object) bool { return o.GetName() == winners[at].Name })].SetDeletionTimestamp(new(metav1.Now()))
 			r = w.plan()
 			w.record(r)
-			verdict = r.Statuses()[i]
+			status = r.Statuses()[i]
 		}
 	})
 }
 
 // Objects stored under an earlier CRD, and statuses, have not passed today's admission.
-func TestEveryObjectGetsAVerdictWhateverItHolds(t *testing.T) {
+func TestEveryObjectGetsAStatusWhateverItHolds(t *testing.T) {
 	g := newGenerator(t)
 	junk := rapid.OneOf(rapid.SampledFrom(list("", "*", "[", `\`, "{name}", "}", "tag:", "::ffff:10.0.0.1", "::ffff:10.0.0.0/104", "fe80::1%a", "0.0.0.0/0", "10.0.0.5/24")), rapid.String())
 	rapid.Check(t, func(t *rapid.T) {
@@ -236,7 +236,7 @@ func TestEveryObjectGetsAVerdictWhateverItHolds(t *testing.T) {
 		}
 		r := w.plan()
 		if got, want := len(reasons(r)), len(w.all())+len(w.Grants); got != want {
-			t.Fatalf("%d objects have %d verdicts", want, got)
+			t.Fatalf("%d objects have %d statuses", want, got)
 		}
 		encode(t, r.Objects())
 	})

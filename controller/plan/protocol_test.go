@@ -73,7 +73,7 @@ func TestVersion6IsFrozenAndIgnoresWhoIsAllowedAndTheOrderOfRoutes(t *testing.T)
 		return load(t, tailnet(), ingress("shop/web", "redirectHTTP: true", exposes(
 			web("a", "identityHeaders: true", "allowFrom: ["+from+"]", "routes: ["+strings.Join(routes, ", ")+"]"),
 			with(l4("u", 443), "protocol: UDP"), with(l4("p", 25), "proxyProtocol: true"),
-		))).unguarded().plan().Ingresses[0].Workload
+		))).unguarded().plan().Ingresses[0].Workload()
 	}
 	first := workload("group:staff", a, b)
 	equal(t, "workload", asJSON(t, workload("group:admins, tag:ci", b, a)), asJSON(t, first))
@@ -84,14 +84,14 @@ func TestRoutesGetTheirOwnBackendsAndBundles(t *testing.T) {
 	other := "backend: {service: b, namespace: far, port: 1, protocol: http2, tls: {serverName: b.internal, caConfigMapRef: {name: other, key: pem}}}"
 	in := load(t, tailnet(), ingress("shop/web", exposes(web("a", tlsBackend,
 		"routes: [{path: /z, pathType: Exact, "+other+"}, {path: /m, backend: {service: m, port: 2}}]")))).plan().Ingresses[0]
-	equal(t, "routes", in.Workload.Envelope.Targets[0].Routes, []envelope.Route{
+	equal(t, "routes", in.Workload().Envelope.Targets[0].Routes, []envelope.Route{
 		{Path: "/m", PathType: envelope.PathPrefix, Backend: envelope.Backend{Address: "m.shop.svc.cluster.local.:2"}},
 		{Path: "/z", PathType: envelope.PathExact, Backend: envelope.Backend{
 			Address: "b.far.svc.cluster.local.:1", HTTP2: true, TLS: &envelope.BackendTLS{ServerName: "b.internal", CAFile: "/etc/tailmoor/backend-ca/a.1.pem"},
 		}},
 	})
 	equal(t, "bundles", in.CABundles, map[string]v1alpha1.KeyRef{"a": {Name: "ca", Key: "ca.crt"}, "a/1": {Name: "other", Key: "pem"}})
-	mentions(t, asJSON(t, in.Workload.Deployment), `"name":"other","items":[{"key":"pem","path":"a.1.pem"}]`)
+	mentions(t, asJSON(t, in.Workload().Deployment), `"name":"other","items":[{"key":"pem","path":"a.1.pem"}]`)
 }
 
 func TestTheGrantHasEachPortUnderItsProtocol(t *testing.T) {
@@ -126,9 +126,9 @@ func TestAUDPTargetIsForConsumersAlone(t *testing.T) {
 	r := w.plan()
 	eg, listen := r.Egresses[0], r.Egresses[0].Targets[0].ListenPort
 	equal(t, "Service", asJSON(t, eg.Targets[0].Service.Spec.Ports), fmt.Sprintf(`[{"name":"udp","protocol":"UDP","port":5432,"targetPort":%d}]`, listen))
-	equal(t, "envelope", eg.Workload.Envelope.Egress.Targets[0].UDP, true)
-	mentions(t, asJSON(t, eg.Workload.Support), fmt.Sprintf(`"ports":[{"protocol":"UDP","port":%d}],"from":[{"namespaceSelector"`, listen))
-	equal(t, "open to all: the target, WireGuard", []bool{openToAll(eg.Workload, listen), openToAll(eg.Workload, 40000)}, []bool{false, true})
+	equal(t, "envelope", eg.Workload().Envelope.Egress.Targets[0].UDP, true)
+	mentions(t, asJSON(t, eg.Workload().Support), fmt.Sprintf(`"ports":[{"protocol":"UDP","port":%d}],"from":[{"namespaceSelector"`, listen))
+	equal(t, "open to all: the target, WireGuard", []bool{openToAll(eg.Workload(), listen), openToAll(eg.Workload(), 40000)}, []bool{false, true})
 	mentions(t, strings.Join(entries(r, v1alpha1.KindTailnetEgress), " "), "[10.9.0.1] [udp:5432]")
 
 	w.see(t, `{"grants": [{"src": ["tag:egress-out"], "dst": ["10.9.0.1"], "ip": ["tcp:5432"]}]}`, node(1, "router", "+=10.9.0.0/24"))
@@ -137,12 +137,12 @@ func TestAUDPTargetIsForConsumersAlone(t *testing.T) {
 	equal(t, "for a name", w.Headscale.DiagnoseTarget("tag:egress-out", w.Egresses[0].Spec.Targets[0], addrs("10.9.0.1")[0]), problem)
 
 	eg = load(t, tailnet(fmt.Sprintf("proxy: {wireguardPort: %d}", listen)), out).plan().Egresses[0]
-	equal(t, "open to all, where WireGuard took the target's port", []bool{openToAll(eg.Workload, eg.Targets[0].ListenPort), openToAll(eg.Workload, listen)}, []bool{false, true})
+	equal(t, "open to all, where WireGuard took the target's port", []bool{openToAll(eg.Workload(), eg.Targets[0].ListenPort), openToAll(eg.Workload(), listen)}, []bool{false, true})
 }
 
 func TestAFixedWireGuardPortReachesEveryAgentAndRetiresNone(t *testing.T) {
 	fixed := tailnet("proxy: {wireguardPort: 41641}")
-	r := load(t, fixed, ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`), gateway("gw")).unguarded().plan()
+	r := load(t, fixed, ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`), router("gw")).unguarded().plan()
 	for ref, e := range r.Envelopes() {
 		equal(t, ref.String(), fmt.Sprint(e.Version, e.Node.Port), "6 41641")
 	}
@@ -177,7 +177,7 @@ func TestAHostsOwnSources(t *testing.T) {
 			if want.reason != "Accepted" {
 				mentions(t, in.PolicyProblem.Message, "spec.exposes[1].allowFrom")
 			}
-			equal(t, "restricted", []bool{in.Workload.Envelope.Targets[0].Restricted, in.Workload.Envelope.Targets[1].Restricted}, []bool{false, true})
+			equal(t, "restricted", []bool{in.Workload().Envelope.Targets[0].Restricted, in.Workload().Envelope.Targets[1].Restricted}, []bool{false, true})
 			equal(t, "admins, staff", []bool{usable(r, 1, "b"), usable(r, 2, "b")}, []bool{want.admins, false})
 			equal(t, "the port is open to the host's sources", admits(r, "root@", "tag:ingress-web", 443), false)
 		})

@@ -91,8 +91,8 @@ func (p *planner) mentionedTags() (mentioned map[string]bool, known bool) {
 			sources = append(sources, expose.AllowFrom...)
 		}
 	}
-	for _, gw := range p.gateways {
-		sources = append(sources, gw.object.Spec.DNS.AllowFrom...)
+	for _, rt := range p.routers {
+		sources = append(sources, rt.object.Spec.DNS.AllowFrom...)
 	}
 	mentioned = map[string]bool{}
 	for _, source := range sources {

@@ -36,7 +36,7 @@ func newAgent(part Part, replicas int32) Agent {
 	return a
 }
 
-// replicaSuffix ends a further replica's hostname, and the names of a gateway's
+// replicaSuffix ends a further replica's hostname, and the names of a router's
 // objects. It has two hyphens, since shop-2 is a likely name for another object,
 // and no dot, which neither a hostname nor a StatefulSet's name may have.
 func replicaSuffix(number int32) string {
@@ -88,15 +88,15 @@ func (p *planner) recordedHolders() map[string][]Ref {
 		s := eg.object.Status
 		note(&eg.Part, s.Tailnet, recordedHostnames(s.Hostname, s.Replicas))
 	}
-	for _, gw := range p.gateways {
-		note(&gw.Part, gw.object.Status.Tailnet, append(gw.furtherHostnames(), gw.object.Status.Hostname))
+	for _, rt := range p.routers {
+		note(&rt.Part, rt.object.Status.Tailnet, append(rt.furtherHostnames(), rt.object.Status.Hostname))
 	}
 	return holders
 }
 
-// forgoTakenReplicas ends the replicas before a new one whose hostname another object
+// dropTakenReplicas ends the replicas before a new one whose hostname another object
 // holds. Were that wish arbitrated, scaling up would withdraw an agent that serves.
-func (a *Agent) forgoTakenReplicas(held []string, holders map[string][]Ref) {
+func (a *Agent) dropTakenReplicas(held []string, holders map[string][]Ref) {
 	for i, r := range a.Replicas {
 		if by := holders[r.Hostname]; i > 0 && len(by) > 0 && !slices.Contains(held, r.Hostname) {
 			a.Replicas = a.Replicas[:i]

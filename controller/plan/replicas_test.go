@@ -51,7 +51,7 @@ func running(t *testing.T, documents ...string) *world {
 
 func TestReplicasShareNoChildWithEachOtherOrWithANamesake(t *testing.T) {
 	r := load(t, tailnet(), ingress("shop/web", "replicas: 3"), ingress("shop/web-2"), egress("out", "replicas: 2"), egress("out-2")).plan()
-	equal(t, "verdicts", reasons(r), list("Accepted", "Accepted", "Accepted", "Accepted"))
+	equal(t, "statuses", reasons(r), list("Accepted", "Accepted", "Accepted", "Accepted"))
 	seen := map[string]bool{}
 	for _, object := range r.Objects() {
 		id := fmt.Sprintf("%T %s/%s", object, object.GetNamespace(), object.GetName())
@@ -85,7 +85,7 @@ func TestReplicasAreSpreadAndADrainTakesOneAtATime(t *testing.T) {
 func TestScalingRestartsNoPodAndALeavingOneFitsItsGracePeriod(t *testing.T) {
 	w := running(t, ingress("shop/web", exposes(web("a"))), egress("out"))
 	single := w.plan()
-	equal(t, "how one replica leaves", single.Ingresses[0].Workload.Envelope.Leave, envelope.Leave{})
+	equal(t, "how one replica leaves", single.Ingresses[0].Workload().Envelope.Leave, envelope.Leave{})
 	scale := func(replicas int32) (delays []string) {
 		w.Ingresses[0].Spec.Replicas, w.Egresses[0].Spec.Replicas = replicas, replicas
 		equal(t, "stopped by scaling", append(w.install(true), w.install(true)...), nil)
@@ -101,10 +101,10 @@ func TestScalingRestartsNoPodAndALeavingOneFitsItsGracePeriod(t *testing.T) {
 		return delays
 	}
 	equal(t, "delays", scale(2), list("20s", "35s", "10s", "10s"))
-	equal(t, "the first Deployment", w.plan().Ingresses[0].Workload.Deployment, single.Ingresses[0].Workload.Deployment)
+	equal(t, "the first Deployment", w.plan().Ingresses[0].Workload().Deployment, single.Ingresses[0].Workload().Deployment)
 
 	w.Tailnets[0].Spec.Proxy.MTU = 1400
-	equal(t, "the delay of a Pod that awaits its restart", time.Duration(w.plan().Ingresses[0].Workload.Envelope.Leave.Delay), 20*time.Second)
+	equal(t, "the delay of a Pod that awaits its restart", time.Duration(w.plan().Ingresses[0].Workload().Envelope.Leave.Delay), 20*time.Second)
 	for range 4 {
 		w.install(true)
 	}
@@ -164,7 +164,7 @@ func TestTheHostnamesOfReplicasAreArbitrated(t *testing.T) {
 
 	w := load(t, tailnet(), ingress("shop/web"), rival()).enroll(ingressRef("shop/web").Nth(2), "tag:ingress-web", "ingress-web--2").synced()
 	r := w.plan()
-	equal(t, "against keys, while a surplus replica has its node", list(r.Ingresses[0].KeyProblem.Reason, r.Ingresses[1].KeyProblem.Reason), list("", "ReleasePending"))
+	equal(t, "against keys, while a surplus replica has its node", list(r.Ingresses[0].Replicas[0].KeyProblem.Reason, r.Ingresses[1].Replicas[0].KeyProblem.Reason), list("", "ReleasePending"))
 }
 
 func TestAScaleUpIntoATakenHostnameWithdrawsNobody(t *testing.T) {

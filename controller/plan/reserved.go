@@ -9,7 +9,7 @@ import (
 )
 
 // nodeRanges are where every tailnet's nodes have their addresses. Package envelope
-// keeps a gateway's routes out of the same ones.
+// keeps a router's routes out of the same ones.
 var nodeRanges = []netip.Prefix{netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("fd7a:115c:a1e0::/48")}
 
 // reserved reports whether an address is a node's, or in a reserved network.

@@ -18,7 +18,7 @@ func limitedTo(memory string) *corev1.ResourceRequirements {
 func (w *world) limits() string {
 	limits := ""
 	for _, a := range agents(w.plan()) {
-		deployment := a.Workload.Deployment
+		deployment := a.Workload().Deployment
 		limit := deployment.Spec.Template.Spec.Containers[0].Resources.Limits.Memory().String()
 		state := plan.DeploymentOf(deployment)
 		state.Serving, state.Settled = limit != "9Mi", limit != "9Mi"
@@ -67,6 +67,6 @@ func TestATailnetsTCPWindowTakesVersion7(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`)).unguarded()
 	w.Tailnets[0].Spec.Proxy.TCPWindowKiB = 8192
 	for _, a := range agents(w.plan()) {
-		equal(t, a.Ref.String(), []int{a.Workload.Envelope.Version, a.Workload.Envelope.Node.TCPWindowKiB}, []int{7, 8192})
+		equal(t, a.Ref.String(), []int{a.Workload().Envelope.Version, a.Workload().Envelope.Node.TCPWindowKiB}, []int{7, 8192})
 	}
 }

@@ -120,9 +120,9 @@ func (p *planner) enrolledReplicas(a *Agent) (all []v1alpha1.ReplicaStatus) {
 	return all
 }
 
-// outlives reports whether a node is that of an earlier gateway of this name,
+// outlives reports whether a node is that of an earlier router of this name,
 // which goes on serving: its receipt is there, and the status names no node.
-func (p *planner) outlives(gw *gateway, record v1alpha1.GatewayReplicaStatus, node headscale.Node) bool {
-	_, receipt := p.objects.ConfigMaps[NamesOfReplica(gw.object, record.Number).Receipt]
-	return receipt && record.NodeID == "" && node.Name == gw.hostnameOf(record.Number)
+func (p *planner) outlives(rt *router, record v1alpha1.GatewayReplicaStatus, node headscale.Node) bool {
+	_, receipt := p.objects.ConfigMaps[NamesOfReplica(rt.object, record.Number).Receipt]
+	return receipt && record.NodeID == "" && node.Name == rt.hostnameOf(record.Number)
 }

@@ -18,7 +18,7 @@ func TestARecordFromABackupKeepsItsClaimsWithoutItsObject(t *testing.T) {
 		w.Enrollments[ingressRef("b/holder")] = plan.Enrollment{
 			Tag: "tag:ingress-holder", Hostname: "ingress-holder", Names: list("shop.ts.example.com"), Restored: true,
 		}
-		equal(t, "the verdict", reasons(w.plan()), list(reason))
+		equal(t, "the status", reasons(w.plan()), list(reason))
 	}
 }
 

@@ -115,17 +115,13 @@ type Agent struct {
 	Replicas []*Replica
 	// Budget is nil unless there are several replicas with workloads.
 	Budget *policyv1.PodDisruptionBudget
-	// Hostname, KeyProblem and Workload are those of the first replica.
+	// Hostname is the object's own, which further replicas add a suffix to.
 	Hostname string
 	// Names are the DNS names that it holds, sorted.
 	Names []string
-	// KeyProblem is why it may not be given a key just now.
-	KeyProblem Problem
 	// PolicyEnforced means that we write the policy, so that a missing grant
 	// keeps the object from being ready.
 	PolicyEnforced bool
-	// Workload is nil when Problem exists.
-	Workload *Workload
 	// Access is set with or without a workload.
 	Access Access
 	// Markers are an ingress's, and set even without a Tailnet or a workload. For
@@ -136,6 +132,14 @@ type Agent struct {
 	unguardedProtocol string
 	// refusesAll means that it is stopped or suspended.
 	refusesAll bool
+}
+
+// Workload returns the workload of the first replica. It is nil when Problem exists.
+func (a *Agent) Workload() *Workload {
+	if len(a.Replicas) == 0 {
+		return nil
+	}
+	return a.Replicas[0].Workload
 }
 
 // Workload is what runs one agent.
@@ -186,13 +190,13 @@ type Egress struct {
 
 // Status sums the egress up. A target without its Service is not accepted.
 func (e *Egress) Status() Status {
-	verdict := e.Part.Status()
+	status := e.Part.Status()
 	for _, target := range e.Targets {
-		if verdict.Accepted && target.Conflict != "" {
+		if status.Accepted && target.Conflict != "" {
 			return Status{Ref: e.Ref, Problem: Problem{Reason: v1alpha1.ReasonServiceConflict, Message: target.Conflict}}
 		}
 	}
-	return verdict
+	return status
 }
 
 // EgressTarget is the plan for one target of an egress.
@@ -221,11 +225,11 @@ type Site struct {
 // Router is the plan for a TailnetGateway.
 type Router struct {
 	Part
-	// Active gateways are in the policy: they are not suspended, or were
+	// Active routers are in the policy: they are not suspended, or were
 	// created before they were.
 	Active bool
 	// Hostname and Tags are the status's once that has them, since a
-	// gateway's identity does not follow its spec.
+	// router's identity does not follow its spec.
 	Hostname string
 	Tags     []string
 	Routes   []netip.Prefix
@@ -236,7 +240,7 @@ type Router struct {
 	// Provisional means that Routes depend on nodes, which were not observed.
 	// They must not replace those in use.
 	Provisional bool
-	// Workload is nil unless the gateway is active and has no Problem.
+	// Workload is nil unless the router is active and has no Problem.
 	Workload *RouterWorkload
 }
 
@@ -255,7 +259,7 @@ type Policy struct {
 	// say: DryRun, or an older Tailnet writes to the same server.
 	WriteProblem Problem
 	Generated    v1alpha1.GeneratedPolicy
-	// Entries has what each object adds: gateways, sites, egresses, ingresses
+	// Entries has what each object adds: routers, sites, egresses, ingresses
 	// and then grants, the oldest of each first.
 	Entries []PolicyEntries
 }
@@ -314,9 +318,9 @@ func (r *Result) Envelopes() map[Ref]envelope.Envelope {
 			}
 		}
 	}
-	for _, gateway := range r.Routers {
-		for number, w := range gateway.Workload.runnable() {
-			all[gateway.Ref.Nth(number)] = w.Envelope
+	for _, rt := range r.Routers {
+		for number, w := range rt.Workload.runnable() {
+			all[rt.Ref.Nth(number)] = w.Envelope
 		}
 	}
 	return all
@@ -348,13 +352,13 @@ func (r *Result) Objects() []Object {
 	for _, egress := range r.Egresses {
 		all = append(all, egress.consumerAccess()...)
 		for _, target := range egress.Targets {
-			if target.Service != nil && egress.Workload != nil {
+			if target.Service != nil && egress.Workload() != nil {
 				all = append(all, target.Service)
 			}
 		}
 	}
-	for _, gateway := range r.Routers {
-		for _, w := range gateway.Workload.runnable() {
+	for _, rt := range r.Routers {
+		for _, w := range rt.Workload.runnable() {
 			all = append(all, w.Objects()...)
 			if w.NetworkPolicy != nil {
 				all = append(all, w.NetworkPolicy)

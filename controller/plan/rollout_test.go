@@ -24,7 +24,7 @@ func fleet(t *testing.T) *world {
 func (w *world) deploy(start bool) string {
 	images := ""
 	for _, a := range agents(w.plan()) {
-		deployment, state := a.Workload.Deployment, w.Deployments[a.Ref]
+		deployment, state := a.Workload().Deployment, w.Deployments[a.Ref]
 		if image := deployment.Spec.Template.Spec.Containers[0].Image; image != state.Image {
 			state = plan.Deployment{Image: image}
 		}

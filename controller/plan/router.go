@@ -11,7 +11,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/headscale"
 )
 
-type gateway struct {
+type router struct {
 	*Router
 	object *v1alpha1.TailnetGateway
 	// approvers are the tags that the render names for its routes.
@@ -22,23 +22,23 @@ type gateway struct {
 	unnamed map[int32]Problem
 }
 
-func (p *planner) admitGateways() {
-	for _, gw := range p.gateways {
-		spec, status := gw.object.Spec, gw.object.Status
-		gw.Active, gw.Hostname, gw.Tags = !spec.Suspended(), spec.Hostname, sorted(spec.Tags)
+func (p *planner) admitRouters() {
+	for _, rt := range p.routers {
+		spec, status := rt.object.Spec, rt.object.Status
+		rt.Active, rt.Hostname, rt.Tags = !spec.Suspended(), spec.Hostname, sorted(spec.Tags)
 		if pinned := p.held(status.Tailnet, status.Tags...); len(pinned) > 0 {
-			gw.Active, gw.Hostname, gw.Tags = true, status.Hostname, sorted(pinned)
+			rt.Active, rt.Hostname, rt.Tags = true, status.Hostname, sorted(pinned)
 		}
 	}
 }
 
-func (gw *gateway) serving() bool { return gw.Active && !gw.Withdrawn }
+func (rt *router) serving() bool { return rt.Active && !rt.Withdrawn }
 
 func (p *planner) staticAddresses(name string) []netip.Addr {
 	var addresses []netip.Addr
-	for _, gw := range p.gateways {
-		for _, record := range gw.staticRecords() {
-			if record.Address.IsValid() && record.Name == name && gw.serving() {
+	for _, rt := range p.routers {
+		for _, record := range rt.staticRecords() {
+			if record.Address.IsValid() && record.Name == name && rt.serving() {
 				addresses = append(addresses, record.Address)
 			}
 		}
@@ -47,8 +47,8 @@ func (p *planner) staticAddresses(name string) []netip.Addr {
 }
 
 // fixedDNSAddresses are those that the agent answers besides its own.
-func (gw *gateway) fixedDNSAddresses() []netip.Addr {
-	spec := gw.object.Spec
+func (rt *router) fixedDNSAddresses() []netip.Addr {
+	spec := rt.object.Spec
 	candidates := []string{spec.DNS.Address}
 	if spec.Service != nil {
 		candidates = append(candidates, spec.Service.LoadBalancerIP)
@@ -62,12 +62,12 @@ func (gw *gateway) fixedDNSAddresses() []netip.Addr {
 	return slices.Compact(addresses)
 }
 
-func (p *planner) routeGateways() {
-	for _, gw := range p.gateways {
-		if !gw.serving() {
+func (p *planner) chooseRouterRoutes() {
+	for _, rt := range p.routers {
+		if !rt.serving() {
 			continue
 		}
-		spec := gw.object.Spec
+		spec := rt.object.Spec
 		routes := parsePrefixes(spec.Routes.LAN...)
 		if spec.Service != nil {
 			routes = append(routes, parsePrefixes(spec.Service.TailnetLBCIDR)...)
@@ -75,69 +75,69 @@ func (p *planner) routeGateways() {
 		if addr, err := netip.ParseAddr(spec.DNS.Address); err == nil {
 			routes = append(routes, hostRoute(addr))
 		}
-		gw.Routes = sortedPrefixes(routes)
+		rt.Routes = sortedPrefixes(routes)
 	}
 	// Only the oldest takes the egress targets: two would each give way to the other.
-	for _, gw := range p.gateways {
-		if wanted := gw.object.Spec.Routes.AdvertiseEgressTargets; gw.serving() && wanted != nil && *wanted {
+	for _, rt := range p.routers {
+		if wanted := rt.object.Spec.Routes.AdvertiseEgressTargets; rt.serving() && wanted != nil && *wanted {
 			unrouted := p.unroutedTargets()
-			gw.Routes = sortedPrefixes(append(gw.Routes, unrouted...))
-			gw.Provisional = len(unrouted) > 0 && p.observed.Headscale == nil
+			rt.Routes = sortedPrefixes(append(rt.Routes, unrouted...))
+			rt.Provisional = len(unrouted) > 0 && p.observed.Headscale == nil
 			break
 		}
 	}
-	for _, gw := range p.gateways {
-		if gw.serving() {
-			p.settleEntries(gw)
+	for _, rt := range p.routers {
+		if rt.serving() {
+			p.settleEntries(rt)
 		}
 	}
 }
 
-// settleEntries works out what the policy has for the gateway: what its agents
+// settleEntries works out what the policy has for the router: what its agents
 // were given, and what they are about to be.
-func (p *planner) settleEntries(gw *gateway) {
-	applied := gw.object.Status.Applied
+func (p *planner) settleEntries(rt *router) {
+	applied := rt.object.Status.Applied
 	// Its envelope is refused for such a route, and an approval is never taken back.
-	refused := slices.ContainsFunc(gw.Routes, func(route netip.Prefix) bool { return slices.ContainsFunc(nodeRanges, route.Overlaps) })
-	if !refused && (applied == nil || !gw.frozen()) {
-		gw.inPolicy, gw.DNSAddresses = gw.Routes, gw.fixedDNSAddresses()
+	refused := slices.ContainsFunc(rt.Routes, func(route netip.Prefix) bool { return slices.ContainsFunc(nodeRanges, route.Overlaps) })
+	if !refused && (applied == nil || !rt.frozen()) {
+		rt.inPolicy, rt.DNSAddresses = rt.Routes, rt.fixedDNSAddresses()
 	}
 	if applied != nil {
-		gw.inPolicy = sortedPrefixes(slices.Concat(gw.inPolicy, parsePrefixes(applied.Routes...)))
+		rt.inPolicy = sortedPrefixes(slices.Concat(rt.inPolicy, parsePrefixes(applied.Routes...)))
 		for _, text := range applied.DNSAddresses {
-			if addr, err := netip.ParseAddr(text); err == nil && !slices.Contains(gw.DNSAddresses, addr) {
-				gw.DNSAddresses = append(gw.DNSAddresses, addr)
+			if addr, err := netip.ParseAddr(text); err == nil && !slices.Contains(rt.DNSAddresses, addr) {
+				rt.DNSAddresses = append(rt.DNSAddresses, addr)
 			}
 		}
 	}
-	for _, record := range gw.records() {
+	for _, record := range rt.records() {
 		for _, node := range p.nodes {
-			if (node.ID == record.NodeID || p.outlives(gw, record, node)) && hasAny(node.Tags, gw.Tags) {
-				gw.DNSAddresses = append(gw.DNSAddresses, node.Addresses...)
+			if (node.ID == record.NodeID || p.outlives(rt, record, node)) && hasAny(node.Tags, rt.Tags) {
+				rt.DNSAddresses = append(rt.DNSAddresses, node.Addresses...)
 			}
 		}
 	}
 }
 
-// frozen reports whether the spec is kept from the gateway's agents.
-func (gw *gateway) frozen() bool {
-	ready := meta.FindStatusCondition(gw.object.Status.Conditions, v1alpha1.ConditionReady)
-	return gw.object.Spec.Suspended() || ready != nil && ready.Reason == v1alpha1.ReasonIdentityChanged
+// frozen reports whether the spec is kept from the router's agents.
+func (rt *router) frozen() bool {
+	ready := meta.FindStatusCondition(rt.object.Status.Conditions, v1alpha1.ConditionReady)
+	return rt.object.Spec.Suspended() || ready != nil && ready.Reason == v1alpha1.ReasonIdentityChanged
 }
 
 // unroutedTargets returns a host route for each egress target that nothing
 // else covers. Being narrower, it would take the traffic from what does.
 func (p *planner) unroutedTargets() []netip.Prefix {
 	var routed, unrouted []netip.Prefix
-	for _, gw := range p.gateways {
-		routed = append(routed, gw.Routes...)
+	for _, rt := range p.routers {
+		routed = append(routed, rt.Routes...)
 	}
 	for _, s := range p.sites {
 		routed = append(routed, s.Prefixes...)
 	}
 	for _, node := range p.nodes {
 		// An approval counts as well: a router that restarts advertises nothing for a moment.
-		if !p.isGateway(node) && !slices.ContainsFunc(node.Tags, p.tenantHolds) {
+		if !p.isRouterNode(node) && !slices.ContainsFunc(node.Tags, p.tenantHolds) {
 			routed = append(append(routed, node.AvailableRoutes...), node.ApprovedRoutes...)
 		}
 	}
@@ -151,30 +151,30 @@ func (p *planner) unroutedTargets() []netip.Prefix {
 	return unrouted
 }
 
-func (p *planner) isGateway(node headscale.Node) bool {
-	return slices.ContainsFunc(p.gateways, func(gw *gateway) bool {
-		return gw.serving() && hasAny(node.Tags, gw.Tags) && slices.ContainsFunc(gw.records(), func(record v1alpha1.GatewayReplicaStatus) bool {
+func (p *planner) isRouterNode(node headscale.Node) bool {
+	return slices.ContainsFunc(p.routers, func(rt *router) bool {
+		return rt.serving() && hasAny(node.Tags, rt.Tags) && slices.ContainsFunc(rt.records(), func(record v1alpha1.GatewayReplicaStatus) bool {
 			// Its status names the node only some time after it has joined.
-			return node.ID == record.NodeID || record.NodeID == "" && node.Name == gw.hostnameOf(record.Number)
+			return node.ID == record.NodeID || record.NodeID == "" && node.Name == rt.hostnameOf(record.Number)
 		})
 	})
 }
 
-func (p *planner) judgeGateways() {
-	for _, gw := range p.gateways {
-		if !gw.serving() {
+func (p *planner) setRouterConditions() {
+	for _, rt := range p.routers {
+		if !rt.serving() {
 			continue
 		}
 		var holders []Ref
-		for _, tag := range gw.Tags {
+		for _, tag := range rt.Tags {
 			holders = append(holders, p.tagHolders[tag]...)
 		}
-		gw.KeyProblem = cmp.Or(predecessor(gw.Ref, slices.Concat(holders, p.hostnameHolders[gw.Hostname])), p.undeclared(gw.Tags...))
-		if gw.object.Status.NodeID == "" {
-			gw.KeyProblem = cmp.Or(gw.KeyProblem, p.unwritten(gw.Tags...))
+		rt.KeyProblem = cmp.Or(predecessor(rt.Ref, slices.Concat(holders, p.hostnameHolders[rt.Hostname])), p.undeclared(rt.Tags...))
+		if rt.object.Status.NodeID == "" {
+			rt.KeyProblem = cmp.Or(rt.KeyProblem, p.unwritten(rt.Tags...))
 		}
 		if p.observed.Headscale != nil && !p.observed.Headscale.Stale {
-			p.oweApprovals(p.nodes, gw.approvers, gw.inPolicy)
+			p.oweApprovals(p.nodes, rt.approvers, rt.inPolicy)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// The entries of a gateway's DNS data.
+// The entries of a router's DNS data.
 const (
 	KeyHosts      = "hosts"
 	KeyLocalHosts = "local-hosts"
@@ -27,12 +27,12 @@ const (
 	dnsListenPort = 5353
 )
 
-// DNSData returns the entries of a gateway's DNS data.
+// DNSData returns the entries of a router's DNS data.
 func (r *Result) DNSData() map[string]string {
 	return map[string]string{KeyHosts: r.Hosts.String(), KeyLocalHosts: r.LocalHosts.String()}
 }
 
-// DNSHash returns the digest of a gateway's DNS data.
+// DNSHash returns the digest of a router's DNS data.
 func DNSHash(data map[string]string) string { return envelope.Digest([]byte(jsonText(data))) }
 
 func dnsService(meta metav1.ObjectMeta) *corev1.Service {
@@ -64,15 +64,15 @@ func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1
 	return service
 }
 
-func (gw *gateway) dns() *envelope.DNS {
-	spec := gw.object.Spec.DNS
+func (rt *router) dns() *envelope.DNS {
+	spec := rt.object.Spec.DNS
 	dns := &envelope.DNS{
-		Zone: spec.Zone, Listen: ":" + strconv.Itoa(dnsListenPort), Addresses: gw.fixedDNSAddresses(), AliasZones: spec.AliasZones,
+		Zone: spec.Zone, Listen: ":" + strconv.Itoa(dnsListenPort), Addresses: rt.fixedDNSAddresses(), AliasZones: spec.AliasZones,
 		HostsFile: dirDNS + "/" + KeyHosts, LocalHostsFile: dirDNS + "/" + KeyLocalHosts,
 	}
 	// An address that is absent stays the zero value.
 	dns.WildcardAddress, _ = netip.ParseAddr(spec.WildcardAddress)
-	dns.Records = gw.staticRecords()
+	dns.Records = rt.staticRecords()
 	for _, zone := range spec.ExtraZones {
 		dns.ExtraZones = append(dns.ExtraZones, envelope.ExtraZone{Zone: zone.Zone, Upstreams: zone.Upstreams})
 	}
@@ -80,8 +80,8 @@ func (gw *gateway) dns() *envelope.DNS {
 }
 
 // staticRecords returns the spec's records, with their names written in full.
-func (gw *gateway) staticRecords() []envelope.Record {
-	spec := gw.object.Spec.DNS
+func (rt *router) staticRecords() []envelope.Record {
+	spec := rt.object.Spec.DNS
 	var records []envelope.Record
 	for _, written := range spec.StaticRecords {
 		addr, _ := netip.ParseAddr(written.Address) // A CNAME has none.

@@ -6,7 +6,7 @@ import (
 )
 
 func TestRelativeRecordsReachTheAgentInFull(t *testing.T) {
-	w := load(t, tailnet(), gateway("gw", `dns: {zone: ts.example.com, staticRecords: [{name: "@", address: 10.0.0.1},
+	w := load(t, tailnet(), router("gw", `dns: {zone: ts.example.com, staticRecords: [{name: "@", address: 10.0.0.1},
 		{name: api.eu, address: 10.0.0.2}, {name: www, target: api}, {name: out, target: other.org}]}`))
 	e := w.plan().Routers[0].Workload.Envelope
 	var records []string
@@ -20,6 +20,6 @@ func TestRelativeRecordsReachTheAgentInFull(t *testing.T) {
 
 func TestARelativeRecordKeepsAnIngressOffItsFullName(t *testing.T) {
 	const dns = "dns: {zone: ts.example.com, staticRecords: [{name: web.shop, address: 10.0.0.1}]}"
-	r := load(t, tailnet(), gateway("gw", dns), ingress("shop/web", exposes(web("a")))).plan()
+	r := load(t, tailnet(), router("gw", dns), ingress("shop/web", exposes(web("a")))).plan()
 	equal(t, "the ingress", r.Ingresses[0].Problem.Reason, "DNSNameConflict")
 }

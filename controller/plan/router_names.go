@@ -6,7 +6,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
-// RouterNames are the names of a gateway's objects.
+// RouterNames are the names of a router's objects.
 type RouterNames struct {
 	// Workload names the StatefulSet, ServiceAccount, Role, RoleBinding and PodDisruptionBudget.
 	Workload               string
@@ -17,22 +17,22 @@ type RouterNames struct {
 	NetworkPolicy            string
 }
 
-// NamesOf returns the names that a gateway's spec asks for, which are those of its first replica.
-func NamesOf(gw *v1alpha1.TailnetGateway) RouterNames { return NamesOfReplica(gw, 1) }
+// NamesOf returns the names that a router's spec asks for, which are those of its first replica.
+func NamesOf(rt *v1alpha1.TailnetGateway) RouterNames { return NamesOfReplica(rt, 1) }
 
 // NamesOfReplica returns one replica's names. All share the Services, the DNS data and the NetworkPolicy.
-func NamesOfReplica(gw *v1alpha1.TailnetGateway, number int32) RouterNames {
-	name, suffix := gw.Name, replicaSuffix(number)
+func NamesOfReplica(rt *v1alpha1.TailnetGateway, number int32) RouterNames {
+	name, suffix := rt.Name, replicaSuffix(number)
 	own := name + suffix
 	names := RouterNames{
 		Workload: own, StateSecret: own + "-state", KeySecret: own + "-join-key", Config: own + "-envelope", Receipt: own + "-fresh",
-		DNSService: cmp.Or(gw.Spec.DNS.ServiceName, name+"-dns"), DNSData: name + "-coredns",
+		DNSService: cmp.Or(rt.Spec.DNS.ServiceName, name+"-dns"), DNSData: name + "-coredns",
 		NetworkPolicy: "gateway-" + name,
 	}
-	if ref := gw.Spec.StateSecretRef; ref != nil {
+	if ref := rt.Spec.StateSecretRef; ref != nil {
 		names.StateSecret = ref.Name + suffix
 	}
-	if gw.Spec.Service != nil {
+	if rt.Spec.Service != nil {
 		names.LoadBalancer = name
 	}
 	return names

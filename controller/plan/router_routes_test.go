@@ -11,14 +11,14 @@ import (
 
 const takesTargets = "routes: {lan: [10.50.0.0/24], advertiseEgressTargets: true}"
 
-func TestAGatewayAdvertisesNoEgressTargetUnlessAsked(t *testing.T) {
-	w := load(t, tailnet(), gateway("gw"), egress("out")).synced()
+func TestARouterAdvertisesNoEgressTargetUnlessAsked(t *testing.T) {
+	w := load(t, tailnet(), router("gw"), egress("out")).synced()
 	equal(t, "by default", texts.Of(w.plan().Routers[0].Routes), list("10.50.0.0/24"))
 	w.Routers[0].Spec.Routes.AdvertiseEgressTargets = nil
 	equal(t, "if absent", texts.Of(w.plan().Routers[0].Routes), list("10.50.0.0/24"))
 }
 
-func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.T) {
+func TestARouterAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.T) {
 	for name, c := range map[string]struct {
 		address string
 		node    headscale.Node
@@ -41,22 +41,22 @@ func TestAGatewayAdvertisesOnlyTheEgressTargetsThatNothingElseCovers(t *testing.
 		"advertised by itself before": {address: "10.9.0.1", node: node(1, "gw", "tag:fabric", "+=10.9.0.1/32"), want: "10.9.0.1/32"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			gw := load(t, tailnet(), gateway("gw", takesTargets),
+			rt := load(t, tailnet(), router("gw", takesTargets),
 				egress("out", targets(target("db", c.address))), ingress("shop/web"),
 				site("depot", "10.1.0.0/24"), site("blocked", "10.2.0.0/24, 10.1.0.0/25"),
 			).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.2").synced(c.node).plan().Routers[0]
 			want := slices.DeleteFunc(list("10.50.0.0/24", c.want), func(route string) bool { return route == "" })
-			equal(t, "routes", slices.Sorted(slices.Values(texts.Of(gw.Routes))), slices.Sorted(slices.Values(want)))
-			equal(t, "the envelope's", gw.Workload.Envelope.Gateway.Routes, gw.Routes)
+			equal(t, "routes", slices.Sorted(slices.Values(texts.Of(rt.Routes))), slices.Sorted(slices.Values(want)))
+			equal(t, "the envelope's", rt.Workload.Envelope.Gateway.Routes, rt.Routes)
 		})
 	}
 }
 
-func TestOneGatewayTakesTheEgressTargets(t *testing.T) {
+func TestOneRouterTakesTheEgressTargets(t *testing.T) {
 	w := load(t, tailnet(), egress("out"),
-		gateway("declines", "tags: [tag:a]", "routes: {lan: [10.51.0.0/24], advertiseEgressTargets: false}"),
-		gateway("takes", "tags: [tag:b]", "routes: {lan: [10.52.0.0/24], advertiseEgressTargets: true}"),
-		gateway("late", "tags: [tag:c]", "routes: {lan: [10.53.0.0/24], advertiseEgressTargets: true}"))
+		router("declines", "tags: [tag:a]", "routes: {lan: [10.51.0.0/24], advertiseEgressTargets: false}"),
+		router("takes", "tags: [tag:b]", "routes: {lan: [10.52.0.0/24], advertiseEgressTargets: true}"),
+		router("late", "tags: [tag:c]", "routes: {lan: [10.53.0.0/24], advertiseEgressTargets: true}"))
 	equal(t, "provisional until nodes are seen", w.plan().Routers[1].Provisional, true)
 	r := w.synced().plan()
 	equal(t, "provisional", r.Routers[1].Provisional, false)
@@ -64,8 +64,8 @@ func TestOneGatewayTakesTheEgressTargets(t *testing.T) {
 		"10.51.0.0/24 by [tag:a]", "10.52.0.0/24 by [tag:b]", "10.53.0.0/24 by [tag:c]", "10.9.0.1/32 by [tag:b]"))
 }
 
-func TestAGatewaysRoutesAreApprovedAndItsDNSIsGranted(t *testing.T) {
-	w := load(t, tailnet(), gateway("gw", "service: {loadBalancerIP: 192.0.2.130, tailnetLBCIDR: 192.0.2.128/28}",
+func TestARoutersRoutesAreApprovedAndItsDNSIsGranted(t *testing.T) {
+	w := load(t, tailnet(), router("gw", "service: {loadBalancerIP: 192.0.2.130, tailnetLBCIDR: 192.0.2.128/28}",
 		`dns: {zone: ts.example.com, address: 192.0.2.53, allowFrom: ["group:staff"]}`, holds(`hostname: gw, tags: [tag:fabric], nodeId: "1"`)))
 	r := w.synced(node(1, "gw", "tag:fabric", "+10.50.0.0/24", "+10.99.0.0/24"), node(2, "gw", "tag:fabric")).plan()
 	equal(t, "entries", entries(r, v1alpha1.KindTailnetGateway), list(
@@ -77,25 +77,25 @@ func TestAGatewaysRoutesAreApprovedAndItsDNSIsGranted(t *testing.T) {
 	equal(t, "grants without dns.allowFrom", w.plan().Policy.Generated.Grants, 0)
 }
 
-func TestAGatewayGetsNoApproverForTheNodesOwnRange(t *testing.T) {
-	w := load(t, tailnet(), gateway("gw"))
+func TestARouterGetsNoApproverForTheNodesOwnRange(t *testing.T) {
+	w := load(t, tailnet(), router("gw"))
 	w.Routers[0].Spec.DNS.Address = "100.64.0.5"
 	r := w.plan()
 	equal(t, "reasons", reasons(r), list("InvalidSpec"))
 	equal(t, "entries", entries(r, v1alpha1.KindTailnetGateway), nil)
 }
 
-func TestASuspendedGatewayIsInThePolicyOnlyOnceItWasCreated(t *testing.T) {
-	r := load(t, tailnet(), gateway("gw", "suspend: true", "tags: [tag:gw]")).plan()
-	if gw := r.Routers[0]; gw.Active || gw.Workload != nil || r.Policy.Document.Hash() != r.Policy.Base.Hash() {
-		t.Errorf("a gateway that was never started comes to %+v and\n%s", gw, r.Policy.Document.Text())
+func TestASuspendedRouterIsInThePolicyOnlyOnceItWasCreated(t *testing.T) {
+	r := load(t, tailnet(), router("gw", "suspend: true", "tags: [tag:gw]")).plan()
+	if rt := r.Routers[0]; rt.Active || rt.Workload != nil || r.Policy.Document.Hash() != r.Policy.Base.Hash() {
+		t.Errorf("a gateway that was never started comes to %+v and\n%s", rt, r.Policy.Document.Text())
 	}
-	r = load(t, tailnet(), gateway("gw", "suspend: true", "tags: [tag:gw]", holds("hostname: gw, tags: [tag:gw]"))).plan()
+	r = load(t, tailnet(), router("gw", "suspend: true", "tags: [tag:gw]", holds("hostname: gw, tags: [tag:gw]"))).plan()
 	equal(t, "suspended later", entries(r, v1alpha1.KindTailnetGateway), list("10.50.0.0/24 by [tag:gw]"))
 }
 
-func TestAGatewaysIdentityDoesNotFollowItsSpec(t *testing.T) {
-	r := load(t, tailnet(), gateway("gw", "hostname: edited", "tags: [tag:edited]", holds("hostname: gw, tags: [tag:gw]"))).plan()
+func TestARoutersIdentityDoesNotFollowItsSpec(t *testing.T) {
+	r := load(t, tailnet(), router("gw", "hostname: edited", "tags: [tag:edited]", holds("hostname: gw, tags: [tag:gw]"))).plan()
 	equal(t, "identity", append(list(r.Routers[0].Hostname), r.Routers[0].Tags...), list("gw", "tag:gw"))
 	equal(t, "entries", entries(r, v1alpha1.KindTailnetGateway), list("10.50.0.0/24 by [tag:gw]"))
 	equal(t, "the new tag is declared", r.Policy.Document.DeclaresTag("tag:edited"), false)

@@ -19,21 +19,21 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// The marks on a gateway's objects.
+// The marks on a router's objects.
 const (
-	// LabelRouterUID says for which gateway, of all that have had its name, an object was made.
+	// LabelRouterUID says for which router, of all that have had its name, an object was made.
 	LabelRouterUID = v1alpha1.Group + "/gateway-uid"
-	// AnnotationAgentNode, on a gateway's Pod, is the node section of the envelope that it reads.
+	// AnnotationAgentNode, on a router's Pod, is the node section of the envelope that it reads.
 	AnnotationAgentNode = v1alpha1.Group + "/agent-node"
 	// AnnotationPoolLabels lists those labels of a Service that come from poolLabels.
 	AnnotationPoolLabels = v1alpha1.Group + "/pool-labels"
-	// AnnotationDNSSerial counts the writes of a gateway's DNS data, and AnnotationDNSHash is its [DNSHash].
+	// AnnotationDNSSerial counts the writes of a router's DNS data, and AnnotationDNSHash is its [DNSHash].
 	AnnotationDNSSerial = v1alpha1.Group + "/dns-serial"
 	AnnotationDNSHash   = v1alpha1.Group + "/dns-hash"
 )
 
-// RouterWorkload is what runs a gateway's replica. Nothing in it has an owner
-// reference, since a deleted gateway goes on serving.
+// RouterWorkload is what runs a router's replica. Nothing in it has an owner
+// reference, since a deleted router goes on serving.
 type RouterWorkload struct {
 	Envelope envelope.Envelope
 	// KeySecret is given the pre-auth key under KeyAuthKey, until the node has joined.
@@ -91,33 +91,33 @@ func (w *RouterWorkload) runnable() iter.Seq2[int, *RouterWorkload] {
 }
 
 // RouterEnvelopeKey returns the entry that a Pod with this AnnotationAgentNode
-// reads its envelope from. An agent refuses a new node section and a gateway's
+// reads its envelope from. An agent refuses a new node section and a router's
 // Pod is never restarted, so the Pod and its template may each need their own.
 func RouterEnvelopeKey(node string) string {
 	return "envelope-" + strings.TrimPrefix(envelope.Digest([]byte(node)), "sha256:")[:10] + ".json"
 }
 
-func (p *planner) buildGateways() {
-	for _, gw := range p.gateways {
-		if gw.serving() {
-			gw.Workload, gw.Problem = p.gatewayWorkload(gw)
+func (p *planner) buildRouters() {
+	for _, rt := range p.routers {
+		if rt.serving() {
+			rt.Workload, rt.Problem = p.routerWorkload(rt)
 		}
 	}
 }
 
-func (p *planner) gatewayWorkload(gw *gateway) (*RouterWorkload, Problem) {
-	w, problem := p.replicaWorkload(gw, 1)
-	for number := int32(2); number <= gw.object.Spec.Replicas && !problem.Exists(); number++ {
+func (p *planner) routerWorkload(rt *router) (*RouterWorkload, Problem) {
+	w, problem := p.replicaWorkload(rt, 1)
+	for number := int32(2); number <= rt.object.Spec.Replicas && !problem.Exists(); number++ {
 		var further *RouterWorkload
-		further, problem = p.replicaWorkload(gw, number)
+		further, problem = p.replicaWorkload(rt, number)
 		w.Further = append(w.Further, further)
 	}
 	if problem.Exists() {
 		return nil, problem
 	}
-	spec, names := gw.object.Spec, NamesOf(gw.object)
-	meta := func(name string) metav1.ObjectMeta { return p.gatewayMeta(gw, 1, name) }
-	w.Budget = gatewayBudget(meta(names.Workload), int(spec.Replicas))
+	spec, names := rt.object.Spec, NamesOf(rt.object)
+	meta := func(name string) metav1.ObjectMeta { return p.routerMeta(rt, 1, name) }
+	w.Budget = routerBudget(meta(names.Workload), int(spec.Replicas))
 	w.Support = append(w.Support, w.Budget)
 	// All of UDP is admitted: DNS, and WireGuard on a port that a running Pod may have from an earlier template.
 	dnsOverTCP := networkingv1.NetworkPolicyIngressRule{
@@ -136,14 +136,14 @@ func (p *planner) gatewayWorkload(gw *gateway) (*RouterWorkload, Problem) {
 }
 
 // replicaWorkload returns what each replica has for itself.
-func (p *planner) replicaWorkload(gw *gateway, number int32) (*RouterWorkload, Problem) {
-	names := NamesOfReplica(gw.object, number)
-	if own := gw.object.Spec.AuthKeySecretRef; names.StateSecret == names.KeySecret || own != nil && (own.Name == names.StateSecret || own.Name == names.KeySecret) {
+func (p *planner) replicaWorkload(rt *router, number int32) (*RouterWorkload, Problem) {
+	names := NamesOfReplica(rt.object, number)
+	if own := rt.object.Spec.AuthKeySecretRef; names.StateSecret == names.KeySecret || own != nil && (own.Name == names.StateSecret || own.Name == names.KeySecret) {
 		return nil, problemf(v1alpha1.ReasonInvalidSpec, "spec.stateSecretRef and spec.authKeySecretRef must name different Secrets, and neither may be %s", names.KeySecret)
 	}
 	e := envelope.Envelope{
-		Node:    envelope.Node{Hostname: gw.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
-		Gateway: &envelope.Gateway{Routes: gw.Routes, DNS: gw.dns()},
+		Node:    envelope.Node{Hostname: rt.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
+		Gateway: &envelope.Gateway{Routes: rt.Routes, DNS: rt.dns()},
 	}
 	files, problem := p.configFiles(&e)
 	if problem.Exists() {
@@ -152,52 +152,52 @@ func (p *planner) replicaWorkload(gw *gateway, number int32) (*RouterWorkload, P
 	files[RouterEnvelopeKey(jsonText(e.Node))] = files[KeyEnvelope]
 	delete(files, KeyEnvelope)
 
-	meta := func(name string) metav1.ObjectMeta { return p.gatewayMeta(gw, number, name) }
+	meta := func(name string) metav1.ObjectMeta { return p.routerMeta(rt, number, name) }
 	role, binding := stateAccess(meta(names.Workload), names.StateSecret)
 	return &RouterWorkload{
 		Envelope: e, StateSecret: emptySecret(meta(names.StateSecret)), KeySecret: emptySecret(meta(names.KeySecret)),
 		Support: []Object{serviceAccount(meta(names.Workload)), role, binding},
-		Config:  configMap(meta(names.Config), files), Problem: gw.unnamed[number],
+		Config:  configMap(meta(names.Config), files), Problem: rt.unnamed[number],
 		StatefulSet: &appsv1.StatefulSet{
 			TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "StatefulSet"},
 			ObjectMeta: meta(names.Workload),
 			Spec: appsv1.StatefulSetSpec{
 				// The first's selector matches every replica's Pod. A StatefulSet claims only those with its name.
-				Replicas: new(int32(1)), ServiceName: names.DNSService, Selector: &metav1.LabelSelector{MatchLabels: gw.labels(number)},
+				Replicas: new(int32(1)), ServiceName: names.DNSService, Selector: &metav1.LabelSelector{MatchLabels: rt.labels(number)},
 				UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
-				Template:       p.gatewayPod(gw, number, e),
+				Template:       p.routerPod(rt, number, e),
 			},
 		},
 	}, Problem{}
 }
 
-func (p *planner) gatewayMeta(gw *gateway, number int32, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: p.settings.Namespace, Name: name, Labels: gw.labels(number)}
+func (p *planner) routerMeta(rt *router, number int32, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: p.settings.Namespace, Name: name, Labels: rt.labels(number)}
 }
 
-func (gw *gateway) labels(number int32) map[string]string {
-	labels := gw.Ref.Nth(int(number)).Labels()
-	if gw.UID != "" {
-		labels[LabelRouterUID] = string(gw.UID)
+func (rt *router) labels(number int32) map[string]string {
+	labels := rt.Ref.Nth(int(number)).Labels()
+	if rt.UID != "" {
+		labels[LabelRouterUID] = string(rt.UID)
 	}
 	return labels
 }
 
-func (p *planner) gatewayPod(gw *gateway, number int32, e envelope.Envelope) corev1.PodTemplateSpec {
-	names := NamesOfReplica(gw.object, number)
+func (p *planner) routerPod(rt *router, number int32, e envelope.Envelope) corev1.PodTemplateSpec {
+	names := NamesOfReplica(rt.object, number)
 	node, config := jsonText(e.Node), configMapFiles(names.Config)
 	config.ConfigMap.Items = []corev1.KeyToPath{{Key: RouterEnvelopeKey(node), Path: KeyEnvelope}}
 	if e.Node.CAFile != "" {
 		config.ConfigMap.Items = append(config.ConfigMap.Items, corev1.KeyToPath{Key: keyServerCA, Path: keyServerCA})
 	}
-	pod := agentPod{image: cmp.Or(gw.object.Spec.Image, p.defaultImage())}
-	pod.defaults = p.resourcesFor(pod.image, gw.object.Spec.Image != "", Deployment{})
+	pod := agentPod{image: cmp.Or(rt.object.Spec.Image, p.defaultImage())}
+	pod.defaults = p.resourcesFor(pod.image, rt.object.Spec.Image != "", Deployment{})
 	pod.mount("config", dirConfig, config)
 	pod.mount(volumeKey, dirKey, secretFiles(names.KeySecret, KeyAuthKey))
 	pod.mount("dns", dirDNS, configMapFiles(names.DNSData))
 
-	template := p.podTemplate(gw.Ref, names.Workload, e, pod)
-	maps.Copy(template.Labels, gw.labels(number))
+	template := p.podTemplate(rt.Ref, names.Workload, e, pod)
+	maps.Copy(template.Labels, rt.labels(number))
 	// This lets the agent send ICMP echo with no capability.
 	template.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ping_group_range", Value: fmt.Sprintf("%d %d", nonRootUser, nonRootUser)}}
 	agent := &template.Spec.Containers[0]
@@ -207,15 +207,15 @@ func (p *planner) gatewayPod(gw *gateway, number int32, e envelope.Envelope) cor
 	template.Annotations[AnnotationAgentNode] = node
 	template.Annotations[AnnotationAgentTemplate] = envelope.Digest([]byte(jsonText(template)))
 	// This is left out of the digest: it is nothing to restart a running Pod for.
-	if gw.object.Spec.Replicas > 1 {
-		template.Spec.Affinity = spreading(gw.Ref)
+	if rt.object.Spec.Replicas > 1 {
+		template.Spec.Affinity = spreading(rt.Ref)
 	}
 	return template
 }
 
-// gatewayBudget lets one Pod go, even the only one: else no node that runs it
+// routerBudget lets one Pod go, even the only one: else no node that runs it
 // could ever be drained.
-func gatewayBudget(meta metav1.ObjectMeta, replicas int) *policyv1.PodDisruptionBudget {
+func routerBudget(meta metav1.ObjectMeta, replicas int) *policyv1.PodDisruptionBudget {
 	budget := replicaBudget(meta, replicas)
 	if replicas <= 1 {
 		budget.Spec.MinAvailable, budget.Spec.MaxUnavailable = nil, new(intstr.FromInt32(1))

@@ -11,9 +11,9 @@ import (
 
 func TestAScraperIsAdmittedToTheStatusPortAloneAndRestartsNothing(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"))
-	before := w.plan().Ingresses[0].Workload
+	before := w.plan().Ingresses[0].Workload()
 	w.Settings.ScraperNamespace, w.Settings.ScraperLabels = "monitoring", map[string]string{"app": "prometheus"}
-	after := w.plan().Ingresses[0].Workload
+	after := w.plan().Ingresses[0].Workload()
 	var admitted []string
 	for _, rule := range child[*networkingv1.NetworkPolicy](t, after).Spec.Ingress {
 		for _, peer := range rule.From {

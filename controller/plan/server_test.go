@@ -8,7 +8,7 @@ import (
 )
 
 func TestNoAgentIsMadeForAStoredServerWithAPath(t *testing.T) {
-	w := load(t, tailnet(), ingress("shop/web"), egress("out"), gateway("gw"))
+	w := load(t, tailnet(), ingress("shop/web"), egress("out"), router("gw"))
 	w.Tailnets[0].Spec.Server += "/headscale"
 	r := w.plan()
 	for _, problem := range []plan.Problem{r.Ingresses[0].Problem, r.Egresses[0].Problem, r.Routers[0].Problem} {

@@ -44,8 +44,8 @@ func (p *planner) arbitrateSites() {
 	}
 }
 
-func (p *planner) judgeSites() {
-	routers := slices.DeleteFunc(slices.Clone(p.nodes), func(node headscale.Node) bool { return len(node.AvailableRoutes) == 0 })
+func (p *planner) setSiteConditions() {
+	advertisers := slices.DeleteFunc(slices.Clone(p.nodes), func(node headscale.Node) bool { return len(node.AvailableRoutes) == 0 })
 	for _, s := range p.sites {
 		if s.Problem.Reason == v1alpha1.ReasonDeleting {
 			s.set(v1alpha1.ConditionReady, metav1.ConditionFalse, s.Problem)
@@ -61,8 +61,8 @@ func (p *planner) judgeSites() {
 		s.Observed = p.observed.Headscale != nil && !p.observed.Headscale.Stale
 		var unserved Problem
 		if s.Observed {
-			unserved = p.judgeRoutes(s, routers)
-			p.oweApprovals(routers, s.approvers, s.Prefixes)
+			unserved = p.setRouteConditions(s, advertisers)
+			p.oweApprovals(advertisers, s.approvers, s.Prefixes)
 		} else {
 			for _, unknown := range []string{v1alpha1.ConditionAdvertised, v1alpha1.ConditionApproved, v1alpha1.ConditionUnmanagedOverlap} {
 				s.set(unknown, metav1.ConditionUnknown, notObserved)
@@ -82,15 +82,15 @@ func (p *planner) judgeSites() {
 	}
 }
 
-// judgeRoutes holds a site against the routers, and returns what keeps it from being served.
-func (p *planner) judgeRoutes(s *site, routers []headscale.Node) Problem {
+// setRouteConditions sets the conditions of a site from the nodes that advertise routes, and returns what keeps it from being served.
+func (p *planner) setRouteConditions(s *site, advertisers []headscale.Node) Problem {
 	tags := s.object.Spec.AdvertisedBy.Tags
 	if len(tags) == 0 {
 		tags = p.tailnet.Spec.Policy.RouteApprovers
 	}
 	prefixes := parsePrefixes(s.object.Spec.Prefixes...)
 	var strangers []string
-	for _, node := range routers {
+	for _, node := range advertisers {
 		ours := hasAny(node.Tags, tags)
 		for _, route := range node.AvailableRoutes {
 			switch {
@@ -113,8 +113,8 @@ func (p *planner) judgeRoutes(s *site, routers []headscale.Node) Problem {
 	if missing := without(s.Advertised, s.Approved); len(missing) > 0 {
 		unapproved = problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; %s", strings.Join(texts.Of(missing), ", "), p.whyUnapproved(s))
 	}
-	s.judge(v1alpha1.ConditionAdvertised, unadvertised, "every prefix is advertised")
-	s.judge(v1alpha1.ConditionApproved, cmp.Or(unapproved, unadvertised), "every prefix is approved")
+	s.setFrom(v1alpha1.ConditionAdvertised, unadvertised, "every prefix is advertised")
+	s.setFrom(v1alpha1.ConditionApproved, cmp.Or(unapproved, unadvertised), "every prefix is approved")
 	if strangers = sorted(strangers); len(strangers) > 0 {
 		s.set(v1alpha1.ConditionUnmanagedOverlap, metav1.ConditionTrue,
 			problemf(v1alpha1.ReasonUnmanaged, "without one of %q: %s", tags, strings.Join(strangers[:min(len(strangers), 10)], "; ")))

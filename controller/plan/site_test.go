@@ -120,12 +120,12 @@ func TestApprovalsAreOwedForExactlyWhatSitesList(t *testing.T) {
 }
 
 // The plan and the envelope each have a list of the nodes' ranges.
-func TestSitesAndGatewaysAreKeptOutOfTheSameRanges(t *testing.T) {
+func TestSitesAndRoutersAreKeptOutOfTheSameRanges(t *testing.T) {
 	for prefix, ofNodes := range map[string]bool{
 		"100.63.255.255/32": false, "100.64.0.0/32": true, "100.127.255.255/32": true, "100.128.0.0/32": false,
 		"fd7a:115c:a1df:ffff::/64": false, "fd7a:115c:a1e0::/64": true, "fd7a:115c:a1e0:ffff::/64": true, "fd7a:115c:a1e1::/64": false,
 	} {
-		w := load(t, tailnet(), site("s", "'"+prefix+"'"), gateway("gw"))
+		w := load(t, tailnet(), site("s", "'"+prefix+"'"), router("gw"))
 		w.Routers[0].Spec.Routes.LAN = list(prefix)
 		r := w.plan()
 		equal(t, prefix+" is refused", []bool{r.Sites[0].Withdrawn, r.Routers[0].Workload == nil}, []bool{ofNodes, ofNodes})

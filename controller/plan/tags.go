@@ -22,8 +22,8 @@ func (p *planner) tagsOffLimits() map[string]string {
 	}
 	mark("the Tailnet's policy.tagOwners", p.tailnet.Spec.Policy.TagOwners...)
 	mark("the Tailnet's policy.routeApprovers", p.tailnet.Spec.Policy.RouteApprovers...)
-	for _, gw := range p.gateways {
-		mark(gw.Ref.String(), slices.Concat(gw.Tags, gw.object.Spec.Tags)...)
+	for _, rt := range p.routers {
+		mark(rt.Ref.String(), slices.Concat(rt.Tags, rt.object.Spec.Tags)...)
 	}
 	for _, eg := range p.egresses {
 		mark(eg.Ref.String(), eg.Tag)

@@ -34,7 +34,6 @@ func (p *planner) explainHold() {
 	var parts []*Part
 	for _, a := range p.result.agents() {
 		parts = append(parts, &a.Part)
-		explain(a.KeyProblem.Reason, &a.KeyProblem.Message)
 		for _, r := range a.Replicas {
 			explain(r.KeyProblem.Reason, &r.KeyProblem.Message)
 		}

@@ -109,7 +109,7 @@ func TestAnUpgradeWaitsUntilTheCallersAreKnown(t *testing.T) {
 
 func TestAnUnguardedAgentIsNotRetiredUnlessItMustRefuseEveryone(t *testing.T) {
 	w := unguardedFleet(t, ingress("shop/web", exposes(web("a"))))
-	running := w.plan().Ingresses[0].Workload.Deployment.Spec.Template.Annotations
+	running := w.plan().Ingresses[0].Workload().Deployment.Spec.Template.Annotations
 	equal(t, "its protocol", plan.MarkersOf(running).ConfigProtocol, "http-v1")
 	in := w.plan().Ingresses[0]
 	equal(t, "its markers", in.PresentMarkers(running), in.Markers)
@@ -136,10 +136,10 @@ func TestAHostsCapabilityStaysUntilItsLastUnguardedAgentHasGone(t *testing.T) {
 
 func TestAnImageThatAdmissionRewritesIsNotRolledOutAgain(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"))
-	asked := w.plan().Ingresses[0].Workload.Deployment
+	asked := w.plan().Ingresses[0].Workload().Deployment
 	stored := asked.DeepCopy()
 	stored.Spec.Template.Spec.Containers[0].Image += "@sha256:abc"
 	stored.Status.AvailableReplicas = 1
 	w.Deployments[ingressRef("shop/web")] = plan.DeploymentOf(stored)
-	equal(t, "the Deployment", w.plan().Ingresses[0].Workload.Deployment, asked)
+	equal(t, "the Deployment", w.plan().Ingresses[0].Workload().Deployment, asked)
 }

@@ -25,7 +25,7 @@ func (p *planner) buildWorkloads(a *Agent, e envelope.Envelope, pod agentPod, im
 	for i, r := range a.Replicas {
 		r.Workload = workloads[i]
 	}
-	if a.Workload = workloads[0]; len(workloads) > 1 {
+	if len(workloads) > 1 {
 		a.Budget = replicaBudget(a.childMeta(a.Ref.WorkloadName()), len(workloads))
 		p.queueRestarts(a)
 	}

@@ -110,7 +110,7 @@ func site(name, prefixes string, fields ...string) string {
 	return document("TailnetSite", name, append([]string{inCorp, "owner: team-" + name, "prefixes: [" + prefixes + "]"}, fields...)...)
 }
 
-func gateway(name string, fields ...string) string {
+func router(name string, fields ...string) string {
 	return document("TailnetGateway", name, append([]string{
 		inCorp, "suspend: false", "hostname: " + name, "routes: {lan: [10.50.0.0/24]}", "dns: {zone: ts.example.com}",
 	}, fields...)...)
@@ -210,8 +210,8 @@ func (w *world) record(r *plan.Result) {
 		o.Status = v1alpha1.TailnetSiteStatus{Tailnet: "corp", Prefixes: texts.Of(r.Sites[i].Prefixes)}
 	}
 	for _, o := range w.Routers {
-		if gw := r.Routers[slices.IndexFunc(r.Routers, func(gw *plan.Router) bool { return gw.Ref.Name == o.Name })]; gw.Active && !gw.Withdrawn {
-			o.Status = v1alpha1.TailnetGatewayStatus{Tailnet: "corp", Hostname: gw.Hostname, Tags: gw.Tags}
+		if rt := r.Routers[slices.IndexFunc(r.Routers, func(rt *plan.Router) bool { return rt.Ref.Name == o.Name })]; rt.Active && !rt.Withdrawn {
+			o.Status = v1alpha1.TailnetGatewayStatus{Tailnet: "corp", Hostname: rt.Hostname, Tags: rt.Tags}
 		}
 	}
 }
@@ -273,13 +273,13 @@ func parse(t testing.TB, text string) *policy.Document {
 	return parsed
 }
 
-// reasons lists the verdicts of all objects but the Tailnet: ingresses,
-// egresses, sites and gateways, the oldest of each first.
+// reasons lists the statuses of all objects but the Tailnet: ingresses,
+// egresses, sites and routers, the oldest of each first.
 func reasons(r *plan.Result) []string {
 	var all []string
-	for _, verdict := range r.Statuses() {
-		if verdict.Kind != v1alpha1.KindTailnet {
-			all = append(all, verdict.Reason)
+	for _, status := range r.Statuses() {
+		if status.Kind != v1alpha1.KindTailnet {
+			all = append(all, status.Reason)
 		}
 	}
 	return all
@@ -346,7 +346,7 @@ func mentions(t testing.TB, text string, parts ...string) {
 // withdrawnWhole checks that an agent is left with nothing.
 func withdrawnWhole(t testing.TB, r *plan.Result, a *plan.Agent) {
 	t.Helper()
-	if !a.Withdrawn || a.Workload != nil || a.Tag != "" || a.Hostname != "" || len(a.Names) > 0 {
+	if !a.Withdrawn || a.Workload() != nil || a.Tag != "" || a.Hostname != "" || len(a.Names) > 0 {
 		t.Errorf("%s is not withdrawn whole: %+v", a.Ref, a)
 	}
 	if r.Policy != nil && slices.ContainsFunc(r.Policy.Entries, func(e plan.PolicyEntries) bool { return e.Ref == a.Ref }) {

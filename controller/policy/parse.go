@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/tailmoor/tailmoor/controller/internal/textfile"
 )
 
 const (
@@ -42,7 +44,7 @@ func ParseLive(text string) (*Document, error) {
 // CRLF make no difference, and keys are matched as Headscale matches them. Every error is a
 // *SyntaxError. Text with no value in it is an error; "null" is an Open policy.
 func Parse(text []byte) (*Document, error) {
-	p := parser{text: bytes.TrimPrefix(text, []byte("\uFEFF"))}
+	p := parser{text: textfile.Decode(text)}
 	if err := p.checkText(); err != nil {
 		return nil, err
 	}

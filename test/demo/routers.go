@@ -47,10 +47,10 @@ func missingRouters(result *plan.Result, sites []*v1alpha1.TailnetSite) []router
 		}
 	}
 	for _, eg := range result.Egresses {
-		if eg.Workload == nil {
+		if eg.Workload() == nil {
 			continue
 		}
-		for _, target := range eg.Workload.Envelope.Egress.Targets {
+		for _, target := range eg.Workload().Envelope.Egress.Targets {
 			if addr, ok := routedAddress(target); ok && !covered(all, addr) {
 				offer(approvers, netip.PrefixFrom(addr, addr.BitLen()))
 			}

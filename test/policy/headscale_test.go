@@ -46,7 +46,7 @@ func render(t *testing.T, base string, add policy.Additions) *policy.Document {
 	return rendered
 }
 
-// accepts asks policy/check, and fails the test if that gives no verdict.
+// accepts asks policy/check, and fails the test if that neither accepts nor rejects.
 func accepts(t *testing.T, tn *tailnet.Tailnet, text string) (bool, string) {
 	t.Helper()
 	err := tn.Client.CheckPolicy(t.Context(), text)

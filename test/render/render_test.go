@@ -259,14 +259,14 @@ func TestTheObjectsOfARefusedTailnetPointToIt(t *testing.T) {
 	contains(t, stderr, `TailnetSite a is rejected (NoTailnet): the Tailnet "corp" is rejected`, "spec.server")
 }
 
-func TestANameOutsideTheGatewaysZonesIsAWarning(t *testing.T) {
+func TestANameOutsideTheRoutersZonesIsAWarning(t *testing.T) {
 	t.Parallel()
 	tailnet := strings.Replace(read(t, examples+"/tailnet.yaml"), "hostsConfigMap: tailnet-hosts", "", 1) + "\n---\n"
-	gateway := read(t, examples+"/gateway.yaml")
+	router := read(t, examples+"/gateway.yaml")
 	for input, want := range map[string]bool{
-		tailnet:           false,
-		tailnet + gateway: false,
-		tailnet + strings.ReplaceAll(gateway, "ts.example.com", "s.example.com"): true,
+		tailnet:          false,
+		tailnet + router: false,
+		tailnet + strings.ReplaceAll(router, "ts.example.com", "s.example.com"): true,
 	} {
 		stdout, _ := run(t, 0, input, "-f", "-", examples+"/policy.yaml", examples+"/ingress-database.yaml")
 		if got := strings.Contains(stdout, "warning   no gateway has a zone for postgres.data.ts.example.com;"); got != want {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -21,6 +20,14 @@ const (
 	maxFileSize = 128 << 20
 	bom         = "\uFEFF"
 )
+
+// Decode returns the text without its byte order mark, and as UTF-8 if the mark says UTF-16. It
+// does not validate or change other text.
+func Decode(raw []byte) []byte {
+	// None of these decoders can fail on a complete input.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	return text
+}
 
 // Read reads a file, or stdin for [Stdin]. It returns the name to use for it in messages, and its
 // text as UTF-8.
@@ -37,13 +44,13 @@ func Read(path string, stdin io.Reader) (name string, text []byte, err error) {
 	if from == nil {
 		return "", nil, errors.New("there is no standard input to read")
 	}
-	if text, err = decode(from); err != nil {
+	if text, err = readAll(from); err != nil {
 		return "", nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return name, text, nil
 }
 
-func decode(from io.Reader) ([]byte, error) {
+func readAll(from io.Reader) ([]byte, error) {
 	raw, err := io.ReadAll(io.LimitReader(from, maxFileSize+1))
 	if err != nil {
 		return nil, err
@@ -51,11 +58,7 @@ func decode(from io.Reader) ([]byte, error) {
 	if len(raw) > maxFileSize {
 		return nil, fmt.Errorf("is larger than %d MiB", maxFileSize>>20)
 	}
-	// The UTF-8 mark goes first, or the decoder would hide bad bytes behind replacement characters.
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), bytes.TrimPrefix(raw, []byte(bom)))
-	if err != nil {
-		return nil, err
-	}
+	text := Decode(raw)
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++

@@ -35,7 +35,7 @@ const (
 
 // options are what the annotations say. The fields are exported to be digested.
 type options struct {
-	// Spec, Expose and Backend are what the twin's spec and each of its exposes and backends start from.
+	// Spec, Expose and Backend are what the generated ingress's spec and each of its exposes and backends start from.
 	Spec          v1alpha1.TailnetIngressSpec
 	Expose        v1alpha1.Expose
 	Backend       v1alpha1.Backend
@@ -49,7 +49,7 @@ type options struct {
 	plaintext bool
 }
 
-// An annotation sets one field of a twin. The CRD's own rules then check the value.
+// An annotation sets one field of a generated ingress. The CRD's own rules then check the value.
 type annotation struct {
 	key string
 	// only is the one kind that may have it, if the other may not.
@@ -288,7 +288,7 @@ func (a annotation) read(o *options, value string) error {
 
 var indexes = regexp.MustCompile(`\[[^]]*\]`)
 
-// blame returns the annotation that a field of the twin came from, if any.
+// blame returns the annotation that a field of the generated ingress came from, if any.
 func (o *options) blame(field string) string {
 	field = "." + indexes.ReplaceAllString(field, "") + "."
 	for _, a := range annotations {

@@ -42,7 +42,7 @@ func (d *draft) backend(from networkingv1.IngressBackend, previous v1alpha1.Back
 	}
 	seen := signsOf(t, d.source.GetAnnotations(), service.Annotations)
 	if d.options.leftOut[annotationProtocol] {
-		// A value such as "https" is not ours, but leaves no doubt.
+		// A value such as "https" is not ours, but is unambiguous.
 		spoken, _ := readProtocol(d.options.given[annotationProtocol], t)
 		seen.add(spoken, "the annotation "+annotationProtocol+" says so")
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// chooseCertificate finds the one source of the twin's certificate, and reports whether there is
-// one. A twin that names none gets its Tailnet's default issuer.
+// chooseCertificate finds the one source of the generated ingress's certificate, and reports whether there is
+// one. A generated ingress that names none gets its Tailnet's default issuer.
 func (d *draft) chooseCertificate(spec *v1alpha1.TailnetIngressSpec, said ingressSaid) bool {
 	var secrets, uncovered []string
 	for _, expose := range spec.Exposes {

@@ -19,7 +19,7 @@ const httpsPort = 443
 var everything = v1alpha1.Route{Path: "/", PathType: v1alpha1.PathTypePrefix}
 
 // exposes returns one expose for each label, or none if no route works. A host in which nothing works is left out,
-// unless the twin has it already: then it keeps its names.
+// unless the generated ingress has it already: then it keeps its names.
 func (d *draft) exposes(hosts []*host, fallback *networkingv1.IngressBackend) []v1alpha1.Expose {
 	var exposes []v1alpha1.Expose
 	// A label's two names share an expose, so the fault of one is the other's too.
@@ -148,7 +148,7 @@ func (d *draft) routeBackend(h *host, route v1alpha1.Route, from networkingv1.In
 	return backend
 }
 
-// previousBackend returns where the twin leads a route, if the twin was made of this very spec.
+// previousBackend returns where the generated ingress leads a route, if the generated ingress was made of this very spec.
 func (d *draft) previousBackend(label string, route v1alpha1.Route) v1alpha1.Backend {
 	live := d.liveExpose(label)
 	if live == nil || !d.unchanged() {
@@ -162,7 +162,7 @@ func (d *draft) previousBackend(label string, route v1alpha1.Route) v1alpha1.Bac
 	return live.Backend
 }
 
-// liveExpose returns nil unless the twin exists and has that expose.
+// liveExpose returns nil unless the generated ingress exists and has that expose.
 func (d *draft) liveExpose(name string) *v1alpha1.Expose {
 	if d.live == nil {
 		return nil

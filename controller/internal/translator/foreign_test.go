@@ -16,7 +16,7 @@ func annotated(pair string) (key, annotations string) {
 func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 	t.Parallel()
 	around := surroundings(t)
-	for _, c := range []struct{ twin, reason, pairs string }{
+	for _, c := range []struct{ generated, reason, pairs string }{
 		{"", "NotExpressible", `
 			traefik.ingress.kubernetes.io/router.tls.options=mtls@file traefik.frontend.auth.basic=a
 			traefik.ingress.kubernetes.io/router.entrypoints=websecure,vpn ingress.kubernetes.io/auth-type=basic
@@ -57,7 +57,7 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 				if c.reason != "" {
 					said = c.reason + ": " + key
 				}
-				expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))), c.twin, said)
+				expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))), c.generated, said)
 			})
 		}
 	}
@@ -87,18 +87,18 @@ func TestABackendThatSeemsToSpeakTLSGetsNoPlaintextUnlessItIsAskedFor(t *testing
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			backend := strings.Replace(service(c.onService, "ports: [{"+c.port+"}]"), "name: db", "name: safe", 1)
 			spec := rules(rule(web, "Prefix / safe:"+c.wanted))
-			twinWith := func(annotations string) string {
+			sketchWith := func(annotations string) string {
 				return sketch(only(t, slices.Concat(around, read(t, backend, ours(staff+annotations+", "+c.onIngress, spec)))).Generated)
 			}
 			for _, annotations := range []string{"", ", tsunaro.io/backend-protocol: htpp1"} {
-				if twin := twinWith(annotations); twin != "" {
-					t.Errorf("with %q it is served as %q", annotations, twin)
+				if generated := sketchWith(annotations); generated != "" {
+					t.Errorf("with %q it is served as %q", annotations, generated)
 				}
 			}
-			if twinWith(", tsunaro.io/backend-protocol: http1") == "" {
+			if sketchWith(", tsunaro.io/backend-protocol: http1") == "" {
 				t.Error("it is not served in plaintext when that is asked for")
 			}
-			if twinWith(", tsunaro.io/backend-tls-server-name: a, tsunaro.io/backend-tls-ca: b") == "" {
+			if sketchWith(", tsunaro.io/backend-tls-server-name: a, tsunaro.io/backend-tls-ca: b") == "" {
 				t.Error("it is not served over TLS")
 			}
 		})

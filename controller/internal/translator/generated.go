@@ -15,7 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
-// The annotations of a twin.
+// The annotations of a generated ingress.
 const (
 	// annotationSource is Kind/name. Unlike an owner reference it survives a restore from backup.
 	annotationSource       = prefix + "translated-from"
@@ -26,14 +26,14 @@ const (
 
 const maxName = 40
 
-// SourceOf returns what a twin was made for, and false for any other object.
+// SourceOf returns what a generated ingress was made for, and false for any other object.
 func SourceOf(object manifest.Object) (plan.Ref, bool) {
 	_, isIngress := object.(*v1alpha1.TailnetIngress)
 	kind, name, _ := strings.Cut(object.GetAnnotations()[annotationSource], "/")
 	return plan.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: name}, isIngress && name != "" && (kind == KindIngress || kind == KindService)
 }
 
-// GeneratedName returns the name that a new twin of an Ingress or a Service gets.
+// GeneratedName returns the name that a new generated ingress of an Ingress or a Service gets.
 func GeneratedName(source manifest.Object) string {
 	if name := strings.TrimSpace(source.GetAnnotations()[annotationName]); name != "" {
 		return name
@@ -46,26 +46,26 @@ func (d *draft) expand(template, name string) string {
 	return strings.NewReplacer("{namespace}", d.Source.Namespace, "{name}", name).Replace(template)
 }
 
-// findLive looks for the twin that exists. It keeps its name, since another name would be another node.
+// findLive looks for the generated ingress that exists. It keeps its name, since another name would be another node.
 func (d *draft) findLive() {
-	twins := d.cluster.twins[d.Source]
-	if len(twins) == 0 {
+	candidates := d.cluster.generated[d.Source]
+	if len(candidates) == 0 {
 		return
 	}
 	// There are several only if a restore brought one back after its source had got another.
-	d.live = slices.MinFunc(twins, func(a, b *v1alpha1.TailnetIngress) int { return cmp.Compare(a.Name, b.Name) })
-	if i := slices.IndexFunc(twins, func(twin *v1alpha1.TailnetIngress) bool { return twin.Name == d.name }); i >= 0 {
-		d.live = twins[i]
+	d.live = slices.MinFunc(candidates, func(a, b *v1alpha1.TailnetIngress) int { return cmp.Compare(a.Name, b.Name) })
+	if i := slices.IndexFunc(candidates, func(generated *v1alpha1.TailnetIngress) bool { return generated.Name == d.name }); i >= 0 {
+		d.live = candidates[i]
 	}
 	d.name = d.live.Name
 }
 
-// unchanged reports whether the twin was made of what the source says now.
+// unchanged reports whether the generated ingress was made of what the source says now.
 func (d *draft) unchanged() bool {
 	return d.live != nil && d.digest != "" && d.live.Annotations[annotationSourceDigest] == d.digest
 }
 
-// keepLive sees to it that no mistake costs the twin that exists, and with it the node.
+// keepLive sees to it that no mistake costs the generated ingress that exists, and with it the node.
 func (d *draft) keepLive() {
 	switch {
 	case d.Generated != nil && d.name != GeneratedName(d.source):
@@ -74,29 +74,29 @@ func (d *draft) keepLive() {
 			d.name, annotationName, d.name, GeneratedName(d.source))
 	case d.Generated != nil:
 	case d.tailnet == nil && d.unchanged():
-		// Only the Tailnet is missing, and a twin of this very spec is no wider than its source.
+		// Only the Tailnet is missing, and a generated ingress of this very spec is no wider than its source.
 		d.Generated = d.live.DeepCopy()
 	default:
 		d.Generated = Suspended(d.live)
 		const kept = "; meanwhile the TailnetIngress %s refuses everyone, and keeps its node"
 		d.Problems[len(d.Problems)-1].Message += fmt.Sprintf(kept, d.name)
 	}
-	// A restored twin has no owner.
+	// A restored generated ingress has no owner.
 	if owners := d.owners(); owners != nil {
 		d.Generated.OwnerReferences = owners
 	}
 }
 
-// Suspended returns a copy of a twin that refuses everyone.
-func Suspended(twin *v1alpha1.TailnetIngress) *v1alpha1.TailnetIngress {
-	twin = twin.DeepCopy()
-	twin.Spec.Suspend = true
-	return twin
+// Suspended returns a copy of a generated ingress that refuses everyone.
+func Suspended(generated *v1alpha1.TailnetIngress) *v1alpha1.TailnetIngress {
+	generated = generated.DeepCopy()
+	generated.Spec.Suspend = true
+	return generated
 }
 
-// twin returns nil if the spec would be refused, or the name is someone else's.
-func (d *draft) twin(spec v1alpha1.TailnetIngressSpec) *v1alpha1.TailnetIngress {
-	twin, violations := d.admit(spec)
+// generate returns nil if the spec would be refused, or the name is someone else's.
+func (d *draft) generate(spec v1alpha1.TailnetIngressSpec) *v1alpha1.TailnetIngress {
+	generated, violations := d.admit(spec)
 	if len(violations) > 0 {
 		v := violations[0]
 		if key := d.options.blame(v.Field); key != "" {
@@ -106,18 +106,18 @@ func (d *draft) twin(spec v1alpha1.TailnetIngressSpec) *v1alpha1.TailnetIngress 
 		}
 		return nil
 	}
-	if live := d.cluster.ingresses[keyOf(twin)]; live != nil {
-		if source, isTwin := SourceOf(live); !isTwin || source != d.Source {
+	if live := d.cluster.ingresses[keyOf(generated)]; live != nil {
+		if source, isGenerated := SourceOf(live); !isGenerated || source != d.Source {
 			d.problem(v1alpha1.ReasonNameTaken, "nothing is published: the TailnetIngress %s was not made for this %s, and is left alone; "+
 				"remove it, or choose another name with the annotation %s", d.name, d.Source.Kind, annotationName)
 			return nil
 		}
-		twin.CreationTimestamp, twin.Status = live.CreationTimestamp, live.Status
+		generated.CreationTimestamp, generated.Status = live.CreationTimestamp, live.Status
 	}
-	return twin
+	return generated
 }
 
-// admit completes a twin, with the CRD's defaults.
+// admit completes a generated ingress, with the CRD's defaults.
 func (d *draft) admit(spec v1alpha1.TailnetIngressSpec) (*v1alpha1.TailnetIngress, []manifest.Violation) {
 	spec.TailnetRef.Name = d.tailnet.Name
 	meta := metav1.ObjectMeta{
@@ -149,7 +149,7 @@ func (d *draft) owners() []metav1.OwnerReference {
 	}}
 }
 
-// violationsOf asks the CRD about a part of a twin.
+// violationsOf asks the CRD about a part of a generated ingress.
 func violationsOf(spec v1alpha1.TailnetIngressSpec, expose v1alpha1.Expose) []manifest.Violation {
 	spec.TailnetRef.Name = "any"
 	spec.AllowFrom = []string{"*"}

@@ -55,7 +55,7 @@ func (d *draft) hosts(spec networkingv1.IngressSpec) []*host {
 	return hosts
 }
 
-// keepMistypedHosts adds the hosts that the twin has and the Ingress has lost, if a host outside the templates
+// keepMistypedHosts adds the hosts that the generated ingress has and the Ingress has lost, if a host outside the templates
 // came in their place. They serve nothing, but nobody else gets their names before the mistake is corrected.
 func (d *draft) keepMistypedHosts(exposes []v1alpha1.Expose) []v1alpha1.Expose {
 	if d.live == nil {

@@ -29,7 +29,7 @@ func TestWhatTheRulesOfAnIngressComeTo(t *testing.T) {
 		many, hosts = append(many, fmt.Sprintf("Prefix /%d app:80", i)), append(hosts, whole(fmt.Sprintf("h%d.ts.example", i)))
 	}
 	beside := func(paths ...string) string { return rules(whole(web), rule(api, paths...)) }
-	for name, c := range map[string]struct{ spec, twin, said string }{
+	for name, c := range map[string]struct{ spec, generated, said string }{
 		"as helm create writes it": {rules(rule(web, "ImplementationSpecific / app:80")), "web app:80", ""},
 		"an empty path":            {rules(rule(web, "ImplementationSpecific  app:80")), "web app:80", ""},
 		"a cloud's wildcard":       {rules(rule(web, "ImplementationSpecific /* app:80", "ImplementationSpecific /a/* a:1")), "web app:80, Prefix /a a:1", ""},
@@ -61,7 +61,7 @@ func TestWhatTheRulesOfAnIngressComeTo(t *testing.T) {
 		"no host, and its name":    {rules(whole(""), rule("site.shop.ts.example", "Prefix /a a:1")), "site 404, Prefix /a a:1", "NotExpressible: without a host"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff, c.spec)))), c.twin, c.said)
+			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff, c.spec)))), c.generated, c.said)
 		})
 	}
 }
@@ -78,7 +78,7 @@ func TestWhereTheCertificateOfAnIngressComesFrom(t *testing.T) {
 		manager = ", cert-manager.io/cluster-issuer: ca"
 		two     = "{hosts: [web.shop.ts.example], secretName: a}, {hosts: [api.shop.ts.example], secretName: b}"
 	)
-	for name, c := range map[string]struct{ annotations, tls, twin, said string }{
+	for name, c := range map[string]struct{ annotations, tls, generated, said string }{
 		"the Tailnet's":            {"", "{hosts: [web.shop.ts.example]}", hosts, ""},
 		"one Secret twice":         {"", strings.Replace(two, ": b", ": a", 1), hosts + "; Secret a", ""},
 		"a wildcard":               {manager, `{hosts: ["*.shop.ts.example"], secretName: a}, {hosts: [other.example], secretName: b}`, hosts + "; Secret a", ""},
@@ -90,7 +90,7 @@ func TestWhereTheCertificateOfAnIngressComesFrom(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec := rules(whole(web), whole("api.shop.ts.example")) + ", tls: [" + c.tls + "]"
-			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff+c.annotations, spec)))), c.twin, c.said)
+			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff+c.annotations, spec)))), c.generated, c.said)
 		})
 	}
 }
@@ -111,11 +111,11 @@ func TestEachAnnotationSetsItsField(t *testing.T) {
 		t.Fatal(err, got.Problems)
 	}
 	if diff := cmp.Diff(want, got.Generated.Spec); diff != "" || got.Generated.Name != "front" {
-		t.Errorf("the twin %s (-want +got):\n%s", got.Generated.Name, diff)
+		t.Errorf("the generated ingress %s (-want +got):\n%s", got.Generated.Name, diff)
 	}
 }
 
-func TestAnAnnotationThatIsNotUnderstoodSuspendsTheTwin(t *testing.T) {
+func TestAnAnnotationThatIsNotUnderstoodSuspendsTheGeneratedIngress(t *testing.T) {
 	t.Parallel()
 	around := surroundings(t)
 	around = append(around, only(t, slices.Concat(around, read(t, ours(staff, rules(whole(web)))))).Generated)
@@ -157,7 +157,7 @@ func TestWhichIngressesAreOurs(t *testing.T) {
 	t.Parallel()
 	const isDefault, legacy = `ingressclass.kubernetes.io/is-default-class: "true"`, ", kubernetes.io/ingress.class: "
 	ourDefault, theirDefault := class("ours", translator.Class, isDefault), class("nginx", "k8s.io/ingress-nginx", isDefault)
-	for name, c := range map[string]struct{ classes, annotations, spec, twin, said string }{
+	for name, c := range map[string]struct{ classes, annotations, spec, generated, said string }{
 		"the legacy annotation":     {ourClass + theirDefault, staff + legacy + "ours", "", "web app:80", ""},
 		"another's legacy":          {ourDefault + theirDefault, staff + legacy + "nginx", "", "", "NotClaimed: restricts nobody"},
 		"a legacy class of no kind": {ourDefault, legacy[2:] + "gce", "", "", ""},
@@ -172,7 +172,7 @@ func TestWhichIngressesAreOurs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			objects := read(t, tailnet("corp"), c.classes, ingress("site", c.annotations, c.spec+rules(whole(web))))
-			expect(t, translator.TranslateOne(objects[len(objects)-1], objects), c.twin, c.said)
+			expect(t, translator.TranslateOne(objects[len(objects)-1], objects), c.generated, c.said)
 		})
 	}
 }
@@ -190,8 +190,8 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 	in := plan.Objects{TailnetName: "corp", Tailnets: []*v1alpha1.Tailnet{objects[0].(*v1alpha1.Tailnet)}, Settings: plan.Settings{Namespace: "tailnet-system", AgentImage: "agent"}}
 	var names []string
 	for _, object := range expanded {
-		if twin, ok := object.(*v1alpha1.TailnetIngress); ok {
-			in.Ingresses = append(in.Ingresses, twin)
+		if generated, ok := object.(*v1alpha1.TailnetIngress); ok {
+			in.Ingresses = append(in.Ingresses, generated)
 		}
 	}
 	result := plan.Plan(in, plan.Observed{}, time.Now())
@@ -208,21 +208,21 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 	}, names); diff != "" {
 		t.Error(diff)
 	}
-	for _, verdict := range result.Statuses() {
-		if !verdict.Accepted {
-			t.Errorf("%s: %s", verdict.Reason, verdict.Message)
+	for _, status := range result.Statuses() {
+		if !status.Accepted {
+			t.Errorf("%s: %s", status.Reason, status.Message)
 		}
 	}
 }
 
-func TestOnlyATwinOfTheSameSpecServesWithoutWhatItDependsOn(t *testing.T) {
+func TestOnlyAGeneratedIngressOfTheSameSpecServesWithoutWhatItDependsOn(t *testing.T) {
 	t.Parallel()
 	spec := rules(rule(web, "Prefix / app:http"))
-	twin := []manifest.Object{only(t, slices.Concat(surroundings(t), read(t, ours(staff, spec)))).Generated}
+	generated := []manifest.Object{only(t, slices.Concat(surroundings(t), read(t, ours(staff, spec)))).Generated}
 	for left, said := range map[string]string{backends: "NoTailnet: corp", tailnet("corp"): "BackendPortUnknown: Service app"} {
-		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(staff, spec)))), "web app:80", said)
-		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(`tsunaro.io/allow-from: ada@`, spec)))), "web app:80; suspended", said)
-		expect(t, only(t, slices.Concat(twin, read(t, left, ourClass, ours(staff, rules(rule(web, "Prefix /a app:http")))))), "web app:80; suspended", said)
+		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(staff, spec)))), "web app:80", said)
+		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(`tsunaro.io/allow-from: ada@`, spec)))), "web app:80; suspended", said)
+		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(staff, rules(rule(web, "Prefix /a app:http")))))), "web app:80; suspended", said)
 	}
 }
 

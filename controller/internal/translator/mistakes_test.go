@@ -12,34 +12,34 @@ import (
 	"github.com/tailmoor/tailmoor/controller/manifest"
 )
 
-// after translates documents beside the twin of an earlier translation, and checks that Expand agrees.
+// after translates documents beside the generated ingress of an earlier translation, and checks that Expand agrees.
 func after(t *testing.T, before translator.Translation, documents ...string) translator.Translation {
 	t.Helper()
 	objects := append(read(t, documents...), before.Generated)
 	got := translator.TranslateOne(objects[len(objects)-2], objects)
 	expanded, _ := translator.Expand(objects)
-	var twins []string
+	var sketches []string
 	for _, object := range expanded {
-		if twin, ok := object.(*v1alpha1.TailnetIngress); ok {
-			twins = append(twins, sketch(twin))
+		if generated, ok := object.(*v1alpha1.TailnetIngress); ok {
+			sketches = append(sketches, sketch(generated))
 		}
 	}
-	if strings.Join(twins, " and ") != sketch(got.Generated) {
-		t.Errorf("Expand has the twins %q, want %q", twins, sketch(got.Generated))
+	if strings.Join(sketches, " and ") != sketch(got.Generated) {
+		t.Errorf("Expand has the generated ingresses %q, want %q", sketches, sketch(got.Generated))
 	}
 	if got.Released == (got.Generated != nil) || got.Generated != nil && got.Generated.Name != before.Generated.Name {
-		t.Errorf("released is %t, and the twin is %+v", got.Released, got.Generated)
+		t.Errorf("released is %t, and the generated ingress is %+v", got.Released, got.Generated)
 	}
 	return got
 }
 
-func TestOnlyAnotherControllersClassTakesTheTwinOfAnIngress(t *testing.T) {
+func TestOnlyAnotherControllersClassTakesTheGeneratedIngressOfAnIngress(t *testing.T) {
 	t.Parallel()
 	const kept, isDefault = "web app:80; suspended", `ingressclass.kubernetes.io/is-default-class: "true"`
 	nginx := strings.Replace(class("nginx", "k8s.io/ingress-nginx", isDefault), "kind: Tailnet", "kind: Other", 1)
 	site := rules(whole(web))
 	before := only(t, read(t, tailnet("corp"), ourClass, backends, ours(staff, site)))
-	for name, c := range map[string]struct{ classes, source, twin, said string }{
+	for name, c := range map[string]struct{ classes, source, generated, said string }{
 		"moved":                 {nginx, ingress("site", "", "ingressClassName: nginx, "+site), "", ""},
 		"moved by annotation":   {nginx, ingress("site", "kubernetes.io/ingress.class: nginx", site), "", ""},
 		"a mistyped class":      {ourClass, ingress("site", "", "ingressClassName: our, "+site), kept, "NotClaimed: keeps its node"},
@@ -55,7 +55,7 @@ func TestOnlyAnotherControllersClassTakesTheTwinOfAnIngress(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := after(t, before, tailnet("corp"), backends, c.classes, c.source)
-			expect(t, got, c.twin, c.said)
+			expect(t, got, c.generated, c.said)
 			if got.Generated != nil {
 				expect(t, after(t, got, tailnet("corp"), backends, ourClass, ours(staff, site)), "web app:80", "")
 			}
@@ -63,11 +63,11 @@ func TestOnlyAnotherControllersClassTakesTheTwinOfAnIngress(t *testing.T) {
 	}
 }
 
-func TestOnlyLeavingOurClassTakesTheTwinOfAService(t *testing.T) {
+func TestOnlyLeavingOurClassTakesTheGeneratedIngressOfAService(t *testing.T) {
 	t.Parallel()
-	const kept = tcpTwin + "; suspended"
+	const kept = tcpSketch + "; suspended"
 	before := only(t, read(t, tailnet("corp"), service(staff, balanced+tcpPort)))
-	for name, c := range map[string]struct{ annotations, spec, twin, said string }{
+	for name, c := range map[string]struct{ annotations, spec, generated, said string }{
 		"unpublished":        {"", tcpPort, "", ""},
 		"moved":              {"", "type: LoadBalancer, loadBalancerClass: example.com/lb, " + tcpPort, "", ""},
 		"a forgotten type":   {staff, tcpPort, kept, "NotClaimed: keeps its node"},
@@ -77,7 +77,7 @@ func TestOnlyLeavingOurClassTakesTheTwinOfAService(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := after(t, before, tailnet("corp"), service(c.annotations, c.spec))
-			if expect(t, got, c.twin, c.said); got.Generated != nil && got.Generated.Spec.TailnetRef.Name != "corp" {
+			if expect(t, got, c.generated, c.said); got.Generated != nil && got.Generated.Spec.TailnetRef.Name != "corp" {
 				t.Errorf("it moved to %s", got.Generated.Spec.TailnetRef.Name)
 			}
 		})
@@ -130,14 +130,14 @@ func TestABadHostKeepsItsNameAndCostsNoOther(t *testing.T) {
 	expect(t, edit(shared, staff, whole("www.example.org")), "web app:80", "HostOutsideTemplates: www.example.org")
 }
 
-func TestARestoredTwinGetsItsOwnerBackEvenIfItIsSuspended(t *testing.T) {
+func TestARestoredGeneratedIngressGetsItsOwnerBackEvenIfItIsSuspended(t *testing.T) {
 	t.Parallel()
 	objects := read(t, ours(staff, rules(whole(web))))
-	twin := only(t, slices.Concat(surroundings(t), objects)).Generated
+	generated := only(t, slices.Concat(surroundings(t), objects)).Generated
 	objects[0].SetUID("restored")
-	got := translator.TranslateOne(objects[0], []manifest.Object{twin})
+	got := translator.TranslateOne(objects[0], []manifest.Object{generated})
 	if owners := got.Generated.OwnerReferences; len(owners) != 1 || owners[0].UID != "restored" || !got.Generated.Spec.Suspend {
-		t.Errorf("the twin is %+v", got.Generated)
+		t.Errorf("the generated ingress is %+v", got.Generated)
 	}
 }
 

@@ -24,7 +24,7 @@ const (
 	KindService = "Service"
 )
 
-// These bound the work that one source can cause. The first three are beyond what a twin can have.
+// These bound the work that one source can cause. The first three are beyond what a generated ingress can have.
 const (
 	maxHosts, maxPaths = 100, 64
 	maxAnnotationSize  = 17 << 10
@@ -37,9 +37,9 @@ type Translation struct {
 	// Claimed means that the source has our class, so that its status is ours to write.
 	Claimed bool
 	// Released means that the source is being deleted, or has moved to another controller. Nothing else takes a
-	// twin away.
+	// generated ingress away.
 	Released bool
-	// Generated has the age and the status of the twin that exists. If nothing can be published it is that twin,
+	// Generated has the age and the status of the generated ingress that exists. If nothing can be published it is that generated ingress,
 	// suspended, or nil if there is none.
 	Generated *v1alpha1.TailnetIngress
 	// Problems say why all or a part of the source is not published, and what to do.
@@ -96,8 +96,8 @@ func TranslateOne(source manifest.Object, objects []manifest.Object) Translation
 	return index(objects).translate(source)
 }
 
-// Expand returns the objects as they are once the controller has made, changed and deleted twins. It leaves alone
-// a twin whose source is not among them, since they may be only a part of the cluster.
+// Expand returns the objects as they are once the controller has made, changed and deleted generated ingresses. It leaves alone
+// a generated ingress whose source is not among them, since they may be only a part of the cluster.
 func Expand(objects []manifest.Object) ([]manifest.Object, []Translation) {
 	var translations []Translation
 	bySource := map[plan.Ref]Translation{}
@@ -109,9 +109,9 @@ func Expand(objects []manifest.Object) ([]manifest.Object, []Translation) {
 	}
 	var expanded []manifest.Object
 	for _, object := range objects {
-		source, isTwin := SourceOf(object)
+		source, isGenerated := SourceOf(object)
 		switch t, translated := bySource[source]; {
-		case !isTwin || !translated:
+		case !isGenerated || !translated:
 			expanded = append(expanded, object)
 		case !t.Released && (t.Generated == nil || t.Generated.Name != object.GetName()):
 			expanded = append(expanded, Suspended(object.(*v1alpha1.TailnetIngress)))
@@ -131,15 +131,15 @@ type cluster struct {
 	classes   map[string]*networkingv1.IngressClass
 	services  map[types.NamespacedName]*corev1.Service
 	ingresses map[types.NamespacedName]*v1alpha1.TailnetIngress
-	// twins go by their source.
-	twins map[plan.Ref][]*v1alpha1.TailnetIngress
+	// generated has the generated ingresses, by their source.
+	generated map[plan.Ref][]*v1alpha1.TailnetIngress
 }
 
 func index(objects []manifest.Object) *cluster {
 	c := &cluster{
 		tailnets: map[string]*v1alpha1.Tailnet{}, classes: map[string]*networkingv1.IngressClass{},
 		services:  map[types.NamespacedName]*corev1.Service{},
-		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{}, twins: map[plan.Ref][]*v1alpha1.TailnetIngress{},
+		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{}, generated: map[plan.Ref][]*v1alpha1.TailnetIngress{},
 	}
 	for _, object := range objects {
 		switch o := object.(type) {
@@ -151,8 +151,8 @@ func index(objects []manifest.Object) *cluster {
 			c.services[keyOf(o)] = o
 		case *v1alpha1.TailnetIngress:
 			c.ingresses[keyOf(o)] = o
-			if source, isTwin := SourceOf(o); isTwin && o.DeletionTimestamp == nil {
-				c.twins[source] = append(c.twins[source], o)
+			if source, isGenerated := SourceOf(o); isGenerated && o.DeletionTimestamp == nil {
+				c.generated[source] = append(c.generated[source], o)
 			}
 		}
 	}
@@ -180,7 +180,7 @@ type draft struct {
 	Translation
 	cluster *cluster
 	source  manifest.Object
-	// live is the twin that exists, if any, and name the twin's name.
+	// live is the generated ingress that exists, if any, and name the generated ingress's name.
 	live    *v1alpha1.TailnetIngress
 	name    string
 	options options
@@ -209,7 +209,7 @@ func (c *cluster) translate(source manifest.Object) Translation {
 		}
 	}
 	if spec != nil {
-		d.Generated = d.twin(*spec)
+		d.Generated = d.generate(*spec)
 	}
 	if d.live != nil && !d.Released {
 		d.keepLive()

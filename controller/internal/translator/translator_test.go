@@ -89,9 +89,9 @@ func only(t *testing.T, objects []manifest.Object) translator.Translation {
 	return all[0]
 }
 
-// sketch sums up a twin's exposes and certificate.
-func sketch(twin *v1alpha1.TailnetIngress) string {
-	if twin == nil {
+// sketch sums up a generated ingress's exposes and certificate.
+func sketch(generated *v1alpha1.TailnetIngress) string {
+	if generated == nil {
 		return ""
 	}
 	to := func(b v1alpha1.Backend) string {
@@ -104,7 +104,7 @@ func sketch(twin *v1alpha1.TailnetIngress) string {
 		return strings.TrimSpace(fmt.Sprintf("%s:%d %s", b.Service, b.Port, b.Protocol))
 	}
 	var parts []string
-	for _, e := range twin.Spec.Exposes {
+	for _, e := range generated.Spec.Exposes {
 		text := e.DNSLabel
 		if e.Mode == v1alpha1.ExposeModeL4 {
 			text = fmt.Sprintf("%s@%d%s", e.Name, e.Port, e.Protocol)
@@ -118,22 +118,22 @@ func sketch(twin *v1alpha1.TailnetIngress) string {
 		}
 		parts = append(parts, text)
 	}
-	if tls := twin.Spec.TLS; tls != nil && tls.IssuerRef != nil {
+	if tls := generated.Spec.TLS; tls != nil && tls.IssuerRef != nil {
 		parts = append(parts, tls.IssuerRef.Kind+" "+tls.IssuerRef.Name)
 	} else if tls != nil {
 		parts = append(parts, "Secret "+tls.SecretName)
 	}
-	if twin.Spec.Suspend {
+	if generated.Spec.Suspend {
 		parts = append(parts, "suspended")
 	}
 	return strings.Join(parts, "; ")
 }
 
 // expect takes what is said as "Reason: a part of the message".
-func expect(t *testing.T, got translator.Translation, twin, said string) {
+func expect(t *testing.T, got translator.Translation, generated, said string) {
 	t.Helper()
-	if diff := cmp.Diff(twin, sketch(got.Generated)); diff != "" {
-		t.Errorf("the twin (-want +got):\n%s", diff)
+	if diff := cmp.Diff(generated, sketch(got.Generated)); diff != "" {
+		t.Errorf("the generated ingress (-want +got):\n%s", diff)
 	}
 	reason, phrase, _ := strings.Cut(said, ": ")
 	all := slices.Concat(got.Problems, got.Warnings)

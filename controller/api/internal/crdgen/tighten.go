@@ -8,7 +8,8 @@ type schema = apiextensionsv1.JSONSchemaProps
 // a lower-case z) or takes minutes over (1e999999999). One such object would break every list.
 const (
 	quantityPattern = `^([0-9]{1,19}(\.[0-9]{1,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$`
-	timePattern     = `^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$`
+	timePattern     = `^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?` +
+		`(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$`
 )
 
 // declareName lets rules report metadata.name as their field, and bounds their cost.

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
@@ -178,7 +177,7 @@ func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
 	var names, served []string
 	for _, router := range pointers(s.routers.Items) {
 		if router.Spec.TailnetRef.Name == t.Name {
-			served = append(served, zones.Of(router)...)
+			served = append(served, plan.ZonesOf(router)...)
 		}
 	}
 	for _, in := range s.ingresses.Items {
@@ -186,7 +185,7 @@ func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
 			names = append(names, in.Status.Hosts...)
 		}
 	}
-	return zones.Outside(names, served)
+	return plan.OutsideZones(names, served)
 }
 
 // warnings has a finding for each condition with one of the reasons.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/controller/policy"
@@ -115,7 +114,7 @@ func planAll(set *manifest.Set, settings plan.Settings) *report {
 	r := &report{translations: translations, zones: map[string][]string{}}
 	for _, router := range in.Routers {
 		tailnet := router.Spec.TailnetRef.Name
-		r.zones[tailnet] = append(r.zones[tailnet], zones.Of(router)...)
+		r.zones[tailnet] = append(r.zones[tailnet], plan.ZonesOf(router)...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(tailnets)) {
 		in.TailnetName = name

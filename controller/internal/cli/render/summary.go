@@ -16,7 +16,6 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/internal/zones"
 	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -167,16 +166,16 @@ func (s *summary) replicas(a *plan.Agent) {
 }
 
 func (s *summary) ingress(in *plan.Ingress) {
-	if in.Workload == nil {
+	if in.Workload() == nil {
 		return
 	}
-	targets := in.Workload.Envelope.Targets
+	targets := in.Workload().Envelope.Targets
 	s.replicas(&in.Agent)
 	for _, expose := range in.Exposes {
 		i := slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })
 		s.expose(in, expose, targets[i])
 	}
-	if in.Workload.Envelope.RedirectHTTP {
+	if in.Workload().Envelope.RedirectHTTP {
 		s.line("redirects", "port 80 to HTTPS")
 	}
 	switch {
@@ -195,7 +194,7 @@ func (s *summary) unanswered(tailnet *v1alpha1.Tailnet, names []string) {
 	if tailnet == nil || tailnet.Spec.DNS.HostsConfigMap != "" || len(s.zones[tailnet.Name]) == 0 {
 		return
 	}
-	if outside := zones.Outside(names, s.zones[tailnet.Name]); len(outside) > 0 {
+	if outside := plan.OutsideZones(names, s.zones[tailnet.Name]); len(outside) > 0 {
 		s.line("warning", fmt.Sprintf("no gateway has a zone for %s; see their dns.zone and dns.aliasZones",
 			strings.Join(outside, ", ")))
 	}
@@ -233,11 +232,11 @@ func protocolNote(backend envelope.Backend) string {
 }
 
 func (s *summary) egress(eg *plan.Egress) {
-	if eg.Workload == nil {
+	if eg.Workload() == nil {
 		return
 	}
 	s.replicas(&eg.Agent)
-	for _, target := range eg.Workload.Envelope.Egress.Targets {
+	for _, target := range eg.Workload().Envelope.Egress.Targets {
 		port := strconv.Itoa(int(target.Port))
 		address := net.JoinHostPort(target.Address, port)
 		offer := fmt.Sprintf("%s.%s:%s -> %s", target.Name, eg.Ref.Namespace, port, address)

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// documentRoom is the 1 MiB of a ConfigMap, and of a request to Headscale
+	// documentQuota is the 1 MiB of a ConfigMap, and of a request to Headscale
 	// 0.30, less something for the frame around the entries.
-	documentRoom = 1<<20 - 4<<10
-	// leastRoom is left to ingresses whatever the admin's entries take. A
+	documentQuota = 1<<20 - 4<<10
+	// minQuota is left to ingresses whatever the admin's entries take. A
 	// document that is then too large fails to be written, and costs no node.
-	leastRoom = 256 << 10
+	minQuota = 256 << 10
 )
 
 // Upper bounds on what the policy's text takes besides the names in it, once
@@ -25,57 +25,57 @@ const nameOverhead, listOverhead, grantOverhead = 15, 16, 100
 // The longest texts that the spec does not spell out.
 const longestPort, longestPrefix, longestTag = len("tcp:65535"), 43, 128
 
-// rationIngresses keeps the policy and the hosts within their size. It comes
-// before the arbitration, so that an ingress without room keeps nobody out.
-func (p *planner) rationIngresses() {
+// enforceSizeQuotas keeps the policy and the hosts within their size. It comes
+// before the arbitration, so that an ingress over its quota keeps nobody out.
+func (p *planner) enforceSizeQuotas() {
 	if p.result.Policy != nil {
 		owners := namesSize(p.tailnet.Spec.Policy.TagOwners...)
-		p.ration("the policy", documentRoom-p.adminPolicySize(), func(in *ingress) int { return p.policySize(in) + owners })
+		p.enforceQuota("the policy", documentQuota-p.adminPolicySize(), func(in *ingress) int { return p.policySize(in) + owners })
 	}
-	if p.tailnet.Spec.DNS.HostsConfigMap != "" || slices.ContainsFunc(p.gateways, (*gateway).serving) {
-		p.ration("the hosts file", documentRoom-p.aliasesSize(), (*ingress).hostsSize)
+	if p.tailnet.Spec.DNS.HostsConfigMap != "" || slices.ContainsFunc(p.routers, (*router).serving) {
+		p.enforceQuota("the hosts file", documentQuota-p.aliasesSize(), (*ingress).hostsSize)
 	}
 }
 
-// A ticket is an ingress's place in the queue for room.
-type ticket struct {
+// A usage is what one ingress takes of a document's size quota.
+type usage struct {
 	in *ingress
 	// newcomer is 0 for an ingress that holds its tag, and else 1.
 	newcomer int
-	// reach is what its namespace takes, up to and including it.
-	size, reach int
+	// namespaceTotal is what its namespace takes, up to and including it.
+	size, namespaceTotal int
 }
 
-// ration stops or withdraws ingresses until the others fit. The namespace that takes
-// the most gives way, so each is sure of an equal share, and may use what
-// the others leave. Within it, newcomers go first, and then the largest.
-func (p *planner) ration(document string, room int, sizeOf func(*ingress) int) {
-	room = max(room, leastRoom)
-	var queue []ticket
+// enforceQuota stops or withdraws ingresses until the others fit. It starts with the namespace that takes
+// the most, so each is sure of an equal share, and may use what the others leave. Within a namespace,
+// newcomers go first, and then the largest.
+func (p *planner) enforceQuota(document string, quota int, sizeOf func(*ingress) int) {
+	quota = max(quota, minQuota)
+	var queue []usage
 	total := 0
 	for _, in := range p.ingresses {
 		if in.Withdrawn || in.Stopped {
 			continue
 		}
-		t := ticket{in: in, size: sizeOf(in), newcomer: 1}
+		t := usage{in: in, size: sizeOf(in), newcomer: 1}
 		if status := in.object.Status; slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag) {
 			t.newcomer = 0
 		}
 		queue, total = append(queue, t), total+t.size
 	}
-	if total <= room {
+	if total <= quota {
 		return
 	}
-	slices.SortStableFunc(queue, func(a, b ticket) int { return cmp.Or(a.newcomer-b.newcomer, a.size-b.size) })
+	slices.SortStableFunc(queue, func(a, b usage) int { return cmp.Or(a.newcomer-b.newcomer, a.size-b.size) })
 	taken := map[string]int{}
 	for i, t := range queue {
 		taken[t.in.Ref.Namespace] += t.size
-		queue[i].reach = taken[t.in.Ref.Namespace]
+		queue[i].namespaceTotal = taken[t.in.Ref.Namespace]
 	}
-	slices.SortStableFunc(queue, func(a, b ticket) int { return cmp.Or(a.reach-b.reach, a.newcomer-b.newcomer) })
+	slices.SortStableFunc(queue, func(a, b usage) int { return cmp.Or(a.namespaceTotal-b.namespaceTotal, a.newcomer-b.newcomer) })
 	for _, t := range queue {
-		if t.size <= room {
-			room -= t.size
+		if t.size <= quota {
+			quota -= t.size
 			continue
 		}
 		p.stopOrWithdraw(t.in, problemf(v1alpha1.ReasonNoRoom, "%s is full at 1 MiB, and the namespace %s has used up its share; this ingress needs %d bytes. "+
@@ -115,18 +115,18 @@ func (p *planner) adminPolicySize() int {
 	routes := func(count int, approvers []string) int {
 		return count * (longestPrefix + nameOverhead + listOverhead + namesSize(approvers...))
 	}
-	var gatewayTags []string
-	for _, gw := range p.gateways {
+	var routerTags []string
+	for _, rt := range p.routers {
 		// Besides the networks, there are the DNS addresses, as routes and in their grant.
 		const dnsAddresses = 20
-		size += len(gw.Tags)*declaration + routes(len(gw.object.Spec.Routes.LAN)+dnsAddresses, gw.Tags) + grantOverhead + namesSize(gw.object.Spec.DNS.AllowFrom...)
-		gatewayTags = append(gatewayTags, gw.Tags...)
+		size += len(rt.Tags)*declaration + routes(len(rt.object.Spec.Routes.LAN)+dnsAddresses, rt.Tags) + grantOverhead + namesSize(rt.object.Spec.DNS.AllowFrom...)
+		routerTags = append(routerTags, rt.Tags...)
 	}
 	for _, s := range p.sites {
 		size += routes(len(s.object.Spec.Prefixes), slices.Concat(spec.RouteApprovers, s.object.Spec.AdvertisedBy.Tags))
 	}
 	for _, eg := range p.egresses {
-		target := grantOverhead + namesSize(eg.Tag) + longestTag + longestPort + 2*nameOverhead + routes(1, slices.Concat(spec.RouteApprovers, gatewayTags))
+		target := grantOverhead + namesSize(eg.Tag) + longestTag + longestPort + 2*nameOverhead + routes(1, slices.Concat(spec.RouteApprovers, routerTags))
 		size += declaration + len(eg.object.Spec.Targets)*target
 	}
 	for _, g := range p.grants {

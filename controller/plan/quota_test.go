@@ -49,7 +49,7 @@ func manyNames(hosts int) func(*v1alpha1.TailnetIngress) {
 
 const anyUser = `policy: {baseConfigMap: base, mode: Apply, tagOwners: ["group:admins"], routeApprovers: ["tag:fabric"], ingressSourceAllowlist: ["group:*", "*@"]}`
 
-// admitted counts the ingresses of each namespace that have room.
+// admitted counts the ingresses of each namespace that are within the quota.
 func admitted(t *testing.T, r *plan.Result) map[string]int {
 	t.Helper()
 	counts := map[string]int{}
@@ -67,7 +67,7 @@ func admitted(t *testing.T, r *plan.Result) map[string]int {
 	return counts
 }
 
-// fills checks that a document is within 1 MiB, and that the room was not wasted.
+// fills checks that a document is within 1 MiB, and that the quota was not wasted.
 func fills(t *testing.T, what string, size int) {
 	t.Helper()
 	if size > 1<<20 || size < 3<<18 {
@@ -86,7 +86,7 @@ func policyRequest(t *testing.T, r *plan.Result) int {
 
 func TestOneNamespaceCannotUseUpThePolicy(t *testing.T) {
 	t.Parallel()
-	w := load(t, tailnet(anyUser), ingress("shop/db"), site("depot", "10.1.0.0/24"), egress("out"), gateway("gw"))
+	w := load(t, tailnet(anyUser), ingress("shop/db"), site("depot", "10.1.0.0/24"), egress("out"), router("gw"))
 	w.crowd("hog", 30, manySources(5))
 	r := w.plan()
 	alone := admitted(t, r)["hog"]
@@ -103,7 +103,7 @@ func TestOneNamespaceCannotUseUpThePolicy(t *testing.T) {
 	}
 	fills(t, "the request", policyRequest(t, r))
 	w.record(r)
-	equal(t, "the verdicts once they are on record", reasons(w.plan()), reasons(r))
+	equal(t, "the statuses once they are on record", reasons(w.plan()), reasons(r))
 }
 
 func TestANewcomerOrAnOversizedIngressGivesWayInItsNamespace(t *testing.T) {
@@ -119,7 +119,7 @@ func TestANewcomerOrAnOversizedIngressGivesWayInItsNamespace(t *testing.T) {
 	equal(t, "once the oldest has grown", reasons(w.plan()), list("NoRoom", "Accepted", "Accepted", "Accepted"))
 }
 
-func TestALargeBaseLeavesIngressesLessRoom(t *testing.T) {
+func TestALargeBaseLeavesIngressesASmallerQuota(t *testing.T) {
 	t.Parallel()
 	w := load(t, tailnet(anyUser), ingress("shop/db"))
 	w.crowd("hog", 30, manySources(5))
@@ -148,6 +148,6 @@ func TestOneNamespaceCannotUseUpTheHosts(t *testing.T) {
 
 	w.Tailnets[0].Spec.DNS.HostsConfigMap = ""
 	if slices.Contains(reasons(w.plan()), v1alpha1.ReasonNoRoom) {
-		t.Error("room is rationed in a hosts file that is written nowhere")
+		t.Error("a size quota is enforced on a hosts file that is written nowhere")
 	}
 }

@@ -1,4 +1,4 @@
-package zones
+package plan
 
 import (
 	"slices"
@@ -7,9 +7,9 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
-// Of returns the zones in which a gateway answers the names of ingresses.
-func Of(gateway *v1alpha1.TailnetGateway) []string {
-	dns := gateway.Spec.DNS
+// ZonesOf returns the zones in which a router answers the names of ingresses.
+func ZonesOf(rt *v1alpha1.TailnetGateway) []string {
+	dns := rt.Spec.DNS
 	all := append([]string{dns.Zone}, dns.AliasZones...)
 	for _, extra := range dns.ExtraZones {
 		all = append(all, extra.Zone)
@@ -17,8 +17,8 @@ func Of(gateway *v1alpha1.TailnetGateway) []string {
 	return all
 }
 
-// Outside returns the names that lie in none of the zones.
-func Outside(names, zones []string) []string {
+// OutsideZones returns the names that lie in none of the zones.
+func OutsideZones(names, zones []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return slices.ContainsFunc(zones, func(zone string) bool { return strings.HasSuffix("."+name, "."+zone) })
 	})

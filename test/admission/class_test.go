@@ -182,10 +182,10 @@ func testKnownAnnotations(t *testing.T) {
 	for _, object := range []*unstructured.Unstructured{
 		plainIngress(t, "new", unknown, "ingressClassName: handmade"), plainService(t, "new", unknown, closed+onePort),
 	} {
-		_, verdicts := translator.Expand(append(offline(t, object).Objects, class...))
-		_, known, found := strings.Cut(verdicts[0].Message, "tsunaro.io/ and are ")
+		_, statuses := translator.Expand(append(offline(t, object).Objects, class...))
+		_, known, found := strings.Cut(statuses[0].Message, "tsunaro.io/ and are ")
 		if !found {
-			t.Fatalf("the verdict is %+v", verdicts[0])
+			t.Fatalf("the status is %+v", statuses[0])
 		}
 		annotations := map[string]string{}
 		for name := range strings.SplitSeq(known, ", ") {
