@@ -35,10 +35,12 @@ func APIKeyPrefix(key string) (string, error) {
 	if prefix, ok := cutPrefix(key, apiKeyKind); ok {
 		return prefix, nil
 	}
-	if prefix, secret, _ := strings.Cut(key, "."); prefix != "" && len(prefix) <= maxLegacyPrefixLength && len(secret) > prefixLength {
+	prefix, secret, _ := strings.Cut(key, ".")
+	if prefix != "" && len(prefix) <= maxLegacyPrefixLength && len(secret) > prefixLength {
 		return prefix, nil
 	}
-	return "", errors.New("not a Headscale API key: one starts with " + apiKeyKind + " and comes from `headscale apikeys create`")
+	return "", errors.New("not a Headscale API key: one starts with " + apiKeyKind +
+		" and comes from `headscale apikeys create`")
 }
 
 // cutPrefix takes the prefix out of a whole or masked key. It goes by position,

@@ -42,7 +42,11 @@ func (r request) refuse(reason string) *Error {
 }
 
 func (r request) lacks(field string) *Error {
-	return &Error{Op: r.op, Status: http.StatusOK, Message: fmt.Sprintf("the answer has no valid %q; check that the URL leads to Headscale", field)}
+	return &Error{
+		Op:      r.op,
+		Status:  http.StatusOK,
+		Message: fmt.Sprintf("the answer has no valid %q; check that the URL leads to Headscale", field),
+	}
 }
 
 // call makes the request, with retries where it may, and decodes the answer into reply.
@@ -76,7 +80,11 @@ func (c *Client) acknowledge(ctx context.Context, req request) error {
 	}
 	delete(reply, "$schema") // the API framework of 0.30 can add it to any answer
 	if reply == nil || len(reply) > 0 {
-		return &Error{Op: req.op, Status: http.StatusOK, Message: "the answer is not the empty object; check that the URL leads to Headscale"}
+		return &Error{
+			Op:      req.op,
+			Status:  http.StatusOK,
+			Message: "the answer is not the empty object; check that the URL leads to Headscale",
+		}
 	}
 	return nil
 }
@@ -115,18 +123,31 @@ func (c *Client) attempt(ctx context.Context, req request, reply any) *Error {
 	}
 	var body []byte
 	if resp.ContentLength <= maxReply {
-		if body, err = io.ReadAll(io.LimitReader(resp.Body, maxReply+1)); err != nil {
+		body, err = io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
+		if err != nil {
 			return c.unreachable(req, err)
 		}
 	}
 	if max(resp.ContentLength, int64(len(body))) > maxReply {
-		return &Error{Op: req.op, Status: resp.StatusCode, Message: fmt.Sprintf("the answer is larger than %d MiB", maxReply>>20)}
+		return &Error{
+			Op:      req.op,
+			Status:  resp.StatusCode,
+			Message: fmt.Sprintf("the answer is larger than %d MiB", maxReply>>20),
+		}
 	}
 	if entries, values := census(body); entries > maxEntries || values > maxValues {
-		return &Error{Op: req.op, Status: resp.StatusCode, Message: fmt.Sprintf("the answer has more than %d entries or %d values", maxEntries, maxValues)}
+		return &Error{
+			Op:      req.op,
+			Status:  resp.StatusCode,
+			Message: fmt.Sprintf("the answer has more than %d entries or %d values", maxEntries, maxValues),
+		}
 	}
 	if err := json.Unmarshal(body, reply); err != nil {
-		return &Error{Op: req.op, Status: resp.StatusCode, Message: c.presentable("the answer is not Headscale's JSON; check the URL: " + err.Error())}
+		return &Error{
+			Op:      req.op,
+			Status:  resp.StatusCode,
+			Message: c.presentable("the answer is not Headscale's JSON; check the URL: " + err.Error()),
+		}
 	}
 	return nil
 }
@@ -176,7 +197,11 @@ func (c *Client) prepare(ctx context.Context, req request) (*http.Request, *Erro
 		return out, nil
 	}
 	if *c.key == "" || strings.ContainsFunc(*c.key, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, &Error{Op: req.op, Message: "the API key is empty, or holds spaces or other characters that no key has", kind: ErrUnauthorized}
+		return nil, &Error{
+			Op:      req.op,
+			Message: "the API key is empty, or holds spaces or other characters that no key has",
+			kind:    ErrUnauthorized,
+		}
 	}
 	out.Header.Set("Authorization", "Bearer "+*c.key)
 	return out, nil

@@ -142,7 +142,12 @@ func (c *Client) CheckKey(ctx context.Context) error {
 	case reply.Database == nil:
 		return req.lacks("databaseConnectivity")
 	case !*reply.Database:
-		return &Error{Op: req.op, Status: http.StatusOK, Message: "Headscale cannot reach its database", kind: ErrUnavailable}
+		return &Error{
+			Op:      req.op,
+			Status:  http.StatusOK,
+			Message: "Headscale cannot reach its database",
+			kind:    ErrUnavailable,
+		}
 	}
 	return nil
 }

@@ -66,12 +66,14 @@ func failure[T any](_ T, err error) error { return err }
 func everyCall(ctx context.Context, c *headscale.Client) map[string]func() error {
 	later := time.Now().Add(time.Hour)
 	return map[string]func() error{
-		"Ping":             func() error { return c.Ping(ctx) },
-		"CheckKey":         func() error { return c.CheckKey(ctx) },
-		"CreateAPIKey":     func() error { return failure(c.CreateAPIKey(ctx, later)) },
-		"APIKeys":          func() error { return failure(c.APIKeys(ctx)) },
-		"ExpireAPIKey":     func() error { return c.ExpireAPIKey(ctx, "abcdefghijkl") },
-		"CreatePreAuthKey": func() error { return failure(c.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{Expiration: later})) },
+		"Ping":         func() error { return c.Ping(ctx) },
+		"CheckKey":     func() error { return c.CheckKey(ctx) },
+		"CreateAPIKey": func() error { return failure(c.CreateAPIKey(ctx, later)) },
+		"APIKeys":      func() error { return failure(c.APIKeys(ctx)) },
+		"ExpireAPIKey": func() error { return c.ExpireAPIKey(ctx, "abcdefghijkl") },
+		"CreatePreAuthKey": func() error {
+			return failure(c.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{Expiration: later}))
+		},
 		"PreAuthKeys":      func() error { return failure(c.PreAuthKeys(ctx)) },
 		"ExpirePreAuthKey": func() error { return c.ExpirePreAuthKey(ctx, "1") },
 		"Nodes":            func() error { return failure(c.Nodes(ctx)) },
@@ -104,7 +106,9 @@ func TestAStrangersAnswerIsNeverSuccessOrADefiniteError(t *testing.T) {
 			if _, ok := errors.AsType[*headscale.Error](err); !ok {
 				t.Errorf("%s, %s: error = %v", name, call, err)
 			}
-			for _, definite := range []error{headscale.ErrNotFound, headscale.ErrUnsupported, headscale.ErrPolicyRejected, headscale.ErrFileMode} {
+			for _, definite := range []error{
+				headscale.ErrNotFound, headscale.ErrUnsupported, headscale.ErrPolicyRejected, headscale.ErrFileMode,
+			} {
 				if errors.Is(err, definite) {
 					t.Errorf("%s, %s: %v counts as %q", name, call, err, definite)
 				}
@@ -114,7 +118,8 @@ func TestAStrangersAnswerIsNeverSuccessOrADefiniteError(t *testing.T) {
 }
 
 func TestAnUnreadablePolicyFileIsNotAnAbsentPolicy(t *testing.T) {
-	client, _ := serve(t, answer(500, `{"code": 2, "message": "reading policy from path \"/etc/acl\": permission denied"}`))
+	client, _ := serve(t,
+		answer(500, `{"code": 2, "message": "reading policy from path \"/etc/acl\": permission denied"}`))
 	if _, err := client.Policy(t.Context()); !errors.Is(err, headscale.ErrFileMode) {
 		t.Errorf("error = %v, want ErrFileMode", err)
 	}
@@ -129,7 +134,8 @@ func TestEverythingButKeyCreationIsRetried(t *testing.T) {
 			if strings.HasPrefix(call, "Create") {
 				want = 1
 			}
-			if err := everyCall(t.Context(), client)[call](); !errors.Is(err, headscale.ErrUnavailable) || requests.Load() != want {
+			if err := everyCall(t.Context(), client)[call](); !errors.Is(err, headscale.ErrUnavailable) ||
+				requests.Load() != want {
 				t.Errorf("%v after %d requests, want ErrUnavailable after %d", err, requests.Load(), want)
 			}
 		})
@@ -154,7 +160,8 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 	client, requests := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "/moved", http.StatusTemporaryRedirect)
 	})
-	if err := client.CheckKey(t.Context()); err == nil || !strings.Contains(err.Error(), "/moved") || requests.Load() != 1 {
+	if err := client.CheckKey(t.Context()); err == nil || !strings.Contains(err.Error(), "/moved") ||
+		requests.Load() != 1 {
 		t.Errorf("%v after %d requests", err, requests.Load())
 	}
 }
@@ -182,7 +189,8 @@ func TestAnEndlessAnswerIsCutOff(t *testing.T) {
 				}
 			}
 		})
-		if _, err := client.Nodes(t.Context()); err == nil || !strings.Contains(err.Error(), want) || len(err.Error()) > 2000 {
+		if _, err := client.Nodes(t.Context()); err == nil || !strings.Contains(err.Error(), want) ||
+			len(err.Error()) > 2000 {
 			t.Errorf("status %d: error = %.100v", status, err)
 		}
 	}
@@ -195,10 +203,14 @@ func TestAnAnswerThatWouldSwellIsRefusedBeforeItIsDecoded(t *testing.T) {
 	}{
 		"empty nodes": {answer(200, `{"nodes":[`+strings.Repeat("{},", 70_000)+`{}]}`), "more than 65536 entries"},
 		"one node":    {answer(200, `{"nodes":[{"tags":[`+strings.Repeat(`0,`, 2_700_000)+`0]}]}`), "2621440 values"},
-		"announced":   {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "1000000000") }, "larger than 64 MiB"},
+		"announced": {
+			func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "1000000000") },
+			"larger than 64 MiB",
+		},
 	} {
 		client, requests := serve(t, c.handler)
-		if _, err := client.Nodes(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) || requests.Load() != 1 {
+		if _, err := client.Nodes(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) ||
+			requests.Load() != 1 {
 			t.Errorf("%s: error = %v after %d requests", name, err, requests.Load())
 		}
 	}
@@ -226,7 +238,8 @@ func TestOnlyTheGivenCAIsTrusted(t *testing.T) {
 		t.Errorf("two such files, joined: %v", err)
 	}
 	for _, bundle := range [][]byte{nil, pki.NewCA("other").PEM()} {
-		if err := ping(bundle); !errors.Is(err, headscale.ErrUnavailable) || !strings.Contains(err.Error(), "certificate") {
+		if err := ping(bundle); !errors.Is(err, headscale.ErrUnavailable) ||
+			!strings.Contains(err.Error(), "certificate") {
 			t.Errorf("error = %v, want one about the certificate", err)
 		}
 	}
@@ -246,9 +259,12 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"zero route":     failure(client.ApproveRoutes(ctx, "1", []netip.Prefix{{}})),
 		"eternal key":    failure(client.CreateAPIKey(ctx, time.Time{})),
 		"eternal invite": failure(client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{Tags: []string{"tag:a"}})),
-		"name as user":   failure(client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{User: "demo", Expiration: time.Now()})),
-		"no key":         client.WithKey("").CheckKey(ctx),
-		"two lines":      client.WithKey(apiKey + "\nX: y").CheckKey(ctx),
+		"name as user": failure(client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
+			User:       "demo",
+			Expiration: time.Now(),
+		})),
+		"no key":    client.WithKey("").CheckKey(ctx),
+		"two lines": client.WithKey(apiKey + "\nX: y").CheckKey(ctx),
 	} {
 		if err == nil || strings.Contains(err.Error(), secret) {
 			t.Errorf("%s: error = %v", name, err)
@@ -258,7 +274,8 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		t.Errorf("%d requests were sent", n)
 	}
 	for _, config := range []headscale.Config{
-		{}, {URL: "hs.test"}, {URL: "ftp://hs.test"}, {URL: "https://me:" + secret + "@hs.test"}, {URL: "https://hs.test?a"},
+		{}, {URL: "hs.test"}, {URL: "ftp://hs.test"}, {URL: "https://me:" + secret + "@hs.test"},
+		{URL: "https://hs.test?a"},
 		{URL: "https://hs.test", CAPEM: []byte("not PEM")}, {URL: "https://hs.test", Timeout: -1},
 	} {
 		if _, err := headscale.New(config); err == nil || strings.Contains(err.Error(), secret) {
@@ -316,7 +333,8 @@ func TestPrefixes(t *testing.T) {
 		}
 	}
 	// A server that has been upgraded still lists keys of the older form, pre-auth keys whole.
-	client, _ := serve(t, answer(200, `{"apiKeys": [{"id": "1", "prefix": "abcdefg***"}], "preAuthKeys": [{"id": "1", "key": "`+secret+`"}]}`))
+	client, _ := serve(t, answer(200,
+		`{"apiKeys": [{"id": "1", "prefix": "abcdefg***"}], "preAuthKeys": [{"id": "1", "key": "`+secret+`"}]}`))
 	if keys, err := client.APIKeys(t.Context()); err != nil || keys[0].Prefix != "abcdefg" {
 		t.Errorf("APIKeys = %v, %v", keys, err)
 	}

@@ -73,7 +73,8 @@ func (c *Client) refused(req request, resp *http.Response, body []byte) *Error {
 	case transient(status, message, genuine):
 		kind = ErrUnavailable
 	case status/100 == 3:
-		message = fmt.Sprintf("redirected to %q, which is not followed; use the server's own URL", resp.Header.Get("Location"))
+		message = fmt.Sprintf("redirected to %q, which is not followed; use the server's own URL",
+			resp.Header.Get("Location"))
 	case status == http.StatusNotFound:
 		message += "; check that the URL leads to Headscale"
 	}

@@ -16,7 +16,8 @@ func FuzzAFailureIsOneShortLineWithoutAKey(f *testing.F) {
 	client := new(Client).WithKey(key)
 	f.Fuzz(func(t *testing.T, status int, body string) {
 		message := client.refused(request{}, &http.Response{StatusCode: status}, []byte(body)).Message
-		if len([]rune(message)) > 1025 || strings.ContainsFunc(message, unicode.IsControl) || strings.Contains(message, key) || anyKey.MatchString(message) {
+		if len([]rune(message)) > 1025 || strings.ContainsFunc(message, unicode.IsControl) ||
+			strings.Contains(message, key) || anyKey.MatchString(message) {
 			t.Fatalf("the message is %q", message)
 		}
 	})

@@ -71,7 +71,8 @@ func (c *Client) SetPolicy(ctx context.Context, text string) error {
 			switch {
 			case tooLarge(status, message):
 				return ErrPolicyRejected
-			case status != http.StatusBadRequest && status != http.StatusInternalServerError, transient(status, message, true):
+			case status != http.StatusBadRequest && status != http.StatusInternalServerError,
+				transient(status, message, true):
 			case says(message, "update is disabled"):
 				return ErrFileMode
 			case says(message, "setting policy", "verifying SSH rules"):
@@ -118,7 +119,11 @@ func (c *Client) CheckPolicy(ctx context.Context, text string) error {
 func checkSendable(req request, text string) error {
 	switch {
 	case strings.TrimSpace(text) == "":
-		return &Error{Op: req.op, Message: "the policy is empty, which would allow everything once Headscale restarts", kind: ErrPolicyRejected}
+		return &Error{
+			Op:      req.op,
+			Message: "the policy is empty, which would allow everything once Headscale restarts",
+			kind:    ErrPolicyRejected,
+		}
 	case !utf8.ValidString(text):
 		return &Error{Op: req.op, Message: "the policy is not UTF-8", kind: ErrPolicyRejected}
 	}
@@ -127,5 +132,6 @@ func checkSendable(req request, text string) error {
 
 // tooLarge knows that before 0.30 an oversized body is answered with 429.
 func tooLarge(status int, message string) bool {
-	return status == http.StatusRequestEntityTooLarge || status == http.StatusTooManyRequests && says(message, "larger than max")
+	return status == http.StatusRequestEntityTooLarge ||
+		status == http.StatusTooManyRequests && says(message, "larger than max")
 }

@@ -38,7 +38,10 @@ func checkBase64(u *unstructured.Unstructured, name string) []Violation {
 	for key, value := range data {
 		text, _ := value.(string)
 		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
-			violations = append(violations, Violation{Field: field.NewPath(name).Key(key).String(), Rule: "must be base64"})
+			violations = append(violations, Violation{
+				Field: field.NewPath(name).Key(key).String(),
+				Rule:  "must be base64",
+			})
 		}
 	}
 	return violations

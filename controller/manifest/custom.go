@@ -87,15 +87,18 @@ func compile(plural string, namespaced bool) (*definition, error) {
 		return nil, err
 	}
 	var props apiextensions.JSONSchemaProps
-	err = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &props, nil)
+	err = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(
+		crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &props, nil)
 	if err != nil {
 		return nil, err
 	}
 	d := &definition{namespaced: namespaced}
-	if d.structure, err = schema.NewStructural(&props); err != nil {
+	d.structure, err = schema.NewStructural(&props)
+	if err != nil {
 		return nil, err
 	}
-	if d.openAPI, _, err = validation.NewSchemaValidator(&props); err != nil {
+	d.openAPI, _, err = validation.NewSchemaValidator(&props)
+	if err != nil {
 		return nil, err
 	}
 	d.rules = cel.NewValidator(d.structure, true, celconfig.PerCallLimit)
@@ -109,7 +112,8 @@ func (d *definition) admit(u *unstructured.Unstructured) []Violation {
 	if !ok {
 		return violations
 	}
-	unknown := pruning.PruneWithOptions(u.Object, d.structure, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	unknown := pruning.PruneWithOptions(u.Object, d.structure, true,
+		schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
 	violations = append(violations, unknownFields(unknown)...)
 	defaulting.PruneNonNullableNullsWithoutDefaults(u.Object, d.structure)
 	defaulting.Default(u.Object, d.structure)
@@ -123,7 +127,8 @@ func (d *definition) admit(u *unstructured.Unstructured) []Violation {
 	errs = append(errs, validation.ValidateCustomResource(nil, u.Object, d.openAPI)...)
 	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, d.structure, u.Object)...)
 	if !slices.ContainsFunc(errs, blocksRules) {
-		ruleErrs, _ := d.rules.Validate(context.Background(), nil, d.structure, u.Object, nil, celconfig.RuntimeCELCostBudget)
+		ruleErrs, _ := d.rules.Validate(context.Background(), nil, d.structure, u.Object, nil,
+			celconfig.RuntimeCELCostBudget)
 		errs = append(errs, ruleErrs...)
 	}
 	return append(violations, fromFieldErrors(errs)...)
@@ -133,6 +138,7 @@ func (d *definition) admit(u *unstructured.Unstructured) []Violation {
 // rules take types, required fields and bounds for granted.
 func blocksRules(err *field.Error) bool {
 	return slices.Contains([]field.ErrorType{
-		field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid,
+		field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany,
+		field.ErrorTypeTypeInvalid,
 	}, err.Type)
 }

@@ -15,36 +15,102 @@ func TestRejectionsNameThePlaceAndSpareTheRest(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{edit("port: 5432", "port: 0"), shop + "10: spec.exposes[0].port: should be greater than or equal to 1"},
 		{edit("      port: 5432\n", ""), shop + "9: spec.exposes[0].port: Required value"},
-		{edit("name: db", "name: DB"), shop + `9: spec.exposes[0].name: must be a DNS label: lower-case letters, digits and '-', with no '-' at either end (got "DB")`},
-		{edit("name: db", "name: no"), shop + `9: spec.exposes[0].name: must be of type string: "boolean" was given, so quote it`},
-		{edit("allowFrom", "allowfrom"), shop + "5: spec.allowFrom: Required value; <stdin>:7: spec.allowfrom: unknown field"},
+		{
+			edit("name: db", "name: DB"),
+			shop + `9: spec.exposes[0].name: must be a DNS label: lower-case letters, digits and '-', ` +
+				`with no '-' at either end (got "DB")`,
+		},
+		{
+			edit("name: db", "name: no"),
+			shop + `9: spec.exposes[0].name: must be of type string: "boolean" was given, so quote it`,
+		},
+		{
+			edit("allowFrom", "allowfrom"),
+			shop + "5: spec.allowFrom: Required value; <stdin>:7: spec.allowfrom: unknown field",
+		},
 		{ingressYAML + "  tls: {secretName: a}\n", shop + "12: spec.tls: needs an expose with mode http"},
 		{ingressYAML + "      port: 1\n", shop + "12: spec.exposes[0].port: duplicate field: it is also on line 10"},
 		{ingressYAML + "  \"a.b\\n\": 1\n", shop + `12: "spec.a.b\n": unknown field`},
-		{ingressYAML + "status: {hosts: a}\n", shop + "12: status.hosts: has a value of type string where one of type array belongs"},
-		{edit("name: shop", "name: shop\n  labels: {version: 1}"), shop + "5: metadata.labels: has a number where a string belongs: quote it"},
-		{edit("name: shop", "name: shop\n  creationTimestamp: today"), shop + `1: a time must look like 2024-05-31T12:00:00Z (got "today")`},
-		{edit("name: shop", "name: shop\n  namespace: 7"), "TailnetIngress shop: <stdin>:5: metadata.namespace: has a number where a string belongs: quote it"},
-		{edit("name: shop", "generateName: shop-"), "TailnetIngress apps/(no name): <stdin>:3: metadata.name: Required value: a manifest cannot be applied without a name"},
-		{edit("\n  name: shop", " shop"), "TailnetIngress (no name): <stdin>:3: metadata: has a value of type string where one of type object belongs"},
+		{
+			ingressYAML + "status: {hosts: a}\n",
+			shop + "12: status.hosts: has a value of type string where one of type array belongs",
+		},
+		{
+			edit("name: shop", "name: shop\n  labels: {version: 1}"),
+			shop + "5: metadata.labels: has a number where a string belongs: quote it",
+		},
+		{
+			edit("name: shop", "name: shop\n  creationTimestamp: today"),
+			shop + `1: a time must look like 2024-05-31T12:00:00Z (got "today")`,
+		},
+		{
+			edit("name: shop", "name: shop\n  namespace: 7"),
+			"TailnetIngress shop: <stdin>:5: metadata.namespace: has a number where a string belongs: quote it",
+		},
+		{
+			edit("name: shop", "generateName: shop-"),
+			"TailnetIngress apps/(no name): <stdin>:3: metadata.name: Required value: " +
+				"a manifest cannot be applied without a name",
+		},
+		{
+			edit("\n  name: shop", " shop"),
+			"TailnetIngress (no name): <stdin>:3: metadata: has a value of type string where one of type " +
+				"object belongs",
+		},
 
-		{edit("v1alpha1", "v1"), `TailnetIngress shop: <stdin>:1: apiVersion: must be tsunaro.io/v1alpha1 for a TailnetIngress (got "tsunaro.io/v1")`},
-		{edit("tsunaro", "tsunami"), `TailnetIngress shop: <stdin>:1: apiVersion: must be tsunaro.io/v1alpha1 for a TailnetIngress (got "tsunami.io/v1alpha1")`},
-		{edit("tsunaro.io", "tailnet.this-is-fine.io"), "TailnetIngress shop: <stdin>:1: apiVersion: tailnet.this-is-fine.io is the legacy group, which is not read: move the object to tsunaro.io/v1alpha1"},
-		{edit("Ingress", "Ingres"), `TailnetIngres shop: <stdin>:2: kind: tsunaro.io has no kind "TailnetIngres": its kinds are Tailnet, TailnetIngress, TailnetEgress, TailnetSite, TailnetGateway, TailnetGrant`},
-		{strings.Replace(configYAML, "ConfigMap", "Configmap", 1), `Configmap base: <stdin>:2: kind: must be spelt ConfigMap (got "Configmap")`},
+		{
+			edit("v1alpha1", "v1"),
+			`TailnetIngress shop: <stdin>:1: apiVersion: must be tsunaro.io/v1alpha1 for a TailnetIngress (got ` +
+				`"tsunaro.io/v1")`,
+		},
+		{
+			edit("tsunaro", "tsunami"),
+			`TailnetIngress shop: <stdin>:1: apiVersion: must be tsunaro.io/v1alpha1 for a TailnetIngress (got ` +
+				`"tsunami.io/v1alpha1")`,
+		},
+		{
+			edit("tsunaro.io", "tailnet.this-is-fine.io"),
+			"TailnetIngress shop: <stdin>:1: apiVersion: tailnet.this-is-fine.io is the legacy group, " +
+				"which is not read: move the object to tsunaro.io/v1alpha1",
+		},
+		{
+			edit("Ingress", "Ingres"),
+			`TailnetIngres shop: <stdin>:2: kind: tsunaro.io has no kind "TailnetIngres": its kinds are Tailnet, ` +
+				`TailnetIngress, TailnetEgress, TailnetSite, TailnetGateway, TailnetGrant`,
+		},
+		{
+			strings.Replace(configYAML, "ConfigMap", "Configmap", 1),
+			`Configmap base: <stdin>:2: kind: must be spelt ConfigMap (got "Configmap")`,
+		},
 
 		{configYAML + "Data: {}\n", "ConfigMap apps/base: <stdin>:10: Data: unknown field"},
-		{configYAML + "binaryData:\n  policy: YQ==\n", `ConfigMap apps/base: <stdin>:11: binaryData[policy]: is also a key of data (got "policy")`},
-		{configYAML + "  ..a: b\n", `ConfigMap apps/base: <stdin>:10: data[..a]: must not start with '..' (got "..a")`},
-		{configYAML + "  big: " + strings.Repeat("a", 1<<20) + "\n", "ConfigMap apps/base: <stdin>:4: data: Too long: may not be more than 1048576 bytes"},
-		{secret + "data: {key: hskey-secret}\n", "Secret apps/key: <stdin>:4: data[key]: must be base64"},
-		{secret + "stringData: {pin: 123456}\n", "Secret apps/key: <stdin>:4: stringData: has a number where a string belongs: quote it"},
-		{secret + "type: kubernetes.io/tls\nstringData: {tls.crt: a}\n", "Secret apps/key: <stdin>:1: data[tls.key]: Required value: a TLS Secret needs it"},
-		{"apiVersion: v1\nkind: Service\nmetadata: {name: a}\nspec: {ports: [{port: 0}]}\n", "Service apps/a: <stdin>:4: spec.ports[0].port: must be between 1 and 65535, inclusive"},
 		{
-			"apiVersion: tsunaro.io/v1alpha1\nkind: Tailnet\nmetadata: {name: a}\nspec: {server: 'https://me:secret@a', apiSecretRef: {name: a}}\n",
-			"Tailnet a: <stdin>:4: spec.server: must be an https:// or http:// URL with no credentials, query or fragment",
+			configYAML + "binaryData:\n  policy: YQ==\n",
+			`ConfigMap apps/base: <stdin>:11: binaryData[policy]: is also a key of data (got "policy")`,
+		},
+		{configYAML + "  ..a: b\n", `ConfigMap apps/base: <stdin>:10: data[..a]: must not start with '..' (got "..a")`},
+		{
+			configYAML + "  big: " + strings.Repeat("a", 1<<20) + "\n",
+			"ConfigMap apps/base: <stdin>:4: data: Too long: may not be more than 1048576 bytes",
+		},
+		{secret + "data: {key: hskey-secret}\n", "Secret apps/key: <stdin>:4: data[key]: must be base64"},
+		{
+			secret + "stringData: {pin: 123456}\n",
+			"Secret apps/key: <stdin>:4: stringData: has a number where a string belongs: quote it",
+		},
+		{
+			secret + "type: kubernetes.io/tls\nstringData: {tls.crt: a}\n",
+			"Secret apps/key: <stdin>:1: data[tls.key]: Required value: a TLS Secret needs it",
+		},
+		{
+			"apiVersion: v1\nkind: Service\nmetadata: {name: a}\nspec: {ports: [{port: 0}]}\n",
+			"Service apps/a: <stdin>:4: spec.ports[0].port: must be between 1 and 65535, inclusive",
+		},
+		{
+			"apiVersion: tsunaro.io/v1alpha1\nkind: Tailnet\nmetadata: {name: a}\nspec: {server: " +
+				"'https://me:secret@a', apiSecretRef: {name: a}}\n",
+			"Tailnet a: <stdin>:4: spec.server: must be an https:// or http:// URL with no credentials, " +
+				"query or fragment",
 		},
 	} {
 		set := read(t, c.text+"---\n"+siteYAML)
@@ -57,9 +123,18 @@ func TestRejectionsNameThePlaceAndSpareTheRest(t *testing.T) {
 func TestLinesCountFromTheTopOfTheFile(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{siteYAML + "---\n" + siteYAML, "<stdin>:14: metadata.name: this object is already defined at <stdin>:1"},
-		{"apiVersion: v1\nkind: List\nitems:\n" + item(siteYAML) + item(ingressYAML+"  x: 1"), "<stdin>:24: spec.x: unknown field"},
-		{configJSON + "\n" + strings.Replace(siteJSON, "10.20.0.0", "10.20.0.5", 1), `<stdin>:4: spec.prefixes[0]: must be masked: 10.0.0.0/24, not 10.0.0.5/24 (got "10.20.0.5/24")`},
-		{configJSON + "\n" + strings.Replace(siteJSON, `"owner"`, "\"owner\": \"a\",\n\"owner\"", 1), "<stdin>:5: spec.owner: duplicate field: it is also on line 4"},
+		{
+			"apiVersion: v1\nkind: List\nitems:\n" + item(siteYAML) + item(ingressYAML+"  x: 1"),
+			"<stdin>:24: spec.x: unknown field",
+		},
+		{
+			configJSON + "\n" + strings.Replace(siteJSON, "10.20.0.0", "10.20.0.5", 1),
+			`<stdin>:4: spec.prefixes[0]: must be masked: 10.0.0.0/24, not 10.0.0.5/24 (got "10.20.0.5/24")`,
+		},
+		{
+			configJSON + "\n" + strings.Replace(siteJSON, `"owner"`, "\"owner\": \"a\",\n\"owner\"", 1),
+			"<stdin>:5: spec.owner: duplicate field: it is also on line 4",
+		},
 	} {
 		set := read(t, c.text)
 		if len(set.Objects) != 1 || len(set.Rejections) != 1 || set.Rejections[0].Message() != c.want {
@@ -100,7 +175,8 @@ var unreadable = []struct{ text, want string }{
 func TestUnreadableInputIsAnError(t *testing.T) {
 	for _, c := range unreadable {
 		_, err := manifest.Read([]string{"-"}, strings.NewReader(c.text), manifest.Options{})
-		if got := fmt.Sprint(err); !strings.HasPrefix(got, "<stdin>: ") || !strings.Contains(got, c.want) || strings.Contains(got, "hskey") {
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "<stdin>: ") || !strings.Contains(got, c.want) ||
+			strings.Contains(got, "hskey") {
 			t.Errorf("%.60q: got %v, want the file and %q", c.text, err, c.want)
 		}
 	}

@@ -82,7 +82,8 @@ func (p *jsonParser) container(open json.Delim, node *yaml.Node, depth int) (doc
 		if err != nil {
 			return document{}, err
 		}
-		values, node.Content = append(values, child.value), append(node.Content, child.node)
+		values = append(values, child.value)
+		node.Content = append(node.Content, child.node)
 	}
 	if _, err := p.token(); err != nil {
 		return document{}, err

@@ -70,7 +70,8 @@ func classify(apiVersion, name string) (*kind, []Violation) {
 	group, _, hasGroup := strings.Cut(strings.ToLower(apiVersion), "/")
 	switch {
 	case group == v1alpha1.LegacyGroup:
-		return nil, violation("apiVersion", "%s is the legacy group, which is not read: move the object to %s", group, v1alpha1.GroupVersion)
+		return nil, violation("apiVersion",
+			"%s is the legacy group, which is not read: move the object to %s", group, v1alpha1.GroupVersion)
 	case known == nil && group == v1alpha1.Group:
 		return nil, violation("kind", "%s has no kind %q: its kinds are %s", group, name, strings.Join(ours, ", "))
 	case known == nil:
@@ -80,7 +81,8 @@ func classify(apiVersion, name string) (*kind, []Violation) {
 	case known.apiVersion == apiVersion:
 		return nil, violation("kind", "must be spelt %s (got %q)", known.name, name)
 	// Other projects have kinds called Tailnet or Service, in groups of their own.
-	case !hasGroup || group == "core" || (group == networkingv1.GroupName || group == "extensions") && known.name != v1alpha1.KindTailnet ||
+	case !hasGroup || group == "core" ||
+		(group == networkingv1.GroupName || group == "extensions") && known.name != v1alpha1.KindTailnet ||
 		strings.Contains(group, "tsunaro") || strings.Contains(group, "tailmoor") ||
 		(known.name != v1alpha1.KindTailnet && known.apiVersion == v1alpha1.GroupVersion.String()):
 		return nil, violation("apiVersion", "must be %s for a %s (got %q)", known.apiVersion, known.name, apiVersion)

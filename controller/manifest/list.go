@@ -21,10 +21,12 @@ type entry struct {
 func flatten(doc document, implied metav1.TypeMeta) ([]entry, error) {
 	fields, ok := doc.value.(map[string]any)
 	if !ok {
-		return nil, fmt.Errorf("line %d: not a Kubernetes object: want a mapping with apiVersion and kind (for several objects, use --- or a List)", doc.node.Line)
+		return nil, fmt.Errorf("line %d: not a Kubernetes object: "+
+			"want a mapping with apiVersion and kind (for several objects, use --- or a List)", doc.node.Line)
 	}
 	object := &unstructured.Unstructured{Object: fields}
-	apiVersion, kind := cmp.Or(object.GetAPIVersion(), implied.APIVersion), cmp.Or(object.GetKind(), implied.Kind)
+	apiVersion := cmp.Or(object.GetAPIVersion(), implied.APIVersion)
+	kind := cmp.Or(object.GetKind(), implied.Kind)
 	switch {
 	case kind == "":
 		return nil, fmt.Errorf("line %d: not a Kubernetes object: it has no kind", doc.node.Line)
@@ -55,7 +57,8 @@ func flattenItems(list *unstructured.Unstructured, node *yaml.Node, implied meta
 	value, found := list.Object["items"]
 	items, isSequence := value.([]any)
 	if !found || (value != nil && !isSequence) {
-		return nil, fmt.Errorf("line %d: a %s needs a list of objects under items", node.Line, printable(list.GetKind()))
+		return nil, fmt.Errorf("line %d: a %s needs a list of objects under items", node.Line,
+			printable(list.GetKind()))
 	}
 	if line := repeatedKey(node, "items"); line != 0 {
 		return nil, fmt.Errorf("line %d: items is given twice", line)

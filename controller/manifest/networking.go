@@ -12,7 +12,8 @@ import (
 
 func networkingKind[T any, P pointerTo[T]](name string, namespaced bool, finish func(P) field.ErrorList) *kind {
 	k := coreKind(name, "", finish)
-	k.apiVersion, k.namespaced = networkingv1.SchemeGroupVersion.String(), namespaced
+	k.apiVersion = networkingv1.SchemeGroupVersion.String()
+	k.namespaced = namespaced
 	return k
 }
 
@@ -21,10 +22,13 @@ func admitIngressClass(class *networkingv1.IngressClass) field.ErrorList {
 	return append(errs, validation.IsDomainPrefixedPath(field.NewPath("spec", "controller"), class.Spec.Controller)...)
 }
 
-var pathTypes = []networkingv1.PathType{networkingv1.PathTypeExact, networkingv1.PathTypeImplementationSpecific, networkingv1.PathTypePrefix}
+var pathTypes = []networkingv1.PathType{
+	networkingv1.PathTypeExact, networkingv1.PathTypeImplementationSpecific, networkingv1.PathTypePrefix,
+}
 
 func admitIngress(ingress *networkingv1.Ingress) field.ErrorList {
-	errs, spec := validateMetadata(ingress, true, metavalidation.NameIsDNSSubdomain), field.NewPath("spec")
+	errs := validateMetadata(ingress, true, metavalidation.NameIsDNSSubdomain)
+	spec := field.NewPath("spec")
 	if backend := ingress.Spec.DefaultBackend; backend != nil {
 		errs = append(errs, validateBackend(spec.Child("defaultBackend"), *backend)...)
 	} else if len(ingress.Spec.Rules) == 0 {
@@ -33,7 +37,8 @@ func admitIngress(ingress *networkingv1.Ingress) field.ErrorList {
 	for i, rule := range ingress.Spec.Rules {
 		at := spec.Child("rules").Index(i)
 		if rule.Host != "" && len(validation.IsDNS1123Subdomain(strings.TrimPrefix(rule.Host, "*."))) > 0 {
-			errs = append(errs, field.Invalid(at.Child("host"), rule.Host, "must be a lower-case DNS name, with no port or trailing dot"))
+			errs = append(errs, field.Invalid(at.Child("host"), rule.Host,
+				"must be a lower-case DNS name, with no port or trailing dot"))
 		}
 		for j := 0; rule.HTTP != nil && j < len(rule.HTTP.Paths); j++ {
 			errs = append(errs, validatePath(at.Child("http", "paths").Index(j), rule.HTTP.Paths[j])...)
@@ -49,7 +54,8 @@ func validatePath(at *field.Path, path networkingv1.HTTPIngressPath) field.Error
 		return append(errs, field.Required(at.Child("pathType"), "Prefix, Exact or ImplementationSpecific"))
 	case !slices.Contains(pathTypes, *path.PathType):
 		return append(errs, field.NotSupported(at.Child("pathType"), string(*path.PathType), pathTypes))
-	case !strings.HasPrefix(path.Path, "/") && (path.Path != "" || *path.PathType != networkingv1.PathTypeImplementationSpecific):
+	case !strings.HasPrefix(path.Path, "/") &&
+		(path.Path != "" || *path.PathType != networkingv1.PathTypeImplementationSpecific):
 		return append(errs, field.Invalid(at.Child("path"), path.Path, "must start with /"))
 	}
 	return errs
@@ -61,11 +67,15 @@ func validateBackend(at *field.Path, backend networkingv1.IngressBackend) field.
 		return field.ErrorList{field.Required(at, "either service or resource must be given")}
 	case service == nil:
 	case len(validation.IsDNS1123Label(service.Name)) > 0:
-		return field.ErrorList{field.Invalid(at.Child("service", "name"), service.Name, "must be the name of a Service")}
+		return field.ErrorList{
+			field.Invalid(at.Child("service", "name"), service.Name, "must be the name of a Service"),
+		}
 	case (service.Port.Name == "") == (service.Port.Number == 0):
 		return field.ErrorList{field.Required(at.Child("service", "port"), "either name or number must be given")}
 	case service.Port.Name == "" && len(validation.IsValidPortNum(int(service.Port.Number))) > 0:
-		return field.ErrorList{field.Invalid(at.Child("service", "port", "number"), service.Port.Number, "must be between 1 and 65535")}
+		return field.ErrorList{
+			field.Invalid(at.Child("service", "port", "number"), service.Port.Number, "must be between 1 and 65535"),
+		}
 	}
 	return nil
 }

@@ -37,7 +37,8 @@ func parse(text []byte) ([]document, error) {
 // parseYAML runs two parsers in step. Values come from the one that kubectl uses, for which yes and
 // off are booleans. Only the other one knows lines.
 func parseYAML(text []byte) ([]document, error) {
-	values, nodes := yamlv2.NewDecoder(bytes.NewReader(text)), yaml.NewDecoder(bytes.NewReader(text))
+	values := yamlv2.NewDecoder(bytes.NewReader(text))
+	nodes := yaml.NewDecoder(bytes.NewReader(text))
 	var documents []document
 	for {
 		var value any
@@ -55,7 +56,8 @@ func parseYAML(text []byte) ([]document, error) {
 		if value == nil || len(node.Content) == 0 {
 			continue
 		}
-		if value, err = jsonValue(value); err != nil {
+		value, err = jsonValue(value)
+		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", node.Content[0].Line, err)
 		}
 		documents = append(documents, document{value, node.Content[0]})
@@ -89,7 +91,8 @@ func jsonValue(value any) (_ any, err error) {
 	case map[any]any:
 		fields := make(map[string]any, len(v))
 		for key, child := range v {
-			if fields[fmt.Sprint(key)], err = jsonValue(child); err != nil {
+			fields[fmt.Sprint(key)], err = jsonValue(child)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -97,7 +100,8 @@ func jsonValue(value any) (_ any, err error) {
 	case []any:
 		items := make([]any, len(v))
 		for i, child := range v {
-			if items[i], err = jsonValue(child); err != nil {
+			items[i], err = jsonValue(child)
+			if err != nil {
 				return nil, err
 			}
 		}

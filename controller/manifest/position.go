@@ -32,7 +32,8 @@ func pairs(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 func child(node *yaml.Node, name string) (line int, value *yaml.Node) {
 	for k, v := range pairs(node) {
 		if k.Value == name {
-			line, value = k.Line, resolve(v)
+			line = k.Line
+			value = resolve(v)
 		}
 	}
 	return line, value
@@ -47,8 +48,10 @@ func lineOf(node *yaml.Node, path string) int {
 		var next *yaml.Node
 		for end := len(path); end > 0; end = strings.LastIndexAny(path[:end], ".[") {
 			var at int
-			if at, next = step(node, path[:end]); next != nil {
-				line, path = at, strings.TrimPrefix(path[end:], ".")
+			at, next = step(node, path[:end])
+			if next != nil {
+				line = at
+				path = strings.TrimPrefix(path[end:], ".")
 				break
 			}
 		}
@@ -98,7 +101,11 @@ func repeatedFields(node *yaml.Node, path *field.Path) []Violation {
 		if line, ok := first[key.Value]; !ok {
 			first[key.Value] = key.Line
 		} else if key.Tag != "!!merge" {
-			violations = append(violations, Violation{Field: at.String(), Line: key.Line, Rule: fmt.Sprintf("duplicate field: it is also on line %d", line)})
+			violations = append(violations, Violation{
+				Field: at.String(),
+				Line:  key.Line,
+				Rule:  fmt.Sprintf("duplicate field: it is also on line %d", line),
+			})
 		}
 		violations = append(violations, repeatedFields(value, at)...)
 	}

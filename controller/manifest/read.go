@@ -109,13 +109,17 @@ func (r *reader) add(file string, e entry) error {
 	var object Object
 	if k != nil {
 		var err error
-		if object, violations, err = k.admit(e.Unstructured); err != nil {
+		object, violations, err = k.admit(e.Unstructured)
+		if err != nil {
 			return err
 		}
 		violations = append(violations, repeatedFields(e.node, nil)...)
 	}
 	if first, ok := r.seen[id]; ok && k != nil {
-		violations = append(violations, Violation{Field: "metadata.name", Rule: "this object is already defined at " + first})
+		violations = append(violations, Violation{
+			Field: "metadata.name",
+			Rule:  "this object is already defined at " + first,
+		})
 	}
 	if len(violations) > 0 {
 		r.set.Rejections = append(r.set.Rejections, reject(file, e.node, id, violations))

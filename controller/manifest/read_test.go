@@ -96,26 +96,33 @@ func TestFormsOfTheSameInput(t *testing.T) {
 	}
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, text := range map[string]string{
-		"BOM":                  "\uFEFF" + clean,
-		"CRLF":                 crlf,
-		"UTF-16LE":             asUTF16(crlf, false),
-		"UTF-16BE":             asUTF16(clean, true),
-		"joined files":         "\uFEFF---\n" + siteYAML + "\uFEFF---\n" + configYAML,
-		"empty documents":      "# head\n---\n---\n" + siteYAML + "--- # next\n# nothing\n---\nnull\n---\n" + configYAML + "---\n",
-		"end markers":          "%YAML 1.1\n---\n" + siteYAML + "...\n---\n" + configYAML + "...\n",
-		"anchors and merges":   strings.Replace(clean, "metadata:\n  name: depot", "metadata:\n  <<: &m {name: other}\n  name: depot", 1),
-		"null fields":          strings.Replace(clean, "spec:\n", "  creationTimestamp: null\n  namespace:\nspec:\n  description:\n", 1),
-		"namespace on a site":  strings.Replace(clean, "spec:\n", "  namespace: apps\nspec:\n", 1),
-		"List":                 "apiVersion: v1\nkind: List\nmetadata: {resourceVersion: \"\"}\nitems:\n" + item(siteYAML) + item(configYAML),
-		"nested List":          "apiVersion: v1\nkind: List\nitems:\n" + item("apiVersion: v1\nkind: List\nitems:\n"+item(siteYAML)) + item(configYAML),
-		"empty List":           "apiVersion: v1\nkind: List\nitems: []\n---\n" + clean,
-		"typed list":           "apiVersion: tsunaro.io/v1alpha1\nkind: TailnetSiteList\nitems:\n" + item(strings.SplitN(siteYAML, "\n", 3)[2]) + "---\n" + configYAML,
-		"JSON stream":          siteJSON + "\n" + configJSON + "\n",
-		"JSON in UTF-16":       asUTF16(siteJSON+configJSON, false),
-		"JSON List":            `{"apiVersion": "v1", "kind": "List", "items": [` + siteJSON + "," + configJSON + "]}",
-		"flow style":           "{apiVersion: v1, kind: Namespace}\n---\n" + clean,
-		"other kinds":          "apiVersion: apps/v1\nkind: Deployment\nspec: {x: 1, x: 2}\n---\n" + clean,
-		"others' kinds":        "apiVersion: tailscale.com/v1alpha1\nkind: Tailnet\n---\napiVersion: serving.knative.dev/v1\nkind: Service\n---\n" + clean,
+		"BOM":          "\uFEFF" + clean,
+		"CRLF":         crlf,
+		"UTF-16LE":     asUTF16(crlf, false),
+		"UTF-16BE":     asUTF16(clean, true),
+		"joined files": "\uFEFF---\n" + siteYAML + "\uFEFF---\n" + configYAML,
+		"empty documents": "# head\n---\n---\n" + siteYAML + "--- # next\n# nothing\n---\nnull\n---\n" +
+			configYAML + "---\n",
+		"end markers": "%YAML 1.1\n---\n" + siteYAML + "...\n---\n" + configYAML + "...\n",
+		"anchors and merges": strings.Replace(clean, "metadata:\n  name: depot",
+			"metadata:\n  <<: &m {name: other}\n  name: depot", 1),
+		"null fields": strings.Replace(clean, "spec:\n",
+			"  creationTimestamp: null\n  namespace:\nspec:\n  description:\n", 1),
+		"namespace on a site": strings.Replace(clean, "spec:\n", "  namespace: apps\nspec:\n", 1),
+		"List": "apiVersion: v1\nkind: List\nmetadata: {resourceVersion: \"\"}\nitems:\n" +
+			item(siteYAML) + item(configYAML),
+		"nested List": "apiVersion: v1\nkind: List\nitems:\n" +
+			item("apiVersion: v1\nkind: List\nitems:\n"+item(siteYAML)) + item(configYAML),
+		"empty List": "apiVersion: v1\nkind: List\nitems: []\n---\n" + clean,
+		"typed list": "apiVersion: tsunaro.io/v1alpha1\nkind: TailnetSiteList\nitems:\n" +
+			item(strings.SplitN(siteYAML, "\n", 3)[2]) + "---\n" + configYAML,
+		"JSON stream":    siteJSON + "\n" + configJSON + "\n",
+		"JSON in UTF-16": asUTF16(siteJSON+configJSON, false),
+		"JSON List":      `{"apiVersion": "v1", "kind": "List", "items": [` + siteJSON + "," + configJSON + "]}",
+		"flow style":     "{apiVersion: v1, kind: Namespace}\n---\n" + clean,
+		"other kinds":    "apiVersion: apps/v1\nkind: Deployment\nspec: {x: 1, x: 2}\n---\n" + clean,
+		"others' kinds": "apiVersion: tailscale.com/v1alpha1\nkind: Tailnet\n---\napiVersion: " +
+			"serving.knative.dev/v1\nkind: Service\n---\n" + clean,
 		"others' kind of List": "apiVersion: example.com/v1\nkind: AllowList\nitems: [a]\n---\n" + clean,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -153,17 +160,21 @@ func TestClusterOutputKeepsItsStatusAndIsOlder(t *testing.T) {
 }
 
 func TestCoreKindsAreAsStored(t *testing.T) {
-	set := read(t, `{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {kept: YQ==, both: Yg==}, stringData: {both: text}}
+	set := read(t,
+		`{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {kept: YQ==, both: Yg==}, stringData: {both: text}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: a}, spec: {clusterIP: 10.96.0.9, ports: [{port: 80.0}]}}`)
 	if len(set.Objects) != 2 {
 		t.Fatal(set.Rejections)
 	}
-	secret, service := set.Objects[0].(*corev1.Secret), set.Objects[1].(*corev1.Service)
-	if got := fmt.Sprintf("%s %s %d", secret.Type, secret.Data, len(secret.StringData)); got != "Opaque map[both:text kept:a] 0" {
+	secret := set.Objects[0].(*corev1.Secret)
+	service := set.Objects[1].(*corev1.Service)
+	if got := fmt.Sprintf("%s %s %d", secret.Type, secret.Data,
+		len(secret.StringData)); got != "Opaque map[both:text kept:a] 0" {
 		t.Errorf("the Secret is %s", got)
 	}
-	if port := service.Spec.Ports[0]; service.Spec.ClusterIP != "10.96.0.9" || port.Protocol != corev1.ProtocolTCP || port.TargetPort.IntVal != 80 {
+	if port := service.Spec.Ports[0]; service.Spec.ClusterIP != "10.96.0.9" || port.Protocol != corev1.ProtocolTCP ||
+		port.TargetPort.IntVal != 80 {
 		t.Errorf("the Service is %+v", service.Spec)
 	}
 }
@@ -173,8 +184,16 @@ func TestPaths(t *testing.T) {
 	object := func(name string) string {
 		return `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"` + name + `"}}`
 	}
-	for path, name := range map[string]string{"m/b.yml": "b", "m/a.yaml": "a", "m/d.json": "d", "m/e.txt": "e", "m/c.yaml/x.yaml": "c", "deep/er/y.yaml": "y"} {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(object(name)), 0o644)); err != nil {
+	for path, name := range map[string]string{
+		"m/b.yml":         "b",
+		"m/a.yaml":        "a",
+		"m/d.json":        "d",
+		"m/e.txt":         "e",
+		"m/c.yaml/x.yaml": "c",
+		"deep/er/y.yaml":  "y",
+	} {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755),
+			os.WriteFile(path, []byte(object(name)), 0o644)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -194,11 +213,16 @@ func TestPaths(t *testing.T) {
 		{"m/*.json m/b.*", false, "d b"},
 		{"", false, `no input: name a file, a folder, or "-" for standard input`},
 		{"gone.yaml", false, "stat gone.yaml: no such file or directory"},
-		{"deep", false, "deep has no file that ends in .yaml, .yml, .json (the folders inside it are read only with recursion)"},
+		{
+			"deep",
+			false,
+			"deep has no file that ends in .yaml, .yml, .json (the folders inside it are read only with recursion)",
+		},
 		{"- -", false, `"-" is given twice, but standard input can be read only once`},
 		{"https://example.com/a.yaml", false, `a URL cannot be read: download it, or pipe it to "-"`},
 	} {
-		set, err := manifest.Read(strings.Fields(c.paths), strings.NewReader(object("in")), manifest.Options{Recursive: c.recursive})
+		set, err := manifest.Read(strings.Fields(c.paths), strings.NewReader(object("in")),
+			manifest.Options{Recursive: c.recursive})
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = strings.ReplaceAll(names(set), "default/", "")

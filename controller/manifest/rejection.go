@@ -61,7 +61,14 @@ func reject(file string, node *yaml.Node, id identity, violations []Violation) R
 		}
 	}
 	slices.SortFunc(violations, compareViolations)
-	return Rejection{File: file, Line: node.Line, Kind: id.kind, Namespace: id.namespace, Name: id.name, Violations: slices.Compact(violations)}
+	return Rejection{
+		File:       file,
+		Line:       node.Line,
+		Kind:       id.kind,
+		Namespace:  id.namespace,
+		Name:       id.name,
+		Violations: slices.Compact(violations),
+	}
 }
 
 func compareViolations(a, b Violation) int {
@@ -102,7 +109,8 @@ func rule(err *field.Error) string {
 	detail := strings.TrimPrefix(err.Detail, err.Field+" in body ")
 	switch err.Type {
 	case field.ErrorTypeTypeInvalid:
-		if strings.HasPrefix(detail, `must be of type string: "`) && slices.Contains([]any{"boolean", "integer", "number"}, err.BadValue) {
+		if strings.HasPrefix(detail, `must be of type string: "`) &&
+			slices.Contains([]any{"boolean", "integer", "number"}, err.BadValue) {
 			return detail + " was given, so quote it"
 		}
 		return detail
@@ -110,7 +118,8 @@ func rule(err *field.Error) string {
 		// For a rule on a list or a mapping, the value is only the name of its type. A URL with a user
 		// in it may have a password too.
 		text, ok := err.BadValue.(string)
-		if !ok || text == "array" || text == "object" || (strings.Contains(text, "://") && strings.Contains(text, "@")) {
+		if !ok || text == "array" || text == "object" ||
+			(strings.Contains(text, "://") && strings.Contains(text, "@")) {
 			return detail
 		}
 		return fmt.Sprintf("%s (got %.80q)", detail, text)

@@ -29,10 +29,12 @@ func (p *planner) setAgentConditions() {
 		case unknown.Exists():
 			a.set(v1alpha1.ConditionTagKnown, metav1.ConditionFalse, unknown)
 		default:
-			a.set(v1alpha1.ConditionTagKnown, metav1.ConditionTrue, problemf(v1alpha1.ReasonTagKnown, "the live policy accepts %s", a.Tag))
+			a.set(v1alpha1.ConditionTagKnown, metav1.ConditionTrue,
+				problemf(v1alpha1.ReasonTagKnown, "the live policy accepts %s", a.Tag))
 		}
 		for _, r := range a.Replicas {
-			r.KeyProblem = cmp.Or(predecessor(a.Ref, p.tagHolders[a.Tag]), predecessor(r.Ref, p.hostnameHolders[r.Hostname]), unknown)
+			r.KeyProblem = cmp.Or(predecessor(a.Ref, p.tagHolders[a.Tag]),
+				predecessor(r.Ref, p.hostnameHolders[r.Hostname]), unknown)
 			if p.observed.Enrollments[r.Ref].Tag != a.Tag {
 				r.KeyProblem = cmp.Or(r.KeyProblem, p.unwritten(a.Tag))
 			}
@@ -65,7 +67,8 @@ func (p *planner) undeclared(tags ...string) Problem {
 		switch {
 		case p.live.DeclaresTag(tag) && (!p.enforced || !p.live.Open()):
 		case p.enforced:
-			return problemf(v1alpha1.ReasonTagUnknown, "%s is not in the live policy yet; see the Tailnet's condition PolicyApplied", tag)
+			return problemf(v1alpha1.ReasonTagUnknown,
+				"%s is not in the live policy yet; see the Tailnet's condition PolicyApplied", tag)
 		case !p.live.Open():
 			return problemf(v1alpha1.ReasonTagUnknown, "the live policy does not declare %s; add it to tagOwners", tag)
 		}
@@ -88,7 +91,8 @@ func (p *planner) unwritten(tags ...string) Problem {
 		return Problem{}
 	}
 	if p.liveRules == nil {
-		p.liveRules, p.renderedRules = rulesByTag(p.live), rulesByTag(rendered)
+		p.liveRules = rulesByTag(p.live)
+		p.renderedRules = rulesByTag(rendered)
 	}
 	for _, tag := range tags {
 		if !slices.Equal(p.liveRules[tag], p.renderedRules[tag]) || p.live.Privileged(tag) != rendered.Privileged(tag) {
@@ -121,7 +125,8 @@ func predecessor(self Ref, holders []Ref) Problem {
 	if other == "" {
 		return Problem{}
 	}
-	return problemf(v1alpha1.ReasonReleasePending, "%s had this tag or hostname, and its key and node are still to be removed from Headscale", other)
+	return problemf(v1alpha1.ReasonReleasePending,
+		"%s had this tag or hostname, and its key and node are still to be removed from Headscale", other)
 }
 
 // another names one of the holders besides self, whatever their order, or none.
@@ -159,7 +164,8 @@ func (p *planner) setPolicyGranted(in *ingress) {
 	case len(missing) > 0:
 		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, p.askFor(missing))
 	default:
-		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionTrue, problemf(v1alpha1.ReasonGranted, "the live policy admits all of spec.allowFrom"))
+		in.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionTrue,
+			problemf(v1alpha1.ReasonGranted, "the live policy admits all of spec.allowFrom"))
 	}
 }
 
@@ -176,9 +182,11 @@ func (p *planner) missingGrants(in *ingress, node policy.Destination) []policy.G
 // askFor prints the entries to add to a hand-kept policy, as many as fit in a condition.
 func (p *planner) askFor(missing []policy.Grant) Problem {
 	const maxSize = 16 << 10
-	entries, size := texts.Of(missing), 0
+	entries := texts.Of(missing)
+	size := 0
 	for i, entry := range entries {
-		if size += len(entry); i > 0 && size > maxSize {
+		size += len(entry)
+		if i > 0 && size > maxSize {
 			entries = append(entries[:i], "and more")
 			break
 		}
@@ -187,7 +195,8 @@ func (p *planner) askFor(missing []policy.Grant) Problem {
 	if len(entries) > 1 {
 		what = "these entries"
 	}
-	problem := problemf(v1alpha1.ReasonNoGrant, "the live policy lacks %s in grants: %s", what, strings.Join(entries, ", "))
+	problem := problemf(v1alpha1.ReasonNoGrant,
+		"the live policy lacks %s in grants: %s", what, strings.Join(entries, ", "))
 	if p.live.Open() {
 		problem.Message += "; it allows everything now, which the first grant ends, so write down the other rules too"
 	}

@@ -69,7 +69,8 @@ func (c *contender) wants(what string, values, held []string) {
 }
 
 func (c *contender) compare(other *contender) int {
-	a, b := c.part.Ref, other.part.Ref
+	a := c.part.Ref
+	b := other.part.Ref
 	return cmp.Or(c.created.Compare(other.created),
 		cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
@@ -175,9 +176,11 @@ func (c *contender) blocked(rivals map[claim][]*stake) bool {
 }
 
 func (c *contender) lose(mine, theirs *stake) {
-	message := fmt.Sprintf("the %s %s belongs to %s; choose another, or remove it there", mine.what, mine.value, theirs.by.part.Ref)
+	message := fmt.Sprintf("the %s %s belongs to %s; choose another, or remove it there",
+		mine.what, mine.value, theirs.by.part.Ref)
 	if theirs.static {
-		message = fmt.Sprintf("the DNS name %s is a static record of %s; choose another", mine.value, theirs.by.part.Ref)
+		message = fmt.Sprintf("the DNS name %s is a static record of %s; choose another",
+			mine.value, theirs.by.part.Ref)
 	} else if mine.what == claimPrefix {
 		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",
 			mine.value, theirs.value, theirs.by.part.Ref, theirs.by.owner)
@@ -189,7 +192,8 @@ func (c *contender) lose(mine, theirs *stake) {
 // indexRivals lists for each claim the stakes that exclude it: those on the
 // same claim, and for a prefix those on a wider or narrower one.
 func indexRivals(contenders []*contender) map[claim][]*stake {
-	same, rivals := map[claim][]*stake{}, map[claim][]*stake{}
+	same := map[claim][]*stake{}
+	rivals := map[claim][]*stake{}
 	var prefixes []claim
 	for _, c := range contenders {
 		for _, s := range c.stakes {

@@ -14,7 +14,8 @@ func large(b *testing.B, ingresses int) *world {
 	documents := list(tailnet(), router("gw"))
 	var nodes []headscale.Node
 	for i := range ingresses {
-		documents = append(documents, ingress(fmt.Sprintf("team-%d/web-%d", i%50, i), exposes(web("a", "alias: true", tlsBackend), l4("db", 5432))))
+		documents = append(documents, ingress(fmt.Sprintf("team-%d/web-%d", i%50, i),
+			exposes(web("a", "alias: true", tlsBackend), l4("db", 5432))))
 		nodes = append(nodes, node(i+1, fmt.Sprint("ingress-web-", i), fmt.Sprint("tag:ingress-web-", i)))
 	}
 	for i := range 200 {
@@ -25,7 +26,8 @@ func large(b *testing.B, ingresses int) *world {
 	for i := range 20 {
 		var all []string
 		for j := range 5 {
-			all = append(all, target(fmt.Sprintf("host-%d-%d", i, j), fmt.Sprintf("10.1.%d.%d", i, j+1)), target(fmt.Sprintf("node-%d-%d", i, j), fmt.Sprint("router-", i+j)))
+			all = append(all, target(fmt.Sprintf("host-%d-%d", i, j), fmt.Sprintf("10.1.%d.%d", i, j+1)),
+				target(fmt.Sprintf("node-%d-%d", i, j), fmt.Sprint("router-", i+j)))
 		}
 		documents = append(documents, egress(fmt.Sprint("out-", i), targets(all...)))
 	}

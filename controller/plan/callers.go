@@ -198,14 +198,16 @@ func unresolved(resolver *Resolver, sources []string) Problem {
 	if len(causes) == 0 {
 		return Problem{}
 	}
-	return problemf(v1alpha1.ReasonSourceUnresolved, "what can't be resolved admits nobody: %s", strings.Join(causes, ", "))
+	return problemf(v1alpha1.ReasonSourceUnresolved,
+		"what can't be resolved admits nobody: %s", strings.Join(causes, ", "))
 }
 
 // setAccessEnforced says whether the agent keeps everybody else out.
 func (p *planner) setAccessEnforced(in *ingress) {
 	if p.hasUnguarded(&in.Agent) {
 		in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionFalse, problemf(v1alpha1.ReasonUpgradePending,
-			"until it is given a newer image, the agent admits all whom the live policy lets connect, whatever spec.allowFrom says"))
+			"until it is given a newer image, the agent admits all whom the live policy lets connect, "+
+				"whatever spec.allowFrom says"))
 		return
 	}
 	in.set(v1alpha1.ConditionAccessEnforced, metav1.ConditionTrue, cmp.Or(in.unresolved,

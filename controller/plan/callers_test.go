@@ -93,7 +93,8 @@ func TestGroupsComeFromTheBaseOnlyInApply(t *testing.T) {
 func TestEachWayInOpensOnlyItsOwnPortsAndHosts(t *testing.T) {
 	end := planned.Add(time.Hour).UTC().Format(time.RFC3339)
 	grant := func(name, source, expiry string) string {
-		return document("TailnetGrant", name, inCorp, "sources: ["+source+"]", "target: {tag: tag:ingress-web}", "ports: [5432]", "expiresAt: "+expiry)
+		return document("TailnetGrant", name, inCorp, "sources: ["+source+"]", "target: {tag: tag:ingress-web}",
+			"ports: [5432]", "expiresAt: "+expiry)
 	}
 	for _, mode := range list(inApply, inDryRun) {
 		w := load(t, tailnet(mode),
@@ -105,7 +106,9 @@ func TestEachWayInOpensOnlyItsOwnPortsAndHosts(t *testing.T) {
 		).base(policyWith(`{"src": ["tag:ci"], "dst": ["tag:ingress-web"], "ip": ["tcp:5432"]},
 			{"src": ["tag:db"], "dst": ["tag:ingress-web"], "ip": ["udp:443"]},
 			{"src": ["autogroup:member"], "dst": ["*", "autogroup:tagged", "100.64.0.0/10"], "ip": ["*"]}`))
-		in := w.see(t, policyWith(`{"src": ["tag:depot"], "dst": ["tag:ingress-web"], "ip": ["*"]}`)).withUsers().plan().Ingresses[0]
+		in := w.see(t,
+			policyWith(
+				`{"src": ["tag:depot"], "dst": ["tag:ingress-web"], "ip": ["*"]}`)).withUsers().plan().Ingresses[0]
 		equal(t, "access", accessOf(in), map[string]envelope.Access{
 			"main":  allow("group:staff", "tag:egress-node"),
 			"api":   allow("group:staff", "tag:egress-api"),
@@ -113,7 +116,8 @@ func TestEachWayInOpensOnlyItsOwnPortsAndHosts(t *testing.T) {
 			"db":    allow("group:staff", "sam@one.example until "+end, "tag:ci"),
 		})
 		set := in.Workload().Envelope.Callers[2]
-		equal(t, "the grant's callers", fmt.Sprint(set.Users, set.Until.Format(time.RFC3339)), fmt.Sprint([]uint64{3}, end))
+		equal(t, "the grant's callers", fmt.Sprint(set.Users, set.Until.Format(time.RFC3339)),
+			fmt.Sprint([]uint64{3}, end))
 	}
 }
 
@@ -145,7 +149,7 @@ func TestASuspendedIngressAdmitsNobodyAndRestartsNothing(t *testing.T) {
 	w.Ingresses[0].Spec.Suspend = true
 	in := w.plan().Ingresses[0]
 	equal(t, "access", accessOf(in), map[string]envelope.Access{"a": {}, "db": {}})
-	equal(t, "the Pod", in.Workload().Deployment.Spec.Template, before.Workload.Deployment.Spec.Template)
+	equal(t, "the Pod", in.Workload().Deployment.Spec.Template, before.Workload().Deployment.Spec.Template)
 	equal(t, "names", in.Names, before.Names)
 }
 

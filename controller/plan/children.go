@@ -113,15 +113,22 @@ func stateAccess(meta metav1.ObjectMeta, secret string) (*rbacv1.Role, *rbacv1.R
 // networkPolicy admits WireGuard from anywhere, the controller and the scraper to
 // the status port, and what the extra rules say. It does not restrict the way out,
 // which leads to peers and relays at any address.
-func (p *planner) networkPolicy(meta metav1.ObjectMeta, extra []networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
+func (p *planner) networkPolicy(
+	meta metav1.ObjectMeta, extra []networkingv1.NetworkPolicyIngressRule,
+) *networkingv1.NetworkPolicy {
 	pods := func(namespace string, labels map[string]string) networkingv1.NetworkPolicyPeer {
 		return networkingv1.NetworkPolicyPeer{
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
-			PodSelector:       &metav1.LabelSelector{MatchLabels: labels},
+			NamespaceSelector: &metav1.LabelSelector{
+				MatchLabels: map[string]string{corev1.LabelMetadataName: namespace},
+			},
+			PodSelector: &metav1.LabelSelector{MatchLabels: labels},
 		}
 	}
 	readers := []networkingv1.NetworkPolicyPeer{
-		pods(p.settings.Namespace, map[string]string{"app.kubernetes.io/name": "tailmoor", "app.kubernetes.io/component": "controller"}),
+		pods(p.settings.Namespace, map[string]string{
+			"app.kubernetes.io/name":      "tailmoor",
+			"app.kubernetes.io/component": "controller",
+		}),
 	}
 	if p.settings.ScraperNamespace != "" {
 		readers = append(readers, pods(p.settings.ScraperNamespace, p.settings.ScraperLabels))
@@ -134,7 +141,10 @@ func (p *planner) networkPolicy(meta metav1.ObjectMeta, extra []networkingv1.Net
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 			Ingress: append([]networkingv1.NetworkPolicyIngressRule{
 				{Ports: p.wireGuardPorts(extra)},
-				{Ports: []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, envelope.StatusPort)}, From: readers},
+				{
+					Ports: []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, envelope.StatusPort)},
+					From:  readers,
+				},
 			}, extra...),
 		},
 	}

@@ -17,7 +17,10 @@ func (p *planner) arbitrateNames() {
 	p.nameRouterReplicas(contenders)
 	for _, a := range p.result.agents() {
 		if a.Withdrawn {
-			a.Tag, a.Hostname, a.Names, a.Replicas = "", "", nil, nil
+			a.Tag = ""
+			a.Hostname = ""
+			a.Names = nil
+			a.Replicas = nil
 		}
 	}
 }
@@ -78,11 +81,13 @@ func (p *planner) contenders() []*contender {
 	}
 	for _, in := range p.ingresses {
 		s := in.object.Status
-		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Hosts)
+		hostnames := recordedHostnames(s.Hostname, s.Replicas)
+		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, hostnames, s.Hosts)
 	}
 	for _, eg := range p.egresses {
 		s := eg.object.Status
-		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, recordedHostnames(s.Hostname, s.Replicas), s.Aliases)
+		hostnames := recordedHostnames(s.Hostname, s.Replicas)
+		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, hostnames, s.Aliases)
 	}
 	return contenders
 }

@@ -6,13 +6,24 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
-var notObserved = Problem{Reason: v1alpha1.ReasonNotObserved, Message: "Headscale could not be asked; see the Tailnet's conditions"}
+var notObserved = Problem{
+	Reason:  v1alpha1.ReasonNotObserved,
+	Message: "Headscale could not be asked; see the Tailnet's conditions",
+}
 
-var policyPending = Problem{Reason: v1alpha1.ReasonPolicyPending, Message: "the rendered policy is not live yet; see the Tailnet's condition PolicyApplied"}
+var policyPending = Problem{
+	Reason:  v1alpha1.ReasonPolicyPending,
+	Message: "the rendered policy is not live yet; see the Tailnet's condition PolicyApplied",
+}
 
 // set adds a condition.
 func (p *Part) set(conditionType string, status metav1.ConditionStatus, why Problem) {
-	p.Conditions = append(p.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: why.Reason, Message: why.Message})
+	p.Conditions = append(p.Conditions, metav1.Condition{
+		Type:    conditionType,
+		Status:  status,
+		Reason:  why.Reason,
+		Message: why.Message,
+	})
 }
 
 // setFrom adds a condition that is False if there is a problem, and otherwise True with its type as the reason.

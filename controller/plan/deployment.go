@@ -43,7 +43,8 @@ type Deployment struct {
 
 // DeploymentOf sums up what a plan needs to know of a Deployment.
 func DeploymentOf(d *appsv1.Deployment) Deployment {
-	s, pod := d.Status, d.Spec.Template
+	s := d.Status
+	pod := d.Spec.Template
 	state := Deployment{
 		Serving: s.AvailableReplicas > 0, Upgrading: d.Annotations[AnnotationUpgrading] != "",
 		Stopped:  d.Spec.Replicas != nil && *d.Spec.Replicas == 0,

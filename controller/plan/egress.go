@@ -30,7 +30,8 @@ func (p *planner) admitEgresses() {
 	spec := p.tailnet.Spec
 	for _, eg := range p.egresses {
 		if eg.Ref.Namespace != p.settings.Namespace {
-			eg.withdraw(problemf(v1alpha1.ReasonWrongNamespace, "an egress counts only in the controller's namespace, %s; create it there", p.settings.Namespace))
+			eg.withdraw(problemf(v1alpha1.ReasonWrongNamespace,
+				"an egress counts only in the controller's namespace, %s; create it there", p.settings.Namespace))
 		}
 		if eg.Withdrawn {
 			continue
@@ -60,7 +61,8 @@ func (eg *egress) name() (problem Problem) {
 			if first, taken := eg.aliases[alias]; !taken {
 				eg.aliases[alias] = target.Name
 			} else if first != target.Name {
-				problem = problemf(v1alpha1.ReasonDNSNameConflict, "the targets %s and %s both have the alias %s; remove it from one", first, target.Name, alias)
+				problem = problemf(v1alpha1.ReasonDNSNameConflict,
+					"the targets %s and %s both have the alias %s; remove it from one", first, target.Name, alias)
 			}
 		}
 	}
@@ -75,15 +77,18 @@ const firstListenPort, listenPorts = 10000, 20000
 // listenPorts gives each target a port that stays put: the one that its
 // Service has, or else one that follows from its name.
 func (p *planner) listenPorts(eg *egress) map[string]int32 {
-	ports, used := map[string]int32{}, map[int32]bool{p.tailnet.Spec.Proxy.WireGuardPort: true}
+	ports := map[string]int32{}
+	used := map[int32]bool{p.tailnet.Spec.Proxy.WireGuardPort: true}
 	for _, target := range eg.object.Spec.Targets {
 		ports[target.Name] = 0
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.observed.Services)) {
 		service := p.observed.Services[name]
-		if port := service.TargetPort; service.Owner == eg.Ref && !used[port] && port >= firstListenPort && port < firstListenPort+listenPorts {
+		port := service.TargetPort
+		if service.Owner == eg.Ref && !used[port] && port >= firstListenPort && port < firstListenPort+listenPorts {
 			// The port of a target that has gone is not reused while its Service leads there.
-			ports[name], used[port] = port, true
+			ports[name] = port
+			used[port] = true
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(ports)) {
@@ -91,7 +96,8 @@ func (p *planner) listenPorts(eg *egress) map[string]int32 {
 		hash.Write([]byte(name))
 		for offset := hash.Sum32() % listenPorts; ports[name] == 0; offset = (offset + 1) % listenPorts {
 			if port := firstListenPort + int32(offset); !used[port] {
-				ports[name], used[port] = port, true
+				ports[name] = port
+				used[port] = true
 			}
 		}
 	}
@@ -117,13 +123,15 @@ func (p *planner) buildEgresses(images map[Ref]imageChoice) {
 func (p *planner) buildEgress(eg *egress, owners map[string]Ref, images map[Ref]imageChoice) {
 	e := envelope.Envelope{Node: envelope.Node{Ephemeral: true}, Egress: &envelope.Egress{}}
 	for _, i := range eg.targetsByName() {
-		target, spec := &eg.Targets[i], eg.object.Spec.Targets[i]
+		target := &eg.Targets[i]
+		spec := eg.object.Spec.Targets[i]
 		e.Egress.Targets = append(e.Egress.Targets, p.egressTarget(spec, target.ListenPort, eg.destinations[i]))
 		if owner, taken := owners[target.Name]; taken && owner != eg.Ref {
 			target.Conflict = fmt.Sprintf("the Service %s belongs to %s; rename the target", target.Name, owner)
 			continue
 		}
-		owners[target.Name], target.Service = eg.Ref, eg.service(spec, target.ListenPort)
+		owners[target.Name] = eg.Ref
+		target.Service = eg.service(spec, target.ListenPort)
 	}
 	p.buildWorkloads(&eg.Agent, e, agentPod{resources: eg.object.Spec.Resources}, images, eg.consumers())
 }
@@ -135,7 +143,9 @@ func (eg *egress) consumers() []networkingv1.NetworkPolicyIngressRule {
 	if !slices.Contains(eg.object.Spec.ConsumerNamespaces, v1alpha1.AnyConsumer) {
 		rule.From = []networkingv1.NetworkPolicyPeer{{
 			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
-				Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: ConsumerNamespaces(eg.object.Spec),
+				Key:      corev1.LabelMetadataName,
+				Operator: metav1.LabelSelectorOpIn,
+				Values:   ConsumerNamespaces(eg.object.Spec),
 			}}},
 		}}
 	}
@@ -165,7 +175,12 @@ func (eg *egress) targetsByName() []int {
 }
 
 func (p *planner) egressTarget(spec v1alpha1.Target, listenPort int32, to destination) envelope.EgressTarget {
-	target := envelope.EgressTarget{Name: spec.Name, Listen: fmt.Sprintf(":%d", listenPort), Address: spec.Address, Port: uint16(spec.Port)}
+	target := envelope.EgressTarget{
+		Name:    spec.Name,
+		Listen:  fmt.Sprintf(":%d", listenPort),
+		Address: spec.Address,
+		Port:    uint16(spec.Port),
+	}
 	target.UDP = spec.Protocol == v1alpha1.ProtocolUDP
 	switch {
 	case to.literal.IsValid():
@@ -188,7 +203,12 @@ func (eg *egress) service(target v1alpha1.Target, listenPort int32) *corev1.Serv
 		TypeMeta: coreKind("Service"), ObjectMeta: eg.childMeta(target.Name),
 		Spec: corev1.ServiceSpec{
 			Selector: eg.Ref.Labels(),
-			Ports:    []corev1.ServicePort{{Name: strings.ToLower(string(protocol)), Protocol: protocol, Port: target.Port, TargetPort: intstr.FromInt32(listenPort)}},
+			Ports: []corev1.ServicePort{{
+				Name:       strings.ToLower(string(protocol)),
+				Protocol:   protocol,
+				Port:       target.Port,
+				TargetPort: intstr.FromInt32(listenPort),
+			}},
 		},
 	}
 }

@@ -112,11 +112,16 @@ func (p *planner) diagnoseTargets(eg *egress) {
 // DiagnoseTarget says what Headscale has against an egress with this tag
 // reaching a target at an address. It is for the names that only the agent can resolve.
 func (h *Headscale) DiagnoseTarget(tag string, target v1alpha1.Target, resolved netip.Addr) Problem {
-	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{addresses: []netip.Addr{resolved.Unmap()}, port: policyPort(target.Protocol, target.Port)})
+	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{
+		addresses: []netip.Addr{resolved.Unmap()},
+		port:      policyPort(target.Protocol, target.Port),
+	})
 	return problem
 }
 
-func diagnose(nodes []headscale.Node, live *policy.Document, from string, to destination) (route netip.Prefix, problem Problem) {
+func diagnose(
+	nodes []headscale.Node, live *policy.Document, from string, to destination,
+) (route netip.Prefix, problem Problem) {
 	if len(to.addresses) == 0 || live == nil {
 		return route, problem
 	}
@@ -125,7 +130,8 @@ func diagnose(nodes []headscale.Node, live *policy.Document, from string, to des
 	var advertised, approved []netip.Prefix
 	for _, node := range nodes {
 		if slices.Contains(node.Addresses, addr) {
-			reach.Tags, approved = node.Tags, append(approved, hostRoute(addr))
+			reach.Tags = node.Tags
+			approved = append(approved, hostRoute(addr))
 		}
 		advertised = append(advertised, node.AvailableRoutes...)
 		approved = append(approved, served(node)...)
@@ -133,7 +139,8 @@ func diagnose(nodes []headscale.Node, live *policy.Document, from string, to des
 	route = covering(approved, addr)
 	switch offered := covering(advertised, addr); {
 	case !route.IsValid() && offered.IsValid():
-		return offered, problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; declare a TailnetSite for it", offered)
+		return offered, problemf(v1alpha1.ReasonNotApproved,
+			"%s is advertised, but not approved; declare a TailnetSite for it", offered)
 	case !route.IsValid():
 		return route, problemf(v1alpha1.ReasonNotAdvertised, "no node has %s or advertises a route to it", addr)
 	case !live.Allows(from, reach, to.port):

@@ -20,10 +20,12 @@ func FuzzAdmittedTemplatesGiveNamesThatCanBeServed(f *testing.F) {
 	f.Fuzz(func(t *testing.T, nameTemplate, tagTemplate, hostTemplate, namespace, name, label string) {
 		documents := []string{
 			tailnet(fmt.Sprintf("dns: {hostsConfigMap: hosts, ingressNameTemplate: %q}", nameTemplate),
-				fmt.Sprintf("ingressTagTemplate: %q", tagTemplate), fmt.Sprintf("ingressHostnameTemplate: %q", hostTemplate)),
+				fmt.Sprintf("ingressTagTemplate: %q", tagTemplate), fmt.Sprintf("ingressHostnameTemplate: %q",
+					hostTemplate)),
 			ingress(namespace+"/"+name, exposes(web("a"), web("b", fmt.Sprintf("dnsLabel: %q", label)))),
 		}
-		set, err := manifest.Read([]string{"-"}, strings.NewReader(strings.Join(documents, "---\n")), manifest.Options{})
+		set, err := manifest.Read([]string{"-"}, strings.NewReader(strings.Join(documents, "---\n")),
+			manifest.Options{})
 		if err != nil || len(set.Rejections) > 0 || namespace == "" {
 			return
 		}
@@ -39,7 +41,8 @@ func FuzzAdmittedTemplatesGiveNamesThatCanBeServed(f *testing.F) {
 			t.Fatalf("the tag is %q, and the hostname %q", in.Tag, in.Hostname)
 		}
 		result := w.enroll(in.Ref, in.Tag, in.Hostname, "100.64.0.1").synced().plan()
-		if in = result.Ingresses[0]; in.Problem.Exists() || in.Workload() == nil || !result.Policy.Document.DeclaresTag(in.Tag) {
+		in = result.Ingresses[0]
+		if in.Problem.Exists() || in.Workload() == nil || !result.Policy.Document.DeclaresTag(in.Tag) {
 			t.Fatalf("the names are accepted, and then: %+v", in.Problem)
 		}
 		file := result.Hosts.String()
@@ -47,7 +50,9 @@ func FuzzAdmittedTemplatesGiveNamesThatCanBeServed(f *testing.F) {
 		if err != nil || hosts.Skipped() != "" || len(strings.Fields(file)) != 2*len(in.Names) {
 			t.Fatalf("%v in the hosts of %q:\n%s", err, in.Names, file)
 		}
-		if slices.ContainsFunc(in.Names, func(name string) bool { return !strings.HasSuffix(name, "."+plan.Zone(nameTemplate)) }) {
+		if slices.ContainsFunc(in.Names, func(name string) bool {
+			return !strings.HasSuffix(name, "."+plan.Zone(nameTemplate))
+		}) {
 			t.Fatalf("%q leave the zone %s", in.Names, plan.Zone(nameTemplate))
 		}
 	})

@@ -34,8 +34,10 @@ var (
 	labelPool    = list("p", "q", "r", "s")
 	aliasPool    = list("p.ts.example.com", "q.ts.example.com", "r.ts.example.com", "s.ts.example.com")
 	sourcePool   = list("group:staff", "group:admins", "tag:ci", "group:typo")
-	addressPool  = list("10.0.0.1", "10.9.0.1", "2001:db8::1", "100.64.0.1", "192.0.2.1", "a", "db.tailnet.test", "p.ts.example.com")
-	prefixPool   = list("10.0.0.0/16", "10.0.0.0/24", "10.0.1.0/24", "10.0.0.1/32", "10.1.0.0/24", "10.2.0.0/24", "2001:db8::/32", "2001:db8::/64", "192.0.2.0/25")
+	addressPool  = list("10.0.0.1", "10.9.0.1", "2001:db8::1", "100.64.0.1", "192.0.2.1", "a", "db.tailnet.test",
+		"p.ts.example.com")
+	prefixPool = list("10.0.0.0/16", "10.0.0.0/24", "10.0.1.0/24", "10.0.0.1/32", "10.1.0.0/24", "10.2.0.0/24",
+		"2001:db8::/32", "2001:db8::/64", "192.0.2.0/25")
 )
 
 func oneOf(t *rapid.T, pool []string) string { return rapid.SampledFrom(pool).Draw(t, "one") }
@@ -56,7 +58,10 @@ type generator struct{ model *world }
 
 func newGenerator(t testing.TB) generator {
 	t.Helper()
-	return generator{load(t, tailnet(), ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"), router("gw"), grant())}
+	return generator{
+		load(t, tailnet(), ingress("shop/web", exposes(web("a"))), egress("out"), site("depot", "10.1.0.0/24"),
+			router("gw"), grant()),
+	}
 }
 
 func (g generator) empty() *world {
@@ -75,17 +80,28 @@ func (g generator) world(t *rapid.T) *world {
 		g.add(t, w, fmt.Sprint("o", i))
 	}
 	for _, o := range w.Ingresses {
-		o.Status = v1alpha1.TailnetIngressStatus{Tailnet: "corp", Tag: maybe(t, tagPool), Hostname: maybe(t, hostnamePool), Hosts: some(t, aliasPool, 0, 2)}
+		o.Status = v1alpha1.TailnetIngressStatus{
+			Tailnet:  "corp",
+			Tag:      maybe(t, tagPool),
+			Hostname: maybe(t, hostnamePool),
+			Hosts:    some(t, aliasPool, 0, 2),
+		}
 	}
 	for _, o := range w.Egresses {
-		o.Status = v1alpha1.TailnetEgressStatus{Tailnet: "corp", Hostname: maybe(t, hostnamePool), Aliases: some(t, aliasPool, 0, 2)}
+		o.Status = v1alpha1.TailnetEgressStatus{
+			Tailnet:  "corp",
+			Hostname: maybe(t, hostnamePool),
+			Aliases:  some(t, aliasPool, 0, 2),
+		}
 	}
 	for _, o := range w.Sites {
 		o.Status = v1alpha1.TailnetSiteStatus{Tailnet: "corp", Prefixes: some(t, prefixPool, 0, 2)}
 	}
 	for i := range rapid.IntRange(0, 2).Draw(t, "grants") {
 		o := g.model.Grants[0].DeepCopy()
-		o.Name, o.Spec.Sources, o.Spec.Target.Tag = fmt.Sprint("g", i), some(t, list("bob@", "group:staff", "group:typo"), 1, 2), maybe(t, tagPool)
+		o.Name = fmt.Sprint("g", i)
+		o.Spec.Sources = some(t, list("bob@", "group:staff", "group:typo"), 1, 2)
+		o.Spec.Target.Tag = maybe(t, tagPool)
 		if o.Spec.Target.Tag == "" {
 			o.Spec.Target.Prefixes = some(t, prefixPool, 1, 2)
 		}
@@ -101,16 +117,21 @@ func (g generator) add(t *rapid.T, w *world, name string) {
 	switch kind {
 	case "Ingress":
 		o := g.model.Ingresses[0].DeepCopy()
-		object, w.Ingresses, o.Namespace = o, append(w.Ingresses, o), "team-"+name
+		object = o
+		w.Ingresses = append(w.Ingresses, o)
+		o.Namespace = "team-" + name
 	case "Egress":
 		o := g.model.Egresses[0].DeepCopy()
-		object, w.Egresses = o, append(w.Egresses, o)
+		object = o
+		w.Egresses = append(w.Egresses, o)
 	case "Site":
 		o := g.model.Sites[0].DeepCopy()
-		object, w.Sites = o, append(w.Sites, o)
+		object = o
+		w.Sites = append(w.Sites, o)
 	default:
 		o := g.model.Routers[0].DeepCopy()
-		object, w.Routers = o, append(w.Routers, o)
+		object = o
+		w.Routers = append(w.Routers, o)
 	}
 	object.SetName(name)
 	object.SetCreationTimestamp(metav1.NewTime(time.Unix(rapid.Int64Range(1, 5).Draw(t, "age"), 0)))
@@ -122,29 +143,47 @@ func (g generator) edit(t *rapid.T, object metav1.Object) plan.Ref {
 	ref := plan.Ref{Namespace: object.GetNamespace(), Name: object.GetName()}
 	switch o := object.(type) {
 	case *v1alpha1.TailnetIngress:
-		ref.Kind, o.Spec.Tag, o.Spec.Hostname, o.Spec.Exposes = o.Kind, maybe(t, tagPool), maybe(t, hostnamePool), nil
+		ref.Kind = o.Kind
+		o.Spec.Tag = maybe(t, tagPool)
+		o.Spec.Hostname = maybe(t, hostnamePool)
+		o.Spec.Exposes = nil
 		o.Spec.AllowFrom = some(t, sourcePool, 1, 2)
 		if rapid.IntRange(0, 9).Draw(t, "mistake") == 9 {
 			o.Spec.AllowFrom = append(o.Spec.AllowFrom, "*")
 		}
 		for _, label := range some(t, labelPool, 1, 2) {
 			expose := g.model.Ingresses[0].Spec.Exposes[0]
-			expose.Name, expose.DNSLabel, expose.Alias = label, label, rapid.Bool().Draw(t, "alias")
+			expose.Name = label
+			expose.DNSLabel = label
+			expose.Alias = rapid.Bool().Draw(t, "alias")
 			expose.AllowFrom = some(t, sourcePool, 0, 2)
 			o.Spec.Exposes = append(o.Spec.Exposes, expose)
 		}
 	case *v1alpha1.TailnetEgress:
-		ref.Kind, o.Spec.Tag, o.Spec.Hostname, o.Spec.Targets = o.Kind, maybe(t, list("tag:egress-x")), maybe(t, hostnamePool), nil
+		ref.Kind = o.Kind
+		o.Spec.Tag = maybe(t, list("tag:egress-x"))
+		o.Spec.Hostname = maybe(t, hostnamePool)
+		o.Spec.Targets = nil
 		for _, name := range some(t, labelPool, 1, 2) {
 			o.Spec.Targets = append(o.Spec.Targets, v1alpha1.Target{
-				Name: name, Address: oneOf(t, addressPool), Port: 80, Protocol: v1alpha1.Protocol(maybe(t, list("UDP"))), Aliases: some(t, aliasPool, 0, 1),
+				Name:     name,
+				Address:  oneOf(t, addressPool),
+				Port:     80,
+				Protocol: v1alpha1.Protocol(maybe(t, list("UDP"))),
+				Aliases:  some(t, aliasPool, 0, 1),
 			})
 		}
 	case *v1alpha1.TailnetSite:
-		ref.Kind, o.Spec.Prefixes, o.Spec.AdvertisedBy.Tags = o.Kind, some(t, prefixPool, 1, 3), some(t, list("tag:depot", "tag:typo"), 0, 2)
+		ref.Kind = o.Kind
+		o.Spec.Prefixes = some(t, prefixPool, 1, 3)
+		o.Spec.AdvertisedBy.Tags = some(t, list("tag:depot", "tag:typo"), 0, 2)
 	case *v1alpha1.TailnetGateway:
-		ref.Kind, o.Spec.Hostname, o.Spec.Tags = o.Kind, oneOf(t, hostnamePool), some(t, list("tag:fabric", "tag:gw"), 1, 2)
-		o.Spec.Routes.LAN, o.Spec.DNS.Address, o.Spec.DNS.AllowFrom = some(t, prefixPool, 1, 2), "192.0.2.53", some(t, sourcePool, 0, 2)
+		ref.Kind = o.Kind
+		o.Spec.Hostname = oneOf(t, hostnamePool)
+		o.Spec.Tags = some(t, list("tag:fabric", "tag:gw"), 1, 2)
+		o.Spec.Routes.LAN = some(t, prefixPool, 1, 2)
+		o.Spec.DNS.Address = "192.0.2.53"
+		o.Spec.DNS.AllowFrom = some(t, sourcePool, 0, 2)
 	}
 	return ref
 }

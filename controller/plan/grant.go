@@ -67,7 +67,8 @@ func (p *planner) admitGrants() {
 		case g.Withdrawn:
 			continue
 		case expiry != nil && !p.now.Before(g.ExpiresAt):
-			g.withdraw(problemf(v1alpha1.ReasonExpired, "it expired at %s; delete it, or set a later spec.expiresAt", g.ExpiresAt.Format(time.RFC3339)))
+			g.withdraw(problemf(v1alpha1.ReasonExpired,
+				"it expired at %s; delete it, or set a later spec.expiresAt", g.ExpiresAt.Format(time.RFC3339)))
 			continue
 		case expiry != nil && (p.result.NextChange.IsZero() || g.ExpiresAt.Before(p.result.NextChange)):
 			p.result.NextChange = g.ExpiresAt
@@ -101,14 +102,18 @@ func (p *planner) findTarget(g *grant) Problem {
 	}
 	i := slices.IndexFunc(p.ingresses, func(in *ingress) bool { return in.Tag == target.Tag })
 	if i < 0 {
-		return problemf(v1alpha1.ReasonTargetUnknown, "no accepted TailnetIngress of this Tailnet has %s; set spec.target.tag to the status.tag of one", target.Tag)
+		return problemf(v1alpha1.ReasonTargetUnknown,
+			"no accepted TailnetIngress of this Tailnet has %s; set spec.target.tag to the status.tag of one",
+			target.Tag)
 	}
 	g.ingress = p.ingresses[i]
 	if g.ingress.Stopped || g.ingress.object.Suspended() {
 		return problemf(v1alpha1.ReasonTargetUnknown, "%s refuses everyone just now; see its conditions", g.ingress.Ref)
 	}
 	if other := another(g.ingress.Ref, p.tagHolders[target.Tag]); other != "" {
-		return problemf(v1alpha1.ReasonTargetUnknown, "%s would still lead to %s, which had it before %s; wait until that node is removed", target.Tag, other, g.ingress.Ref)
+		return problemf(v1alpha1.ReasonTargetUnknown,
+			"%s would still lead to %s, which had it before %s; wait until that node is removed",
+			target.Tag, other, g.ingress.Ref)
 	}
 	return Problem{}
 }
@@ -118,7 +123,8 @@ func (p *planner) outsideSites(prefixes []netip.Prefix) Problem {
 		holds := func(held netip.Prefix) bool { return held.Bits() <= prefix.Bits() && held.Contains(prefix.Addr()) }
 		if !slices.ContainsFunc(p.sites, func(s *site) bool { return slices.ContainsFunc(s.Prefixes, holds) }) {
 			return problemf(v1alpha1.ReasonTargetOutsideSites,
-				"%s lies inside no prefix of a TailnetSite that is free of conflicts; narrow it, or declare the site", prefix)
+				"%s lies inside no prefix of a TailnetSite that is free of conflicts; narrow it, or declare the site",
+				prefix)
 		}
 	}
 	return Problem{}
@@ -129,7 +135,8 @@ func (r *render) grantEntries(g *grant, e *PolicyEntries) {
 		return
 	}
 	if g.ingress != nil && !r.declared[g.ingress.Tag] {
-		g.PolicyProblem = problemf(v1alpha1.ReasonTargetUnknown, "%s is left out of the policy; see its conditions", g.ingress.Ref)
+		g.PolicyProblem = problemf(v1alpha1.ReasonTargetUnknown,
+			"%s is left out of the policy; see its conditions", g.ingress.Ref)
 		return
 	}
 	e.grant(g.entry(r.known(&g.Part, "spec.sources", g.object.Spec.Sources)))
@@ -141,7 +148,8 @@ func (p *planner) setGrantConditions() {
 		switch problem := cmp.Or(g.Problem, g.PolicyProblem); {
 		case problem.Reason == v1alpha1.ReasonExpired && p.lingers(g):
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, problemf(v1alpha1.ReasonExpiryPending,
-				"it expired at %s, but has not been seen to leave the live policy; see the Tailnet's condition PolicyApplied", g.ExpiresAt.Format(time.RFC3339)))
+				"it expired at %s, but has not been seen to leave the live policy; "+
+					"see the Tailnet's condition PolicyApplied", g.ExpiresAt.Format(time.RFC3339)))
 		case problem.Exists():
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, problem)
 		case p.live == nil:
@@ -150,7 +158,8 @@ func (p *planner) setGrantConditions() {
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, p.notWriter())
 		case !p.enforced:
 			g.set(v1alpha1.ConditionReady, metav1.ConditionTrue, cmp.Or(g.unresolved,
-				problemf(v1alpha1.ReasonGranted, "the live policy lets the sources connect, and the agent admits them")))
+				problemf(v1alpha1.ReasonGranted,
+					"the live policy lets the sources connect, and the agent admits them")))
 		case !p.live.Says(g.entry(g.object.Spec.Sources)):
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, policyPending)
 		default:
@@ -178,7 +187,8 @@ func (p *planner) letsConnect(g *grant) bool {
 func (p *planner) lingers(g *grant) bool {
 	if p.live == nil {
 		last := meta.FindStatusCondition(g.object.Status.Conditions, v1alpha1.ConditionReady)
-		return last == nil || last.Reason != v1alpha1.ReasonExpired || g.object.Status.ObservedGeneration != g.Generation
+		return last == nil || last.Reason != v1alpha1.ReasonExpired ||
+			g.object.Status.ObservedGeneration != g.Generation
 	}
 	var rendered *policy.Document
 	if p.result.Policy != nil {
@@ -191,7 +201,8 @@ func (p *planner) lingers(g *grant) bool {
 	for src := range slices.Chunk(whole.Src, 1) {
 		for dst := range slices.Chunk(whole.Dst, 1) {
 			for ip := range slices.Chunk(whole.IP, 1) {
-				if piece := (policy.Grant{Src: src, Dst: dst, IP: ip}); p.live.Says(piece) && (rendered == nil || !rendered.Says(piece)) {
+				piece := policy.Grant{Src: src, Dst: dst, IP: ip}
+				if p.live.Says(piece) && (rendered == nil || !rendered.Says(piece)) {
 					return true
 				}
 			}

@@ -20,7 +20,8 @@ import (
 var planned = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func grant(fields ...string) string {
-	return document("TailnetGrant", "g", append([]string{inCorp, "sources: [bob@]", "target: {tag: tag:ingress-web}", "ports: [5432]"}, fields...)...)
+	return document("TailnetGrant", "g",
+		append([]string{inCorp, "sources: [bob@]", "target: {tag: tag:ingress-web}", "ports: [5432]"}, fields...)...)
 }
 
 func expires(after time.Duration) string {
@@ -58,26 +59,50 @@ func TestWhatAGrantComesTo(t *testing.T) {
 		ready   string
 		entries []string
 	}{
-		"an ingress":       {ready: "True/Granted", entries: list(toWeb)},
-		"not yet expired":  {field: expires(time.Second), ready: "True/Granted", entries: list(toWeb)},
-		"just expired":     {field: expires(0), ready: "False/Expired"},
-		"inside sites":     {field: "target: {prefixes: [10.1.0.0/24, 10.2.0.9/32]}", ready: "True/Granted", entries: list("[bob@] -> [10.1.0.0/24 10.2.0.9/32] [tcp:5432]")},
-		"wider than one":   {field: "target: {prefixes: [10.1.0.0/23]}", ready: "False/TargetOutsideSites"},
-		"partly outside":   {field: "target: {prefixes: [10.1.0.0/24, 10.9.0.0/24]}", ready: "False/TargetOutsideSites"},
-		"a blocked site":   {field: "target: {prefixes: [10.3.0.0/24]}", ready: "False/TargetOutsideSites"},
-		"a router's tag":   {field: "target: {tag: tag:fabric}", ready: "False/TargetUnknown"},
-		"an egress's tag":  {field: "target: {tag: tag:egress-out}", ready: "False/TargetUnknown"},
-		"a loser's tag":    {field: "target: {tag: tag:ingress-late}", ready: "False/TargetUnknown"},
-		"an unknown group": {field: "sources: [bob@, group:typo]", ready: "False/SourceGroupUnknown", entries: list(toWeb)},
-		"a predecessor":    {change: func(w *world) { w.enroll(ingressRef("old/web"), "tag:ingress-web", "old") }, ready: "False/TargetUnknown"},
-		"rejected":         {change: rejected(plan.Ref{Kind: v1alpha1.KindTailnetGrant, Name: "g"}), ready: "False/PolicyRejected"},
+		"an ingress":      {ready: "True/Granted", entries: list(toWeb)},
+		"not yet expired": {field: expires(time.Second), ready: "True/Granted", entries: list(toWeb)},
+		"just expired":    {field: expires(0), ready: "False/Expired"},
+		"inside sites": {
+			field:   "target: {prefixes: [10.1.0.0/24, 10.2.0.9/32]}",
+			ready:   "True/Granted",
+			entries: list("[bob@] -> [10.1.0.0/24 10.2.0.9/32] [tcp:5432]"),
+		},
+		"wider than one": {field: "target: {prefixes: [10.1.0.0/23]}", ready: "False/TargetOutsideSites"},
+		"partly outside": {
+			field: "target: {prefixes: [10.1.0.0/24, 10.9.0.0/24]}",
+			ready: "False/TargetOutsideSites",
+		},
+		"a blocked site":  {field: "target: {prefixes: [10.3.0.0/24]}", ready: "False/TargetOutsideSites"},
+		"a router's tag":  {field: "target: {tag: tag:fabric}", ready: "False/TargetUnknown"},
+		"an egress's tag": {field: "target: {tag: tag:egress-out}", ready: "False/TargetUnknown"},
+		"a loser's tag":   {field: "target: {tag: tag:ingress-late}", ready: "False/TargetUnknown"},
+		"an unknown group": {
+			field:   "sources: [bob@, group:typo]",
+			ready:   "False/SourceGroupUnknown",
+			entries: list(toWeb),
+		},
+		"a predecessor": {
+			change: func(w *world) { w.enroll(ingressRef("old/web"), "tag:ingress-web", "old") },
+			ready:  "False/TargetUnknown",
+		},
+		"rejected": {
+			change: rejected(plan.Ref{Kind: v1alpha1.KindTailnetGrant, Name: "g"}),
+			ready:  "False/PolicyRejected",
+		},
 		"ingress rejected": {change: rejected(ingressRef("shop/web")), ready: "False/TargetUnknown"},
-		"deleted":          {change: func(w *world) { w.Grants[0].DeletionTimestamp = new(metav1.Now()) }, ready: "False/Deleting"},
-		"DryRun":           {change: func(w *world) { w.Tailnets[0].Spec.Policy.Mode = v1alpha1.PolicyModeDryRun }, ready: "False/NotPolicyWriter"},
+		"deleted": {
+			change: func(w *world) { w.Grants[0].DeletionTimestamp = new(metav1.Now()) },
+			ready:  "False/Deleting",
+		},
+		"DryRun": {
+			change: func(w *world) { w.Tailnets[0].Spec.Policy.Mode = v1alpha1.PolicyModeDryRun },
+			ready:  "False/NotPolicyWriter",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := load(t, tailnet(), ingress("shop/web"), ingress("shop/late", "hostname: ingress-web"), egress("out"),
-				site("a", "10.1.0.0/24"), site("b", "10.2.0.0/24"), site("c", "10.2.0.0/25, 10.3.0.0/24"), grant(cmp.Or(c.field, inCorp)))
+				site("a", "10.1.0.0/24"), site("b", "10.2.0.0/24"), site("c", "10.2.0.0/25, 10.3.0.0/24"),
+				grant(cmp.Or(c.field, inCorp)))
 			if c.change != nil {
 				c.change(w)
 			}
@@ -115,7 +140,10 @@ func TestAGrantFollowsTheLivePolicy(t *testing.T) {
 
 	w.Headscale = nil
 	equal(t, "never seen to go", ready(later()), "False/ExpiryPending")
-	w.Grants[0].Status = v1alpha1.TailnetGrantStatus{ObservedGeneration: 1, Conditions: []metav1.Condition{{Type: "Ready", Reason: "Expired"}}}
+	w.Grants[0].Status = v1alpha1.TailnetGrantStatus{
+		ObservedGeneration: 1,
+		Conditions:         []metav1.Condition{{Type: "Ready", Reason: "Expired"}},
+	}
 	equal(t, "seen to go before a restart", ready(later()), "False/Expired")
 }
 
@@ -126,7 +154,8 @@ func TestThePolicyChangesOnlyAtNextChangeAndNeverHasAnExpiredGrant(t *testing.T)
 		w.Grants = nil
 		for i, seconds := range rapid.SliceOfN(rapid.IntRange(-2, 5), 0, 5).Draw(t, "expiries") {
 			g := model.DeepCopy()
-			g.Name, g.Spec.Sources = fmt.Sprint("g", i), some(t, list("a@", "b@", "c@"), 1, 2)
+			g.Name = fmt.Sprint("g", i)
+			g.Spec.Sources = some(t, list("a@", "b@", "c@"), 1, 2)
 			if seconds < 5 {
 				g.Spec.ExpiresAt = new(metav1.NewTime(planned.Add(time.Duration(seconds) * time.Second)))
 			}
@@ -136,7 +165,8 @@ func TestThePolicyChangesOnlyAtNextChangeAndNeverHasAnExpiredGrant(t *testing.T)
 			r := plan.Plan(w.Objects, w.Observed, now)
 			for _, user := range list("a@", "b@", "c@") {
 				want := slices.ContainsFunc(w.Grants, func(g *v1alpha1.TailnetGrant) bool {
-					return slices.Contains(g.Spec.Sources, user) && (g.Spec.ExpiresAt == nil || g.Spec.ExpiresAt.After(now))
+					return slices.Contains(g.Spec.Sources, user) &&
+						(g.Spec.ExpiresAt == nil || g.Spec.ExpiresAt.After(now))
 				})
 				if admits(r, user, "tag:ingress-web", 5432) != want {
 					t.Fatalf("at %s, %s is admitted: %v", now, user, !want)
@@ -146,7 +176,8 @@ func TestThePolicyChangesOnlyAtNextChangeAndNeverHasAnExpiredGrant(t *testing.T)
 			if !r.NextChange.IsZero() {
 				until = r.NextChange.Add(-time.Nanosecond)
 			}
-			if until.Before(now) || plan.Plan(w.Objects, w.Observed, until).Policy.Document.Text() != r.Policy.Document.Text() {
+			if until.Before(now) ||
+				plan.Plan(w.Objects, w.Observed, until).Policy.Document.Text() != r.Policy.Document.Text() {
 				t.Fatalf("at %s the next change is at %s, but the policy is another by %s", now, r.NextChange, until)
 			}
 			now = r.NextChange

@@ -60,9 +60,11 @@ func (p *planner) listHosts() {
 			}
 		}
 	}
-	p.result.Hosts, p.result.LocalHosts = sortedHosts(hosts), sortedHosts(local)
+	p.result.Hosts = sortedHosts(hosts)
+	p.result.LocalHosts = sortedHosts(local)
 	if name := p.tailnet.Spec.DNS.HostsConfigMap; name != "" {
-		p.result.HostsConfigMap = p.tailnetConfigMap(name, RoleHosts, "hosts", sortedHosts(slices.Concat(hosts, local)).String())
+		p.result.HostsConfigMap = p.tailnetConfigMap(name, RoleHosts, "hosts",
+			sortedHosts(slices.Concat(hosts, local)).String())
 	}
 }
 

@@ -38,13 +38,16 @@ func (p *planner) tailnetOf(object *v1alpha1.TailnetIngress) string {
 }
 
 func noTailnet(name string) Problem {
-	return problemf(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct spec.tailnetRef.name", name)
+	return problemf(v1alpha1.ReasonNoTailnet,
+		"there is no Tailnet %q; create it, or correct spec.tailnetRef.name", name)
 }
 
 // identifyIngress gives an ingress the tag and hostname that it asks for.
 func (p *planner) identifyIngress(in *ingress) {
-	spec, held := p.tailnet.Spec, p.observed.Enrollments[in.Ref]
-	tagTemplate, hostnameTemplate := spec.IngressTagTemplate, spec.IngressHostnameTemplate
+	spec := p.tailnet.Spec
+	held := p.observed.Enrollments[in.Ref]
+	tagTemplate := spec.IngressTagTemplate
+	hostnameTemplate := spec.IngressHostnameTemplate
 	if tagTemplate == defaultTagTemplate && held.Tag == expand(formerTagTemplate, "", in.Ref.Name) {
 		tagTemplate = formerTagTemplate
 	}
@@ -64,7 +67,8 @@ func (p *planner) keepsFormerTag(in *ingress) bool {
 	spec := p.tailnet.Spec
 	return spec.IngressTagTemplate == defaultTagTemplate && len(spec.IngressTagAllowlist) == 0 &&
 		p.observed.Enrollments[in.Ref].Tag == in.Tag &&
-		matchGlob(expand(formerTagTemplate, "", "*"), in.Tag) && !matchGlob(expand(defaultTagTemplate, "*", "*"), in.Tag)
+		matchGlob(expand(formerTagTemplate, "", "*"), in.Tag) &&
+		!matchGlob(expand(defaultTagTemplate, "*", "*"), in.Tag)
 }
 
 // stopOrWithdraw rejects an ingress's spec. If the ingress has a node, and may keep that node's tag,
@@ -150,7 +154,8 @@ func (p *planner) yieldHostnames(a *Agent, own []string) Problem {
 			continue
 		}
 		conflict := problemf(v1alpha1.ReasonHostnameConflict,
-			"the hostname %s belongs to the node with the id %s in Headscale; set another spec.hostname, or have that node removed",
+			"the hostname %s belongs to the node with the id %s in Headscale; "+
+				"set another spec.hostname, or have that node removed",
 			r.Hostname, node.ID)
 		if held != "" {
 			a.setHostname(strings.TrimSuffix(held, replicaSuffix(int32(i+1))))

@@ -28,24 +28,28 @@ func TestDefaultNamesHaveTheNamespaceAndExistingNodesKeepTheirs(t *testing.T) {
 	w := load(t, tailnet(defaultTags, defaultHostnames),
 		ingress("shop/web"), ingress("shop-dev/web"), ingress("old/db"), ingress("old/own", "tag: tag:ingress-mine"),
 		ingress("shop/thief", "tag: tag:ingress-shop-dev.api"), ingress("shop/short", "tag: tag:ingress-short"))
-	w.enroll(ingressRef("old/db"), "tag:ingress-db", "ingress-db").enroll(ingressRef("old/own"), "tag:ingress-mine", "ingress-own")
+	w.enroll(ingressRef("old/db"), "tag:ingress-db", "ingress-db").enroll(ingressRef("old/own"), "tag:ingress-mine",
+		"ingress-own")
 	var got []string
 	for _, in := range w.plan().Ingresses {
 		got = append(got, in.Tag+" "+in.Hostname+in.Problem.Reason)
 	}
-	equal(t, "tags and hostnames", got, list("tag:ingress-shop.web ingress-shop-web", "tag:ingress-shop-dev.web ingress-shop-dev-web",
-		"tag:ingress-db ingress-db", "tag:ingress-mine ingress-own", " TagDenied", " TagDenied"))
+	equal(t, "tags and hostnames", got,
+		list("tag:ingress-shop.web ingress-shop-web", "tag:ingress-shop-dev.web ingress-shop-dev-web",
+			"tag:ingress-db ingress-db", "tag:ingress-mine ingress-own", " TagDenied", " TagDenied"))
 }
 
 func TestANewcomerGivesWayToHeadscalesNodes(t *testing.T) {
 	suffixed := node(4, "printer-1")
 	suffixed.Name = "Printer"
-	w := load(t, tailnet(), ingress("shop/billing"), ingress("shop/a", "hostname: nas"), ingress("shop/b", "hostname: printer"),
+	w := load(t, tailnet(), ingress("shop/billing"), ingress("shop/a", "hostname: nas"),
+		ingress("shop/b", "hostname: printer"),
 		ingress("shop/old"), ingress("shop/c", "hostname: squatted"), egress("out"), egress("shared", "tag: tag:db"))
 	w.enroll(ingressRef("shop/old"), "tag:ingress-old", "ingress-old", "100.64.0.5")
 	r := w.synced(node(1, "billing", "tag:ingress-billing"), node(2, "nas"), node(3, "ingress-old"), suffixed,
 		node(5, "squatted", "tag:ingress-old"), node(6, "far", "tag:egress-out"), node(7, "db", "tag:db")).plan()
-	equal(t, "reasons", reasons(r), list("TagDenied", "HostnameConflict", "HostnameConflict", "Accepted", "Accepted", "TagDenied", "Accepted"))
+	equal(t, "reasons", reasons(r),
+		list("TagDenied", "HostnameConflict", "HostnameConflict", "Accepted", "Accepted", "TagDenied", "Accepted"))
 	mentions(t, r.Ingresses[0].Problem.Message, "billing (id 1)")
 	for _, in := range r.Ingresses[:3] {
 		withdrawnWhole(t, r, &in.Agent)
@@ -63,7 +67,8 @@ func TestAClaimMadeBeforeHeadscaleWasReadOpensNoPortOnAForeignNode(t *testing.T)
 func TestAMistakenEditKeepsTheNode(t *testing.T) {
 	const claims = "tag: tag:ingress-web, hostname: ingress-web, hosts: [web.shop.ts.example.com]"
 	edited := func(fields ...string) *plan.Result {
-		w := load(t, tailnet(), ingress("shop/other", holds("tag: tag:ingress-other, hostname: ingress-other, hosts: [other.shop.ts.example.com]")),
+		w := load(t, tailnet(), ingress("shop/other",
+			holds("tag: tag:ingress-other, hostname: ingress-other, hosts: [other.shop.ts.example.com]")),
 			ingress("shop/web", append(fields, holds(claims))...))
 		w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.1")
 		return w.synced(node(1, "ingress-web", "tag:ingress-web"), node(2, "nas", "tag:ingress-nas")).plan()
@@ -74,10 +79,15 @@ func TestAMistakenEditKeepsTheNode(t *testing.T) {
 	}{
 		"a tag outside the allowlist": {list("tag: tag:ingres-web"), "TagDenied"},
 		"a foreign node's tag":        {list("tag: tag:ingress-nas"), "TagDenied"},
-		"a backend of the controller": {list(exposes("{name: db, port: 1, backend: {service: erp, namespace: " + system + ", port: 1}}")), "InvalidSpec"},
+		"a backend of the controller": {
+			list(exposes("{name: db, port: 1, backend: {service: erp, namespace: " + system + ", port: 1}}")),
+			"InvalidSpec",
+		},
 		"an Ingress's taken tag":      {list(generated, "tag: tag:ingress-other"), "TagConflict"},
 		"an Ingress's taken hostname": {list(generated, "hostname: ingress-other"), "HostnameConflict"},
-		"an Ingress's taken host":     {list(generated, exposes(web("a"), web("b", "dnsLabel: other"))), "DNSNameConflict"},
+		"an Ingress's taken host": {
+			list(generated, exposes(web("a"), web("b", "dnsLabel: other"))), "DNSNameConflict",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := edited(c.fields...)
@@ -86,7 +96,8 @@ func TestAMistakenEditKeepsTheNode(t *testing.T) {
 		})
 	}
 	in := edited("hostname: nas").Ingresses[1]
-	equal(t, "with a foreign node's hostname", list(in.Problem.Reason, in.Hostname), list("HostnameConflict", "ingress-web"))
+	equal(t, "with a foreign node's hostname", list(in.Problem.Reason, in.Hostname),
+		list("HostnameConflict", "ingress-web"))
 	equal(t, "it serves on", in.Access.Targets["db"].Allow, list("group:staff"))
 }
 
@@ -99,7 +110,8 @@ func TestAMistakenEditDoesNotShelterATagThatIsDenied(t *testing.T) {
 func TestOnlyTheControllersNamespacePublishesItsServices(t *testing.T) {
 	backend := "backend: {service: erp, namespace: " + system + ", port: 80}"
 	w := load(t, tailnet(), ingress("shop/a", exposes(web("a", backend))),
-		ingress("shop/b", exposes(web("b", "routes: [{path: /x, "+backend+"}]"))), ingress(system+"/c", exposes(web("c", backend))))
+		ingress("shop/b", exposes(web("b", "routes: [{path: /x, "+backend+"}]"))), ingress(system+"/c",
+			exposes(web("c", backend))))
 	equal(t, "reasons", reasons(w.plan()), list("InvalidSpec", "InvalidSpec", "Accepted"))
 }
 
@@ -108,16 +120,20 @@ func TestAReleasedTagStaysItsNamespacesWhileItIsMentioned(t *testing.T) {
 	for name, c := range map[string]struct {
 		mode, base, live, object, want string
 	}{
-		"by nothing":             {inApply, denyAll, policyWith(rule), "", "Accepted"},
-		"by the base":            {inApply, policyWith(rule), denyAll, "", "TagDenied"},
-		"by a hand-kept policy":  {policyOff, denyAll, policyWith(rule), "", "TagDenied"},
-		"by a broken base":       {inApply, "{", denyAll, "", "TagDenied"},
-		"by another's allowFrom": {policyOff, denyAll, denyAll, ingress("db/db", `allowFrom: ["tag:ingress-web"]`), "TagDenied"},
+		"by nothing":            {inApply, denyAll, policyWith(rule), "", "Accepted"},
+		"by the base":           {inApply, policyWith(rule), denyAll, "", "TagDenied"},
+		"by a hand-kept policy": {policyOff, denyAll, policyWith(rule), "", "TagDenied"},
+		"by a broken base":      {inApply, "{", denyAll, "", "TagDenied"},
+		"by another's allowFrom": {
+			policyOff, denyAll, denyAll, ingress("db/db", `allowFrom: ["tag:ingress-web"]`), "TagDenied",
+		},
 		"by a grant": {inApply, denyAll, denyAll,
-			document("TailnetGrant", "g", inCorp, "sources: [ann@]", "target: {tag: tag:ingress-web}", "ports: [1]"), "TagDenied"},
+			document("TailnetGrant", "g", inCorp, "sources: [ann@]", "target: {tag: tag:ingress-web}", "ports: [1]"),
+			"TagDenied"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			held := load(t, tailnet(c.mode), ingress("shop/web")).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web").plan().TagsConfigMap
+			held := load(t, tailnet(c.mode), ingress("shop/web")).enroll(ingressRef("shop/web"), "tag:ingress-web",
+				"ingress-web").plan().TagsConfigMap
 			next := func(id string) *plan.Result {
 				w := load(t, tailnet(c.mode), ingress(id), c.object).base(c.base).see(t, c.live)
 				w.ConfigMaps[held.Name] = held.Data

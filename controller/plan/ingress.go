@@ -61,7 +61,8 @@ func (p *planner) admitIngress(in *ingress) {
 	if wanted := in.object.Spec.TailnetRef.Name; wanted != p.tailnet.Name {
 		in.Problem = noTailnet(wanted)
 	}
-	if denial := cmp.Or(in.Problem, p.denyTag(in), p.takenTag(&in.Agent, ownNodes), p.denyBackends(in)); denial.Exists() {
+	denial := cmp.Or(in.Problem, p.denyTag(in), p.takenTag(&in.Agent, ownNodes), p.denyBackends(in))
+	if denial.Exists() {
 		p.stopOrWithdraw(in, denial)
 		return
 	}
@@ -98,9 +99,11 @@ func (p *planner) denyBackends(in *ingress) Problem {
 	system := p.settings.Namespace
 	for i, expose := range in.object.Spec.Exposes {
 		inSystem := func(route v1alpha1.Route) bool { return route.Backend.Namespace == system }
-		if in.Ref.Namespace != system && (expose.Backend.Namespace == system || slices.ContainsFunc(expose.Routes, inSystem)) {
-			return problemf(v1alpha1.ReasonInvalidSpec, "spec.exposes[%d] has a backend in the controller's namespace, %s; "+
-				"only an ingress in that namespace may publish its Services", i, system)
+		if in.Ref.Namespace != system &&
+			(expose.Backend.Namespace == system || slices.ContainsFunc(expose.Routes, inSystem)) {
+			return problemf(v1alpha1.ReasonInvalidSpec,
+				"spec.exposes[%d] has a backend in the controller's namespace, %s; "+
+					"only an ingress in that namespace may publish its Services", i, system)
 		}
 	}
 	return Problem{}
@@ -109,7 +112,8 @@ func (p *planner) denyBackends(in *ingress) Problem {
 // name works out the DNS names of the ingress and of each expose.
 func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
 	invalid := func(format string, args ...any) Problem {
-		in.Exposes, in.DNSName = nil, ""
+		in.Exposes = nil
+		in.DNSName = ""
 		return problemf(v1alpha1.ReasonInvalidDNSName, format, args...)
 	}
 	servedBy := map[string]string{}
@@ -121,7 +125,8 @@ func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
 		case expose.Alias && dns.IngressAliasTemplate == "":
 			return invalid("spec.exposes[%d].alias needs dns.ingressAliasTemplate on the Tailnet", i)
 		case expose.Alias && Zone(dns.IngressAliasTemplate) != Zone(dns.IngressNameTemplate):
-			return invalid("spec.exposes[%d].alias: the Tailnet's dns.ingressAliasTemplate must end in the zone %s", i, Zone(dns.IngressNameTemplate))
+			return invalid("spec.exposes[%d].alias: the Tailnet's dns.ingressAliasTemplate must end in the zone %s",
+				i, Zone(dns.IngressNameTemplate))
 		}
 		planned := exposeNames(in.object, expose, dns)
 		for _, name := range slices.Concat([]string{planned.DNSName}, planned.DNSAliases) {
@@ -129,9 +134,11 @@ func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
 			case name == "":
 				continue
 			case !isDNSName(name):
-				return invalid("spec.exposes[%d] would be named %q, which is not a valid DNS name; use a shorter name or dnsLabel", i, name)
+				return invalid("spec.exposes[%d] would be named %q, which is not a valid DNS name; "+
+					"use a shorter name or dnsLabel", i, name)
 			case isHTTP(expose) && servedBy[name] != "":
-				return invalid("the exposes %s and %s would both serve %s; change a dnsLabel", servedBy[name], expose.Name, name)
+				return invalid("the exposes %s and %s would both serve %s; change a dnsLabel",
+					servedBy[name], expose.Name, name)
 			case isHTTP(expose):
 				servedBy[name] = expose.Name
 			}
@@ -146,14 +153,17 @@ func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
 	return Problem{}
 }
 
-func exposeNames(object *v1alpha1.TailnetIngress, expose v1alpha1.Expose, dns v1alpha1.TailnetDNS) v1alpha1.ExposeStatus {
+func exposeNames(
+	object *v1alpha1.TailnetIngress, expose v1alpha1.Expose, dns v1alpha1.TailnetDNS,
+) v1alpha1.ExposeStatus {
 	label := cmp.Or(expose.DNSLabel, object.Name)
 	planned := v1alpha1.ExposeStatus{
 		Name: expose.Name, ListenPort: expose.Port,
 		DNSName: expand(dns.IngressNameTemplate, object.Namespace, label),
 	}
 	if backend := expose.Backend; backend.Service != "" {
-		planned.Backend = fmt.Sprintf("%s.%s:%d", backend.Service, cmp.Or(backend.Namespace, object.Namespace), backend.Port)
+		planned.Backend = fmt.Sprintf("%s.%s:%d",
+			backend.Service, cmp.Or(backend.Namespace, object.Namespace), backend.Port)
 	}
 	if alias := expand(dns.IngressAliasTemplate, object.Namespace, label); expose.Alias && alias != planned.DNSName {
 		planned.DNSAliases = []string{alias}
@@ -167,7 +177,11 @@ func (p *planner) permitSources(in *ingress) {
 	for i, expose := range in.object.Spec.Exposes {
 		if len(expose.AllowFrom) > 0 {
 			field := fmt.Sprintf("spec.exposes[%d].allowFrom", i)
-			in.restricted = append(in.restricted, restrictedHost{expose: expose.Name, field: field, sources: p.permitted(in, field, expose.AllowFrom)})
+			in.restricted = append(in.restricted, restrictedHost{
+				expose:  expose.Name,
+				field:   field,
+				sources: p.permitted(in, field, expose.AllowFrom),
+			})
 		}
 	}
 }
@@ -185,7 +199,8 @@ func (p *planner) permitted(in *ingress, field string, sources []string) (permit
 	}
 	if len(denied) > 0 && !in.PolicyProblem.Exists() {
 		in.PolicyProblem = problemf(v1alpha1.ReasonPolicyDenied,
-			"%s has %q, outside the Tailnet's policy.ingressSourceAllowlist %q; remove it, or ask for the list to be extended", field, denied, allowlist)
+			"%s has %q, outside the Tailnet's policy.ingressSourceAllowlist %q; "+
+				"remove it, or ask for the list to be extended", field, denied, allowlist)
 	}
 	return permitted
 }

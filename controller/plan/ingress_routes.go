@@ -36,8 +36,9 @@ func exposeTarget(expose v1alpha1.Expose, namespace, clusterDomain string) envel
 	backend := func(key string, spec v1alpha1.Backend) envelope.Backend {
 		b := envelope.Backend{
 			// The final dot keeps the Pod's search domains out of the lookup.
-			Address: fmt.Sprintf("%s.%s.svc.%s.:%d", spec.Service, cmp.Or(spec.Namespace, namespace), clusterDomain, spec.Port),
-			HTTP2:   spec.Protocol == v1alpha1.BackendHTTP2,
+			Address: fmt.Sprintf("%s.%s.svc.%s.:%d",
+				spec.Service, cmp.Or(spec.Namespace, namespace), clusterDomain, spec.Port),
+			HTTP2: spec.Protocol == v1alpha1.BackendHTTP2,
 		}
 		if spec.TLS != nil {
 			b.TLS = &envelope.BackendTLS{ServerName: spec.TLS.ServerName, CAFile: dirBackendCA + "/" + caFileName(key)}
@@ -61,7 +62,11 @@ func exposeTarget(expose v1alpha1.Expose, namespace, clusterDomain string) envel
 		target.Mode = envelope.ModeUDP
 	}
 	for i, route := range sortedRoutes(expose) {
-		target.Routes = append(target.Routes, envelope.Route{Path: route.Path, PathType: pathType(route), Backend: backend(RouteKey(expose.Name, i), route.Backend)})
+		target.Routes = append(target.Routes, envelope.Route{
+			Path:     route.Path,
+			PathType: pathType(route),
+			Backend:  backend(RouteKey(expose.Name, i), route.Backend),
+		})
 	}
 	return target
 }

@@ -23,10 +23,13 @@ func TestTemplatesNameAnIngress(t *testing.T) {
 	}{
 		"defaults": {nil, nil, "tag:ingress-web", "ingress-web", "web.shop" + zone, list("web.shop" + zone)},
 		"with the namespace": {
-			list("ingressTagTemplate: tag:{namespace}.{name}", `ingressHostnameTemplate: "{name}-{namespace}"`, "dns: {}"), nil,
+			list("ingressTagTemplate: tag:{namespace}.{name}", `ingressHostnameTemplate: "{name}-{namespace}"`,
+				"dns: {}"), nil,
 			"tag:shop.web", "web-shop", "", nil,
 		},
-		"its own tag and hostname": {list("dns: {}"), list("tag: tag:ingress-store", "hostname: store"), "tag:ingress-store", "store", "", nil},
+		"its own tag and hostname": {
+			list("dns: {}"), list("tag: tag:ingress-store", "hostname: store"), "tag:ingress-store", "store", "", nil,
+		},
 		"an alias": {
 			nil, list(exposes(web("a", "alias: true"))),
 			"tag:ingress-web", "ingress-web", "web.shop" + zone, list("web.shop"+zone, "web"+zone),
@@ -35,9 +38,17 @@ func TestTemplatesNameAnIngress(t *testing.T) {
 			nil, list(exposes(web("a", "dnsLabel: api", "alias: true"), web("b"))),
 			"tag:ingress-web", "ingress-web", "web.shop" + zone, list("api.shop"+zone, "api"+zone, "web.shop"+zone),
 		},
-		"labels only": {nil, list(exposes(web("a", "dnsLabel: api"))), "tag:ingress-web", "ingress-web", "api.shop" + zone, list("api.shop" + zone)},
+		"labels only": {
+			nil,
+			list(exposes(web("a", "dnsLabel: api"))),
+			"tag:ingress-web",
+			"ingress-web",
+			"api.shop" + zone,
+			list("api.shop" + zone),
+		},
 		"an alias that is the name itself": {
-			list(`dns: {ingressNameTemplate: "{name}.ts.example.com", ingressAliasTemplate: "{name}.ts.example.com"}`), list(exposes(web("a", "alias: true"))),
+			list(`dns: {ingressNameTemplate: "{name}.ts.example.com", ingressAliasTemplate: "{name}.ts.example.com"}`),
+			list(exposes(web("a", "alias: true"))),
 			"tag:ingress-web", "ingress-web", "web" + zone, list("web" + zone),
 		},
 	} {
@@ -58,17 +69,20 @@ func TestAMistakeKeepsANewcomerOutAndLeavesAnEstablishedIngressItsNode(t *testin
 	}{
 		"HTTP without a name template": {"dns: {}", exposes(web("a")), "InvalidDNSName", "dns.ingressNameTemplate"},
 		"an alias without its template": {
-			`dns: {ingressNameTemplate: "{name}.ts.example.com"}`, exposes(web("a", "alias: true")), "InvalidDNSName", "dns.ingressAliasTemplate",
+			`dns: {ingressNameTemplate: "{name}.ts.example.com"}`, exposes(web("a", "alias: true")), "InvalidDNSName",
+			"dns.ingressAliasTemplate",
 		},
 		"an alias in a zone below": {
 			`dns: {ingressNameTemplate: "{name}.ts.example.com", ingressAliasTemplate: "{name}.short.ts.example.com"}`,
 			exposes(web("a", "alias: true")), "InvalidDNSName", "zone ts.example.com",
 		},
 		"a label that grows too long": {
-			`dns: {ingressNameTemplate: "{name}-{namespace}.ts.example.com"}`, exposes(web("a", "dnsLabel: "+long)), "InvalidDNSName", long + "-shop",
+			`dns: {ingressNameTemplate: "{name}-{namespace}.ts.example.com"}`, exposes(web("a", "dnsLabel: "+long)),
+			"InvalidDNSName", long + "-shop",
 		},
 		"one expose's alias is another's name": {
-			`dns: {ingressNameTemplate: "{name}-{namespace}.ts.example.com", ingressAliasTemplate: "{name}.ts.example.com"}`,
+			`dns: {ingressNameTemplate: "{name}-{namespace}.ts.example.com", ingressAliasTemplate: ` +
+				`"{name}.ts.example.com"}`,
 			exposes(web("a"), web("b", "dnsLabel: web-shop", "alias: true")), "InvalidDNSName", "a and b",
 		},
 		"no certificate source":      {"defaults: {}", exposes(web("a")), "TLSSecretMissing", "spec.tls"},
@@ -80,7 +94,8 @@ func TestAMistakeKeepsANewcomerOutAndLeavesAnEstablishedIngressItsNode(t *testin
 			mentions(t, r.Ingresses[0].Problem.Message, c.says)
 			withdrawnWhole(t, r, &r.Ingresses[0].Agent)
 
-			r = load(t, tailnet(c.tailnet), ingress("shop/web", c.ingress, holds("tag: tag:ingress-web, hostname: ingress-web"))).plan()
+			r = load(t, tailnet(c.tailnet),
+				ingress("shop/web", c.ingress, holds("tag: tag:ingress-web, hostname: ingress-web"))).plan()
 			in := r.Ingresses[0]
 			equal(t, "an established ingress", reasons(r), list(c.reason))
 			equal(t, "what it keeps", list(in.Tag, in.Hostname), list("tag:ingress-web", "ingress-web"))
@@ -104,11 +119,13 @@ func TestAHostnameThatGrowsTooLongDoesNotCostTheOneThatIsHeld(t *testing.T) {
 	equal(t, "reasons", reasons(r), list("InvalidDNSName", "InvalidDNSName"))
 	mentions(t, r.Ingresses[0].Problem.Message, "spec.hostname")
 	withdrawnWhole(t, r, &r.Ingresses[0].Agent)
-	equal(t, "what the established one keeps", list(r.Ingresses[1].Tag, r.Ingresses[1].Hostname), list("tag:ingress-old", "ingress-old"))
+	equal(t, "what the established one keeps", list(r.Ingresses[1].Tag, r.Ingresses[1].Hostname),
+		list("tag:ingress-old", "ingress-old"))
 }
 
 func TestAnEstablishedIngressWithABadNameKeepsItsRecords(t *testing.T) {
-	w := load(t, tailnet("dns: {}"), ingress("shop/web", exposes(web("a")), holds("tag: tag:ingress-web, hostname: ingress-web, hosts: [web.ts.example.com]")))
+	w := load(t, tailnet("dns: {}"), ingress("shop/web", exposes(web("a")),
+		holds("tag: tag:ingress-web, hostname: ingress-web, hosts: [web.ts.example.com]")))
 	r := w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.7").plan()
 	equal(t, "hosts", r.Hosts.String(), "100.64.0.7 web.ts.example.com\n")
 	equal(t, "has a workload to replace what runs", r.Ingresses[0].Workload() != nil, false)
@@ -122,42 +139,81 @@ func TestATenantNeverGetsATagThatIsNotTheirs(t *testing.T) {
 		nodes           []headscale.Node
 		tag, says       string
 	}{
-		"outside the template":      {tag: "tag:db", says: "ingressTagAllowlist"},
-		"another namespace's":       {tailnet: list("ingressTagTemplate: tag:{namespace}.{name}"), tag: "tag:bank.web", says: "tag:shop.*"},
-		"a longer namespace's":      {tailnet: list("ingressTagTemplate: tag:ingress-{namespace}.{name}"), tag: "tag:ingress-shop-dev.web", says: "tag:ingress-shop.*"},
-		"outside the allowlist":     {tailnet: list(`ingressTagAllowlist: ["tag:{namespace}-?"]`), tag: "tag:shop-12", says: "tag:shop-?"},
+		"outside the template": {tag: "tag:db", says: "ingressTagAllowlist"},
+		"another namespace's": {
+			tailnet: list("ingressTagTemplate: tag:{namespace}.{name}"),
+			tag:     "tag:bank.web",
+			says:    "tag:shop.*",
+		},
+		"a longer namespace's": {
+			tailnet: list("ingressTagTemplate: tag:ingress-{namespace}.{name}"),
+			tag:     "tag:ingress-shop-dev.web",
+			says:    "tag:ingress-shop.*",
+		},
+		"outside the allowlist": {
+			tailnet: list(`ingressTagAllowlist: ["tag:{namespace}-?"]`),
+			tag:     "tag:shop-12",
+			says:    "tag:shop-?",
+		},
 		"templated but not allowed": {tailnet: list(`ingressTagAllowlist: ["tag:app-*"]`), says: "ingressTagAllowlist"},
 		"a default route approver":  {tailnet: list(anyTag), tag: "tag:fabric", says: "routeApprovers"},
 		"an owner of generated tags": {
-			tailnet: list(`policy: {baseConfigMap: base, tagOwners: ["tag:ingress-web"], routeApprovers: ["tag:fabric"], ingressSourceAllowlist: ["group:*"]}`),
-			says:    "tagOwners",
+			tailnet: list(`policy: {baseConfigMap: base, tagOwners: ["tag:ingress-web"], routeApprovers: ` +
+				`["tag:fabric"], ingressSourceAllowlist: ["group:*"]}`),
+			says: "tagOwners",
 		},
-		"a younger egress's":    {others: list(egress("out", "tag: tag:ingress-web")), says: "TailnetEgress/tailnet-system/out"},
-		"a suspended gateway's": {others: list(router("gw", "suspend: true", "tags: [tag:ingress-web]")), says: "TailnetGateway/gw"},
-		"a gateway's pinned":    {others: list(router("gw", holds("hostname: gw, tags: [tag:ingress-web]"))), says: "TailnetGateway/gw"},
-		"a site's routers'":     {others: list(site("depot", "10.1.0.0/24", "advertisedBy: {tags: [tag:ingress-web]}")), says: "TailnetSite/depot"},
-		"a router's":            {nodes: []headscale.Node{node(9, "r", "tag:ingress-web", "+10.1.0.0/24")}, says: "router"},
-		"a restarting router's": {nodes: []headscale.Node{node(9, "r", "tag:ingress-web", "=10.1.0.0/24")}, says: "router"},
-		"an owner in the base":  {base: withBlock(`"tagOwners": {"tag:x": ["tag:ingress-web"]}`), says: "owner or approver"},
+		"a younger egress's": {
+			others: list(egress("out", "tag: tag:ingress-web")),
+			says:   "TailnetEgress/tailnet-system/out",
+		},
+		"a suspended gateway's": {
+			others: list(router("gw", "suspend: true", "tags: [tag:ingress-web]")),
+			says:   "TailnetGateway/gw",
+		},
+		"a gateway's pinned": {
+			others: list(router("gw", holds("hostname: gw, tags: [tag:ingress-web]"))),
+			says:   "TailnetGateway/gw",
+		},
+		"a site's routers'": {
+			others: list(site("depot", "10.1.0.0/24", "advertisedBy: {tags: [tag:ingress-web]}")),
+			says:   "TailnetSite/depot",
+		},
+		"a router's": {
+			nodes: []headscale.Node{node(9, "r", "tag:ingress-web", "+10.1.0.0/24")},
+			says:  "router",
+		},
+		"a restarting router's": {
+			nodes: []headscale.Node{node(9, "r", "tag:ingress-web", "=10.1.0.0/24")},
+			says:  "router",
+		},
+		"an owner in the base": {
+			base: withBlock(`"tagOwners": {"tag:x": ["tag:ingress-web"]}`),
+			says: "owner or approver",
+		},
 		"an approver in the base": {
-			base: withBlock(`"autoApprovers": {"routes": {"10.0.0.0/8": ["tag:ingress-web"]}}`), says: "owner or approver",
+			base: withBlock(`"autoApprovers": {"routes": {"10.0.0.0/8": ["tag:ingress-web"]}}`),
+			says: "owner or approver",
 		},
 		"an exit node approver in a hand-kept policy": {
-			tailnet: list(policyOff), live: withBlock(`"autoApprovers": {"exitNode": ["tag:ingress-web"]}`), says: "owner or approver",
+			tailnet: list(policyOff),
+			live:    withBlock(`"autoApprovers": {"exitNode": ["tag:ingress-web"]}`),
+			says:    "owner or approver",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tag := "tag:ingress-web"
 			var fields []string
 			if c.tag != "" {
-				tag, fields = c.tag, list("tag: "+c.tag)
+				tag = c.tag
+				fields = list("tag: " + c.tag)
 			}
 			// Having held the tag, and having a node with it, changes nothing.
 			for _, established := range []bool{false, true} {
 				if established {
 					fields = append(fields, holds("tag: "+tag))
 				}
-				w := load(t, append(list(tailnet(c.tailnet...), ingress("shop/web", fields...)), c.others...)...).see(t, denyAll, c.nodes...)
+				w := load(t, append(list(tailnet(c.tailnet...), ingress("shop/web", fields...)), c.others...)...).see(t,
+					denyAll, c.nodes...)
 				if c.base != "" {
 					w.base(c.base)
 				}
@@ -181,32 +237,48 @@ func TestTagsThatAnIngressMayHave(t *testing.T) {
 		ingress("shop/a", "tag: tag:shop-1"), ingress("shop/b", "tag: tag:public-b")).plan()
 	equal(t, "on the allowlist", reasons(r), list("Accepted", "Accepted"))
 
-	equal(t, "starting with a digit", reasons(load(t, tailnet("ingressTagTemplate: tag:{name}"), ingress("shop/3d")).plan()), list("TagDenied"))
+	equal(t, "starting with a digit",
+		reasons(load(t, tailnet("ingressTagTemplate: tag:{name}"), ingress("shop/3d")).plan()), list("TagDenied"))
 
-	w := load(t, tailnet(), ingress("shop/web")).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.1")
-	equal(t, "its own node offers a route", reasons(w.synced(node(1, "web", "tag:ingress-web", "+10.0.0.0/8")).plan()), list("Accepted"))
+	w := load(t, tailnet(), ingress("shop/web")).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web",
+		"100.64.0.1")
+	equal(t, "its own node offers a route", reasons(w.synced(node(1, "web", "tag:ingress-web", "+10.0.0.0/8")).plan()),
+		list("Accepted"))
 }
 
 func TestATagHeldInAnotherTailnetOnTheSameServerIsNotGivenOut(t *testing.T) {
 	const there = "tailnetRef: {name: other}"
-	sibling, holder := tailnetNamed("other", inDryRun), ingress("bank/web", there, "status: {tailnet: other, tag: tag:ingress-web}")
+	sibling := tailnetNamed("other", inDryRun)
+	holder := ingress("bank/web", there, "status: {tailnet: other, tag: tag:ingress-web}")
 	for name, c := range map[string]struct {
 		objects []string
 		want    string
 	}{
-		"an ingress's":         {list(sibling, holder, ingress("shop/web")), "TagDenied"},
-		"an egress's":          {list(sibling, egress("out", there, "status: {tailnet: other, tag: tag:ingress-web}"), ingress("shop/web")), "TagDenied"},
-		"a gateway's":          {list(sibling, router("gw", there, "status: {tailnet: other, tags: [tag:ingress-web]}"), ingress("shop/web")), "TagDenied"},
-		"on another server":    {list(tailnetNamed("other", "server: https://other.example.com"), holder, ingress("shop/web")), "Accepted"},
-		"held here too":        {list(sibling, holder, ingress("shop/web", holds("tag: tag:ingress-web"))), "Accepted"},
-		"its own, as it moves": {list(sibling, ingress("shop/web", "status: {tailnet: other, tag: tag:ingress-web}")), "Accepted"},
+		"an ingress's": {list(sibling, holder, ingress("shop/web")), "TagDenied"},
+		"an egress's": {
+			list(sibling, egress("out", there, "status: {tailnet: other, tag: tag:ingress-web}"), ingress("shop/web")),
+			"TagDenied",
+		},
+		"a gateway's": {
+			list(sibling, router("gw", there, "status: {tailnet: other, tags: [tag:ingress-web]}"),
+				ingress("shop/web")),
+			"TagDenied",
+		},
+		"on another server": {
+			list(tailnetNamed("other", "server: https://other.example.com"), holder, ingress("shop/web")), "Accepted",
+		},
+		"held here too": {list(sibling, holder, ingress("shop/web", holds("tag: tag:ingress-web"))), "Accepted"},
+		"its own, as it moves": {
+			list(sibling, ingress("shop/web", "status: {tailnet: other, tag: tag:ingress-web}")), "Accepted",
+		},
 	} {
 		equal(t, name, reasons(load(t, append(c.objects, tailnet())...).plan()), list(c.want))
 	}
 }
 
 func TestAnEgressInATenantsNamespaceTakesNothing(t *testing.T) {
-	stray := strings.Replace(egress("out", "tag: tag:ingress-web", targets(target("db", "10.0.0.1", "web.shop.ts.example.com"))), system, "rogue", 1)
+	stray := strings.Replace(egress("out", "tag: tag:ingress-web",
+		targets(target("db", "10.0.0.1", "web.shop.ts.example.com"))), system, "rogue", 1)
 	r := load(t, tailnet(), stray, ingress("shop/web")).plan()
 	equal(t, "reasons", reasons(r), list("Accepted", "WrongNamespace"))
 	withdrawnWhole(t, r, &r.Egresses[0].Agent)
@@ -227,13 +299,16 @@ func TestAllowFromIsHeldAgainstTheAllowlist(t *testing.T) {
 		"with the policy off":      {policyOff, "*", "Accepted"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			equal(t, "reasons", reasons(load(t, tailnet(c.policy), ingress("shop/web", `allowFrom: ["`+c.source+`"]`)).plan()), list(c.want))
+			equal(t, "reasons",
+				reasons(load(t, tailnet(c.policy), ingress("shop/web", `allowFrom: ["`+c.source+`"]`)).plan()),
+				list(c.want))
 		})
 	}
 }
 
 func TestADeniedSourceIsLeftOutOfAnEstablishedIngressesGrant(t *testing.T) {
-	r := load(t, tailnet(), ingress("shop/web", `allowFrom: ["group:staff", "*"]`, holds("tag: tag:ingress-web"))).plan()
+	r := load(t, tailnet(),
+		ingress("shop/web", `allowFrom: ["group:staff", "*"]`, holds("tag: tag:ingress-web"))).plan()
 	equal(t, "entries", entries(r, v1alpha1.KindTailnetIngress), list("[group:staff] -> [tag:ingress-web] [tcp:5432]"))
 	equal(t, "PolicyGranted", condition(r.Ingresses[0].Part, "PolicyGranted"), "False/PolicyDenied")
 }
@@ -283,16 +358,35 @@ func TestTheEnvelopeSaysWhatTheSpecDoes(t *testing.T) {
 	staff := new(allow("group:staff"))
 	e := in.Workload().Envelope
 	equal(t, "targets", e.Targets, []envelope.Target{
-		{Name: "api", Mode: "http", Port: 443, Access: staff, DNSName: "api.shop.ts.example.com", Backend: envelope.Backend{
-			Address: "app.shop.svc.k8s.test.:8080", TLS: &envelope.BackendTLS{ServerName: "app.internal", CAFile: "/etc/tailmoor/backend-ca/api.pem"},
-		}},
-		{Name: "db", Mode: "tcp", Port: 15432, Access: staff, Backend: envelope.Backend{Address: "pg.data.svc.k8s.test.:5432"}},
+		{Name: "api",
+			Mode:    "http",
+			Port:    443,
+			Access:  staff,
+			DNSName: "api.shop.ts.example.com",
+			Backend: envelope.Backend{
+				Address: "app.shop.svc.k8s.test.:8080",
+				TLS:     &envelope.BackendTLS{ServerName: "app.internal", CAFile: "/etc/tailmoor/backend-ca/api.pem"},
+			}},
 		{
-			Name: "www", Mode: "http", Port: 443, Access: staff, DNSName: "web.shop.ts.example.com", DNSAliases: list("web.ts.example.com"),
-			Backend: envelope.Backend{Address: "app.shop.svc.k8s.test.:8080"}, Timeouts: envelope.Timeouts{Request: new(envelope.Duration(62 * time.Minute))},
+			Name:    "db",
+			Mode:    "tcp",
+			Port:    15432,
+			Access:  staff,
+			Backend: envelope.Backend{Address: "pg.data.svc.k8s.test.:5432"},
+		},
+		{
+			Name:       "www",
+			Mode:       "http",
+			Port:       443,
+			Access:     staff,
+			DNSName:    "web.shop.ts.example.com",
+			DNSAliases: list("web.ts.example.com"),
+			Backend:    envelope.Backend{Address: "app.shop.svc.k8s.test.:8080"},
+			Timeouts:   envelope.Timeouts{Request: new(envelope.Duration(62 * time.Minute))},
 		},
 	})
-	equal(t, "names to cover", e.CertificateDNSNames, list("api.shop.ts.example.com", "web.shop.ts.example.com", "web.ts.example.com"))
+	equal(t, "names to cover", e.CertificateDNSNames,
+		list("api.shop.ts.example.com", "web.shop.ts.example.com", "web.ts.example.com"))
 	equal(t, "MTU", e.Node.MTU, 1400)
 	equal(t, "probing", e.ProbeInterval, new(envelope.Duration(0)))
 	equal(t, "CA bundles", in.CABundles, map[string]v1alpha1.KeyRef{"api": {Name: "ca", Key: "ca.crt"}})
@@ -306,18 +400,21 @@ func TestWhereTheCertificateComesFrom(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			// The TCP expose's name is published, but no certificate is shown for it.
-			in := load(t, tailnet(), ingress("shop/web", c.tls, exposes(web("a", "dnsLabel: api", "alias: true"), l4("db", 5432)))).plan().Ingresses[0]
+			in := load(t, tailnet(), ingress("shop/web", c.tls,
+				exposes(web("a", "dnsLabel: api", "alias: true"), l4("db", 5432)))).plan().Ingresses[0]
 			names := list("api.shop.ts.example.com", "api.ts.example.com")
 			equal(t, "Secret and marker", list(in.TLS.SecretName, in.Markers.TLSSource), list(c.secret, c.source))
 			equal(t, "names", in.TLS.Names, names)
-			if equal(t, "has a Certificate", in.TLS.Certificate != nil, c.secret == "web-tls"); in.TLS.Certificate == nil {
+			equal(t, "has a Certificate", in.TLS.Certificate != nil, c.secret == "web-tls")
+			if in.TLS.Certificate == nil {
 				return
 			}
 			certificate := in.TLS.Certificate.DeepCopy()
 			covered, _, _ := unstructured.NestedStringSlice(certificate.Object, "spec", "dnsNames")
 			issuer, _, _ := unstructured.NestedStringMap(certificate.Object, "spec", "issuerRef")
 			equal(t, "dnsNames", covered, names)
-			equal(t, "the Certificate", list(certificate.GetNamespace(), certificate.GetName(), issuer["kind"]+"/"+issuer["name"]), list("shop", "web-tls", c.source))
+			equal(t, "the Certificate", list(certificate.GetNamespace(), certificate.GetName(),
+				issuer["kind"]+"/"+issuer["name"]), list("shop", "web-tls", c.source))
 		})
 	}
 }
@@ -330,7 +427,9 @@ func TestTheServersCAIsCopiedToEachAgent(t *testing.T) {
 
 	w.ConfigMaps["hs-ca"] = map[string]string{"ca.crt": "PEM"}
 	for _, a := range agents(w.plan()) {
-		equal(t, "the file", a.Workload().ConfigMap.Data[strings.TrimPrefix(a.Workload().Envelope.Node.CAFile, "/etc/tailmoor/config/")], "PEM")
+		equal(t, "the file",
+			a.Workload().ConfigMap.Data[strings.TrimPrefix(a.Workload().Envelope.Node.CAFile, "/etc/tailmoor/config/")],
+			"PEM")
 	}
 }
 
@@ -339,18 +438,26 @@ func TestWithoutATailnetEverythingFreezes(t *testing.T) {
 	running := load(t, append(objects, tailnet())...).plan().Ingresses[0].Markers
 	deleting := load(t, append(objects, tailnet())...)
 	deleting.Tailnets[0].DeletionTimestamp = new(metav1.Now())
-	for name, w := range map[string]*world{"missing": load(t, append(objects, tailnetNamed("other"))...), "being deleted": deleting} {
+	for name, w := range map[string]*world{
+		"missing":       load(t, append(objects, tailnetNamed("other"))...),
+		"being deleted": deleting,
+	} {
 		r := w.plan()
 		equal(t, name+": reasons", reasons(r), list("NoTailnet", "NoTailnet", "NoTailnet", "NoTailnet"))
-		equal(t, name+": withdrawn", []bool{r.Ingresses[0].Withdrawn, r.Egresses[0].Withdrawn}, []bool{w == deleting, w == deleting})
+		equal(t, name+": withdrawn", []bool{r.Ingresses[0].Withdrawn, r.Egresses[0].Withdrawn},
+			[]bool{w == deleting, w == deleting})
 		equal(t, name+": a policy", r.Policy != nil, false)
 		equal(t, name+": objects", len(r.Objects()), 0)
-		equal(t, name+": markers", r.Ingresses[0].Markers, envelope.Markers{ConfigProtocol: running.ConfigProtocol, HTTPConfig: running.HTTPConfig})
+		equal(t, name+": markers", r.Ingresses[0].Markers, envelope.Markers{
+			ConfigProtocol: running.ConfigProtocol,
+			HTTPConfig:     running.HTTPConfig,
+		})
 	}
 }
 
 func TestObjectsBeingDeletedGiveUpEverything(t *testing.T) {
-	w := load(t, tailnet(), ingress("a/web", holds("tag: tag:ingress-web")), ingress("b/web"), egress("out"), site("depot", "10.1.0.0/24"), router("gw"))
+	w := load(t, tailnet(), ingress("a/web", holds("tag: tag:ingress-web")), ingress("b/web"), egress("out"),
+		site("depot", "10.1.0.0/24"), router("gw"))
 	for _, o := range []metav1.Object{w.Ingresses[0], w.Egresses[0], w.Sites[0], w.Routers[0]} {
 		o.SetDeletionTimestamp(new(metav1.Now()))
 	}

@@ -31,7 +31,8 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 		if bundles := in.caBundles(); len(bundles) > 0 {
 			pod.mount("backend-ca", dirBackendCA, bundles...)
 		}
-		if p.buildWorkloads(&in.Agent, e, pod, images, nil); in.Workload() != nil {
+		p.buildWorkloads(&in.Agent, e, pod, images, nil)
+		if in.Workload() != nil {
 			in.TLS = tls
 		}
 	}
@@ -39,7 +40,9 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 
 // ingressEnvelope returns the ingress's own part of its envelope.
 func ingressEnvelope(object *v1alpha1.TailnetIngress, dns v1alpha1.TailnetDNS, clusterDomain string) envelope.Envelope {
-	exposes := slices.SortedFunc(slices.Values(object.Spec.Exposes), func(a, b v1alpha1.Expose) int { return cmp.Compare(a.Name, b.Name) })
+	exposes := slices.SortedFunc(slices.Values(object.Spec.Exposes), func(a, b v1alpha1.Expose) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
 	// One HTTP expose under the ingress's own name needs no names, which keeps
 	// it below version 3. A second one always has a dnsLabel.
 	named := slices.ContainsFunc(exposes, func(e v1alpha1.Expose) bool { return e.DNSLabel != "" || e.Alias })
@@ -47,12 +50,17 @@ func ingressEnvelope(object *v1alpha1.TailnetIngress, dns v1alpha1.TailnetDNS, c
 	for _, expose := range exposes {
 		target := exposeTarget(expose, object.Namespace, clusterDomain)
 		if isHTTP(expose) {
-			e.TLS = &envelope.TLS{CertFile: dirTLS + "/" + corev1.TLSCertKey, KeyFile: dirTLS + "/" + corev1.TLSPrivateKeyKey}
+			e.TLS = &envelope.TLS{
+				CertFile: dirTLS + "/" + corev1.TLSCertKey,
+				KeyFile:  dirTLS + "/" + corev1.TLSPrivateKeyKey,
+			}
 		}
 		if isHTTP(expose) && named {
 			names := exposeNames(object, expose, dns)
-			target.DNSName, target.DNSAliases = names.DNSName, names.DNSAliases
-			e.CertificateDNSNames = sorted(slices.Concat(e.CertificateDNSNames, []string{names.DNSName}, names.DNSAliases))
+			target.DNSName = names.DNSName
+			target.DNSAliases = names.DNSAliases
+			covered := slices.Concat(e.CertificateDNSNames, []string{names.DNSName}, names.DNSAliases)
+			e.CertificateDNSNames = sorted(covered)
 		}
 		e.Targets = append(e.Targets, target)
 	}
@@ -63,7 +71,10 @@ func exposeTimeouts(expose v1alpha1.Expose) envelope.Timeouts {
 	if expose.Timeouts == nil {
 		return envelope.Timeouts{}
 	}
-	return envelope.Timeouts{Request: duration(expose.Timeouts.Request), BackendRequest: duration(expose.Timeouts.BackendRequest)}
+	return envelope.Timeouts{
+		Request:        duration(expose.Timeouts.Request),
+		BackendRequest: duration(expose.Timeouts.BackendRequest),
+	}
 }
 
 // duration is nil for one that is absent. Admission has refused a bad one.
@@ -122,7 +133,11 @@ func (p *planner) ingressTLS(in *ingress) *IngressTLS {
 	tls.Certificate = &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{
 		"secretName": tls.SecretName,
 		"dnsNames":   names,
-		"issuerRef":  map[string]any{"name": tls.Issuer.Name, "kind": cmp.Or(tls.Issuer.Kind, "Issuer"), "group": CertificateKind.Group},
+		"issuerRef": map[string]any{
+			"name":  tls.Issuer.Name,
+			"kind":  cmp.Or(tls.Issuer.Kind, "Issuer"),
+			"group": CertificateKind.Group,
+		},
 	}}}
 	meta := in.childMeta(tls.SecretName)
 	tls.Certificate.SetGroupVersionKind(CertificateKind)

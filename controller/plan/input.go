@@ -28,7 +28,8 @@ func (r Ref) Object() Ref { return r.Nth(1) }
 
 // Nth returns the object's replica of that number, counted from 1.
 func (r Ref) Nth(number int) Ref {
-	if r.Replica = number; number == 1 {
+	r.Replica = number
+	if number == 1 {
 		r.Replica = 0
 	}
 	return r

@@ -34,21 +34,30 @@ func TestMarkersAreFrozen(t *testing.T) {
 	}{
 		{list(exposes(l4("a", 1), l4("b", 2))), envelope.Markers{}},
 		{list(exposes(web("a"))), envelope.Markers{
-			ConfigProtocol: "http-v1", TLSSource: "ClusterIssuer/ca", HTTPConfig: "de1f669e967da3bfa71bbf89417bcc872d9dc0a8dcd32b58579a87bc060bdf87",
+			ConfigProtocol: "http-v1",
+			TLSSource:      "ClusterIssuer/ca",
+			HTTPConfig:     "de1f669e967da3bfa71bbf89417bcc872d9dc0a8dcd32b58579a87bc060bdf87",
 		}},
-		{list("tls: {secretName: cert}", exposes(web("a", tlsBackend, "timeouts: {request: 1m, backendRequest: 0s}"))), envelope.Markers{
-			ConfigProtocol: "http-v2", TLSSource: "Secret/cert", HTTPConfig: "e7f247c2e1a742c88ef131dc506a8d8eca27455e8a20dae8f5a21f1bb985ca9f",
-		}},
-		{list("tls: {issuerRef: {name: mine}}", exposes(web("a", "dnsLabel: api", "alias: true"), l4("db", 5432))), envelope.Markers{
-			ConfigProtocol: "http-v3", TLSSource: "Issuer/mine", HTTPConfig: "d05246f6ad338e001ddfcf42c593f3c81ff7f452c0af56b6b16ece72217441a4",
-		}},
+		{list("tls: {secretName: cert}", exposes(web("a", tlsBackend, "timeouts: {request: 1m, backendRequest: 0s}"))),
+			envelope.Markers{
+				ConfigProtocol: "http-v2",
+				TLSSource:      "Secret/cert",
+				HTTPConfig:     "e7f247c2e1a742c88ef131dc506a8d8eca27455e8a20dae8f5a21f1bb985ca9f",
+			}},
+		{list("tls: {issuerRef: {name: mine}}", exposes(web("a", "dnsLabel: api", "alias: true"), l4("db", 5432))),
+			envelope.Markers{
+				ConfigProtocol: "http-v3",
+				TLSSource:      "Issuer/mine",
+				HTTPConfig:     "d05246f6ad338e001ddfcf42c593f3c81ff7f452c0af56b6b16ece72217441a4",
+			}},
 	} {
 		equal(t, strings.Join(c.fields, "; "), markers(t, tailnet(), c.fields...), c.want)
 	}
 }
 
 func TestTheHTTPDigestFollowsMeaningAndNotSpelling(t *testing.T) {
-	api, db := web("a", "dnsLabel: api", tlsBackend, "timeouts: {request: 90s}"), l4("db", 5432)
+	api := web("a", "dnsLabel: api", tlsBackend, "timeouts: {request: 90s}")
+	db := l4("db", 5432)
 	edited := func(from, to string) string { return strings.Replace(exposes(api, db), from, to, 1) }
 	const issuer = "tls: {issuerRef: {name: mine}}"
 	before := markers(t, tailnet(), issuer, exposes(api, db))
@@ -89,7 +98,8 @@ func TestTheHTTPDigestFollowsMeaningAndNotSpelling(t *testing.T) {
 			t.Errorf("%s: the digest is as it was, so the old agent would keep serving", name)
 		}
 	}
-	if markers(t, tailnetNamed("other"), issuer, exposes(api, db), "tailnetRef: {name: other}").HTTPConfig == before.HTTPConfig {
+	if markers(t, tailnetNamed("other"), issuer, exposes(api, db),
+		"tailnetRef: {name: other}").HTTPConfig == before.HTTPConfig {
 		t.Error("another Tailnet leaves the digest as it was")
 	}
 }

@@ -53,7 +53,8 @@ func (a *Agent) identify(tag, tagTemplate, hostname, hostnameTemplate string) {
 	a.Tag = cmp.Or(tag, expand(tagTemplate, a.Ref.Namespace, a.Ref.Name))
 	a.setHostname(cmp.Or(hostname, expand(hostnameTemplate, a.Ref.Namespace, a.Ref.Name)))
 	if name := strings.TrimPrefix(a.Tag, "tag:"); name == a.Tag || name == "" || name[0] < 'a' || name[0] > 'z' {
-		a.withdraw(problemf(v1alpha1.ReasonTagDenied, "Headscale takes only tags that start with a letter, and %q does not; set spec.tag", a.Tag))
+		a.withdraw(problemf(v1alpha1.ReasonTagDenied,
+			"Headscale takes only tags that start with a letter, and %q does not; set spec.tag", a.Tag))
 	}
 }
 
@@ -62,7 +63,8 @@ func (a *Agent) checkHostname(held []string) Problem {
 	for _, hostname := range a.hostnames() {
 		if len(validation.IsDNS1123Label(hostname)) > 0 {
 			a.setHostname(cmp.Or(cmp.Or(held...), a.Hostname))
-			return problemf(v1alpha1.ReasonInvalidDNSName, "the hostname %q is not a DNS label of at most 63 characters; set spec.hostname", hostname)
+			return problemf(v1alpha1.ReasonInvalidDNSName,
+				"the hostname %q is not a DNS label of at most 63 characters; set spec.hostname", hostname)
 		}
 	}
 	return Problem{}
@@ -88,6 +90,7 @@ func Fit(name string, limit int) string {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	suffix, label := fmt.Sprintf("-%x", sum[:4]), strings.ReplaceAll(name, ".", "-")
+	suffix := fmt.Sprintf("-%x", sum[:4])
+	label := strings.ReplaceAll(name, ".", "-")
 	return strings.TrimRight(label[:min(len(label), limit-len(suffix))], "-") + suffix
 }

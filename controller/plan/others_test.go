@@ -46,5 +46,6 @@ func TestReleasedTagsFromABackupJoinThoseOfTheRestoredTailnet(t *testing.T) {
 	own := w.plan().TagsConfigMap
 	w.ConfigMaps[own.Name] = own.Data
 	w.ConfigMaps["tailnet-corp-tags.backup"] = map[string]string{"tags.json": `{"tag:ingress-old": "shop"}`}
-	equal(t, "the tags", w.plan().TagsConfigMap.Data["tags.json"], `{"tag:ingress-old":"shop","tag:ingress-web":"shop"}`)
+	equal(t, "the tags", w.plan().TagsConfigMap.Data["tags.json"],
+		`{"tag:ingress-old":"shop","tag:ingress-web":"shop"}`)
 }

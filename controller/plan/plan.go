@@ -96,11 +96,13 @@ func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
 	}
 	for _, tailnet := range objects.Tailnets {
 		if tailnet.Name == objects.TailnetName && tailnet.DeletionTimestamp == nil {
-			p.tailnet, p.result.Tailnet = tailnet, tailnet
+			p.tailnet = tailnet
+			p.result.Tailnet = tailnet
 		}
 	}
 	if observed.Headscale != nil {
-		p.nodes, p.live = observed.Headscale.Nodes, observed.Headscale.Policy
+		p.nodes = observed.Headscale.Nodes
+		p.live = observed.Headscale.Policy
 	}
 	for ref, enrollment := range observed.Enrollments {
 		p.tagHolders[enrollment.Tag] = append(p.tagHolders[enrollment.Tag], ref.Object())
@@ -113,36 +115,42 @@ func newPlanner(objects Objects, observed Observed, now time.Time) *planner {
 
 // collect gives each object of this Tailnet an empty part.
 func (p *planner) collect() {
-	name, r := p.objects.TailnetName, p.result
+	name := p.objects.TailnetName
+	r := p.result
 	for _, o := range oldestFirst(p.objects.Ingresses) {
 		if p.tailnetOf(o) == name {
 			part := &Ingress{Agent: newAgent(newPart(v1alpha1.KindTailnetIngress, o), o.Spec.Replicas)}
-			r.Ingresses, p.ingresses = append(r.Ingresses, part), append(p.ingresses, &ingress{Ingress: part, object: o})
+			r.Ingresses = append(r.Ingresses, part)
+			p.ingresses = append(p.ingresses, &ingress{Ingress: part, object: o})
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Egresses) {
 		if o.Spec.TailnetRef.Name == name {
 			part := &Egress{Agent: newAgent(newPart(v1alpha1.KindTailnetEgress, o), o.Spec.Replicas)}
-			r.Egresses, p.egresses = append(r.Egresses, part), append(p.egresses, &egress{Egress: part, object: o})
+			r.Egresses = append(r.Egresses, part)
+			p.egresses = append(p.egresses, &egress{Egress: part, object: o})
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Sites) {
 		if o.Spec.TailnetRef.Name == name {
 			part := &Site{Part: newPart(v1alpha1.KindTailnetSite, o)}
-			r.Sites, p.sites = append(r.Sites, part), append(p.sites, &site{Site: part, object: o})
+			r.Sites = append(r.Sites, part)
+			p.sites = append(p.sites, &site{Site: part, object: o})
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Routers) {
 		// One that was created stays in its Tailnet, whatever its spec says since.
 		if cmp.Or(o.Status.Tailnet, o.Spec.TailnetRef.Name) == name {
 			part := &Router{Part: newPart(v1alpha1.KindTailnetGateway, o)}
-			r.Routers, p.routers = append(r.Routers, part), append(p.routers, &router{Router: part, object: o})
+			r.Routers = append(r.Routers, part)
+			p.routers = append(p.routers, &router{Router: part, object: o})
 		}
 	}
 	for _, o := range oldestFirst(p.objects.Grants) {
 		if o.Spec.TailnetRef.Name == name {
 			part := &Grant{Part: newPart(v1alpha1.KindTailnetGrant, o)}
-			r.Grants, p.grants = append(r.Grants, part), append(p.grants, &grant{Grant: part, object: o})
+			r.Grants = append(r.Grants, part)
+			p.grants = append(p.grants, &grant{Grant: part, object: o})
 		}
 	}
 }
@@ -166,7 +174,8 @@ func (p *planner) freeze() {
 	missing := noTailnet(name)
 	deleting := slices.ContainsFunc(p.objects.Tailnets, func(t *v1alpha1.Tailnet) bool { return t.Name == name })
 	if deleting {
-		missing.Message = fmt.Sprintf("the Tailnet %q is being deleted, and takes its nodes and policy entries with it", name)
+		missing.Message = fmt.Sprintf("the Tailnet %q is being deleted, and takes its nodes and policy entries with it",
+			name)
 	}
 	for _, a := range p.result.agents() {
 		a.Problem = missing

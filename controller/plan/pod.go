@@ -71,7 +71,10 @@ func (a *agentPod) mount(name, dir string, files ...corev1.VolumeProjection) {
 // secretFiles are optional: the agent says what it lacks, which a Pod that
 // cannot start does not.
 func secretFiles(name string, keys ...string) corev1.VolumeProjection {
-	secret := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: new(true)}
+	secret := &corev1.SecretProjection{
+		LocalObjectReference: corev1.LocalObjectReference{Name: name},
+		Optional:             new(true),
+	}
 	for _, key := range keys {
 		secret.Items = append(secret.Items, corev1.KeyToPath{Key: key, Path: key})
 	}
@@ -79,7 +82,9 @@ func secretFiles(name string, keys ...string) corev1.VolumeProjection {
 }
 
 func configMapFiles(name string) corev1.VolumeProjection {
-	return corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
+	return corev1.VolumeProjection{
+		ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
+	}
 }
 
 // podTemplate returns a Pod that passes the restricted security level.
@@ -95,10 +100,15 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 			Tolerations:                  proxy.Tolerations,
 			PriorityClassName:            proxy.PriorityClassName,
 			SecurityContext: &corev1.PodSecurityContext{
-				RunAsNonRoot: new(true), RunAsUser: new(int64(nonRootUser)), RunAsGroup: new(int64(nonRootUser)), FSGroup: new(int64(nonRootUser)),
+				RunAsNonRoot:   new(true),
+				RunAsUser:      new(int64(nonRootUser)),
+				RunAsGroup:     new(int64(nonRootUser)),
+				FSGroup:        new(int64(nonRootUser)),
 				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			},
-			Containers: []corev1.Container{agentContainer(pod, cmp.Or(pod.resources, proxy.Resources, decodeResources(pod.defaults)))},
+			Containers: []corev1.Container{
+				agentContainer(pod, cmp.Or(pod.resources, proxy.Resources, decodeResources(pod.defaults))),
+			},
 			Volumes: append([]corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{
 				EmptyDir: &corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("64Mi"))},
 			}}}, pod.volumes...),
@@ -106,7 +116,11 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 	}
 	if proxy.WireGuardPort != 0 {
 		agent := &template.Spec.Containers[0]
-		agent.Ports = append(agent.Ports, corev1.ContainerPort{Name: "wireguard", ContainerPort: proxy.WireGuardPort, Protocol: corev1.ProtocolUDP})
+		agent.Ports = append(agent.Ports, corev1.ContainerPort{
+			Name:          "wireguard",
+			ContainerPort: proxy.WireGuardPort,
+			Protocol:      corev1.ProtocolUDP,
+		})
 	}
 	pullSecrets := proxy.ImagePullSecrets
 	if len(pullSecrets) == 0 {
@@ -125,7 +139,10 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 }
 
 func podMeta(owner Ref, proxy v1alpha1.Proxy, markers envelope.Markers) metav1.ObjectMeta {
-	meta := metav1.ObjectMeta{Labels: map[string]string{"app.kubernetes.io/name": "tailmoor-agent"}, Annotations: map[string]string{}}
+	meta := metav1.ObjectMeta{
+		Labels:      map[string]string{"app.kubernetes.io/name": "tailmoor-agent"},
+		Annotations: map[string]string{},
+	}
 	maps.Copy(meta.Labels, proxy.PodLabels)
 	maps.Copy(meta.Labels, owner.Labels())
 	for key, value := range proxy.PodAnnotations {
@@ -147,14 +164,19 @@ func podMeta(owner Ref, proxy v1alpha1.Proxy, markers envelope.Markers) metav1.O
 
 func agentContainer(pod agentPod, resources *corev1.ResourceRequirements) corev1.Container {
 	fromField := func(name, path string) corev1.EnvVar {
-		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
+		return corev1.EnvVar{
+			Name:      name,
+			ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}},
+		}
 	}
 	fromAnnotation := func(name, key string) corev1.EnvVar {
 		return fromField(name, fmt.Sprintf("metadata.annotations['%s']", key))
 	}
 	probe := func(path string, period, failures int32) *corev1.Probe {
 		return &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(StatusPortName)}},
+			ProbeHandler: corev1.ProbeHandler{
+				HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(StatusPortName)},
+			},
 			PeriodSeconds: period, TimeoutSeconds: 5, FailureThreshold: failures,
 		}
 	}
@@ -167,7 +189,11 @@ func agentContainer(pod agentPod, resources *corev1.ResourceRequirements) corev1
 			fromAnnotation(envelope.EnvHTTPConfig, v1alpha1.AnnotationAgentHTTPConfig),
 			fromAnnotation(envelope.EnvTLSSource, v1alpha1.AnnotationAgentTLSSource),
 		},
-		Ports:          []corev1.ContainerPort{{Name: StatusPortName, ContainerPort: envelope.StatusPort, Protocol: corev1.ProtocolTCP}},
+		Ports: []corev1.ContainerPort{{
+			Name:          StatusPortName,
+			ContainerPort: envelope.StatusPort,
+			Protocol:      corev1.ProtocolTCP,
+		}},
 		ReadinessProbe: probe("/readyz", 2, 3),
 		LivenessProbe:  probe("/healthz", 10, 6),
 		VolumeMounts:   append([]corev1.VolumeMount{{Name: "tmp", MountPath: "/tmp"}}, pod.mounts...),

@@ -23,14 +23,17 @@ func (p *planner) chooseBase() {
 	}
 	out := &Policy{}
 	p.result.Policy = out
-	if out.Base, out.BaseProblem = p.readBase(); out.BaseProblem.Exists() {
+	out.Base, out.BaseProblem = p.readBase()
+	if out.BaseProblem.Exists() {
 		out.Base = p.observed.AcceptedBase
 	}
 	if spec.Mode != v1alpha1.PolicyModeApply {
-		out.WriteProblem = problemf(v1alpha1.ReasonDryRun, "the render is not written to Headscale; review it, then set spec.policy.mode to Apply")
+		out.WriteProblem = problemf(v1alpha1.ReasonDryRun,
+			"the render is not written to Headscale; review it, then set spec.policy.mode to Apply")
 	} else if writer := p.policyWriter(); writer != p.tailnet.Name {
 		out.WriteProblem = problemf(v1alpha1.ReasonNotPolicyWriter,
-			"the older Tailnet %s writes this server's policy; set spec.policy.mode to DryRun on one of the two", writer)
+			"the older Tailnet %s writes this server's policy; set spec.policy.mode to DryRun on one of the two",
+			writer)
 	}
 	p.enforced = !out.WriteProblem.Exists() && (p.observed.Headscale == nil || !p.observed.Headscale.ReadOnly)
 }
@@ -54,10 +57,12 @@ func (p *planner) readBase() (*policy.Document, Problem) {
 	case err != nil:
 		return nil, problemf(v1alpha1.ReasonBaseInvalid, "%s: %v", where, err)
 	case base.Open():
-		return nil, problemf(v1alpha1.ReasonPolicyEmpty, `%s, has neither acls nor grants. That allows everything, and one added grant would `+
-			`lock all others out; write down the rules that you want, or "grants": [] for none`, where)
+		return nil, problemf(v1alpha1.ReasonPolicyEmpty,
+			`%s, has neither acls nor grants. That allows everything, and one added grant would `+
+				`lock all others out; write down the rules that you want, or "grants": [] for none`, where)
 	case p.observed.BaseRejection != "":
-		return nil, problemf(v1alpha1.ReasonBaseInvalid, "%s: Headscale refuses it: %s", where, p.observed.BaseRejection)
+		return nil, problemf(v1alpha1.ReasonBaseInvalid,
+			"%s: Headscale refuses it: %s", where, p.observed.BaseRejection)
 	default:
 		return base, Problem{}
 	}
@@ -127,9 +132,14 @@ func (p *planner) renderPolicy() {
 	}
 	document = document.Omitting(r.observed.Omissions)
 	r.out.Document = document
-	r.out.Generated = v1alpha1.GeneratedPolicy{Tags: int32(len(all.TagOwners)), Grants: int32(len(all.Grants)), Routes: int32(len(all.Routes))}
+	r.out.Generated = v1alpha1.GeneratedPolicy{
+		Tags:   int32(len(all.TagOwners)),
+		Grants: int32(len(all.Grants)),
+		Routes: int32(len(all.Routes)),
+	}
 	spec := p.tailnet.Spec.Policy
-	p.result.RenderedConfigMap = p.tailnetConfigMap(cmp.Or(spec.RenderedConfigMap, spec.BaseConfigMap+"-rendered"), RoleRendered, KeyPolicy, document.Text())
+	p.result.RenderedConfigMap = p.tailnetConfigMap(cmp.Or(spec.RenderedConfigMap, spec.BaseConfigMap+"-rendered"),
+		RoleRendered, KeyPolicy, document.Text())
 }
 
 // included reports whether an object has a share in the policy, and marks one
@@ -137,7 +147,8 @@ func (p *planner) renderPolicy() {
 func (r *render) included(part *Part) bool {
 	objection, rejected := r.observed.Rejections[part.Ref]
 	if rejected && !part.Withdrawn {
-		part.PolicyProblem = problemf(v1alpha1.ReasonPolicyRejected, "Headscale refuses this object's policy entries, so they are left out: %s", objection)
+		part.PolicyProblem = problemf(v1alpha1.ReasonPolicyRejected,
+			"Headscale refuses this object's policy entries, so they are left out: %s", objection)
 	}
 	return !rejected && !part.Withdrawn && !part.Stopped
 }
@@ -170,7 +181,8 @@ func (r *render) declareTags() {
 	r.approvers = slices.DeleteFunc(r.approvers, r.tenantHolds)
 	r.owners = slices.DeleteFunc(r.owners, r.tenantHolds)
 	if unknown := sorted(append(unknownOwners, unknownApprovers...)); len(unknown) > 0 {
-		r.out.Warning = fmt.Sprintf("spec.policy.tagOwners or routeApprovers has %q, which the base policy does not declare, so it is left out", unknown)
+		r.out.Warning = fmt.Sprintf("spec.policy.tagOwners or routeApprovers has %q, "+
+			"which the base policy does not declare, so it is left out", unknown)
 	}
 }
 
@@ -199,7 +211,9 @@ func (r *render) known(part *Part, field string, aliases []string) []string {
 		if strings.HasPrefix(unknown[0], "tag:") {
 			reason = v1alpha1.ReasonSourceTagUnknown
 		}
-		part.PolicyProblem = problemf(reason, "%s has %q, which the policy does not declare, so it is left out; correct it, or declare it in the base policy", field, unknown)
+		part.PolicyProblem = problemf(reason,
+			"%s has %q, which the policy does not declare, so it is left out; "+
+				"correct it, or declare it in the base policy", field, unknown)
 	}
 	return known
 }

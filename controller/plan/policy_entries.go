@@ -16,7 +16,10 @@ func (r *render) entries() []PolicyEntries {
 		if !r.included(part) {
 			return
 		}
-		entries := PolicyEntries{Ref: part.Ref, Additions: policy.Additions{TagOwners: map[string][]string{}, Routes: map[netip.Prefix][]string{}}}
+		entries := PolicyEntries{
+			Ref:       part.Ref,
+			Additions: policy.Additions{TagOwners: map[string][]string{}, Routes: map[netip.Prefix][]string{}},
+		}
 		for _, tag := range tags {
 			entries.TagOwners[tag] = r.ownersOf(tag)
 		}

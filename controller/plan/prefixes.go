@@ -55,5 +55,7 @@ func intersection(these, those []netip.Prefix) []netip.Prefix {
 }
 
 func without(prefixes, others []netip.Prefix) []netip.Prefix {
-	return slices.DeleteFunc(slices.Clone(prefixes), func(prefix netip.Prefix) bool { return slices.Contains(others, prefix) })
+	return slices.DeleteFunc(slices.Clone(prefixes), func(prefix netip.Prefix) bool {
+		return slices.Contains(others, prefix)
+	})
 }

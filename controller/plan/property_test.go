@@ -36,8 +36,12 @@ func TestAPlanLeavesItsInputAloneAndIgnoresItsOrder(t *testing.T) {
 		input := func() string { return encode(t, w.Objects) + encode(t, w.Headscale) + fmt.Sprint(w.Enrollments) }
 		output := func() string { r := w.plan(); return encode(t, r) + r.Policy.Document.Text() }
 		shuffle := func() {
-			w.Ingresses, w.Egresses, w.Sites, w.Routers = shuffled(t, w.Ingresses), shuffled(t, w.Egresses), shuffled(t, w.Sites), shuffled(t, w.Routers)
-			w.Grants, w.Headscale.Nodes = shuffled(t, w.Grants), shuffled(t, w.Headscale.Nodes)
+			w.Ingresses = shuffled(t, w.Ingresses)
+			w.Egresses = shuffled(t, w.Egresses)
+			w.Sites = shuffled(t, w.Sites)
+			w.Routers = shuffled(t, w.Routers)
+			w.Grants = shuffled(t, w.Grants)
+			w.Headscale.Nodes = shuffled(t, w.Headscale.Nodes)
 		}
 		first := output()
 		shuffle()
@@ -50,7 +54,8 @@ func TestAPlanLeavesItsInputAloneAndIgnoresItsOrder(t *testing.T) {
 		w = g.world(t)
 		w.Observed = seen
 		before := input()
-		if w.plan(); input() != before {
+		w.plan()
+		if input() != before {
 			t.Fatalf("the input changed from\n%s\nto\n%s", before, input())
 		}
 	})
@@ -60,15 +65,18 @@ func TestTheRenderIsIdempotentASupersetOfTheBaseAndNeverAllowAll(t *testing.T) {
 	g := newGenerator(t)
 	rapid.Check(t, func(t *rapid.T) {
 		w := g.world(t)
-		sources, routes := some(t, sourcePool[:3], 0, 3), some(t, prefixPool, 0, 3)
+		sources := some(t, sourcePool[:3], 0, 3)
+		routes := some(t, prefixPool, 0, 3)
 		var grants, approvers []string
 		for _, source := range sources {
-			grants = append(grants, policy.Grant{Src: list(source), Dst: list("tag:db", "tag:ingress-a"), IP: list("tcp:443")}.String())
+			grants = append(grants,
+				policy.Grant{Src: list(source), Dst: list("tag:db", "tag:ingress-a"), IP: list("tcp:443")}.String())
 		}
 		for _, route := range routes {
 			approvers = append(approvers, fmt.Sprintf(`%q: ["tag:db"]`, route))
 		}
-		w.base(fmt.Sprintf(`{%s, "grants": [%s], "autoApprovers": {"routes": {%s}}}`, declarations, strings.Join(grants, ","), strings.Join(approvers, ",")))
+		w.base(fmt.Sprintf(`{%s, "grants": [%s], "autoApprovers": {"routes": {%s}}}`, declarations,
+			strings.Join(grants, ","), strings.Join(approvers, ",")))
 		g.observe(t, w)
 		r := w.plan()
 		render := r.Policy.Document
@@ -79,7 +87,9 @@ func TestTheRenderIsIdempotentASupersetOfTheBaseAndNeverAllowAll(t *testing.T) {
 		if err := json.Unmarshal([]byte(render.Text()), &read); err != nil {
 			t.Fatal(err)
 		}
-		lostRoute := slices.ContainsFunc(routes, func(route string) bool { return !slices.Contains(read.AutoApprovers.Routes[route], "tag:db") })
+		lostRoute := slices.ContainsFunc(routes, func(route string) bool {
+			return !slices.Contains(read.AutoApprovers.Routes[route], "tag:db")
+		})
 		lostGrant := slices.ContainsFunc(sources, func(source string) bool { return !admits(r, source, "tag:db", 443) })
 		switch {
 		case lostRoute || lostGrant:
@@ -177,7 +187,8 @@ func TestNeitherANewcomerNorAnEditToAnotherObjectDisplacesAHolder(t *testing.T) 
 
 func TestALoserNamesAWinnerAndReturnsWhenTheConflictIsGone(t *testing.T) {
 	g := newGenerator(t)
-	conflicts := list(v1alpha1.ReasonTagConflict, v1alpha1.ReasonHostnameConflict, v1alpha1.ReasonDNSNameConflict, v1alpha1.ReasonOverlapsSite)
+	conflicts := list(v1alpha1.ReasonTagConflict, v1alpha1.ReasonHostnameConflict, v1alpha1.ReasonDNSNameConflict,
+		v1alpha1.ReasonOverlapsSite)
 	rapid.Check(t, func(t *rapid.T) {
 		w := g.world(t)
 		w.record(w.plan())
@@ -192,12 +203,15 @@ func TestALoserNamesAWinnerAndReturnsWhenTheConflictIsGone(t *testing.T) {
 		for status := r.Statuses()[i]; holdings(r)[status.Ref] == nil; {
 			winners := slices.Collect(maps.Keys(holdings(r)))
 			at := slices.IndexFunc(winners, func(ref plan.Ref) bool {
-				return strings.Contains(status.Message, ref.String()+";") || strings.Contains(status.Message, ref.String()+" ")
+				return strings.Contains(status.Message, ref.String()+";") ||
+					strings.Contains(status.Message, ref.String()+" ")
 			})
 			if at < 0 {
 				t.Fatalf("%s is kept out by no winner: %s", status.Ref, status.Message)
 			}
-			w.all()[slices.IndexFunc(w.all(), func(o metav1.Object) bool { return o.GetName() == winners[at].Name })].SetDeletionTimestamp(new(metav1.Now()))
+			w.all()[slices.IndexFunc(w.all(), func(o metav1.Object) bool {
+				return o.GetName() == winners[at].Name
+			})].SetDeletionTimestamp(new(metav1.Now()))
 			r = w.plan()
 			w.record(r)
 			status = r.Statuses()[i]
@@ -208,17 +222,21 @@ func TestALoserNamesAWinnerAndReturnsWhenTheConflictIsGone(t *testing.T) {
 // Objects stored under an earlier CRD, and statuses, have not passed today's admission.
 func TestEveryObjectGetsAStatusWhateverItHolds(t *testing.T) {
 	g := newGenerator(t)
-	junk := rapid.OneOf(rapid.SampledFrom(list("", "*", "[", `\`, "{name}", "}", "tag:", "::ffff:10.0.0.1", "::ffff:10.0.0.0/104", "fe80::1%a", "0.0.0.0/0", "10.0.0.5/24")), rapid.String())
+	junk := rapid.OneOf(rapid.SampledFrom(list("", "*", "[", `\`, "{name}", "}", "tag:", "::ffff:10.0.0.1",
+		"::ffff:10.0.0.0/104", "fe80::1%a", "0.0.0.0/0", "10.0.0.5/24")), rapid.String())
 	rapid.Check(t, func(t *rapid.T) {
 		w := g.world(t)
 		if rapid.Bool().Draw(t, "observed") {
 			g.observe(t, w)
 		}
 		s := &w.Tailnets[0].Spec
-		fields := []*string{&s.Server, &s.IngressTagTemplate, &s.HostnameTemplate, &s.DNS.IngressNameTemplate, &s.DNS.IngressAliasTemplate,
-			&s.Policy.BaseConfigMap, &s.Policy.IngressSourceAllowlist[0], &s.Policy.TagOwners[0], &s.ReservedNetworks[0].Prefixes[0]}
+		fields := []*string{&s.Server, &s.IngressTagTemplate, &s.HostnameTemplate, &s.DNS.IngressNameTemplate,
+			&s.DNS.IngressAliasTemplate,
+			&s.Policy.BaseConfigMap, &s.Policy.IngressSourceAllowlist[0], &s.Policy.TagOwners[0],
+			&s.ReservedNetworks[0].Prefixes[0]}
 		for _, o := range w.Ingresses {
-			fields = append(fields, &o.Spec.Tag, &o.Spec.Hostname, &o.Spec.AllowFrom[0], &o.Spec.Exposes[0].Name, &o.Spec.Exposes[0].DNSLabel, &o.Status.Tag)
+			fields = append(fields, &o.Spec.Tag, &o.Spec.Hostname, &o.Spec.AllowFrom[0], &o.Spec.Exposes[0].Name,
+				&o.Spec.Exposes[0].DNSLabel, &o.Status.Tag)
 		}
 		for _, o := range w.Egresses {
 			fields = append(fields, &o.Spec.Tag, &o.Spec.Targets[0].Name, &o.Spec.Targets[0].Address)

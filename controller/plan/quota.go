@@ -30,7 +30,9 @@ const longestPort, longestPrefix, longestTag = len("tcp:65535"), 43, 128
 func (p *planner) enforceSizeQuotas() {
 	if p.result.Policy != nil {
 		owners := namesSize(p.tailnet.Spec.Policy.TagOwners...)
-		p.enforceQuota("the policy", documentQuota-p.adminPolicySize(), func(in *ingress) int { return p.policySize(in) + owners })
+		p.enforceQuota("the policy", documentQuota-p.adminPolicySize(), func(in *ingress) int {
+			return p.policySize(in) + owners
+		})
 	}
 	if p.tailnet.Spec.DNS.HostsConfigMap != "" || slices.ContainsFunc(p.routers, (*router).serving) {
 		p.enforceQuota("the hosts file", documentQuota-p.aliasesSize(), (*ingress).hostsSize)
@@ -61,7 +63,8 @@ func (p *planner) enforceQuota(document string, quota int, sizeOf func(*ingress)
 		if status := in.object.Status; slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag) {
 			t.newcomer = 0
 		}
-		queue, total = append(queue, t), total+t.size
+		queue = append(queue, t)
+		total += t.size
 	}
 	if total <= quota {
 		return
@@ -72,14 +75,18 @@ func (p *planner) enforceQuota(document string, quota int, sizeOf func(*ingress)
 		taken[t.in.Ref.Namespace] += t.size
 		queue[i].namespaceTotal = taken[t.in.Ref.Namespace]
 	}
-	slices.SortStableFunc(queue, func(a, b usage) int { return cmp.Or(a.namespaceTotal-b.namespaceTotal, a.newcomer-b.newcomer) })
+	slices.SortStableFunc(queue, func(a, b usage) int {
+		return cmp.Or(a.namespaceTotal-b.namespaceTotal, a.newcomer-b.newcomer)
+	})
 	for _, t := range queue {
 		if t.size <= quota {
 			quota -= t.size
 			continue
 		}
-		p.stopOrWithdraw(t.in, problemf(v1alpha1.ReasonNoRoom, "%s is full at 1 MiB, and the namespace %s has used up its share; this ingress needs %d bytes. "+
-			"Remove ingresses there, or give them fewer or shorter sources and names", document, t.in.Ref.Namespace, t.size))
+		p.stopOrWithdraw(t.in, problemf(v1alpha1.ReasonNoRoom,
+			"%s is full at 1 MiB, and the namespace %s has used up its share; this ingress needs %d bytes. "+
+				"Remove ingresses there, or give them fewer or shorter sources and names",
+			document, t.in.Ref.Namespace, t.size))
 	}
 }
 
@@ -94,19 +101,22 @@ func namesSize(names ...string) int {
 // policySize leaves out the owners of the tag.
 func (p *planner) policySize(in *ingress) int {
 	tag := namesSize(in.Tag)
-	size := tag + listOverhead + grantOverhead + namesSize(in.sources...) + tag + len(in.ports())*(longestPort+nameOverhead)
+	size := tag + listOverhead + grantOverhead + namesSize(in.sources...) + tag +
+		len(in.ports())*(longestPort+nameOverhead)
 	if !p.hasUnguarded(&in.Agent) {
 		return size
 	}
 	for _, host := range in.restricted {
-		size += grantOverhead + namesSize(host.sources...) + tag + namesSize(envelope.Capability, "exposes", host.expose)
+		size += grantOverhead + namesSize(host.sources...) + tag +
+			namesSize(envelope.Capability, "exposes", host.expose)
 	}
 	return size
 }
 
 // adminPolicySize bounds all of the policy but the ingresses' entries.
 func (p *planner) adminPolicySize() int {
-	spec, size := p.tailnet.Spec.Policy, 0
+	spec := p.tailnet.Spec.Policy
+	size := 0
 	if base := p.result.Policy.Base; base != nil {
 		text := base.Text()
 		size = len(text) + strings.Count(text, `"`) + strings.Count(text, `\`) + strings.Count(text, "\n")
@@ -119,19 +129,22 @@ func (p *planner) adminPolicySize() int {
 	for _, rt := range p.routers {
 		// Besides the networks, there are the DNS addresses, as routes and in their grant.
 		const dnsAddresses = 20
-		size += len(rt.Tags)*declaration + routes(len(rt.object.Spec.Routes.LAN)+dnsAddresses, rt.Tags) + grantOverhead + namesSize(rt.object.Spec.DNS.AllowFrom...)
+		size += len(rt.Tags)*declaration + routes(len(rt.object.Spec.Routes.LAN)+dnsAddresses, rt.Tags)
+		size += grantOverhead + namesSize(rt.object.Spec.DNS.AllowFrom...)
 		routerTags = append(routerTags, rt.Tags...)
 	}
 	for _, s := range p.sites {
 		size += routes(len(s.object.Spec.Prefixes), slices.Concat(spec.RouteApprovers, s.object.Spec.AdvertisedBy.Tags))
 	}
 	for _, eg := range p.egresses {
-		target := grantOverhead + namesSize(eg.Tag) + longestTag + longestPort + 2*nameOverhead + routes(1, slices.Concat(spec.RouteApprovers, routerTags))
+		target := grantOverhead + namesSize(eg.Tag) + longestTag + longestPort + 2*nameOverhead +
+			routes(1, slices.Concat(spec.RouteApprovers, routerTags))
 		size += declaration + len(eg.object.Spec.Targets)*target
 	}
 	for _, g := range p.grants {
 		spec := g.object.Spec
-		size += grantOverhead + namesSize(spec.Sources...) + namesSize(spec.Target.Tag) + namesSize(spec.Target.Prefixes...) + len(spec.Ports)*(longestPort+nameOverhead)
+		size += grantOverhead + namesSize(spec.Sources...) + namesSize(spec.Target.Tag) +
+			namesSize(spec.Target.Prefixes...) + len(spec.Ports)*(longestPort+nameOverhead)
 	}
 	return size
 }

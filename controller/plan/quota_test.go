@@ -16,7 +16,9 @@ import (
 func (w *world) crowd(namespace string, count int, shape func(*v1alpha1.TailnetIngress)) {
 	for i := range count {
 		in := w.Ingresses[0].DeepCopy()
-		in.Namespace, in.Name, in.Status = namespace, fmt.Sprint(namespace, "-", len(w.Ingresses), "-", i), v1alpha1.TailnetIngressStatus{}
+		in.Namespace = namespace
+		in.Name = fmt.Sprint(namespace, "-", len(w.Ingresses), "-", i)
+		in.Status = v1alpha1.TailnetIngressStatus{}
 		in.CreationTimestamp.Time = planned.Add(time.Duration(len(w.Ingresses)) * time.Second)
 		shape(in)
 		w.Ingresses = append(w.Ingresses, in)
@@ -47,7 +49,8 @@ func manyNames(hosts int) func(*v1alpha1.TailnetIngress) {
 	}
 }
 
-const anyUser = `policy: {baseConfigMap: base, mode: Apply, tagOwners: ["group:admins"], routeApprovers: ["tag:fabric"], ingressSourceAllowlist: ["group:*", "*@"]}`
+const anyUser = `policy: {baseConfigMap: base, mode: Apply, tagOwners: ["group:admins"], routeApprovers: ` +
+	`["tag:fabric"], ingressSourceAllowlist: ["group:*", "*@"]}`
 
 // admitted counts the ingresses of each namespace that are within the quota.
 func admitted(t *testing.T, r *plan.Result) map[string]int {
@@ -99,7 +102,8 @@ func TestOneNamespaceCannotUseUpThePolicy(t *testing.T) {
 	counts := admitted(t, r)
 	equal(t, "the others' ingresses", []int{counts["shop"], counts["late"], counts["small"]}, []int{1, 5, 20})
 	if counts["hog"] >= alone || counts["hog"] < alone-6 {
-		t.Errorf("the hog had %d ingresses and keeps %d, but should give up only what the others need", alone, counts["hog"])
+		t.Errorf("the hog had %d ingresses and keeps %d, but should give up only what the others need", alone,
+			counts["hog"])
 	}
 	fills(t, "the request", policyRequest(t, r))
 	w.record(r)
@@ -133,7 +137,10 @@ func TestALargeBaseLeavesIngressesASmallerQuota(t *testing.T) {
 func TestOneNamespaceCannotUseUpTheHosts(t *testing.T) {
 	t.Parallel()
 	zone := strings.Repeat(strings.Repeat("z", 58)+".", 3) + "com"
-	w := load(t, tailnet(policyOff, fmt.Sprintf(`dns: {hostsConfigMap: hosts, ingressNameTemplate: "{name}.{namespace}.%s", ingressAliasTemplate: "{name}.%[1]s"}`, zone)), ingress("shop/db"))
+	w := load(t,
+		tailnet(policyOff,
+			fmt.Sprintf(`dns: {hostsConfigMap: hosts, ingressNameTemplate: "{name}.{namespace}.%s", `+
+				`ingressAliasTemplate: "{name}.%[1]s"}`, zone)), ingress("shop/db"))
 	w.crowd("hog", 45, manyNames(50))
 	w.crowd("late", 2, manyNames(50))
 	for _, in := range w.Ingresses {

@@ -58,7 +58,9 @@ func (p *planner) reserveTags() {
 }
 
 func (p *planner) releasedOf(reserved map[string]string) []string {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(reserved)), func(tag string) bool { return len(p.tagHolders[tag]) > 0 })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(reserved)), func(tag string) bool {
+		return len(p.tagHolders[tag]) > 0
+	})
 }
 
 // mentionedTags returns the tags that a policy or an object gives a meaning to. It reports false

@@ -101,7 +101,8 @@ func (a *Agent) dropTakenReplicas(held []string, holders map[string][]Ref) {
 		if by := holders[r.Hostname]; i > 0 && len(by) > 0 && !slices.Contains(held, r.Hostname) {
 			a.Replicas = a.Replicas[:i]
 			a.Problem = cmp.Or(a.Problem, problemf(v1alpha1.ReasonHostnameConflict,
-				"the hostname %s belongs to %s; set another spec.hostname or fewer replicas, or remove it there", r.Hostname, by[0]))
+				"the hostname %s belongs to %s; set another spec.hostname or fewer replicas, or remove it there",
+				r.Hostname, by[0]))
 			return
 		}
 	}
@@ -142,13 +143,17 @@ func (p *planner) gracePeriod(a *Agent, replica Ref, template string) int64 {
 func (p *planner) queueRestarts(a *Agent) {
 	taken := false
 	for _, r := range a.Replicas {
-		now, wanted := p.observed.Deployments[r.Ref], DeploymentOf(r.Workload.Deployment)
+		now := p.observed.Deployments[r.Ref]
+		wanted := DeploymentOf(r.Workload.Deployment)
 		if now.Serving && now.Template != wanted.Template && now.KeyEntry == wanted.KeyEntry {
-			r.Queued, taken = taken || !p.othersSettled(a, r), true
+			r.Queued = taken || !p.othersSettled(a, r)
+			taken = true
 		}
 	}
 }
 
 func (p *planner) othersSettled(a *Agent, but *Replica) bool {
-	return !slices.ContainsFunc(a.Replicas, func(r *Replica) bool { return r != but && !p.observed.Deployments[r.Ref].Settled })
+	return !slices.ContainsFunc(a.Replicas, func(r *Replica) bool {
+		return r != but && !p.observed.Deployments[r.Ref].Settled
+	})
 }

@@ -20,18 +20,21 @@ func (w *world) install(start bool) (stopped []string) {
 	r := w.plan()
 	for ref, state := range w.Deployments {
 		if start {
-			state.Serving, state.Settled = true, true
+			state.Serving = true
+			state.Settled = true
 			w.Deployments[ref] = state
 		}
 	}
 	for _, a := range agents(r) {
 		for _, replica := range a.Replicas {
-			was, is := w.Deployments[replica.Ref], plan.DeploymentOf(replica.Workload.Deployment)
+			was := w.Deployments[replica.Ref]
+			is := plan.DeploymentOf(replica.Workload.Deployment)
 			switch {
 			case replica.Queued:
 				continue
 			case was.Template == is.Template && was.GracePeriod == is.GracePeriod:
-				is.Serving, is.Settled = was.Serving, was.Settled
+				is.Serving = was.Serving
+				is.Settled = was.Settled
 			case was.Template != "":
 				stopped = append(stopped, replica.Workload.Deployment.Name)
 			}
@@ -50,7 +53,8 @@ func running(t *testing.T, documents ...string) *world {
 }
 
 func TestReplicasShareNoChildWithEachOtherOrWithANamesake(t *testing.T) {
-	r := load(t, tailnet(), ingress("shop/web", "replicas: 3"), ingress("shop/web-2"), egress("out", "replicas: 2"), egress("out-2")).plan()
+	r := load(t, tailnet(), ingress("shop/web", "replicas: 3"), ingress("shop/web-2"), egress("out", "replicas: 2"),
+		egress("out-2")).plan()
 	equal(t, "statuses", reasons(r), list("Accepted", "Accepted", "Accepted", "Accepted"))
 	seen := map[string]bool{}
 	for _, object := range r.Objects() {
@@ -63,7 +67,9 @@ func TestReplicasShareNoChildWithEachOtherOrWithANamesake(t *testing.T) {
 	var nodes []string
 	for _, replica := range r.Ingresses[0].Replicas {
 		node := r.Envelopes()[replica.Ref].Node
-		nodes = append(nodes, strings.Join(list(replica.Workload.Deployment.Name, node.Hostname, node.State.Secret, replica.Workload.KeySecret), " "))
+		nodes = append(nodes,
+			strings.Join(list(replica.Workload.Deployment.Name, node.Hostname, node.State.Secret,
+				replica.Workload.KeySecret), " "))
 	}
 	equal(t, "the replicas", nodes, list(
 		"ingress-web ingress-web ingress-web-state ingress-web-key",
@@ -75,11 +81,14 @@ func TestReplicasAreSpreadAndADrainTakesOneAtATime(t *testing.T) {
 	r := load(t, tailnet(), ingress("shop/web", "replicas: 3"), ingress("shop/one", "replicas: 1")).plan()
 	web := r.Ingresses[0]
 	equal(t, "the budget", asJSON(t, web.Budget.Spec),
-		`{"minAvailable":2,"selector":{"matchLabels":`+asJSON(t, web.Ref.Labels())+`},"unhealthyPodEvictionPolicy":"AlwaysAllow"}`)
+		`{"minAvailable":2,"selector":{"matchLabels":`+asJSON(t,
+			web.Ref.Labels())+`},"unhealthyPodEvictionPolicy":"AlwaysAllow"}`)
 	equal(t, "the budget of one replica", r.Ingresses[1].Budget, nil)
 	apart := web.Replicas[1].Workload.Deployment.Spec.Template.Spec.Affinity.PodAntiAffinity
 	equal(t, "what is required", apart.RequiredDuringSchedulingIgnoredDuringExecution, nil)
-	equal(t, "whom it avoids", apart.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm.LabelSelector.MatchLabels, web.Ref.Labels())
+	equal(t, "whom it avoids",
+		apart.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm.LabelSelector.MatchLabels,
+		web.Ref.Labels())
 }
 
 func TestScalingRestartsNoPodAndALeavingOneFitsItsGracePeriod(t *testing.T) {
@@ -87,11 +96,13 @@ func TestScalingRestartsNoPodAndALeavingOneFitsItsGracePeriod(t *testing.T) {
 	single := w.plan()
 	equal(t, "how one replica leaves", single.Ingresses[0].Workload().Envelope.Leave, envelope.Leave{})
 	scale := func(replicas int32) (delays []string) {
-		w.Ingresses[0].Spec.Replicas, w.Egresses[0].Spec.Replicas = replicas, replicas
+		w.Ingresses[0].Spec.Replicas = replicas
+		w.Egresses[0].Spec.Replicas = replicas
 		equal(t, "stopped by scaling", append(w.install(true), w.install(true)...), nil)
 		for _, a := range agents(w.plan()) {
 			for _, replica := range a.Replicas {
-				leave, grace := replica.Workload.Envelope.Leave, max(30, w.Deployments[replica.Ref].GracePeriod)
+				leave := replica.Workload.Envelope.Leave
+				grace := max(30, w.Deployments[replica.Ref].GracePeriod)
 				if time.Duration(leave.Delay+leave.Drain) > time.Duration(grace-5)*time.Second {
 					t.Errorf("%s would be killed after %d s, while it leaves as %v", replica.Ref, grace, leave)
 				}
@@ -101,10 +112,12 @@ func TestScalingRestartsNoPodAndALeavingOneFitsItsGracePeriod(t *testing.T) {
 		return delays
 	}
 	equal(t, "delays", scale(2), list("20s", "35s", "10s", "10s"))
-	equal(t, "the first Deployment", w.plan().Ingresses[0].Workload().Deployment, single.Ingresses[0].Workload().Deployment)
+	equal(t, "the first Deployment", w.plan().Ingresses[0].Workload().Deployment,
+		single.Ingresses[0].Workload().Deployment)
 
 	w.Tailnets[0].Spec.Proxy.MTU = 1400
-	equal(t, "the delay of a Pod that awaits its restart", time.Duration(w.plan().Ingresses[0].Workload().Envelope.Leave.Delay), 20*time.Second)
+	equal(t, "the delay of a Pod that awaits its restart",
+		time.Duration(w.plan().Ingresses[0].Workload().Envelope.Leave.Delay), 20*time.Second)
 	for range 4 {
 		w.install(true)
 	}
@@ -127,7 +140,8 @@ func TestANewTemplateReachesOneReplicaAtATime(t *testing.T) {
 	}
 
 	w := running(t, ingress("shop/web", "replicas: 2"))
-	w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web").enroll(ingressRef("shop/web").Nth(2), "tag:ingress-web", "ingress-web--2")
+	w.enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web").enroll(ingressRef("shop/web").Nth(2),
+		"tag:ingress-web", "ingress-web--2")
 	equal(t, "stopped, with their nodes gone", w.install(false), list("ingress-web", "ingress-web.2"))
 }
 
@@ -151,20 +165,33 @@ func TestTheHostnamesOfReplicasAreArbitrated(t *testing.T) {
 	rival := func(fields ...string) string {
 		return ingress("bank/rival", append(fields, "hostname: ingress-web--2")...)
 	}
-	const heldByReplica = "hostname: ingress-web, replicas: [{hostname: ingress-web, ready: true}, {hostname: ingress-web--2, ready: true}]"
+	const heldByReplica = "hostname: ingress-web, replicas: [{hostname: ingress-web, ready: true}, {hostname: " +
+		"ingress-web--2, ready: true}]"
 	for name, c := range map[string]struct{ documents, want []string }{
-		"the older wins":       {list(ingress("shop/web", "replicas: 2"), rival()), list("Accepted", "HostnameConflict")},
-		"a replica holds it":   {list(rival(), ingress("shop/web", "replicas: 2", holds(heldByReplica))), list("HostnameConflict", "Accepted")},
-		"the rival holds it":   {list(ingress("shop/web", "replicas: 2"), rival(holds("hostname: ingress-web--2"))), list("HostnameConflict", "Accepted")},
-		"no replica wants it":  {list(ingress("shop/web"), rival()), list("Accepted", "Accepted")},
-		"it would be too long": {list(ingress("shop/web", "replicas: 2", "hostname: "+strings.Repeat("a", 61))), list("InvalidDNSName")},
+		"the older wins": {
+			list(ingress("shop/web", "replicas: 2"), rival()), list("Accepted", "HostnameConflict"),
+		},
+		"a replica holds it": {
+			list(rival(), ingress("shop/web", "replicas: 2", holds(heldByReplica))),
+			list("HostnameConflict", "Accepted"),
+		},
+		"the rival holds it": {
+			list(ingress("shop/web", "replicas: 2"), rival(holds("hostname: ingress-web--2"))),
+			list("HostnameConflict", "Accepted"),
+		},
+		"no replica wants it": {list(ingress("shop/web"), rival()), list("Accepted", "Accepted")},
+		"it would be too long": {
+			list(ingress("shop/web", "replicas: 2", "hostname: "+strings.Repeat("a", 61))), list("InvalidDNSName"),
+		},
 	} {
 		equal(t, name, reasons(load(t, append(c.documents, tailnet())...).plan()), c.want)
 	}
 
-	w := load(t, tailnet(), ingress("shop/web"), rival()).enroll(ingressRef("shop/web").Nth(2), "tag:ingress-web", "ingress-web--2").synced()
+	w := load(t, tailnet(), ingress("shop/web"), rival()).enroll(ingressRef("shop/web").Nth(2), "tag:ingress-web",
+		"ingress-web--2").synced()
 	r := w.plan()
-	equal(t, "against keys, while a surplus replica has its node", list(r.Ingresses[0].Replicas[0].KeyProblem.Reason, r.Ingresses[1].Replicas[0].KeyProblem.Reason), list("", "ReleasePending"))
+	equal(t, "against keys, while a surplus replica has its node", list(r.Ingresses[0].Replicas[0].KeyProblem.Reason,
+		r.Ingresses[1].Replicas[0].KeyProblem.Reason), list("", "ReleasePending"))
 }
 
 func TestAScaleUpIntoATakenHostnameWithdrawsNobody(t *testing.T) {
@@ -173,7 +200,8 @@ func TestAScaleUpIntoATakenHostnameWithdrawsNobody(t *testing.T) {
 		ingress("bank/rival", "hostname: ingress-web--2", holds("hostname: ingress-web--2")),
 	).plan()
 	for _, a := range agents(r) {
-		if a.Withdrawn || len(a.Replicas) != 1 || (a.Problem.Reason == v1alpha1.ReasonHostnameConflict) != (a.Ref.Name == "web") {
+		if a.Withdrawn || len(a.Replicas) != 1 ||
+			(a.Problem.Reason == v1alpha1.ReasonHostnameConflict) != (a.Ref.Name == "web") {
 			t.Errorf("%s: withdrawn is %t, with %d replicas and %v", a.Ref, a.Withdrawn, len(a.Replicas), a.Problem)
 		}
 	}
@@ -181,7 +209,10 @@ func TestAScaleUpIntoATakenHostnameWithdrawsNobody(t *testing.T) {
 
 func TestWhatNoImageCuresDoesNotStallARollout(t *testing.T) {
 	withoutCertificate := func(w *world, i int) {
-		meta.SetStatusCondition(&w.Ingresses[i].Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionTLSReady, Status: metav1.ConditionFalse})
+		meta.SetStatusCondition(&w.Ingresses[i].Status.Conditions, metav1.Condition{
+			Type:   v1alpha1.ConditionTLSReady,
+			Status: metav1.ConditionFalse,
+		})
 	}
 	for name, c := range map[string]struct {
 		stall func(*world)

@@ -40,7 +40,8 @@ func reservations(networks []v1alpha1.ReservedNetwork) []reservation {
 func (p *planner) overlapsReserved(prefixes []netip.Prefix) Problem {
 	for _, r := range p.reservations {
 		if i := slices.IndexFunc(prefixes, r.prefix.Overlaps); i >= 0 {
-			return problemf(v1alpha1.ReasonOverlapsReserved, "%s overlaps %s of the reserved network %q; correct the prefix", prefixes[i], r.prefix, r.network)
+			return problemf(v1alpha1.ReasonOverlapsReserved,
+				"%s overlaps %s of the reserved network %q; correct the prefix", prefixes[i], r.prefix, r.network)
 		}
 	}
 	return Problem{}

@@ -21,7 +21,8 @@ func (w *world) limits() string {
 		deployment := a.Workload().Deployment
 		limit := deployment.Spec.Template.Spec.Containers[0].Resources.Limits.Memory().String()
 		state := plan.DeploymentOf(deployment)
-		state.Serving, state.Settled = limit != "9Mi", limit != "9Mi"
+		state.Serving = limit != "9Mi"
+		state.Settled = limit != "9Mi"
 		w.Deployments[a.Ref] = state
 		limits += limit[:1]
 	}
@@ -30,7 +31,8 @@ func (w *world) limits() string {
 
 func TestNewDefaultResourcesReachAFewAgentsAtATime(t *testing.T) {
 	w := fleet(t)
-	w.Settings.AgentImage, w.Settings.AgentResources = "agent:2", limitedTo("2Gi")
+	w.Settings.AgentImage = "agent:2"
+	w.Settings.AgentResources = limitedTo("2Gi")
 	equal(t, "with a new image", list(w.limits(), w.limits(), w.limits()), list("2200002", "2222202", "2222222"))
 	w.Settings.AgentResources = limitedTo("3Gi")
 	equal(t, "by themselves", list(w.limits(), w.limits(), w.limits()), list("3322223", "3333323", "3333333"))
@@ -50,14 +52,17 @@ func TestAPinnedImageKeepsItsResourcesAndGetsNoDefaultOnes(t *testing.T) {
 	w.Settings.AgentResources = nil
 	equal(t, "with no setting", w.limits(), "0222222")
 	w.Tailnets[0].Spec.Proxy.Image = "agent:1"
-	w.Settings.AgentImage, w.Settings.AgentResources = "agent:2", limitedTo("3Gi")
+	w.Settings.AgentImage = "agent:2"
+	w.Settings.AgentResources = limitedTo("3Gi")
 	equal(t, "the Tailnet's image", w.limits(), "0222222")
 }
 
 func TestOwnResourcesReplaceTheDefaultOnesWhole(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), egress("out"))
 	w.Settings.AgentResources = limitedTo("2Gi")
-	w.Ingresses[0].Spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}}
+	w.Ingresses[0].Spec.Resources = &corev1.ResourceRequirements{
+		Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")},
+	}
 	equal(t, "an ingress's", w.limits(), "02")
 	w.Tailnets[0].Spec.Proxy.Resources = limitedTo("4Gi")
 	equal(t, "the Tailnet's", w.limits(), "04")
@@ -67,6 +72,8 @@ func TestATailnetsTCPWindowTakesVersion7(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), egress("out", `consumerNamespaces: ["*"]`)).unguarded()
 	w.Tailnets[0].Spec.Proxy.TCPWindowKiB = 8192
 	for _, a := range agents(w.plan()) {
-		equal(t, a.Ref.String(), []int{a.Workload().Envelope.Version, a.Workload().Envelope.Node.TCPWindowKiB}, []int{7, 8192})
+		equal(t, a.Ref.String(), []int{
+			a.Workload().Envelope.Version, a.Workload().Envelope.Node.TCPWindowKiB,
+		}, []int{7, 8192})
 	}
 }

@@ -95,7 +95,8 @@ func (p *planner) keepRestoredClaims() {
 		for _, c := range claimsOf(a.Tag, a.hostnames(), a.Names) {
 			if holder, held := holders[c]; held && holder != a.Ref && !a.Withdrawn {
 				a.withdraw(problemf(conflictReasons[c.what],
-					"the %s %s belongs to %s, which is being restored; choose another, or see the Tailnet's condition Restored",
+					"the %s %s belongs to %s, which is being restored; "+
+						"choose another, or see the Tailnet's condition Restored",
 					c.what, c.value, holder))
 			}
 		}

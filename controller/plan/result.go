@@ -100,7 +100,10 @@ func (p *Part) Status() Status {
 	return Status{Ref: p.Ref, Accepted: true, Problem: Problem{Reason: "Accepted"}}
 }
 
-func (p *Part) withdraw(why Problem) { p.Withdrawn, p.Problem = true, why }
+func (p *Part) withdraw(why Problem) {
+	p.Withdrawn = true
+	p.Problem = why
+}
 
 func (p *Part) stop(why Problem) {
 	p.Stopped = true
@@ -193,7 +196,10 @@ func (e *Egress) Status() Status {
 	status := e.Part.Status()
 	for _, target := range e.Targets {
 		if status.Accepted && target.Conflict != "" {
-			return Status{Ref: e.Ref, Problem: Problem{Reason: v1alpha1.ReasonServiceConflict, Message: target.Conflict}}
+			return Status{
+				Ref:     e.Ref,
+				Problem: Problem{Reason: v1alpha1.ReasonServiceConflict, Message: target.Conflict},
+			}
 		}
 	}
 	return status

@@ -55,7 +55,11 @@ func (p *planner) rollOutImage() map[Ref]imageChoice {
 		o.choose(&eg.Agent, eg.object.Spec.Image, false, false)
 	}
 	for _, ref := range o.batch() {
-		o.images[ref] = imageChoice{image: o.wanted, resources: p.resourcesFor(o.wanted, false, p.observed.Deployments[ref]), upgrading: true}
+		o.images[ref] = imageChoice{
+			image:     o.wanted,
+			resources: p.resourcesFor(o.wanted, false, p.observed.Deployments[ref]),
+			upgrading: true,
+		}
 		o.behind--
 	}
 	p.result.Rollout = Rollout{Image: o.wanted, Behind: o.behind}
@@ -154,7 +158,8 @@ func (o *rollout) choose(a *Agent, override string, heldBack, waits bool) {
 // holdsAgentsAt reports whether the controller was told to give agents this image in place of its
 // own. That is how an upgrade is done in steps, and how a bad image is taken back.
 func (p *planner) holdsAgentsAt(image string) bool {
-	return image != "" && image == p.settings.AgentImage && p.settings.AgentResources == nil && image == p.defaultImage()
+	return image != "" && image == p.settings.AgentImage && p.settings.AgentResources == nil &&
+		image == p.defaultImage()
 }
 
 // hasUnguarded reports whether some replica runs without checking its callers.
@@ -169,5 +174,6 @@ func (p *planner) hasUnguarded(a *Agent) bool {
 // certificate or CA bundle. The controller finds that out, and not the agent.
 func lacksFiles(conditions []metav1.Condition) bool {
 	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
-	return meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionTLSReady) || ready != nil && ready.Reason == v1alpha1.ReasonBackendCAInvalid
+	return meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionTLSReady) ||
+		ready != nil && ready.Reason == v1alpha1.ReasonBackendCAInvalid
 }

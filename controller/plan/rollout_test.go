@@ -24,12 +24,14 @@ func fleet(t *testing.T) *world {
 func (w *world) deploy(start bool) string {
 	images := ""
 	for _, a := range agents(w.plan()) {
-		deployment, state := a.Workload().Deployment, w.Deployments[a.Ref]
+		deployment := a.Workload().Deployment
+		state := w.Deployments[a.Ref]
 		if image := deployment.Spec.Template.Spec.Containers[0].Image; image != state.Image {
 			state = plan.Deployment{Image: image}
 		}
 		if start && state.Image != "agent:bad" {
-			state.Serving, state.Settled = true, true
+			state.Serving = true
+			state.Settled = true
 		}
 		state.Upgrading = deployment.Annotations[plan.AnnotationUpgrading] != ""
 		w.Deployments[a.Ref] = state
@@ -41,7 +43,8 @@ func (w *world) deploy(start bool) string {
 func TestANewImageReachesAFewAgentsAtATime(t *testing.T) {
 	w := fleet(t)
 	w.Settings.AgentImage = "agent:2"
-	equal(t, "while the first batch starts", list(w.deploy(false), w.deploy(false), w.deploy(true)), list("2211112", "2211112", "2211112"))
+	equal(t, "while the first batch starts", list(w.deploy(false), w.deploy(false), w.deploy(true)),
+		list("2211112", "2211112", "2211112"))
 	equal(t, "afterwards", list(w.deploy(true), w.deploy(true), w.deploy(true)), list("2222212", "2222222", "2222222"))
 	for ref, state := range w.Deployments {
 		equal(t, ref.String()+" is still marked", state.Upgrading, false)

@@ -24,10 +24,15 @@ type router struct {
 
 func (p *planner) admitRouters() {
 	for _, rt := range p.routers {
-		spec, status := rt.object.Spec, rt.object.Status
-		rt.Active, rt.Hostname, rt.Tags = !spec.Suspended(), spec.Hostname, sorted(spec.Tags)
+		spec := rt.object.Spec
+		status := rt.object.Status
+		rt.Active = !spec.Suspended()
+		rt.Hostname = spec.Hostname
+		rt.Tags = sorted(spec.Tags)
 		if pinned := p.held(status.Tailnet, status.Tags...); len(pinned) > 0 {
-			rt.Active, rt.Hostname, rt.Tags = true, status.Hostname, sorted(pinned)
+			rt.Active = true
+			rt.Hostname = status.Hostname
+			rt.Tags = sorted(pinned)
 		}
 	}
 }
@@ -98,9 +103,12 @@ func (p *planner) chooseRouterRoutes() {
 func (p *planner) settleEntries(rt *router) {
 	applied := rt.object.Status.Applied
 	// Its envelope is refused for such a route, and an approval is never taken back.
-	refused := slices.ContainsFunc(rt.Routes, func(route netip.Prefix) bool { return slices.ContainsFunc(nodeRanges, route.Overlaps) })
+	refused := slices.ContainsFunc(rt.Routes, func(route netip.Prefix) bool {
+		return slices.ContainsFunc(nodeRanges, route.Overlaps)
+	})
 	if !refused && (applied == nil || !rt.frozen()) {
-		rt.inPolicy, rt.DNSAddresses = rt.Routes, rt.fixedDNSAddresses()
+		rt.inPolicy = rt.Routes
+		rt.DNSAddresses = rt.fixedDNSAddresses()
 	}
 	if applied != nil {
 		rt.inPolicy = sortedPrefixes(slices.Concat(rt.inPolicy, parsePrefixes(applied.Routes...)))
@@ -153,10 +161,11 @@ func (p *planner) unroutedTargets() []netip.Prefix {
 
 func (p *planner) isRouterNode(node headscale.Node) bool {
 	return slices.ContainsFunc(p.routers, func(rt *router) bool {
-		return rt.serving() && hasAny(node.Tags, rt.Tags) && slices.ContainsFunc(rt.records(), func(record v1alpha1.GatewayReplicaStatus) bool {
-			// Its status names the node only some time after it has joined.
-			return node.ID == record.NodeID || record.NodeID == "" && node.Name == rt.hostnameOf(record.Number)
-		})
+		return rt.serving() && hasAny(node.Tags, rt.Tags) &&
+			slices.ContainsFunc(rt.records(), func(record v1alpha1.GatewayReplicaStatus) bool {
+				// Its status names the node only some time after it has joined.
+				return node.ID == record.NodeID || record.NodeID == "" && node.Name == rt.hostnameOf(record.Number)
+			})
 	})
 }
 
@@ -169,7 +178,8 @@ func (p *planner) setRouterConditions() {
 		for _, tag := range rt.Tags {
 			holders = append(holders, p.tagHolders[tag]...)
 		}
-		rt.KeyProblem = cmp.Or(predecessor(rt.Ref, slices.Concat(holders, p.hostnameHolders[rt.Hostname])), p.undeclared(rt.Tags...))
+		rt.KeyProblem = cmp.Or(predecessor(rt.Ref, slices.Concat(holders, p.hostnameHolders[rt.Hostname])),
+			p.undeclared(rt.Tags...))
 		if rt.object.Status.NodeID == "" {
 			rt.KeyProblem = cmp.Or(rt.KeyProblem, p.unwritten(rt.Tags...))
 		}

@@ -48,7 +48,8 @@ func dnsService(meta metav1.ObjectMeta) *corev1.Service {
 
 func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1.Service {
 	service := dnsService(meta)
-	service.Spec.Type, service.Spec.LoadBalancerIP = corev1.ServiceTypeLoadBalancer, spec.LoadBalancerIP
+	service.Spec.Type = corev1.ServiceTypeLoadBalancer
+	service.Spec.LoadBalancerIP = spec.LoadBalancerIP
 	// A node port would answer whoever reaches any machine of the cluster.
 	service.Spec.AllocateLoadBalancerNodePorts = new(false)
 	if spec.LoadBalancerClass != "" {
@@ -57,7 +58,8 @@ func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1
 	var pool []string
 	for _, key := range slices.Sorted(maps.Keys(spec.PoolLabels)) {
 		if _, ours := service.Labels[key]; !ours {
-			service.Labels[key], pool = spec.PoolLabels[key], append(pool, key)
+			service.Labels[key] = spec.PoolLabels[key]
+			pool = append(pool, key)
 		}
 	}
 	service.Annotations = map[string]string{AnnotationPoolLabels: strings.Join(pool, ",")}
@@ -67,8 +69,12 @@ func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1
 func (rt *router) dns() *envelope.DNS {
 	spec := rt.object.Spec.DNS
 	dns := &envelope.DNS{
-		Zone: spec.Zone, Listen: ":" + strconv.Itoa(dnsListenPort), Addresses: rt.fixedDNSAddresses(), AliasZones: spec.AliasZones,
-		HostsFile: dirDNS + "/" + KeyHosts, LocalHostsFile: dirDNS + "/" + KeyLocalHosts,
+		Zone:           spec.Zone,
+		Listen:         ":" + strconv.Itoa(dnsListenPort),
+		Addresses:      rt.fixedDNSAddresses(),
+		AliasZones:     spec.AliasZones,
+		HostsFile:      dirDNS + "/" + KeyHosts,
+		LocalHostsFile: dirDNS + "/" + KeyLocalHosts,
 	}
 	// An address that is absent stays the zero value.
 	dns.WildcardAddress, _ = netip.ParseAddr(spec.WildcardAddress)

@@ -14,7 +14,8 @@ func TestRelativeRecordsReachTheAgentInFull(t *testing.T) {
 		records = append(records, record.Name+" "+record.Target)
 	}
 	equal(t, "records", records, list(
-		"ts.example.com ", "api.eu.ts.example.com ", "www.ts.example.com api.ts.example.com", "out.ts.example.com other.org"))
+		"ts.example.com ", "api.eu.ts.example.com ", "www.ts.example.com api.ts.example.com",
+		"out.ts.example.com other.org"))
 	equal(t, "the version, which a running router must read", fmt.Sprint(e.Version), "5")
 }
 

@@ -22,11 +22,17 @@ func NamesOf(rt *v1alpha1.TailnetGateway) RouterNames { return NamesOfReplica(rt
 
 // NamesOfReplica returns one replica's names. All share the Services, the DNS data and the NetworkPolicy.
 func NamesOfReplica(rt *v1alpha1.TailnetGateway, number int32) RouterNames {
-	name, suffix := rt.Name, replicaSuffix(number)
+	name := rt.Name
+	suffix := replicaSuffix(number)
 	own := name + suffix
 	names := RouterNames{
-		Workload: own, StateSecret: own + "-state", KeySecret: own + "-join-key", Config: own + "-envelope", Receipt: own + "-fresh",
-		DNSService: cmp.Or(rt.Spec.DNS.ServiceName, name+"-dns"), DNSData: name + "-coredns",
+		Workload:      own,
+		StateSecret:   own + "-state",
+		KeySecret:     own + "-join-key",
+		Config:        own + "-envelope",
+		Receipt:       own + "-fresh",
+		DNSService:    cmp.Or(rt.Spec.DNS.ServiceName, name+"-dns"),
+		DNSData:       name + "-coredns",
 		NetworkPolicy: "gateway-" + name,
 	}
 	if ref := rt.Spec.StateSecretRef; ref != nil {

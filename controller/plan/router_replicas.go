@@ -16,7 +16,8 @@ func (rt *router) records() []v1alpha1.GatewayReplicaStatus {
 		}
 	}
 	// After a restore, replicas run that the status does not have yet.
-	for number := int32(2); len(status.Conditions) == 0 && len(status.Replicas) == 0 && number <= rt.object.Spec.Replicas; number++ {
+	blank := len(status.Conditions) == 0 && len(status.Replicas) == 0
+	for number := int32(2); blank && number <= rt.object.Spec.Replicas; number++ {
 		records = append(records, status.Replica(number))
 	}
 	return records
@@ -49,7 +50,8 @@ func (p *planner) nameRouterReplicas(decided []*contender) {
 			for _, c := range decided {
 				for _, s := range c.stakes {
 					if s.claim == wanted && c.state == won && c.part != &rt.Part {
-						rt.unnamed[number] = problemf(v1alpha1.ReasonHostnameConflict, "the hostname %s belongs to %s; change it there", wanted.value, c.part.Ref)
+						rt.unnamed[number] = problemf(v1alpha1.ReasonHostnameConflict,
+							"the hostname %s belongs to %s; change it there", wanted.value, c.part.Ref)
 					}
 				}
 			}

@@ -115,7 +115,8 @@ func (p *planner) routerWorkload(rt *router) (*RouterWorkload, Problem) {
 	if problem.Exists() {
 		return nil, problem
 	}
-	spec, names := rt.object.Spec, NamesOf(rt.object)
+	spec := rt.object.Spec
+	names := NamesOf(rt.object)
 	meta := func(name string) metav1.ObjectMeta { return p.routerMeta(rt, 1, name) }
 	w.Budget = routerBudget(meta(names.Workload), int(spec.Replicas))
 	w.Support = append(w.Support, w.Budget)
@@ -124,7 +125,8 @@ func (p *planner) routerWorkload(rt *router) (*RouterWorkload, Problem) {
 		Ports: []networkingv1.NetworkPolicyPort{networkPort(v1alpha1.ProtocolTCP, dnsListenPort)},
 	}
 	w.NetworkPolicy = p.networkPolicy(meta(names.NetworkPolicy), []networkingv1.NetworkPolicyIngressRule{dnsOverTCP})
-	w.DNSService, w.DNSData = dnsService(meta(names.DNSService)), configMap(meta(names.DNSData), p.result.DNSData())
+	w.DNSService = dnsService(meta(names.DNSService))
+	w.DNSData = configMap(meta(names.DNSData), p.result.DNSData())
 	w.DNSData.Annotations = map[string]string{AnnotationDNSSerial: "1", AnnotationDNSHash: DNSHash(w.DNSData.Data)}
 	if addr, err := netip.ParseAddr(spec.DNS.ServiceClusterIP); err == nil {
 		w.DNSService.Spec.ClusterIP = addr.String()
@@ -138,8 +140,12 @@ func (p *planner) routerWorkload(rt *router) (*RouterWorkload, Problem) {
 // replicaWorkload returns what each replica has for itself.
 func (p *planner) replicaWorkload(rt *router, number int32) (*RouterWorkload, Problem) {
 	names := NamesOfReplica(rt.object, number)
-	if own := rt.object.Spec.AuthKeySecretRef; names.StateSecret == names.KeySecret || own != nil && (own.Name == names.StateSecret || own.Name == names.KeySecret) {
-		return nil, problemf(v1alpha1.ReasonInvalidSpec, "spec.stateSecretRef and spec.authKeySecretRef must name different Secrets, and neither may be %s", names.KeySecret)
+	own := rt.object.Spec.AuthKeySecretRef
+	if names.StateSecret == names.KeySecret ||
+		own != nil && (own.Name == names.StateSecret || own.Name == names.KeySecret) {
+		return nil, problemf(v1alpha1.ReasonInvalidSpec,
+			"spec.stateSecretRef and spec.authKeySecretRef must name different Secrets, and neither may be %s",
+			names.KeySecret)
 	}
 	e := envelope.Envelope{
 		Node:    envelope.Node{Hostname: rt.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
@@ -163,7 +169,9 @@ func (p *planner) replicaWorkload(rt *router, number int32) (*RouterWorkload, Pr
 			ObjectMeta: meta(names.Workload),
 			Spec: appsv1.StatefulSetSpec{
 				// The first's selector matches every replica's Pod. A StatefulSet claims only those with its name.
-				Replicas: new(int32(1)), ServiceName: names.DNSService, Selector: &metav1.LabelSelector{MatchLabels: rt.labels(number)},
+				Replicas:       new(int32(1)),
+				ServiceName:    names.DNSService,
+				Selector:       &metav1.LabelSelector{MatchLabels: rt.labels(number)},
 				UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
 				Template:       p.routerPod(rt, number, e),
 			},
@@ -185,7 +193,8 @@ func (rt *router) labels(number int32) map[string]string {
 
 func (p *planner) routerPod(rt *router, number int32, e envelope.Envelope) corev1.PodTemplateSpec {
 	names := NamesOfReplica(rt.object, number)
-	node, config := jsonText(e.Node), configMapFiles(names.Config)
+	node := jsonText(e.Node)
+	config := configMapFiles(names.Config)
 	config.ConfigMap.Items = []corev1.KeyToPath{{Key: RouterEnvelopeKey(node), Path: KeyEnvelope}}
 	if e.Node.CAFile != "" {
 		config.ConfigMap.Items = append(config.ConfigMap.Items, corev1.KeyToPath{Key: keyServerCA, Path: keyServerCA})
@@ -199,7 +208,10 @@ func (p *planner) routerPod(rt *router, number int32, e envelope.Envelope) corev
 	template := p.podTemplate(rt.Ref, names.Workload, e, pod)
 	maps.Copy(template.Labels, rt.labels(number))
 	// This lets the agent send ICMP echo with no capability.
-	template.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ping_group_range", Value: fmt.Sprintf("%d %d", nonRootUser, nonRootUser)}}
+	template.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{
+		Name:  "net.ipv4.ping_group_range",
+		Value: fmt.Sprintf("%d %d", nonRootUser, nonRootUser),
+	}}
 	agent := &template.Spec.Containers[0]
 	agent.Ports = append(agent.Ports,
 		corev1.ContainerPort{Name: "dns", ContainerPort: dnsListenPort, Protocol: corev1.ProtocolUDP},
@@ -218,7 +230,8 @@ func (p *planner) routerPod(rt *router, number int32, e envelope.Envelope) corev
 func routerBudget(meta metav1.ObjectMeta, replicas int) *policyv1.PodDisruptionBudget {
 	budget := replicaBudget(meta, replicas)
 	if replicas <= 1 {
-		budget.Spec.MinAvailable, budget.Spec.MaxUnavailable = nil, new(intstr.FromInt32(1))
+		budget.Spec.MinAvailable = nil
+		budget.Spec.MaxUnavailable = new(intstr.FromInt32(1))
 	}
 	return budget
 }

@@ -12,13 +12,15 @@ import (
 func TestAScraperIsAdmittedToTheStatusPortAloneAndRestartsNothing(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"))
 	before := w.plan().Ingresses[0].Workload()
-	w.Settings.ScraperNamespace, w.Settings.ScraperLabels = "monitoring", map[string]string{"app": "prometheus"}
+	w.Settings.ScraperNamespace = "monitoring"
+	w.Settings.ScraperLabels = map[string]string{"app": "prometheus"}
 	after := w.plan().Ingresses[0].Workload()
 	var admitted []string
 	for _, rule := range child[*networkingv1.NetworkPolicy](t, after).Spec.Ingress {
 		for _, peer := range rule.From {
 			if peer.NamespaceSelector.MatchLabels["kubernetes.io/metadata.name"] == "monitoring" {
-				admitted = append(admitted, fmt.Sprint(peer.PodSelector.MatchLabels, len(rule.Ports), rule.Ports[0].Port.IntVal))
+				admitted = append(admitted,
+					fmt.Sprint(peer.PodSelector.MatchLabels, len(rule.Ports), rule.Ports[0].Port.IntVal))
 			}
 		}
 	}

@@ -12,7 +12,8 @@ func TestNoAgentIsMadeForAStoredServerWithAPath(t *testing.T) {
 	w.Tailnets[0].Spec.Server += "/headscale"
 	r := w.plan()
 	for _, problem := range []plan.Problem{r.Ingresses[0].Problem, r.Egresses[0].Problem, r.Routers[0].Problem} {
-		if problem.Reason != "InvalidSpec" || !strings.Contains(problem.Message, `must have no path, and has "/headscale"`) {
+		if problem.Reason != "InvalidSpec" ||
+			!strings.Contains(problem.Message, `must have no path, and has "/headscale"`) {
 			t.Errorf("got %+v", problem)
 		}
 	}

@@ -45,7 +45,9 @@ func (p *planner) arbitrateSites() {
 }
 
 func (p *planner) setSiteConditions() {
-	advertisers := slices.DeleteFunc(slices.Clone(p.nodes), func(node headscale.Node) bool { return len(node.AvailableRoutes) == 0 })
+	advertisers := slices.DeleteFunc(slices.Clone(p.nodes), func(node headscale.Node) bool {
+		return len(node.AvailableRoutes) == 0
+	})
 	for _, s := range p.sites {
 		if s.Problem.Reason == v1alpha1.ReasonDeleting {
 			s.set(v1alpha1.ConditionReady, metav1.ConditionFalse, s.Problem)
@@ -56,7 +58,8 @@ func (p *planner) setSiteConditions() {
 			s.set(v1alpha1.ConditionRouteConflict, metav1.ConditionTrue, s.Problem)
 			conflict = Problem{Reason: v1alpha1.ReasonRouteConflict, Message: s.Problem.Message}
 		} else {
-			s.set(v1alpha1.ConditionRouteConflict, metav1.ConditionFalse, problemf(v1alpha1.ReasonNoOverlap, "no reserved network or other site overlaps"))
+			s.set(v1alpha1.ConditionRouteConflict, metav1.ConditionFalse,
+				problemf(v1alpha1.ReasonNoOverlap, "no reserved network or other site overlaps"))
 		}
 		s.Observed = p.observed.Headscale != nil && !p.observed.Headscale.Stale
 		var unserved Problem
@@ -64,7 +67,9 @@ func (p *planner) setSiteConditions() {
 			unserved = p.setRouteConditions(s, advertisers)
 			p.oweApprovals(advertisers, s.approvers, s.Prefixes)
 		} else {
-			for _, unknown := range []string{v1alpha1.ConditionAdvertised, v1alpha1.ConditionApproved, v1alpha1.ConditionUnmanagedOverlap} {
+			for _, unknown := range []string{
+				v1alpha1.ConditionAdvertised, v1alpha1.ConditionApproved, v1alpha1.ConditionUnmanagedOverlap,
+			} {
 				s.set(unknown, metav1.ConditionUnknown, notObserved)
 			}
 		}
@@ -74,7 +79,8 @@ func (p *planner) setSiteConditions() {
 		case !s.Observed:
 			s.set(v1alpha1.ConditionReady, metav1.ConditionUnknown, notObserved)
 		default:
-			s.set(v1alpha1.ConditionReady, metav1.ConditionTrue, problemf(v1alpha1.ReasonReady, "every prefix is advertised and approved"))
+			s.set(v1alpha1.ConditionReady, metav1.ConditionTrue,
+				problemf(v1alpha1.ReasonReady, "every prefix is advertised and approved"))
 		}
 		if s.PolicyProblem.Exists() {
 			s.set(v1alpha1.ConditionPolicyGranted, metav1.ConditionFalse, s.PolicyProblem)
@@ -82,7 +88,8 @@ func (p *planner) setSiteConditions() {
 	}
 }
 
-// setRouteConditions sets the conditions of a site from the nodes that advertise routes, and returns what keeps it from being served.
+// setRouteConditions sets the conditions of a site from the nodes that advertise routes, and returns what keeps it
+// from being served.
 func (p *planner) setRouteConditions(s *site, advertisers []headscale.Node) Problem {
 	tags := s.object.Spec.AdvertisedBy.Tags
 	if len(tags) == 0 {
@@ -100,26 +107,34 @@ func (p *planner) setRouteConditions(s *site, advertisers []headscale.Node) Prob
 					s.Approved = append(s.Approved, route)
 				}
 			case !ours && route.Bits() > 0 && slices.ContainsFunc(prefixes, route.Overlaps):
-				strangers = append(strangers, fmt.Sprintf("node %s (id %s) advertises %s", node.GivenName, node.ID, route))
+				strangers = append(strangers,
+					fmt.Sprintf("node %s (id %s) advertises %s", node.GivenName, node.ID, route))
 			}
 		}
 	}
-	s.Advertised, s.Approved = sortedPrefixes(s.Advertised), sortedPrefixes(s.Approved)
+	s.Advertised = sortedPrefixes(s.Advertised)
+	s.Approved = sortedPrefixes(s.Approved)
 
 	var unadvertised, unapproved Problem
 	if missing := without(prefixes, s.Advertised); len(missing) > 0 {
-		unadvertised = problemf(v1alpha1.ReasonNotAdvertised, "no node with one of %q advertises exactly %s; check the router's routes and tags", tags, strings.Join(texts.Of(missing), ", "))
+		unadvertised = problemf(v1alpha1.ReasonNotAdvertised,
+			"no node with one of %q advertises exactly %s; check the router's routes and tags",
+			tags, strings.Join(texts.Of(missing), ", "))
 	}
 	if missing := without(s.Advertised, s.Approved); len(missing) > 0 {
-		unapproved = problemf(v1alpha1.ReasonNotApproved, "%s is advertised, but not approved; %s", strings.Join(texts.Of(missing), ", "), p.whyUnapproved(s))
+		unapproved = problemf(v1alpha1.ReasonNotApproved,
+			"%s is advertised, but not approved; %s", strings.Join(texts.Of(missing), ", "), p.whyUnapproved(s))
 	}
 	s.setFrom(v1alpha1.ConditionAdvertised, unadvertised, "every prefix is advertised")
 	s.setFrom(v1alpha1.ConditionApproved, cmp.Or(unapproved, unadvertised), "every prefix is approved")
-	if strangers = sorted(strangers); len(strangers) > 0 {
+	strangers = sorted(strangers)
+	if len(strangers) > 0 {
 		s.set(v1alpha1.ConditionUnmanagedOverlap, metav1.ConditionTrue,
-			problemf(v1alpha1.ReasonUnmanaged, "without one of %q: %s", tags, strings.Join(strangers[:min(len(strangers), 10)], "; ")))
+			problemf(v1alpha1.ReasonUnmanaged,
+				"without one of %q: %s", tags, strings.Join(strangers[:min(len(strangers), 10)], "; ")))
 	} else {
-		s.set(v1alpha1.ConditionUnmanagedOverlap, metav1.ConditionFalse, problemf(v1alpha1.ReasonNoOverlap, "no other node advertises an overlapping route"))
+		s.set(v1alpha1.ConditionUnmanagedOverlap, metav1.ConditionFalse,
+			problemf(v1alpha1.ReasonNoOverlap, "no other node advertises an overlapping route"))
 	}
 	return cmp.Or(unadvertised, unapproved)
 }
@@ -149,7 +164,9 @@ func (p *planner) oweApprovals(nodes []headscale.Node, tags []string, prefixes [
 		if len(owed) == 0 {
 			continue
 		}
-		i, found := slices.BinarySearchFunc(p.result.Approvals, node.ID, func(a Approval, id string) int { return cmp.Compare(a.NodeID, id) })
+		i, found := slices.BinarySearchFunc(p.result.Approvals, node.ID, func(a Approval, id string) int {
+			return cmp.Compare(a.NodeID, id)
+		})
 		if !found {
 			p.result.Approvals = slices.Insert(p.result.Approvals, i, Approval{NodeID: node.ID})
 		}

@@ -27,7 +27,8 @@ func spreading(owner Ref) *corev1.Affinity {
 // not ready. With maxUnavailable, a Deployment that has no Pod would not count.
 func replicaBudget(meta metav1.ObjectMeta, replicas int) *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{
-		TypeMeta: metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "PodDisruptionBudget"}, ObjectMeta: meta,
+		TypeMeta:   metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "PodDisruptionBudget"},
+		ObjectMeta: meta,
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector:     &metav1.LabelSelector{MatchLabels: meta.Labels},
 			MinAvailable: new(intstr.FromInt(replicas - 1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),

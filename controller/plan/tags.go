@@ -45,7 +45,8 @@ func (p *planner) isIngress(node headscale.Node) bool {
 	return len(node.Tags) == 1 && slices.ContainsFunc(p.tagHolders[node.Tags[0]], func(ref Ref) bool {
 		for i := range v1alpha1.MaxReplicas {
 			own, enrolled := p.observed.Enrollments[ref.Nth(i+1)]
-			if enrolled && own.Tag == node.Tags[0] && (len(own.Addresses) == 0 || slices.Contains(node.Addresses, own.Addresses[0])) {
+			if enrolled && own.Tag == node.Tags[0] &&
+				(len(own.Addresses) == 0 || slices.Contains(node.Addresses, own.Addresses[0])) {
 				return ref.Kind == v1alpha1.KindTailnetIngress
 			}
 		}
@@ -70,7 +71,8 @@ func (p *planner) denyTag(in *ingress) Problem {
 	}
 	// Only a newcomer gives way, or two holders would evict each other.
 	status := in.object.Status
-	if by := another(in.Ref, p.siblingTags[in.Tag]); by != "" && !slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag) {
+	by := another(in.Ref, p.siblingTags[in.Tag])
+	if by != "" && !slices.Contains(p.held(status.Tailnet, status.Tag), in.Tag) {
 		return denied("is used by " + by + ", in another Tailnet on the same server")
 	}
 	if last := p.tagNamespaces[in.Tag]; last != "" && last != in.Ref.Namespace && len(p.tagHolders[in.Tag]) == 0 {
@@ -88,7 +90,8 @@ func (p *planner) denyTag(in *ingress) Problem {
 // tagsOfSiblings returns who holds each tag in the other Tailnets on our
 // server. To Headscale a tag is one and the same in all of them.
 func (p *planner) tagsOfSiblings() map[string][]Ref {
-	siblings, tags := map[string]bool{}, map[string][]Ref{}
+	siblings := map[string]bool{}
+	tags := map[string][]Ref{}
 	for _, other := range p.objects.Tailnets {
 		siblings[other.Name] = other.Name != p.tailnet.Name && sameServer(other, p.tailnet)
 	}

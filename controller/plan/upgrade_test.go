@@ -20,7 +20,13 @@ func unguardedFleet(t *testing.T, documents ...string) *world {
 func (w *world) unguarded() *world {
 	for _, a := range agents(w.plan()) {
 		for _, r := range a.Replicas {
-			w.Deployments[r.Ref] = plan.Deployment{Image: "agent:1", Unguarded: true, UnguardedImage: "agent:1", Serving: true, Settled: true}
+			w.Deployments[r.Ref] = plan.Deployment{
+				Image:          "agent:1",
+				Unguarded:      true,
+				UnguardedImage: "agent:1",
+				Serving:        true,
+				Settled:        true,
+			}
 		}
 	}
 	return w
@@ -32,7 +38,8 @@ func (w *world) step() string {
 	var states []string
 	for _, a := range agents(w.plan()) {
 		for _, r := range a.Replicas {
-			was, d := w.Deployments[r.Ref], r.Workload.Deployment.DeepCopy()
+			was := w.Deployments[r.Ref]
+			d := r.Workload.Deployment.DeepCopy()
 			now := plan.DeploymentOf(d)
 			if now.Image == was.Image && now.Unguarded == was.Unguarded && now.Image != "agent:bad" {
 				d.Status.AvailableReplicas = 1
@@ -116,7 +123,8 @@ func TestAnUnguardedAgentIsNotRetiredUnlessItMustRefuseEveryone(t *testing.T) {
 
 	w.Ingresses[0].Spec.Suspend = true
 	in = w.plan().Ingresses[0]
-	equal(t, "its markers once suspended", list(in.PresentMarkers(running).ConfigProtocol, in.Markers.ConfigProtocol), list("http-v1", "http-v8"))
+	equal(t, "its markers once suspended", list(in.PresentMarkers(running).ConfigProtocol, in.Markers.ConfigProtocol),
+		list("http-v1", "http-v8"))
 	equal(t, "its successor", accessOf(in), map[string]envelope.Access{"a": {}})
 }
 

@@ -13,11 +13,15 @@ import (
 
 // buildWorkloads completes an envelope that has its role, and gives each replica
 // the objects that run it, or the agent a Problem.
-func (p *planner) buildWorkloads(a *Agent, e envelope.Envelope, pod agentPod, images map[Ref]imageChoice, admit []networkingv1.NetworkPolicyIngressRule) {
+func (p *planner) buildWorkloads(
+	a *Agent, e envelope.Envelope, pod agentPod, images map[Ref]imageChoice,
+	admit []networkingv1.NetworkPolicyIngressRule,
+) {
 	var workloads []*Workload
 	for _, r := range a.Replicas {
 		w, problem := p.workload(a, r, e, pod, images[r.Ref], admit)
-		if a.Problem = problem; problem.Exists() {
+		a.Problem = problem
+		if problem.Exists() {
 			return
 		}
 		workloads = append(workloads, w)
@@ -31,7 +35,10 @@ func (p *planner) buildWorkloads(a *Agent, e envelope.Envelope, pod agentPod, im
 	}
 }
 
-func (p *planner) workload(a *Agent, r *Replica, e envelope.Envelope, pod agentPod, image imageChoice, admit []networkingv1.NetworkPolicyIngressRule) (*Workload, Problem) {
+func (p *planner) workload(
+	a *Agent, r *Replica, e envelope.Envelope, pod agentPod, image imageChoice,
+	admit []networkingv1.NetworkPolicyIngressRule,
+) (*Workload, Problem) {
 	name := r.Ref.WorkloadName()
 	childMeta := func(name string) metav1.ObjectMeta { return r.Ref.ChildMeta(a.UID, r.Ref.Namespace, name) }
 	meta := childMeta(name)
@@ -70,13 +77,15 @@ func (p *planner) workload(a *Agent, r *Replica, e envelope.Envelope, pod agentP
 		e.Leave = leaving(a.Ref.Kind, grace)
 		files, problem = p.configFiles(&e)
 	}
-	w.Envelope, w.ConfigMap = e, configMap(meta, files)
+	w.Envelope = e
+	w.ConfigMap = configMap(meta, files)
 	return w, problem
 }
 
 // mounting returns a copy that has one replica's envelope and key.
 func (a agentPod) mounting(configMap, keySecret, registration string) agentPod {
-	a.volumes, a.mounts = slices.Clone(a.volumes), slices.Clone(a.mounts)
+	a.volumes = slices.Clone(a.volumes)
+	a.mounts = slices.Clone(a.mounts)
 	a.mount("config", dirConfig, configMapFiles(configMap))
 	key := secretFiles(keySecret, KeyAuthKey)
 	key.Secret.Items[0].Key = AuthKeyEntry(registration)
@@ -84,8 +93,11 @@ func (a agentPod) mounting(configMap, keySecret, registration string) agentPod {
 	return a
 }
 
-func (p *planner) deployment(a *Agent, replica Ref, meta metav1.ObjectMeta, e envelope.Envelope, pod agentPod, image imageChoice) *appsv1.Deployment {
-	pod.image, pod.defaults = image.image, image.resources
+func (p *planner) deployment(
+	a *Agent, replica Ref, meta metav1.ObjectMeta, e envelope.Envelope, pod agentPod, image imageChoice,
+) *appsv1.Deployment {
+	pod.image = image.image
+	pod.defaults = image.resources
 	template := p.podTemplate(replica, meta.Name, e, pod)
 	if replica.Replica != 0 {
 		// The scheduler heeds this both ways, so the first needs none.
@@ -128,16 +140,21 @@ func (p *planner) configFiles(e *envelope.Envelope) (map[string]string, Problem)
 		return nil, problem
 	}
 	spec := p.tailnet.Spec
-	e.Node.Server, e.Node.InsecureHTTP, e.Node.MTU = spec.Server, spec.InsecureHTTP, int(spec.Proxy.MTU)
-	e.Node.Port, e.Node.TCPWindowKiB = uint16(spec.Proxy.WireGuardPort), int(spec.Proxy.TCPWindowKiB)
+	e.Node.Server = spec.Server
+	e.Node.InsecureHTTP = spec.InsecureHTTP
+	e.Node.MTU = int(spec.Proxy.MTU)
+	e.Node.Port = uint16(spec.Proxy.WireGuardPort)
+	e.Node.TCPWindowKiB = int(spec.Proxy.TCPWindowKiB)
 	e.Node.AuthKeyFile = dirKey + "/" + KeyAuthKey
 	e.ProbeInterval = duration(spec.Proxy.ProbeInterval)
 	files := map[string]string{}
 	if ref := spec.CAConfigMapRef; ref != nil {
 		// A Pod can mount only what is in its own namespace, so the CA is copied.
-		e.Node.CAFile, files[keyServerCA] = dirConfig+"/"+keyServerCA, p.objects.ConfigMaps[ref.Name][ref.Key]
+		e.Node.CAFile = dirConfig + "/" + keyServerCA
+		files[keyServerCA] = p.objects.ConfigMaps[ref.Name][ref.Key]
 		if files[keyServerCA] == "" {
-			return nil, problemf(v1alpha1.ReasonServerCAMissing, "the Tailnet's caConfigMapRef names %s/%s, key %s, which is missing or empty",
+			return nil, problemf(v1alpha1.ReasonServerCAMissing,
+				"the Tailnet's caConfigMapRef names %s/%s, key %s, which is missing or empty",
 				p.settings.Namespace, ref.Name, ref.Key)
 		}
 	}

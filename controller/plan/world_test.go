@@ -24,15 +24,18 @@ const system = "tailnet-system"
 
 // Fields of a Tailnet's spec.
 const (
-	inApply   = `policy: {baseConfigMap: base, mode: Apply, tagOwners: ["group:admins"], routeApprovers: ["tag:fabric"], ingressSourceAllowlist: ["group:*", "tag:c?"]}`
-	inDryRun  = `policy: {baseConfigMap: base, tagOwners: ["group:admins"], routeApprovers: ["tag:fabric"], ingressSourceAllowlist: ["group:*", "tag:c?"]}`
+	inApply = `policy: {baseConfigMap: base, mode: Apply, tagOwners: ["group:admins"], routeApprovers: ` +
+		`["tag:fabric"], ingressSourceAllowlist: ["group:*", "tag:c?"]}`
+	inDryRun = `policy: {baseConfigMap: base, tagOwners: ["group:admins"], routeApprovers: ["tag:fabric"], ` +
+		`ingressSourceAllowlist: ["group:*", "tag:c?"]}`
 	policyOff = `policy: {}`
 	anyTag    = `ingressTagAllowlist: ["tag:*"]`
 )
 
 // declarations open every policy of these tests.
 const declarations = `"groups": {"group:admins": ["root@"], "group:staff": ["ann@"]},
-	"tagOwners": {"tag:fabric": ["group:admins"], "tag:ci": ["group:admins"], "tag:depot": ["group:admins"], "tag:db": ["group:admins"]}`
+	"tagOwners": {"tag:fabric": ["group:admins"], "tag:ci": ["group:admins"],
+	"tag:depot": ["group:admins"], "tag:db": ["group:admins"]}`
 
 const denyAll = `{` + declarations + `, "grants": []}`
 
@@ -48,7 +51,8 @@ func document(kind, id string, fields ...string) string {
 	if namespace, name, found := strings.Cut(id, "/"); found {
 		metadata = fmt.Sprintf("namespace: %q, name: %q", namespace, name)
 	}
-	top, spec := "", ""
+	top := ""
+	spec := ""
 	for key, value := range values {
 		switch key {
 		case "metadata":
@@ -59,15 +63,18 @@ func document(kind, id string, fields ...string) string {
 			spec += "  " + key + ":" + value + "\n"
 		}
 	}
-	return fmt.Sprintf("apiVersion: tsunaro.io/v1alpha1\nkind: %s\nmetadata: {%s}\n%sspec:\n%s", kind, metadata, top, spec)
+	return fmt.Sprintf("apiVersion: tsunaro.io/v1alpha1\nkind: %s\nmetadata: {%s}\n%sspec:\n%s", kind, metadata, top,
+		spec)
 }
 
 func tailnetNamed(name string, fields ...string) string {
 	return document("Tailnet", name, append([]string{
 		"server: https://hs.example.com", "apiSecretRef: {name: api}", inApply,
-		`ingressTagTemplate: "tag:ingress-{name}"`, `ingressHostnameTemplate: "ingress-{name}"`, `trustedNamespaces: ["*"]`,
+		`ingressTagTemplate: "tag:ingress-{name}"`, `ingressHostnameTemplate: "ingress-{name}"`,
+		`trustedNamespaces: ["*"]`,
 		"defaults: {tls: {issuerRef: {name: ca, kind: ClusterIssuer}}}",
-		`dns: {hostsConfigMap: hosts, ingressNameTemplate: "{name}.{namespace}.ts.example.com", ingressAliasTemplate: "{name}.ts.example.com"}`,
+		`dns: {hostsConfigMap: hosts, ingressNameTemplate: "{name}.{namespace}.ts.example.com", ` +
+			`ingressAliasTemplate: "{name}.ts.example.com"}`,
 		"reservedNetworks: [{name: cluster, prefixes: [192.0.2.0/24, 'fd00:c::/48']}]",
 	}, fields...)...)
 }
@@ -77,7 +84,8 @@ func tailnet(fields ...string) string { return tailnetNamed("corp", fields...) }
 const inCorp = "tailnetRef: {name: corp}"
 
 func ingress(id string, fields ...string) string {
-	return document("TailnetIngress", id, append([]string{inCorp, `allowFrom: ["group:staff"]`, exposes(l4("db", 5432))}, fields...)...)
+	return document("TailnetIngress", id,
+		append([]string{inCorp, `allowFrom: ["group:staff"]`, exposes(l4("db", 5432))}, fields...)...)
 }
 
 func exposes(entries ...string) string { return "exposes: [" + strings.Join(entries, ", ") + "]" }
@@ -94,10 +102,12 @@ func web(name string, fields ...string) string {
 	return fmt.Sprintf("{name: %s, mode: http, port: 443, %s}", name, strings.Join(fields, ", "))
 }
 
-const tlsBackend = "backend: {service: app, port: 8080, tls: {serverName: app.internal, caConfigMapRef: {name: ca, key: ca.crt}}}"
+const tlsBackend = "backend: {service: app, port: 8080, tls: {serverName: app.internal, caConfigMapRef: {name: ca, " +
+	"key: ca.crt}}}"
 
 func egress(name string, fields ...string) string {
-	return document("TailnetEgress", system+"/"+name, append([]string{inCorp, "consumerNamespaces: [shop]", targets(target(name, "10.9.0.1"))}, fields...)...)
+	return document("TailnetEgress", system+"/"+name,
+		append([]string{inCorp, "consumerNamespaces: [shop]", targets(target(name, "10.9.0.1"))}, fields...)...)
 }
 
 func targets(entries ...string) string { return "targets: [" + strings.Join(entries, ", ") + "]" }
@@ -107,7 +117,8 @@ func target(name, address string, aliases ...string) string {
 }
 
 func site(name, prefixes string, fields ...string) string {
-	return document("TailnetSite", name, append([]string{inCorp, "owner: team-" + name, "prefixes: [" + prefixes + "]"}, fields...)...)
+	return document("TailnetSite", name,
+		append([]string{inCorp, "owner: team-" + name, "prefixes: [" + prefixes + "]"}, fields...)...)
 }
 
 func router(name string, fields ...string) string {
@@ -140,7 +151,11 @@ func load(t testing.TB, documents ...string) *world {
 			Settings: plan.Settings{Namespace: system, AgentImage: "agent:1"}, TailnetName: "corp",
 			ConfigMaps: map[string]map[string]string{"base": {"policy": denyAll}},
 		},
-		Observed: plan.Observed{Enrollments: map[plan.Ref]plan.Enrollment{}, Deployments: map[plan.Ref]plan.Deployment{}, Services: map[string]plan.Service{}},
+		Observed: plan.Observed{
+			Enrollments: map[plan.Ref]plan.Enrollment{},
+			Deployments: map[plan.Ref]plan.Deployment{},
+			Services:    map[string]plan.Service{},
+		},
 	}
 	for _, object := range set.Objects {
 		switch o := object.(type) {
@@ -187,7 +202,12 @@ func (w *world) synced(nodes ...headscale.Node) *world {
 }
 
 func (w *world) enroll(ref plan.Ref, tag, hostname string, addresses ...string) *world {
-	w.Enrollments[ref] = plan.Enrollment{Tag: tag, Hostname: hostname, Registration: "first", Addresses: addrs(addresses...)}
+	w.Enrollments[ref] = plan.Enrollment{
+		Tag:          tag,
+		Hostname:     hostname,
+		Registration: "first",
+		Addresses:    addrs(addresses...),
+	}
 	return w
 }
 
@@ -210,7 +230,9 @@ func (w *world) record(r *plan.Result) {
 		o.Status = v1alpha1.TailnetSiteStatus{Tailnet: "corp", Prefixes: texts.Of(r.Sites[i].Prefixes)}
 	}
 	for _, o := range w.Routers {
-		if rt := r.Routers[slices.IndexFunc(r.Routers, func(rt *plan.Router) bool { return rt.Ref.Name == o.Name })]; rt.Active && !rt.Withdrawn {
+		if rt := r.Routers[slices.IndexFunc(r.Routers, func(rt *plan.Router) bool {
+			return rt.Ref.Name == o.Name
+		})]; rt.Active && !rt.Withdrawn {
 			o.Status = v1alpha1.TailnetGatewayStatus{Tailnet: "corp", Hostname: rt.Hostname, Tags: rt.Tags}
 		}
 	}
@@ -239,7 +261,12 @@ func egressRef(name string) plan.Ref {
 // node is a Headscale node at 100.64.0.<id>. Of its words, tags start with
 // "tag:", advertised routes with "+", and approved ones with "=" (or "+=" for both).
 func node(id int, name string, words ...string) headscale.Node {
-	n := headscale.Node{ID: fmt.Sprint(id), Name: name, GivenName: name, Addresses: []netip.Addr{netip.AddrFrom4([4]byte{100, 64, byte(id >> 8), byte(id)})}}
+	n := headscale.Node{
+		ID:        fmt.Sprint(id),
+		Name:      name,
+		GivenName: name,
+		Addresses: []netip.Addr{netip.AddrFrom4([4]byte{100, 64, byte(id >> 8), byte(id)})},
+	}
 	for _, word := range words {
 		if strings.HasPrefix(word, "tag:") {
 			n.Tags = append(n.Tags, word)
@@ -329,7 +356,8 @@ func entries(r *plan.Result, kind string) []string {
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(),
+		cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
@@ -349,7 +377,8 @@ func withdrawnWhole(t testing.TB, r *plan.Result, a *plan.Agent) {
 	if !a.Withdrawn || a.Workload() != nil || a.Tag != "" || a.Hostname != "" || len(a.Names) > 0 {
 		t.Errorf("%s is not withdrawn whole: %+v", a.Ref, a)
 	}
-	if r.Policy != nil && slices.ContainsFunc(r.Policy.Entries, func(e plan.PolicyEntries) bool { return e.Ref == a.Ref }) {
+	if r.Policy != nil &&
+		slices.ContainsFunc(r.Policy.Entries, func(e plan.PolicyEntries) bool { return e.Ref == a.Ref }) {
 		t.Errorf("%s is withdrawn, but has policy entries", a.Ref)
 	}
 	for _, object := range r.Objects() {

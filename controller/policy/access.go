@@ -30,7 +30,8 @@ func appServices(capability member) []string {
 	var services []string
 	for _, access := range capability.value.elements() {
 		exposes := access.get(keyExposes)
-		plain := len(exposes.elements()) > 0 && !slices.ContainsFunc(exposes.items, func(v *value) bool { return v.kind != kindString })
+		plain := len(exposes.elements()) > 0 &&
+			!slices.ContainsFunc(exposes.items, func(v *value) bool { return v.kind != kindString })
 		if plain {
 			for _, expose := range exposes.strings() {
 				services = append(services, accessService(expose))
@@ -47,7 +48,8 @@ func appServices(capability member) []string {
 // of the destination. Sources are matched as by Allows, but an Open policy gives no capability.
 func (d *Document) AllowsExpose(source string, dst Destination, expose string) bool {
 	service := accessService(expose)
-	return d.admitsAll(d.reach().rulesTo(dst, func(r *rule) bool { return slices.Contains(r.services, service) }), source)
+	rules := d.reach().rulesTo(dst, func(r *rule) bool { return slices.Contains(r.services, service) })
+	return d.admitsAll(rules, source)
 }
 
 // Says reports whether the policy's grants spell all of g out. Unlike Allows it compares words, so

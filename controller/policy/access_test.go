@@ -36,7 +36,10 @@ func TestTheCapabilityIsASetOfExposes(t *testing.T) {
 			t.Errorf("on %s, the hash differs or an expose is repeated:\n%s", base, got.Text())
 		}
 	}
-	for _, other := range []string{`{"exposes": ["x"]}`, `{"exposes": ["x", "y", "z"]}`, `{"exposes": ["x", "y"], "more": 1}`, `{"exposes": ["x", "y"]}, 7`} {
+	for _, other := range []string{
+		`{"exposes": ["x"]}`, `{"exposes": ["x", "y", "z"]}`, `{"exposes": ["x", "y"], "more": 1}`,
+		`{"exposes": ["x", "y"]}, 7`,
+	} {
 		if withGrants(t, capability("a@", other)).Hash() == want {
 			t.Errorf("%s hashes like x and y", other)
 		}

@@ -71,7 +71,8 @@ func amendObject(object *hujson.Object, s *shape, from, to *value) {
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		k, _ := s.key(name, "")
-		was, is := from.get(name), to.get(name)
+		was := from.get(name)
+		is := to.get(name)
 		if was != nil && is != nil && was.line() == is.line() {
 			continue
 		}
@@ -97,7 +98,8 @@ func amendObject(object *hujson.Object, s *shape, from, to *value) {
 }
 
 func amendList(list *hujson.Array, element *shape, from, to *value) {
-	was, is := meanings(from.elements(), element), meanings(to.elements(), element)
+	was := meanings(from.elements(), element)
+	is := meanings(to.elements(), element)
 	var items []*value
 	for _, item := range list.Elements {
 		items = append(items, valueOf(item, element))

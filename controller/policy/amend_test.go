@@ -17,7 +17,8 @@ func TestAmendLeavesWhatPeopleHaveChanged(t *testing.T) {
 		theirs = `{"src": ["a@"], "dst": ["tag:x"], "ip": ["tcp:1", "tcp:2"]}`
 		owners = `"tagOwners": {"tag:x": ["c@"]}`
 	)
-	from, to := parse(t, `{`+owners+`, "grants": [`+ours+`]}`), parse(t, `{"acls": []}`)
+	from := parse(t, `{`+owners+`, "grants": [`+ours+`]}`)
+	to := parse(t, `{"acls": []}`)
 	for name, c := range map[string]struct{ text, want string }{
 		"no edit": {`{` + owners + `, "grants": [` + ours + `]}`, `{"tagOwners": {}, "grants": [],
   "acls":[]}`},
@@ -49,7 +50,8 @@ func TestAmendLeavesWhatPeopleHaveChanged(t *testing.T) {
 func TestAmendTakesAwayJustWhatARewrittenGrantGave(t *testing.T) {
 	empty := parse(t, `{"grants": []}`)
 	check(t, func(t *rapid.T) {
-		live, ours := grants.Draw(t, "live"), grants.Draw(t, "ours")
+		live := grants.Draw(t, "live")
+		ours := grants.Draw(t, "ours")
 		from := render(t, empty, policy.Additions{Grants: ours})
 		// The further port makes each entry differ from all of ours.
 		for i := range live {
@@ -59,7 +61,8 @@ func TestAmendTakesAwayJustWhatARewrittenGrantGave(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		amended, gone := parse(t, text), allowed(ours)
+		amended := parse(t, text)
+		gone := allowed(ours)
 		for access := range maps.Keys(allowed(live)) {
 			if strings.HasPrefix(access[2], "tcp:") || strings.HasPrefix(access[2], "udp:") {
 				piece := policy.Grant{Src: access[:1], Dst: access[1:2], IP: access[2:]}

@@ -11,21 +11,22 @@ import (
 type Assertion struct {
 	// Block is tests or sshTests.
 	Block string
-	// Outcome is accept, check or deny. It is empty for an entry that claims nothing.
-	Outcome  string
+	// Verdict is accept, check or deny. It is empty for an entry that claims nothing.
+	// The names of these fields are JSON keys in the stored policy record.
+	Verdict  string
 	Src, Dst string
 	// Proto is for tests, and Login for sshTests.
 	Proto, Login string
 }
 
 // Denies reports whether the assertion is one that more access can break.
-func (a Assertion) Denies() bool { return a.Outcome == keyDeny }
+func (a Assertion) Denies() bool { return a.Verdict == keyDeny }
 
 // AsDenial returns an assertion about the same names that holds in a policy without rules,
 // provided that Headscale can evaluate it.
 func (a Assertion) AsDenial() Assertion {
-	if a.Outcome != "" {
-		a.Outcome = keyDeny
+	if a.Verdict != "" {
+		a.Verdict = keyDeny
 	}
 	return a
 }
@@ -39,11 +40,11 @@ func (a Assertion) entry() *value {
 		members = append(members, member{keyProto, &value{kind: kindString, text: a.Proto}})
 	}
 	switch {
-	case a.Outcome == "":
+	case a.Verdict == "":
 	case a.Block == keySSHTests:
-		members = append(members, member{keyDst, listOf([]string{a.Dst})}, member{a.Outcome, listOf([]string{a.Login})})
+		members = append(members, member{keyDst, listOf([]string{a.Dst})}, member{a.Verdict, listOf([]string{a.Login})})
 	default:
-		members = append(members, member{a.Outcome, listOf([]string{a.Dst})})
+		members = append(members, member{a.Verdict, listOf([]string{a.Dst})})
 	}
 	return &value{kind: kindObject, members: members}
 }
@@ -53,10 +54,10 @@ var testBlocks = []string{keyTests, keySSHTests}
 func assertionsOf(block string, entry *value) []Assertion {
 	common := Assertion{Block: block, Src: entry.get(keySrc).scalar(), Proto: entry.get(keyProto).scalar()}
 	var all []Assertion
-	for _, outcome := range []string{keyAccept, keyCheck, keyDeny} {
-		for _, item := range entry.get(outcome).strings() {
+	for _, key := range []string{keyAccept, keyCheck, keyDeny} {
+		for _, item := range entry.get(key).strings() {
 			a := common
-			a.Outcome = outcome
+			a.Verdict = key
 			if block == keyTests {
 				a.Dst = item
 				all = append(all, a)

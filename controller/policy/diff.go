@@ -54,11 +54,13 @@ func (d *differ) object(block string, s *shape, before, after *value) {
 		for _, m := range object.fields() {
 			k, _ := s.key(m.name, "")
 			p := pairs[k.identity]
-			p.key, p.values[side] = k, m.value
+			p.key = k
+			p.values[side] = m.value
 			pairs[k.identity] = p
 		}
 	}
-	for _, p := range slices.SortedFunc(maps.Values(pairs), func(a, b pair) int { return cmp.Compare(a.name, b.name) }) {
+	byName := func(a, b pair) int { return cmp.Compare(a.name, b.name) }
+	for _, p := range slices.SortedFunc(maps.Values(pairs), byName) {
 		at := Change{Block: block, Key: p.name}
 		if s.form == formRecord {
 			at = Change{Block: p.name}
@@ -68,7 +70,8 @@ func (d *differ) object(block string, s *shape, before, after *value) {
 		}
 		known := len(d.changes)
 		d.value(at, p.shape, p.values[0], p.values[1])
-		if at.Added = p.values[0] == nil; s.form == formMap && len(d.changes) == known && at.Added != (p.values[1] == nil) {
+		at.Added = p.values[0] == nil
+		if s.form == formMap && len(d.changes) == known && at.Added != (p.values[1] == nil) {
 			d.changes = append(d.changes, at)
 		}
 	}
@@ -79,19 +82,23 @@ func (d *differ) value(at Change, s *shape, before, after *value) {
 		d.object(at.Block, s, before, after)
 		return
 	}
-	removed, added := statements(before, s), statements(after, s)
+	removed := statements(before, s)
+	added := statements(after, s)
 	if s.form == formSet {
 		removed, added = lacking(removed, added), lacking(added, removed)
 	}
 	// Where order counts, all from the first difference to the last is shown.
 	for len(removed) > 0 && len(added) > 0 && removed[0].meaning == added[0].meaning {
-		removed, added = removed[1:], added[1:]
+		removed = removed[1:]
+		added = added[1:]
 	}
 	for len(removed) > 0 && len(added) > 0 && removed[len(removed)-1].meaning == added[len(added)-1].meaning {
-		removed, added = removed[:len(removed)-1], added[:len(added)-1]
+		removed = removed[:len(removed)-1]
+		added = added[:len(added)-1]
 	}
 	for side, list := range [][]statement{removed, added} {
-		at.Added, at.Values = side == 1, nil
+		at.Added = side == 1
+		at.Values = nil
 		for _, said := range list {
 			at.Values = append(at.Values, said.text)
 		}
@@ -107,7 +114,8 @@ type statement struct{ meaning, text string }
 func statements(v *value, s *shape) []statement {
 	items := []*value{v}
 	if s.form == formSet || s.form == formSequence {
-		items, s = v.elements(), s.element
+		items = v.elements()
+		s = s.element
 	} else if v == nil || essence(v, s) == nil {
 		return nil
 	}

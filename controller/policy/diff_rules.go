@@ -21,18 +21,28 @@ func (d *differ) rules(block string, before, after []*rule) {
 			for _, on := range classes(all, dst.rules, func(r *rule) []string { return r.services }) {
 				sources := map[bool][]string{}
 				for _, src := range classes(all, on.rules, func(r *rule) []string { return r.src }) {
-					if was, is := src.rules[0] < len(before), src.rules[len(src.rules)-1] >= len(before); was != is {
+					was := src.rules[0] < len(before)
+					is := src.rules[len(src.rules)-1] >= len(before)
+					if was != is {
 						sources[is] = append(sources[is], src.names...)
 					}
 				}
 				for added, src := range sources {
 					slices.Sort(src)
-					changes = append(changes, Change{Added: added, Block: block, Src: src, Dst: dst.names, On: on.names, Terms: all[terms.rules[0]].termsText})
+					changes = append(changes, Change{
+						Added: added,
+						Block: block,
+						Src:   src,
+						Dst:   dst.names,
+						On:    on.names,
+						Terms: all[terms.rules[0]].termsText,
+					})
 				}
 			}
 		}
 	}
-	changes = merged(merged(changes, func(c *Change) *[]string { return &c.On }), func(c *Change) *[]string { return &c.Dst })
+	changes = merged(changes, func(c *Change) *[]string { return &c.On })
+	changes = merged(changes, func(c *Change) *[]string { return &c.Dst })
 	order := func(c Change) string { return fmt.Sprintf("%q %t %q %q %q", c.Dst, c.Added, c.Src, c.On, c.Terms) }
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(order(a), order(b)) })
 	d.changes = append(d.changes, changes...)
@@ -45,7 +55,8 @@ type class struct {
 }
 
 func classes(all []*rule, chosen []int, axis func(*rule) []string) map[string]class {
-	byName, found := rulesByName(all, chosen, axis), map[string]class{}
+	byName := rulesByName(all, chosen, axis)
+	found := map[string]class{}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		id := fmt.Sprint(byName[name])
 		found[id] = class{append(found[id].names, name), byName[name]}

@@ -38,21 +38,33 @@ func TestChangesListEachAccessThatComesOrGoesOnce(t *testing.T) {
 				access[one] = c.Added
 			}
 		}
-		if maps.DeleteFunc(access, func(_ [3]string, has bool) bool { return !has }); !maps.Equal(access, allowed(b)) {
+		maps.DeleteFunc(access, func(_ [3]string, has bool) bool { return !has })
+		if !maps.Equal(access, allowed(b)) {
 			t.Fatalf("the changes lead to %v", access)
 		}
 	})
 }
 
 func TestChangesNameWhatDiffersAndNoMore(t *testing.T) {
-	before := parse(t, `{"groups": {"group:a": ["x@", "y@"], "group:gone": []}, "hosts": {"db": "10.0.0.1", "nas": "10.0.0.2"},
-		"ssh": [{"src": ["a@"]}, {"src": ["b@"]}, {"src": ["c@"]}], "auto_approvers": {"routes": {"10.0.0.0/8": ["tag:a"]}}, "later": {"a": 1}}`)
+	before := parse(t,
+		`{"groups": {"group:a": ["x@", "y@"], "group:gone": []}, "hosts": {"db": "10.0.0.1", "nas": "10.0.0.2"},
+		"ssh": [{"src": ["a@"]}, {"src": ["b@"]}, {"src": ["c@"]}],
+		"auto_approvers": {"routes": {"10.0.0.0/8": ["tag:a"]}}, "later": {"a": 1}}`)
 	after := parse(t, `{"Groups": {"group:a": ["z@", "y@"]}, "hosts": {"db": "10.0.0.1/32", "nas": "10.0.0.3"},
-		"ssh": [{"src": ["a@"]}, {"src": ["c@"]}], "autoApprovers": {"routes": {"10.0.0.0/8": ["tag:b", "tag:a"]}}, "later": {"a": 2},
-		"grants": [{"src": ["x@"], "dst": ["db"], "ip": ["80"], "via": ["tag:a"]}, {"src": ["x@"], "dst": ["db"], "ip": ["443"], "via": ["tag:a"]}]}`)
+		"ssh": [{"src": ["a@"]}, {"src": ["c@"]}],
+		"autoApprovers": {"routes": {"10.0.0.0/8": ["tag:b", "tag:a"]}}, "later": {"a": 2},
+		"grants": [{"src": ["x@"], "dst": ["db"], "ip": ["80"], "via": ["tag:a"]}, {"src": ["x@"],
+		"dst": ["db"], "ip": ["443"], "via": ["tag:a"]}]}`)
 	want := []policy.Change{
 		{Block: policy.BlockAllowAll},
-		{Added: true, Block: "grants", Src: []string{"x@"}, Dst: []string{"db"}, On: []string{"443", "80"}, Terms: `{"via": ["tag:a"]}`},
+		{
+			Added: true,
+			Block: "grants",
+			Src:   []string{"x@"},
+			Dst:   []string{"db"},
+			On:    []string{"443", "80"},
+			Terms: `{"via": ["tag:a"]}`,
+		},
 		{Added: true, Block: "autoApprovers.routes", Key: "10.0.0.0/8", Values: []string{"tag:b"}},
 		{Block: "groups", Key: "group:a", Values: []string{"x@"}},
 		{Added: true, Block: "groups", Key: "group:a", Values: []string{"z@"}},

@@ -8,13 +8,19 @@ import (
 
 // Within a group all policies mean the same. No two groups do.
 var meanings = [][]string{
-	{`null`, `{}`, `{"acls": null}`, `{"groups": {}, "ssh": [], "autoApprovers": {"routes": {"10.0.0.0/8": []}}, "randomizeClientPort": false}`},
+	{
+		`null`,
+		`{}`,
+		`{"acls": null}`,
+		`{"groups": {}, "ssh": [], "autoApprovers": {"routes": {"10.0.0.0/8": []}}, "randomizeClientPort": false}`,
+	},
 	{`{"acls": []}`, `{"grants": []}`, `{"ACLs": [], "grants": [{"src": [], "dst": ["*"], "ip": ["*"]}]}`},
 	{`{"grants": [{"src": ["*"], "dst": ["*"], "ip": ["*"]}]}`},
 	{`{"randomizeClientPort": true}`},
 	{
 		`{"grants": [{"src": ["a@", "b@"], "dst": ["10.0.0.1", "tag:x"], "ip": ["tcp:80", "tcp:443"]}]}`,
-		`{"acls": [], "Grants": [{"IP": ["tcp:443,80"], "src": ["b@", "a@", "b@"], "dst": ["tag:x", "10.0.0.1/32"], "via": []}]}`,
+		`{"acls": [], "Grants": [{"IP": ["tcp:443,80"], "src": ["b@", "a@", "b@"], "dst": ["tag:x", "10.0.0.1/32"], ` +
+			`"via": []}]}`,
 		`{"grants": [
 			{"src": ["b@"], "dst": ["10.0.0.1", "tag:x"], "ip": ["tcp:80", "tcp:443"]},
 			{"src": ["a@", "b@"], "dst": ["tag:x"], "ip": ["tcp:80", "tcp:443"]},
@@ -40,11 +46,20 @@ var meanings = [][]string{
 	{`{"tagOwners": {"tag:a": ["a@"]}}`},
 	{`{"groups": {"group:a": []}}`},
 	{`{"hosts": {"h": "fd00::1"}}`, `{"hosts": {"h": "FD00:0::1/128"}}`},
-	{`{"autoApprovers": {"routes": {"10.0.0.0/8": ["a@"]}}}`, `{"AutoApprovers": {"exitNode": [], "routes": {"10.0.0.0/8": ["a@", "a@"]}}}`},
+	{
+		`{"autoApprovers": {"routes": {"10.0.0.0/8": ["a@"]}}}`,
+		`{"AutoApprovers": {"exitNode": [], "routes": {"10.0.0.0/8": ["a@", "a@"]}}}`,
+	},
 	{`{"autoApprovers": {"exitNode": ["a@"]}}`},
-	{`{"ssh": [{"users": ["a", "b"]}, {"users": ["c"]}]}`, `{"SSH": [{"Users": ["b", "a"], "acceptEnv": []}, {"users": ["c"]}]}`},
+	{
+		`{"ssh": [{"users": ["a", "b"]}, {"users": ["c"]}]}`,
+		`{"SSH": [{"Users": ["b", "a"], "acceptEnv": []}, {"users": ["c"]}]}`,
+	},
 	{`{"ssh": [{"users": ["c"]}, {"users": ["a", "b"]}]}`},
-	{`{"tests": [{"src": "a@"}, {"src": "b@"}]}`, `{"tests": [{"src": "b@", "deny": []}, {"src": "a@"}, {"src": "b@"}]}`},
+	{
+		`{"tests": [{"src": "a@"}, {"src": "b@"}]}`,
+		`{"tests": [{"src": "b@", "deny": []}, {"src": "a@"}, {"src": "b@"}]}`,
+	},
 	{`{"next": {"a": [1, 2], "b": 0}}`, `{"Next": {"b": 0, "a": [1, 2]}}`},
 	{`{"next": {"a": [2, 1], "b": 0}}`},
 	{`{"next": []}`},

@@ -86,14 +86,17 @@ func (p parser) checkText() error {
 		}
 		i += size
 	}
-	depth, values, empty := 0, 0, true
+	depth := 0
+	values := 0
+	empty := true
 	for i := 0; i < len(p.text); i++ {
 		switch rest := p.text[i:]; {
 		case bytes.HasPrefix(rest, []byte("//")):
 			comment := rest[:lengthThrough(rest, "\n")]
 			// An editor shows what follows a lone CR as a new line, yet it would be part of the comment.
 			if cr := bytes.IndexByte(bytes.TrimSpace(comment), '\r'); cr >= 0 {
-				return p.errorAt(i+cr, "a carriage return alone does not end a comment; save the policy with LF or CRLF line ends")
+				return p.errorAt(i+cr,
+					"a carriage return alone does not end a comment; save the policy with LF or CRLF line ends")
 			}
 			i += len(comment) - 1
 		case bytes.HasPrefix(rest, []byte("/*")):
@@ -104,13 +107,15 @@ func (p parser) checkText() error {
 			case '"':
 				i += stringLength(rest) - 1
 			case '[', '{':
-				if depth++; depth > maxDepth {
+				depth++
+				if depth > maxDepth {
 					return p.errorAt(i, "the policy is nested more than %d levels deep", maxDepth)
 				}
 			case ']', '}':
 				depth--
 			case ',':
-				if values++; values > maxValues {
+				values++
+				if values > maxValues {
 					return p.errorAt(i, "the policy has more than %d values", maxValues)
 				}
 			}
@@ -147,7 +152,8 @@ func stringLength(text []byte) int {
 func (p parser) translate(err error) *SyntaxError {
 	var line, column int
 	cause := errors.Unwrap(err)
-	if _, scanErr := fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &line, &column); scanErr != nil || cause == nil {
+	_, scanErr := fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &line, &column)
+	if scanErr != nil || cause == nil {
 		return p.errorAt(0, "%v", err)
 	}
 	offset := 0
@@ -212,7 +218,8 @@ func (p parser) readObject(object *hujson.Object, s *shape, path string) (*value
 	for _, m := range object.Members {
 		k, ok := s.key(nameOf(m.Name), path)
 		if !ok {
-			return nil, p.errorAt(m.Name.StartOffset, "%s: %q is not a prefix such as 10.0.0.0/24", path, nameOf(m.Name))
+			return nil, p.errorAt(m.Name.StartOffset,
+				"%s: %q is not a prefix such as 10.0.0.0/24", path, nameOf(m.Name))
 		}
 		if first, repeated := seen[k.identity]; repeated {
 			return nil, p.errorAt(m.Name.StartOffset, "duplicate key %q in %s: line %d has %q already",
@@ -254,14 +261,20 @@ func (s *shape) key(name, path string) (key, bool) {
 		if err != nil {
 			return k, false
 		}
-		k.name, k.identity = prefix.String(), prefix.String()
+		k.name = prefix.String()
+		k.identity = prefix.String()
 		fallthrough
 	case s.form == formMap:
-		k.shape, k.path = s.element, fmt.Sprintf("%s[%.256q]", path, name)
+		k.shape = s.element
+		k.path = fmt.Sprintf("%s[%.256q]", path, name)
 	case s.form == formRecord && !s.isRemark(name):
-		k.identity, k.path = fold(name), fmt.Sprintf("%q", name)
+		k.identity = fold(name)
+		k.path = fmt.Sprintf("%q", name)
 		if i := slices.IndexFunc(s.fields, func(f field) bool { return fold(f.name) == k.identity }); i >= 0 {
-			k.name, k.shape, k.known, k.path = s.fields[i].name, s.fields[i].shape, true, name
+			k.name = s.fields[i].name
+			k.shape = s.fields[i].shape
+			k.known = true
+			k.path = name
 		}
 		if path != "" {
 			k.path = path + "." + k.path

@@ -32,7 +32,8 @@ const handKept = `// The policy.
 		{"action": "accept", "src": ["group:ops"], "dst": ["tag:web"], "users": ["deploy"]},
 	],
 	"ACLs": [
-		{"#why": "<on call> & \"awake\"", "Action": "accept", "Src": ["group:ops", "group:ops"], "Dst": ["tag:web:22"]}, /* [[[ */
+		{"#why": "<on call> & \"awake\"", "Action": "accept", "Src": ["group:ops", "group:ops"],
+			"Dst": ["tag:web:22"]}, /* [[[ */
 	],
 	"auto-approvers": {"Exit_Node": ["tag:web"], "Routes": {"2001:DB8:0::/64": ["tag:web"]}},
 	"tag_owners": {"tag:web": null},
@@ -87,19 +88,23 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 		line, column int
 		message      string
 	}{
-		"missing comma":       {"{\n  \"acls\": []\n  \"ssh\": []\n}", 3, 3, "invalid character"},
-		"after BOM and CRLF":  {"\uFEFF{\r\n\"é\": x}", 2, 6, "invalid literal"},
-		"cut short":           {`{"acls": [`, 1, 11, "EOF"},
-		"unclosed comment":    {"{} /* ", 1, 4, "comment"},
-		"two documents":       {"{}\n{}", 2, 1, "after top-level"},
-		"nothing":             {"", 1, 1, "no policy"},
-		"only a comment":      {"// later\n/* [ */", 1, 1, "no policy"},
-		"CR line ends":        {"{ // a\r\"acls\": []\n}", 1, 7, "carriage return"},
-		"UTF-16":              {"\xff\xfe{\x00}\x00", 1, 1, "UTF-8"},
-		"two spellings":       {"{\"acls\": [],\n \"ACLs\": null}", 2, 2, `duplicate key "ACLs" in the policy: line 1 has "acls"`},
-		"repeat in a rule":    {`{"grants": [{"src": [], "S_rc": []}]}`, 1, 25, "in grants[0]"},
-		"repeated tag":        {`{"tagOwners": {"tag:a": [], "tag:a": []}}`, 1, 29, "duplicate"},
-		"respelled route":     {`{"autoApprovers": {"routes": {"fd00::/8": [], "FD00:0::/8": []}}}`, 1, 47, "duplicate"},
+		"missing comma":      {"{\n  \"acls\": []\n  \"ssh\": []\n}", 3, 3, "invalid character"},
+		"after BOM and CRLF": {"\uFEFF{\r\n\"é\": x}", 2, 6, "invalid literal"},
+		"cut short":          {`{"acls": [`, 1, 11, "EOF"},
+		"unclosed comment":   {"{} /* ", 1, 4, "comment"},
+		"two documents":      {"{}\n{}", 2, 1, "after top-level"},
+		"nothing":            {"", 1, 1, "no policy"},
+		"only a comment":     {"// later\n/* [ */", 1, 1, "no policy"},
+		"CR line ends":       {"{ // a\r\"acls\": []\n}", 1, 7, "carriage return"},
+		"UTF-16":             {"\xff\xfe{\x00}\x00", 1, 1, "UTF-8"},
+		"two spellings": {
+			"{\"acls\": [],\n \"ACLs\": null}", 2, 2, `duplicate key "ACLs" in the policy: line 1 has "acls"`,
+		},
+		"repeat in a rule": {`{"grants": [{"src": [], "S_rc": []}]}`, 1, 25, "in grants[0]"},
+		"repeated tag":     {`{"tagOwners": {"tag:a": [], "tag:a": []}}`, 1, 29, "duplicate"},
+		"respelled route": {
+			`{"autoApprovers": {"routes": {"fd00::/8": [], "FD00:0::/8": []}}}`, 1, 47, "duplicate",
+		},
 		"repeat, unknown":     {`{"x": [{"a": 1, "a": 2}]}`, 1, 17, "duplicate"},
 		"route with no mask":  {`{"autoApprovers": {"routes": {"10.0.0.1": []}}}`, 1, 31, "not a prefix"},
 		"list at the top":     {`[]`, 1, 1, "the policy must be an object"},
@@ -114,7 +119,8 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			_, err := policy.Parse([]byte(c.text))
 			syntax, ok := errors.AsType[*policy.SyntaxError](err)
-			if !ok || syntax.Line != c.line || syntax.Column != c.column || !strings.Contains(syntax.Message, c.message) {
+			if !ok || syntax.Line != c.line || syntax.Column != c.column ||
+				!strings.Contains(syntax.Message, c.message) {
 				t.Errorf("got %v, want line %d, column %d: …%s…", err, c.line, c.column, c.message)
 			}
 		})
@@ -131,7 +137,9 @@ func TestUsersKeysAreCaseSensitive(t *testing.T) {
 }
 
 func FuzzTextIsAFixedPoint(f *testing.F) {
-	for _, seed := range []string{handKept, "null", `{"acls":[{"proto":6,"dst":["", "[::1]:1"]},{}]}`, `{"\u0000":"\ud800\u2028"}`} {
+	for _, seed := range []string{
+		handKept, "null", `{"acls":[{"proto":6,"dst":["", "[::1]:1"]},{}]}`, `{"\u0000":"\ud800\u2028"}`,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {

@@ -28,7 +28,9 @@ var (
 	sources = []string{"a@", "b@", "tag:a", "tag:b"}
 	tags    = []string{"tag:a", "tag:b", "tag:c"}
 	ports   = map[string]policy.Port{"tcp:80": tcp(80), "tcp:443": tcp(443), "udp:53": udp(53)}
-	routes  = []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("10.0.0.0/24"), netip.MustParsePrefix("fd00::/8")}
+	routes  = []netip.Prefix{
+		netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("10.0.0.0/24"), netip.MustParsePrefix("fd00::/8"),
+	}
 )
 
 func some(from []string) *rapid.Generator[[]string] {
@@ -68,7 +70,11 @@ func byHand(t *rapid.T, content policy.Additions) *policy.Document {
 }
 
 func union(base, add policy.Additions) policy.Additions {
-	all := policy.Additions{TagOwners: map[string][]string{}, Routes: map[netip.Prefix][]string{}, Grants: slices.Concat(base.Grants, add.Grants)}
+	all := policy.Additions{
+		TagOwners: map[string][]string{},
+		Routes:    map[netip.Prefix][]string{},
+		Grants:    slices.Concat(base.Grants, add.Grants),
+	}
 	maps.Copy(all.TagOwners, add.TagOwners)
 	maps.Copy(all.TagOwners, base.TagOwners)
 	for _, route := range routes {
@@ -89,7 +95,9 @@ func TestRenderIsIdempotent(t *testing.T) {
 
 func TestRenderIsIndependentOfOrder(t *testing.T) {
 	shuffled := func(t *rapid.T, add policy.Additions) policy.Additions {
-		mixed := func(list []string) []string { return append([]string{}, rapid.Permutation(list).Draw(t, "members")...) }
+		mixed := func(list []string) []string {
+			return append([]string{}, rapid.Permutation(list).Draw(t, "members")...)
+		}
 		add.Grants = slices.Clone(rapid.Permutation(add.Grants).Draw(t, "order"))
 		for i, g := range add.Grants {
 			add.Grants[i] = policy.Grant{Src: mixed(g.Src), Dst: mixed(g.Dst), IP: mixed(g.IP)}
@@ -97,8 +105,10 @@ func TestRenderIsIndependentOfOrder(t *testing.T) {
 		return add
 	}
 	check(t, func(t *rapid.T) {
-		base, add := additions.Draw(t, "base"), additions.Draw(t, "add")
-		a, b := render(t, byHand(t, base), add), render(t, byHand(t, shuffled(t, base)), shuffled(t, add))
+		base := additions.Draw(t, "base")
+		add := additions.Draw(t, "add")
+		a := render(t, byHand(t, base), add)
+		b := render(t, byHand(t, shuffled(t, base)), shuffled(t, add))
 		if a.Text() != b.Text() {
 			t.Fatalf("%s\ndiffers from\n%s", a.Text(), b.Text())
 		}
@@ -107,8 +117,10 @@ func TestRenderIsIndependentOfOrder(t *testing.T) {
 
 func TestMovingEntriesIntoTheBaseKeepsTheHash(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		base, add := additions.Draw(t, "base"), additions.Draw(t, "add")
-		rendered, moved := render(t, byHand(t, base), add), byHand(t, union(base, add))
+		base := additions.Draw(t, "base")
+		add := additions.Draw(t, "add")
+		rendered := render(t, byHand(t, base), add)
+		moved := byHand(t, union(base, add))
 		if rendered.Hash() != moved.Hash() || render(t, moved, add).Hash() != moved.Hash() {
 			t.Fatalf("%s\nhashes unlike\n%s", rendered.Text(), moved.Text())
 		}
@@ -124,7 +136,8 @@ func TestRenderKeepsEveryEntryOfTheBase(t *testing.T) {
 	}
 	check(t, func(t *rapid.T) {
 		base := byHand(t, additions.Draw(t, "base"))
-		before, after := decode(t, base), decode(t, render(t, base, additions.Draw(t, "add")))
+		before := decode(t, base)
+		after := decode(t, render(t, base, additions.Draw(t, "add")))
 		for tag, owners := range before.TagOwners {
 			if kept, ok := after.TagOwners[tag]; !ok || !slices.Equal(kept, owners) {
 				t.Fatalf("the owners of %s changed", tag)
@@ -162,7 +175,8 @@ func allowed(all []policy.Grant) map[[3]string]bool {
 
 func TestRenderAllowsWhatWasAskedAndNeverAll(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		base, add := additions.Draw(t, "base"), additions.Draw(t, "add")
+		base := additions.Draw(t, "base")
+		add := additions.Draw(t, "add")
 		d := parse(t, render(t, byHand(t, base), add).Text())
 		want := allowed(union(base, add).Grants)
 		for _, tag := range tags {

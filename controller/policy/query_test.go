@@ -41,7 +41,8 @@ func tcp(n uint16) policy.Port { return policy.Port{Proto: "tcp", Number: n} }
 func udp(n uint16) policy.Port { return policy.Port{Proto: "udp", Number: n} }
 
 func TestAllows(t *testing.T) {
-	d, web := parse(t, queried), tagged("tag:web")
+	d := parse(t, queried)
+	web := tagged("tag:web")
 	var concurrent sync.WaitGroup
 	defer concurrent.Wait()
 	for _, c := range []struct {
@@ -94,7 +95,8 @@ func TestOpenMeansNeitherACLsNorGrants(t *testing.T) {
 		`{"ACLs": []}`: false, `{"acls": null, "grants": []}`: false,
 	} {
 		d := parse(t, text)
-		if d.Open() != want || d.Allows("a@", tagged("tag:a"), tcp(1)) != want || d.Allows("*", at("::1"), udp(1)) != want {
+		if d.Open() != want || d.Allows("a@", tagged("tag:a"), tcp(1)) != want ||
+			d.Allows("*", at("::1"), udp(1)) != want {
 			t.Errorf("%s: Open and Allows should both be %v", text, want)
 		}
 	}
@@ -103,8 +105,20 @@ func TestOpenMeansNeitherACLsNorGrants(t *testing.T) {
 func TestDeclares(t *testing.T) {
 	d := parse(t, queried)
 	for want, sources := range map[bool][]string{
-		true:  {"*", "tag:boss", "group:none", "lab", "new@", "10.0.0.1", "fd00::/8", "autogroup:member", "autogroup:tagged"},
-		false: {"", "tag:gone1", "group:x", "Lab", "10.0.0.1/33", "autogroup:self", "autogroup:internet", "svc:x", "\xff@"},
+		true: {
+			"*",
+			"tag:boss",
+			"group:none",
+			"lab",
+			"new@",
+			"10.0.0.1",
+			"fd00::/8",
+			"autogroup:member",
+			"autogroup:tagged",
+		},
+		false: {
+			"", "tag:gone1", "group:x", "Lab", "10.0.0.1/33", "autogroup:self", "autogroup:internet", "svc:x", "\xff@",
+		},
 	} {
 		for _, source := range sources {
 			if d.Declares(source) != want {
@@ -142,7 +156,11 @@ func BenchmarkIngresses(b *testing.B) {
 			for i := range n {
 				tag := fmt.Sprint("tag:ingress-", i)
 				add.TagOwners[tag] = []string{"group:ops"}
-				add.Grants = append(add.Grants, policy.Grant{Src: []string{"group:ops"}, Dst: []string{tag}, IP: []string{"tcp:443"}})
+				add.Grants = append(add.Grants, policy.Grant{
+					Src: []string{"group:ops"},
+					Dst: []string{tag},
+					IP:  []string{"tcp:443"},
+				})
 			}
 			for b.Loop() {
 				rendered := render(b, parse(b, queried), add)

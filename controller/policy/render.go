@@ -71,7 +71,8 @@ func Render(base *Document, add Additions) (*Document, error) {
 
 	var grants []*value
 	for _, g := range add.Grants {
-		if g = base.said().without(g); !g.empty() {
+		g = base.said().without(g)
+		if !g.empty() {
 			grants = append(grants, g.entry(stringSet))
 		}
 	}
@@ -130,7 +131,10 @@ func indexGrants(root *value) *saidGrants {
 
 // without drops each source, destination, port and expose of g that takes part in nothing new.
 func (s *saidGrants) without(g Grant) Grant {
-	newSrc, newDst, newIP, newExposes := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
+	newSrc := map[string]bool{}
+	newDst := map[string]bool{}
+	newIP := map[string]bool{}
+	newExposes := map[string]bool{}
 	sources := normalAliases(g.Src)
 	for _, dst := range g.Dst {
 		rules := s.byDst[normalAlias(dst)]
@@ -139,7 +143,9 @@ func (s *saidGrants) without(g Grant) Grant {
 				if !slices.ContainsFunc(rules, func(r *rule) bool {
 					return slices.Contains(r.services, service) && slices.Contains(r.src, src)
 				}) {
-					newSrc[g.Src[i]], newDst[dst], isNew[name] = true, true, true
+					newSrc[g.Src[i]] = true
+					newDst[dst] = true
+					isNew[name] = true
 				}
 			}
 		}
@@ -155,5 +161,10 @@ func (s *saidGrants) without(g Grant) Grant {
 	keep := func(list []string, wanted map[string]bool) []string {
 		return slices.DeleteFunc(slices.Clone(list), func(name string) bool { return !wanted[name] })
 	}
-	return Grant{Src: keep(g.Src, newSrc), Dst: keep(g.Dst, newDst), IP: keep(g.IP, newIP), App: envelope.CapabilityValue{Exposes: keep(g.App.Exposes, newExposes)}}
+	return Grant{
+		Src: keep(g.Src, newSrc),
+		Dst: keep(g.Dst, newDst),
+		IP:  keep(g.IP, newIP),
+		App: envelope.CapabilityValue{Exposes: keep(g.App.Exposes, newExposes)},
+	}
 }

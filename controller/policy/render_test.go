@@ -78,7 +78,9 @@ func TestRenderRefusesAnOpenBase(t *testing.T) {
 }
 
 func TestRenderRefusesAnInvalidRoute(t *testing.T) {
-	if _, err := policy.Render(parse(t, `{"acls": []}`), policy.Additions{Routes: map[netip.Prefix][]string{{}: {"a@"}}}); err == nil {
+	if _, err := policy.Render(parse(t, `{"acls": []}`), policy.Additions{
+		Routes: map[netip.Prefix][]string{{}: {"a@"}},
+	}); err == nil {
 		t.Error("no error")
 	}
 }

@@ -55,7 +55,13 @@ func aclRules(acls *value) []*rule {
 			if proto := entry.get(keyProto).scalar(); proto != "" {
 				ports = protocolName(strings.ToLower(proto)) + ":" + ports
 			}
-			rules = append(rules, &rule{src: src, dst: []string{normalAlias(alias)}, services: splitServices(ports), terms: terms, termsText: termsText})
+			rules = append(rules, &rule{
+				src:       src,
+				dst:       []string{normalAlias(alias)},
+				services:  splitServices(ports),
+				terms:     terms,
+				termsText: termsText,
+			})
 		}
 	}
 	return rules
@@ -77,7 +83,8 @@ func splitDestination(dst string) (alias, ports string) {
 	if i < 0 {
 		return dst, ""
 	}
-	alias, ports = dst[:i], dst[i+1:]
+	alias = dst[:i]
+	ports = dst[i+1:]
 	if inner, ok := strings.CutPrefix(alias, "["); ok {
 		alias = strings.Replace(inner, "]", "", 1)
 	}

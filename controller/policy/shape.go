@@ -85,7 +85,10 @@ var (
 		field{keyACLs, set(aclShape)},
 		field{keyGrants, set(grantShape)},
 		field{keyApprovers, approversShape},
-		field{"nodeAttrs", set(record(field{"target", namesShape}, field{"attr", namesShape}, field{"ipPool", namesShape}))},
+		field{
+			"nodeAttrs",
+			set(record(field{"target", namesShape}, field{"attr", namesShape}, field{"ipPool", namesShape})),
+		},
 		field{keySSH, &shape{form: formSequence, element: record(
 			field{keyAction, stringShape}, field{keySrc, namesShape}, field{keyDst, namesShape},
 			field{"users", namesShape}, field{"checkPeriod", anyShape}, field{"acceptEnv", namesShape},

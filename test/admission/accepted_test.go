@@ -28,7 +28,11 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 
 		{ingress, ""},
 		{ingress, "metadata.name = " + strings.Repeat("1", 39) + "a"},
-		{ingress, "spec.allowFrom = ['*', autogroup:member, tag:CI, alice@, a.b+c@example.com, office, 100.64.0.1, 10.0.0.0/8, fd00::/64]"},
+		{
+			ingress,
+			"spec.allowFrom = ['*', autogroup:member, tag:CI, alice@, a.b+c@example.com, office, 100.64.0.1, " +
+				"10.0.0.0/8, fd00::/64]",
+		},
 		{ingress, "spec.tls = null"},
 		{ingress, "spec.tls = {issuerRef: {name: ca}}"},
 		{ingress, "spec.exposes[2].port = 1; spec.exposes[2].backend.port = 65535; spec.exposes[2].alias = false"},
@@ -39,7 +43,11 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{ingress, "spec.exposes[0].timeouts = {request: 1h2m, backendRequest: 1.5s}"},
 		{ingress, "spec.tls = null; spec.exposes = [{name: tls, port: 443, backend: {service: a, port: 443}}]"},
 		{ingress, "spec.tls = null; spec.exposes = " + list(50, "{name: a#, port: #, backend: {service: a, port: 1}}")},
-		{ingress, "spec.exposes = " + list(50, "{name: a#, port: 443, mode: http, dnsLabel: "+label+"#, backend: {service: a, port: 1}}")},
+		{
+			ingress,
+			"spec.exposes = " + list(50,
+				"{name: a#, port: 443, mode: http, dnsLabel: "+label+"#, backend: {service: a, port: 1}}"),
+		},
 		{ingress, "spec.allowFrom = " + oidcUsers},
 		{grant, "spec.sources = " + oidcUsers},
 		{tailnet, "spec.policy.tagOwners = " + oidcUsers},
@@ -51,23 +59,47 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 
 		{ingress, "spec.exposes[2].protocol = UDP; spec.exposes[2].port = 443"},
 		{ingress, "spec.exposes[2].protocol = UDP; spec.exposes[2].port = 80; spec.redirectHTTP = true"},
-		{ingress, "spec.exposes[1] = {name: b, port: 5432, protocol: UDP, backend: {service: b, port: 1}}; spec.exposes[2].proxyProtocol = true"},
-		{ingress, "spec.exposes[0].protocol = TCP; spec.exposes[0].proxyProtocol = false; spec.exposes[2].identityHeaders = false; spec.exposes[2].backend.protocol = http1; spec.exposes[2].routes = []"},
+		{
+			ingress,
+			"spec.exposes[1] = {name: b, port: 5432, protocol: UDP, backend: {service: b, port: 1}}; " +
+				"spec.exposes[2].proxyProtocol = true",
+		},
+		{
+			ingress,
+			"spec.exposes[0].protocol = TCP; spec.exposes[0].proxyProtocol = false; " +
+				"spec.exposes[2].identityHeaders = false; spec.exposes[2].backend.protocol = http1; " +
+				"spec.exposes[2].routes = []",
+		},
 		{ingress, `spec.exposes[0].routes[0].path = "/.well-known/a..b/~!$&'()*+,=:@/"`},
-		{ingress, "spec.exposes[0].routes = [{path: /, " + to + "}, {path: /a, " + to + "}, {path: /a, pathType: Exact, " + to + "}, {path: /a/, pathType: Exact, " + to + "}, {path: /b/, " + to + "}]"},
-		{ingress, "spec.exposes = " + list(50, "{name: a#, port: 443, mode: http, dnsLabel: a#, "+to+", allowFrom: "+list(32, "group:"+label+"#")+", routes: "+list(32, "{path: /"+zone+"/#/, "+to+"}")+"}")},
+		{
+			ingress,
+			"spec.exposes[0].routes = [{path: /, " + to + "}, {path: /a, " + to + "}, {path: /a, pathType: Exact, " +
+				to + "}, {path: /a/, pathType: Exact, " + to + "}, {path: /b/, " + to + "}]",
+		},
+		{
+			ingress,
+			"spec.exposes = " + list(50, "{name: a#, port: 443, mode: http, dnsLabel: a#, "+to+", allowFrom: "+list(32,
+				"group:"+label+"#")+", routes: "+list(32, "{path: /"+zone+"/#/, "+to+"}")+"}"),
+		},
 
 		{grant, ""},
 		{grant, "spec.expiresAt = null; spec.description = null; spec.target = {tag: tag:shop}"},
 		{grant, "spec.target.prefixes = [10.20.0.5/32, fd00::/64]"},
-		{grant, "spec.expiresAt = '2001-01-01T00:00:00.5+02:00'; spec.sources = " + list(16, "a#@") + "; spec.ports = " + list(16, "#")},
+		{
+			grant,
+			"spec.expiresAt = '2001-01-01T00:00:00.5+02:00'; spec.sources = " + list(16,
+				"a#@") + "; spec.ports = " + list(16, "#"),
+		},
 
 		{egress, ""},
 		{egress, "spec.consumerNamespaces = ['*']"},
 		{egress, "spec.targets[0].protocol = UDP; spec.targets[1].protocol = TCP"},
 		{egress, "spec.targets[0].address = fd7a:115c:a1e0::1; spec.targets[1].address = nas"},
 		{egress, "spec.targets[0].address = 1.2.3.example"},
-		{egress, "spec.targets = " + list(50, "{name: t#, port: 1, address: "+zone+", aliases: "+list(16, "a#."+zone)+"}")},
+		{
+			egress,
+			"spec.targets = " + list(50, "{name: t#, port: 1, address: "+zone+", aliases: "+list(16, "a#."+zone)+"}"),
+		},
 
 		{site, ""},
 		{site, "metadata.namespace = default"},
@@ -81,10 +113,18 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		{gateway, "spec.routes.lan = " + list(128, "10.#.0.0/16")},
 		{gateway, "spec.dns.address = fd00::53"},
 		{gateway, "spec.dns.extraZones[0].upstreams = [10.0.0.1:5353, fd00::53, '[fd00::53]:53']"},
-		{gateway, "spec.dns.staticRecords = [{name: '@', address: 10.0.0.1}, {name: a.eu, target: '@'}, {name: b, target: c}]"},
+		{
+			gateway,
+			"spec.dns.staticRecords = [{name: '@', address: 10.0.0.1}, {name: a.eu, target: '@'}, {name: b, " +
+				"target: c}]",
+		},
 		{gateway, "spec.dns.staticRecords = " + list(128, "{name: "+label+"#."+label+"."+label+", target: a}")},
 		{gateway, "spec.dns.staticRecords = " + list(2, "{name: k8s.example.com, address: 10.0.0.#}")},
-		{gateway, "spec.dns.zone = " + zone + "; spec.dns.staticRecords = " + list(128, "{name: "+label+"#."+zone+", target: "+zone+"}")},
+		{
+			gateway,
+			"spec.dns.zone = " + zone + "; spec.dns.staticRecords = " + list(128,
+				"{name: "+label+"#."+zone+", target: "+zone+"}"),
+		},
 	} {
 		t.Run(fmt.Sprintf("%s %.70s", c.kind, c.edits), func(t *testing.T) { accept(t, sample(t, c.kind, c.edits)) })
 	}
@@ -97,7 +137,8 @@ func TestDefaults(t *testing.T) {
 			`{server: "https://a", apiSecretRef: {name: a}}`,
 			`{server: "https://a", apiSecretRef: {name: a, key: apiKey}, apiKeyLifetime: 720h, authKeyLifetime: 168h,
 			  proxy: {mtu: 1280, probeInterval: 5m}, policy: {mode: DryRun},
-			  ingressTagTemplate: "tag:ingress-{namespace}.{name}", ingressHostnameTemplate: "ingress-{namespace}-{name}",
+			  ingressTagTemplate: "tag:ingress-{namespace}.{name}",
+			  ingressHostnameTemplate: "ingress-{namespace}-{name}",
 			  tagTemplate: "tag:egress-{name}", hostnameTemplate: "egress-{name}"}`,
 		},
 		{
@@ -105,13 +146,15 @@ func TestDefaults(t *testing.T) {
 			`{tailnetRef: {name: a}, allowFrom: [a@], tag: null, tls: {issuerRef: {name: a}}, exposes: [
 			  {name: a, port: 1, mode: null, backend: {service: a, port: 1}},
 			  {name: b, port: 443, mode: http, timeouts: {}, backend: {service: a, port: 1}}]}`,
-			`{tailnetRef: {name: a}, allowFrom: [a@], tls: {issuerRef: {name: a, kind: Issuer, group: cert-manager.io}}, exposes: [
+			`{tailnetRef: {name: a}, allowFrom: [a@], tls: {issuerRef: {name: a, kind: Issuer,
+			group: cert-manager.io}}, exposes: [
 			  {name: a, port: 1, mode: l4, backend: {service: a, port: 1}},
 			  {name: b, port: 443, mode: http, timeouts: {}, backend: {service: a, port: 1}}]}`,
 		},
 		{
 			gateway,
-			`{tailnetRef: {name: a}, hostname: a, authKeySecretRef: {name: a}, routes: {lan: [10.0.0.0/8]}, dns: {zone: a.com}}`,
+			`{tailnetRef: {name: a}, hostname: a, authKeySecretRef: {name: a}, routes: {lan: [10.0.0.0/8]}, dns: ` +
+				`{zone: a.com}}`,
 			`{tailnetRef: {name: a}, hostname: a, authKeySecretRef: {name: a, key: TS_AUTHKEY}, dns: {zone: a.com},
 			  routes: {lan: [10.0.0.0/8], advertiseEgressTargets: false},
 			  suspend: true, deletionPolicy: Retain, tags: [tag:fabric], replicas: 1}`,
@@ -131,7 +174,8 @@ func TestApplyingAgainChangesNothing(t *testing.T) {
 	for _, kind := range []string{tailnet, ingress, egress, site, gateway, grant} {
 		for range 2 {
 			u := sample(t, kind, "metadata.name = applied")
-			must(t, server.Client().Apply(t.Context(), client.ApplyConfigurationFromUnstructured(u), client.FieldOwner("gitops")))
+			must(t, server.Client().Apply(t.Context(), client.ApplyConfigurationFromUnstructured(u),
+				client.FieldOwner("gitops")))
 			if u.GetGeneration() != 1 {
 				t.Errorf("%s has generation %d, want 1", kind, u.GetGeneration())
 			}

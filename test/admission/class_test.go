@@ -72,10 +72,11 @@ func outcome(err error, refusal string) bool {
 func awaitCreate(t *testing.T, object *unstructured.Unstructured, refusal string) {
 	t.Helper()
 	var last error
-	err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = online(t, object.DeepCopy())
-		return outcome(last, refusal), nil
-	})
+	err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) {
+			last = online(t, object.DeepCopy())
+			return outcome(last, refusal), nil
+		})
 	if err != nil {
 		t.Fatalf("creating %v: %v, want %q", object.Object, last, refusal)
 	}
@@ -126,14 +127,18 @@ func TestTheChartsPoliciesRefuseWhatWouldGoPastTheTailnet(t *testing.T) {
 				`"allocateLoadBalancerNodePorts":false}}`, "node ports"},
 		} {
 			patch := client.RawPatch(types.MergePatchType, []byte(c.patch))
-			if err := server.Client().Patch(t.Context(), c.object.DeepCopy(), patch, client.DryRunAll); !outcome(err, c.refusal) {
+			if err := server.Client().Patch(t.Context(), c.object.DeepCopy(), patch, client.DryRunAll); !outcome(err,
+				c.refusal) {
 				t.Errorf("%s with %s: %v, want %q", c.object.GetName(), c.patch, err, c.refusal)
 			}
 		}
 	})
 	t.Run("the doctor's patch", func(t *testing.T) { testDoctorsPatch(t, client.ObjectKeyFromObject(open)) })
 	t.Run("default classes", func(t *testing.T) {
-		for controller, refusal := range map[string]string{"tsunaro.io/ingress": "", "example.com/public": "the class usual"} {
+		for controller, refusal := range map[string]string{
+			"tsunaro.io/ingress": "",
+			"example.com/public": "the class usual",
+		} {
 			t.Run(controller, func(t *testing.T) {
 				class := ingressClass(t, "usual", controller)
 				class.SetAnnotations(map[string]string{"ingressclass.kubernetes.io/is-default-class": "true"})
@@ -213,7 +218,8 @@ func testDoctorsPatch(t *testing.T, key client.ObjectKey) {
 	}
 	var service corev1.Service
 	must(t, server.Client().Get(t.Context(), key, &service))
-	if spec := service.Spec; *spec.AllocateLoadBalancerNodePorts || spec.Ports[0].NodePort != 0 || spec.Ports[1].NodePort != 0 {
+	if spec := service.Spec; *spec.AllocateLoadBalancerNodePorts || spec.Ports[0].NodePort != 0 ||
+		spec.Ports[1].NodePort != 0 {
 		t.Errorf("after %s the Service has %+v", shell, spec)
 	}
 	if again := command(); again != "" {

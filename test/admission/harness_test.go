@@ -37,7 +37,8 @@ var server *apiserver.Server
 
 func TestMain(m *testing.M) {
 	var err error
-	if server, err = apiserver.Start(apiserver.Options{}); err == nil {
+	server, err = apiserver.Start(apiserver.Options{})
+	if err == nil {
 		m.Run()
 		err = errors.Join(server.Stop(), goleak.Find())
 	}
@@ -87,7 +88,8 @@ func set(parent any, path []string, value any) any {
 	if !ok {
 		fields = map[string]any{}
 	}
-	if fields[path[0]] = set(fields[path[0]], path[1:], value); fields[path[0]] == nil {
+	fields[path[0]] = set(fields[path[0]], path[1:], value)
+	if fields[path[0]] == nil {
 		delete(fields, path[0])
 	}
 	return fields
@@ -165,7 +167,8 @@ func refuse(t *testing.T, u *unstructured.Unstructured, field, rule string) {
 	if !apierrors.IsInvalid(err) {
 		return // strict decoding names its fields in the message alone
 	}
-	there, here := map[string]bool{}, map[string]bool{}
+	there := map[string]bool{}
+	here := map[string]bool{}
 	for _, cause := range status.ErrStatus.Details.Causes {
 		if cause.Field != "<nil>" && cause.Field != "" {
 			there[cause.Field] = true

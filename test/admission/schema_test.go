@@ -131,7 +131,8 @@ func TestWhatKubectlGetShows(t *testing.T) {
 	must(t, err)
 	got := map[string]string{}
 	for _, crd := range crds {
-		kind, plural := crd.Spec.Names.Kind, crd.Spec.Names.Plural
+		kind := crd.Spec.Names.Kind
+		plural := crd.Spec.Names.Plural
 		got[kind] = string(crd.Spec.Scope) + ":"
 		for _, column := range crd.Spec.Versions[0].AdditionalPrinterColumns {
 			if column.Priority == 0 { // The others take -o wide.
@@ -143,7 +144,9 @@ func TestWhatKubectlGetShows(t *testing.T) {
 		}) {
 			t.Errorf("%s is not served in the category tailmoor", plural)
 		}
-		if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == plural+"/status" }) {
+		if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
+			return r.Name == plural+"/status"
+		}) {
 			t.Errorf("%s has no status subresource", plural)
 		}
 	}

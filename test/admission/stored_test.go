@@ -62,7 +62,8 @@ func TestAStoredGatewayKeepsAdvertisingEgressTargets(t *testing.T) {
 		spec["routes"].Properties["advertiseEgressTargets"] = field
 	})
 	advertises := func(name string, options ...client.ApplyOption) bool {
-		u, err := applyEarlier(t, gateway, "spec.routes.advertiseEgressTargets = null; metadata.name = "+name, options...)
+		u, err := applyEarlier(t, gateway, "spec.routes.advertiseEgressTargets = null; metadata.name = "+name,
+			options...)
 		must(t, err)
 		value, _, err := unstructured.NestedBool(u.Object, "spec", "routes", "advertiseEgressTargets")
 		must(t, err)

@@ -19,7 +19,11 @@ func TestHeadscaleAcceptsUDPAndGrants(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	in := plan.Objects{Settings: plan.Settings{Namespace: "tailnet-system"}, TailnetName: "corp", ConfigMaps: map[string]map[string]string{}}
+	in := plan.Objects{
+		Settings:    plan.Settings{Namespace: "tailnet-system"},
+		TailnetName: "corp",
+		ConfigMaps:  map[string]map[string]string{},
+	}
 	for _, object := range set.Objects {
 		switch o := object.(type) {
 		case *v1alpha1.Tailnet:

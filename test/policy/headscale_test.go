@@ -20,8 +20,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var additions = policy.Additions{
 	TagOwners: map[string][]string{"tag:ingress-shop": {"group:ops"}, "tag:router": {"group:staff"}},
-	Grants:    []policy.Grant{{Src: []string{"group:staff"}, Dst: []string{"tag:ingress-shop"}, IP: []string{"tcp:443"}}},
-	Routes:    map[netip.Prefix][]string{netip.MustParsePrefix("2001:db8::/64"): {"tag:router"}},
+	Grants: []policy.Grant{{
+		Src: []string{"group:staff"},
+		Dst: []string{"tag:ingress-shop"},
+		IP:  []string{"tcp:443"},
+	}},
+	Routes: map[netip.Prefix][]string{netip.MustParsePrefix("2001:db8::/64"): {"tag:router"}},
 }
 
 func read(t *testing.T, name string) string {
@@ -63,14 +67,20 @@ func TestHandKeptBasesRenderIntoWhatHeadscaleAccepts(t *testing.T) {
 	t.Parallel()
 	tn := tailnet.New(t, tailnet.Options{})
 	for name, kept := range map[string][]string{
-		"acls.hujson":     {`"zoë@example.com"`, `"[2001:db8::1]:22"`, `"checkPeriod": "1h"`, `"2001:db8::/64": ["group:ops", "tag:router"]`},
+		"acls.hujson": {
+			`"zoë@example.com"`,
+			`"[2001:db8::1]:22"`,
+			`"checkPeriod": "1h"`,
+			`"2001:db8::/64": ["group:ops", "tag:router"]`,
+		},
 		"grants.hujson":   {`18446744073709551615`, `"Path": "/a//b"`, `"via": ["tag:router"]`, `"deny": ["db:22"]`},
 		"deny-all.hujson": {`"acls": []`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			base := read(t, name)
 			rendered := render(t, base, additions)
-			if fromWindows := render(t, "\uFEFF"+strings.ReplaceAll(base, "\n", "\r\n"), additions); fromWindows.Text() != rendered.Text() {
+			if fromWindows := render(t, "\uFEFF"+strings.ReplaceAll(base, "\n", "\r\n"),
+				additions); fromWindows.Text() != rendered.Text() {
 				t.Errorf("with a BOM and CRLF it renders as\n%s", fromWindows.Text())
 			}
 			for _, want := range append(kept, additions.Grants[0].String()) {
@@ -104,11 +114,14 @@ func TestDeclaresAgreesWithHeadscale(t *testing.T) {
 	base := read(t, "acls.hujson")
 	for _, source := range []string{
 		"*", "tag:web", "tag:Web", "tag:nope", "tag:", "group:ops", "group:empty", "group:nope", "db", "DB", "",
-		"nobody@", "a@example.com", "tag:a@b", " tag:web ", "192.0.2.1", "192.0.2.1/24", "192.0.2.1/33", "2001:db8::/32",
+		"nobody@", "a@example.com", "tag:a@b", " tag:web ", "192.0.2.1", "192.0.2.1/24", "192.0.2.1/33",
+		"2001:db8::/32",
 		"autogroup:member", "autogroup:tagged", "autogroup:danger-all", "autogroup:self", "autogroup:internet",
 		"autogroup:nonroot", "autogroup:admin", "svc:web", "tag:web:443",
 	} {
-		rendered := render(t, base, policy.Additions{Grants: []policy.Grant{{Src: []string{source}, Dst: []string{"tag:web"}, IP: []string{"443"}}}})
+		rendered := render(t, base, policy.Additions{
+			Grants: []policy.Grant{{Src: []string{source}, Dst: []string{"tag:web"}, IP: []string{"443"}}},
+		})
 		if ok, why := accepts(t, tn, rendered.Text()); ok != rendered.Declares(source) {
 			t.Errorf("Declares(%q) = %v, but Headscale says: %s", source, !ok, why)
 		}

@@ -10,7 +10,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-var database = []string{"-f", examples + "/tailnet.yaml", examples + "/policy.yaml", examples + "/ingress-database.yaml"}
+var database = []string{
+	"-f", examples + "/tailnet.yaml", examples + "/policy.yaml", examples + "/ingress-database.yaml",
+}
 
 // livePolicy is the render of database, as someone would keep it by hand.
 const livePolicy = `// Kept by the network team.
@@ -31,15 +33,18 @@ const livePolicy = `// Kept by the network team.
 
 func TestThePolicySaysTheSameHoweverItIsKept(t *testing.T) {
 	t.Parallel()
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(livePolicy, "\n", "\r\n"))
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(livePolicy,
+		"\n", "\r\n"))
 	for form, text := range map[string]string{
 		"by hand":            livePolicy,
 		"from PowerShell":    utf16,
 		"Headscale's answer": fmt.Sprintf(`{"policy": %q, "updatedAt": null}`, livePolicy),
-		"a ConfigMap":        "kind: ConfigMap\ndata:\n  policy: |\n    " + strings.ReplaceAll(livePolicy, "\n", "\n    "),
-		"an earlier render":  runJSON(t, 0, "", database...).stdout,
+		"a ConfigMap": "kind: ConfigMap\ndata:\n  policy: |\n    " + strings.ReplaceAll(livePolicy, "\n",
+			"\n    "),
+		"an earlier render": runJSON(t, 0, "", database...).stdout,
 	} {
-		if stdout, _ := run(t, 0, text, append([]string{"--diff", "-", "--exit-code"}, database...)...); !strings.HasPrefix(stdout, "No change") {
+		if stdout, _ := run(t, 0, text,
+			append([]string{"--diff", "-", "--exit-code"}, database...)...); !strings.HasPrefix(stdout, "No change") {
 			t.Errorf("%s:\n%s", form, stdout)
 		}
 	}
@@ -47,7 +52,10 @@ func TestThePolicySaysTheSameHoweverItIsKept(t *testing.T) {
 
 func TestADiffSaysWhoGainsAndLosesWhatAndWhy(t *testing.T) {
 	t.Parallel()
-	args := []string{"--diff", "-", "-f", examples + "/tailnet.yaml", examples + "/policy.yaml", examples + "/standard.yaml", write(t, t.TempDir(), "site.yaml", site("lab", "10.1.0.0/16"))}
+	args := []string{
+		"--diff", "-", "-f", examples + "/tailnet.yaml", examples + "/policy.yaml", examples + "/standard.yaml",
+		write(t, t.TempDir(), "site.yaml", site("lab", "10.1.0.0/16")),
+	}
 	live := strings.Replace(livePolicy, `"demo@"`, `"eve@\n+ forged"`, 1)
 	stdout, _ := run(t, 0, live, args...)
 	if diff := cmp.Diff(`--- <stdin>
@@ -78,11 +86,14 @@ func TestADiffSaysWhoGainsAndLosesWhatAndWhy(t *testing.T) {
 			Changes   []json.RawMessage
 		}
 	}
-	if err := json.Unmarshal([]byte(o.stdout), &got); err != nil || len(got.Diff.Changes) != 9 || got.Diff.AfterHash != o.Policies["corp"].Hash {
+	if err := json.Unmarshal([]byte(o.stdout), &got); err != nil || len(got.Diff.Changes) != 9 ||
+		got.Diff.AfterHash != o.Policies["corp"].Hash {
 		t.Fatalf("%v: %s", err, got.Diff)
 	}
-	contains(t, strings.Join(strings.Fields(string(got.Diff.Changes[1])), ""), `{"added":true,"block":"grants","src":["group:staff"],`+
-		`"dst":["tag:ingress-code.forge-ssh"],"on":["tcp:22"],"by":[{"kind":"TailnetIngress","namespace":"code","name":"forge-ssh"}]}`)
+	contains(t, strings.Join(strings.Fields(string(got.Diff.Changes[1])), ""),
+		`{"added":true,"block":"grants","src":["group:staff"],`+
+			`"dst":["tag:ingress-code.forge-ssh"],"on":["tcp:22"],`+
+			`"by":[{"kind":"TailnetIngress","namespace":"code","name":"forge-ssh"}]}`)
 }
 
 func TestARejectionCountsForMoreThanAChange(t *testing.T) {
@@ -97,7 +108,8 @@ func TestARejectionCountsForMoreThanAChange(t *testing.T) {
 
 func TestAPolicyThatCannotBeComparedIsStatus2(t *testing.T) {
 	t.Parallel()
-	second := write(t, t.TempDir(), "lab.yaml", strings.Replace(read(t, examples+"/tailnet.yaml"), "name: corp", "name: lab", 1))
+	second := write(t, t.TempDir(), "lab.yaml",
+		strings.Replace(read(t, examples+"/tailnet.yaml"), "name: corp", "name: lab", 1))
 	for want, c := range map[string]struct {
 		policy string
 		args   []string
@@ -112,7 +124,8 @@ func TestAPolicyThatCannotBeComparedIsStatus2(t *testing.T) {
 		"--diff FILE":                   {"{}", []string{"--diff="}},
 	} {
 		stdout, stderr := run(t, 2, c.policy, append(append([]string{"--diff=-"}, database...), c.args...)...)
-		if contains(t, stderr, want); stdout != "" {
+		contains(t, stderr, want)
+		if stdout != "" {
 			t.Errorf("%s: printed %s", want, stdout)
 		}
 	}

@@ -25,7 +25,8 @@ func TestMain(m *testing.M) {
 	if err == nil {
 		binary = filepath.Join(dir, "controller")
 		build := exec.Command("go", "build", "-o", binary, "../../cmd/controller")
-		build.Stderr, build.Env = os.Stderr, append(os.Environ(), "CGO_ENABLED=0")
+		build.Stderr = os.Stderr
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		err = build.Run()
 	}
 	status := 1
@@ -42,7 +43,9 @@ func run(t *testing.T, status int, stdin string, args ...string) (stdout, stderr
 	t.Helper()
 	var out, errs strings.Builder
 	cmd := exec.CommandContext(t.Context(), binary, append([]string{"render"}, args...)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &errs
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stdout = &out
+	cmd.Stderr = &errs
 	if err := cmd.Run(); cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != status {
 		t.Fatalf("render %q: %v, want exit status %d\n%s%s", args, err, status, &out, &errs)
 	}
@@ -150,9 +153,12 @@ func TestJSONOfTheExamples(t *testing.T) {
 	for _, object := range o.Objects {
 		objects += fmt.Sprintln(object.APIVersion, object.Kind, object.Metadata.Namespace, object.Metadata.Name)
 	}
-	contains(t, objects, "apps/v1 Deployment shop-dev ingress-shop\n", "cert-manager.io/v1 Certificate shop-dev shop-tls\n",
-		"tsunaro.io/v1alpha1 TailnetIngress code forge\n", "v1 Service tailnet-system stock-db\n", "v1 ConfigMap tailnet-system tailnet-policy-rendered\n")
-	contains(t, strings.Join(strings.Fields(o.stdout), " "), `{ "kind": "TailnetSite", "namespace": "", "name": "office", "accepted": true,`)
+	contains(t, objects, "apps/v1 Deployment shop-dev ingress-shop\n",
+		"cert-manager.io/v1 Certificate shop-dev shop-tls\n",
+		"tsunaro.io/v1alpha1 TailnetIngress code forge\n", "v1 Service tailnet-system stock-db\n",
+		"v1 ConfigMap tailnet-system tailnet-policy-rendered\n")
+	contains(t, strings.Join(strings.Fields(o.stdout), " "),
+		`{ "kind": "TailnetSite", "namespace": "", "name": "office", "accepted": true,`)
 }
 
 func TestEveryWayToNameTheInputGivesTheSameOutput(t *testing.T) {
@@ -162,7 +168,8 @@ func TestEveryWayToNameTheInputGivesTheSameOutput(t *testing.T) {
 	for _, file := range files {
 		joined += read(t, file) + "---\n---\n"
 	}
-	joined += "{apiVersion: v1, kind: Secret, metadata: {name: payroll-certificate, namespace: finance}, stringData: {tls.key: not-for-output}}\n"
+	joined += "{apiVersion: v1, kind: Secret, metadata: {name: payroll-certificate, namespace: finance}, stringData: " +
+		"{tls.key: not-for-output}}\n"
 	want, _ := run(t, 0, "", "-f", examples, "-o", "json")
 	for _, args := range [][]string{
 		{"--output=json", "--filename", examples, "--namespace", "tailnet-system"},
@@ -178,9 +185,11 @@ func TestEveryWayToNameTheInputGivesTheSameOutput(t *testing.T) {
 func TestEarlierInTheInputIsOlder(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	z, a := write(t, dir, "z.yaml", site("z", "10.0.0.0/16")), write(t, dir, "a.yaml", site("a", "10.0.1.0/24"))
+	z := write(t, dir, "z.yaml", site("z", "10.0.0.0/16"))
+	a := write(t, dir, "a.yaml", site("a", "10.0.1.0/24"))
 	for loser, args := range map[string][]string{"a": {"-f", examples, z, "-f", a}, "z": {"-f", examples, "-f", a, z}} {
-		if rejected := runJSON(t, 1, "", args...).rejected(); len(rejected) != 1 || rejected[0].Name != loser || rejected[0].Reason != "OverlapsSite" {
+		if rejected := runJSON(t, 1, "", args...).rejected(); len(rejected) != 1 || rejected[0].Name != loser ||
+			rejected[0].Reason != "OverlapsSite" {
 			t.Errorf("%q rejects %+v, want %s", args, rejected, loser)
 		}
 	}
@@ -191,7 +200,8 @@ func TestWhatAdmissionRefusesIsRejectedAndHoldsUpNothing(t *testing.T) {
 	path := write(t, t.TempDir(), "bad.yaml", site("typo", "10.0.0.5/24"))
 	o := runJSON(t, 1, "", "-f", examples, path)
 	rejected := o.rejected()
-	if len(rejected) != 1 || rejected[0].Kind != "TailnetSite" || rejected[0].Name != "typo" || len(o.Envelopes) != 10 || len(o.Policies) != 1 {
+	if len(rejected) != 1 || rejected[0].Kind != "TailnetSite" || rejected[0].Name != "typo" ||
+		len(o.Envelopes) != 10 || len(o.Policies) != 1 {
 		t.Fatalf("rejected %+v, with %d envelopes and %d policies", rejected, len(o.Envelopes), len(o.Policies))
 	}
 	contains(t, rejected[0].Message, path+":8", "spec.prefixes[0]")
@@ -203,9 +213,11 @@ func TestWhatAdmissionRefusesIsRejectedAndHoldsUpNothing(t *testing.T) {
 
 func TestAnIngressWithAHostOutsideTheTemplatesIsRejectedInPart(t *testing.T) {
 	t.Parallel()
-	edited := strings.Replace(read(t, examples+"/standard.yaml"), "host: hooks.code.ts.example.com", "host: hooks.example.org", 1)
+	edited := strings.Replace(read(t, examples+"/standard.yaml"), "host: hooks.code.ts.example.com",
+		"host: hooks.example.org", 1)
 	stdout, stderr := run(t, 1, edited, "-f", examples+"/tailnet.yaml", examples+"/policy.yaml", "-")
-	contains(t, stderr, "Ingress code/forge is rejected (HostOutsideTemplates)", "hooks.code.ts.example.com or hooks.ts.example.com would work")
+	contains(t, stderr, "Ingress code/forge is rejected (HostOutsideTemplates)",
+		"hooks.code.ts.example.com or hooks.ts.example.com would work")
 	contains(t, stdout, "TailnetIngress code/forge: accepted", "https://forge.code.ts.example.com -> forge.code:3000")
 }
 
@@ -213,18 +225,21 @@ func TestAnExpiredGrantAddsNothingAndFailsNoCheck(t *testing.T) {
 	t.Parallel()
 	grants := strings.ReplaceAll(read(t, examples+"/grants.yaml"), "2099-", "2001-")
 	stdout, _ := run(t, 0, grants, "-f", examples+"/tailnet.yaml", examples+"/policy.yaml", "-")
-	contains(t, stdout, "TailnetGrant ledger-audit: accepted\n  expired   2001-01-01T00:00:00Z, so it is not in the policy\n\n")
+	contains(t, stdout,
+		"TailnetGrant ledger-audit: accepted\n  expired   2001-01-01T00:00:00Z, so it is not in the policy\n\n")
 }
 
 func TestARejectedPolicyIsLeftOut(t *testing.T) {
 	t.Parallel()
-	const base = "{apiVersion: v1, kind: ConfigMap, metadata: {name: tailnet-policy, namespace: %s}, data: {policy: %q}}"
+	const base = "{apiVersion: v1, kind: ConfigMap, metadata: {name: tailnet-policy, namespace: %s}, data: " +
+		"{policy: %q}}"
 	for _, c := range []struct{ namespace, policy, reason, message string }{
 		{"elsewhere", `{"acls": []}`, "BaseMissing", "tailnet-system/tailnet-policy"},
 		{"tailnet-system", "{\n \"acls\": [}", "BaseInvalid", "line 2, column 11"},
 		{"tailnet-system", `{"acls": null}`, "PolicyEmpty", "neither"},
 	} {
-		o := runJSON(t, 1, fmt.Sprintf(base, c.namespace, c.policy), "-f", examples+"/tailnet.yaml", examples+"/ingress-shop.yaml", "-")
+		o := runJSON(t, 1, fmt.Sprintf(base, c.namespace, c.policy), "-f", examples+"/tailnet.yaml",
+			examples+"/ingress-shop.yaml", "-")
 		if v := o.Statuses[0]; v.Kind != "Tailnet" || v.Accepted || v.Reason != c.reason || len(o.Policies) != 0 {
 			t.Errorf("status %+v with %d policies, want %s and none", v, len(o.Policies), c.reason)
 		}
@@ -269,7 +284,8 @@ func TestANameOutsideTheRoutersZonesIsAWarning(t *testing.T) {
 		tailnet + strings.ReplaceAll(router, "ts.example.com", "s.example.com"): true,
 	} {
 		stdout, _ := run(t, 0, input, "-f", "-", examples+"/policy.yaml", examples+"/ingress-database.yaml")
-		if got := strings.Contains(stdout, "warning   no gateway has a zone for postgres.data.ts.example.com;"); got != want {
+		if got := strings.Contains(stdout,
+			"warning   no gateway has a zone for postgres.data.ts.example.com;"); got != want {
 			t.Errorf("warned: %t, want %t:\n%s", got, want, stdout)
 		}
 	}
@@ -278,7 +294,8 @@ func TestANameOutsideTheRoutersZonesIsAWarning(t *testing.T) {
 func TestNothingIsNull(t *testing.T) {
 	t.Parallel()
 	o := runJSON(t, 0, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: other}}", "-f", "-")
-	if got, want := strings.Join(strings.Fields(o.stdout), ""), `{"verdicts":[],"envelopes":{},"policies":{},"objects":[]}`; got != want {
+	if got, want := strings.Join(strings.Fields(o.stdout),
+		""), `{"verdicts":[],"envelopes":{},"policies":{},"objects":[]}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -293,7 +310,8 @@ func TestUnusableInputIsStatus2(t *testing.T) {
 		"unknown flag":       {"-f", examples, "--nope"},
 	} {
 		stdout, stderr := run(t, 2, "a: [", args...)
-		if contains(t, stderr, want); stdout != "" {
+		contains(t, stderr, want)
+		if stdout != "" {
 			t.Errorf("%q printed %s", args, stdout)
 		}
 	}

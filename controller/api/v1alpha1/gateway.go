@@ -237,7 +237,11 @@ func (s *TailnetGatewayStatus) Replica(number int32) GatewayReplicaStatus {
 		}
 	}
 	if number == 1 {
-		record.Hostname, record.NodeID, record.MachineKey, record.MintedKey, record.IPv4 = s.Hostname, s.NodeID, s.MachineKey, s.MintedKey, s.IPv4
+		record.Hostname = s.Hostname
+		record.NodeID = s.NodeID
+		record.MachineKey = s.MachineKey
+		record.MintedKey = s.MintedKey
+		record.IPv4 = s.IPv4
 	}
 	return record
 }

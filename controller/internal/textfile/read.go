@@ -32,19 +32,22 @@ func Decode(raw []byte) []byte {
 // Read reads a file, or stdin for [Stdin]. It returns the name to use for it in messages, and its
 // text as UTF-8.
 func Read(path string, stdin io.Reader) (name string, text []byte, err error) {
-	name, from := stdinName, stdin
+	name = stdinName
+	from := stdin
 	if path != Stdin {
 		file, err := os.Open(path)
 		if err != nil {
 			return "", nil, err
 		}
 		defer file.Close()
-		name, from = path, file
+		name = path
+		from = file
 	}
 	if from == nil {
 		return "", nil, errors.New("there is no standard input to read")
 	}
-	if text, err = readAll(from); err != nil {
+	text, err = readAll(from)
+	if err != nil {
 		return "", nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return name, text, nil
@@ -63,7 +66,8 @@ func readAll(from io.Reader) ([]byte, error) {
 	for line := range bytes.Lines(text) {
 		number++
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, fmt.Errorf("line %d: is not UTF-8 text, nor UTF-16 with a byte order mark: save the file as UTF-8", number)
+			return nil, fmt.Errorf(
+				"line %d: is not UTF-8 text, nor UTF-16 with a byte order mark: save the file as UTF-8", number)
 		}
 	}
 	// Files that were joined with cat each bring their own mark.

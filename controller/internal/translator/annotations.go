@@ -71,7 +71,12 @@ var annotations = []annotation{
 	}},
 	{key: annotationName, personal: true, optional: true, field: "metadata.name",
 		set: func(*options, string) error { return nil }},
-	{key: prefix + "tag", personal: true, field: "spec.tag", set: text(func(o *options) *string { return &o.Spec.Tag })},
+	{
+		key:      prefix + "tag",
+		personal: true,
+		field:    "spec.tag",
+		set:      text(func(o *options) *string { return &o.Spec.Tag }),
+	},
 	{key: annotationHostname, personal: true, optional: true, field: "spec.hostname",
 		set: text(func(o *options) *string { return &o.Spec.Hostname })},
 	{key: annotationReplicas, optional: true, field: "spec.replicas", set: func(o *options, v string) error {
@@ -84,34 +89,65 @@ var annotations = []annotation{
 	}},
 
 	{key: annotationTailnet, only: KindService, set: text(func(o *options) *string { return &o.Tailnet })},
-	{key: prefix + "proxy-protocol", only: KindService, set: flag(func(o *options) *bool { return &o.Expose.ProxyProtocol })},
+	{
+		key:  prefix + "proxy-protocol",
+		only: KindService,
+		set:  flag(func(o *options) *bool { return &o.Expose.ProxyProtocol }),
+	},
 
 	{key: annotationAlias, only: KindIngress, optional: true,
 		set: flag(func(o *options) *bool { return &o.Expose.Alias })},
 	{key: prefix + "redirect-http", only: KindIngress, optional: true,
 		set: flag(func(o *options) *bool { return &o.Spec.RedirectHTTP })},
-	{key: prefix + "identity-headers", only: KindIngress, set: flag(func(o *options) *bool { return &o.Expose.IdentityHeaders })},
+	{
+		key:  prefix + "identity-headers",
+		only: KindIngress,
+		set:  flag(func(o *options) *bool { return &o.Expose.IdentityHeaders }),
+	},
 	{key: prefix + "request-timeout", only: KindIngress, optional: true, field: "timeouts.request",
 		set: text(func(o *options) *v1alpha1.Duration { return &made(&o.Expose.Timeouts).Request })},
 	{key: prefix + "backend-request-timeout", only: KindIngress, optional: true, field: "timeouts.backendRequest",
 		set: text(func(o *options) *v1alpha1.Duration { return &made(&o.Expose.Timeouts).BackendRequest })},
 	{key: annotationProtocol, only: KindIngress, optional: true, field: "backend.protocol",
 		set: text(func(o *options) *v1alpha1.BackendProtocol { return &o.Backend.Protocol })},
-	{key: annotationServerName, only: KindIngress, field: "tls.serverName", set: text(func(o *options) *string { return &made(&o.Backend.TLS).ServerName })},
+	{
+		key:   annotationServerName,
+		only:  KindIngress,
+		field: "tls.serverName",
+		set:   text(func(o *options) *string { return &made(&o.Backend.TLS).ServerName }),
+	},
 	{key: annotationBackendCA, only: KindIngress, field: "tls.caConfigMapRef", set: func(o *options, v string) error {
 		name, key, _ := strings.Cut(v, "/")
 		made(&o.Backend.TLS).CAConfigMapRef = v1alpha1.KeyRef{Name: name, Key: cmp.Or(key, "ca.crt")}
 		return nil
 	}},
-	{key: annotationTLSSecret, only: KindIngress, personal: true, field: "tls.secretName", set: func(o *options, v string) error {
-		return o.certificate(v1alpha1.IngressTLS{SecretName: v})
-	}},
-	{key: annotationIssuer, only: KindIngress, personal: true, field: "tls.issuerRef", set: func(o *options, v string) error {
-		return o.certificate(v1alpha1.IngressTLS{IssuerRef: &v1alpha1.IssuerRef{Kind: "Issuer", Name: v}})
-	}},
-	{key: annotationClusterIssuer, only: KindIngress, personal: true, field: "tls.issuerRef", set: func(o *options, v string) error {
-		return o.certificate(v1alpha1.IngressTLS{IssuerRef: &v1alpha1.IssuerRef{Kind: "ClusterIssuer", Name: v}})
-	}},
+	{
+		key:      annotationTLSSecret,
+		only:     KindIngress,
+		personal: true,
+		field:    "tls.secretName",
+		set: func(o *options, v string) error {
+			return o.certificate(v1alpha1.IngressTLS{SecretName: v})
+		},
+	},
+	{
+		key:      annotationIssuer,
+		only:     KindIngress,
+		personal: true,
+		field:    "tls.issuerRef",
+		set: func(o *options, v string) error {
+			return o.certificate(v1alpha1.IngressTLS{IssuerRef: &v1alpha1.IssuerRef{Kind: "Issuer", Name: v}})
+		},
+	},
+	{
+		key:      annotationClusterIssuer,
+		only:     KindIngress,
+		personal: true,
+		field:    "tls.issuerRef",
+		set: func(o *options, v string) error {
+			return o.certificate(v1alpha1.IngressTLS{IssuerRef: &v1alpha1.IssuerRef{Kind: "ClusterIssuer", Name: v}})
+		},
+	},
 }
 
 // made returns what a pointer points to, which it first makes if need be.
@@ -131,7 +167,8 @@ func text[T ~string](field func(*options) *T) func(*options, string) error {
 
 func flag(field func(*options) *bool) func(*options, string) error {
 	return func(o *options, value string) (err error) {
-		if *field(o), err = strconv.ParseBool(value); err != nil {
+		*field(o), err = strconv.ParseBool(value)
+		if err != nil {
 			return fmt.Errorf(`must be "true" or "false" (got %.80q)`, value)
 		}
 		return nil
@@ -148,7 +185,8 @@ func sources(value string) ([]string, error) {
 
 func (o *options) certificate(source v1alpha1.IngressTLS) error {
 	if o.Spec.TLS != nil {
-		return fmt.Errorf("is a second source of the certificate: keep one of %s, %s and %s", annotationTLSSecret, annotationIssuer, annotationClusterIssuer)
+		return fmt.Errorf("is a second source of the certificate: keep one of %s, %s and %s",
+			annotationTLSSecret, annotationIssuer, annotationClusterIssuer)
 	}
 	o.Spec.TLS = &source
 	return nil
@@ -192,11 +230,14 @@ func (d *draft) readAnnotations(defaults map[string]string) bool {
 	_, ownProtocol := d.source.GetAnnotations()[annotationProtocol]
 	o.plaintext = ownProtocol && !o.leftOut[annotationProtocol]
 	if _, given := o.given[annotationAllowFrom]; !given {
-		d.problem(v1alpha1.ReasonInvalidAnnotation, `nothing is published until the annotation %s says who may connect, such as "group:staff"`, annotationAllowFrom)
+		d.problem(v1alpha1.ReasonInvalidAnnotation,
+			`nothing is published until the annotation %s says who may connect, such as "group:staff"`,
+			annotationAllowFrom)
 		understood = false
 	}
 	if tls := o.Backend.TLS; tls != nil && (tls.ServerName == "" || tls.CAConfigMapRef.Name == "") {
-		d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published: TLS to a backend needs both %s and %s", annotationServerName, annotationBackendCA)
+		d.problem(v1alpha1.ReasonInvalidAnnotation,
+			"nothing is published: TLS to a backend needs both %s and %s", annotationServerName, annotationBackendCA)
 		understood = false
 	}
 	return understood

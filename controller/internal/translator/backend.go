@@ -26,7 +26,8 @@ func (d *draft) backend(from networkingv1.IngressBackend, previous v1alpha1.Back
 		return noBackend, errors.New("its backend is no Service")
 	}
 	if from.Service.Name == noBackend.Service {
-		return noBackend, fmt.Errorf("the name %s is reserved for routes that fail; name your own Service", noBackend.Service)
+		return noBackend, fmt.Errorf("the name %s is reserved for routes that fail; name your own Service",
+			noBackend.Service)
 	}
 	service, exists := d.cluster.services[types.NamespacedName{Namespace: d.Source.Namespace, Name: from.Service.Name}]
 	if !exists {
@@ -51,7 +52,8 @@ func (d *draft) backend(from networkingv1.IngressBackend, previous v1alpha1.Back
 	}
 	if guards, _ := sortForeign(KindService, service.Annotations); len(guards) > 0 {
 		return noBackend, fmt.Errorf("the Service %s has %s, which may restrict access in another controller, and "+
-			"would not be obeyed here; remove it, or lead to a Service without it", t.service, strings.Join(guards, ", "))
+			"would not be obeyed here; remove it, or lead to a Service without it",
+			t.service, strings.Join(guards, ", "))
 	}
 	if seen.tls != "" && backend.TLS == nil && !d.options.plaintext {
 		return noBackend, fmt.Errorf("the Service %s seems to speak TLS (%s), and a backend's certificate is always "+

@@ -32,13 +32,16 @@ func (d *draft) chooseCertificate(spec *v1alpha1.TailnetIngressSpec, said ingres
 	case canIssue && (len(secrets) != 1 || len(uncovered) > 0):
 		spec.TLS = &v1alpha1.IngressTLS{IssuerRef: said.Hints.Issuer}
 	case len(secrets) > 1:
-		d.problem(v1alpha1.ReasonNotExpressible, "nothing is published: a node has one certificate, and spec.tls gives its hosts the Secrets %s; "+
-			"name one for all hosts, set the annotation %s or %s, or split the Ingress", strings.Join(secrets, ", "), annotationIssuer, annotationClusterIssuer)
+		d.problem(v1alpha1.ReasonNotExpressible,
+			"nothing is published: a node has one certificate, and spec.tls gives its hosts the Secrets %s; "+
+				"name one for all hosts, set the annotation %s or %s, or split the Ingress",
+			strings.Join(secrets, ", "), annotationIssuer, annotationClusterIssuer)
 		return false
 	case len(secrets) == 1:
 		spec.TLS = &v1alpha1.IngressTLS{SecretName: secrets[0]}
 		if len(uncovered) > 0 {
-			d.warn(v1alpha1.ReasonTLSCertificateMismatch, "the certificate in the Secret %s must also cover %s; add that to the hosts in spec.tls",
+			d.warn(v1alpha1.ReasonTLSCertificateMismatch,
+				"the certificate in the Secret %s must also cover %s; add that to the hosts in spec.tls",
 				secrets[0], strings.Join(uncovered, ", "))
 		}
 	}

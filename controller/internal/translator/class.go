@@ -30,8 +30,10 @@ func (d *draft) claim(ingress *networkingv1.Ingress) *networkingv1.IngressClass 
 	case class.Spec.Controller == Class:
 		d.Claimed = true
 		return class
-	case meantForUs(class.Spec.Controller) || namesTailnet(class) && strings.HasSuffix(class.Spec.Controller, "/ingress"):
-		d.problem(v1alpha1.ReasonInvalidClass, "nothing is published: spec.controller of the IngressClass %s must be %s",
+	case meantForUs(class.Spec.Controller) ||
+		namesTailnet(class) && strings.HasSuffix(class.Spec.Controller, "/ingress"):
+		d.problem(v1alpha1.ReasonInvalidClass,
+			"nothing is published: spec.controller of the IngressClass %s must be %s",
 			class.Name, Class)
 		return nil
 	default:

@@ -22,7 +22,8 @@ var (
 	// platformDomains are the same on an Ingress. On a Service they set up a mesh, a network or a load balancer,
 	// which is not in the way of an Ingress's requests.
 	platformDomains = strings.Fields(`
-		cloud.google.com networking.gke.io cilium.io io.cilium networking.istio.io tailscale.com cloudflare.com cfargotunnel.com
+		cloud.google.com networking.gke.io cilium.io io.cilium networking.istio.io
+		tailscale.com cloudflare.com cfargotunnel.com
 		kubernetes.azure.com oraclecloud.com`)
 
 	// controllerPrefixes start the annotations that have no domain of their own.
@@ -36,7 +37,8 @@ var (
 // harmless annotations guard nothing and ask for nothing that we lack. Many tell a controller that an Ingress is
 // its own, or where to publish it.
 var harmless = newNames(`
-	ingress.class ingress.provider ingress.global-static-ip-name ingress.regional-static-ip-name ingress.allow-http=false
+	ingress.class ingress.provider ingress.global-static-ip-name
+	ingress.regional-static-ip-name ingress.allow-http=false
 	backends forwarding-rule https-forwarding-rule target-proxy https-target-proxy url-map redirect-url-map
 	ssl-cert static-ip managed-certificates pre-shared-cert certificate-arn appgw-ssl-certificate
 	scheme target-type listen-ports group.name group.order load-balancer-name ip-address-type subnets

@@ -104,7 +104,8 @@ func readTLSFlag(value string, _ target) (dialect, bool) {
 func readList(spoken dialect) reader {
 	return func(value string, t target) (dialect, bool) {
 		for item := range strings.SplitSeq(value, ",") {
-			if item = strings.TrimSpace(item); item == t.service || t.isPort(item) {
+			item = strings.TrimSpace(item)
+			if item == t.service || t.isPort(item) {
 				return spoken, true
 			}
 		}

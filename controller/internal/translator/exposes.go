@@ -148,7 +148,7 @@ func (d *draft) routeBackend(h *host, route v1alpha1.Route, from networkingv1.In
 	return backend
 }
 
-// previousBackend returns where the generated ingress leads a route, if the generated ingress was made of this very spec.
+// previousBackend returns where the generated ingress leads a route, if it was made of this very spec.
 func (d *draft) previousBackend(label string, route v1alpha1.Route) v1alpha1.Backend {
 	live := d.liveExpose(label)
 	if live == nil || !d.unchanged() {
@@ -189,7 +189,8 @@ func matcher(path networkingv1.HTTPIngressPath) (v1alpha1.Route, error) {
 	}
 	// Whatever the type, ingress-nginx can be told to read such a path as an expression.
 	if strings.ContainsAny(text, `*()[]{}|^$?\`) {
-		return v1alpha1.Route{}, fmt.Errorf("the path %q is a pattern; use a Prefix or Exact path, such as /api", path.Path)
+		return v1alpha1.Route{}, fmt.Errorf("the path %q is a pattern; use a Prefix or Exact path, such as /api",
+			path.Path)
 	}
 	return v1alpha1.Route{Path: cmp.Or(strings.TrimSuffix(text, "/"), "/"), PathType: v1alpha1.PathTypePrefix}, nil
 }

@@ -38,7 +38,8 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 			nginx.ingress.kubernetes.io/proxy-read-timeout=60 nginx.ingress.kubernetes.io/ssl-redirect=false
 			nginx.ingress.kubernetes.io/proxy-body-size=0 nginx.ingress.kubernetes.io/affinity=cookie
 			nginx.ingress.kubernetes.io/session-cookie-name=a nginx.org/client-max-body-size=1g
-			haproxy.org/timeout-server=1m alb.ingress.kubernetes.io/ssl-redirect=443 projectcontour.io/response-timeout=1m
+			haproxy.org/timeout-server=1m alb.ingress.kubernetes.io/ssl-redirect=443
+			projectcontour.io/response-timeout=1m
 			appgw.ingress.kubernetes.io/cookie-based-affinity=true ingress.kubernetes.io/force-ssl-redirect=true
 			kubernetes.io/ingress.allow-http=true`},
 		{"web app:80", "", `
@@ -48,7 +49,8 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 			kubernetes.io/ingress.class=ours traefik.ingress.kubernetes.io/router.entrypoints=web,websecure
 			traefik.ingress.kubernetes.io/router.tls=true nginx.ingress.kubernetes.io/enable-global-auth=false
 			nginx.ingress.kubernetes.io/backend-protocol=HTTP nginx.org/ssl-services=other
-			kubernetes.io/ingress.provider=nginx configmanagement.gke.io/managed=enabled sidecar.istio.io/inject=false`},
+			kubernetes.io/ingress.provider=nginx configmanagement.gke.io/managed=enabled
+			sidecar.istio.io/inject=false`},
 	} {
 		for pair := range strings.FieldsSeq(c.pairs) {
 			t.Run(pair, func(t *testing.T) {
@@ -57,7 +59,8 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 				if c.reason != "" {
 					said = c.reason + ": " + key
 				}
-				expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))), c.generated, said)
+				expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))), c.generated,
+					said)
 			})
 		}
 	}
@@ -74,7 +77,11 @@ func TestABackendThatSeemsToSpeakTLSGetsNoPlaintextUnlessItIsAskedFor(t *testing
 		{port: "port: 80, targetPort: https", wanted: "80"},
 		{port: "port: 80, name: https", wanted: "80"},
 		{port: "port: 80, name: https-web", wanted: "https-web"},
-		{port: "port: 80, appProtocol: HTTPS", wanted: "80", onIngress: "nginx.ingress.kubernetes.io/backend-protocol: HTTP"},
+		{
+			port:      "port: 80, appProtocol: HTTPS",
+			wanted:    "80",
+			onIngress: "nginx.ingress.kubernetes.io/backend-protocol: HTTP",
+		},
 		{port: plain, wanted: "80", onIngress: "nginx.org/ssl-services: 'a, safe'"},
 		{port: plain, wanted: "80", onService: "traefik.ingress.kubernetes.io/service.serversscheme: https"},
 		{port: plain, wanted: "80", onService: "alb.ingress.kubernetes.io/backend-protocol: HTTPS"},
@@ -88,7 +95,8 @@ func TestABackendThatSeemsToSpeakTLSGetsNoPlaintextUnlessItIsAskedFor(t *testing
 			backend := strings.Replace(service(c.onService, "ports: [{"+c.port+"}]"), "name: db", "name: safe", 1)
 			spec := rules(rule(web, "Prefix / safe:"+c.wanted))
 			sketchWith := func(annotations string) string {
-				return sketch(only(t, slices.Concat(around, read(t, backend, ours(staff+annotations+", "+c.onIngress, spec)))).Generated)
+				return sketch(only(t,
+					slices.Concat(around, read(t, backend, ours(staff+annotations+", "+c.onIngress, spec)))).Generated)
 			}
 			for _, annotations := range []string{"", ", tsunaro.io/backend-protocol: htpp1"} {
 				if generated := sketchWith(annotations); generated != "" {

@@ -30,7 +30,8 @@ const maxName = 40
 func SourceOf(object manifest.Object) (plan.Ref, bool) {
 	_, isIngress := object.(*v1alpha1.TailnetIngress)
 	kind, name, _ := strings.Cut(object.GetAnnotations()[annotationSource], "/")
-	return plan.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: name}, isIngress && name != "" && (kind == KindIngress || kind == KindService)
+	source := plan.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: name}
+	return source, isIngress && name != "" && (kind == KindIngress || kind == KindService)
 }
 
 // GeneratedName returns the name that a new generated ingress of an Ingress or a Service gets.
@@ -54,7 +55,7 @@ func (d *draft) findLive() {
 	}
 	// There are several only if a restore brought one back after its source had got another.
 	d.live = slices.MinFunc(candidates, func(a, b *v1alpha1.TailnetIngress) int { return cmp.Compare(a.Name, b.Name) })
-	if i := slices.IndexFunc(candidates, func(generated *v1alpha1.TailnetIngress) bool { return generated.Name == d.name }); i >= 0 {
+	if i := slices.IndexFunc(candidates, func(c *v1alpha1.TailnetIngress) bool { return c.Name == d.name }); i >= 0 {
 		d.live = candidates[i]
 	}
 	d.name = d.live.Name
@@ -100,19 +101,23 @@ func (d *draft) generate(spec v1alpha1.TailnetIngressSpec) *v1alpha1.TailnetIngr
 	if len(violations) > 0 {
 		v := violations[0]
 		if key := d.options.blame(v.Field); key != "" {
-			d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published, because of the annotation %s: %s", key, v.Rule)
+			d.problem(v1alpha1.ReasonInvalidAnnotation,
+				"nothing is published, because of the annotation %s: %s", key, v.Rule)
 		} else {
-			d.problem(v1alpha1.ReasonNotExpressible, "nothing is published, because a TailnetIngress can't have this %s: %s", v.Field, v.Rule)
+			d.problem(v1alpha1.ReasonNotExpressible,
+				"nothing is published, because a TailnetIngress can't have this %s: %s", v.Field, v.Rule)
 		}
 		return nil
 	}
 	if live := d.cluster.ingresses[keyOf(generated)]; live != nil {
 		if source, isGenerated := SourceOf(live); !isGenerated || source != d.Source {
-			d.problem(v1alpha1.ReasonNameTaken, "nothing is published: the TailnetIngress %s was not made for this %s, and is left alone; "+
-				"remove it, or choose another name with the annotation %s", d.name, d.Source.Kind, annotationName)
+			d.problem(v1alpha1.ReasonNameTaken,
+				"nothing is published: the TailnetIngress %s was not made for this %s, and is left alone; "+
+					"remove it, or choose another name with the annotation %s", d.name, d.Source.Kind, annotationName)
 			return nil
 		}
-		generated.CreationTimestamp, generated.Status = live.CreationTimestamp, live.Status
+		generated.CreationTimestamp = live.CreationTimestamp
+		generated.Status = live.Status
 	}
 	return generated
 }
@@ -122,8 +127,11 @@ func (d *draft) admit(spec v1alpha1.TailnetIngressSpec) (*v1alpha1.TailnetIngres
 	spec.TailnetRef.Name = d.tailnet.Name
 	meta := metav1.ObjectMeta{
 		Namespace: d.Source.Namespace, Name: d.name, CreationTimestamp: d.source.GetCreationTimestamp(),
-		Labels:      map[string]string{plan.LabelManagedBy: plan.ManagedBy},
-		Annotations: map[string]string{annotationSource: d.Source.Kind + "/" + d.Source.Name, annotationSourceDigest: d.digest},
+		Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy},
+		Annotations: map[string]string{
+			annotationSource:       d.Source.Kind + "/" + d.Source.Name,
+			annotationSourceDigest: d.digest,
+		},
 	}
 	if len(d.outside) > 0 {
 		meta.Annotations[annotationOutside] = strings.Join(d.outside, " ")

@@ -31,21 +31,28 @@ func (d *draft) hosts(spec networkingv1.IngressSpec) []*host {
 	}
 	if anyHost, hostless := paths[""]; hostless || len(names) == 0 {
 		for _, name := range d.otherHosts(spec, paths) {
-			names, paths[name] = append(names, name), anyHost
+			names = append(names, name)
+			paths[name] = anyHost
 		}
 	}
-	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > maxHosts {
-		d.problem(v1alpha1.ReasonNotExpressible, "nothing is published: %d hosts are too many for one node; split the Ingress", len(names))
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) > maxHosts {
+		d.problem(v1alpha1.ReasonNotExpressible,
+			"nothing is published: %d hosts are too many for one node; split the Ingress", len(names))
 		return nil
 	}
 	var hosts []*host
 	for _, name := range names {
-		h, dns := &host{name: name, paths: paths[name]}, d.tailnet.Spec.DNS
-		if h.label = d.labelIn(dns.IngressNameTemplate, name); h.label == "" {
-			h.label, h.alias = d.labelIn(dns.IngressAliasTemplate, name), true
+		h := &host{name: name, paths: paths[name]}
+		dns := d.tailnet.Spec.DNS
+		h.label = d.labelIn(dns.IngressNameTemplate, name)
+		if h.label == "" {
+			h.label = d.labelIn(dns.IngressAliasTemplate, name)
+			h.alias = true
 		}
 		if h.label == "" {
-			d.problem(v1alpha1.ReasonHostOutsideTemplates, "the host %s is not published: the Tailnet %s gives no such name to this namespace; %s would work",
+			d.problem(v1alpha1.ReasonHostOutsideTemplates,
+				"the host %s is not published: the Tailnet %s gives no such name to this namespace; %s would work",
 				name, d.tailnet.Name, d.suggestion(name))
 			d.outside = append(d.outside, name)
 			continue
@@ -55,8 +62,9 @@ func (d *draft) hosts(spec networkingv1.IngressSpec) []*host {
 	return hosts
 }
 
-// keepMistypedHosts adds the hosts that the generated ingress has and the Ingress has lost, if a host outside the templates
-// came in their place. They serve nothing, but nobody else gets their names before the mistake is corrected.
+// keepMistypedHosts adds the hosts that the generated ingress has and the Ingress has lost, if a host outside the
+// templates came in their place. They serve nothing, but nobody else gets their names before the mistake is
+// corrected.
 func (d *draft) keepMistypedHosts(exposes []v1alpha1.Expose) []v1alpha1.Expose {
 	if d.live == nil {
 		return exposes
@@ -83,7 +91,9 @@ func (d *draft) keepMistypedHosts(exposes []v1alpha1.Expose) []v1alpha1.Expose {
 
 // otherHosts returns the names under which what has no host is served. Other controllers serve it
 // under any name, but on a tailnet each name has one owner.
-func (d *draft) otherHosts(spec networkingv1.IngressSpec, taken map[string][]networkingv1.HTTPIngressPath) (names []string) {
+func (d *draft) otherHosts(
+	spec networkingv1.IngressSpec, taken map[string][]networkingv1.HTTPIngressPath,
+) (names []string) {
 	for _, entry := range spec.TLS {
 		for _, name := range entry.Hosts {
 			if _, has := taken[name]; !has && !strings.HasPrefix(name, "*") {
@@ -95,7 +105,8 @@ func (d *draft) otherHosts(spec networkingv1.IngressSpec, taken map[string][]net
 	switch _, has := taken[own]; {
 	case len(names) > 0:
 	case has:
-		d.problem(v1alpha1.ReasonNotExpressible, "the rule without a host is not published, since %s has rules of its own; give it a host", own)
+		d.problem(v1alpha1.ReasonNotExpressible,
+			"the rule without a host is not published, since %s has rules of its own; give it a host", own)
 	default:
 		names = []string{own}
 	}
@@ -109,11 +120,13 @@ func (d *draft) labelIn(template, name string) string {
 		return ""
 	}
 	before, _, _ := strings.Cut(template, "{name}")
-	start, length := len(d.expand(before, "")), (len(name)-len(d.expand(template, "")))/places
+	start := len(d.expand(before, ""))
+	length := (len(name) - len(d.expand(template, ""))) / places
 	if length <= 0 {
 		return ""
 	}
-	if label := name[start : start+length]; len(validation.IsDNS1123Label(label)) == 0 && d.expand(template, label) == name {
+	label := name[start : start+length]
+	if len(validation.IsDNS1123Label(label)) == 0 && d.expand(template, label) == name {
 		return label
 	}
 	return ""

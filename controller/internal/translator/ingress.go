@@ -17,7 +17,9 @@ func (d *draft) ingress(ingress *networkingv1.Ingress) *v1alpha1.TailnetIngressS
 		return nil
 	}
 	if !namesTailnet(class) {
-		d.problem(v1alpha1.ReasonInvalidClass, "nothing is published: spec.parameters of the IngressClass %s must be {apiGroup: %s, kind: %s, name: <a Tailnet>}",
+		d.problem(v1alpha1.ReasonInvalidClass,
+			"nothing is published: spec.parameters of the IngressClass %s must be "+
+				"{apiGroup: %s, kind: %s, name: <a Tailnet>}",
 			class.Name, v1alpha1.Group, v1alpha1.KindTailnet)
 		return nil
 	}
@@ -30,7 +32,8 @@ func (d *draft) ingress(ingress *networkingv1.Ingress) *v1alpha1.TailnetIngressS
 		return nil
 	}
 	if d.tailnet.Spec.DNS.IngressNameTemplate == "" {
-		d.problem(v1alpha1.ReasonInvalidDNSName, "nothing is published: an Ingress needs dns.ingressNameTemplate on the Tailnet %s", d.tailnet.Name)
+		d.problem(v1alpha1.ReasonInvalidDNSName,
+			"nothing is published: an Ingress needs dns.ingressNameTemplate on the Tailnet %s", d.tailnet.Name)
 		return nil
 	}
 	hosts := d.hosts(said.Spec)
@@ -67,7 +70,8 @@ func (d *draft) restrictsOnlyItsHosts(hosts []*host) bool {
 	}
 	for _, label := range slices.Sorted(maps.Keys(d.options.HostAllowFrom)) {
 		if !slices.Contains(labels, label) {
-			d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published: the annotation %s%s must end in the label of one of its hosts, %q",
+			d.problem(v1alpha1.ReasonInvalidAnnotation,
+				"nothing is published: the annotation %s%s must end in the label of one of its hosts, %q",
 				annotationHostAllowFrom, label, labels)
 			return false
 		}

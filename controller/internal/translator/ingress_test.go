@@ -26,39 +26,82 @@ func TestWhatTheRulesOfAnIngressComeTo(t *testing.T) {
 	fallback := "defaultBackend: " + backend("other:81") + ", "
 	var many, hosts []string
 	for i := range 101 {
-		many, hosts = append(many, fmt.Sprintf("Prefix /%d app:80", i)), append(hosts, whole(fmt.Sprintf("h%d.ts.example", i)))
+		many = append(many, fmt.Sprintf("Prefix /%d app:80", i))
+		hosts = append(hosts, whole(fmt.Sprintf("h%d.ts.example", i)))
 	}
 	beside := func(paths ...string) string { return rules(whole(web), rule(api, paths...)) }
 	for name, c := range map[string]struct{ spec, generated, said string }{
 		"as helm create writes it": {rules(rule(web, "ImplementationSpecific / app:80")), "web app:80", ""},
 		"an empty path":            {rules(rule(web, "ImplementationSpecific  app:80")), "web app:80", ""},
-		"a cloud's wildcard":       {rules(rule(web, "ImplementationSpecific /* app:80", "ImplementationSpecific /a/* a:1")), "web app:80, Prefix /a a:1", ""},
-		"named ports":              {rules(rule(web, "Prefix / app:http", "Prefix /rpc/ app:grpc")), "web app:80, Prefix /rpc app:9000 http2", ""},
-		"a headless Service":       {rules(rule(web, "Prefix / pods:80")), "web pods:8080", ""},
-		"no catch-all":             {rules(rule(web, "Prefix /api app:80", "Exact / a:1")), "web 404, Exact / a:1, Prefix /api app:80", ""},
-		"a default backend":        {fallback + rules(rule(web, "Exact /a/ app:80"), whole(api), "{host: x.shop.ts.example}"), "api app:80; web other:81, Exact /a/ app:80; x other:81", ""},
-		"only a default backend":   {fallback, "site other:81", ""},
-		"its host from tls":        {fallback + "tls: [{hosts: [" + web + "]}]", "web other:81", ""},
-		"no host":                  {rules(whole(""), rule(api, "Prefix / a:1")), "api a:1; site app:80", ""},
-		"one host in two rules":    {rules(whole(web), rule(web, "Prefix /a a:1", "Prefix /a/ a:1")), "web app:80, Prefix /a a:1", ""},
-		"an alias":                 {rules(whole("web.ts.example")), "web+alias app:80", ""},
-		"a name and its alias":     {rules(whole("web.ts.example"), whole(web)), "web+alias app:80", ""},
+		"a cloud's wildcard": {
+			rules(rule(web, "ImplementationSpecific /* app:80", "ImplementationSpecific /a/* a:1")),
+			"web app:80, Prefix /a a:1",
+			"",
+		},
+		"named ports": {
+			rules(rule(web, "Prefix / app:http", "Prefix /rpc/ app:grpc")),
+			"web app:80, Prefix /rpc app:9000 http2",
+			"",
+		},
+		"a headless Service": {rules(rule(web, "Prefix / pods:80")), "web pods:8080", ""},
+		"no catch-all": {
+			rules(rule(web, "Prefix /api app:80", "Exact / a:1")), "web 404, Exact / a:1, Prefix /api app:80", "",
+		},
+		"a default backend": {
+			fallback + rules(rule(web, "Exact /a/ app:80"), whole(api), "{host: x.shop.ts.example}"),
+			"api app:80; web other:81, Exact /a/ app:80; x other:81",
+			"",
+		},
+		"only a default backend": {fallback, "site other:81", ""},
+		"its host from tls":      {fallback + "tls: [{hosts: [" + web + "]}]", "web other:81", ""},
+		"no host":                {rules(whole(""), rule(api, "Prefix / a:1")), "api a:1; site app:80", ""},
+		"one host in two rules": {
+			rules(whole(web), rule(web, "Prefix /a a:1", "Prefix /a/ a:1")), "web app:80, Prefix /a a:1", "",
+		},
+		"an alias":             {rules(whole("web.ts.example")), "web+alias app:80", ""},
+		"a name and its alias": {rules(whole("web.ts.example"), whole(web)), "web+alias app:80", ""},
 
-		"a host outside":           {rules(whole(web), whole("grafana.local")), "web app:80", "HostOutsideTemplates: grafana.shop.ts.example or grafana.ts.example would work"},
+		"a host outside": {
+			rules(whole(web), whole("grafana.local")),
+			"web app:80",
+			"HostOutsideTemplates: grafana.shop.ts.example or grafana.ts.example would work",
+		},
 		"another namespace's host": {rules(whole("web.bank.ts.example")), "", "HostOutsideTemplates: " + web},
-		"a wildcard host":          {rules(whole("*.shop.ts.example")), "", "HostOutsideTemplates: site.shop.ts.example"},
-		"the zone itself":          {rules(whole("ts.example")), "", "HostOutsideTemplates: ts.shop.ts.example"},
-		"an alias that differs":    {rules(whole("web.ts.example"), rule(web, "Prefix /a app:80")), "", "NotExpressible: the same paths"},
-		"a pattern":                {beside("Prefix / app:80", "ImplementationSpecific /admin(/|$)(.*) deny:1"), "web app:80", "NotExpressible: is a pattern"},
-		"an escaped path":          {beside("Prefix / app:80", "Prefix /a%20b deny:1"), "web app:80", "NotExpressible: /a%20b"},
-		"too many paths":           {beside(many[:33]...), "web app:80", "NotExpressible: 32"},
-		"too many hosts":           {rules(hosts...), "", "NotExpressible: 101 hosts"},
-		"two backends for a path":  {beside("Prefix /a a:1", "Prefix /a b:1"), "web app:80", "NotExpressible: two backends"},
-		"an unknown port":          {beside("Prefix / app:80", "Prefix /a app:dns"), "api app:80, Prefix /a 502; web app:80", `BackendPortUnknown: named "dns"`},
-		"an unverified backend":    {beside("Prefix / app:443"), "web app:80", "NotExpressible: backend-tls-ca"},
-		"a bucket":                 {"defaultBackend: {resource: {kind: Bucket, name: b}}", "", "NotExpressible: no Service"},
-		"nothing to serve":         {"rules: [{host: " + web + "}]", "", "NotExpressible: no paths"},
-		"no host, and its name":    {rules(whole(""), rule("site.shop.ts.example", "Prefix /a a:1")), "site 404, Prefix /a a:1", "NotExpressible: without a host"},
+		"a wildcard host": {
+			rules(whole("*.shop.ts.example")), "", "HostOutsideTemplates: site.shop.ts.example",
+		},
+		"the zone itself": {rules(whole("ts.example")), "", "HostOutsideTemplates: ts.shop.ts.example"},
+		"an alias that differs": {
+			rules(whole("web.ts.example"), rule(web, "Prefix /a app:80")), "", "NotExpressible: the same paths",
+		},
+		"a pattern": {
+			beside("Prefix / app:80", "ImplementationSpecific /admin(/|$)(.*) deny:1"),
+			"web app:80",
+			"NotExpressible: is a pattern",
+		},
+		"an escaped path": {
+			beside("Prefix / app:80", "Prefix /a%20b deny:1"), "web app:80", "NotExpressible: /a%20b",
+		},
+		"too many paths": {beside(many[:33]...), "web app:80", "NotExpressible: 32"},
+		"too many hosts": {rules(hosts...), "", "NotExpressible: 101 hosts"},
+		"two backends for a path": {
+			beside("Prefix /a a:1", "Prefix /a b:1"), "web app:80", "NotExpressible: two backends",
+		},
+		"an unknown port": {
+			beside("Prefix / app:80", "Prefix /a app:dns"),
+			"api app:80, Prefix /a 502; web app:80",
+			`BackendPortUnknown: named "dns"`,
+		},
+		"an unverified backend": {beside("Prefix / app:443"), "web app:80", "NotExpressible: backend-tls-ca"},
+		"a bucket": {
+			"defaultBackend: {resource: {kind: Bucket, name: b}}", "", "NotExpressible: no Service",
+		},
+		"nothing to serve": {"rules: [{host: " + web + "}]", "", "NotExpressible: no paths"},
+		"no host, and its name": {
+			rules(whole(""), rule("site.shop.ts.example", "Prefix /a a:1")),
+			"site 404, Prefix /a a:1",
+			"NotExpressible: without a host",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff, c.spec)))), c.generated, c.said)
@@ -79,35 +122,56 @@ func TestWhereTheCertificateOfAnIngressComesFrom(t *testing.T) {
 		two     = "{hosts: [web.shop.ts.example], secretName: a}, {hosts: [api.shop.ts.example], secretName: b}"
 	)
 	for name, c := range map[string]struct{ annotations, tls, generated, said string }{
-		"the Tailnet's":            {"", "{hosts: [web.shop.ts.example]}", hosts, ""},
-		"one Secret twice":         {"", strings.Replace(two, ": b", ": a", 1), hosts + "; Secret a", ""},
-		"a wildcard":               {manager, `{hosts: ["*.shop.ts.example"], secretName: a}, {hosts: [other.example], secretName: b}`, hosts + "; Secret a", ""},
-		"two, by cert-manager":     {manager, two, hosts + "; ClusterIssuer ca", ""},
-		"two, and an annotation":   {", tsunaro.io/issuer: own", two, hosts + "; Issuer own", ""},
-		"two":                      {"", two, "", "NotExpressible: the Secrets a, b"},
-		"two, and our name in use": {manager, strings.Replace(two, ": b", ": site-tls", 1), "", "NotExpressible: one certificate"},
-		"a host left out":          {"", "{hosts: [web.shop.ts.example], secretName: a}", hosts + "; Secret a", "TLSCertificateMismatch: api.shop.ts.example"},
+		"the Tailnet's":    {"", "{hosts: [web.shop.ts.example]}", hosts, ""},
+		"one Secret twice": {"", strings.Replace(two, ": b", ": a", 1), hosts + "; Secret a", ""},
+		"a wildcard": {
+			manager,
+			`{hosts: ["*.shop.ts.example"], secretName: a}, {hosts: [other.example], secretName: b}`,
+			hosts + "; Secret a",
+			"",
+		},
+		"two, by cert-manager":   {manager, two, hosts + "; ClusterIssuer ca", ""},
+		"two, and an annotation": {", tsunaro.io/issuer: own", two, hosts + "; Issuer own", ""},
+		"two":                    {"", two, "", "NotExpressible: the Secrets a, b"},
+		"two, and our name in use": {
+			manager, strings.Replace(two, ": b", ": site-tls", 1), "", "NotExpressible: one certificate",
+		},
+		"a host left out": {
+			"",
+			"{hosts: [web.shop.ts.example], secretName: a}",
+			hosts + "; Secret a",
+			"TLSCertificateMismatch: api.shop.ts.example",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec := rules(whole(web), whole("api.shop.ts.example")) + ", tls: [" + c.tls + "]"
-			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff+c.annotations, spec)))), c.generated, c.said)
+			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff+c.annotations, spec)))), c.generated,
+				c.said)
 		})
 	}
 }
 
 func TestEachAnnotationSetsItsField(t *testing.T) {
 	t.Parallel()
-	got := only(t, read(t, tailnet("corp"), ourClass, backends, ours(`tsunaro.io/allow-from: "tag:ci,\n group:staff ", tsunaro.io/allow-from.web: "ada@",
-  tsunaro.io/name: front, tsunaro.io/tag: "tag:ingress-x", tsunaro.io/hostname: node, tsunaro.io/alias: "true", tsunaro.io/redirect-http: "True",
-  tsunaro.io/identity-headers: "true", tsunaro.io/request-timeout: 1m, tsunaro.io/backend-request-timeout: 0s, tsunaro.io/backend-protocol: http2,
-  tsunaro.io/backend-tls-server-name: app.internal, tsunaro.io/backend-tls-ca: roots, tsunaro.io/tls-secret: cert, tsunaro.io/replicas: "2",
+	got := only(t, read(t, tailnet("corp"), ourClass, backends,
+		ours(`tsunaro.io/allow-from: "tag:ci,\n group:staff ", tsunaro.io/allow-from.web: "ada@",
+  tsunaro.io/name: front, tsunaro.io/tag: "tag:ingress-x", tsunaro.io/hostname: node, tsunaro.io/alias: "true",
+  tsunaro.io/redirect-http: "True",
+  tsunaro.io/identity-headers: "true", tsunaro.io/request-timeout: 1m, tsunaro.io/backend-request-timeout: 0s,
+  tsunaro.io/backend-protocol: http2,
+  tsunaro.io/backend-tls-server-name: app.internal, tsunaro.io/backend-tls-ca: roots, tsunaro.io/tls-secret: cert,
+  tsunaro.io/replicas: "2",
   nginx.ingress.kubernetes.io/enable-global-auth: "false", meta.helm.sh/release-name: auth`,
-		rules(rule(web, "Prefix / app:https")))))
+			rules(rule(web, "Prefix / app:https")))))
 	var want v1alpha1.TailnetIngressSpec
-	if err := yaml.UnmarshalStrict([]byte(`{tailnetRef: {name: corp}, tag: "tag:ingress-x", hostname: node, allowFrom: ["group:staff", "tag:ci"],
-  redirectHTTP: true, replicas: 2, tls: {secretName: cert}, exposes: [{name: web, dnsLabel: web, mode: http, port: 443, alias: true, allowFrom: [ada@],
-  identityHeaders: true, timeouts: {request: 1m, backendRequest: 0s}, backend: {service: app, port: 443, protocol: http2,
-  tls: {serverName: app.internal, caConfigMapRef: {name: roots, key: ca.crt}}}}]}`), &want); err != nil || got.Generated == nil {
+	if err := yaml.UnmarshalStrict(
+		[]byte(`{tailnetRef: {name: corp}, tag: "tag:ingress-x", hostname: node, allowFrom: ["group:staff", "tag:ci"],
+  redirectHTTP: true, replicas: 2, tls: {secretName: cert}, exposes: [{name: web, dnsLabel: web, mode: http, port: 443,
+  alias: true, allowFrom: [ada@],
+  identityHeaders: true, timeouts: {request: 1m, backendRequest: 0s}, backend: {service: app, port: 443,
+  protocol: http2,
+  tls: {serverName: app.internal, caConfigMapRef: {name: roots, key: ca.crt}}}}]}`), &want); err != nil ||
+		got.Generated == nil {
 		t.Fatal(err, got.Problems)
 	}
 	if diff := cmp.Diff(want, got.Generated.Spec); diff != "" || got.Generated.Name != "front" {
@@ -122,7 +186,8 @@ func TestAnAnnotationThatIsNotUnderstoodSuspendsTheGeneratedIngress(t *testing.T
 	for annotations, said := range map[string]string{
 		``:                            "InvalidAnnotation: says who may connect",
 		`tsunaro.io/allow-from: " ,"`: "InvalidAnnotation: must list",
-		`tsunaro.io/allow-from: '["group:staff"]'`:    "InvalidAnnotation: tsunaro.io/allow-from: must be a policy source",
+		`tsunaro.io/allow-from: '["group:staff"]'`: "InvalidAnnotation: tsunaro.io/allow-from: " +
+			"must be a policy source",
 		`tsunaro.io/allow-from: '0.0.0.0/0'`:          "InvalidAnnotation: must be a policy source",
 		staff + `, tsunaro.io/allow-from.wbe: "ada@"`: `InvalidAnnotation: ["web"]`,
 		staff + `, tsunaro.io/allow-from.web: "a\"b"`: "InvalidAnnotation: allow-from.<label>",
@@ -148,7 +213,8 @@ func TestAnAnnotationThatIsNotUnderstoodSuspendsTheGeneratedIngress(t *testing.T
 		staff + `, nginx.ingress.kubernetes.io/auth-tls-verify-client: "optional"`: "NotExpressible: auth-tls",
 	} {
 		t.Run(said, func(t *testing.T) {
-			expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))), "web app:80; suspended", said)
+			expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))),
+				"web app:80; suspended", said)
 		})
 	}
 }
@@ -156,19 +222,44 @@ func TestAnAnnotationThatIsNotUnderstoodSuspendsTheGeneratedIngress(t *testing.T
 func TestWhichIngressesAreOurs(t *testing.T) {
 	t.Parallel()
 	const isDefault, legacy = `ingressclass.kubernetes.io/is-default-class: "true"`, ", kubernetes.io/ingress.class: "
-	ourDefault, theirDefault := class("ours", translator.Class, isDefault), class("nginx", "k8s.io/ingress-nginx", isDefault)
+	ourDefault := class("ours", translator.Class, isDefault)
+	theirDefault := class("nginx", "k8s.io/ingress-nginx", isDefault)
 	for name, c := range map[string]struct{ classes, annotations, spec, generated, said string }{
-		"the legacy annotation":     {ourClass + theirDefault, staff + legacy + "ours", "", "web app:80", ""},
-		"another's legacy":          {ourDefault + theirDefault, staff + legacy + "nginx", "", "", "NotClaimed: restricts nobody"},
+		"the legacy annotation": {ourClass + theirDefault, staff + legacy + "ours", "", "web app:80", ""},
+		"another's legacy": {
+			ourDefault + theirDefault, staff + legacy + "nginx", "", "", "NotClaimed: restricts nobody",
+		},
 		"a legacy class of no kind": {ourDefault, legacy[2:] + "gce", "", "", ""},
-		"the field over the legacy": {ourClass + theirDefault, staff + legacy + "ours", "ingressClassName: nginx, ", "", "NotClaimed: restricts nobody"},
-		"the default":               {theirDefault + ourDefault, staff, "", "web app:80", ""},
-		"a newer default":           {ourDefault + theirDefault, staff, "", "", "NotClaimed: restricts nobody"},
-		"no default":                {ourClass, staff, "", "", "NotClaimed: no class"},
-		"a misspelt class":          {ourDefault, staff, "ingressClassName: our, ", "", `NotClaimed: no IngressClass "our"`},
-		"the class's sources":       {class("ours", translator.Class, staff), "", "ingressClassName: ours, ", "web app:80", ""},
-		"the class's tag":           {class("ours", translator.Class, `tsunaro.io/tag: "tag:a"`), staff, "ingressClassName: ours, ", "", "InvalidClass: tsunaro.io/tag"},
-		"other parameters":          {strings.Replace(ourClass, "kind: Tailnet", "kind: Params", 1), staff, "ingressClassName: ours, ", "", "InvalidClass: spec.parameters"},
+		"the field over the legacy": {
+			ourClass + theirDefault,
+			staff + legacy + "ours",
+			"ingressClassName: nginx, ",
+			"",
+			"NotClaimed: restricts nobody",
+		},
+		"the default":     {theirDefault + ourDefault, staff, "", "web app:80", ""},
+		"a newer default": {ourDefault + theirDefault, staff, "", "", "NotClaimed: restricts nobody"},
+		"no default":      {ourClass, staff, "", "", "NotClaimed: no class"},
+		"a misspelt class": {
+			ourDefault, staff, "ingressClassName: our, ", "", `NotClaimed: no IngressClass "our"`,
+		},
+		"the class's sources": {
+			class("ours", translator.Class, staff), "", "ingressClassName: ours, ", "web app:80", "",
+		},
+		"the class's tag": {
+			class("ours", translator.Class, `tsunaro.io/tag: "tag:a"`),
+			staff,
+			"ingressClassName: ours, ",
+			"",
+			"InvalidClass: tsunaro.io/tag",
+		},
+		"other parameters": {
+			strings.Replace(ourClass, "kind: Tailnet", "kind: Params", 1),
+			staff,
+			"ingressClassName: ours, ",
+			"",
+			"InvalidClass: spec.parameters",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			objects := read(t, tailnet("corp"), c.classes, ingress("site", c.annotations, c.spec+rules(whole(web))))
@@ -182,12 +273,17 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 	const long = "monitoring-kube-prometheus-stack-alertmanager"
 	objects := read(t, tailnet("corp"), ourClass)
 	for i, name := range []string{long, long + "-0", "app.example.com", "app-example-com"} {
-		source := read(t, ingress(name, staff, "ingressClassName: ours, "+rules(whole(fmt.Sprintf("h%d.observability-production.ts.example", i)))))[0]
+		source := read(t, ingress(name, staff,
+			"ingressClassName: ours, "+rules(whole(fmt.Sprintf("h%d.observability-production.ts.example", i)))))[0]
 		source.SetNamespace("observability-production")
 		objects = append(objects, source)
 	}
 	expanded, _ := translator.Expand(objects)
-	in := plan.Objects{TailnetName: "corp", Tailnets: []*v1alpha1.Tailnet{objects[0].(*v1alpha1.Tailnet)}, Settings: plan.Settings{Namespace: "tailnet-system", AgentImage: "agent"}}
+	in := plan.Objects{
+		TailnetName: "corp",
+		Tailnets:    []*v1alpha1.Tailnet{objects[0].(*v1alpha1.Tailnet)},
+		Settings:    plan.Settings{Namespace: "tailnet-system", AgentImage: "agent"},
+	}
 	var names []string
 	for _, object := range expanded {
 		if generated, ok := object.(*v1alpha1.TailnetIngress); ok {
@@ -219,10 +315,16 @@ func TestOnlyAGeneratedIngressOfTheSameSpecServesWithoutWhatItDependsOn(t *testi
 	t.Parallel()
 	spec := rules(rule(web, "Prefix / app:http"))
 	generated := []manifest.Object{only(t, slices.Concat(surroundings(t), read(t, ours(staff, spec)))).Generated}
-	for left, said := range map[string]string{backends: "NoTailnet: corp", tailnet("corp"): "BackendPortUnknown: Service app"} {
+	for left, said := range map[string]string{
+		backends:        "NoTailnet: corp",
+		tailnet("corp"): "BackendPortUnknown: Service app",
+	} {
 		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(staff, spec)))), "web app:80", said)
-		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(`tsunaro.io/allow-from: ada@`, spec)))), "web app:80; suspended", said)
-		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(staff, rules(rule(web, "Prefix /a app:http")))))), "web app:80; suspended", said)
+		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(`tsunaro.io/allow-from: ada@`, spec)))),
+			"web app:80; suspended", said)
+		expect(t,
+			only(t, slices.Concat(generated, read(t, left, ourClass,
+				ours(staff, rules(rule(web, "Prefix /a app:http")))))), "web app:80; suspended", said)
 	}
 }
 
@@ -233,10 +335,12 @@ func TestANameThatIsTakenIsLeftAlone(t *testing.T) {
   spec: {tailnetRef: {name: corp}, allowFrom: [ada@], exposes: [{name: a, port: 1, backend: {service: a, port: 1}}]}}`
 	objects := read(t, tailnet("corp"), ourClass, ours(staff, rules(whole(web))), foreign)
 	expanded, translations := translator.Expand(objects)
-	if expect(t, translations[0], "", "NameTaken: tsunaro.io/name"); !slices.Equal(expanded, objects) {
+	expect(t, translations[0], "", "NameTaken: tsunaro.io/name")
+	if !slices.Equal(expanded, objects) {
 		t.Errorf("the objects became %v", expanded)
 	}
-	both := translator.Translate(read(t, tailnet("corp"), ourClass, ours(staff+", tsunaro.io/name: db", rules(whole(web))), service(staff, balanced+tcpPort)))
+	both := translator.Translate(read(t, tailnet("corp"), ourClass,
+		ours(staff+", tsunaro.io/name: db", rules(whole(web))), service(staff, balanced+tcpPort)))
 	expect(t, both[0], "web app:80", "")
 	expect(t, both[1], "", "NameTaken: this Service")
 }

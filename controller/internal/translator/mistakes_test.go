@@ -40,18 +40,37 @@ func TestOnlyAnotherControllersClassTakesTheGeneratedIngressOfAnIngress(t *testi
 	site := rules(whole(web))
 	before := only(t, read(t, tailnet("corp"), ourClass, backends, ours(staff, site)))
 	for name, c := range map[string]struct{ classes, source, generated, said string }{
-		"moved":                 {nginx, ingress("site", "", "ingressClassName: nginx, "+site), "", ""},
-		"moved by annotation":   {nginx, ingress("site", "kubernetes.io/ingress.class: nginx", site), "", ""},
-		"a mistyped class":      {ourClass, ingress("site", "", "ingressClassName: our, "+site), kept, "NotClaimed: keeps its node"},
-		"a forgotten class":     {ourClass + nginx, ingress("site", "", site), kept, "NotClaimed: no class"},
-		"a deleted class":       {"", ours(staff, site), kept, "NotClaimed: no IngressClass"},
-		"a mistyped controller": {class("ours", "tsunro.io/ingress", ""), ours(staff, site), kept, "InvalidClass: spec.controller"},
-		"no parameters":         {strings.Replace(ourClass, "kind: Tailnet", "kind: Tailnets", 1), ours(staff, site), kept, "InvalidClass: spec.parameters"},
-		"a mistyped Tailnet":    {strings.Replace(ourClass, "name: corp", "name: crop", 1), ours(staff, site), kept, "NoTailnet: crop"},
-		"a mistyped host":       {ourClass, ours(staff, rules(whole("web.shop.example"))), kept, "HostOutsideTemplates: keeps its node"},
-		"a pattern":             {ourClass, ours(staff, rules(rule(web, "Prefix /a* app:80"))), kept, "NotExpressible: pattern"},
-		"another name":          {ourClass, ours(staff+", tsunaro.io/name: other", site), "web app:80", "InvalidAnnotation: keeps its name"},
-		"a malformed name":      {ourClass, ours(staff+", tsunaro.io/name: A.b", site), "web app:80", "InvalidAnnotation: keeps its name"},
+		"moved":               {nginx, ingress("site", "", "ingressClassName: nginx, "+site), "", ""},
+		"moved by annotation": {nginx, ingress("site", "kubernetes.io/ingress.class: nginx", site), "", ""},
+		"a mistyped class": {
+			ourClass, ingress("site", "", "ingressClassName: our, "+site), kept, "NotClaimed: keeps its node",
+		},
+		"a forgotten class": {ourClass + nginx, ingress("site", "", site), kept, "NotClaimed: no class"},
+		"a deleted class":   {"", ours(staff, site), kept, "NotClaimed: no IngressClass"},
+		"a mistyped controller": {
+			class("ours", "tsunro.io/ingress", ""), ours(staff, site), kept, "InvalidClass: spec.controller",
+		},
+		"no parameters": {
+			strings.Replace(ourClass, "kind: Tailnet", "kind: Tailnets", 1),
+			ours(staff, site),
+			kept,
+			"InvalidClass: spec.parameters",
+		},
+		"a mistyped Tailnet": {
+			strings.Replace(ourClass, "name: corp", "name: crop", 1), ours(staff, site), kept, "NoTailnet: crop",
+		},
+		"a mistyped host": {
+			ourClass, ours(staff, rules(whole("web.shop.example"))), kept, "HostOutsideTemplates: keeps its node",
+		},
+		"a pattern": {
+			ourClass, ours(staff, rules(rule(web, "Prefix /a* app:80"))), kept, "NotExpressible: pattern",
+		},
+		"another name": {
+			ourClass, ours(staff+", tsunaro.io/name: other", site), "web app:80", "InvalidAnnotation: keeps its name",
+		},
+		"a malformed name": {
+			ourClass, ours(staff+", tsunaro.io/name: A.b", site), "web app:80", "InvalidAnnotation: keeps its name",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := after(t, before, tailnet("corp"), backends, c.classes, c.source)
@@ -73,11 +92,14 @@ func TestOnlyLeavingOurClassTakesTheGeneratedIngressOfAService(t *testing.T) {
 		"a forgotten type":   {staff, tcpPort, kept, "NotClaimed: keeps its node"},
 		"no allow-from":      {"", balanced + tcpPort, kept, "InvalidAnnotation: allow-from"},
 		"a mistyped Tailnet": {staff + ", tsunaro.io/tailnet: crop", balanced + tcpPort, kept, "NoTailnet: crop"},
-		"source ranges":      {staff, balanced + "loadBalancerSourceRanges: [10.0.0.0/8], " + tcpPort, kept, "NotExpressible: ranges"},
+		"source ranges": {
+			staff, balanced + "loadBalancerSourceRanges: [10.0.0.0/8], " + tcpPort, kept, "NotExpressible: ranges",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := after(t, before, tailnet("corp"), service(c.annotations, c.spec))
-			if expect(t, got, c.generated, c.said); got.Generated != nil && got.Generated.Spec.TailnetRef.Name != "corp" {
+			expect(t, got, c.generated, c.said)
+			if got.Generated != nil && got.Generated.Spec.TailnetRef.Name != "corp" {
 				t.Errorf("it moved to %s", got.Generated.Spec.TailnetRef.Name)
 			}
 		})
@@ -112,11 +134,14 @@ func TestABadHostKeepsItsNameAndCostsNoOther(t *testing.T) {
 	t.Parallel()
 	const api, restricted = "api.ts.example", staff + ", tsunaro.io/allow-from.api: ada@"
 	edit := func(before translator.Translation, annotations string, others ...string) translator.Translation {
-		return after(t, before, tailnet("corp"), ourClass, backends, ours(annotations, rules(append(others, whole(web))...)))
+		return after(t, before, tailnet("corp"), ourClass, backends,
+			ours(annotations, rules(append(others, whole(web))...)))
 	}
 	first := only(t, slices.Concat(surroundings(t), read(t, ours(restricted, rules(whole(web), whole(api))))))
-	expect(t, edit(first, restricted, rule(api, "Prefix / app:443")), "api+alias 502; web app:80", "NotExpressible: TLS")
-	expect(t, edit(first, restricted, rule(api, "Prefix / app:80", "Prefix /a* a:1")), "api+alias 502; web app:80", "NotExpressible: pattern")
+	expect(t, edit(first, restricted, rule(api, "Prefix / app:443")), "api+alias 502; web app:80",
+		"NotExpressible: TLS")
+	expect(t, edit(first, restricted, rule(api, "Prefix / app:80", "Prefix /a* a:1")), "api+alias 502; web app:80",
+		"NotExpressible: pattern")
 
 	mistyped := first
 	for range 2 {
@@ -136,7 +161,8 @@ func TestARestoredGeneratedIngressGetsItsOwnerBackEvenIfItIsSuspended(t *testing
 	generated := only(t, slices.Concat(surroundings(t), objects)).Generated
 	objects[0].SetUID("restored")
 	got := translator.TranslateOne(objects[0], []manifest.Object{generated})
-	if owners := got.Generated.OwnerReferences; len(owners) != 1 || owners[0].UID != "restored" || !got.Generated.Spec.Suspend {
+	if owners := got.Generated.OwnerReferences; len(owners) != 1 || owners[0].UID != "restored" ||
+		!got.Generated.Spec.Suspend {
 		t.Errorf("the generated ingress is %+v", got.Generated)
 	}
 }
@@ -151,8 +177,10 @@ func TestNamingTheBackendOfFailingRoutesIsAMistakeLikeAnyOther(t *testing.T) {
 
 func TestATypoInThePrefixOfTheTagKeepsTheNode(t *testing.T) {
 	t.Parallel()
-	before := only(t, slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/tag: tag:own", rules(whole(web))))))
-	got := after(t, before, tailnet("corp"), ourClass, backends, ours(staff+", tsuanro.io/tag: tag:own", rules(whole(web))))
+	before := only(t,
+		slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/tag: tag:own", rules(whole(web))))))
+	got := after(t, before, tailnet("corp"), ourClass, backends,
+		ours(staff+", tsuanro.io/tag: tag:own", rules(whole(web))))
 	if !got.Generated.Suspended() || got.Generated.Spec.Tag != "tag:own" {
 		t.Errorf("the spec is %+v", got.Generated.Spec)
 	}
@@ -160,7 +188,8 @@ func TestATypoInThePrefixOfTheTagKeepsTheNode(t *testing.T) {
 
 func TestAProtocolOfOursThatSaysTLSGetsNoPlaintext(t *testing.T) {
 	t.Parallel()
-	got := only(t, slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/backend-protocol: HTTPS", rules(whole(web))))))
+	got := only(t,
+		slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/backend-protocol: HTTPS", rules(whole(web))))))
 	if got.Generated != nil {
 		t.Errorf("the spec is %+v", got.Generated.Spec)
 	}

@@ -43,11 +43,13 @@ func (d *draft) service(service *corev1.Service) *v1alpha1.TailnetIngressSpec {
 		return nil
 	}
 	spec := d.options.Spec
-	if spec.Exposes = d.ports(service); len(spec.Exposes) == 0 {
+	spec.Exposes = d.ports(service)
+	if len(spec.Exposes) == 0 {
 		return nil
 	}
 	if service.Spec.LoadBalancerIP != "" {
-		d.warn(v1alpha1.ReasonNotExpressible, "spec.loadBalancerIP has no effect, since Headscale chooses a node's address; remove it")
+		d.warn(v1alpha1.ReasonNotExpressible,
+			"spec.loadBalancerIP has no effect, since Headscale chooses a node's address; remove it")
 	}
 	return &spec
 }
@@ -81,13 +83,15 @@ func (d *draft) checkNodePorts(service *corev1.Service) {
 
 // refuseSourceRanges reports whether the Service admits only some addresses.
 func (d *draft) refuseSourceRanges(service *corev1.Service) bool {
-	ranges := slices.Concat(service.Spec.LoadBalancerSourceRanges, strings.Split(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey], ","))
+	ranges := slices.Concat(service.Spec.LoadBalancerSourceRanges,
+		strings.Split(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey], ","))
 	ranges = slices.DeleteFunc(ranges, func(text string) bool {
 		return slices.Contains([]string{"", "0.0.0.0/0", "::/0"}, strings.TrimSpace(text))
 	})
 	if len(ranges) > 0 {
-		d.problem(v1alpha1.ReasonNotExpressible, "nothing is published: the load balancer's source ranges %q would not be obeyed; "+
-			"remove them, and say who may connect with %s", ranges, annotationAllowFrom)
+		d.problem(v1alpha1.ReasonNotExpressible,
+			"nothing is published: the load balancer's source ranges %q would not be obeyed; "+
+				"remove them, and say who may connect with %s", ranges, annotationAllowFrom)
 	}
 	return len(ranges) > 0
 }
@@ -106,7 +110,9 @@ func (d *draft) tailnetOfService() string {
 	case len(names) == 0:
 		d.problem(v1alpha1.ReasonNoTailnet, "there is no Tailnet; create one")
 	default:
-		d.problem(v1alpha1.ReasonInvalidAnnotation, "nothing is published until the annotation %s names one of the Tailnets %s", annotationTailnet, strings.Join(names, ", "))
+		d.problem(v1alpha1.ReasonInvalidAnnotation,
+			"nothing is published until the annotation %s names one of the Tailnets %s", annotationTailnet,
+			strings.Join(names, ", "))
 	}
 	return ""
 }
@@ -116,13 +122,16 @@ func (d *draft) ports(service *corev1.Service) []v1alpha1.Expose {
 	for _, port := range service.Spec.Ports {
 		expose := d.options.Expose
 		expose.Name = cmp.Or(port.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(port.Protocol)), port.Port))
-		expose.Port, expose.Backend = port.Port, v1alpha1.Backend{Service: service.Name, Port: port.Port}
+		expose.Port = port.Port
+		expose.Backend = v1alpha1.Backend{Service: service.Name, Port: port.Port}
 		switch port.Protocol {
 		case corev1.ProtocolTCP:
 		case corev1.ProtocolUDP:
-			expose.Protocol, expose.ProxyProtocol = v1alpha1.ProtocolUDP, false
+			expose.Protocol = v1alpha1.ProtocolUDP
+			expose.ProxyProtocol = false
 		default:
-			d.problem(v1alpha1.ReasonNotExpressible, "the port %d is not published: %s is neither TCP nor UDP", port.Port, port.Protocol)
+			d.problem(v1alpha1.ReasonNotExpressible,
+				"the port %d is not published: %s is neither TCP nor UDP", port.Port, port.Protocol)
 			continue
 		}
 		exposes = append(exposes, expose)

@@ -39,8 +39,8 @@ type Translation struct {
 	// Released means that the source is being deleted, or has moved to another controller. Nothing else takes a
 	// generated ingress away.
 	Released bool
-	// Generated has the age and the status of the generated ingress that exists. If nothing can be published it is that generated ingress,
-	// suspended, or nil if there is none.
+	// Generated has the age and the status of the generated ingress that exists. If nothing can be published it is
+	// that one, suspended, or nil if there is none.
 	Generated *v1alpha1.TailnetIngress
 	// Problems say why all or a part of the source is not published, and what to do.
 	Problems []plan.Problem
@@ -96,8 +96,8 @@ func TranslateOne(source manifest.Object, objects []manifest.Object) Translation
 	return index(objects).translate(source)
 }
 
-// Expand returns the objects as they are once the controller has made, changed and deleted generated ingresses. It leaves alone
-// a generated ingress whose source is not among them, since they may be only a part of the cluster.
+// Expand returns the objects as they are once the controller has made, changed and deleted generated ingresses. It
+// leaves alone one whose source is not among them, since they may be only a part of the cluster.
 func Expand(objects []manifest.Object) ([]manifest.Object, []Translation) {
 	var translations []Translation
 	bySource := map[plan.Ref]Translation{}
@@ -139,7 +139,8 @@ func index(objects []manifest.Object) *cluster {
 	c := &cluster{
 		tailnets: map[string]*v1alpha1.Tailnet{}, classes: map[string]*networkingv1.IngressClass{},
 		services:  map[types.NamespacedName]*corev1.Service{},
-		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{}, generated: map[plan.Ref][]*v1alpha1.TailnetIngress{},
+		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{},
+		generated: map[plan.Ref][]*v1alpha1.TailnetIngress{},
 	}
 	for _, object := range objects {
 		switch o := object.(type) {
@@ -192,7 +193,12 @@ type draft struct {
 }
 
 func (c *cluster) translate(source manifest.Object) Translation {
-	d := &draft{Translation: Translation{Source: refOf(source)}, cluster: c, source: source, name: GeneratedName(source)}
+	d := &draft{
+		Translation: Translation{Source: refOf(source)},
+		cluster:     c,
+		source:      source,
+		name:        GeneratedName(source),
+	}
 	if source.GetDeletionTimestamp() != nil {
 		d.Released = true
 		return d.Translation
@@ -236,7 +242,8 @@ func join[Spec any](d *draft, spec Spec, tailnet, namedBy string) bool {
 		Options options
 	}{tailnet, spec, d.options})
 	d.digest = envelope.Digest(said)
-	if d.tailnet = d.cluster.tailnets[tailnet]; d.tailnet == nil {
+	d.tailnet = d.cluster.tailnets[tailnet]
+	if d.tailnet == nil {
 		d.problem(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct %s", tailnet, namedBy)
 	}
 	return d.tailnet != nil

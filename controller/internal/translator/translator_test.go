@@ -19,15 +19,18 @@ const (
 	web   = "web.shop.ts.example"
 
 	backends = `
---- {apiVersion: v1, kind: Service, metadata: {name: app}, spec: {ports: [{name: dns, port: 80, protocol: UDP}, {name: http, port: 80},
+--- {apiVersion: v1, kind: Service, metadata: {name: app}, spec: {ports: [{name: dns, port: 80, protocol: UDP},
+  {name: http, port: 80},
   {name: grpc, port: 9000, appProtocol: kubernetes.io/h2c}, {name: https, port: 443, appProtocol: https}]}}
---- {apiVersion: v1, kind: Service, metadata: {name: pods}, spec: {clusterIP: None, ports: [{name: http, port: 80, targetPort: 8080}]}}
+--- {apiVersion: v1, kind: Service, metadata: {name: pods}, spec: {clusterIP: None, ports: [{name: http, port: 80,
+  targetPort: 8080}]}}
 `
 )
 
 func tailnet(name string) string {
 	return fmt.Sprintf(`
---- {apiVersion: tsunaro.io/v1alpha1, kind: Tailnet, metadata: {name: %s}, spec: {server: "https://hs.example", apiSecretRef: {name: key},
+--- {apiVersion: tsunaro.io/v1alpha1, kind: Tailnet, metadata: {name: %s}, spec: {server: "https://hs.example",
+  apiSecretRef: {name: key},
   ingressHostnameTemplate: "ingress-{namespace}-{name}", defaults: {tls: {issuerRef: {name: default}}},
   dns: {ingressNameTemplate: "{name}.{namespace}.ts.example", ingressAliasTemplate: "{name}.ts.example"}}}
 `, name)
@@ -43,11 +46,13 @@ func class(name, controller, annotations string) string {
 var ourClass = class("ours", translator.Class, "")
 
 func ingress(name, annotations, spec string) string {
-	return fmt.Sprintf("\n--- {apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: %s, annotations: {%s}}, spec: {%s}}\n", name, annotations, spec)
+	return fmt.Sprintf("\n--- {apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: %s, annotations: "+
+		"{%s}}, spec: {%s}}\n", name, annotations, spec)
 }
 
 func service(annotations, spec string) string {
-	return fmt.Sprintf("\n--- {apiVersion: v1, kind: Service, metadata: {name: db, annotations: {%s}}, spec: {%s}}\n", annotations, spec)
+	return fmt.Sprintf("\n--- {apiVersion: v1, kind: Service, metadata: {name: db, annotations: {%s}}, spec: {%s}}\n",
+		annotations, spec)
 }
 
 // rule takes paths such as "Prefix /api app:http".
@@ -73,7 +78,9 @@ func whole(host string) string { return rule(host, "Prefix / app:80") }
 
 func read(t *testing.T, documents ...string) []manifest.Object {
 	t.Helper()
-	set, err := manifest.Read([]string{"-"}, strings.NewReader(strings.ReplaceAll(strings.Join(documents, ""), "--- ", "---\n")), manifest.Options{Namespace: "shop"})
+	set, err := manifest.Read([]string{"-"},
+		strings.NewReader(strings.ReplaceAll(strings.Join(documents, ""), "--- ", "---\n")),
+		manifest.Options{Namespace: "shop"})
 	if err != nil || len(set.Rejections) > 0 {
 		t.Fatal(err, set)
 	}
