@@ -96,7 +96,7 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 		"nothing":            {"", 1, 1, "no policy"},
 		"only a comment":     {"// later\n/* [ */", 1, 1, "no policy"},
 		"CR line ends":       {"{ // a\r\"acls\": []\n}", 1, 7, "carriage return"},
-		"UTF-16":             {"\xff\xfe{\x00}\x00", 1, 1, "UTF-8"},
+		"UTF-16, no mark":    {"\xe9\x00{\x00}\x00", 1, 1, "UTF-8"},
 		"two spellings": {
 			"{\"acls\": [],\n \"ACLs\": null}", 2, 2, `duplicate key "ACLs" in the policy: line 1 has "acls"`,
 		},
