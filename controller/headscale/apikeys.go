@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailmoor/tailmoor/controller/internal/textfile"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 const (
@@ -54,7 +54,7 @@ func cutPrefix(key, kind string) (string, bool) {
 }
 
 func cleanKey(key string) string {
-	return strings.TrimSpace(string(textfile.Decode([]byte(key))))
+	return strings.TrimSpace(string(envelope.DecodeText([]byte(key))))
 }
 
 // CreateAPIKey returns a new API key. After [ErrUnavailable] the key may exist

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"github.com/tailmoor/tailmoor/controller/internal/textfile"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // Amend makes the change that leads from one policy to another in a text, which began as the first
@@ -42,7 +42,7 @@ func amend(text string, from, to *value) (string, error) {
 		return "", err
 	}
 	// The newline ends a comment on the last line.
-	tree, err := hujson.Parse(append(textfile.Decode([]byte(text)), '\n'))
+	tree, err := hujson.Parse(append(envelope.DecodeText([]byte(text)), '\n'))
 	if err != nil {
 		return "", err
 	}

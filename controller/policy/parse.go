@@ -11,7 +11,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"github.com/tailmoor/tailmoor/controller/internal/textfile"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 const (
@@ -44,7 +44,7 @@ func ParseLive(text string) (*Document, error) {
 // CRLF make no difference, and keys are matched as Headscale matches them. Every error is a
 // *SyntaxError. Text with no value in it is an error; "null" is an Open policy.
 func Parse(text []byte) (*Document, error) {
-	p := parser{text: textfile.Decode(text)}
+	p := parser{text: envelope.DecodeText(text)}
 	if err := p.checkText(); err != nil {
 		return nil, err
 	}

@@ -8,8 +8,7 @@ import (
 	"os"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // Stdin is the path that means standard input.
@@ -20,14 +19,6 @@ const (
 	maxFileSize = 128 << 20
 	bom         = "\uFEFF"
 )
-
-// Decode returns the text without its byte order mark, and as UTF-8 if the mark says UTF-16. It
-// does not validate or change other text.
-func Decode(raw []byte) []byte {
-	// None of these decoders can fail on a complete input.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	return text
-}
 
 // Read reads a file, or stdin for [Stdin]. It returns the name to use for it in messages, and its
 // text as UTF-8.
@@ -61,7 +52,7 @@ func readAll(from io.Reader) ([]byte, error) {
 	if len(raw) > maxFileSize {
 		return nil, fmt.Errorf("is larger than %d MiB", maxFileSize>>20)
 	}
-	text := Decode(raw)
+	text := envelope.DecodeText(raw)
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
