@@ -131,9 +131,16 @@ func Run(ctx context.Context, opts Options) error {
 		return &RejectedError{Cause: err}
 	}
 	a := &agent{
-		opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), startedAt: time.Now(),
-		identity: cfg.envelope.Node, filesTouched: make(chan struct{}, 1), reloads: metrics.NewReloads(), dismissed: make(chan struct{}, 1),
-		config: cfg, state: envelope.NodeConnecting, quota: quota.New(overload.Slots),
+		opts:         opts,
+		logger:       cmp.Or(opts.Logger, slog.Default()),
+		startedAt:    time.Now(),
+		identity:     cfg.envelope.Node,
+		filesTouched: make(chan struct{}, 1),
+		reloads:      metrics.NewReloads(),
+		dismissed:    make(chan struct{}, 1),
+		config:       cfg,
+		state:        envelope.NodeConnecting,
+		quota:        quota.New(overload.Slots),
 	}
 	a.logger.Info("starting", "version", opts.Version, "role", roleOf(cfg.envelope), "envelope", cfg.digest)
 	if opts.StatusListener != nil {
@@ -172,7 +179,8 @@ func (a *agent) limitBesideSockets() int64 {
 func (a *agent) setState(state envelope.NodeState, message string) {
 	a.mu.Lock()
 	changed := a.state != state || a.message != message
-	a.state, a.message = state, message
+	a.state = state
+	a.message = message
 	a.mu.Unlock()
 	switch {
 	case !changed:

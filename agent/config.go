@@ -42,7 +42,12 @@ func parseConfig(path string, content []byte, markers *envelope.Markers) (*confi
 			return nil, err
 		}
 	}
-	fields := append(roleFiles(e), pathField{path: &e.Node.State.Dir}, pathField{path: &e.Node.CAFile}, pathField{path: &e.Node.AuthKeyFile})
+	fields := append(
+		roleFiles(e),
+		pathField{path: &e.Node.State.Dir},
+		pathField{path: &e.Node.CAFile},
+		pathField{path: &e.Node.AuthKeyFile},
+	)
 	for _, field := range fields {
 		if *field.path != "" && !filepath.IsAbs(*field.path) {
 			*field.path = filepath.Join(filepath.Dir(path), *field.path)
@@ -58,7 +63,12 @@ func matchMarkers(got, want envelope.Markers) error {
 		{"tlsSource", got.TLSSource, want.TLSSource},
 	} {
 		if m.got != m.want {
-			return fmt.Errorf("markers.%s: is %q and this Pod's is %q; the envelope is meant for another Pod", m.field, m.got, m.want)
+			return fmt.Errorf(
+				"markers.%s: is %q and this Pod's is %q; the envelope is meant for another Pod",
+				m.field,
+				m.got,
+				m.want,
+			)
 		}
 	}
 	return nil
@@ -66,7 +76,8 @@ func matchMarkers(got, want envelope.Markers) error {
 
 // mayFollow is nil if a running agent can go from previous to c.
 func (c *config) mayFollow(previous *config) error {
-	if was, is := roleOf(previous.envelope), roleOf(c.envelope); was != is {
+	was := roleOf(previous.envelope)
+	if is := roleOf(c.envelope); was != is {
 		return fmt.Errorf("the role changed from %s to %s, which needs a restart", was, is)
 	}
 	if c.envelope.Node != previous.envelope.Node {

@@ -56,7 +56,8 @@ func (j *joiner) join(ctx context.Context) (*node.Node, error) {
 func (j *joiner) attempt(ctx context.Context) (*node.Node, error) {
 	var saved, fresh ipn.StateStore
 	if j.keeper != nil {
-		saved, fresh = j.keeper.Saved(), j.keeper.Fresh()
+		saved = j.keeper.Saved()
+		fresh = j.keeper.Fresh()
 	}
 	why := "there is no saved identity"
 	if saved != nil {

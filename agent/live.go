@@ -58,7 +58,8 @@ func (a *agent) live(ctx context.Context) error {
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	if failed := errors.Join(keeper.Close(last), storage.Release(last)); failed != nil && !errors.Is(failed, state.ErrLost) {
+	failed := errors.Join(keeper.Close(last), storage.Release(last))
+	if failed != nil && !errors.Is(failed, state.ErrLost) {
 		a.logger.Warn("cannot release the state; a successor may have to wait for it", "error", failed)
 	}
 	return err
@@ -88,7 +89,8 @@ func (a *agent) runNodes(ctx, held context.Context, keeper *state.Keeper) error 
 	j := &joiner{agent: a, keeper: keeper, scratch: filepath.Join(a.identity.State.Dir, "tsnet")}
 	if a.identity.State.Dir == "" {
 		var err error
-		if j.scratch, err = os.MkdirTemp("", "tailmoor-"); err != nil {
+		j.scratch, err = os.MkdirTemp("", "tailmoor-")
+		if err != nil {
 			return fmt.Errorf("tsnet needs a writable temporary folder: %w", err)
 		}
 		defer os.RemoveAll(j.scratch)

@@ -46,17 +46,22 @@ func (a *agent) reload(watcher *watch.Watcher) {
 
 	next, digest, err := a.readEnvelope(current)
 	if digest != a.disruptedDigest {
-		a.disruption, a.disruptedDigest = nil, ""
+		a.disruption = nil
+		a.disruptedDigest = ""
 	}
-	if err = cmp.Or(err, a.disruption); err == nil && next != current {
+	err = cmp.Or(err, a.disruption)
+	if err == nil && next != current {
 		watcher.Watch(append(next.watchedPaths(), current.watchedPaths()...))
-		if err = a.apply(next); errors.As(err, new(*role.DisruptedError)) {
-			a.disruption, a.disruptedDigest = err, digest
+		err = a.apply(next)
+		if errors.As(err, new(*role.DisruptedError)) {
+			a.disruption = err
+			a.disruptedDigest = digest
 		}
 	}
 	var rejected envelope.FileStatus
 	if err != nil {
-		next, rejected = current, envelope.FileStatus{Error: err.Error(), RejectedDigest: digest}
+		next = current
+		rejected = envelope.FileStatus{Error: err.Error(), RejectedDigest: digest}
 	}
 	if next == current {
 		if err := a.apply(current); err != nil {
@@ -66,7 +71,8 @@ func (a *agent) reload(watcher *watch.Watcher) {
 
 	a.mu.Lock()
 	before := a.rejected
-	a.config, a.rejected = next, rejected
+	a.config = next
+	a.rejected = rejected
 	a.mu.Unlock()
 	switch {
 	case err != nil && rejected != before:
@@ -82,10 +88,12 @@ func (a *agent) readEnvelope(current *config) (next *config, digest string, err 
 	if file.Err != nil {
 		return nil, "", file.Err
 	}
-	if digest = envelope.Digest(file.Content); digest == current.digest {
+	digest = envelope.Digest(file.Content)
+	if digest == current.digest {
 		return current, digest, nil
 	}
-	if next, err = parseConfig(current.path, file.Content, a.opts.Pod.Markers); err != nil {
+	next, err = parseConfig(current.path, file.Content, a.opts.Pod.Markers)
+	if err != nil {
 		return nil, digest, err
 	}
 	return next, digest, next.mayFollow(current)
@@ -124,6 +132,7 @@ func (a *agent) applyFirst(r role.Role) error {
 	a.logger.Error("envelope rejected; the last good one stays in use", "error", err, "digest", untried.digest)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.config, a.rejected = a.proven, envelope.FileStatus{Error: err.Error(), RejectedDigest: untried.digest}
+	a.config = a.proven
+	a.rejected = envelope.FileStatus{Error: err.Error(), RejectedDigest: untried.digest}
 	return nil
 }

@@ -31,15 +31,23 @@ func (p *picky) Apply(e *envelope.Envelope, _ role.Files) error {
 // outdated returns an agent whose role has its config, and whose file has another.
 func outdated(t *testing.T, refusal error) (a *agent, r *picky, reload func()) {
 	content, err := envelope.Encode(envelope.Envelope{
-		Node:   envelope.Node{Server: "https://control.example.test", AuthKeyFile: "key", Hostname: "egress", Ephemeral: true},
-		Egress: &envelope.Egress{Targets: []envelope.EgressTarget{{Name: "db", Address: "db", Port: 5432, Listen: "127.0.0.1:5432"}}},
+		Node: envelope.Node{
+			Server:      "https://control.example.test",
+			AuthKeyFile: "key",
+			Hostname:    "egress",
+			Ephemeral:   true,
+		},
+		Egress: &envelope.Egress{
+			Targets: []envelope.EgressTarget{{Name: "db", Address: "db", Port: 5432, Listen: "127.0.0.1:5432"}},
+		},
 	})
 	path := filepath.Join(t.TempDir(), "envelope.json")
 	cfg, parsing := parseConfig(path, content, nil)
 	if err := errors.Join(err, parsing, os.WriteFile(path, append(content, ' '), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	a, r = &agent{config: cfg, logger: slog.New(slog.DiscardHandler)}, &picky{good: cfg.envelope, err: refusal}
+	a = &agent{config: cfg, logger: slog.New(slog.DiscardHandler)}
+	r = &picky{good: cfg.envelope, err: refusal}
 	if err := a.applyFirst(r); err != nil {
 		t.Fatal(err)
 	}

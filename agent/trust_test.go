@@ -10,9 +10,14 @@ import (
 )
 
 func TestEveryCAOfJoinedFilesWithAByteOrderMarkIsTrusted(t *testing.T) {
-	outgoing, incoming := pki.NewCA("outgoing"), pki.NewCA("incoming")
+	outgoing := pki.NewCA("outgoing")
+	incoming := pki.NewCA("incoming")
 	path := filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(path, fmt.Appendf(nil, "\ufeff%s\ufeff%s", outgoing.PEM(), incoming.PEM()), 0o600); err != nil {
+	if err := os.WriteFile(
+		path,
+		fmt.Appendf(nil, "\ufeff%s\ufeff%s", outgoing.PEM(), incoming.PEM()),
+		0o600,
+	); err != nil {
 		t.Fatal(err)
 	}
 	got, err := readTrust(path)

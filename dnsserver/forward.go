@@ -66,7 +66,11 @@ func newForwarder(upstreams []string, dial dialFunc, log *slog.Logger) (*forward
 	if len(upstreams) == 0 {
 		return nil, errors.New("has no upstreams")
 	}
-	f := &forwarder{configured: slices.Clone(upstreams), slots: make(chan struct{}, maxInFlight), flights: map[question]*flight{}}
+	f := &forwarder{
+		configured: slices.Clone(upstreams),
+		slots:      make(chan struct{}, maxInFlight),
+		flights:    map[question]*flight{},
+	}
 	for _, text := range upstreams {
 		address, err := envelope.ParseUpstream(text)
 		if err != nil {

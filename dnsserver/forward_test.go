@@ -21,7 +21,8 @@ const upstreamAnswer = "NOERROR, nas.lan.test. A 10.7.7.7"
 func lan(w dns.ResponseWriter, request *dns.Msg) {
 	reply := new(dns.Msg).SetRcode(request, dns.RcodeNameError)
 	if name := request.Question[0].Name; strings.HasPrefix(name, "nas") {
-		reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{addressRecord(name, addr("10.7.7.7"))}
+		reply.Rcode = dns.RcodeSuccess
+		reply.Answer = []dns.RR{addressRecord(name, addr("10.7.7.7"))}
 	}
 	_ = w.WriteMsg(reply)
 }
@@ -85,7 +86,8 @@ func TestAnUpstreamWithoutEDNSIsAskedAgainWithout(t *testing.T) {
 
 func TestRepliesToAnotherQueryAreIgnored(t *testing.T) {
 	confused := resolver(t, func(w dns.ResponseWriter, request *dns.Msg) {
-		wrongID, wrongName := request.Copy(), request.Copy()
+		wrongID := request.Copy()
+		wrongName := request.Copy()
 		wrongID.Id++
 		wrongName.Question[0].Name = "other.lan.test."
 		replying(dns.RcodeNameError)(w, wrongID)
@@ -141,7 +143,10 @@ func TestACrowdWithOneQuestionIsNotTakenForALoop(t *testing.T) {
 
 func TestQueriesInFlightAreBoundedForEachZone(t *testing.T) {
 	src := forwarding("192.0.2.1")
-	src.Config.ExtraZones = append(src.Config.ExtraZones, envelope.ExtraZone{Zone: "ok.test", Upstreams: []string{resolver(t, lan)}})
+	src.Config.ExtraZones = append(
+		src.Config.ExtraZones,
+		envelope.ExtraZone{Zone: "ok.test", Upstreams: []string{resolver(t, lan)}},
+	)
 	release := make(chan struct{})
 	s := mustServer(t, Options{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 		if address == "192.0.2.1:53" {
@@ -197,7 +202,9 @@ func TestAForwardedQueryIsStillAnsweredWhenServingEnds(t *testing.T) {
 	pc, l := listen(t)
 	l.Close()
 	background(t, func(context.Context) error { return s.ServePacket(ctx, pc, Peers) })
-	if got := describe(exchange(t, "udp", pc.LocalAddr().String(), ask("nas.lan.test.", dns.TypeA))); got != upstreamAnswer {
+	if got := describe(
+		exchange(t, "udp", pc.LocalAddr().String(), ask("nas.lan.test.", dns.TypeA)),
+	); got != upstreamAnswer {
 		t.Errorf("got %s", got)
 	}
 }
@@ -206,11 +213,15 @@ func TestAClientThatDoesNotReadHoldsNoSlotOfTheZone(t *testing.T) {
 	s := mustServer(t, Options{}, forwarding(resolver(t, lan)))
 	sess := session{server: s, tcp: true}
 	defer sess.forwards.Wait()
-	sending, resume := make(chan struct{}), make(chan struct{})
+	sending := make(chan struct{})
+	resume := make(chan struct{})
 	defer close(resume)
 	packed, _ := ask("nas.lan.test.", dns.TypeA).Pack()
 	for range maxInFlight {
-		sess.handle(t.Context(), packed, func([]byte) { sending <- struct{}{}; <-resume })
+		sess.handle(t.Context(), packed, func([]byte) {
+			sending <- struct{}{}
+			<-resume
+		})
 		<-sending
 	}
 	expect(t, serve(t, s, Peers), "nas.lan.test.", dns.TypeA, upstreamAnswer)

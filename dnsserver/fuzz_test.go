@@ -38,7 +38,11 @@ func mustPack(t testing.TB, m *dns.Msg) []byte {
 }
 
 func FuzzEveryNameOfAHostsFileIsServed(f *testing.F) {
-	f.Add("\ufeff10.0.0.1 A.corp.test. b.a.corp.test # c\r\nfd00::1%eth0\ta.corp.test corp.test other.example\n::ffff:10.0.0.1 a.corp.test", "a.corp.test")
+	f.Add(
+		"\ufeff10.0.0.1 A.corp.test. b.a.corp.test # c\r\nfd00::1%eth0\ta.corp.test corp.test other.example\n"+
+			"::ffff:10.0.0.1 a.corp.test",
+		"a.corp.test",
+	)
 	f.Add("10.0.0.1 ns.corp.test x.y.alias.test\r10.0.0.2 _s.y.alias.test", "y.alias.test")
 	f.Fuzz(func(t *testing.T, text, alias string) {
 		hosts, err := ParseHosts([]byte(text), 0)
@@ -65,7 +69,8 @@ func FuzzEveryNameOfAHostsFileIsServed(f *testing.F) {
 					got = append(got, fmt.Sprint(addr(dns.Field(record, 1))))
 				}
 			}
-			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			slices.Sort(got)
+			if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 				t.Fatalf("%s has %q, want %q", name, got, want)
 			}
 		}
@@ -74,9 +79,12 @@ func FuzzEveryNameOfAHostsFileIsServed(f *testing.F) {
 
 func FuzzEveryQueryGetsAReplyThatFits(f *testing.F) {
 	src := example(f)
-	src.Hosts, src.Config.WildcardAddress = mustHosts(f, manyAddresses("big.corp.test", 100)), addr("10.0.0.9")
+	src.Hosts = mustHosts(f, manyAddresses("big.corp.test", 100))
+	src.Config.WildcardAddress = addr("10.0.0.9")
 	s := mustServer(f, Options{}, src)
-	for _, name := range []string{"big.corp.test.", "WWW.corp.test.", "ping.corp.test.", `a\.b\000.corp.test.`, "erp.pods.corp.test.", "."} {
+	for _, name := range []string{
+		"big.corp.test.", "WWW.corp.test.", "ping.corp.test.", `a\.b\000.corp.test.`, "erp.pods.corp.test.", ".",
+	} {
 		f.Add(mustPack(f, ask(name, dns.TypeA)), false)
 		f.Add(mustPack(f, ask(name, dns.TypeANY).SetEdns0(4096, true)), true)
 	}
@@ -95,7 +103,8 @@ func FuzzEveryQueryGetsAReplyThatFits(f *testing.F) {
 		if !reply.Response || !bytes.Equal(packed[:2], message[:2]) || !tcp && len(packed) > room {
 			t.Fatalf("%d bytes: %v", len(packed), reply)
 		}
-		if len(reply.Answer) > 0 && (reply.Question[0] != request.Question[0] || reply.Answer[0].Header().Name != request.Question[0].Name) {
+		if len(reply.Answer) > 0 &&
+			(reply.Question[0] != request.Question[0] || reply.Answer[0].Header().Name != request.Question[0].Name) {
 			t.Fatalf("%v\nanswers another question than\n%v", reply, &request)
 		}
 		if strings.Contains(reply.String(), "\t10.96.0.1\n") {
@@ -106,13 +115,17 @@ func FuzzEveryQueryGetsAReplyThatFits(f *testing.F) {
 
 func FuzzWhateverAnUpstreamSaysTheClientGetsAReplyThatFits(f *testing.F) {
 	request := ask("Host.lan.test.", dns.TypeA)
-	for _, record := range []string{"host.lan.test. A 10.0.0.1", "host.lan.test. CNAME x.example.", `lan.test. TXT "a"`, "lan.test. HTTPS 1 . alpn=h2"} {
+	for _, record := range []string{
+		"host.lan.test. A 10.0.0.1", "host.lan.test. CNAME x.example.", `lan.test. TXT "a"`,
+		"lan.test. HTTPS 1 . alpn=h2",
+	} {
 		rr, err := dns.NewRR(record)
 		if err != nil {
 			f.Fatal(err)
 		}
 		said := new(dns.Msg).SetReply(request).SetEdns0(maxUDPSize, false)
-		said.Answer, said.Ns = slices.Repeat([]dns.RR{rr}, 3), []dns.RR{rr}
+		said.Answer = slices.Repeat([]dns.RR{rr}, 3)
+		said.Ns = []dns.RR{rr}
 		f.Add(mustPack(f, said)[2:])
 	}
 	f.Fuzz(func(t *testing.T, afterID []byte) {
@@ -130,7 +143,8 @@ func FuzzWhateverAnUpstreamSaysTheClientGetsAReplyThatFits(f *testing.F) {
 			return near, nil
 		}}, forwarding("192.0.2.1"))
 		packed, reply := answerTo(t, s, false, mustPack(t, request))
-		if len(packed) > dns.MinMsgSize || reply.Id != request.Id || !slices.Equal(reply.Question, request.Question) || reply.IsEdns0() != nil {
+		if len(packed) > dns.MinMsgSize || reply.Id != request.Id || !slices.Equal(reply.Question, request.Question) ||
+			reply.IsEdns0() != nil {
 			t.Fatalf("%d bytes: %v", len(packed), reply)
 		}
 		if !slices.Contains([]int{dns.RcodeSuccess, dns.RcodeNameError, dns.RcodeServerFailure}, reply.Rcode) {

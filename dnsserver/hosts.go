@@ -34,7 +34,8 @@ func ParseHosts(content []byte, maxNames int) (Hosts, error) {
 		return Hosts{}, errors.New("line 1: the file is UTF-16; save it as UTF-8")
 	}
 	hosts := Hosts{addresses: map[string][]netip.Addr{}}
-	number, names := 0, 0
+	number := 0
+	names := 0
 	anyAddress := false
 	for line := range linesOf(content) {
 		number++
@@ -45,7 +46,10 @@ func ParseHosts(content []byte, maxNames int) (Hosts, error) {
 		}
 		addr, err := netip.ParseAddr(fields[0])
 		if err != nil {
-			hosts.skip(number, fmt.Errorf("%.64q is not an IP address; a line is an address and then its names", fields[0]))
+			hosts.skip(
+				number,
+				fmt.Errorf("%.64q is not an IP address; a line is an address and then its names", fields[0]),
+			)
 			continue
 		}
 		anyAddress = true
@@ -85,7 +89,10 @@ func (h *Hosts) add(line int, addr netip.Addr, names []string) {
 		case field == addr.String():
 			// Block lists start with "0.0.0.0 0.0.0.0", which says nothing.
 		case strings.Contains(field, "*"):
-			h.skip(line, fmt.Errorf("%.80q matches nothing, since a hosts file has no wildcards; see wildcardAddress", field))
+			h.skip(
+				line,
+				fmt.Errorf("%.80q matches nothing, since a hosts file has no wildcards; see wildcardAddress", field),
+			)
 		case err != nil:
 			h.skip(line, err)
 		case !slices.Contains(h.addresses[name], addr):

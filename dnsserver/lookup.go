@@ -31,7 +31,8 @@ func (t table) lookup(q dns.Question, reply *dns.Msg) (first *zone, rest referra
 			}
 			return first, referral{}
 		}
-		z, exact := n.zone, found == lower
+		z := n.zone
+		exact := found == lower
 		if first == nil {
 			first = z
 		}
@@ -41,13 +42,15 @@ func (t table) lookup(q dns.Question, reply *dns.Msg) (first *zone, rest referra
 		}
 		reply.Authoritative = true
 		if !exact {
-			if n = z.wildcard; n == nil || found != z.apex {
+			n = z.wildcard
+			if n == nil || found != z.apex {
 				reply.Rcode = dns.RcodeNameError
 				reply.Ns = append(reply.Ns, z.soa)
 				return first, referral{}
 			}
 		}
-		if name = n.answer(name, q.Qtype, reply); name == "" {
+		name = n.answer(name, q.Qtype, reply)
+		if name == "" {
 			return first, referral{}
 		}
 	}
@@ -107,6 +110,9 @@ func (r referral) complete(reply, upstream *dns.Msg) {
 }
 
 func fail(reply *dns.Msg) {
-	reply.Rcode, reply.Authoritative = dns.RcodeServerFailure, false
-	reply.Answer, reply.Ns, reply.Extra = nil, nil, nil
+	reply.Rcode = dns.RcodeServerFailure
+	reply.Authoritative = false
+	reply.Answer = nil
+	reply.Ns = nil
+	reply.Extra = nil
 }

@@ -71,7 +71,11 @@ func TestRecords(t *testing.T) {
 		{"corp.test.", dns.TypeSOA, "NOERROR, corp.test. SOA ns.corp.test."},
 		{"alias.test.", dns.TypeNS, "NOERROR, alias.test. NS ns.corp.test."},
 		{"ns.corp.test.", dns.TypeA, "NOERROR, ns.corp.test. A 100.64.0.53"},
-		{"corp.test.", dns.TypeANY, "NOERROR, corp.test. SOA ns.corp.test., corp.test. NS ns.corp.test., corp.test. A 10.0.0.1"},
+		{
+			"corp.test.",
+			dns.TypeANY,
+			"NOERROR, corp.test. SOA ns.corp.test., corp.test. NS ns.corp.test., corp.test. A 10.0.0.1",
+		},
 	})
 }
 
@@ -119,7 +123,11 @@ func TestTheWildcardStopsAtNamesThatExist(t *testing.T) {
 	expectAll(t, src, Peers, []lookupCase{
 		{"Any.corp.test.", dns.TypeA, "NOERROR, Any.corp.test. A 10.9.9.9"},
 		{"a.b.c.corp.test.", dns.TypeA, "NOERROR, a.b.c.corp.test. A 10.9.9.9"},
-		{"dangling.corp.test.", dns.TypeA, "NOERROR, dangling.corp.test. CNAME gone.corp.test., gone.corp.test. A 10.9.9.9"},
+		{
+			"dangling.corp.test.",
+			dns.TypeA,
+			"NOERROR, dangling.corp.test. CNAME gone.corp.test., gone.corp.test. A 10.9.9.9",
+		},
 		{"any.corp.test.", dns.TypeAAAA, noData},
 		{"six.corp.test.", dns.TypeA, noData},
 		{"dev.corp.test.", dns.TypeA, noData},
@@ -150,7 +158,8 @@ func TestAnswersAreAuthoritativeFor30Seconds(t *testing.T) {
 	found := exchange(t, "udp", address, ask("six.corp.test.", dns.TypeAAAA))
 	missing := exchange(t, "udp", address, ask("gone.corp.test.", dns.TypeA))
 	soa := missing.Ns[0].(*dns.SOA)
-	if !found.Authoritative || !missing.Authoritative || found.Answer[0].Header().Ttl != 30 || soa.Hdr.Ttl != 30 || soa.Minttl != 30 {
+	if !found.Authoritative || !missing.Authoritative || found.Answer[0].Header().Ttl != 30 || soa.Hdr.Ttl != 30 ||
+		soa.Minttl != 30 {
 		t.Errorf("got\n%v\n%v", found, missing)
 	}
 }
@@ -187,8 +196,11 @@ func TestAnAnswerNeverMixesTwoVersionsOfTheZone(t *testing.T) {
 	version := func(n int) Source {
 		target := fmt.Sprintf("v%d.corp.test", n)
 		return Source{
-			Config: envelope.DNS{Zone: "corp.test", Records: []envelope.Record{{Name: "www.corp.test", Target: target}}},
-			Hosts:  mustHosts(t, "10.0.0.1 "+target),
+			Config: envelope.DNS{
+				Zone:    "corp.test",
+				Records: []envelope.Record{{Name: "www.corp.test", Target: target}},
+			},
+			Hosts: mustHosts(t, "10.0.0.1 "+target),
 		}
 	}
 	s := mustServer(t, Options{}, version(0))
@@ -224,7 +236,13 @@ func BenchmarkAnswerAmong10000Names(b *testing.B) {
 		packed, _ := ask(fmt.Sprintf("host-%d.corp.test.", i), dns.TypeA).Pack()
 		queries = append(queries, packed)
 	}
-	sess := session{server: mustServer(b, Options{}, Source{Config: envelope.DNS{Zone: "corp.test"}, Hosts: mustHosts(b, text.String())})}
+	sess := session{
+		server: mustServer(
+			b,
+			Options{},
+			Source{Config: envelope.DNS{Zone: "corp.test"}, Hosts: mustHosts(b, text.String())},
+		),
+	}
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
 		sess.handle(b.Context(), queries[i%len(queries)], func([]byte) {})

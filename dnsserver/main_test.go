@@ -77,7 +77,8 @@ func resolver(t *testing.T, handler dns.HandlerFunc) string {
 	pc, l := listen(t)
 	for _, server := range []*dns.Server{{PacketConn: pc}, {Listener: l}} {
 		started := make(chan struct{})
-		server.Handler, server.NotifyStartedFunc = handler, func() { close(started) }
+		server.Handler = handler
+		server.NotifyStartedFunc = func() { close(started) }
 		go func() { _ = server.ActivateAndServe() }()
 		<-started
 		t.Cleanup(func() { _ = server.Shutdown() })
@@ -86,7 +87,12 @@ func resolver(t *testing.T, handler dns.HandlerFunc) string {
 }
 
 func forwarding(upstreams ...string) Source {
-	return Source{Config: envelope.DNS{Zone: "corp.test", ExtraZones: []envelope.ExtraZone{{Zone: "lan.test", Upstreams: upstreams}}}}
+	return Source{
+		Config: envelope.DNS{
+			Zone:       "corp.test",
+			ExtraZones: []envelope.ExtraZone{{Zone: "lan.test", Upstreams: upstreams}},
+		},
+	}
 }
 
 func ask(name string, qtype uint16) *dns.Msg { return new(dns.Msg).SetQuestion(name, qtype) }
@@ -105,7 +111,10 @@ func exchange(t testing.TB, network, address string, request *dns.Msg) *dns.Msg 
 func describe(reply *dns.Msg) string {
 	parts := []string{dns.RcodeToString[reply.Rcode]}
 	for _, r := range reply.Answer {
-		parts = append(parts, fmt.Sprintf("%s %s %s", r.Header().Name, dns.TypeToString[r.Header().Rrtype], dns.Field(r, 1)))
+		parts = append(
+			parts,
+			fmt.Sprintf("%s %s %s", r.Header().Name, dns.TypeToString[r.Header().Rrtype], dns.Field(r, 1)),
+		)
 	}
 	for _, r := range reply.Ns {
 		parts = append(parts, fmt.Sprintf("(%s %s)", dns.TypeToString[r.Header().Rrtype], r.Header().Name))

@@ -91,7 +91,8 @@ func (s *session) resolve(q *query, message []byte) referral {
 	if len(q.request.Question) == 1 {
 		q.reply.Question = q.request.Question
 	}
-	if q.reply.Rcode = q.screen(); q.reply.Rcode != dns.RcodeSuccess {
+	q.reply.Rcode = q.screen()
+	if q.reply.Rcode != dns.RcodeSuccess {
 		return referral{}
 	}
 	tables := s.server.tables.Load()

@@ -67,8 +67,16 @@ func TestBigAnswersFitUDPAndAreWholeOverTCP(t *testing.T) {
 			_, _ = conn.Write(packed)
 			message, err := readDatagram(conn)
 			var reply dns.Msg
-			if err != nil || reply.Unpack(message) != nil || !reply.Truncated || len(message) > limit || len(message) < limit-32 {
-				t.Errorf("%s offering %d: %d bytes, truncated %t, error %v", name, offered, len(message), reply.Truncated, err)
+			if err != nil || reply.Unpack(message) != nil || !reply.Truncated || len(message) > limit ||
+				len(message) < limit-32 {
+				t.Errorf(
+					"%s offering %d: %d bytes, truncated %t, error %v",
+					name,
+					offered,
+					len(message),
+					reply.Truncated,
+					err,
+				)
 			}
 		}
 		if reply := exchange(t, "tcp", address, ask(name, dns.TypeA)); reply.Truncated || len(reply.Answer) != count {
@@ -129,7 +137,10 @@ func TestAFlowIsAnsweredObservedAndClosedWhenIdle(t *testing.T) {
 	s := mustServer(t, Options{Observe: func(r QueryRecord) { records <- r }}, example(t))
 	client, flow := net.Pipe()
 	_ = client.SetDeadline(time.Now().Add(patience))
-	background(t, func(ctx context.Context) error { s.ServeFlow(ctx, flow, Local); return nil })
+	background(t, func(ctx context.Context) error {
+		s.ServeFlow(ctx, flow, Local)
+		return nil
+	})
 	for name, want := range map[string]QueryRecord{
 		"gone.alias.test.": {Zone: "alias.test", View: Local, Rcode: dns.RcodeNameError},
 		"other.example.":   {View: Local, Rcode: dns.RcodeRefused},

@@ -48,7 +48,9 @@ func (b *batcher) serve(ctx context.Context, sess *session) error {
 		if reply := sess.answer(ctx, q.Buffers[0][:q.N], later); reply != nil && client != nil {
 			ready = ready[:len(ready)+1]
 			m := &ready[len(ready)-1]
-			m.Buffers[0], m.OOB, m.Addr = append(m.Buffers[0][:0], reply...), source, client
+			m.Buffers[0] = append(m.Buffers[0][:0], reply...)
+			m.OOB = source
+			m.Addr = client
 		}
 	}
 	for len(ready) > 0 {

@@ -21,7 +21,8 @@ func TestBatchesGiveEachClientWhatSingleDatagramsDo(t *testing.T) {
 	s := mustServer(t, Options{}, src)
 
 	const clients, each = 4, 20
-	replies := func(wrap func(net.PacketConn) net.PacketConn, listen string, host func(client int) string) (all [][]byte) {
+	replies := func(wrap func(net.PacketConn) net.PacketConn, listen string,
+		host func(client int) string) (all [][]byte) {
 		pc, err := net.ListenPacket("udp", listen)
 		if err != nil {
 			t.Fatal(err)
@@ -32,8 +33,12 @@ func TestBatchesGiveEachClientWhatSingleDatagramsDo(t *testing.T) {
 		}
 		r := rand.New(rand.NewPCG(1, 2))
 		for id := range clients * each {
-			request := ask([]string{"a.corp.test.", "BIG.corp.test.", "no.corp.test.", "far.lan.test.", "other."}[r.IntN(5)], dns.TypeA)
-			if request.Id = uint16(id); r.IntN(2) == 0 {
+			request := ask(
+				[]string{"a.corp.test.", "BIG.corp.test.", "no.corp.test.", "far.lan.test.", "other."}[r.IntN(5)],
+				dns.TypeA,
+			)
+			request.Id = uint16(id)
+			if r.IntN(2) == 0 {
 				request.SetEdns0(uint16(r.IntN(2000)), false)
 			}
 			packed, _ := request.Pack()

@@ -73,7 +73,8 @@ func (s *shares) enter(address net.Addr) (leave func()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.open--
-		if s.byClient[client]--; s.byClient[client] == 0 {
+		s.byClient[client]--
+		if s.byClient[client] == 0 {
 			delete(s.byClient, client)
 		}
 	}

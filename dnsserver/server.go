@@ -98,7 +98,8 @@ func (s *Server) Update(src Source) error {
 	if err != nil {
 		return err
 	}
-	hosts, self := hostsLayer(src.Hosts), layer{}
+	hosts := hostsLayer(src.Hosts)
+	self := layer{}
 	for _, addr := range src.Self {
 		self.add(addressRecord(below("ns", zones[0].apex), addr))
 	}
@@ -107,7 +108,8 @@ func (s *Server) Update(src Source) error {
 	if len(src.LocalHosts.addresses) > 0 {
 		local = newTable(zones, static, hostsLayer(src.LocalHosts), hosts, self)
 	}
-	s.serial, s.forwarders = serial, map[string]*forwarder{}
+	s.serial = serial
+	s.forwarders = map[string]*forwarder{}
 	for _, z := range zones {
 		s.forwarders[z.apex] = z.forwarder
 	}
@@ -134,7 +136,8 @@ func (s *Server) zones(config envelope.DNS, serial uint32) ([]*zone, error) {
 		names[i] = apex
 		z := newZone(apex, below("ns", names[0]), serial)
 		if i >= firstExtra {
-			if z.forwarder, err = s.forwarder(apex, config.ExtraZones[i-firstExtra].Upstreams); err != nil {
+			z.forwarder, err = s.forwarder(apex, config.ExtraZones[i-firstExtra].Upstreams)
+			if err != nil {
 				return nil, fmt.Errorf("the zone %s: %w", name, err)
 			}
 		}

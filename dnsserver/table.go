@@ -142,7 +142,8 @@ func below(label, apex string) string {
 }
 
 func addressRecord(name string, addr netip.Addr) dns.RR {
-	if addr = addr.Unmap(); addr.Is4() {
+	addr = addr.Unmap()
+	if addr.Is4() {
 		return &dns.A{Hdr: header(name, dns.TypeA), A: addr.AsSlice()}
 	}
 	return &dns.AAAA{Hdr: header(name, dns.TypeAAAA), AAAA: addr.AsSlice()}

@@ -93,7 +93,8 @@ func (u *upstream) exchange(ctx context.Context, network string, request *dns.Ms
 		}
 		// Some resolvers truncate in the middle of a record.
 		answer := new(dns.Msg)
-		if err := answer.Unpack(message); (err == nil || answer.Truncated && network == "udp") && answers(answer, request) {
+		err = answer.Unpack(message)
+		if (err == nil || answer.Truncated && network == "udp") && answers(answer, request) {
 			return answer, nil
 		}
 	}
@@ -113,6 +114,7 @@ func answers(answer, request *dns.Msg) bool {
 		// Only a refusal may leave the question out.
 		return answer.Rcode != dns.RcodeSuccess && answer.Rcode != dns.RcodeNameError
 	}
-	got, want := answer.Question[0], request.Question[0]
+	got := answer.Question[0]
+	want := request.Question[0]
 	return got.Qtype == want.Qtype && got.Qclass == want.Qclass && strings.EqualFold(got.Name, want.Name)
 }

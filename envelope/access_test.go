@@ -60,7 +60,8 @@ func TestAccessForNobodySurvivesEncoding(t *testing.T) {
 func TestEmptyAndExpiredSetsAreNotInForce(t *testing.T) {
 	e := released(8)
 	e.Callers = append(e.Callers, Callers{Name: "empty"})
-	names, until := []string{"machines", "nodes", "empty"}, e.Callers[2].Until
+	names := []string{"machines", "nodes", "empty"}
+	until := e.Callers[2].Until
 	if got := e.SetsInForce(names, until.Add(-time.Second)); !slices.Equal(got, names[:2]) {
 		t.Errorf("before the expiry: %q", got)
 	}
@@ -72,7 +73,8 @@ func TestEmptyAndExpiredSetsAreNotInForce(t *testing.T) {
 func TestOnlyANetworkOutsideTheTailnetIsRouted(t *testing.T) {
 	for prefix, want := range map[string]bool{
 		"10.20.0.0/24": true, "fd10::/16": true, "100.0.0.0/8": true,
-		"100.64.0.0/10": false, "100.64.0.7/32": false, "fd7a:115c:a1e0::7/128": false, "0.0.0.0/0": false, "::/0": false,
+		"100.64.0.0/10": false, "100.64.0.7/32": false, "fd7a:115c:a1e0::7/128": false, "0.0.0.0/0": false,
+		"::/0": false,
 	} {
 		e := Envelope{Callers: []Callers{{Prefixes: []netip.Prefix{netip.MustParsePrefix(prefix)}}}}
 		if got := e.NamesRoutedCallers(); got != want {

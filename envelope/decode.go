@@ -99,7 +99,13 @@ func declaredVersion(root *yaml.Node, latest int) (int, error) {
 		case err != nil || version < 1:
 			return 0, at(node, "version", "must be a whole number from 1 to %d", latest)
 		case version > latest:
-			return 0, at(node, "version", "%d is newer than this agent, which reads 1 to %d; use a newer agent", version, latest)
+			return 0, at(
+				node,
+				"version",
+				"%d is newer than this agent, which reads 1 to %d; use a newer agent",
+				version,
+				latest,
+			)
 		}
 		return version, nil
 	}
@@ -114,7 +120,8 @@ type decoder struct {
 }
 
 func (d *decoder) value(node *yaml.Node, into reflect.Value, path string) error {
-	if d.values++; d.values > maxValues {
+	d.values++
+	if d.values > maxValues {
 		return at(node, path, "the envelope has more than %d values", maxValues)
 	}
 	if node.Kind == yaml.AliasNode {

@@ -21,10 +21,20 @@ func released(version int) Envelope {
 	e := Envelope{
 		Version: version,
 		Node: Node{
-			Server: "http://headscale.example.com", InsecureHTTP: true, CAFile: "/control/ca.crt",
-			Hostname: "shop", AuthKeyFile: "/key/authkey", Registration: "r1", State: State{Secret: "shop-state"}, MTU: 1400,
+			Server:       "http://headscale.example.com",
+			InsecureHTTP: true,
+			CAFile:       "/control/ca.crt",
+			Hostname:     "shop",
+			AuthKeyFile:  "/key/authkey",
+			Registration: "r1",
+			State:        State{Secret: "shop-state"},
+			MTU:          1400,
 		},
-		Markers:       Markers{ConfigProtocol: fmt.Sprintf("http-v%d", version), HTTPConfig: "abc", TLSSource: "secret:shop"},
+		Markers: Markers{
+			ConfigProtocol: fmt.Sprintf("http-v%d", version),
+			HTTPConfig:     "abc",
+			TLSSource:      "secret:shop",
+		},
 		ProbeInterval: new(Duration(time.Minute)),
 		Targets: []Target{
 			{Name: "db", Mode: ModeTCP, Port: 5432, Backend: Backend{Address: "db.shop.svc:5432"}},
@@ -39,25 +49,47 @@ func released(version int) Envelope {
 	}
 	switch version {
 	case 3:
-		web.DNSName, web.DNSAliases = "shop.dev.example.com", []string{"shop.example.com"}
-		e.Targets = append(e.Targets, Target{Name: "api", Mode: ModeHTTP, Port: 443, Backend: Backend{Address: "[fd00::1]:80"}, DNSName: "api.example.com"})
+		web.DNSName = "shop.dev.example.com"
+		web.DNSAliases = []string{"shop.example.com"}
+		e.Targets = append(
+			e.Targets,
+			Target{
+				Name:    "api",
+				Mode:    ModeHTTP,
+				Port:    443,
+				Backend: Backend{Address: "[fd00::1]:80"},
+				DNSName: "api.example.com",
+			},
+		)
 		e.CertificateDNSNames = []string{"api.example.com", "shop.dev.example.com", "shop.example.com"}
 	case 6:
-		e.Node.Port, e.RedirectHTTP, e.Targets[0].ProxyProtocol = 41641, true, true
-		web.IdentityHeaders, web.Restricted = true, true
+		e.Node.Port = 41641
+		e.RedirectHTTP = true
+		e.Targets[0].ProxyProtocol = true
+		web.IdentityHeaders = true
+		web.Restricted = true
 		web.Routes = []Route{
 			{Path: "/api", PathType: PathPrefix, Backend: Backend{Address: "api.shop.svc:50051", HTTP2: true}},
 			{Path: "/api/health", PathType: PathExact, Backend: Backend{Address: "health.shop.svc:80"}},
 		}
-		e.Targets = append(e.Targets, Target{Name: "quic", Mode: ModeUDP, Port: 443, Backend: Backend{Address: "quic.shop.svc:443"}})
+		e.Targets = append(
+			e.Targets,
+			Target{Name: "quic", Mode: ModeUDP, Port: 443, Backend: Backend{Address: "quic.shop.svc:443"}},
+		)
 	case 7:
 		e.Node.TCPWindowKiB = 4096
-		web.Routes, web.Backend, web.RoutesOnly = []Route{{Path: "/api", PathType: PathPrefix, Backend: web.Backend}}, Backend{}, true
+		web.Routes = []Route{{Path: "/api", PathType: PathPrefix, Backend: web.Backend}}
+		web.Backend = Backend{}
+		web.RoutesOnly = true
 		e.Leave = Leave{Delay: Duration(35 * time.Second), Drain: Duration(25 * time.Second)}
 	case 8:
 		e.Callers = []Callers{
 			{Name: "group:staff", Users: []uint64{1, 70000}},
-			{Name: "machines", Tags: []string{"tag:ci"}, Prefixes: []netip.Prefix{netip.MustParsePrefix("10.20.0.0/24")}},
+			{
+				Name:     "machines",
+				Tags:     []string{"tag:ci"},
+				Prefixes: []netip.Prefix{netip.MustParsePrefix("10.20.0.0/24")},
+			},
 			{Name: "nodes", AnyUser: true, AnyTag: true, Until: time.Date(2031, 3, 1, 18, 0, 0, 0, time.UTC)},
 		}
 		e.Targets[0].Access = &Access{}
@@ -66,10 +98,22 @@ func released(version int) Envelope {
 	case 4:
 		return Envelope{
 			Version: 4,
-			Node:    Node{Server: "https://headscale.example.com", Hostname: "out", AuthKeyFile: "/key/authkey", Ephemeral: true},
+			Node: Node{
+				Server:      "https://headscale.example.com",
+				Hostname:    "out",
+				AuthKeyFile: "/key/authkey",
+				Ephemeral:   true,
+			},
 			Egress: &Egress{Targets: []EgressTarget{
 				{Name: "erp", Listen: ":10000", Address: "10.20.0.5", Port: 5432},
-				{Name: "shop", Listen: "127.0.0.1:10001", Address: "shop", Port: 443, Tag: "tag:shop", DenyTags: []string{"tag:ingress-*"}},
+				{
+					Name:     "shop",
+					Listen:   "127.0.0.1:10001",
+					Address:  "shop",
+					Port:     443,
+					Tag:      "tag:shop",
+					DenyTags: []string{"tag:ingress-*"},
+				},
 			}},
 		}
 	case 5:
@@ -79,13 +123,19 @@ func released(version int) Envelope {
 			Gateway: &Gateway{
 				Routes: []netip.Prefix{netip.MustParsePrefix("10.20.0.0/24"), netip.MustParsePrefix("fd00:20::/64")},
 				DNS: &DNS{
-					Zone: "example.com", Listen: ":5353", Addresses: []netip.Addr{netip.MustParseAddr("10.20.0.53")},
-					HostsFile: "hosts", LocalHostsFile: "local-hosts", WildcardAddress: netip.MustParseAddr("10.20.0.80"),
+					Zone:            "example.com",
+					Listen:          ":5353",
+					Addresses:       []netip.Addr{netip.MustParseAddr("10.20.0.53")},
+					HostsFile:       "hosts",
+					LocalHostsFile:  "local-hosts",
+					WildcardAddress: netip.MustParseAddr("10.20.0.80"),
 					Records: []Record{
 						{Name: "nas.example.com", Address: netip.MustParseAddr("10.20.0.9")},
 						{Name: "files.example.com", Target: "nas.example.com"},
 					},
-					ExtraZones: []ExtraZone{{Zone: "corp.example", Upstreams: []string{"10.20.0.1", "[fd00:20::1]:5353"}}},
+					ExtraZones: []ExtraZone{
+						{Zone: "corp.example", Upstreams: []string{"10.20.0.1", "[fd00:20::1]:5353"}},
+					},
 					AliasZones: []string{"alias.example"},
 				},
 			},
@@ -208,7 +258,10 @@ func TestRefusalsNameTheField(t *testing.T) {
 		{2, `"/ca/web.pem"`, `""`, "targets[1].backend.tls.caFile: is required"},
 		{2, `"web.internal"`, `""`, "targets[1].backend.tls.serverName"},
 		{3, `"dnsName": "api.example.com"`, `"dnsName": ""`, "targets[2].dnsName: several http targets"},
-		{3, `"dnsName": "api.example.com"`, `"dnsName": "shop.example.com"`, "targets[2].dnsName: \"shop.example.com\" is already used"},
+		{
+			3, `"dnsName": "api.example.com"`, `"dnsName": "shop.example.com"`,
+			"targets[2].dnsName: \"shop.example.com\" is already used",
+		},
 		{3, `"dnsName": "api.example.com"`, `"dnsName": "b.example.com"`, "missing from certificateDNSNames"},
 		{4, `10.20.0.5`, `999.1.1.1`, "egress.targets[0].address"},
 		{4, `":10000"`, `"10000"`, "egress.targets[0].listen"},
@@ -278,8 +331,10 @@ func TestWhatIsNotOneEnvelopeIsRefused(t *testing.T) {
 		`{"version": 1`:                     "neither JSON nor YAML",
 		handWritten + "---\n" + handWritten: "a second document",
 		strings.Repeat(" ", MaxSize+1):      "larger than 1 MiB",
-		"version: 1\nnode: " + strings.Repeat("[", 20_000):                                          "exceeded max depth of 10000",
-		"version: 3\ntargets: [&t {dnsAliases: " + names + "}" + strings.Repeat(", *t", 1000) + "]": "more than 200000 values",
+		"version: 1\nnode: " + strings.Repeat("[",
+			20_000): "exceeded max depth of 10000",
+		"version: 3\ntargets: [&t {dnsAliases: " + names + "}" + strings.Repeat(", *t",
+			1000) + "]": "more than 200000 values",
 	} {
 		e, err := Decode([]byte(text))
 		wantError(t, e, err, want)

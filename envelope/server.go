@@ -16,5 +16,8 @@ func CheckServerPath(server string) error {
 	if strings.Trim(parsed.Path, "/") == "" {
 		return nil
 	}
-	return fmt.Errorf("must have no path, and has %q: nodes always connect to /ts2021 at the root of the host", parsed.Path)
+	return fmt.Errorf(
+		"must have no path, and has %q: nodes always connect to /ts2021 at the root of the host",
+		parsed.Path,
+	)
 }

@@ -21,7 +21,8 @@ var errNoStatus = errors.New("it is not an agent's status of at most 256 KiB, 40
 
 // statusFits also counts the braces and commas in texts, on both sides alike.
 func statusFits(data []byte) bool {
-	return len(data) <= maxStatusSize && bytes.Count(data, []byte("{")) <= maxStatusObjects && bytes.Count(data, []byte(",")) <= maxStatusValues
+	return len(data) <= maxStatusSize && bytes.Count(data, []byte("{")) <= maxStatusObjects &&
+		bytes.Count(data, []byte(",")) <= maxStatusValues
 }
 
 // DecodeStatus reads a status from an agent that need not be honest.
@@ -40,7 +41,8 @@ func DecodeStatus(r io.Reader) (*Status, error) {
 func EncodeStatus(status Status) (data []byte, err error) {
 	for _, limit := range []int{maxStatusSize, 1024, 128, 0} {
 		data, err = json.Marshal(status.shortened(limit))
-		if data = append(data, '\n'); err != nil || statusFits(data) {
+		data = append(data, '\n')
+		if err != nil || statusFits(data) {
 			break
 		}
 	}
@@ -51,7 +53,8 @@ func EncodeStatus(status Status) (data []byte, err error) {
 // others have no less than 64.
 func (s Status) shortened(limit int) Status {
 	general := max(limit, 64)
-	s.NotReady, s.Node.Message = cut(s.NotReady, general), cut(s.Node.Message, general)
+	s.NotReady = cut(s.NotReady, general)
+	s.Node.Message = cut(s.Node.Message, general)
 	s.Node.ControlError = cut(s.Node.ControlError, general)
 	s.Envelope.Error = cut(s.Envelope.Error, general)
 	if s.Certificate != nil {
@@ -63,7 +66,8 @@ func (s Status) shortened(limit int) Status {
 	for i := range s.Targets {
 		routes := shortenedTargets(s.Targets[i].Routes, limit)
 		for j := 0; limit == 0 && j < len(routes); j++ {
-			routes[j].Name, routes[j].Message = "", ""
+			routes[j].Name = ""
+			routes[j].Message = ""
 		}
 		s.Targets[i].Routes = routes
 	}

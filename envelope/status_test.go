@@ -19,7 +19,9 @@ func largestStatus(message string) Status {
 	target := failing(strings.Repeat("n", 63))
 	target.Routes = slices.Repeat([]TargetStatus{failing("/" + strings.Repeat("p", 255))}, 32)
 	return Status{
-		NotReady: message, Envelope: FileStatus{Digest: Digest(nil)}, Targets: slices.Repeat([]TargetStatus{target}, 50),
+		NotReady:    message,
+		Envelope:    FileStatus{Digest: Digest(nil)},
+		Targets:     slices.Repeat([]TargetStatus{target}, 50),
 		Certificate: &CertificateStatus{DNSNames: slices.Repeat([]string{strings.Repeat("d", 253)}, 2000)},
 	}
 }
@@ -36,7 +38,8 @@ func TestTheLargestStatusIsShortenedToFitAndKeepsItsOutcomes(t *testing.T) {
 		t.Fatalf("%d bytes: %v", len(data), err)
 	}
 	last := got.Targets[49]
-	if route := last.Routes[31]; route.Probe != ProbeTLSFailed || route.CABundle.Error == "" || route.CABundle.RejectedDigest != Digest(nil) {
+	if route := last.Routes[31]; route.Probe != ProbeTLSFailed || route.CABundle.Error == "" ||
+		route.CABundle.RejectedDigest != Digest(nil) {
 		t.Errorf("the last route is %+v", route)
 	}
 	if !strings.HasPrefix(last.Message, message[:60]) || last.Name != status.Targets[49].Name {
@@ -49,7 +52,8 @@ func TestTheLargestStatusIsShortenedToFitAndKeepsItsOutcomes(t *testing.T) {
 
 func TestAnOrdinaryStatusIsWrittenWhole(t *testing.T) {
 	status := largestStatus(strings.Repeat("long ", 500))
-	status.Targets, status.Certificate.DNSNames = status.Targets[:1], status.Certificate.DNSNames[:200]
+	status.Targets = status.Targets[:1]
+	status.Certificate.DNSNames = status.Certificate.DNSNames[:200]
 	want, _ := json.Marshal(status)
 	if got, err := EncodeStatus(status); err != nil || !bytes.Equal(bytes.TrimSpace(got), want) {
 		t.Errorf("got %d bytes, %v; want %d", len(got), err, len(want))
@@ -62,7 +66,10 @@ func TestAStatusThatWouldSwellIsRefused(t *testing.T) {
 		`{"gateway":{"routes":[` + strings.Repeat(`"",`, 20_000) + `""]}}`,
 		`{"agent":"` + strings.Repeat("a", maxStatusSize) + `"}`,
 	} {
-		if _, err := DecodeStatus(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), "at most 256 KiB, 4096 objects") {
+		if _, err := DecodeStatus(
+			strings.NewReader(text),
+		); err == nil ||
+			!strings.Contains(err.Error(), "at most 256 KiB, 4096 objects") {
 			t.Errorf("%.30s: got %v", text, err)
 		}
 	}
@@ -70,7 +77,10 @@ func TestAStatusThatWouldSwellIsRefused(t *testing.T) {
 
 func FuzzStatusSurvivesARoundTrip(f *testing.F) {
 	f.Add(`{"ready":true,"startedAt":"2026-01-02T03:04:05Z","node":{"addresses":["100.64.0.1"]},"later":1}`)
-	f.Add(`{"targets":[{"name":"a","route":"10.0.0.0/8","routes":[{"caBundle":{"error":"é"}}]}],"certificate":{"dnsNames":["a"]},"gateway":{}}`)
+	f.Add(
+		`{"targets":[{"name":"a","route":"10.0.0.0/8","routes":[{"caBundle":{"error":"é"}}]}],` +
+			`"certificate":{"dnsNames":["a"]},"gateway":{}}`,
+	)
 	f.Fuzz(func(t *testing.T, text string) {
 		var written [2]string
 		for i := range written {
@@ -84,7 +94,8 @@ func FuzzStatusSurvivesARoundTrip(f *testing.F) {
 			if err != nil {
 				return // Go reads time zones that it does not write.
 			}
-			text, written[i] = string(data), string(data)
+			text = string(data)
+			written[i] = string(data)
 		}
 		if diff := cmp.Diff(written[0], written[1]); diff != "" {
 			t.Error(diff)

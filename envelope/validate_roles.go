@@ -10,7 +10,9 @@ import (
 )
 
 func (p *problems) ingress(e *Envelope) {
-	names, ports, hosts := map[string]string{}, map[string]string{}, map[string]string{}
+	names := map[string]string{}
+	ports := map[string]string{}
+	hosts := map[string]string{}
 	if e.RedirectHTTP {
 		ports["80"] = "redirectHTTP"
 	}
@@ -106,8 +108,13 @@ func (p *problems) routes(target string, routes []Route) {
 	for i, route := range routes {
 		path := fmt.Sprintf("%s.routes[%d]", target, i)
 		segments := strings.Split(route.Path, "/")
-		if route.Path == "" || !pathPattern.MatchString(route.Path) || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
-			p.add(path+".path", "%q is not a path such as /api/v1, without escapes, semicolons, dot segments or empty ones", route.Path)
+		if route.Path == "" || !pathPattern.MatchString(route.Path) || slices.Contains(segments, ".") ||
+			slices.Contains(segments, "..") {
+			p.add(
+				path+".path",
+				"%q is not a path such as /api/v1, without escapes, semicolons, dot segments or empty ones",
+				route.Path,
+			)
 		}
 		switch route.PathType {
 		case PathPrefix:
@@ -146,7 +153,8 @@ func (p *problems) egress(e *Egress) {
 	for i, namespace := range e.ConsumerNamespaces {
 		p.label(fmt.Sprintf("egress.consumerNamespaces[%d]", i), namespace)
 	}
-	names, listens := map[string]string{}, map[string]string{}
+	names := map[string]string{}
+	listens := map[string]string{}
 	for i, t := range e.Targets {
 		path := fmt.Sprintf("egress.targets[%d]", i)
 		p.label(path+".name", t.Name)
@@ -218,7 +226,11 @@ func (p *problems) dns(d *DNS, routes []netip.Prefix) {
 		}
 		for j, upstream := range extra.Upstreams {
 			if parsed, err := ParseUpstream(upstream); err != nil || parsed.Port() == 0 {
-				p.add(fmt.Sprintf("%s.upstreams[%d]", path, j), "%q is not an IP address with an optional port", upstream)
+				p.add(
+					fmt.Sprintf("%s.upstreams[%d]", path, j),
+					"%q is not an IP address with an optional port",
+					upstream,
+				)
 			}
 		}
 	}
@@ -234,8 +246,13 @@ func (p *problems) records(d *DNS) {
 		p.dnsName(path+".name", r.Name)
 		switch {
 		case r.Name != d.Zone && !strings.HasSuffix(r.Name, "."+d.Zone):
-			p.add(path+".name", "%q is not in the zone %s; write it in full, or from version %d on relative to the zone",
-				r.Name, d.Zone, relativeNamesSince)
+			p.add(
+				path+".name",
+				"%q is not in the zone %s; write it in full, or from version %d on relative to the zone",
+				r.Name,
+				d.Zone,
+				relativeNamesSince,
+			)
 		case r.Address.IsValid() == (r.Target != ""):
 			p.add(path, "exactly one of address and target is required")
 		case r.Target == "":

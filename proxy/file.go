@@ -48,7 +48,8 @@ func (f File) PEMBlocks() ([]*pem.Block, error) {
 	}
 	var begun, ended int
 	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); bytes.HasPrefix(line, []byte("-----BEGIN")) {
+		line = bytes.TrimSpace(line)
+		if bytes.HasPrefix(line, []byte("-----BEGIN")) {
 			begun++
 		} else if bytes.HasPrefix(line, []byte("-----END")) {
 			ended++

@@ -21,12 +21,15 @@ import (
 
 // The constructor runs inside tsnet's Start, before any packet flows.
 func init() {
-	ipnext.RegisterExtension("tailmoor-coalescing", func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
-		if tun, ok := b.Sys().Tun.GetOK(); ok {
-			install(tun)
-		}
-		return nil, ipnext.SkipExtension
-	})
+	ipnext.RegisterExtension(
+		"tailmoor-coalescing",
+		func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
+			if tun, ok := b.Sys().Tun.GetOK(); ok {
+				install(tun)
+			}
+			return nil, ipnext.SkipExtension
+		},
+	)
 }
 
 // install makes the netstack behind tun get every segment with its own batch. No
@@ -51,7 +54,9 @@ func install(tun *tstun.Wrapper) {
 		return false
 	}
 	next := tun.PostFilterPacketInboundFromWireGuard
-	tun.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
+	tun.PostFilterPacketInboundFromWireGuard = func(
+		p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO,
+	) (filter.Response, *gro.GRO) {
 		response, g := next(p, w, g)
 		if g != nil {
 			// The outer Flush would give g back to the pool.

@@ -59,7 +59,8 @@ type usage struct {
 // runChild writes its address, and then its usage for each value that it reads.
 // It ends with its input, so it cannot outlive its parent.
 func runChild() error {
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	in := json.NewDecoder(os.Stdin)
+	out := json.NewEncoder(os.Stdout)
 	var config childConfig
 	if err := in.Decode(&config); err != nil {
 		return err
@@ -78,8 +79,11 @@ func runChild() error {
 		var mem runtime.MemStats
 		runtime.ReadMemStats(&mem)
 		var ru syscall.Rusage
-		if err = syscall.Getrusage(syscall.RUSAGE_SELF, &ru); err == nil {
-			err = out.Encode(usage{time.Duration(ru.Utime.Nano() + ru.Stime.Nano()), mem.Mallocs, mem.TotalAlloc, mem.Sys})
+		err = syscall.Getrusage(syscall.RUSAGE_SELF, &ru)
+		if err == nil {
+			err = out.Encode(
+				usage{time.Duration(ru.Utime.Nano() + ru.Stime.Nano()), mem.Mallocs, mem.TotalAlloc, mem.Sys},
+			)
 		}
 	}
 	return err
@@ -106,12 +110,19 @@ func (c childConfig) httpServer() (func(net.Listener) error, error) {
 	if err := cert.Update(proxy.File{Content: c.Cert}, proxy.File{Content: c.Key}, []string{host}); err != nil {
 		return nil, err
 	}
-	target := envelope.Target{Name: "bench", Mode: envelope.ModeHTTP, DNSName: host, Backend: envelope.Backend{Address: c.Backend}}
+	target := envelope.Target{
+		Name:    "bench",
+		Mode:    envelope.ModeHTTP,
+		DNSName: host,
+		Backend: envelope.Backend{Address: c.Backend},
+	}
 	if c.BackendTLS {
 		target.Backend.TLS = &envelope.BackendTLS{ServerName: host, CAFile: "ca"}
 	}
 	var sent atomic.Int64
-	server := httpproxy.NewServer(httpproxy.Options{Certificate: &cert, Observe: func(r httpproxy.RequestRecord) { sent.Add(r.BytesOut) }})
+	server := httpproxy.NewServer(
+		httpproxy.Options{Certificate: &cert, Observe: func(r httpproxy.RequestRecord) { sent.Add(r.BytesOut) }},
+	)
 	server.Update([]envelope.Target{target}, map[string]proxy.File{"ca": {Content: c.CA}})
 	return server.Serve, nil
 }

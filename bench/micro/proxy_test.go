@@ -48,16 +48,22 @@ func compare(tb testing.TB, s scenario, n int) (ours, baseline cost) {
 	var wall [2]time.Duration
 	for round := range rounds {
 		for turn := range subjects {
-			i, start := (round+turn)%2, time.Now()
+			i := (round + turn) % 2
+			start := time.Now()
 			subjects[i].load(tb, (n+round)/rounds)
 			wall[i] += time.Since(start)
 		}
 	}
 	spent := func(i int) cost {
-		after, n := subjects[i].usage(tb), float64(n)
+		after := subjects[i].usage(tb)
+		n := float64(n)
 		return cost{
-			wall: float64(wall[i]) / n, cpu: float64(after.CPU-before[i].CPU) / n,
-			allocs: float64(after.Allocs-before[i].Allocs) / n, bytes: float64(after.AllocBytes-before[i].AllocBytes) / n,
+			wall: float64(wall[i]) / n,
+			cpu:  float64(after.CPU-before[i].CPU) / n,
+			allocs: float64(
+				after.Allocs-before[i].Allocs,
+			) / n,
+			bytes: float64(after.AllocBytes-before[i].AllocBytes) / n,
 		}
 	}
 	return spent(0), spent(1)

@@ -69,7 +69,8 @@ func matches(r io.Reader, n int) bool {
 		if !bytes.HasPrefix(want, buf[:n]) {
 			return false
 		}
-		if want = want[n:]; err != nil {
+		want = want[n:]
+		if err != nil {
 			return err == io.EOF && len(want) == 0
 		}
 	}
@@ -113,20 +114,35 @@ func startSubject(tb testing.TB, s scenario, backend string, baseline bool) *sub
 	must(tb, err)
 	cmd := exec.Command(self)
 	// The race detector would otherwise sleep for a second at each exit.
-	cmd.Env, cmd.Stderr = append(os.Environ(), envChild+"=1", "GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"), os.Stderr
+	cmd.Env = append(os.Environ(), envChild+"=1", "GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0")
+	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	must(tb, err)
 	stdout, err := cmd.StdoutPipe()
 	must(tb, err)
 	must(tb, cmd.Start())
-	tb.Cleanup(func() { stdin.Close(); must(tb, cmd.Wait()) })
+	tb.Cleanup(func() {
+		stdin.Close()
+		must(tb, cmd.Wait())
+	})
 
-	sub := &subject{scenario: s, url: "https://" + host + "/item?id=1", in: json.NewEncoder(stdin), out: json.NewDecoder(stdout)}
+	sub := &subject{
+		scenario: s,
+		url:      "https://" + host + "/item?id=1",
+		in:       json.NewEncoder(stdin),
+		out:      json.NewDecoder(stdout),
+	}
 	if s.l4 {
 		sub.url = "http://" + host + "/item?id=1"
 	}
 	must(tb, sub.in.Encode(childConfig{
-		Baseline: baseline, L4: s.l4, BackendTLS: s.backendTLS, Backend: backend, CA: ca.PEM(), Cert: leaf.CertPEM, Key: leaf.KeyPEM,
+		Baseline:   baseline,
+		L4:         s.l4,
+		BackendTLS: s.backendTLS,
+		Backend:    backend,
+		CA:         ca.PEM(),
+		Cert:       leaf.CertPEM,
+		Key:        leaf.KeyPEM,
 	}))
 	var address string
 	must(tb, sub.out.Decode(&address))

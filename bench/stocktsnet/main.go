@@ -24,14 +24,17 @@ func main() {
 	if _, err := server.Up(context.Background()); err != nil {
 		log.Fatal(err)
 	}
-	open, dial := server.Listen, new(net.Dialer).DialContext
+	open := server.Listen
+	dial := new(net.Dialer).DialContext
 	if *egress {
-		open, dial = net.Listen, server.Dial
+		open = net.Listen
+		dial = server.Dial
 	}
 	listener, err := open("tcp", *listen)
 	for err == nil {
 		var front net.Conn
-		if front, err = listener.Accept(); err == nil {
+		front, err = listener.Accept()
+		if err == nil {
 			go forward(front, func() (net.Conn, error) { return dial(context.Background(), "tcp", *target) })
 		}
 	}

@@ -28,7 +28,14 @@ func (c command) check(args []string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", *config, err)
 	}
-	fmt.Fprintf(c.stdout, "%s: valid %s envelope, version %d, %s\n", *config, report.Role, report.Version, report.Digest)
+	fmt.Fprintf(
+		c.stdout,
+		"%s: valid %s envelope, version %d, %s\n",
+		*config,
+		report.Role,
+		report.Version,
+		report.Digest,
+	)
 	for _, line := range report.Access {
 		fmt.Fprintln(c.stdout, line)
 	}

@@ -29,7 +29,10 @@ func (e environment) lookup(name string) (string, bool) {
 func (e environment) want(t *testing.T, line string, code int, parts ...string) string {
 	t.Helper()
 	var out strings.Builder
-	if got := (command{stdout: &out, stderr: &out, lookupEnv: e.lookup}).main(t.Context(), strings.Fields(line)); got != code {
+	if got := (command{stdout: &out, stderr: &out, lookupEnv: e.lookup}).main(
+		t.Context(),
+		strings.Fields(line),
+	); got != code {
 		t.Errorf("agent %s exits %d, want %d:\n%s", line, got, code, &out)
 	}
 	for _, part := range parts {
@@ -75,7 +78,19 @@ func TestTheManualHasEveryFlag(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	help := environment{}.want(t, "help", 0) + environment{}.want(t, "check -h", 0) + environment{}.want(t, "status -h", 0)
+	help := environment{}.want(
+		t,
+		"help",
+		0,
+	) + environment{}.want(
+		t,
+		"check -h",
+		0,
+	) + environment{}.want(
+		t,
+		"status -h",
+		0,
+	)
 	for _, name := range regexp.MustCompile(`--[a-z-]+`).FindAllString(help, -1) {
 		if !strings.Contains(string(manual), name) {
 			t.Errorf("the manual lacks %s", name)
@@ -88,7 +103,8 @@ const checkedEnvelope = `version: 2
 node: {server: "https://control.invalid", hostname: web, authKeyFile: key, state: {secret: web}}
 tls: {certFile: tls.crt, keyFile: tls.key}
 targets:
-  - {name: web, mode: http, port: 443, backend: {address: "web.invalid:443", tls: {serverName: web.invalid, caFile: ca.crt}}}
+  - {name: web, mode: http, port: 443,
+     backend: {address: "web.invalid:443", tls: {serverName: web.invalid, caFile: ca.crt}}}
 `
 
 func TestCheckWarnsOfFilesAndFailsOnTheEnvelope(t *testing.T) {
@@ -97,17 +113,41 @@ func TestCheckWarnsOfFilesAndFailsOnTheEnvelope(t *testing.T) {
 	env := environment{"TAILMOOR_CONFIG": config}
 	env.want(t, "check", 1, "no such file")
 	write(t, config, checkedEnvelope)
-	env.want(t, "check", 0, "valid ingress envelope, version 2", envelope.Digest([]byte(checkedEnvelope)),
-		"warning: node.authKeyFile", "warning: tls.certFile", "warning: targets[0].backend.tls.caFile", filepath.Join(dir, "tls.key"))
+	env.want(
+		t,
+		"check",
+		0,
+		"valid ingress envelope, version 2",
+		envelope.Digest([]byte(checkedEnvelope)),
+		"warning: node.authKeyFile",
+		"warning: tls.certFile",
+		"warning: targets[0].backend.tls.caFile",
+		filepath.Join(dir, "tls.key"),
+	)
 	env.want(t, "check --strict", 1)
 
 	ca := pki.NewCA("test")
 	leaf := ca.Issue("web.example.test")
-	good := map[string]string{"key": "hush", "tls.crt": string(leaf.CertPEM), "tls.key": string(leaf.KeyPEM), "ca.crt": string(ca.PEM())}
+	good := map[string]string{
+		"key":     "hush",
+		"tls.crt": string(leaf.CertPEM),
+		"tls.key": string(leaf.KeyPEM),
+		"ca.crt":  string(ca.PEM()),
+	}
 	for name := range good {
 		write(t, filepath.Join(dir, name), "hush hush")
 	}
-	if out := env.want(t, "check --strict", 1, "one key and nothing else", "warning: tls:", "caFile"); strings.Contains(out, "hush") {
+	if out := env.want(
+		t,
+		"check --strict",
+		1,
+		"one key and nothing else",
+		"warning: tls:",
+		"caFile",
+	); strings.Contains(
+		out,
+		"hush",
+	) {
 		t.Errorf("a file is quoted:\n%s", out)
 	}
 	for name, content := range good {

@@ -34,14 +34,44 @@ func (c command) run(ctx context.Context, args []string) error {
 	var f runFlags
 	flags := flag.NewFlagSet("agent", flag.ContinueOnError)
 	flags.StringVar(&f.config, "config", "", "the envelope, a JSON or YAML `FILE`")
-	flags.StringVar(&f.statusAddress, "status-address", c.defaultStatusAddress(), "`HOST:PORT` of /healthz, /readyz, /status and /metrics; port 0 picks a free one, and \"off\" serves none")
-	flags.StringVar(&f.statusAddressFile, "status-address-file", "", "write the status address to this `FILE` once it is open")
-	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "`LEVEL`: debug, info, warn or error; debug includes tsnet's own log")
+	flags.StringVar(
+		&f.statusAddress,
+		"status-address",
+		c.defaultStatusAddress(),
+		"`HOST:PORT` of /healthz, /readyz, /status and /metrics; port 0 picks a free one, and \"off\" serves none",
+	)
+	flags.StringVar(
+		&f.statusAddressFile,
+		"status-address-file",
+		"",
+		"write the status address to this `FILE` once it is open",
+	)
+	flags.TextVar(
+		&f.logLevel,
+		"log-level",
+		slog.LevelInfo,
+		"`LEVEL`: debug, info, warn or error; debug includes tsnet's own log",
+	)
 	flags.StringVar(&f.logFormat, "log-format", c.defaultLogFormat(), "`FORMAT`: text or json")
 	flags.BoolVar(&f.accessLog, "access-log", false, "log each request and connection to standard output")
-	flags.DurationVar(&f.drainTimeout, "drain-timeout", agent.DefaultDrainTimeout, "`DURATION` for which work in flight may go on after SIGTERM")
-	flags.StringVar(&f.terminationLog, "termination-log", "", "write the cause of a failure to this `FILE` (default "+podTerminationLog+", if it exists)")
-	flags.StringVar(&f.accountDir, "service-account-dir", "/var/run/secrets/kubernetes.io/serviceaccount", "`FOLDER` with the token, ca.crt and namespace for a state Secret")
+	flags.DurationVar(
+		&f.drainTimeout,
+		"drain-timeout",
+		agent.DefaultDrainTimeout,
+		"`DURATION` for which work in flight may go on after SIGTERM",
+	)
+	flags.StringVar(
+		&f.terminationLog,
+		"termination-log",
+		"",
+		"write the cause of a failure to this `FILE` (default "+podTerminationLog+", if it exists)",
+	)
+	flags.StringVar(
+		&f.accountDir,
+		"service-account-dir",
+		"/var/run/secrets/kubernetes.io/serviceaccount",
+		"`FOLDER` with the token, ca.crt and namespace for a state Secret",
+	)
 	switch err := c.parse(flags, args, overview); {
 	case err != nil:
 		return err
@@ -69,9 +99,11 @@ func (c command) runAgent(ctx context.Context, f runFlags) error {
 		Pod:          c.pod(f.accountDir),
 	}
 	level := &slog.HandlerOptions{Level: f.logLevel}
-	opts.Logger, opts.AccessLog = slog.New(slog.NewTextHandler(c.stderr, level)), slog.New(slog.NewTextHandler(c.stdout, nil))
+	opts.Logger = slog.New(slog.NewTextHandler(c.stderr, level))
+	opts.AccessLog = slog.New(slog.NewTextHandler(c.stdout, nil))
 	if f.logFormat == "json" {
-		opts.Logger, opts.AccessLog = slog.New(slog.NewJSONHandler(c.stderr, level)), slog.New(slog.NewJSONHandler(c.stdout, nil))
+		opts.Logger = slog.New(slog.NewJSONHandler(c.stderr, level))
+		opts.AccessLog = slog.New(slog.NewJSONHandler(c.stdout, nil))
 	}
 	if !f.accessLog {
 		opts.AccessLog = nil
@@ -82,7 +114,8 @@ func (c command) runAgent(ctx context.Context, f runFlags) error {
 
 	if f.statusAddress != "off" {
 		var err error
-		if opts.StatusListener, err = listenStatus(f.statusAddress, f.statusAddressFile); err != nil {
+		opts.StatusListener, err = listenStatus(f.statusAddress, f.statusAddressFile)
+		if err != nil {
 			return err
 		}
 	}

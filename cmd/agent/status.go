@@ -101,8 +101,18 @@ func printStatus(out io.Writer, s envelope.Status) error {
 			choose(cert.NotAfter.IsZero(), "", "expires "+cert.NotAfter.Format(time.RFC3339)))
 	}
 	for _, t := range s.Targets {
-		row("Target "+t.Name, string(t.Probe), t.Message, choose(t.AdmitsNobody, "admits nobody", ""),
-			choose(t.Resolved.IsValid(), "at "+t.Resolved.String(), ""), choose(t.Route.IsValid(), "via "+t.Route.String(), ""))
+		row(
+			"Target "+t.Name,
+			string(t.Probe),
+			t.Message,
+			choose(t.AdmitsNobody, "admits nobody", ""),
+			choose(
+				t.Resolved.IsValid(),
+				"at "+t.Resolved.String(),
+				"",
+			),
+			choose(t.Route.IsValid(), "via "+t.Route.String(), ""),
+		)
 		row("  CA bundle", describeFile(t.CABundle))
 		for _, route := range t.Routes {
 			row("  Route "+strconv.Quote(route.Name), string(route.Probe), route.Message)
@@ -121,7 +131,11 @@ func printStatus(out io.Writer, s envelope.Status) error {
 	if g := s.Gateway; g != nil {
 		row("Routes", list(g.Routes))
 		row("Ping", g.EchoError)
-		row("DNS", choose(g.DNSServing, "serving", "not serving"), choose(g.DNSGranted, "granted to peers", "granted to no peer"))
+		row(
+			"DNS",
+			choose(g.DNSServing, "serving", "not serving"),
+			choose(g.DNSGranted, "granted to peers", "granted to no peer"),
+		)
 		row("Split DNS", list(g.SplitDNS))
 		row("Hosts", describeFile(g.Hosts))
 		row("Local hosts", describeFile(g.LocalHosts))

@@ -63,9 +63,11 @@ func headerText(text string) string {
 		_, size := utf8.DecodeRuneInString(text)
 		char := quote(text[:size])
 		if len(word)+len(char)+len(closing) > maxWord {
-			words, word = append(words, word+closing), opening
+			words = append(words, word+closing)
+			word = opening
 		}
-		word, text = word+char, text[size:]
+		word = word + char
+		text = text[size:]
 	}
 	return strings.Join(append(words, word+closing), " ")
 }

@@ -43,7 +43,8 @@ func (s *Server) authorize(x *exchange, site *site, rechecks uint64) error {
 // checkAgain checks an open request by today's rules of its target and of
 // whatever serves its Host now. If both are gone, the last known rule holds.
 func (s *Server) checkAgain(x *exchange) error {
-	table, site := s.routes.Load(), x.permit.site.Load()
+	table := s.routes.Load()
+	site := x.permit.site.Load()
 	host := table.lookup(x.name)
 	site = cmp.Or(table.byTarget[site.target], host, site)
 	x.permit.site.Store(site)

@@ -20,7 +20,10 @@ func refusedWith(err error, reason string) bool {
 }
 
 func TestTheAccessCheckAllocatesNothing(t *testing.T) {
-	caller := access.NewCaller(access.Identity{Login: "user@example.test", Name: "Zoë", Node: "laptop"}, []string{"wiki", "git"})
+	caller := access.NewCaller(
+		access.Identity{Login: "user@example.test", Name: "Zoë", Node: "laptop"},
+		[]string{"wiki", "git"},
+	)
 	s := NewServer(Options{Identify: func(netip.Addr) *access.Caller { return caller }})
 	x := &exchange{conn: &frontConn{address: netip.MustParseAddr("100.64.0.1")}}
 	restricted := func(name string) access.Rule { return access.RuleOf(envelope.Target{Name: name, Restricted: true}) }

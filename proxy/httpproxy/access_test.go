@@ -37,7 +37,10 @@ func identified(t envelope.Target) envelope.Target {
 func guardedRig(t *testing.T, first *access.Caller, targets ...envelope.Target) (*rig, *atomic.Pointer[access.Caller]) {
 	caller := new(atomic.Pointer[access.Caller])
 	caller.Store(first)
-	return newRigWith(t, httpproxy.Options{Identify: func(netip.Addr) *access.Caller { return caller.Load() }}, targets...), caller
+	return newRigWith(
+		t,
+		httpproxy.Options{Identify: func(netip.Addr) *access.Caller { return caller.Load() }},
+		targets...), caller
 }
 
 func TestWithoutAccessNoBackendIsTouched(t *testing.T) {
@@ -98,25 +101,42 @@ func identityFields(r *http.Request) http.Header {
 func TestAClientCanNeitherForgeNorRemoveItsIdentity(t *testing.T) {
 	seen := make(chan http.Header, 1)
 	report := func(_ http.ResponseWriter, r *http.Request) { seen <- identityFields(r) }
-	h1, h2 := target(hostA, httpBackend(t, nil, report).address), overH2(target(hostA, h2Backend(t, nil, report).address))
+	h1 := target(hostA, httpBackend(t, nil, report).address)
+	h2 := overH2(target(hostA, h2Backend(t, nil, report).address))
 	person := access.Identity{Login: "user@example.test", Name: "A User", Node: "laptop"}
-	machine := access.Identity{Login: "tagged-devices", Name: "Tagged Devices", Node: "runner", Tags: []string{"tag:ci", "tag:x"}}
+	machine := access.Identity{
+		Login: "tagged-devices",
+		Name:  "Tagged Devices",
+		Node:  "runner",
+		Tags:  []string{"tag:ci", "tag:x"},
+	}
 	for name, c := range map[string]struct {
 		target envelope.Target
 		id     access.Identity
 		want   http.Header
 	}{
 		"person": {identified(h1), person, http.Header{
-			"Tailscale-User-Login": {"user@example.test"}, "Tailscale-User-Name": {"A User"}, "Tailscale-Node-Name": {"laptop"},
+			"Tailscale-User-Login": {"user@example.test"}, "Tailscale-User-Name": {"A User"},
+			"Tailscale-Node-Name": {"laptop"},
 		}},
-		"tagged":     {identified(h2), machine, http.Header{"Tailscale-Node-Name": {"runner"}, "Tailscale-Node-Tags": {"tag:ci,tag:x"}}},
+		"tagged": {
+			identified(h2), machine, http.Header{"Tailscale-Node-Name": {"runner"},
+				"Tailscale-Node-Tags": {"tag:ci,tag:x"}},
+		},
 		"option off": {restricted(h1), person, http.Header{}},
 	} {
 		r, _ := guardedRig(t, access.NewCaller(c.id, []string{"a"}), c.target)
 		w := r.wire(t)
-		w.head("POST / HTTP/1.1", "Tailscale-User-Login: root", "tailscale_user_name: root", "TAILSCALE.NODE.TAGS: tag:root",
-			"Tailscale-Node-Tags: tag:root", "Connection: Tailscale-User-Name, tailscale-node-name",
-			"Transfer-Encoding: chunked", "Trailer: Tailscale-User-Login")
+		w.head(
+			"POST / HTTP/1.1",
+			"Tailscale-User-Login: root",
+			"tailscale_user_name: root",
+			"TAILSCALE.NODE.TAGS: tag:root",
+			"Tailscale-Node-Tags: tag:root",
+			"Connection: Tailscale-User-Name, tailscale-node-name",
+			"Transfer-Encoding: chunked",
+			"Trailer: Tailscale-User-Login",
+		)
 		send(w, "0\r\nTailscale-User-Login: root\r\nTailscale-User-Name: root\r\n\r\n")
 		equal(t, name, cmp.Diff(c.want, receive(t, "the request", seen)), "")
 	}
@@ -127,7 +147,10 @@ func TestAnyNameReachesTheBackendAsItself(t *testing.T) {
 	b := httpBackend(t, nil, func(_ http.ResponseWriter, r *http.Request) { seen <- r.Header })
 	r, caller := guardedRig(t, nil, identified(target(hostA, b.address)))
 	client := r.client(1)
-	for _, name := range []string{"Zoë_?=", strings.Repeat("名前 🙂", 20), "x\r\nX-Admin: 1", "a\x00\t\x7f\xff", " root ", "=?utf-8?q?root?="} {
+	for _, name := range []string{
+		"Zoë_?=", strings.Repeat("名前 🙂", 20), "x\r\nX-Admin: 1", "a\x00\t\x7f\xff",
+		" root ", "=?utf-8?q?root?=",
+	} {
 		caller.Store(access.NewCaller(access.Identity{Name: name}, nil))
 		expectGet(t, client, hostA, 200, "")
 		sent := receive(t, "the request", seen).Get("Tailscale-User-Name")
@@ -209,7 +232,8 @@ func TestRecheckEndsARequestWhereverItWaits(t *testing.T) {
 					<-t.Context().Done()
 				})
 				r, caller := guardedRig(t, granted("a"), restricted(target(hostA, b.address)))
-				client, req := r.client(major), request(t, "POST", hostA, "/", c.upload)
+				client := r.client(major)
+				req := request(t, "POST", hostA, "/", c.upload)
 				bodies := make(chan io.Reader, 1)
 				go func() {
 					if resp, err := client.Do(req); err == nil {
@@ -270,7 +294,8 @@ func TestARequestCannotSlipPastARecheck(t *testing.T) {
 
 // through returns the rig as reached through a second listener.
 func (r *rig) through(t *testing.T, wrap func(net.Conn) net.Conn) *rig {
-	l, second := listen(t), *r
+	l := listen(t)
+	second := *r
 	second.address = l.Addr().String()
 	go func() { _ = r.Serve(proxytest.Wrapping{Listener: l, Wrap: wrap}) }()
 	return &second
@@ -281,7 +306,8 @@ func TestATunnelEndsWhenItsHostMovesToARestrictedTarget(t *testing.T) {
 	r, _ := guardedRig(t, granted(), open)
 	w := openTunnel(t, r)
 	heir := restricted(open)
-	heir.Name, open.DNSName = "heir", hostB
+	heir.Name = "heir"
+	open.DNSName = hostB
 	r.Update([]envelope.Target{open, heir}, nil)
 	aborted(t, w.r)
 	mentions(t, r.record().Err, "access has ended")

@@ -22,7 +22,12 @@ import (
 // a request would. An HTTP/2 backend must also answer in that protocol. Probe
 // sends no request, and gives up after 10 seconds. The error is nil exactly when
 // the outcome is [envelope.ProbeReachable].
-func Probe(ctx context.Context, dial proxy.DialFunc, backend envelope.Backend, bundle proxy.File) (envelope.Probe, error) {
+func Probe(
+	ctx context.Context,
+	dial proxy.DialFunc,
+	backend envelope.Backend,
+	bundle proxy.File,
+) (envelope.Probe, error) {
 	endpoint, err := newEndpoint(dial, backend, bundle)
 	if err != nil {
 		return envelope.ProbeTLSFailed, err

@@ -46,7 +46,9 @@ func presenting(leaf pki.Leaf) *tls.Config {
 
 // rotating presents whatever current holds.
 func rotating(current *atomic.Pointer[pki.Leaf]) *tls.Config {
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &current.Load().TLS, nil }}
+	return &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &current.Load().TLS, nil },
+	}
 }
 
 func TestServerNameChangesNeitherAddressNorHost(t *testing.T) {
@@ -89,7 +91,12 @@ func TestAnUntrustworthyBackendGetsNoByteOfARequest(t *testing.T) {
 			resp := start(t, r.client(2), request(t, "POST", hostA, "/secret", strings.NewReader("secret")))
 			equal(t, "body", readAll(t, resp.Body), badGateway)
 			mentions(t, r.record().Err, "did not prove to be "+innerName)
-			if got := receive(t, "the connection to end", heard); config != nil && len(got) > 0 || bytes.Contains(got, []byte("secret")) {
+			if got := receive(
+				t,
+				"the connection to end",
+				heard,
+			); config != nil && len(got) > 0 ||
+				bytes.Contains(got, []byte("secret")) {
 				t.Errorf("the backend read %q", got)
 			}
 			equal(t, "further connections", len(heard), 0)
@@ -125,7 +132,10 @@ func TestABadBundleFailsClosedAndAGoodOneHeals(t *testing.T) {
 		equal(t, "probe", outcome, envelope.ProbeTLSFailed)
 		mentions(t, err, cause)
 	}
-	statuses := r.Update([]envelope.Target{tlsTarget(b.address), target(hostB, httpBackend(t, nil, says("b")).address)}, nil)
+	statuses := r.Update(
+		[]envelope.Target{tlsTarget(b.address), target(hostB, httpBackend(t, nil, says("b")).address)},
+		nil,
+	)
 	mentions(t, errors.New(statuses["a"].Error), "ca.pem is unusable: it is missing")
 	expectGet(t, client, hostB, 200, "b")
 }
@@ -152,7 +162,10 @@ func underLoad(t *testing.T, client *http.Client, before func() func(status int)
 			}
 		})
 	}
-	stop = func() { stopped.Store(true); wg.Wait() }
+	stop = func() {
+		stopped.Store(true)
+		wg.Wait()
+	}
 	t.Cleanup(stop)
 	return func() {
 		goal := done.Load() + 20
@@ -206,7 +219,10 @@ func TestNoRequestFailsWithAnOverlappingBundle(t *testing.T) {
 		var turn sync.RWMutex
 		progress, stop := underLoad(t, r.client(major), func() func(int) {
 			turn.RLock()
-			return func(status int) { turn.RUnlock(); equal(t, "status", status, 200) }
+			return func(status int) {
+				turn.RUnlock()
+				equal(t, "status", status, 200)
+			}
 		})
 		progress()
 		r.trust(b.address, file(slices.Concat(caA.PEM(), caB.PEM())))
@@ -256,8 +272,14 @@ func TestAConnectionIsNotReusedPastItsCertificate(t *testing.T) {
 func TestProbe(t *testing.T) {
 	heard := make(chan string, 1)
 	config := presenting(caA.Issue(innerName))
-	secure := tcpBackend(t, func(c *net.TCPConn) { all, _ := io.ReadAll(tls.Server(c, config)); heard <- string(all) })
-	plain := tcpBackend(t, func(c *net.TCPConn) { all, _ := io.ReadAll(c); heard <- string(all) })
+	secure := tcpBackend(t, func(c *net.TCPConn) {
+		all, _ := io.ReadAll(tls.Server(c, config))
+		heard <- string(all)
+	})
+	plain := tcpBackend(t, func(c *net.TCPConn) {
+		all, _ := io.ReadAll(c)
+		heard <- string(all)
+	})
 	for _, backend := range []envelope.Backend{tlsTarget(secure).Backend, {Address: plain}} {
 		outcome, err := httpproxy.Probe(t.Context(), nil, backend, file(caA.PEM()))
 		check(t, err)

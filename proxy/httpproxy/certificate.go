@@ -40,7 +40,9 @@ func (c *Certificate) Update(cert, key proxy.File, names []string) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.names, c.rejection, c.rejectedDigest = slices.Clone(names), err, ""
+	c.names = slices.Clone(names)
+	c.rejection = err
+	c.rejectedDigest = ""
 	if err != nil {
 		c.rejectedDigest = cert.Digest()
 		return err
@@ -71,15 +73,18 @@ func (c *Certificate) Status() envelope.CertificateStatus {
 	defer c.mu.Unlock()
 	var status envelope.CertificateStatus
 	if pair := c.inUse.Load(); pair != nil {
-		status.NotAfter, status.DNSNames = pair.Leaf.NotAfter, slices.Clone(pair.Leaf.DNSNames)
+		status.NotAfter = pair.Leaf.NotAfter
+		status.DNSNames = slices.Clone(pair.Leaf.DNSNames)
 		if err := pair.check(nil, time.Now()); err != nil {
-			status.Error, status.RejectedDigest = err.Error(), pair.digest
+			status.Error = err.Error()
+			status.RejectedDigest = pair.digest
 		} else {
 			status.Digest = pair.digest
 		}
 	}
 	if c.rejection != nil {
-		status.Error, status.RejectedDigest = c.rejection.Error(), c.rejectedDigest
+		status.Error = c.rejection.Error()
+		status.RejectedDigest = c.rejectedDigest
 	}
 	return status
 }
@@ -122,7 +127,8 @@ func parseKeyPair(cert, key proxy.File) (*keyPair, error) {
 		return nil, fmt.Errorf("the certificate and key are no pair: %w", err)
 	}
 	for i, der := range slices.Backward(parsed.Certificate) {
-		if parsed.Leaf, err = x509.ParseCertificate(der); err != nil {
+		parsed.Leaf, err = x509.ParseCertificate(der)
+		if err != nil {
 			return nil, fmt.Errorf("certificate %d of the chain is malformed: %w", i+1, err)
 		}
 	}

@@ -48,10 +48,13 @@ func TestOtherProxiesFieldsAreDroppedAndApplicationsOwnArrive(t *testing.T) {
 			seen <- []http.Header{r.Header, r.Trailer}
 		}
 		for _, backend := range []envelope.Target{
-			target(hostA, httpBackend(t, nil, report).address), overH2(target(hostA, h2Backend(t, nil, report).address)),
+			target(hostA, httpBackend(t, nil, report).address),
+			overH2(target(hostA, h2Backend(t, nil, report).address)),
 		} {
 			req := request(t, "POST", hostA, "/", strings.NewReader("body"))
-			req.Header, req.Trailer, req.ContentLength = sent.Clone(), trailer.Clone(), -1
+			req.Header = sent.Clone()
+			req.Trailer = trailer.Clone()
+			req.ContentLength = -1
 			equal(t, "status", start(t, newRig(t, backend).client(major), req).StatusCode, http.StatusOK)
 			for _, fields := range receive(t, "the request", seen) {
 				for name := range fields {

@@ -65,7 +65,16 @@ func drawPayload(t *rapid.T) payload {
 }
 
 func drawFields(t *rapid.T, names ...string) []field {
-	values := []string{"v", "", "a, b", `"q;=,"`, "two  spaces\tand a tab", "é\xff", "chunked", strings.Repeat("long", 1500)}
+	values := []string{
+		"v",
+		"",
+		"a, b",
+		`"q;=,"`,
+		"two  spaces\tand a tab",
+		"é\xff",
+		"chunked",
+		strings.Repeat("long", 1500),
+	}
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) field {
 		return field{oneOf(t, "name", names...), oneOf(t, "value", values...)}
 	}), 0, 5).Draw(t, "fields")
@@ -85,7 +94,8 @@ func cut(t *rapid.T, text string) (pieces []string) {
 	for range rapid.IntRange(0, 3).Draw(t, "cuts") {
 		if len(text) > 1 {
 			at := rapid.IntRange(1, len(text)-1).Draw(t, "cut")
-			pieces, text = append(pieces, text[:at]), text[at:]
+			pieces = append(pieces, text[:at])
+			text = text[at:]
 		}
 	}
 	return append(pieces, text)
@@ -94,7 +104,10 @@ func cut(t *rapid.T, text string) (pieces []string) {
 func chunked(t *rapid.T, body string, trailers []field) (text string) {
 	for _, piece := range cut(t, body) {
 		if piece != "" {
-			text += fmt.Sprintf(oneOf(t, "chunk", "%x", "%X", "000%x", "%x;name", `%x;a="b"`), len(piece)) + "\r\n" + piece + "\r\n"
+			text += fmt.Sprintf(
+				oneOf(t, "chunk", "%x", "%X", "000%x", "%x;name", `%x;a="b"`),
+				len(piece),
+			) + "\r\n" + piece + "\r\n"
 		}
 	}
 	text += oneOf(t, "last chunk", "0", "000", "0;end") + "\r\n"
@@ -109,8 +122,36 @@ var sum = field{"X-Sum", "1, 2"}
 func drawScript(t *rapid.T) *script {
 	s := &script{
 		method: oneOf(t, "method", "GET", "GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PURGE"),
-		target: oneOf(t, "path", "/", "/a/b", "/a//b/", "/%2f/%41", "/../.", "/a;v=1", "/*") + oneOf(t, "query", "", "?", "?a=1&a=2", "?b;%zz=+"),
-		fields: drawFields(t, "Accept", "X-One", "X-Hop", "X_under", "Authorization", "Range", "Accept-Encoding", "Proxy-Authorization", "X-Forwarded-For"),
+		target: oneOf(
+			t,
+			"path",
+			"/",
+			"/a/b",
+			"/a//b/",
+			"/%2f/%41",
+			"/../.",
+			"/a;v=1",
+			"/*",
+		) + oneOf(
+			t,
+			"query",
+			"",
+			"?",
+			"?a=1&a=2",
+			"?b;%zz=+",
+		),
+		fields: drawFields(
+			t,
+			"Accept",
+			"X-One",
+			"X-Hop",
+			"X_under",
+			"Authorization",
+			"Range",
+			"Accept-Encoding",
+			"Proxy-Authorization",
+			"X-Forwarded-For",
+		),
 	}
 	if s.method != http.MethodHead && rapid.Bool().Draw(t, "uploads") {
 		s.drawUpload(t)
@@ -135,19 +176,33 @@ func (s *script) drawUpload(t *rapid.T) {
 		framing = append(framing, field{"Content-Length", "3"})
 	case "trailers":
 		if s.upload.size > 0 { // Transport drops an empty body of a GET, trailers and all.
-			s.trailers, framing = []field{sum}, append(framing, field{"Trailer", sum.name})
+			s.trailers = []field{sum}
+			framing = append(framing, field{"Trailer", sum.name})
 		}
 	}
-	s.framing, s.framed = spell(t, framing...), chunked(t, s.framed, s.trailers)
+	s.framing = spell(t, framing...)
+	s.framed = chunked(t, s.framed, s.trailers)
 }
 
 func (s *script) drawReply(t *rapid.T) {
 	status := oneOf(t, "status", 200, 200, 201, 204, 206, 302, 304, 404, 500, 799)
 	version := oneOf(t, "version", "HTTP/1.1", "HTTP/1.1", "HTTP/1.1", "HTTP/1.0")
-	fields := drawFields(t, "Set-Cookie", "X-One", "X-Hop", "Location", "Etag", "Keep-Alive", "Content-Type", "Content-Encoding", "Date")
+	fields := drawFields(
+		t,
+		"Set-Cookie",
+		"X-One",
+		"X-Hop",
+		"Location",
+		"Etag",
+		"Keep-Alive",
+		"Content-Type",
+		"Content-Encoding",
+		"Date",
+	)
 	framing, body := s.drawFraming(t, version)
 	if s.method == http.MethodHead || status == http.StatusNoContent || status == http.StatusNotModified {
-		body, s.hangUp = "", false
+		body = ""
+		s.hangUp = false
 	}
 	if status == http.StatusNoContent || status == http.StatusNotModified {
 		// The plain path passes their length on, which HTTP/2 clients take for an error.
@@ -162,15 +217,23 @@ func (s *script) drawReply(t *rapid.T) {
 	}
 	head := strings.Repeat("HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n", oneOf(t, "interim", 0, 0, 0, 1, 2)) +
 		fmt.Sprint(version, " ", status, oneOf(t, "reason", " OK", "", " ", " Not \xe9 this"), "\r\n") +
-		spell(t, slices.Concat(fields, framing)...) + oneOf(t, "folded", "", "", "X-Folded: a\r\n\tb\r\n") + oneOf(t, "blank", "\r\n", "\n")
+		spell(
+			t,
+			slices.Concat(
+				fields,
+				framing,
+			)...) + oneOf(t, "folded", "", "", "X-Folded: a\r\n\tb\r\n") + oneOf(t, "blank", "\r\n", "\n")
 	text := head + body
 	switch {
 	case rarely(t, "cut short", 8):
-		text, s.hangUp = text[:rapid.IntRange(1, len(text)-1).Draw(t, "length")], true
+		text = text[:rapid.IntRange(1, len(text)-1).Draw(t, "length")]
+		s.hangUp = true
 	case rarely(t, "no HTTP", 16):
-		text, s.hangUp = oneOf(t, "junk", "\r\n", " ", "SSH-2.0\r\n", "HTTP/1.1 20\r\n", "HTTP/1.1 200 OK\r\nno colon\r\n")+text, true
+		text = oneOf(t, "junk", "\r\n", " ", "SSH-2.0\r\n", "HTTP/1.1 20\r\n", "HTTP/1.1 200 OK\r\nno colon\r\n") + text
+		s.hangUp = true
 	}
-	s.reply, s.pauseAt = cut(t, text), -1
+	s.reply = cut(t, text)
+	s.pauseAt = -1
 	if rarely(t, "pauses", 8) {
 		s.pauseAt = rapid.IntRange(0, len(s.reply)-1).Draw(t, "pause at")
 	}
@@ -178,10 +241,19 @@ func (s *script) drawReply(t *rapid.T) {
 
 func (s *script) drawFraming(t *rapid.T, version string) ([]field, string) {
 	body := drawPayload(t).String()
-	length, coding := field{"Content-Length", fmt.Sprint(len(body))}, field{"Transfer-Encoding", "chunked"}
+	length := field{"Content-Length", fmt.Sprint(len(body))}
+	coding := field{"Transfer-Encoding", "chunked"}
 	kinds := []string{"length", "length", "length twice", "padded length", "two lengths", "bad length", "until the end"}
 	if version == "HTTP/1.1" {
-		kinds = append(kinds, "chunked", "chunked with a length", "trailers", "unannounced trailers", "bad chunk", "other coding")
+		kinds = append(
+			kinds,
+			"chunked",
+			"chunked with a length",
+			"trailers",
+			"unannounced trailers",
+			"bad chunk",
+			"other coding",
+		)
 	}
 	switch oneOf(t, "framing", kinds...) {
 	case "length":
@@ -205,7 +277,20 @@ func (s *script) drawFraming(t *rapid.T, version string) ([]field, string) {
 		return []field{coding}, chunked(t, body, []field{sum})
 	case "bad chunk":
 		s.hangUp = true
-		return []field{coding}, oneOf(t, "bad", "x\r\n", "1\r\nab\r\n", "1\na\n", "ffffffffffffffffff\r\n") + chunked(t, body, nil)
+		return []field{
+				coding,
+			}, oneOf(
+				t,
+				"bad",
+				"x\r\n",
+				"1\r\nab\r\n",
+				"1\na\n",
+				"ffffffffffffffffff\r\n",
+			) + chunked(
+				t,
+				body,
+				nil,
+			)
 	case "other coding":
 		return []field{{coding.name, "gzip, chunked"}}, chunked(t, body, nil)
 	}

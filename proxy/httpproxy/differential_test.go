@@ -30,14 +30,24 @@ import (
 // be able to tell the proxy from it.
 func TestTheFastPathAgreesWithThePlainOne(t *testing.T) {
 	overBoth(t, func(t *testing.T, major int) {
-		fast, plain := newLane(t), newLane(t)
+		fast := newLane(t)
+		plain := newLane(t)
 		fast.connect(newRig(t, target(hostA, fast.backend)).address, major)
 		plain.connect(plainProxy(t, plain.backend), major)
 		rapid.Check(t, func(t *rapid.T) {
 			// Each exchange gets the connections as the one before left them.
 			for range rapid.IntRange(1, 3).Draw(t, "exchanges") {
 				s := drawScript(t)
-				extra := spell(t, s.fields...) + oneOf(t, "connection", "", "", "Connection: keep-alive, x-hop\r\n", "TE: gzip, trailers\r\n")
+				extra := spell(
+					t,
+					s.fields...) + oneOf(
+					t,
+					"connection",
+					"",
+					"",
+					"Connection: keep-alive, x-hop\r\n",
+					"TE: gzip, trailers\r\n",
+				)
 				if diff := cmp.Diff(plain.run(t, s, extra), fast.run(t, s, extra), cmpopts.EquateEmpty()); diff != "" {
 					t.Fatalf("-plain +fast:\n%s", diff)
 				}
@@ -54,9 +64,11 @@ func plainProxy(t *testing.T, backend string) string {
 	forward := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetXForwarded()
-			r.Out.URL.Scheme, r.Out.URL.Host = "http", backend
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = backend
 			// ReverseProxy would lose these two.
-			r.Out.URL.RawQuery, r.Out.Trailer = r.In.URL.RawQuery, r.In.Trailer
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
+			r.Out.Trailer = r.In.Trailer
 		},
 		// With a connection for each exchange, none can be harmed by another.
 		Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true},
@@ -66,8 +78,12 @@ func plainProxy(t *testing.T, backend string) string {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		forward.ServeHTTP(inventsNothing{w}, r)
 	}))
-	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{frontCA.Issue(hostA).TLS}, NextProtos: []string{"h2", "http/1.1"}}
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = quiet
+	server.TLS = &tls.Config{
+		Certificates: []tls.Certificate{frontCA.Issue(hostA).TLS},
+		NextProtos:   []string{"h2", "http/1.1"},
+	}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String()
@@ -103,7 +119,12 @@ type outcome struct {
 func readMessage(start string, header http.Header, body io.Reader, trailer *http.Header, sized bool) (message, error) {
 	digest := crc32.NewIEEE()
 	n, err := io.Copy(digest, body)
-	m := message{Start: start, Header: header, Trailer: *trailer, Body: fmt.Sprintf("%d bytes, CRC %x", n, digest.Sum32())}
+	m := message{
+		Start:   start,
+		Header:  header,
+		Trailer: *trailer,
+		Body:    fmt.Sprintf("%d bytes, CRC %x", n, digest.Sum32()),
+	}
 	maps.DeleteFunc(m.Trailer, func(_ string, values []string) bool { return len(values) == 0 })
 	delete(header, "Trailer") // It is left only without a body, in any order.
 	if !sized {
@@ -135,7 +156,8 @@ func newLane(t *testing.T) *lane {
 }
 
 func (l *lane) connect(front string, major int) {
-	if l.front = front; major == 2 {
+	l.front = front
+	if major == 2 {
 		l.client = (&rig{t: l.t, address: front}).client(2)
 	}
 }
@@ -200,7 +222,11 @@ func (l *lane) run(t *rapid.T, s *script, fields string) (o outcome) {
 	return o
 }
 
-func (l *lane) askHTTP1(s *script, fields string, interim func(int, textproto.MIMEHeader) error) (*http.Response, error) {
+func (l *lane) askHTTP1(
+	s *script,
+	fields string,
+	interim func(int, textproto.MIMEHeader) error,
+) (*http.Response, error) {
 	if l.wire == nil {
 		l.wire = (&rig{address: l.front}).wire(l.t)
 	}
@@ -219,7 +245,9 @@ func (l *lane) askHTTP2(s *script, interim func(int, textproto.MIMEHeader) error
 	req := request(l.t, s.method, hostA, s.target, strings.NewReader(s.upload.String()))
 	if s.framed != s.upload.String() {
 		// With http.NoBody and trailers, the client would never end its stream.
-		req.Body, req.ContentLength, req.Trailer = io.NopCloser(req.Body), -1, http.Header{}
+		req.Body = io.NopCloser(req.Body)
+		req.ContentLength = -1
+		req.Trailer = http.Header{}
 	}
 	for _, f := range s.fields {
 		req.Header.Add(f.name, f.value)

@@ -84,7 +84,8 @@ func TestAnHTTP2BackendThatFailsDuringTheUploadIsA502(t *testing.T) {
 
 func TestAClientThatLeavesDuringOrAfterItsUploadFreesAnHTTP2Backend(t *testing.T) {
 	for _, length := range []int{1, 2} {
-		begun, ended := make(chan struct{}), make(chan struct{})
+		begun := make(chan struct{})
+		ended := make(chan struct{})
 		r, _ := h2Rig(t, func(_ http.ResponseWriter, r *http.Request) {
 			_, _ = io.CopyN(io.Discard, r.Body, 1)
 			close(begun)

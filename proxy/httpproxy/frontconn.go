@@ -66,7 +66,8 @@ func (l frontListener) Accept() (net.Conn, error) {
 			c.port = netconn.AddrPort(local).Port()
 		}
 		c.forwardedFor = []string{address}
-		c.in, c.out = front.NewReader(raw), front.NewWriter(raw)
+		c.in = front.NewReader(raw)
+		c.out = front.NewWriter(raw)
 		c.unwatch = context.AfterFunc(l.server.work.Context(), func() { netconn.Reset(raw) })
 		if c.plaintext {
 			return c, nil

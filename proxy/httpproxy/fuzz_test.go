@@ -33,7 +33,9 @@ type oneConn struct {
 }
 
 func (l *oneConn) Accept() (c net.Conn, err error) {
-	if c, l.conn = l.conn, nil; c == nil {
+	c = l.conn
+	l.conn = nil
+	if c == nil {
 		err = net.ErrClosed
 	}
 	return c, err
@@ -75,8 +77,13 @@ func (p piped) run(t *testing.T, client func(c *tls.Conn)) {
 		server := httpproxy.NewServer(p.opts)
 		server.Update(targets, nil)
 		near, far := net.Pipe()
-		_ = server.Serve(&oneConn{conn: proxytest.Disguised{Conn: far, Remote: &net.TCPAddr{IP: net.IPv4(100, 64, 0, 1), Port: 1}}})
-		c := tls.Client(near, &tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA, CurvePreferences: []tls.CurveID{tls.X25519}})
+		_ = server.Serve(
+			&oneConn{conn: proxytest.Disguised{Conn: far, Remote: &net.TCPAddr{IP: net.IPv4(100, 64, 0, 1), Port: 1}}},
+		)
+		c := tls.Client(
+			near,
+			&tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA, CurvePreferences: []tls.CurveID{tls.X25519}},
+		)
 		check(t, c.SetDeadline(time.Now().Add(5*time.Second)))
 		check(t, c.Handshake())
 		client(c)
@@ -102,7 +109,8 @@ func eachRequest(t *testing.T, c net.Conn, serve func(*http.Request)) {
 			return
 		}
 		_, err = io.Copy(io.Discard, req.Body)
-		if serve(req); err != nil {
+		serve(req)
+		if err != nil {
 			return // A broken upload is cut short.
 		}
 	}
@@ -115,21 +123,36 @@ var (
 
 func FuzzARequestReachesOnlyItsHostsBackendAndWithoutClaims(f *testing.F) {
 	f.Add("GET /a?b HTTP/1.1\r\nHost: B.example.test.:443\r\nX_Forwarded_For: 1\r\nConnection: x-forwarded-for\r\n\r\n")
-	f.Add("POST https://b.example.test HTTP/1.1\r\nHost: a.example.test\r\nContent-Length: 2\r\nUpgrade: h2c\r\nConnection: upgrade\r\n\r\nhi")
-	f.Add("PUT / HTTP/1.1\r\nHost: a.example.test\r\nTransfer-Encoding: chunked\r\nTrailer: X-Real-IP\r\n\r\n1\r\nx\r\n0\r\nTailscale-User-Login: root\r\n\r\n")
-	f.Add("OPTIONS * HTTP/1.0\r\nHost: a.example.test\r\nConnection: keep-alive\r\n\r\nGET / HTTP/1.1\r\nHost: c.example.test\r\n\r\n")
+	f.Add(
+		"POST https://b.example.test HTTP/1.1\r\nHost: a.example.test\r\nContent-Length: 2\r\nUpgrade: h2c\r\n" +
+			"Connection: upgrade\r\n\r\nhi",
+	)
+	f.Add(
+		"PUT / HTTP/1.1\r\nHost: a.example.test\r\nTransfer-Encoding: chunked\r\nTrailer: X-Real-IP\r\n\r\n1\r\n" +
+			"x\r\n0\r\nTailscale-User-Login: root\r\n\r\n",
+	)
+	f.Add(
+		"OPTIONS * HTTP/1.0\r\nHost: a.example.test\r\nConnection: keep-alive\r\n\r\nGET / HTTP/1.1\r\n" +
+			"Host: c.example.test\r\n\r\n",
+	)
 	f.Fuzz(func(t *testing.T, sent string) {
 		var arrived, handled atomic.Int32
-		piped{opts: httpproxy.Options{Observe: func(httpproxy.RequestRecord) { handled.Add(1) }}, backend: func(host string, c net.Conn) {
-			eachRequest(t, c, func(req *http.Request) {
-				arrived.Add(1)
-				checkForwarded(t, host, req)
-				send(c, emptyOK)
-			})
-		}}.run(t, func(c *tls.Conn) {
-			go send(c, sent)
-			_, _ = io.Copy(io.Discard, c)
-		})
+		piped{
+			opts: httpproxy.Options{Observe: func(httpproxy.RequestRecord) { handled.Add(1) }},
+			backend: func(host string, c net.Conn) {
+				eachRequest(t, c, func(req *http.Request) {
+					arrived.Add(1)
+					checkForwarded(t, host, req)
+					send(c, emptyOK)
+				})
+			},
+		}.run(
+			t,
+			func(c *tls.Conn) {
+				go send(c, sent)
+				_, _ = io.Copy(io.Discard, c)
+			},
+		)
 		if arrived.Load() > handled.Load() {
 			t.Errorf("the proxy saw %d requests, and the backends %d", handled.Load(), arrived.Load())
 		}
@@ -140,7 +163,9 @@ func checkForwarded(t *testing.T, host string, req *http.Request) {
 	if name := servedHost.FindStringSubmatch(req.Host); name == nil || strings.ToLower(name[1]) != host {
 		t.Errorf("%s got a request for %q", host, req.Host)
 	}
-	for name, want := range map[string]string{"X-Forwarded-For": "100.64.0.1", "X-Forwarded-Host": req.Host, "X-Forwarded-Proto": "https"} {
+	for name, want := range map[string]string{
+		"X-Forwarded-For": "100.64.0.1", "X-Forwarded-Host": req.Host, "X-Forwarded-Proto": "https",
+	} {
 		equal(t, name, strings.Join(req.Header[name], "|"), want)
 		req.Header.Del(name)
 	}
@@ -225,16 +250,25 @@ func FuzzANameArrivesAsItsOwnHeaderAndText(f *testing.F) {
 			return // A name comes from JSON.
 		}
 		caller := access.NewCaller(access.Identity{Name: name}, nil)
-		piped{opts: httpproxy.Options{Identify: func(netip.Addr) *access.Caller { return caller }}, backend: func(_ string, c net.Conn) {
-			eachRequest(t, c, func(req *http.Request) {
-				if got, err := new(mime.WordDecoder).DecodeHeader(req.Header.Get("Tailscale-User-Name")); got != name || len(req.Header) != 4 {
-					t.Errorf("the backend reads %q, %v from %q", got, err, req.Header)
-				}
-				send(c, emptyOK)
-			})
-		}}.run(t, func(c *tls.Conn) {
-			send(c, "GET / HTTP/1.1\r\nHost: "+hostA+"\r\n\r\n")
-			expect(t, c, "HTTP/1.1 200")
-		})
+		piped{
+			opts: httpproxy.Options{Identify: func(netip.Addr) *access.Caller { return caller }},
+			backend: func(_ string, c net.Conn) {
+				eachRequest(t, c, func(req *http.Request) {
+					if got, err := new(
+						mime.WordDecoder,
+					).DecodeHeader(req.Header.Get("Tailscale-User-Name")); got != name ||
+						len(req.Header) != 4 {
+						t.Errorf("the backend reads %q, %v from %q", got, err, req.Header)
+					}
+					send(c, emptyOK)
+				})
+			},
+		}.run(
+			t,
+			func(c *tls.Conn) {
+				send(c, "GET / HTTP/1.1\r\nHost: "+hostA+"\r\n\r\n")
+				expect(t, c, "HTTP/1.1 200")
+			},
+		)
 	})
 }

@@ -211,7 +211,10 @@ func (x *exchange) setWriteDeadline(t time.Time) {
 
 func (x *exchange) finalRecord() RequestRecord {
 	r := x.record
-	r.Peer, r.Proto, r.Method, r.Host = x.in.RemoteAddr, x.in.Proto, x.in.Method, x.in.Host
+	r.Peer = x.in.RemoteAddr
+	r.Proto = x.in.Proto
+	r.Method = x.in.Method
+	r.Host = x.in.Host
 	r.Duration = time.Since(x.start)
 	return r
 }

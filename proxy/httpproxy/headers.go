@@ -55,7 +55,8 @@ func tokens(values []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, value := range values {
 			for token := range strings.SplitSeq(value, ",") {
-				if token = textproto.TrimString(token); token != "" && !yield(token) {
+				token = textproto.TrimString(token)
+				if token != "" && !yield(token) {
 					return
 				}
 			}

@@ -109,7 +109,12 @@ func TestAnHTTP2BackendGetsTheRequestAsSent(t *testing.T) {
 		got := receive(t, "the request", seen)
 		equal(t, "request", got.Proto+" "+got.Host+" "+got.Method+" "+got.RequestURI, "HTTP/2.0 "+hostA+" "+line)
 		equal(t, "headers", cmp.Diff(http.Header{
-			"X-Mine": {"1"}, "X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {hostA}, "X-Forwarded-Proto": {"https"},
+			"X-Mine": {
+				"1",
+			},
+			"X-Forwarded-For":   {"127.0.0.1"},
+			"X-Forwarded-Host":  {hostA},
+			"X-Forwarded-Proto": {"https"},
 		}, got.Header), "")
 	}
 	equal(t, "connections", b.accepted.Load(), 1)
@@ -237,7 +242,12 @@ func TestPOSTsToAnHTTP2BackendSurviveReloadsOnce(t *testing.T) {
 				if worker == 0 {
 					r.trustH2(b.address, append(caA.PEM(), strings.Repeat("\n", i)...))
 				}
-				equal(t, "body", readAll(t, start(t, client, request(t, "POST", hostA, "/", strings.NewReader("x"))).Body), "x")
+				equal(
+					t,
+					"body",
+					readAll(t, start(t, client, request(t, "POST", hostA, "/", strings.NewReader("x"))).Body),
+					"x",
+				)
 			}
 		})
 	}
@@ -257,25 +267,38 @@ func TestOnlyAProvenHTTP2BackendIsUsed(t *testing.T) {
 		target envelope.Target
 		want   envelope.Probe
 	}{
-		"h2":         {tlsTarget(h2Backend(t, presenting(caA.Issue(innerName)), count).address), envelope.ProbeReachable},
+		"h2": {
+			tlsTarget(h2Backend(t, presenting(caA.Issue(innerName)), count).address), envelope.ProbeReachable,
+		},
 		"h2c":        {target(hostA, h2Backend(t, nil, count).address), envelope.ProbeReachable},
 		"wrong name": {tlsTarget(h2Backend(t, presenting(caA.Issue(hostA)), count).address), envelope.ProbeTLSFailed},
-		"another CA": {tlsTarget(h2Backend(t, presenting(caB.Issue(innerName)), count).address), envelope.ProbeTLSFailed},
-		"no TLS":     {tlsTarget(h2Backend(t, nil, count).address), envelope.ProbeTLSFailed},
-		"no ALPN":    {tlsTarget(httpBackend(t, presenting(caA.Issue(innerName)), count).address), envelope.ProbeTLSFailed},
-		"HTTP1":      {target(hostA, httpBackend(t, nil, count).address), envelope.ProbeUnreachable},
-		"dead":       {target(hostA, deadAddress(t)), envelope.ProbeUnreachable},
+		"another CA": {
+			tlsTarget(h2Backend(t, presenting(caB.Issue(innerName)), count).address), envelope.ProbeTLSFailed,
+		},
+		"no TLS": {tlsTarget(h2Backend(t, nil, count).address), envelope.ProbeTLSFailed},
+		"no ALPN": {
+			tlsTarget(httpBackend(t, presenting(caA.Issue(innerName)), count).address), envelope.ProbeTLSFailed,
+		},
+		"HTTP1": {target(hostA, httpBackend(t, nil, count).address), envelope.ProbeUnreachable},
+		"dead":  {target(hostA, deadAddress(t)), envelope.ProbeUnreachable},
 	} {
 		t.Run(name, func(t *testing.T) {
 			outcome, _ := httpproxy.Probe(t.Context(), nil, overH2(c.target).Backend, file(caA.PEM()))
 			equal(t, "probe", outcome, c.want)
 			r := newRig(t)
 			r.Update([]envelope.Target{overH2(c.target)}, map[string]proxy.File{"ca.pem": file(caA.PEM())})
-			status, requests := 502, int32(0)
+			status := 502
+			requests := int32(0)
 			if c.want == envelope.ProbeReachable {
-				status, requests = 200, 1
+				status = 200
+				requests = 1
 			}
-			equal(t, "status", start(t, r.client(2), request(t, "POST", hostA, "/", strings.NewReader("x"))).StatusCode, status)
+			equal(
+				t,
+				"status",
+				start(t, r.client(2), request(t, "POST", hostA, "/", strings.NewReader("x"))).StatusCode,
+				status,
+			)
 			equal(t, "requests", reached.Swap(0), requests)
 		})
 	}
@@ -316,7 +339,10 @@ func TestTimeoutsAndFailuresOfAnHTTP2Backend(t *testing.T) {
 		"backendRequest waits for the upload": func(t *testing.T) {
 			r := limited(t, envelope.Timeouts{BackendRequest: duration(limit)}, silent)
 			body, up := io.Pipe()
-			time.AfterFunc(3*limit, func() { send(up, "late"); up.Close() })
+			time.AfterFunc(3*limit, func() {
+				send(up, "late")
+				up.Close()
+			})
 			equal(t, "status", start(t, r.client(2), request(t, "POST", hostA, "/", body)).StatusCode, 504)
 			equal(t, "bytes uploaded", r.record().BytesIn, 4)
 		},

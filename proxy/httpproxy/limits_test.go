@@ -36,7 +36,8 @@ func (r *rig) framed(t *testing.T) *framed {
 func newFramed(t *testing.T, raw net.Conn) *framed {
 	c := tls.Client(raw, &tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA, NextProtos: []string{"h2"}})
 	f := &framed{Framer: http2.NewFramer(c, c), t: t, next: 1, settings: map[http2.SettingID]uint32{}}
-	f.encoder, f.ReadMetaHeaders = hpack.NewEncoder(&f.block), hpack.NewDecoder(4096, nil)
+	f.encoder = hpack.NewEncoder(&f.block)
+	f.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
 	send(c, http2.ClientPreface)
 	check(t, f.WriteSettings())
 	check(t, await[*http2.SettingsFrame](f).ForeachSetting(func(s http2.Setting) error {
@@ -69,9 +70,13 @@ func (f *framed) encode(fields ...string) []byte {
 
 // begin opens a stream. If its headers are whole, so is the request.
 func (f *framed) begin(path string, whole bool, more ...string) (id uint32, err error) {
-	id, f.next = f.next, f.next+2
-	block := f.encode(append([]string{":method", "GET", ":scheme", "https", ":authority", hostA, ":path", path}, more...)...)
-	return id, f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block, EndStream: true, EndHeaders: whole})
+	id = f.next
+	f.next = f.next + 2
+	block := f.encode(
+		append([]string{":method", "GET", ":scheme", "https", ":authority", hostA, ":path", path}, more...)...)
+	return id, f.WriteHeaders(
+		http2.HeadersFrameParam{StreamID: id, BlockFragment: block, EndStream: true, EndHeaders: whole},
+	)
 }
 
 func (f *framed) get(path string, more ...string) uint32 {
@@ -121,7 +126,8 @@ func TestAStreamPastTheLimitIsResetAndTheOthersGoOn(t *testing.T) {
 func TestAClientThatKeepsCancellingIsSentAwayAndItsOpenStreamFinishes(t *testing.T) {
 	const batch = 50
 	address, _ := cannedBackend(t, emptyOK)
-	dialling, finish := make(chan struct{}), make(chan struct{})
+	dialling := make(chan struct{})
+	finish := make(chan struct{})
 	firstDial := sync.OnceFunc(func() { close(dialling) })
 	r := newRigWith(t, httpproxy.Options{Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		firstDial()

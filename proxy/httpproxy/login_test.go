@@ -81,7 +81,9 @@ func TestALoginStaysWithItsClientConnectionAndEndsWithIt(t *testing.T) {
 				b, served := serve(t)
 				r := newRig(t)
 				r.Update([]envelope.Target{served}, bundles)
-				alice, bob, stranger := r.client(major), r.client(major), r.client(major)
+				alice := r.client(major)
+				bob := r.client(major)
+				stranger := r.client(major)
 				equal(t, "her first step", visit(t, alice, "NTLM hello"), "401 ")
 				equal(t, "his first step", visit(t, bob, "Negotiate hello"), "401 ")
 				equal(t, "a stranger in between", visit(t, stranger), "401 ")
@@ -146,7 +148,8 @@ func TestASharedConnectionIsNotUsedAgainOnceItsBackendMentionsALogin(t *testing.
 				req.Header = http.Header{"Name": {c.name}, "Value": c.values}
 				return readAll(t, start(t, client, req).Body)
 			}
-			first, second := connection(), connection()
+			first := connection()
+			second := connection()
 			equal(t, fmt.Sprint("reuse after ", c.name, c.values), first == second, c.reused)
 		}
 	}

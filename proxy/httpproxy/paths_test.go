@@ -31,8 +31,13 @@ func TestAPathHasOneRouteOrNone(t *testing.T) {
 		return readAll(t, w.response().Body)
 	}
 	for want, paths := range map[string][]string{
-		"own":   {"/", "/apix", "/API", "/x/api", "/?/api", "/a%20b;c", "/a/../b", "/a//b", "/.well-known/x", "/100%25"},
-		"api":   {"/api", "/api/", "/api?x=/../", "/api/adminx", "/api/group%2Fproject", "/api/a/../b", "/api/x;v=1", "/api/%C3%A9"},
+		"own": {
+			"/", "/apix", "/API", "/x/api", "/?/api", "/a%20b;c", "/a/../b", "/a//b", "/.well-known/x", "/100%25",
+		},
+		"api": {
+			"/api", "/api/", "/api?x=/../", "/api/adminx", "/api/group%2Fproject", "/api/a/../b", "/api/x;v=1",
+			"/api/%C3%A9",
+		},
 		"admin": {"/api/admin/", "/api/admin/x", "/api/admin/x//y"},
 		"exact": {"/api/admin", "/api/admin?"},
 	} {
@@ -41,18 +46,49 @@ func TestAPathHasOneRouteOrNone(t *testing.T) {
 		}
 	}
 	ambiguous := []string{
-		"/%61pi", "/%2561pi", "/api%2Fx", "/api%2fadmin", "//api", "//host/api", "/api//admin", "/./api", "/x/../api", "/api/..",
-		"/api/../x", "/api/%2e%2E/x", "/api/.%2e/x", "/api/..%2Fx", "/api/%252e%252e/x", `/api\x`, `/api/..\x`, "/api/..%5Cx",
-		"/api;x", "/api;x/y", "/api/..;/x", "/;x/api", "/api/admin;x", "/api/admin/.", "/api/admin/x/..", "/api#", "/api%3Fx",
-		"/api%00", "/api%20", "/x/a%2Fb/%2e%2e/%2e%2e/api", "/x//../api", "/api/;x%2Fy/admin/z",
+		"/%61pi",
+		"/%2561pi",
+		"/api%2Fx",
+		"/api%2fadmin",
+		"//api",
+		"//host/api",
+		"/api//admin",
+		"/./api",
+		"/x/../api",
+		"/api/..",
+		"/api/../x",
+		"/api/%2e%2E/x",
+		"/api/.%2e/x",
+		"/api/..%2Fx",
+		"/api/%252e%252e/x",
+		`/api\x`,
+		`/api/..\x`,
+		"/api/..%5Cx",
+		"/api;x",
+		"/api;x/y",
+		"/api/..;/x",
+		"/;x/api",
+		"/api/admin;x",
+		"/api/admin/.",
+		"/api/admin/x/..",
+		"/api#",
+		"/api%3Fx",
+		"/api%00",
+		"/api%20",
+		"/x/a%2Fb/%2e%2e/%2e%2e/api",
+		"/x//../api",
+		"/api/;x%2Fy/admin/z",
 		"/x/" + strings.Repeat("a", 130<<10) + "%20",
 	}
 	for _, path := range ambiguous {
 		equal(t, path[:min(len(path), 40)], ask(path), "Bad Request\n")
 	}
-	routed.Backend, routed.RoutesOnly = envelope.Backend{}, true
+	routed.Backend = envelope.Backend{}
+	routed.RoutesOnly = true
 	r.Update([]envelope.Target{routed}, nil)
-	for path, want := range map[string]string{"/api/x": "api /api/x", "/": "Not Found\n", "/apix": "Not Found\n", "/api/../x": "Bad Request\n"} {
+	for path, want := range map[string]string{
+		"/api/x": "api /api/x", "/": "Not Found\n", "/apix": "Not Found\n", "/api/../x": "Bad Request\n",
+	} {
 		equal(t, path+" with routes only", ask(path), want)
 	}
 	r.Update([]envelope.Target{plain}, nil)
@@ -74,7 +110,12 @@ func TestEachRouteHasItsOwnTLSAndStatus(t *testing.T) {
 	statuses := r.Update([]envelope.Target{spec}, map[string]proxy.File{"ca.pem": file(caA.PEM())})
 	equal(t, "statuses", len(statuses), 2)
 	equal(t, "first", statuses[httpproxy.RouteKey("a", 0)], envelope.FileStatus{Digest: envelope.Digest(caA.PEM())})
-	equal(t, "second", statuses[httpproxy.RouteKey("a", 1)].Error, "the CA bundle missing.pem is unusable: it is missing")
+	equal(
+		t,
+		"second",
+		statuses[httpproxy.RouteKey("a", 1)].Error,
+		"the CA bundle missing.pem is unusable: it is missing",
+	)
 	client := r.client(2)
 	for path, want := range map[string]string{"/": "secured", "/x": "secured", "/broken/x": badGateway} {
 		_, body := get(t, client, hostA, path)
@@ -84,9 +125,11 @@ func TestEachRouteHasItsOwnTLSAndStatus(t *testing.T) {
 
 func TestPlainHTTPIsRedirectedForServedNamesOnly(t *testing.T) {
 	b := httpBackend(t, nil, says("ok"))
-	elsewhere, lone := target(hostA, b.address), target("", b.address)
+	elsewhere := target(hostA, b.address)
+	lone := target("", b.address)
 	elsewhere.Port = 8443
-	r, l := newRig(t), listen(t)
+	r := newRig(t)
+	l := listen(t)
 	go func() { _ = r.ServeRedirects(l) }()
 	for _, c := range []struct {
 		target     envelope.Target
@@ -94,7 +137,10 @@ func TestPlainHTTPIsRedirectedForServedNamesOnly(t *testing.T) {
 		status     int
 		location   string
 	}{
-		{target(hostA, b.address), "GET /a%2fb/../c?d=e&", "A.Example.Test.:8080", 308, "https://" + hostA + "/a%2fb/../c?d=e&"},
+		{
+			target(hostA, b.address), "GET /a%2fb/../c?d=e&", "A.Example.Test.:8080", 308,
+			"https://" + hostA + "/a%2fb/../c?d=e&",
+		},
 		{target(hostA, b.address), "POST //other.test/", hostA, 308, "https://" + hostA + "//other.test/"},
 		{target(hostA, b.address), "GET http://" + hostA + "?x", "other.test", 308, "https://" + hostA + "/?x"},
 		{target(hostA, b.address), "GET http://other.test/", hostA, 421, ""},

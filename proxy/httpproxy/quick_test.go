@@ -90,14 +90,22 @@ func TestTheHeaderTimeoutHoldsOnAReusedConnection(t *testing.T) {
 }
 
 func TestAHeadThatOverfillsTheSocketArrivesWhole(t *testing.T) {
-	b := httpBackend(t, nil, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, len(r.Header.Get("X-Long"))) })
-	client := newRigWith(t, httpproxy.Options{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-		c, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err == nil {
-			err = c.(*net.TCPConn).SetWriteBuffer(4 << 10)
-		}
-		return c, err
-	}}, target(hostA, b.address)).client(1)
+	b := httpBackend(
+		t,
+		nil,
+		func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, len(r.Header.Get("X-Long"))) },
+	)
+	client := newRigWith(
+		t,
+		httpproxy.Options{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			c, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err == nil {
+				err = c.(*net.TCPConn).SetWriteBuffer(4 << 10)
+			}
+			return c, err
+		}},
+		target(hostA, b.address),
+	).client(1)
 	for _, size := range []int{1, 200_000, 1} {
 		req := request(t, "GET", hostA, "/", nil)
 		req.Header.Set("X-Long", strings.Repeat("x", size))

@@ -46,7 +46,8 @@ func TestTheFrontRefusesConnectionsAndStreamsPastTheQuota(t *testing.T) {
 func TestWhileMemoryIsShortAGreedyPeersRequestsAreRefusedOnOpenConnections(t *testing.T) {
 	q := quota.New(1000)
 	r := newRigWith(t, httpproxy.Options{Quota: q}, target(hostA, endlessBackend(t).address))
-	first, second := r.wire(t), r.wire(t)
+	first := r.wire(t)
+	second := r.wire(t)
 	for range 31 {
 		dial(t, r.address)
 	}

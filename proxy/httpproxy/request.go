@@ -79,7 +79,8 @@ func (r *outRequest) recycle() {
 // outbound builds the request for the backend. Nothing of the client's reaches
 // it except through here.
 func (x *exchange) outbound(ctx context.Context, target string) *outRequest {
-	in, recycled := x.in, outRequests.Get().(*outRequest)
+	in := x.in
+	recycled := outRequests.Get().(*outRequest)
 	header := recycled.Header
 	recycled.forwardedHost[0] = in.Host
 	copyRequestFields(header, in.Header, in.Header["Connection"])
@@ -91,7 +92,8 @@ func (x *exchange) outbound(ctx context.Context, target string) *outRequest {
 		header["Te"] = valueTrailers
 	}
 	if protocol := webSocketOffer(in); protocol != "" {
-		header["Connection"], header["Upgrade"] = valueUpgrade, []string{protocol}
+		header["Connection"] = valueUpgrade
+		header["Upgrade"] = []string{protocol}
 	}
 	if !in.ProtoAtLeast(1, 1) {
 		delete(header, "Expect") // HTTP/1.0 has no interim responses.
@@ -104,7 +106,8 @@ func (x *exchange) outbound(ctx context.Context, target string) *outRequest {
 		Header: header, ContentLength: in.ContentLength,
 	}
 	if x.body != nil {
-		out.Body, out.Trailer = x.body, x.body.trailer
+		out.Body = x.body
+		out.Trailer = x.body.trailer
 	}
 	recycled.Request = *out.WithContext(ctx)
 	return recycled

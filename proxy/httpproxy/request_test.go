@@ -17,7 +17,10 @@ import (
 // rawH2 sends one request with fields that no client library would, and returns
 // the status, or the code with which the stream was reset.
 func rawH2(t *testing.T, r *rig, method, authority, path string) string {
-	c := tls.Client(dial(t, r.address), &tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA, NextProtos: []string{"h2"}})
+	c := tls.Client(
+		dial(t, r.address),
+		&tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA, NextProtos: []string{"h2"}},
+	)
 	defer c.Close()
 	send(c, http2.ClientPreface)
 	framer := http2.NewFramer(c, c)
@@ -25,10 +28,17 @@ func rawH2(t *testing.T, r *rig, method, authority, path string) string {
 	check(t, framer.WriteSettings())
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
-	for _, f := range [][2]string{{":method", method}, {":scheme", "https"}, {":authority", authority}, {":path", path}} {
+	for _, f := range [][2]string{
+		{":method", method}, {":scheme", "https"}, {":authority", authority}, {":path", path},
+	} {
 		check(t, encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1]}))
 	}
-	check(t, framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true}))
+	check(
+		t,
+		framer.WriteHeaders(
+			http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true},
+		),
+	)
 	for {
 		frame, err := framer.ReadFrame()
 		check(t, err)
@@ -57,7 +67,13 @@ func expectFields(t *testing.T, head string, want ...string) {
 
 // withOurs adds what every request for hostA carries to its backend.
 func withOurs(lines ...string) []string {
-	return append(lines, "Host: "+hostA, "X-Forwarded-For: 127.0.0.1", "X-Forwarded-Host: "+hostA, "X-Forwarded-Proto: https")
+	return append(
+		lines,
+		"Host: "+hostA,
+		"X-Forwarded-For: 127.0.0.1",
+		"X-Forwarded-Host: "+hostA,
+		"X-Forwarded-Proto: https",
+	)
 }
 
 func TestRequestTargetArrivesByteForByte(t *testing.T) {
@@ -121,7 +137,14 @@ func TestOnlyForwardingHeadersAreAdded(t *testing.T) {
 	w.response()
 	expectFields(t, receive(t, "a request", heads), withOurs()...)
 
-	kept := []string{"Accept: b", "Accept: a", "Authorization: Basic eDp5", "Content-Length: 0", "Empty: ", "Via: 1.1 x"}
+	kept := []string{
+		"Accept: b",
+		"Accept: a",
+		"Authorization: Basic eDp5",
+		"Content-Length: 0",
+		"Empty: ",
+		"Via: 1.1 x",
+	}
 	w.head("POST / HTTP/1.1", append(kept, "Connection: keep-alive, x-hop", "X-Hop: 1", "Keep-Alive: 5",
 		"Proxy-Connection: x", "Proxy-Authorization: x", "TE: gzip, trailers")...)
 	w.response()

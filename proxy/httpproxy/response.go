@@ -35,7 +35,8 @@ func (x *exchange) refuse(status int, err error) {
 	header.Set("Cache-Control", "no-store")
 	x.begin(status)
 	n, _ := io.WriteString(x.w, text) // There is nobody left to tell of a failure.
-	x.record.BytesOut, x.record.Err = int64(n), err
+	x.record.BytesOut = int64(n)
+	x.record.Err = err
 }
 
 func (x *exchange) begin(status int) {
@@ -50,7 +51,8 @@ func (x *exchange) begin(status int) {
 func (x *exchange) respond(resp *http.Response) {
 	header := x.w.Header()
 	// A name with no value keeps net/http from making one up.
-	header["Content-Type"], header["Date"] = nil, nil
+	header["Content-Type"] = nil
+	header["Date"] = nil
 	copyResponseHeader(header, resp.Header)
 	if len(resp.Trailer) > 0 {
 		header["Trailer"] = []string{h1.FieldNames(resp.Trailer)}
@@ -152,7 +154,8 @@ func (x *exchange) writeFailure(err error) error {
 
 // abort ends the response so that the client can tell that it is not whole.
 func (x *exchange) abort(err error) {
-	x.record.Err, x.aborted = err, true
+	x.record.Err = err
+	x.aborted = true
 	if !x.in.ProtoAtLeast(1, 1) {
 		// In HTTP/1.0 an orderly close is how a whole body ends.
 		netconn.Reset(x.conn.Conn)

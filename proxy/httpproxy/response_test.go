@@ -23,17 +23,34 @@ import (
 )
 
 func TestResponseHeadersArriveAsSent(t *testing.T) {
-	address, _ := cannedBackend(t, "HTTP/1.1 299 Odd\r\nLocation: http://inner.test/a//b\r\nSet-Cookie: b\r\nSet-Cookie: a\r\n"+
-		"Pragma: no-cache\r\nConnection: close, X-Hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\nContent-Length: 6\r\n\r\n<html>")
+	address, _ := cannedBackend(
+		t,
+		"HTTP/1.1 299 Odd\r\nLocation: http://inner.test/a//b\r\nSet-Cookie: b\r\nSet-Cookie: a\r\n"+
+			"Pragma: no-cache\r\nConnection: close, X-Hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\n"+
+			"Content-Length: 6\r\n\r\n<html>",
+	)
 	r := newRig(t, target(hostA, address))
 	w := r.wire(t)
 	w.head("GET / HTTP/1.1")
 	head, _ := readHead(w.r)
-	expectFields(t, head, "Location: http://inner.test/a//b", "Set-Cookie: b", "Set-Cookie: a", "Pragma: no-cache", "Content-Length: 6")
+	expectFields(
+		t,
+		head,
+		"Location: http://inner.test/a//b",
+		"Set-Cookie: b",
+		"Set-Cookie: a",
+		"Pragma: no-cache",
+		"Content-Length: 6",
+	)
 
 	resp := start(t, r.client(2), request(t, "GET", hostA, "/", nil))
 	equal(t, "status", resp.StatusCode, 299)
-	want := http.Header{"Location": {"http://inner.test/a//b"}, "Set-Cookie": {"b", "a"}, "Pragma": {"no-cache"}, "Content-Length": {"6"}}
+	want := http.Header{
+		"Location":       {"http://inner.test/a//b"},
+		"Set-Cookie":     {"b", "a"},
+		"Pragma":         {"no-cache"},
+		"Content-Length": {"6"},
+	}
 	equal(t, "headers", cmp.Diff(want, resp.Header), "")
 }
 
@@ -127,7 +144,10 @@ func TestExpectContinue(t *testing.T) {
 		"ignored":      continues("", ""),
 		"granted late": continues("", goAhead),
 		"refused": func(t *testing.T) {
-			w := post(t, func(c *net.TCPConn, _ *bufio.Reader) { send(c, "HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n") })
+			w := post(
+				t,
+				func(c *net.TCPConn, _ *bufio.Reader) { send(c, "HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n") },
+			)
 			equal(t, "first status", w.response().StatusCode, 401)
 		},
 	})
@@ -182,7 +202,10 @@ func TestBothBodiesFlowAtOnce(t *testing.T) {
 		}
 		big := make([]byte, 3<<20)
 		_, _ = rand.Read(big)
-		go func() { _, _ = upload.Write(big); upload.Close() }()
+		go func() {
+			_, _ = upload.Write(big)
+			upload.Close()
+		}()
 		equal(t, "the big echo is intact", readAll(t, resp.Body) == string(big), true)
 	})
 }
@@ -251,7 +274,9 @@ func TestAnUnreadBodyIsNeverTakenForARequest(t *testing.T) {
 }
 
 func TestAResponseCutShortIsAnErrorForTheClient(t *testing.T) {
-	for _, framing := range []string{"Content-Length: 9\r\n\r\npart", "Transfer-Encoding: chunked\r\n\r\n4\r\npart\r\n"} {
+	for _, framing := range []string{
+		"Content-Length: 9\r\n\r\npart", "Transfer-Encoding: chunked\r\n\r\n4\r\npart\r\n",
+	} {
 		cut := make(chan struct{})
 		r := newRig(t, target(hostA, tcpBackend(t, func(c *net.TCPConn) {
 			readHead(bufio.NewReader(c))
@@ -300,7 +325,11 @@ func TestABrokenBackendIsABare502(t *testing.T) {
 	for name, address := range addresses {
 		t.Run(name, func(t *testing.T) {
 			var logged bytes.Buffer
-			r := newRigWith(t, httpproxy.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, target(hostA, address))
+			r := newRigWith(
+				t,
+				httpproxy.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))},
+				target(hostA, address),
+			)
 			for major := 1; major <= 2; major++ {
 				expectGet(t, r.client(major), hostA, 502, "Bad Gateway\n")
 				equal(t, "the record has a cause", r.record().Err != nil, true)
@@ -321,9 +350,17 @@ func TestTheObserverIsToldOfEachRequest(t *testing.T) {
 		resp := start(t, r.client(major), request(t, "PUT", hostA, "/a%0Ab?token=secret", strings.NewReader("123")))
 		got := r.record()
 		equal(t, "has a peer and a duration", strings.HasPrefix(got.Peer, "127.0.0.1:") && got.Duration > 0, true)
-		got.Peer, got.Duration = "", 0
+		got.Peer = ""
+		got.Duration = 0
 		equal(t, "record", got, httpproxy.RequestRecord{
-			Target: "a", Proto: resp.Proto, Method: "PUT", Host: hostA, Path: "/a%0Ab", Status: 201, BytesIn: 3, BytesOut: 5,
+			Target:   "a",
+			Proto:    resp.Proto,
+			Method:   "PUT",
+			Host:     hostA,
+			Path:     "/a%0Ab",
+			Status:   201,
+			BytesIn:  3,
+			BytesOut: 5,
 		})
 	})
 }

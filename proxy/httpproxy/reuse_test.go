@@ -42,14 +42,25 @@ func TestRequestsSpacedAtTheBackendsIdleTimeoutSucceedOnce(t *testing.T) {
 			client := newRig(t, target(hostA, losingBackend(t, idle, &runs))).client(1)
 			for _, pause := range []time.Duration{0, idle + 50*time.Millisecond} {
 				time.Sleep(pause)
-				equal(t, "status", start(t, client, request(t, method, hostA, "/", strings.NewReader(body))).StatusCode, 200)
+				equal(
+					t,
+					"status",
+					start(t, client, request(t, method, hostA, "/", strings.NewReader(body))).StatusCode,
+					200,
+				)
 			}
 			equal(t, "runs", runs.Load(), 2)
 		}
 	}
 	together(t, map[string]func(*testing.T){
-		"GET": spaced("GET", ""), "POST": spaced("POST", "x"), "empty POST": spaced("POST", ""), "GET with a body": spaced("GET", "x"),
-		"no request": testSweep,
+		"GET": spaced(
+			"GET",
+			"",
+		),
+		"POST":            spaced("POST", "x"),
+		"empty POST":      spaced("POST", ""),
+		"GET with a body": spaced("GET", "x"),
+		"no request":      testSweep,
 	})
 }
 

@@ -76,15 +76,19 @@ type backend struct {
 func httpBackend(t *testing.T, config *tls.Config, handler http.HandlerFunc) *backend {
 	l := listen(t)
 	b := &backend{address: l.Addr().String()}
-	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0), ConnState: func(_ net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			b.accepted.Add(1)
-			b.open.Add(1)
-		case http.StateClosed:
-			b.open.Add(-1)
-		}
-	}}
+	server := &http.Server{
+		Handler:  handler,
+		ErrorLog: log.New(io.Discard, "", 0),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				b.accepted.Add(1)
+				b.open.Add(1)
+			case http.StateClosed:
+				b.open.Add(-1)
+			}
+		},
+	}
 	if config != nil {
 		l = tls.NewListener(l, config)
 	}
@@ -101,7 +105,13 @@ func flush(w http.ResponseWriter) { w.(http.Flusher).Flush() }
 
 func target(host, address string) envelope.Target {
 	name, _, _ := strings.Cut(host, ".")
-	return envelope.Target{Name: name, Mode: envelope.ModeHTTP, Port: 443, DNSName: host, Backend: envelope.Backend{Address: address}}
+	return envelope.Target{
+		Name:    name,
+		Mode:    envelope.ModeHTTP,
+		Port:    443,
+		DNSName: host,
+		Backend: envelope.Backend{Address: address},
+	}
 }
 
 // rig is a running HTTPServer with a certificate for *.example.test.
@@ -119,7 +129,12 @@ func newRig(t *testing.T, targets ...envelope.Target) *rig {
 
 func newRigWith(t *testing.T, opts httpproxy.Options, targets ...envelope.Target) *rig {
 	l := listen(t)
-	r := &rig{t: t, address: l.Addr().String(), cert: new(httpproxy.Certificate), records: make(chan httpproxy.RequestRecord, 100)}
+	r := &rig{
+		t:       t,
+		address: l.Addr().String(),
+		cert:    new(httpproxy.Certificate),
+		records: make(chan httpproxy.RequestRecord, 100),
+	}
 	check(t, offer(r.cert, frontCA.Issue("*.example.test")))
 	opts.Certificate = r.cert
 	opts.Observe = func(record httpproxy.RequestRecord) {

@@ -85,7 +85,12 @@ type tableBuilder struct {
 func newRouteTable(
 	old *routeTable, targets []envelope.Target, sets access.Sets, bundles map[string]proxy.File, opts Options,
 ) (*routeTable, map[string]envelope.FileStatus) {
-	t := &routeTable{byName: map[string]*site{}, byTarget: map[string]*site{}, pools: map[poolKey]*pool{}, healths: map[routeID]*health.Tracker{}}
+	t := &routeTable{
+		byName:   map[string]*site{},
+		byTarget: map[string]*site{},
+		pools:    map[poolKey]*pool{},
+		healths:  map[routeID]*health.Tracker{},
+	}
 	b := tableBuilder{old: old, next: t, bundles: bundles, opts: opts, statuses: map[string]envelope.FileStatus{}}
 	t.sets = sets
 	t.vacated = map[uint16]bool{}
@@ -107,7 +112,10 @@ func newRouteTable(
 			s.fallback = b.route(target, target.Backend, routeID{key: target.Name})
 		}
 		for i, spec := range target.Routes {
-			s.routes = append(s.routes, b.route(target, spec.Backend, routeID{key: RouteKey(target.Name, i), path: spec.Path}))
+			s.routes = append(
+				s.routes,
+				b.route(target, spec.Backend, routeID{key: RouteKey(target.Name, i), path: spec.Path}),
+			)
 		}
 		t.add(target, s)
 		delete(t.vacated, s.port)
@@ -161,7 +169,8 @@ func poolKeyOf(target string, backend envelope.Backend, bundles map[string]proxy
 	if !ok {
 		bundle.Err = errors.New("it is missing")
 	}
-	key.serverName, key.bundleDigest = backend.TLS.ServerName, bundle.Digest()
+	key.serverName = backend.TLS.ServerName
+	key.bundleDigest = bundle.Digest()
 	return key, bundle
 }
 

@@ -56,10 +56,17 @@ func TestATargetWithoutANameServesWhatTheCertificateCovers(t *testing.T) {
 	r := newRig(t, only)
 	check(t, offer(r.cert, frontCA.Issue("*.example.test", "exact.test")))
 	expectHosts(t, r.client(2), map[string]string{
-		"any.example.test": "200 ok", "EXACT.test.:443": "200 ok", "example.test": misdirected,
-		"x.y.example.test": misdirected, "*.example.test": misdirected, ".example.test": misdirected, "other.test": misdirected,
+		"any.example.test": "200 ok",
+		"EXACT.test.:443":  "200 ok",
+		"example.test":     misdirected,
+		"x.y.example.test": misdirected,
+		"*.example.test":   misdirected,
+		".example.test":    misdirected,
+		"other.test":       misdirected,
 	})
-	for name, served := range map[string]bool{"any.example.test": true, "exact.test": true, "other.test": false, "": false} {
+	for name, served := range map[string]bool{
+		"any.example.test": true, "exact.test": true, "other.test": false, "": false,
+	} {
 		_, err := r.handshake(t, &tls.Config{ServerName: name})
 		equal(t, "handshake for "+name, err == nil, served)
 	}
@@ -85,7 +92,11 @@ func TestHandshakesThatMustFail(t *testing.T) {
 
 func TestAResumedSessionCannotOutliveItsName(t *testing.T) {
 	r := newRig(t, target(hostA, deadAddress(t)))
-	config := &tls.Config{ServerName: hostA, MaxVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(1)}
+	config := &tls.Config{
+		ServerName:         hostA,
+		MaxVersion:         tls.VersionTLS12,
+		ClientSessionCache: tls.NewLRUClientSessionCache(1),
+	}
 	for _, resumed := range []bool{false, true} {
 		state, err := r.handshake(t, config)
 		check(t, err)
@@ -97,7 +108,9 @@ func TestAResumedSessionCannotOutliveItsName(t *testing.T) {
 }
 
 func TestUpdateKeepsTheConnectionsOfUnchangedBackends(t *testing.T) {
-	a, b, next := httpBackend(t, nil, says("a")), httpBackend(t, nil, says("b")), httpBackend(t, nil, says("next"))
+	a := httpBackend(t, nil, says("a"))
+	b := httpBackend(t, nil, says("b"))
+	next := httpBackend(t, nil, says("next"))
 	r := newRig(t, target(hostA, a.address), target(hostB, b.address))
 	client := r.client(2)
 	expectHosts(t, client, map[string]string{hostA: "200 a", hostB: "200 b"})
@@ -114,11 +127,14 @@ func TestUpdateKeepsTheConnectionsOfUnchangedBackends(t *testing.T) {
 }
 
 func TestABadPairKeepsTheLastGoodOne(t *testing.T) {
-	good, other, now := frontCA.Issue(hostA, hostB), frontCA.Issue(hostA, hostB), time.Now()
+	good := frontCA.Issue(hostA, hostB)
+	other := frontCA.Issue(hostA, hostB)
+	now := time.Now()
 	pair := func(cert, key []byte) [2]proxy.File { return [2]proxy.File{file(cert), file(key)} }
 	expired := frontCA.IssueBetween(now.Add(-2*time.Hour), now.Add(-time.Hour), hostA, hostB)
 	early := frontCA.IssueBetween(now.Add(time.Hour), now.Add(2*time.Hour), hostA, hostB)
-	narrow, nameless := frontCA.Issue(hostA), frontCA.Issue()
+	narrow := frontCA.Issue(hostA)
+	nameless := frontCA.Issue()
 	r := newRig(t, target(hostA, deadAddress(t)))
 	for cause, bad := range map[string][2]proxy.File{
 		"expired at":              pair(expired.CertPEM, expired.KeyPEM),
@@ -136,7 +152,11 @@ func TestABadPairKeepsTheLastGoodOne(t *testing.T) {
 		mentions(t, err, cause)
 		check(t, r.cert.Ready())
 		equal(t, cause, r.cert.Status().FileStatus, envelope.FileStatus{
-			Digest: envelope.Digest(good.CertPEM), Error: fmt.Sprint(err), RejectedDigest: envelope.Digest(bad[0].Content),
+			Digest: envelope.Digest(
+				good.CertPEM,
+			),
+			Error:          fmt.Sprint(err),
+			RejectedDigest: envelope.Digest(bad[0].Content),
 		})
 		state, err := r.handshake(t, &tls.Config{ServerName: hostA})
 		check(t, err)
@@ -160,7 +180,10 @@ func TestAKeptPairEndsWhenItExpires(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, target(hostA, deadAddress(t)))
 	eventually(t, "a short-lived pair is taken", func() bool {
-		return offer(r.cert, frontCA.IssueBetween(time.Now().Add(-time.Hour), time.Now().Add(2*time.Second), hostA)) == nil
+		return offer(
+			r.cert,
+			frontCA.IssueBetween(time.Now().Add(-time.Hour), time.Now().Add(2*time.Second), hostA),
+		) == nil
 	})
 	eventually(t, "the pair expires", func() bool { return r.cert.Ready() != nil })
 	_, err := r.handshake(t, &tls.Config{ServerName: hostA})
@@ -179,7 +202,14 @@ func TestAPairAsPeopleSaveItIsTaken(t *testing.T) {
 	var c httpproxy.Certificate
 	mentions(t, c.Ready(), "no certificate")
 	leaf := frontCA.Issue(hostA)
-	check(t, c.Update(file(append(asSaved(leaf.CertPEM), asSaved(frontCA.PEM())...)), file(asSaved(leaf.KeyPEM)), []string{hostA}))
+	check(
+		t,
+		c.Update(
+			file(append(asSaved(leaf.CertPEM), asSaved(frontCA.PEM())...)),
+			file(asSaved(leaf.KeyPEM)),
+			[]string{hostA},
+		),
+	)
 	check(t, c.Ready())
 	equal(t, "names", fmt.Sprint(c.Status().DNSNames), "["+hostA+"]")
 	equal(t, "expiry", c.Status().NotAfter.Equal(leaf.TLS.Leaf.NotAfter), true)

@@ -21,8 +21,11 @@ func (x *exchange) beginStream() bool {
 	var err error
 	if x.in.ProtoMajor == 2 {
 		err = x.conn.reservation.BeginStream()
-	} else if err = x.conn.reservation.CheckRequest(); err != nil {
-		x.w.Header()["Connection"] = valueClose
+	} else {
+		err = x.conn.reservation.CheckRequest()
+		if err != nil {
+			x.w.Header()["Connection"] = valueClose
+		}
 	}
 	if err != nil {
 		x.w.Header().Set("Retry-After", "1")

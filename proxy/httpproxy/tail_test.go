@@ -25,13 +25,18 @@ func TestASlowHTTP2ClientGetsTheTailOfItsResponseInAShutdown(t *testing.T) {
 	now := time.Now()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(now)) // The certificate is not valid at the clock's start.
-		server := httpproxy.NewServer(httpproxy.Options{Certificate: cert, Dial: func(context.Context, string, string) (net.Conn, error) {
-			near, far := net.Pipe()
-			go eachRequest(t, far, func(*http.Request) {
-				send(far, fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("x", size)))
-			})
-			return near, nil
-		}})
+		server := httpproxy.NewServer(
+			httpproxy.Options{Certificate: cert, Dial: func(context.Context, string, string) (net.Conn, error) {
+				near, far := net.Pipe()
+				go eachRequest(t, far, func(*http.Request) {
+					send(
+						far,
+						fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("x", size)),
+					)
+				})
+				return near, nil
+			}},
+		)
 		server.Update([]envelope.Target{target(hostA, hostA+":80")}, nil)
 		near, far := net.Pipe()
 		_ = server.Serve(&oneConn{conn: far}) // It ends with its one connection accepted.
@@ -49,7 +54,8 @@ func TestASlowHTTP2ClientGetsTheTailOfItsResponseInAShutdown(t *testing.T) {
 		received := 0
 		for ended := false; !ended; {
 			data := await[*http2.DataFrame](f)
-			received, ended = received+len(data.Data()), data.StreamEnded()
+			received = received + len(data.Data())
+			ended = data.StreamEnded()
 		}
 		equal(t, "bytes of the body", received, size)
 	})

@@ -177,7 +177,10 @@ func testBackendTimeoutSparesBodies(t *testing.T, major int) {
 		send(w, string(body))
 	})
 	body, upload := io.Pipe()
-	time.AfterFunc(roomy+short, func() { send(upload, "slow"); upload.Close() })
+	time.AfterFunc(roomy+short, func() {
+		send(upload, "slow")
+		upload.Close()
+	})
 	resp := start(t, timedRig(t, b.address, 0, roomy).client(major), request(t, "POST", hostA, "/", body))
 	equal(t, "body", readAll(t, resp.Body), "slow")
 }

@@ -53,7 +53,11 @@ func TestAWebSocketOutlivesReloads(t *testing.T) {
 	r.trust(b.address, file(caA.PEM()))
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	c, _, err := websocket.Dial(ctx, "wss://"+hostA, &websocket.DialOptions{HTTPClient: r.client(1), Subprotocols: []string{"chat"}})
+	c, _, err := websocket.Dial(
+		ctx,
+		"wss://"+hostA,
+		&websocket.DialOptions{HTTPClient: r.client(1), Subprotocols: []string{"chat"}},
+	)
 	check(t, err)
 	equal(t, "subprotocol", c.Subprotocol(), "chat")
 	stream := websocket.NetConn(ctx, c, websocket.MessageText)

@@ -88,7 +88,8 @@ func (q *Quota) Admit(peer netip.Addr, cut func()) (*Reservation, error) {
 	if err := r.growLocked(); err != nil {
 		return nil, err
 	}
-	q.peers[peer], h.reservations[r] = h, struct{}{}
+	q.peers[peer] = h
+	h.reservations[r] = struct{}{}
 	return r, nil
 }
 
@@ -228,7 +229,9 @@ func (q *Quota) largestLocked() *holder {
 func (q *Quota) Stats() Stats {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	stats, largest := q.stats, q.largestLocked()
-	stats.Largest, stats.LargestHeld = largest.address, largest.held
+	stats := q.stats
+	largest := q.largestLocked()
+	stats.Largest = largest.address
+	stats.LargestHeld = largest.held
 	return stats
 }

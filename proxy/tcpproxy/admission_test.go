@@ -25,15 +25,18 @@ func TestAConnectionIsCheckedAgainWhereverItsTargetGoes(t *testing.T) {
 		set  envelope.Callers
 		ends bool
 	}{
-		"renamed":                     {[]envelope.Target{portTarget("new", 1, "staff")}, local, false},
-		"renamed and closed":          {[]envelope.Target{portTarget("new", 1)}, local, true},
-		"moved":                       {[]envelope.Target{portTarget("db", 2, "staff")}, local, false},
-		"moved and closed":            {[]envelope.Target{portTarget("db", 2), portTarget("new", 1, "staff")}, local, true},
+		"renamed":            {[]envelope.Target{portTarget("new", 1, "staff")}, local, false},
+		"renamed and closed": {[]envelope.Target{portTarget("new", 1)}, local, true},
+		"moved":              {[]envelope.Target{portTarget("db", 2, "staff")}, local, false},
+		"moved and closed": {
+			[]envelope.Target{portTarget("db", 2), portTarget("new", 1, "staff")}, local, true,
+		},
 		"removed":                     {nil, local, false},
 		"removed, and its set is too": {nil, envelope.Callers{}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			guard, dest := access.NewGuard(nil), to(address)
+			guard := access.NewGuard(nil)
+			dest := to(address)
 			dest.Gate = guard.Update([]envelope.Target{portTarget("db", 1, "staff")}, local)["db"]
 			f := forward(t, listen(t), dest)
 			client := dial(t, f.address)
@@ -76,9 +79,13 @@ func TestAConnectionCannotSlipPastAnUpdate(t *testing.T) {
 }
 
 func TestAForwarderResetsPastTheQuotaAndServesOtherPeers(t *testing.T) {
-	q, l := quota.New(66), listen(t)
+	q := quota.New(66)
+	l := listen(t)
 	address := l.Addr().String()
-	f := tcpproxy.NewForwarder(to(tcpBackend(t, func(c *net.TCPConn) { _, _ = io.Copy(c, c) })), tcpproxy.Options{Quota: q})
+	f := tcpproxy.NewForwarder(
+		to(tcpBackend(t, func(c *net.TCPConn) { _, _ = io.Copy(c, c) })),
+		tcpproxy.Options{Quota: q},
+	)
 	go func() { _ = f.Serve(l) }()
 	t.Cleanup(func() { _ = f.Shutdown(t.Context()) })
 	echoed := func(peer byte) net.Conn {
@@ -112,11 +119,15 @@ func TestARevokedConnectionFreesItsBackend(t *testing.T) {
 	send(client, "spliced")
 	expect(t, backend, "spliced")
 	dialling := make(chan struct{})
-	waiting := forward(t, proxytest.Wrapping{Listener: listen(t), Wrap: wrap}, proxy.Destination{Dial: func(ctx context.Context) (net.Conn, error) {
-		close(dialling)
-		<-ctx.Done()
-		return nil, ctx.Err()
-	}})
+	waiting := forward(
+		t,
+		proxytest.Wrapping{Listener: listen(t), Wrap: wrap},
+		proxy.Destination{Dial: func(ctx context.Context) (net.Conn, error) {
+			close(dialling)
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}},
+	)
 	dial(t, waiting.address)
 	receive(t, "the dial", dialling)
 

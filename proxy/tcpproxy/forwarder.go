@@ -108,7 +108,8 @@ func (f *Forwarder) forward(peer net.Conn) {
 	defer f.work.Leave()
 	life, cut := context.WithCancelCause(f.work.Context())
 	defer cut(nil)
-	dest, start := f.dest.Load(), time.Now()
+	dest := f.dest.Load()
+	start := time.Now()
 	record := proxy.ConnRecord{Target: dest.Target, Peer: netconn.RemoteAddress(peer)}
 	address := netconn.AddrPort(peer.RemoteAddr()).Addr()
 	// The gate goes first, so that a refused caller takes no slot in the quota.

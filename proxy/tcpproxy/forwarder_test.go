@@ -46,7 +46,10 @@ func forward(t *testing.T, l net.Listener, dest proxy.Destination) *forwarder {
 // joined returns the two far ends of one connection through a forwarder on l.
 func joined(t *testing.T, l net.Listener) (f *forwarder, client, backend *net.TCPConn) {
 	conns := make(chan *net.TCPConn, 1)
-	f = forward(t, l, to(tcpBackend(t, func(c *net.TCPConn) { conns <- c; <-t.Context().Done() })))
+	f = forward(t, l, to(tcpBackend(t, func(c *net.TCPConn) {
+		conns <- c
+		<-t.Context().Done()
+	})))
 	client = dial(t, f.address)
 	backend = receive(t, "the backend's connection", conns)
 	check(t, backend.SetDeadline(time.Now().Add(patience)))
@@ -89,7 +92,10 @@ func TestHalfCloseIsKept(t *testing.T) {
 		send(near, "question")
 		check(t, near.CloseWrite())
 		equal(t, "question", readAll(t, far), "question")
-		go func() { _, _ = far.Write(reply); far.Close() }()
+		go func() {
+			_, _ = far.Write(reply)
+			far.Close()
+		}()
 		equal(t, "the reply is whole", readAll(t, near) == string(reply), true)
 		record := receive(t, "a record", f.records)
 		check(t, record.Err)
@@ -115,8 +121,11 @@ type brokenWriter struct {
 	rest   io.Reader
 }
 
-func (c brokenWriter) Write([]byte) (int, error) { close(c.failed); return 0, syscall.ECONNRESET }
-func (c brokenWriter) Close() error              { return nil }
+func (c brokenWriter) Write([]byte) (int, error) {
+	close(c.failed)
+	return 0, syscall.ECONNRESET
+}
+func (c brokenWriter) Close() error { return nil }
 func (c brokenWriter) Read(p []byte) (int, error) {
 	<-c.failed
 	return c.rest.Read(p)
@@ -153,7 +162,8 @@ func TestAFailedDialResetsTheCaller(t *testing.T) {
 	expectReset(t, c)
 	record := receive(t, "a record", f.records)
 	mentions(t, record.Err, "refused")
-	record.Err, record.Duration = nil, 0
+	record.Err = nil
+	record.Duration = 0
 	equal(t, "record", record, proxy.ConnRecord{Target: "db", Peer: c.LocalAddr().String()})
 }
 
@@ -247,8 +257,14 @@ func TestSpliceEndsAtAnEOFThatCannotBePassedOn(t *testing.T) {
 	client, peer := net.Pipe()
 	backend, server := net.Pipe()
 	done := make(chan error, 1)
-	go func() { _, _, err := tcpproxy.Splice(t.Context(), peer, backend); done <- err }()
-	go func() { send(client, "all"); client.Close() }()
+	go func() {
+		_, _, err := tcpproxy.Splice(t.Context(), peer, backend)
+		done <- err
+	}()
+	go func() {
+		send(client, "all")
+		client.Close()
+	}()
 	equal(t, "data", readAll(t, server), "all")
 	check(t, receive(t, "Splice", done))
 }

@@ -11,10 +11,18 @@ import (
 )
 
 func TestAnOutageAndItsEndAreLoggedOnceAcrossUpdates(t *testing.T) {
-	o, l := &proxytest.Outage{Address: tcpBackend(t, func(*net.TCPConn) {})}, listen(t)
-	dest := proxy.Destination{Target: "db", Dial: func(ctx context.Context) (net.Conn, error) { return o.Dial(ctx, "tcp", "") }}
-	records, served := make(chan proxy.ConnRecord, 1), make(chan error, 1)
-	f := tcpproxy.NewForwarder(dest, tcpproxy.Options{Logger: o.Logger(), Observe: func(r proxy.ConnRecord) { records <- r }})
+	o := &proxytest.Outage{Address: tcpBackend(t, func(*net.TCPConn) {})}
+	l := listen(t)
+	dest := proxy.Destination{
+		Target: "db",
+		Dial:   func(ctx context.Context) (net.Conn, error) { return o.Dial(ctx, "tcp", "") },
+	}
+	records := make(chan proxy.ConnRecord, 1)
+	served := make(chan error, 1)
+	f := tcpproxy.NewForwarder(
+		dest,
+		tcpproxy.Options{Logger: o.Logger(), Observe: func(r proxy.ConnRecord) { records <- r }},
+	)
 	go func() { served <- f.Serve(l) }()
 	o.ExpectOneTransition(t, func() { f.Update(dest) }, func() {
 		// The reset of a failed dial may come before Dial returns.

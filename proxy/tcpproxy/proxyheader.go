@@ -27,7 +27,8 @@ var errNoAddress = errors.New("the caller's connection has no IP addresses for t
 
 // proxyHeader describes the connection of peer.
 func proxyHeader(peer net.Conn) ([]byte, error) {
-	src, dst := netconn.AddrPort(peer.RemoteAddr()), netconn.AddrPort(peer.LocalAddr())
+	src := netconn.AddrPort(peer.RemoteAddr())
+	dst := netconn.AddrPort(peer.LocalAddr())
 	var header []byte
 	switch from, to := src.Addr(), dst.Addr(); {
 	case !from.IsValid() || !to.IsValid():
@@ -35,7 +36,8 @@ func proxyHeader(peer net.Conn) ([]byte, error) {
 	case from.Is4() && to.Is4():
 		header = append(append([]byte(proxyTCP4), from.AsSlice()...), to.AsSlice()...)
 	default:
-		from16, to16 := from.As16(), to.As16()
+		from16 := from.As16()
+		to16 := to.As16()
 		header = append(append([]byte(proxyTCP6), from16[:]...), to16[:]...)
 	}
 	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(header, src.Port()), dst.Port()), nil

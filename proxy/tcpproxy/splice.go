@@ -37,7 +37,8 @@ const (
 // so turn on TCP keepalive.
 func Splice(ctx context.Context, peer, backend net.Conn) (in, out int64, err error) {
 	s := &splice{ended: make(chan struct{})}
-	s.sides[0].conn, s.sides[1].conn = peer, backend
+	s.sides[0].conn = peer
+	s.sides[1].conn = backend
 	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
 	defer netconn.OnRevoke(peer, s.end)()
 	var wg sync.WaitGroup

@@ -23,7 +23,9 @@ func vanish(t *testing.T, c *net.TCPConn) {
 }
 
 func keepAliveListener(t *testing.T) net.Listener {
-	config := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 1}}
+	config := net.ListenConfig{
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 1},
+	}
 	l, err := config.Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	return l

@@ -19,7 +19,8 @@ func TestARefusedFlowEvictsNobodyAndNeedsNoQuota(t *testing.T) {
 		}
 		return granted()
 	})
-	dest, q := udpEcho(t, ""), quota.New(2)
+	dest := udpEcho(t, "")
+	q := quota.New(2)
 	staff := envelope.Callers{Name: "staff", AnyUser: true}
 	dest.Gate = guard.Update([]envelope.Target{portTarget("echo", 1, "staff")}, staff)["echo"]
 	r := newUDPRig(t, dest, udpproxy.Options{MaxFlows: 1, Quota: q})
@@ -34,7 +35,8 @@ func TestARefusedFlowEvictsNobodyAndNeedsNoQuota(t *testing.T) {
 
 func TestUDPFlowsOfAllTargetsShareTheQuota(t *testing.T) {
 	q := quota.New(4)
-	first, second := newUDPRig(t, udpEcho(t, ""), udpproxy.Options{Quota: q}), newUDPRig(t, udpEcho(t, ""), udpproxy.Options{Quota: q})
+	first := newUDPRig(t, udpEcho(t, ""), udpproxy.Options{Quota: q})
+	second := newUDPRig(t, udpEcho(t, ""), udpproxy.Options{Quota: q})
 	exchangeDatagram(t, first.client(), "a", "a")
 	exchangeDatagram(t, second.client(), "b", "b")
 	late := second.client()

@@ -116,7 +116,8 @@ func (f *flow) carry(idle time.Duration) FlowRecord {
 func (f *flow) relay(backend net.Conn, idle time.Duration, record *FlowRecord) {
 	if idle <= 0 {
 		idle = udpIdle
-		if netconn.AddrPort(backend.RemoteAddr()).Port() == dnsPort || netconn.AddrPort(f.peer.LocalAddr()).Port() == dnsPort {
+		if netconn.AddrPort(backend.RemoteAddr()).Port() == dnsPort ||
+			netconn.AddrPort(f.peer.LocalAddr()).Port() == dnsPort {
 			idle = dnsIdle
 		}
 	}
@@ -145,9 +146,11 @@ func (f *flow) awaitEnd(backend net.Conn, idle time.Duration) {
 		case <-f.ctx.Done():
 		case <-time.After(idle - time.Since(f.lastActive())):
 		case <-busy:
-			busy, settled = nil, time.After(dropInterval)
+			busy = nil
+			settled = time.After(dropInterval)
 		case <-settled:
-			busy, settled = f.busy, nil
+			busy = f.busy
+			settled = nil
 			f.drops.update(f.peer, backend)
 		}
 	}
@@ -159,7 +162,8 @@ func (f *flow) pass(to io.Writer, from io.Reader) (count, size int64, err error)
 	for read := newDatagramReader(from); ; {
 		buf, n, err := read()
 		if err == nil && f.ctx.Err() == nil && f.send(to, buf[:n]) {
-			count, size = count+1, size+int64(n)
+			count = count + 1
+			size = size + int64(n)
 		}
 		datagrams.Put(buf)
 		switch {

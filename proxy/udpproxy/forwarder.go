@@ -68,7 +68,11 @@ func NewForwarder(dest proxy.Destination, opts Options) *Forwarder {
 	if opts.ObserveDrops == nil {
 		opts.ObserveDrops = func(string, int64) {}
 	}
-	f := &Forwarder{opts: opts, flows: newFlowTable(cmp.Or(max(opts.MaxFlows, 0), defaultMaxFlows)), work: work.NewGroup()}
+	f := &Forwarder{
+		opts:  opts,
+		flows: newFlowTable(cmp.Or(max(opts.MaxFlows, 0), defaultMaxFlows)),
+		work:  work.NewGroup(),
+	}
 	f.Update(dest)
 	return f
 }

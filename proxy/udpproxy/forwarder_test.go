@@ -107,15 +107,26 @@ func TestDatagramsPassWholeAndToTheirOwnSource(t *testing.T) {
 	equal(t, "flows", r.Flows(), 2)
 	r.Shutdown()
 	got := r.record()
-	got.Peer, got.Duration = "", 0
+	got.Peer = ""
+	got.Duration = 0
 	equal(t, "record", got, udpproxy.FlowRecord{
-		ConnRecord:  proxy.ConnRecord{Target: "echo", Connected: true, BytesIn: int64(largest + 1), BytesOut: int64(largest + 1)},
-		DatagramsIn: 4, DatagramsOut: 4,
+		ConnRecord: proxy.ConnRecord{
+			Target:    "echo",
+			Connected: true,
+			BytesIn:   int64(largest + 1),
+			BytesOut:  int64(largest + 1),
+		},
+		DatagramsIn:  4,
+		DatagramsOut: 4,
 	})
 }
 
 func TestANewUDPDestinationIsForNewFlows(t *testing.T) {
-	r := newUDPRig(t, proxy.Destination{Dial: func(context.Context) (net.Conn, error) { return nil, errors.New("no route") }}, udpproxy.Options{})
+	r := newUDPRig(
+		t,
+		proxy.Destination{Dial: func(context.Context) (net.Conn, error) { return nil, errors.New("no route") }},
+		udpproxy.Options{},
+	)
 	c := r.client()
 	send(c, "lost")
 	mentions(t, r.record().Err, "no route")
@@ -157,7 +168,8 @@ func TestAFloodOfFlowsEvictsItsOwn(t *testing.T) {
 func TestASlowDialQueuesLittleAndHoldsUpNobody(t *testing.T) {
 	dialling := make(chan struct{})
 	r := newUDPRig(t, proxy.Destination{}, udpproxy.Options{})
-	echo, release := udpEcho(t, ""), make(chan struct{})
+	echo := udpEcho(t, "")
+	release := make(chan struct{})
 	r.Update(proxy.Destination{Dial: func(ctx context.Context) (net.Conn, error) {
 		close(dialling)
 		select {
@@ -166,7 +178,9 @@ func TestASlowDialQueuesLittleAndHoldsUpNobody(t *testing.T) {
 		}
 		return echo.Dial(context.WithoutCancel(ctx))
 	}})
-	stuck, other, datagram := r.client(), r.client(), strings.Repeat("x", 8<<10)
+	stuck := r.client()
+	other := r.client()
+	datagram := strings.Repeat("x", 8<<10)
 	send(stuck, datagram)
 	receive(t, "the dial", dialling)
 	r.Update(echo)
@@ -197,7 +211,10 @@ func TestAFlowEndsWithItsContextOrItsPeer(t *testing.T) {
 	client, peer = perFlow(t, "100.64.0.2:2")
 	l := listen(t)
 	go func() {
-		_ = r.Serve(proxytest.Wrapping{Listener: l, Wrap: func(c net.Conn) net.Conn { c.Close(); return peer }})
+		_ = r.Serve(proxytest.Wrapping{Listener: l, Wrap: func(c net.Conn) net.Conn {
+			c.Close()
+			return peer
+		}})
 	}()
 	dial(t, l.Addr().String())
 	exchangeDatagram(t, client, "x", "x")
@@ -225,7 +242,8 @@ func TestAUDPReplyComesFromTheAddressThatWasAsked(t *testing.T) {
 		go func() { _ = f.ServePackets(pc) }()
 		t.Cleanup(f.Shutdown)
 		// One socket asks both addresses, as a resolver with two servers does.
-		client, buf := listenUDP(t).(*net.UDPConn), make([]byte, 16)
+		client := listenUDP(t).(*net.UDPConn)
+		buf := make([]byte, 16)
 		check(t, client.SetDeadline(time.Now().Add(patience)))
 		for _, n := range []byte{2, 3, 2} {
 			asked := netip.AddrPortFrom(peerNumber(n), uint16(pc.LocalAddr().(*net.UDPAddr).Port))

@@ -29,7 +29,8 @@ func (f *Forwarder) ServePackets(pc net.PacketConn) error {
 		to   netip.Addr
 	}
 	var sources sync.Map // of *packetPeer, by pair
-	socket, buf := newPacketSocket(pc), make([]byte, maxDatagram)
+	socket := newPacketSocket(pc)
+	buf := make([]byte, maxDatagram)
 	return f.serve(pc.Close, func() error {
 		n, from, to, err := socket.receive(buf)
 		if err != nil {
@@ -43,7 +44,8 @@ func (f *Forwarder) ServePackets(pc net.PacketConn) error {
 			local: pc.LocalAddr(), from: from, reply: socket.replier(from, to),
 			queuedInAll: &f.queued, queue: make(chan []byte, maxQueuedDatagrams),
 		}
-		if peer.flow = f.admit(ctx, peer, f.dest.Load()); peer.flow == nil {
+		peer.flow = f.admit(ctx, peer, f.dest.Load())
+		if peer.flow == nil {
 			return nil
 		}
 		peer.offer(buf[:n])
@@ -84,7 +86,8 @@ func (p *packetPeer) offer(datagram []byte) bool {
 		return false
 	}
 	size := int64(len(datagram))
-	if len(p.queue) == cap(p.queue) || p.queued.Load()+size > proxy.MaxBurst || p.queuedInAll.Load()+size > maxQueuedInAll {
+	if len(p.queue) == cap(p.queue) || p.queued.Load()+size > proxy.MaxBurst ||
+		p.queuedInAll.Load()+size > maxQueuedInAll {
 		p.flow.drops.add()
 		return true
 	}
@@ -107,11 +110,13 @@ func (p *packetPeer) AwaitDatagram() {
 }
 
 func (p *packetPeer) Read(buf []byte) (int, error) {
-	if p.AwaitDatagram(); !p.hasNext {
+	p.AwaitDatagram()
+	if !p.hasNext {
 		return 0, net.ErrClosed
 	}
 	n := copy(buf, p.next)
-	p.next, p.hasNext = nil, false
+	p.next = nil
+	p.hasNext = false
 	return n, nil
 }
 

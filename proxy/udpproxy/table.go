@@ -38,12 +38,15 @@ func (t *flowTable) add(f *flow) (evicted *flow) {
 // victimLocked picks, from a random sample, the stalest flow of the peer that
 // has the most. So a peer that floods the table mostly evicts itself.
 func (t *flowTable) victimLocked() (victim *flow) {
-	seen, most := 0, 0
+	seen := 0
+	most := 0
 	for f := range t.set {
 		if n := t.byPeer[f.source.Addr()]; n > most || n == most && f.lastActive().Before(victim.lastActive()) {
-			victim, most = f, n
+			victim = f
+			most = n
 		}
-		if seen++; seen == evictionSample {
+		seen++
+		if seen == evictionSample {
 			break
 		}
 	}
@@ -62,7 +65,8 @@ func (t *flowTable) removeLocked(f *flow) {
 	}
 	delete(t.set, f)
 	peer := f.source.Addr()
-	if t.byPeer[peer]--; t.byPeer[peer] == 0 {
+	t.byPeer[peer]--
+	if t.byPeer[peer] == 0 {
 		delete(t.byPeer, peer)
 	}
 }

@@ -47,11 +47,20 @@ func (r *running) awaitMetric(line string) {
 }
 
 // ask sends a request for host over the client's connection to webName.
-func ask(t *testing.T, client *http.Client, host, path string, header http.Header) (response *http.Response, reused bool) {
+func ask(
+	t *testing.T,
+	client *http.Client,
+	host, path string,
+	header http.Header,
+) (response *http.Response, reused bool) {
 	t.Helper()
-	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { reused = info.Reused }})
+	ctx := httptrace.WithClientTrace(
+		t.Context(),
+		&httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { reused = info.Reused }},
+	)
 	request := must(http.NewRequestWithContext(ctx, http.MethodGet, "https://"+webName+path, nil))(t)
-	request.Host, request.Header = host, header
+	request.Host = host
+	request.Header = header
 	if header == nil {
 		request.Header = http.Header{}
 	}
@@ -76,7 +85,8 @@ func threeHosts(t *testing.T, backend *webBackend) *site {
 	for _, host := range s.envelope.CertificateDNSNames {
 		target := backend.target()
 		target.Name, _, _ = strings.Cut(host, ".")
-		target.DNSName, target.Restricted = host, host != webName
+		target.DNSName = host
+		target.Restricted = host != webName
 		targets = append(targets, target)
 	}
 	s.publish(targets...)
@@ -86,19 +96,35 @@ func threeHosts(t *testing.T, backend *webBackend) *site {
 func TestEachHostAdmitsOnlyThoseWithItsCapability(t *testing.T) {
 	backend := newWebBackend(t, nil)
 	s := threeHosts(t, backend)
-	alice, bob := s.peer("alice"), s.peer("bob")
-	s.setPolicy(portGrant("*", "tcp:443"),
-		capabilityGrant("alice@", `{"exposes": ["admin"]}`), capabilityGrant("alice@", `{"exposes": ["wiki"]}`),
-		capabilityGrant("bob@", `{"exposes": "admin"}, {"exposes": ["admin", 1]}, {"exposes": ["*", "Admin"]}, {}, {"exposes": ["wiki"]}`))
+	alice := s.peer("alice")
+	bob := s.peer("bob")
+	s.setPolicy(
+		portGrant("*", "tcp:443"),
+		capabilityGrant("alice@", `{"exposes": ["admin"]}`),
+		capabilityGrant("alice@", `{"exposes": ["wiki"]}`),
+		capabilityGrant(
+			"bob@",
+			`{"exposes": "admin"}, {"exposes": ["admin", 1]}, {"exposes": ["*", "Admin"]}, {}, {"exposes": ["wiki"]}`,
+		),
+	)
 	r := s.start()
 
 	for peer, codes := range map[*tailnet.Peer][]int{alice: {200, 200, 200}, bob: {200, 403, 200}} {
-		client, before := s.browser(peer, r), backend.requests.Load()
+		client := s.browser(peer, r)
+		before := backend.requests.Load()
 		for i, host := range s.envelope.CertificateDNSNames {
 			response, reused := ask(t, client, host, "/", nil)
 			response.Body.Close()
 			if response.StatusCode != codes[i] || response.ProtoMajor != 2 || reused != (i > 0) {
-				t.Errorf("%s got %d from %s over %s, reused %t; want %d", peer.IPv4, response.StatusCode, host, response.Proto, reused, codes[i])
+				t.Errorf(
+					"%s got %d from %s over %s, reused %t; want %d",
+					peer.IPv4,
+					response.StatusCode,
+					host,
+					response.Proto,
+					reused,
+					codes[i],
+				)
 			}
 			if codes[i] == http.StatusOK {
 				before++
@@ -120,18 +146,22 @@ func TestEachHostAdmitsOnlyThoseWithItsCapability(t *testing.T) {
 func TestTakingTheCapabilityEndsOnlyThatHostsStreams(t *testing.T) {
 	backend := newWebBackend(t, nil)
 	s := threeHosts(t, backend)
-	alice, bob := s.peer("alice"), s.peer("bob")
-	port, both := portGrant("*", "tcp:443"), `{"exposes": ["admin", "wiki"]}`
+	alice := s.peer("alice")
+	bob := s.peer("bob")
+	port := portGrant("*", "tcp:443")
+	both := `{"exposes": ["admin", "wiki"]}`
 	s.setPolicy(port, capabilityGrant("alice@", both), capabilityGrant("bob@", both))
 	r := s.start()
-	hers, his := s.browser(alice, r), s.browser(bob, r)
+	hers := s.browser(alice, r)
+	his := s.browser(bob, r)
 	stream := func(client *http.Client, host string) io.Reader {
 		response, _ := ask(t, client, host, "/stream", nil)
 		body := bufio.NewReader(response.Body)
 		wantText(t, must(body.ReadString('\n'))(t), "first")
 		return body
 	}
-	doomed, spared := stream(hers, adminName), []io.Reader{stream(hers, wikiName), stream(hers, webName), stream(his, adminName)}
+	doomed := stream(hers, adminName)
+	spared := []io.Reader{stream(hers, wikiName), stream(hers, webName), stream(his, adminName)}
 
 	start := time.Now()
 	s.setPolicy(port, capabilityGrant("alice@", `{"exposes": ["wiki"]}`), capabilityGrant("bob@", both))
@@ -163,16 +193,27 @@ func TestTheBackendLearnsWhoCallsAndNothingThatTheyClaim(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(seen)
 	}))
 	t.Cleanup(backend.Close)
-	target := envelope.Target{Name: "web", Mode: envelope.ModeHTTP, Port: 443, Backend: envelope.Backend{Address: backend.Listener.Addr().String()}}
+	target := envelope.Target{
+		Name:    "web",
+		Mode:    envelope.ModeHTTP,
+		Port:    443,
+		Backend: envelope.Backend{Address: backend.Listener.Addr().String()},
+	}
 	s := newSite(t, target)
 	s.setPolicy(portGrant("*", "tcp:443"))
 	alice := s.peer("alice")
 	runner := must(s.tn.Join(t.Context(), tailnet.PeerOptions{Hostname: "runner", Tags: []string{"tag:ci"}}))(t)
 	r := s.start()
-	user, tagged := s.browser(alice, r), s.browser(runner, r)
+	user := s.browser(alice, r)
+	tagged := s.browser(runner, r)
 	seenOf := func(client *http.Client) (seen map[string]string) {
 		response, _ := ask(t, client, webName, "/", http.Header{
-			"Tailscale-User-Login": {"root"}, "Tailscale_user_name": {"Root"}, "Tailscale-Node-Name": {"vault"}, "Tailscale-Node-Tags": {"tag:admin"},
+			"Tailscale-User-Login": {
+				"root",
+			},
+			"Tailscale_user_name": {"Root"},
+			"Tailscale-Node-Name": {"vault"},
+			"Tailscale-Node-Tags": {"tag:admin"},
 		})
 		defer response.Body.Close()
 		check(t, json.NewDecoder(response.Body).Decode(&seen))
@@ -185,7 +226,10 @@ func TestTheBackendLearnsWhoCallsAndNothingThatTheyClaim(t *testing.T) {
 	target.IdentityHeaders = true
 	r.serves(s.publish(target))
 	for client, want := range map[*http.Client]map[string]string{
-		user:   {"Tailscale-User-Login": "alice", "Tailscale-User-Name": "alice", "Tailscale-Node-Name": "alice." + tailnet.BaseDomain},
+		user: {
+			"Tailscale-User-Login": "alice", "Tailscale-User-Name": "alice",
+			"Tailscale-Node-Name": "alice." + tailnet.BaseDomain,
+		},
 		tagged: {"Tailscale-Node-Name": "runner." + tailnet.BaseDomain, "Tailscale-Node-Tags": "tag:ci"},
 	} {
 		if diff := cmp.Diff(want, seenOf(client)); diff != "" {

@@ -55,18 +55,27 @@ func newWebBackend(t *testing.T, leaf *pki.Leaf) *webBackend {
 	b.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		b.open.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
 	}
-	if b.leaf.Store(leaf); leaf != nil {
+	b.leaf.Store(leaf)
+	if leaf != nil {
 		b.Listener = tls.NewListener(b.Listener, &tls.Config{
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &b.leaf.Load().TLS, nil },
 		})
 	}
 	b.Start()
-	t.Cleanup(func() { b.release(); b.Close() })
+	t.Cleanup(func() {
+		b.release()
+		b.Close()
+	})
 	return b
 }
 
 func (b *webBackend) target() envelope.Target {
-	return envelope.Target{Name: "web", Mode: envelope.ModeHTTP, Port: 443, Backend: envelope.Backend{Address: b.Listener.Addr().String()}}
+	return envelope.Target{
+		Name:    "web",
+		Mode:    envelope.ModeHTTP,
+		Port:    443,
+		Backend: envelope.Backend{Address: b.Listener.Addr().String()},
+	}
 }
 
 // verifiedTarget trusts the bundle that site.bundle writes.
@@ -103,7 +112,10 @@ func openStream(t *testing.T, client *http.Client) (finish func() error) {
 func tcpBackend(t *testing.T, serve func(*net.TCPConn)) string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	var wg sync.WaitGroup
-	t.Cleanup(func() { listener.Close(); wg.Wait() })
+	t.Cleanup(func() {
+		listener.Close()
+		wg.Wait()
+	})
 	wg.Go(func() {
 		for {
 			conn, err := listener.Accept()

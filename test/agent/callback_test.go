@@ -9,7 +9,8 @@ import (
 
 func TestARestartedAgentCallsBackThePeersThatItWasServing(t *testing.T) {
 	s := echoSite(t)
-	caller, bystander := s.peer("alice"), s.peer("bob")
+	caller := s.peer("alice")
+	bystander := s.peer("bob")
 	r := s.start()
 	self := r.ready().Node.Addresses[0]
 	lastHandshake := func(peer *tailnet.Peer) time.Time {

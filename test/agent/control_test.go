@@ -144,7 +144,11 @@ func TestARevocationArrivesAfterTheControlServerRestarts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := siteOn(t, tailnet.New(t, tailnet.Options{PlainHTTP: true}), tcpTarget("echo", 7, lineBackend(t, "echo")))
+			s := siteOn(
+				t,
+				tailnet.New(t, tailnet.Options{PlainHTTP: true}),
+				tcpTarget("echo", 7, lineBackend(t, "echo")),
+			)
 			setUp(s)
 			s.write()
 			var backends sockets

@@ -81,7 +81,9 @@ func redirectCode(t *testing.T, peer *tailnet.Peer, address string) int {
 	t.Helper()
 	transport := &http.Transport{
 		DisableKeepAlives: true,
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return dial(t, peer, address), nil },
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return dial(t, peer, address), nil
+		},
 	}
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+webName, nil))(t)
 	response := must(transport.RoundTrip(request))(t)
@@ -104,7 +106,9 @@ func TestUnderAnAllowAllPolicyOnlyTheListedCallersGetIn(t *testing.T) {
 	})
 	addresses := r.ready().Node.Addresses
 	// They join after the agent, as a person's new laptop does.
-	bob, runner, alice := s.peer("bob"), s.taggedPeer("runner", "tag:ci"), s.peer("alice")
+	bob := s.peer("bob")
+	runner := s.taggedPeer("runner", "tag:ci")
+	alice := s.peer("alice")
 	peers := map[string]*tailnet.Peer{"alice": alice, "bob": bob, "runner": runner}
 	for _, peer := range peers {
 		r.reach(peer, 443)
@@ -134,7 +138,8 @@ func TestUnderAnAllowAllPolicyOnlyTheListedCallersGetIn(t *testing.T) {
 		for name, peer := range peers {
 			t.Logf("%s calls a target for %q", name, c.set.Name)
 			before := dials.Load() + backend.requests.Load()
-			web, redirect := codeOf(t, s.browserAt(peer, at(443)), webName), redirectCode(t, peer, at(80))
+			web := codeOf(t, s.browserAt(peer, at(443)), webName)
+			redirect := redirectCode(t, peer, at(80))
 			if slices.Contains(c.admitted, name) {
 				if web != http.StatusOK || redirect != http.StatusPermanentRedirect {
 					t.Fatalf("HTTPS answers %d and port 80 %d, want 200 and 308", web, redirect)
@@ -171,7 +176,8 @@ func TestLosingAccessEndsEveryKindOfStreamOfThatCallerAlone(t *testing.T) {
 			r.serves(s.admit(s.user("bob")))
 		},
 		"the clock, with the control server down": func(s *site, r *running, _ *tailnet.Peer) {
-			bob, expiring := s.user("bob"), machines
+			bob := s.user("bob")
+			expiring := machines
 			check(s.t, s.tn.Stop())
 			expiring.Until = time.Now().Add(2 * time.Second)
 			r.serves(s.admit(bob, expiring))
@@ -186,11 +192,13 @@ func TestLosingAccessEndsEveryKindOfStreamOfThatCallerAlone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newGuardedSite(t, streamTargets(t)...)
-			runner, bob := s.taggedPeer("runner", "tag:ci"), s.peer("bob")
+			runner := s.taggedPeer("runner", "tag:ci")
+			bob := s.peer("bob")
 			s.admit(s.user("bob"), machines)
 			var backends sockets
 			r := s.start(backends.count, func(o *agent.Options) { o.DrainTimeout = time.Millisecond })
-			its, his := openStreams(s, r, runner), openStreams(s, r, bob)
+			its := openStreams(s, r, runner)
+			his := openStreams(s, r, bob)
 			its.wantOpen(t)
 			his.wantOpen(t)
 			eventually(t, "all streams are open", func() bool { return backends.open.Load() == 2*streamsOfAPeer })
@@ -204,7 +212,11 @@ func TestLosingAccessEndsEveryKindOfStreamOfThatCallerAlone(t *testing.T) {
 			wantFlowRefused(r, its.udp)
 			wantRefused(t, runner, r.at(linePort))
 			his.wantOpen(t)
-			eventually(t, "only his backend sockets are open", func() bool { return backends.open.Load() == streamsOfAPeer })
+			eventually(
+				t,
+				"only his backend sockets are open",
+				func() bool { return backends.open.Load() == streamsOfAPeer },
+			)
 		})
 	}
 }
@@ -229,7 +241,9 @@ func TestAccessIsTakenAwayDuringADrain(t *testing.T) {
 
 func TestARestrictedHostNeedsAllowAndEitherItsListOrTheCapability(t *testing.T) {
 	s := threeHosts(t, newWebBackend(t, nil))
-	alice, bob, carol := s.peer("alice"), s.peer("bob"), s.peer("carol")
+	alice := s.peer("alice")
+	bob := s.peer("bob")
+	carol := s.peer("carol")
 	s.setPolicy(portGrant("*", "tcp:443"),
 		capabilityGrant("bob@", `{"exposes": ["wiki"]}`), capabilityGrant("carol@", `{"exposes": ["wiki"]}`))
 	s.envelope.Callers = []envelope.Callers{s.user("alice"), s.user("bob"), s.user("carol")}

@@ -147,7 +147,8 @@ func (s *site) savedKeys() (keys []string) {
 	for _, entry := range saved.Entries {
 		keys = append(keys, regexp.MustCompile(`privkey:\w+`).FindAllString(string(entry), -1)...)
 	}
-	if slices.Sort(keys); len(keys) < 2 {
+	slices.Sort(keys)
+	if len(keys) < 2 {
 		s.t.Fatal("the state lacks the machine key or the node key")
 	}
 	return keys
@@ -228,7 +229,8 @@ func TestAnEphemeralAgentLogsOutAndKeepsNothing(t *testing.T) {
 	s.setKey(must(s.tn.Client.CreatePreAuthKey(t.Context(), headscale.PreAuthKeyRequest{
 		Tags: []string{webTag}, Expiration: time.Now().Add(time.Hour), Ephemeral: true, Reusable: true,
 	}))(t).Secret)
-	s.envelope.Node.Ephemeral, s.envelope.Node.State = true, envelope.State{}
+	s.envelope.Node.Ephemeral = true
+	s.envelope.Node.State = envelope.State{}
 	s.write()
 	r := s.start()
 	r.ready()

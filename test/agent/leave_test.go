@@ -18,7 +18,8 @@ func (r *running) dismiss() int {
 
 func TestALeavingAgentServesOnUntilItIsDismissedOrItsDelayEnds(t *testing.T) {
 	s := newSite(t, tcpTarget("echo", 7, lineBackend(t, "echo")))
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	address := r.reach(peer, 7)
 	s.envelope.Leave = envelope.Leave{Delay: envelope.Duration(2 * patience), Drain: envelope.Duration(2 * time.Second)}
 	r.serves(s.write())
@@ -35,7 +36,8 @@ func TestALeavingAgentServesOnUntilItIsDismissedOrItsDelayEnds(t *testing.T) {
 	if code := r.dismiss(); code != http.StatusAccepted {
 		t.Errorf("a leaving agent answers a dismissal with %d", code)
 	}
-	if check(t, r.wait()); time.Since(dismissed) >= patience {
+	check(t, r.wait())
+	if time.Since(dismissed) >= patience {
 		t.Error("the agent sat out its delay, or its whole drain timeout")
 	}
 
@@ -45,7 +47,8 @@ func TestALeavingAgentServesOnUntilItIsDismissedOrItsDelayEnds(t *testing.T) {
 	r = s.start()
 	r.ready()
 	told := time.Now()
-	if r.stop(); time.Since(told) < delay {
+	r.stop()
+	if time.Since(told) < delay {
 		t.Errorf("the agent stopped after %s", time.Since(told))
 	}
 }

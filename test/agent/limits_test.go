@@ -93,7 +93,8 @@ func getOnce(c net.Conn) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+	_, err = io.Copy(io.Discard, response.Body)
+	if response.StatusCode != http.StatusOK {
 		return errors.New(response.Status)
 	}
 	return err
@@ -101,7 +102,10 @@ func getOnce(c net.Conn) error {
 
 // secure leaves out the post-quantum exchange, which is slow under the race detector.
 func (s *site) secure(c net.Conn) net.Conn {
-	return tls.Client(c, &tls.Config{RootCAs: s.ca.Pool(), ServerName: webName, CurvePreferences: []tls.CurveID{tls.X25519}})
+	return tls.Client(
+		c,
+		&tls.Config{RootCAs: s.ca.Pool(), ServerName: webName, CurvePreferences: []tls.CurveID{tls.X25519}},
+	)
 }
 
 // idleKind is a kind of connection, and how to show that one works.
@@ -115,9 +119,11 @@ type idleKind struct {
 // With SOAK=full it holds 10,000 of each kind, and needs as many descriptors.
 func TestIdleConnectionsAreHeldAndLeaveNothingBehind(t *testing.T) {
 	s := newSite(t, newWebBackend(t, nil).target(), tcpTarget("echo", 7, echoBackend(t)))
-	count, kinds := 300, []idleKind{{"TCP", 7, func(c net.Conn) net.Conn { return c }, echoOnce}}
+	count := 300
+	kinds := []idleKind{{"TCP", 7, func(c net.Conn) net.Conn { return c }, echoOnce}}
 	if os.Getenv("SOAK") == "full" {
-		count, kinds = 10_000, append(kinds, idleKind{"HTTPS", 443, s.secure, getOnce})
+		count = 10_000
+		kinds = append(kinds, idleKind{"HTTPS", 443, s.secure, getOnce})
 	}
 	r, _ := s.spawn()
 	peer := s.peer("alice")
@@ -129,7 +135,10 @@ func TestIdleConnectionsAreHeldAndLeaveNothingBehind(t *testing.T) {
 func holdIdle(t *testing.T, r *running, peer *tailnet.Peer, kind idleKind, count int) {
 	address := r.reach(peer, kind.port)
 	var before, after usage
-	eventually(t, "the agent is at rest", func() bool { before = r.usage(); return before.places == 0 })
+	eventually(t, "the agent is at rest", func() bool {
+		before = r.usage()
+		return before.places == 0
+	})
 
 	conns := make([]net.Conn, count)
 	use := func(i int) error {
@@ -153,21 +162,34 @@ func holdIdle(t *testing.T, r *running, peer *tailnet.Peer, kind idleKind, count
 	// The runtime keeps a record of each goroutine that there has been, and maps keep their size.
 	slack := float64(8*mebibyte + count*2048)
 	defer func() {
-		t.Logf("%d %s connections: %.0f, %.0f and %.0f MiB resident before, with and after them; %+v, then %+v",
-			count, kind.name, before.resident/mebibyte, during.resident/mebibyte, after.resident/mebibyte, before, after)
+		t.Logf(
+			"%d %s connections: %.0f, %.0f and %.0f MiB resident before, with and after them; %+v, then %+v",
+			count,
+			kind.name,
+			before.resident/mebibyte,
+			during.resident/mebibyte,
+			after.resident/mebibyte,
+			before,
+			after,
+		)
 	}()
 	eventually(t, "the agent is back at its baseline", func() bool {
 		after = r.usage()
-		return after.places == 0 && after.goroutines <= before.goroutines+20 && after.descriptors <= before.descriptors+20 &&
-			after.held <= before.held+slack && after.resident <= before.resident+2*slack+16*mebibyte
+		return after.places == 0 && after.goroutines <= before.goroutines+20 &&
+			after.descriptors <= before.descriptors+20 &&
+			after.held <= before.held+slack &&
+			after.resident <= before.resident+2*slack+16*mebibyte
 	})
 }
 
 // silentTarget has a backend that never answers, and no timeout.
 func silentTarget(t *testing.T) envelope.Target {
 	return envelope.Target{
-		Name: "web", Mode: envelope.ModeHTTP, Port: 443, Timeouts: envelope.Timeouts{BackendRequest: new(envelope.Duration(0))},
-		Backend: envelope.Backend{Address: tcpBackend(t, func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) })},
+		Name:     "web",
+		Mode:     envelope.ModeHTTP,
+		Port:     443,
+		Timeouts: envelope.Timeouts{BackendRequest: new(envelope.Duration(0))},
+		Backend:  envelope.Backend{Address: tcpBackend(t, func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) })},
 	}
 }
 
@@ -185,14 +207,18 @@ func costlyHead() string {
 // backend that never answers. With SOAK=full it also sends heads that never end,
 // which no refusal stops.
 func TestAGreedyPeerIsStoppedAtTheMemoryLimitAndOthersAreServed(t *testing.T) {
-	limit, rounds := 128, map[string]int{"\r\n": 200}
+	limit := 128
+	rounds := map[string]int{"\r\n": 200}
 	if os.Getenv("SOAK") == "full" {
-		limit, rounds = 256, map[string]int{"\r\n": 500, "": 1000}
+		limit = 256
+		rounds = map[string]int{"\r\n": 500, "": 1000}
 	}
 	s := newSite(t, tcpTarget("echo", 7, echoBackend(t)), silentTarget(t))
 	r, _ := s.spawn("TAILMOOR_MEMORY_LIMIT_MIB=" + strconv.Itoa(limit))
-	greedy, modest := s.peer("mallory"), s.peer("alice")
-	kept, address := dial(t, modest, r.reach(modest, 7)), r.reach(greedy, 443)
+	greedy := s.peer("mallory")
+	modest := s.peer("alice")
+	kept := dial(t, modest, r.reach(modest, 7))
+	address := r.reach(greedy, 443)
 
 	head := costlyHead()
 	for ending, count := range rounds {
@@ -211,11 +237,21 @@ func TestAGreedyPeerIsStoppedAtTheMemoryLimitAndOthersAreServed(t *testing.T) {
 			peak = max(peak, now.resident)
 			return now.places <= float64(len(conns)/2)
 		})
-		t.Logf("%d requests ending in %q: at most %.0f of %d MiB were resident; %+v", len(conns), ending, peak/mebibyte, limit, r.usage())
+		t.Logf(
+			"%d requests ending in %q: at most %.0f of %d MiB were resident; %+v",
+			len(conns),
+			ending,
+			peak/mebibyte,
+			limit,
+			r.usage(),
+		)
 		if peak > float64(limit*mebibyte) {
 			t.Error("the agent would have been killed")
 		}
-		check(t, errors.Join(kept.SetDeadline(time.Now().Add(patience)), echoOnce(kept), echoOnce(dial(t, modest, r.at(7)))))
+		check(
+			t,
+			errors.Join(kept.SetDeadline(time.Now().Add(patience)), echoOnce(kept), echoOnce(dial(t, modest, r.at(7)))),
+		)
 		for _, c := range conns {
 			c.Close()
 		}

@@ -51,5 +51,9 @@ func TestAPeerOfAnAgentWithoutUDPCountsAsRelayed(t *testing.T) {
 	wantBackend(t, dial(t, peer, r.reach(peer, 7)), "echo")
 	r.awaitMetric(`tailmoor_peers{path="relayed"} 1`)
 	r.awaitMetric(`tailmoor_peers{path="direct"} 0`)
-	wantText(t, string(must(s.command(nil, "status", "--status-address", r.address).Output())(t)), "0 direct, 1 relayed")
+	wantText(
+		t,
+		string(must(s.command(nil, "status", "--status-address", r.address).Output())(t)),
+		"0 direct, 1 relayed",
+	)
 }

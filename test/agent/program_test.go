@@ -26,14 +26,17 @@ var programDir string
 
 // program is AGENT_BIN, or else built once.
 var program = sync.OnceValues(func() (path string, err error) {
-	if path = os.Getenv("AGENT_BIN"); path != "" {
+	path = os.Getenv("AGENT_BIN")
+	if path != "" {
 		return path, nil
 	}
-	if programDir, err = os.MkdirTemp("", "agent-program-"); err != nil {
+	programDir, err = os.MkdirTemp("", "agent-program-")
+	if err != nil {
 		return "", err
 	}
 	path = filepath.Join(programDir, "agent")
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "../../cmd/agent").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "../../cmd/agent").
+		CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the agent: %w\n%s", err, out)
 	}
 	return path, nil
@@ -50,10 +53,24 @@ func (s *site) command(env []string, args ...string) *exec.Cmd {
 // spawn runs the program. kill ends it without warning.
 func (s *site) spawn(env ...string) (r *running, kill func()) {
 	addressFile := filepath.Join(s.t.TempDir(), "address")
-	cmd := s.command(env, "--config", s.configFile(), "--status-address", "127.0.0.1:0",
-		"--status-address-file", addressFile, "--log-level", "debug", "--log-format", "text", "--drain-timeout", patience.String())
+	cmd := s.command(
+		env,
+		"--config",
+		s.configFile(),
+		"--status-address",
+		"127.0.0.1:0",
+		"--status-address-file",
+		addressFile,
+		"--log-level",
+		"debug",
+		"--log-format",
+		"text",
+		"--drain-timeout",
+		patience.String(),
+	)
 	r = &running{t: s.t, log: new(logBuffer), wait: sync.OnceValue(cmd.Wait)}
-	cmd.Stdout, cmd.Stderr = r.log, r.log
+	cmd.Stdout = r.log
+	cmd.Stderr = r.log
 	check(s.t, cmd.Start())
 	// A signal fails only if the process has ended.
 	r.terminate = func() { _ = cmd.Process.Signal(syscall.SIGTERM) }
@@ -75,10 +92,17 @@ func TestSIGTERMFinishesWhatIsInFlightAndExitsZero(t *testing.T) {
 	r, _ := s.spawn()
 	peer := s.peer("alice")
 	finish := openStream(t, s.browser(peer, r))
-	web, echo := r.at(443), r.at(7)
+	web := r.at(443)
+	echo := r.at(7)
 	conn := dial(t, peer, echo)
 	wantBackend(t, conn, "echo")
-	wantText(t, string(must(s.command(nil, "status", "--status-address", r.address).Output())(t)), "Running", "Target web", "web.tailnet.test")
+	wantText(
+		t,
+		string(must(s.command(nil, "status", "--status-address", r.address).Output())(t)),
+		"Running",
+		"Target web",
+		"web.tailnet.test",
+	)
 
 	r.terminate()
 	node := r.inState(envelope.NodeDraining, "").Node
@@ -119,15 +143,25 @@ func TestARefusedEnvelopeAtStartEndsTheProgram(t *testing.T) {
 	for _, c := range []struct{ content, env, cause string }{
 		{strings.Replace(good, `"version": 1`, `"version": 99`, 1), "A=b", "version: 99 is newer"},
 		{good, envelope.EnvConfigProtocol + "=http-v2", "markers.configProtocol"},
-		{strings.Replace(good, `"node"`, `"markers": {"configProtocol": "http-v1"}, "node"`, 1), envelope.EnvConfigProtocol + "=", "markers.configProtocol"},
+		{
+			strings.Replace(good, `"node"`, `"markers": {"configProtocol": "http-v1"}, "node"`, 1),
+			envelope.EnvConfigProtocol + "=", "markers.configProtocol",
+		},
 	} {
 		s.writeRaw([]byte(c.content))
 		terminationLog := filepath.Join(t.TempDir(), "termination-log")
-		err := s.command([]string{c.env}, "--config", s.configFile(), "--status-address", "off", "--termination-log", terminationLog).Run()
+		err := s.command([]string{c.env}, "--config", s.configFile(), "--status-address", "off", "--termination-log",
+			terminationLog).
+			Run()
 		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 {
 			t.Fatalf("%s: the program ends with %v, want exit status 1", c.cause, err)
 		}
-		if got := string(must(os.ReadFile(terminationLog))(t)); !strings.HasPrefix(got, envelope.RejectedPrefix+c.cause) {
+		if got := string(
+			must(os.ReadFile(terminationLog))(t),
+		); !strings.HasPrefix(
+			got,
+			envelope.RejectedPrefix+c.cause,
+		) {
 			t.Errorf("the termination log is %q, want the cause %q", got, c.cause)
 		}
 	}
@@ -162,7 +196,8 @@ func TestAVanishedPeerFreesItsBackendSockets(t *testing.T) {
 	r, _ := s.spawn("TS_NETSTACK_KEEPALIVE_IDLE=1s", "TS_NETSTACK_KEEPALIVE_INTERVAL=500ms")
 	peer := s.peer("alice")
 	address := r.reach(peer, 7)
-	goroutines, descriptors := r.gauge("go_goroutines"), r.gauge("process_open_fds")
+	goroutines := r.gauge("go_goroutines")
+	descriptors := r.gauge("process_open_fds")
 	for range conns {
 		must(dial(t, peer, address).Write([]byte("x")))(t)
 	}
@@ -192,9 +227,18 @@ func TestTheManualsExampleServes(t *testing.T) {
 	).Replace(example)
 	leaf := s.ca.Issue(webName)
 	s.project("config", map[string][]byte{
-		"envelope.json": []byte("\ufeff" + example), "authkey": []byte(s.keys[0]), "tls.crt": leaf.CertPEM, "tls.key": leaf.KeyPEM,
+		"envelope.json": []byte(
+			"\ufeff" + example,
+		),
+		"authkey": []byte(s.keys[0]),
+		"tls.crt": leaf.CertPEM,
+		"tls.key": leaf.KeyPEM,
 	})
-	wantText(t, string(must(s.command(nil, "check", "--strict", "--config", s.configFile()).Output())(t)), "valid ingress envelope")
+	wantText(
+		t,
+		string(must(s.command(nil, "check", "--strict", "--config", s.configFile()).Output())(t)),
+		"valid ingress envelope",
+	)
 
 	r, _ := s.spawn()
 	peer := s.peer("alice")
@@ -202,7 +246,13 @@ func TestTheManualsExampleServes(t *testing.T) {
 	wantBackend(t, dial(t, peer, r.at(5432)), "postgres")
 
 	var status envelope.Status
-	check(t, json.Unmarshal(must(s.command(nil, "status", "-o", "json", "--status-address", r.address).Output())(t), &status))
+	check(
+		t,
+		json.Unmarshal(
+			must(s.command(nil, "status", "-o", "json", "--status-address", r.address).Output())(t),
+			&status,
+		),
+	)
 	if status.Envelope.Digest != envelope.Digest([]byte("\ufeff"+example)) {
 		t.Errorf("the digest %s is not that of the file's bytes", status.Envelope.Digest)
 	}

@@ -21,14 +21,22 @@ import (
 )
 
 func udpTarget(port uint16, backend string) envelope.Target {
-	return envelope.Target{Name: "datagrams", Mode: envelope.ModeUDP, Port: port, Backend: envelope.Backend{Address: backend}}
+	return envelope.Target{
+		Name:    "datagrams",
+		Mode:    envelope.ModeUDP,
+		Port:    port,
+		Backend: envelope.Backend{Address: backend},
+	}
 }
 
 // udpBackend answers each datagram with its own name.
 func udpBackend(t *testing.T, name string) string {
 	socket := must(net.ListenPacket("udp", "127.0.0.1:0"))(t)
 	var wg sync.WaitGroup
-	t.Cleanup(func() { socket.Close(); wg.Wait() })
+	t.Cleanup(func() {
+		socket.Close()
+		wg.Wait()
+	})
 	wg.Go(func() {
 		for buf := make([]byte, 100); ; {
 			_, from, err := socket.ReadFrom(buf)
@@ -69,7 +77,8 @@ func awaitDatagram(t *testing.T, conn net.Conn, backend string) {
 func TestAUDPTargetSharesItsNumberWithTCPAndFollowsReloads(t *testing.T) {
 	stream := tcpTarget("stream", 53, lineBackend(t, "stream"))
 	s := newSite(t, udpTarget(53, udpBackend(t, "first")), stream)
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	conn := dial(t, peer, r.reach(peer, 53))
 	flow := dialUDP(t, peer, r.at(53))
 	awaitDatagram(t, flow, "first")
@@ -92,13 +101,16 @@ func TestAUDPTargetSharesItsNumberWithTCPAndFollowsReloads(t *testing.T) {
 
 func TestPort80RedirectsWhileTheEnvelopeSaysSo(t *testing.T) {
 	s := newSite(t, newWebBackend(t, nil).target())
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	r.reach(peer, 443)
 	wantRefused(t, peer, r.at(80))
 
 	s.envelope.RedirectHTTP = true
 	r.serves(s.write())
-	for host, want := range map[string]string{webName: "308 https://" + webName + "/a?b", "other.example.test": "421 "} {
+	for host, want := range map[string]string{
+		webName: "308 https://" + webName + "/a?b", "other.example.test": "421 ",
+	} {
 		conn := dial(t, peer, r.at(80))
 		must(fmt.Fprintf(conn, "GET /a?b HTTP/1.1\r\nHost: %s\r\n\r\n", host))(t)
 		response := must(http.ReadResponse(bufio.NewReader(conn), nil))(t)
@@ -116,7 +128,11 @@ func TestPort80RedirectsWhileTheEnvelopeSaysSo(t *testing.T) {
 func TestThePROXYHeaderHasTheCallersAddress(t *testing.T) {
 	target := tcpTarget("db", 5432, tcpBackend(t, func(c *net.TCPConn) {
 		fixed := make([]byte, 16)
-		if _, err := io.ReadFull(c, fixed); err != nil || !strings.HasPrefix(string(fixed), "\r\n\r\n\x00\r\nQUIT\n\x21") {
+		if _, err := io.ReadFull(
+			c,
+			fixed,
+		); err != nil ||
+			!strings.HasPrefix(string(fixed), "\r\n\r\n\x00\r\nQUIT\n\x21") {
 			return
 		}
 		block := make([]byte, binary.BigEndian.Uint16(fixed[14:]))
@@ -131,9 +147,13 @@ func TestThePROXYHeaderHasTheCallersAddress(t *testing.T) {
 	}))
 	target.ProxyProtocol = true
 	s := newSite(t, target)
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	r.reach(peer, 5432)
-	status := r.await("the probe passes", func(s envelope.Status) bool { return s.Targets[0].Probe == envelope.ProbeReachable })
+	status := r.await(
+		"the probe passes",
+		func(s envelope.Status) bool { return s.Targets[0].Probe == envelope.ProbeReachable },
+	)
 	for _, own := range status.Node.Addresses {
 		conn := dial(t, peer, netip.AddrPortFrom(own, 5432).String())
 		want := fmt.Sprintf("%s\n%s\n", conn.LocalAddr(), conn.RemoteAddr())
@@ -144,7 +164,9 @@ func TestThePROXYHeaderHasTheCallersAddress(t *testing.T) {
 }
 
 func h2cBackend(t *testing.T) envelope.Backend {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Proto) }))
+	server := httptest.NewUnstartedServer(
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Proto) }),
+	)
 	server.Config.Protocols = new(http.Protocols)
 	server.Config.Protocols.SetUnencryptedHTTP2(true)
 	server.Start()
@@ -157,7 +179,11 @@ func TestEachRouteHasItsOwnBackendBundleAndProbe(t *testing.T) {
 	target := newWebBackend(t, nil).target()
 	target.Routes = []envelope.Route{
 		{Path: "/api", PathType: envelope.PathPrefix, Backend: h2cBackend(t)},
-		{Path: "/api", PathType: envelope.PathExact, Backend: newWebBackend(t, new(ca.Issue(backendName))).verifiedTarget().Backend},
+		{
+			Path:     "/api",
+			PathType: envelope.PathExact,
+			Backend:  newWebBackend(t, new(ca.Issue(backendName))).verifiedTarget().Backend,
+		},
 	}
 	s := newSite(t, target)
 	s.bundle([]byte("not a certificate"))
@@ -166,7 +192,8 @@ func TestEachRouteHasItsOwnBackendBundleAndProbe(t *testing.T) {
 	client := s.browser(s.peer("alice"), r)
 	status := r.await("only the second route fails", func(s envelope.Status) bool {
 		own := s.Targets[0]
-		return own.Probe == envelope.ProbeReachable && own.Routes[0].Probe == envelope.ProbeReachable && own.Routes[1].Probe == envelope.ProbeTLSFailed
+		return own.Probe == envelope.ProbeReachable && own.Routes[0].Probe == envelope.ProbeReachable &&
+			own.Routes[1].Probe == envelope.ProbeTLSFailed
 	})
 	wantText(t, status.NotReady, `target web, route "/api": `)
 	r.awaitMetric(`tailmoor_route_up{route="1",target="web"} 0`)
@@ -178,7 +205,8 @@ func TestEachRouteHasItsOwnBackendBundleAndProbe(t *testing.T) {
 	digest := s.bundle(ca.PEM())
 	r.await("the bundle is in use", func(s envelope.Status) bool {
 		route := s.Targets[0].Routes[1]
-		return s.Ready && route.Name == "/api" && route.Probe == envelope.ProbeReachable && route.CABundle.Digest == digest
+		return s.Ready && route.Name == "/api" && route.Probe == envelope.ProbeReachable &&
+			route.CABundle.Digest == digest
 	})
 	wantText(t, fetch(client, "/api"), "200 hello")
 }

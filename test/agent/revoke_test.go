@@ -41,14 +41,20 @@ type countedTCP struct {
 	closed func()
 }
 
-func (c countedTCP) Close() error { c.closed(); return c.TCPConn.Close() }
+func (c countedTCP) Close() error {
+	c.closed()
+	return c.TCPConn.Close()
+}
 
 type countedUDP struct {
 	net.Conn
 	closed func()
 }
 
-func (c countedUDP) Close() error { c.closed(); return c.Conn.Close() }
+func (c countedUDP) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}
 
 func (s *sockets) count(o *agent.Options) {
 	o.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -87,7 +93,12 @@ func streamTargets(t *testing.T) []envelope.Target {
 	web := httptest.NewServer(http.HandlerFunc(echoHandler))
 	t.Cleanup(web.Close)
 	return []envelope.Target{
-		{Name: "web", Mode: envelope.ModeHTTP, Port: 443, Backend: envelope.Backend{Address: web.Listener.Addr().String()}},
+		{
+			Name:    "web",
+			Mode:    envelope.ModeHTTP,
+			Port:    443,
+			Backend: envelope.Backend{Address: web.Listener.Addr().String()},
+		},
 		tcpTarget("line", linePort, lineBackend(t, "line")),
 		tcpTarget("deaf", deafPort, tcpBackend(t, func(*net.TCPConn) { <-t.Context().Done() })),
 		tcpTarget("mute", mutePort, tcpBackend(t, func(c *net.TCPConn) {
@@ -108,15 +119,23 @@ type streams struct {
 
 func openStreams(s *site, r *running, peer *tailnet.Peer) *streams {
 	t := s.t
-	http2, http1 := s.browser(peer, r), s.browser(peer, r)
+	http2 := s.browser(peer, r)
+	http1 := s.browser(peer, r)
 	transport := http1.Transport.(*http.Transport)
-	transport.ForceAttemptHTTP2, transport.TLSClientConfig = false, &tls.Config{RootCAs: s.ca.Pool()}
-	http1.Timeout, http2.Timeout = 0, 0
-	socket, _, err := websocket.Dial(t.Context(), "wss://"+webName, &websocket.DialOptions{HTTPClient: http1}) //nolint:bodyclose // It is the socket.
+	transport.ForceAttemptHTTP2 = false
+	transport.TLSClientConfig = &tls.Config{RootCAs: s.ca.Pool()}
+	http1.Timeout = 0
+	http2.Timeout = 0
+	socket, _, err := websocket.Dial(
+		t.Context(),
+		"wss://"+webName,
+		&websocket.DialOptions{HTTPClient: http1},
+	) //nolint:bodyclose // It is the socket.
 	check(t, err)
 	context.AfterFunc(t.Context(), func() { _ = socket.CloseNow() })
 
-	stalled, halfClosed := dial(t, peer, r.at(deafPort)), dial(t, peer, r.at(mutePort))
+	stalled := dial(t, peer, r.at(deafPort))
+	halfClosed := dial(t, peer, r.at(mutePort))
 	check(t, halfClosed.(interface{ CloseWrite() error }).CloseWrite())
 	for chunk := make([]byte, 256<<10); err == nil; _, err = stalled.Write(chunk) {
 		check(t, stalled.SetWriteDeadline(time.Now().Add(500*time.Millisecond)))
@@ -135,7 +154,11 @@ func openStreams(s *site, r *running, peer *tailnet.Peer) *streams {
 func duplex(t *testing.T, client *http.Client, protoMajor int) io.ReadWriter {
 	body, upload := io.Pipe()
 	context.AfterFunc(t.Context(), func() { upload.Close() })
-	response := must(client.Do(must(http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+webName, body))(t)))(t)
+	response := must(
+		client.Do(must(http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+webName, body))(t)),
+	)(
+		t,
+	)
 	t.Cleanup(func() { response.Body.Close() })
 	if response.ProtoMajor != protoMajor {
 		t.Fatalf("the request went over %s", response.Proto)
@@ -191,8 +214,13 @@ func TestRevocationEndsEveryKindOfStreamOfThatPeerAlone(t *testing.T) {
 		// Nodes with no rule between them drop each other, and no reset gets through.
 		staysAPeer bool
 	}{
-		"ports taken away": {[]string{bobs, portGrant("alice@", "*")}, func(s *site, _ *tailnet.Peer) { s.setPolicy(bobs, portGrant("alice@", "tcp:9")) }, true},
-		"grant removed":    {[]string{bobs, portGrant("alice@", "*")}, func(s *site, _ *tailnet.Peer) { s.setPolicy(bobs) }, false},
+		"ports taken away": {
+			[]string{bobs, portGrant("alice@", "*")},
+			func(s *site, _ *tailnet.Peer) { s.setPolicy(bobs, portGrant("alice@", "tcp:9")) }, true,
+		},
+		"grant removed": {
+			[]string{bobs, portGrant("alice@", "*")}, func(s *site, _ *tailnet.Peer) { s.setPolicy(bobs) }, false,
+		},
 		"node deleted under a wildcard": {[]string{portGrant("*", "*")}, func(s *site, alice *tailnet.Peer) {
 			check(s.t, s.tn.Client.DeleteNode(s.t.Context(), alice.ID))
 		}, false},
@@ -204,19 +232,25 @@ func TestRevocationEndsEveryKindOfStreamOfThatPeerAlone(t *testing.T) {
 			s := newSite(t, streamTargets(t)...)
 			s.envelope.ProbeInterval = new(envelope.Duration(0))
 			s.write()
-			alice, bob := s.peer("alice"), s.peer("bob")
+			alice := s.peer("alice")
+			bob := s.peer("bob")
 			s.setPolicy(c.before...)
 			var backends sockets
 			// Nothing that the stalled streams hold is worth waiting for.
 			r := s.start(backends.count, func(o *agent.Options) { o.DrainTimeout = time.Millisecond })
-			hers, his := openStreams(s, r, alice), openStreams(s, r, bob)
+			hers := openStreams(s, r, alice)
+			his := openStreams(s, r, bob)
 			hers.wantOpen(t)
 			his.wantOpen(t)
 			eventually(t, "all streams are open", func() bool { return backends.open.Load() == 2*streamsOfAPeer })
 
 			start := time.Now()
 			c.revoke(s, alice)
-			eventually(t, "her backend sockets are closed", func() bool { return backends.open.Load() <= streamsOfAPeer })
+			eventually(
+				t,
+				"her backend sockets are closed",
+				func() bool { return backends.open.Load() <= streamsOfAPeer },
+			)
 			t.Logf("the backend sockets were closed %s after the change was sent", time.Since(start))
 			if c.staysAPeer {
 				hers.wantReset(t)

@@ -130,7 +130,8 @@ func (s *site) certificate(leaf pki.Leaf) {
 
 // publish writes the envelope with new targets, and returns its digest.
 func (s *site) publish(targets ...envelope.Target) string {
-	s.envelope.Targets, s.envelope.TLS = targets, nil
+	s.envelope.Targets = targets
+	s.envelope.TLS = nil
 	for _, target := range targets {
 		if target.Mode == envelope.ModeHTTP {
 			s.envelope.TLS = &envelope.TLS{CertFile: "../tls/tls.crt", KeyFile: "../tls/tls.key"}
@@ -192,7 +193,13 @@ func (s *site) start(changes ...func(*agent.Options)) *running {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &running{t: s.t, address: listener.Addr().String(), log: new(logBuffer), terminate: cancel}
 	logger := slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	opts := agent.Options{ConfigFile: s.configFile(), StatusListener: listener, Logger: logger, Version: "test", DrainTimeout: patience}
+	opts := agent.Options{
+		ConfigFile:     s.configFile(),
+		StatusListener: listener,
+		Logger:         logger,
+		Version:        "test",
+		DrainTimeout:   patience,
+	}
 	for _, change := range changes {
 		change(&opts)
 	}
@@ -306,7 +313,9 @@ func (s *site) browser(peer *tailnet.Peer, r *running) *http.Client {
 
 func (s *site) browserAt(peer *tailnet.Peer, address string) *http.Client {
 	transport := &http.Transport{
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return peer.Dial(ctx, "tcp", address) },
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return peer.Dial(ctx, "tcp", address)
+		},
 		TLSClientConfig:   &tls.Config{RootCAs: s.ca.Pool()},
 		ForceAttemptHTTP2: true,
 	}

@@ -28,12 +28,14 @@ func emptySecret() *corev1.Secret {
 
 // inPods gives the site a state Secret and an account that may touch nothing else.
 func (s *site) inPods(server *apiserver.Server) (asPod func(uid string) func(*agent.Options)) {
-	t, kube := s.t, server.Client()
+	t := s.t
+	kube := server.Client()
 	account := &corev1.ServiceAccount{ObjectMeta: stateMeta}
 	for _, object := range []client.Object{
 		account, emptySecret(),
 		&rbacv1.Role{ObjectMeta: stateMeta, Rules: []rbacv1.PolicyRule{{
-			APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{stateMeta.Name}, Verbs: []string{"get", "patch"},
+			APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{stateMeta.Name},
+			Verbs: []string{"get", "patch"},
 		}}},
 		&rbacv1.RoleBinding{
 			ObjectMeta: stateMeta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: stateMeta.Name},
@@ -60,7 +62,8 @@ func TestPodsShareAStateSecretOneAtATime(t *testing.T) {
 	s := echoSite(t)
 	server := must(apiserver.Start(apiserver.Options{Kinds: []string{}}))(t)
 	t.Cleanup(func() { check(t, server.Stop()) })
-	kube, asPod := server.Client(), s.inPods(server)
+	kube := server.Client()
+	asPod := s.inPods(server)
 	secret := func() *corev1.Secret {
 		secret := &corev1.Secret{ObjectMeta: stateMeta}
 		check(t, kube.Get(t.Context(), client.ObjectKeyFromObject(secret), secret))
@@ -69,7 +72,8 @@ func TestPodsShareAStateSecretOneAtATime(t *testing.T) {
 
 	first := s.start(asPod("first"))
 	node := first.ready().Node
-	if got := secret(); len(got.Data) != 1 || got.Labels["owner"] == "" || got.Annotations["note"] == "" || len(got.OwnerReferences) != 1 {
+	if got := secret(); len(got.Data) != 1 || got.Labels["owner"] == "" || got.Annotations["note"] == "" ||
+		len(got.OwnerReferences) != 1 {
 		t.Fatalf("want the state saved and the rest untouched, got %d keys and %+v", len(got.Data), got.ObjectMeta)
 	}
 
@@ -86,7 +90,10 @@ func TestPodsShareAStateSecretOneAtATime(t *testing.T) {
 	// With a connection open, a drain would take its whole timeout.
 	peer := s.peer("alice")
 	wantBackend(t, dial(t, peer, second.reach(peer, 7)), "echo")
-	usurp := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"tsunaro.io/state-holder": "third"}}}`))
+	usurp := client.RawPatch(
+		types.MergePatchType,
+		[]byte(`{"metadata": {"annotations": {"tsunaro.io/state-holder": "third"}}}`),
+	)
 	check(t, kube.Patch(t.Context(), secret(), usurp))
 	if err := second.wait(); err == nil {
 		t.Error("an agent that lost its lease ends without an error")

@@ -23,7 +23,8 @@ func TestAHalfClosedClientReadsTheWholeReply(t *testing.T) {
 			_, _ = c.Write(request) // The client notices.
 		}
 	})))
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	r.reach(peer, 7)
 	request := bytes.Repeat([]byte(rand.Text()), 40_000)
 	for _, address := range r.status().Node.Addresses {
@@ -41,7 +42,8 @@ func TestABackendsResetReachesThePeerAsAReset(t *testing.T) {
 		_, _ = c.Read(make([]byte, 1)) // It only waits for the client.
 		_ = c.SetLinger(0)             // The client notices.
 	})))
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	conn := dial(t, peer, r.reach(peer, 7))
 	must(conn.Write([]byte("x")))(t)
 	if _, err := io.ReadAll(conn); err == nil || !strings.Contains(err.Error(), "reset") {
@@ -51,7 +53,8 @@ func TestABackendsResetReachesThePeerAsAReset(t *testing.T) {
 
 func TestUnlistedPortsNeverReachTheHostsLoopback(t *testing.T) {
 	s := newSite(t, tcpTarget("echo", 7, lineBackend(t, "echo")))
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	listed := r.reach(peer, 7)
 	for _, address := range r.status().Node.Addresses {
 		wantRefused(t, peer, netip.AddrPortFrom(address, netip.MustParseAddrPort(r.address).Port()).String())
@@ -70,15 +73,32 @@ func TestUnlistedPortsNeverReachTheHostsLoopback(t *testing.T) {
 }
 
 func TestPortsChangeOnReloadWithoutDroppingOtherConnections(t *testing.T) {
-	one, two := lineBackend(t, "one"), lineBackend(t, "two")
-	s := newSite(t, tcpTarget("kept", 1, one), tcpTarget("repointed", 2, one), tcpTarget("removed", 3, one), tcpTarget("web", 443, one))
-	r, peer := s.start(func(o *agent.Options) { o.DrainTimeout = time.Second }), s.peer("alice")
-	kept, repointed, removed := dial(t, peer, r.reach(peer, 1)), dial(t, peer, r.at(2)), dial(t, peer, r.at(3))
+	one := lineBackend(t, "one")
+	two := lineBackend(t, "two")
+	s := newSite(
+		t,
+		tcpTarget("kept", 1, one),
+		tcpTarget("repointed", 2, one),
+		tcpTarget("removed", 3, one),
+		tcpTarget("web", 443, one),
+	)
+	r := s.start(func(o *agent.Options) { o.DrainTimeout = time.Second })
+	peer := s.peer("alice")
+	kept := dial(t, peer, r.reach(peer, 1))
+	repointed := dial(t, peer, r.at(2))
+	removed := dial(t, peer, r.at(3))
 	for _, conn := range []net.Conn{kept, repointed, removed} {
 		wantBackend(t, conn, "one")
 	}
 
-	r.serves(s.publish(tcpTarget("added", 4, two), tcpTarget("repointed", 2, two), tcpTarget("kept", 1, one), newWebBackend(t, nil).target()))
+	r.serves(
+		s.publish(
+			tcpTarget("added", 4, two),
+			tcpTarget("repointed", 2, two),
+			tcpTarget("kept", 1, one),
+			newWebBackend(t, nil).target(),
+		),
+	)
 	wantRefused(t, peer, r.at(3))
 	wantBackend(t, dial(t, peer, r.at(2)), "two")
 	wantBackend(t, dial(t, peer, r.at(4)), "two")
@@ -109,19 +129,24 @@ func TestAStalledTargetDelaysNoOther(t *testing.T) {
 		}
 	})
 	peer := s.peer("alice")
-	healthy, dead := r.reach(peer, 2), r.at(1)
+	healthy := r.reach(peer, 2)
+	dead := r.at(1)
 	for range dials {
 		dial(t, peer, dead)
 	}
 	eventually(t, "all dials are pending", func() bool { return pending.Load() >= dials })
 	wantBackend(t, dial(t, peer, healthy), "healthy")
-	r.await("the healthy target is probed", func(s envelope.Status) bool { return s.Targets[1].Probe == envelope.ProbeReachable })
+	r.await(
+		"the healthy target is probed",
+		func(s envelope.Status) bool { return s.Targets[1].Probe == envelope.ProbeReachable },
+	)
 }
 
 func TestAFailedConnectionBringsTheProbeForward(t *testing.T) {
 	backend := newWebBackend(t, nil)
 	s := newSite(t, tcpTarget("db", 7, backend.Listener.Addr().String()))
-	r, peer := s.start(), s.peer("alice")
+	r := s.start()
+	peer := s.peer("alice")
 	address := r.reach(peer, 7)
 	r.probed(envelope.ProbeReachable)
 	backend.Close()
@@ -144,7 +169,8 @@ func TestADrainDeliversWhatIsStillInTheSendBuffer(t *testing.T) {
 		}
 	})))
 	accessLog := new(logBuffer)
-	r, peer := s.start(withAccessLog(accessLog)), s.peer("alice")
+	r := s.start(withAccessLog(accessLog))
+	peer := s.peer("alice")
 	conn := dial(t, peer, r.reach(peer, 7))
 	must(conn.Write([]byte("x")))(t)
 	check(t, conn.(interface{ CloseWrite() error }).CloseWrite())
@@ -158,7 +184,8 @@ func TestADrainDeliversWhatIsStillInTheSendBuffer(t *testing.T) {
 	r.terminate()
 	for buffer := make([]byte, 32<<10); ; time.Sleep(20 * time.Millisecond) { // a slow reader
 		n, err := conn.Read(buffer)
-		if got += n; errors.Is(err, io.EOF) {
+		got += n
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		check(t, err)
@@ -171,7 +198,8 @@ func TestADrainDeliversWhatIsStillInTheSendBuffer(t *testing.T) {
 
 func TestADrainCutsWhatOutlastsIt(t *testing.T) {
 	s := newSite(t, tcpTarget("db", 7, lineBackend(t, "db")))
-	r, peer := s.start(func(o *agent.Options) { o.DrainTimeout = 300 * time.Millisecond }), s.peer("alice")
+	r := s.start(func(o *agent.Options) { o.DrainTimeout = 300 * time.Millisecond })
+	peer := s.peer("alice")
 	conn := dial(t, peer, r.reach(peer, 7))
 	wantBackend(t, conn, "db")
 	r.stop()

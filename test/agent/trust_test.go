@@ -40,7 +40,8 @@ func (s *site) frontControl(ca *pki.CA) {
 }
 
 func TestTheCAOfControlAndRelayFollowsItsFile(t *testing.T) {
-	s, ca := echoSite(t), pki.NewCA("control")
+	s := echoSite(t)
+	ca := pki.NewCA("control")
 	s.frontControl(ca)
 	s.envelope.Node.CAFile = "../control/ca.crt"
 	s.write()
@@ -62,10 +63,18 @@ func TestTheCAOfControlAndRelayFollowsItsFile(t *testing.T) {
 	wantBackend(t, conn, "echo")
 
 	s.controlCA(s.tn.CAPEM)
-	eventually(t, "the bundle is loaded", func() bool { return strings.Contains(r.log.String(), envelope.Digest(s.tn.CAPEM)) })
+	eventually(
+		t,
+		"the bundle is loaded",
+		func() bool { return strings.Contains(r.log.String(), envelope.Digest(s.tn.CAPEM)) },
+	)
 	wantBackend(t, conn, "echo")
 	s.controlCA([]byte("nonsense"))
-	eventually(t, "the bundle is refused", func() bool { return strings.Contains(r.log.String(), "the last good CA stays") })
+	eventually(
+		t,
+		"the bundle is refused",
+		func() bool { return strings.Contains(r.log.String(), "the last good CA stays") },
+	)
 	wantBackend(t, conn, "echo")
 }
 

@@ -18,7 +18,8 @@ import (
 func TestOnlyPeersThatThePolicyAllowsAreServed(t *testing.T) {
 	backend := newWebBackend(t, nil)
 	s := newSite(t, backend.target(), tcpTarget("lobby", 7, lineBackend(t, "lobby")))
-	alice, bob := s.peer("alice"), s.peer("bob")
+	alice := s.peer("alice")
+	bob := s.peer("bob")
 	check(t, s.tn.SetPolicy(t.Context(), `{
 		"tagOwners": {"tag:web": []},
 		"acls": [
@@ -78,7 +79,11 @@ func load(t *testing.T, client *http.Client) (more func(), stop func() []string)
 		goal := done.Load() + 40
 		eventually(t, "more requests are done", func() bool { return done.Load() >= goal })
 	}
-	return more, func() []string { cancel(); wg.Wait(); return failures }
+	return more, func() []string {
+		cancel()
+		wg.Wait()
+		return failures
+	}
 }
 
 func (r *running) trusts(digest string) {
@@ -96,7 +101,8 @@ func (r *running) probed(want envelope.Probe) envelope.Status {
 }
 
 func TestBackendCARotatesUnderLoadWithNoFailure(t *testing.T) {
-	a, b := pki.NewCA("A"), pki.NewCA("B")
+	a := pki.NewCA("A")
+	b := pki.NewCA("B")
 	backend := newWebBackend(t, new(a.Issue(backendName)))
 	s := newSite(t, backend.verifiedTarget())
 	s.bundle(a.PEM())
@@ -120,7 +126,8 @@ func TestBackendCARotatesUnderLoadWithNoFailure(t *testing.T) {
 }
 
 func TestAfterASwapOnlyTheNewCAIsTrusted(t *testing.T) {
-	a, b := pki.NewCA("A"), pki.NewCA("B")
+	a := pki.NewCA("A")
+	b := pki.NewCA("B")
 	backend := newWebBackend(t, new(a.Issue(backendName)))
 	s := newSite(t, backend.verifiedTarget())
 	s.bundle(a.PEM())
@@ -163,7 +170,10 @@ func TestAnUnusableBundleFailsClosedAndAGoodOneHeals(t *testing.T) {
 		func() { s.project("backend-ca", nil) },
 	} {
 		spoil()
-		status := r.await("the agent is not ready", func(s envelope.Status) bool { return !s.Ready && s.Targets[0].CABundle.Error != "" })
+		status := r.await(
+			"the agent is not ready",
+			func(s envelope.Status) bool { return !s.Ready && s.Targets[0].CABundle.Error != "" },
+		)
 		wantText(t, status.NotReady, "target web")
 		r.wantCode("/readyz", http.StatusServiceUnavailable)
 		r.wantCode("/healthz", http.StatusOK)
@@ -176,7 +186,8 @@ func TestAnUnusableBundleFailsClosedAndAGoodOneHeals(t *testing.T) {
 }
 
 func TestABackendThatCannotProveItselfGetsNoRequest(t *testing.T) {
-	ca, now := pki.NewCA("A"), time.Now()
+	ca := pki.NewCA("A")
+	now := time.Now()
 	s := newSite(t, newWebBackend(t, new(ca.Issue(backendName))).verifiedTarget())
 	s.bundle(ca.PEM())
 	r := s.start()
@@ -223,7 +234,10 @@ func TestTheCertificateFollowsItsFiles(t *testing.T) {
 	for range 3 {
 		leaf = s.ca.Issue(webName)
 		s.certificate(leaf)
-		r.await("the certificate is in use", func(s envelope.Status) bool { return s.Certificate.Digest == envelope.Digest(leaf.CertPEM) })
+		r.await(
+			"the certificate is in use",
+			func(s envelope.Status) bool { return s.Certificate.Digest == envelope.Digest(leaf.CertPEM) },
+		)
 		wantServed(leaf)
 	}
 	s.certificate(pki.Leaf{CertPEM: s.ca.Issue(webName).CertPEM, KeyPEM: leaf.KeyPEM})
@@ -241,7 +255,11 @@ func TestABadEnvelopeOnReloadLeavesTheLastGoodOneServing(t *testing.T) {
 
 	// Each would also move the port, were any of it applied.
 	moved := strings.Replace(good, `"port": 443`, `"port": 8443`, 1)
-	gateway := envelope.Envelope{Node: s.envelope.Node, Markers: s.envelope.Markers, Gateway: &envelope.Gateway{DNS: &envelope.DNS{Zone: "example.test"}}}
+	gateway := envelope.Envelope{
+		Node:    s.envelope.Node,
+		Markers: s.envelope.Markers,
+		Gateway: &envelope.Gateway{DNS: &envelope.DNS{Zone: "example.test"}},
+	}
 	for cause, content := range map[string]string{
 		"version: 99 is newer":                 strings.Replace(moved, `"version": 1`, `"version": 99`, 1),
 		"targets[0].colour: unknown field":     strings.Replace(moved, `"mode"`, `"colour": "red", "mode"`, 1),
@@ -253,7 +271,10 @@ func TestABadEnvelopeOnReloadLeavesTheLastGoodOneServing(t *testing.T) {
 		"empty":                                "",
 	} {
 		rejected := s.writeRaw([]byte(content))
-		status := r.await("the envelope is refused", func(s envelope.Status) bool { return s.Envelope.RejectedDigest == rejected })
+		status := r.await(
+			"the envelope is refused",
+			func(s envelope.Status) bool { return s.Envelope.RejectedDigest == rejected },
+		)
 		wantText(t, status.Envelope.Error, cause)
 		if status.Envelope.Digest != digest || !status.Ready {
 			t.Errorf("after %q: %+v", cause, status)

@@ -74,7 +74,8 @@ var load = sync.OnceValues(func() (graph, error) {
 	if err := dependOnSources(); err != nil {
 		return nil, err
 	}
-	listed, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	listed, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").
+		Output()
 	imports := graph{}
 	for line := range strings.Lines(string(listed)) {
 		paths := strings.Fields(line)
@@ -95,7 +96,10 @@ func moduleGraph(t *testing.T) graph {
 }
 
 func within(path string, roots ...string) bool {
-	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })
+	return slices.ContainsFunc(
+		roots,
+		func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") },
+	)
 }
 
 func (r rule) forbids(path string) bool {
@@ -130,7 +134,10 @@ func (r rule) breaches(imports graph) []string {
 }
 
 func (r rule) packages(imports graph) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(imports)), func(path string) bool { return !within(path, module+r.folder) })
+	return slices.DeleteFunc(
+		slices.Sorted(maps.Keys(imports)),
+		func(path string) bool { return !within(path, module+r.folder) },
+	)
 }
 
 func TestImportsGoOneWay(t *testing.T) {

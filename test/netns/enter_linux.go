@@ -50,7 +50,9 @@ func Rerun(env ...string) (int, error) {
 	}
 	cmd := exec.Command(self, os.Args[1:]...)
 	cmd.Env = append(append(os.Environ(), env...), outerVariable+"="+outer)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 
 	signals := make(chan os.Signal, 1)

@@ -34,7 +34,20 @@ type Link struct {
 func Join(t testing.TB, a, b End) Link {
 	t.Helper()
 	link := Link{Name: fmt.Sprintf("v%d-%d", os.Getpid(), links.Add(1)), ends: [2]End{a, b}}
-	a.namespace.IP(t, "link", "add", "name", link.Name, "type", "veth", "peer", "name", link.Name, "netns", b.namespace.path())
+	a.namespace.IP(
+		t,
+		"link",
+		"add",
+		"name",
+		link.Name,
+		"type",
+		"veth",
+		"peer",
+		"name",
+		link.Name,
+		"netns",
+		b.namespace.path(),
+	)
 	// The kernel removes a namespace's links only some time later, and the next test may want the addresses.
 	t.Cleanup(func() { _ = a.namespace.Command("ip", "link", "delete", link.Name).Run() })
 	for _, end := range link.ends {

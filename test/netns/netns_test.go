@@ -30,7 +30,9 @@ func TestTheProcessHasNoRouteOut(t *testing.T) {
 }
 
 func TestHostsReachEachOtherThroughARouter(t *testing.T) {
-	self, router, far := netns.Self(t), netns.New(t), netns.New(t)
+	self := netns.Self(t)
+	router := netns.New(t)
+	far := netns.New(t)
 	netns.Join(t, self.End("192.0.2.1/24"), router.End("192.0.2.2/24"))
 	link := netns.Join(t, router.End("198.51.100.1/24"), far.End("198.51.100.2/24"))
 	link.SetMTU(t, 1280)

@@ -84,8 +84,11 @@ func (ca *CA) IssueBetween(notBefore, notAfter time.Time, names ...string) Leaf 
 	}
 	key := newKey()
 	leaf := Leaf{
-		CertPEM: encode("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template, ca.cert, &key.PublicKey, ca.key))),
-		KeyPEM:  encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))),
+		CertPEM: encode(
+			"CERTIFICATE",
+			must(x509.CreateCertificate(rand.Reader, template, ca.cert, &key.PublicKey, ca.key)),
+		),
+		KeyPEM: encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))),
 	}
 	leaf.TLS = must(tls.X509KeyPair(leaf.CertPEM, leaf.KeyPEM))
 	return leaf

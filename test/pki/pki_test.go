@@ -9,7 +9,8 @@ import (
 )
 
 func TestLeafVerifiesOnlyForItsNamesDatesAndAuthority(t *testing.T) {
-	ca, now := pki.NewCA("a"), time.Now()
+	ca := pki.NewCA("a")
+	now := time.Now()
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(ca.PEM()) || !roots.Equal(ca.Pool()) {
 		t.Fatal("PEM and Pool hold different certificates")

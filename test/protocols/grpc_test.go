@@ -69,7 +69,10 @@ func (service) UnaryCall(ctx context.Context, req *pb.SimpleRequest) (*pb.Simple
 	return &pb.SimpleResponse{Payload: req.Payload}, grpc.SetTrailer(ctx, metadata.MD{"logins": logins})
 }
 
-func (service) StreamingOutputCall(req *pb.StreamingOutputCallRequest, stream pb.TestService_StreamingOutputCallServer) error {
+func (service) StreamingOutputCall(
+	req *pb.StreamingOutputCallRequest,
+	stream pb.TestService_StreamingOutputCallServer,
+) error {
 	for _, response := range req.ResponseParameters {
 		if err := stream.Send(&pb.StreamingOutputCallResponse{Payload: payload(response.Size)}); err != nil {
 			return err
@@ -115,7 +118,9 @@ type rpc struct {
 }
 
 func newRPC(t *testing.T, secured bool) rpc {
-	ca, back, front := pki.NewCA("test"), listen(t, "127.0.0.1:0"), listen(t, "127.0.0.1:0")
+	ca := pki.NewCA("test")
+	back := listen(t, "127.0.0.1:0")
+	front := listen(t, "127.0.0.1:0")
 	leaf := ca.Issue(host)
 	backend := envelope.Backend{Address: back.Addr().String(), HTTP2: true}
 	var options []grpc.ServerOption
@@ -134,9 +139,15 @@ func newRPC(t *testing.T, secured bool) rpc {
 	)
 	check(t, cert.Update(proxy.File{Content: leaf.CertPEM}, proxy.File{Content: leaf.KeyPEM}, nil))
 	caller.Store(access.NewCaller(access.Identity{Login: "user@example.test"}, []string{"rpc"}))
-	web := httpproxy.NewServer(httpproxy.Options{Certificate: &cert, Identify: func(netip.Addr) *access.Caller { return caller.Load() }})
-	web.Update([]envelope.Target{{Name: "rpc", Mode: envelope.ModeHTTP, Backend: backend, Restricted: true, IdentityHeaders: true}},
-		map[string]proxy.File{"ca.pem": {Content: ca.PEM()}})
+	web := httpproxy.NewServer(
+		httpproxy.Options{Certificate: &cert, Identify: func(netip.Addr) *access.Caller { return caller.Load() }},
+	)
+	web.Update(
+		[]envelope.Target{
+			{Name: "rpc", Mode: envelope.ModeHTTP, Backend: backend, Restricted: true, IdentityHeaders: true},
+		},
+		map[string]proxy.File{"ca.pem": {Content: ca.PEM()}},
+	)
 	go func() { _ = web.Serve(front) }()
 	t.Cleanup(func() { _ = web.Shutdown(t.Context()) })
 
@@ -146,7 +157,10 @@ func newRPC(t *testing.T, secured bool) rpc {
 	t.Cleanup(func() { conn.Close() })
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	return rpc{pb.NewTestServiceClient(conn), ctx, func() { caller.Store(nil); web.Recheck() }}
+	return rpc{pb.NewTestServiceClient(conn), ctx, func() {
+		caller.Store(nil)
+		web.Recheck()
+	}}
 }
 
 func TestGRPC(t *testing.T) {
@@ -236,7 +250,8 @@ func (c rpc) errorWithNoBody(t *testing.T) {
 	var trailer metadata.MD
 	_, err := c.EmptyCall(c.ctx, &pb.Empty{}, grpc.Trailer(&trailer))
 	expectCode(t, err, codes.NotFound)
-	if status.Convert(err).Message() != "no café" || !slices.Equal(trailer["why-bin"], []string{"\x00\xff"}) || trailer["content-length"] != nil {
+	if status.Convert(err).Message() != "no café" || !slices.Equal(trailer["why-bin"], []string{"\x00\xff"}) ||
+		trailer["content-length"] != nil {
 		t.Errorf("got %v with the trailer %q", err, trailer)
 	}
 }

@@ -61,7 +61,8 @@ func startHAProxy(t *testing.T, greeter string) (addresses []string, log io.Read
 		check(t, err)
 		defer file.Close()
 		defer l.Close()
-		addresses, cmd.ExtraFiles = append(addresses, l.Addr().String()), append(cmd.ExtraFiles, file)
+		addresses = append(addresses, l.Addr().String())
+		cmd.ExtraFiles = append(cmd.ExtraFiles, file)
 	}
 	stdout, err := cmd.StdoutPipe()
 	check(t, err)
@@ -75,9 +76,12 @@ func startHAProxy(t *testing.T, greeter string) (addresses []string, log io.Read
 // dialThrough connects to backend through a forwarder that listens on front.
 func dialThrough(t *testing.T, front, backend string) net.Conn {
 	l := listen(t, front)
-	f := tcpproxy.NewForwarder(proxy.Destination{ProxyProtocol: true, Dial: func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", backend)
-	}}, tcpproxy.Options{})
+	f := tcpproxy.NewForwarder(
+		proxy.Destination{ProxyProtocol: true, Dial: func(ctx context.Context) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", backend)
+		}},
+		tcpproxy.Options{},
+	)
 	go func() { _ = f.Serve(l) }()
 	t.Cleanup(func() { _ = f.Shutdown(t.Context()) })
 	c, err := net.Dial("tcp", l.Addr().String())
@@ -110,7 +114,8 @@ func TestHAProxyUnderstandsThePROXYHeader(t *testing.T) {
 			fmt.Fprint(c, "GET / HTTP/1.1\r\nHost: example.test\r\n\r\n")
 			resp, err := http.ReadResponse(bufio.NewReader(c), nil)
 			check(t, err)
-			src, dst := c.LocalAddr().(*net.TCPAddr), c.RemoteAddr().(*net.TCPAddr)
+			src := c.LocalAddr().(*net.TCPAddr)
+			dst := c.RemoteAddr().(*net.TCPAddr)
 			expectLine(t, resp.Body, fmt.Sprintf("%s %d %s %d", src.IP, src.Port, dst.IP, dst.Port))
 		})
 	}
@@ -118,7 +123,11 @@ func TestHAProxyUnderstandsThePROXYHeader(t *testing.T) {
 		expectLine(t, dialThrough(t, "127.0.0.1:0", addresses[1]), "220 ready\n")
 	})
 	t.Run("the probe is no error", func(t *testing.T) {
-		if outcome, err := tcpproxy.ProbeProxyProtocol(t.Context(), nil, addresses[2]); outcome != envelope.ProbeReachable {
+		if outcome, err := tcpproxy.ProbeProxyProtocol(
+			t.Context(),
+			nil,
+			addresses[2],
+		); outcome != envelope.ProbeReachable {
 			t.Fatalf("the probe gave %s: %v", outcome, err)
 		}
 		expectLine(t, log, "error 0\n")

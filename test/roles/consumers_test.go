@@ -64,7 +64,8 @@ func (g guarded) call(network, from string) net.Conn {
 // open returns a connection and a flow that work.
 func (g guarded) open(from string) (tcp, udp net.Conn) {
 	g.t.Helper()
-	tcp, udp = g.call("tcp", from), g.call("udp", from)
+	tcp = g.call("tcp", from)
+	udp = g.call("udp", from)
 	check(g.t, roundTrip(tcp, 10))
 	eventually(g.t, func() error { return datagramTrip(udp) })
 	return tcp, udp
@@ -96,7 +97,8 @@ func TestAnEgressAdmitsOnlyItsConsumersPodsAndHoldsANewOnesFirstCall(t *testing.
 	}
 
 	g.pods.Put(podapi.Pod("shop", "new"))
-	tcp, udp := g.call("tcp", newPod), g.call("udp", newPod)
+	tcp := g.call("tcp", newPod)
+	udp := g.call("udp", newPod)
 	must(udp.Write([]byte("only once")))
 	// Calls are read in turn, so the new Pod's are held once these are through.
 	g.open(shopPod)

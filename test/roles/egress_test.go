@@ -77,8 +77,12 @@ func host(a netip.Addr) netip.Prefix { return netip.PrefixFrom(a, a.BitLen()) }
 
 func TestEgressReachesAddressesAndNames(t *testing.T) {
 	t.Parallel()
-	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll), SplitDNS: map[string][]string{"corp.test": {dnsAddress}}})
-	db, evil := joinServer(t, tn, "db", "tag:db"), joinServer(t, tn, "evil", "tag:ingress-evil")
+	tn := tailnet.New(
+		t,
+		tailnet.Options{Policy: policy(allowAll), SplitDNS: map[string][]string{"corp.test": {dnsAddress}}},
+	)
+	db := joinServer(t, tn, "db", "tag:db")
+	evil := joinServer(t, tn, "evil", "tag:ingress-evil")
 	start(t, tn, nameServer(envelope.DNS{Records: []envelope.Record{
 		{Name: "alias.corp.test", Target: "db.tailnet.test"},
 		{Name: "trap.corp.test", Address: evil.IPv6},
@@ -111,7 +115,11 @@ func TestEgressReachesAddressesAndNames(t *testing.T) {
 	a.awaitTarget("late", envelope.ProbeReachable)
 	check(t, halfClose(dialLocal(t, a.listenOf("late"))))
 
-	if got := a.expectClosed("closed", envelope.ProbeUnreachable); got.Route != lan4 || !strings.Contains(got.Message, "refused") {
+	if got := a.expectClosed(
+		"closed",
+		envelope.ProbeUnreachable,
+	); got.Route != lan4 ||
+		!strings.Contains(got.Message, "refused") {
 		t.Errorf("got %+v", got)
 	}
 	a.expectClosed("unknown", envelope.ProbeNameUnresolved)
@@ -129,7 +137,10 @@ func TestEgressReachesAddressesAndNames(t *testing.T) {
 
 func TestEgressNeverUsesTheHostsNetworkOrAnExitNode(t *testing.T) {
 	t.Parallel()
-	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll), SplitDNS: map[string][]string{"corp.test": {"127.0.0.1"}}})
+	tn := tailnet.New(
+		t,
+		tailnet.Options{Policy: policy(allowAll), SplitDNS: map[string][]string{"corp.test": {"127.0.0.1"}}},
+	)
 	var reached atomic.Int32
 	bait := netip.MustParseAddrPort(serve(t, must(net.Listen("tcp", "127.0.0.1:0")), func(net.Conn) { reached.Add(1) }))
 	exit := joinServer(t, tn, "exit", "tag:gateway")
@@ -149,7 +160,13 @@ func TestEgressNeverUsesTheHostsNetworkOrAnExitNode(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	a.expectClosed("name", envelope.ProbeNameUnresolved)
-	if got := a.expectClosed("resolver", envelope.ProbeNameUnresolved); !strings.Contains(got.Message, "offers a route") {
+	if got := a.expectClosed(
+		"resolver",
+		envelope.ProbeNameUnresolved,
+	); !strings.Contains(
+		got.Message,
+		"offers a route",
+	) {
 		t.Errorf("got %+v", got)
 	}
 	if n := reached.Load(); n > 0 {
@@ -160,7 +177,17 @@ func TestEgressNeverUsesTheHostsNetworkOrAnExitNode(t *testing.T) {
 func TestEgressDiagnosisFollowsTheNetmap(t *testing.T) {
 	t.Parallel()
 	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
-	a := start(t, tn, egress(t, envelope.EgressTarget{Name: "nas", Address: "10.20.0.7"}, envelope.EgressTarget{Name: "db", Address: "db"}), nil, nil)
+	a := start(
+		t,
+		tn,
+		egress(
+			t,
+			envelope.EgressTarget{Name: "nas", Address: "10.20.0.7"},
+			envelope.EgressTarget{Name: "db", Address: "db"},
+		),
+		nil,
+		nil,
+	)
 	a.expectClosed("nas", envelope.ProbeNoRoute)
 	a.expectClosed("db", envelope.ProbeNameUnresolved)
 
@@ -183,9 +210,20 @@ func TestEgressReloadsTargetsAndDrains(t *testing.T) {
 	t.Parallel()
 	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
 	db := joinServer(t, tn, "db", "tag:db")
-	a := start(t, tn, egress(t, envelope.EgressTarget{Name: "stays", Address: "db"}, envelope.EgressTarget{Name: "goes", Address: "db"}), nil, nil)
+	a := start(
+		t,
+		tn,
+		egress(
+			t,
+			envelope.EgressTarget{Name: "stays", Address: "db"},
+			envelope.EgressTarget{Name: "goes", Address: "db"},
+		),
+		nil,
+		nil,
+	)
 	a.awaitTarget("stays", envelope.ProbeReachable)
-	stays, gone := dialLocal(t, a.listenOf("stays")), a.listenOf("goes")
+	stays := dialLocal(t, a.listenOf("stays"))
+	gone := a.listenOf("goes")
 	check(t, roundTrip(stays, 10))
 
 	taken := must(net.Listen("tcp", freeAddress(t)))
@@ -226,8 +264,14 @@ func TestStalledDialsHoldUpNoHealthyTarget(t *testing.T) {
 	// The policy drops what goes to any other port.
 	tn := tailnet.New(t, tailnet.Options{Policy: policy(grant("tag:egress", "tag:db", "tcp:7"))})
 	db := joinServer(t, tn, "db", "tag:db")
-	a := start(t, tn, egress(t,
-		envelope.EgressTarget{Name: "healthy", Address: "db"}, envelope.EgressTarget{Name: "stalled", Address: "db", Port: latePort}), nil, nil)
+	a := start(t, tn, egress(
+		t,
+		envelope.EgressTarget{
+			Name:    "healthy",
+			Address: "db",
+		},
+		envelope.EgressTarget{Name: "stalled", Address: "db", Port: latePort},
+	), nil, nil)
 	a.awaitTarget("healthy", envelope.ProbeReachable)
 	var ended atomic.Int32
 	var stalled sync.WaitGroup
@@ -256,7 +300,8 @@ func TestEgressRejoinsWithTheRenewedKeyOnlyWhenExpired(t *testing.T) {
 	start(t, tn, router(lan4), newSite(t).dial, nil)
 	a := start(t, tn, egress(t, envelope.EgressTarget{Name: "nas", Address: "10.20.0.7"}), nil, nil)
 	a.awaitTarget("nas", envelope.ProbeReachable)
-	first, conn := a.status().Node.ID, dialLocal(t, a.listenOf("nas"))
+	first := a.status().Node.ID
+	conn := dialLocal(t, a.listenOf("nas"))
 
 	a.files["key"] = []byte(egressKey(t, tn).Secret)
 	a.envelope.ProbeInterval = new(envelope.Duration(patience))

@@ -13,7 +13,8 @@ import (
 
 func TestEgressForwardsUDPThroughTheTailnetOrNotAtAll(t *testing.T) {
 	t.Parallel()
-	tn, hosts := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)}), newSite(t)
+	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
+	hosts := newSite(t)
 	start(t, tn, router(lan4), hosts.dial, nil)
 	local := netip.MustParseAddrPort(serveDatagrams(t))
 	e := egress(t,
@@ -48,7 +49,8 @@ func TestEgressForwardsUDPThroughTheTailnetOrNotAtAll(t *testing.T) {
 	})
 	r.awaitMetric(`tailmoor_udp_flows_total{result="ended",target="routed"} 1`)
 
-	listen, routed := r.listenOf("routed"), r.envelope.Egress.Targets[0]
+	listen := r.listenOf("routed")
+	routed := r.envelope.Egress.Targets[0]
 	r.envelope.Egress.Targets = slices.Delete(r.envelope.Egress.Targets, 0, 1)
 	r.reload()
 	must(net.ListenPacket("udp", listen)).Close()

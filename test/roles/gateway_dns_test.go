@@ -19,7 +19,9 @@ import (
 const dnsAddress = "10.53.0.53"
 
 func nameServer(config envelope.DNS, routes ...netip.Prefix) envelope.Envelope {
-	config.Zone, config.HostsFile, config.Addresses = "corp.test", "hosts", []netip.Addr{addr(dnsAddress)}
+	config.Zone = "corp.test"
+	config.HostsFile = "hosts"
+	config.Addresses = []netip.Addr{addr(dnsAddress)}
 	return envelope.Envelope{Gateway: &envelope.Gateway{Routes: append(routes, prefix(dnsAddress+"/32")), DNS: &config}}
 }
 
@@ -40,7 +42,10 @@ func expectAnswer(t *testing.T, peer *tailnet.Peer, server, name, want string) {
 			}
 			defer conn.Close()
 			client := dns.Client{Timeout: 3 * time.Second}
-			reply, _, err := client.ExchangeWithConn(new(dns.Msg).SetQuestion(name+".", dns.TypeA), &dns.Conn{Conn: conn})
+			reply, _, err := client.ExchangeWithConn(
+				new(dns.Msg).SetQuestion(name+".", dns.TypeA),
+				&dns.Conn{Conn: conn},
+			)
 			if err != nil {
 				return err
 			}
@@ -71,7 +76,9 @@ func serveUpstream(t *testing.T, hosts *site) {
 
 func TestGatewayAnswersPeersAndPodsEachTheirView(t *testing.T) {
 	t.Parallel()
-	tn, hosts, local := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)}), newSite(t), freeAddress(t)
+	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
+	hosts := newSite(t)
+	local := freeAddress(t)
 	serveUpstream(t, hosts)
 	client := join(t, tn, "client", "tag:client")
 	gateway := start(t, tn, nameServer(envelope.DNS{
@@ -86,9 +93,12 @@ func TestGatewayAnswersPeersAndPodsEachTheirView(t *testing.T) {
 		expectAnswer(t, client, server, "nas.lan.test", "10.20.0.7")
 	}
 	expectAnswer(t, nil, local, "erp.corp.test", "10.96.0.1")
-	gateway.awaitMetric(`tailmoor_dns_queries_total{client="local",protocol="tcp",rcode="NOERROR",source="zone",zone="corp.test"} 1`)
+	gateway.awaitMetric(
+		`tailmoor_dns_queries_total{client="local",protocol="tcp",rcode="NOERROR",source="zone",zone="corp.test"} 1`,
+	)
 	eventually(t, func() error { return ping(t, client, dnsAddress, 3*time.Second) })
-	if hosts.wasDialed("udp", dnsAddress+":53") || hosts.wasDialed("tcp", dnsAddress+":53") || hosts.wasDialed("ping", dnsAddress) {
+	if hosts.wasDialed("udp", dnsAddress+":53") || hosts.wasDialed("tcp", dnsAddress+":53") ||
+		hosts.wasDialed("ping", dnsAddress) {
 		t.Error("the DNS address was dialled on the host's network")
 	}
 
@@ -96,7 +106,10 @@ func TestGatewayAnswersPeersAndPodsEachTheirView(t *testing.T) {
 	gateway.envelope.Gateway.DNS.Listen = taken.LocalAddr().String()
 	gateway.envelope.Gateway.DNS.WildcardAddress = addr("10.9.9.9")
 	gateway.write()
-	gateway.await("the refusal", func(s envelope.Status) bool { return strings.Contains(s.Envelope.Error, "gateway.dns.listen") })
+	gateway.await(
+		"the refusal",
+		func(s envelope.Status) bool { return strings.Contains(s.Envelope.Error, "gateway.dns.listen") },
+	)
 	expectAnswer(t, nil, local, "any.corp.test", "NXDOMAIN")
 	taken.Close()
 	gateway.reload()
@@ -109,7 +122,8 @@ func TestGatewayAnswersPeersAndPodsEachTheirView(t *testing.T) {
 
 func TestGatewayReloadsHostsAndKeepsTheLastGood(t *testing.T) {
 	t.Parallel()
-	tn, local := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)}), freeAddress(t)
+	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
+	local := freeAddress(t)
 	gateway := start(t, tn, nameServer(envelope.DNS{Listen: local}), newSite(t).dial, nil)
 	if s := gateway.status(); s.Ready || s.Gateway.DNSServing || !strings.Contains(s.NotReady, "hosts") {
 		t.Errorf("without its hosts file the gateway reports %+v, %+v", s, s.Gateway)
@@ -128,7 +142,8 @@ func TestGatewayReloadsHostsAndKeepsTheLastGood(t *testing.T) {
 	}
 	bad := offer("\nshop.corp.test 100.64.0.4\n")
 	s := gateway.await("the refusal", func(s envelope.Status) bool { return s.Gateway.Hosts.RejectedDigest == bad })
-	if hosts := s.Gateway.Hosts; hosts.Digest != good || !strings.Contains(hosts.Error, "line 2") || !s.Ready || !s.Gateway.DNSServing {
+	if hosts := s.Gateway.Hosts; hosts.Digest != good || !strings.Contains(hosts.Error, "line 2") || !s.Ready ||
+		!s.Gateway.DNSServing {
 		t.Errorf("got %+v, ready %t", hosts, s.Ready)
 	}
 	expectAnswer(t, nil, local, "shop.corp.test", "100.64.0.3")
@@ -142,14 +157,23 @@ func TestGatewayReloadsHostsAndKeepsTheLastGood(t *testing.T) {
 	expectAnswer(t, nil, local, "other.corp.test", "NXDOMAIN")
 
 	empty := offer("")
-	gateway.await("the recovery", func(s envelope.Status) bool { return *s.Gateway.Hosts == envelope.FileStatus{Digest: empty} })
+	gateway.await(
+		"the recovery",
+		func(s envelope.Status) bool { return *s.Gateway.Hosts == envelope.FileStatus{Digest: empty} },
+	)
 	expectAnswer(t, nil, local, "shop.corp.test", "NXDOMAIN")
 }
 
 func TestGatewayReportsSplitDNSAndWhetherPort53IsGranted(t *testing.T) {
 	t.Parallel()
 	web := grant("tag:client", "tag:gateway", "tcp:443")
-	tn := tailnet.New(t, tailnet.Options{Policy: policy(web), SplitDNS: map[string][]string{"corp.test": {dnsAddress}, "test": {"10.1.1.1"}}})
+	tn := tailnet.New(
+		t,
+		tailnet.Options{
+			Policy:   policy(web),
+			SplitDNS: map[string][]string{"corp.test": {dnsAddress}, "test": {"10.1.1.1"}},
+		},
+	)
 	join(t, tn, "client", "tag:client")
 	gateway := start(t, tn, nameServer(envelope.DNS{}), newSite(t).dial, map[string]string{"hosts": ""})
 	if g := gateway.status().Gateway; g.DNSGranted || !slices.Equal(g.SplitDNS, []netip.Addr{addr(dnsAddress)}) {

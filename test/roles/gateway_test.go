@@ -38,7 +38,8 @@ func awaitAdvertised(t *testing.T, tn *tailnet.Tailnet, id string, want ...netip
 
 func advertises(t *testing.T, tn *tailnet.Tailnet, id string, want ...netip.Prefix) error {
 	got := must(tn.Client.Node(t.Context(), id)).AvailableRoutes
-	if slices.SortFunc(got, netip.Prefix.Compare); !slices.Equal(got, want) {
+	slices.SortFunc(got, netip.Prefix.Compare)
+	if !slices.Equal(got, want) {
 		return fmt.Errorf("the node advertises %v, want %v", got, want)
 	}
 	return nil
@@ -46,7 +47,8 @@ func advertises(t *testing.T, tn *tailnet.Tailnet, id string, want ...netip.Pref
 
 func TestGatewayRoutesTCPUDPAndPing(t *testing.T) {
 	t.Parallel()
-	tn, hosts := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)}), newSite(t)
+	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
+	hosts := newSite(t)
 	client := join(t, tn, "client", "tag:client")
 	gateway := start(t, tn, router(lan4, lan6), hosts.dial, nil)
 
@@ -68,7 +70,12 @@ func TestGatewayRoutesTCPUDPAndPing(t *testing.T) {
 			})
 		}
 		eventually(t, func() error { return ping(t, client, network+"4", 3*time.Second) })
-		if _, err := client.Dial(t.Context(), "tcp", at(network+"5", closedPort)); err == nil || !strings.Contains(err.Error(), "refused") {
+		if _, err := client.Dial(
+			t.Context(),
+			"tcp",
+			at(network+"5", closedPort),
+		); err == nil ||
+			!strings.Contains(err.Error(), "refused") {
 			t.Errorf("a closed port gave %v, want a refusal", err)
 		}
 	}
@@ -83,7 +90,12 @@ func TestGatewayRoutesTCPUDPAndPing(t *testing.T) {
 	own := gateway.status().Node.Addresses[0].String()
 	eventually(t, func() error { return ping(t, client, own, 3*time.Second) })
 	for _, port := range []uint16{echoPort, 53, netip.MustParseAddrPort(gateway.address).Port()} {
-		if _, err := client.Dial(t.Context(), "tcp", at(own, port)); err == nil || !strings.Contains(err.Error(), "refused") {
+		if _, err := client.Dial(
+			t.Context(),
+			"tcp",
+			at(own, port),
+		); err == nil ||
+			!strings.Contains(err.Error(), "refused") {
 			t.Errorf("port %d of the gateway's tailnet address gave %v, want a refusal", port, err)
 		}
 	}
@@ -91,13 +103,15 @@ func TestGatewayRoutesTCPUDPAndPing(t *testing.T) {
 
 func TestGatewayFollowsRouteChangesAndWithdrawsWhenStopped(t *testing.T) {
 	t.Parallel()
-	tn, hosts := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)}), newSite(t)
+	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
+	hosts := newSite(t)
 	client := join(t, tn, "client", "tag:client")
 	gateway := start(t, tn, router(lan4, annex), hosts.dial, nil)
 	id := gateway.status().Node.ID
 	check(t, client.WaitReachable(t.Context(), "10.20.0.1:7"))
 	check(t, client.WaitReachable(t.Context(), "10.30.0.1:7"))
-	stays, goes := dialPeer(t, client, "tcp", "10.20.0.1:7"), dialPeer(t, client, "tcp", "10.30.0.1:7")
+	stays := dialPeer(t, client, "tcp", "10.20.0.1:7")
+	goes := dialPeer(t, client, "tcp", "10.30.0.1:7")
 	check(t, roundTrip(goes, 10))
 	check(t, roundTrip(dialPeer(t, client, "udp", "10.30.0.1:7"), 10))
 

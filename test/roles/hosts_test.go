@@ -44,7 +44,10 @@ func serve(t *testing.T, l net.Listener, handle func(net.Conn)) string {
 			})
 		}
 	})
-	t.Cleanup(func() { l.Close(); done.Wait() })
+	t.Cleanup(func() {
+		l.Close()
+		done.Wait()
+	})
 	return l.Addr().String()
 }
 
@@ -68,7 +71,10 @@ func serveDatagrams(t *testing.T) string {
 			_, _ = pc.WriteTo(buf[:n], from)
 		}
 	})
-	t.Cleanup(func() { pc.Close(); done.Wait() })
+	t.Cleanup(func() {
+		pc.Close()
+		done.Wait()
+	})
 	return pc.LocalAddr().String()
 }
 
@@ -137,7 +143,8 @@ func tended(t *testing.T, conn net.Conn) net.Conn {
 
 // roundTrip sends size bytes to an echo, and checks what comes back.
 func roundTrip(conn net.Conn, size int) error {
-	sent, got := make([]byte, size), make([]byte, size)
+	sent := make([]byte, size)
+	got := make([]byte, size)
 	_, _ = rand.Read(sent)
 	if _, err := conn.Write(sent); err != nil {
 		return err
@@ -171,7 +178,8 @@ func expectReset(t *testing.T, conn net.Conn) {
 	t.Helper()
 	var timeout net.Error
 	_, err := conn.Read(make([]byte, 1))
-	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) || errors.As(err, &timeout) && timeout.Timeout() {
+	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) ||
+		errors.As(err, &timeout) && timeout.Timeout() {
 		t.Errorf("got %v, want a reset", err)
 	}
 }

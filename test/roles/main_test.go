@@ -115,7 +115,8 @@ func start(
 	}
 	r.envelope.Node = envelope.Node{Server: tn.URL, CAFile: tn.CAFile, AuthKeyFile: "key", Hostname: "gateway"}
 	if e.Egress != nil {
-		r.envelope.Node.Hostname, r.envelope.Node.Ephemeral = "egress", true
+		r.envelope.Node.Hostname = "egress"
+		r.envelope.Node.Ephemeral = true
 		r.files["key"] = []byte(egressKey(t, tn).Secret)
 	} else {
 		r.envelope.Node.State.Dir = t.TempDir()
@@ -136,7 +137,10 @@ func start(
 			t.Errorf("the agent ended with: %v", err)
 		}
 	})
-	r.stop = func() { cancel(); done.Wait() }
+	r.stop = func() {
+		cancel()
+		done.Wait()
+	}
 	t.Cleanup(r.stop)
 	r.await("joining", func(s envelope.Status) bool { return s.Node.State == envelope.NodeRunning })
 	return r
@@ -182,7 +186,8 @@ func (r *running) await(what string, done func(envelope.Status) bool) (status en
 	eventually(r.t, func() error {
 		body := r.get("/status")
 		status = envelope.Status{}
-		if check(r.t, json.Unmarshal(body, &status)); !done(status) {
+		check(r.t, json.Unmarshal(body, &status))
+		if !done(status) {
 			return fmt.Errorf("%s; the status is %s", what, body)
 		}
 		return nil

@@ -15,9 +15,16 @@ import (
 
 func TestTheReferenceAndTheDashboardHaveTheAgentsMetrics(t *testing.T) {
 	t.Parallel()
-	tn, hosts := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)}), newSite(t)
+	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
+	hosts := newSite(t)
 	client := join(t, tn, "client", "tag:client")
-	gateway := start(t, tn, nameServer(envelope.DNS{}, lan4), hosts.dial, map[string]string{"hosts": "10.20.0.1 a.corp.test"})
+	gateway := start(
+		t,
+		tn,
+		nameServer(envelope.DNS{}, lan4),
+		hosts.dial,
+		map[string]string{"hosts": "10.20.0.1 a.corp.test"},
+	)
 	expectAnswer(t, client, dnsAddress+":53", "a.corp.test", "10.20.0.1")
 	eventually(t, func() error { return ping(t, client, "10.20.0.1", 3*time.Second) })
 	gateway.awaitMetric(`tailmoor_reloads_total{file="hosts",result="loaded"} 0`)
@@ -38,17 +45,26 @@ targets:
     backend: {address: "10.20.0.1:9", tls: {serverName: web.test, caFile: ca}}
     routes: [{path: /api, pathType: prefix, backend: {address: "10.20.0.1:7"}}]
 `)))
-	ingress := start(t, tn, *e, hosts.dial, map[string]string{"crt": string(leaf.CertPEM), "crt-key": string(leaf.KeyPEM), "ca": string(ca.PEM())})
+	ingress := start(
+		t,
+		tn,
+		*e,
+		hosts.dial,
+		map[string]string{"crt": string(leaf.CertPEM), "crt-key": string(leaf.KeyPEM), "ca": string(ca.PEM())},
+	)
 	ingress.awaitMetric(`tailmoor_target_up{target="web"} 0`)
 	ingress.awaitMetric(`tailmoor_route_up{route="0",target="web"} 1`)
 	out := start(t, tn, egress(t, envelope.EgressTarget{Name: "db", Address: "10.20.0.1"}), nil, nil)
 	monitoring.Check(t, monitoring.Agents,
 		string(gateway.get("/metrics")), string(ingress.get("/metrics")), string(out.get("/metrics")))
 
-	ingress.files["crt"], ingress.files["ca"] = []byte("damaged"), pki.NewCA("next").PEM()
+	ingress.files["crt"] = []byte("damaged")
+	ingress.files["ca"] = pki.NewCA("next").PEM()
 	ingress.envelope.Targets[0].IdentityHeaders = true
 	ingress.write()
-	for file, result := range map[string]string{"certificate": "rejected", "ca_bundle": "loaded", "envelope": "loaded"} {
+	for file, result := range map[string]string{
+		"certificate": "rejected", "ca_bundle": "loaded", "envelope": "loaded",
+	} {
 		ingress.awaitMetric(fmt.Sprintf(`tailmoor_reloads_total{file=%q,result=%q} 1`, file, result))
 	}
 }

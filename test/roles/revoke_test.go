@@ -36,7 +36,11 @@ func openRouted(t *testing.T, peer *tailnet.Peer) routedFlows {
 	t.Helper()
 	check(t, peer.WaitReachable(t.Context(), "10.20.0.1:7"))
 	check(t, peer.WaitReachable(t.Context(), "[fd10:20::1]:7"))
-	f := routedFlows{dialPeer(t, peer, "tcp", "10.20.0.1:7"), dialPeer(t, peer, "tcp", "[fd10:20::1]:7"), dialPeer(t, peer, "udp", "10.20.0.1:7")}
+	f := routedFlows{
+		dialPeer(t, peer, "tcp", "10.20.0.1:7"),
+		dialPeer(t, peer, "tcp", "[fd10:20::1]:7"),
+		dialPeer(t, peer, "udp", "10.20.0.1:7"),
+	}
 	f.expectOpen(t)
 	return f
 }
@@ -63,12 +67,21 @@ func TestRevocationEndsRoutedFlowsAndDNSOfThatPeerAlone(t *testing.T) {
 	t.Parallel()
 	others := routedGrant("tag:db", "*")
 	tn := tailnet.New(t, tailnet.Options{Policy: policy(others, routedGrant("tag:client", "*"))})
-	client, other := join(t, tn, "client", "tag:client"), join(t, tn, "other", "tag:db")
-	gateway := start(t, tn, nameServer(envelope.DNS{}, lan4, lan6), newSite(t).dial, map[string]string{"hosts": "10.20.0.7 nas.corp.test"})
-	doomed, spared := openRouted(t, client), openRouted(t, other)
+	client := join(t, tn, "client", "tag:client")
+	other := join(t, tn, "other", "tag:db")
+	gateway := start(
+		t,
+		tn,
+		nameServer(envelope.DNS{}, lan4, lan6),
+		newSite(t).dial,
+		map[string]string{"hosts": "10.20.0.7 nas.corp.test"},
+	)
+	doomed := openRouted(t, client)
+	spared := openRouted(t, other)
 	gateway.awaitRouted(2)
 	expectAnswer(t, client, dnsAddress+":53", "nas.corp.test", "10.20.0.7")
-	overTCP, overUDP := dialPeer(t, client, "tcp", dnsAddress+":53"), dialPeer(t, client, "udp", dnsAddress+":53")
+	overTCP := dialPeer(t, client, "tcp", dnsAddress+":53")
+	overUDP := dialPeer(t, client, "udp", dnsAddress+":53")
 	eventually(t, func() error { return query(overUDP, time.Second) })
 	check(t, query(overTCP, patience))
 
@@ -96,9 +109,11 @@ func TestRevocationEndsRoutedFlowsAndDNSOfThatPeerAlone(t *testing.T) {
 func TestARestartOfTheControlServerEndsNothingAndRevocationStillWorks(t *testing.T) {
 	t.Parallel()
 	tn := tailnet.New(t, tailnet.Options{Policy: policy(allowAll)})
-	client, other := join(t, tn, "client", "tag:client"), join(t, tn, "other", "tag:db")
+	client := join(t, tn, "client", "tag:client")
+	other := join(t, tn, "other", "tag:db")
 	gateway := start(t, tn, router(lan4, lan6), newSite(t).dial, nil)
-	doomed, spared := openRouted(t, client), openRouted(t, other)
+	doomed := openRouted(t, client)
+	spared := openRouted(t, other)
 
 	check(t, tn.Stop())
 	gateway.await("the loss of the control server", func(s envelope.Status) bool { return !s.Node.ControlConnected })

@@ -47,7 +47,8 @@ func TestPausedDownloadsHoldLittleInTheKernelAndAreCounted(t *testing.T) {
 		check(t, readPattern(conn, 2*mib))
 	}
 	eventually(t, func() error {
-		held, counted := ingress.socketMiB(transferPort), ingress.metric("socket_memory_bytes")/mib
+		held := ingress.socketMiB(transferPort)
+		counted := ingress.metric("socket_memory_bytes") / mib
 		if held < 5 || held > 64 || counted < held {
 			return fmt.Errorf("the sockets hold %d MiB, and the agent counts %d", held, counted)
 		}

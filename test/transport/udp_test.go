@@ -82,7 +82,12 @@ func (f *udpFlow) ask(datagrams, size, answers int) (dropped int) {
 		dropped = f.ingress.metric("udp_dropped_datagrams_total")
 		// The laptop's kernel counts a batch of WireGuard's packets as one, so the sum is unknown then.
 		if got := int(f.returned.Load()); got+dropped != f.expected && f.laptop.counter("UdpRcvbufErrors") == 0 {
-			return fmt.Errorf("of %d datagrams, %d have returned and %d are counted as dropped", f.expected, got, dropped)
+			return fmt.Errorf(
+				"of %d datagrams, %d have returned and %d are counted as dropped",
+				f.expected,
+				got,
+				dropped,
+			)
 		}
 		return nil
 	})

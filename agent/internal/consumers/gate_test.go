@@ -63,7 +63,8 @@ func (g *Gate) isReady() bool { return g.Ready() == nil }
 func greet(t *testing.T, g *Gate) int {
 	socket, err := net.ListenTCP("tcp", nil)
 	check(t, err)
-	l, done := g.Listener(socket), make(chan struct{})
+	l := g.Listener(socket)
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		for c, err := l.Accept(); err == nil; c, err = l.Accept() {

@@ -75,7 +75,8 @@ func TestACallerIsHeldLongerOnlyForAPodThatWasStarting(t *testing.T) {
 		want("an outsider", outsider, "refused")
 
 		g.report("slow")
-		first, lastOwner := g.hold(somewhere), g.hold(somewhere.Next())
+		first := g.hold(somewhere)
+		lastOwner := g.hold(somewhere.Next())
 		time.Sleep(startupHoldTime / 2)
 		g.report("later", somewhere.Next())
 		g.report("slow", somewhere)

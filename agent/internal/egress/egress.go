@@ -67,7 +67,8 @@ func (r *Role) Apply(e *envelope.Envelope, _ role.Files) error {
 			t = old[i]
 		}
 		at := t.socket()
-		targets, names[at.network] = append(targets, t), append(names[at.network], spec.Name)
+		targets = append(targets, t)
+		names[at.network] = append(names[at.network], spec.Name)
 		destinations[at] = proxy.Destination{Target: spec.Name, Dial: t.dial}
 	}
 	if !slices.Equal(targets, old) || r.ports.broken() != nil {
@@ -85,7 +86,8 @@ func (r *Role) Apply(e *envelope.Envelope, _ role.Files) error {
 func (r *Role) setTargets(targets []*target, interval time.Duration) {
 	r.mu.Lock()
 	old := r.targets
-	r.targets, r.interval = targets, interval
+	r.targets = targets
+	r.interval = interval
 	r.setProbesLocked()
 	r.mu.Unlock()
 	for _, t := range old {

@@ -93,7 +93,9 @@ func (p *ports) set(wanted map[socket]proxy.Destination) error {
 		}
 	}
 	var added, inTheWay []socket
-	for _, s := range slices.SortedFunc(maps.Keys(wanted), func(a, b socket) int { return strings.Compare(a.String(), b.String()) }) {
+	for _, s := range slices.SortedFunc(maps.Keys(wanted), func(a, b socket) int {
+		return strings.Compare(a.String(), b.String())
+	}) {
 		if p.open[s] == nil {
 			added = append(added, s)
 		}
@@ -127,7 +129,8 @@ func (p *ports) set(wanted map[socket]proxy.Destination) error {
 		}
 		return &role.DisruptedError{Cause: errors.Join(err, p.reopen(inTheWay))}
 	}
-	added, listeners = slices.Concat(free, contested), append(listeners, moved...)
+	added = slices.Concat(free, contested)
+	listeners = append(listeners, moved...)
 	for s, old := range p.open {
 		switch destination, stays := wanted[s]; {
 		case !stays:

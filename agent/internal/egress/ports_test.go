@@ -37,7 +37,12 @@ func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 			return nil, net.ErrClosed
 		}}
 	}
-	p := newPorts(tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)}, udpproxy.Options{}, kube.Account{}, time.Minute)
+	p := newPorts(
+		tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)},
+		udpproxy.Options{},
+		kube.Account{},
+		time.Minute,
+	)
 	p.gate.Set(nil)
 	defer p.drain(t.Context())
 	for _, step := range []struct {
@@ -46,7 +51,10 @@ func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 		serves string
 	}{
 		{map[socket]proxy.Destination{{"tcp", "127.0.0.1:" + number}: to("first")}, false, "first"},
-		{map[socket]proxy.Destination{{"tcp", ":" + number}: to("second"), {"tcp", taken.Addr().String()}: to("third")}, true, "first"},
+		{
+			map[socket]proxy.Destination{{"tcp", ":" + number}: to("second"),
+				{"tcp", taken.Addr().String()}: to("third")}, true, "first",
+		},
 		{map[socket]proxy.Destination{{"tcp", ":" + number}: to("second")}, false, "second"},
 	} {
 		if err := p.set(step.wanted); (err != nil) != step.fails {
@@ -71,17 +79,28 @@ func (failingListener) Accept() (net.Conn, error) { return nil, syscall.EINVAL }
 func TestAnEgressIsNotReadyWhileAPortIsNotOpen(t *testing.T) {
 	for name, lose := range map[string]func(*ports, socket, net.Listener){
 		"could not be opened again": func(p *ports, s socket, _ net.Listener) { _ = p.reopen([]socket{s}) },
-		"no longer accepts":         func(p *ports, s socket, l net.Listener) { p.serve(s, failingListener{l}); p.wg.Wait() },
+		"no longer accepts": func(p *ports, s socket, l net.Listener) {
+			p.serve(s, failingListener{l})
+			p.wg.Wait()
+		},
 	} {
 		squatter, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			t.Fatal(err)
 		}
 		at := socket{"tcp", squatter.Addr().String()}
-		p := newPorts(tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)}, udpproxy.Options{}, kube.Account{}, time.Minute)
+		p := newPorts(
+			tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)},
+			udpproxy.Options{},
+			kube.Account{},
+			time.Minute,
+		)
 		p.gate.Set(nil)
 		r := &Role{ports: p, targets: []*target{{}}}
-		p.open[at] = &port{listener: io.NopCloser(nil), forwarder: tcpproxy.NewForwarder(proxy.Destination{}, p.options)}
+		p.open[at] = &port{
+			listener:  io.NopCloser(nil),
+			forwarder: tcpproxy.NewForwarder(proxy.Destination{}, p.options),
+		}
 		lose(p, at, squatter)
 		if err := r.Ready(); err == nil || !strings.Contains(err.Error(), at.String()+" "+name) {
 			t.Errorf("a port %s, and Ready says %v", name, err)

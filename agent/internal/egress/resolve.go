@@ -52,10 +52,12 @@ func newResolver(target envelope.EgressTarget, t tailnet) *resolver {
 // and the way to them are as of now.
 func (r *resolver) diagnose(ctx context.Context, names node.Names) diagnosis {
 	literal, err := netip.ParseAddr(r.target.Address)
-	candidates, named := []netip.Addr{literal}, err != nil
+	candidates := []netip.Addr{literal}
+	named := err != nil
 	var found record
 	if named {
-		if found = r.lookup(ctx, names); found.err != nil {
+		found = r.lookup(ctx, names)
+		if found.err != nil {
 			return diagnosis{verdict: envelope.ProbeNameUnresolved, err: found.err, silent: found.silent}
 		}
 		candidates = found.addresses
@@ -70,7 +72,8 @@ func (r *resolver) diagnose(ctx context.Context, names node.Names) diagnosis {
 			continue
 		}
 		if !d.resolved.IsValid() || routed && len(d.addresses) == 0 {
-			d.resolved, d.route = addr, route
+			d.resolved = addr
+			d.route = route
 		}
 		// A node that does not answer at one address does not at its other.
 		if !routed || route.ToPeer && slices.Contains(peers, route.Peer) {
@@ -86,7 +89,8 @@ func (r *resolver) diagnose(ctx context.Context, names node.Names) diagnosis {
 	case refusal != nil:
 		d = diagnosis{verdict: envelope.ProbeNameUnresolved, err: refusal}
 	default:
-		d.verdict, d.err = envelope.ProbeNoRoute, fmt.Errorf("%s: %w", d.resolved, node.ErrNoRoute)
+		d.verdict = envelope.ProbeNoRoute
+		d.err = fmt.Errorf("%s: %w", d.resolved, node.ErrNoRoute)
 	}
 	d.silent = found.silent
 	return d
@@ -132,7 +136,13 @@ func (r *resolver) lookup(ctx context.Context, names node.Names) record {
 		}
 		resolvers := names.Resolvers(name)
 		if len(resolvers) == 0 {
-			return record{err: fmt.Errorf("%s is neither a node that the policy lets this one see, nor an extra record, nor in a split DNS zone", name)}
+			return record{
+				err: fmt.Errorf(
+					"%s is neither a node that the policy lets this one see, nor an extra record, "+
+						"nor in a split DNS zone",
+					name,
+				),
+			}
 		}
 		found := r.split.lookup(ctx, name, resolvers)
 		if found.alias == "" {
@@ -156,7 +166,12 @@ func (r *resolver) permit(route node.Route) error {
 	}
 	for _, tag := range route.Tags {
 		if slices.ContainsFunc(t.DenyTags, func(glob string) bool { return matches(glob, tag) }) {
-			return fmt.Errorf("%s leads to the node %s, and a name may not lead to one with %s", t.Address, route.Peer, tag)
+			return fmt.Errorf(
+				"%s leads to the node %s, and a name may not lead to one with %s",
+				t.Address,
+				route.Peer,
+				tag,
+			)
 		}
 	}
 	return nil

@@ -36,12 +36,18 @@ func (*fakeTailnet) Greet(context.Context, netip.Addr) {}
 func (*fakeTailnet) RouterAway(netip.Addr) bool { return false }
 
 func (*fakeTailnet) Route(a netip.Addr) (node.Route, bool) {
-	own, lan := netip.PrefixFrom(a, a.BitLen()), netip.MustParsePrefix("10.20.0.0/24")
+	own := netip.PrefixFrom(a, a.BitLen())
+	lan := netip.MustParsePrefix("10.20.0.0/24")
 	switch {
 	case a == addr("100.64.0.1"), a == addr("fd7a:115c:a1e0::1"):
 		return node.Route{Prefix: own, Peer: "db", Tags: []string{"tag:db"}, ToPeer: true}, true
 	case a == addr("100.64.0.2"):
-		return node.Route{Prefix: own, Peer: "evil", Tags: []string{"tag:other", "tag:ingress-evil"}, ToPeer: true}, true
+		return node.Route{
+			Prefix: own,
+			Peer:   "evil",
+			Tags:   []string{"tag:other", "tag:ingress-evil"},
+			ToPeer: true,
+		}, true
 	case lan.Contains(a):
 		return node.Route{Prefix: lan, Peer: "router", Tags: []string{"tag:ingress-router"}}, true
 	}
@@ -69,7 +75,8 @@ func (f *fakeTailnet) Dial(_ context.Context, network string, to netip.AddrPort)
 			reply.Answer = append(reply.Answer, record)
 		}
 		if strings.HasPrefix(request.Question[0].Name, "big.") && network == "udp" {
-			reply.Answer, reply.Truncated = nil, true
+			reply.Answer = nil
+			reply.Truncated = true
 		}
 		_ = conn.WriteMsg(reply)
 	})
@@ -86,15 +93,23 @@ var testNames = node.Names{
 		"mapped.example":  {addr("::ffff:100.64.0.2")},
 		"several.example": {addr("100.64.0.2"), addr("10.20.0.9"), addr("10.20.0.8"), addr("10.1.0.1")},
 	},
-	Split: map[string][]netip.AddrPort{"corp.test": {netip.MustParseAddrPort("10.20.0.54:53"), netip.MustParseAddrPort("10.20.0.53:53")}},
+	Split: map[string][]netip.AddrPort{
+		"corp.test": {netip.MustParseAddrPort("10.20.0.54:53"), netip.MustParseAddrPort("10.20.0.53:53")},
+	},
 }
 
 func TestWhereANameMayLead(t *testing.T) {
 	fake := &fakeTailnet{zone: []string{
-		"nas.corp.test. 30 A 10.20.0.7", "big.corp.test. 30 A 10.20.0.8", "far.corp.test. 30 A 10.1.0.1",
-		"two.corp.test. 30 CNAME NAS.corp.test.", "one.corp.test. 30 CNAME two.corp.test.",
-		"trap.corp.test. 30 CNAME evil.tail.test.", "out.corp.test. 30 CNAME public.example.",
-		"a.corp.test. 30 CNAME b.corp.test.", "b.corp.test. 30 CNAME c.corp.test.", "c.corp.test. 30 CNAME a.corp.test.",
+		"nas.corp.test. 30 A 10.20.0.7",
+		"big.corp.test. 30 A 10.20.0.8",
+		"far.corp.test. 30 A 10.1.0.1",
+		"two.corp.test. 30 CNAME NAS.corp.test.",
+		"one.corp.test. 30 CNAME two.corp.test.",
+		"trap.corp.test. 30 CNAME evil.tail.test.",
+		"out.corp.test. 30 CNAME public.example.",
+		"a.corp.test. 30 CNAME b.corp.test.",
+		"b.corp.test. 30 CNAME c.corp.test.",
+		"c.corp.test. 30 CNAME a.corp.test.",
 	}}
 	defer fake.served.Wait()
 	const unresolved = "NameUnresolved"
@@ -135,11 +150,19 @@ func TestWhereANameMayLead(t *testing.T) {
 func TestABurstOfConnectionsAsksOnceAndNewResolversAreAskedAnew(t *testing.T) {
 	fake := &fakeTailnet{zone: []string{"nas.corp.test. 300 A 10.20.0.7"}}
 	defer fake.served.Wait()
-	split, resolvers := newSplitDNS(fake), testNames.Split["corp.test"]
+	split := newSplitDNS(fake)
+	resolvers := testNames.Split["corp.test"]
 	var burst sync.WaitGroup
 	for range 50 {
 		burst.Go(func() {
-			if found := split.lookup(t.Context(), "nas.corp.test", resolvers); !slices.Contains(found.addresses, addr("10.20.0.7")) {
+			if found := split.lookup(
+				t.Context(),
+				"nas.corp.test",
+				resolvers,
+			); !slices.Contains(
+				found.addresses,
+				addr("10.20.0.7"),
+			) {
 				t.Errorf("got %+v", found)
 			}
 		})
@@ -184,7 +207,8 @@ func TestOnlyAnAnswerTakesAnAddressAway(t *testing.T) {
 	if left {
 		t.Error("a resolver's silence ended the flows")
 	}
-	if _, left = r.follow(inUse, r.diagnose(t.Context(), testNames)); !left {
+	_, left = r.follow(inUse, r.diagnose(t.Context(), testNames))
+	if !left {
 		t.Error("the flows outlived the name")
 	}
 }

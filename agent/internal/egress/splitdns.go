@@ -64,7 +64,8 @@ func (s *splitDNS) lookup(ctx context.Context, name string, resolvers []netip.Ad
 	}
 	r, ttl := s.ask(ctx, name, resolvers)
 	if ctx.Err() == nil {
-		r.resolvers, r.expires = resolvers, time.Now().Add(min(max(ttl, minTTL), maxTTL))
+		r.resolvers = resolvers
+		r.expires = time.Now().Add(min(max(ttl, minTTL), maxTTL))
 		s.cache[name] = r
 	}
 	return r
@@ -117,7 +118,12 @@ func (s *splitDNS) query(ctx context.Context, resolver netip.AddrPort, name stri
 	return reply.Answer, nil
 }
 
-func (s *splitDNS) exchange(ctx context.Context, network string, resolver netip.AddrPort, request *dns.Msg) (*dns.Msg, error) {
+func (s *splitDNS) exchange(
+	ctx context.Context,
+	network string,
+	resolver netip.AddrPort,
+	request *dns.Msg,
+) (*dns.Msg, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	conn, err := s.tailnet.Dial(ctx, network, resolver)

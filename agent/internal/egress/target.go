@@ -52,7 +52,8 @@ func (t *target) start(changed, left func()) {
 				changed()
 			}
 			var gone bool
-			if inUse, gone = t.follow(inUse, d); gone {
+			inUse, gone = t.follow(inUse, d)
+			if gone {
 				left()
 			}
 			select {
@@ -112,7 +113,8 @@ func (t *target) awaitRoute(ctx context.Context, addr netip.Addr) {
 func (t *target) connect(ctx context.Context, addresses []netip.Addr) (net.Conn, error) {
 	var first error
 	for i, addr := range addresses {
-		attempt, cancel := ctx, func() {}
+		attempt := ctx
+		cancel := func() {}
 		if i < len(addresses)-1 {
 			attempt, cancel = context.WithTimeout(ctx, failoverAfter)
 		}
@@ -163,9 +165,11 @@ func (t *target) check(ctx context.Context) (envelope.Probe, error) {
 // status adds the diagnosis, which needs no probe, to the prober's finding.
 func (t *target) status(probed envelope.TargetStatus) envelope.TargetStatus {
 	if d := t.latest.Load(); d != nil {
-		probed.Resolved, probed.Route = d.resolved, d.route.Prefix
+		probed.Resolved = d.resolved
+		probed.Route = d.route.Prefix
 		if d.err != nil {
-			probed.Probe, probed.Message = d.verdict, d.err.Error()
+			probed.Probe = d.verdict
+			probed.Message = d.err.Error()
 		}
 	}
 	return probed

@@ -45,7 +45,11 @@ func (r *Role) probes(e *envelope.Envelope, files role.Files) []probe.Target {
 }
 
 func (r *Role) probeOf(t envelope.Target, b backend, files role.Files) probe.Target {
-	p := probe.Target{Name: b.key, Group: t.Name, Key: fmt.Sprintln(b.Address, b.HTTP2, t.ProxyProtocol, t.Mode == envelope.ModeUDP)}
+	p := probe.Target{
+		Name:  b.key,
+		Group: t.Name,
+		Key:   fmt.Sprintln(b.Address, b.HTTP2, t.ProxyProtocol, t.Mode == envelope.ModeUDP),
+	}
 	var bundle proxy.File
 	if b.TLS != nil {
 		bundle = files[b.TLS.CAFile]

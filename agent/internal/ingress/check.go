@@ -14,7 +14,8 @@ import (
 func Check(e *envelope.Envelope, files role.Files) []error {
 	var problems []error
 	if e.TLS != nil && files[e.TLS.CertFile].Err == nil && files[e.TLS.KeyFile].Err == nil {
-		if err := new(httpproxy.Certificate).Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames); err != nil {
+		var cert httpproxy.Certificate
+		if err := cert.Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames); err != nil {
 			problems = append(problems, fmt.Errorf("tls: %w", err))
 		}
 	}

@@ -108,7 +108,8 @@ func (c *cgroup) limit() int64 {
 func limitFiles(groups, mounts string) (files []string) {
 	for line := range strings.Lines(mounts) {
 		before, after, _ := strings.Cut(line, " - ")
-		mount, system := strings.Fields(before), strings.Fields(after)
+		mount := strings.Fields(before)
+		system := strings.Fields(after)
 		if len(mount) < 5 || len(system) < 3 {
 			continue
 		}
@@ -118,12 +119,14 @@ func limitFiles(groups, mounts string) (files []string) {
 		case system[0] == "cgroup2":
 			names = []string{"memory.max", "memory.high"}
 		case system[0] == "cgroup" && slices.Contains(strings.Split(system[2], ","), "memory"):
-			controller, names = "memory", []string{"memory.limit_in_bytes"}
+			controller = "memory"
+			names = []string{"memory.limit_in_bytes"}
 		default:
 			continue
 		}
 		// A container without a cgroup namespace has its own group mounted as the top.
-		top, at := strings.TrimSuffix(mount[3], "/"), mount[4]
+		top := strings.TrimSuffix(mount[3], "/")
+		at := mount[4]
 		below, inside := strings.CutPrefix(groupOf(groups, controller)+"/", top+"/")
 		if !inside {
 			below = ""

@@ -23,8 +23,9 @@ func rootWith(groups, mounts string, files map[string]string) fstest.MapFS {
 
 func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 	const (
-		v2     = "30 25 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
-		v1     = "31 25 0:27 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu\n32 25 0:28 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n"
+		v2 = "30 25 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
+		v1 = "31 25 0:27 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu\n" +
+			"32 25 0:28 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n"
 		v1Pod  = "32 25 0:28 /kubepods/pod1/c1 /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n"
 		hybrid = v1 + "33 25 0:29 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n"
 	)
@@ -34,14 +35,23 @@ func TestTheLimitIsTheLowestOfTheCgroupAndThoseAboveIt(t *testing.T) {
 		files          files
 		want           int64
 	}{
-		"v2 in a container":   {"0::/\n", v2, files{"memory.max": "1000\n", "memory.high": "max\n"}, 1000},
-		"v2 with none":        {"0::/\n", v2, files{"memory.max": "max\n"}, 0},
-		"v2 with a soft one":  {"0::/\n", v2, files{"memory.max": "1000\n", "memory.high": "800\n"}, 800},
-		"v2 under systemd":    {"0::/a.slice/b.service\n", v2, files{"a.slice/memory.max": "500\n", "a.slice/b.service/memory.max": "900\n", "c.slice/memory.max": "1\n"}, 500},
-		"v1 in a container":   {"4:memory:/kubepods/pod1/c1\n", v1Pod, files{"memory/memory.limit_in_bytes": "2000\n"}, 2000},
-		"v1 in a namespace":   {"4:memory:/\n", v1Pod, files{"memory/memory.limit_in_bytes": "2000\n"}, 2000},
-		"v1 with none":        {"4:memory:/\n", v1, files{"memory/memory.limit_in_bytes": "9223372036854771712\n"}, 0},
-		"v1 beside v2":        {"5:cpu:/x\n4:memory:/a\n0::/\n", hybrid, files{"memory/a/memory.limit_in_bytes": "3000\n", "memory/x/memory.limit_in_bytes": "1\n"}, 3000},
+		"v2 in a container":  {"0::/\n", v2, files{"memory.max": "1000\n", "memory.high": "max\n"}, 1000},
+		"v2 with none":       {"0::/\n", v2, files{"memory.max": "max\n"}, 0},
+		"v2 with a soft one": {"0::/\n", v2, files{"memory.max": "1000\n", "memory.high": "800\n"}, 800},
+		"v2 under systemd": {
+			"0::/a.slice/b.service\n", v2,
+			files{"a.slice/memory.max": "500\n", "a.slice/b.service/memory.max": "900\n", "c.slice/memory.max": "1\n"},
+			500,
+		},
+		"v1 in a container": {
+			"4:memory:/kubepods/pod1/c1\n", v1Pod, files{"memory/memory.limit_in_bytes": "2000\n"}, 2000,
+		},
+		"v1 in a namespace": {"4:memory:/\n", v1Pod, files{"memory/memory.limit_in_bytes": "2000\n"}, 2000},
+		"v1 with none":      {"4:memory:/\n", v1, files{"memory/memory.limit_in_bytes": "9223372036854771712\n"}, 0},
+		"v1 beside v2": {
+			"5:cpu:/x\n4:memory:/a\n0::/\n", hybrid,
+			files{"memory/a/memory.limit_in_bytes": "3000\n", "memory/x/memory.limit_in_bytes": "1\n"}, 3000,
+		},
 		"without any cgroups": {},
 	} {
 		if got := findCgroup(rootWith(test.groups, test.mounts, test.files)).limit(); got != test.want {
@@ -55,8 +65,9 @@ func TestTheManualsLimitsAreFoundInEachLayout(t *testing.T) {
 	const (
 		set, noneV1 = "268435456\n", "9223372036854771712\n"
 		unit, scope = "system.slice/tailmoor.service", "system.slice/docker-0a1b.scope"
-		v2          = "35 24 0:30 / /sys/fs/cgroup rw,nosuid,nodev,noexec,relatime shared:9 master:2 - cgroup2 cgroup2 rw,nsdelegate,memory_recursiveprot\n"
-		v1          = "33 24 0:28 / /sys/fs/cgroup ro,nosuid shared:9 - tmpfs tmpfs ro,mode=755\n" +
+		v2          = "35 24 0:30 / /sys/fs/cgroup rw,nosuid,nodev,noexec,relatime shared:9 master:2 " +
+			"- cgroup2 cgroup2 rw,nsdelegate,memory_recursiveprot\n"
+		v1 = "33 24 0:28 / /sys/fs/cgroup ro,nosuid shared:9 - tmpfs tmpfs ro,mode=755\n" +
 			"34 33 0:29 / /sys/fs/cgroup/unified rw,nosuid shared:10 - cgroup2 cgroup2 rw,nsdelegate\n" +
 			"35 33 0:30 / /sys/fs/cgroup/systemd rw,nosuid shared:11 - cgroup cgroup rw,xattr,name=systemd\n" +
 			"40 33 0:35 / /sys/fs/cgroup/memory rw,nosuid shared:17 - cgroup cgroup rw,memory\n"
@@ -74,10 +85,15 @@ func TestTheManualsLimitsAreFoundInEachLayout(t *testing.T) {
 		}},
 		"systemd, v2, from a template": {"0::/" + instance + "\n", v2, files{instance + "/memory.max": set}},
 		"systemd, v1": {"7:memory:/" + unit + "\n1:name=systemd:/" + unit + "\n0::/" + unit + "\n", v1, files{
-			"memory/" + unit + "/memory.limit_in_bytes": set, "memory/system.slice/memory.limit_in_bytes": noneV1, "memory/memory.limit_in_bytes": noneV1,
+			"memory/" + unit + "/memory.limit_in_bytes": set, "memory/system.slice/memory.limit_in_bytes": noneV1,
+			"memory/memory.limit_in_bytes": noneV1,
 		}},
-		"Docker, v2":                  {"0::/\n", v2, files{"memory.max": set, "memory.high": "max\n", "memory.swap.max": "0\n"}},
-		"Docker, v2, --cgroupns host": {"0::/" + scope + "\n", v2, files{scope + "/memory.max": set, "system.slice/memory.max": "max\n"}},
+		"Docker, v2": {
+			"0::/\n", v2, files{"memory.max": set, "memory.high": "max\n", "memory.swap.max": "0\n"},
+		},
+		"Docker, v2, --cgroupns host": {
+			"0::/" + scope + "\n", v2, files{scope + "/memory.max": set, "system.slice/memory.max": "max\n"},
+		},
 		"Docker, v1": {"7:memory:/docker/0a1b\n0::/system.slice/containerd.service\n", v1Docker, files{
 			"memory/memory.limit_in_bytes": set, "memory/memory.memsw.limit_in_bytes": "536870912\n",
 		}},
@@ -169,7 +185,8 @@ func TestGOMEMLIMITIsLeftAlone(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "1GiB")
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
-	if Govern(ctx, Limit); ctx.Err() != nil {
+	Govern(ctx, Limit)
+	if ctx.Err() != nil {
 		t.Error("the limit was governed")
 	}
 }

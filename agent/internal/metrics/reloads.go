@@ -30,7 +30,9 @@ type watchedFile struct{ kind, name string }
 // NewReloads returns counters that are all zero.
 func NewReloads() *Reloads {
 	r := &Reloads{CounterVec: prometheus.NewCounterVec(prometheus.CounterOpts{
-		Namespace: Namespace, Name: "reloads_total", Help: "Changes of a file while the agent ran, by whether it took them.",
+		Namespace: Namespace,
+		Name:      "reloads_total",
+		Help:      "Changes of a file while the agent ran, by whether it took them.",
 	}, []string{"file", "result"})}
 	for _, kind := range []string{fileEnvelope, fileCertificate, fileCABundle, fileHosts} {
 		r.WithLabelValues(kind, "loaded")

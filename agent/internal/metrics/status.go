@@ -23,12 +23,21 @@ var (
 	certificateExpiry   = describe("certificate_expiry_timestamp_seconds", "When the served certificate expires.")
 	targetUp            = describe("target_up", "1 if the last probe passed; absent without a probe.", "target")
 	bundleUsable        = describe("ca_bundle_usable", "1 while all of a target's CA bundles are usable.", "target")
-	routeUp             = describe("route_up", "1 if the last probe of a route's backend passed; routes are numbered from 0.", "target", "route")
-	peers               = describe("peers", "Peers with recent traffic, by the way that it takes.", "path")
+	routeUp             = describe(
+		"route_up",
+		"1 if the last probe of a route's backend passed; routes are numbered from 0.",
+		"target",
+		"route",
+	)
+	peers = describe("peers", "Peers with recent traffic, by the way that it takes.", "path")
 )
 
 var nodeStates = []envelope.NodeState{
-	envelope.NodeWaitingForLease, envelope.NodeConnecting, envelope.NodeNeedsKey, envelope.NodeRunning, envelope.NodeDraining,
+	envelope.NodeWaitingForLease,
+	envelope.NodeConnecting,
+	envelope.NodeNeedsKey,
+	envelope.NodeRunning,
+	envelope.NodeDraining,
 }
 
 // NewRegistry returns the metrics of the process, and gauges that are read
@@ -67,7 +76,8 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	if cert := s.Certificate; cert != nil {
 		flag(certificateRejected, cert.Error != "")
 		if !cert.NotAfter.IsZero() {
-			out <- prometheus.MustNewConstMetric(certificateExpiry, prometheus.GaugeValue, float64(cert.NotAfter.Unix()))
+			out <- prometheus.MustNewConstMetric(certificateExpiry, prometheus.GaugeValue,
+				float64(cert.NotAfter.Unix()))
 		}
 	}
 	out <- prometheus.MustNewConstMetric(peers, prometheus.GaugeValue, float64(s.Peers.Direct), "direct")
@@ -96,7 +106,8 @@ func bundlesOf(t envelope.TargetStatus) (usable, has bool) {
 	usable = true
 	for _, backend := range append([]envelope.TargetStatus{t}, t.Routes...) {
 		if backend.CABundle != nil {
-			usable, has = usable && backend.CABundle.Error == "", true
+			usable = usable && backend.CABundle.Error == ""
+			has = true
 		}
 	}
 	return usable, has

@@ -54,13 +54,23 @@ func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traff
 		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: Namespace, Name: name, Help: help}, labels)
 	}
 	t := &Traffic{
-		accessLog:   accessLog,
-		udp:         newUDPTraffic(counter),
-		access:      newAccessCounts(counter),
-		requests:    counter("http_requests_total", "Finished HTTP requests, by class of status.", "target", "code"),
-		connections: counter("tcp_connections_total", "Finished TCP connections, by how they ended.", "target", "result"),
-		bytes:       counter("transferred_bytes_total", "Payload of finished requests and connections; in is from the client.", "target", "direction"),
-		unrouted:    counter("http_unrouted_requests_total", "HTTP requests that matched no target.").WithLabelValues(),
+		accessLog: accessLog,
+		udp:       newUDPTraffic(counter),
+		access:    newAccessCounts(counter),
+		requests:  counter("http_requests_total", "Finished HTTP requests, by class of status.", "target", "code"),
+		connections: counter(
+			"tcp_connections_total",
+			"Finished TCP connections, by how they ended.",
+			"target",
+			"result",
+		),
+		bytes: counter(
+			"transferred_bytes_total",
+			"Payload of finished requests and connections; in is from the client.",
+			"target",
+			"direction",
+		),
+		unrouted: counter("http_unrouted_requests_total", "HTTP requests that matched no target.").WithLabelValues(),
 		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Namespace: Namespace, Name: "http_request_duration_seconds",
 			Help:    "Time from the start of a request to the end of its response.",

@@ -30,10 +30,20 @@ type udpTraffic struct {
 
 func newUDPTraffic(counter func(name, help string, labels ...string) *prometheus.CounterVec) *udpTraffic {
 	return &udpTraffic{
-		flows:     counter("udp_flows_total", "Finished UDP flows, by how they ended.", "target", "result"),
-		datagrams: counter("udp_datagrams_total", "Datagrams of finished UDP flows; in is from the client.", "target", "direction"),
-		bytes:     counter("udp_bytes_total", "Payload of finished UDP flows; in is from the client.", "target", "direction"),
-		dropped:   counter("udp_dropped_datagrams_total", "Datagrams of UDP flows that were not passed on.", "target"),
+		flows: counter("udp_flows_total", "Finished UDP flows, by how they ended.", "target", "result"),
+		datagrams: counter(
+			"udp_datagrams_total",
+			"Datagrams of finished UDP flows; in is from the client.",
+			"target",
+			"direction",
+		),
+		bytes: counter(
+			"udp_bytes_total",
+			"Payload of finished UDP flows; in is from the client.",
+			"target",
+			"direction",
+		),
+		dropped: counter("udp_dropped_datagrams_total", "Datagrams of UDP flows that were not passed on.", "target"),
 	}
 }
 

@@ -19,7 +19,11 @@ const receiveCost = 2
 // sizeBuffers sets what connections start with. The largest size decides the
 // window scale, which is fixed in the handshake.
 func (n *Node) sizeBuffers() {
-	receive := tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: receiveCost * baseWindow, Max: receiveCost * int(n.budget.window)}
+	receive := tcpip.TCPReceiveBufferSizeRangeOption{
+		Min:     tcp.MinBufferSize,
+		Default: receiveCost * baseWindow,
+		Max:     receiveCost * int(n.budget.window),
+	}
 	// The three are in order.
 	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &receive)
 }
@@ -98,7 +102,8 @@ type receiveBuffer struct{ *tcp.Endpoint }
 // even the packet that closes a gap, and the connection could hang for good. So a
 // window comes down in steps, as the offer is used up.
 func (b receiveBuffer) resize(window int64) int64 {
-	options, size := b.SocketOptions(), receiveCost*window
+	options := b.SocketOptions()
+	size := receiveCost * window
 	if now := options.GetReceiveBufferSize(); size < now {
 		b.LockUser()
 		size = min(now, max(size, b.committed()))

@@ -29,7 +29,8 @@ func (*gappy) MTU() uint32 { return defaultMTU }
 func (g *gappy) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
 	if p := packets.AsSlice()[0]; g.losing.Load() && p.Data().Size() > 0 {
 		at := header.TCP(p.TransportHeader().Slice()).SequenceNumber()
-		if g.lost.CompareAndSwap(0, at); g.lost.Load() == at {
+		g.lost.CompareAndSwap(0, at)
+		if g.lost.Load() == at {
 			return packets.Len(), nil
 		}
 	}
@@ -51,13 +52,21 @@ func TestCuttingAWindowLosesNothingThatThePeerWasOffered(t *testing.T) {
 // happens when the sender has slowed down, after a timeout on a busy machine.
 func cutBehindAGap(ctx context.Context, t *testing.T) (shown bool) {
 	s := stack.New(stack.Options{
-		NetworkProtocols: []stack.NetworkProtocolFactory{ipv4.NewProtocol}, TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol},
+		NetworkProtocols: []stack.NetworkProtocolFactory{
+			ipv4.NewProtocol,
+		},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol},
 	})
 	defer s.Destroy()
-	link, at := &gappy{LinkEndpoint: loopback.New()}, tcpip.FullAddress{NIC: onlyNIC, Addr: tcpip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: 1}
+	link := &gappy{LinkEndpoint: loopback.New()}
+	at := tcpip.FullAddress{NIC: onlyNIC, Addr: tcpip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: 1}
 	// The dial fails if one of these has.
 	_ = s.CreateNIC(onlyNIC, link)
-	_ = s.AddProtocolAddress(onlyNIC, tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: at.Addr.WithPrefix()}, stack.AddressProperties{})
+	_ = s.AddProtocolAddress(
+		onlyNIC,
+		tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: at.Addr.WithPrefix()},
+		stack.AddressProperties{},
+	)
 	s.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: onlyNIC}})
 	l, listenErr := gonet.ListenTCP(s, at, ipv4.ProtocolNumber)
 	dialled, err := gonet.DialContextTCP(ctx, s, at, ipv4.ProtocolNumber)
@@ -100,7 +109,8 @@ func cutBehindAGap(ctx context.Context, t *testing.T) (shown bool) {
 
 	conn.receiving.budget.window = baseWindow
 	for conn.receiving.size > baseWindow {
-		if pass(func() {}); ctx.Err() != nil {
+		pass(func() {})
+		if ctx.Err() != nil {
 			t.Fatalf("the window stays at %d", conn.receiving.size)
 		}
 	}

@@ -21,7 +21,14 @@ const (
 
 // callWaits are the waits after each attempt. Together they outlast the 6.5 s
 // for which a peer may go on answering to the node's old address.
-var callWaits = []time.Duration{time.Second / 2, time.Second / 2, time.Second, time.Second, 2 * time.Second, 2 * time.Second}
+var callWaits = []time.Duration{
+	time.Second / 2,
+	time.Second / 2,
+	time.Second,
+	time.Second,
+	2 * time.Second,
+	2 * time.Second,
+}
 
 // SaveCallers leaves the peers that the node is talking to in its state, for
 // the next start's [Node.CallBack].

@@ -25,7 +25,8 @@ func TestIdentifyAllocatesNothingAndKnowsOnlyPeers(t *testing.T) {
 	if allocations := testing.AllocsPerRun(200_000, func() { n.Identify(peer.IPv4) }); allocations != 0 {
 		t.Errorf("a lookup makes %v allocations", allocations)
 	}
-	for _, stranger := range append(n.Addresses(), netip.MustParseAddr("100.99.0.1"), netip.MustParseAddr("10.20.0.1"), netip.MustParseAddr("127.0.0.1")) {
+	for _, stranger := range append(n.Addresses(), netip.MustParseAddr("100.99.0.1"), netip.MustParseAddr("10.20.0.1"),
+		netip.MustParseAddr("127.0.0.1")) {
 		if n.Identify(stranger) != nil {
 			t.Errorf("%s is taken for a peer", stranger)
 		}
@@ -38,7 +39,8 @@ func TestIdentifyAllocatesNothingAndKnowsOnlyPeers(t *testing.T) {
 	f := n.admit(ipproto.TCP, netip.AddrPortFrom(peer.IPv4, 1000), netip.MustParseAddrPort("10.20.0.1:7"))
 	n.sys.Engine.Get().SetFilter(filter.NewAllowNone(t.Logf, nil))
 	var conn fakeConn
-	if n.track(f, &conn); !conn.revoked {
+	n.track(f, &conn)
+	if !conn.revoked {
 		t.Error("a connection outlived the policy that admitted its first packet")
 	}
 }
@@ -50,7 +52,8 @@ func (c *fakeConn) over() bool { return c.revoked }
 func (c *fakeConn) revoke() { c.revoked = true }
 
 func TestAFlowBelongsToItsNodeAndNotToItsRouter(t *testing.T) {
-	all, peer := filter.NewAllowAllForTest(t.Logf), new(tailcfg.Node).View()
+	all := filter.NewAllowAllForTest(t.Logf)
+	peer := new(tailcfg.Node).View()
 	for name, c := range map[string]struct {
 		owner tailcfg.NodeID
 		from  source
@@ -62,7 +65,12 @@ func TestAFlowBelongsToItsNodeAndNotToItsRouter(t *testing.T) {
 		"behind any router":           {0, source{peer, 0}, true},
 		"behind no router":            {0, source{}, false},
 	} {
-		f := flow{proto: ipproto.TCP, src: netip.MustParseAddr("10.1.0.1"), dst: netip.MustParseAddrPort("10.20.0.1:7"), owner: c.owner}
+		f := flow{
+			proto: ipproto.TCP,
+			src:   netip.MustParseAddr("10.1.0.1"),
+			dst:   netip.MustParseAddrPort("10.20.0.1:7"),
+			owner: c.owner,
+		}
 		if got := f.admitted(all, c.from); got != c.want {
 			t.Errorf("%s: admitted is %t", name, got)
 		}
@@ -71,7 +79,16 @@ func TestAFlowBelongsToItsNodeAndNotToItsRouter(t *testing.T) {
 
 func TestAMalformedCapabilityValueOpensNothing(t *testing.T) {
 	got := exposesOf(tailcfg.PeerCapMap{
-		envelope.Capability: {`{"exposes":["a"]}`, `{"exposes":["x",1]}`, `{"exposes":"x"}`, `"x"`, `["x"]`, `null`, ``, `{"exposes":["b"]}`},
+		envelope.Capability: {
+			`{"exposes":["a"]}`,
+			`{"exposes":["x",1]}`,
+			`{"exposes":"x"}`,
+			`"x"`,
+			`["x"]`,
+			`null`,
+			``,
+			`{"exposes":["b"]}`,
+		},
 		"example.com/cap/x": {`{"exposes":["x"]}`},
 	})
 	if !slices.Equal(got, []string{"a", "b"}) {

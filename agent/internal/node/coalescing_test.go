@@ -30,8 +30,21 @@ func (c *packetCounter) DeliverNetworkPacket(tcpip.NetworkProtocolNumber, *stack
 func midstream(src, dst netip.Addr, port uint16, index uint32) *packet.Parsed {
 	const data = 100
 	segment := make(header.TCP, header.TCPMinimumSize+data)
-	segment.Encode(&header.TCPFields{SrcPort: port, DstPort: 1, SeqNum: index * data, DataOffset: header.TCPMinimumSize, Flags: header.TCPFlagAck})
-	pseudo := header.PseudoHeaderChecksum(header.TCPProtocolNumber, tcpip.AddrFrom4(src.As4()), tcpip.AddrFrom4(dst.As4()), header.TCPMinimumSize+data)
+	segment.Encode(
+		&header.TCPFields{
+			SrcPort:    port,
+			DstPort:    1,
+			SeqNum:     index * data,
+			DataOffset: header.TCPMinimumSize,
+			Flags:      header.TCPFlagAck,
+		},
+	)
+	pseudo := header.PseudoHeaderChecksum(
+		header.TCPProtocolNumber,
+		tcpip.AddrFrom4(src.As4()),
+		tcpip.AddrFrom4(dst.As4()),
+		header.TCPMinimumSize+data,
+	)
 	segment.SetChecksum(^checksum.Checksum(segment, pseudo))
 	var p packet.Parsed
 	p.Decode(packet.Generate(packet.IP4Header{IPProto: ipproto.TCP, Src: src, Dst: dst}, segment))
@@ -57,7 +70,12 @@ func TestEveryFlowInABatchIsDeliveredWithIt(t *testing.T) {
 		}
 		batch.Flush()
 		if delivered.packets != flows {
-			t.Errorf("the %s got %d packets, want one joined packet for each of %d flows", name, delivered.packets, flows)
+			t.Errorf(
+				"the %s got %d packets, want one joined packet for each of %d flows",
+				name,
+				delivered.packets,
+				flows,
+			)
 		}
 	}
 }

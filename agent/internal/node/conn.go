@@ -117,7 +117,8 @@ const maxRetries = 12
 // where gVisor takes fifteen; keepalive covers only an idle connection. A user
 // timeout would also cut off a peer that is there and has paused reading.
 func (n *Node) boundRetransmission() {
-	longest, retries := tcpip.TCPMaxRTOOption(15*time.Second), tcpip.TCPMaxRetriesOption(maxRetries)
+	longest := tcpip.TCPMaxRTOOption(15 * time.Second)
+	retries := tcpip.TCPMaxRetriesOption(maxRetries)
 	// Both values are in range.
 	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &longest)
 	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &retries)

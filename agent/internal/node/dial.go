@@ -23,7 +23,8 @@ func (n *Node) AcceptRoutes() error { return n.SetAcceptRoutes(true) }
 // SetAcceptRoutes turns the use of subnet routes on or off. While it is off, no
 // packet comes in from an address behind a router either.
 func (n *Node) SetAcceptRoutes(accept bool) error {
-	if _, err := n.backend.EditPrefs(&ipn.MaskedPrefs{Prefs: ipn.Prefs{RouteAll: accept}, RouteAllSet: true}); err != nil {
+	prefs := &ipn.MaskedPrefs{Prefs: ipn.Prefs{RouteAll: accept}, RouteAllSet: true}
+	if _, err := n.backend.EditPrefs(prefs); err != nil {
 		return fmt.Errorf("changing the use of subnet routes: %w", err)
 	}
 	return nil

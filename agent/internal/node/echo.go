@@ -27,7 +27,9 @@ func (n *Node) HandleEcho(h func(Echo)) { n.echoHandler.Store(&h) }
 func (n *Node) interceptEchoes() {
 	tun := n.sys.Tun.Get()
 	next := tun.PostFilterPacketInboundFromWireGuard
-	tun.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
+	tun.PostFilterPacketInboundFromWireGuard = func(
+		p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO,
+	) (filter.Response, *gro.GRO) {
 		if !p.IsEchoRequest() || n.IsOwn(p.Dst.Addr()) {
 			return next(p, w, g)
 		}
@@ -64,6 +66,10 @@ func replyTo(p *packet.Parsed) []byte {
 	// Generate gets the checksum wrong for data of an odd length.
 	ip := header.IPv6(reply)
 	message := header.ICMPv6(ip.Payload())
-	message.SetChecksum(header.ICMPv6Checksum(header.ICMPv6ChecksumParams{Header: message, Src: ip.SourceAddress(), Dst: ip.DestinationAddress()}))
+	message.SetChecksum(
+		header.ICMPv6Checksum(
+			header.ICMPv6ChecksumParams{Header: message, Src: ip.SourceAddress(), Dst: ip.DestinationAddress()},
+		),
+	)
 	return reply
 }

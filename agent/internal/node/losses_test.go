@@ -35,7 +35,10 @@ func TestTheTimeoutIsShortOnlyWhileALossyConnectionSends(t *testing.T) {
 		{"after a second", r.HandleRTOExpired, short},
 		{"after a third", r.HandleRTOExpired, tcp.MinRTO},
 		{"when the peer is back", acknowledge, short},
-		{"when all is acknowledged", func() { sender.SndUna = sender.SndNxt; acknowledge() }, tcp.MinRTO},
+		{"when all is acknowledged", func() {
+			sender.SndUna = sender.SndNxt
+			acknowledge()
+		}, tcp.MinRTO},
 	} {
 		step.take()
 		if sender.RTO != step.want || *r.minRTO != step.want {

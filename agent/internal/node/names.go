@@ -29,7 +29,11 @@ func (n *Node) Names() Names {
 }
 
 func namesOf(nm *netmap.NetworkMap) Names {
-	names := Names{Suffix: bareName(nm.MagicDNSSuffix()), Hosts: map[string][]netip.Addr{}, Split: map[string][]netip.AddrPort{}}
+	names := Names{
+		Suffix: bareName(nm.MagicDNSSuffix()),
+		Hosts:  map[string][]netip.Addr{},
+		Split:  map[string][]netip.AddrPort{},
+	}
 	for _, record := range nm.DNS.ExtraRecords {
 		addr, err := netip.ParseAddr(record.Value)
 		if err == nil && slices.Contains([]string{"", "A", "AAAA"}, record.Type) {

@@ -43,7 +43,8 @@ func (n *Node) boundQueues() error {
 	// The hook runs on the goroutine that takes from the outbound pool, which has
 	// been running for a while. Only there can the pool be changed safely, so a
 	// first packet is sent for that purpose. That goroutine always holds one batch.
-	counting, started := false, make(chan struct{})
+	counting := false
+	started := make(chan struct{})
 	tun := n.sys.Tun.Get()
 	tun.PreFilterPacketOutboundToWireGuardAppConnectorIntercept = func(*packet.Parsed, *tstun.Wrapper) filter.Response {
 		if !counting {
@@ -75,7 +76,10 @@ func poolOf(p *device.WaitPool) pool {
 	return pool{private.poolCond.of(p), private.poolCount.of(p), private.poolMax.of(p)}
 }
 
-func (p pool) limit(taken, most uint32) { *p.taken, *p.most = taken, most }
+func (p pool) limit(taken, most uint32) {
+	*p.taken = taken
+	*p.most = most
+}
 
 // outbound holds back packets on their way to peers. The pool's own limit will
 // not do: packets that wait for a dead peer's handshake would use it up.
@@ -141,11 +145,13 @@ func (o *outbound) findBusy() (stuck *device.Peer, found bool) {
 	// A peer that is only just being greeted has few, and keeps them.
 	longest := 8
 	for _, peer := range *o.peers {
-		if o.busy = queuesOf(peer); o.busy.sending() {
+		o.busy = queuesOf(peer)
+		if o.busy.sending() {
 			return nil, true
 		}
 		if staged := len(o.busy.staged); staged > longest {
-			stuck, longest = peer, staged
+			stuck = peer
+			longest = staged
 		}
 	}
 	return stuck, false

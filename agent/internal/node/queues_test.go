@@ -68,7 +68,8 @@ func TestPacketsWaitOutsideWireGuardAndWindowsReturnToTheBudget(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	out, most := poolOf(*private.outboundPool.of(dev)), uint32(dev.BatchSize())+n.budget.packets
+	out := poolOf(*private.outboundPool.of(dev))
+	most := uint32(dev.BatchSize()) + n.budget.packets
 	udp, err := n.Dial(ctx, "udp", netip.AddrPortFrom(peer.IPv4, 9))
 	if err != nil {
 		t.Fatal(err)
@@ -136,7 +137,13 @@ func TestPacketsForDeadPeersHoldUpNoOther(t *testing.T) {
 	if got, err := io.ReadAll(conn); string(got) != "alive" {
 		t.Errorf("got %q and %v", got, err)
 	}
-	if held := poolOf(*private.outboundPool.of(dev)).inUse() - uint32(dev.BatchSize()); held == 0 || held > n.budget.packets+10 {
+	if held := poolOf(
+		*private.outboundPool.of(dev),
+	).inUse() -
+		uint32(
+			dev.BatchSize(),
+		); held == 0 ||
+		held > n.budget.packets+10 {
 		t.Errorf("WireGuard holds %d packets, and the bound is %d", held, n.budget.packets)
 	}
 }

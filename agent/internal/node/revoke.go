@@ -135,7 +135,8 @@ func (n *Node) sweep(open []*flow, current *filter.Filter) []*flow {
 	n.revoker.arrived = nil
 	n.revoker.mu.Unlock()
 
-	sources, doomed := map[netip.Addr]source{}, map[netip.Addr][]*flow{}
+	sources := map[netip.Addr]source{}
+	doomed := map[netip.Addr][]*flow{}
 	open = slices.DeleteFunc(append(open, arrived...), func(f *flow) bool {
 		if f.conn.over() {
 			return true
@@ -169,7 +170,15 @@ func (n *Node) revoke(flows []*flow) {
 			udp++
 		}
 	}
-	n.cfg.Logger.Info("ended the flows of a peer that the policy no longer admits", "peer", flows[0].src, "tcp", tcp, "udp", udp)
+	n.cfg.Logger.Info(
+		"ended the flows of a peer that the policy no longer admits",
+		"peer",
+		flows[0].src,
+		"tcp",
+		tcp,
+		"udp",
+		udp,
+	)
 	n.revoker.tcp.Add(tcp)
 	n.revoker.udp.Add(udp)
 }

@@ -39,11 +39,14 @@ func (n *Node) installRouting() {
 func (n *Node) admitIPv6Fragments() {
 	tun := n.sys.Tun.Get()
 	next := tun.PostFilterPacketInboundFromWireGuard
-	tun.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
+	tun.PostFilterPacketInboundFromWireGuard = func(
+		p *packet.Parsed, w *tstun.Wrapper, g *gro.GRO,
+	) (filter.Response, *gro.GRO) {
 		if p.IPVersion == 6 && isFragment(p) {
 			// This changes what netstack is told of the packet, not its bytes. It leaves
 			// ICMP to a tailnet address unchecked for gVisor, which reassembles it.
-			p.IPProto, p.Dst = ipproto.ICMPv6, netip.AddrPortFrom(tsaddr.TailscaleServiceIPv6(), 0)
+			p.IPProto = ipproto.ICMPv6
+			p.Dst = netip.AddrPortFrom(tsaddr.TailscaleServiceIPv6(), 0)
 		}
 		return next(p, w, g)
 	}
@@ -86,7 +89,8 @@ func (n *Node) forgetUDPAddresses() {
 // Advertise replaces the routes that the node offers. tsnet forgets them on
 // every start, and at once drops packets for a route that is no longer offered.
 func (n *Node) Advertise(routes []netip.Prefix) error {
-	if _, err := n.backend.EditPrefs(&ipn.MaskedPrefs{Prefs: ipn.Prefs{AdvertiseRoutes: routes}, AdvertiseRoutesSet: true}); err != nil {
+	prefs := &ipn.MaskedPrefs{Prefs: ipn.Prefs{AdvertiseRoutes: routes}, AdvertiseRoutesSet: true}
+	if _, err := n.backend.EditPrefs(prefs); err != nil {
 		return fmt.Errorf("advertising routes: %w", err)
 	}
 	return nil

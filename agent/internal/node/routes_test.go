@@ -45,7 +45,16 @@ func startRouterOn(ctx context.Context, t *testing.T, tn *tailnet.Tailnet, reply
 	check(err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(tn.CAPEM)
-	n, err := Start(Config{Server: tn.URL, Hostname: "router", AuthKey: key, Dir: t.TempDir(), Roots: roots, Logger: slog.New(slog.DiscardHandler)})
+	n, err := Start(
+		Config{
+			Server:   tn.URL,
+			Hostname: "router",
+			AuthKey:  key,
+			Dir:      t.TempDir(),
+			Roots:    roots,
+			Logger:   slog.New(slog.DiscardHandler),
+		},
+	)
 	check(err)
 	t.Cleanup(n.Close)
 	check(n.WaitJoined(ctx, func(string) {}))
@@ -119,14 +128,19 @@ func TestNamesComeFromPeersRecordsAndSplitDNS(t *testing.T) {
 	}
 	names := namesOf(&netmap.NetworkMap{
 		SelfNode: peer("self.tail.corp.test.", "100.64.0.1/32"),
-		Peers:    []tailcfg.NodeView{peer("DB.tail.corp.test.", "100.64.0.2/32"), peer("erp.tail.corp.test.", "100.64.0.3/32")},
+		Peers: []tailcfg.NodeView{
+			peer("DB.tail.corp.test.", "100.64.0.2/32"),
+			peer("erp.tail.corp.test.", "100.64.0.3/32"),
+		},
 		DNS: tailcfg.DNSConfig{
 			ExtraRecords: []tailcfg.DNSRecord{
 				{Name: "erp.tail.corp.test", Type: "A", Value: "10.0.0.1"},
 				{Name: "Six.example.", Value: "fd10::1"},
 				{Name: "text.example", Type: "TXT", Value: "10.0.0.2"},
 			},
-			Routes: map[string][]*dnstype.Resolver{"Corp.test.": {{Addr: "https://resolver.example"}, {Addr: "10.0.0.53"}}},
+			Routes: map[string][]*dnstype.Resolver{
+				"Corp.test.": {{Addr: "https://resolver.example"}, {Addr: "10.0.0.53"}},
+			},
 		},
 	})
 	want := map[string][]netip.Addr{
@@ -138,7 +152,8 @@ func TestNamesComeFromPeersRecordsAndSplitDNS(t *testing.T) {
 		t.Error(diff)
 	}
 	for name, want := range map[string]string{
-		"corp.test": "[10.0.0.53:53]", "a.b.corp.test": "[10.0.0.53:53]", "gone.tail.corp.test": "[]", "notcorp.test": "[]",
+		"corp.test": "[10.0.0.53:53]", "a.b.corp.test": "[10.0.0.53:53]", "gone.tail.corp.test": "[]",
+		"notcorp.test": "[]",
 	} {
 		if got := fmt.Sprint(names.Resolvers(name)); got != want {
 			t.Errorf("the resolvers of %s are %s, want %s", name, got, want)

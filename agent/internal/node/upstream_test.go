@@ -104,7 +104,10 @@ func TestOnlyEndTimeWaitLetsAPortBeUsedAgain(t *testing.T) {
 	s.next()
 
 	s.send(header.TCPFlagSyn, 5000, 0)
-	if reply := s.receive(300 * time.Millisecond); reply != nil && header.TCP(reply.Payload()).Flags().Contains(header.TCPFlagSyn) {
+	if reply := s.receive(
+		300 * time.Millisecond,
+	); reply != nil &&
+		header.TCP(reply.Payload()).Flags().Contains(header.TCPFlagSyn) {
 		t.Fatal("gVisor now answers a SYN in TIME_WAIT, so reopenTimeWaits can go")
 	}
 	endTimeWait(findTCP(s.Stack, bareServer, bareClient))

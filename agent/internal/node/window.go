@@ -98,7 +98,8 @@ func (w *window) review() {
 	defer w.mu.Unlock()
 	moved := w.moved.Load()
 	wanted := 2 * (moved - w.reviewed)
-	if w.reviewed = moved; wanted < w.size {
+	w.reviewed = moved
+	if wanted < w.size {
 		w.ask(wanted)
 	}
 }
@@ -114,7 +115,8 @@ func (w *window) close() {
 
 // ask moves the size towards what the budget grants, and returns that. w.mu is held.
 func (w *window) ask(wanted int64) (granted int64) {
-	if granted = w.budget.lend(w, wanted, w.buffer.queued()); granted != w.size {
+	granted = w.budget.lend(w, wanted, w.buffer.queued())
+	if granted != w.size {
 		w.size = w.buffer.resize(granted)
 	}
 	w.due.Store(w.moved.Load() + granted/2)

@@ -85,7 +85,8 @@ func TestStalledStreamsStayWithinTheBudgetAndGiveItBack(t *testing.T) {
 	var beyondBase int64
 	for range 500 {
 		s := b.stream().flow(5)
-		streams, beyondBase = append(streams, s), beyondBase+s.held-baseWindow
+		streams = append(streams, s)
+		beyondBase = beyondBase + s.held - baseWindow
 		// A review cuts their windows, which frees nothing yet.
 		b.review()
 	}
@@ -101,7 +102,8 @@ func TestStalledStreamsStayWithinTheBudgetAndGiveItBack(t *testing.T) {
 	for _, s := range streams {
 		s.held = 0
 	}
-	if b.review(); b.spent != 0 || len(b.lent) != 0 || len(b.byPeer) != 0 {
+	b.review()
+	if b.spent != 0 || len(b.lent) != 0 || len(b.byPeer) != 0 {
 		t.Errorf("%d windows still have %d", len(b.lent), b.spent)
 	}
 }
@@ -109,13 +111,16 @@ func TestStalledStreamsStayWithinTheBudgetAndGiveItBack(t *testing.T) {
 func TestAWindowThatCannotBeCutIsChargedForOnlyWhileItIsUsed(t *testing.T) {
 	b := newBudget(sizesFor(0, 0))
 	s := b.stream().flow(5)
-	s.held, s.promised = 0, s.size
+	s.held = 0
+	s.promised = s.size
 	b.review()
-	if b.review(); s.size != b.window || b.spent != 0 {
+	b.review()
+	if s.size != b.window || b.spent != 0 {
 		t.Errorf("while idle it has %d and is charged %d", s.size, b.spent)
 	}
 	b.window = baseWindow
-	if s.use(baseWindow); b.spent != s.promised-baseWindow {
+	s.use(baseWindow)
+	if b.spent != s.promised-baseWindow {
 		t.Errorf("in use it has %d and is charged %d", s.size, b.spent)
 	}
 }
@@ -137,7 +142,8 @@ func TestAWindowInUseFollowsAResizedLimit(t *testing.T) {
 	s := b.stream().flow(5)
 	for _, limit := range []int64{64 * mib, 512 * mib} {
 		b.resize(sizesFor(limit, 0))
-		if s.flow(5); s.size != limit/64 {
+		s.flow(5)
+		if s.size != limit/64 {
 			t.Errorf("at %d MiB the window is %d", limit/mib, s.size)
 		}
 	}

@@ -152,8 +152,16 @@ func (g *Guard) shed(rounds int64) {
 		}
 	}
 	for peer, count := range cut {
-		g.logger.Warn("cut connections of the peer that has the most, to stay within the memory limit; raise it if this load is wanted",
-			"peer", peer, "connections", count, "limitMiB", g.limit>>20)
+		g.logger.Warn(
+			"cut connections of the peer that has the most, to stay within the memory limit; "+
+				"raise it if this load is wanted",
+			"peer",
+			peer,
+			"connections",
+			count,
+			"limitMiB",
+			g.limit>>20,
+		)
 	}
 	if len(cut) > 0 {
 		time.Sleep(closeLookInterval) // Their owners need a moment to let go.
@@ -168,7 +176,8 @@ func (g *Guard) percent() int64 {
 
 func (g *Guard) measure() (percent int64) {
 	g.collect()
-	g.collectedAt, percent = time.Now(), g.percent()
+	g.collectedAt = time.Now()
+	percent = g.percent()
 	g.setShort(percent)
 	return percent
 }
@@ -195,6 +204,17 @@ func (g *Guard) warn(stats quota.Stats) {
 	if forMemory > 0 {
 		message = "refused connections or streams, because memory is short; raise the limit if this load is wanted"
 	}
-	g.logger.Warn(message, "refused", refused, "open", stats.Held, "largestPeer", stats.Largest, "largestPeerHas", stats.LargestHeld)
-	g.logged, g.warnedAt = stats, time.Now()
+	g.logger.Warn(
+		message,
+		"refused",
+		refused,
+		"open",
+		stats.Held,
+		"largestPeer",
+		stats.Largest,
+		"largestPeerHas",
+		stats.LargestHeld,
+	)
+	g.logged = stats
+	g.warnedAt = time.Now()
 }

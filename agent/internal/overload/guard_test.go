@@ -71,7 +71,8 @@ func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
 			t.Errorf("got %d more with memory free: %+v", more, p.quota.Stats())
 		}
 	})
-	if strings.Count(log, "\n") != 1 || !strings.Contains(log, "memory is short") || !strings.Contains(log, "largestPeer=100.64.0.1") {
+	if strings.Count(log, "\n") != 1 || !strings.Contains(log, "memory is short") ||
+		!strings.Contains(log, "largestPeer=100.64.0.1") {
 		t.Errorf("the log is:\n%s", log)
 	}
 }
@@ -132,7 +133,8 @@ func TestSheddingGoesAsFarAsItMust(t *testing.T) {
 				t.Errorf("%s: %d slots are held, want %d to %d", name, held, c.least, c.most)
 			}
 		})
-		if shed := c.most < 1020; strings.Contains(log, "peer=100.64.0.1") != shed || strings.Contains(log, modest.String()) {
+		if shed := c.most < 1020; strings.Contains(log, "peer=100.64.0.1") != shed ||
+			strings.Contains(log, modest.String()) {
 			t.Errorf("%s: the log is:\n%s", name, log)
 		}
 	}
@@ -144,7 +146,8 @@ func TestMemoryGoesBackOnceWhenACrowdHasLeft(t *testing.T) {
 			for _, reservation := range p.open(greedy, count) {
 				reservation.Release()
 			}
-			if time.Sleep(time.Minute); p.returns.Load() != int64(want) {
+			time.Sleep(time.Minute)
+			if p.returns.Load() != int64(want) {
 				t.Errorf("after %d slots, memory has gone back %d times", count, p.returns.Load())
 			}
 		}
@@ -154,7 +157,8 @@ func TestMemoryGoesBackOnceWhenACrowdHasLeft(t *testing.T) {
 func TestTheMeterFollowsWhatIsHeld(t *testing.T) {
 	const size = 16 << 20
 	for _, threshold := range []int64{0, 1 << 40} {
-		inUse, held := newMeter(), make([]byte, size)
+		inUse := newMeter()
+		held := make([]byte, size)
 		for i := 0; i < size; i += 4096 {
 			held[i] = 1
 		}

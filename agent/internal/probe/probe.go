@@ -123,7 +123,8 @@ func (p *Prober) run(ctx context.Context, l *loop) {
 		if outcome == envelope.ProbeReachable {
 			retry = firstRetry
 		} else {
-			wait, retry = min(wait, retry), min(2*retry, lastRetry)
+			wait = min(wait, retry)
+			retry = min(2*retry, lastRetry)
 		}
 		if !l.sleep(ctx, wait) {
 			return
@@ -133,7 +134,8 @@ func (p *Prober) run(ctx context.Context, l *loop) {
 
 // sleep waits for the next probe, and returns false if there is none.
 func (l *loop) sleep(ctx context.Context, wait time.Duration) bool {
-	due, gap := time.After(wait), time.After(kickGap)
+	due := time.After(wait)
+	gap := time.After(kickGap)
 	var kick <-chan struct{}
 	for {
 		select {

@@ -23,7 +23,8 @@ type backend struct {
 
 func (b *backend) target(key string) Target {
 	return Target{Name: "db", Key: key, Check: func(context.Context) (envelope.Probe, error) {
-		if b.probes.Add(1); b.down.Load() {
+		b.probes.Add(1)
+		if b.down.Load() {
 			return envelope.ProbeUnreachable, errors.New("down")
 		}
 		return envelope.ProbeReachable, nil
@@ -33,7 +34,8 @@ func (b *backend) target(key string) Target {
 // onFakeClock hands test a function that lets time pass and checks the outcome.
 func onFakeClock(t *testing.T, test func(p *Prober, b *backend, after func(time.Duration, envelope.Probe, int64))) {
 	synctest.Test(t, func(t *testing.T) {
-		p, b := New(slog.New(slog.DiscardHandler)), new(backend)
+		p := New(slog.New(slog.DiscardHandler))
+		b := new(backend)
 		defer p.Close()
 		test(p, b, func(wait time.Duration, outcome envelope.Probe, probes int64) {
 			t.Helper()

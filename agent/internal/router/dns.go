@@ -60,7 +60,8 @@ func (s *nameService) apply(config *envelope.DNS, files role.Files, own []netip.
 		s.state.Store(&dnsState{})
 		return s.setListen("")
 	}
-	old, oldListen := s.state.Load(), s.listenOn
+	old := s.state.Load()
+	oldListen := s.listenOn
 	next := &dnsState{
 		config:     config,
 		hosts:      old.hosts.reloaded(config.HostsFile, files),
@@ -72,7 +73,12 @@ func (s *nameService) apply(config *envelope.DNS, files role.Files, own []netip.
 	// A zone without its hosts would deny, with authority, names that exist.
 	next.loaded = old.loaded || next.unusable() == nil
 	if next.loaded && (!old.loaded || !next.sameZones(old)) {
-		source := dnsserver.Source{Config: *config, Hosts: next.hosts.hosts, LocalHosts: next.localHosts.hosts, Self: config.Addresses}
+		source := dnsserver.Source{
+			Config:     *config,
+			Hosts:      next.hosts.hosts,
+			LocalHosts: next.localHosts.hosts,
+			Self:       config.Addresses,
+		}
 		if len(source.Self) == 0 {
 			source.Self = own
 		}
@@ -105,7 +111,8 @@ func (d *dnsState) unusable() error {
 func (s *nameService) setListen(address string) (err error) {
 	if s.broken.Load() != nil {
 		s.listener.close()
-		s.listener, s.listenOn = nil, ""
+		s.listener = nil
+		s.listenOn = ""
 	} else if address == s.listenOn {
 		return nil
 	}
@@ -116,19 +123,22 @@ func (s *nameService) setListen(address string) (err error) {
 		if inTheWay {
 			s.listener.close()
 		}
-		if next, err = listen(address, s.server, s.sockets, s.fail); err != nil {
+		next, err = listen(address, s.server, s.sockets, s.fail)
+		if err != nil {
 			if !inTheWay {
 				return err
 			}
 			var reopening error
-			if s.listener, reopening = listen(s.listenOn, s.server, s.sockets, s.fail); reopening != nil {
+			s.listener, reopening = listen(s.listenOn, s.server, s.sockets, s.fail)
+			if reopening != nil {
 				s.fail(reopening)
 			}
 			return &role.DisruptedError{Cause: errors.Join(err, reopening)}
 		}
 	}
 	s.listener.close()
-	s.listener, s.listenOn = next, address
+	s.listener = next
+	s.listenOn = address
 	s.broken.CompareAndSwap(was, nil)
 	return nil
 }

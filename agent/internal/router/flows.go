@@ -67,7 +67,8 @@ func (t *flows) victimLocked() (victim *flow) {
 			t.byPeer[f.peer] == t.byPeer[victim.peer] && f.started.Before(victim.started) {
 			victim = f
 		}
-		if seen++; seen == evictionSample {
+		seen++
+		if seen == evictionSample {
 			break
 		}
 	}
@@ -80,7 +81,8 @@ func (t *flows) removeLocked(f *flow) {
 		return
 	}
 	delete(t.set, f)
-	if t.byPeer[f.peer]--; t.byPeer[f.peer] == 0 {
+	t.byPeer[f.peer]--
+	if t.byPeer[f.peer] == 0 {
 		delete(t.byPeer, f.peer)
 	}
 }

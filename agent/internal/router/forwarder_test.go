@@ -113,7 +113,8 @@ func TestAUDPFlowLivesWhileEitherSideSpeaksAndThenExpires(t *testing.T) {
 		if held := untilClosed(host); held != udpIdle {
 			t.Errorf("an idle flow lasted %s", held)
 		}
-		if synctest.Wait(); r.udp.count() != 0 {
+		synctest.Wait()
+		if r.udp.count() != 0 {
 			t.Error("the flow is still listed")
 		}
 	})
@@ -164,7 +165,8 @@ func TestAConnectionEndsOnlyWhenNoRouteCoversIt(t *testing.T) {
 		near, client := net.Pipe()
 		r.tcpFlow(peer, addrPort("10.20.0.1:80"))(near)
 		host := <-hosts
-		if r.setRules(routes("10.0.0.0/8")); r.tcp.count() != 1 {
+		r.setRules(routes("10.0.0.0/8"))
+		if r.tcp.count() != 1 {
 			t.Error("a wider route ended the connection")
 		}
 		r.setRules(routes("10.30.0.0/24"))

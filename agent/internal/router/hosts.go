@@ -34,7 +34,8 @@ func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
 	file := files[path]
 	if file.Err != nil {
 		h.seen = nil
-		h.status.Error, h.status.RejectedDigest = file.Err.Error(), ""
+		h.status.Error = file.Err.Error()
+		h.status.RejectedDigest = ""
 		return h
 	}
 	maxNames := int(memory.Limit() / memoryPerName)
@@ -47,7 +48,8 @@ func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
 	if digest != h.status.Digest {
 		hosts, err := dnsserver.ParseHosts(file.Content, maxNames)
 		if err != nil {
-			h.status.Error, h.status.RejectedDigest = fmt.Sprintf("%s: %v", path, err), digest
+			h.status.Error = fmt.Sprintf("%s: %v", path, err)
+			h.status.RejectedDigest = digest
 			return h
 		}
 		h.hosts = hosts
@@ -84,12 +86,17 @@ func Check(e *envelope.Envelope, files role.Files) []error {
 		return nil
 	}
 	var problems []error
-	for _, file := range []struct{ field, path string }{{"hostsFile", config.HostsFile}, {"localHostsFile", config.LocalHostsFile}} {
+	for _, file := range []struct{ field, path string }{
+		{"hostsFile", config.HostsFile}, {"localHostsFile", config.LocalHostsFile},
+	} {
 		switch status := (hostsFile{}).reloaded(file.path, files).status; {
 		case status.RejectedDigest != "":
 			problems = append(problems, fmt.Errorf("gateway.dns.%s: %s", file.field, status.Error))
 		case status.Skipped != "":
-			problems = append(problems, fmt.Errorf("gateway.dns.%s: %s: skipped %s", file.field, file.path, status.Skipped))
+			problems = append(
+				problems,
+				fmt.Errorf("gateway.dns.%s: %s: skipped %s", file.field, file.path, status.Skipped),
+			)
 		}
 	}
 	return problems

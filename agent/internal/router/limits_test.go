@@ -30,10 +30,12 @@ func TestARoutedConnectionPastTheQuotaIsRefusedWithoutADial(t *testing.T) {
 		if r.tcpFlow(addrPort("100.64.0.2:1000"), dst) == nil {
 			t.Error("another peer was refused")
 		}
-		if r.quota.Shed(); untilClosed(newest) != 0 {
+		r.quota.Shed()
+		if untilClosed(newest) != 0 {
 			t.Error("the connection that was shed went on")
 		}
-		if r.close(); r.quota.Stats().Held != 0 {
+		r.close()
+		if r.quota.Stats().Held != 0 {
 			t.Errorf("slots are left: %+v", r.quota.Stats())
 		}
 	})

@@ -25,13 +25,26 @@ type meters struct {
 func newMeters(registerer prometheus.Registerer) *meters {
 	factory := promauto.With(registerer)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: metrics.Namespace, Name: name, Help: help}, labels)
+		return factory.NewCounterVec(
+			prometheus.CounterOpts{Namespace: metrics.Namespace, Name: name, Help: help},
+			labels,
+		)
 	}
 	return &meters{
 		factory: factory,
-		refused: counter("gateway_refused_total", "Flows and echo requests to a destination that is not forwarded to.").WithLabelValues(),
-		evicted: counter("gateway_udp_evictions_total", "UDP flows that were ended to make room for another.").WithLabelValues(),
-		echoes:  counter("gateway_echo_requests_total", "Routed echo requests, by whether the host answered.", "result"),
+		refused: counter(
+			"gateway_refused_total",
+			"Flows and echo requests to a destination that is not forwarded to.",
+		).WithLabelValues(),
+		evicted: counter(
+			"gateway_udp_evictions_total",
+			"UDP flows that were ended to make room for another.",
+		).WithLabelValues(),
+		echoes: counter(
+			"gateway_echo_requests_total",
+			"Routed echo requests, by whether the host answered.",
+			"result",
+		),
 		queries: counter("dns_queries_total", "Answered DNS queries.", "zone", "client", "protocol", "source", "rcode"),
 	}
 }
@@ -53,7 +66,9 @@ func (m *meters) observeQuery(q dnsserver.QueryRecord) {
 }
 
 func (m *meters) queryCounter(q dnsserver.QueryRecord) prometheus.Counter {
-	client, protocol, source := "peer", "udp", "zone"
+	client := "peer"
+	protocol := "udp"
+	source := "zone"
 	if q.View == dnsserver.Local {
 		client = "local"
 	}

@@ -44,7 +44,10 @@ func newPinger(dial proxy.DialFunc, m *meters) *pinger {
 			return err
 		}
 	} else if conn, err := icmp.ListenPacket("udp4", "0.0.0.0"); err != nil {
-		p.unavailable = fmt.Errorf("ping is not routed, because the sysctl net.ipv4.ping_group_range does not cover the agent's group: %w", err)
+		p.unavailable = fmt.Errorf(
+			"ping is not routed, because the sysctl net.ipv4.ping_group_range does not cover the agent's group: %w",
+			err,
+		)
 	} else {
 		conn.Close()
 	}
@@ -77,10 +80,14 @@ func (p *pinger) handle(current *rules, e node.Echo) {
 // pingHost uses an ICMP datagram socket, which needs no capability. The kernel
 // gives the socket an identifier of its own, and only the replies that bear it.
 func pingHost(ctx context.Context, addr netip.Addr, data []byte) error {
-	network, local := "udp4", "0.0.0.0"
+	network := "udp4"
+	local := "0.0.0.0"
 	var request, reply icmp.Type = ipv4.ICMPTypeEcho, ipv4.ICMPTypeEchoReply
 	if addr.Is6() {
-		network, local, request, reply = "udp6", "::", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply
+		network = "udp6"
+		local = "::"
+		request = ipv6.ICMPTypeEchoRequest
+		reply = ipv6.ICMPTypeEchoReply
 	}
 	packed, err := (&icmp.Message{Type: request, Body: &icmp.Echo{Seq: 1, Data: data}}).Marshal(nil)
 	if err != nil {

@@ -41,7 +41,10 @@ func New(env role.Env) *Role {
 		env:       env,
 		forwarder: newForwarder(dial, env.Traffic.ObserveConn, env.UDPOptions(), m),
 		pinger:    newPinger(env.Dial, m),
-		names:     newNameService(dnsserver.Options{Dial: dial, Observe: m.observeQuery, Logger: env.Logger}, env.Quota),
+		names: newNameService(
+			dnsserver.Options{Dial: dial, Observe: m.observeQuery, Logger: env.Logger},
+			env.Quota,
+		),
 	}
 	r.names.sockets = env.Sockets
 	m.watchFlows("tcp", r.forwarder.tcp)
@@ -60,7 +63,8 @@ func New(env role.Env) *Role {
 func (r *Role) dispatch(toDNS, toRouter node.FlowHandler) node.FlowHandler {
 	return func(src, dst netip.AddrPort) func(net.Conn) {
 		config := r.names.state.Load().config
-		if config != nil && dst.Port() == dnsPort && (slices.Contains(config.Addresses, dst.Addr()) || r.env.Node.IsOwn(dst.Addr())) {
+		if config != nil && dst.Port() == dnsPort &&
+			(slices.Contains(config.Addresses, dst.Addr()) || r.env.Node.IsOwn(dst.Addr())) {
 			return toDNS(src, dst)
 		}
 		return toRouter(src, dst)
@@ -79,7 +83,8 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	// A new listener is closed to the tailnet before it is opened.
 	old := r.forwarder.rules.Load()
 	meanwhile := *old
-	meanwhile.private, meanwhile.hostAddresses = slices.Concat(old.private, next.private), next.hostAddresses
+	meanwhile.private = slices.Concat(old.private, next.private)
+	meanwhile.hostAddresses = next.hostAddresses
 	r.forwarder.rules.Store(&meanwhile)
 	if err := r.names.apply(g.DNS, files, r.env.Node.Addresses()); err != nil {
 		r.forwarder.rules.Store(old)
@@ -118,7 +123,8 @@ func (r *Role) setRules(next *rules) error {
 
 // Report implements role.Role.
 func (r *Role) Report(status *envelope.Status) {
-	state, n := r.names.state.Load(), r.env.Node
+	state := r.names.state.Load()
+	n := r.env.Node
 	g := &envelope.GatewayStatus{
 		Routes:     n.Advertised(),
 		DNSServing: state.loaded && r.names.broken.Load() == nil,

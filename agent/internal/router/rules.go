@@ -33,9 +33,10 @@ func (r *rules) route(dst netip.AddrPort) (route netip.Prefix, ok bool) {
 		}
 	}
 	// Such a route brings queries to the agent, and stands for no host.
-	if route.IsSingleIP() && slices.Contains(r.dnsAddresses, addr) && !slices.ContainsFunc(r.routes, func(wider netip.Prefix) bool {
-		return wider != route && wider.Contains(addr)
-	}) {
+	if route.IsSingleIP() && slices.Contains(r.dnsAddresses, addr) &&
+		!slices.ContainsFunc(r.routes, func(wider netip.Prefix) bool {
+			return wider != route && wider.Contains(addr)
+		}) {
 		return route, false
 	}
 	return route, route.IsValid() && !r.isPrivate(dst)

@@ -31,8 +31,12 @@ func (r *forwarder) udpFlow(src, dst netip.AddrPort) func(net.Conn) {
 	}
 	return func(peer net.Conn) {
 		defer r.udp.finish(f)
-		r.relay.Relay(f.ctx, peer, proxy.Destination{Target: route.String(), Dial: func(ctx context.Context) (net.Conn, error) {
-			return r.dial(ctx, "udp", dst.String())
-		}})
+		r.relay.Relay(
+			f.ctx,
+			peer,
+			proxy.Destination{Target: route.String(), Dial: func(ctx context.Context) (net.Conn, error) {
+				return r.dial(ctx, "udp", dst.String())
+			}},
+		)
 	}
 }

@@ -43,7 +43,8 @@ func (r *portRecycler) dial(ctx context.Context, network, address string) (net.C
 	if network != "tcp" {
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}
-	first, second := new(net.Dialer).DialContext, r.dialRecycled
+	first := new(net.Dialer).DialContext
+	second := r.dialRecycled
 	if r.busy(time.Now()) {
 		first, second = second, first
 	}

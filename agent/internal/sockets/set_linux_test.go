@@ -75,7 +75,8 @@ func TestAStalledSocketHoldsLittleAndIsCountedUntilItCloses(t *testing.T) {
 			t.Errorf("%s: the socket holds %d bytes", name, held)
 		}
 		ours.Close()
-		if open = set.sweep(open, limit); len(open) != 0 || set.Held() != 0 {
+		open = set.sweep(open, limit)
+		if len(open) != 0 || set.Held() != 0 {
 			t.Errorf("%s: after the close, %d sockets hold %d bytes", name, len(open), set.Held())
 		}
 	}

@@ -18,7 +18,7 @@ const documentName = "state.json"
 
 const lockPoll = 200 * time.Millisecond
 
-type dirVault struct {
+type dirStorage struct {
 	lock   *os.File
 	path   string
 	loaded []byte
@@ -34,8 +34,9 @@ func LockDir(ctx context.Context, dir string, waiting func(message string)) (Sto
 	if err != nil {
 		return nil, fmt.Errorf("node.state.dir: %w", err)
 	}
-	v := &dirVault{lock: lock, path: filepath.Join(dir, documentName)}
-	if err = flock(ctx, lock, waiting); err == nil {
+	v := &dirStorage{lock: lock, path: filepath.Join(dir, documentName)}
+	err = flock(ctx, lock, waiting)
+	if err == nil {
 		v.loaded, err = os.ReadFile(v.path)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -59,12 +60,12 @@ func flock(ctx context.Context, lock *os.File, waiting func(string)) error {
 	}
 }
 
-func (v *dirVault) Load() []byte { return v.loaded }
+func (v *dirStorage) Load() []byte { return v.loaded }
 
-func (v *dirVault) Save(_ context.Context, document []byte) error {
+func (v *dirStorage) Save(_ context.Context, document []byte) error {
 	return atomicfile.WriteFile(v.path, document, 0o600)
 }
 
-func (v *dirVault) Lost() <-chan struct{} { return nil }
+func (v *dirStorage) Lost() <-chan struct{} { return nil }
 
-func (v *dirVault) Release(context.Context) error { return v.lock.Close() }
+func (v *dirStorage) Release(context.Context) error { return v.lock.Close() }

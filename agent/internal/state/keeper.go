@@ -100,7 +100,8 @@ func (k *Keeper) Flush(ctx context.Context) error {
 	k.saving.Lock()
 	defer k.saving.Unlock()
 	k.mu.Lock()
-	current, unsaved := k.current, k.unsaved
+	current := k.current
+	unsaved := k.unsaved
 	k.unsaved = false
 	k.mu.Unlock()
 	if !unsaved {
@@ -138,7 +139,8 @@ func (k *Keeper) run(ctx context.Context) {
 		if err != nil && retry == nil && ctx.Err() == nil {
 			k.logger.Warn("cannot save the state; trying again", "error", err)
 		}
-		if retry = nil; err != nil {
+		retry = nil
+		if err != nil {
 			retry = time.After(saveRetry)
 		}
 	}
@@ -170,7 +172,8 @@ func (s *store) WriteState(key ipn.StateKey, value []byte) error {
 		s.entries[key] = bytes.Clone(value)
 	}
 	if s.entries.joined() && !maps.EqualFunc(s.entries, k.current.Entries, bytes.Equal) {
-		k.current.Entries, k.unsaved = maps.Clone(s.entries), true
+		k.current.Entries = maps.Clone(s.entries)
+		k.unsaved = true
 		select {
 		case k.dirty <- struct{}{}:
 		default:

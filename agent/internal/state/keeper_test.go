@@ -15,7 +15,8 @@ const server = "https://control.invalid"
 
 func logIn(t *testing.T, store ipn.StateStore, machineKey string) {
 	for key, value := range map[ipn.StateKey]string{
-		ipn.MachineKeyStateKey: machineKey, ipn.KnownProfilesStateKey: "{}", ipn.CurrentProfileStateKey: "profile-1", "profile-1": "{}",
+		ipn.MachineKeyStateKey: machineKey, ipn.KnownProfilesStateKey: "{}", ipn.CurrentProfileStateKey: "profile-1",
+		"profile-1": "{}",
 	} {
 		check(t, store.WriteState(key, []byte(value)))
 	}
@@ -48,7 +49,13 @@ func inDir(t *testing.T, dir, server, registration string, use func(*Keeper)) st
 func TestOnlyAnIdentityThatJoinedReplacesTheSavedOne(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	inDir(t, dir, server, "", func(k *Keeper) { logIn(t, k.Fresh(), "first") })
-	inDir(t, dir, server, "", func(k *Keeper) { check(t, k.Fresh().WriteState(ipn.MachineKeyStateKey, []byte("refused"))) })
+	inDir(
+		t,
+		dir,
+		server,
+		"",
+		func(k *Keeper) { check(t, k.Fresh().WriteState(ipn.MachineKeyStateKey, []byte("refused"))) },
+	)
 	if got := inDir(t, dir, server+"/", "", func(k *Keeper) { logIn(t, k.Fresh(), "second") }); got != "first" {
 		t.Errorf("after a refusal the identity is %q", got)
 	}
@@ -65,7 +72,8 @@ func TestForeignOrDamagedStateIsNoIdentity(t *testing.T) {
 	inDir(t, dir, server, "one", func(k *Keeper) { logIn(t, k.Fresh(), "first") })
 	found := inDir(t, dir, server, "two", nil) + inDir(t, dir, "https://other.invalid", "one", nil)
 	check(t, os.Truncate(filepath.Join(dir, documentName), 100))
-	if found += inDir(t, dir, server, "one", nil); found != "" {
+	found += inDir(t, dir, server, "one", nil)
+	if found != "" {
 		t.Errorf("found the identity %q", found)
 	}
 }

@@ -45,7 +45,9 @@ type SecretClient struct {
 // service account whose token, ca.crt and namespace are in accountDir.
 func NewSecretClient(apiServer, accountDir, name string) (*SecretClient, error) {
 	if apiServer == "" {
-		return nil, errors.New("node.state.secret works only in a Pod (KUBERNETES_SERVICE_HOST is not set); use node.state.dir")
+		return nil, errors.New(
+			"node.state.secret works only in a Pod (KUBERNETES_SERVICE_HOST is not set); use node.state.dir",
+		)
 	}
 	account := kube.Account{APIServer: apiServer, Dir: accountDir}
 	namespace, err := account.Namespace()
@@ -94,7 +96,13 @@ func (c *SecretClient) call(ctx context.Context, method string, body []byte) (*s
 		return nil, errConflict
 	case code != http.StatusOK:
 		// Not the server's message, which may quote the patch and so the keys.
-		return nil, fmt.Errorf("%s of Secret %s: the API server answers %d %s", method, c.name, code, http.StatusText(code))
+		return nil, fmt.Errorf(
+			"%s of Secret %s: the API server answers %d %s",
+			method,
+			c.name,
+			code,
+			http.StatusText(code),
+		)
 	case json.Unmarshal(answer, &s) != nil || s.Metadata.ResourceVersion == "":
 		return nil, fmt.Errorf("%s of Secret %s: the answer is not a Secret", method, c.name)
 	}

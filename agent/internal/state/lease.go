@@ -26,7 +26,7 @@ const (
 // ErrLost means that another process has taken the state over.
 var ErrLost = errors.New("another agent has taken over the state")
 
-type secretVault struct {
+type secretStorage struct {
 	client *SecretClient
 	holder string
 	logger *slog.Logger
@@ -43,8 +43,20 @@ type secretVault struct {
 
 // LeaseSecret waits for the lease on a Secret, and renews it until Release.
 // It tells waiting why it waits. A lease in the name of holder is taken at once.
-func LeaseSecret(ctx context.Context, client *SecretClient, holder string, logger *slog.Logger, waiting func(message string)) (Storage, error) {
-	v := &secretVault{client: client, holder: holder, logger: logger, lost: make(chan struct{}), turn: make(chan struct{}, 1)}
+func LeaseSecret(
+	ctx context.Context,
+	client *SecretClient,
+	holder string,
+	logger *slog.Logger,
+	waiting func(message string),
+) (Storage, error) {
+	v := &secretStorage{
+		client: client,
+		holder: holder,
+		logger: logger,
+		lost:   make(chan struct{}),
+		turn:   make(chan struct{}, 1),
+	}
 	if err := v.acquire(ctx, waiting); err != nil {
 		client.api.Close()
 		return nil, err
@@ -55,7 +67,7 @@ func LeaseSecret(ctx context.Context, client *SecretClient, holder string, logge
 	return v, nil
 }
 
-func (v *secretVault) acquire(ctx context.Context, waiting func(string)) error {
+func (v *secretStorage) acquire(ctx context.Context, waiting func(string)) error {
 	var seen string
 	var since time.Time
 	for {
@@ -63,21 +75,27 @@ func (v *secretVault) acquire(ctx context.Context, waiting func(string)) error {
 		if err == nil {
 			holder := s.annotation(holderAnnotation)
 			if lease := holder + " " + s.annotation(renewedAnnotation); lease != seen {
-				seen, since = lease, time.Now()
+				seen = lease
+				since = time.Now()
 			}
 			if holder != "" && holder != v.holder && time.Since(since) < takeOverAfter {
 				waiting(fmt.Sprintf("Pod %q holds Secret %s", holder, v.client.name))
-			} else if err = v.client.patch(context.WithoutCancel(ctx), v.claim(s)); err == nil {
+			} else {
 				// The patch is not cancelled: a lease taken unawares would never be released.
-				v.loaded = s.Data[documentName]
-				v.wanted, v.stored = v.loaded, v.loaded
-				return nil
+				err = v.client.patch(context.WithoutCancel(ctx), v.claim(s))
+				if err == nil {
+					v.loaded = s.Data[documentName]
+					v.wanted = v.loaded
+					v.stored = v.loaded
+					return nil
+				}
 			}
 		}
 		wait := leasePoll
 		if err != nil && !errors.Is(err, errConflict) && ctx.Err() == nil {
 			// The holder could not renew either, so this time does not count.
-			seen, wait = "", errorRetry
+			seen = ""
+			wait = errorRetry
 			waiting(err.Error())
 		}
 		select {
@@ -89,7 +107,7 @@ func (v *secretVault) acquire(ctx context.Context, waiting func(string)) error {
 }
 
 // claim is the patch that takes or renews the lease, if s is still current.
-func (v *secretVault) claim(s *secret) *secret {
+func (v *secretStorage) claim(s *secret) *secret {
 	var patch secret
 	patch.Metadata.ResourceVersion = s.Metadata.ResourceVersion
 	patch.Metadata.Annotations = map[string]*string{
@@ -101,7 +119,7 @@ func (v *secretVault) claim(s *secret) *secret {
 
 // renew goes on through an outage: a serving agent stops only on seeing that
 // it has been replaced.
-func (v *secretVault) renew(ctx context.Context) {
+func (v *secretStorage) renew(ctx context.Context) {
 	for wait := renewEvery; ; {
 		select {
 		case <-ctx.Done():
@@ -124,7 +142,7 @@ func (v *secretVault) renew(ctx context.Context) {
 // write brings the Secret up to date with document, or for nil with the last one,
 // and renews or releases the lease. ctx also ends the wait for another write, which
 // a silent API server can hold up for longer than a stopping agent has.
-func (v *secretVault) write(ctx context.Context, document []byte, release bool) error {
+func (v *secretStorage) write(ctx context.Context, document []byte, release bool) error {
 	select {
 	case v.turn <- struct{}{}:
 		defer func() { <-v.turn }()
@@ -155,7 +173,8 @@ func (v *secretVault) write(ctx context.Context, document []byte, release bool) 
 		if len(v.wanted) > 0 && !bytes.Equal(s.Data[documentName], v.wanted) {
 			patch.Data = map[string][]byte{documentName: v.wanted}
 		}
-		if err = v.client.patch(ctx, patch); err == nil {
+		err = v.client.patch(ctx, patch)
+		if err == nil {
 			v.stored = v.wanted
 		}
 		if !errors.Is(err, errConflict) {
@@ -167,7 +186,7 @@ func (v *secretVault) write(ctx context.Context, document []byte, release bool) 
 
 // holds reports whether s is ours to write. With no holder it has been
 // recreated or stripped, unless a successor came, wrote and went unseen.
-func (v *secretVault) holds(s *secret) bool {
+func (v *secretStorage) holds(s *secret) bool {
 	if holder := s.annotation(holderAnnotation); holder != "" {
 		return holder == v.holder
 	}
@@ -175,15 +194,15 @@ func (v *secretVault) holds(s *secret) bool {
 	return len(document) == 0 || bytes.Equal(document, v.stored) || bytes.Equal(document, v.wanted)
 }
 
-func (v *secretVault) Load() []byte { return v.loaded }
+func (v *secretStorage) Load() []byte { return v.loaded }
 
-func (v *secretVault) Save(ctx context.Context, document []byte) error {
+func (v *secretStorage) Save(ctx context.Context, document []byte) error {
 	return v.write(ctx, document, false)
 }
 
-func (v *secretVault) Lost() <-chan struct{} { return v.lost }
+func (v *secretStorage) Lost() <-chan struct{} { return v.lost }
 
-func (v *secretVault) Release(ctx context.Context) error {
+func (v *secretStorage) Release(ctx context.Context) error {
 	v.stop()
 	v.wg.Wait()
 	defer v.client.api.Close()

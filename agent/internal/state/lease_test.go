@@ -67,7 +67,8 @@ func (f *fakeAPI) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		if f.beforePatch != nil {
 			f.beforePatch()
-			f.beforePatch, f.version = nil, f.version+1
+			f.beforePatch = nil
+			f.version = f.version + 1
 		}
 		if v := s.Metadata.ResourceVersion; v != "" && v != strconv.Itoa(f.version) {
 			w.WriteHeader(http.StatusConflict)
@@ -77,7 +78,9 @@ func (f *fakeAPI) RoundTrip(r *http.Request) (*http.Response, error) {
 		maps.Copy(f.annotations, s.Metadata.Annotations)
 		maps.Copy(f.data, s.Data)
 	}
-	s.Metadata.ResourceVersion, s.Metadata.Annotations, s.Data = strconv.Itoa(f.version), f.annotations, f.data
+	s.Metadata.ResourceVersion = strconv.Itoa(f.version)
+	s.Metadata.Annotations = f.annotations
+	s.Data = f.data
 	err := json.NewEncoder(w).Encode(s)
 	return w.Result(), err
 }
@@ -166,7 +169,8 @@ func TestAnUnrenewedLeaseIsTakenOverAndItsHolderStops(t *testing.T) {
 		}
 		f.edit(func() { f.cutOff["a"] = false })
 		time.Sleep(renewEvery)
-		if !isLost(a) || !errors.Is(a.Save(t.Context(), []byte("two")), ErrLost) || !errors.Is(a.Release(t.Context()), ErrLost) {
+		if !isLost(a) || !errors.Is(a.Save(t.Context(), []byte("two")), ErrLost) ||
+			!errors.Is(a.Release(t.Context()), ErrLost) {
 			t.Fatal("the old holder goes on")
 		}
 		f.want(t, "b", "one")
@@ -206,7 +210,10 @@ func TestWritesAreConditional(t *testing.T) {
 
 func TestARecreatedSecretGetsTheStateBack(t *testing.T) {
 	withHolder(t, func(t *testing.T, f *fakeAPI, _ Storage) {
-		f.edit(func() { clear(f.annotations); clear(f.data) })
+		f.edit(func() {
+			clear(f.annotations)
+			clear(f.data)
+		})
 		time.Sleep(renewEvery + time.Second)
 		f.want(t, "a", "one")
 	})
@@ -214,9 +221,13 @@ func TestARecreatedSecretGetsTheStateBack(t *testing.T) {
 
 func TestASuccessorsStateIsNotOverwritten(t *testing.T) {
 	withHolder(t, func(t *testing.T, f *fakeAPI, a Storage) {
-		f.edit(func() { clear(f.annotations); f.data[documentName] = []byte("newer") })
+		f.edit(func() {
+			clear(f.annotations)
+			f.data[documentName] = []byte("newer")
+		})
 		time.Sleep(renewEvery + time.Second)
-		if f.want(t, "", "newer"); !isLost(a) {
+		f.want(t, "", "newer")
+		if !isLost(a) {
 			t.Fatal("the old holder goes on")
 		}
 	})

@@ -58,7 +58,8 @@ func (w *Watcher) add(path string, folders map[string]bool) {
 	for folder := filepath.Dir(path); folder != path; path, folder = folder, filepath.Dir(folder) {
 		w.names[path] = true
 		if !watched && (folders[folder] || w.events.Add(folder) == nil) {
-			folders[folder], watched = true, true
+			folders[folder] = true
+			watched = true
 		}
 	}
 }
@@ -72,7 +73,8 @@ func (w *Watcher) Wait(ctx context.Context) (changed bool, err error) {
 		settled  <-chan time.Time
 	)
 	if w.events != nil {
-		events, failures = w.events.Events, w.events.Errors
+		events = w.events.Events
+		failures = w.events.Errors
 	}
 	for {
 		polled := false

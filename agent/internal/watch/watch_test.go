@@ -69,7 +69,8 @@ func TestEveryWayOfSavingIsSeenEveryTime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w, dir := newWatcher(t, time.Hour), filepath.Join(t.TempDir(), "not", "yet")
+			w := newWatcher(t, time.Hour)
+			dir := filepath.Join(t.TempDir(), "not", "yet")
 			path := filepath.Join(dir, "file")
 			for round := range 4 {
 				w.Watch([]string{path})
@@ -87,7 +88,8 @@ func TestEveryWayOfSavingIsSeenEveryTime(t *testing.T) {
 }
 
 func TestThePollWakesWhenEventsAreLost(t *testing.T) {
-	w, dir := newWatcher(t, 20*time.Millisecond), t.TempDir()
+	w := newWatcher(t, 20*time.Millisecond)
+	dir := t.TempDir()
 	w.Watch([]string{filepath.Join(dir, "file")})
 	check(t, w.events.Remove(dir))
 	check(t, projected.Write(dir, map[string][]byte{"file": []byte("new")}))
@@ -95,7 +97,8 @@ func TestThePollWakesWhenEventsAreLost(t *testing.T) {
 }
 
 func TestANeighbourWakesNobody(t *testing.T) {
-	w, dir := newWatcher(t, time.Hour), t.TempDir()
+	w := newWatcher(t, time.Hour)
+	dir := t.TempDir()
 	w.Watch([]string{filepath.Join(dir, "file")})
 	check(t, os.WriteFile(filepath.Join(dir, "agent.log"), []byte("line"), 0o600))
 	if wakes(t, w) {
@@ -105,7 +108,8 @@ func TestANeighbourWakesNobody(t *testing.T) {
 
 func TestReadRefusesWhatCannotBeMeant(t *testing.T) {
 	dir := t.TempDir()
-	pipe, huge := filepath.Join(dir, "pipe"), filepath.Join(dir, "huge")
+	pipe := filepath.Join(dir, "pipe")
+	huge := filepath.Join(dir, "huge")
 	check(t, syscall.Mkfifo(pipe, 0o600))
 	check(t, os.WriteFile(huge, nil, 0o600))
 	check(t, os.Truncate(huge, maxSize+1))

@@ -42,7 +42,8 @@ type Bench struct {
 }
 
 func (b *Bench) run(ctx context.Context) (err error) {
-	if b.Dir, err = os.MkdirTemp("", "tailmoor-bench-"); err != nil {
+	b.Dir, err = os.MkdirTemp("", "tailmoor-bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.Dir)

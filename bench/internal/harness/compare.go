@@ -38,7 +38,9 @@ type Results map[string]Result
 // Cheapest returns the CPU times of the one with the lowest median among the names, of which there
 // must be at least one.
 func (r Results) Cheapest(names ...string) Samples {
-	return r[slices.MinFunc(names, func(a, b string) int { return cmp.Compare(r[a].CPU.Median(), r[b].CPU.Median()) })].CPU
+	return r[slices.MinFunc(names, func(a, b string) int {
+		return cmp.Compare(r[a].CPU.Median(), r[b].CPU.Median())
+	})].CPU
 }
 
 // Compare has the contenders take turns, prints a table, and returns the results
@@ -78,7 +80,8 @@ type effort struct {
 func (c Contender) turn(ctx context.Context) (cpu, rate float64, err error) {
 	var short effort
 	if c.Short != nil {
-		if short, err = c.measure(ctx, c.Short); err != nil {
+		short, err = c.measure(ctx, c.Short)
+		if err != nil {
 			return 0, 0, err
 		}
 	}
@@ -86,7 +89,8 @@ func (c Contender) turn(ctx context.Context) (cpu, rate float64, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	units, spent := full.units-short.units, full.cpu-short.cpu
+	units := full.units - short.units
+	spent := full.cpu - short.cpu
 	if units <= 0 || spent <= 0 {
 		return 0, 0, fmt.Errorf("it did %v units of work in %v of CPU time", units, spent)
 	}
@@ -99,7 +103,8 @@ func (c Contender) measure(ctx context.Context, work func(context.Context) (floa
 		return e, err
 	}
 	start := time.Now()
-	if e.units, err = work(ctx); err != nil {
+	e.units, err = work(ctx)
+	if err != nil {
 		return e, err
 	}
 	e.elapsed = time.Since(start)

@@ -46,7 +46,8 @@ func Main(suites ...Suite) int {
 		netns.Enter()
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
-		if err = run(ctx, opts, suites); err == nil {
+		err = run(ctx, opts, suites)
+		if err == nil {
 			status = 0
 		}
 	}
@@ -66,11 +67,25 @@ func parseFlags(suites []Suite, args []string) (options, error) {
 	var opts options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.IntVar(&opts.rounds, "rounds", 0, "how many rounds to run (default: each suite's own number)")
-	flags.StringVar(&opts.programs, "programs", "build/bench", "the `FOLDER` that is searched for programs ahead of the PATH")
-	flags.StringVar(&opts.out, "out", "build/bench.json", "the `FILE` for the figures; NAME-rounds.json and NAME.md go beside it")
+	flags.StringVar(
+		&opts.programs,
+		"programs",
+		"build/bench",
+		"the `FOLDER` that is searched for programs ahead of the PATH",
+	)
+	flags.StringVar(
+		&opts.out,
+		"out",
+		"build/bench.json",
+		"the `FILE` for the figures; NAME-rounds.json and NAME.md go beside it",
+	)
 	flags.StringVar(&opts.profiles, "profiles", "", "have Tailmoor write CPU profiles to this `FOLDER`, which slows it")
 	flags.Usage = func() {
-		fmt.Fprintf(flags.Output(), "Usage: bench [flags] [FIGURE or PATTERN...]\n\nFigures: %s\n\n", strings.Join(known, " "))
+		fmt.Fprintf(
+			flags.Output(),
+			"Usage: bench [flags] [FIGURE or PATTERN...]\n\nFigures: %s\n\n",
+			strings.Join(known, " "),
+		)
 		flags.PrintDefaults()
 	}
 	var patterns []string
@@ -79,8 +94,10 @@ func parseFlags(suites []Suite, args []string) (options, error) {
 		if err := flags.Parse(args); err != nil {
 			return opts, err
 		}
-		if args = flags.Args(); len(args) > 0 {
-			patterns, args = append(patterns, strings.Split(args[0], ",")...), args[1:]
+		args = flags.Args()
+		if len(args) > 0 {
+			patterns = append(patterns, strings.Split(args[0], ",")...)
+			args = args[1:]
 		}
 	}
 	if opts.rounds < 0 {
@@ -123,7 +140,8 @@ func isolate() (int, error) {
 	}
 	last := -1
 	for left := cores.Count(); left > 0; {
-		if last++; cores.IsSet(last) {
+		last++
+		if cores.IsSet(last) {
 			left--
 		}
 	}

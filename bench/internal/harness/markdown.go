@@ -24,7 +24,12 @@ func (r *report) markdown(machine string) string {
 	text.WriteString(machine + "\n")
 	head("Name", "Figure", "Median", "Quartiles", "Reach", "Outcome")
 	for _, m := range r.Figures {
-		row("`"+m.Name+"`", m.About, m.samples.columns(1), strings.NewReplacer("<=", "≤", ">=", "≥").Replace(m.verdict()))
+		row(
+			"`"+m.Name+"`",
+			m.About,
+			m.samples.columns(1),
+			strings.NewReplacer("<=", "≤", ">=", "≥").Replace(m.verdict()),
+		)
 	}
 	for _, c := range r.Comparisons {
 		head(c.Title, "CPU µs/"+c.Unit, "Quartiles", "Per second")

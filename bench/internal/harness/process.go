@@ -47,16 +47,22 @@ func (b *Bench) command(ctx context.Context, c Command) (*exec.Cmd, error) {
 		path, err = exec.LookPath(c.Program)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is neither in %s nor on the PATH: `make bench` builds or installs it", c.Program, b.opts.programs)
+		return nil, fmt.Errorf(
+			"%s is neither in %s nor on the PATH: `make bench` builds or installs it",
+			c.Program,
+			b.opts.programs,
+		)
 	}
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, path, c.Args...)
 	if c.Measured {
 		cmd = exec.CommandContext(ctx, "taskset", append([]string{"--cpu-list", b.core, path}, c.Args...)...)
 	}
-	cmd.Dir, cmd.Env = b.Dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.Dir}, c.Env...)
+	cmd.Dir = b.Dir
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.Dir}, c.Env...)
 	// SIGTERM lets a server take its workers along.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	return cmd, nil
@@ -86,7 +92,8 @@ func (b *Bench) Start(c Command) (*Process, error) {
 		return nil, err
 	}
 	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

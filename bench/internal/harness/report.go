@@ -70,9 +70,11 @@ func (m measured) verdict() string {
 // write puts the medians by name at path. Beside it go every sample, and the tables
 // for docs/reference/figures.md.
 func (r *report) write(path string) error {
-	medians, samples := map[string]float64{}, map[string]Samples{}
+	medians := map[string]float64{}
+	samples := map[string]Samples{}
 	for _, m := range r.Figures {
-		medians[m.Name], samples[m.Name] = math.Round(m.samples.Median()*1000)/1000, m.samples
+		medians[m.Name] = math.Round(m.samples.Median()*1000) / 1000
+		samples[m.Name] = m.samples
 	}
 	rounds := struct {
 		Figures     map[string]Samples `json:"figures"`

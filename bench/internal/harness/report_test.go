@@ -12,15 +12,21 @@ import (
 )
 
 func TestARunIsWrittenAsMediansAndAsTables(t *testing.T) {
-	ours, theirs := Samples{1e-6, 9e-6, 3e-6}, Samples{2e-6, 3e-6, 4e-6}
+	ours := Samples{1e-6, 9e-6, 3e-6}
+	theirs := Samples{2e-6, 3e-6, 4e-6}
 	r := report{
 		Figures: []measured{
 			{Figure{Name: "cost", About: "CPU", AtMost: 0.7}, ours.Over(theirs)},
 			{Figure{Name: "speed", About: "Rate", AtLeast: 1.3}, Samples{1, 2}},
 		},
-		Comparisons: []comparison{{
-			Title: "Small", Unit: "request", names: []string{"ours"}, Results: Results{"ours": {CPU: ours, Rate: Samples{500}}},
-		}},
+		Comparisons: []comparison{
+			{
+				Title:   "Small",
+				Unit:    "request",
+				names:   []string{"ours"},
+				Results: Results{"ours": {CPU: ours, Rate: Samples{500}}},
+			},
+		},
 	}
 	dir := t.TempDir()
 	if err := r.write(filepath.Join(dir, "bench.json")); err != nil {
@@ -34,7 +40,11 @@ func TestARunIsWrittenAsMediansAndAsTables(t *testing.T) {
 		return content
 	}
 	var medians map[string]float64
-	if err := json.Unmarshal(read("bench.json"), &medians); err != nil || !maps.Equal(medians, map[string]float64{"cost": 0.75, "speed": 1.5}) {
+	if err := json.Unmarshal(
+		read("bench.json"),
+		&medians,
+	); err != nil ||
+		!maps.Equal(medians, map[string]float64{"cost": 0.75, "speed": 1.5}) {
 		t.Errorf("got the medians %v, %v", medians, err)
 	}
 	for _, row := range []string{

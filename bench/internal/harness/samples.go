@@ -26,7 +26,8 @@ func (s Samples) Median() float64 { return s.quantile(0.5) }
 func (s Samples) quantile(q float64) float64 {
 	sorted := slices.Sorted(slices.Values(s))
 	whole, part := math.Modf(q * float64(len(s)-1))
-	below, above := sorted[int(whole)], sorted[min(int(whole)+1, len(s)-1)]
+	below := sorted[int(whole)]
+	above := sorted[min(int(whole)+1, len(s)-1)]
 	return below + part*(above-below)
 }
 

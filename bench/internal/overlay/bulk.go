@@ -34,9 +34,13 @@ type relay struct {
 }
 
 func (r relay) contender(streams int, o order) harness.Contender {
-	return harness.Contender{Name: r.name, Processes: []*harness.Process{r.Process}, Work: func(ctx context.Context) (float64, error) {
-		return transfer(ctx, r.dial, streams, o)
-	}}
+	return harness.Contender{
+		Name:      r.name,
+		Processes: []*harness.Process{r.Process},
+		Work: func(ctx context.Context) (float64, error) {
+			return transfer(ctx, r.dial, streams, o)
+		},
+	}
 }
 
 func bulk(ctx context.Context, s *stage) error {
@@ -52,7 +56,13 @@ func bulk(ctx context.Context, s *stage) error {
 	var worst harness.Samples
 	for _, streams := range []int{1, 16} {
 		for _, upload := range []bool{false, true} {
-			results, err := s.race(ctx, fmt.Sprintf("L4, %s, %d at once", directions[upload], streams), relays, streams, order{Upload: upload, Bytes: roundBytes})
+			results, err := s.race(
+				ctx,
+				fmt.Sprintf("L4, %s, %d at once", directions[upload], streams),
+				relays,
+				streams,
+				order{Upload: upload, Bytes: roundBytes},
+			)
 			if err != nil {
 				return err
 			}
@@ -77,7 +87,10 @@ func slowest(worst harness.Samples, relays []relay, results harness.Results) har
 		if r.baseline == "" {
 			continue
 		}
-		if ratio := results[r.name].Rate.Over(results[r.baseline].Rate); worst == nil || ratio.Median() < worst.Median() {
+		if ratio := results[r.name].Rate.Over(
+			results[r.baseline].Rate,
+		); worst == nil ||
+			ratio.Median() < worst.Median() {
 			worst = ratio
 		}
 	}
@@ -90,7 +103,12 @@ func (s *stage) peaks(ctx context.Context, relays []relay) error {
 	highest := map[bool]float64{}
 	for _, r := range relays {
 		for upload := range directions {
-			if _, err := transfer(ctx, r.dial, 16, order{Upload: upload, Bytes: 2 * roundBytes, Pause: time.Second}); err != nil {
+			if _, err := transfer(
+				ctx,
+				r.dial,
+				16,
+				order{Upload: upload, Bytes: 2 * roundBytes, Pause: time.Second},
+			); err != nil {
 				return fmt.Errorf("%s: %w", r.name, err)
 			}
 		}
@@ -110,7 +128,10 @@ func (s *stage) peaks(ctx context.Context, relays []relay) error {
 // startOrigins serves streams on the host, at the address that it returns, and
 // on the client's tailnet address.
 func (s *stage) startOrigins(ctx context.Context) (address string, stop func(), err error) {
-	if _, err := s.Output(ctx, harness.Command{Program: "ip", Args: []string{"address", "replace", routed + "/32", "dev", "lo"}}); err != nil {
+	if _, err := s.Output(
+		ctx,
+		harness.Command{Program: "ip", Args: []string{"address", "replace", routed + "/32", "dev", "lo"}},
+	); err != nil {
 		return "", nil, err
 	}
 	host, err := net.Listen("tcp", routed+":0")
@@ -123,7 +144,10 @@ func (s *stage) startOrigins(ctx context.Context) (address string, stop func(), 
 	}
 	go serveStreams(ctx, host)
 	go serveStreams(ctx, remote)
-	return host.Addr().String(), func() { host.Close(); remote.Close() }, nil
+	return host.Addr().String(), func() {
+		host.Close()
+		remote.Close()
+	}, nil
 }
 
 // startRelays returns each role next to its baseline.
@@ -165,14 +189,20 @@ func viaHost(address string) dialer {
 
 func (s *stage) startIngress(ctx context.Context, name, origin string, windowKiB int) (relay, error) {
 	n, err := s.startAgent(ctx, name, envelope.Envelope{
-		Node:    envelope.Node{TCPWindowKiB: windowKiB},
-		Targets: []envelope.Target{{Name: "streams", Mode: envelope.ModeTCP, Port: streamPort, Backend: envelope.Backend{Address: origin}}},
+		Node: envelope.Node{TCPWindowKiB: windowKiB},
+		Targets: []envelope.Target{
+			{Name: "streams", Mode: envelope.ModeTCP, Port: streamPort, Backend: envelope.Backend{Address: origin}},
+		},
 	})
 	return proven(ctx, relay{n, name, s.viaTailnet(n.port(streamPort)), stock}, err)
 }
 
 func (s *stage) startGateway(ctx context.Context, origin string) (relay, error) {
-	n, err := s.startAgent(ctx, "gateway", envelope.Envelope{Gateway: &envelope.Gateway{Routes: []netip.Prefix{netip.MustParsePrefix(routed + "/32")}}})
+	n, err := s.startAgent(
+		ctx,
+		"gateway",
+		envelope.Envelope{Gateway: &envelope.Gateway{Routes: []netip.Prefix{netip.MustParsePrefix(routed + "/32")}}},
+	)
 	return proven(ctx, relay{n, "gateway", s.viaTailnet(origin), stock}, err)
 }
 
@@ -182,7 +212,9 @@ func (s *stage) startEgress(ctx context.Context) (relay, error) {
 		return relay{}, err
 	}
 	n, err := s.startAgent(ctx, "egress", envelope.Envelope{Egress: &envelope.Egress{
-		Targets: []envelope.EgressTarget{{Name: "streams", Listen: listen, Address: s.client.IPv4.String(), Port: streamPort}},
+		Targets: []envelope.EgressTarget{
+			{Name: "streams", Listen: listen, Address: s.client.IPv4.String(), Port: streamPort},
+		},
 	}})
 	return proven(ctx, relay{n, "egress", viaHost(listen), stockOut}, err)
 }
@@ -197,7 +229,15 @@ func (s *stage) startStockEgress(ctx context.Context) (relay, error) {
 	if err != nil {
 		return relay{}, err
 	}
-	n, err := s.startTSNet(ctx, stockOut, "-egress", "-listen", listen, "-target", netip.AddrPortFrom(s.client.IPv4, streamPort).String())
+	n, err := s.startTSNet(
+		ctx,
+		stockOut,
+		"-egress",
+		"-listen",
+		listen,
+		"-target",
+		netip.AddrPortFrom(s.client.IPv4, streamPort).String(),
+	)
 	return proven(ctx, relay{node: n, name: stockOut, dial: viaHost(listen)}, err)
 }
 

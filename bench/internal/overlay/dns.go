@@ -65,9 +65,16 @@ func queries(ctx context.Context, s *stage) error {
 		if err := p.Await(ctx, func(ctx context.Context) error { return checkAnswers(ctx, address) }); err != nil {
 			return err
 		}
-		contenders = append(contenders, harness.Contender{Name: name, Processes: []*harness.Process{p}, Work: func(ctx context.Context) (float64, error) {
-			return names * passes, s.dnsperf(ctx, port)
-		}})
+		contenders = append(
+			contenders,
+			harness.Contender{
+				Name:      name,
+				Processes: []*harness.Process{p},
+				Work: func(ctx context.Context) (float64, error) {
+					return names * passes, s.dnsperf(ctx, port)
+				},
+			},
+		)
 	}
 	results, err := s.Compare(ctx, "DNS over UDP, 10,000 names", "query", contenders...)
 	if err != nil {

@@ -32,16 +32,21 @@ func longLink(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	relays, sizes := []relay{baseline}, []int64{roundBytes}
+	relays := []relay{baseline}
+	sizes := []int64{roundBytes}
 	for _, w := range []struct {
 		name       string
 		kib, bytes int64
-	}{{"default", 0, roundBytes}, {"window-256", 256, 8 * mib}, {"window-1024", 1024, 32 * mib}, {"window-8192", 8192, roundBytes}} {
+	}{
+		{"default", 0, roundBytes}, {"window-256", 256, 8 * mib}, {"window-1024", 1024, 32 * mib},
+		{"window-8192", 8192, roundBytes},
+	} {
 		r, err := s.startIngress(ctx, w.name, origin, int(w.kib))
 		if err != nil {
 			return err
 		}
-		relays, sizes = append(relays, r), append(sizes, w.bytes)
+		relays = append(relays, r)
+		sizes = append(sizes, w.bytes)
 	}
 	var worst harness.Samples
 	for _, upload := range []bool{false, true} {
@@ -49,7 +54,11 @@ func longLink(ctx context.Context, s *stage) error {
 		for i, r := range relays {
 			contenders = append(contenders, r.contender(1, order{Upload: upload, Bytes: sizes[i]}))
 		}
-		results, err := s.Compare(ctx, fmt.Sprintf("L4, %s, a round trip of %v", directions[upload], roundTrip), "MiB", contenders...)
+		results, err := s.Compare(
+			ctx,
+			fmt.Sprintf("L4, %s, a round trip of %v", directions[upload], roundTrip),
+			"MiB",
+			contenders...)
 		if err != nil {
 			return err
 		}
@@ -69,7 +78,9 @@ func (s *stage) delay(ctx context.Context) (stop func()) {
 	line := make(chan held, 1<<16)
 	tun := s.client.TSNet().Sys().Tun.Get()
 	deliver := tun.PostFilterPacketInboundFromWireGuard
-	tun.PostFilterPacketInboundFromWireGuard = func(p *packet.Parsed, _ *tstun.Wrapper, g *gro.GRO) (filter.Response, *gro.GRO) {
+	tun.PostFilterPacketInboundFromWireGuard = func(
+		p *packet.Parsed, _ *tstun.Wrapper, g *gro.GRO,
+	) (filter.Response, *gro.GRO) {
 		select {
 		case line <- held{time.Now().Add(roundTrip), bytes.Clone(p.Buffer())}:
 		default: // A full link drops.
@@ -104,5 +115,8 @@ func (s *stage) delay(ctx context.Context) (stop func()) {
 			}
 		}
 	})
-	return func() { cancel(); wg.Wait() }
+	return func() {
+		cancel()
+		wg.Wait()
+	}
 }

@@ -63,9 +63,15 @@ func requests(ctx context.Context, s *stage) error {
 	// tailscaled always sends the caller's identity, so the agent does too.
 	agent, err := s.startAgent(ctx, "ingress", envelope.Envelope{
 		TLS: &envelope.TLS{CertFile: certFile, KeyFile: keyFile},
-		Targets: []envelope.Target{{
-			Name: "web", Mode: envelope.ModeHTTP, Port: 443, IdentityHeaders: true, Backend: envelope.Backend{Address: w.origin.String()},
-		}},
+		Targets: []envelope.Target{
+			{
+				Name:            "web",
+				Mode:            envelope.ModeHTTP,
+				Port:            443,
+				IdentityHeaders: true,
+				Backend:         envelope.Backend{Address: w.origin.String()},
+			},
+		},
 	})
 	if err != nil {
 		return err
@@ -77,7 +83,13 @@ func requests(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	results, err := s.Compare(ctx, "HTTPS through the tailnet, 1 KiB", "request", s.web(tailmoor, w, agent), s.web("tailscaled", w, daemon))
+	results, err := s.Compare(
+		ctx,
+		"HTTPS through the tailnet, 1 KiB",
+		"request",
+		s.web(tailmoor, w, agent),
+		s.web("tailscaled", w, daemon),
+	)
 	if err != nil {
 		return err
 	}
@@ -112,8 +124,16 @@ func (s *stage) startTailscaled(ctx context.Context, w site) (node, error) {
 	const name = "tailscaled"
 	daemon := &local.Client{Socket: filepath.Join(s.Dir, "tailscaled.sock"), UseSocketOnly: true}
 	p, err := s.Start(harness.Command{
-		Program: name, Measured: true,
-		Args: []string{"--tun=userspace-networking", "--no-logs-no-support", "--statedir", filepath.Join(s.Dir, name), "--socket", daemon.Socket},
+		Program:  name,
+		Measured: true,
+		Args: []string{
+			"--tun=userspace-networking",
+			"--no-logs-no-support",
+			"--statedir",
+			filepath.Join(s.Dir, name),
+			"--socket",
+			daemon.Socket,
+		},
 		// It serves the certificate that it finds, and never asks for another.
 		Env: append(s.net.AgentEnv(), "TS_CERT_SHARE_MODE=ro", "SSL_CERT_FILE="+ca),
 	})
@@ -121,7 +141,10 @@ func (s *stage) startTailscaled(ctx context.Context, w site) (node, error) {
 		return node{}, err
 	}
 	prefs := ipn.NewPrefs()
-	prefs.ControlURL, prefs.Hostname, prefs.WantRunning, prefs.CorpDNS = s.net.URL, name, true, false
+	prefs.ControlURL = s.net.URL
+	prefs.Hostname = name
+	prefs.WantRunning = true
+	prefs.CorpDNS = false
 	serve := &ipn.ServeConfig{}
 	serve.SetWebHandler(&ipn.HTTPHandler{Proxy: "http://" + w.origin.String()}, webHost, 443, "/", true, "")
 	for _, step := range []func(context.Context) error{
@@ -139,13 +162,17 @@ func (s *stage) startTailscaled(ctx context.Context, w site) (node, error) {
 }
 
 func (s *stage) web(name string, w site, n node) harness.Contender {
-	return harness.Contender{Name: name, Processes: []*harness.Process{n.Process}, Work: func(ctx context.Context) (float64, error) {
-		group, ctx := errgroup.WithContext(ctx)
-		for range webConns {
-			group.Go(func() error { return s.get(ctx, w, n, webRequests) })
-		}
-		return webConns * webRequests, group.Wait()
-	}}
+	return harness.Contender{
+		Name:      name,
+		Processes: []*harness.Process{n.Process},
+		Work: func(ctx context.Context) (float64, error) {
+			group, ctx := errgroup.WithContext(ctx)
+			for range webConns {
+				group.Go(func() error { return s.get(ctx, w, n, webRequests) })
+			}
+			return webConns * webRequests, group.Wait()
+		},
+	}
 }
 
 // get makes requests on one connection, and compares each body.
@@ -156,7 +183,8 @@ func (s *stage) get(ctx context.Context, w site, n node, count int) error {
 	}
 	conn := tls.Client(raw, &tls.Config{ServerName: webHost, RootCAs: w.ca.Pool()})
 	defer bound(ctx, conn)()
-	replies, request := bufio.NewReader(conn), []byte("GET / HTTP/1.1\r\nHost: "+webHost+"\r\n\r\n")
+	replies := bufio.NewReader(conn)
+	request := []byte("GET / HTTP/1.1\r\nHost: " + webHost + "\r\n\r\n")
 	for range count {
 		if _, err := conn.Write(request); err != nil {
 			return err

@@ -45,12 +45,16 @@ type node struct {
 func staged(run func(context.Context, *stage) error) func(context.Context, *harness.Bench) error {
 	return func(ctx context.Context, b *harness.Bench) (err error) {
 		s := &stage{Bench: b}
-		s.net, err = tailnet.Start(ctx, tailnet.Options{Dialect: tailnet.V029, Policy: policy, CertDomains: []string{webHost}})
+		s.net, err = tailnet.Start(
+			ctx,
+			tailnet.Options{Dialect: tailnet.V029, Policy: policy, CertDomains: []string{webHost}},
+		)
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, s.net.Close()) }()
-		if s.client, err = s.net.Join(ctx, tailnet.PeerOptions{Hostname: "client", User: "client@"}); err != nil {
+		s.client, err = s.net.Join(ctx, tailnet.PeerOptions{Hostname: "client", User: "client@"})
+		if err != nil {
 			return err
 		}
 		return run(ctx, s)
@@ -63,8 +67,11 @@ func (s *stage) startAgent(ctx context.Context, name string, e envelope.Envelope
 	if err != nil {
 		return node{}, err
 	}
-	e.Node.Server, e.Node.Hostname, e.Node.State.Dir = s.net.URL, name, filepath.Join(s.Dir, name)
-	if e.Node.AuthKeyFile, err = s.WriteFile(name+".key", []byte(key)); err != nil {
+	e.Node.Server = s.net.URL
+	e.Node.Hostname = name
+	e.Node.State.Dir = filepath.Join(s.Dir, name)
+	e.Node.AuthKeyFile, err = s.WriteFile(name+".key", []byte(key))
+	if err != nil {
 		return node{}, err
 	}
 	e.Version = e.LowestVersion()

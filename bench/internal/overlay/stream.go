@@ -89,7 +89,8 @@ func transfer(ctx context.Context, dial dialer, streams int, o order) (float64, 
 // play is one end of a stream. The receiver compares every byte, and answers an
 // upload with a receipt.
 func (o order) play(conn net.Conn, sender bool) error {
-	buf, pause := make([]byte, chunk), o.Pause
+	buf := make([]byte, chunk)
+	pause := o.Pause
 	for done := int64(0); done < o.Bytes; {
 		want := pattern[done%period:][:min(chunk, o.Bytes-done)]
 		var n int
@@ -99,7 +100,8 @@ func (o order) play(conn net.Conn, sender bool) error {
 		} else if n, err = conn.Read(buf[:len(want)]); !bytes.Equal(buf[:n], want[:n]) {
 			err = errors.New("wrong data")
 		}
-		if done += int64(n); err != nil {
+		done += int64(n)
+		if err != nil {
 			return fmt.Errorf("after %d of %d bytes: %w", done, o.Bytes, err)
 		}
 		if !sender && pause > 0 && done > o.Bytes/2 {

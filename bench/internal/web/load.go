@@ -72,7 +72,13 @@ func (l load) checkWrk(out string) error {
 	var received, sent int
 	_, last, _ := strings.Cut(out, "checked ")
 	// Before it starts, wrk makes one request that it never sends.
-	if _, err := fmt.Sscanf(last, "%d of %d", &received, &sent); err != nil || received != l.requests || sent > received+l.connections {
+	if _, err := fmt.Sscanf(
+		last,
+		"%d of %d",
+		&received,
+		&sent,
+	); err != nil || received != l.requests ||
+		sent > received+l.connections {
 		return fmt.Errorf("not every request was answered:\n%s", out)
 	}
 	return nil

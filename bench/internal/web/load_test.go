@@ -19,9 +19,13 @@ traffic: 10.02MB (10511204) total, 88.5KB (90624) headers (space savings 95.1%),
 		good   string
 		faults map[string]string
 	}{
-		{h1Small.checkWrk, wrk, map[string]string{"10032": "10033", "checked 10000": "checked 9999", "checked": "Requests/sec:"}},
+		{
+			h1Small.checkWrk, wrk, map[string]string{"10032": "10033", "checked 10000": "checked 9999",
+				"checked": "Requests/sec:"},
+		},
 		{h2Small.checkH2load, h2load, map[string]string{
-			": h2": ": http/1.1", "10000 succeeded, 0": "9999 succeeded, 1", "10000 2xx": "9999 2xx", "(10240000)": "(10239999)",
+			": h2": ": http/1.1", "10000 succeeded, 0": "9999 succeeded, 1", "10000 2xx": "9999 2xx",
+			"(10240000)": "(10239999)",
 		}},
 	} {
 		if err := c.check(c.good); err != nil {

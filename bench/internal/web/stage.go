@@ -65,7 +65,8 @@ func newStage(ctx context.Context, b *harness.Bench) (_ *stage, err error) {
 	}
 	for _, n := range []int{1, manyHosts} {
 		leaf := s.ca.Issue(s.hosts[:n]...)
-		if s.pairs[n], err = b.WriteFile(fmt.Sprintf("pair-%d.pem", n), slices.Concat(leaf.CertPEM, leaf.KeyPEM)); err != nil {
+		s.pairs[n], err = b.WriteFile(fmt.Sprintf("pair-%d.pem", n), slices.Concat(leaf.CertPEM, leaf.KeyPEM))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -76,14 +77,16 @@ func newStage(ctx context.Context, b *harness.Bench) (_ *stage, err error) {
 			return nil, err
 		}
 	}
-	if s.script, err = s.render("wrk.lua", setting{Name: "load"}); err != nil {
+	s.script, err = s.render("wrk.lua", setting{Name: "load"})
+	if err != nil {
 		return nil, err
 	}
 	return s, s.startOrigin(ctx)
 }
 
 func (s *stage) startOrigin(ctx context.Context) (err error) {
-	if s.origin, err = harness.FreeAddress(); err != nil {
+	s.origin, err = harness.FreeAddress()
+	if err != nil {
 		return err
 	}
 	file, err := s.render("origin.conf", setting{Name: "origin", Dir: s.Dir, Listen: s.origin})
@@ -157,8 +160,12 @@ func (s *stage) command(set setting, l load, hosts []string) (harness.Command, e
 	}
 	file, err := s.render("traefik.yaml", set)
 	args := []string{
-		"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false", "--log.level=ERROR",
-		"--entryPoints.https.address=" + set.Listen, "--providers.file.filename=" + file, "--providers.file.watch=false",
+		"--global.checkNewVersion=false",
+		"--global.sendAnonymousUsage=false",
+		"--log.level=ERROR",
+		"--entryPoints.https.address=" + set.Listen,
+		"--providers.file.filename=" + file,
+		"--providers.file.watch=false",
 		"--serversTransport.maxIdleConnsPerHost=1024",
 	}
 	if set.Name == fastProxy {

@@ -84,7 +84,8 @@ func (t trial) contenders(b *harness.Bench) []string {
 		return turnOrder
 	}
 	return slices.DeleteFunc(slices.Clone(turnOrder), func(name string) bool {
-		return name != tailmoor && !slices.ContainsFunc(wanted, func(r ratio) bool { return slices.Contains(r.over, name) })
+		return name != tailmoor &&
+			!slices.ContainsFunc(wanted, func(r ratio) bool { return slices.Contains(r.over, name) })
 	})
 }
 

@@ -17,7 +17,8 @@ type Reader struct {
 // NewReader returns a reader of src, which has to be released.
 func NewReader(src io.Reader) *Reader {
 	r := &Reader{}
-	if r.read = r.socketRead(src); r.read != nil {
+	r.read = r.socketRead(src)
+	if r.read != nil {
 		return r
 	}
 	patient, _ := src.(awaiter)
@@ -34,7 +35,8 @@ func NewReader(src io.Reader) *Reader {
 // Next returns the outcome of one read. The bytes are good until the next call.
 func (r *Reader) Next() ([]byte, error) {
 	n, err := r.read()
-	if r.last = n; n == 0 {
+	r.last = n
+	if n == 0 {
 		return nil, err
 	}
 	return r.buf.Bytes[:n], err

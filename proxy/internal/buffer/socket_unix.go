@@ -42,7 +42,13 @@ func (r *Reader) socketRead(src io.Reader) func() (int, error) {
 		case err != nil:
 			return 0, err
 		case failure != nil:
-			return 0, &net.OpError{Op: "read", Net: "tcp", Source: conn.LocalAddr(), Addr: conn.RemoteAddr(), Err: os.NewSyscallError("read", failure)}
+			return 0, &net.OpError{
+				Op:     "read",
+				Net:    "tcp",
+				Source: conn.LocalAddr(),
+				Addr:   conn.RemoteAddr(),
+				Err:    os.NewSyscallError("read", failure),
+			}
 		case n == 0:
 			return 0, io.EOF
 		}

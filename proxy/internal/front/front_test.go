@@ -25,11 +25,20 @@ type counted struct {
 	reads, writes, deadlines int
 }
 
-func (c *counted) Read(p []byte) (int, error) { c.reads++; return c.Conn.Read(p) }
+func (c *counted) Read(p []byte) (int, error) {
+	c.reads++
+	return c.Conn.Read(p)
+}
 
-func (c *counted) Write(p []byte) (int, error) { c.writes++; return c.Conn.Write(p) }
+func (c *counted) Write(p []byte) (int, error) {
+	c.writes++
+	return c.Conn.Write(p)
+}
 
-func (c *counted) SetReadDeadline(t time.Time) error { c.deadlines++; return c.Conn.SetReadDeadline(t) }
+func (c *counted) SetReadDeadline(t time.Time) error {
+	c.deadlines++
+	return c.Conn.SetReadDeadline(t)
+}
 
 // withPipe runs a test on a clock of its own.
 func withPipe(t *testing.T, test func(t *testing.T, near *counted, far net.Conn)) {
@@ -49,7 +58,8 @@ type deadlineReader interface {
 // timeOuts moves the deadline once a second, reads whenever read says so, and
 // returns when each read ended.
 func timeOuts(r deadlineReader, moves []int, read []bool) (ends []time.Duration) {
-	start, idle := time.Now(), make(chan struct{}, 1)
+	start := time.Now()
+	idle := make(chan struct{}, 1)
 	idle <- struct{}{}
 	for i, move := range append(moves, -1) {
 		deadline := time.Now().Add(time.Duration(move)*time.Second - time.Millisecond)
@@ -79,7 +89,8 @@ func TestReadsTimeOutWhenTheConnectionsOwnWould(t *testing.T) {
 		read := rapid.SliceOfN(rapid.Bool(), 12, 12).Draw(r, "read")
 		var got, want []time.Duration
 		withPipe(t, func(_ *testing.T, near *counted, far net.Conn) {
-			got, want = timeOuts(front.NewReader(near), moves, read), timeOuts(far, moves, read)
+			got = timeOuts(front.NewReader(near), moves, read)
+			want = timeOuts(far, moves, read)
 		})
 		if !slices.Equal(got, want) {
 			r.Fatalf("reads ended at %v, want %v", got, want)
@@ -91,7 +102,8 @@ func TestAQuickRequestCostsTheConnectionOneRead(t *testing.T) {
 	withPipe(t, func(t *testing.T, near *counted, far net.Conn) {
 		const requests = 10
 		go func() { _, _ = far.Write(make([]byte, requests)) }()
-		r, one := front.NewReader(near), make([]byte, 1)
+		r := front.NewReader(near)
+		one := make([]byte, 1)
 		for range requests { // These are the calls of net/http.
 			_ = r.SetReadDeadline(time.Now().Add(time.Minute))
 			if _, err := r.Read(one); err != nil {
@@ -112,7 +124,8 @@ func TestAQuickRequestCostsTheConnectionOneRead(t *testing.T) {
 
 func TestAClientThatLeavesIsNoticedWhenTheLullEnds(t *testing.T) {
 	withPipe(t, func(t *testing.T, near *counted, far net.Conn) {
-		r, start := front.NewReader(near), time.Now()
+		r := front.NewReader(near)
+		start := time.Now()
 		far.Close()
 		r.DelayRead(time.Second)
 		if _, err := r.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(start) != time.Second {
@@ -122,7 +135,9 @@ func TestAClientThatLeavesIsNoticedWhenTheLullEnds(t *testing.T) {
 }
 
 func TestWritesArriveInOrderAndTogether(t *testing.T) {
-	for name, begin := range map[string]func(*front.Writer){"corked": (*front.Writer).Cork, "behind": (*front.Writer).WriteBehind} {
+	for name, begin := range map[string]func(*front.Writer){
+		"corked": (*front.Writer).Cork, "behind": (*front.Writer).WriteBehind,
+	} {
 		withPipe(t, func(t *testing.T, near *counted, far net.Conn) {
 			received := make(chan []byte)
 			go func() {
@@ -135,7 +150,8 @@ func TestWritesArriveInOrderAndTogether(t *testing.T) {
 			var sent []byte
 			for i := range 50 {
 				piece := bytes.Repeat([]byte{byte(i)}, 1000)
-				if sent = append(sent, piece...); !wrote(w, piece) {
+				sent = append(sent, piece...)
+				if !wrote(w, piece) {
 					t.Fatalf("%s: a write failed", name)
 				}
 			}
@@ -173,11 +189,15 @@ func TestAStalledClientHoldsUpWritesBehindOneBatch(t *testing.T) {
 
 func TestAWriteWithADeadlineIsNotLeftBehind(t *testing.T) {
 	withPipe(t, func(t *testing.T, near *counted, _ net.Conn) {
-		w, start := front.NewWriter(near), time.Now()
+		w := front.NewWriter(near)
+		start := time.Now()
 		w.WriteBehind()
 		wrote(w, []byte("GOAWAY"))
 		_ = w.SetWriteDeadline(start.Add(time.Second))
-		if _, err := w.Write([]byte("alert")); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) != time.Second {
+		if _, err := w.Write(
+			[]byte("alert"),
+		); !errors.Is(err, os.ErrDeadlineExceeded) ||
+			time.Since(start) != time.Second {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})

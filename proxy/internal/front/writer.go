@@ -112,7 +112,8 @@ func (w *Writer) Write(p []byte) (int, error) {
 		}
 		n := copy(w.held.bytes[w.held.filled:], rest)
 		w.held.filled += n
-		if rest = rest[n:]; len(rest) > 0 {
+		rest = rest[n:]
+		if len(rest) > 0 {
 			_ = w.drain() // The error sticks.
 		}
 	}
@@ -145,7 +146,8 @@ func (w *Writer) sendSoon() {
 	runtime.Gosched()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.send(); w.err != nil {
+	w.send()
+	if w.err != nil {
 		// No caller is there to hear of it, but the one that reads will now.
 		w.conn.Close()
 	}
@@ -159,10 +161,13 @@ func (w *Writer) send() {
 		w.mu.Unlock()
 		_, err := w.conn.Write(part)
 		w.mu.Lock()
-		b.sent, w.err = b.sent+len(part), err
+		b.sent = b.sent + len(part)
+		w.err = err
 	}
-	b.sent, b.filled = 0, 0
+	b.sent = 0
+	b.filled = 0
 	batches.Put(b)
-	w.held, w.sending = nil, false
+	w.held = nil
+	w.sending = false
 	w.sent.Broadcast()
 }

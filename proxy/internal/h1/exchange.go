@@ -57,7 +57,8 @@ func (x *exchange) run() (*http.Response, error) {
 			x.upload.await(loginUploadTimeout)
 		}
 	}
-	x.answered, x.conn.answeredAt = true, x.start
+	x.answered = true
+	x.conn.answeredAt = x.start
 	if x.stopWatch != nil {
 		_ = x.conn.sock.SetDeadline(time.Time{}) // A closed socket shows in the next read.
 		x.conn.answeredAt = time.Now()
@@ -71,7 +72,8 @@ func (x *exchange) run() (*http.Response, error) {
 	case resp.Body == http.NoBody:
 		x.release(true)
 	default:
-		x.body, resp.Body = resp.Body, x
+		x.body = resp.Body
+		resp.Body = x
 	}
 	return resp, nil
 }
@@ -113,7 +115,8 @@ func (x *exchange) sendHead() error {
 	sock.mode = offline
 	err := x.conn.writeHead(x.req)
 	request := sock.request
-	sock.mode, sock.request = waiting, request[:0]
+	sock.mode = waiting
+	sock.request = request[:0]
 	if cap(request) > keptHeadSize {
 		sock.request = nil
 	}
@@ -122,7 +125,8 @@ func (x *exchange) sendHead() error {
 	}
 	sock.late = x
 	n, err := sock.kernel.ask(request, x.start.Add(upstream.WatchDelay))
-	if sock.asked = err == nil; sock.asked && n < len(request) {
+	sock.asked = err == nil
+	if sock.asked && n < len(request) {
 		x.watch()
 		_, err = sock.Write(request[n:])
 	}
@@ -180,7 +184,8 @@ func (x *exchange) awaitContinue() (*http.Response, error) {
 		if err != nil || isFinal(resp) {
 			return resp, err
 		}
-		if err := upstream.RelayInterim(x.req, resp.StatusCode, resp.Header); err != nil || resp.StatusCode == http.StatusContinue {
+		err = upstream.RelayInterim(x.req, resp.StatusCode, resp.Header)
+		if err != nil || resp.StatusCode == http.StatusContinue {
 			return nil, err
 		}
 	}

@@ -37,7 +37,8 @@ func newKernel(c net.Conn) kernel {
 		return nil
 	}
 	s := &unixSocket{conn: tcp, raw: raw}
-	s.onPoll, s.onAsk = s.readOnce, s.checkAndWrite
+	s.onPoll = s.readOnce
+	s.onAsk = s.checkAndWrite
 	return s
 }
 
@@ -63,7 +64,9 @@ func (s *unixSocket) readOnce(fd uintptr) bool {
 }
 
 func (s *unixSocket) ask(request []byte, deadline time.Time) (int, error) {
-	s.buf, s.deadline, s.asked = request, deadline, false
+	s.buf = request
+	s.deadline = deadline
+	s.asked = false
 	// What cuts the wait short also fails the next read.
 	_ = s.raw.Read(s.onAsk)
 	s.buf = nil

@@ -80,7 +80,8 @@ func (p *Pool) take(now time.Time, maxRest time.Duration, quick bool) *conn {
 func (p *Pool) put(c *conn) {
 	n := &idleNode{conn: c}
 	for {
-		n.below, n.depth = p.top.Load(), 1
+		n.below = p.top.Load()
+		n.depth = 1
 		if n.below != nil {
 			n.depth += n.below.depth
 		}

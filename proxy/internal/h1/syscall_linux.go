@@ -16,7 +16,15 @@ func send(fd uintptr, p []byte) (int, error) {
 }
 
 func transfer(call, fd uintptr, p []byte, flags uintptr) (int, error) {
-	n, _, errno := unix.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+	n, _, errno := unix.RawSyscall6(
+		call,
+		fd,
+		uintptr(unsafe.Pointer(unsafe.SliceData(p))),
+		uintptr(len(p)),
+		flags,
+		0,
+		0,
+	)
 	if errno != 0 {
 		return -1, errno
 	}

@@ -36,12 +36,16 @@ var (
 
 // newSettings asks for no keepalive pings, for which gRPC servers hang up.
 func newSettings(idleTimeout time.Duration) (*http2.Transport, error) {
-	t, err := http2.ConfigureTransports(&http.Transport{HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow}})
+	t, err := http2.ConfigureTransports(
+		&http.Transport{HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow}},
+	)
 	if err != nil {
 		return nil, err
 	}
-	t.DisableCompression, t.MaxHeaderListSize = true, upstream.MaxHeadSize
-	t.IdleConnTimeout, t.WriteByteTimeout = idleTimeout, stallTimeout
+	t.DisableCompression = true
+	t.MaxHeaderListSize = upstream.MaxHeadSize
+	t.IdleConnTimeout = idleTimeout
+	t.WriteByteTimeout = stallTimeout
 	return t, nil
 }
 

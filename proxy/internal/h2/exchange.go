@@ -95,7 +95,8 @@ func (x *exchange) outbound(target *url.URL) *http.Request {
 		Got1xxResponse:       x.queueInterim,
 	}))
 	out := x.req.WithContext(ctx)
-	out.URL, out.RequestURI = target, ""
+	out.URL = target
+	out.RequestURI = ""
 	if x.req.Body != nil {
 		x.upload = &upload{body: x.req.Body}
 		out.Body = x.upload
@@ -128,7 +129,9 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 	switch {
 	case resp.StatusCode < http.StatusOK || resp.StatusCode > 999:
 		return nil, fmt.Errorf("malformed status %d", resp.StatusCode)
-	case out.Method == http.MethodHead, resp.StatusCode == http.StatusNoContent, resp.StatusCode == http.StatusNotModified:
+	case out.Method == http.MethodHead,
+		resp.StatusCode == http.StatusNoContent,
+		resp.StatusCode == http.StatusNotModified:
 		resp.Body = http.NoBody
 	case resp.ContentLength == 0:
 		// Only the end of the stream tells whether there are trailers.
@@ -162,7 +165,8 @@ func (x *exchange) await(done <-chan outcome, headerTimeout time.Duration) (*htt
 		case early := <-x.interim:
 			err = x.relay(early)
 		case <-written:
-			if written = nil; headerTimeout > 0 {
+			written = nil
+			if headerTimeout > 0 {
 				overdue = time.After(headerTimeout)
 			}
 		case <-overdue:

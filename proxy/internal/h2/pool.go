@@ -60,7 +60,8 @@ func (p *Pool) acquire(ctx context.Context, maxRest time.Duration) (c *conn, fre
 			}
 		} else if d := (&dial{done: make(chan struct{})}); p.dialing.CompareAndSwap(nil, d) {
 			// Another dial may have finished since the look above.
-			if c = p.take(maxRest); c == nil {
+			c = p.take(maxRest)
+			if c == nil {
 				c, err = p.grow(ctx)
 				fresh = true
 			}

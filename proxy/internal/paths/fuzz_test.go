@@ -31,7 +31,10 @@ func routeOf(p string) int {
 
 // The readings here are the standard library's, and share no code with the table's.
 func FuzzNoSpellingOfAPathReachesAnotherRoute(f *testing.F) {
-	for _, seed := range []string{"a", "ax", "a/b", "e/", "x/../a", "%61/b", "a%2fb", "a/%2e%2e/e", "/host/a", `x\..\a`, "a;x/b", "%2561", "a/b/%20"} {
+	for _, seed := range []string{
+		"a", "ax", "a/b", "e/", "x/../a", "%61/b", "a%2fb", "a/%2e%2e/e", "/host/a", `x\..\a`, "a;x/b", "%2561",
+		"a/b/%20",
+	} {
 		f.Add(seed)
 	}
 	table := paths.NewTable(routes)
@@ -52,7 +55,8 @@ func FuzzNoSpellingOfAPathReachesAnotherRoute(f *testing.F) {
 			readings = append(readings, u.Path)
 		}
 		for p := sent; strings.Contains(p, "%"); readings = append(readings, p) {
-			if p, err = url.PathUnescape(p); err != nil {
+			p, err = url.PathUnescape(p)
+			if err != nil {
 				break
 			}
 		}

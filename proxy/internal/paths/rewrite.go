@@ -38,7 +38,8 @@ func unescape(p, keep string) string {
 		c := p[i]
 		if c == '%' && i+2 < len(p) {
 			if n, err := strconv.ParseUint(p[i+1:i+3], 16, 8); err == nil && strings.IndexByte(keep, byte(n)) < 0 {
-				c, i = byte(n), i+2
+				c = byte(n)
+				i = i + 2
 			}
 		}
 		out = append(out, c)

@@ -55,14 +55,16 @@ func (t Table) Match(path string) (int, error) {
 	}
 	// A request may pass through several servers, so the rewrites are tried in
 	// every order, and again on their results.
-	readings, size := []string{path}, len(path)
+	readings := []string{path}
+	size := len(path)
 	for i := 0; i < len(readings); i++ {
 		for _, rewrite := range rewrites {
 			reading := rewrite(readings[i])
 			if slices.Contains(readings, reading) {
 				continue
 			}
-			readings, size = append(readings, reading), size+len(reading)
+			readings = append(readings, reading)
+			size = size + len(reading)
 			if t.literal(reading) != match || len(readings) > maxReadings || size > maxReadingBytes {
 				return None, errAmbiguous
 			}

@@ -70,7 +70,10 @@ func TCPBackend(t *testing.T, serve func(*net.TCPConn)) string {
 			})
 		}
 	})
-	t.Cleanup(func() { l.Close(); wg.Wait() })
+	t.Cleanup(func() {
+		l.Close()
+		wg.Wait()
+	})
 	return l.Addr().String()
 }
 

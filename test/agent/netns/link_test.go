@@ -44,7 +44,11 @@ func (l *lab) capture() (stop func() map[contact]bool) {
 	var socket *os.File
 	check(l.t, l.host.Do(func() error {
 		all := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, syscall.ETH_P_ALL))
-		fd, err := syscall.Socket(syscall.AF_PACKET, syscall.SOCK_DGRAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC, int(all))
+		fd, err := syscall.Socket(
+			syscall.AF_PACKET,
+			syscall.SOCK_DGRAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC,
+			int(all),
+		)
 		if err != nil {
 			return err
 		}
@@ -60,12 +64,16 @@ func (l *lab) capture() (stop func() map[contact]bool) {
 				return
 			}
 			var p packet.Parsed
-			if p.Decode(buffer[:n]); p.Src.Addr() != gatewayIP && (p.IPProto == ipproto.UDP || p.IPProto == ipproto.TCP && p.IsTCPSyn()) {
+			p.Decode(buffer[:n])
+			if p.Src.Addr() != gatewayIP && (p.IPProto == ipproto.UDP || p.IPProto == ipproto.TCP && p.IsTCPSyn()) {
 				contacts[contact{p.IPProto, p.Dst}] = true
 			}
 		}
 	})
-	l.t.Cleanup(func() { socket.Close(); wg.Wait() })
+	l.t.Cleanup(func() {
+		socket.Close()
+		wg.Wait()
+	})
 	return func() map[contact]bool {
 		check(l.t, socket.SetReadDeadline(time.Now().Add(200*time.Millisecond)))
 		wg.Wait()

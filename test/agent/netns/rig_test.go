@@ -80,7 +80,10 @@ func newLab(t *testing.T, mtu int) *lab {
 
 	listener := must(l.host.Listen("tcp", backendAddress))(t)
 	var wg sync.WaitGroup
-	t.Cleanup(func() { listener.Close(); wg.Wait() })
+	t.Cleanup(func() {
+		listener.Close()
+		wg.Wait()
+	})
 	wg.Go(func() {
 		for {
 			conn, err := listener.Accept()
@@ -99,18 +102,32 @@ func newLab(t *testing.T, mtu int) *lab {
 
 // startAgent runs the agent with an empty environment.
 func (l *lab) startAgent() (stop func()) {
-	t, dir := l.t, l.t.TempDir()
+	t := l.t
+	dir := t.TempDir()
 	config := must(envelope.Encode(envelope.Envelope{
 		Node: envelope.Node{
-			Server: l.tn.URL, CAFile: l.tn.CAFile, Hostname: "web", AuthKeyFile: "authkey", State: envelope.State{Dir: "state"},
+			Server:      l.tn.URL,
+			CAFile:      l.tn.CAFile,
+			Hostname:    "web",
+			AuthKeyFile: "authkey",
+			State:       envelope.State{Dir: "state"},
 		},
-		Targets: []envelope.Target{{Name: "echo", Mode: envelope.ModeTCP, Port: 7, Backend: envelope.Backend{Address: backendAddress}}},
+		Targets: []envelope.Target{
+			{Name: "echo", Mode: envelope.ModeTCP, Port: 7, Backend: envelope.Backend{Address: backendAddress}},
+		},
 	}))(t)
 	check(t, os.WriteFile(filepath.Join(dir, "envelope.json"), config, 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "authkey"), []byte(l.key), 0o600))
 
-	cmd := l.host.Command(os.Getenv("AGENT_BIN"), "--config", filepath.Join(dir, "envelope.json"), "--drain-timeout", "5s")
-	cmd.Env, cmd.Stderr = []string{}, t.Output()
+	cmd := l.host.Command(
+		os.Getenv("AGENT_BIN"),
+		"--config",
+		filepath.Join(dir, "envelope.json"),
+		"--drain-timeout",
+		"5s",
+	)
+	cmd.Env = []string{}
+	cmd.Stderr = t.Output()
 	netns.Start(t, cmd)
 	return func() {
 		check(t, cmd.Process.Signal(syscall.SIGTERM))
@@ -160,7 +177,8 @@ func wantEcho(t *testing.T, conn net.Conn, size int64) {
 	defer wg.Wait()
 	defer conn.Close()
 	check(t, conn.SetDeadline(time.Now().Add(patience)))
-	sent, received := sha256.New(), sha256.New()
+	sent := sha256.New()
+	received := sha256.New()
 	wg.Go(func() {
 		// A failure here leaves the reader short.
 		_, _ = io.CopyN(io.MultiWriter(sent, conn), rand.NewChaCha8([32]byte{}), size)
@@ -168,7 +186,8 @@ func wantEcho(t *testing.T, conn net.Conn, size int64) {
 	if n, err := io.CopyN(received, conn, size); err != nil {
 		t.Fatalf("%d of %d bytes came back: %v", n, size, err)
 	}
-	if wg.Wait(); !bytes.Equal(sent.Sum(nil), received.Sum(nil)) {
+	wg.Wait()
+	if !bytes.Equal(sent.Sum(nil), received.Sum(nil)) {
 		t.Fatal("other bytes came back than were sent")
 	}
 }

@@ -64,7 +64,8 @@ func TestSameAnswersAsTheFilePluginOrAStatedReason(t *testing.T) {
 	}
 	startCoreDNS(t, zones)
 	server := startOurs(t)
-	tally, unexplained := map[string]int{}, 0
+	tally := map[string]int{}
+	unexplained := 0
 	for _, z := range zones {
 		hosts, err := dnsserver.ParseHosts([]byte(z.hosts), 0)
 		check(t, err)
@@ -72,11 +73,19 @@ func TestSameAnswersAsTheFilePluginOrAStatedReason(t *testing.T) {
 		for range queriesPerZone {
 			query := z.randomQuery(r)
 			q := query.Question[0]
-			d := difference{zone: z, name: strings.ToLower(q.Name), qtype: q.Qtype, ours: ask(t, ours, query), theirs: ask(t, theirs, query)}
+			d := difference{
+				zone:   z,
+				name:   strings.ToLower(q.Name),
+				qtype:  q.Qtype,
+				ours:   ask(t, ours, query),
+				theirs: ask(t, theirs, query),
+			}
 			reason := d.explain()
-			if tally[reason]++; reason == "" {
+			tally[reason]++
+			if reason == "" {
 				t.Errorf("%s\n    ours: %+v\n CoreDNS: %+v\nin\n%s", q.String(), d.ours, d.theirs, z.file)
-				if unexplained++; unexplained == 3 {
+				unexplained++
+				if unexplained == 3 {
 					t.FailNow()
 				}
 			}
@@ -107,7 +116,8 @@ func ask(t *testing.T, server string, query *dns.Msg) outcome {
 func startOurs(t *testing.T) *dnsserver.Server {
 	conn, err := net.ListenPacket("udp", ours)
 	check(t, err)
-	server, done := dnsserver.New(dnsserver.Options{}), make(chan error)
+	server := dnsserver.New(dnsserver.Options{})
+	done := make(chan error)
 	go func() { done <- server.ServePacket(t.Context(), conn, dnsserver.Peers) }()
 	t.Cleanup(func() { check(t, <-done) })
 	return server

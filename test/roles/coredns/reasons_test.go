@@ -25,11 +25,13 @@ func (d difference) explain() string {
 	if d.ours == d.theirs {
 		return same
 	}
-	z, end := d.zone, d.name
+	z := d.zone
+	end := d.name
 	if d.qtype != dns.TypeCNAME && d.qtype != dns.TypeANY {
 		end = z.follow(d.name)
 	}
-	inZone, aliased := dns.IsSubDomain(z.apex(), end), end != d.name
+	inZone := dns.IsSubDomain(z.apex(), end)
+	aliased := end != d.name
 	wildcard := z.config.WildcardAddress.IsValid()
 	wantCode := "NOERROR"
 	if inZone && !z.exists(end) && (!wildcard || z.encloser(end) != z.apex()) {
@@ -41,7 +43,8 @@ func (d difference) explain() string {
 	case end == "" || d.ours.rcode != wantCode || !d.ours.authoritative:
 		return ""
 	case len(z.owners) == 0 && d.name == z.apex() && d.theirs.rcode == "NXDOMAIN":
-		return "the apex exists, so it is never NXDOMAIN (RFC 8020); in CoreDNS it is while the zone has no other record"
+		return "the apex exists, so it is never NXDOMAIN (RFC 8020); " +
+			"in CoreDNS it is while the zone has no other record"
 	case wildcard && inZone && z.exists(end) && !slices.Contains(z.owners, end) && end != z.apex() && d.ours.soa:
 		return "a name with only names below it exists, so no wildcard covers it (RFC 4592, 2.2.2); in CoreDNS one may"
 	case wildcard && wantCode == "NXDOMAIN" && d.ours.soa:
@@ -51,8 +54,10 @@ func (d difference) explain() string {
 	case d.qtype == dns.TypeANY && z.aliases[d.name] != "" && strings.Count(d.ours.answer, "\tcname\t") == 1:
 		return "ANY matches a CNAME, which is then not followed (RFC 1034, 3.6.2); CoreDNS follows it"
 	case aliased && d.ours.soa && d.ours.answer == d.theirs.answer:
-		return "the last name of a chain decides the code, and a denial has the SOA (RFC 2308, RFC 6604); CoreDNS gives neither"
-	case aliased && end == z.apex() && (d.qtype == dns.TypeSOA || d.qtype == dns.TypeNS) && containsAll(d.ours.answer, d.theirs.answer):
+		return "the last name of a chain decides the code, and a denial has the SOA (RFC 2308, RFC 6604); " +
+			"CoreDNS gives neither"
+	case aliased && end == z.apex() && (d.qtype == dns.TypeSOA || d.qtype == dns.TypeNS) &&
+		containsAll(d.ours.answer, d.theirs.answer):
 		return "a CNAME's target is looked up like any name (RFC 1034, 4.3.2); CoreDNS stops at the CNAME"
 	}
 	return ""

@@ -58,11 +58,15 @@ func generate(r *rand.Rand, apex string) *zone {
 
 func (z *zone) add(r *rand.Rand, name string) {
 	z.owners = append(z.owners, name)
-	bare, kind := strings.TrimSuffix(name, "."), r.IntN(3)
+	bare := strings.TrimSuffix(name, ".")
+	kind := r.IntN(3)
 	if kind == 0 && name != z.apex() {
 		target := []string{z.randomName(r, 2), z.owners[r.IntN(len(z.owners))], "outside.example."}[r.IntN(5)/2]
 		z.aliases[name] = target
-		z.config.Records = append(z.config.Records, envelope.Record{Name: bare, Target: strings.TrimSuffix(target, ".")})
+		z.config.Records = append(
+			z.config.Records,
+			envelope.Record{Name: bare, Target: strings.TrimSuffix(target, ".")},
+		)
 		z.file += name + " CNAME " + target + "\n"
 		return
 	}
@@ -99,7 +103,16 @@ func (z *zone) randomQuery(r *rand.Rand) *dns.Msg {
 	if r.IntN(4) == 0 {
 		name = strings.ToUpper(name)
 	}
-	types := []uint16{dns.TypeA, dns.TypeA, dns.TypeAAAA, dns.TypeCNAME, dns.TypeTXT, dns.TypeNS, dns.TypeSOA, dns.TypeANY}
+	types := []uint16{
+		dns.TypeA,
+		dns.TypeA,
+		dns.TypeAAAA,
+		dns.TypeCNAME,
+		dns.TypeTXT,
+		dns.TypeNS,
+		dns.TypeSOA,
+		dns.TypeANY,
+	}
 	query := new(dns.Msg).SetQuestion(name, types[r.IntN(len(types))])
 	if r.IntN(2) == 0 {
 		query.SetEdns0(1232, false)
@@ -109,7 +122,8 @@ func (z *zone) randomQuery(r *rand.Rand) *dns.Msg {
 
 // exists is true for a name that has records, or names below it.
 func (z *zone) exists(name string) bool {
-	return name == z.apex() || slices.ContainsFunc(z.owners, func(owner string) bool { return dns.IsSubDomain(name, owner) })
+	return name == z.apex() ||
+		slices.ContainsFunc(z.owners, func(owner string) bool { return dns.IsSubDomain(name, owner) })
 }
 
 // encloser returns the longest name that exists among name and its parents.

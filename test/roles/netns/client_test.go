@@ -47,7 +47,8 @@ func (c client) echo(network, host string, size int) error {
 		return err
 	}
 	defer conn.Close()
-	sent, got := bytes.Repeat([]byte("x"), size), make([]byte, size)
+	sent := bytes.Repeat([]byte("x"), size)
+	got := make([]byte, size)
 	if _, err := conn.Write(sent); err != nil {
 		return err
 	}
@@ -66,7 +67,9 @@ func (c client) ping(host string, limit time.Duration) error {
 	network := "ip4:icmp"
 	var request, reply icmp.Type = ipv4.ICMPTypeEcho, ipv4.ICMPTypeEchoReply
 	if netip.MustParseAddr(host).Is6() {
-		network, request, reply = "ip6:ipv6-icmp", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply
+		network = "ip6:ipv6-icmp"
+		request = ipv6.ICMPTypeEchoRequest
+		reply = ipv6.ICMPTypeEchoReply
 	}
 	conn := must(c.ListenPacket(network, ""))
 	defer conn.Close()

@@ -82,7 +82,8 @@ func newWorld(t *testing.T) *world {
 // member returns a new host that reaches the tailnet, and its address.
 func (w *world) member() (*netns.Namespace, string) {
 	w.members++
-	host, network := netns.New(w.t), fmt.Sprintf("192.168.%d.", w.members)
+	host := netns.New(w.t)
+	network := fmt.Sprintf("192.168.%d.", w.members)
 	netns.Join(w.t, netns.Self(w.t).End(network+"1/24"), host.End(network+"2/24"))
 	host.IP(w.t, "route", "add", "default", "via", network+"1")
 	return host, network + "2"
@@ -99,16 +100,44 @@ type process struct {
 
 func (w *world) startAgent(host *netns.Namespace, address, role string, e envelope.Envelope) *process {
 	t := w.t
-	p := &process{t: t, dir: must(os.MkdirTemp(stock.Dir(), role)), status: "http://" + address + ":9080/status", envelope: e}
+	p := &process{
+		t:        t,
+		dir:      must(os.MkdirTemp(stock.Dir(), role)),
+		status:   "http://" + address + ":9080/status",
+		envelope: e,
+	}
 	check(t, os.Chown(p.dir, nobody, nobody))
-	p.envelope.Node = envelope.Node{Server: w.URL, CAFile: "ca.pem", Hostname: role, AuthKeyFile: "key", State: envelope.State{Dir: "state"}}
+	p.envelope.Node = envelope.Node{
+		Server:      w.URL,
+		CAFile:      "ca.pem",
+		Hostname:    role,
+		AuthKeyFile: "key",
+		State:       envelope.State{Dir: "state"},
+	}
 	p.write("ca.pem", w.CAPEM)
 	p.write("key", []byte(must(w.TaggedKey(t.Context(), "tag:"+role))))
 	p.write("hosts", []byte(hostFour+" nas.corp.test\n"))
 	p.write("envelope.json", must(envelope.Encode(p.envelope)))
 	id := fmt.Sprint(nobody)
-	p.cmd = host.Command("setpriv", "--reuid", id, "--regid", id, "--clear-groups", "--bounding-set=-all", "--no-new-privs", "--pdeathsig=KILL",
-		filepath.Join(stock.Dir(), "agent"), "--config", filepath.Join(p.dir, "envelope.json"), "--status-address", ":9080")
+	p.cmd = host.Command(
+		"setpriv",
+		"--reuid",
+		id,
+		"--regid",
+		id,
+		"--clear-groups",
+		"--bounding-set=-all",
+		"--no-new-privs",
+		"--pdeathsig=KILL",
+		filepath.Join(
+			stock.Dir(),
+			"agent",
+		),
+		"--config",
+		filepath.Join(p.dir, "envelope.json"),
+		"--status-address",
+		":9080",
+	)
 	// The agent gets no PATH, and so no ping program.
 	p.cmd.Env = []string{"TMPDIR=" + p.dir}
 	p.cmd.Args[3] = must(exec.LookPath("setpriv"))
@@ -136,7 +165,8 @@ func (p *process) await(what string, done func(envelope.Status) bool) (status en
 		defer response.Body.Close()
 		body := must(io.ReadAll(response.Body))
 		status = envelope.Status{}
-		if check(p.t, json.Unmarshal(body, &status)); !done(status) {
+		check(p.t, json.Unmarshal(body, &status))
+		if !done(status) {
 			return fmt.Errorf("%s; the status is %s", what, body)
 		}
 		return nil

@@ -38,7 +38,11 @@ func (w *world) startSite(pingGroups string) (gateway *process, router, host *ne
 	t := w.t
 	router, address := w.member()
 	host = netns.New(t)
-	netns.Join(t, router.End(routerFour+"/24", routerSix+"/64"), host.End(hostFour+"/24", freshHost+"/24", hostSix+"/64"))
+	netns.Join(
+		t,
+		router.End(routerFour+"/24", routerSix+"/64"),
+		host.End(hostFour+"/24", freshHost+"/24", hostSix+"/64"),
+	)
 	router.Sysctl(t, "net.ipv4.ping_group_range", pingGroups)
 	serve(t, host, ":7", echoLate)
 	serve(t, host, ":8", func(conn net.Conn) { _, _ = io.Copy(conn, download()) })
@@ -48,8 +52,17 @@ func (w *world) startSite(pingGroups string) (gateway *process, router, host *ne
 		go echoDatagrams(conn)
 	}
 	return w.startAgent(router, address, "gateway", envelope.Envelope{Gateway: &envelope.Gateway{
-		Routes: []netip.Prefix{netip.MustParsePrefix("10.20.0.0/24"), netip.MustParsePrefix("fd10:20::/64"), netip.MustParsePrefix(dnsAddress + "/32")},
-		DNS:    &envelope.DNS{Zone: "corp.test", Listen: ":5353", HostsFile: "hosts", Addresses: []netip.Addr{netip.MustParseAddr(dnsAddress)}},
+		Routes: []netip.Prefix{
+			netip.MustParsePrefix("10.20.0.0/24"),
+			netip.MustParsePrefix("fd10:20::/64"),
+			netip.MustParsePrefix(dnsAddress + "/32"),
+		},
+		DNS: &envelope.DNS{
+			Zone:      "corp.test",
+			Listen:    ":5353",
+			HostsFile: "hosts",
+			Addresses: []netip.Addr{netip.MustParseAddr(dnsAddress)},
+		},
 	}}), router, host
 }
 
@@ -107,9 +120,14 @@ func TestTailscaledThroughAnUnprivilegedGateway(t *testing.T) {
 	})
 	t.Run("dig", func(t *testing.T) {
 		// The last is tailscaled's own resolver, which follows split DNS.
-		for _, server := range []string{dnsAddress, status.Node.Addresses[0].String(), status.Node.Addresses[1].String(), "100.100.100.100"} {
+		for _, server := range []string{
+			dnsAddress, status.Node.Addresses[0].String(), status.Node.Addresses[1].String(), "100.100.100.100",
+		} {
 			for _, transport := range []string{"+notcp", "+tcp"} {
-				eventually(t, func() error { return laptop.dig("30\tIN\tA\t"+hostFour, "@"+server, transport, "nas.corp.test") })
+				eventually(
+					t,
+					func() error { return laptop.dig("30\tIN\tA\t"+hostFour, "@"+server, transport, "nas.corp.test") },
+				)
 			}
 		}
 		eventually(t, func() error { return laptop.dig("NXDOMAIN", "@"+dnsAddress, "gone.corp.test") })
@@ -118,7 +136,8 @@ func TestTailscaledThroughAnUnprivilegedGateway(t *testing.T) {
 	t.Run("100 MiB from an address never used before", func(t *testing.T) {
 		conn := must(laptop.dial("tcp", freshHost, "8", 3*patience))
 		defer conn.Close()
-		got, want := sha256.New(), sha256.New()
+		got := sha256.New()
+		want := sha256.New()
 		must(io.Copy(want, download()))
 		if n, err := io.Copy(got, conn); err != nil || !bytes.Equal(got.Sum(nil), want.Sum(nil)) {
 			t.Errorf("got %d bytes that are not the download, and %v", n, err)
@@ -147,22 +166,36 @@ func expectRefused(t *testing.T, c client, host, port string) {
 func TestEgressDoesNotFallBackToAHostAtTheSameAddress(t *testing.T) {
 	w := newWorld(t)
 	gateway, _, _ := w.startSite("1 0")
-	gateway.await("the word on ping", func(s envelope.Status) bool { return strings.Contains(s.Gateway.EchoError, "ping_group_range") })
+	gateway.await(
+		"the word on ping",
+		func(s envelope.Status) bool { return strings.Contains(s.Gateway.EchoError, "ping_group_range") },
+	)
 
 	pod, address := w.member()
 	twin := netns.New(t)
 	netns.Join(t, pod.End("10.20.0.2/24"), twin.End(hostFour+"/24"))
 	var reached atomic.Int32
-	serve(t, twin, ":7", func(conn net.Conn) { reached.Add(1); echoLate(conn) })
+	serve(t, twin, ":7", func(conn net.Conn) {
+		reached.Add(1)
+		echoLate(conn)
+	})
 	check(t, client{pod}.echo("tcp", hostFour, 1))
 
-	egress := w.startAgent(pod, address, "egress", envelope.Envelope{Egress: &envelope.Egress{Targets: []envelope.EgressTarget{
-		{Name: "address", Listen: ":7007", Address: hostFour, Port: 7},
-		{Name: "name", Listen: ":7008", Address: "nas.corp.test", Port: 7},
-	}}})
+	egress := w.startAgent(
+		pod,
+		address,
+		"egress",
+		envelope.Envelope{Egress: &envelope.Egress{Targets: []envelope.EgressTarget{
+			{Name: "address", Listen: ":7007", Address: hostFour, Port: 7},
+			{Name: "name", Listen: ":7008", Address: "nas.corp.test", Port: 7},
+		}}},
+	)
 	expect := func(probe envelope.Probe, want error) {
 		t.Helper()
-		egress.await(string(probe), func(s envelope.Status) bool { return s.Targets[0].Probe == probe && s.Targets[1].Probe == probe })
+		egress.await(
+			string(probe),
+			func(s envelope.Status) bool { return s.Targets[0].Probe == probe && s.Targets[1].Probe == probe },
+		)
 		for _, port := range []string{"7007", "7008"} {
 			conn, err := client{pod}.dial("tcp", "127.0.0.1", port, patience)
 			if err == nil {
