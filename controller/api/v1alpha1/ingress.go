@@ -120,7 +120,8 @@ type Expose struct {
 	// Mode is l4, which forwards bytes, or http, which ends TLS and routes by host.
 	// +kubebuilder:default=l4
 	Mode ExposeMode `json:"mode,omitempty"`
-	// Backend is the Service that gets the traffic. An expose with routes may omit it, and then answers other paths with 404.
+	// Backend is the Service that gets the traffic. An expose with routes may omit it, and then
+	// answers other paths with 404.
 	Backend Backend `json:"backend,omitempty,omitzero"`
 	// Timeouts bound HTTP requests.
 	Timeouts *Timeouts `json:"timeouts,omitempty"`

@@ -112,9 +112,9 @@ spec:
                       minItems: 1
                       type: array
                     backend:
-                      description: Backend is the Service that gets the traffic. An
-                        expose with routes may omit it, and then answers other paths
-                        with 404.
+                      description: |-
+                        Backend is the Service that gets the traffic. An expose with routes may omit it, and then
+                        answers other paths with 404.
                       properties:
                         namespace:
                           description: Namespace is the Service's namespace, if not

@@ -43,7 +43,7 @@ func reasons(all ...string) []string { return all }
 var Remedies = []Remedy{
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNoTailnet),
 		Fix: "Create the Tailnet, or correct `spec.tailnetRef.name`. " +
-			"Until then no ingress or egress runs, and a node from another Tailnet is removed."},
+			"Until then the agent is stopped and keeps its node. Deleting a Tailnet removes the nodes of its objects."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonAwaitingRestore),
 		Fix: "Restore what the message names. If it is lost for good, do what the message says to give the node up."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidSpec), Fix: "Correct the field that the message names."},
@@ -98,8 +98,8 @@ var Remedies = []Remedy{
 		Fix: "Consent to a new key: set the annotation `tsunaro.io/resume-creation` to the gateway's UID."},
 
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagDenied),
-		Fix: "Use a tag inside the Tailnet's `ingressTagAllowlist` that no router, gateway or egress has, " +
-			"and that is no owner or approver in the policy."},
+		Fix: "Use a tag inside the Tailnet's `ingressTagAllowlist` that no other node has, " +
+			"that is not kept for another namespace, and that is no owner or approver in the policy."},
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagConflict),
 		Fix: "Choose another tag, or take it from the holder that the message names. " +
 			"The object then returns by itself."},
@@ -136,7 +136,7 @@ var Remedies = []Remedy{
 		Fix: "Add the namespace to the Tailnet's `trustedNamespaces`, " +
 			"or give Headscale a policy in which no rule has `*` or `autogroup:tagged` as its source."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonSourceUnresolved),
-		Fix: "Correct the source in `allowFrom`, or create the user, group or host. " +
+		Fix: "Correct the source in `allowFrom` or `sources`, or create the user, group or host. " +
 			"Until then that source admits nobody."},
 	{Link: LinkPod, Reasons: reasons(api.ReasonUpgradePending),
 		Fix: "Let the agents have the controller's image, and wait for the rollout. " +
@@ -154,7 +154,7 @@ var Remedies = []Remedy{
 		Fix: "Add the grant that the message asks for to the policy."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonExpired), Fix: "Delete the grant, or set a later `spec.expiresAt`."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonTargetUnknown),
-		Fix: "Set `spec.target.tag` to the `status.tag` of an accepted ingress."},
+		Fix: "Set `spec.target.tag` to the `status.tag` of an accepted ingress that is not stopped or suspended."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonTargetOutsideSites),
 		Fix: "Keep each of `spec.target.prefixes` inside one prefix of a site that has no conflict."},
 
@@ -183,7 +183,7 @@ var Remedies = []Remedy{
 		Fix: "Clear the cause in the message, so that the agent's Pod can reach the Tailnet's `server`. " +
 			"Until then the agent serves under the last policy that it got."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonHostnameConflict),
-		Fix: "Set another `spec.hostname`, or take it from the holder that the message names."},
+		Fix: "Set another `spec.hostname`, or take it from the object or the node that the message names."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonNodeLost),
 		Fix: "If only the state Secret was lost, restore it and delete the Pod. " +
 			"Else delete the gateway with `deletionPolicy: Delete`, and create it again; for a further replica, " +
