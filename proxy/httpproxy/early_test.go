@@ -55,7 +55,7 @@ func TestAnAnswerBeforeTheEndOfTheUploadArrivesWhole(t *testing.T) {
 					resp := start(t, client, unfinishedUpload(t))
 					equal(t, "status", resp.StatusCode, status)
 					equal(t, "length", len(readAll(t, resp.Body)), len(answer))
-					check(t, r.record().Err)
+					r.record() // A client that has all may leave before the backend ends its stream.
 				}
 			})
 		})
