@@ -66,7 +66,7 @@ func headerText(text string) string {
 			words = append(words, word+closing)
 			word = opening
 		}
-		word = word + char
+		word += char
 		text = text[size:]
 	}
 	return strings.Join(append(words, word+closing), " ")

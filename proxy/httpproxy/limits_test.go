@@ -71,7 +71,7 @@ func (f *framed) encode(fields ...string) []byte {
 // begin opens a stream. If its headers are whole, so is the request.
 func (f *framed) begin(path string, whole bool, more ...string) (id uint32, err error) {
 	id = f.next
-	f.next = f.next + 2
+	f.next += 2
 	block := f.encode(
 		append([]string{":method", "GET", ":scheme", "https", ":authority", hostA, ":path", path}, more...)...)
 	return id, f.WriteHeaders(

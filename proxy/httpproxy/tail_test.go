@@ -54,7 +54,7 @@ func TestASlowHTTP2ClientGetsTheTailOfItsResponseInAShutdown(t *testing.T) {
 		received := 0
 		for ended := false; !ended; {
 			data := await[*http2.DataFrame](f)
-			received = received + len(data.Data())
+			received += len(data.Data())
 			ended = data.StreamEnded()
 		}
 		equal(t, "bytes of the body", received, size)

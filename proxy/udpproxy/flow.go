@@ -162,8 +162,8 @@ func (f *flow) pass(to io.Writer, from io.Reader) (count, size int64, err error)
 	for read := newDatagramReader(from); ; {
 		buf, n, err := read()
 		if err == nil && f.ctx.Err() == nil && f.send(to, buf[:n]) {
-			count = count + 1
-			size = size + int64(n)
+			count++
+			size += int64(n)
 		}
 		datagrams.Put(buf)
 		switch {

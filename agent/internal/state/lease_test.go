@@ -68,7 +68,7 @@ func (f *fakeAPI) RoundTrip(r *http.Request) (*http.Response, error) {
 		if f.beforePatch != nil {
 			f.beforePatch()
 			f.beforePatch = nil
-			f.version = f.version + 1
+			f.version++
 		}
 		if v := s.Metadata.ResourceVersion; v != "" && v != strconv.Itoa(f.version) {
 			w.WriteHeader(http.StatusConflict)

@@ -161,7 +161,7 @@ func (w *Writer) send() {
 		w.mu.Unlock()
 		_, err := w.conn.Write(part)
 		w.mu.Lock()
-		b.sent = b.sent + len(part)
+		b.sent += len(part)
 		w.err = err
 	}
 	b.sent = 0

@@ -39,7 +39,7 @@ func unescape(p, keep string) string {
 		if c == '%' && i+2 < len(p) {
 			if n, err := strconv.ParseUint(p[i+1:i+3], 16, 8); err == nil && strings.IndexByte(keep, byte(n)) < 0 {
 				c = byte(n)
-				i = i + 2
+				i += 2
 			}
 		}
 		out = append(out, c)

@@ -64,7 +64,7 @@ func (t Table) Match(path string) (int, error) {
 				continue
 			}
 			readings = append(readings, reading)
-			size = size + len(reading)
+			size += len(reading)
 			if t.literal(reading) != match || len(readings) > maxReadings || size > maxReadingBytes {
 				return None, errAmbiguous
 			}
