@@ -32,8 +32,10 @@ func TestAMistypedServerBesideAnAPIURLCostsNoNode(t *testing.T) {
 	w.SetConfigMap(fixture.Namespace, w.Name+"-ca", "ca.crt", string(w.Headscale.CAPEM)+string(next.CAPEM))
 	w.SetSecret(fixture.Namespace, w.Name+"-next", map[string]string{"apiKey": next.APIKey})
 	w.Headscale = next
+	// Ids repeat between servers, and this node takes the old one.
+	foreign := w.device("tag:fabric", "other")
 	w.Patch(w.Tailnet(), `{server: "`+next.URL+`", apiUrl: "`+next.URL+`", apiSecretRef: {name: $W-next}}`)
-	w.inHeadscale(1, w.rejoined(db, old).ID)
+	w.inHeadscale(2, foreign.ID, w.rejoined(db, old).ID)
 }
 
 func TestASlashAfterTheServerCostsNoNode(t *testing.T) {

@@ -21,6 +21,7 @@ func (w world) published() plan.Ref {
 	w.appService(8080)
 	w.applyIngress("$W", allowStaff, ownHost)
 	w.Ready(w.Ingress("web"))
+	w.lists(w.status(w.Ingress("web")).TailnetIPs...)
 	return w.Ingress("web")
 }
 

@@ -38,6 +38,9 @@ func TestRestoringABackup(t *testing.T) {
 		after := w.awaitIdle(router)
 
 		for ref, object := range after.objects {
+			if object.GetLabels()[plan.LabelRole] == plan.RoleTags {
+				continue // Its content moves to a name with the new Tailnet's UID.
+			}
 			if was := before.objects[ref]; was == nil || was.GetUID() == object.GetUID() {
 				t.Errorf("%s did not come from the backup", ref)
 			}
