@@ -226,11 +226,12 @@ func TestAccessIsTakenAwayDuringADrain(t *testing.T) {
 	bob := s.peer("bob")
 	s.admit(s.user("bob"))
 	r := s.start(func(o *agent.Options) { o.DrainTimeout = 2 * patience })
-	conn := dial(t, bob, r.reach(bob, linePort))
+	address := r.reach(bob, linePort)
+	conn := dial(t, bob, address)
 	wantBackend(t, conn, "line")
 	r.terminate()
 	eventually(t, "the port is closed", func() bool {
-		late, err := bob.Dial(t.Context(), "tcp", r.at(linePort))
+		late, err := bob.Dial(t.Context(), "tcp", address)
 		return err != nil || late.Close() != nil
 	})
 	s.admit()
