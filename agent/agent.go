@@ -149,7 +149,7 @@ func Run(ctx context.Context, opts Options) error {
 
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	// The collector and the guard go on while the agent leaves and drains.
+	// All of these go on while the agent leaves and drains.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	limit := func() int64 { return 0 }
@@ -158,9 +158,7 @@ func Run(ctx context.Context, opts Options) error {
 		wg.Go(func() { memory.Govern(running, a.limitBesideSockets) })
 	}
 	wg.Go(func() { a.sockets.Run(running) })
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	wg.Go(func() { a.followFiles(ctx) })
+	wg.Go(func() { a.followFiles(running) })
 	wg.Go(func() { overload.NewGuard(a.quota, limit, a.sockets.Held, a.logger).Run(running) })
 	return a.live(ctx)
 }
