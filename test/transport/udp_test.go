@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +37,9 @@ type udpFlow struct {
 	laptop   *peer
 	expected int
 	returned atomic.Int64
+	backend  *net.UDPConn
+	// source is the agent's end of the flow, as the backend sees it.
+	source atomic.Pointer[net.UDPAddr]
 }
 
 func newUDPFlow(t *testing.T, podMTU int) *udpFlow {
@@ -44,18 +48,20 @@ func newUDPFlow(t *testing.T, podMTU int) *udpFlow {
 	pod := w.newHost()
 	pod.link.SetMTU(t, podMTU)
 	backend := roomy(t, must(pod.ListenPacket("udp", fmt.Sprint("127.0.0.1:", port))).(*net.UDPConn))
+	f := &udpFlow{backend: backend}
 	go func() {
 		for buffer := make([]byte, datagramSize); ; {
-			_, from, err := backend.ReadFrom(buffer)
+			_, from, err := backend.ReadFromUDP(buffer)
 			if err != nil {
 				return
 			}
+			f.source.Store(from)
 			for range binary.BigEndian.Uint16(buffer) {
 				_, _ = backend.WriteTo(buffer, from) // The count shows a failure.
 			}
 		}
 	}()
-	f := &udpFlow{ingress: w.startAgent(pod, forwarding(envelope.ModeUDP, "127.0.0.1", port))}
+	f.ingress = w.startAgent(pod, forwarding(envelope.ModeUDP, "127.0.0.1", port))
 	server := f.ingress.addresses[0]
 	f.laptop = w.startPeer(w.newHost(), server)
 	f.Conn = roomy(t, must(f.laptop.dial("udp", netip.AddrPortFrom(server, port))).(*net.UDPConn))
@@ -77,7 +83,25 @@ func (f *udpFlow) ask(datagrams, size, answers int) (dropped int) {
 	for range datagrams {
 		must(f.Write(datagram))
 	}
-	f.expected += datagrams * answers
+	return f.accountFor(datagrams * answers)
+}
+
+// overflow has the backend send more than the agent's socket holds, while the agent is paused. A
+// flood through a running agent would also be lost on the network, where the agent can't count it.
+func (f *udpFlow) overflow() (dropped int) {
+	const count = 5000
+	check(f.laptop.t, f.ingress.cmd.Process.Signal(syscall.SIGSTOP))
+	var status syscall.WaitStatus
+	must(syscall.Wait4(f.ingress.cmd.Process.Pid, &status, syscall.WUNTRACED, nil))
+	for range count {
+		must(f.backend.WriteTo(pattern[:datagramSize], f.source.Load()))
+	}
+	check(f.laptop.t, f.ingress.cmd.Process.Signal(syscall.SIGCONT))
+	return f.accountFor(count)
+}
+
+func (f *udpFlow) accountFor(answers int) (dropped int) {
+	f.expected += answers
 	eventually(f.laptop.t, func() error {
 		dropped = f.ingress.metric("udp_dropped_datagrams_total")
 		// The laptop's kernel counts a batch of WireGuard's packets as one, so the sum is unknown then.
@@ -106,7 +130,9 @@ func TestABurstOfDatagramsReturnsAndEveryDropIsCounted(t *testing.T) {
 	if dropped := f.ask(burstSize(), datagramSize, 1); dropped > 0 {
 		t.Errorf("%d datagrams of a burst were dropped", dropped)
 	}
-	t.Logf("%d datagrams of a flood were dropped", f.ask(1, 2, 20000))
+	if f.overflow() == 0 {
+		t.Error("no drop is counted for a socket that was full")
+	}
 }
 
 func TestLargeDatagramsPassASmallLink(t *testing.T) {
