@@ -1,6 +1,6 @@
 # The same contents as `make image`, for those who build with Docker:
 #   docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=$(git describe --always) .
-FROM --platform=$BUILDPLATFORM golang:1.26.8 AS build
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

@@ -25,7 +25,7 @@ jobs:
       - uses: actions/checkout@v6
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
-        with: {go-version-file: go.mod}
+        with: {go-version: '1.26', check-latest: true}
       - uses: mamba-org/setup-micromamba@v3
       - run: make ${{ matrix.target }}
 
@@ -43,7 +43,7 @@ jobs:
         with: {persist-credentials: false, fetch-depth: 0}
       - uses: actions/setup-go@v6
         # Root builds here, and has caches of its own.
-        with: {go-version-file: go.mod, cache: false}
+        with: {go-version: '1.26', check-latest: true, cache: false}
       - uses: mamba-org/setup-micromamba@v3
       - name: Prepare the runner for a kubelet
         run: |
@@ -70,7 +70,7 @@ jobs:
       - uses: actions/checkout@v6
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
-        with: {go-version-file: go.mod, cache: false}
+        with: {go-version: '1.26', check-latest: true, cache: false}
       - uses: mamba-org/setup-micromamba@v3
       - run: echo "REPOSITORY=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
       - run: make dist
