@@ -80,7 +80,7 @@ soak: build ## Run the long forms of the fault, connection and model tests (as e
 	$(E2E) TAGS=$(TAGS),e2e .ci/soak
 
 scale: ## Measure the controller with 100 and 1,000 ingresses (ARGS='-ingresses 300')
-	$(call with,apiserver helm) SOAK=full go test -vet=off -count=1 -timeout 20m -v ./test/controller/model -run '^TestScale$$' $(ARGS)
+	$(call with,apiserver helm) SOAK=full go test -vet=off -count=1 -timeout 20m -v ./controller/test/model -run '^TestScale$$' $(ARGS)
 
 fuzz: ## Run each fuzz target for a while (FUZZTIME=5m PKGS=./dnsserver)
 	PKGS='$(PKGS)' FUZZTIME='$(FUZZTIME)' .ci/fuzz $(ARGS)

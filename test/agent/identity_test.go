@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/test/headscale"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )

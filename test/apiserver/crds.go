@@ -7,7 +7,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/tailmoor/tailmoor/test/internal/checkout"
+	"github.com/tailmoor/tailmoor/test/checkout"
 )
 
 // CRDs reads the definitions of those kinds from deploy/crds. Nil means all of them.

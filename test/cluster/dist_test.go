@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/controller/test/chart"
 	"github.com/tailmoor/tailmoor/test/cluster"
 )
 

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/controller/test/chart"
 	"github.com/tailmoor/tailmoor/test/netns"
 )
 

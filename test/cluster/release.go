@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/controller/test/chart"
 )
 
 // ControllerNamespace holds the release. It enforces the restricted Pod Security level.

@@ -24,7 +24,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/test/cluster"
 	"github.com/tailmoor/tailmoor/test/cluster/echo"
 )
@@ -99,7 +98,7 @@ func (p pair) ready(t *testing.T) (pods []corev1.Pod) {
 		return err
 	})
 	slices.SortFunc(pods, func(a, b corev1.Pod) int {
-		return strings.Compare(a.Labels[plan.LabelReplica], b.Labels[plan.LabelReplica])
+		return strings.Compare(a.Labels["tsunaro.io/replica"], b.Labels["tsunaro.io/replica"])
 	})
 	return pods
 }

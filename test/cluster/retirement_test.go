@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/controller/test/chart"
 	"github.com/tailmoor/tailmoor/test/cluster"
 	"github.com/tailmoor/tailmoor/test/pki"
 )

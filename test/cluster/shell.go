@@ -14,7 +14,7 @@ import (
 func (c *Cluster) Shell(t testing.TB, folder, script string) string {
 	t.Helper()
 	plugins := t.TempDir()
-	check(t, os.Symlink(filepath.Join(filepath.Dir(os.Getenv("AGENT_BIN")), "controller"),
+	check(t, os.Symlink(filepath.Join(filepath.Dir(os.Getenv("AGENT_BIN")), "kubectl-tailmoor"),
 		filepath.Join(plugins, "kubectl-tailmoor")))
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = folder

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/test/chart"
+	"github.com/tailmoor/tailmoor/controller/test/chart"
 	"github.com/tailmoor/tailmoor/test/cluster"
 )
 

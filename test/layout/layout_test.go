@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tailmoor/tailmoor/test/internal/checkout"
+	"github.com/tailmoor/tailmoor/test/checkout"
 )
 
 const module = "github.com/tailmoor/tailmoor/"
@@ -21,7 +21,8 @@ var (
 	tailscale  = []string{"tailscale.com"}
 	agentSide  = []string{"agent", "proxy", "dnsserver", "envelope"}
 
-	proxyServers = []string{"proxy/httpproxy", "proxy/tcpproxy", "proxy/udpproxy"}
+	controllerSide = []string{"controller", "envelope"}
+	proxyServers   = []string{"proxy/httpproxy", "proxy/tcpproxy", "proxy/udpproxy"}
 )
 
 // A rule is about the product code in a folder; tests may import anything.
@@ -43,13 +44,13 @@ var rules = []rule{
 	{folder: "agent/internal/node", ours: agentSide, except: proxyServers},
 	{folder: "agent/internal/watch", ours: agentSide, except: proxyServers},
 	{folder: "cmd/agent", ours: agentSide, never: kubernetes},
-	{folder: "controller", ours: []string{"envelope"}, never: tailscale},
-	{folder: "cmd/controller", ours: []string{"controller", "envelope"}, never: tailscale},
-	{folder: "cmd/kubectl-tailmoor", ours: []string{"controller", "envelope"}, never: tailscale},
+	{folder: "controller", ours: controllerSide, never: tailscale},
+	{folder: "cmd/controller", ours: controllerSide, never: tailscale},
+	{folder: "cmd/kubectl-tailmoor", ours: controllerSide, never: tailscale},
 }
 
 // unrestricted are the folders that no binary of the product can import.
-var unrestricted = []string{"bench", "deploy", "test"}
+var unrestricted = []string{"agent/test", "bench", "controller/test", "deploy", "test"}
 
 // graph maps each package to those that it imports.
 type graph map[string][]string
@@ -104,7 +105,8 @@ func within(path string, roots ...string) bool {
 
 func (r rule) forbids(path string) bool {
 	if local, isOurs := strings.CutPrefix(path, module); isOurs {
-		return within(local, r.except...) || !within(local, r.folder) && !within(local, r.ours...)
+		return within(local, slices.Concat(r.except, unrestricted)...) ||
+			!within(local, r.folder) && !within(local, r.ours...)
 	}
 	return within(path, r.never...)
 }
@@ -136,7 +138,9 @@ func (r rule) breaches(imports graph) []string {
 func (r rule) packages(imports graph) []string {
 	return slices.DeleteFunc(
 		slices.Sorted(maps.Keys(imports)),
-		func(path string) bool { return !within(path, module+r.folder) },
+		func(path string) bool {
+			return !within(path, module+r.folder) || within(strings.TrimPrefix(path, module), unrestricted...)
+		},
 	)
 }
 

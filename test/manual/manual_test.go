@@ -11,7 +11,6 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/tailmoor/tailmoor/controller/manifest"
 	"github.com/tailmoor/tailmoor/test/manual"
 )
 
@@ -19,25 +18,15 @@ const root = "../.."
 
 var (
 	link       = regexp.MustCompile(`\]\(([^)\s]+)\)`)
-	hereDoc    = regexp.MustCompile(`(?s)<<'?EOF'?\n(.*?\n)EOF\n`)
-	hasKind    = regexp.MustCompile(`(?m)^kind: `)
 	makeTarget = regexp.MustCompile("(?m)(?:^|`|&& )make ([a-z][a-z0-9-]*)")
 )
 
 // pages returns the whole manual by path.
 func pages(t *testing.T) map[string]manual.Page {
 	t.Helper()
-	paths, err := filepath.Glob(root + "/docs/*/*.md")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no page was found: %v", err)
-	}
-	all := map[string]manual.Page{}
-	for _, path := range append(paths, root+"/docs/README.md", root+"/README.md", root+"/CHANGELOG.md") {
-		page, err := manual.Read(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		all[path] = page
+	all, err := manual.ReadAll(root)
+	if err != nil {
+		t.Fatal(err)
 	}
 	return all
 }
@@ -80,48 +69,6 @@ func TestTheIndexListsEveryPage(t *testing.T) {
 			t.Errorf("docs/README.md has no link to %s", name)
 		}
 	}
-}
-
-func TestEveryManifestIsAdmittedAndAllOtherYAMLParses(t *testing.T) {
-	admitted := 0
-	for path, page := range pages(t) {
-		for _, block := range page.Blocks {
-			for _, text := range documents(block) {
-				if !hasKind.MatchString(text) {
-					if _, err := yaml.YAMLToJSONStrict([]byte(text)); err != nil {
-						t.Errorf("%s#%s: %v", path, block.Section, err)
-					}
-					continue
-				}
-				set, err := manifest.Read([]string{"-"}, strings.NewReader(text), manifest.Options{})
-				if err != nil {
-					t.Errorf("%s#%s: %v", path, block.Section, err)
-					continue
-				}
-				admitted += len(set.Objects)
-				for _, rejection := range set.Rejections {
-					t.Errorf("%s#%s: %s", path, block.Section, rejection)
-				}
-			}
-		}
-	}
-	if admitted < 10 {
-		t.Errorf("only %d objects were found", admitted)
-	}
-}
-
-// documents returns the YAML in a block: all of it, or what a script gives to kubectl.
-func documents(block manual.Block) []string {
-	if block.Language == "yaml" {
-		return []string{block.Text}
-	}
-	var texts []string
-	for _, match := range hereDoc.FindAllStringSubmatch(block.Text, -1) {
-		if hasKind.MatchString(match[1]) {
-			texts = append(texts, match[1])
-		}
-	}
-	return texts
 }
 
 func TestEveryMakeTargetExists(t *testing.T) {

@@ -2,6 +2,7 @@ package manual
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode"
@@ -22,6 +23,22 @@ type Block struct {
 }
 
 var heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+
+// ReadAll returns the whole manual of the checkout at root, by path.
+func ReadAll(root string) (map[string]Page, error) {
+	paths, err := filepath.Glob(root + "/docs/*/*.md")
+	if err != nil {
+		return nil, err
+	}
+	all := map[string]Page{}
+	for _, path := range append(paths, root+"/docs/README.md", root+"/README.md", root+"/CHANGELOG.md") {
+		all[path], err = Read(path)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
 
 // Read splits a file into prose and code.
 func Read(path string) (Page, error) {

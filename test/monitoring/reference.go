@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailmoor/tailmoor/test/internal/checkout"
+	"github.com/tailmoor/tailmoor/test/checkout"
 )
 
 // The checkout's files that are held to the metrics.

@@ -20,7 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tailmoor/tailmoor/agent"
-	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/test/headscale"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/test/projected"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/test/headscale"
 )
 
 // SetPolicy replaces the policy. Nodes learn of it a moment later.

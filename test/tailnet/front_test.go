@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/test/headscale"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 

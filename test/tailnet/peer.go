@@ -17,7 +17,7 @@ import (
 	"tailscale.com/tsnet"
 
 	// Peers share a process, and would reset each other's connections.
-	_ "github.com/tailmoor/tailmoor/agent/coalescing"
+	_ "github.com/tailmoor/tailmoor/agent/test/coalescing"
 )
 
 // PeerOptions describes a [Peer]. At most one of User, Tags and AuthKey is set;

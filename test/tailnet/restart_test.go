@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/test/headscale"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 

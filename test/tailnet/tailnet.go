@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/test/headscale"
 )
 
 // BaseDomain is the MagicDNS domain: a node is <given name>.tailnet.test.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailmoor/tailmoor/controller/headscale"
+	"github.com/tailmoor/tailmoor/controller/test/headscale"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 

@@ -1,4 +1,4 @@
-// Package node is one tsnet node, and, with agent/coalescing, all of the agent
+// Package node is one tsnet node, and, with internal/coalescing, all of the agent
 // that touches tsnet's unstable hooks or its unexported fields. private.go lists
 // those fields, and Start fails if an upgrade has changed one.
 //

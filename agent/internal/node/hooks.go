@@ -14,7 +14,7 @@ import (
 	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/netstack"
 
-	_ "github.com/tailmoor/tailmoor/agent/coalescing" // It has a hook of its own.
+	_ "github.com/tailmoor/tailmoor/agent/internal/coalescing" // It has a hook of its own.
 )
 
 // ownedStore leads from a starting tsnet server back to its Node. Extensions

@@ -3,7 +3,7 @@ package kube
 import (
 	"fmt"
 
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // Because is the reason and the message of a condition.

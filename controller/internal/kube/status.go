@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // The longest messages that we write. Some quote an agent or Headscale.

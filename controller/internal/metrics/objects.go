@@ -14,10 +14,10 @@ import (
 	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/enroll"
-	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 )
 
 // readTimeout bounds the wait for a cache that is still filling.

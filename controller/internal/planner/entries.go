@@ -6,8 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/headscale"
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // entries shares a plan out. An entry has all that its reconciler acts on, and

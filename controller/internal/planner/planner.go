@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/headscale"
-	"github.com/tailmoor/tailmoor/controller/internal/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 )
 
 // Planner holds the latest plan of each Tailnet.

@@ -3,7 +3,7 @@ package planner
 import (
 	"time"
 
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // A plan takes time in proportion to all objects, and while many of them change,

@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 func TestALargeFleetsThrottleFollowsThePlansLengthAndEndsForAnExpiry(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // chooseCertificate finds the one source of the generated ingress's certificate, and reports whether there is

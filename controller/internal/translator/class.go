@@ -8,7 +8,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 )
 
 const annotationLegacyClass = "kubernetes.io/ingress.class"

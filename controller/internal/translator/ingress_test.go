@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/manifest"
-	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 func ours(annotations, spec string) string {

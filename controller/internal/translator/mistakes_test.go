@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/manifest"
 )
 
 // after translates documents beside the generated ingress of an earlier translation, and checks that Expand agrees.

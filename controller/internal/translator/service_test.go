@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/manifest"
 )
 
 const (

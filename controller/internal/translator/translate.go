@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/manifest"
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 

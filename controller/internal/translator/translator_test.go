@@ -9,9 +9,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/manifest"
-	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // The reasons that come from no condition.

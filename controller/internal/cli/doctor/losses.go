@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tailmoor/tailmoor/controller/headscale"
-	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/controller/internal/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 

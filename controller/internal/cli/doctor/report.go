@@ -1,6 +1,6 @@
 package doctor
 
-import "github.com/tailmoor/tailmoor/controller/plan"
+import "github.com/tailmoor/tailmoor/controller/internal/plan"
 
 // A report is the outcome, and the form of `-o json`.
 type report struct {

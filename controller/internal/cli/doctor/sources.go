@@ -12,8 +12,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/manifest"
 )
 
 // translateSources does what the controller does with plain Ingresses and Services, which have no

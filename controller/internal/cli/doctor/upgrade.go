@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/policy"
 )
 
 // The reasons of what an upgrade will do.

@@ -12,11 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/headscale"
-	"github.com/tailmoor/tailmoor/controller/internal/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/policy"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/policy"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 )
 
 // headscaleTimeout bounds each call, since this machine may have no way to the server.

@@ -10,9 +10,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/controller/internal/textfile"
-	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
 // comparison is what --diff finds. Scripts depend on its JSON.

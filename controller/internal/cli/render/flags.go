@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/textfile"
-	"github.com/tailmoor/tailmoor/controller/plan"
 )
 
 const (

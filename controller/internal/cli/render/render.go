@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/manifest"
-	"github.com/tailmoor/tailmoor/controller/plan"
-	"github.com/tailmoor/tailmoor/controller/policy"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
-	"github.com/tailmoor/tailmoor/controller/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 

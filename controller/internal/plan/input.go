@@ -1,0 +1,152 @@
+package plan
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/headscale"
+	"github.com/tailmoor/tailmoor/controller/internal/policy"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// Ref names an object of one of our kinds, or one of its replicas.
+type Ref struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Replica is the number of a further replica, from 2. The first has the object's own Ref.
+	Replica int `json:"replica,omitempty"`
+}
+
+// Object returns the object that a replica belongs to.
+func (r Ref) Object() Ref { return r.Nth(1) }
+
+// Nth returns the object's replica of that number, counted from 1.
+func (r Ref) Nth(number int) Ref {
+	r.Replica = number
+	if number == 1 {
+		r.Replica = 0
+	}
+	return r
+}
+
+// suffixed is the name, with a further replica's number. No object that has
+// replicas has a dot in its name, so this is never another object's.
+func (r Ref) suffixed() string {
+	if r.Replica == 0 {
+		return r.Name
+	}
+	return r.Name + "." + strconv.Itoa(r.Replica)
+}
+
+// String gives Kind/namespace/name, or Kind/name for a cluster-scoped kind.
+// A further replica has its number after a dot.
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + "/" + r.suffixed()
+	}
+	return r.Kind + "/" + r.Namespace + "/" + r.suffixed()
+}
+
+func compareRefs(a, b Ref) int { return strings.Compare(a.String(), b.String()) }
+
+// Settings are those of the controller.
+type Settings struct {
+	// Namespace is the controller's own.
+	Namespace string
+	// AgentImage and ImagePullSecrets apply where a Tailnet names none.
+	AgentImage       string
+	ImagePullSecrets []string
+	// AgentResources apply to agents with AgentImage that have no others. If it is
+	// nil, running agents keep those that they were given.
+	AgentResources *corev1.ResourceRequirements
+	// ClusterDomain ends the names of Services. Empty means cluster.local.
+	ClusterDomain string
+	// ScraperNamespace, if set, has Pods that the agents' NetworkPolicies admit
+	// to the status port: those with ScraperLabels.
+	ScraperNamespace string
+	ScraperLabels    map[string]string
+}
+
+// Objects are what people declared. They have the CRDs' defaults applied.
+// Those that refer to another Tailnet are passed over.
+type Objects struct {
+	Settings Settings
+	// TailnetName is the Tailnet to plan. It need not be among Tailnets.
+	TailnetName string
+	Tailnets    []*v1alpha1.Tailnet
+	Ingresses   []*v1alpha1.TailnetIngress
+	Egresses    []*v1alpha1.TailnetEgress
+	Sites       []*v1alpha1.TailnetSite
+	Routers     []*v1alpha1.TailnetGateway
+	Grants      []*v1alpha1.TailnetGrant
+	// ConfigMaps holds the data of ConfigMaps in the controller's namespace, by
+	// name. The base policy and the server's CA are looked up in it.
+	ConfigMaps map[string]map[string]string
+}
+
+// Observed is what was seen of Headscale and the cluster. The zero value means
+// that nothing was.
+type Observed struct {
+	// Headscale is the last successful reading, and nil if there is none.
+	Headscale *Headscale
+	// Enrollments has an entry for each replica of an ingress or egress that has,
+	// or may still have, a key or a node. Deleted objects are among them.
+	Enrollments map[Ref]Enrollment
+	// Deployments are those of the replicas of ingresses and egresses.
+	Deployments map[Ref]Deployment
+	// Callers are those in each ingress's stored envelope. They are needed only without a live policy.
+	Callers map[Ref][]envelope.Callers
+	// Services are those that we made in the controller's namespace, by name.
+	Services map[string]Service
+	// AcceptedBase is the last base policy that was fit to use.
+	AcceptedBase *policy.Document
+	// BaseRejection is what Headscale has against the present base policy.
+	BaseRejection string
+	// Rejections holds what Headscale has against an object's policy entries.
+	Rejections map[Ref]string
+	// Omissions are the tests and users that the render goes without, or Headscale would refuse it.
+	Omissions []policy.Omission
+	// Held is OverwriteHeld or NotPolicyWriter while a Tailnet in Apply writes nothing for that reason.
+	Held string
+}
+
+// Headscale is one reading of the server.
+type Headscale struct {
+	Nodes []headscale.Node
+	Users []headscale.User
+	// Policy is the live policy, and nil if it could not be understood.
+	Policy *policy.Document
+	// ReadOnly means that the server's version or mode allows no policy write.
+	ReadOnly bool
+	// Stale means that a later reading failed.
+	Stale bool
+}
+
+// Enrollment is what an ingress or egress was given by Headscale.
+type Enrollment struct {
+	Tag      string
+	Hostname string
+	// Registration names the node's present life. It is empty without a key.
+	Registration string
+	// Addresses are those of an ingress's node, once it has joined.
+	Addresses []netip.Addr
+	// Names are the DNS names that the object held.
+	Names []string
+	// Since is when the oldest of its keys was made, and zero without one.
+	Since time.Time
+	// Restored means that it comes from a backup, and its object has yet to take it up.
+	Restored bool
+}
+
+// Service is a Service that we made.
+type Service struct {
+	Owner      Ref
+	ClusterIPs []netip.Addr
+	TargetPort int32
+}

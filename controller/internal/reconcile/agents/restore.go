@@ -1,0 +1,61 @@
+package agents
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
+)
+
+// takeUpRecords ends the wait of the object's records from a backup. They stand
+// in for its claims, so this waits until the stored status has those.
+func (p *pass) takeUpRecords(ctx context.Context) error {
+	status := p.role.status()
+	if p.entry.Tailnet == nil || *status.tag != p.agent.Tag || *status.hostname != p.agent.Hostname ||
+		!slices.Equal(*status.names, p.agent.Names) {
+		return nil
+	}
+	for _, record := range p.Enroller.Records(ctx, p.ref) {
+		// A problem may be why a replica is not planned.
+		if p.agent.Problem.Exists() && record.Owner.Replica > len(p.agent.Replicas) {
+			continue
+		}
+		if err := p.Enroller.TakeUp(ctx, record, p.holding()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isRestoredState reports whether a child is a state Secret from a backup, which
+// an object that is not being deleted has yet to take up.
+func (p *pass) isRestoredState(ctx context.Context, child client.Object) bool {
+	object := p.role.object()
+	of, _ := plan.ReplicaOf(child)
+	_, secret := child.(*corev1.Secret)
+	isState := secret && child.GetName() == of.StateSecretName()
+	if !isState || object.GetUID() == "" || object.GetDeletionTimestamp() != nil {
+		return false
+	}
+	return !metav1.IsControlledBy(child, object) ||
+		slices.ContainsFunc(p.Enroller.Records(ctx, p.ref), (*enroll.Record).AwaitsOwner)
+}
+
+// support returns the children that come before the key. While something is
+// awaited, they end before the state Secret.
+func (r *replica) support() []plan.Object {
+	all := r.planned.Workload.Support
+	state := slices.IndexFunc(all, func(child plan.Object) bool {
+		_, secret := child.(*corev1.Secret)
+		return secret && child.GetName() == r.planned.Ref.StateSecretName()
+	})
+	if state >= 0 && r.awaited.Exists() {
+		return all[:state]
+	}
+	return all
+}

@@ -1,0 +1,82 @@
+package agents
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
+)
+
+// A surplus has the children of the replicas beyond the planned number.
+type surplus map[plan.Ref][]client.Object
+
+// stopSurplus deletes the Deployments of surplus replicas. Without a Tailnet,
+// DNS is frozen and lists them still, so only a retirement stops them.
+func (p *pass) stopSurplus(ctx context.Context) (surplus, error) {
+	children, err := p.children(ctx, p.Cluster)
+	found := surplus{}
+	for _, child := range children {
+		of, _ := plan.ReplicaOf(child)
+		if of.Replica <= len(p.replicas) {
+			continue
+		}
+		found[of] = append(found[of], child)
+		d, ok := child.(*appsv1.Deployment)
+		if ok && (p.entry.Tailnet != nil || p.outdated(d.Spec.Template.Annotations)) {
+			// A pass that is out of date must not stop a replica that is wanted again.
+			if err := p.confirmSpec(ctx); err != nil {
+				return nil, err
+			}
+			err = errors.Join(err, p.Cluster.Remove(ctx, d))
+		}
+	}
+	return found, err
+}
+
+// removeSurplus takes away the node and the children of each surplus replica
+// that has stopped. Until then it serves those who still have its address.
+func (p *pass) removeSurplus(ctx context.Context, found surplus) error {
+	var pods corev1.PodList
+	if err := p.Cluster.List(ctx, &pods, p.ours()...); err != nil || found == nil {
+		return err
+	}
+	var err error
+	for number := len(p.replicas) + 1; number <= v1alpha1.MaxReplicas; number++ {
+		ref := p.ref.Nth(number)
+		if p.entry.Tailnet == nil || slices.ContainsFunc(found[ref], isDeployment) || p.awaitPods(ref, pods.Items) {
+			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, p.holding()))
+		} else {
+			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, enroll.Holding{}),
+				p.removeAll(ctx, found[ref]))
+		}
+	}
+	return err
+}
+
+func isDeployment(child client.Object) bool {
+	_, is := child.(*appsv1.Deployment)
+	return is
+}
+
+// awaitPods reports whether a Pod of the replica may still be serving. One that
+// outlasts its grace period is not waited for.
+func (p *pass) awaitPods(replica plan.Ref, pods []corev1.Pod) (awaited bool) {
+	for _, pod := range pods {
+		if of, _ := plan.ReplicaOf(&pod); of != replica || ended(&pod) || overdue(&pod) {
+			continue
+		}
+		awaited = true
+		if pod.DeletionTimestamp != nil {
+			p.requeueWithin(time.Until(pod.DeletionTimestamp.Time) + time.Second)
+		}
+	}
+	return awaited
+}

@@ -1,0 +1,101 @@
+package demo
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// equipIngress gives an ingress what its cluster would: a certificate, CA bundles and backends.
+func (d *demo) equipIngress(m *member, in *plan.Ingress) {
+	if secret := d.suppliedCertificate(in); secret != nil {
+		m.files[fileCert] = secret.Data[corev1.TLSCertKey]
+		m.files[fileKey] = secret.Data[corev1.TLSPrivateKeyKey]
+	} else if in.TLS != nil {
+		leaf := d.ca.Issue(in.TLS.Names...)
+		m.files[fileCert] = leaf.CertPEM
+		m.files[fileKey] = leaf.KeyPEM
+	}
+	for key, b := range backendsOf(m.planned) {
+		d.equipBackend(m, in, key, b)
+	}
+}
+
+// backendsOf returns each backend of an ingress, under its key in [plan.Ingress.CABundles].
+func backendsOf(e envelope.Envelope) map[string]envelope.Backend {
+	all := map[string]envelope.Backend{}
+	for _, target := range e.Targets {
+		if !target.RoutesOnly {
+			all[target.Name] = target.Backend
+		}
+		for i, route := range target.Routes {
+			all[plan.RouteKey(target.Name, i)] = route.Backend
+		}
+	}
+	return all
+}
+
+func (d *demo) equipBackend(m *member, in *plan.Ingress, key string, planned envelope.Backend) {
+	b := m.network.backends[planned.Address]
+	if b == nil {
+		b = &backend{name: backendName(planned), address: d.options.backends[backendName(planned)]}
+		m.network.backends[planned.Address] = b
+	}
+	if planned.TLS == nil {
+		return
+	}
+	if b.tls == nil {
+		b.tls = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	}
+	b.tls.Certificates = append(b.tls.Certificates, d.ca.Issue(planned.TLS.ServerName).TLS)
+
+	bundle, supplied := d.manifests.entry(in.Ref.Namespace, in.CABundles[key])
+	switch {
+	case !supplied:
+		bundle = d.ca.PEM()
+	case b.address == "" && len(certificates(bundle)) > 0:
+		// The echo service has no key from the user's CA. A bundle that is broken stays broken.
+		bundle = slices.Concat(bundle, []byte("\n"), d.ca.PEM())
+	}
+	m.files[fileBackendCA(planned.TLS)] = bundle
+}
+
+func (d *demo) suppliedCertificate(in *plan.Ingress) *corev1.Secret {
+	if in.TLS == nil {
+		return nil
+	}
+	return d.manifests.secrets[types.NamespacedName{Namespace: in.Ref.Namespace, Name: in.TLS.SecretName}]
+}
+
+// trustBundle verifies every certificate that is served: it has the throwaway CA, and of each
+// Secret in the manifests its ca.crt and the end of its chain.
+func (d *demo) trustBundle() []byte {
+	all := [][]byte{d.ca.PEM()}
+	for _, in := range d.plan.Ingresses {
+		if secret := d.suppliedCertificate(in); secret != nil {
+			chain := certificates(secret.Data[corev1.TLSCertKey])
+			all = slices.Concat(all, certificates(secret.Data["ca.crt"]), chain[max(len(chain)-1, 0):])
+		}
+	}
+	return bytes.Join(all, nil)
+}
+
+// certificates returns each sound certificate in a PEM text, and nothing else that it holds.
+func certificates(text []byte) [][]byte {
+	var found [][]byte
+	text = bytes.ReplaceAll(text, []byte("\uFEFF"), nil)
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
+			found = append(found, pem.EncodeToMemory(block))
+		}
+	}
+	return found
+}

@@ -1,0 +1,178 @@
+package demo
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
+)
+
+// manifests take the place of the cluster.
+type manifests struct {
+	objects    plan.Objects
+	secrets    map[types.NamespacedName]*corev1.Secret
+	configMaps map[types.NamespacedName]*corev1.ConfigMap
+	// referred has the name in each tailnetRef.
+	referred map[string]bool
+	// rejected are the objects that the API server would refuse, that have no Tailnet, or that are not
+	// translated whole.
+	rejected []plan.Status
+	// notes say where the demo departs from what the manifests ask for.
+	notes []string
+}
+
+func readManifests(o options, stdin io.Reader) (*manifests, error) {
+	if len(o.paths) == 0 {
+		examples, err := findExamples()
+		if err != nil {
+			return nil, err
+		}
+		o.paths = []string{examples}
+	}
+	set, err := manifest.Read(o.paths, stdin, manifest.Options{Namespace: o.namespace, Recursive: o.recursive})
+	if err != nil {
+		return nil, err
+	}
+	m := &manifests{
+		objects: plan.Objects{
+			Settings:   plan.Settings{Namespace: cmp.Or(o.namespace, "tailnet-system")},
+			ConfigMaps: map[string]map[string]string{},
+		},
+		secrets: map[types.NamespacedName]*corev1.Secret{}, configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
+		referred: map[string]bool{},
+	}
+	objects, translations := translator.Expand(set.Objects)
+	for _, object := range objects {
+		m.add(object)
+	}
+	for _, translation := range translations {
+		if status := translation.Status(); !status.Accepted {
+			m.rejected = append(m.rejected, status)
+		}
+	}
+	for _, r := range set.Rejections {
+		m.rejected = append(m.rejected, plan.Status{
+			Ref:     plan.Ref{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name},
+			Problem: plan.Problem{Reason: v1alpha1.ReasonInvalidSpec, Message: r.Message()},
+		})
+	}
+	if err := m.chooseTailnet(o.tailnet); err != nil {
+		for _, r := range set.Rejections {
+			err = fmt.Errorf("%w\n  rejected: %s", err, r)
+		}
+		return nil, err
+	}
+	return m, nil
+}
+
+// findExamples looks in the working directory and above it.
+func findExamples() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for {
+		examples := filepath.Join(dir, "deploy", "examples")
+		if _, err := os.Stat(examples); err == nil {
+			return examples, nil
+		}
+		if dir == filepath.Dir(dir) {
+			return "", errors.New("deploy/examples is not here; run this in the repository, or name manifests with -f")
+		}
+		dir = filepath.Dir(dir)
+	}
+}
+
+func (m *manifests) add(object manifest.Object) {
+	in, name := &m.objects, types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+	switch o := object.(type) {
+	case *v1alpha1.Tailnet:
+		in.Tailnets = append(in.Tailnets, o)
+	case *v1alpha1.TailnetIngress:
+		in.Ingresses = append(in.Ingresses, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
+	case *v1alpha1.TailnetEgress:
+		in.Egresses = append(in.Egresses, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
+	case *v1alpha1.TailnetSite:
+		in.Sites = append(in.Sites, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
+	case *v1alpha1.TailnetGateway:
+		in.Routers = append(in.Routers, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
+	case *v1alpha1.TailnetGrant:
+		in.Grants = append(in.Grants, o)
+		m.referred[o.Spec.TailnetRef.Name] = true
+	case *corev1.Secret:
+		m.secrets[name] = o
+	case *corev1.ConfigMap:
+		m.configMaps[name] = o
+		if o.Namespace == in.Settings.Namespace {
+			in.ConfigMaps[o.Name] = o.Data
+		}
+	}
+}
+
+// chooseTailnet settles which Tailnet runs, and points it at a server that is the demo's own.
+func (m *manifests) chooseTailnet(name string) error {
+	all := m.objects.Tailnets
+	i := slices.IndexFunc(all, func(t *v1alpha1.Tailnet) bool { return name == "" || t.Name == name })
+	switch {
+	case i < 0 && name == "":
+		return errors.New("the manifests have no Tailnet to run; deploy/examples/tailnet.yaml shows one")
+	case i < 0:
+		return fmt.Errorf("the manifests have no Tailnet %q", name)
+	}
+	for _, other := range all {
+		delete(m.referred, other.Name)
+		if other != all[i] {
+			m.notes = append(m.notes, fmt.Sprintf(
+				"The Tailnet %[1]s and its objects are passed over; --tailnet %[1]s runs them.", other.Name))
+		}
+	}
+	for _, m.objects.TailnetName = range slices.Sorted(maps.Keys(m.referred)) {
+		m.rejected = append(m.rejected, plan.Plan(m.objects, plan.Observed{}, time.Now()).Statuses()...)
+	}
+
+	tailnet := all[i]
+	m.objects.TailnetName = tailnet.Name
+	m.objects.Tailnets = []*v1alpha1.Tailnet{tailnet}
+	tailnet.Spec.CAConfigMapRef = nil
+	switch policy := &tailnet.Spec.Policy; {
+	case policy.BaseConfigMap == "":
+		m.notes = append(m.notes,
+			"The policy is off, so allowFrom enforces nothing: this tailnet allows everything, "+
+				"and the demo approves all routes. "+
+				"A host with an allowFrom of its own answers everyone with 403.")
+	case policy.Mode != v1alpha1.PolicyModeApply:
+		policy.Mode = v1alpha1.PolicyModeApply
+		m.notes = append(m.notes, "The policy is in DryRun, so a controller would not write it. "+
+			"The demo gives the render to its own tailnet, to show what Apply would do.")
+	}
+	return nil
+}
+
+// entry returns one key of a ConfigMap, and whether the manifests have that ConfigMap at all.
+func (m *manifests) entry(namespace string, ref v1alpha1.KeyRef) ([]byte, bool) {
+	configMap, ok := m.configMaps[types.NamespacedName{Namespace: namespace, Name: ref.Name}]
+	if !ok {
+		return nil, false
+	}
+	if text, ok := configMap.Data[ref.Key]; ok {
+		return []byte(text), true
+	}
+	return configMap.BinaryData[ref.Key], true
+}
