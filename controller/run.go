@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -24,6 +25,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/agents"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/configmaps"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/consumers"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/generator"
@@ -31,7 +33,9 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/statuswriter"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/tailnet"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/source/objects"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 )
 
 // DefaultPollInterval is how often Headscale is read unless Options say otherwise.
@@ -70,10 +74,12 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up the controller: %w", err)
 	}
-	err = errors.Join(register(mgr, kinds, options), mgr.Add(watchKinds{cluster: cluster, kinds: kinds}))
+	tailnets, err := register(mgr, kinds, options)
+	err = errors.Join(err, mgr.Add(watchKinds{cluster: cluster, kinds: kinds}))
 	if err != nil {
 		return fmt.Errorf("setting up the reconcilers: %w", err)
 	}
+	defer tailnets.Close()
 	return mgr.Start(ctx)
 }
 
@@ -101,10 +107,11 @@ func newManager(cluster *rest.Config, options Options) (manager.Manager, error) 
 	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 }
 
-func register(mgr manager.Manager, kinds []string, options Options) error {
+// register connects the sources, the planner, the store and the reconcilers.
+func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Reconciler, error) {
 	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	cluster := &kube.Cluster{
 		Client:    mgr.GetClient(),
@@ -112,44 +119,48 @@ func register(mgr manager.Manager, kinds []string, options Options) error {
 		Events:    mgr.GetEventRecorder("tailmoor"),
 		Namespace: options.Namespace,
 	}
-	views := &headscalecache.Views{}
-	plans := planner.New(cluster, views, options.Settings, kinds)
+	plans := store.New(kinds)
+	snapshots := &headscalecache.Cache{}
+	inputs := &objects.Reader{Client: cluster, Headscale: snapshots, Settings: options.Settings, Kinds: kinds}
 	statuses := poller.New(plans.Wake)
 	references := &kube.References{Core: core.RESTClient(), Changed: plans.Trigger(v1alpha1.KindTailnetIngress)}
-	reconcilers := []interface{ Register(manager.Manager) error }{
-		plans,
-		&tailnet.Reconciler{
-			Cluster:      cluster,
-			Views:        views,
-			Planner:      plans,
-			PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval),
-		},
+	configMaps := &configmaps.Reconciler{Cluster: cluster, Store: plans}
+	tailnets := &tailnet.Reconciler{
+		Cluster:      cluster,
+		Headscale:    snapshots,
+		Store:        plans,
+		ConfigMaps:   configMaps,
+		PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval),
+	}
+	loops := []interface{ Register(manager.Manager) error }{
+		&planner.Planner{Objects: inputs, Store: plans},
+		configMaps,
+		tailnets,
 		&agents.Services{
 			Cluster:    cluster,
-			Views:      views,
-			Planner:    plans,
-			Enroller:   enroll.New(cluster, views, plans.Wake),
+			Headscale:  snapshots,
+			Store:      plans,
+			Enroller:   enroll.New(cluster, snapshots, plans.Wake),
 			Poller:     statuses,
 			References: references,
 		},
 		&consumers.Reconciler{Cluster: cluster},
-		&statuswriter.Reconcilers{Cluster: cluster, Planner: plans},
+		&statuswriter.Reconcilers{Cluster: cluster, Store: plans},
 		&generator.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
 	}
-	if plans.Trigger(v1alpha1.KindTailnetGateway) != nil {
-		reconcilers = append(reconcilers, &router.Reconciler{
-			Cluster:  cluster,
-			Views:    views,
-			Planner:  plans,
-			Poller:   statuses,
-			Settings: options.Settings,
-			Kinds:    kinds,
+	if slices.Contains(kinds, v1alpha1.KindTailnetGateway) {
+		loops = append(loops, &router.Reconciler{
+			Cluster:   cluster,
+			Headscale: snapshots,
+			Store:     plans,
+			Poller:    statuses,
+			Objects:   inputs,
 		})
 	}
-	objectMetrics := &metrics.Objects{Cluster: cluster, Views: views, Kinds: kinds}
+	objectMetrics := &metrics.Objects{Cluster: cluster, Headscale: snapshots, Kinds: kinds}
 	err = errors.Join(mgr.Add(statuses), mgr.Add(references), mgr.Add(objectMetrics))
-	for _, reconciler := range reconcilers {
-		err = errors.Join(err, reconciler.Register(mgr))
+	for _, loop := range loops {
+		err = errors.Join(err, loop.Register(mgr))
 	}
-	return err
+	return tailnets, err
 }

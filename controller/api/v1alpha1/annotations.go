@@ -18,3 +18,6 @@ const AnnotationResumeCreation = Group + "/resume-creation"
 // AnnotationAbandonRestore is set to "true" on a node record from a backup. That ends the wait for its object
 // and its state. The node is then removed, or replaced, as if what is missing had been deleted.
 const AnnotationAbandonRestore = Group + "/abandon-restore"
+
+// Finalizer holds an object until what it has in Headscale is cleaned up.
+const Finalizer = Group + "/cleanup"

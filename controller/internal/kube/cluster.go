@@ -41,3 +41,8 @@ func Items(
 func IfUnchanged(object client.Object) client.Patch {
 	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 }
+
+// Own names an object in the controller's namespace.
+func (c *Cluster) Own(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: c.Namespace, Name: name}
+}

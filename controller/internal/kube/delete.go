@@ -24,24 +24,21 @@ func (c *Cluster) Remove(ctx context.Context, object client.Object) error {
 	return nil
 }
 
-// Finalizer holds an object until what it has in Headscale is cleaned up.
-const Finalizer = v1alpha1.Group + "/cleanup"
-
-// SetFinalizer adds or removes Finalizer, if that changes anything.
+// SetFinalizer adds or removes our finalizer, if that changes anything.
 func (c *Cluster) SetFinalizer(ctx context.Context, object client.Object, present bool) error {
-	if controllerutil.ContainsFinalizer(object, Finalizer) == present {
+	if controllerutil.ContainsFinalizer(object, v1alpha1.Finalizer) == present {
 		return nil
 	}
 	patch := IfUnchanged(object)
 	if present {
-		controllerutil.AddFinalizer(object, Finalizer)
+		controllerutil.AddFinalizer(object, v1alpha1.Finalizer)
 		return c.Patch(ctx, object, patch)
 	}
-	controllerutil.RemoveFinalizer(object, Finalizer)
+	controllerutil.RemoveFinalizer(object, v1alpha1.Finalizer)
 	return client.IgnoreNotFound(c.Patch(ctx, object, patch))
 }
 
 // Finalized reports whether an object is being deleted, and only others' finalizers still hold it.
 func Finalized(object client.Object) bool {
-	return object.GetDeletionTimestamp() != nil && !controllerutil.ContainsFinalizer(object, Finalizer)
+	return object.GetDeletionTimestamp() != nil && !controllerutil.ContainsFinalizer(object, v1alpha1.Finalizer)
 }

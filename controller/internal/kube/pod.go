@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -27,11 +25,6 @@ const (
 	maxStamps     = 4
 	stampInterval = 1500 * time.Millisecond
 )
-
-// Sees reports whether an agent has seen the content with this digest, whether or not it took it.
-func Sees(file *envelope.FileStatus, digest string) bool {
-	return file != nil && (file.Digest == digest || file.RejectedDigest == digest)
-}
 
 // Nudge stamps a Pod that should have the files that content identifies. It
 // returns when to call it again, or zero.
@@ -52,48 +45,4 @@ func (c *Cluster) Nudge(ctx context.Context, pod *corev1.Pod, content string, la
 		pod.UID, annotationFiles, digest, count+1, time.Now().UTC().Format(time.RFC3339Nano))
 	err := c.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(patch)))
 	return stampInterval, client.IgnoreNotFound(err)
-}
-
-// PodProblem says why an agent's Pod is not running, if it is not.
-func PodProblem(pod *corev1.Pod) plan.Problem {
-	problem := func(reason, format string, args ...any) plan.Problem {
-		return Because(reason, "the Pod "+pod.Name+" "+fmt.Sprintf(format, args...))
-	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return problem(v1alpha1.ReasonWorkloadBlocked, "can't be scheduled: %s", condition.Message)
-		}
-	}
-	for _, container := range pod.Status.ContainerStatuses {
-		if container.Name != plan.AgentContainer {
-			continue
-		}
-		exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
-		waiting := container.State.Waiting
-		switch {
-		case container.State.Running != nil && pod.Status.PodIP != "":
-			return plan.Problem{}
-		case exit != nil && strings.HasPrefix(exit.Message, envelope.RejectedPrefix):
-			return EnvelopeRejected(pod, strings.TrimPrefix(exit.Message, envelope.RejectedPrefix))
-		case exit != nil:
-			return problem(v1alpha1.ReasonWorkloadBlocked,
-				"ended with status %d (%s): %s", exit.ExitCode, exit.Reason, exit.Message)
-		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
-			return problem(v1alpha1.ReasonWorkloadBlocked, "can't start (%s): %s", waiting.Reason, waiting.Message)
-		}
-	}
-	return problem(v1alpha1.ReasonStarting, "is starting")
-}
-
-// EnvelopeRejected is the Problem of an agent that has refused its envelope.
-func EnvelopeRejected(pod *corev1.Pod, cause string) plan.Problem {
-	image := ""
-	for _, container := range pod.Spec.Containers {
-		if container.Name == plan.AgentContainer {
-			image = container.Image
-		}
-	}
-	return Becausef(v1alpha1.ReasonEnvelopeRejected,
-		"the image %s refuses the envelope; check the overrides spec.image and the Tailnet's proxy.image: %s",
-		image, strings.TrimSpace(cause))
 }

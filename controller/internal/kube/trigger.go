@@ -2,7 +2,7 @@ package kube
 
 import (
 	"context"
-	"sync/atomic"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -14,19 +14,32 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // Trigger is a source through which one part of the controller has another
 // reconcile an object. The zero value is ready for use.
 type Trigger struct {
-	queue atomic.Pointer[queue]
+	mu    sync.Mutex
+	queue queue
+	// early has what was asked for before Start.
+	early []reconcile.Request
 }
 
 // Start implements source.Source.
 func (t *Trigger) Start(_ context.Context, q queue) error {
-	t.queue.Store(&q)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.queue = q
+	for _, request := range t.early {
+		q.Add(request)
+	}
+	t.early = nil
 	return nil
 }
 
-// Fire asks for a pass. Before Start it does nothing, since every object gets
-// one then.
+// Fire asks for a reconcile.
 func (t *Trigger) Fire(namespace, name string) {
-	if q := t.queue.Load(); q != nil {
-		(*q).Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	request := reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}
+	if t.queue == nil {
+		t.early = append(t.early, request)
+	} else {
+		t.queue.Add(request)
 	}
 }

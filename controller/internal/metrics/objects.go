@@ -15,8 +15,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 )
 
@@ -53,8 +53,8 @@ var (
 
 // Objects reports on the objects of our kinds while it runs.
 type Objects struct {
-	Cluster *kube.Cluster
-	Views   *headscalecache.Views
+	Cluster   *kube.Cluster
+	Headscale *headscalecache.Cache
 	// Kinds are the installed ones that refer to a Tailnet.
 	Kinds []string
 }
@@ -108,7 +108,7 @@ func (o *Objects) collectKind(ctx context.Context, out chan<- prometheus.Metric,
 		switch item := item.(type) {
 		case *v1alpha1.Tailnet:
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
-			g.tailnet(item, o.Views.Get(item.Name))
+			g.tailnet(item, o.Headscale.Get(item.Name))
 		case *v1alpha1.TailnetIngress:
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
 			g.timestamp(certificateExpiry, item.Status.TLSNotAfter)
@@ -130,9 +130,9 @@ func (o *Objects) collectKind(ctx context.Context, out chan<- prometheus.Metric,
 func (o *Objects) collectEgressKeys(ctx context.Context, out chan<- prometheus.Metric) error {
 	var stored corev1.ConfigMapList
 	err := o.Cluster.List(ctx, &stored, client.InNamespace(o.Cluster.Namespace), client.UnsafeDisableDeepCopy)
-	soonest := map[plan.Ref]enroll.Key{}
+	soonest := map[plan.Ref]noderecord.Key{}
 	for i := range stored.Items {
-		record, _ := enroll.Parse(&stored.Items[i]) // A damaged one shows in its object's conditions.
+		record, _ := noderecord.Parse(&stored.Items[i]) // A damaged one shows in its object's conditions.
 		if record == nil || record.Owner.Kind != v1alpha1.KindTailnetEgress || len(record.Keys) == 0 {
 			continue
 		}
@@ -181,21 +181,21 @@ func (g gauges) status(generation, observed int64, conditions []metav1.Condition
 	}
 }
 
-func (g gauges) tailnet(tailnet *v1alpha1.Tailnet, view headscalecache.View) {
+func (g gauges) tailnet(tailnet *v1alpha1.Tailnet, snapshot headscalecache.Snapshot) {
 	// The CRD gives the lifetime its default.
 	if lifetime, err := tailnet.Spec.APIKeyLifetime.Parse(0); err == nil && tailnet.Status.APIKeyExpiresAt != nil {
 		g.key(tailnet.Status.APIKeyExpiresAt.Time, lifetime)
 	}
-	if view.Reading == nil {
+	if snapshot.Reading == nil {
 		return
 	}
 	var online float64
-	for _, node := range view.Nodes() {
+	for _, node := range snapshot.Nodes() {
 		if node.Online {
 			online++
 		}
 	}
-	g.set(lastRead, float64(view.ReadAt.Unix()))
+	g.set(lastRead, float64(snapshot.ReadAt.Unix()))
 	g.set(nodes, online, "online")
-	g.set(nodes, float64(len(view.Nodes()))-online, "offline")
+	g.set(nodes, float64(len(snapshot.Nodes()))-online, "offline")
 }

@@ -135,7 +135,7 @@ func (r *render) grantEntries(g *grant, e *PolicyEntries) {
 		return
 	}
 	if g.ingress != nil && !r.declared[g.ingress.Tag] {
-		g.PolicyProblem = problemf(v1alpha1.ReasonTargetUnknown,
+		r.problems[&g.Part] = problemf(v1alpha1.ReasonTargetUnknown,
 			"%s is left out of the policy; see its conditions", g.ingress.Ref)
 		return
 	}

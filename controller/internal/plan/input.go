@@ -1,7 +1,10 @@
 package plan
 
 import (
+	"maps"
 	"net/netip"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +25,9 @@ type Ref struct {
 	// Replica is the number of a further replica, from 2. The first has the object's own Ref.
 	Replica int `json:"replica,omitempty"`
 }
+
+// TailnetRef names a Tailnet.
+func TailnetRef(name string) Ref { return Ref{Kind: v1alpha1.KindTailnet, Name: name} }
 
 // Object returns the object that a replica belongs to.
 func (r Ref) Object() Ref { return r.Nth(1) }
@@ -106,6 +112,14 @@ type Observed struct {
 	Services map[string]Service
 	// AcceptedBase is the last base policy that was fit to use.
 	AcceptedBase *policy.Document
+	Feedback
+}
+
+// Feedback is what the policy's writer has learnt.
+type Feedback struct {
+	// WrittenBase is the base of the last render that was sent. It comes before AcceptedBase, whose
+	// ConfigMap may be gone or behind, or have a base that DryRun did not check.
+	WrittenBase *policy.Document
 	// BaseRejection is what Headscale has against the present base policy.
 	BaseRejection string
 	// Rejections holds what Headscale has against an object's policy entries.
@@ -114,6 +128,12 @@ type Observed struct {
 	Omissions []policy.Omission
 	// Held is OverwriteHeld or NotPolicyWriter while a Tailnet in Apply writes nothing for that reason.
 	Held string
+}
+
+// Equal reports whether both say the same.
+func (f Feedback) Equal(other Feedback) bool {
+	return f.WrittenBase.Equal(other.WrittenBase) && f.BaseRejection == other.BaseRejection &&
+		maps.Equal(f.Rejections, other.Rejections) && slices.Equal(f.Omissions, other.Omissions) && f.Held == other.Held
 }
 
 // Headscale is one reading of the server.
@@ -126,6 +146,15 @@ type Headscale struct {
 	ReadOnly bool
 	// Stale means that a later reading failed.
 	Stale bool
+}
+
+// Equal reports whether both readings say the same, or both are nil.
+func (h *Headscale) Equal(other *Headscale) bool {
+	if h == nil || other == nil || h == other {
+		return h == other
+	}
+	return h.ReadOnly == other.ReadOnly && h.Stale == other.Stale && h.Policy.Equal(other.Policy) &&
+		reflect.DeepEqual(h.Users, other.Users) && reflect.DeepEqual(h.Nodes, other.Nodes)
 }
 
 // Enrollment is what an ingress or egress was given by Headscale.

@@ -18,21 +18,10 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p := newPlanner(objects, observed, now)
 	if p.tailnet == nil {
 		p.freeze()
+		p.result.FormerPolicy = formerPolicy(objects, observed, now)
 		return p.result
 	}
-	p.reservations = reservations(p.tailnet.Spec.ReservedNetworks)
-	p.chooseBase()
-	p.recoverClaims()
-	p.reserveTags()
-
-	p.admitRouters()
-	p.admitEgresses()
-	p.admitIngresses()
-	p.keepRestoredClaims()
-	p.enforceSizeQuotas()
-	p.arbitrateNames()
-	p.arbitrateSites()
-	p.admitGrants()
+	p.admit()
 
 	p.resolveEgressTargets()
 	p.chooseRouterRoutes()
@@ -51,6 +40,45 @@ func Plan(objects Objects, observed Observed, now time.Time) *Result {
 	p.listHosts()
 	p.buildRouters()
 	return p.result
+}
+
+// DNSData is [Result.DNSData] without the rest of a plan. It is nil without a Tailnet.
+func DNSData(objects Objects, observed Observed, now time.Time) map[string]string {
+	p := newPlanner(objects, observed, now)
+	if p.tailnet == nil {
+		return nil
+	}
+	p.admit()
+	p.listHosts()
+	return p.result.DNSData()
+}
+
+// admit decides which objects are accepted, and which names each holds.
+func (p *planner) admit() {
+	p.reservations = reservations(p.tailnet.Spec.ReservedNetworks)
+	p.chooseBase()
+	p.recoverClaims()
+	p.reserveTags()
+	p.admitRouters()
+	p.admitEgresses()
+	p.admitIngresses()
+	p.keepRestoredClaims()
+	p.enforceSizeQuotas()
+	p.arbitrateNames()
+	p.arbitrateSites()
+	p.admitGrants()
+}
+
+// formerPolicy renders the policy of a Tailnet that is being deleted as if it were not.
+func formerPolicy(objects Objects, observed Observed, now time.Time) *Policy {
+	i := slices.IndexFunc(objects.Tailnets, func(t *v1alpha1.Tailnet) bool { return t.Name == objects.TailnetName })
+	if i < 0 {
+		return nil
+	}
+	objects.Tailnets = slices.Clone(objects.Tailnets)
+	objects.Tailnets[i] = objects.Tailnets[i].DeepCopy()
+	objects.Tailnets[i].DeletionTimestamp = nil
+	return Plan(objects, observed, now).Policy
 }
 
 // planner carries one run of Plan. Each list has the oldest object first, and
@@ -85,6 +113,8 @@ type planner struct {
 	// offLimits are the tags that give power, each with who has it.
 	offLimits    map[string]string
 	reservations []reservation
+	// routeApprovers are those that the render names for the routes of each site and router.
+	routeApprovers map[*Part][]string
 	// liveRules and renderedRules are filled in when first needed.
 	liveRules, renderedRules map[string][]string
 }

@@ -3,9 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -17,17 +15,22 @@ const KeyPolicy = "policy"
 
 // chooseBase settles which base is rendered on, and whether the render is written.
 func (p *planner) chooseBase() {
-	spec := p.tailnet.Spec.Policy
-	if spec.BaseConfigMap == "" {
+	if p.tailnet.Spec.Policy.BaseConfigMap == "" {
 		return
 	}
-	out := &Policy{}
-	p.result.Policy = out
+	p.result.Policy = p.emptyRender()
+	readOnly := p.observed.Headscale != nil && p.observed.Headscale.ReadOnly
+	p.enforced = !p.result.Policy.WriteProblem.Exists() && !readOnly
+}
+
+// emptyRender returns a Policy that has its base, and no Document yet.
+func (p *planner) emptyRender() *Policy {
+	out := &Policy{planner: p}
 	out.Base, out.BaseProblem = p.readBase()
 	if out.BaseProblem.Exists() {
-		out.Base = p.observed.AcceptedBase
+		out.Base = cmp.Or(p.observed.WrittenBase, p.observed.AcceptedBase)
 	}
-	if spec.Mode != v1alpha1.PolicyModeApply {
+	if p.tailnet.Spec.Policy.Mode != v1alpha1.PolicyModeApply {
 		out.WriteProblem = problemf(v1alpha1.ReasonDryRun,
 			"the render is not written to Headscale; review it, then set spec.policy.mode to Apply")
 	} else if writer := p.policyWriter(); writer != p.tailnet.Name {
@@ -35,7 +38,7 @@ func (p *planner) chooseBase() {
 			"the older Tailnet %s writes this server's policy; set spec.policy.mode to DryRun on one of the two",
 			writer)
 	}
-	p.enforced = !out.WriteProblem.Exists() && (p.observed.Headscale == nil || !p.observed.Headscale.ReadOnly)
+	return out
 }
 
 // base returns the base policy that is rendered on, or nil.
@@ -97,123 +100,4 @@ func endpoint(server string) string {
 		host += ":" + port
 	}
 	return host + strings.TrimRight(u.Path, "/")
-}
-
-// A render collects the objects' entries on top of a base.
-type render struct {
-	*planner
-	out *Policy
-	// declared has the tags that the render adds.
-	declared          map[string]bool
-	owners, approvers []string
-}
-
-func (p *planner) renderPolicy() {
-	if p.result.Policy == nil || p.result.Policy.Base == nil {
-		return
-	}
-	r := &render{planner: p, out: p.result.Policy, declared: map[string]bool{}}
-	r.declareTags()
-	all := policy.Additions{TagOwners: map[string][]string{}, Routes: map[netip.Prefix][]string{}}
-	for tag := range r.declared {
-		all.TagOwners[tag] = r.ownersOf(tag)
-	}
-	for _, entries := range r.entries() {
-		all.Grants = append(all.Grants, entries.Grants...)
-		for prefix, approvers := range entries.Routes {
-			all.Routes[prefix] = append(all.Routes[prefix], approvers...)
-		}
-		r.out.Entries = append(r.out.Entries, entries)
-	}
-	document, err := policy.Render(r.out.Base, all)
-	if err != nil {
-		r.out.BaseProblem = problemf(v1alpha1.ReasonBaseInvalid, "the base policy can't be rendered on: %v", err)
-		return
-	}
-	document = document.Omitting(r.observed.Omissions)
-	r.out.Document = document
-	r.out.Generated = v1alpha1.GeneratedPolicy{
-		Tags:   int32(len(all.TagOwners)),
-		Grants: int32(len(all.Grants)),
-		Routes: int32(len(all.Routes)),
-	}
-	spec := p.tailnet.Spec.Policy
-	p.result.RenderedConfigMap = p.tailnetConfigMap(cmp.Or(spec.RenderedConfigMap, spec.BaseConfigMap+"-rendered"),
-		RoleRendered, KeyPolicy, document.Text())
-}
-
-// included reports whether an object has a share in the policy, and marks one
-// that Headscale rejected.
-func (r *render) included(part *Part) bool {
-	objection, rejected := r.observed.Rejections[part.Ref]
-	if rejected && !part.Withdrawn {
-		part.PolicyProblem = problemf(v1alpha1.ReasonPolicyRejected,
-			"Headscale refuses this object's policy entries, so they are left out: %s", objection)
-	}
-	return !rejected && !part.Withdrawn && !part.Stopped
-}
-
-func (r *render) declareTags() {
-	for _, a := range r.result.agents() {
-		if r.included(&a.Part) {
-			r.declared[a.Tag] = true
-		}
-	}
-	for _, rt := range r.routers {
-		if rt.Active && r.included(&rt.Part) {
-			for _, tag := range rt.Tags {
-				r.declared[tag] = true
-			}
-		}
-	}
-	// The base may go on mentioning a tag whose object has gone. Headscale
-	// would refuse the whole policy, and the object's access would stay.
-	ours := append(r.ingressTagGlobs("*"), expand(r.tailnet.Spec.TagTemplate, "*", "*"))
-	for _, tag := range r.out.Base.UndeclaredTags() {
-		if matchAny(ours, tag) || r.live != nil && r.live.DeclaresTag(tag) {
-			r.declared[tag] = true
-		}
-	}
-	spec := r.tailnet.Spec.Policy
-	var unknownOwners, unknownApprovers []string
-	r.owners, unknownOwners = r.partition(spec.TagOwners)
-	r.approvers, unknownApprovers = r.partition(spec.RouteApprovers)
-	r.approvers = slices.DeleteFunc(r.approvers, r.tenantHolds)
-	r.owners = slices.DeleteFunc(r.owners, r.tenantHolds)
-	if unknown := sorted(append(unknownOwners, unknownApprovers...)); len(unknown) > 0 {
-		r.out.Warning = fmt.Sprintf("spec.policy.tagOwners or routeApprovers has %q, "+
-			"which the base policy does not declare, so it is left out", unknown)
-	}
-}
-
-func (r *render) ownersOf(tag string) []string {
-	return slices.DeleteFunc(slices.Clone(r.owners), func(owner string) bool { return owner == tag })
-}
-
-// partition tells the aliases that the render declares from those that it does not.
-func (r *render) partition(aliases []string) (known, unknown []string) {
-	for _, alias := range sorted(aliases) {
-		if r.declared[alias] || r.out.Base.Declares(alias) {
-			known = append(known, alias)
-		} else {
-			unknown = append(unknown, alias)
-		}
-	}
-	return known, unknown
-}
-
-// known returns the aliases that the render declares, and reports the others
-// on the object. One of them would make Headscale refuse the whole policy.
-func (r *render) known(part *Part, field string, aliases []string) []string {
-	known, unknown := r.partition(aliases)
-	if len(unknown) > 0 && !part.PolicyProblem.Exists() {
-		reason := v1alpha1.ReasonSourceGroupUnknown
-		if strings.HasPrefix(unknown[0], "tag:") {
-			reason = v1alpha1.ReasonSourceTagUnknown
-		}
-		part.PolicyProblem = problemf(reason,
-			"%s has %q, which the policy does not declare, so it is left out; "+
-				"correct it, or declare it in the base policy", field, unknown)
-	}
-	return known
 }

@@ -112,16 +112,18 @@ func (r *render) egressEntries(eg *egress, e *PolicyEntries) {
 }
 
 func (r *render) siteEntries(s *site, e *PolicyEntries) {
-	s.approvers = r.approvers
+	approvers := r.approvers
 	if tags := s.object.Spec.AdvertisedBy.Tags; len(tags) > 0 {
-		s.approvers = slices.DeleteFunc(r.known(&s.Part, "spec.advertisedBy.tags", tags), r.tenantHolds)
+		approvers = slices.DeleteFunc(r.known(&s.Part, "spec.advertisedBy.tags", tags), r.tenantHolds)
 	}
-	e.approve(s.approvers, s.Prefixes...)
+	r.routeApprovers[&s.Part] = approvers
+	e.approve(approvers, s.Prefixes...)
 }
 
 func (r *render) routerEntries(rt *router, e *PolicyEntries) {
-	rt.approvers = slices.DeleteFunc(slices.Clone(rt.Tags), r.tenantHolds)
-	e.approve(rt.approvers, rt.inPolicy...)
+	approvers := slices.DeleteFunc(slices.Clone(rt.Tags), r.tenantHolds)
+	r.routeApprovers[&rt.Part] = approvers
+	e.approve(approvers, rt.inPolicy...)
 	e.grant(policy.Grant{
 		Src: r.known(&rt.Part, "spec.dns.allowFrom", rt.object.Spec.DNS.AllowFrom),
 		Dst: texts.Of(rt.DNSAddresses),

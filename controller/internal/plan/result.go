@@ -33,6 +33,8 @@ type Result struct {
 	NextChange time.Time
 	// Policy is nil when the Tailnet has no base policy configured.
 	Policy *Policy
+	// FormerPolicy is what Policy would be if the Tailnet were not being deleted.
+	FormerPolicy *Policy
 	// Approvals are the routes that nodes advertise and are still owed.
 	Approvals []Approval
 	Rollout   Rollout
@@ -268,6 +270,8 @@ type Policy struct {
 	// Entries has what each object adds: routers, sites, egresses, ingresses
 	// and then grants, the oldest of each first.
 	Entries []PolicyEntries
+
+	planner *planner
 }
 
 // PolicyEntries are one object's additions to the policy.

@@ -14,8 +14,6 @@ import (
 type router struct {
 	*Router
 	object *v1alpha1.TailnetGateway
-	// approvers are the tags that the render names for its routes.
-	approvers []string
 	// inPolicy are the routes that the render has for it.
 	inPolicy []netip.Prefix
 	// unnamed says which further replicas can't have their hostname.
@@ -184,7 +182,7 @@ func (p *planner) setRouterConditions() {
 			rt.KeyProblem = cmp.Or(rt.KeyProblem, p.unwritten(rt.Tags...))
 		}
 		if p.observed.Headscale != nil && !p.observed.Headscale.Stale {
-			p.oweApprovals(p.nodes, rt.approvers, rt.inPolicy)
+			p.oweApprovals(p.nodes, p.routeApprovers[&rt.Part], rt.inPolicy)
 		}
 	}
 }

@@ -17,8 +17,6 @@ import (
 type site struct {
 	*Site
 	object *v1alpha1.TailnetSite
-	// approvers are those that the render names for its prefixes.
-	approvers []string
 }
 
 func (p *planner) arbitrateSites() {
@@ -65,7 +63,7 @@ func (p *planner) setSiteConditions() {
 		var unserved Problem
 		if s.Observed {
 			unserved = p.setRouteConditions(s, advertisers)
-			p.oweApprovals(advertisers, s.approvers, s.Prefixes)
+			p.oweApprovals(advertisers, p.routeApprovers[&s.Part], s.Prefixes)
 		} else {
 			for _, unknown := range []string{
 				v1alpha1.ConditionAdvertised, v1alpha1.ConditionApproved, v1alpha1.ConditionUnmanagedOverlap,

@@ -1,4 +1,4 @@
-// Package planner runs the plan for each Tailnet whenever its input changes,
-// and wakes the reconcilers of just those objects whose part has changed. It
-// reads only caches, so that nothing it decides waits for Headscale.
+// Package planner runs the plan of a Tailnet whenever its input changes, and puts the result in the
+// store. It is the controller's one caller of plan.Plan. It reads only caches and writes nothing, so no
+// decision waits for Headscale or the API server.
 package planner

@@ -38,20 +38,20 @@ func (p *Planner) Register(mgr manager.Manager) error {
 		},
 	}
 	inOwnNamespace := predicate.NewPredicateFuncs(func(o client.Object) bool {
-		return o.GetNamespace() == p.cluster.Namespace
+		return o.GetNamespace() == p.Objects.Settings.Namespace
 	})
 	stateChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before := plan.DeploymentOf(e.ObjectOld.(*appsv1.Deployment))
 		after := plan.DeploymentOf(e.ObjectNew.(*appsv1.Deployment))
 		return before != after
 	}}
-	b := builder.ControllerManagedBy(mgr).Named("plan").WithOptions(kube.Workers(2)).
-		WatchesRawSource(&p.views.Published).
+	b := builder.ControllerManagedBy(mgr).Named("plan").WithOptions(kube.Workers(8)).
+		WatchesRawSource(&p.Objects.Headscale.Changed).
 		Watches(&v1alpha1.Tailnet{}, changed, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.ConfigMap{}, changed, builder.WithPredicates(inOwnNamespace)).
 		Watches(&corev1.Service{}, changed).
 		Watches(&appsv1.Deployment{}, changed, builder.WithPredicates(stateChanged))
-	for kind := range p.triggers {
+	for _, kind := range p.Objects.Kinds {
 		object, err := mgr.GetScheme().New(v1alpha1.GroupVersion.WithKind(kind))
 		if err != nil {
 			return err
@@ -88,9 +88,9 @@ func (p *Planner) enqueue(ctx context.Context, q queue, object client.Object) {
 	}
 	// A list fails only while the cache is not in sync, and every Tailnet's own
 	// event is then still to come.
-	var tailnets []*v1alpha1.Tailnet
-	_ = list(ctx, p.cluster, &v1alpha1.TailnetList{}, &tailnets)
-	for _, tailnet := range tailnets {
+	var tailnets v1alpha1.TailnetList
+	_ = p.Objects.Client.List(ctx, &tailnets, client.UnsafeDisableDeepCopy)
+	for _, tailnet := range tailnets.Items {
 		add(tailnet.Name)
 	}
 }

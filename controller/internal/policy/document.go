@@ -47,6 +47,11 @@ func (d *Document) Text() string { return d.text() }
 // in blocks that this package does not know.
 func (d *Document) Hash() string { return d.hash() }
 
+// Equal reports whether both policies say the same, or both are nil.
+func (d *Document) Equal(other *Document) bool {
+	return d == other || d != nil && other != nil && d.Hash() == other.Hash()
+}
+
 // Open reports whether the policy has neither acls nor grants, which to Headscale means allow-all.
 func (d *Document) Open() bool {
 	return d.root.get(keyACLs) == nil && d.root.get(keyGrants) == nil

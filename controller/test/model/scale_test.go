@@ -12,6 +12,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,8 +44,9 @@ type cost struct {
 	heap                     uint64
 	idleCPU                  time.Duration
 	idleCalls, idleHeadscale float64
-	// For one edit.
+	// For an edit of who is allowed, and then one of the backend.
 	editWrites, editReconciles int
+	editDelay                  time.Duration
 }
 
 var largeSize = flag.Int("ingresses", 1000, "the larger size of TestScale under SOAK=full")
@@ -82,8 +84,9 @@ func TestScale(t *testing.T) {
 	row("CPU ms for each poll while idle", a.idleCPU.Seconds()*1000, b.idleCPU.Seconds()*1000)
 	row("calls to Kubernetes for each poll while idle", a.idleCalls, b.idleCalls)
 	row("calls to Headscale for each poll while idle", a.idleHeadscale, b.idleHeadscale)
-	row("writes for one edit", float64(a.editWrites), float64(b.editWrites))
-	row("passes over its object for one edit", float64(a.editReconciles), float64(b.editReconciles))
+	row("writes for two edits", float64(a.editWrites), float64(b.editWrites))
+	row("ms until one edit is in its envelope", a.editDelay.Seconds()*1000, b.editDelay.Seconds()*1000)
+	row("reconciles of its object for two edits", float64(a.editReconciles), float64(b.editReconciles))
 
 	// How often a pass loses a race, or finds its object waiting, varies from run to run.
 	const slack = 1.5
@@ -169,7 +172,7 @@ func (f *fleet) ready() int {
 func (f *fleet) quiet() []usage {
 	periods := []usage{f.usage()}
 	f.Eventually("the controller is idle", func() error {
-		// A large fleet's planner pauses for seconds between its runs.
+		// In a large fleet the policy's writer pauses for seconds between its writes.
 		f.Polls(2 + len(f.ingresses)/250)
 		u := f.usage()
 		if len(u.Writes) == 0 {
@@ -208,15 +211,23 @@ func (f *fleet) idle(c *cost) {
 		f.T.Errorf("while idle with %d ingresses, Headscale had the calls %v, want no more than %d, for polls",
 			len(f.ingresses), calls, due)
 	}
-	// Each poll is followed by a plan, whose garbage a collection at that moment counts as live.
-	for i := 0; full && i < 8; i++ {
-		time.Sleep(fixture.PollInterval / 7)
-		c.heap = min(c.heap, f.usage().Heap)
+	for name := range u.Reconciles {
+		if strings.HasPrefix(name, "plan ") {
+			f.T.Errorf("while idle with %d ingresses, the controller planned", len(f.ingresses))
+		}
 	}
 }
 
 // edit changes one ingress's policy entry and agent, and checks that no other object is looked at.
 func (f *fleet) edit(c *cost, ref plan.Ref) {
+	started := time.Now()
+	f.Patch(ref, strings.Replace(fleetSpec, "group:staff", "group:admins", 1))
+	f.Until("the edit is in the envelope", func() bool {
+		files := &corev1.ConfigMap{}
+		f.Get(ref.Namespace, ref.WorkloadName(), files)
+		return strings.Contains(files.Data[plan.KeyEnvelope], "group:admins")
+	})
+	c.editDelay = time.Since(started)
 	f.Patch(ref, strings.NewReplacer("port: 80", "port: 8080", "group:staff", "group:admins").Replace(fleetSpec))
 	f.Ready(ref)
 	reconciles := map[string]int{}
@@ -233,9 +244,9 @@ func (f *fleet) edit(c *cost, ref plan.Ref) {
 			}
 		}
 	}
-	// The Tailnet is planned and polled all the time.
+	// These are the Tailnet's own.
 	maps.DeleteFunc(reconciles, func(pass string, _ int) bool {
-		return strings.HasPrefix(pass, "plan ") || strings.HasPrefix(pass, "tailnet ")
+		return strings.HasSuffix(pass, " "+f.Name)
 	})
 	c.editReconciles = total(reconciles)
 	if len(reconciles) != 1 || reconciles["tailnetingress "+ref.Name] == 0 {

@@ -14,9 +14,9 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
-	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 )
 
 // headscaleTimeout bounds each call, since this machine may have no way to the server.
@@ -95,7 +95,9 @@ func ingressRef(in *v1alpha1.TailnetIngress) plan.Ref {
 }
 
 // readPlanInput leaves the controller's namespace empty if it can't be found.
-func (s *snapshot) readPlanInput(ctx context.Context, cluster client.Reader) (plan.Objects, []*enroll.Record, error) {
+func (s *snapshot) readPlanInput(
+	ctx context.Context, cluster client.Reader,
+) (plan.Objects, []*noderecord.Record, error) {
 	objects := plan.Objects{
 		Tailnets:   pointers(s.tailnets.Items),
 		Ingresses:  pointers(s.ingresses.Items),
@@ -114,10 +116,10 @@ func (s *snapshot) readPlanInput(ctx context.Context, cluster client.Reader) (pl
 		cluster.List(ctx, &configMaps, client.InNamespace(namespace)),
 	)
 	objects.Egresses = pointers(egresses.Items)
-	var records []*enroll.Record
+	var records []*noderecord.Record
 	for _, configMap := range pointers(configMaps.Items) {
 		objects.ConfigMaps[configMap.Name] = configMap.Data
-		if record, _ := enroll.Parse(configMap); record != nil {
+		if record, _ := noderecord.Parse(configMap); record != nil {
 			records = append(records, record)
 		}
 	}
@@ -139,7 +141,7 @@ func (s *snapshot) controllerNamespace(ctx context.Context, cluster client.Reade
 	var ours corev1.ConfigMapList
 	err := cluster.List(ctx, &ours, client.HasLabels{plan.LabelRole})
 	for _, configMap := range pointers(ours.Items) {
-		if record, _ := enroll.Parse(configMap); record != nil {
+		if record, _ := noderecord.Parse(configMap); record != nil {
 			return configMap.Namespace, nil
 		}
 	}

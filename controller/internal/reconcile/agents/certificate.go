@@ -16,6 +16,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -48,7 +49,7 @@ func obtainCertificate(
 		return c, nil
 	}
 	if secret != nil && secret.Annotations[annotationCertificateName] != source.Certificate.GetName() {
-		c.problem = kube.Becausef(v1alpha1.ReasonTLSSecretInvalid,
+		c.problem = condition.Becausef(v1alpha1.ReasonTLSSecretInvalid,
 			"the Secret %s was not made by cert-manager for this ingress, and is not overwritten; "+
 				"remove it, or name it in spec.tls.secretName",
 			secret.Name)
@@ -58,15 +59,15 @@ func obtainCertificate(
 	_, err := kube.Apply(ctx, p.Cluster, source.Certificate)
 	switch {
 	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-		c.problem = kube.Because(v1alpha1.ReasonCertManagerMissing,
+		c.problem = condition.Because(v1alpha1.ReasonCertManagerMissing,
 			"the certificate source is an issuer, and cert-manager is not installed; "+
 				"install it, or set spec.tls.secretName")
 	case notOwned(err):
-		c.problem = kube.Because(v1alpha1.ReasonTLSSecretInvalid, err.Error())
+		c.problem = condition.Because(v1alpha1.ReasonTLSSecretInvalid, err.Error())
 	case err != nil:
 		return nil, err
 	case secret == nil || c.problem.Reason == v1alpha1.ReasonTLSCertificateMismatch || !issuedBy(secret, source.Issuer):
-		c.problem = kube.Becausef(v1alpha1.ReasonTLSCertificatePending,
+		c.problem = condition.Becausef(v1alpha1.ReasonTLSCertificatePending,
 			"cert-manager has not issued the certificate yet; see `kubectl -n %s describe certificate %s`",
 			p.ref.Namespace, source.Certificate.GetName())
 	}
@@ -81,7 +82,7 @@ func issuedBy(secret *corev1.Secret, issuer *v1alpha1.IssuerRef) bool {
 func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time.Time) *certificate {
 	c := &certificate{}
 	failed := func(reason, format string, args ...any) *certificate {
-		c.problem = kube.Because(reason, "the Secret "+source.SecretName+" "+fmt.Sprintf(format, args...))
+		c.problem = condition.Because(reason, "the Secret "+source.SecretName+" "+fmt.Sprintf(format, args...))
 		return c
 	}
 	if secret == nil {
@@ -146,7 +147,7 @@ func inspectBundle(ref v1alpha1.KeyRef, stored client.Object) bundle {
 	}
 	b := bundle{digest: envelope.Digest(content)}
 	if err := checkBundle(content); err != nil {
-		b.problem = kube.Becausef(v1alpha1.ReasonBackendCAInvalid,
+		b.problem = condition.Becausef(v1alpha1.ReasonBackendCAInvalid,
 			"the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)
 	}
 	return b

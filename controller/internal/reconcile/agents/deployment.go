@@ -17,7 +17,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/reconcile/retire"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/agents/retire"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -43,7 +44,7 @@ func (r *replica) stopIfOutdated(ctx context.Context) error {
 // blockedAt notes the error of a step, if there is one, and returns it.
 func (r *replica) blockedAt(step retire.Step, err error) error {
 	if err != nil && r.deployment.UID != "" && step != retire.CheckDependencies {
-		r.transition = kube.Becausef(v1alpha1.ReasonHTTPTransitionBlocked,
+		r.transition = condition.Becausef(v1alpha1.ReasonHTTPTransitionBlocked,
 			"the step %s of replacing the agent failed: %v", step, err)
 	}
 	return err
@@ -130,7 +131,7 @@ func (r *replica) take(ctx context.Context, step retire.Step, state *retire.Stat
 // wait ends a pass at zero.
 func (r *replica) wait(state retire.State) {
 	if state.Installed {
-		r.transition = kube.Because(v1alpha1.ReasonHTTPTransitionBlocked,
+		r.transition = condition.Because(v1alpha1.ReasonHTTPTransitionBlocked,
 			"something, such as a webhook, changes the tsunaro.io annotations of the Deployment's Pod template")
 	}
 	if state.Drained == retire.No {
@@ -151,19 +152,19 @@ func (r *replica) missingDependency(ctx context.Context) (plan.Problem, error) {
 		return missing, nil
 	}
 	if !r.planHasKey() {
-		return kube.Because(v1alpha1.ReasonJoining, "the agent is being given its key"), nil
+		return condition.Because(v1alpha1.ReasonJoining, "the agent is being given its key"), nil
 	}
 	// The last reading may be seconds old.
-	view := r.Views.Get(r.entry.Tailnet.Name)
-	if view.Problem.Exists() {
-		return view.Problem, nil
+	snapshot := r.Headscale.Get(r.entry.Tailnet.Name)
+	if snapshot.Problem.Exists() {
+		return snapshot.Problem, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	if err := view.Client.Ping(ctx); err != nil {
-		r.Views.Refresh(r.entry.Tailnet.Name)
+	if err := snapshot.Client.Ping(ctx); err != nil {
+		r.Headscale.Refresh(r.entry.Tailnet.Name)
 		r.requeueWithin(drainInterval)
-		return kube.Because(v1alpha1.ReasonAPIUnreachable, "Headscale does not answer: "+err.Error()), nil
+		return condition.Because(v1alpha1.ReasonAPIUnreachable, "Headscale does not answer: "+err.Error()), nil
 	}
 	return plan.Problem{}, nil
 }

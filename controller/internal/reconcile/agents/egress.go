@@ -14,7 +14,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -37,7 +38,7 @@ func (eg *egress) status() commonStatus {
 	}
 }
 
-func (eg *egress) take(entry planner.Entry) *plan.Agent {
+func (eg *egress) take(entry store.Entry) *plan.Agent {
 	eg.part = entry.Egress
 	return &eg.part.Agent
 }
@@ -105,7 +106,7 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 	}
 	var all probes
 	var ungranted plan.Problem
-	reading := p.Views.Get(p.entry.Tailnet.Name).Reading
+	reading := p.Headscale.Get(p.entry.Tailnet.Name).Reading
 	for i, target := range eg.part.Targets {
 		probe := probeOf(agent, target.Name)
 		spec := eg.Spec.Targets[i]
@@ -139,7 +140,7 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 	if reading == nil || reading.Policy == nil {
 		why := cmp.Or(p.entry.Headscale.Message, "Headscale's policy could not be read")
 		p.conditions.Set(v1alpha1.ConditionRoutesGranted, metav1.ConditionUnknown,
-			kube.Because(v1alpha1.ReasonNotObserved, why))
+			condition.Because(v1alpha1.ReasonNotObserved, why))
 	} else {
 		p.conditions.SetFromProblem(v1alpha1.ConditionRoutesGranted, ungranted, v1alpha1.ReasonGranted,
 			"every known target has a route and a grant")
@@ -149,18 +150,18 @@ func (eg *egress) report(p *pass, agent *envelope.Status) plan.Problem {
 
 func probeFailure(probe envelope.TargetStatus) plan.Problem {
 	if probe.Probe == envelope.ProbeNameUnresolved {
-		return kube.Because(v1alpha1.ReasonNameUnresolved, probe.Message)
+		return condition.Because(v1alpha1.ReasonNameUnresolved, probe.Message)
 	}
-	return kube.Because(v1alpha1.ReasonUnreachable, probe.Message)
+	return condition.Because(v1alpha1.ReasonUnreachable, probe.Message)
 }
 
 func (eg *egress) reportConflict(p *pass) plan.Problem {
 	if eg.conflict == "" {
 		p.conditions.Set(v1alpha1.ConditionServiceConflict, metav1.ConditionFalse,
-			kube.Because(v1alpha1.ReasonNoOverlap, "no target's name is another Service's"))
+			condition.Because(v1alpha1.ReasonNoOverlap, "no target's name is another Service's"))
 		return plan.Problem{}
 	}
-	conflict := kube.Because(v1alpha1.ReasonServiceConflict, eg.conflict)
+	conflict := condition.Because(v1alpha1.ReasonServiceConflict, eg.conflict)
 	p.conditions.Set(v1alpha1.ConditionServiceConflict, metav1.ConditionTrue, conflict)
 	return conflict
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -37,7 +38,7 @@ func (in *ingress) status() commonStatus {
 	}
 }
 
-func (in *ingress) take(entry planner.Entry) *plan.Agent {
+func (in *ingress) take(entry store.Entry) *plan.Agent {
 	in.part = entry.Ingress
 	return &in.part.Agent
 }
@@ -86,7 +87,7 @@ func (in *ingress) prepare(ctx context.Context, p *pass) (needs, error) {
 func (in *ingress) lags(agent *envelope.Status) bool {
 	c := in.certificate
 	usable := c != nil && !c.problem.Exists()
-	if usable && (agent.Certificate == nil || !kube.Sees(&agent.Certificate.FileStatus, c.digest)) {
+	if usable && (agent.Certificate == nil || !condition.Sees(&agent.Certificate.FileStatus, c.digest)) {
 		return true
 	}
 	for _, target := range agent.Targets {
@@ -94,7 +95,7 @@ func (in *ingress) lags(agent *envelope.Status) bool {
 			b := in.bundles[key]
 			has := backend.CABundle
 			invalid := b.problem.Exists()
-			if has != nil && (invalid && has.Error == "" || !invalid && !kube.Sees(has, b.digest)) {
+			if has != nil && (invalid && has.Error == "" || !invalid && !condition.Sees(has, b.digest)) {
 				return true
 			}
 		}
@@ -127,7 +128,7 @@ func (in *ingress) reportBackends(expose *v1alpha1.ExposeStatus, agent *envelope
 		if probe.Probe == envelope.ProbeTLSFailed {
 			reason = v1alpha1.ReasonBackendTLSFailed
 		}
-		failure := kube.Becausef(reason, "%s of the expose %s: %s", what, expose.Name, probe.Message)
+		failure := condition.Becausef(reason, "%s of the expose %s: %s", what, expose.Name, probe.Message)
 		if b := in.bundles[key]; b.problem.Exists() {
 			probe.Probe = envelope.ProbeTLSFailed
 			failure = b.problem
@@ -177,7 +178,7 @@ func (in *ingress) report(p *pass, agent *envelope.Status) plan.Problem {
 	all.pending = all.pending || agent == nil
 	unreachable := all.setCondition(&p.conditions, v1alpha1.ConditionBackendsReachable)
 	if in.Suspended() {
-		return kube.Because(v1alpha1.ReasonSuspended, "the agent refuses everyone, and keeps its node; "+
+		return condition.Because(v1alpha1.ReasonSuspended, "the agent refuses everyone, and keeps its node; "+
 			"unset spec.suspend, or if the ingress was made for an Ingress or a Service, see the events of that")
 	}
 	if in.part.PolicyEnforced {
@@ -195,7 +196,7 @@ func (in *ingress) reportTLS(p *pass) {
 			s.TLSNotAfter = nil
 		}
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue,
-			kube.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
+			condition.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
 	case c != nil:
 		s.TLSSecretName = in.part.TLS.SecretName
 		s.TLSNotAfter = c.notAfter
@@ -205,6 +206,6 @@ func (in *ingress) reportTLS(p *pass) {
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)
 	default:
 		p.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionUnknown,
-			kube.Because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))
+			condition.Because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))
 	}
 }

@@ -11,9 +11,10 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
-	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -24,7 +25,7 @@ type role interface {
 	tailnet() string
 	status() commonStatus
 	// take picks the role's part out of the plan.
-	take(planner.Entry) *plan.Agent
+	take(store.Entry) *plan.Agent
 	// prepare looks at what the agent needs besides a key.
 	prepare(context.Context, *pass) (needs, error)
 	// installed runs when the planned envelope is in place for some replica.
@@ -54,7 +55,7 @@ type pass struct {
 	*Services
 	role  role
 	ref   plan.Ref
-	entry planner.Entry
+	entry store.Entry
 
 	agent    *plan.Agent
 	replicas []*replica
@@ -64,7 +65,7 @@ type pass struct {
 	// leftover is why a key or node that is no longer wanted has not gone.
 	leftover plan.Problem
 
-	conditions kube.Conditions
+	conditions condition.List
 	again      time.Duration
 }
 
@@ -118,7 +119,7 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 	err = errors.Join(err, p.removeSurplus(ctx, surplus), p.applyBudget(ctx))
 	if err != nil {
-		p.leftover = kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error())
+		p.leftover = condition.Because(v1alpha1.ReasonWorkloadBlocked, err.Error())
 		errs = append(errs, err)
 	}
 	if i := slices.IndexFunc(errs, kube.Raced); i >= 0 {
@@ -137,11 +138,11 @@ func (p *pass) prepareRole(ctx context.Context) (err error) {
 }
 
 // holding is what the object may keep in Headscale.
-func (p *pass) holding() enroll.Holding {
+func (p *pass) holding() noderecord.Holding {
 	if tailnet := p.entry.Tailnet; tailnet != nil {
-		return enroll.Holding{Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: p.agent.Tag}
+		return noderecord.Holding{Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: p.agent.Tag}
 	}
-	return enroll.Holding{Tailnet: p.role.tailnet()}
+	return noderecord.Holding{Tailnet: p.role.tailnet()}
 }
 
 // ours selects the children of all replicas.

@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -35,7 +35,7 @@ func (r *replica) observePod(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.pod == nil || kube.PodProblem(r.pod).Exists() {
+	if r.pod == nil || condition.PodProblem(r.pod).Exists() {
 		r.Poller.Forget(r.planned.Ref)
 		return nil
 	}
@@ -63,7 +63,7 @@ func (r *replica) nudge(ctx context.Context) error {
 	}
 	lagging := false
 	if status := r.report.Status; status != nil {
-		lagging = !kube.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) ||
+		lagging = !condition.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) ||
 			r.needs.lags != nil && r.needs.lags(status)
 	}
 	again, err := r.Cluster.Nudge(ctx, pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
@@ -75,16 +75,16 @@ func (r *replica) nudge(ctx context.Context) error {
 // else why it does not.
 func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	starting := func(format string, args ...any) (*envelope.Status, plan.Problem) {
-		return nil, kube.Becausef(v1alpha1.ReasonStarting, format, args...)
+		return nil, condition.Becausef(v1alpha1.ReasonStarting, format, args...)
 	}
 	if !r.current {
 		return starting("the planned configuration is not installed yet")
 	}
 	if r.pod == nil {
-		for _, condition := range r.deployment.Status.Conditions {
-			if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-				return nil, kube.Because(v1alpha1.ReasonWorkloadBlocked,
-					"the agent's Pod can't be created: "+condition.Message)
+		for _, c := range r.deployment.Status.Conditions {
+			if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
+				return nil, condition.Because(v1alpha1.ReasonWorkloadBlocked,
+					"the agent's Pod can't be created: "+c.Message)
 			}
 		}
 		return starting("the Deployment %s has no Pod yet", r.deployment.Name)
@@ -96,7 +96,7 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 		}
 		return starting("the Pod %s is being replaced", r.pod.Name)
 	}
-	if problem := kube.PodProblem(r.pod); problem.Exists() {
+	if problem := condition.PodProblem(r.pod); problem.Exists() {
 		return nil, problem
 	}
 	switch status := r.report.Status; {
@@ -106,7 +106,7 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	case status.Envelope.Digest == r.envelopeDigest():
 		return status, plan.Problem{}
 	case status.Envelope.RejectedDigest == r.envelopeDigest():
-		return nil, kube.EnvelopeRejected(r.pod, status.Envelope.Error)
+		return nil, condition.EnvelopeRejected(r.pod, status.Envelope.Error)
 	}
 	return starting("the Pod %s has not loaded the new envelope yet", r.pod.Name)
 }

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/reconcile/retire"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/agents/retire"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 func (p *pass) outdated(podAnnotations map[string]string) bool {
@@ -29,7 +29,7 @@ func (r *replica) has(child metav1.Object) bool {
 // replica's that has outdated markers. It trusts no cache.
 func (r *replica) undrained(ctx context.Context) (plan.Problem, error) {
 	retiring := func(format string, args ...any) (plan.Problem, error) {
-		return kube.Because(v1alpha1.ReasonRetiring,
+		return condition.Because(v1alpha1.ReasonRetiring,
 			"the previous agent is being stopped: "+fmt.Sprintf(format, args...)), nil
 	}
 	for _, other := range r.replicas {
@@ -61,7 +61,7 @@ func (r *replica) undrained(ctx context.Context) (plan.Problem, error) {
 		case pod.DeletionTimestamp == nil && ended(&pod):
 			// The remains of an eviction. Nothing runs there, and nothing removes them.
 		case overdue(&pod):
-			return kube.Becausef(v1alpha1.ReasonHTTPTransitionBlocked,
+			return condition.Becausef(v1alpha1.ReasonHTTPTransitionBlocked,
 				"the Pod %s is still terminating after its grace period, and is not force-deleted; "+
 					"look at its node and its finalizers",
 				pod.Name), nil

@@ -21,11 +21,12 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 )
 
 // An object is looked at again this often, for what no watch tells of.
@@ -37,8 +38,8 @@ const (
 // Services are what the reconcilers of both kinds use.
 type Services struct {
 	Cluster    *kube.Cluster
-	Views      *headscalecache.Views
-	Planner    *planner.Planner
+	Headscale  *headscalecache.Cache
+	Store      *store.Store
 	Enroller   *enroll.Enroller
 	Poller     *poller.Poller
 	References *kube.References
@@ -62,7 +63,7 @@ type reconciler struct {
 
 func (r *reconciler) register(mgr manager.Manager, ownChildren ...client.Object) error {
 	b := builder.ControllerManagedBy(mgr).For(r.newRole().object()).WithOptions(kube.Workers(8)).
-		WatchesRawSource(r.Planner.Trigger(r.kind))
+		WatchesRawSource(r.Store.Trigger(r.kind))
 	toOwner := handler.EnqueueRequestsFromMapFunc(r.ownerOf)
 	commonChildren := []client.Object{
 		&appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{},
@@ -82,7 +83,7 @@ func (r *reconciler) register(mgr manager.Manager, ownChildren ...client.Object)
 func (r *reconciler) ownerOf(_ context.Context, child client.Object) []reconcile.Request {
 	owner, _ := plan.OwnerOf(child)
 	if stored, ok := child.(*corev1.ConfigMap); ok && stored.Namespace == r.Cluster.Namespace {
-		if record, _ := enroll.Parse(stored); record != nil {
+		if record, _ := noderecord.Parse(stored); record != nil {
 			owner = record.Owner
 		}
 	}
@@ -108,10 +109,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case object.GetDeletionTimestamp() != nil:
 		err = p.finalize(ctx)
 	default:
-		entry, planned := r.Planner.Entry(p.role.tailnet(), r.kind, object)
+		entry, planned := r.Store.Entry(p.role.tailnet(), r.kind, object)
 		if !planned {
 			// An ingress whose spec names no existing Tailnet is planned in that of its node.
-			entry, planned = r.Planner.Entry(*p.role.status().tailnet, r.kind, object)
+			entry, planned = r.Store.Entry(*p.role.status().tailnet, r.kind, object)
 		}
 		if planned {
 			p.entry = entry

@@ -12,9 +12,11 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -64,7 +66,7 @@ func (r *replica) converge(ctx context.Context) error {
 	}
 	err = errors.Join(err, r.applyGuard(ctx))
 	if err != nil {
-		r.transition = cmp.Or(r.transition, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
+		r.transition = cmp.Or(r.transition, condition.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
 	}
 	return err
 }
@@ -106,8 +108,9 @@ func (r *replica) prepare(ctx context.Context) error {
 	r.ensured = err == nil
 	r.requeueWithin(r.enrolled.Again)
 	if r.enrolled.Replaced {
-		r.Cluster.Event(ctx, r.role.object(), corev1.EventTypeWarning, r.own(kube.Because(v1alpha1.ReasonNodeReplaced,
-			"the node was deleted, had expired or had lost its state; it joins anew, with a new address")))
+		r.Cluster.Event(ctx, r.role.object(), corev1.EventTypeWarning,
+			r.own(condition.Because(v1alpha1.ReasonNodeReplaced,
+				"the node was deleted, had expired or had lost its state; it joins anew, with a new address")))
 	}
 	return err
 }
@@ -139,9 +142,9 @@ func (r *replica) awaitsNewServer(ctx context.Context) bool {
 	if reported != nil && reported.Node.State == envelope.NodeNeedsKey {
 		return false
 	}
-	return slices.ContainsFunc(r.Enroller.Records(ctx, r.ref), func(record *enroll.Record) bool {
+	return slices.ContainsFunc(r.Enroller.Records(ctx, r.ref), func(record *noderecord.Record) bool {
 		same := record.Owner == r.planned.Ref && record.Tailnet == tailnet.Name && record.Tag == r.agent.Tag
-		return same && len(record.Nodes) > 0 && !enroll.SameServer(record.Server, tailnet.Spec.Server)
+		return same && len(record.Nodes) > 0 && !noderecord.SameServer(record.Server, tailnet.Spec.Server)
 	})
 }
 

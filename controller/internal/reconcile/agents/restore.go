@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 )
 
 // takeUpRecords ends the wait of the object's records from a backup. They stand
@@ -43,7 +43,7 @@ func (p *pass) isRestoredState(ctx context.Context, child client.Object) bool {
 		return false
 	}
 	return !metav1.IsControlledBy(child, object) ||
-		slices.ContainsFunc(p.Enroller.Records(ctx, p.ref), (*enroll.Record).AwaitsOwner)
+		slices.ContainsFunc(p.Enroller.Records(ctx, p.ref), func(r *noderecord.Record) bool { return r.AwaitsOwner })
 }
 
 // support returns the children that come before the key. While something is

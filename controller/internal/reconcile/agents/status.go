@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -32,7 +32,7 @@ func (p *pass) writeStatus(ctx context.Context, before client.Object) error {
 	status := p.role.status()
 	// Just after the controller's start, less is known than the status says.
 	firstPoll := slices.ContainsFunc(p.replicas, func(r *replica) bool {
-		return r.pod != nil && !kube.PodProblem(r.pod).Exists() && r.report == (poller.Report{})
+		return r.pod != nil && !condition.PodProblem(r.pod).Exists() && r.report == (poller.Report{})
 	})
 	stopped := slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.transition.Exists() }) &&
 		meta.IsStatusConditionTrue(*status.conditions, v1alpha1.ConditionReady)
@@ -114,7 +114,7 @@ func (r *replica) setConditions(status *v1alpha1.ReplicaStatus) plan.Problem {
 		noKey = cmp.Or(r.entry.Headscale, r.enrolled.Problem)
 	}
 	if agent != nil && agent.Node.State != envelope.NodeRunning {
-		notJoined = kube.Because(v1alpha1.ReasonJoining,
+		notJoined = condition.Because(v1alpha1.ReasonJoining,
 			"the agent's node is in the state "+string(agent.Node.State)+": "+agent.Node.Message)
 	}
 	// A denied source blocks in every mode, and a missing grant only where we write it.
@@ -124,7 +124,7 @@ func (r *replica) setConditions(status *v1alpha1.ReplicaStatus) plan.Problem {
 	}
 	var unready plan.Problem
 	if agent != nil && !agent.Ready {
-		unready = kube.Because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
+		unready = condition.Because(v1alpha1.ReasonStarting, "the agent is not ready: "+agent.NotReady)
 	}
 	blocker := cmp.Or(r.agent.Problem, policy, r.own(cmp.Or(r.transition, noKey)), r.needs.missing,
 		r.own(cmp.Or(notServing, notJoined, own, unready)))
@@ -137,7 +137,7 @@ func (r *replica) setConditions(status *v1alpha1.ReplicaStatus) plan.Problem {
 // setControlConnected sets ControlConnected as the replica that is worst off has it.
 func (p *pass) setControlConnected() {
 	for i, r := range p.replicas {
-		status, why := kube.ControlConnection(r.report.Status)
+		status, why := condition.ControlConnection(r.report.Status)
 		if i == 0 || status != metav1.ConditionTrue {
 			p.conditions.Set(v1alpha1.ConditionControlConnected, status, r.own(why))
 		}
@@ -158,7 +158,7 @@ func (r *replica) setRegistered(status *v1alpha1.ReplicaStatus) (unregistered pl
 	}
 	if status.NodeID == "" {
 		unregistered = cmp.Or(r.enrolled.Problem,
-			kube.Because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
+			condition.Because(v1alpha1.ReasonJoining, "no node has joined with this object's key yet"))
 	}
 	r.conditions.SetFromProblem(v1alpha1.ConditionRegistered, r.own(unregistered), v1alpha1.ConditionRegistered,
 		"Headscale has the node "+status.NodeID)
@@ -215,17 +215,17 @@ func (s *probes) add(probe envelope.Probe, failure plan.Problem) *bool {
 }
 
 // setCondition sets the condition, and returns what it has against being ready.
-func (s *probes) setCondition(c *kube.Conditions, conditionType string) plan.Problem {
+func (s *probes) setCondition(c *condition.List, conditionType string) plan.Problem {
 	switch {
 	case s.failed.Exists() || !s.pending && (s.reached || !s.disabled):
 		c.SetFromProblem(conditionType, s.failed, v1alpha1.ReasonReachable, "the agent reaches all that it can probe")
 		return s.failed
 	case s.pending:
-		waiting := kube.Because(v1alpha1.ReasonStarting, "the agent has not finished its first probes")
+		waiting := condition.Because(v1alpha1.ReasonStarting, "the agent has not finished its first probes")
 		c.Set(conditionType, metav1.ConditionUnknown, waiting)
 		return waiting
 	}
-	c.Set(conditionType, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotProbed,
+	c.Set(conditionType, metav1.ConditionUnknown, condition.Because(v1alpha1.ReasonNotProbed,
 		"nothing is probed: all is UDP, or the Tailnet's proxy.probeInterval is 0s"))
 	return plan.Problem{}
 }

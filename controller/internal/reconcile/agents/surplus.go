@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 )
 
 // A surplus has the children of the replicas beyond the planned number.
@@ -54,7 +54,7 @@ func (p *pass) removeSurplus(ctx context.Context, found surplus) error {
 		if p.entry.Tailnet == nil || slices.ContainsFunc(found[ref], isDeployment) || p.awaitPods(ref, pods.Items) {
 			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, p.holding()))
 		} else {
-			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, enroll.Holding{}),
+			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, noderecord.Holding{}),
 				p.removeAll(ctx, found[ref]))
 		}
 	}

@@ -17,8 +17,10 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 // withdraw takes away all that the object has. Neither half waits for the other.
@@ -32,14 +34,14 @@ func (p *pass) withdraw(ctx context.Context, reader client.Reader) error {
 	}
 	err = errors.Join(err, p.dismiss(ctx, func(*corev1.Pod) bool { return true }))
 	for i := range v1alpha1.MaxReplicas {
-		err = errors.Join(err, p.releaseUnplanned(ctx, reader, p.ref.Nth(i+1), enroll.Holding{}))
+		err = errors.Join(err, p.releaseUnplanned(ctx, reader, p.ref.Nth(i+1), noderecord.Holding{}))
 	}
 	return err
 }
 
 // releaseUnplanned takes away the key and node of a replica that is not planned, but for what it may keep.
 func (p *pass) releaseUnplanned(
-	ctx context.Context, reader client.Reader, replica plan.Ref, keep enroll.Holding,
+	ctx context.Context, reader client.Reader, replica plan.Ref, keep noderecord.Holding,
 ) error {
 	p.Poller.Forget(replica)
 	outcome, err := p.Enroller.Release(ctx, reader, replica, keep)
@@ -90,13 +92,13 @@ func (p *pass) finalize(ctx context.Context) error {
 	before := object.DeepCopyObject().(client.Object)
 	waitFor := func(what, cause string) error {
 		p.conditions = *p.role.status().conditions
-		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, kube.Becausef(v1alpha1.ReasonDeleting,
+		p.conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, condition.Becausef(v1alpha1.ReasonDeleting,
 			"deletion waits to remove %s; to have that done later, remove the finalizer %s. %s",
-			what, kube.Finalizer, cause))
+			what, v1alpha1.Finalizer, cause))
 		return p.flush(ctx, before)
 	}
 	for _, record := range p.Enroller.Records(ctx, p.ref) {
-		if err := record.Abandon(ctx, p.Cluster); err != nil {
+		if err := enroll.Abandon(ctx, p.Cluster, record); err != nil {
 			return err
 		}
 	}
@@ -108,7 +110,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	case err != nil:
 		return errors.Join(err, waitFor("what the object has", err.Error()))
 	case slices.Contains(permanentReasons, problem.Reason):
-		p.Cluster.Event(ctx, object, corev1.EventTypeWarning, kube.Because(v1alpha1.ReasonNodeLeftBehind,
+		p.Cluster.Event(ctx, object, corev1.EventTypeWarning, condition.Because(v1alpha1.ReasonNodeLeftBehind,
 			"the key and the node stay in Headscale until the Tailnet can be used again: "+problem.Message))
 	case problem.Exists():
 		return waitFor("the key and the node", problem.Message)
@@ -125,7 +127,7 @@ func (p *pass) sweep(ctx context.Context) error {
 	if err := p.Cluster.Live.Get(ctx, p.key(), p.role.object()); !apierrors.IsNotFound(err) {
 		return err
 	}
-	if slices.ContainsFunc(p.Enroller.Records(ctx, p.ref), func(r *enroll.Record) bool { return !r.AwaitsOwner() }) {
+	if slices.ContainsFunc(p.Enroller.Records(ctx, p.ref), func(r *noderecord.Record) bool { return !r.AwaitsOwner }) {
 		return p.withdraw(ctx, p.Cluster)
 	}
 	if p.ref.Kind == v1alpha1.KindTailnetIngress {

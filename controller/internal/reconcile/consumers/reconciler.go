@@ -18,6 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 // retryBlocked is for what no watch tells of, such as the end of someone else's Role.
@@ -91,7 +92,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if blocked == nil {
 		return kube.Finish(0, err)
 	}
-	r.Cluster.Event(ctx, egress, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonWorkloadBlocked,
+	r.Cluster.Event(ctx, egress, corev1.EventTypeWarning, condition.Becausef(v1alpha1.ReasonWorkloadBlocked,
 		"the agents refuse a consumer namespace whose Pods they may not watch: %v", blocked))
 	return kube.Finish(retryBlocked, err)
 }

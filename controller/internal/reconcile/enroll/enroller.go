@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
@@ -31,9 +32,9 @@ const (
 // Enroller serves all ingresses and egresses. One object is served by one
 // goroutine at a time.
 type Enroller struct {
-	cluster *kube.Cluster
-	views   *headscalecache.Views
-	wake    func(plan.Ref)
+	cluster   *kube.Cluster
+	headscale *headscalecache.Cache
+	wake      func(plan.Ref)
 
 	mu             sync.Mutex
 	limiters       map[string]*limiter
@@ -55,10 +56,10 @@ type backoff struct {
 }
 
 // New returns an Enroller, which calls wake for a replica that may now call Headscale.
-func New(cluster *kube.Cluster, views *headscalecache.Views, wake func(plan.Ref)) *Enroller {
+func New(cluster *kube.Cluster, headscale *headscalecache.Cache, wake func(plan.Ref)) *Enroller {
 	return &Enroller{
 		cluster:        cluster,
-		views:          views,
+		headscale:      headscale,
 		wake:           wake,
 		limiters:       map[string]*limiter{},
 		backoffs:       map[plan.Ref]backoff{},
@@ -92,7 +93,7 @@ type Outcome struct {
 	// KeyPrefix names the key that the agent should have.
 	KeyPrefix string
 	// Node is the agent's node, once it has joined and until it is seen to be lost.
-	Node *Node
+	Node *noderecord.Node
 	// Replaced means that the node's last registration has just been ended.
 	Replaced bool
 }
@@ -107,14 +108,15 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 		return Outcome{}, err
 	}
 	if record == nil {
-		record = &Record{Owner: a.Ref, Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: request.Tag}
-	} else if !record.isFor(Holding{tailnet.Name, tailnet.Spec.Server, request.Tag}) {
+		record = &noderecord.Record{Owner: a.Ref, Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: request.Tag}
+	} else if !record.IsFor(noderecord.Holding{Tailnet: tailnet.Name, Server: tailnet.Spec.Server, Tag: request.Tag}) {
 		return Outcome{}, kube.ErrStale
 	}
 	record.Server = tailnet.Spec.Server
 	record.Hostname = a.Hostname
 	record.Names = request.Names
-	s := &syncer{Enroller: e, Request: request, record: record, view: e.views.Get(tailnet.Name).Of(tailnet.Spec.Server)}
+	s := &syncer{Enroller: e, Request: request, record: record,
+		snapshot: e.headscale.Get(tailnet.Name).Of(tailnet.Spec.Server)}
 	if err := s.run(ctx); err != nil {
 		s.outcome.Problem = e.failed(a.Ref, err)
 		if !s.outcome.Problem.Exists() {
@@ -129,9 +131,9 @@ func (e *Enroller) Ensure(ctx context.Context, request Request) (Outcome, error)
 type syncer struct {
 	*Enroller
 	Request
-	record  *Record
-	view    headscalecache.View
-	outcome Outcome
+	record   *noderecord.Record
+	snapshot headscalecache.Snapshot
+	outcome  Outcome
 }
 
 func (s *syncer) ephemeral() bool { return s.Agent.Workload.Envelope.Node.Ephemeral }
@@ -143,50 +145,50 @@ func (s *syncer) reported() envelope.NodeStatus {
 	return s.Report.Status.Node
 }
 
-func (s *syncer) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (facts, error) {
+func (s *syncer) facts(ctx context.Context, reader client.Reader, nodes []headscale.Node) (noderecord.Facts, error) {
 	secret := &corev1.Secret{}
 	err := reader.Get(ctx, client.ObjectKey{Namespace: s.Agent.Ref.Namespace, Name: s.Agent.Workload.KeySecret}, secret)
-	return facts{
-		nodes:  nodes,
-		secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]),
-		agent:  s.reported(),
-		now:    time.Now(),
+	return noderecord.Facts{
+		Nodes:  nodes,
+		Secret: string(secret.Data[plan.AuthKeyEntry(s.record.Registration)]),
+		Agent:  s.reported(),
+		Now:    time.Now(),
 	}, client.IgnoreNotFound(err)
 }
 
 func (s *syncer) run(ctx context.Context) error {
-	if s.view.Reading == nil {
-		s.outcome.Problem = s.view.Problem
+	if s.snapshot.Reading == nil {
+		s.outcome.Problem = s.snapshot.Problem
 		return nil
 	}
-	seen, err := s.facts(ctx, s.cluster, s.view.Nodes())
+	seen, err := s.facts(ctx, s.cluster, s.snapshot.Nodes())
 	if err != nil {
 		return err
 	}
-	if s.record.assess(s.ephemeral(), seen) == replace {
+	if s.record.Assess(s.ephemeral(), seen) == noderecord.Replace {
 		// The cache may not have seen the key delivered, and asking Headscale costs more.
-		seen, err = s.facts(ctx, s.cluster.Live, seen.nodes)
+		seen, err = s.facts(ctx, s.cluster.Live, seen.Nodes)
 		if err != nil {
 			return err
 		}
 	}
-	switch next := s.record.assess(s.ephemeral(), seen); {
-	case next == keep:
-		s.record.adopt(seen.nodes, seen.now)
+	switch next := s.record.Assess(s.ephemeral(), seen); {
+	case next == noderecord.Keep:
+		s.record.Adopt(seen.Nodes, seen.Now)
 		return s.save(ctx, s.record)
-	case s.view.Problem.Exists():
-		s.outcome.Problem = s.view.Problem
+	case s.snapshot.Problem.Exists():
+		s.outcome.Problem = s.snapshot.Problem
 		return nil
-	case next != mint && s.view.ReadAt.Before(s.Report.Since):
+	case next != noderecord.Mint && s.snapshot.ReadAt.Before(s.Report.Since):
 		// The usual case: the node has joined since the last reading.
-		s.views.Refresh(s.Tailnet.Name)
+		s.headscale.Refresh(s.Tailnet.Name)
 		s.outcome.Again = time.Second
 		return nil
 	case s.backingOff(s.Agent.Ref, &s.outcome):
 		return nil
-	case next == mint:
+	case next == noderecord.Mint:
 		return s.mint(ctx)
-	case next == replaceIfKeySpent && s.ignoresReports(s.Agent.Ref, s.record.Registration):
+	case next == noderecord.ReplaceIfKeySpent && s.ignoresReports(s.Agent.Ref, s.record.Registration):
 		return nil
 	}
 	if err := s.replace(ctx); err != nil || s.record.Registration != "" || s.outcome.Again > 0 {
@@ -206,10 +208,10 @@ func (s *syncer) result() Outcome {
 			out.Again = cmp.Or(out.Again, due)
 		}
 	}
-	working := r.working(s.view.Nodes(), time.Now())
+	working := r.Working(s.snapshot.Nodes(), time.Now())
 	for i, node := range r.Nodes {
 		isNode := func(n headscale.Node) bool { return n.ID == node.ID }
-		lost := s.view.Reading != nil && !slices.ContainsFunc(working, isNode)
+		lost := s.snapshot.Reading != nil && !slices.ContainsFunc(working, isNode)
 		// An egress's earlier Pods may have left nodes that are about to go.
 		if !lost && (!s.ephemeral() || node.ID == s.reported().ID) {
 			out.Node = &r.Nodes[i]

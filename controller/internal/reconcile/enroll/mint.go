@@ -1,7 +1,6 @@
 package enroll
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 const defaultKeyLifetime = 168 * time.Hour
@@ -33,7 +33,7 @@ func KeyLifetime(tailnet *v1alpha1.Tailnet) (time.Duration, error) {
 func (s *syncer) mint(ctx context.Context) error {
 	s.outcome.Problem = s.Agent.KeyProblem
 	if s.outcome.Problem.Exists() {
-		if s.record.stored == nil {
+		if s.record.Stored == nil {
 			return nil
 		}
 		return s.save(ctx, s.record) // Someone may be waiting for the hostname that it had.
@@ -72,20 +72,13 @@ func (s *syncer) mint(ctx context.Context) error {
 	if err := s.recordPending(ctx, lifetime); err != nil || s.outcome.Problem.Exists() {
 		return err
 	}
-	key, err := s.view.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
+	key, err := s.snapshot.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
 		Tags: []string{r.Tag}, Expiration: r.Pending, Reusable: s.ephemeral(), Ephemeral: s.ephemeral(),
 	})
 	if err != nil {
 		return err
 	}
-	r.Keys = append(r.Keys, Key{
-		ID:      key.ID,
-		Prefix:  key.Prefix,
-		Renew:   r.Pending.Add(-lifetime / 2),
-		Expires: r.Pending,
-	})
-	r.Registration = cmp.Or(r.Registration, shortDigest(key.Prefix))
-	r.Pending = time.Time{}
+	r.AddKey(key, lifetime)
 	if err := s.save(ctx, r); err != nil {
 		s.backOff(r.Owner, plan.Problem{})
 		return err
@@ -94,7 +87,8 @@ func (s *syncer) mint(ctx context.Context) error {
 	secret.Data = map[string][]byte{plan.AuthKeyEntry(r.Registration): []byte(key.Secret)}
 	if err := s.cluster.Patch(ctx, secret, patch); err != nil {
 		// Each further try costs a key.
-		s.backOff(r.Owner, kube.Becausef(v1alpha1.ReasonWorkloadBlocked, "writing the Secret %s: %v", secret.Name, err))
+		s.backOff(r.Owner,
+			condition.Becausef(v1alpha1.ReasonWorkloadBlocked, "writing the Secret %s: %v", secret.Name, err))
 		return err
 	}
 	return nil
@@ -118,7 +112,7 @@ func (s *syncer) keySecret(ctx context.Context) (*corev1.Secret, error) {
 func (s *syncer) recordPending(ctx context.Context, lifetime time.Duration) error {
 	r := s.record
 	if !r.Pending.IsZero() {
-		if _, err := expireKeys(ctx, s.view.Client, r.isPending); err != nil {
+		if _, err := expireKeys(ctx, s.snapshot.Client, r.IsPending); err != nil {
 			return err
 		}
 	}
@@ -136,10 +130,10 @@ func (s *syncer) recordPending(ctx context.Context, lifetime time.Duration) erro
 		return err
 	}
 	ofAnotherObject := func(other corev1.ConfigMap) bool {
-		return other.Name != r.stored.Name && r.sibling(other) == nil
+		return other.Name != r.Stored.Name && r.Sibling(other) == nil
 	}
 	if slices.ContainsFunc(records, ofAnotherObject) {
-		s.outcome.Problem = kube.Because(v1alpha1.ReasonReleasePending,
+		s.outcome.Problem = condition.Because(v1alpha1.ReasonReleasePending,
 			"another object still has a key or node with this tag")
 		s.outcome.Again = cooldown
 		s.backOff(r.Owner, s.outcome.Problem)
@@ -157,8 +151,4 @@ func ConfirmTailnet(ctx context.Context, cluster *kube.Cluster, name string) err
 		return kube.ErrStale
 	}
 	return err
-}
-
-func (r *Record) isPending(key headscale.PreAuthKey) bool {
-	return !r.Pending.IsZero() && key.Expiration.Equal(r.Pending) && slices.Equal(key.Tags, []string{r.Tag})
 }

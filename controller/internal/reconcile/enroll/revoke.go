@@ -3,7 +3,6 @@ package enroll
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,39 +11,32 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
-
-// Holding is what an object may keep. With a Tailnet alone, that Tailnet is
-// missing: the object keeps what it has from it, and nothing from another.
-type Holding struct{ Tailnet, Server, Tag string }
-
-func (r *Record) isFor(h Holding) bool {
-	return r.Tailnet == h.Tailnet && SameServer(r.Server, h.Server) && r.Tag == h.Tag
-}
-
-// SameServer reports whether an agent keeps its identity when its server's URL goes from a to b.
-func SameServer(a, b string) bool { return strings.TrimRight(a, "/") == strings.TrimRight(b, "/") }
 
 // Release takes an object's keys and nodes away and removes its record, unless
 // the record is for what it may keep. It is done when the Outcome has neither
 // a Problem nor an Again. While Headscale can't be reached the record stays,
 // for when it can. So does a record from a backup that its object has not
 // taken up, since the plan may only lack what is still to be restored.
-func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan.Ref, keep Holding) (Outcome, error) {
+func (e *Enroller) Release(
+	ctx context.Context, reader client.Reader, owner plan.Ref, keep noderecord.Holding,
+) (Outcome, error) {
 	record, err := e.load(ctx, reader, owner)
-	if err != nil || record == nil || record.isFor(keep) || keep == (Holding{Tailnet: record.Tailnet}) {
+	if err != nil || record == nil || record.IsFor(keep) || keep == (noderecord.Holding{Tailnet: record.Tailnet}) {
 		return Outcome{}, err
 	}
-	if record.awaitsOwner {
-		return Outcome{Problem: record.kept(), Again: time.Minute}, nil
+	if record.AwaitsOwner {
+		return Outcome{Problem: record.Kept(), Again: time.Minute}, nil
 	}
-	tailnet, view, err := e.tailnetFor(ctx, record, keep)
+	tailnet, snapshot, err := e.tailnetFor(ctx, record, keep)
 	if err != nil {
 		return Outcome{}, err
 	}
-	out := Outcome{Problem: view.Problem, Again: cooldown}
+	out := Outcome{Problem: snapshot.Problem, Again: cooldown}
 	if out.Problem.Exists() || e.backingOff(owner, &out) {
 		return out, nil
 	}
@@ -56,34 +48,36 @@ func (e *Enroller) Release(ctx context.Context, reader client.Reader, owner plan
 	if err := e.confirm(ctx, record); err != nil {
 		return Outcome{}, err
 	}
-	if err := e.revoke(ctx, view.Client, record); err != nil {
+	if err := e.revoke(ctx, snapshot.Client, record); err != nil {
 		return Outcome{Problem: e.failed(owner, err), Again: cooldown}, nil
 	}
-	e.views.Refresh(tailnet)
-	return Outcome{}, e.cluster.Remove(ctx, record.stored)
+	e.headscale.Refresh(tailnet)
+	return Outcome{}, e.cluster.Remove(ctx, record.Stored)
 }
 
-// tailnetFor returns the Tailnet through which a record is revoked, and its view.
+// tailnetFor returns the Tailnet through which a record is revoked, and its snapshot.
 // Where the old Tailnet has gone, that is the new one: if it leads to the same
 // server, our keys and nodes are found there, and if not, none is.
-func (e *Enroller) tailnetFor(ctx context.Context, record *Record, keep Holding) (string, headscalecache.View, error) {
+func (e *Enroller) tailnetFor(
+	ctx context.Context, record *noderecord.Record, keep noderecord.Holding,
+) (string, headscalecache.Snapshot, error) {
 	tailnet := &v1alpha1.Tailnet{}
 	err := e.cluster.Get(ctx, client.ObjectKey{Name: record.Tailnet}, tailnet)
 	switch gone := apierrors.IsNotFound(err) || kube.Finalized(tailnet); {
 	case keep.Tailnet == record.Tailnet || gone && keep.Server != "":
 		// A mistyped server never answers, and so costs no node.
-		return keep.Tailnet, e.views.Get(keep.Tailnet).Of(keep.Server), nil
+		return keep.Tailnet, e.headscale.Get(keep.Tailnet).Of(keep.Server), nil
 	case gone:
-		problem := kube.Because(v1alpha1.ReasonNoTailnet, "the Tailnet "+record.Tailnet+" has gone")
-		return "", headscalecache.View{Problem: problem}, nil
+		problem := condition.Because(v1alpha1.ReasonNoTailnet, "the Tailnet "+record.Tailnet+" has gone")
+		return "", headscalecache.Snapshot{Problem: problem}, nil
 	}
-	return record.Tailnet, e.views.Get(record.Tailnet), err
+	return record.Tailnet, e.headscale.Get(record.Tailnet), err
 }
 
 // confirm fails with ErrStale if the record that was read is not the stored one.
-func (e *Enroller) confirm(ctx context.Context, record *Record) error {
+func (e *Enroller) confirm(ctx context.Context, record *noderecord.Record) error {
 	live, err := e.load(ctx, e.cluster.Live, record.Owner)
-	if err == nil && (live == nil || live.stored.ResourceVersion != record.stored.ResourceVersion) {
+	if err == nil && (live == nil || live.Stored.ResourceVersion != record.Stored.ResourceVersion) {
 		return kube.ErrStale
 	}
 	return err
@@ -111,25 +105,22 @@ func (s *syncer) replace(ctx context.Context) error {
 		s.ignoreReports(r.Owner, r.Registration)
 		return nil
 	}
-	if err := s.revoke(ctx, s.view.Client, r); err != nil {
+	if err := s.revoke(ctx, s.snapshot.Client, r); err != nil {
 		return err
 	}
 	s.outcome.Replaced = len(r.Nodes) > 0
-	r.Registration = ""
-	r.Pending = time.Time{}
-	r.Keys = nil
-	r.Nodes = nil
+	r.Reset()
 	return s.save(ctx, r)
 }
 
 func (s *syncer) needsReplacing(ctx context.Context) (bool, error) {
 	// The keys are read first: the other way round, a node that joins between
 	// the two reads would look like a spent key without a node.
-	keys, err := s.view.Client.PreAuthKeys(ctx)
+	keys, err := s.snapshot.Client.PreAuthKeys(ctx)
 	if err != nil {
 		return false, err
 	}
-	nodes, err := s.view.Client.Nodes(ctx)
+	nodes, err := s.snapshot.Client.Nodes(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -137,20 +128,20 @@ func (s *syncer) needsReplacing(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	next := s.record.assess(s.ephemeral(), live)
-	if next != replaceIfKeySpent {
-		return next == replace, nil
+	next := s.record.Assess(s.ephemeral(), live)
+	if next != noderecord.ReplaceIfKeySpent {
+		return next == noderecord.Replace, nil
 	}
 	newest := s.record.Keys[len(s.record.Keys)-1]
 	return !slices.ContainsFunc(keys, func(key headscale.PreAuthKey) bool {
-		return key.Prefix == newest.Prefix && key.Expiration.After(live.now) && (key.Reusable || !key.Used)
+		return key.Prefix == newest.Prefix && key.Expiration.After(live.Now) && (key.Reusable || !key.Used)
 	}), nil
 }
 
 // revoke expires a record's keys, and then deletes its nodes: in that order no
 // new one can join behind its back.
-func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *Record) error {
-	keys, err := expireKeys(ctx, api, r.asked)
+func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *noderecord.Record) error {
+	keys, err := expireKeys(ctx, api, r.Asked)
 	if err != nil {
 		return err
 	}
@@ -165,23 +156,18 @@ func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *Record)
 		return err
 	}
 	for _, stored := range records {
-		if sibling := r.sibling(stored); sibling != nil {
+		if sibling := r.Sibling(stored); sibling != nil {
 			nodes = slices.DeleteFunc(nodes, func(node headscale.Node) bool {
-				return sibling.owns(node) && !r.owns(node)
+				return sibling.Owns(node) && !r.Owns(node)
 			})
 		}
 	}
-	for _, node := range r.joined(keys, nodes) {
+	for _, node := range r.Joined(keys, nodes) {
 		if err := api.DeleteNode(ctx, node.ID); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// asked reports whether a key was made for the record, even if the answer was lost.
-func (r *Record) asked(key headscale.PreAuthKey) bool {
-	return r.hasKey(key.ID, key.Prefix) || r.isPending(key)
 }
 
 // expireKeys returns the keys that are ours.

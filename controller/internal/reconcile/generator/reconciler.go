@@ -17,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
@@ -57,7 +58,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if kube.Raced(err) {
 		return kube.Finish(0, err)
 	} else if err != nil {
-		t.Problems = append(t.Problems, kube.Because(v1alpha1.ReasonWriteFailed, err.Error()))
+		t.Problems = append(t.Problems, condition.Because(v1alpha1.ReasonWriteFailed, err.Error()))
 	}
 	again := r.emitEvents(ctx, source, t, generated)
 	return kube.Finish(again, errors.Join(err, r.writeStatus(ctx, source, t.Claimed, generated, existing.Items)))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
@@ -64,7 +65,7 @@ func suspend(ctx context.Context, cluster *kube.Cluster, generated *v1alpha1.Tai
 	}
 	_, err := update(ctx, cluster, generated, translator.Suspended(generated))
 	if !kube.Raced(err) && !generated.Suspended() {
-		cluster.Event(ctx, generated, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonNotClaimed,
+		cluster.Event(ctx, generated, corev1.EventTypeWarning, condition.Becausef(v1alpha1.ReasonNotClaimed,
 			"it refuses everyone, since %s; it keeps its node until you delete it", why))
 	}
 	return client.IgnoreNotFound(err)

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 const (
@@ -61,7 +61,7 @@ func madeFor(object client.Object, routerUID types.UID) bool {
 
 // taken is the Problem of names that are someone else's.
 func taken(what []string) plan.Problem {
-	return kube.Becausef(v1alpha1.ReasonFreshBlocked,
+	return condition.Becausef(v1alpha1.ReasonFreshBlocked,
 		"a gateway adopts nothing, and these were not made for it: %s. Remove them, or choose other names",
 		strings.Join(what, ", "))
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -24,7 +24,7 @@ func (r *replica) setConditions(blocker plan.Problem) {
 	var unregistered plan.Problem
 	if r.identity != nil && r.begun() {
 		unregistered = r.setRegistered()
-		status, why := kube.ControlConnection(r.report.Status)
+		status, why := condition.ControlConnection(r.report.Status)
 		r.conditions.Set(v1alpha1.ConditionControlConnected, status, why)
 	}
 	if r.workload != nil {
@@ -37,19 +37,19 @@ func (r *replica) setConditions(blocker plan.Problem) {
 }
 
 func (r *replica) setUnknown(conditionType string, why plan.Problem) {
-	r.conditions.Set(conditionType, metav1.ConditionUnknown, kube.Because(v1alpha1.ReasonNotObserved, why.Message))
+	r.conditions.Set(conditionType, metav1.ConditionUnknown, condition.Because(v1alpha1.ReasonNotObserved, why.Message))
 }
 
 // setRegistered sets Registered and the node's fields, and returns what they have against being ready.
 func (r *replica) setRegistered() plan.Problem {
 	record := &r.record
-	if r.view.Reading == nil {
+	if r.snapshot.Reading == nil {
 		// The router does not depend on the controller reaching Headscale.
-		r.setUnknown(v1alpha1.ConditionRegistered, r.view.Problem)
+		r.setUnknown(v1alpha1.ConditionRegistered, r.snapshot.Problem)
 		if record.NodeID != "" && record.NodeID == r.reported().ID {
 			return plan.Problem{}
 		}
-		return r.view.Problem
+		return r.snapshot.Problem
 	}
 	node := r.node()
 	seen := cmp.Or(node, &headscale.Node{})
@@ -72,7 +72,7 @@ func (r *replica) setRegistered() plan.Problem {
 // setRuntimeConditions sets the conditions that compare a created replica with its
 // plan, and returns the first thing that keeps it from being ready.
 func (r *replica) setRuntimeConditions(unregistered plan.Problem) plan.Problem {
-	if r.view.Reading != nil {
+	if r.snapshot.Reading != nil {
 		r.status.DNSAddresses = texts.Of(r.entry.Router.DNSAddresses)
 	}
 	agent, notServing := r.serving()
@@ -84,7 +84,7 @@ func (r *replica) setRuntimeConditions(unregistered plan.Problem) plan.Problem {
 	}
 	r.setSplitDNSObserved(agent, notServing)
 	r.setWorkloadCurrent()
-	r.refreshEarly(r.view.Reading != nil && (r.record.NodeID == "" || routes.Exists()))
+	r.refreshEarly(r.snapshot.Reading != nil && (r.record.NodeID == "" || routes.Exists()))
 
 	var policy, unready plan.Problem
 	if r.entry.Tailnet.Spec.Policy.Mode == v1alpha1.PolicyModeApply {
@@ -93,10 +93,10 @@ func (r *replica) setRuntimeConditions(unregistered plan.Problem) plan.Problem {
 	if unregistered.Reason == v1alpha1.ReasonJoining {
 		// The Pod explains more, and on a first start this is all routine.
 		_, silent := r.agent()
-		unregistered = cmp.Or(silent, kube.Because(v1alpha1.ReasonProvisioning, unregistered.Message))
+		unregistered = cmp.Or(silent, condition.Because(v1alpha1.ReasonProvisioning, unregistered.Message))
 	}
 	if agent != nil && !agent.Ready {
-		unready = kube.Becausef(v1alpha1.ReasonProvisioning, "the agent is not ready: %s", agent.NotReady)
+		unready = condition.Becausef(v1alpha1.ReasonProvisioning, "the agent is not ready: %s", agent.NotReady)
 	}
 	return cmp.Or(unregistered, notServing, policy, dns, routes, service, unready)
 }
@@ -113,24 +113,24 @@ func (r *replica) serving() (*envelope.Status, plan.Problem) {
 	}
 	data, err := r.configData()
 	if err != nil {
-		return nil, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error())
+		return nil, condition.Because(v1alpha1.ReasonWorkloadBlocked, err.Error())
 	}
 	switch planned := digest(data[envelopeKeyOf(r.pod.Annotations)]); {
 	case agent.Envelope.RejectedDigest == planned:
-		return nil, kube.EnvelopeRejected(r.pod, agent.Envelope.Error)
+		return nil, condition.EnvelopeRejected(r.pod, agent.Envelope.Error)
 	case agent.Envelope.Digest != planned:
-		return nil, kube.Becausef(v1alpha1.ReasonProvisioning,
+		return nil, condition.Becausef(v1alpha1.ReasonProvisioning,
 			"the Pod %s has not loaded the planned envelope", r.pod.Name)
 	case agent.Node.State != envelope.NodeRunning || agent.Gateway == nil:
-		return nil, kube.Becausef(v1alpha1.ReasonProvisioning,
+		return nil, condition.Becausef(v1alpha1.ReasonProvisioning,
 			"the agent's node is in the state %s: %s", agent.Node.State, agent.Node.Message)
 	}
 	return agent, plan.Problem{}
 }
 
 func (r *replica) setRoutesInSync(agent *envelope.Status, notServing plan.Problem) plan.Problem {
-	if r.view.Reading == nil || r.entry.Router.Provisional {
-		r.setUnknown(v1alpha1.ConditionRoutesInSync, cmp.Or(r.view.Problem, r.entry.Headscale))
+	if r.snapshot.Reading == nil || r.entry.Router.Provisional {
+		r.setUnknown(v1alpha1.ConditionRoutesInSync, cmp.Or(r.snapshot.Problem, r.entry.Headscale))
 		return plan.Problem{}
 	}
 	problem := notServing
@@ -153,15 +153,15 @@ func (r *replica) setRoutesInSync(agent *envelope.Status, notServing plan.Proble
 func routeProblem(planned, advertised, approved []netip.Prefix) plan.Problem {
 	list := func(routes []netip.Prefix) string { return strings.Join(texts.Of(routes), ", ") }
 	if missing := lacking(planned, advertised); len(missing) > 0 {
-		return kube.Becausef(v1alpha1.ReasonNotAdvertised,
+		return condition.Becausef(v1alpha1.ReasonNotAdvertised,
 			"Headscale does not show the node advertising %s", list(missing))
 	}
 	if surplus := lacking(advertised, planned); len(surplus) > 0 {
-		return kube.Becausef(v1alpha1.ReasonProvisioning,
+		return condition.Becausef(v1alpha1.ReasonProvisioning,
 			"Headscale still shows the node advertising %s", list(surplus))
 	}
 	if missing := lacking(planned, approved); len(missing) > 0 {
-		return kube.Becausef(v1alpha1.ReasonNotApproved,
+		return condition.Becausef(v1alpha1.ReasonNotApproved,
 			"Headscale has not approved %s; without the policy mode Apply, approve them there or add autoApprovers",
 			list(missing))
 	}
@@ -169,7 +169,7 @@ func routeProblem(planned, advertised, approved []netip.Prefix) plan.Problem {
 }
 
 func (r *replica) setDNSReady(agent *envelope.Status, notServing plan.Problem) plan.Problem {
-	problem := kube.Becausef(v1alpha1.ReasonFreshBlocked,
+	problem := condition.Becausef(v1alpha1.ReasonFreshBlocked,
 		"the ConfigMap %s is gone; %s", r.first().names.DNSData, recreateHint)
 	stored := r.dnsData()
 	if stored != nil {
@@ -187,7 +187,7 @@ func (r *replica) setDNSReady(agent *envelope.Status, notServing plan.Problem) p
 // dnsProblem compares what an agent serves with the stored and the planned data.
 func dnsProblem(agent *envelope.GatewayStatus, stored, planned map[string]string) plan.Problem {
 	if !maps.Equal(stored, planned) {
-		return kube.Because(v1alpha1.ReasonProvisioning, "the present names are not stored yet")
+		return condition.Because(v1alpha1.ReasonProvisioning, "the present names are not stored yet")
 	}
 	for _, file := range []struct {
 		key    string
@@ -195,13 +195,14 @@ func dnsProblem(agent *envelope.GatewayStatus, stored, planned map[string]string
 	}{{plan.KeyHosts, agent.Hosts}, {plan.KeyLocalHosts, agent.LocalHosts}} {
 		switch wanted := digest(stored[file.key]); {
 		case file.status != nil && file.status.RejectedDigest == wanted:
-			return kube.Becausef(v1alpha1.ReasonEnvelopeRejected, "the agent refuses the names: %s", file.status.Error)
+			return condition.Becausef(v1alpha1.ReasonEnvelopeRejected, "the agent refuses the names: %s",
+				file.status.Error)
 		case file.status == nil || file.status.Digest != wanted:
-			return kube.Because(v1alpha1.ReasonProvisioning, "the agent has not loaded the present names yet")
+			return condition.Because(v1alpha1.ReasonProvisioning, "the agent has not loaded the present names yet")
 		}
 	}
 	if !agent.DNSServing {
-		return kube.Because(v1alpha1.ReasonProvisioning, "the agent's DNS server is not serving yet")
+		return condition.Because(v1alpha1.ReasonProvisioning, "the agent's DNS server is not serving yet")
 	}
 	return plan.Problem{}
 }
@@ -231,13 +232,13 @@ func loadBalancerAddress(service *corev1.Service, wanted string) (string, plan.P
 	given := service.Status.LoadBalancer.Ingress
 	switch {
 	case len(given) == 0:
-		return "", kube.Becausef(v1alpha1.ReasonLoadBalancerPending,
+		return "", condition.Becausef(v1alpha1.ReasonLoadBalancerPending,
 			"no load balancer has given the Service %s its address; see its events, and spec.service.poolLabels",
 			service.Name)
 	case slices.ContainsFunc(given, func(in corev1.LoadBalancerIngress) bool { return in.IP == wanted }):
 		return wanted, plan.Problem{}
 	}
-	return given[0].IP, kube.Becausef(v1alpha1.ReasonAddressMismatch,
+	return given[0].IP, condition.Becausef(v1alpha1.ReasonAddressMismatch,
 		"the load balancer gave the Service %s the address %s, and not %s",
 		service.Name, cmp.Or(given[0].IP, given[0].Hostname), wanted)
 }
@@ -264,9 +265,9 @@ func splitDNSProblem(agent *envelope.GatewayStatus, zone string, addresses []net
 	case sent && agent.DNSGranted:
 		return plan.Problem{}
 	case sent:
-		return kube.Because(v1alpha1.ReasonNoGrant, ungranted)
+		return condition.Because(v1alpha1.ReasonNoGrant, ungranted)
 	}
-	problem := kube.Becausef(v1alpha1.ReasonNotConfigured,
+	problem := condition.Becausef(v1alpha1.ReasonNotConfigured,
 		"the tailnet does not send %s to this gateway; in Headscale, set dns.nameservers.split to {%s: %v}",
 		zone, zone, addresses[:min(len(addresses), 1)])
 	if !agent.DNSGranted {
@@ -288,7 +289,7 @@ func (r *replica) setWorkloadCurrent() {
 		if len(r.replicas) > 1 {
 			when = "while another replica is ready"
 		}
-		stale = kube.Becausef(v1alpha1.ReasonPodTemplateStale,
+		stale = condition.Becausef(v1alpha1.ReasonPodTemplateStale,
 			"the Pod has an earlier image or settings; %s, run: kubectl -n %s delete pod %s",
 			when, r.pod.Namespace, r.pod.Name)
 	}

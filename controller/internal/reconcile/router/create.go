@@ -20,6 +20,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
@@ -33,7 +34,7 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 	}
 	id := identityOf(r.router, "")
 	if planned := r.entry.Router; planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
-		return kube.Because(v1alpha1.ReasonProvisioning,
+		return condition.Because(v1alpha1.ReasonProvisioning,
 			"the plan still has the hostname or tags of an earlier attempt"), nil
 	}
 	var missing []plan.Object
@@ -55,12 +56,12 @@ func (r *replica) create(ctx context.Context) (plan.Problem, error) {
 		r.workload = r.planned()
 		return plan.Problem{}, nil
 	}
-	failure := kube.Because(v1alpha1.ReasonCreationFailed, err.Error())
+	failure := condition.Because(v1alpha1.ReasonCreationFailed, err.Error())
 	r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, failure)
 	if r.begun() && !r.mayResume() {
 		return r.partial(), err
 	}
-	return kube.Becausef(v1alpha1.ReasonFreshBlocked, "creation failed and is tried again: %v", err), err
+	return condition.Becausef(v1alpha1.ReasonFreshBlocked, "creation failed and is tried again: %v", err), err
 }
 
 func (p *pass) mayResume() bool {
@@ -81,7 +82,7 @@ func (r *replica) partial() plan.Problem {
 	if r.record.NodeID != "" {
 		existing = append(existing, "the node "+r.record.NodeID)
 	}
-	return kube.Becausef(v1alpha1.ReasonFreshBlocked,
+	return condition.Becausef(v1alpha1.ReasonFreshBlocked,
 		"creation stopped before the receipt %s, and nothing is rolled back. These exist: %s. To finish it, %s; or %s",
 		r.names.Receipt, strings.Join(existing, ", "), r.resumeHint(), replaceHint(r.number))
 }
@@ -93,11 +94,11 @@ func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Pr
 	if err != nil {
 		return plan.Problem{}, err
 	}
-	foreign = append(foreign, r.foreignNodes(r.view.Nodes())...)
+	foreign = append(foreign, r.foreignNodes(r.snapshot.Nodes())...)
 	if foreign != nil {
 		return taken(foreign), nil
 	}
-	if problem := cmp.Or(r.view.Problem, r.entry.Headscale, r.entry.Router.KeyProblem); problem.Exists() {
+	if problem := cmp.Or(r.snapshot.Problem, r.entry.Headscale, r.entry.Router.KeyProblem); problem.Exists() {
 		return problem, nil
 	}
 	if r.router.Spec.AuthKeySecretRef != nil && r.record.NodeID == "" {
@@ -113,12 +114,12 @@ func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Pr
 			}
 		}
 	}
-	nodes, err := r.view.Client.Nodes(ctx)
+	nodes, err := r.snapshot.Client.Nodes(ctx)
 	if err != nil {
 		return headscalecache.Unreachable(err), nil
 	}
 	if foreign := r.foreignNodes(nodes); foreign != nil {
-		r.Views.Refresh(r.entry.Tailnet.Name)
+		r.Headscale.Refresh(r.entry.Tailnet.Name)
 		return taken(foreign), nil
 	}
 	return plan.Problem{}, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 // resources are what exists of a replica.
@@ -86,7 +87,7 @@ func (r *replica) findReceipted(ctx context.Context) error {
 		}
 	}
 	if faults != nil {
-		r.damage = kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		r.damage = condition.Becausef(v1alpha1.ReasonFreshBlocked,
 			"%s. Nothing is replaced: %s, or delete the ConfigMap %s and resume the creation",
 			strings.Join(faults, "; "), replaceHint(r.number), r.names.Receipt)
 	}

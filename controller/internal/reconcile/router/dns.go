@@ -11,9 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 // dnsData is read by all replicas, and is among the objects of the first.
@@ -24,7 +23,7 @@ func (p *pass) dnsData() *corev1.ConfigMap {
 // dnsSerial returns the serial of DNS data that is as a controller wrote it, or why it is not.
 func dnsSerial(stored *corev1.ConfigMap) (uint64, plan.Problem) {
 	blocked := func(why string) (uint64, plan.Problem) {
-		return 0, kube.Becausef(v1alpha1.ReasonDNSUpdateBlocked,
+		return 0, condition.Becausef(v1alpha1.ReasonDNSUpdateBlocked,
 			"the ConfigMap %s %s, and is not overwritten; %s", stored.Name, why, recreateHint)
 	}
 	serial, err := strconv.ParseUint(stored.Annotations[plan.AnnotationDNSSerial], 10, 63)
@@ -96,31 +95,25 @@ func (p *pass) swapDNS(ctx context.Context, serial uint64, data map[string]strin
 
 // liveDNSData returns nil if the Tailnet has gone, which freezes the names.
 func (p *pass) liveDNSData(ctx context.Context) (map[string]string, error) {
-	cluster := &kube.Cluster{
-		Client:    uncached{Client: p.Cluster.Client, live: p.Cluster.Live},
-		Live:      p.Cluster.Live,
-		Namespace: p.Cluster.Namespace,
-	}
-	input, err := planner.New(cluster, p.Views, p.Settings, p.Kinds).Read(ctx, p.identity.Tailnet)
+	reader := *p.Objects
+	reader.Client = uncached{Reader: p.Cluster.Client, live: p.Cluster.Live}
+	input, err := reader.Read(ctx, p.identity.Tailnet)
 	if err != nil {
 		return nil, err
 	}
-	if result := plan.Plan(input.Objects, input.Observed, time.Now()); result.Tailnet != nil {
-		return result.DNSData(), nil
-	}
-	return nil, nil
+	return plan.DNSData(input.Objects, input.Observed, time.Now()), nil
 }
 
 // uncached lists from the API server all that names depend on.
 type uncached struct {
-	client.Client
+	client.Reader
 	live client.Reader
 }
 
 // List implements client.Reader. Deployments decide no name, and a cluster has many.
 func (u uncached) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
 	if _, deployments := list.(*appsv1.DeploymentList); deployments {
-		return u.Client.List(ctx, list, options...)
+		return u.Reader.List(ctx, list, options...)
 	}
 	return u.live.List(ctx, list, options...)
 }

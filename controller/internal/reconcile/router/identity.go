@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 // annotationIdentity is on each created object, for as long as there is no receipt to say it.
@@ -88,7 +88,7 @@ func (id identity) against(wanted identity) plan.Problem {
 	if changes == nil {
 		return plan.Problem{}
 	}
-	return kube.Becausef(v1alpha1.ReasonIdentityChanged,
+	return condition.Becausef(v1alpha1.ReasonIdentityChanged,
 		"when the gateway was created, %s. Nothing is updated: change that back, or %s",
 		strings.Join(changes, "; "), recreateHint)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -83,13 +84,13 @@ func (r *replica) provideKey(ctx context.Context) error {
 	}
 	if !r.memo.keySpent {
 		var err error
-		r.memo.keySpent, err = r.expireKey(ctx, r.view.Client)
+		r.memo.keySpent, err = r.expireKey(ctx, r.snapshot.Client)
 		if err != nil {
 			return err
 		}
 	}
 	if r.memo.keySpent {
-		r.keyProblem = kube.Becausef(v1alpha1.ReasonNodeLost,
+		r.keyProblem = condition.Becausef(v1alpha1.ReasonNodeLost,
 			"a node has joined with the gateway's key, and no second one is registered; "+
 				"if Headscale no longer has it, %s",
 			replaceHint(r.number))
@@ -112,7 +113,7 @@ func (r *replica) mint(ctx context.Context) error {
 	if err := enroll.ConfirmTailnet(ctx, r.Cluster, r.entry.Tailnet.Name); err != nil {
 		return err
 	}
-	key, err := r.view.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
+	key, err := r.snapshot.Client.CreatePreAuthKey(ctx, headscale.PreAuthKeyRequest{
 		Tags:       r.status.Tags,
 		Expiration: expires.Time,
 	})
@@ -170,7 +171,7 @@ func (p *pass) adminKey(ctx context.Context) ([]byte, plan.Problem, error) {
 	if secret, exists := secret.(*corev1.Secret); exists && len(bytes.TrimSpace(secret.Data[ref.Key])) > 0 {
 		return secret.Data[ref.Key], plan.Problem{}, nil
 	}
-	return nil, kube.Becausef(v1alpha1.ReasonAuthKeyMissing,
+	return nil, condition.Becausef(v1alpha1.ReasonAuthKeyMissing,
 		"spec.authKeySecretRef names the Secret %s/%s, key %s, which is missing or empty",
 		p.Cluster.Namespace, ref.Name, ref.Key), nil
 }
@@ -205,11 +206,11 @@ func (r *replica) updateKey(ctx context.Context) error {
 	case r.holdsKey():
 		return nil
 	case !r.mayResume():
-		r.keyProblem = kube.Becausef(v1alpha1.ReasonKeyExpired,
+		r.keyProblem = condition.Becausef(v1alpha1.ReasonKeyExpired,
 			"the pre-auth key ran out, or was removed, before a node joined; for a new one, %s", r.resumeHint())
 		return nil
 	}
-	r.keyProblem = cmp.Or(r.view.Problem, r.entry.Router.KeyProblem)
+	r.keyProblem = cmp.Or(r.snapshot.Problem, r.entry.Router.KeyProblem)
 	if r.keyProblem.Exists() {
 		return nil
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -58,7 +58,7 @@ func (r *replica) observeNode() {
 	if r.identity == nil || r.record.MachineKey != "" {
 		return
 	}
-	for _, node := range r.view.Nodes() {
+	for _, node := range r.snapshot.Nodes() {
 		if r.owns(node) || r.identity.AuthKeySecret != "" && matchesReport(node, r.hostname(), r.reported()) {
 			r.record.NodeID = node.ID
 			r.record.MachineKey = node.MachineKey
@@ -68,17 +68,17 @@ func (r *replica) observeNode() {
 	// A node may be deleted before any reading has it. It then counts as lost,
 	// and without a machine key its id makes no node ours.
 	reported := r.reported()
-	reading := r.view.Reading
+	reading := r.snapshot.Reading
 	isReported := func(node headscale.Node) bool { return node.ID == reported.ID }
 	if r.record.NodeID == "" && reported.State == envelope.NodeRunning && reading != nil &&
-		r.view.ReadAt.After(r.report.Since) && !slices.ContainsFunc(reading.Nodes, isReported) {
+		r.snapshot.ReadAt.After(r.report.Since) && !slices.ContainsFunc(reading.Nodes, isReported) {
 		r.record.NodeID = reported.ID
 	}
 }
 
 // node returns the replica's node in the last reading, or nil.
 func (r *replica) node() *headscale.Node {
-	nodes := r.view.Nodes()
+	nodes := r.snapshot.Nodes()
 	if i := slices.IndexFunc(nodes, r.owns); i >= 0 {
 		return &nodes[i]
 	}
@@ -96,7 +96,7 @@ func (r *replica) refreshEarly(behind bool) {
 		r.memo.reportedSince = time.Now()
 	}
 	if behind && time.Since(r.memo.reportedSince) < catchUp {
-		r.Views.Refresh(r.identity.Tailnet)
+		r.Headscale.Refresh(r.identity.Tailnet)
 		r.requeueWithin(time.Second)
 	}
 }
@@ -111,15 +111,15 @@ func registration(
 	now time.Time,
 ) plan.Problem {
 	lost := func(how string) plan.Problem {
-		return kube.Becausef(v1alpha1.ReasonNodeLost,
+		return condition.Becausef(v1alpha1.ReasonNodeLost,
 			"the node %s %s. A gateway is not registered anew: %s", record.NodeID, how, replaceHint(record.Number))
 	}
 	switch {
 	case record.NodeID == "" && reported.State == envelope.NodeRunning:
-		return kube.Becausef(v1alpha1.ReasonJoining,
+		return condition.Becausef(v1alpha1.ReasonJoining,
 			"the agent runs as the node %s, which Headscale does not show as this gateway's", reported.ID)
 	case record.NodeID == "":
-		return kube.Becausef(v1alpha1.ReasonJoining,
+		return condition.Becausef(v1alpha1.ReasonJoining,
 			"no node has joined yet: %s", cmp.Or(reported.Message, "the agent is starting"))
 	case node == nil:
 		return lost("was deleted from Headscale")
@@ -131,7 +131,7 @@ func registration(
 		return lost("is not the one that the agent runs as")
 	}
 	if missing := lacking(tags, node.Tags); len(missing) > 0 {
-		return kube.Becausef(v1alpha1.ReasonNodeTagsMissing,
+		return condition.Becausef(v1alpha1.ReasonNodeTagsMissing,
 			"the node %s lacks %s; give it the gateway's tags in Headscale", node.ID, strings.Join(missing, ", "))
 	}
 	return plan.Problem{}

@@ -10,8 +10,9 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 )
 
 // A pass is one reconcile of one router. Its steps leave what they find here.
@@ -24,8 +25,8 @@ type pass struct {
 	memory         *memory
 
 	// entry is empty for a router whose spec names another Tailnet than the one that it is in.
-	entry planner.Entry
-	view  headscalecache.View
+	entry    store.Entry
+	snapshot headscalecache.Snapshot
 	// identity is nil until something has been created.
 	identity *identity
 	// replicas are those that are wanted or on record, by rising number.
@@ -56,12 +57,12 @@ func (p *pass) reconcile(ctx context.Context) error {
 	tailnet := p.router.Spec.TailnetRef.Name
 	if p.identity == nil || p.identity.Tailnet == tailnet {
 		var planned bool
-		p.entry, planned = p.Planner.Entry(tailnet, v1alpha1.KindTailnetGateway, p.router)
+		p.entry, planned = p.Store.Entry(tailnet, v1alpha1.KindTailnetGateway, p.router)
 		if !planned {
 			return nil
 		}
 	}
-	p.view = p.currentView()
+	p.snapshot = p.currentSnapshot()
 	var changed plan.Problem
 	if p.identity != nil {
 		changed = p.identity.against(p.wanted())
@@ -77,7 +78,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 			return err
 		}
 		if err != nil {
-			blocker = cmp.Or(blocker, kube.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
+			blocker = cmp.Or(blocker, condition.Because(v1alpha1.ReasonWorkloadBlocked, err.Error()))
 		}
 		r.setConditions(blocker)
 		failures = errors.Join(failures, err)
@@ -107,15 +108,15 @@ func (p *pass) begun() bool { return slices.ContainsFunc(p.replicas, (*replica).
 func (p *pass) frozen(changed plan.Problem) plan.Problem {
 	switch {
 	case p.router.Spec.Suspended() && p.begun():
-		return kube.Because(v1alpha1.ReasonSuspended,
+		return condition.Because(v1alpha1.ReasonSuspended,
 			"spec.suspend is true: what runs keeps running, and its routes and DNS data are not updated")
 	case p.router.Spec.Suspended():
-		return kube.Because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false")
+		return condition.Because(v1alpha1.ReasonSuspended, "nothing is created until spec.suspend is false")
 	case p.first().receiptProblem.Exists() || changed.Exists():
 		return cmp.Or(p.first().receiptProblem, changed)
 	case p.entry.Router.Workload == nil:
 		return cmp.Or(p.entry.Router.Problem,
-			kube.Because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet"))
+			condition.Because(v1alpha1.ReasonProvisioning, "the gateway has not been planned yet"))
 	}
 	return plan.Problem{}
 }
@@ -129,19 +130,20 @@ func (p *pass) wanted() identity {
 	return identityOf(p.router, p.entry.Tailnet.Spec.Server)
 }
 
-// currentView is that of the server which the router is on, or would join.
-func (p *pass) currentView() headscalecache.View {
+// currentSnapshot is that of the server which the router is on, or would join.
+func (p *pass) currentSnapshot() headscalecache.Snapshot {
 	if p.entry.Router != nil && p.entry.Tailnet == nil {
-		return headscalecache.View{Problem: p.entry.Router.Problem}
+		return headscalecache.Snapshot{Problem: p.entry.Router.Problem}
 	}
 	if p.identity == nil {
-		return p.Views.Get(p.entry.Tailnet.Name).Of(p.entry.Tailnet.Spec.Server)
+		return p.Headscale.Get(p.entry.Tailnet.Name).Of(p.entry.Tailnet.Spec.Server)
 	}
-	view := p.Views.Get(p.identity.Tailnet)
-	if view.Server != "" && p.identity.Server != "" && serverOf(view.Server) != p.identity.Server {
-		return headscalecache.View{
-			Problem: kube.Becausef(v1alpha1.ReasonNotObserved, "the Tailnet no longer leads to %s", p.identity.Server),
+	snapshot := p.Headscale.Get(p.identity.Tailnet)
+	if snapshot.Server != "" && p.identity.Server != "" && serverOf(snapshot.Server) != p.identity.Server {
+		return headscalecache.Snapshot{
+			Problem: condition.Becausef(v1alpha1.ReasonNotObserved, "the Tailnet no longer leads to %s",
+				p.identity.Server),
 		}
 	}
-	return view
+	return snapshot
 }

@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -45,12 +45,12 @@ func (r *replica) podRuns() bool {
 func (r *replica) podProblem() plan.Problem {
 	switch {
 	case r.pod == nil:
-		return kube.Becausef(v1alpha1.ReasonProvisioning,
+		return condition.Becausef(v1alpha1.ReasonProvisioning,
 			"the StatefulSet %s has no Pod; if that lasts, see its events", r.names.Workload)
 	case r.pod.DeletionTimestamp != nil:
-		return kube.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s is stopping", r.pod.Name)
+		return condition.Becausef(v1alpha1.ReasonProvisioning, "the Pod %s is stopping", r.pod.Name)
 	}
-	problem := kube.PodProblem(r.pod)
+	problem := condition.PodProblem(r.pod)
 	if problem.Reason == v1alpha1.ReasonStarting {
 		problem.Reason = v1alpha1.ReasonProvisioning
 	}
@@ -72,7 +72,7 @@ func (r *replica) agent() (*envelope.Status, plan.Problem) {
 		return nil, problem
 	}
 	if r.report.Status == nil {
-		return nil, kube.Becausef(v1alpha1.ReasonProvisioning,
+		return nil, condition.Becausef(v1alpha1.ReasonProvisioning,
 			"the Pod %s does not answer the controller on port %d: %s", r.pod.Name, envelope.StatusPort, r.report.Error)
 	}
 	return r.report.Status, plan.Problem{}
@@ -93,13 +93,14 @@ func (r *replica) nudge(ctx context.Context) error {
 	lagging := false
 	if config != nil {
 		content += fmt.Sprint(config.Data)
-		lagging = agent != nil && !kube.Sees(&agent.Envelope, digest(config.Data[envelopeKeyOf(r.pod.Annotations)]))
+		lagging = agent != nil &&
+			!condition.Sees(&agent.Envelope, digest(config.Data[envelopeKeyOf(r.pod.Annotations)]))
 	}
 	if data != nil {
 		content += fmt.Sprint(data.Data)
 		if agent != nil && agent.Gateway != nil {
-			lagging = lagging || !kube.Sees(agent.Gateway.Hosts, digest(data.Data[plan.KeyHosts])) ||
-				!kube.Sees(agent.Gateway.LocalHosts, digest(data.Data[plan.KeyLocalHosts]))
+			lagging = lagging || !condition.Sees(agent.Gateway.Hosts, digest(data.Data[plan.KeyHosts])) ||
+				!condition.Sees(agent.Gateway.LocalHosts, digest(data.Data[plan.KeyLocalHosts]))
 		}
 	}
 	if key != nil {

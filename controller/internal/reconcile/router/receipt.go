@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 const (
@@ -50,20 +50,20 @@ func readReceipt(stored *corev1.ConfigMap, routerUID types.UID) (*receipt, plan.
 	r := &receipt{}
 	switch known := json.Unmarshal(text, &head) == nil; {
 	case known && head.Format > receiptFormat:
-		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
 			"the receipt %s has format %d, which only a newer controller reads; run that one, or %s",
 			stored.Name, head.Format, recreateHint)
 	case known && head.Format > 0 && head.Format < receiptFormat:
-		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
 			"the receipt %s has format %d, and this controller needs format %d; %s",
 			stored.Name, head.Format, receiptFormat, recreateHint)
 	case head.Format == receiptFormat && json.Unmarshal(text, r) == nil && r.RouterUID == routerUID && r.complete():
 		return r, plan.Problem{}
 	case madeFor(stored, routerUID):
-		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
 			"the ConfigMap %s is not a receipt of format %d; %s", stored.Name, receiptFormat, recreateHint)
 	case r.complete() && r.RouterUID != "":
-		return nil, kube.Becausef(v1alpha1.ReasonFreshBlocked,
+		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
 			"a gateway adopts nothing, and the ConfigMap %s and the objects that it lists were not made for it, "+
 				"but for an earlier one of its name, as after a restore from backup. "+
 				"They serve the routes and names that they have, and get no updates. When a short outage suits you, "+

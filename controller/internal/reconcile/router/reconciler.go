@@ -21,9 +21,10 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/source/objects"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 )
 
 // A router is looked at again this often, for what no watch tells of: its
@@ -35,13 +36,12 @@ const (
 
 // Reconciler reconciles TailnetGateways.
 type Reconciler struct {
-	Cluster *kube.Cluster
-	Views   *headscalecache.Views
-	Planner *planner.Planner
-	Poller  *poller.Poller
-	// Settings and Kinds are those that Planner was made with.
-	Settings plan.Settings
-	Kinds    []string
+	Cluster   *kube.Cluster
+	Headscale *headscalecache.Cache
+	Store     *store.Store
+	Poller    *poller.Poller
+	// Objects is the planner's reader.
+	Objects *objects.Reader
 
 	mu       sync.Mutex
 	memories map[string]*memory
@@ -70,7 +70,7 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 		predicate.AnnotationChangedPredicate{})
 	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.TailnetGateway{}, builder.WithPredicates(edited)).
 		WithOptions(kube.Workers(4)).
-		WatchesRawSource(r.Planner.Trigger(v1alpha1.KindTailnetGateway))
+		WatchesRawSource(r.Store.Trigger(v1alpha1.KindTailnetGateway))
 	toOwner := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, child client.Object) []reconcile.Request {
 		if owner, ours := plan.OwnerOf(child); ours && owner.Kind == v1alpha1.KindTailnetGateway {
 			return []reconcile.Request{{NamespacedName: types.NamespacedName{Name: owner.Name}}}

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 // afterStatus is the wait for a step that may only follow a status write.
@@ -36,7 +36,7 @@ type replica struct {
 
 	// keyProblem is why the Pod has no key to join with.
 	keyProblem plan.Problem
-	conditions kube.Conditions
+	conditions condition.List
 }
 
 // replicaNumbers returns those of the replicas that are wanted or on record.
@@ -114,21 +114,21 @@ func (r *replica) converge(ctx context.Context, frozen plan.Problem) (plan.Probl
 // before that is stored, so every later pass knows what to look for.
 func (r *replica) announce() plan.Problem {
 	if r.first().receipt == nil {
-		return kube.Because(v1alpha1.ReasonProvisioning, "it is created once the first replica is")
+		return condition.Because(v1alpha1.ReasonProvisioning, "it is created once the first replica is")
 	}
 	planned := r.planned()
 	if !planned.Problem.Exists() {
 		r.record.Hostname = planned.Envelope.Node.Hostname
 		r.requeueWithin(afterStatus)
 	}
-	return cmp.Or(planned.Problem, kube.Because(v1alpha1.ReasonProvisioning, "it is about to be created"))
+	return cmp.Or(planned.Problem, condition.Because(v1alpha1.ReasonProvisioning, "it is about to be created"))
 }
 
 // leave removes a surplus replica, whatever the deletion policy. Its Pod goes
 // first, since it needs its node to withdraw its routes.
 func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 	leaving := func(step string) plan.Problem {
-		return kube.Becausef(v1alpha1.ReasonDeleting, "it is being removed: %s", step)
+		return condition.Becausef(v1alpha1.ReasonDeleting, "it is being removed: %s", step)
 	}
 	// What is half removed must not be taken for half created, if it is wanted again.
 	r.record.Leaving = true
@@ -146,8 +146,8 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 		r.requeueWithin(time.Second)
 		return leaving("its Pod is stopping"), nil
 	}
-	if r.view.Problem.Exists() && r.begun() {
-		return leaving("its node waits for Headscale: " + r.view.Problem.Message), nil
+	if r.snapshot.Problem.Exists() && r.begun() {
+		return leaving("its node waits for Headscale: " + r.snapshot.Problem.Message), nil
 	}
 	left, waiting, err := r.remove(ctx)
 	if err != nil {
@@ -156,7 +156,7 @@ func (r *replica) leave(ctx context.Context) (plan.Problem, error) {
 		return leaving("its node waits for Headscale: " + waiting.Message), nil
 	}
 	if len(left) > 0 {
-		r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, kube.Becausef(v1alpha1.ReasonLeftBehind,
+		r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, condition.Becausef(v1alpha1.ReasonLeftBehind,
 			"removing replica %d has left: %s", r.number, strings.Join(left, ", ")))
 	}
 	r.gone = true

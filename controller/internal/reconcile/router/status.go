@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -24,7 +24,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	p.putRecords()
 	p.status.Applied = p.applied()
 	p.status.ReadyReplicas = ""
-	var wanted []kube.Conditions
+	var wanted []condition.List
 	var ready int
 	for _, r := range p.replicas {
 		if !r.surplus() {
@@ -59,9 +59,9 @@ func (r *replica) needsStatusWrite() bool {
 }
 
 // worstOf gives each condition as the replica that is worst off has it. They are in the order of their numbers.
-func worstOf(replicas []kube.Conditions) kube.Conditions {
+func worstOf(replicas []condition.List) condition.List {
 	rank := map[metav1.ConditionStatus]int{metav1.ConditionUnknown: 1, metav1.ConditionFalse: 2}
-	var all kube.Conditions
+	var all condition.List
 	for i, conditions := range replicas {
 		for _, c := range conditions {
 			// A problem of the first replica may be one of the whole router.
@@ -141,7 +141,7 @@ func (p *pass) applied() *v1alpha1.GatewayApplied {
 	}
 }
 
-func (p *pass) flush(ctx context.Context, conditions kube.Conditions) error {
+func (p *pass) flush(ctx context.Context, conditions condition.List) error {
 	was := p.stored.Status
 	after := p.stored.DeepCopy()
 	after.Status = *p.status
@@ -153,7 +153,7 @@ func (p *pass) flush(ctx context.Context, conditions kube.Conditions) error {
 	p.Cluster.Announce(ctx, after, was.Conditions, after.Status.Conditions, v1alpha1.ConditionReady)
 	if p.router.Spec.DNS.Image != "" && was.ObservedGeneration != p.router.Generation &&
 		p.router.DeletionTimestamp == nil {
-		p.Cluster.Event(ctx, after, corev1.EventTypeNormal, kube.Because(v1alpha1.ReasonDNSImageIgnored,
+		p.Cluster.Event(ctx, after, corev1.EventTypeNormal, condition.Because(v1alpha1.ReasonDNSImageIgnored,
 			"spec.dns.image is not used: the agent is the DNS server, and there is no second container"))
 	}
 	return nil

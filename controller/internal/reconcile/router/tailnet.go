@@ -14,6 +14,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
 // HoldsUp reports whether a router has something in Headscale that must go before
@@ -51,15 +52,15 @@ func (p *pass) leaveTailnet(ctx context.Context) (bool, error) {
 		}
 	}
 	// While its node can't be removed, a router stays whole.
-	view := p.Views.Get(tailnet.Name)
-	if view.Problem.Exists() {
+	snapshot := p.Headscale.Get(tailnet.Name)
+	if snapshot.Problem.Exists() {
 		return false, nil
 	}
 	if p.router.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete {
 		return true, p.withdraw(ctx)
 	}
 	for _, r := range p.replicas {
-		if err := r.endKey(ctx, view.Client); err != nil {
+		if err := r.endKey(ctx, snapshot.Client); err != nil {
 			return true, err
 		}
 	}
@@ -100,8 +101,8 @@ func (p *pass) withdraw(ctx context.Context) error {
 	case waiting.Exists():
 		return p.reportWaiting(ctx, waiting.Message)
 	}
-	var conditions kube.Conditions
-	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, kube.Becausef(v1alpha1.ReasonNoTailnet,
+	var conditions condition.List
+	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, condition.Becausef(v1alpha1.ReasonNoTailnet,
 		"the Tailnet %q is being deleted, and the router was removed as its deletionPolicy says", p.identity.Tailnet))
 	p.status = &v1alpha1.TailnetGatewayStatus{}
 	if err := p.flush(ctx, conditions); err != nil {
@@ -110,7 +111,7 @@ func (p *pass) withdraw(ctx context.Context) error {
 	p.forget(p.ref)
 	if len(left) > 0 {
 		p.Cluster.Event(ctx, p.router, corev1.EventTypeWarning,
-			kube.Because(v1alpha1.ReasonLeftBehind, "the Tailnet's deletion has left: "+strings.Join(left, ", ")))
+			condition.Because(v1alpha1.ReasonLeftBehind, "the Tailnet's deletion has left: "+strings.Join(left, ", ")))
 	}
 	return nil
 }

@@ -20,12 +20,13 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 // finalize lets a deleted router go, once its deletion policy is carried out.
 func (p *pass) finalize(ctx context.Context) error {
-	if !controllerutil.ContainsFinalizer(p.router, kube.Finalizer) {
+	if !controllerutil.ContainsFinalizer(p.router, v1alpha1.Finalizer) {
 		return nil
 	}
 	if err := p.discover(ctx); err != nil {
@@ -74,8 +75,8 @@ func (r *replica) retain(ctx context.Context) []string {
 	if r.record.NodeID != "" {
 		return append(kept, "Headscale node "+r.record.NodeID)
 	}
-	view := r.Views.Get(r.status.Tailnet)
-	if unexpired(r.record) && (view.Problem.Exists() || r.endKey(ctx, view.Client) != nil) {
+	snapshot := r.Headscale.Get(r.status.Tailnet)
+	if unexpired(r.record) && (snapshot.Problem.Exists() || r.endKey(ctx, snapshot.Client) != nil) {
 		kept = append(kept, "its pre-auth key, until "+r.record.MintedKey.ExpiresAt.UTC().Format(time.RFC3339))
 	}
 	return kept
@@ -85,7 +86,7 @@ func (p *pass) release(ctx context.Context, severity, preamble string, left []st
 	err := p.Cluster.SetFinalizer(ctx, p.stored, false)
 	if err == nil && len(left) > 0 {
 		p.Cluster.Event(ctx, p.router, severity,
-			kube.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
+			condition.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
 	}
 	return err
 }
@@ -102,9 +103,9 @@ func (p *pass) storeClaims(ctx context.Context) error {
 
 func (p *pass) reportWaiting(ctx context.Context, why string) error {
 	p.requeueWithin(resyncUnready)
-	var conditions kube.Conditions
+	var conditions condition.List
 	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
-		kube.Becausef(v1alpha1.ReasonDeleting,
+		condition.Becausef(v1alpha1.ReasonDeleting,
 			"deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
 	return p.flush(ctx, conditions)
 }
@@ -150,11 +151,11 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 		return nil, plan.Problem{}, nil
 	}
 	tailnet := cmp.Or(r.status.Tailnet, r.router.Spec.TailnetRef.Name)
-	view := r.Views.Get(tailnet)
+	snapshot := r.Headscale.Get(tailnet)
 	live := &v1alpha1.Tailnet{}
 	err = r.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, live)
 	if apierrors.IsNotFound(err) || kube.Finalized(live) {
-		view.Problem = kube.Becausef(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
+		snapshot.Problem = condition.Becausef(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
 	} else if err != nil {
 		return nil, plan.Problem{}, err
 	}
@@ -162,20 +163,20 @@ func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Probl
 	unreached := func(why string) []string {
 		return []string{fmt.Sprintf("the node %s and its key, if Headscale has them (%s)", hostname, why)}
 	}
-	switch reason := view.Problem.Reason; {
+	switch reason := snapshot.Problem.Reason; {
 	case reason == v1alpha1.ReasonNoTailnet || reason == v1alpha1.ReasonNoAPIKey:
-		return unreached(view.Problem.Message), plan.Problem{}, nil
-	case view.Problem.Exists():
-		return nil, view.Problem, nil
-	case r.identity != nil && r.identity.Server != "" && serverOf(view.Server) != r.identity.Server:
+		return unreached(snapshot.Problem.Message), plan.Problem{}, nil
+	case snapshot.Problem.Exists():
+		return nil, snapshot.Problem, nil
+	case r.identity != nil && r.identity.Server != "" && serverOf(snapshot.Server) != r.identity.Server:
 		// It may be the same server under a new name. If not, nothing there is found to be ours.
 		left = unreached("the Tailnet no longer leads to " + r.identity.Server)
 	}
-	sameName, err := r.removeFrom(ctx, view.Client, hostname)
+	sameName, err := r.removeFrom(ctx, snapshot.Client, hostname)
 	if err != nil {
 		return nil, headscalecache.Unreachable(err), nil
 	}
-	r.Views.Refresh(tailnet)
+	r.Headscale.Refresh(tailnet)
 	return append(left, sameName...), plan.Problem{}, nil
 }
 

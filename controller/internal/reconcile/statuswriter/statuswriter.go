@@ -11,21 +11,22 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 // Reconcilers reconcile those of the two kinds that are installed.
 type Reconcilers struct {
 	Cluster *kube.Cluster
-	Planner *planner.Planner
+	Store   *store.Store
 }
 
 // Register has the manager run them.
 func (r *Reconcilers) Register(mgr manager.Manager) error {
 	subjects := map[string]func() subject{v1alpha1.KindTailnetSite: newSite, v1alpha1.KindTailnetGrant: newGrant}
 	for kind, read := range subjects {
-		trigger := r.Planner.Trigger(kind)
+		trigger := r.Store.Trigger(kind)
 		if trigger == nil {
 			continue
 		}
@@ -48,13 +49,13 @@ type subject struct {
 	observedGeneration *int64
 	conditions         *[]metav1.Condition
 	// fill sets the kind's own status fields, and returns its conditions.
-	fill func(planner.Entry) kube.Conditions
+	fill func(store.Entry) condition.List
 }
 
 func newSite() subject {
 	site := &v1alpha1.TailnetSite{}
 	status := &site.Status
-	fill := func(entry planner.Entry) kube.Conditions {
+	fill := func(entry store.Entry) condition.List {
 		if entry.Tailnet != nil {
 			status.Tailnet = entry.Tailnet.Name
 			status.Prefixes = texts.Of(entry.Site.Prefixes)
@@ -71,7 +72,7 @@ func newSite() subject {
 func newGrant() subject {
 	grant := &v1alpha1.TailnetGrant{}
 	status := &grant.Status
-	fill := func(entry planner.Entry) kube.Conditions { return entry.Grant.Conditions }
+	fill := func(entry store.Entry) condition.List { return entry.Grant.Conditions }
 	return subject{grant, &grant.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, fill}
 }
 
@@ -80,7 +81,7 @@ func (r *Reconcilers) report(ctx context.Context, kind string, request reconcile
 		return client.IgnoreNotFound(err)
 	}
 	generation := s.object.GetGeneration()
-	entry, planned := r.Planner.Entry(*s.tailnet, kind, s.object)
+	entry, planned := r.Store.Entry(*s.tailnet, kind, s.object)
 	if !planned || entry.Pending() && *s.observedGeneration == generation {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -13,146 +14,170 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
-	"github.com/tailmoor/tailmoor/controller/internal/planner"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/configmaps"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/policywriter"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
-)
-
-const (
-	// minPollGap bounds how often readings that were asked for are made.
-	minPollGap = 500 * time.Millisecond
-	// maxRetryGap bounds the wait after a failure, however slow the polling.
-	maxRetryGap = 5 * time.Second
+	"github.com/tailmoor/tailmoor/controller/internal/source/session"
+	"github.com/tailmoor/tailmoor/controller/internal/status/tailnetstatus"
+	"github.com/tailmoor/tailmoor/controller/internal/store"
 )
 
 // Reconciler reconciles Tailnets.
 type Reconciler struct {
 	Cluster      *kube.Cluster
-	Views        *headscalecache.Views
-	Planner      *planner.Planner
+	Headscale    *headscalecache.Cache
+	Store        *store.Store
+	ConfigMaps   *configmaps.Reconciler
 	PollInterval time.Duration
 
-	mu sync.Mutex
-	// sessions has an entry for each Tailnet, which only its own pass uses.
-	sessions map[string]*session
+	mu      sync.Mutex
+	workers map[string]*worker
+}
+
+// A worker is what is remembered of one Tailnet object. Only that Tailnet's reconcile uses it.
+type worker struct {
+	*Reconciler
+	uid     types.UID
+	session *session.Session
+	policy  *policywriter.Writer
+	// awaitsPlan means that nothing has been done about the last poll yet.
+	awaitsPlan bool
+	// throttledUntil is the earliest time for the next write.
+	throttledUntil time.Time
 }
 
 // Register has the manager run the Reconciler.
 func (r *Reconciler) Register(mgr manager.Manager) error {
-	r.sessions = map[string]*session{}
-	closeAll := manager.RunnableFunc(func(ctx context.Context) error {
-		<-ctx.Done()
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		for _, s := range r.sessions {
-			s.close()
-		}
-		return nil
-	})
-	if err := mgr.Add(closeAll); err != nil {
-		return err
-	}
+	r.workers = map[string]*worker{}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.Tailnet{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		WatchesRawSource(&r.Views.Wanted).WithOptions(kube.Workers(8)).Complete(r)
+		WatchesRawSource(&r.Headscale.Wanted).
+		WatchesRawSource(&r.Store.ForPolicy).
+		WatchesRawSource(&r.ConfigMaps.Failed).
+		WithOptions(kube.Workers(8)).
+		Complete(r)
 }
 
-// A pass is one reconcile of one Tailnet.
-type pass struct {
-	*Reconciler
-	*session
-	object     *v1alpha1.Tailnet
-	conditions kube.Conditions
-	// nextChange is when the next TailnetGrant expires, if any does.
-	nextChange time.Time
+// Close ends all sessions. Call it once the manager has stopped.
+func (r *Reconciler) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, w := range r.workers {
+		w.session.Close()
+	}
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	if wait := r.throttleLeft(request.Name); wait > 0 {
-		return reconcile.Result{RequeueAfter: wait}, nil
-	}
 	// A live read: the status has the hash that tells our writes from drift.
-	object := &v1alpha1.Tailnet{}
-	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, object); client.IgnoreNotFound(err) != nil {
+	tailnet := &v1alpha1.Tailnet{}
+	if err := r.Cluster.Live.Get(ctx, request.NamespacedName, tailnet); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
-	if object.UID == "" || kube.Finalized(object) {
-		r.setSession(request.Name, nil)
-		r.Views.Drop(request.Name)
+	if tailnet.UID == "" || kube.Finalized(tailnet) {
+		r.workerFor(request.Name, "")
+		r.Headscale.Drop(request.Name)
 		return reconcile.Result{}, nil
 	}
-	if object.DeletionTimestamp == nil {
-		if err := r.Cluster.SetFinalizer(ctx, object, true); err != nil {
-			return kube.Finish(0, err)
-		}
-	}
-	before := object.DeepCopy()
-	p := &pass{Reconciler: r, object: object}
-	if err := p.connect(ctx); err != nil {
-		return kube.Finish(0, err)
-	}
-	if p.untilPoll() <= 0 {
-		if err := p.poll(ctx); err != nil {
-			return kube.Finish(0, err)
-		}
-	}
-	if p.deleting() {
-		return kube.Finish(p.finalize(ctx, before))
-	}
-	err := p.syncPolicy(ctx)
-	if err == nil {
-		err = p.reportRestore(ctx)
-	}
-	if err == nil {
-		err = p.writeStatus(ctx, before)
-	}
-	if err != nil && !kube.Raced(err) {
-		// A retry that was throttled would count as a success, and end the backoff.
-		p.throttledUntil = time.Time{}
-	}
-	again := p.untilPoll()
-	if !p.nextChange.IsZero() {
-		again = min(again, time.Until(p.nextChange))
-	}
-	return kube.Finish(max(again, time.Millisecond), err)
+	return kube.Finish(r.workerFor(tailnet.Name, tailnet.UID).reconcile(ctx, tailnet))
 }
 
-func (p *pass) deleting() bool { return p.object.DeletionTimestamp != nil }
-
-// untilPoll says how long it is until the next reading is due.
-func (p *pass) untilPoll() time.Duration {
-	gap := p.PollInterval
-	switch {
-	case p.Views.RefreshWanted(p.object.Name, p.pollStarted):
-		gap = min(gap, minPollGap)
-	case p.view.Problem.Exists() || p.writeFailure.Exists():
-		gap = min(gap, maxRetryGap)
-	}
-	return time.Until(p.pollEnded.Add(gap))
-}
-
-func (r *Reconciler) throttleLeft(name string) time.Duration {
+// workerFor ends the worker of an earlier Tailnet of the name. Without a UID it makes no other.
+func (r *Reconciler) workerFor(name string, uid types.UID) *worker {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.sessions[name] == nil {
-		return 0
+	if last := r.workers[name]; last != nil && last.uid != uid {
+		last.session.Close()
+		delete(r.workers, name)
 	}
-	return time.Until(r.sessions[name].throttledUntil)
+	if r.workers[name] == nil && uid != "" {
+		s := &session.Session{Cluster: r.Cluster, Headscale: r.Headscale, PollInterval: r.PollInterval}
+		writer := &policywriter.Writer{Cluster: r.Cluster, Session: s}
+		r.workers[name] = &worker{Reconciler: r, uid: uid, session: s, policy: writer}
+	}
+	return r.workers[name]
 }
 
-func (r *Reconciler) setSession(name string, next *session) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if last := r.sessions[name]; last != nil {
-		last.close()
+// reconcile returns when to be called again.
+func (w *worker) reconcile(ctx context.Context, tailnet *v1alpha1.Tailnet) (time.Duration, error) {
+	if tailnet.DeletionTimestamp == nil {
+		if err := w.Cluster.SetFinalizer(ctx, tailnet, true); err != nil {
+			return 0, err
+		}
 	}
-	r.sessions[name] = next
-	if next == nil {
-		delete(r.sessions, name)
+	if err := w.observe(ctx, tailnet); err != nil {
+		return 0, err
 	}
+	planned, current := w.currentPlan(tailnet)
+	if !current {
+		return w.PollInterval, nil // The store wakes us long before that.
+	}
+	if wait := time.Until(w.throttledUntil); wait > 0 {
+		return wait, nil
+	}
+	w.awaitsPlan = false
+	if tailnet.DeletionTimestamp != nil {
+		return w.finalize(ctx, tailnet, planned)
+	}
+	err := w.sync(ctx, tailnet, planned)
+	return w.untilPoll(), err
 }
 
-// own names an object in the controller's namespace.
-func (r *Reconciler) own(name string) client.ObjectKey {
-	return client.ObjectKey{Namespace: r.Cluster.Namespace, Name: name}
+// observe polls Headscale if that is due. A poll waits until the last one has been acted on, or a
+// tailnet that keeps changing would keep its plan out of date, and its policy from being written.
+func (w *worker) observe(ctx context.Context, tailnet *v1alpha1.Tailnet) error {
+	w.policy.LeaveServer(ctx, tailnet)
+	isNew, err := w.session.Connect(ctx, tailnet)
+	if err != nil {
+		return err
+	}
+	if isNew {
+		w.policy = &policywriter.Writer{Cluster: w.Cluster, Session: w.session}
+		w.awaitsPlan = false
+	}
+	if w.awaitsPlan || w.session.UntilPoll(w.policy.Failing()) > 0 {
+		return nil
+	}
+	err = w.session.Poll(ctx)
+	w.awaitsPlan = err == nil
+	return err
+}
+
+func (w *worker) untilPoll() time.Duration {
+	return max(w.session.UntilPoll(w.policy.Failing()), time.Millisecond)
+}
+
+// currentPlan reports whether the store's plan is of this very spec, and of the last snapshot.
+func (w *worker) currentPlan(tailnet *v1alpha1.Tailnet) (store.Plan, bool) {
+	planned := w.Store.Plan(tailnet.Name)
+	of := planned.Input.Tailnet
+	return planned, of != nil && of.UID == tailnet.UID && of.Generation == tailnet.Generation &&
+		planned.Input.Snapshot.Version == w.Headscale.Get(tailnet.Name).Version
+}
+
+func (w *worker) sync(ctx context.Context, tailnet *v1alpha1.Tailnet, planned store.Plan) error {
+	before := tailnet.DeepCopy()
+	started := time.Now()
+	policy, err := w.policy.Sync(ctx, tailnet, planned)
+	if err != nil {
+		return err
+	}
+	w.throttledUntil = planned.ThrottleUntil(started, time.Now())
+	facts := tailnetstatus.Facts{Plan: planned.Result, Policy: policy, Restoring: planned.Input.Restoring}
+	return w.writeStatus(ctx, before, tailnet, facts)
+}
+
+func (w *worker) writeStatus(ctx context.Context, before, tailnet *v1alpha1.Tailnet, facts tailnetstatus.Facts) error {
+	facts.Health = w.session.Health()
+	facts.ConfigMapFailure = w.ConfigMaps.Failure(tailnet.Name)
+	after := tailnet.DeepCopy()
+	after.Status = tailnetstatus.Of(tailnet, facts)
+	if err := w.Cluster.WriteStatus(ctx, before, after); err != nil {
+		return err
+	}
+	w.Cluster.Announce(ctx, after, before.Status.Conditions, after.Status.Conditions,
+		v1alpha1.ConditionServerValid, v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid,
+		v1alpha1.ConditionHeadscaleCompatible, v1alpha1.ConditionPolicyRendered, v1alpha1.ConditionPolicyApplied,
+		v1alpha1.ConditionConfigMapsWritten)
+	return nil
 }

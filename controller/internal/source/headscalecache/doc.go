@@ -1,3 +1,3 @@
-// Package headscalecache holds what was last seen of each Tailnet's Headscale. The
-// Tailnet's reconciler is the only one that polls, and the others read here.
+// Package headscalecache holds the last snapshot of each Tailnet's Headscale. Package session fills
+// it, and everyone else reads it in place of calling Headscale.
 package headscalecache
