@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tailmoor/tailmoor/agent/internal/watch"
+	"github.com/tailmoor/tailmoor/envelope/pemfile"
 )
 
 // trust is one reading of node.caFile. It is zero if there is no such file.
@@ -23,7 +24,7 @@ func readTrust(path string) (trust, error) {
 		return trust{}, fmt.Errorf("node.caFile: %w", file.Err)
 	}
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(file.PEMText()) {
+	if !pool.AppendCertsFromPEM(pemfile.Text(file.Content)) {
 		return trust{}, fmt.Errorf("node.caFile: %s holds no PEM certificate", path)
 	}
 	return trust{content: file.Content, pool: pool}, nil

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/envelope/pemfile"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/internal/h1"
 	"github.com/tailmoor/tailmoor/proxy/internal/h2"
@@ -109,22 +110,9 @@ func newEndpoint(dial proxy.DialFunc, backend envelope.Backend, bundle proxy.Fil
 	return endpoint, nil
 }
 
-// parseBundle takes a bundle whole or not at all.
 func parseBundle(bundle proxy.File) (*x509.CertPool, error) {
-	blocks, err := bundle.PEMBlocks()
-	if err != nil {
-		return nil, err
+	if bundle.Err != nil {
+		return nil, bundle.Err
 	}
-	roots := x509.NewCertPool()
-	for i, block := range blocks {
-		if block.Type != "CERTIFICATE" {
-			return nil, fmt.Errorf("PEM block %d is not a CERTIFICATE", i+1)
-		}
-		cert, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, fmt.Errorf("PEM block %d: %w", i+1, err)
-		}
-		roots.AddCert(cert)
-	}
-	return roots, nil
+	return pemfile.Bundle(bundle.Content)
 }

@@ -2,7 +2,6 @@ package httpproxy
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/envelope/pemfile"
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
@@ -116,30 +116,20 @@ type keyPair struct {
 }
 
 func parseKeyPair(cert, key proxy.File) (*keyPair, error) {
-	if _, err := cert.PEMBlocks(); err != nil {
-		return nil, fmt.Errorf("the certificate file is unusable: %w", err)
+	if cert.Err != nil {
+		return nil, fmt.Errorf("the certificate file is unusable: %w", cert.Err)
 	}
-	if _, err := key.PEMBlocks(); err != nil {
-		return nil, fmt.Errorf("the key file is unusable: %w", err)
+	if key.Err != nil {
+		return nil, fmt.Errorf("the key file is unusable: %w", key.Err)
 	}
-	parsed, err := tls.X509KeyPair(cert.PEMText(), key.PEMText())
+	parsed, err := pemfile.ServerPair(cert.Content, key.Content)
 	if err != nil {
-		return nil, fmt.Errorf("the certificate and key are no pair: %w", err)
-	}
-	for i, der := range slices.Backward(parsed.Certificate) {
-		parsed.Leaf, err = x509.ParseCertificate(der)
-		if err != nil {
-			return nil, fmt.Errorf("certificate %d of the chain is malformed: %w", i+1, err)
-		}
+		return nil, err
 	}
 	if len(parsed.Leaf.DNSNames) == 0 {
 		return nil, errors.New("the certificate has no DNS name among its subject alternative names")
 	}
-	if uses := parsed.Leaf.ExtKeyUsage; len(uses) > 0 &&
-		!slices.Contains(uses, x509.ExtKeyUsageServerAuth) && !slices.Contains(uses, x509.ExtKeyUsageAny) {
-		return nil, errors.New("the certificate's extended key usage leaves out server authentication")
-	}
-	pair := &keyPair{Certificate: parsed, digest: cert.Digest(), names: map[string]bool{}}
+	pair := &keyPair{Certificate: *parsed, digest: cert.Digest(), names: map[string]bool{}}
 	for _, name := range parsed.Leaf.DNSNames {
 		pair.names[name] = true
 	}

@@ -1,7 +1,6 @@
 package headscale
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -13,12 +12,11 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/tailmoor/tailmoor/envelope/pemfile"
 )
 
-const (
-	defaultTimeout = 15 * time.Second
-	byteOrderMark  = "\uFEFF"
-)
+const defaultTimeout = 15 * time.Second
 
 // Config says how to reach one Headscale. It prints without its key.
 type Config struct {
@@ -65,7 +63,7 @@ func New(config Config) (*Client, error) {
 	if len(config.CAPEM) > 0 {
 		tlsConfig.RootCAs = x509.NewCertPool()
 		// A byte order mark hides the block after it, and files that were joined may each bring one.
-		if !tlsConfig.RootCAs.AppendCertsFromPEM(bytes.ReplaceAll(config.CAPEM, []byte(byteOrderMark), nil)) {
+		if !tlsConfig.RootCAs.AppendCertsFromPEM(pemfile.Text(config.CAPEM)) {
 			return nil, errors.New("the CA bundle for Headscale holds no PEM certificate")
 		}
 	}

@@ -1,8 +1,10 @@
 package agents
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/envelope/pemfile"
 )
 
 // What cert-manager writes on the Secrets that it fills.
@@ -91,10 +94,11 @@ func inspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time
 	key := secret.Data[corev1.TLSPrivateKeyKey]
 	c.digest = envelope.Digest(chain)
 	c.files = c.digest + envelope.Digest(key)
-	leaf, err := serverLeaf(chain, key)
+	pair, err := pemfile.ServerPair(chain, key)
 	if err != nil {
 		return failed(v1alpha1.ReasonTLSSecretInvalid, "has no usable tls.crt and tls.key: %v", err)
 	}
+	leaf := pair.Leaf
 	c.notAfter = &metav1.Time{Time: leaf.NotAfter}
 	if now.After(leaf.NotAfter) {
 		return failed(v1alpha1.ReasonTLSCertificateExpired,
@@ -150,4 +154,14 @@ func inspectBundle(ref v1alpha1.KeyRef, stored client.Object) bundle {
 			"the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)
 	}
 	return b
+}
+
+func checkBundle(content []byte) error {
+	if len(bytes.TrimSpace(pemfile.Text(content))) == 0 {
+		return errors.New("is missing or empty")
+	}
+	if _, err := pemfile.Bundle(content); err != nil {
+		return fmt.Errorf("is not well-formed: %w", err)
+	}
+	return nil
 }
