@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/flowtable"
 	"github.com/tailmoor/tailmoor/proxy/internal/health"
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 	"github.com/tailmoor/tailmoor/proxy/internal/work"
@@ -55,7 +56,7 @@ type FlowRecord struct {
 type Forwarder struct {
 	opts  Options
 	dest  atomic.Pointer[health.Destination]
-	flows *flowTable
+	flows *flowtable.Table[flow]
 	work  *work.Group
 	// queued counts the bytes that ServePackets has read and no flow has taken.
 	queued atomic.Int64
@@ -70,7 +71,7 @@ func NewForwarder(dest proxy.Destination, opts Options) *Forwarder {
 	}
 	f := &Forwarder{
 		opts:  opts,
-		flows: newFlowTable(cmp.Or(max(opts.MaxFlows, 0), defaultMaxFlows)),
+		flows: flowtable.New(cmp.Or(max(opts.MaxFlows, 0), defaultMaxFlows), (*flow).lastActive),
 		work:  work.NewGroup(),
 	}
 	f.Update(dest)
@@ -83,13 +84,19 @@ func (f *Forwarder) Update(dest proxy.Destination) {
 }
 
 // EndFlows ends the open flows, so that each peer's next datagram starts a new one.
-func (f *Forwarder) EndFlows() { f.flows.endIf(func(netip.Addr) bool { return true }) }
+func (f *Forwarder) EndFlows() { f.EndFlowsIf(func(netip.Addr) bool { return true }) }
 
-// EndFlowsIf ends the open flows of the peers that match. match must not call f.
-func (f *Forwarder) EndFlowsIf(match func(peer netip.Addr) bool) { f.flows.endIf(match) }
+// EndFlowsIf ends the open flows of the peers that match.
+func (f *Forwarder) EndFlowsIf(match func(peer netip.Addr) bool) {
+	for _, fl := range f.flows.All() {
+		if match(fl.source.Addr()) {
+			fl.end()
+		}
+	}
+}
 
 // Flows returns the number of open flows.
-func (f *Forwarder) Flows() int { return f.flows.count() }
+func (f *Forwarder) Flows() int { return f.flows.Len() }
 
 // Serve takes each connection of l as one flow. It closes l, and returns nil after
 // Shutdown. If l fails or is closed before that, it returns the error.
@@ -155,7 +162,8 @@ func (f *Forwarder) admit(ctx context.Context, peer datagramConn, dest *health.D
 		f.work.Leave()
 		return nil
 	}
-	if evicted := f.flows.add(fl); evicted != nil {
+	if evicted := f.flows.Add(fl, fl.source.Addr()); evicted != nil {
+		evicted.cancel(errEvicted)
 		// Waiting keeps a flood from opening sockets faster than they close.
 		<-evicted.finished
 	}
@@ -183,7 +191,7 @@ func (f *Forwarder) run(fl *flow) {
 	defer context.AfterFunc(f.work.Context(), fl.end)()
 	defer netconn.OnRevoke(fl.peer, fl.cancel)()
 	record := fl.carry(f.opts.Idle)
-	f.flows.remove(fl)
+	f.flows.Remove(fl)
 	fl.reservation.Release()
 	fl.leaveGate()
 	close(fl.finished)
