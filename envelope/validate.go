@@ -111,11 +111,7 @@ func (p *problems) unique(seen map[string]string, path, value string) {
 	seen[value] = path
 }
 
-var (
-	labelPattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-	// Names in DNS itself may have underscores, such as _acme-challenge.
-	dnsLabelPattern = regexp.MustCompile(`^[a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9_])?$`)
-)
+var labelPattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
 func (p *problems) label(path, value string) {
 	if !labelPattern.MatchString(value) {
@@ -132,13 +128,22 @@ func (p *problems) dnsName(path, value string) {
 func isDNSName(name string) bool {
 	labels := strings.Split(name, ".")
 	for _, label := range labels {
-		if !dnsLabelPattern.MatchString(label) {
+		if !isDNSLabel(label) {
 			return false
 		}
 	}
 	// A last label of digits is a mistyped address, such as 999.1.1.1.
 	numeric := len(labels) > 1 && strings.Trim(labels[len(labels)-1], "0123456789") == ""
 	return len(name) <= 253 && !numeric
+}
+
+// isDNSLabel allows underscores, which names in DNS itself may have, such as _acme-challenge.
+// It runs for every name of every envelope, where a regular expression would take most of the time.
+func isDNSLabel(label string) bool {
+	if label == "" || len(label) > 63 || label[0] == '-' || label[len(label)-1] == '-' {
+		return false
+	}
+	return strings.TrimLeft(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") == ""
 }
 
 func isHost(host string) bool {
