@@ -5,6 +5,7 @@ import (
 	"net"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/miekg/dns"
@@ -132,38 +133,46 @@ func TestAReplyComesFromTheAddressThatWasAsked(t *testing.T) {
 }
 
 func TestAFlowIsAnsweredObservedAndClosedWhenIdle(t *testing.T) {
-	t.Parallel()
-	records := make(chan QueryRecord, 2)
-	s := mustServer(t, Options{Observe: func(r QueryRecord) { records <- r }}, example(t))
-	client, flow := net.Pipe()
-	_ = client.SetDeadline(time.Now().Add(patience))
-	background(t, func(ctx context.Context) error {
-		s.ServeFlow(ctx, flow, Local)
-		return nil
+	synctest.Test(t, func(t *testing.T) {
+		records := make(chan QueryRecord, 2)
+		s := mustServer(t, Options{Observe: func(r QueryRecord) { records <- r }}, example(t))
+		client, flow := net.Pipe()
+		_ = client.SetDeadline(time.Now().Add(patience))
+		background(t, func(ctx context.Context) error {
+			s.ServeFlow(ctx, flow, Local)
+			return nil
+		})
+		for name, want := range map[string]QueryRecord{
+			"gone.alias.test.": {Zone: "alias.test", View: Local, Rcode: dns.RcodeNameError},
+			"other.example.":   {View: Local, Rcode: dns.RcodeRefused},
+		} {
+			packed, _ := ask(name, dns.TypeA).Pack()
+			_, _ = client.Write(packed)
+			if _, err := readDatagram(client); err != nil {
+				t.Fatal(err)
+			}
+			if got := <-records; got != want {
+				t.Errorf("observed %+v, want %+v", got, want)
+			}
+		}
+		if _, err := readDatagram(client); err == nil || err.Error() != "EOF" {
+			t.Errorf("an idle flow gave %v, want EOF", err)
+		}
 	})
-	for name, want := range map[string]QueryRecord{
-		"gone.alias.test.": {Zone: "alias.test", View: Local, Rcode: dns.RcodeNameError},
-		"other.example.":   {View: Local, Rcode: dns.RcodeRefused},
-	} {
-		packed, _ := ask(name, dns.TypeA).Pack()
-		_, _ = client.Write(packed)
-		if _, err := readDatagram(client); err != nil {
-			t.Fatal(err)
-		}
-		if got := <-records; got != want {
-			t.Errorf("observed %+v, want %+v", got, want)
-		}
-	}
-	if _, err := readDatagram(client); err == nil || err.Error() != "EOF" {
-		t.Errorf("an idle flow gave %v, want EOF", err)
-	}
 }
 
 func TestAStalledTCPClientIsDropped(t *testing.T) {
-	t.Parallel()
-	conn := dial(t, "tcp", serve(t, mustServer(t, Options{}, example(t)), Peers))
-	_, _ = conn.Write([]byte{0, 40, 1})
-	if _, err := readFrame(conn, dns.MaxMsgSize); err == nil || err.Error() != "EOF" {
-		t.Errorf("got %v, want EOF", err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		s := mustServer(t, Options{}, example(t))
+		client, stream := net.Pipe()
+		_ = client.SetDeadline(time.Now().Add(patience))
+		background(t, func(ctx context.Context) error {
+			s.ServeStream(ctx, stream, Peers)
+			return nil
+		})
+		_, _ = client.Write([]byte{0, 40, 1})
+		if _, err := readFrame(client, dns.MaxMsgSize); err == nil || err.Error() != "EOF" {
+			t.Errorf("got %v, want EOF", err)
+		}
+	})
 }
