@@ -4,6 +4,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -30,9 +31,19 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
+// withDefaults runs helm once for the many tests that set no value.
+var withDefaults = sync.OnceValues(func() ([]*unstructured.Unstructured, error) { return chart.Render(namespace) })
+
 func render(t *testing.T, values ...string) []*unstructured.Unstructured {
 	t.Helper()
-	return must(chart.Render(namespace, "--set", strings.Join(values, ",")))(t)
+	if len(values) > 0 {
+		return must(chart.Render(namespace, "--set", strings.Join(values, ",")))(t)
+	}
+	var copies []*unstructured.Unstructured
+	for _, object := range must(withDefaults())(t) {
+		copies = append(copies, object.DeepCopy())
+	}
+	return copies
 }
 
 // all returns the objects of a kind, and fails on a field that the kind does not have.

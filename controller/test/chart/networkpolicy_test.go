@@ -11,6 +11,7 @@ import (
 )
 
 func TestOnlyTheScraperIsAdmittedToTheControllersMetrics(t *testing.T) {
+	t.Parallel()
 	const (
 		scraper = "metrics.scraper.namespace=monitoring"
 		metrics = "health; metrics from kubernetes.io/metadata.name=monitoring "
