@@ -11,6 +11,7 @@ import (
 )
 
 func TestAcceptedAtTheEdges(t *testing.T) {
+	t.Parallel()
 	label := strings.Repeat("a", 60)
 	zone := label + "." + label + "." + label + ".com"
 	for _, c := range []struct{ kind, edits string }{
@@ -126,7 +127,10 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 				"{name: "+label+"#."+zone+", target: "+zone+"}"),
 		},
 	} {
-		t.Run(fmt.Sprintf("%s %.70s", c.kind, c.edits), func(t *testing.T) { accept(t, sample(t, c.kind, c.edits)) })
+		t.Run(fmt.Sprintf("%s %.70s", c.kind, c.edits), func(t *testing.T) {
+			t.Parallel()
+			accept(t, sample(t, c.kind, c.edits))
+		})
 	}
 }
 

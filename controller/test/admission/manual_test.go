@@ -17,6 +17,7 @@ var (
 )
 
 func TestEveryManifestOfTheManualIsAdmittedAndAllOtherYAMLParses(t *testing.T) {
+	t.Parallel()
 	pages, err := manual.ReadAll("../../..")
 	if err != nil {
 		t.Fatal(err)

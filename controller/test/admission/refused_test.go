@@ -335,8 +335,10 @@ var refusals = []struct{ kind, edits, field, rule string }{
 }
 
 func TestRefused(t *testing.T) {
+	t.Parallel()
 	for _, c := range refusals {
 		t.Run(fmt.Sprintf("%s %.70s", c.kind, c.edits), func(t *testing.T) {
+			t.Parallel()
 			edited, _, _ := strings.Cut(c.edits, " = ")
 			refuse(t, sample(t, c.kind, c.edits), cmp.Or(c.field, edited), c.rule)
 		})

@@ -43,9 +43,11 @@ func eachField(t *testing.T, visit func(kind, path string, s schema)) {
 }
 
 func TestBounds(t *testing.T) {
+	t.Parallel()
 	eachField(t, func(kind, path string, s schema) {
 		try := func(value, rule string) {
 			t.Run(fmt.Sprintf("%s %s %.12s", kind, path, value), func(t *testing.T) {
+				t.Parallel()
 				refuse(t, sample(t, kind, path+" = "+value), path, rule)
 			})
 		}
@@ -71,12 +73,14 @@ func TestBounds(t *testing.T) {
 
 // Text of a spec ends up in policies, zones, hosts files and paths, where a second line is a second entry.
 func TestNoTextFieldTakesASecondLine(t *testing.T) {
+	t.Parallel()
 	notes := regexp.MustCompile(`^spec\.(description|headscale\.version|proxy\.tolerations.*)$`)
 	eachField(t, func(kind, path string, s schema) {
 		if s.Type != "string" || notes.MatchString(path) {
 			return
 		}
 		t.Run(kind+" "+path, func(t *testing.T) {
+			t.Parallel()
 			var value any = sample(t, kind, "").Object
 			for _, step := range strings.Split(strings.ReplaceAll(path, "[0]", ".0"), ".") {
 				switch parent := value.(type) {
@@ -93,6 +97,7 @@ func TestNoTextFieldTakesASecondLine(t *testing.T) {
 }
 
 func TestEveryRuleRefusesSomeManifest(t *testing.T) {
+	t.Parallel()
 	var said strings.Builder
 	for _, c := range refusals {
 		fmt.Fprintln(&said, offline(t, sample(t, c.kind, c.edits)).Rejections)

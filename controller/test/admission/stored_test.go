@@ -56,6 +56,7 @@ func awaitSchema(t *testing.T, inUse func() bool) {
 }
 
 func TestAStoredGatewayKeepsAdvertisingEgressTargets(t *testing.T) {
+	t.Parallel()
 	upgrade := installEarlier(t, gateway, func(spec map[string]schemaProps) {
 		field := spec["routes"].Properties["advertiseEgressTargets"]
 		field.Default = &apiextensionsv1.JSON{Raw: []byte("true")}
@@ -78,6 +79,7 @@ func TestAStoredGatewayKeepsAdvertisingEgressTargets(t *testing.T) {
 }
 
 func TestATailnetThatIsStoredWithAPathCanStillBeWritten(t *testing.T) {
+	t.Parallel()
 	upgrade := installEarlier(t, tailnet, func(spec map[string]schemaProps) {
 		url := spec["server"]
 		url.XValidations = slices.DeleteFunc(url.XValidations, func(rule apiextensionsv1.ValidationRule) bool {
