@@ -1,5 +1,5 @@
 # For promtool test rules. Each case has series that must fire, and others that must not.
-rule_files: [../../../deploy/chart/monitoring/alerts.yaml]
+rule_files: [../../../../deploy/chart/monitoring/alerts.yaml]
 evaluation_interval: 1m
 tests:
   - interval: 1m
