@@ -77,9 +77,10 @@ func TestRevocationEndsRoutedFlowsAndDNSOfThatPeerAlone(t *testing.T) {
 		map[string]string{"hosts": "10.20.0.7 nas.corp.test"},
 	)
 	doomed := openRouted(t, client)
+	// This comes early so that its connection is gone before the revoked ones are counted.
+	expectAnswer(t, client, dnsAddress+":53", "nas.corp.test", "10.20.0.7")
 	spared := openRouted(t, other)
 	gateway.awaitRouted(2)
-	expectAnswer(t, client, dnsAddress+":53", "nas.corp.test", "10.20.0.7")
 	overTCP := dialPeer(t, client, "tcp", dnsAddress+":53")
 	overUDP := dialPeer(t, client, "udp", dnsAddress+":53")
 	eventually(t, func() error { return query(overUDP, time.Second) })
