@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,9 +27,12 @@ type usage struct{ places, refused, shed, goroutines, descriptors, resident, hel
 
 // metric adds up the series of a name.
 func metric(metrics, name string) (sum float64) {
-	for _, match := range regexp.MustCompile(`(?m)^`+name+`(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(metrics, -1) {
-		value, _ := strconv.ParseFloat(match[1], 64)
-		sum += value
+	for line := range strings.Lines(metrics) {
+		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
+			fields := strings.Fields(line)
+			value, _ := strconv.ParseFloat(fields[len(fields)-1], 64)
+			sum += value
+		}
 	}
 	return sum
 }

@@ -2,6 +2,7 @@ package tailnet_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -20,7 +21,13 @@ import (
 
 // These tests are the contract between the REST client, the stand-in and
 // Headscale. With HEADSCALE_BIN set, they hold the real server to the same.
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them can run than there are cores.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // eachDialect runs the test on the default back end, which is 0.29 or the real
 // server, and on the stand-in's other dialects.

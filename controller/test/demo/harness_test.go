@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -26,10 +27,14 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them can run than there are cores.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
 	dir, err := os.MkdirTemp("", "demo-test-")
 	if err == nil {
 		binary = filepath.Join(dir, "demo")
-		build := exec.Command("go", "build", "-o", binary, "../../../test/demo")
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "../../../test/demo")
 		build.Stderr = os.Stderr
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		err = build.Run()

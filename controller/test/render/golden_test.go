@@ -49,7 +49,7 @@ func TestGoldenCases(t *testing.T) {
 		stem := strings.TrimSuffix(path, ".yaml")
 		t.Run(filepath.Base(stem), func(t *testing.T) {
 			t.Parallel()
-			cmd := exec.CommandContext(t.Context(), binary, "render", "-o", "json", "-f", "testdata/base.yaml", path)
+			cmd := render(t, "-o", "json", "-f", "testdata/base.yaml", path)
 			stdout, err := cmd.Output()
 			if exit := (*exec.ExitError)(nil); err != nil && !errors.As(err, &exit) {
 				t.Fatal(err)

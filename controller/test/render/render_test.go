@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "render-test-")
 	if err == nil {
 		binary = filepath.Join(dir, "controller")
-		build := exec.Command("go", "build", "-o", binary, "../../../cmd/controller")
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "../../../cmd/controller")
 		build.Stderr = os.Stderr
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		err = build.Run()
@@ -39,10 +39,17 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
+// render returns the command `controller render`. It ends so soon that collecting garbage would be wasted.
+func render(t *testing.T, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), binary, append([]string{"render"}, args...)...)
+	cmd.Env = append(os.Environ(), "GOGC=1000")
+	return cmd
+}
+
 func run(t *testing.T, status int, stdin string, args ...string) (stdout, stderr string) {
 	t.Helper()
 	var out, errs strings.Builder
-	cmd := exec.CommandContext(t.Context(), binary, append([]string{"render"}, args...)...)
+	cmd := render(t, args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	cmd.Stdout = &out
 	cmd.Stderr = &errs
