@@ -60,12 +60,8 @@ help: ## List the targets
 demo: ## Publish the example services on an embedded tailnet (ARGS=--once)
 	@go run ./test/demo $(ARGS)
 
-# The race detector needs cgo. What the tests themselves build does not. It also checks each use
-# of unsafe pointers, which is costly in reflect and its like, so that is kept to our own packages.
-test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name')
-	$(call with,apiserver helm) CGO_ENABLED=1 $(LAZY_GC) go test -race -vet=off -count=1 -timeout 20m \
-		-gcflags='all=-dwarf=false -d=checkptr=0' -gcflags=./...=-dwarf=false \
-		-exec 'env -u GOGC CGO_ENABLED=0' $(PKGS) $(ARGS)
+test: ## Run every test that needs no root (PKGS=./proxy/... ARGS='-run Name' RACE=all)
+	$(call with,apiserver helm) PKGS='$(PKGS)' RACE='$(RACE)' $(LAZY_GC) .ci/test $(ARGS)
 
 # Building first fetches the modules, which the suites cannot reach from their private networks.
 e2e: build ## Run the suites with real Pods and networks (Linux, root; PKGS and ARGS as for test)

@@ -14,7 +14,7 @@ imagePullSecrets: []
 agent:
   # The default image of agents. Empty means the controller's.
   image: ""
-  # For agents that run the controller's image, unless they or their Tailnet have resources of
+  # For all agents, unless they or their Tailnet have resources of
   # their own. An agent sizes its buffers from its memory limit. A change restarts a few at a time.
   resources:
     requests:

@@ -95,6 +95,9 @@ type Target struct {
 type TailnetEgressStatus struct {
 	// ObservedGeneration is the generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// ServedGeneration is the last generation that every replica was seen to serve, with an agent that checks
+	// its callers.
+	ServedGeneration int64 `json:"servedGeneration,omitempty"`
 	// Conditions say what works, and what to do about what does not.
 	// +listType=map
 	// +listMapKey=type

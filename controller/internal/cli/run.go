@@ -58,7 +58,9 @@ func (f *runFlags) addTo(flags *pflag.FlagSet) {
 		"the controller's own namespace ($POD_NAMESPACE)")
 	flags.StringVar(&f.AgentImage, "agent-image", os.Getenv("TAILMOOR_AGENT_IMAGE"),
 		"default `image` of agents; required ($TAILMOOR_AGENT_IMAGE)")
-	flags.Func("agent-resources", "default requests and limits of agents with that image, as `JSON` or YAML",
+	flags.BoolVar(&f.HoldAgentImage, "hold-agent-image", false,
+		"that image may be older than the controller, so agents that have it keep their envelopes")
+	flags.Func("agent-resources", "default requests and limits of agents, as `JSON` or YAML",
 		func(text string) (err error) {
 			f.AgentResources, err = render.ParseResources(text)
 			return err

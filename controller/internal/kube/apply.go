@@ -127,7 +127,11 @@ func Requested(desired, live plan.Object) bool {
 
 // configuration returns the fields of an object that we set.
 func configuration(desired plan.Object) (*unstructured.Unstructured, error) {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(desired.DeepCopyObject())
+	if shared, ok := desired.(*unstructured.Unstructured); ok {
+		// The converter would return its own content.
+		desired = shared.DeepCopy()
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(desired)
 	if err != nil {
 		return nil, err
 	}

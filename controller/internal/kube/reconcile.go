@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// Workers returns the options of a controller. A failing pass is retried at
+// Workers returns the options of a controller. A failing reconciliation is retried at
 // least every 10 s, so that recovery does not wait on a long backoff.
 func Workers(n int) controller.Options {
 	return controller.Options{
@@ -28,7 +28,7 @@ func Raced(err error) bool {
 	return errors.Is(err, ErrStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
-// Finish ends a pass. A lost race is no error: it is run again shortly.
+// Finish ends a reconciliation. A lost race is no error: it is run again shortly.
 func Finish(again time.Duration, err error) (reconcile.Result, error) {
 	switch {
 	case Raced(err):

@@ -68,8 +68,10 @@ type Settings struct {
 	// AgentImage and ImagePullSecrets apply where a Tailnet names none.
 	AgentImage       string
 	ImagePullSecrets []string
-	// AgentResources apply to agents with AgentImage that have no others. If it is
-	// nil, running agents keep those that they were given.
+	// HoldAgentImage means that AgentImage may be older than the controller. An agent that has it
+	// already then keeps the envelope that it can read.
+	HoldAgentImage bool
+	// AgentResources apply to the agents that have no others. It may be nil.
 	AgentResources *corev1.ResourceRequirements
 	// ClusterDomain ends the names of Services. Empty means cluster.local.
 	ClusterDomain string

@@ -6,9 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -209,10 +206,7 @@ func TestAScaleUpIntoATakenHostnameWithdrawsNobody(t *testing.T) {
 
 func TestWhatNoImageCuresDoesNotStallARollout(t *testing.T) {
 	withoutCertificate := func(w *world, i int) {
-		meta.SetStatusCondition(&w.Ingresses[i].Status.Conditions, metav1.Condition{
-			Type:   v1alpha1.ConditionTLSReady,
-			Status: metav1.ConditionFalse,
-		})
+		w.Ingresses[i].Status.Exposes = []v1alpha1.ExposeStatus{{Name: "web", TLSReady: new(false)}}
 	}
 	for name, c := range map[string]struct {
 		stall func(*world)

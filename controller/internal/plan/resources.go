@@ -13,26 +13,18 @@ import (
 // it was last given, as JSON, so that it can keep them until its turn comes.
 const annotationDefaultResources = v1alpha1.Group + "/default-resources"
 
-// requestsOnly is for an agent with no other resources. It has no memory limit,
-// since an image that predates the bound on packet buffers takes over a GiB.
+// requestsOnly is for an agent that is given no other resources.
 var requestsOnly = corev1.ResourceRequirements{Requests: corev1.ResourceList{
 	corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
 }}
 
-// resourcesFor returns the default resources, as JSON, that go with an image.
-// The controller's are known to suit only its own. An agent that stays on another
-// keeps what it has, so that pinning an image restarts nothing.
-func (p *planner) resourcesFor(image string, pinned bool, now Deployment) string {
-	switch wanted := p.settings.AgentResources; {
-	case wanted != nil && !pinned && image == p.settings.AgentImage:
-		if len(wanted.Limits)+len(wanted.Requests) == 0 {
-			return ""
-		}
-		return jsonText(wanted)
-	case image == now.Image:
-		return now.DefaultResources
+// defaultResources returns Settings.AgentResources as JSON, or "" if there are none.
+func (p *planner) defaultResources() string {
+	wanted := p.settings.AgentResources
+	if wanted == nil || len(wanted.Limits)+len(wanted.Requests) == 0 {
+		return ""
 	}
-	return ""
+	return jsonText(wanted)
 }
 
 func decodeResources(text string) *corev1.ResourceRequirements {

@@ -44,17 +44,13 @@ func TestNewDefaultResourcesReachAFewAgentsAtATime(t *testing.T) {
 	equal(t, "removed", list(w.limits(), w.limits()), list("0033330", "0000030"))
 }
 
-func TestAPinnedImageKeepsItsResourcesAndGetsNoDefaultOnes(t *testing.T) {
+func TestAPinnedImageGetsTheDefaultResourcesInItsTurn(t *testing.T) {
 	w := fleet(t)
 	w.Settings.AgentResources = limitedTo("2Gi")
-	w.Ingresses[0].Spec.Image = "agent:old"
-	equal(t, "an object's image", list(w.limits(), w.limits()), list("0220002", "0222222"))
-	w.Settings.AgentResources = nil
-	equal(t, "with no setting", w.limits(), "0222222")
-	w.Tailnets[0].Spec.Proxy.Image = "agent:1"
-	w.Settings.AgentImage = "agent:2"
-	w.Settings.AgentResources = limitedTo("3Gi")
-	equal(t, "the Tailnet's image", w.limits(), "0222222")
+	for _, in := range w.Ingresses {
+		in.Spec.Image = "agent:1"
+	}
+	equal(t, "limits", list(w.limits(), w.limits(), w.limits()), list("2200002", "2222202", "2222222"))
 }
 
 func TestOwnResourcesReplaceTheDefaultOnesWhole(t *testing.T) {

@@ -133,6 +133,9 @@ type Agent struct {
 	// one with HTTP, an empty TLSSource means that it can't be resolved just now.
 	Markers envelope.Markers
 
+	// Upgrading means that some replica runs, or may go back to, an agent that does not check its callers.
+	Upgrading bool
+
 	// unguardedProtocol is the ConfigProtocol of the same spec without Access.
 	unguardedProtocol string
 	// refusesAll means that it is stopped or suspended.
@@ -157,6 +160,11 @@ type Workload struct {
 	// ConfigMap has the envelope under KeyEnvelope.
 	ConfigMap  *corev1.ConfigMap
 	Deployment *appsv1.Deployment
+}
+
+// EnvelopeDigest is what an agent reports once it has loaded the envelope.
+func (w *Workload) EnvelopeDigest() string {
+	return envelope.Digest([]byte(w.ConfigMap.Data[KeyEnvelope]))
 }
 
 // Ingress is the plan for a TailnetIngress.

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
@@ -44,27 +41,32 @@ func (p *planner) defaultImage() string {
 // An agent that is not serving has nothing to lose and goes at once, which is
 // also how a bad image is taken back.
 func (p *planner) rollOutImage() map[Ref]imageChoice {
-	o := &rollout{planner: p, wanted: p.defaultImage(), images: map[Ref]imageChoice{}}
+	o := &rollout{
+		planner:   p,
+		wanted:    p.defaultImage(),
+		resources: p.defaultResources(),
+		images:    map[Ref]imageChoice{},
+		offers:    map[Ref]imageChoice{},
+	}
 	for _, in := range p.ingresses {
 		// Without its callers, an agent that began to check them would admit nobody.
 		unready := in.awaitsReading && p.hasUnguarded(&in.Agent)
 		o.awaitsReading = o.awaitsReading || unready
-		o.choose(&in.Agent, in.object.Spec.Image, lacksFiles(in.object.Status.Conditions), unready)
+		o.choose(&in.Agent, in.object.Spec.Image, lacksFiles(in.object.Status.Exposes), unready)
 	}
 	for _, eg := range p.egresses {
 		o.choose(&eg.Agent, eg.object.Spec.Image, false, false)
 	}
 	for _, ref := range o.batch() {
-		o.images[ref] = imageChoice{
-			image:     o.wanted,
-			resources: p.resourcesFor(o.wanted, false, p.observed.Deployments[ref]),
-			upgrading: true,
-		}
+		offered := o.offers[ref]
+		offered.upgrading = true
+		o.images[ref] = offered
 		o.behind--
 	}
 	p.result.Rollout = Rollout{Image: o.wanted, Behind: o.behind}
 	for _, a := range p.result.agents() {
 		for _, r := range a.Replicas {
+			a.Upgrading = a.Upgrading || p.observed.Deployments[r.Ref].UnguardedImage != ""
 			if o.images[r.Ref].upgrading {
 				p.result.Rollout.Awaited = append(p.result.Rollout.Awaited, r.Ref)
 			}
@@ -75,10 +77,12 @@ func (p *planner) rollOutImage() map[Ref]imageChoice {
 
 type rollout struct {
 	*planner
-	wanted string
-	images map[Ref]imageChoice
+	wanted, resources string
+	images            map[Ref]imageChoice
 	// next could be in the next batch. It has at most one replica of an object.
-	next   []Ref
+	next []Ref
+	// offers has what each of next would get.
+	offers map[Ref]imageChoice
 	behind int
 	// awaitedIn has the namespaces in which an earlier batch does not serve yet.
 	awaitedIn []string
@@ -127,13 +131,12 @@ func (o *rollout) choose(a *Agent, override string, heldBack, waits bool) {
 	}
 	for _, r := range a.Replicas {
 		now, exists := o.observed.Deployments[r.Ref]
-		wanted := imageChoice{image: cmp.Or(override, o.wanted)}
-		wanted.resources = o.resourcesFor(wanted.image, override != "", now)
+		wanted := imageChoice{image: cmp.Or(override, o.wanted), resources: o.resources}
 		wanted.unguarded = override == "" && !a.refusesAll && o.holdsAgentsAt(now.UnguardedImage)
 		has := imageChoice{image: now.Image, resources: now.DefaultResources, unguarded: now.Unguarded}
 		keeps := has != wanted && now.Serving && (!now.Unguarded || !a.refusesAll)
 		switch {
-		case override != "":
+		case override != "" && (has.image != wanted.image || has.unguarded):
 			// A pinned image is in no batch, but its replicas still go one by one.
 			wanted.unguarded = keeps && now.Unguarded && !offer(r)
 			o.images[r.Ref] = wanted
@@ -144,6 +147,7 @@ func (o *rollout) choose(a *Agent, override string, heldBack, waits bool) {
 			o.behind++
 			if offer(r) {
 				o.next = append(o.next, r.Ref)
+				o.offers[r.Ref] = wanted
 			}
 		default:
 			wanted.upgrading = now.Upgrading && (!now.Settled || has != wanted) && !now.Stopped && !heldBack
@@ -158,8 +162,7 @@ func (o *rollout) choose(a *Agent, override string, heldBack, waits bool) {
 // holdsAgentsAt reports whether the controller was told to give agents this image in place of its
 // own. That is how an upgrade is done in steps, and how a bad image is taken back.
 func (p *planner) holdsAgentsAt(image string) bool {
-	return image != "" && image == p.settings.AgentImage && p.settings.AgentResources == nil &&
-		image == p.defaultImage()
+	return image != "" && p.settings.HoldAgentImage && image == p.settings.AgentImage && image == p.defaultImage()
 }
 
 // hasUnguarded reports whether some replica runs without checking its callers.
@@ -172,8 +175,8 @@ func (p *planner) hasUnguarded(a *Agent) bool {
 
 // lacksFiles reports whether an ingress was last seen without a usable
 // certificate or CA bundle. The controller finds that out, and not the agent.
-func lacksFiles(conditions []metav1.Condition) bool {
-	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
-	return meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionTLSReady) ||
-		ready != nil && ready.Reason == v1alpha1.ReasonBackendCAInvalid
+func lacksFiles(exposes []v1alpha1.ExposeStatus) bool {
+	return slices.ContainsFunc(exposes, func(expose v1alpha1.ExposeStatus) bool {
+		return expose.TLSReady != nil && !*expose.TLSReady || expose.Reason == v1alpha1.ReasonBackendCAInvalid
+	})
 }

@@ -200,7 +200,7 @@ func (p *planner) routerPod(rt *router, number int32, e envelope.Envelope) corev
 		config.ConfigMap.Items = append(config.ConfigMap.Items, corev1.KeyToPath{Key: keyServerCA, Path: keyServerCA})
 	}
 	pod := agentPod{image: cmp.Or(rt.object.Spec.Image, p.defaultImage())}
-	pod.defaults = p.resourcesFor(pod.image, rt.object.Spec.Image != "", Deployment{})
+	pod.defaults = p.defaultResources()
 	pod.mount("config", dirConfig, config)
 	pod.mount(volumeKey, dirKey, secretFiles(names.KeySecret, KeyAuthKey))
 	pod.mount("dns", dirDNS, configMapFiles(names.DNSData))

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -18,6 +16,7 @@ func unguardedFleet(t *testing.T, documents ...string) *world {
 
 // unguarded has all agents serve with the image agent:1, and not check their callers.
 func (w *world) unguarded() *world {
+	w.Settings.HoldAgentImage = true
 	for _, a := range agents(w.plan()) {
 		for _, r := range a.Replicas {
 			w.Deployments[r.Ref] = plan.Deployment{
@@ -92,7 +91,7 @@ func TestAnAgentKeepsItsEnvelopeUntilTheRolloutReachesIt(t *testing.T) {
 
 func TestTheControllersOwnImageIsRolledOutUnderAnUnchangedName(t *testing.T) {
 	w := unguardedFleet(t, fourIngressesAndAnEgress()...)
-	w.Settings.AgentResources = &corev1.ResourceRequirements{}
+	w.Settings.HoldAgentImage = false
 	equal(t, "states", w.settle(), list("1+ 1+ 1+ 1 1", "1+ 1+ 1+ 1+ 1+"))
 }
 

@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,6 +27,19 @@ import (
 const coalesce = 50 * time.Millisecond
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// notJustConditions passes over the most frequent update. Conditions are for people, and no plan reads them.
+var notJustConditions = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	before, isIngress := e.ObjectOld.(*v1alpha1.TailnetIngress)
+	if !isIngress {
+		return true
+	}
+	after := *e.ObjectNew.(*v1alpha1.TailnetIngress)
+	after.ResourceVersion = before.ResourceVersion
+	after.Status.Conditions = before.Status.Conditions
+	after.Status.ObservedGeneration = before.Status.ObservedGeneration
+	return !reflect.DeepEqual(before, &after)
+}}
 
 // Register has the manager run the Planner.
 func (p *Planner) Register(mgr manager.Manager) error {
@@ -56,7 +70,7 @@ func (p *Planner) Register(mgr manager.Manager) error {
 		if err != nil {
 			return err
 		}
-		b = b.Watches(object.(client.Object), changed)
+		b = b.Watches(object.(client.Object), changed, builder.WithPredicates(notJustConditions))
 	}
 	return b.Complete(p)
 }

@@ -103,12 +103,13 @@ func TestThePodIsRestrictedAndLabelledForTheAgents(t *testing.T) {
 	}
 }
 
-func TestAgentResourcesGoOnlyWithTheControllersImage(t *testing.T) {
+func TestAgentResourcesGoWithEveryImage(t *testing.T) {
 	t.Parallel()
+	const requests = `"requests":{"cpu":"10m","memory":"64Mi"}`
 	for value, want := range map[string]string{
-		"agent.resources.limits.memory=1Gi":    `{"limits":{"memory":"1Gi"},"requests":{"cpu":"10m","memory":"64Mi"}}`,
+		"agent.resources.limits.memory=1Gi":    `{"limits":{"memory":"1Gi"},` + requests + `}`,
 		"agent.resources=null":                 "{}",
-		"agent.image=registry.example/agent:1": "",
+		"agent.image=registry.example/agent:1": `{"limits":{"memory":"256Mi"},` + requests + `}`,
 	} {
 		got := ""
 		deployment := all[appsv1.Deployment](t, render(t, value), "Deployment")[0]

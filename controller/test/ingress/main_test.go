@@ -31,7 +31,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The tests often wait. More at once would spend two cores on polling their Headscales.
-	_ = flag.Set("test.parallel", "4")
+	_ = flag.Set("test.parallel", "8")
 	fixture.Main(m, fixture.Options{})
 }
 

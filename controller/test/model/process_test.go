@@ -43,7 +43,7 @@ type usage struct {
 	Heap, Mapped uint64
 	// Reads and Writes count the requests to Kubernetes, by path.
 	Reads, Writes map[string]int
-	// Reconciles counts the passes, by "controller name".
+	// Reconciles counts the reconciliations, by "controller name".
 	Reconciles map[string]int
 }
 
@@ -172,7 +172,7 @@ func (t meteredTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	return t.next.RoundTrip(request)
 }
 
-// meteredLog counts the line with which controller-runtime begins each pass.
+// meteredLog counts the line with which controller-runtime begins each reconciliation.
 type meteredLog struct {
 	*meter
 	controller, name string

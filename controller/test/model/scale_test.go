@@ -88,7 +88,7 @@ func TestScale(t *testing.T) {
 	row("ms until one edit is in its envelope", a.editDelay.Seconds()*1000, b.editDelay.Seconds()*1000)
 	row("reconciles of its object for two edits", float64(a.editReconciles), float64(b.editReconciles))
 
-	// How often a pass loses a race, or finds its object waiting, varies from run to run.
+	// How often a reconciliation loses a race, or finds its object waiting, varies from run to run.
 	const slack = 1.5
 	growth := float64(large) / float64(small)
 	inProportion := func(what string, a, b float64) {

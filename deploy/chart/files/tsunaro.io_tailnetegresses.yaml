@@ -349,6 +349,12 @@ spec:
                   - ready
                   type: object
                 type: array
+              servedGeneration:
+                description: |-
+                  ServedGeneration is the last generation that every replica was seen to serve, with an agent that checks
+                  its callers.
+                format: int64
+                type: integer
               tag:
                 description: Tag is the tag that it holds.
                 type: string

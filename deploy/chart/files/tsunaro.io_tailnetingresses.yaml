@@ -760,6 +760,12 @@ spec:
                   - ready
                   type: object
                 type: array
+              servedGeneration:
+                description: |-
+                  ServedGeneration is the last generation that every replica was seen to serve, with an agent that checks
+                  its callers.
+                format: int64
+                type: integer
               suspendedGeneration:
                 description: |-
                   SuspendedGeneration is a generation that is treated as if it had spec.suspend. The controller sets it on an

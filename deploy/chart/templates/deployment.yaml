@@ -38,8 +38,9 @@ spec:
           args:
             - --namespace=$(POD_NAMESPACE)
             - --agent-image=$(AGENT_IMAGE)
-            {{- if not .Values.agent.image }}
             - {{ printf "--agent-resources=%s" (toJson (default dict .Values.agent.resources)) | quote }}
+            {{- if .Values.agent.image }}
+            - --hold-agent-image
             {{- end }}
             {{- range .Values.imagePullSecrets }}
             - --agent-image-pull-secret={{ .name }}

@@ -32,7 +32,7 @@ Shows what the controller would make of these manifests. It needs no cluster and
       --tailnet NAME         whose policy --diff compares, if there are several
       --exit-code            with --diff, exit with 3 if there is a change
       --agent-image IMAGE    for Tailnets that name none (default ` + defaultAgentImage + `)
-      --agent-resources YAML the default requests and limits that go with that image
+      --agent-resources YAML the default requests and limits of agents
       --cluster-domain NAME  what the names of Services end in (default cluster.local)
 
 Exit status: 0; 1 if an object or a policy is rejected; 2 if the input cannot be read;

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // updateAccess changes who may use an agent that otherwise keeps the envelope that it has. Whatever
@@ -27,7 +26,7 @@ func (r *replica) updateAccess(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	guarded := guardedEnvelope(stored.Data[plan.KeyEnvelope], r.agent.Access)
+	guarded := r.agent.Access.GuardStored(stored.Data[plan.KeyEnvelope])
 	if guarded == stored.Data[plan.KeyEnvelope] {
 		return nil
 	}
@@ -38,21 +37,4 @@ func (r *replica) updateAccess(ctx context.Context) error {
 	files.Data[plan.KeyEnvelope] = guarded
 	_, err = kube.ApplyOver(ctx, r.Cluster, files, stored)
 	return err
-}
-
-// guardedEnvelope returns a stored envelope with the access. One that can't be read stays as it is.
-func guardedEnvelope(stored string, access plan.Access) string {
-	e, err := envelope.Decode([]byte(stored))
-	if err != nil {
-		return stored
-	}
-	encoded, err := envelope.Encode(access.Guard(*e))
-	if err != nil {
-		// The callers do not fit, which the object's condition says. Nobody is admitted until they do.
-		encoded, err = envelope.Encode(plan.Access{ConsumerNamespaces: access.ConsumerNamespaces}.Guard(*e))
-	}
-	if err != nil {
-		return stored
-	}
-	return string(encoded)
 }

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -128,7 +126,7 @@ func (r *replica) take(ctx context.Context, step retire.Step, state *retire.Stat
 	return err
 }
 
-// wait ends a pass at zero.
+// wait ends a reconciliation at zero.
 func (r *replica) wait(state retire.State) {
 	if state.Installed {
 		r.transition = condition.Because(v1alpha1.ReasonHTTPTransitionBlocked,
@@ -201,7 +199,7 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	queued := r.planned.Queued && r.running()
 	r.files = w.ConfigMap
 	if queued {
-		r.files, err = keepingNode(w, files)
+		r.files, err = w.KeepingNode(files)
 		if err != nil {
 			return err
 		}
@@ -209,7 +207,7 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 	keeps := queued || r.asRequested(desired)
 	if !kube.Applied(r.files, files) || !keeps {
 		// Both were read before this, and are written only if they are unchanged
-		// since. So a pass that is out of date can't put an older spec back.
+		// since. So a reconciliation that is out of date can't put an older spec back.
 		if err := r.confirmSpec(ctx); err != nil {
 			return err
 		}
@@ -232,36 +230,18 @@ func (r *replica) install(ctx context.Context, replicas int32) error {
 		return nil
 	}
 	r.roleInstalled = true
-	return r.role.installed(ctx, r.pass)
-}
-
-// keepingNode returns the planned files with the node section of the stored
-// ones. A running agent refuses the whole of an envelope that has another.
-func keepingNode(w *plan.Workload, stored *corev1.ConfigMap) (*corev1.ConfigMap, error) {
-	// An envelope that can't be read gives nil, and has no node section to keep.
-	was, _ := envelope.Decode([]byte(stored.Data[plan.KeyEnvelope]))
-	if was == nil || was.Node == w.Envelope.Node {
-		return w.ConfigMap, nil
-	}
-	e := w.Envelope
-	files := w.ConfigMap.DeepCopy()
-	e.Node = was.Node
-	encoded, err := envelope.Encode(e)
-	files.Data = maps.Clone(stored.Data)
-	maps.Copy(files.Data, w.ConfigMap.Data)
-	files.Data[plan.KeyEnvelope] = string(encoded)
-	return files, err
+	return r.role.installed(ctx, r.reconciliation)
 }
 
 // confirmSpec fails if the object or its Tailnet has changed since it was planned.
-func (p *pass) confirmSpec(ctx context.Context) error {
-	objects := []client.Object{p.role.object()}
-	if p.entry.Tailnet != nil {
-		objects = append(objects, p.entry.Tailnet)
+func (rc *reconciliation) confirmSpec(ctx context.Context) error {
+	objects := []client.Object{rc.role.object()}
+	if rc.entry.Tailnet != nil {
+		objects = append(objects, rc.entry.Tailnet)
 	}
 	for _, planned := range objects {
 		live := planned.DeepCopyObject().(client.Object)
-		err := p.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(planned), live)
+		err := rc.Cluster.Live.Get(ctx, client.ObjectKeyFromObject(planned), live)
 		if client.IgnoreNotFound(err) != nil {
 			return err
 		}

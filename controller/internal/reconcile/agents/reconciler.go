@@ -95,29 +95,29 @@ func (r *reconciler) ownerOf(_ context.Context, child client.Object) []reconcile
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	p := &pass{
+	rc := &reconciliation{
 		Services: r.Services,
 		role:     r.newRole(),
 		ref:      plan.Ref{Kind: r.kind, Namespace: request.Namespace, Name: request.Name},
 	}
-	object := p.role.object()
+	object := rc.role.object()
 	err := r.Cluster.Get(ctx, request.NamespacedName, object)
 	switch {
 	case apierrors.IsNotFound(err):
-		err = p.sweep(ctx)
+		err = rc.sweep(ctx)
 	case err != nil:
 	case object.GetDeletionTimestamp() != nil:
-		err = p.finalize(ctx)
+		err = rc.finalize(ctx)
 	default:
-		entry, planned := r.Store.Entry(p.role.tailnet(), r.kind, object)
+		entry, planned := r.Store.Entry(rc.role.tailnet(), r.kind, object)
 		if !planned {
 			// An ingress whose spec names no existing Tailnet is planned in that of its node.
-			entry, planned = r.Store.Entry(*p.role.status().tailnet, r.kind, object)
+			entry, planned = r.Store.Entry(rc.role.claims().tailnet, r.kind, object)
 		}
 		if planned {
-			p.entry = entry
-			err = p.reconcile(ctx)
+			rc.entry = entry
+			err = rc.reconcile(ctx)
 		}
 	}
-	return kube.Finish(p.again, err)
+	return kube.Finish(rc.again, err)
 }

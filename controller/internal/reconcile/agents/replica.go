@@ -16,13 +16,14 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/enroll"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
+	"github.com/tailmoor/tailmoor/controller/internal/status/agentstatus"
 	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// A replica is one node's share of a pass.
+// A replica is one node's share of a reconciliation.
 type replica struct {
-	*pass
+	*reconciliation
 	planned *plan.Replica
 	// err is the failure of a step, after which it takes no other.
 	err error
@@ -71,7 +72,7 @@ func (r *replica) converge(ctx context.Context) error {
 	return err
 }
 
-// prepare does all that an agent needs before it can run, once in a pass. It
+// prepare does all that an agent needs before it can run, once in a reconciliation. It
 // is the first step that looks at Headscale, keys, certificates or CAs.
 func (r *replica) prepare(ctx context.Context) error {
 	if r.prepared || r.entry.Tailnet == nil {
@@ -108,9 +109,9 @@ func (r *replica) prepare(ctx context.Context) error {
 	r.ensured = err == nil
 	r.requeueWithin(r.enrolled.Again)
 	if r.enrolled.Replaced {
-		r.Cluster.Event(ctx, r.role.object(), corev1.EventTypeWarning,
-			r.own(condition.Because(v1alpha1.ReasonNodeReplaced,
-				"the node was deleted, had expired or had lost its state; it joins anew, with a new address")))
+		replaced := condition.Because(v1alpha1.ReasonNodeReplaced,
+			"the node was deleted, had expired or had lost its state; it joins anew, with a new address")
+		r.Cluster.Event(ctx, r.role.object(), corev1.EventTypeWarning, agentstatus.Named(r.agent, r.planned, replaced))
 	}
 	return err
 }
@@ -153,12 +154,4 @@ func (r *replica) awaitsNewServer(ctx context.Context) bool {
 func (r *replica) planHasKey() bool {
 	w := r.planned.Workload
 	return w != nil && r.enrolled.Registration != "" && w.Envelope.Node.Registration == r.enrolled.Registration
-}
-
-// own says which replica has the problem, if there are several.
-func (r *replica) own(problem plan.Problem) plan.Problem {
-	if problem.Exists() && len(r.replicas) > 1 {
-		problem.Message = "the replica " + r.planned.Hostname + ": " + problem.Message
-	}
-	return problem
 }

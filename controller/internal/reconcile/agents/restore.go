@@ -14,18 +14,18 @@ import (
 
 // takeUpRecords ends the wait of the object's records from a backup. They stand
 // in for its claims, so this waits until the stored status has those.
-func (p *pass) takeUpRecords(ctx context.Context) error {
-	status := p.role.status()
-	if p.entry.Tailnet == nil || *status.tag != p.agent.Tag || *status.hostname != p.agent.Hostname ||
-		!slices.Equal(*status.names, p.agent.Names) {
+func (rc *reconciliation) takeUpRecords(ctx context.Context) error {
+	held := rc.role.claims()
+	if rc.entry.Tailnet == nil || held.tag != rc.agent.Tag || held.hostname != rc.agent.Hostname ||
+		!slices.Equal(held.names, rc.agent.Names) {
 		return nil
 	}
-	for _, record := range p.Enroller.Records(ctx, p.ref) {
+	for _, record := range rc.Enroller.Records(ctx, rc.ref) {
 		// A problem may be why a replica is not planned.
-		if p.agent.Problem.Exists() && record.Owner.Replica > len(p.agent.Replicas) {
+		if rc.agent.Problem.Exists() && record.Owner.Replica > len(rc.agent.Replicas) {
 			continue
 		}
-		if err := p.Enroller.TakeUp(ctx, record, p.holding()); err != nil {
+		if err := rc.Enroller.TakeUp(ctx, record, rc.holding()); err != nil {
 			return err
 		}
 	}
@@ -34,8 +34,8 @@ func (p *pass) takeUpRecords(ctx context.Context) error {
 
 // isRestoredState reports whether a child is a state Secret from a backup, which
 // an object that is not being deleted has yet to take up.
-func (p *pass) isRestoredState(ctx context.Context, child client.Object) bool {
-	object := p.role.object()
+func (rc *reconciliation) isRestoredState(ctx context.Context, child client.Object) bool {
+	object := rc.role.object()
 	of, _ := plan.ReplicaOf(child)
 	_, secret := child.(*corev1.Secret)
 	isState := secret && child.GetName() == of.StateSecretName()
@@ -43,7 +43,7 @@ func (p *pass) isRestoredState(ctx context.Context, child client.Object) bool {
 		return false
 	}
 	return !metav1.IsControlledBy(child, object) ||
-		slices.ContainsFunc(p.Enroller.Records(ctx, p.ref), func(r *noderecord.Record) bool { return r.AwaitsOwner })
+		slices.ContainsFunc(rc.Enroller.Records(ctx, rc.ref), func(r *noderecord.Record) bool { return r.AwaitsOwner })
 }
 
 // support returns the children that come before the key. While something is

@@ -7,8 +7,6 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
@@ -81,9 +79,8 @@ func (r *replica) narrowed(desired, live *networkingv1.NetworkPolicy) *networkin
 
 // loaded reports whether all replicas of an egress were seen on the present spec.
 func (r *replica) loaded() bool {
-	ready := meta.FindStatusCondition(*r.role.status().conditions, v1alpha1.ConditionReady)
-	return r.ref.Kind != v1alpha1.KindTailnetEgress ||
-		ready != nil && ready.ObservedGeneration == r.agent.Generation && ready.Status == metav1.ConditionTrue
+	egress, isEgress := r.role.object().(*v1alpha1.TailnetEgress)
+	return !isEgress || egress.Status.ServedGeneration == egress.Generation
 }
 
 func notOwned(err error) bool {

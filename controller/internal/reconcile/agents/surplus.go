@@ -13,6 +13,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/agents/retire"
 )
 
 // A surplus has the children of the replicas beyond the planned number.
@@ -20,22 +21,22 @@ type surplus map[plan.Ref][]client.Object
 
 // stopSurplus deletes the Deployments of surplus replicas. Without a Tailnet,
 // DNS is frozen and lists them still, so only a retirement stops them.
-func (p *pass) stopSurplus(ctx context.Context) (surplus, error) {
-	children, err := p.children(ctx, p.Cluster)
+func (rc *reconciliation) stopSurplus(ctx context.Context) (surplus, error) {
+	children, err := rc.children(ctx, rc.Cluster)
 	found := surplus{}
 	for _, child := range children {
 		of, _ := plan.ReplicaOf(child)
-		if of.Replica <= len(p.replicas) {
+		if of.Replica <= len(rc.replicas) {
 			continue
 		}
 		found[of] = append(found[of], child)
 		d, ok := child.(*appsv1.Deployment)
-		if ok && (p.entry.Tailnet != nil || p.outdated(d.Spec.Template.Annotations)) {
-			// A pass that is out of date must not stop a replica that is wanted again.
-			if err := p.confirmSpec(ctx); err != nil {
+		if ok && (rc.entry.Tailnet != nil || rc.outdated(d.Spec.Template.Annotations)) {
+			// A reconciliation that is out of date must not stop a replica that is wanted again.
+			if err := rc.confirmSpec(ctx); err != nil {
 				return nil, err
 			}
-			err = errors.Join(err, p.Cluster.Remove(ctx, d))
+			err = errors.Join(err, rc.Cluster.Remove(ctx, d))
 		}
 	}
 	return found, err
@@ -43,19 +44,19 @@ func (p *pass) stopSurplus(ctx context.Context) (surplus, error) {
 
 // removeSurplus takes away the node and the children of each surplus replica
 // that has stopped. Until then it serves those who still have its address.
-func (p *pass) removeSurplus(ctx context.Context, found surplus) error {
+func (rc *reconciliation) removeSurplus(ctx context.Context, found surplus) error {
 	var pods corev1.PodList
-	if err := p.Cluster.List(ctx, &pods, p.ours()...); err != nil || found == nil {
+	if err := rc.Cluster.List(ctx, &pods, rc.ours()...); err != nil || found == nil {
 		return err
 	}
 	var err error
-	for number := len(p.replicas) + 1; number <= v1alpha1.MaxReplicas; number++ {
-		ref := p.ref.Nth(number)
-		if p.entry.Tailnet == nil || slices.ContainsFunc(found[ref], isDeployment) || p.awaitPods(ref, pods.Items) {
-			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, p.holding()))
+	for number := len(rc.replicas) + 1; number <= v1alpha1.MaxReplicas; number++ {
+		ref := rc.ref.Nth(number)
+		if rc.entry.Tailnet == nil || slices.ContainsFunc(found[ref], isDeployment) || rc.awaitPods(ref, pods.Items) {
+			err = errors.Join(err, rc.releaseUnplanned(ctx, rc.Cluster, ref, rc.holding()))
 		} else {
-			err = errors.Join(err, p.releaseUnplanned(ctx, p.Cluster, ref, noderecord.Holding{}),
-				p.removeAll(ctx, found[ref]))
+			err = errors.Join(err, rc.releaseUnplanned(ctx, rc.Cluster, ref, noderecord.Holding{}),
+				rc.removeAll(ctx, found[ref]))
 		}
 	}
 	return err
@@ -68,14 +69,14 @@ func isDeployment(child client.Object) bool {
 
 // awaitPods reports whether a Pod of the replica may still be serving. One that
 // outlasts its grace period is not waited for.
-func (p *pass) awaitPods(replica plan.Ref, pods []corev1.Pod) (awaited bool) {
+func (rc *reconciliation) awaitPods(replica plan.Ref, pods []corev1.Pod) (awaited bool) {
 	for _, pod := range pods {
-		if of, _ := plan.ReplicaOf(&pod); of != replica || ended(&pod) || overdue(&pod) {
+		if of, _ := plan.ReplicaOf(&pod); of != replica || retire.Ended(&pod) || retire.Overdue(&pod, time.Now()) {
 			continue
 		}
 		awaited = true
 		if pod.DeletionTimestamp != nil {
-			p.requeueWithin(time.Until(pod.DeletionTimestamp.Time) + time.Second)
+			rc.requeueWithin(time.Until(pod.DeletionTimestamp.Time) + time.Second)
 		}
 	}
 	return awaited

@@ -29,6 +29,8 @@ const (
 	// An agent is polled often after a change, and then ever less so.
 	firstInterval = 200 * time.Millisecond
 	lastInterval  = 5 * time.Second
+	// idleSpacing lengthens lastInterval in a large fleet, so that it takes no more than 100 polls a second.
+	idleSpacing = 10 * time.Millisecond
 	// toleratedFailures in a row leave the last status in place.
 	toleratedFailures = 2
 )
@@ -180,7 +182,7 @@ func (p *Poller) poll(ctx context.Context, due lane, owner plan.Ref) {
 		t.lane = p.slow
 	}
 	t.lane.AddAfter(owner, t.interval)
-	t.interval = min(t.interval*5/4, lastInterval)
+	t.interval = min(t.interval*5/4, max(lastInterval, time.Duration(len(p.targets))*idleSpacing))
 	p.mu.Unlock()
 	if changed {
 		p.changed(owner)

@@ -2,7 +2,7 @@
 // is planned, so that no agent goes on serving under weaker settings than the
 // spec asks for.
 //
-// [Next] is pure, and remembers nothing: the caller starts each pass from what
+// [Next] is pure, and remembers nothing: the caller starts each reconciliation from what
 // it reads, does the step, notes the outcome in the State, and asks again. So
 // the controller may be killed between any two writes.
 package retire

@@ -2,7 +2,7 @@ package retire
 
 import "github.com/tailmoor/tailmoor/envelope"
 
-// State is what a pass knows so far.
+// State is what a reconciliation knows so far.
 type State struct {
 	// Wanted are the planned markers. An empty TLSSource beside an HTTPConfig
 	// means that the source can't be resolved just now.
@@ -16,7 +16,7 @@ type State struct {
 	Drained Answer
 	// Dependencies means that all that the successor needs is there.
 	Dependencies Answer
-	// Installed means that this pass has put the envelope and template in place.
+	// Installed means that this reconciliation has put the envelope and template in place.
 	Installed bool
 }
 
@@ -49,13 +49,13 @@ const (
 	CheckDrained Step = "CheckDrained"
 	// CheckDependencies answers State.Dependencies.
 	CheckDependencies Step = "CheckDependencies"
-	// Wait ends the pass at zero.
+	// Wait ends the reconciliation at zero.
 	Wait Step = "Wait"
 	// Install writes the envelope and the template, with no replicas.
 	Install Step = "Install"
 	// Restore brings the replicas back.
 	Restore Step = "Restore"
-	// Serve ends the pass with a Deployment that may be updated in place.
+	// Serve ends the reconciliation with a Deployment that may be updated in place.
 	Serve Step = "Serve"
 )
 

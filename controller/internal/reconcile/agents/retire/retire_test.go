@@ -38,7 +38,7 @@ func TestWhichMarkersRetireARunningAgent(t *testing.T) {
 	}
 }
 
-// pass plays one pass in a world that gives the same answers throughout.
+// pass plays one reconciliation in a world that gives the same answers throughout.
 func pass(s State, drained, dependencies bool, installs envelope.Markers) []Step {
 	var steps []Step
 	for len(steps) < 10 {
