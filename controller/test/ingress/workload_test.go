@@ -45,7 +45,8 @@ func TestAnIngressGetsItsChildrenAndItsStatus(t *testing.T) {
 	name, alias := w.expand("shop.$W."+fixture.Zone), "shop."+fixture.Zone
 	status.Conditions = nil
 	equal(w, "the status", status, v1alpha1.TailnetIngressStatus{
-		ObservedGeneration: 1, Tailnet: w.Name, Tag: w.expand("tag:ingress-$W-shop"), Hostname: w.expand("$W-shop"),
+		ObservedGeneration: 1,
+		ServedGeneration:   1, Tailnet: w.Name, Tag: w.expand("tag:ingress-$W-shop"), Hostname: w.expand("$W-shop"),
 		NodeID: node.ID, TailnetIPs: []string{node.Addresses[0].String(), node.Addresses[1].String()},
 		DNSName:       name,
 		Hosts:         []string{alias, name},
