@@ -127,6 +127,16 @@ func (c *Client) DeleteNode(ctx context.Context, id string) error {
 	return c.remove(ctx, req)
 }
 
+// DeleteNodes removes each node, and stops at the first failure.
+func (c *Client) DeleteNodes(ctx context.Context, nodes []Node) error {
+	for _, node := range nodes {
+		if err := c.DeleteNode(ctx, node.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // ApproveRoutes replaces all of a node's approvals, and returns the node or [ErrNotFound].
 func (c *Client) ApproveRoutes(ctx context.Context, id string, routes []netip.Prefix) (Node, error) {
 	req := request{

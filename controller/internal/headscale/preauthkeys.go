@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -132,4 +133,22 @@ func (c *Client) ExpirePreAuthKey(ctx context.Context, id string) error {
 		return req.refuse(c.notAnID(id))
 	}
 	return c.remove(ctx, req)
+}
+
+// ExpirePreAuthKeys expires those of the matching keys that still admit nodes, and stops at the first
+// failure. It returns all matching keys as they were before, even then.
+func (c *Client) ExpirePreAuthKeys(ctx context.Context, match func(PreAuthKey) bool) ([]PreAuthKey, error) {
+	keys, err := c.PreAuthKeys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	keys = slices.DeleteFunc(keys, func(key PreAuthKey) bool { return !match(key) })
+	for _, key := range keys {
+		if key.Expiration.After(time.Now()) {
+			if err := c.ExpirePreAuthKey(ctx, key.ID); err != nil {
+				return keys, err
+			}
+		}
+	}
+	return keys, nil
 }

@@ -112,7 +112,7 @@ func (s *syncer) keySecret(ctx context.Context) (*corev1.Secret, error) {
 func (s *syncer) recordPending(ctx context.Context, lifetime time.Duration) error {
 	r := s.record
 	if !r.Pending.IsZero() {
-		if _, err := expireKeys(ctx, s.snapshot.Client, r.IsPending); err != nil {
+		if _, err := s.snapshot.Client.ExpirePreAuthKeys(ctx, r.IsPending); err != nil {
 			return err
 		}
 	}

@@ -141,7 +141,7 @@ func (s *syncer) needsReplacing(ctx context.Context) (bool, error) {
 // revoke expires a record's keys, and then deletes its nodes: in that order no
 // new one can join behind its back.
 func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *noderecord.Record) error {
-	keys, err := expireKeys(ctx, api, r.Asked)
+	keys, err := api.ExpirePreAuthKeys(ctx, r.Asked)
 	if err != nil {
 		return err
 	}
@@ -162,29 +162,5 @@ func (e *Enroller) revoke(ctx context.Context, api *headscale.Client, r *noderec
 			})
 		}
 	}
-	for _, node := range r.Joined(keys, nodes) {
-		if err := api.DeleteNode(ctx, node.ID); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// expireKeys returns the keys that are ours.
-func expireKeys(
-	ctx context.Context, api *headscale.Client, ours func(headscale.PreAuthKey) bool,
-) ([]headscale.PreAuthKey, error) {
-	keys, err := api.PreAuthKeys(ctx)
-	if err != nil {
-		return nil, err
-	}
-	keys = slices.DeleteFunc(keys, func(key headscale.PreAuthKey) bool { return !ours(key) })
-	for _, key := range keys {
-		if key.Expiration.After(time.Now()) {
-			if err := api.ExpirePreAuthKey(ctx, key.ID); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return keys, nil
+	return api.DeleteNodes(ctx, r.Joined(keys, nodes))
 }
