@@ -201,8 +201,8 @@ func (w world) leavesRouterServing(before snapshot, writes []fixture.Write) {
 	}
 }
 
-var advice = regexp.MustCompile("delete the gateway, run `kubectl -n " + fixture.Namespace +
-	" delete \\S+ -l (\\S+)`, delete the node (\\S+) in Headscale.*apply the gateway again")
+var advice = regexp.MustCompile("delete the router, run `kubectl -n " + fixture.Namespace +
+	" delete \\S+ -l (\\S+)`, delete the node (\\S+) in Headscale.*apply the router again")
 
 // followAdvice does what a restored router says, and waits until it is ready.
 func (w world) followAdvice(router plan.Ref, s snapshot) {

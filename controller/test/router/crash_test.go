@@ -50,7 +50,7 @@ func (s *scenario) staysPartial(keys int) {
 	s.T.Helper()
 	s.Says(s.gw, "Ready=False/FreshBlocked", "Secret "+s.name+"-state", "resume-creation="+string(s.object().UID))
 	before := s.uids()
-	s.annotate(v1alpha1.AnnotationResumeCreation, "the UID of another gateway")
+	s.annotate(v1alpha1.AnnotationResumeCreation, "the UID of another router")
 	s.poke()
 	for name := range before {
 		kind, suffix, _ := strings.Cut(name, " ")

@@ -65,7 +65,7 @@ func TestAGatewayIsCreatedInOrderAndThenRests(t *testing.T) {
 		return fmt.Sprint(s.object().Status.DNSAddresses) == fmt.Sprint(want)
 	})
 	if len(keys) != 1 || keys[0].Reusable || keys[0].Ephemeral || strings.Contains(jsonOf(t, gw), keys[0].Prefix) {
-		t.Errorf("want one single-use key, of which the gateway shows nothing; have %v and %s",
+		t.Errorf("want one single-use key, of which the router shows nothing; have %v and %s",
 			keys, jsonOf(t, gw.Status))
 	}
 	for name, object := range s.objects() {
@@ -98,13 +98,13 @@ func (s *scenario) hasTheGoldenReceipt() {
 	equal(s.T, "immutable", stored.Immutable, new(true))
 }
 
-// staysIdle makes many passes, which must write nothing and ask Headscale nothing.
+// staysIdle causes many reconciliations, which must write nothing and ask Headscale nothing.
 func (s *scenario) staysIdle() {
 	s.settle()
 	writes := len(s.OwnWrites())
 	s.Headscale.ResetCalls()
 	for i := range 30 {
-		s.annotate("example.com/pass", fmt.Sprint(i))
+		s.annotate("example.com/round", fmt.Sprint(i))
 	}
 	s.Polls(2)
 	equal(s.T, "writes while idle", fmt.Sprint(s.OwnWrites()[writes:]), "[]")

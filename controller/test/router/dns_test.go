@@ -104,15 +104,15 @@ func TestTwoRacingZoneWritersLoseNoUpdate(t *testing.T) {
 	s.Must(err)
 	defer history.Stop()
 	rival := s.StartRival(t, first.Name, "tailnetegresses")
-	// Its next pass begins only when the one before has ended.
-	passes := func(n int64) {
+	// Its next reconciliation begins only when the one before has ended.
+	reconciles := func(n int64) {
 		target := rival.Reads() + n
-		s.Until("the rival has made its passes", func() bool {
+		s.Until("the rival has reconciled", func() bool {
 			s.annotate("example.com/poke", fmt.Sprint(pokes.Add(1)))
 			return rival.Reads() >= target
 		})
 	}
-	passes(1)
+	reconciles(1)
 	s.Polls(3)
 	for n := 2; n <= 5; n++ {
 		s.alias(n)
@@ -124,7 +124,7 @@ func TestTwoRacingZoneWritersLoseNoUpdate(t *testing.T) {
 	for n := 6; n <= 7; n++ {
 		s.alias(n)
 		s.hasAliases(n)
-		passes(3)
+		reconciles(3)
 	}
 	catchUp()
 	s.alias(8)

@@ -110,7 +110,7 @@ func TestAnOldReceiptBlocksAndIsStillTornDown(t *testing.T) {
 			s.resume()
 			s.Patch(s.gw, `{suspend: false, routes: {lan: [10.51.0.0/24]}}`)
 			s.Says(s.gw, "Ready=False/FreshBlocked", "format "+format,
-				"delete the gateway with deletionPolicy: Delete and recreate it")
+				"delete the router with deletionPolicy: Delete and recreate it")
 			equal(t, "writes", s.childWrites(), writes)
 			s.tearDown()
 			s.holdsOnly("ServiceAccount")

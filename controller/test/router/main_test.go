@@ -194,7 +194,7 @@ func (s *scenario) isChildWrite(write fixture.Write) bool {
 
 var pokes atomic.Int32
 
-// poke has the controller make a pass, and gives it the time for that.
+// poke has the controller reconcile the router, and gives it the time for that.
 func (s *scenario) poke() {
 	s.T.Helper()
 	s.annotate("example.com/poke", fmt.Sprint(pokes.Add(1)))
@@ -235,7 +235,7 @@ func (s *scenario) restartPod() {
 	s.Until("a new Pod has started", func() bool { return len(s.Node.Starts(s.gw)) > starts })
 }
 
-// runs waits until the agent's envelope passes a check.
+// runs waits until the agent's envelope meets a check.
 func (s *scenario) runs(what string, check func(*envelope.Envelope) bool) {
 	s.T.Helper()
 	s.Until("the agent has "+what, func() bool {

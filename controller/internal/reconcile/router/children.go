@@ -1,30 +1,22 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"strings"
+	"reflect"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
-)
-
-const (
-	kindSecret      = "Secret"
-	kindConfigMap   = "ConfigMap"
-	kindService     = "Service"
-	kindRoleBinding = "RoleBinding"
-	kindBudget      = "PodDisruptionBudget"
-	kindStatefulSet = "StatefulSet"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/receipt"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/routerstate"
 )
 
 // kinds has what a router is made of. The controller may not list those that
@@ -33,63 +25,102 @@ var kinds = map[string]struct {
 	object client.Object
 	list   client.ObjectList
 }{
-	kindSecret:       {&corev1.Secret{}, &corev1.SecretList{}},
-	"ServiceAccount": {&corev1.ServiceAccount{}, &corev1.ServiceAccountList{}},
-	"Role":           {&rbacv1.Role{}, &rbacv1.RoleList{}},
-	kindRoleBinding:  {&rbacv1.RoleBinding{}, &rbacv1.RoleBindingList{}},
-	kindBudget:       {object: &policyv1.PodDisruptionBudget{}},
-	kindService:      {&corev1.Service{}, &corev1.ServiceList{}},
-	kindConfigMap:    {&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
-	kindStatefulSet:  {object: &appsv1.StatefulSet{}},
+	receipt.KindSecret:         {&corev1.Secret{}, &corev1.SecretList{}},
+	receipt.KindServiceAccount: {&corev1.ServiceAccount{}, &corev1.ServiceAccountList{}},
+	receipt.KindRole:           {&rbacv1.Role{}, &rbacv1.RoleList{}},
+	receipt.KindRoleBinding:    {&rbacv1.RoleBinding{}, &rbacv1.RoleBindingList{}},
+	receipt.KindBudget:         {object: &policyv1.PodDisruptionBudget{}},
+	receipt.KindService:        {&corev1.Service{}, &corev1.ServiceList{}},
+	receipt.KindConfigMap:      {&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
+	receipt.KindStatefulSet:    {object: &appsv1.StatefulSet{}},
 }
 
-// A child names an object in the controller's namespace.
-type child struct {
-	Kind string `json:"kind"`
-	Name string `json:"name"`
+// discover finds the objects of each replica, and with them the router's identity.
+func (c *reconciliation) discover(ctx context.Context) error {
+	for _, r := range c.router.Replicas {
+		c.memory.replicas[r.Number] = cmp.Or(c.memory.replicas[r.Number], &replicaMemory{})
+		stored, err := c.get(ctx, r.ReceiptChild())
+		if err != nil {
+			return err
+		}
+		r.SetReceipt(stored)
+		if r.Receipt != nil {
+			err = c.findReceipted(ctx, r)
+		} else {
+			err = c.findLabelled(ctx, r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (c child) String() string { return c.Kind + " " + c.Name }
-
-func childOf(planned plan.Object) child {
-	return child{Kind: planned.GetObjectKind().GroupVersionKind().Kind, Name: planned.GetName()}
+func (c *reconciliation) findReceipted(ctx context.Context, r *routerstate.Replica) error {
+	found := map[receipt.Child]plan.Object{}
+	for _, item := range r.Receipt.Objects {
+		object, err := c.get(ctx, item.Child)
+		if err != nil {
+			return err
+		}
+		found[item.Child] = object
+	}
+	r.SetReceipted(found)
+	return nil
 }
 
-func madeFor(object client.Object, routerUID types.UID) bool {
-	return object.GetLabels()[plan.LabelRouterUID] == string(routerUID)
-}
-
-// taken is the Problem of names that are someone else's.
-func taken(what []string) plan.Problem {
-	return condition.Becausef(v1alpha1.ReasonFreshBlocked,
-		"a gateway adopts nothing, and these were not made for it: %s. Remove them, or choose other names",
-		strings.Join(what, ", "))
+func (c *reconciliation) findLabelled(ctx context.Context, r *routerstate.Replica) error {
+	uid := c.router.Object.UID
+	found := map[receipt.Child]plan.Object{}
+	for name, kind := range kinds {
+		if kind.list == nil {
+			child := receipt.Child{Kind: name, Name: r.Names.Workload}
+			object, err := c.get(ctx, child)
+			if err != nil {
+				return err
+			}
+			if object != nil && receipt.MadeFor(object, uid) {
+				found[child] = object
+			}
+			continue
+		}
+		objects, err := kube.Items(ctx, c.Cluster.Live, kind.list.DeepCopyObject().(client.ObjectList),
+			client.InNamespace(c.Cluster.Namespace), client.MatchingLabels{plan.LabelRouterUID: string(uid)})
+		if err != nil {
+			return fmt.Errorf("listing the kind %s: %w", name, err)
+		}
+		for _, object := range objects {
+			if of, _ := plan.ReplicaOf(object); of.Replica == r.Ref().Replica {
+				found[receipt.Child{Kind: name, Name: object.GetName()}] = object
+			}
+		}
+	}
+	r.SetLabelled(found)
+	return nil
 }
 
 // get returns the object that has a child's name, whoever made it, or nil.
-func (p *pass) get(ctx context.Context, c child) (client.Object, error) {
-	object := kinds[c.Kind].object.DeepCopyObject().(client.Object)
-	err := p.Cluster.Live.Get(ctx, client.ObjectKey{Namespace: p.Cluster.Namespace, Name: c.Name}, object)
+func (c *reconciliation) get(ctx context.Context, child receipt.Child) (client.Object, error) {
+	object := kinds[child.Kind].object.DeepCopyObject().(client.Object)
+	err := c.Cluster.Live.Get(ctx, client.ObjectKey{Namespace: c.Cluster.Namespace, Name: child.Name}, object)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("reading the %s: %w", c, err)
+		return nil, fmt.Errorf("reading the %s: %w", child, err)
 	}
 	return object, nil
 }
 
-// ours returns a child that was made for the replica, or nil.
-func ours[T client.Object](r *replica, kind, name string) T {
-	object, _ := r.children[child{kind, name}].(T)
-	return object
-}
-
-// write replaces a child by a changed copy, unless it has changed since it was read.
-func (r *replica) write(ctx context.Context, kind string, changed client.Object) error {
-	c := child{kind, changed.GetName()}
-	if err := r.Cluster.Update(ctx, changed); err != nil {
-		return fmt.Errorf("updating the %s: %w", c, err)
+// write replaces a child by a changed copy, unless it has changed since it was read. With a nil
+// pointer for the copy, it does nothing.
+func (c *reconciliation) write(ctx context.Context, r *routerstate.Replica, kind string, changed client.Object) error {
+	if reflect.ValueOf(changed).IsNil() {
+		return nil
 	}
-	r.children[c] = changed
+	child := receipt.Child{Kind: kind, Name: changed.GetName()}
+	if err := c.Cluster.Update(ctx, changed); err != nil {
+		return fmt.Errorf("updating the %s: %w", child, err)
+	}
+	r.Children[child] = changed
 	return nil
 }

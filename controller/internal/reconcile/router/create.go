@@ -1,230 +1,170 @@
 package router
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/receipt"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/routerstate"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
-	"github.com/tailmoor/tailmoor/controller/internal/texts"
+	"github.com/tailmoor/tailmoor/controller/internal/status/routerstatus"
 )
 
 // creationTimeout bounds a creation, which a shutdown does not cut short.
 const creationTimeout = time.Minute
 
+// announce puts a further replica's hostname into its record, if it can have one yet.
+func (c *reconciliation) announce(r *routerstate.Replica) routerstatus.Outcome {
+	hostname, waiting := r.Announcement()
+	if hostname != "" {
+		r.Record.Hostname = hostname
+		c.requeueWithin(afterStatus)
+	}
+	return routerstatus.Outcome{Blocker: waiting}
+}
+
 // create makes what is missing and then the receipt, or says why it does not.
-func (r *replica) create(ctx context.Context) (plan.Problem, error) {
-	if r.begun() && !r.mayResume() {
-		return r.partial(), nil
+func (c *reconciliation) create(ctx context.Context, r *routerstate.Replica) (routerstatus.Outcome, error) {
+	if problem := r.CreationProblem(); problem.Exists() {
+		return routerstatus.Outcome{Blocker: problem}, nil
 	}
-	id := identityOf(r.router, "")
-	if planned := r.entry.Router; planned.Hostname != id.Hostname || !slices.Equal(planned.Tags, id.Tags) {
-		return condition.Because(v1alpha1.ReasonProvisioning,
-			"the plan still has the hostname or tags of an earlier attempt"), nil
+	if problem, err := c.preflight(ctx, r); problem.Exists() || err != nil {
+		return routerstatus.Outcome{Blocker: problem}, err
 	}
-	var missing []plan.Object
-	for _, planned := range r.planned().Objects() {
-		if r.children[childOf(planned)] == nil {
-			missing = append(missing, planned)
-		}
-	}
-	if problem, err := r.preflight(ctx, missing); problem.Exists() || err != nil {
-		return problem, err
-	}
-	if err := r.Cluster.SetFinalizer(ctx, r.stored, true); err != nil {
-		return plan.Problem{}, err
+	if err := c.Cluster.SetFinalizer(ctx, c.router.Stored, true); err != nil {
+		return routerstatus.Outcome{}, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), creationTimeout)
 	defer cancel()
-	err := r.createAll(ctx)
-	if err == nil {
-		r.workload = r.planned()
-		return plan.Problem{}, nil
+	keyProblem, err := c.createAll(ctx, r)
+	if err != nil {
+		failure := condition.Because(v1alpha1.ReasonCreationFailed, err.Error())
+		c.Cluster.Event(ctx, c.router.Object, corev1.EventTypeWarning, failure)
+		return routerstatus.Outcome{Blocker: r.CreationFailed(err), KeyProblem: keyProblem}, err
 	}
-	failure := condition.Because(v1alpha1.ReasonCreationFailed, err.Error())
-	r.Cluster.Event(ctx, r.router, corev1.EventTypeWarning, failure)
-	if r.begun() && !r.mayResume() {
-		return r.partial(), err
-	}
-	return condition.Becausef(v1alpha1.ReasonFreshBlocked, "creation failed and is tried again: %v", err), err
-}
-
-func (p *pass) mayResume() bool {
-	return p.router.Annotations[v1alpha1.AnnotationResumeCreation] == string(p.router.UID)
-}
-
-func (p *pass) resumeHint() string {
-	return fmt.Sprintf("annotate the gateway with %s=%s", v1alpha1.AnnotationResumeCreation, p.router.UID)
-}
-
-func (r *replica) partial() plan.Problem {
-	existing := texts.Of(r.sortedChildren())
-	if key := r.record.MintedKey; key != nil && key.Fingerprint != "" {
-		existing = append(existing, "a pre-auth key")
-	} else if key != nil {
-		existing = append(existing, "perhaps a pre-auth key")
-	}
-	if r.record.NodeID != "" {
-		existing = append(existing, "the node "+r.record.NodeID)
-	}
-	return condition.Becausef(v1alpha1.ReasonFreshBlocked,
-		"creation stopped before the receipt %s, and nothing is rolled back. These exist: %s. To finish it, %s; or %s",
-		r.names.Receipt, strings.Join(existing, ", "), r.resumeHint(), replaceHint(r.number))
+	return routerstatus.Outcome{KeyProblem: keyProblem}, nil
 }
 
 // preflight looks for all that would stop a creation halfway. Headscale is
 // asked last, so that a router that stays blocked costs it nothing.
-func (r *replica) preflight(ctx context.Context, missing []plan.Object) (plan.Problem, error) {
-	foreign, err := r.foreignObjects(ctx, missing)
+func (c *reconciliation) preflight(ctx context.Context, r *routerstate.Replica) (plan.Problem, error) {
+	foreign, err := c.foreignObjects(ctx, r)
 	if err != nil {
 		return plan.Problem{}, err
 	}
-	foreign = append(foreign, r.foreignNodes(r.snapshot.Nodes())...)
-	if foreign != nil {
-		return taken(foreign), nil
-	}
-	if problem := cmp.Or(r.snapshot.Problem, r.entry.Headscale, r.entry.Router.KeyProblem); problem.Exists() {
+	if problem := r.PreflightProblem(foreign); problem.Exists() {
 		return problem, nil
 	}
-	if r.router.Spec.AuthKeySecretRef != nil && r.record.NodeID == "" {
-		if _, problem, err := r.adminKey(ctx); problem.Exists() || err != nil {
+	if c.router.Object.Spec.AuthKeySecretRef != nil && r.Record.NodeID == "" {
+		if _, problem, err := c.adminKey(ctx); problem.Exists() || err != nil {
 			return problem, err
 		}
 	}
-	for _, planned := range missing {
+	for _, planned := range r.Missing() {
 		// A RoleBinding is refused until its Role exists.
-		if c := childOf(planned); c.Kind != kindRoleBinding {
-			if err := r.Cluster.Create(ctx, planned.DeepCopyObject().(client.Object), client.DryRunAll); err != nil {
-				return plan.Problem{}, fmt.Errorf("the %s would be refused: %w", c, err)
+		if child := receipt.ChildOf(planned); child.Kind != receipt.KindRoleBinding {
+			if err := c.Cluster.Create(ctx, planned.DeepCopyObject().(client.Object), client.DryRunAll); err != nil {
+				return plan.Problem{}, fmt.Errorf("the %s would be refused: %w", child, err)
 			}
 		}
 	}
-	nodes, err := r.snapshot.Client.Nodes(ctx)
+	nodes, err := c.router.Snapshot.Client.Nodes(ctx)
 	if err != nil {
 		return headscalecache.Unreachable(err), nil
 	}
-	if foreign := r.foreignNodes(nodes); foreign != nil {
-		r.Headscale.Refresh(r.entry.Tailnet.Name)
-		return taken(foreign), nil
+	if foreign := r.ForeignNodes(nodes); foreign != nil {
+		c.Headscale.Refresh(c.router.TailnetName())
+		return receipt.Taken(foreign), nil
 	}
 	return plan.Problem{}, nil
 }
 
-func (r *replica) foreignObjects(ctx context.Context, missing []plan.Object) ([]string, error) {
+func (c *reconciliation) foreignObjects(ctx context.Context, r *routerstate.Replica) ([]string, error) {
 	var foreign []string
-	for _, planned := range missing {
-		object, err := r.get(ctx, childOf(planned))
+	for _, planned := range r.Missing() {
+		object, err := c.get(ctx, receipt.ChildOf(planned))
 		if err != nil {
 			return nil, err
 		}
 		if object != nil {
-			foreign = append(foreign, childOf(planned).String())
+			foreign = append(foreign, receipt.ChildOf(planned).String())
 		}
 	}
-	if policy := r.planned().NetworkPolicy; policy != nil {
-		if _, err := kube.Current(ctx, r.Cluster, policy); errors.As(err, new(*kube.NotOwnedError)) {
-			foreign = append(foreign, childOf(policy).String())
+	if policy := r.Planned().NetworkPolicy; policy != nil {
+		if _, err := kube.Current(ctx, c.Cluster, policy); errors.As(err, new(*kube.NotOwnedError)) {
+			foreign = append(foreign, receipt.ChildOf(policy).String())
 		} else if err != nil {
 			return nil, err
 		}
 	}
 	// A predecessor's Pod may still be draining, and would write its state into ours.
-	pod, err := r.podNamed(ctx)
-	if pod != nil && !madeFor(pod, r.router.UID) {
+	pod, err := c.podNamed(ctx, r)
+	if pod != nil && !receipt.MadeFor(pod, c.router.Object.UID) {
 		foreign = append(foreign, "Pod "+pod.Name)
 	}
 	return foreign, err
 }
 
-// foreignNodes returns those that have the replica's hostname. Once there is a
-// Pod, such a node may be its own.
-func (r *replica) foreignNodes(nodes []headscale.Node) []string {
-	if r.children[child{kindStatefulSet, r.names.Workload}] != nil {
-		return nil
-	}
-	var foreign []string
-	for _, node := range nodes {
-		if hostname := r.planned().Envelope.Node.Hostname; hasName(node, hostname) && !r.owns(node) {
-			foreign = append(foreign, fmt.Sprintf("Headscale node %s (%s)", node.ID, hostname))
-		}
-	}
-	return foreign
-}
-
-func (r *replica) createAll(ctx context.Context) error {
-	w := r.planned()
-	made := &receipt{
-		Format:    receiptFormat,
-		RouterUID: r.router.UID,
-		Identity:  identityOf(r.router, r.entry.Tailnet.Spec.Server),
-	}
-	for _, planned := range w.Objects() {
-		c := childOf(planned)
+// createAll returns why the Pod has no key, if it has none. That does not stop the creation.
+func (c *reconciliation) createAll(ctx context.Context, r *routerstate.Replica) (keyProblem plan.Problem, err error) {
+	id := receipt.IdentityOf(c.router.Object, c.router.Entry.Tailnet.Spec.Server)
+	for _, planned := range r.Planned().Objects() {
+		child := receipt.ChildOf(planned)
 		// No Pod starts unguarded.
-		if c.Kind == kindStatefulSet {
-			if err := r.applyNetworkPolicy(ctx); err != nil {
-				return err
+		if child.Kind == receipt.KindStatefulSet {
+			if err := c.applyNetworkPolicy(ctx, r); err != nil {
+				return keyProblem, err
 			}
 		}
-		if r.children[c] == nil {
-			if err := r.createChild(ctx, planned, &made.Identity); err != nil {
-				return err
+		if r.Children[child] == nil {
+			if err := c.createChild(ctx, r, planned, id); err != nil {
+				return keyProblem, err
 			}
 		}
-		made.Objects = append(made.Objects, receiptItem{child: c, UID: r.children[c].GetUID()})
 		// The key is minted only once there is a place for it.
-		if c == childOf(w.KeySecret) {
-			if err := r.provideKey(ctx); err != nil {
-				return err
+		if child == receipt.ChildOf(r.Planned().KeySecret) {
+			keyProblem, err = c.provideKey(ctx, r)
+			if err != nil {
+				return keyProblem, err
 			}
 		}
 	}
-	made.MintedKey = r.record.MintedKey
-	stored, err := made.configMap(metav1.ObjectMeta{
-		Namespace: r.Cluster.Namespace,
-		Name:      r.names.Receipt,
-		Labels:    maps.Clone(w.StateSecret.Labels),
-	})
-	if err == nil {
-		err = r.Cluster.Create(ctx, stored)
-	}
-	if err != nil {
-		return fmt.Errorf("creating the receipt %s: %w", r.names.Receipt, err)
-	}
-	r.receipt = made
-	r.children[child{kindConfigMap, stored.Name}] = stored
-	return nil
+	return keyProblem, c.createReceipt(ctx, r, id)
 }
 
-func (r *replica) createChild(ctx context.Context, planned plan.Object, id *identity) error {
-	text, err := json.Marshal(id)
+func (c *reconciliation) createChild(
+	ctx context.Context, r *routerstate.Replica, planned plan.Object, id receipt.Identity,
+) error {
+	object, err := id.Annotate(planned)
 	if err != nil {
 		return err
 	}
-	object := planned.DeepCopyObject().(client.Object)
-	annotations := map[string]string{annotationIdentity: string(text)}
-	maps.Copy(annotations, planned.GetAnnotations())
-	object.SetAnnotations(annotations)
-	if err := r.Cluster.Create(ctx, object); err != nil {
-		return fmt.Errorf("creating the %s: %w", childOf(planned), err)
+	if err := c.Cluster.Create(ctx, object); err != nil {
+		return fmt.Errorf("creating the %s: %w", receipt.ChildOf(planned), err)
 	}
-	r.children[childOf(planned)] = object
-	r.identity = id
-	r.claim()
+	r.Children[receipt.ChildOf(planned)] = object
+	c.router.Identity = &id
+	return nil
+}
+
+func (c *reconciliation) createReceipt(ctx context.Context, r *routerstate.Replica, id receipt.Identity) error {
+	made, stored, err := r.NewReceipt(id, c.Cluster.Namespace)
+	if err == nil {
+		err = c.Cluster.Create(ctx, stored)
+	}
+	if err != nil {
+		return fmt.Errorf("creating the receipt %s: %w", r.Names.Receipt, err)
+	}
+	r.Receipt = made
+	r.Children[r.ReceiptChild()] = stored
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/routerstate"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/source/objects"
 	"github.com/tailmoor/tailmoor/controller/internal/source/poller"
@@ -47,16 +48,16 @@ type Reconciler struct {
 	memories map[string]*memory
 }
 
-// memory saves reads between the passes of one router. Losing it is harmless.
+// memory saves reads between the reconciliations of one router. Losing it is harmless.
 type memory struct {
 	uid types.UID
 	// dnsVersion is that of the DNS data as this process last wrote it from its own plan.
 	dnsVersion string
-	replicas   map[int32]*memo
+	replicas   map[int32]*replicaMemory
 }
 
-// memo is the memory of one replica.
-type memo struct {
+// replicaMemory is the memory of one replica.
+type replicaMemory struct {
 	// keySpent means that Headscale has shown the minted key as used.
 	keySpent bool
 	// reported is what the agent last said of its node and routes, first heard at reportedSince.
@@ -92,29 +93,21 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	ref := plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: request.Name}
 	router := &v1alpha1.TailnetGateway{}
 	err := r.Cluster.Live.Get(ctx, request.NamespacedName, router)
 	if apierrors.IsNotFound(err) {
-		r.forget(ref)
+		r.forget(request.Name)
 		return reconcile.Result{}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := &pass{
-		Reconciler: r,
-		ref:        ref,
-		router:     router,
-		stored:     router,
-		status:     router.Status.DeepCopy(),
-		memory:     r.memoryOf(router),
-	}
+	c := &reconciliation{Reconciler: r, router: routerstate.New(router), memory: r.memoryOf(router)}
 	if router.DeletionTimestamp != nil {
-		err = p.finalize(ctx)
+		err = c.finalize(ctx)
 	} else {
-		err = p.reconcile(ctx)
+		err = c.reconcile(ctx)
 	}
-	return kube.Finish(p.again, err)
+	return kube.Finish(c.again, err)
 }
 
 func (r *Reconciler) memoryOf(router *v1alpha1.TailnetGateway) *memory {
@@ -124,18 +117,19 @@ func (r *Reconciler) memoryOf(router *v1alpha1.TailnetGateway) *memory {
 		r.memories = map[string]*memory{}
 	}
 	if m := r.memories[router.Name]; m == nil || m.uid != router.UID {
-		r.memories[router.Name] = &memory{uid: router.UID, replicas: map[int32]*memo{}}
+		r.memories[router.Name] = &memory{uid: router.UID, replicas: map[int32]*replicaMemory{}}
 	}
 	return r.memories[router.Name]
 }
 
-func (r *Reconciler) forget(ref plan.Ref) {
+func (r *Reconciler) forget(name string) {
+	ref := plan.Ref{Kind: v1alpha1.KindTailnetGateway, Name: name}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if m := r.memories[ref.Name]; m != nil {
+	if m := r.memories[name]; m != nil {
 		for number := range m.replicas {
 			r.Poller.Forget(ref.Nth(int(number)))
 		}
 	}
-	delete(r.memories, ref.Name)
+	delete(r.memories, name)
 }

@@ -1,201 +1,103 @@
 package router
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/routernode"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/routerstate"
 	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
-	"github.com/tailmoor/tailmoor/controller/internal/texts"
+	"github.com/tailmoor/tailmoor/controller/internal/status/routerstatus"
 )
 
 // finalize lets a deleted router go, once its deletion policy is carried out.
-func (p *pass) finalize(ctx context.Context) error {
-	if !controllerutil.ContainsFinalizer(p.router, v1alpha1.Finalizer) {
+func (c *reconciliation) finalize(ctx context.Context) error {
+	if !controllerutil.ContainsFinalizer(c.router.Object, v1alpha1.Finalizer) {
 		return nil
 	}
-	if err := p.discover(ctx); err != nil {
+	if err := c.discover(ctx); err != nil {
 		return err
 	}
-	if p.router.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
-		var kept []string
-		for _, r := range p.replicas {
-			kept = append(kept, r.retain(ctx)...)
-		}
-		return p.release(ctx, corev1.EventTypeNormal, "deletionPolicy is Retain, so these stay: ", kept)
+	if !c.router.Deletes() {
+		return c.release(ctx, corev1.EventTypeNormal, "deletionPolicy is Retain, so these stay", c.retain(ctx))
 	}
-	left, waiting, err := p.removeReplicas(ctx)
-	switch {
-	case kube.Raced(err):
-		return err
-	case err != nil:
-		return errors.Join(p.reportWaiting(ctx, err.Error()), err)
-	case waiting.Exists():
-		return p.reportWaiting(ctx, waiting.Message)
+	removal, err := c.removeReplicas(ctx)
+	if err != nil || removal.Waiting.Exists() {
+		return c.reportWaiting(ctx, removal.Waiting, err)
 	}
-	if ref := p.router.Spec.AuthKeySecretRef; ref != nil {
-		left = append(left, "Secret "+ref.Name+" (your own key)")
+	if ref := c.router.Object.Spec.AuthKeySecretRef; ref != nil {
+		removal.Left = append(removal.Left, "Secret "+ref.Name+" (your own key)")
 	}
-	return p.release(ctx, corev1.EventTypeWarning, "the deletion has left: ", left)
+	return c.release(ctx, corev1.EventTypeWarning, "the deletion has left", removal.Left)
 }
 
-// removeReplicas returns what it leaves for good, or why it must be tried again.
-func (p *pass) removeReplicas(ctx context.Context) (left []string, waiting plan.Problem, err error) {
-	if err := p.storeClaims(ctx); err != nil {
-		return nil, plan.Problem{}, err
-	}
-	for _, r := range slices.Backward(p.replicas) {
-		itsLeft, itsWait, itsErr := r.remove(ctx)
-		left = append(left, itsLeft...)
-		waiting = cmp.Or(waiting, itsWait)
-		err = errors.Join(err, itsErr)
-	}
-	return left, waiting, err
-}
-
-// retain returns what stays of the replica. A key that has led to no node is expired,
+// retain returns what stays of the router. A key that has led to no node is expired,
 // since nobody would keep track of it. Retain waits for nothing, so that may fail.
-func (r *replica) retain(ctx context.Context) []string {
-	kept := texts.Of(r.sortedChildren())
-	if r.record.NodeID != "" {
-		return append(kept, "Headscale node "+r.record.NodeID)
-	}
-	snapshot := r.Headscale.Get(r.status.Tailnet)
-	if unexpired(r.record) && (snapshot.Problem.Exists() || r.endKey(ctx, snapshot.Client) != nil) {
-		kept = append(kept, "its pre-auth key, until "+r.record.MintedKey.ExpiresAt.UTC().Format(time.RFC3339))
+func (c *reconciliation) retain(ctx context.Context) []string {
+	var kept []string
+	snapshot := c.Headscale.Get(c.router.Pinned().Tailnet)
+	for _, r := range c.router.Replicas {
+		kept = append(kept, r.Retained()...)
+		key := r.Record.MintedKey
+		if r.Record.NodeID != "" || !routernode.Unexpired(key, time.Now()) {
+			continue
+		}
+		if snapshot.Problem.Exists() || endKey(ctx, snapshot.Client, r) != nil {
+			kept = append(kept, "its pre-auth key, until "+key.ExpiresAt.UTC().Format(time.RFC3339))
+		}
 	}
 	return kept
 }
 
-func (p *pass) release(ctx context.Context, severity, preamble string, left []string) error {
-	err := p.Cluster.SetFinalizer(ctx, p.stored, false)
-	if err == nil && len(left) > 0 {
-		p.Cluster.Event(ctx, p.router, severity,
-			condition.Becausef(v1alpha1.ReasonLeftBehind, "%s%s", preamble, strings.Join(left, ", ")))
+func (c *reconciliation) release(ctx context.Context, severity, preamble string, left []string) error {
+	if err := c.Cluster.SetFinalizer(ctx, c.router.Stored, false); err != nil {
+		return err
 	}
-	return err
+	c.reportLeft(ctx, severity, preamble, left)
+	return nil
 }
 
-// storeClaims stores the claims that only the objects have had so far, before those go.
-func (p *pass) storeClaims(ctx context.Context) error {
-	p.putRecords()
-	after := p.stored.DeepCopy()
-	after.Status = *p.status.DeepCopy()
-	err := p.Cluster.WriteStatus(ctx, p.stored, after)
-	p.stored = after
-	return err
-}
-
-func (p *pass) reportWaiting(ctx context.Context, why string) error {
-	p.requeueWithin(resyncUnready)
-	var conditions condition.List
-	conditions.Set(v1alpha1.ConditionReady, metav1.ConditionFalse,
-		condition.Becausef(v1alpha1.ReasonDeleting,
-			"deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
-	return p.flush(ctx, conditions)
-}
-
-// remove deletes all that was made for the replica. It returns what it leaves
-// for good, or why it must be tried again.
-func (r *replica) remove(ctx context.Context) (left []string, waiting plan.Problem, err error) {
-	// Neither half waits for the other. The receipt goes last, since it tells
-	// a later pass which objects are ours.
-	err = r.removeChildren(ctx)
-	left, waiting, revokeErr := r.revoke(ctx)
-	err = errors.Join(err, revokeErr)
-	if err == nil && !waiting.Exists() {
-		if stored := r.children[child{kindConfigMap, r.names.Receipt}]; stored != nil {
-			err = r.Cluster.Remove(ctx, stored)
-		}
+func (c *reconciliation) reportLeft(ctx context.Context, severity, preamble string, left []string) {
+	if len(left) > 0 {
+		c.Cluster.Event(ctx, c.router.Object, severity,
+			condition.Because(v1alpha1.ReasonLeftBehind, preamble+": "+strings.Join(left, ", ")))
 	}
-	for _, name := range r.foreign {
-		left = append(left, name+" (not made for this gateway)")
-	}
-	return left, waiting, err
 }
 
-// removeChildren removes all but the receipt, the StatefulSet first.
-func (r *replica) removeChildren(ctx context.Context) error {
-	children := r.sortedChildren()
-	workload := child{kindStatefulSet, r.names.Workload}
-	if i := slices.Index(children, workload); i > 0 {
-		children[0], children[i] = children[i], children[0]
+// reportWaiting says in the status why a removal has failed or must wait. It returns the failure, if any.
+func (c *reconciliation) reportWaiting(ctx context.Context, waiting plan.Problem, failure error) error {
+	if kube.Raced(failure) {
+		return failure
+	}
+	why := waiting.Message
+	if failure != nil {
+		why = failure.Error()
+	}
+	c.requeueWithin(resyncUnready)
+	conditions := routerstatus.NotReady(condition.Becausef(v1alpha1.ReasonDeleting,
+		"deletion waits; to leave what remains as it is, set deletionPolicy: Retain. %s", why))
+	return errors.Join(c.writeStatus(ctx, c.router.Status(), conditions), failure)
+}
+
+func (c *reconciliation) removeReplicas(ctx context.Context) (routerstate.Removal, error) {
+	var all routerstate.Removal
+	if err := c.storeRecords(ctx); err != nil {
+		return all, err
 	}
 	var failures error
-	for _, c := range children {
-		if c != (child{kindConfigMap, r.names.Receipt}) {
-			failures = errors.Join(failures, r.Cluster.Remove(ctx, r.children[c]))
-		}
+	for _, r := range slices.Backward(c.router.Replicas) {
+		removal, err := c.remove(ctx, r)
+		all = all.And(removal)
+		failures = errors.Join(failures, err)
 	}
-	return errors.Join(failures, r.removeNetworkPolicy(ctx))
-}
-
-// revoke removes the key and the node. It returns what it leaves for good, or why it must be tried again.
-func (r *replica) revoke(ctx context.Context) (left []string, waiting plan.Problem, err error) {
-	if !r.begun() {
-		return nil, plan.Problem{}, nil
-	}
-	tailnet := cmp.Or(r.status.Tailnet, r.router.Spec.TailnetRef.Name)
-	snapshot := r.Headscale.Get(tailnet)
-	live := &v1alpha1.Tailnet{}
-	err = r.Cluster.Live.Get(ctx, client.ObjectKey{Name: tailnet}, live)
-	if apierrors.IsNotFound(err) || kube.Finalized(live) {
-		snapshot.Problem = condition.Becausef(v1alpha1.ReasonNoTailnet, "the Tailnet %s has gone", tailnet)
-	} else if err != nil {
-		return nil, plan.Problem{}, err
-	}
-	hostname := r.hostname()
-	unreached := func(why string) []string {
-		return []string{fmt.Sprintf("the node %s and its key, if Headscale has them (%s)", hostname, why)}
-	}
-	switch reason := snapshot.Problem.Reason; {
-	case reason == v1alpha1.ReasonNoTailnet || reason == v1alpha1.ReasonNoAPIKey:
-		return unreached(snapshot.Problem.Message), plan.Problem{}, nil
-	case snapshot.Problem.Exists():
-		return nil, snapshot.Problem, nil
-	case r.identity != nil && r.identity.Server != "" && serverOf(snapshot.Server) != r.identity.Server:
-		// It may be the same server under a new name. If not, nothing there is found to be ours.
-		left = unreached("the Tailnet no longer leads to " + r.identity.Server)
-	}
-	sameName, err := r.removeFrom(ctx, snapshot.Client, hostname)
-	if err != nil {
-		return nil, headscalecache.Unreachable(err), nil
-	}
-	r.Headscale.Refresh(tailnet)
-	return append(left, sameName...), plan.Problem{}, nil
-}
-
-// removeFrom expires the key and then deletes the node: in that order none can
-// join behind its back. It returns the other nodes that have the hostname.
-func (r *replica) removeFrom(
-	ctx context.Context, api *headscale.Client, hostname string,
-) (sameName []string, err error) {
-	if _, err := r.expireKey(ctx, api); err != nil {
-		return nil, err
-	}
-	nodes, err := api.Nodes(ctx)
-	for _, node := range nodes {
-		if r.owns(node) {
-			err = errors.Join(err, api.DeleteNode(ctx, node.ID))
-		} else if hasName(node, hostname) {
-			sameName = append(sameName,
-				fmt.Sprintf("Headscale node %s (named %s, but not known to be this gateway's)", node.ID, hostname))
-		}
-	}
-	return sameName, err
+	return all, failures
 }

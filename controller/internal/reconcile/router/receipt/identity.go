@@ -1,7 +1,9 @@
-package router
+package receipt
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,11 +13,11 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 )
 
-// annotationIdentity is on each created object, for as long as there is no receipt to say it.
-const annotationIdentity = v1alpha1.Group + "/gateway-identity"
+// AnnotationIdentity is on each created object, for as long as there is no receipt to say it.
+const AnnotationIdentity = v1alpha1.Group + "/gateway-identity"
 
-// identity is all that cannot change once a router's creation has begun.
-type identity struct {
+// Identity is all that cannot change once a router's creation has begun.
+type Identity struct {
 	Tailnet           string   `json:"tailnet"`
 	Server            string   `json:"server"`
 	Hostname          string   `json:"hostname"`
@@ -29,11 +31,11 @@ type identity struct {
 	LoadBalancerClass string   `json:"loadBalancerClass,omitempty"`
 }
 
-// identityOf spells each value one way, so that saying the same otherwise is no change.
-func identityOf(router *v1alpha1.TailnetGateway, server string) identity {
+// IdentityOf spells each value one way, so that saying the same otherwise is no change.
+func IdentityOf(router *v1alpha1.TailnetGateway, server string) Identity {
 	spec := router.Spec
 	names := plan.NamesOf(router)
-	id := identity{
+	id := Identity{
 		Tailnet:     spec.TailnetRef.Name,
 		Server:      serverOf(server),
 		Hostname:    spec.Hostname,
@@ -57,9 +59,36 @@ func identityOf(router *v1alpha1.TailnetGateway, server string) identity {
 
 func serverOf(url string) string { return strings.TrimRight(url, "/") }
 
-// against names each field in which the wanted identity differs. A server that
+// Annotate returns a copy of a planned object that has the identity in an annotation.
+func (id Identity) Annotate(planned plan.Object) (plan.Object, error) {
+	text, err := json.Marshal(id)
+	if err != nil {
+		return nil, err
+	}
+	object := planned.DeepCopyObject().(plan.Object)
+	annotations := map[string]string{AnnotationIdentity: string(text)}
+	maps.Copy(annotations, planned.GetAnnotations())
+	object.SetAnnotations(annotations)
+	return object, nil
+}
+
+// IdentityOn returns the identity that an object was created with, or nil.
+func IdentityOn(object plan.Object) *Identity {
+	var id Identity
+	if json.Unmarshal([]byte(object.GetAnnotations()[AnnotationIdentity]), &id) != nil || id.Tailnet == "" {
+		return nil
+	}
+	return &id
+}
+
+// OnOtherServer reports whether the identity has a server on record, and that is not this one.
+func (id Identity) OnOtherServer(url string) bool {
+	return id.Server != "" && serverOf(url) != id.Server
+}
+
+// Against names each field in which the wanted identity differs. A server that
 // is not on record is not compared.
-func (id identity) against(wanted identity) plan.Problem {
+func (id Identity) Against(wanted Identity) plan.Problem {
 	if id.Server == "" {
 		wanted.Server = ""
 	}
@@ -89,17 +118,17 @@ func (id identity) against(wanted identity) plan.Problem {
 		return plan.Problem{}
 	}
 	return condition.Becausef(v1alpha1.ReasonIdentityChanged,
-		"when the gateway was created, %s. Nothing is updated: change that back, or %s",
-		strings.Join(changes, "; "), recreateHint)
+		"when the router was created, %s. Nothing is updated: change that back, or %s",
+		strings.Join(changes, "; "), RecreateHint)
 }
 
-// recreateHint is the way out of all that cannot be mended in place.
-const recreateHint = "delete the gateway with deletionPolicy: Delete and recreate it"
+// RecreateHint is the way out of all that cannot be mended in place.
+const RecreateHint = "delete the router with deletionPolicy: Delete and recreate it"
 
-// replaceHint says how to get a new replica in place of this one.
-func replaceHint(number int32) string {
+// ReplaceHint says how to get a new replica in place of this one.
+func ReplaceHint(number int32) string {
 	if number > 1 {
 		return fmt.Sprintf("set spec.replicas to %d until this replica has gone, and raise it again", number-1)
 	}
-	return recreateHint
+	return RecreateHint
 }

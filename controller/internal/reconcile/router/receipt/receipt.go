@@ -1,7 +1,8 @@
-package router
+package receipt
 
 import (
 	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,71 +14,74 @@ import (
 )
 
 const (
-	receiptFormat = 3
-	receiptKey    = "receipt.json"
+	// Format is the only one that is read and written.
+	Format  = 3
+	dataKey = "receipt.json"
 )
 
-// A receipt says that a router's creation is complete, and what it came to.
-type receipt struct {
+// A Receipt says that a router's creation is complete, and what it came to.
+type Receipt struct {
 	Format    int       `json:"format"`
 	RouterUID types.UID `json:"gatewayUID"`
-	Identity  identity  `json:"identity"`
+	Identity  Identity  `json:"identity"`
 	// MintedKey is nil if the key is the admin's.
 	MintedKey *v1alpha1.MintedKey `json:"mintedKey,omitempty"`
 	// Objects are in the order of their creation.
-	Objects []receiptItem `json:"objects"`
+	Objects []Item `json:"objects"`
 }
 
-type receiptItem struct {
-	child
+// An Item is an object that was created.
+type Item struct {
+	Child
 	UID types.UID `json:"uid"`
 }
 
-func (r *receipt) configMap(meta metav1.ObjectMeta) (*corev1.ConfigMap, error) {
+// ConfigMap returns the receipt in the form in which it is stored.
+func (r *Receipt) ConfigMap(meta metav1.ObjectMeta) (*corev1.ConfigMap, error) {
 	text, err := json.MarshalIndent(r, "", "  ")
 	return &corev1.ConfigMap{
 		ObjectMeta: meta,
 		Immutable:  new(true),
-		Data:       map[string]string{receiptKey: string(text) + "\n"},
+		Data:       map[string]string{dataKey: string(text) + "\n"},
 	}, err
 }
 
-// readReceipt returns the receipt in a ConfigMap, or why it is none of this router's.
-func readReceipt(stored *corev1.ConfigMap, routerUID types.UID) (*receipt, plan.Problem) {
-	text := []byte(stored.Data[receiptKey])
+// Read returns the receipt in a ConfigMap, or why it is none of this router's.
+func Read(stored *corev1.ConfigMap, routerUID types.UID) (*Receipt, plan.Problem) {
+	text := []byte(stored.Data[dataKey])
 	// Other formats have other fields, and this one in common.
 	var head struct{ Format int }
-	r := &receipt{}
+	r := &Receipt{}
 	switch known := json.Unmarshal(text, &head) == nil; {
-	case known && head.Format > receiptFormat:
+	case known && head.Format > Format:
 		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
 			"the receipt %s has format %d, which only a newer controller reads; run that one, or %s",
-			stored.Name, head.Format, recreateHint)
-	case known && head.Format > 0 && head.Format < receiptFormat:
+			stored.Name, head.Format, RecreateHint)
+	case known && head.Format > 0 && head.Format < Format:
 		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
 			"the receipt %s has format %d, and this controller needs format %d; %s",
-			stored.Name, head.Format, receiptFormat, recreateHint)
-	case head.Format == receiptFormat && json.Unmarshal(text, r) == nil && r.RouterUID == routerUID && r.complete():
+			stored.Name, head.Format, Format, RecreateHint)
+	case head.Format == Format && json.Unmarshal(text, r) == nil && r.RouterUID == routerUID && r.complete():
 		return r, plan.Problem{}
-	case madeFor(stored, routerUID):
+	case MadeFor(stored, routerUID):
 		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
-			"the ConfigMap %s is not a receipt of format %d; %s", stored.Name, receiptFormat, recreateHint)
+			"the ConfigMap %s is not a receipt of format %d; %s", stored.Name, Format, RecreateHint)
 	case r.complete() && r.RouterUID != "":
 		return nil, condition.Becausef(v1alpha1.ReasonFreshBlocked,
-			"a gateway adopts nothing, and the ConfigMap %s and the objects that it lists were not made for it, "+
+			"a router adopts nothing, and the ConfigMap %s and the objects that it lists were not made for it, "+
 				"but for an earlier one of its name, as after a restore from backup. "+
 				"They serve the routes and names that they have, and get no updates. When a short outage suits you, "+
-				"delete the gateway, run `kubectl -n %s delete "+
+				"delete the router, run `kubectl -n %s delete "+
 				"statefulset,service,configmap,secret,serviceaccount,role,rolebinding,pdb,netpol -l %s=%s`, "+
-				"delete the node %s in Headscale, with those of any further replicas, and apply the gateway again",
+				"delete the node %s in Headscale, with those of any further replicas, and apply the router again",
 			stored.Name, stored.Namespace, plan.LabelRouterUID, r.RouterUID, r.Identity.Hostname)
 	}
-	return nil, taken([]string{child{kindConfigMap, stored.Name}.String()})
+	return nil, Taken([]string{Child{KindConfigMap, stored.Name}.String()})
 }
 
-func (r *receipt) complete() bool {
+func (r *Receipt) complete() bool {
 	for _, item := range r.Objects {
-		if _, known := kinds[item.Kind]; !known || item.Name == "" || item.UID == "" {
+		if !slices.Contains(kinds, item.Kind) || item.Name == "" || item.UID == "" {
 			return false
 		}
 	}
