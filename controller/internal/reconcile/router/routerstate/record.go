@@ -20,13 +20,17 @@ func (r *Router) Status() v1alpha1.TailnetGatewayStatus {
 	return status
 }
 
-// PutRecords replaces all records of a status. They begin with the first replica's, which alone is not listed.
+// PutRecords replaces all records of a status. A single one is not listed.
 func PutRecords(status *v1alpha1.TailnetGatewayStatus, records []v1alpha1.GatewayReplicaStatus) {
 	status.Replicas = nil
-	putRecord(status, records[0])
-	if len(records) > 1 {
-		status.Replicas = slices.Clone(records)
-		status.Replicas[0].Hostname = status.Hostname
+	for _, record := range records {
+		if record.Number == 1 {
+			record.Hostname = status.Hostname
+			putRecord(status, record)
+		}
+		if len(records) > 1 {
+			status.Replicas = append(status.Replicas, record)
+		}
 	}
 }
 
