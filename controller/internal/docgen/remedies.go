@@ -3,14 +3,14 @@ package main
 import (
 	"strings"
 
-	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor/diagnosis"
 )
 
 // remedies has a section for each link.
 func remedies() string {
 	var b strings.Builder
-	var link doctor.Link
-	for _, remedy := range doctor.Remedies {
+	var link diagnosis.Link
+	for _, remedy := range diagnosis.Remedies {
 		if remedy.Link != link {
 			link = remedy.Link
 			title := strings.ToUpper(string(link[:1])) + string(link[1:])

@@ -1,8 +1,6 @@
 // Package doctor says why the objects of a cluster are not ready, and what to do about it.
 //
-// It only reads, and it shows as much as its user may read. What the controller has observed comes from the
-// statuses. To those it adds what no status can say: that the controller is not running, that an object's problem
-// is caused by its Tailnet, and what is wrong with a backend's Service.
+// It only reads, and it shows as much as its user may read. Package diagnosis draws the conclusions.
 //
 // The only Secret that it reads is a Tailnet's working API key, and only while some agents do not check their
 // callers yet. It then asks Headscale, to list who will lose access in the upgrade.

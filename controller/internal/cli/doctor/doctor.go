@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor/diagnosis"
 )
 
 // requestTimeout bounds each request, unless the caller's configuration does.
@@ -46,12 +47,12 @@ func Run(ctx context.Context, config *rest.Config, w io.Writer, options Options)
 	if err != nil {
 		return false, err
 	}
-	r := diagnose(s, options.Tailnet, time.Now())
+	r := diagnosis.Diagnose(s, options.Tailnet, time.Now())
 	if options.Tailnet != "" && len(r.Tailnets) == 0 {
 		return false, fmt.Errorf("there is no Tailnet %q to be seen, and no object that refers to one", options.Tailnet)
 	}
 	if options.JSON {
-		return r.Broken > 0, writeJSON(w, r)
+		return r.Broken > 0, diagnosis.WriteJSON(w, r)
 	}
-	return r.Broken > 0, writeText(w, r)
+	return r.Broken > 0, diagnosis.WriteText(w, r)
 }

@@ -4,57 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor/diagnosis"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
-
-// A snapshot is what was read of a cluster.
-type snapshot struct {
-	tailnets  v1alpha1.TailnetList
-	routers   v1alpha1.TailnetGatewayList
-	sites     v1alpha1.TailnetSiteList
-	ingresses v1alpha1.TailnetIngressList
-	egresses  v1alpha1.TailnetEgressList
-	grants    v1alpha1.TailnetGrantList
-	leases    coordinationv1.LeaseList
-	// leasesListed is false if the user may not list Leases.
-	leasesListed bool
-	// translations are those of plain Ingresses and Services.
-	translations []translator.Translation
-	// services has the backends of ingresses that can't reach one.
-	services map[client.ObjectKey]service
-	upgrade  upgrade
-	// hidden has the kinds that the user may not list, and namespace the only one that was read.
-	hidden    []string
-	namespace string
-}
-
-// A service has no object if there is none of that name.
-type service struct {
-	object    *corev1.Service
-	endpoints []discoveryv1.EndpointSlice
-}
 
 type listing struct {
 	name string
 	list client.ObjectList
 }
 
-func read(ctx context.Context, cluster client.Reader, options Options) (*snapshot, error) {
-	s := &snapshot{namespace: options.Namespace, services: map[client.ObjectKey]service{}}
-	err := cluster.List(ctx, &s.ingresses, client.InNamespace(s.namespace))
-	if apierrors.IsForbidden(err) && s.namespace == "" {
-		s.namespace = options.HomeNamespace
-		err = cluster.List(ctx, &s.ingresses, client.InNamespace(s.namespace))
+func read(ctx context.Context, cluster client.Reader, options Options) (*diagnosis.Snapshot, error) {
+	s := &diagnosis.Snapshot{Namespace: options.Namespace, Services: map[client.ObjectKey]diagnosis.Service{}}
+	err := cluster.List(ctx, &s.Ingresses, client.InNamespace(s.Namespace))
+	if apierrors.IsForbidden(err) && s.Namespace == "" {
+		s.Namespace = options.HomeNamespace
+		err = cluster.List(ctx, &s.Ingresses, client.InNamespace(s.Namespace))
 	}
 	if meta.IsNoMatchError(err) {
 		return nil, errors.New("this cluster does not have Tailmoor's CRDs; " +
@@ -63,52 +39,85 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*snapsho
 		return nil, fmt.Errorf("listing ingresses: %w", err)
 	}
 	for _, kind := range []listing{
-		{v1alpha1.KindTailnet, &s.tailnets},
-		{v1alpha1.KindTailnetGateway, &s.routers},
-		{v1alpha1.KindTailnetSite, &s.sites},
-		{v1alpha1.KindTailnetEgress, &s.egresses},
-		{v1alpha1.KindTailnetGrant, &s.grants},
+		{v1alpha1.KindTailnet, &s.Tailnets},
+		{v1alpha1.KindTailnetGateway, &s.Routers},
+		{v1alpha1.KindTailnetSite, &s.Sites},
+		{v1alpha1.KindTailnetEgress, &s.Egresses},
+		{v1alpha1.KindTailnetGrant, &s.Grants},
 	} {
-		if err := cluster.List(ctx, kind.list, client.InNamespace(s.namespace)); apierrors.IsForbidden(err) {
-			s.hidden = append(s.hidden, kind.name)
+		if err := cluster.List(ctx, kind.list, client.InNamespace(s.Namespace)); apierrors.IsForbidden(err) {
+			s.Hidden = append(s.Hidden, kind.name)
 		} else if err != nil && !meta.IsNoMatchError(err) {
 			return nil, fmt.Errorf("listing each %s: %w", kind.name, err)
 		}
 	}
-	err = cluster.List(ctx, &s.leases, client.MatchingFields{"metadata.name": kube.LeaderLease})
+	err = cluster.List(ctx, &s.Leases, client.MatchingFields{"metadata.name": kube.LeaderLease})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("looking for the controller's Lease: %w", err)
 	}
-	s.leasesListed = err == nil
+	s.LeasesListed = err == nil
 	return s, errors.Join(
-		s.readBackends(ctx, cluster),
-		s.translateSources(ctx, cluster),
-		s.readUpgrade(ctx, cluster, options.Tailnet),
+		readBackends(ctx, cluster, s),
+		translateSources(ctx, cluster, s),
+		readUpgrade(ctx, cluster, s, options.Tailnet),
 	)
 }
 
-func (s *snapshot) readBackends(ctx context.Context, cluster client.Reader) error {
-	for i := range s.ingresses.Items {
-		for _, backend := range unreachableBackends(&s.ingresses.Items[i]) {
-			if _, known := s.services[backend.ObjectKey]; known {
+func readBackends(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot) error {
+	for i := range s.Ingresses.Items {
+		for _, backend := range diagnosis.UnreachableBackends(&s.Ingresses.Items[i]) {
+			if _, known := s.Services[backend.NamespacedName]; known {
 				continue
 			}
 			object := &corev1.Service{}
 			endpoints := &discoveryv1.EndpointSliceList{}
-			err := cluster.Get(ctx, backend.ObjectKey, object)
+			err := cluster.Get(ctx, backend.NamespacedName, object)
 			if err == nil {
 				ofService := client.MatchingLabels{discoveryv1.LabelServiceName: backend.Name}
 				err = cluster.List(ctx, endpoints, client.InNamespace(backend.Namespace), ofService)
 			}
 			switch {
 			case err == nil:
-				s.services[backend.ObjectKey] = service{object: object, endpoints: endpoints.Items}
+				s.Services[backend.NamespacedName] = diagnosis.Service{Object: object, Endpoints: endpoints.Items}
 			case apierrors.IsNotFound(err):
-				s.services[backend.ObjectKey] = service{}
+				s.Services[backend.NamespacedName] = diagnosis.Service{}
 			case !apierrors.IsForbidden(err):
-				return fmt.Errorf("reading the Service %s: %w", backend.ObjectKey, err)
+				return fmt.Errorf("reading the Service %s: %w", backend.NamespacedName, err)
 			}
 		}
 	}
+	return nil
+}
+
+// translateSources does what the controller does with plain Ingresses and Services, which have no
+// conditions to read. It does nothing if a kind is hidden, since all of that would seem to be missing.
+func translateSources(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot) error {
+	if slices.Contains(s.Hidden, v1alpha1.KindTailnet) {
+		return nil
+	}
+	var objects []manifest.Object
+	for i := range s.Tailnets.Items {
+		objects = append(objects, &s.Tailnets.Items[i])
+	}
+	for i := range s.Ingresses.Items {
+		objects = append(objects, &s.Ingresses.Items[i])
+	}
+	for _, kind := range []listing{
+		{"IngressClass", &networkingv1.IngressClassList{}},
+		{translator.KindIngress, &networkingv1.IngressList{}},
+		{translator.KindService, &corev1.ServiceList{}},
+	} {
+		items, err := kube.Items(ctx, cluster, kind.list, client.InNamespace(s.Namespace))
+		if apierrors.IsForbidden(err) {
+			s.Hidden = append(s.Hidden, kind.name)
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("listing each %s: %w", kind.name, err)
+		}
+		for _, item := range items {
+			objects = append(objects, item)
+		}
+	}
+	s.Translations = translator.Translate(objects)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor/diagnosis"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
@@ -22,54 +23,40 @@ import (
 // headscaleTimeout bounds each call, since this machine may have no way to the server.
 const headscaleTimeout = 5 * time.Second
 
-// An upgrade is what was read about agents that do not check their callers yet.
-type upgrade struct {
-	// pending has the ingresses and egresses with such an agent.
-	pending map[plan.Ref]bool
-	// tailnets has the input of a plan for each Tailnet that could be read.
-	tailnets map[string]tailnetInput
-}
-
-type tailnetInput struct {
-	objects  plan.Objects
-	observed plan.Observed
-	// unread is why Headscale could not be asked.
-	unread error
-}
-
 // readUpgrade reads nothing but Deployments once all agents check their callers.
-func (s *snapshot) readUpgrade(ctx context.Context, cluster client.Reader, only string) error {
+func readUpgrade(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot, only string) error {
 	var deployments appsv1.DeploymentList
 	ours := client.MatchingLabels{plan.LabelManagedBy: plan.ManagedBy}
-	if err := cluster.List(ctx, &deployments, ours, client.InNamespace(s.namespace)); err != nil {
+	if err := cluster.List(ctx, &deployments, ours, client.InNamespace(s.Namespace)); err != nil {
 		return ignoreForbidden(err, "listing the agents' Deployments")
 	}
-	s.upgrade = upgrade{pending: map[plan.Ref]bool{}, tailnets: map[string]tailnetInput{}}
+	s.Upgrade = diagnosis.Upgrade{Pending: map[plan.Ref]bool{}, Tailnets: map[string]diagnosis.TailnetInput{}}
 	for i := range deployments.Items {
 		if owner, ok := plan.OwnerOf(&deployments.Items[i]); ok && plan.DeploymentOf(&deployments.Items[i]).Unguarded {
-			s.upgrade.pending[owner] = true
+			s.Upgrade.Pending[owner] = true
 		}
 	}
-	if len(s.upgrade.pending) == 0 || len(s.tailnets.Items) == 0 {
+	if len(s.Upgrade.Pending) == 0 || len(s.Tailnets.Items) == 0 {
 		return nil
 	}
-	objects, records, err := s.readPlanInput(ctx, cluster)
+	objects, records, err := readPlanInput(ctx, cluster, s)
 	if err != nil || objects.Settings.Namespace == "" {
 		return ignoreForbidden(err, "reading the controller's namespace")
 	}
 	for _, t := range objects.Tailnets {
-		if only != "" && t.Name != only || !s.hasPending(t.Name) {
+		if only != "" && t.Name != only || !s.HasPending(t.Name) {
 			continue
 		}
-		in := tailnetInput{objects: objects, observed: plan.Observed{Enrollments: map[plan.Ref]plan.Enrollment{}}}
-		in.objects.TailnetName = t.Name
+		in := diagnosis.TailnetInput{Objects: objects,
+			Observed: plan.Observed{Enrollments: map[plan.Ref]plan.Enrollment{}}}
+		in.Objects.TailnetName = t.Name
 		for _, record := range records {
 			if record.Tailnet == t.Name {
-				in.observed.Enrollments[record.Owner] = record.Enrollment()
+				in.Observed.Enrollments[record.Owner] = record.Enrollment()
 			}
 		}
-		in.observed.Headscale, in.unread = readHeadscale(ctx, cluster, t, objects)
-		s.upgrade.tailnets[t.Name] = in
+		in.Observed.Headscale, in.Unread = readHeadscale(ctx, cluster, t, objects)
+		s.Upgrade.Tailnets[t.Name] = in
 	}
 	return nil
 }
@@ -81,30 +68,12 @@ func ignoreForbidden(err error, doing string) error {
 	return fmt.Errorf("%s: %w", doing, err)
 }
 
-func (s *snapshot) hasPending(tailnet string) bool {
-	for i := range s.ingresses.Items {
-		if in := &s.ingresses.Items[i]; in.Spec.TailnetRef.Name == tailnet && s.upgrade.pending[ingressRef(in)] {
-			return true
-		}
-	}
-	return false
-}
-
-func ingressRef(in *v1alpha1.TailnetIngress) plan.Ref {
-	return plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: in.Namespace, Name: in.Name}
-}
-
 // readPlanInput leaves the controller's namespace empty if it can't be found.
-func (s *snapshot) readPlanInput(
-	ctx context.Context, cluster client.Reader,
+func readPlanInput(
+	ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot,
 ) (plan.Objects, []*noderecord.Record, error) {
-	objects := plan.Objects{
-		Tailnets:   pointers(s.tailnets.Items),
-		Ingresses:  pointers(s.ingresses.Items),
-		Grants:     pointers(s.grants.Items),
-		ConfigMaps: map[string]map[string]string{},
-	}
-	namespace, err := s.controllerNamespace(ctx, cluster)
+	objects := s.PlanObjects()
+	namespace, err := controllerNamespace(ctx, cluster, s)
 	if namespace == "" {
 		return objects, nil, err
 	}
@@ -115,33 +84,28 @@ func (s *snapshot) readPlanInput(
 		cluster.List(ctx, &egresses, client.InNamespace(namespace)),
 		cluster.List(ctx, &configMaps, client.InNamespace(namespace)),
 	)
-	objects.Egresses = pointers(egresses.Items)
+	for i := range egresses.Items {
+		objects.Egresses = append(objects.Egresses, &egresses.Items[i])
+	}
 	var records []*noderecord.Record
-	for _, configMap := range pointers(configMaps.Items) {
+	for _, configMap := range configMaps.Items {
 		objects.ConfigMaps[configMap.Name] = configMap.Data
-		if record, _ := noderecord.Parse(configMap); record != nil {
+		if record, _ := noderecord.Parse(&configMap); record != nil {
 			records = append(records, record)
 		}
 	}
 	return objects, records, err
 }
 
-func pointers[T any](items []T) (all []*T) {
-	for i := range items {
-		all = append(all, &items[i])
-	}
-	return all
-}
-
 // controllerNamespace is that of the Lease or, without leader election, that of the node records.
-func (s *snapshot) controllerNamespace(ctx context.Context, cluster client.Reader) (string, error) {
-	if namespace := diagnoseController(s.leases.Items, time.Now()).Namespace; namespace != "" {
+func controllerNamespace(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot) (string, error) {
+	if namespace := s.LeaseNamespace(); namespace != "" {
 		return namespace, nil
 	}
 	var ours corev1.ConfigMapList
 	err := cluster.List(ctx, &ours, client.HasLabels{plan.LabelRole})
-	for _, configMap := range pointers(ours.Items) {
-		if record, _ := noderecord.Parse(configMap); record != nil {
+	for _, configMap := range ours.Items {
+		if record, _ := noderecord.Parse(&configMap); record != nil {
 			return configMap.Namespace, nil
 		}
 	}

@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"slices"
@@ -22,9 +22,9 @@ func TestNamesOutsideTheRoutersZonesAreNotServed(t *testing.T) {
 		{v1alpha1.GatewayDNS{Zone: "ts.example.com", AliasZones: []string{"shop.example.org"}}, nil},
 		{v1alpha1.GatewayDNS{Zone: "ts.example.com", ExtraZones: []v1alpha1.ExtraZone{{Zone: "example.org"}}}, nil},
 	} {
-		s := &snapshot{}
-		s.routers.Items = []v1alpha1.TailnetGateway{{Spec: v1alpha1.TailnetGatewaySpec{DNS: c.dns}}}
-		s.ingresses.Items = []v1alpha1.TailnetIngress{{Status: v1alpha1.TailnetIngressStatus{Hosts: names}}}
+		s := &Snapshot{}
+		s.Routers.Items = []v1alpha1.TailnetGateway{{Spec: v1alpha1.TailnetGatewaySpec{DNS: c.dns}}}
+		s.Ingresses.Items = []v1alpha1.TailnetIngress{{Status: v1alpha1.TailnetIngressStatus{Hosts: names}}}
 		if got := s.namesUnserved(&v1alpha1.Tailnet{}); !slices.Equal(got, c.want) {
 			t.Errorf("with %+v: got %q, want %q", c.dns, got, c.want)
 		}
@@ -38,17 +38,17 @@ func TestAControllerThatNeverStartedIsAWarning(t *testing.T) {
 	}
 	oneLease := coordinationv1.LeaseList{Items: make([]coordinationv1.Lease, 1)}
 	for name, c := range map[string]struct {
-		snapshot
+		Snapshot
 		want bool
 	}{
-		"just installed":       {snapshot{leasesListed: true}, true},
-		"a Tailnet waits":      {snapshot{leasesListed: true, tailnets: tailnet(0)}, true},
-		"no leader election":   {snapshot{leasesListed: true, tailnets: tailnet(1)}, false},
-		"there is a Lease":     {snapshot{leasesListed: true, leases: oneLease}, false},
-		"Leases can't be seen": {snapshot{}, false},
+		"just installed":       {Snapshot{LeasesListed: true}, true},
+		"a Tailnet waits":      {Snapshot{LeasesListed: true, Tailnets: tailnet(0)}, true},
+		"no leader election":   {Snapshot{LeasesListed: true, Tailnets: tailnet(1)}, false},
+		"there is a Lease":     {Snapshot{LeasesListed: true, Leases: oneLease}, false},
+		"Leases can't be seen": {Snapshot{}, false},
 	} {
 		var text strings.Builder
-		err := writeText(&text, diagnose(&c.snapshot, "", time.Time{}))
+		err := WriteText(&text, Diagnose(&c.Snapshot, "", time.Time{}))
 		if err != nil || strings.Contains(text.String(), "Warning at controller (NotStarted)") != c.want {
 			t.Errorf("%s: want a warning: %t (%v):\n%s", name, c.want, err, &text)
 		}

@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"cmp"
@@ -7,23 +7,23 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
-// A backend is one port of a Service.
-type backend struct {
-	client.ObjectKey
+// A Backend is one port of a Service.
+type Backend struct {
+	types.NamespacedName
 	port int32
 }
 
-// unreachableBackends returns all backends of the exposes that failed their probe.
-func unreachableBackends(ingress *v1alpha1.TailnetIngress) []backend {
-	var found []backend
+// UnreachableBackends returns all backends of the exposes that failed their probe.
+func UnreachableBackends(ingress *v1alpha1.TailnetIngress) []Backend {
+	var found []Backend
 	add := func(b v1alpha1.Backend) {
-		key := client.ObjectKey{Namespace: cmp.Or(b.Namespace, ingress.Namespace), Name: b.Service}
-		found = append(found, backend{ObjectKey: key, port: b.Port})
+		key := types.NamespacedName{Namespace: cmp.Or(b.Namespace, ingress.Namespace), Name: b.Service}
+		found = append(found, Backend{NamespacedName: key, port: b.Port})
 	}
 	for _, expose := range ingress.Spec.Exposes {
 		if slices.ContainsFunc(ingress.Status.Exposes, func(status v1alpha1.ExposeStatus) bool {
@@ -41,9 +41,9 @@ func unreachableBackends(ingress *v1alpha1.TailnetIngress) []backend {
 }
 
 // backendFix says what is wrong with the first Service that something is wrong with.
-func (s *snapshot) backendFix(ingress *v1alpha1.TailnetIngress) string {
-	for _, b := range unreachableBackends(ingress) {
-		if found, read := s.services[b.ObjectKey]; read {
+func (s *Snapshot) backendFix(ingress *v1alpha1.TailnetIngress) string {
+	for _, b := range UnreachableBackends(ingress) {
+		if found, read := s.Services[b.NamespacedName]; read {
 			if fix := found.fix(b); fix != "" {
 				return fix
 			}
@@ -52,34 +52,34 @@ func (s *snapshot) backendFix(ingress *v1alpha1.TailnetIngress) string {
 	return ""
 }
 
-func (s service) fix(b backend) string {
-	if s.object == nil {
+func (s Service) fix(b Backend) string {
+	if s.Object == nil {
 		return fmt.Sprintf("There is no Service %s. Create it, or correct the backend's `service` and `namespace`.",
-			b.ObjectKey)
+			b.NamespacedName)
 	}
-	if s.object.Spec.Type == corev1.ServiceTypeExternalName {
+	if s.Object.Spec.Type == corev1.ServiceTypeExternalName {
 		return ""
 	}
 	var ports []int32
-	for _, port := range s.object.Spec.Ports {
+	for _, port := range s.Object.Spec.Ports {
 		ports = append(ports, port.Port)
 	}
 	// A headless Service leads to its Pods on any port.
-	if s.object.Spec.ClusterIP != corev1.ClusterIPNone && !slices.Contains(ports, b.port) {
+	if s.Object.Spec.ClusterIP != corev1.ClusterIPNone && !slices.Contains(ports, b.port) {
 		return fmt.Sprintf("The Service %s has no port %d. Set the backend's `port` to one of %v.",
-			b.ObjectKey, b.port, ports)
+			b.NamespacedName, b.port, ports)
 	}
 	var endpoints []discoveryv1.Endpoint
-	for _, slice := range s.endpoints {
+	for _, slice := range s.Endpoints {
 		endpoints = append(endpoints, slice.Endpoints...)
 	}
 	if len(endpoints) == 0 {
 		return fmt.Sprintf("The Service %s leads to no Pod. Start the application, or correct the Service's selector.",
-			b.ObjectKey)
+			b.NamespacedName)
 	}
 	ready := func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }
 	if !slices.ContainsFunc(endpoints, ready) {
-		return fmt.Sprintf("No Pod of the Service %s is ready. Read their events and logs.", b.ObjectKey)
+		return fmt.Sprintf("No Pod of the Service %s is ready. Read their events and logs.", b.NamespacedName)
 	}
 	return ""
 }

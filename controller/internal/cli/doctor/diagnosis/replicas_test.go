@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"strings"
@@ -26,15 +26,15 @@ func TestTheReplicasThatAreNotReadyAreNamedUnlessAllAreAlike(t *testing.T) {
 			{Hostname: "gw--2", Reason: "NodeLost"},
 		},
 	} {
-		s := &snapshot{}
-		s.routers.Items = []v1alpha1.TailnetGateway{{Status: v1alpha1.TailnetGatewayStatus{
+		s := &Snapshot{}
+		s.Routers.Items = []v1alpha1.TailnetGateway{{Status: v1alpha1.TailnetGatewayStatus{
 			Replicas: all,
 			Conditions: []metav1.Condition{
 				{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: "NodeLost", Message: "cause"},
 			},
 		}}}
 		var text strings.Builder
-		err := writeText(&text, diagnose(s, "", time.Time{}))
+		err := WriteText(&text, Diagnose(s, "", time.Time{}))
 		if err != nil || !strings.Contains(text.String(), "(NodeLost): "+want+"\n") {
 			t.Errorf("the report lacks %q (%v):\n%s", want, err, &text)
 		}

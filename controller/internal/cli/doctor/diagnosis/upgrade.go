@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"fmt"
@@ -20,25 +20,25 @@ const (
 )
 
 // upgradeWarnings says what will happen when agents begin to check their callers. Pinned images come first.
-func (s *snapshot) upgradeWarnings(only string, now time.Time) []object {
+func (s *Snapshot) upgradeWarnings(only string, now time.Time) []object {
 	plans := map[string]*plan.Result{}
-	for name, in := range s.upgrade.tailnets {
-		plans[name] = plan.Plan(in.objects, in.observed, now)
+	for name, in := range s.Upgrade.Tailnets {
+		plans[name] = plan.Plan(in.Objects, in.Observed, now)
 	}
 	all := s.pinnedImages(only)
-	for _, in := range pointers(s.ingresses.Items) {
+	for _, in := range pointers(s.Ingresses.Items) {
 		tailnet := in.Spec.TailnetRef.Name
-		if !s.upgrade.pending[ingressRef(in)] || only != "" && tailnet != only {
+		if !s.Upgrade.Pending[ingressRef(in)] || only != "" && tailnet != only {
 			continue
 		}
-		if warnings := accessWarnings(in, s.upgrade.tailnets[tailnet], plans[tailnet]); len(warnings) > 0 {
+		if warnings := accessWarnings(in, s.Upgrade.Tailnets[tailnet], plans[tailnet]); len(warnings) > 0 {
 			all = append(all, object{Ref: ingressRef(in), Warnings: warnings})
 		}
 	}
 	return all
 }
 
-func (s *snapshot) pinnedImages(only string) (pinned []object) {
+func (s *Snapshot) pinnedImages(only string) (pinned []object) {
 	add := func(ref plan.Ref, field, image string) {
 		if image == "" {
 			return
@@ -53,19 +53,19 @@ func (s *snapshot) pinnedImages(only string) (pinned []object) {
 	}
 	followsTailnet := map[string]bool{}
 	note := func(ref plan.Ref, tailnet, image string) {
-		if s.upgrade.pending[ref] && (only == "" || tailnet == only) {
+		if s.Upgrade.Pending[ref] && (only == "" || tailnet == only) {
 			add(ref, "spec.image", image)
 			followsTailnet[tailnet] = followsTailnet[tailnet] || image == ""
 		}
 	}
-	for _, in := range pointers(s.ingresses.Items) {
+	for _, in := range pointers(s.Ingresses.Items) {
 		note(ingressRef(in), in.Spec.TailnetRef.Name, in.Spec.Image)
 	}
-	for _, eg := range s.egresses.Items {
+	for _, eg := range s.Egresses.Items {
 		ref := plan.Ref{Kind: v1alpha1.KindTailnetEgress, Namespace: eg.Namespace, Name: eg.Name}
 		note(ref, eg.Spec.TailnetRef.Name, eg.Spec.Image)
 	}
-	for _, t := range s.tailnets.Items {
+	for _, t := range s.Tailnets.Items {
 		if followsTailnet[t.Name] {
 			add(plan.Ref{Kind: v1alpha1.KindTailnet, Name: t.Name}, "spec.proxy.image", t.Spec.Proxy.Image)
 		}
@@ -78,7 +78,7 @@ const keepAccess = "To keep someone, add them to `allowFrom`, give them a Tailne
 
 // accessWarnings compares whom the policy lets connect today with whom the agent will admit. The
 // result is nil if the Tailnet could not be planned.
-func accessWarnings(in *v1alpha1.TailnetIngress, input tailnetInput, result *plan.Result) (warnings []finding) {
+func accessWarnings(in *v1alpha1.TailnetIngress, input TailnetInput, result *plan.Result) (warnings []finding) {
 	notCompared := func(cause string) []finding {
 		return []finding{{
 			Link: LinkPolicy, Reason: reasonNotCompared, Fix: keepAccess,
@@ -97,7 +97,7 @@ func accessWarnings(in *v1alpha1.TailnetIngress, input tailnetInput, result *pla
 			Fix: remedyFor(v1alpha1.KindTailnetIngress, planned.Problem.Reason).Fix,
 		}}
 	}
-	today := comparison{reading: input.observed.Headscale, node: nodeOf(in), ingressTags: map[string]bool{}}
+	today := comparison{reading: input.Observed.Headscale, node: nodeOf(in), ingressTags: map[string]bool{}}
 	for _, other := range result.Ingresses {
 		today.ingressTags[other.Tag] = true
 	}
@@ -107,7 +107,7 @@ func accessWarnings(in *v1alpha1.TailnetIngress, input tailnetInput, result *pla
 	case rendered != nil && rendered.Document != nil && !rendered.WriteProblem.Exists():
 		today.policy = rendered.Document
 	default:
-		return notCompared(fmt.Sprintf("Headscale could not be asked: %v", input.unread))
+		return notCompared(fmt.Sprintf("Headscale could not be asked: %v", input.Unread))
 	}
 	for _, expose := range in.Spec.Exposes {
 		if lost := today.lost(expose.Name, planned.Access); len(lost) > 0 {

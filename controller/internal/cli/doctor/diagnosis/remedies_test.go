@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"go/ast"
@@ -33,7 +33,7 @@ func TestEveryReasonOfTheAPIHasARemedyOrNeedsNone(t *testing.T) {
 
 func declaredReasons(t *testing.T) []string {
 	t.Helper()
-	files, err := filepath.Glob("../../../api/v1alpha1/*.go")
+	files, err := filepath.Glob("../../../../api/v1alpha1/*.go")
 	if err != nil {
 		t.Fatal(err)
 	}

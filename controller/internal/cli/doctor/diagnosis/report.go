@@ -1,9 +1,9 @@
-package doctor
+package diagnosis
 
 import "github.com/tailmoor/tailmoor/controller/internal/plan"
 
-// A report is the outcome, and the form of `-o json`.
-type report struct {
+// A Report is the outcome, and the form of `-o json`.
+type Report struct {
 	// Broken counts the objects that have a Problem, and the controller if it has one.
 	Broken     int        `json:"broken"`
 	Controller controller `json:"controller"`

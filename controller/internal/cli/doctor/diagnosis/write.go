@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"encoding/json"
@@ -8,14 +8,16 @@ import (
 	"unicode"
 )
 
-func writeJSON(w io.Writer, r report) error {
+// WriteJSON writes the report for programs.
+func WriteJSON(w io.Writer, r Report) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(r)
 }
 
-func writeText(w io.Writer, r report) error {
+// WriteText writes the report for people.
+func WriteText(w io.Writer, r Report) error {
 	var b strings.Builder
 	switch c := r.Controller; {
 	case c.Problem != nil:

@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"slices"
@@ -51,7 +51,7 @@ var Remedies = []Remedy{
 		Fix: "Create the egress in the controller's namespace."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonSuspended), Fix: "Set `spec.suspend` to `false`."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonIdentityChanged),
-		Fix: "Change the field back, or start over: delete the gateway with `deletionPolicy: Delete`, " +
+		Fix: "Change the field back, or start over: delete the router with `deletionPolicy: Delete`, " +
 			"and create it again."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNoRoom),
 		Fix: "Remove ingresses from this namespace, or give them fewer or shorter sources and names: " +
@@ -82,7 +82,7 @@ var Remedies = []Remedy{
 		Fix: "Put the server's CA, as PEM, in the ConfigMap and key that the Tailnet's `caConfigMapRef` names."},
 	{Link: LinkAPI, Reasons: reasons(api.ReasonDeleting), Kind: api.KindTailnetGateway, Inherited: true,
 		Fix: "Wait for the step in the message; a node is removed once Headscale can be reached. " +
-			"To let a deleted gateway go without that, set `deletionPolicy: Retain`."},
+			"To let a deleted router go without that, set `deletionPolicy: Retain`."},
 	{Link: LinkAPI, Reasons: reasons(api.ReasonDeleting), Inherited: true,
 		Fix: "Wait until Headscale can be reached. " +
 			"To leave the node and keys there instead, remove the finalizer `tsunaro.io/cleanup`."},
@@ -95,7 +95,7 @@ var Remedies = []Remedy{
 		Fix: "Put a pre-auth key in the Secret that `spec.authKeySecretRef` names, " +
 			"or remove that field to have one minted."},
 	{Link: LinkKey, Reasons: reasons(api.ReasonKeyExpired),
-		Fix: "Consent to a new key: set the annotation `tsunaro.io/resume-creation` to the gateway's UID."},
+		Fix: "Consent to a new key: set the annotation `tsunaro.io/resume-creation` to the router's UID."},
 
 	{Link: LinkTag, Reasons: reasons(api.ReasonTagDenied),
 		Fix: "Use a tag inside the Tailnet's `ingressTagAllowlist` that no other node has, " +
@@ -108,7 +108,7 @@ var Remedies = []Remedy{
 	{Link: LinkTag, Reasons: reasons(api.ReasonReleasePending), Inherited: true,
 		Fix: "Wait until the last holder's node is deleted. " +
 			"If that lasts, see the holder's conditions, or its node record."},
-	{Link: LinkTag, Reasons: reasons(api.ReasonNodeTagsMissing), Fix: "Give the node the gateway's tags in Headscale."},
+	{Link: LinkTag, Reasons: reasons(api.ReasonNodeTagsMissing), Fix: "Give the node the router's tags in Headscale."},
 
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonBaseMissing),
 		Fix: "Name a ConfigMap in `spec.policy.baseConfigMap`, and create it with the policy under the key `policy`."},
@@ -170,10 +170,10 @@ var Remedies = []Remedy{
 	{Link: LinkPod, Reasons: reasons(api.ReasonEnvelopeRejected),
 		Fix: "The image is too old for this spec. Update or remove `spec.image`, or the Tailnet's `proxy.image`."},
 	{Link: LinkPod, Reasons: reasons(api.ReasonFreshBlocked),
-		Fix: "A gateway adopts and replaces nothing. " +
+		Fix: "A router adopts and replaces nothing. " +
 			"Remove what the message names, resume the creation as it says, or start over."},
 	{Link: LinkPod, Reasons: reasons(api.ReasonPodTemplateStale),
-		Fix: "Delete the Pod that the message names when that suits you. A gateway is never restarted for you."},
+		Fix: "Delete the Pod that the message names when that suits you. A router is never restarted for you."},
 	{Link: LinkPod, Reasons: reasons(api.ReasonRollingOut),
 		Fix: "Wait. If it lasts, see why the agents in the message are not ready, or take the image back."},
 
@@ -186,7 +186,7 @@ var Remedies = []Remedy{
 		Fix: "Set another `spec.hostname`, or take it from the object or the node that the message names."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonNodeLost),
 		Fix: "If only the state Secret was lost, restore it and delete the Pod. " +
-			"Else delete the gateway with `deletionPolicy: Delete`, and create it again; for a further replica, " +
+			"Else delete the router with `deletionPolicy: Delete`, and create it again; for a further replica, " +
 			"lower `replicas` and raise it again."},
 
 	{Link: LinkRoute, Reasons: reasons(api.ReasonRouteConflict, api.ReasonOverlapsReserved, api.ReasonOverlapsSite),
@@ -195,7 +195,7 @@ var Remedies = []Remedy{
 	{Link: LinkRoute, Reasons: reasons(api.ReasonNotAdvertised), Kind: api.KindTailnetSite,
 		Fix: "Have a router with one of the tags advertise exactly that prefix. A wider one does not count."},
 	{Link: LinkRoute, Reasons: reasons(api.ReasonNotAdvertised),
-		Fix: "Have a router that is online advertise the route. For a gateway's own route, read its agent's log."},
+		Fix: "Have a router that is online advertise the route. For a router's own route, read its agent's log."},
 	{Link: LinkRoute, Reasons: reasons(api.ReasonNotApproved), Inherited: true,
 		Fix: "Declare a TailnetSite for the route on a Tailnet in `Apply`, " +
 			"or approve it with `headscale nodes approve-routes`."},
@@ -215,7 +215,7 @@ var Remedies = []Remedy{
 	{Link: LinkDNS, Reasons: reasons(api.ReasonWriteFailed),
 		Fix: "Name a hosts or rendered ConfigMap that nothing else owns."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonDNSUpdateBlocked),
-		Fix: "The zone's ConfigMap was edited. Delete the gateway with `deletionPolicy: Delete`, and create it again."},
+		Fix: "The zone's ConfigMap was edited. Delete the router with `deletionPolicy: Delete`, and create it again."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonLoadBalancerPending, api.ReasonAddressMismatch),
 		Fix: "Have the load balancer give the Service its `loadBalancerIP`: see the Service's events, " +
 			"and the pool that `poolLabels` select."},

@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"cmp"
@@ -30,18 +30,18 @@ const (
 	certificateNotice = 7 * 24 * time.Hour
 )
 
-// diagnose makes the report for a snapshot. With a name, it keeps to that Tailnet.
-func diagnose(s *snapshot, only string, now time.Time) report {
-	r := report{
-		Controller: diagnoseController(s.leases.Items, now),
+// Diagnose makes the report for a snapshot. With a name, it keeps to that Tailnet.
+func Diagnose(s *Snapshot, only string, now time.Time) Report {
+	r := Report{
+		Controller: diagnoseController(s.Leases.Items, now),
 		Tailnets:   []tree{},
-		Namespace:  s.namespace,
-		Hidden:     s.hidden,
+		Namespace:  s.Namespace,
+		Hidden:     s.Hidden,
 	}
 	r.Controller.Warnings = s.controllerWarnings()
 	r.Upgrade = s.upgradeWarnings(only, now)
 	trees := map[string]*tree{}
-	for _, t := range pointers(s.tailnets.Items) {
+	for _, t := range pointers(s.Tailnets.Items) {
 		trees[t.Name] = &tree{object: s.diagnoseTailnet(t), Objects: []object{}}
 	}
 	for _, m := range s.members(now) {
@@ -97,9 +97,9 @@ func diagnoseController(leases []coordinationv1.Lease, now time.Time) controller
 
 // controllerWarnings notices a controller that seems never to have started, as when its image can't be pulled.
 // That is no more than a warning, since one without leader election holds no Lease.
-func (s *snapshot) controllerWarnings() []finding {
+func (s *Snapshot) controllerWarnings() []finding {
 	reported := func(t v1alpha1.Tailnet) bool { return t.Status.ObservedGeneration > 0 }
-	if !s.leasesListed || len(s.leases.Items) > 0 || slices.ContainsFunc(s.tailnets.Items, reported) {
+	if !s.LeasesListed || len(s.Leases.Items) > 0 || slices.ContainsFunc(s.Tailnets.Items, reported) {
 		return nil
 	}
 	return []finding{{
@@ -131,7 +131,7 @@ var tailnetChain = []string{
 	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten, v1alpha1.ConditionNodesRemoved,
 }
 
-func (s *snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
+func (s *Snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
 	mode := "off"
 	if t.Spec.Policy.BaseConfigMap != "" {
 		mode = string(t.Spec.Policy.Mode)
@@ -161,7 +161,7 @@ func (s *snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
 		}
 		o.Warnings = append(o.Warnings, finding{
 			Link: LinkDNS, Reason: reasonNamesNotServed,
-			Message: "no gateway of this Tailnet has a zone for " + which,
+			Message: "no router of this Tailnet has a zone for " + which,
 			Fix: "Create a TailnetGateway for the zone, add it to one's `dns.aliasZones`, " +
 				"or set the Tailnet's `dns.hostsConfigMap` and serve that file.",
 		})
@@ -170,17 +170,17 @@ func (s *snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
 }
 
 // namesUnserved returns the names of a Tailnet's ingresses that nothing answers, as far as can be seen.
-func (s *snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
-	if t.Spec.DNS.HostsConfigMap != "" || slices.Contains(s.hidden, v1alpha1.KindTailnetGateway) {
+func (s *Snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
+	if t.Spec.DNS.HostsConfigMap != "" || slices.Contains(s.Hidden, v1alpha1.KindTailnetGateway) {
 		return nil
 	}
 	var names, served []string
-	for _, router := range pointers(s.routers.Items) {
+	for _, router := range pointers(s.Routers.Items) {
 		if router.Spec.TailnetRef.Name == t.Name {
 			served = append(served, plan.ZonesOf(router)...)
 		}
 	}
-	for _, in := range s.ingresses.Items {
+	for _, in := range s.Ingresses.Items {
 		if in.Spec.TailnetRef.Name == t.Name {
 			names = append(names, in.Status.Hosts...)
 		}
@@ -249,7 +249,7 @@ func (m member) explain(ready *metav1.Condition, ofTailnet *finding) finding {
 }
 
 // members returns the objects in the order in which they are shown.
-func (s *snapshot) members(now time.Time) []member {
+func (s *Snapshot) members(now time.Time) []member {
 	var all []member
 	add := func(
 		kind string, o metav1.ObjectMeta, tailnet string, conditions []metav1.Condition, details ...[]string,
@@ -259,28 +259,28 @@ func (s *snapshot) members(now time.Time) []member {
 		all = append(all, member{object: shown, tailnet: tailnet, generation: o.Generation, conditions: conditions})
 		return &all[len(all)-1]
 	}
-	for _, router := range s.routers.Items {
+	for _, router := range s.Routers.Items {
 		m := add(v1alpha1.KindTailnetGateway, router.ObjectMeta, router.Spec.TailnetRef.Name, router.Status.Conditions,
 			[]string{router.Status.IPv4}, router.Status.RoutesApproved, readyCount(router.Status.ReadyReplicas))
 		m.replicas = replicasOfRouter(router.Status)
 	}
-	for _, site := range s.sites.Items {
+	for _, site := range s.Sites.Items {
 		add(v1alpha1.KindTailnetSite, site.ObjectMeta, site.Spec.TailnetRef.Name, site.Status.Conditions,
 			site.Status.RoutesApproved)
 	}
-	for _, in := range s.ingresses.Items {
+	for _, in := range s.Ingresses.Items {
 		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions,
 			in.Status.Hosts, first(in.Status.TailnetIPs), readyCount(in.Status.ReadyReplicas))
 		m.replicas = in.Status.Replicas
 		m.fix = s.backendFix(&in)
 		m.Warnings = certificateWarnings(in.Status, now)
 	}
-	for _, eg := range s.egresses.Items {
+	for _, eg := range s.Egresses.Items {
 		m := add(v1alpha1.KindTailnetEgress, eg.ObjectMeta, eg.Spec.TailnetRef.Name, eg.Status.Conditions,
 			eg.Status.Aliases, first(eg.Status.TailnetIPs), readyCount(eg.Status.ReadyReplicas))
 		m.replicas = eg.Status.Replicas
 	}
-	for _, grant := range s.grants.Items {
+	for _, grant := range s.Grants.Items {
 		add(v1alpha1.KindTailnetGrant, grant.ObjectMeta, grant.Spec.TailnetRef.Name, grant.Status.Conditions)
 	}
 	return all
