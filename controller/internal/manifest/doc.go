@@ -1,8 +1,3 @@
-// Package manifest reads Kubernetes manifests with no cluster at hand.
-//
-// It finds and parses files as kubectl does, and puts objects of our kinds through the API server's
-// own defaulting and validation code with the real CRDs. So it accepts what a cluster would accept
-// under strict field validation, and returns it as the controller would see it. ConfigMaps, Secrets,
-// Services, Ingresses and IngressClasses are checked for their fields, their metadata and what the
-// controller reads; all other kinds are passed over.
+// Package manifest reads Kubernetes manifests with no cluster at hand. It finds files as kubectl does,
+// and hands their text to package admission.
 package manifest

@@ -114,7 +114,7 @@ func TestReaderHasTheShippedCRDs(t *testing.T) {
 	for _, path := range shipped {
 		want, err := os.ReadFile(path)
 		must(t, err)
-		got, err := os.ReadFile("../../../controller/internal/manifest/crds/" + filepath.Base(path))
+		got, err := os.ReadFile("../../../controller/internal/manifest/admission/crds/" + filepath.Base(path))
 		must(t, err)
 		if string(got) != string(want) {
 			t.Errorf("the reader's copy of %s differs: run make generate", path)

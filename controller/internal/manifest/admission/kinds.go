@@ -1,4 +1,4 @@
-package manifest
+package admission
 
 import (
 	"fmt"
@@ -55,7 +55,7 @@ func (k *kind) place(e entry, fallback string) {
 	}
 }
 
-// classify returns the kind, or why no cluster would know it, or neither for a kind to pass over.
+// classify returns the kind, or why no cluster would know it, or neither for a kind to skip.
 func classify(apiVersion, name string) (*kind, []Violation) {
 	var known *kind
 	var ours []string
