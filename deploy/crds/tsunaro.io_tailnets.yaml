@@ -581,8 +581,7 @@ spec:
                     minimum: 1024
                     type: integer
                     x-kubernetes-validations:
-                    - message: must not be 5353, on which a gateway's Pod answers
-                        DNS
+                    - message: must not be 5353, on which a router's Pod answers DNS
                       rule: self != 5353
                 type: object
               reservedNetworks:

@@ -11,8 +11,8 @@ const (
 	AnnotationAgentTLSSource = Group + "/agent-tls-source"
 )
 
-// AnnotationResumeCreation lets the controller finish a gateway's creation that stopped partway. Its
-// value is that gateway's UID.
+// AnnotationResumeCreation lets the controller finish a router's creation that stopped partway. Its
+// value is that router's UID.
 const AnnotationResumeCreation = Group + "/resume-creation"
 
 // AnnotationAbandonRestore is set to "true" on a node record from a backup. That ends the wait for its object

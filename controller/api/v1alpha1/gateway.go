@@ -4,7 +4,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // TailnetGateway is a subnet router that also answers the tailnet's DNS zone.
 // +kubebuilder:validation:XValidation:rule=`self.metadata.name.matches('^[a-z]') || (!has(self.spec.service) && has(self.spec.dns.serviceName))`,message="must start with a letter, since Services are named after it",fieldPath=".metadata.name"
-// +kubebuilder:validation:XValidation:rule=`!has(self.spec.service) || !has(self.spec.dns.serviceName) || self.spec.dns.serviceName != self.metadata.name`,message="must differ from the gateway's name, which the LoadBalancer Service has",fieldPath=".spec.dns.serviceName"
+// +kubebuilder:validation:XValidation:rule=`!has(self.spec.service) || !has(self.spec.dns.serviceName) || self.spec.dns.serviceName != self.metadata.name`,message="must differ from the router's name, which the LoadBalancer Service has",fieldPath=".spec.dns.serviceName"
 // +kubebuilder:printcolumn:name=Hostname,type=string,JSONPath=`.spec.hostname`
 // +kubebuilder:printcolumn:name=Suspended,type=boolean,JSONPath=`.spec.suspend`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -32,7 +32,7 @@ type TailnetGatewayList struct {
 	Items []TailnetGateway `json:"items"`
 }
 
-// DeletionPolicy says what deleting a gateway does to the things that were made for it.
+// DeletionPolicy says what deleting a router does to the things that were made for it.
 // +kubebuilder:validation:Enum=Retain;Delete
 type DeletionPolicy string
 
@@ -42,7 +42,7 @@ const (
 	DeletionPolicyDelete DeletionPolicy = "Delete"
 )
 
-// TailnetGatewaySpec says what a gateway routes and answers.
+// TailnetGatewaySpec says what a router routes and answers.
 type TailnetGatewaySpec struct {
 	// TailnetRef names the Tailnet to join.
 	TailnetRef NameRef `json:"tailnetRef"`
@@ -60,7 +60,7 @@ type TailnetGatewaySpec struct {
 	// +kubebuilder:validation:MaxItems=16
 	Tags []Tag `json:"tags,omitempty"`
 	// StateSecretRef names the Secret that the controller creates for the node's identity. Without it,
-	// the name is the gateway's with -state.
+	// the name is the router's with -state.
 	StateSecretRef *NameRef `json:"stateSecretRef,omitempty"`
 	// AuthKeySecretRef names the admin's own pre-auth key. Without it, the controller mints one.
 	AuthKeySecretRef *AuthKeySecretRef `json:"authKeySecretRef,omitempty"`
@@ -79,7 +79,7 @@ type TailnetGatewaySpec struct {
 	DNS GatewayDNS `json:"dns"`
 }
 
-// Suspended reports whether the gateway is suspended, as it is unless suspend is false.
+// Suspended reports whether the router is suspended, as it is unless suspend is false.
 func (s *TailnetGatewaySpec) Suspended() bool { return s.Suspend == nil || *s.Suspend }
 
 // AuthKeySecretRef names a pre-auth key in a Secret of the controller's namespace.
@@ -91,7 +91,7 @@ type AuthKeySecretRef struct {
 	Key DataKey `json:"key,omitempty"`
 }
 
-// GatewayRoutes are what a gateway advertises.
+// GatewayRoutes are what a router advertises.
 type GatewayRoutes struct {
 	// LAN lists the networks to route.
 	// +kubebuilder:validation:MinItems=1
@@ -104,14 +104,14 @@ type GatewayRoutes struct {
 	AdvertiseEgressTargets *bool `json:"advertiseEgressTargets,omitempty"`
 }
 
-// GatewayService is the LoadBalancer Service in front of a gateway's DNS server.
+// GatewayService is the LoadBalancer Service in front of a router's DNS server.
 // +kubebuilder:validation:XValidation:rule=`!isIP(self.loadBalancerIP) || !isCIDR(self.tailnetLBCIDR) || cidr(self.tailnetLBCIDR).containsIP(self.loadBalancerIP)`,message="must lie in tailnetLBCIDR",fieldPath=".loadBalancerIP"
 type GatewayService struct {
 	// LoadBalancerIP is the Service's IPv4 address.
 	// +kubebuilder:validation:MaxLength=39
 	// +kubebuilder:validation:XValidation:rule=`isIP(self) && ip(self).family() == 4`,message="must be an IPv4 address"
 	LoadBalancerIP string `json:"loadBalancerIP"`
-	// TailnetLBCIDR is the load balancer's range, which the gateway advertises.
+	// TailnetLBCIDR is the load balancer's range, which the router advertises.
 	TailnetLBCIDR Prefix `json:"tailnetLBCIDR"`
 	// PoolLabels are set on the Service, for a load balancer that picks its pool by label.
 	PoolLabels Labels `json:"poolLabels,omitempty"`
@@ -121,7 +121,7 @@ type GatewayService struct {
 	LoadBalancerClass string `json:"loadBalancerClass,omitempty"`
 }
 
-// GatewayDNS is what a gateway's DNS server answers, and where.
+// GatewayDNS is what a router's DNS server answers, and where.
 // +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(r, r.name == self.zone || r.name.endsWith('.' + self.zone) || !r.name.endsWith('.' + self.zone.find('[^.]+$')))`,message="each name must be relative, such as api, or a full name under dns.zone",fieldPath=".staticRecords"
 // +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(r, !has(r.target) || (r.name != '@' && r.name != self.zone))`,message="the zone itself can have an address but no target",fieldPath=".staticRecords"
 // +kubebuilder:validation:XValidation:rule=`!has(self.staticRecords) || self.staticRecords.all(r, r.name == '@' || r.name == self.zone || r.name.endsWith('.' + self.zone) || r.name.size() + self.zone.size() < 253)`,message="a name must have at most 253 characters with the zone",fieldPath=".staticRecords"
@@ -131,13 +131,13 @@ type GatewayService struct {
 type GatewayDNS struct {
 	// Zone is answered with authority, from the Tailnet's hosts and the static records.
 	Zone DNSName `json:"zone"`
-	// Address is a fixed address for split DNS. The gateway advertises it and answers it itself.
+	// Address is a fixed address for split DNS. The router advertises it and answers it itself.
 	// +kubebuilder:validation:XValidation:rule=`!isIP(self) || ip(self).isGlobalUnicast()`,message="must be a unicast address that can be routed: not loopback, link-local, multicast or unspecified"
 	Address Address `json:"address,omitempty"`
 	// AllowFrom lists who may query.
 	// +kubebuilder:validation:MaxItems=64
 	AllowFrom []Source `json:"allowFrom,omitempty"`
-	// ServiceName names the Service that Pods query. Without it, the name is the gateway's with -dns.
+	// ServiceName names the Service that Pods query. Without it, the name is the router's with -dns.
 	ServiceName ServiceName `json:"serviceName,omitempty"`
 	// ServiceClusterIP fixes that Service's address.
 	ServiceClusterIP Address `json:"serviceClusterIP,omitempty"`
@@ -188,7 +188,7 @@ type ExtraZone struct {
 	Upstreams []string `json:"upstreams"`
 }
 
-// TailnetGatewayStatus is what a gateway holds, and what was seen of its node.
+// TailnetGatewayStatus is what a router holds, and what was seen of its node.
 type TailnetGatewayStatus struct {
 	// ObservedGeneration is the generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
@@ -224,7 +224,7 @@ type TailnetGatewayStatus struct {
 	Replicas []GatewayReplicaStatus `json:"replicas,omitempty"`
 	// ReadyReplicas says how many of several replicas are ready, such as 1/2.
 	ReadyReplicas string `json:"readyReplicas,omitempty"`
-	// Applied is what its agents were last given. The policy keeps to it while the gateway is not updated.
+	// Applied is what its agents were last given. The policy keeps to it while the router is not updated.
 	Applied *GatewayApplied `json:"applied,omitempty"`
 }
 
@@ -246,7 +246,7 @@ func (s *TailnetGatewayStatus) Replica(number int32) GatewayReplicaStatus {
 	return record
 }
 
-// GatewayReplicaStatus is what one replica of a gateway holds, and what was seen of it.
+// GatewayReplicaStatus is what one replica of a router holds, and what was seen of it.
 type GatewayReplicaStatus struct {
 	// Number is 1 for the first replica.
 	Number int32 `json:"number"`
@@ -270,7 +270,7 @@ type GatewayReplicaStatus struct {
 	Leaving bool `json:"leaving,omitempty"`
 }
 
-// GatewayApplied is the part of a gateway's configuration that the policy depends on.
+// GatewayApplied is the part of a router's configuration that the policy depends on.
 type GatewayApplied struct {
 	// Routes are those to advertise.
 	Routes []string `json:"routes,omitempty"`

@@ -158,7 +158,7 @@ type Proxy struct {
 	// WireGuardPort is the UDP port on which each agent's Pod takes direct connections. Without it, an agent picks one.
 	// +kubebuilder:validation:Minimum=1024
 	// +kubebuilder:validation:Maximum=65535
-	// +kubebuilder:validation:XValidation:rule=`self != 5353`,message="must not be 5353, on which a gateway's Pod answers DNS"
+	// +kubebuilder:validation:XValidation:rule=`self != 5353`,message="must not be 5353, on which a router's Pod answers DNS"
 	WireGuardPort int32 `json:"wireguardPort,omitempty"`
 	// TCPWindowKiB is the most that one TCP connection with a peer has under way in each direction.
 	// A stream moves at most one window per round trip. Without it, each agent sizes it from its memory limit.

@@ -292,7 +292,7 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{gateway, "spec.dns.zone = null", "", "Required"},
 	{gateway, "spec.dns.address = 127.0.0.1", "", "unicast address"},
 	{gateway, "spec.dns.wildcardAddress = example.com", "", "one IPv4 or IPv6 address"},
-	{gateway, "spec.dns.serviceName = edge", "", "differ from the gateway's name"},
+	{gateway, "spec.dns.serviceName = edge", "", "differ from the router's name"},
 	{
 		gateway,
 		"spec.dns.staticRecords[0].target = a.example.com",

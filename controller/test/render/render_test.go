@@ -285,7 +285,7 @@ func TestANameOutsideTheRoutersZonesIsAWarning(t *testing.T) {
 	} {
 		stdout, _ := run(t, 0, input, "-f", "-", examples+"/policy.yaml", examples+"/ingress-database.yaml")
 		if got := strings.Contains(stdout,
-			"warning   no gateway has a zone for postgres.data.ts.example.com;"); got != want {
+			"warning   no router has a zone for postgres.data.ts.example.com;"); got != want {
 			t.Errorf("warned: %t, want %t:\n%s", got, want, stdout)
 		}
 	}

@@ -65,7 +65,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: TailnetGatewaySpec says what a gateway routes and answers.
+            description: TailnetGatewaySpec says what a router routes and answers.
             properties:
               authKeySecretRef:
                 description: AuthKeySecretRef names the admin's own pre-auth key.
@@ -103,7 +103,7 @@ spec:
                 description: DNS is what the node answers.
                 properties:
                   address:
-                    description: Address is a fixed address for split DNS. The gateway
+                    description: Address is a fixed address for split DNS. The router
                       advertises it and answers it itself.
                     maxLength: 39
                     type: string
@@ -200,7 +200,7 @@ spec:
                       rule: isIP(self)
                   serviceName:
                     description: ServiceName names the Service that Pods query. Without
-                      it, the name is the gateway's with -dns.
+                      it, the name is the router's with -dns.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -400,7 +400,7 @@ spec:
                       rule: self.all(k, self[k].matches('^([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?$'))
                   tailnetLBCIDR:
                     description: TailnetLBCIDR is the load balancer's range, which
-                      the gateway advertises.
+                      the router advertises.
                     maxLength: 43
                     type: string
                     x-kubernetes-validations:
@@ -423,7 +423,7 @@ spec:
               stateSecretRef:
                 description: |-
                   StateSecretRef names the Secret that the controller creates for the node's identity. Without it,
-                  the name is the gateway's with -state.
+                  the name is the router's with -state.
                 properties:
                   name:
                     description: Name is the object's name.
@@ -477,12 +477,12 @@ spec:
             - tailnetRef
             type: object
           status:
-            description: TailnetGatewayStatus is what a gateway holds, and what was
+            description: TailnetGatewayStatus is what a router holds, and what was
               seen of its node.
             properties:
               applied:
                 description: Applied is what its agents were last given. The policy
-                  keeps to it while the gateway is not updated.
+                  keeps to it while the router is not updated.
                 properties:
                   dnsAddresses:
                     description: DNSAddresses are those to answer, besides the nodes'
@@ -606,7 +606,7 @@ spec:
                 description: Replicas has an entry for each replica, if there are
                   several. The fields above describe the first.
                 items:
-                  description: GatewayReplicaStatus is what one replica of a gateway
+                  description: GatewayReplicaStatus is what one replica of a router
                     holds, and what was seen of it.
                   properties:
                     hostname:
@@ -698,7 +698,7 @@ spec:
           rule: self.metadata.name.matches('^[a-z]') || (!has(self.spec.service) &&
             has(self.spec.dns.serviceName))
         - fieldPath: .spec.dns.serviceName
-          message: must differ from the gateway's name, which the LoadBalancer Service
+          message: must differ from the router's name, which the LoadBalancer Service
             has
           rule: '!has(self.spec.service) || !has(self.spec.dns.serviceName) || self.spec.dns.serviceName
             != self.metadata.name'

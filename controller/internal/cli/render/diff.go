@@ -85,7 +85,7 @@ func (r *report) chosen(name string) (*plan.Result, error) {
 }
 
 // givenPolicy reads a policy, or one of the things that people keep it in. Each of those would
-// otherwise pass for a policy with unknown blocks, and so for allow-all.
+// otherwise be taken for a policy with unknown blocks, and so for allow-all.
 func givenPolicy(text []byte, tailnet string) (*policy.Document, error) {
 	var wrapper struct {
 		// Kind and Data are a ConfigMap's, Policy is in Headscale's answer, and Policies in our own.
@@ -156,7 +156,7 @@ func (c *comparison) write(w io.Writer) error {
 	}
 	fmt.Fprintf(out, "\n%d added, %d removed.\n", counts["+"], counts["-"])
 	if c.partial && counts["-"] > 0 {
-		fmt.Fprintln(out, "Grants to a gateway's own addresses, or to a target given by a node's name, "+
+		fmt.Fprintln(out, "Grants to a router's own addresses, or to a target given by a node's name, "+
 			"need a cluster: against a live policy they show as removed.")
 	}
 	return out.Flush()

@@ -195,7 +195,7 @@ func (s *summary) unanswered(tailnet *v1alpha1.Tailnet, names []string) {
 		return
 	}
 	if outside := plan.OutsideZones(names, s.zones[tailnet.Name]); len(outside) > 0 {
-		s.line("warning", fmt.Sprintf("no gateway has a zone for %s; see their dns.zone and dns.aliasZones",
+		s.line("warning", fmt.Sprintf("no router has a zone for %s; see their dns.zone and dns.aliasZones",
 			strings.Join(outside, ", ")))
 	}
 }
