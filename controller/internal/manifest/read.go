@@ -18,13 +18,17 @@ type Options struct {
 	Recursive bool
 }
 
-// The types of what is read.
-type (
-	Object    = admission.Object
-	Set       = admission.Set
-	Rejection = admission.Rejection
-	Violation = admission.Violation
-)
+// Object is [admission.Object].
+type Object = admission.Object
+
+// Set is [admission.Set].
+type Set = admission.Set
+
+// Rejection is [admission.Rejection].
+type Rejection = admission.Rejection
+
+// Violation is [admission.Violation].
+type Violation = admission.Violation
 
 // AdmitIngress is [admission.AdmitIngress].
 func AdmitIngress(ingress *v1alpha1.TailnetIngress) (*v1alpha1.TailnetIngress, []Violation) {
