@@ -1,0 +1,300 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+)
+
+// The reasons that come from no condition.
+const (
+	reasonNoLeader        = "NoLeader"
+	reasonNotStarted      = "NotStarted"
+	reasonNotReconciled   = "NotReconciled"
+	reasonCertificateEnds = "CertificateExpiring"
+	reasonNamesNotServed  = "NamesNotServed"
+)
+
+const (
+	// leaseGrace is longer than a Lease lasts, since this machine's clock may be off.
+	leaseGrace        = time.Minute
+	certificateNotice = 7 * 24 * time.Hour
+)
+
+// Diagnose makes the report for a snapshot. With a name, it keeps to that Tailnet.
+func Diagnose(s *Snapshot, only string, now time.Time) Report {
+	r := Report{
+		Controller: diagnoseController(s.Leases.Items, now),
+		Tailnets:   []tree{},
+		Namespace:  s.Namespace,
+		Hidden:     s.Hidden,
+	}
+	r.Controller.Warnings = s.controllerWarnings()
+	r.Upgrade = s.upgradeWarnings(only, now)
+	trees := map[string]*tree{}
+	for _, t := range pointers(s.Tailnets.Items) {
+		trees[t.Name] = &tree{object: s.diagnoseTailnet(t), Objects: []object{}}
+	}
+	for _, m := range s.members(now) {
+		if trees[m.tailnet] == nil {
+			ref := plan.Ref{Kind: v1alpha1.KindTailnet, Name: m.tailnet}
+			trees[m.tailnet] = &tree{object: object{Ref: ref}, Unseen: true}
+		}
+		t := trees[m.tailnet]
+		t.Objects = append(t.Objects, m.diagnose(t.Problem))
+	}
+	if r.Controller.Problem != nil {
+		r.Broken++
+	}
+	r.Sources = s.sources(only)
+	shown := slices.Clone(r.Sources)
+	for _, name := range slices.Sorted(maps.Keys(trees)) {
+		if t := trees[name]; only == "" || name == only {
+			r.Tailnets = append(r.Tailnets, *t)
+			shown = append(shown, t.object)
+			shown = append(shown, t.Objects...)
+		}
+	}
+	for _, o := range shown {
+		if o.Problem != nil {
+			r.Broken++
+		}
+	}
+	return r
+}
+
+// diagnoseController uses the Lease that was renewed last, since an earlier installation leaves its own behind.
+func diagnoseController(leases []coordinationv1.Lease, now time.Time) controller {
+	var c controller
+	var renewed time.Time
+	for _, lease := range leases {
+		spec := lease.Spec
+		if spec.RenewTime != nil && spec.HolderIdentity != nil && spec.RenewTime.After(renewed) {
+			c = controller{Namespace: lease.Namespace, Leader: *spec.HolderIdentity}
+			renewed = spec.RenewTime.Time
+		}
+	}
+	if c.Namespace != "" && (c.Leader == "" || now.Sub(renewed) > leaseGrace) {
+		c.Leader = ""
+		c.Problem = &finding{
+			Link: LinkController, Reason: reasonNoLeader,
+			Message: fmt.Sprintf("no controller has been at work since %s, "+
+				"so the statuses below are from then; agents keep serving", renewed.UTC().Format(time.RFC3339)),
+			Fix: fmt.Sprintf("See `kubectl -n %s get pods` and the controller's log.", c.Namespace),
+		}
+	}
+	return c
+}
+
+// controllerWarnings notices a controller that seems never to have started, as when its image can't be pulled.
+// That is no more than a warning, since one without leader election holds no Lease.
+func (s *Snapshot) controllerWarnings() []finding {
+	reported := func(t v1alpha1.Tailnet) bool { return t.Status.ObservedGeneration > 0 }
+	if !s.LeasesListed || len(s.Leases.Items) > 0 || slices.ContainsFunc(s.Tailnets.Items, reported) {
+		return nil
+	}
+	return []finding{{
+		Link: LinkController, Reason: reasonNotStarted,
+		Message: "there is no sign that a controller has started in this cluster",
+		Fix: "See `kubectl get deployments,pods --all-namespaces " +
+			"-l app.kubernetes.io/name=tailmoor,app.kubernetes.io/component=controller`, and their events. " +
+			"Check that the cluster can pull the image.",
+	}}
+}
+
+func findingOf(kind, reason, message string) finding {
+	remedy := remedyFor(kind, reason)
+	return finding{Link: remedy.Link, Reason: reason, Message: message, Fix: remedy.Fix}
+}
+
+func notReconciled() *finding {
+	return &finding{
+		Link: LinkController, Reason: reasonNotReconciled,
+		Message: "the controller has not reported on the present spec",
+		Fix:     "Wait a moment. If it lasts, check that the controller runs, and read its log.",
+	}
+}
+
+// tailnetChain has the conditions that a Tailnet's objects depend on, the most basic first.
+var tailnetChain = []string{
+	v1alpha1.ConditionServerValid,
+	v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionPolicyRendered,
+	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten, v1alpha1.ConditionNodesRemoved,
+}
+
+func (s *Snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
+	mode := "off"
+	if t.Spec.Policy.BaseConfigMap != "" {
+		mode = string(t.Spec.Policy.Mode)
+	}
+	o := object{
+		Ref:     plan.Ref{Kind: v1alpha1.KindTailnet, Name: t.Name},
+		Details: []string{t.Spec.Server, "policy " + mode},
+	}
+	if t.Status.ObservedGeneration != t.Generation {
+		o.Problem = notReconciled()
+		return o
+	}
+	for _, conditionType := range tailnetChain {
+		c := meta.FindStatusCondition(t.Status.Conditions, conditionType)
+		if c != nil && c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonDryRun {
+			o.Problem = new(findingOf(o.Kind, c.Reason, c.Message))
+			return o
+		}
+	}
+	o.Warnings = warnings(o.Kind, t.Status.Conditions,
+		v1alpha1.ReasonRenewalFailed, v1alpha1.ReasonDryRun, v1alpha1.ReasonRollingOut)
+	o.Warnings = append(o.Warnings, warnings(o.Kind, t.Status.Conditions, v1alpha1.ReasonAwaitingRestore)...)
+	if names := s.namesUnserved(t); len(names) > 0 {
+		which := names[0]
+		if len(names) > 1 {
+			which += fmt.Sprintf(" and %d more", len(names)-1)
+		}
+		o.Warnings = append(o.Warnings, finding{
+			Link: LinkDNS, Reason: reasonNamesNotServed,
+			Message: "no router of this Tailnet has a zone for " + which,
+			Fix: "Create a TailnetGateway for the zone, add it to one's `dns.aliasZones`, " +
+				"or set the Tailnet's `dns.hostsConfigMap` and serve that file.",
+		})
+	}
+	return o
+}
+
+// namesUnserved returns the names of a Tailnet's ingresses that nothing answers, as far as can be seen.
+func (s *Snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
+	if t.Spec.DNS.HostsConfigMap != "" || slices.Contains(s.Hidden, v1alpha1.KindTailnetGateway) {
+		return nil
+	}
+	var names, served []string
+	for _, router := range pointers(s.Routers.Items) {
+		if router.Spec.TailnetRef.Name == t.Name {
+			served = append(served, plan.ZonesOf(router)...)
+		}
+	}
+	for _, in := range s.Ingresses.Items {
+		if in.Spec.TailnetRef.Name == t.Name {
+			names = append(names, in.Status.Hosts...)
+		}
+	}
+	return plan.OutsideZones(names, served)
+}
+
+// warnings has a finding for each condition with one of the reasons.
+func warnings(kind string, conditions []metav1.Condition, reasons ...string) []finding {
+	var found []finding
+	for _, c := range conditions {
+		if slices.Contains(reasons, c.Reason) {
+			found = append(found, findingOf(kind, c.Reason, c.Message))
+		}
+	}
+	return found
+}
+
+// A member is an object of any kind that refers to a Tailnet.
+type member struct {
+	object
+	tailnet    string
+	generation int64
+	conditions []metav1.Condition
+	replicas   replicas
+	// fix, if set, knows more than the remedy for an unreachable backend.
+	fix string
+}
+
+// sideEffects are the reasons that may keep people out, or let them in, while an object is ready.
+var sideEffects = []string{
+	v1alpha1.ReasonControlUnreachable,
+	v1alpha1.ReasonNoGrant, v1alpha1.ReasonUpgradePending, v1alpha1.ReasonSourceUnresolved,
+	v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
+	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown,
+	v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
+}
+
+func (m member) diagnose(ofTailnet *finding) object {
+	ready := meta.FindStatusCondition(m.conditions, v1alpha1.ConditionReady)
+	switch {
+	case ready == nil || ready.ObservedGeneration != m.generation:
+		m.Problem = notReconciled()
+	case ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonExpired:
+		m.Warnings = append(m.Warnings, warnings(m.Kind, m.conditions, sideEffects...)...)
+	default:
+		m.Problem = new(m.explain(ready, ofTailnet))
+	}
+	return m.object
+}
+
+// explain gives the finding for a Ready condition that is False.
+func (m member) explain(ready *metav1.Condition, ofTailnet *finding) finding {
+	f := findingOf(m.Kind, ready.Reason, ready.Message+m.replicas.unready())
+	switch {
+	case ofTailnet != nil && ofTailnet.Link != LinkDNS && remedyFor(m.Kind, f.Reason).Inherited:
+		f.Link = ofTailnet.Link
+		f.Fix = "Mend the Tailnet " + m.tailnet + " first. " + ofTailnet.Fix
+	case f.Reason == v1alpha1.ReasonUnreachable && m.replicas.someReady():
+		f.Fix = "Another replica reaches it. " +
+			"Check the network of the machine that this replica's Pod runs on, or delete that Pod."
+	case f.Reason == v1alpha1.ReasonUnreachable:
+		f.Fix = cmp.Or(m.fix, f.Fix)
+	}
+	return f
+}
+
+// members returns the objects in the order in which they are shown.
+func (s *Snapshot) members(now time.Time) []member {
+	var all []member
+	add := func(
+		kind string, o metav1.ObjectMeta, tailnet string, conditions []metav1.Condition, details ...[]string,
+	) *member {
+		shown := object{Ref: plan.Ref{Kind: kind, Namespace: o.Namespace, Name: o.Name}}
+		shown.Details = slices.DeleteFunc(slices.Concat(details...), func(detail string) bool { return detail == "" })
+		all = append(all, member{object: shown, tailnet: tailnet, generation: o.Generation, conditions: conditions})
+		return &all[len(all)-1]
+	}
+	for _, router := range s.Routers.Items {
+		m := add(v1alpha1.KindTailnetGateway, router.ObjectMeta, router.Spec.TailnetRef.Name, router.Status.Conditions,
+			[]string{router.Status.IPv4}, router.Status.RoutesApproved, readyCount(router.Status.ReadyReplicas))
+		m.replicas = replicasOfRouter(router.Status)
+	}
+	for _, site := range s.Sites.Items {
+		add(v1alpha1.KindTailnetSite, site.ObjectMeta, site.Spec.TailnetRef.Name, site.Status.Conditions,
+			site.Status.RoutesApproved)
+	}
+	for _, in := range s.Ingresses.Items {
+		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions,
+			in.Status.Hosts, first(in.Status.TailnetIPs), readyCount(in.Status.ReadyReplicas))
+		m.replicas = in.Status.Replicas
+		m.fix = s.backendFix(&in)
+		m.Warnings = certificateWarnings(in.Status, now)
+	}
+	for _, eg := range s.Egresses.Items {
+		m := add(v1alpha1.KindTailnetEgress, eg.ObjectMeta, eg.Spec.TailnetRef.Name, eg.Status.Conditions,
+			eg.Status.Aliases, first(eg.Status.TailnetIPs), readyCount(eg.Status.ReadyReplicas))
+		m.replicas = eg.Status.Replicas
+	}
+	for _, grant := range s.Grants.Items {
+		add(v1alpha1.KindTailnetGrant, grant.ObjectMeta, grant.Spec.TailnetRef.Name, grant.Status.Conditions)
+	}
+	return all
+}
+
+func first(values []string) []string { return values[:min(len(values), 1)] }
+
+func certificateWarnings(status v1alpha1.TailnetIngressStatus, now time.Time) []finding {
+	if ends := status.TLSNotAfter; ends != nil && ends.After(now) && ends.Sub(now) < certificateNotice {
+		return []finding{{
+			Link: LinkCertificate, Reason: reasonCertificateEnds,
+			Message: "the certificate runs out at " + ends.UTC().Format(time.RFC3339),
+			Fix:     "Renew the one in the Secret " + status.TLSSecretName + ", unless its issuer is about to.",
+		}}
+	}
+	return nil
+}
