@@ -35,6 +35,10 @@ linters:
       # A marker can't be continued on the next line.
       - linters: [lll]
         source: '^\s*// \+'
+      # net/http can't yet ping an HTTP/2 connection, or serve one that is already open.
+      - linters: [staticcheck]
+        path: ^(proxy/internal/h2|test/tailnet/internal/standin)/
+        text: SA1019
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -124,7 +124,10 @@ func TestMalformedRequestsReachNoBackend(t *testing.T) {
 	}
 	equal(t, "a space in the path", rawH2(t, r, "GET", hostA, "/a HTTP/1.0"), "400")
 	equal(t, "a space in the method", rawH2(t, r, "GET /admin", hostA, "/"), "400")
-	equal(t, "a space in the authority", rawH2(t, r, "GET", hostA+": 1", "/"), "421")
+	// Newer versions of Go refuse this before it reaches the proxy's handler.
+	if got := rawH2(t, r, "GET", hostA+": 1", "/"); got != "421" && got != "PROTOCOL_ERROR" {
+		t.Errorf("a space in the authority: got %s, want a refusal", got)
+	}
 	equal(t, "requests at the backend", len(heads), 0)
 }
 

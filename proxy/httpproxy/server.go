@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log"
 	"log/slog"
 	"net"
@@ -12,8 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/net/http2"
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
@@ -110,7 +107,7 @@ func NewServer(opts Options) *Server {
 	s.routes.Store(new(routeTable))
 	s.tls = &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		NextProtos:         []string{http2.NextProtoTLS, "http/1.1"},
+		NextProtos:         []string{"h2", "http/1.1"},
 		GetConfigForClient: s.admit,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return opts.Certificate.forName(hostName(hello.ServerName))
@@ -125,13 +122,12 @@ func NewServer(opts Options) *Server {
 		ConnContext:                  withFrontConn,
 		BaseContext:                  func(net.Listener) context.Context { return s.work.Context() },
 		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
-	}
-	h2 := &http2.Server{
-		MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrameSize,
-		MaxUploadBufferPerStream: streamWindow, MaxUploadBufferPerConnection: connectionWindow,
-	}
-	if err := http2.ConfigureServer(s.http, h2); err != nil {
-		panic(fmt.Errorf("proxy: %w", err)) // It objects only to cipher suites, and none are set.
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams:          maxStreams,
+			MaxReadFrameSize:              maxFrameSize,
+			MaxReceiveBufferPerStream:     streamWindow,
+			MaxReceiveBufferPerConnection: connectionWindow,
+		},
 	}
 	return s
 }

@@ -7,8 +7,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
-
-	"golang.org/x/net/http2"
 )
 
 const bufferSize = 32 << 10
@@ -47,9 +45,6 @@ func Serve(l net.Listener, pair tls.Certificate, backend string, backendTLS *tls
 				MaxIdleConnsPerHost: 1024, DisableCompression: true, TLSClientConfig: backendTLS,
 			},
 		},
-	}
-	if err := http2.ConfigureServer(server, nil); err != nil {
-		return err
 	}
 	return server.ServeTLS(l, "", "")
 }
