@@ -1,7 +1,5 @@
-// Package controller is Tailmoor's Kubernetes controller, and the commands that
-// share its plan.
+// Package controller is Tailmoor's Kubernetes controller. [Run] connects its parts, which are under internal.
 //
-// It reads objects, runs [github.com/tailmoor/tailmoor/controller/plan.Plan],
-// applies the outcome and reports. It keeps no state but in Kubernetes objects,
+// It reads objects, plans, applies the plan and reports. It keeps no state but in Kubernetes objects,
 // so it may be killed between any two writes, and agents serve without it.
 package controller
