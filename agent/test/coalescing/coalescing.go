@@ -2,5 +2,4 @@
 // they can't import. Importing it is enough.
 package coalescing
 
-// Its init installs the workaround.
-import _ "github.com/tailmoor/tailmoor/agent/internal/coalescing"
+import _ "github.com/tailmoor/tailmoor/agent/internal/coalescing" // Its init installs the workaround.

@@ -4,16 +4,26 @@ package headscale
 
 import "github.com/tailmoor/tailmoor/controller/internal/headscale"
 
-// The client, and what it sends and receives.
-type (
-	APIKey            = headscale.APIKey
-	Client            = headscale.Client
-	Config            = headscale.Config
-	Node              = headscale.Node
-	Policy            = headscale.Policy
-	PreAuthKey        = headscale.PreAuthKey
-	PreAuthKeyRequest = headscale.PreAuthKeyRequest
-)
+// Client calls Headscale's API.
+type Client = headscale.Client
+
+// Config says how to reach it.
+type Config = headscale.Config
+
+// APIKey is a key for that API.
+type APIKey = headscale.APIKey
+
+// Node is a machine of the tailnet.
+type Node = headscale.Node
+
+// Policy is the stored policy.
+type Policy = headscale.Policy
+
+// PreAuthKey lets a node join.
+type PreAuthKey = headscale.PreAuthKey
+
+// PreAuthKeyRequest asks for one.
+type PreAuthKeyRequest = headscale.PreAuthKeyRequest
 
 // The client's functions and errors.
 var (
