@@ -149,6 +149,11 @@ func (n *Node) AwaitDirect(t testing.TB, peer netip.Addr) {
 		if err == nil && result.Endpoint == "" {
 			return fmt.Errorf("the path to %s is not direct: %+v", peer, result)
 		}
+		if err != nil {
+			return err
+		}
+		// This one goes through WireGuard, whose first handshake may come before the peer knows us.
+		_, err = n.local.Ping(ctx, peer, tailcfg.PingTSMP)
 		return err
 	})
 }
