@@ -61,7 +61,7 @@ func (e *Envelope) NamesRoutedCallers() bool {
 	return slices.ContainsFunc(e.Callers, func(set Callers) bool { return slices.ContainsFunc(set.Prefixes, routed) })
 }
 
-// Access says who may use a target, by the names of sets in [Envelope.Callers].
+// Access says who may use a target or a route, by the names of sets in [Envelope.Callers].
 type Access struct {
 	// Allow has the sets that may use the target. If it is empty, nobody may.
 	Allow []string `json:"allow,omitempty"`
@@ -80,7 +80,7 @@ type CapabilityValue struct {
 	Exposes []string `json:"exposes"`
 }
 
-// access validates the sets of callers, and the targets' references to them.
+// access validates the sets of callers, and the references to them.
 func (p *problems) access(e *Envelope) {
 	names := map[string]string{}
 	for i, set := range e.Callers {
@@ -89,23 +89,29 @@ func (p *problems) access(e *Envelope) {
 		p.unique(names, path+".name", set.Name)
 		p.callers(path, set)
 	}
-	if len(e.Callers) > 0 && len(e.Targets) == 0 {
-		p.add("callers", "is only for targets")
+	if len(e.Callers) > 0 && !e.IsIngress() {
+		p.add("callers", "is only for targets and routes")
 	}
 	for i, t := range e.Targets {
-		path := fmt.Sprintf("targets[%d].access", i)
-		if t.Access == nil {
-			// A target that was overlooked must not be the one that is open to all.
-			if len(e.Callers) > 0 {
-				p.add(path, "is required when the envelope has callers")
-			}
-			continue
+		p.rule(fmt.Sprintf("targets[%d].access", i), t.Access, t.Restricted, names)
+	}
+	for i, r := range e.Routes {
+		p.rule(fmt.Sprintf("routes[%d].access", i), r.Access, r.Restricted, names)
+	}
+}
+
+func (p *problems) rule(path string, access *Access, restricted bool, sets map[string]string) {
+	if access == nil {
+		// One that was overlooked must not be the one that is open to all.
+		if len(sets) > 0 {
+			p.add(path, "is required when the envelope has callers")
 		}
-		p.references(path+".allow", t.Access.Allow, names)
-		p.references(path+".restrictedTo", t.Access.RestrictedTo, names)
-		if len(t.Access.RestrictedTo) > 0 && !t.Restricted {
-			p.add(path+".restrictedTo", "needs restricted: true on the target")
-		}
+		return
+	}
+	p.references(path+".allow", access.Allow, sets, "callers")
+	p.references(path+".restrictedTo", access.RestrictedTo, sets, "callers")
+	if len(access.RestrictedTo) > 0 && !restricted {
+		p.add(path+".restrictedTo", "needs restricted: true")
 	}
 }
 
@@ -125,10 +131,10 @@ func (p *problems) callers(path string, set Callers) {
 	}
 }
 
-func (p *problems) references(path string, references []string, declared map[string]string) {
+func (p *problems) references(path string, references []string, declared map[string]string, list string) {
 	for i, name := range references {
 		if _, ok := declared[name]; !ok {
-			p.add(fmt.Sprintf("%s[%d]", path, i), "%q is not the name of one of callers", name)
+			p.add(fmt.Sprintf("%s[%d]", path, i), "%q is not the name of one of %s", name, list)
 		}
 	}
 }

@@ -216,7 +216,10 @@ func scalar(node *yaml.Node, into reflect.Value) error {
 	default:
 		// Always decimal: YAML would read the port 0443 as octal.
 		limit := uint64(math.MaxUint16)
-		if into.Kind() == reflect.Uint64 {
+		switch into.Kind() {
+		case reflect.Uint32:
+			limit = math.MaxUint32
+		case reflect.Uint64:
 			limit = math.MaxInt64
 		}
 		n, err := strconv.ParseUint(node.Value, 10, 64)

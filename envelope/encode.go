@@ -10,13 +10,17 @@ import (
 )
 
 // Encode validates e and writes it as JSON in the lowest version that can say
-// all of it, whatever e.Version holds.
+// all of it, whatever e.Version holds. A long form that is too large with
+// indentation is written without.
 func Encode(e Envelope) ([]byte, error) {
 	e.Version = e.LowestVersion()
 	if err := e.validate(); err != nil {
 		return nil, err
 	}
 	data, err := json.MarshalIndent(e, "", "  ")
+	if err == nil && len(data) >= MaxSize && len(e.Listeners) > 0 {
+		data, err = json.Marshal(e)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("encoding the envelope: %w", err)
 	}

@@ -8,8 +8,9 @@ import (
 // A field's `since` tag is the version that introduced it. Without one it is
 // as old as the field that contains it.
 
-// Envelope configures one agent. It has exactly one role: Targets (ingress),
-// Egress or Gateway. Relative paths start at the envelope's own folder.
+// Envelope configures one agent. It has exactly one role: ingress, Egress or
+// Gateway. An ingress is written in the short form (Targets) or in the long one
+// (Listeners), never both. Relative paths start at the envelope's own folder.
 type Envelope struct {
 	Version int  `json:"version"`
 	Node    Node `json:"node"`
@@ -24,7 +25,7 @@ type Envelope struct {
 
 	// Targets are what an ingress publishes.
 	Targets []Target `json:"targets,omitempty"`
-	// Callers are the sets that the targets' Access refers to.
+	// Callers are the sets that each Access refers to.
 	Callers []Callers `json:"callers,omitempty" since:"8"`
 	// TLS is the certificate that the HTTP targets are served with.
 	TLS *TLS `json:"tls,omitempty"`
@@ -32,6 +33,16 @@ type Envelope struct {
 	CertificateDNSNames []string `json:"certificateDNSNames,omitempty" since:"3"`
 	// RedirectHTTP answers port 80 with a 308 to HTTPS, for the served names.
 	RedirectHTTP bool `json:"redirectHTTP,omitempty" since:"6"`
+
+	// The long form. [Envelope.LongForm] writes the short one this way.
+	Certificates []Certificate `json:"certificates,omitempty" since:"8"`
+	Listeners    []Listener    `json:"listeners,omitempty" since:"8"`
+	Backends     []Backend     `json:"backends,omitempty" since:"8"`
+	// Routes are in order of precedence.
+	Routes []Route `json:"routes,omitempty" since:"8"`
+	// ExcludedHosts are exact names that only a route that names them can serve:
+	// neither a wildcard nor a route without hosts matches them.
+	ExcludedHosts []string `json:"excludedHosts,omitempty" since:"8"`
 
 	Egress  *Egress  `json:"egress,omitempty" since:"4"`
 	Gateway *Gateway `json:"gateway,omitempty" since:"5"`
@@ -138,7 +149,7 @@ type Target struct {
 	ProxyProtocol bool `json:"proxyProtocol,omitempty" since:"6"`
 	// Routes send some paths of an HTTP target elsewhere. The longest match
 	// wins, and without one a request goes to Backend.
-	Routes []Route `json:"routes,omitempty" since:"6"`
+	Routes []PathRoute `json:"routes,omitempty" since:"6"`
 	// RoutesOnly means that there is no Backend: a request without a route gets 404.
 	RoutesOnly bool `json:"routesOnly,omitempty" since:"7"`
 	// IdentityHeaders tells an HTTP backend who the caller is.
@@ -170,21 +181,29 @@ type PathType string
 const (
 	PathPrefix PathType = "prefix"
 	PathExact  PathType = "exact"
+	// PathRegex is for the long form. It is RE2, anchored at the start of the path
+	// and not at its end. It ignores case if it starts with (?i).
+	PathRegex PathType = "regex"
 )
 
-// Route sends some paths to another backend.
-type Route struct {
+// PathRoute sends some paths of a target to another backend.
+type PathRoute struct {
 	// Path starts with a slash, and is not escaped.
 	Path     string   `json:"path"`
 	PathType PathType `json:"pathType"`
 	Backend  Backend  `json:"backend"`
 }
 
-// Backend is where a target's traffic goes.
+// Backend is where traffic goes. Name, Service and Affinity are for the long form.
 type Backend struct {
-	// Address is host:port.
-	Address string      `json:"address"`
-	TLS     *BackendTLS `json:"tls,omitempty" since:"2"`
+	Name string `json:"name,omitempty" since:"8"`
+	// Address is host:port. With a Service it is dialled only while the agent
+	// cannot follow the slices.
+	Address string   `json:"address"`
+	Service *Service `json:"service,omitempty" since:"8"`
+	// Affinity has an effect only while the agent knows the Service's endpoints.
+	Affinity *Affinity   `json:"affinity,omitempty" since:"8"`
+	TLS      *BackendTLS `json:"tls,omitempty" since:"2"`
 	// HTTP2 is h2c, or h2 under TLS, in place of HTTP/1.1.
 	HTTP2 bool `json:"http2,omitempty" since:"6"`
 }
@@ -197,13 +216,20 @@ type BackendTLS struct {
 	CAFile     string `json:"caFile"`
 }
 
-// Timeouts bound an HTTP request. Zero is off, and nil is the default.
+// Timeouts bound an HTTP request. Zero is off. So is nil, but for the
+// BackendRequest of a Target, which is then DefaultBackendRequestTimeout.
 type Timeouts struct {
 	// Request bounds the whole exchange. It is off by default.
 	Request *Duration `json:"request,omitempty"`
 	// BackendRequest bounds how long a backend that has the whole request may
 	// take to begin its answer.
 	BackendRequest *Duration `json:"backendRequest,omitempty"`
+	// Read bounds each wait for the backend, once it has the whole request: for its
+	// answer to begin, and for each further piece. In a tunnel it bounds the time in
+	// which nothing passes in either direction.
+	Read *Duration `json:"read,omitempty" since:"8"`
+	// Send bounds each wait for the backend to take a piece of the request's body.
+	Send *Duration `json:"send,omitempty" since:"8"`
 }
 
 // What applies when a duration is absent.
@@ -266,6 +292,10 @@ type DNS struct {
 	ExtraZones []ExtraZone `json:"extraZones,omitempty"`
 	// AliasZones are answered from the hosts alone.
 	AliasZones []string `json:"aliasZones,omitempty"`
+	// Domains are where the hosts may have further names, wildcards such as
+	// *.example.com included. Those are answered, and the rest of a domain is
+	// treated as if the domain were not listed. One may overlap any other zone.
+	Domains []string `json:"domains,omitempty" since:"8"`
 }
 
 // Record is an A or AAAA record (Address) or a CNAME (Target). Name is a full

@@ -68,7 +68,7 @@ func released(version int) Envelope {
 		e.Targets[0].ProxyProtocol = true
 		web.IdentityHeaders = true
 		web.Restricted = true
-		web.Routes = []Route{
+		web.Routes = []PathRoute{
 			{Path: "/api", PathType: PathPrefix, Backend: Backend{Address: "api.shop.svc:50051", HTTP2: true}},
 			{Path: "/api/health", PathType: PathExact, Backend: Backend{Address: "health.shop.svc:80"}},
 		}
@@ -78,7 +78,7 @@ func released(version int) Envelope {
 		)
 	case 7:
 		e.Node.TCPWindowKiB = 4096
-		web.Routes = []Route{{Path: "/api", PathType: PathPrefix, Backend: web.Backend}}
+		web.Routes = []PathRoute{{Path: "/api", PathType: PathPrefix, Backend: web.Backend}}
 		web.Backend = Backend{}
 		web.RoutesOnly = true
 		e.Leave = Leave{Delay: Duration(35 * time.Second), Drain: Duration(25 * time.Second)}

@@ -31,6 +31,14 @@ type Status struct {
 	Certificate *CertificateStatus `json:"certificate,omitempty"`
 	// Targets are those of an ingress or an egress.
 	Targets []TargetStatus `json:"targets,omitempty"`
+	// Certificates and Backends are those of an ingress in the long form, which
+	// reports neither Certificate nor Targets.
+	Certificates []CertificateStatus `json:"certificates,omitempty"`
+	Backends     []BackendStatus     `json:"backends,omitempty"`
+	// Omitted counts the entries of those two that a status had no room for. The
+	// first to go are those with nothing wrong, and an absent entry means "unknown".
+	Omitted int `json:"omitted,omitempty"`
+
 	Gateway *GatewayStatus `json:"gateway,omitempty"`
 	Peers   PeerPaths      `json:"peers,omitzero"`
 	// Consumers is set by an egress that checks its callers.
@@ -89,9 +97,11 @@ type NodeStatus struct {
 	ControlError string `json:"controlError,omitempty"`
 }
 
-// CertificateStatus describes the served certificate. Its digests are of the
+// CertificateStatus describes a served certificate. Its digests are of the
 // certificate file alone, never of the key.
 type CertificateStatus struct {
+	// Name is set in Status.Certificates.
+	Name string `json:"name,omitempty"`
 	FileStatus
 	NotAfter time.Time `json:"notAfter,omitzero"`
 	DNSNames []string  `json:"dnsNames,omitempty"`
@@ -132,6 +142,30 @@ type TargetStatus struct {
 	// the tailnet that covers it. Both are reported with probing off too.
 	Resolved netip.Addr   `json:"resolved,omitzero"`
 	Route    netip.Prefix `json:"route,omitzero"`
+}
+
+// BackendStatus describes one of Envelope.Backends under the envelope in use.
+type BackendStatus struct {
+	Name string `json:"name"`
+	// Probe is about one ready endpoint, or else about the address. A Service that
+	// is followed and has no ready endpoint is ProbeUnreachable.
+	Probe   Probe  `json:"probe"`
+	Message string `json:"message,omitempty"`
+	// CABundle is set for a backend with TLS.
+	CABundle *FileStatus `json:"caBundle,omitempty"`
+	// Service is set for a backend that names one.
+	Service *ServiceStatus `json:"service,omitempty"`
+}
+
+// ServiceStatus says what an agent knows of a Service's endpoints.
+type ServiceStatus struct {
+	// Following is true while the agent follows the slices. Otherwise it uses the
+	// endpoints that it last knew, and the address if there are none or they fail.
+	Following bool `json:"following"`
+	// Ready counts the ready endpoints that it knows.
+	Ready int `json:"ready"`
+	// Error says why it is not following. It is empty until the first list has an outcome.
+	Error string `json:"error,omitempty"`
 }
 
 // ConsumerStatus describes an egress's check of Egress.ConsumerNamespaces.

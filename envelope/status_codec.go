@@ -37,16 +37,46 @@ func DecodeStatus(r io.Reader) (*Status, error) {
 
 // EncodeStatus writes a status that [DecodeStatus] takes, for any envelope that the
 // controller renders. If need be it cuts messages short, and at last leaves out the
-// paths and messages of routes. Every outcome and digest stays.
+// paths and messages of routes. Every outcome and digest of the short form stays. For
+// the long form see Status.Omitted.
 func EncodeStatus(status Status) (data []byte, err error) {
 	for _, limit := range []int{maxStatusSize, 1024, 128, 0} {
 		data, err = json.Marshal(status.shortened(limit))
 		data = append(data, '\n')
 		if err != nil || statusFits(data) {
-			break
+			return data, err
 		}
 	}
+	status = status.shortened(0)
+	for err == nil && !statusFits(data) && len(status.Backends)+len(status.Certificates) > 0 {
+		status.omitSome()
+		data, err = json.Marshal(status)
+		data = append(data, '\n')
+	}
 	return data, err
+}
+
+// omitSome drops a quarter of the backends and of the certificates, those with nothing wrong first.
+func (s *Status) omitSome() {
+	before := len(s.Backends) + len(s.Certificates)
+	s.Backends = threeQuarters(s.Backends, func(b BackendStatus) bool {
+		return b.Probe == ProbeUnreachable || b.Probe == ProbeTLSFailed ||
+			b.CABundle != nil && b.CABundle.Error != "" || b.Service != nil && b.Service.Error != ""
+	})
+	s.Certificates = threeQuarters(s.Certificates, func(c CertificateStatus) bool { return c.Error != "" })
+	s.Omitted += before - len(s.Backends) - len(s.Certificates)
+}
+
+func threeQuarters[T any](entries []T, failing func(T) bool) []T {
+	var first, last []T
+	for _, entry := range entries {
+		if failing(entry) {
+			first = append(first, entry)
+		} else {
+			last = append(last, entry)
+		}
+	}
+	return append(first, last...)[:len(entries)*3/4]
 }
 
 // shortened returns a copy whose messages about routes have at most limit bytes, and whose
@@ -58,9 +88,15 @@ func (s Status) shortened(limit int) Status {
 	s.Node.ControlError = cut(s.Node.ControlError, general)
 	s.Envelope.Error = cut(s.Envelope.Error, general)
 	if s.Certificate != nil {
-		s.Certificate = new(*s.Certificate)
-		s.Certificate.Error = cut(s.Certificate.Error, general)
-		s.Certificate.DNSNames = s.Certificate.DNSNames[:min(len(s.Certificate.DNSNames), limit/8)]
+		s.Certificate = new(s.Certificate.shortened(limit))
+	}
+	s.Certificates = slices.Clone(s.Certificates)
+	for i, certificate := range s.Certificates {
+		s.Certificates[i] = certificate.shortened(limit)
+	}
+	s.Backends = slices.Clone(s.Backends)
+	for i, backend := range s.Backends {
+		s.Backends[i] = backend.shortened(general)
 	}
 	s.Targets = shortenedTargets(s.Targets, general)
 	for i := range s.Targets {
@@ -72,6 +108,25 @@ func (s Status) shortened(limit int) Status {
 		s.Targets[i].Routes = routes
 	}
 	return s
+}
+
+func (c CertificateStatus) shortened(limit int) CertificateStatus {
+	c.Error = cut(c.Error, max(limit, 64))
+	c.DNSNames = c.DNSNames[:min(len(c.DNSNames), limit/8)]
+	return c
+}
+
+func (b BackendStatus) shortened(limit int) BackendStatus {
+	b.Message = cut(b.Message, limit)
+	if b.CABundle != nil {
+		b.CABundle = new(*b.CABundle)
+		b.CABundle.Error = cut(b.CABundle.Error, limit)
+	}
+	if b.Service != nil {
+		b.Service = new(*b.Service)
+		b.Service.Error = cut(b.Service.Error, limit)
+	}
+	return b
 }
 
 func shortenedTargets(targets []TargetStatus, limit int) []TargetStatus {

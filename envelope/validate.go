@@ -27,9 +27,10 @@ func (e *Envelope) validate() error {
 	var p problems
 	p.node(e.Node)
 	p.ingress(e)
+	p.longForm(e)
 	p.access(e)
 	roles := 0
-	if len(e.Targets) > 0 {
+	if e.IsIngress() {
 		roles++
 	}
 	if e.Egress != nil {
@@ -41,10 +42,14 @@ func (e *Envelope) validate() error {
 		p.gateway(e.Gateway)
 	}
 	if roles != 1 {
-		p.add("targets", "exactly one of targets, egress and gateway is required")
+		p.add("targets", "exactly one of targets, listeners, egress and gateway is required")
 	}
-	if len(p) > 0 {
-		return errors.New(strings.Join(p, "; "))
+	return p.err()
+}
+
+func (p *problems) err() error {
+	if len(*p) > 0 {
+		return errors.New(strings.Join(*p, "; "))
 	}
 	return nil
 }

@@ -58,7 +58,7 @@ func (p *problems) target(path string, t Target) {
 	p.label(path+".name", t.Name)
 	p.port(path+".port", t.Port)
 	if !t.RoutesOnly {
-		p.backend(path+".backend", t.Backend)
+		p.targetBackend(path+".backend", t.Backend)
 	} else if t.Backend != (Backend{}) || len(t.Routes) == 0 {
 		p.add(path+".routesOnly", "needs routes, and no backend")
 	}
@@ -87,6 +87,13 @@ func (p *problems) target(path string, t Target) {
 	}
 }
 
+func (p *problems) targetBackend(path string, b Backend) {
+	p.backend(path, b)
+	if b.Name != "" || b.Service != nil || b.Affinity != nil {
+		p.add(path, "name, service and affinity are only for the entries of backends")
+	}
+}
+
 func (p *problems) backend(path string, b Backend) {
 	if host, ok := splitAddress(b.Address); !ok || !isHost(strings.ToLower(strings.TrimSuffix(host, "."))) {
 		p.add(path+".address", "%q is not host:port", b.Address)
@@ -103,19 +110,19 @@ func (p *problems) backend(path string, b Backend) {
 // pathPattern admits the paths that need no escape and have one reading.
 var pathPattern = regexp.MustCompile(`^(/[-A-Za-z0-9._~!$&'()*+,=:@]+)*/?$`)
 
-func (p *problems) routes(target string, routes []Route) {
+func (p *problems) literalPath(path, value string) {
+	segments := strings.Split(value, "/")
+	hasDots := slices.Contains(segments, ".") || slices.Contains(segments, "..")
+	if value == "" || hasDots || !pathPattern.MatchString(value) {
+		p.add(path, "%q is not a path such as /api/v1, without escapes, semicolons, dot segments or empty ones", value)
+	}
+}
+
+func (p *problems) routes(target string, routes []PathRoute) {
 	seen := map[string]string{}
 	for i, route := range routes {
 		path := fmt.Sprintf("%s.routes[%d]", target, i)
-		segments := strings.Split(route.Path, "/")
-		if route.Path == "" || !pathPattern.MatchString(route.Path) || slices.Contains(segments, ".") ||
-			slices.Contains(segments, "..") {
-			p.add(
-				path+".path",
-				"%q is not a path such as /api/v1, without escapes, semicolons, dot segments or empty ones",
-				route.Path,
-			)
-		}
+		p.literalPath(path+".path", route.Path)
 		switch route.PathType {
 		case PathPrefix:
 			p.unique(seen, path+".path", "prefix "+strings.TrimSuffix(route.Path, "/")+"/")
@@ -124,7 +131,7 @@ func (p *problems) routes(target string, routes []Route) {
 		default:
 			p.add(path+".pathType", "%q is neither prefix nor exact", route.PathType)
 		}
-		p.backend(path+".backend", route.Backend)
+		p.targetBackend(path+".backend", route.Backend)
 	}
 }
 
@@ -217,6 +224,9 @@ func (p *problems) dns(d *DNS, routes []netip.Prefix) {
 	}
 	for i, alias := range d.AliasZones {
 		zone(fmt.Sprintf("gateway.dns.aliasZones[%d]", i), alias)
+	}
+	for i, domain := range d.Domains {
+		p.dnsName(fmt.Sprintf("gateway.dns.domains[%d]", i), domain)
 	}
 	for i, extra := range d.ExtraZones {
 		path := fmt.Sprintf("gateway.dns.extraZones[%d]", i)

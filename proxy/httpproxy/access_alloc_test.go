@@ -59,7 +59,7 @@ func TestCheckingSetsAndFieldsAllocatesNothing(t *testing.T) {
 			got = s.authorize(x, site, 0)
 			x.permit.release()
 			x.conn.transportFor(t.Context(), shared, header)
-			isClaim("X-Authentik-Csrf")
+			envelope.ClaimHeader("X-Authentik-Csrf")
 		})
 		if allocations != 0 || !refusedWith(got, want) {
 			t.Errorf("%q: %v allocations and %v, want none and %q", allow, allocations, got, want)

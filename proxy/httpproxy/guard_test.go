@@ -11,7 +11,7 @@ func TestAnOutsiderGetsOne403WhateverThePath(t *testing.T) {
 	b := httpBackend(t, nil, says("ok"))
 	routed := allowing(target(hostA, b.address), "staff")
 	routed.RoutesOnly = true
-	routed.Routes = []envelope.Route{{Path: "/api", PathType: envelope.PathPrefix, Backend: routed.Backend}}
+	routed.Routes = []envelope.PathRoute{{Path: "/api", PathType: envelope.PathPrefix, Backend: routed.Backend}}
 	r := newRig(t)
 	r.Update([]envelope.Target{routed}, nil, emptied)
 	client := r.client(2)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // isHopByHop reports whether the field name, in canonical form, is about one
@@ -23,7 +25,7 @@ func isHopByHop(name string, connection []string) bool {
 // copyRequestFields copies the headers or trailers that a backend may be shown.
 func copyRequestFields(out, in http.Header, connection []string) {
 	for name, values := range in {
-		if !isHopByHop(name, connection) && !isClaim(name) {
+		if !isHopByHop(name, connection) && !envelope.ClaimHeader(name) {
 			out[name] = values
 		}
 	}

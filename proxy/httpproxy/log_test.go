@@ -13,7 +13,7 @@ import (
 // An agent calls Update at each poll of its files, whether they have changed or not.
 func TestAnOutageAndItsEndAreLoggedOnceAcrossUpdates(t *testing.T) {
 	web := target(hostA, httpBackend(t, nil, says("ok")).address)
-	web.Routes = []envelope.Route{{Path: "/api", PathType: envelope.PathExact, Backend: web.Backend}}
+	web.Routes = []envelope.PathRoute{{Path: "/api", PathType: envelope.PathExact, Backend: web.Backend}}
 	for name, path := range map[string]string{"target": "/", "route": "/api"} {
 		t.Run(name, func(t *testing.T) {
 			o := &proxytest.Outage{Address: web.Backend.Address}

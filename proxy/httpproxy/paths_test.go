@@ -19,7 +19,7 @@ func TestAPathHasOneRouteOrNone(t *testing.T) {
 	}
 	plain := target(hostA, named("own").Address)
 	routed := plain
-	routed.Routes = []envelope.Route{
+	routed.Routes = []envelope.PathRoute{
 		{Path: "/api", PathType: envelope.PathPrefix, Backend: named("api")},
 		{Path: "/api/admin/", PathType: envelope.PathPrefix, Backend: named("admin")},
 		{Path: "/api/admin", PathType: envelope.PathExact, Backend: named("exact")},
@@ -102,7 +102,7 @@ func TestEachRouteHasItsOwnTLSAndStatus(t *testing.T) {
 	secured := overH2(tlsTarget(h2Backend(t, presenting(caA.Issue(innerName)), says("secured")).address)).Backend
 	broken := secured
 	broken.TLS = &envelope.BackendTLS{ServerName: innerName, CAFile: "missing.pem"}
-	spec.Routes = []envelope.Route{
+	spec.Routes = []envelope.PathRoute{
 		{Path: "/", PathType: envelope.PathPrefix, Backend: secured},
 		{Path: "/broken", PathType: envelope.PathPrefix, Backend: broken},
 	}

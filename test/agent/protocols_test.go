@@ -177,7 +177,7 @@ func h2cBackend(t *testing.T) envelope.Backend {
 func TestEachRouteHasItsOwnBackendBundleAndProbe(t *testing.T) {
 	ca := pki.NewCA("backend")
 	target := newWebBackend(t, nil).target()
-	target.Routes = []envelope.Route{
+	target.Routes = []envelope.PathRoute{
 		{Path: "/api", PathType: envelope.PathPrefix, Backend: h2cBackend(t)},
 		{
 			Path:     "/api",

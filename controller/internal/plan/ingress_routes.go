@@ -62,7 +62,7 @@ func exposeTarget(expose v1alpha1.Expose, namespace, clusterDomain string) envel
 		target.Mode = envelope.ModeUDP
 	}
 	for i, route := range sortedRoutes(expose) {
-		target.Routes = append(target.Routes, envelope.Route{
+		target.Routes = append(target.Routes, envelope.PathRoute{
 			Path:     route.Path,
 			PathType: pathType(route),
 			Backend:  backend(RouteKey(expose.Name, i), route.Backend),

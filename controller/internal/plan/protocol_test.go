@@ -90,7 +90,7 @@ func TestRoutesGetTheirOwnBackendsAndBundles(t *testing.T) {
 	in := load(t, tailnet(), ingress("shop/web", exposes(web("a", tlsBackend,
 		"routes: [{path: /z, pathType: Exact, "+other+
 			"}, {path: /m, backend: {service: m, port: 2}}]")))).plan().Ingresses[0]
-	equal(t, "routes", in.Workload().Envelope.Targets[0].Routes, []envelope.Route{
+	equal(t, "routes", in.Workload().Envelope.Targets[0].Routes, []envelope.PathRoute{
 		{Path: "/m", PathType: envelope.PathPrefix, Backend: envelope.Backend{Address: "m.shop.svc.cluster.local.:2"}},
 		{Path: "/z", PathType: envelope.PathExact, Backend: envelope.Backend{
 			Address: "b.far.svc.cluster.local.:1",

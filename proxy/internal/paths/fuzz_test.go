@@ -10,7 +10,7 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/paths"
 )
 
-var routes = []envelope.Route{
+var routes = []envelope.PathRoute{
 	{Path: "/a", PathType: envelope.PathPrefix},
 	{Path: "/a/b/", PathType: envelope.PathPrefix},
 	{Path: "/e", PathType: envelope.PathExact},

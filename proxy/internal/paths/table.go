@@ -32,7 +32,7 @@ type rule struct {
 }
 
 // NewTable takes the routes of a valid envelope.
-func NewTable(routes []envelope.Route) Table {
+func NewTable(routes []envelope.PathRoute) Table {
 	var exact, prefixes Table
 	for i, route := range routes {
 		if route.PathType == envelope.PathExact {

@@ -1,6 +1,9 @@
-package httpproxy
+package envelope
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // claims are the fields in which a proxy tells a backend who the caller is, or
 // where and how it connected. Some backend believes each of them, so none is taken
@@ -49,8 +52,22 @@ var claims = newFieldSet(
 // notClaims are in one of those families by name, but applications' own clients send them.
 var notClaims = newFieldSet("X-Authentik-CSRF", "X-Original-Filename", "X-Original-Content-*")
 
-// isClaim reports whether a field is a client's word about its own address or identity.
-func isClaim(name string) bool {
+// framing are the fields that say where a request goes and ends, or that are about one connection.
+var framing = newFieldSet(
+	"Host", "Content-Length", "Transfer-Encoding", "Trailer", "TE", "Expect",
+	"Connection", "Keep-Alive", "Proxy-Connection", "Upgrade", "HTTP2-Settings",
+)
+
+// ReservedHeader reports whether a route may neither set nor match a request header.
+// X-Forwarded-Prefix is not reserved: it describes a route's rewrite, and not the caller.
+func ReservedHeader(name string) bool {
+	var buf [64]byte
+	return framing.has(appendBare(buf[:0], name)) || ClaimHeader(name) && !strings.EqualFold(name, "X-Forwarded-Prefix")
+}
+
+// ClaimHeader reports whether a field is a client's word about its own address or
+// identity, which the agent drops.
+func ClaimHeader(name string) bool {
 	var buf [64]byte
 	bare := appendBare(buf[:0], name)
 	return claims.has(bare) && !notClaims.has(bare)

@@ -1,0 +1,148 @@
+package envelope
+
+// RoutesVersion is the first version that has the long form of an ingress:
+// certificates, listeners, backends and routes.
+const RoutesVersion = 8
+
+// Certificate is a PEM chain and its key, which listeners present by SNI. While
+// its files are missing or bad, only the handshakes for its own hosts fail.
+type Certificate struct {
+	Name     string `json:"name"`
+	CertFile string `json:"certFile"`
+	KeyFile  string `json:"keyFile"`
+	// Hosts are the names that it is presented for, each exact or like
+	// *.example.com. A pair that does not cover all of them is refused.
+	Hosts []string `json:"hosts,omitempty"`
+}
+
+// Protocol is what a listener speaks.
+type Protocol string
+
+// The protocols of a listener.
+const (
+	ProtocolHTTP  Protocol = "http"
+	ProtocolHTTPS Protocol = "https"
+	ProtocolTCP   Protocol = "tcp"
+	ProtocolUDP   Protocol = "udp"
+)
+
+// IsHTTP reports whether the protocol is http or https.
+func (p Protocol) IsHTTP() bool { return p == ProtocolHTTP || p == ProtocolHTTPS }
+
+// Listener is one port on the tailnet. A tcp or udp listener has exactly one route.
+type Listener struct {
+	Name     string   `json:"name"`
+	Port     uint16   `json:"port"`
+	Protocol Protocol `json:"protocol"`
+	// Certificates are names in [Envelope.Certificates]. A host gets the first that
+	// lists it in Hosts, else the first that lists its wildcard, and else the first
+	// that covers it. An https listener serves a host only if its certificate covers
+	// it, and so does an http listener that has certificates.
+	Certificates []string `json:"certificates,omitempty"`
+}
+
+// Route says what happens to some of the requests or connections of its listeners.
+//
+// A request first chooses the routes of its host: those that name it exactly, or,
+// if no route of any listener does, those with its wildcard, or, if there are none
+// either, those without hosts. A host without routes gets 421. Then the first of
+// these routes whose Match fits takes the request, or it gets 404. Then come the
+// check of access (403), CORS, Status or a redirect, the other filters, the
+// identity headers and a backend. Nothing falls through to a later route.
+//
+// After an edit, an open request must be admitted by the route with its ID, and by
+// the route that would take it now. If there is neither, and its route had Access,
+// it is ended. All others finish as they began.
+type Route struct {
+	// ID is unique, and should stay the same from one envelope to the next.
+	ID string `json:"id"`
+	// Target is the route's name in metrics and logs, and in a [CapabilityValue].
+	// Routes may share one. It defaults to ID.
+	Target string `json:"target,omitempty"`
+	// Source is the user's object that the route comes from, for metrics and logs.
+	Source Source `json:"source,omitzero"`
+	// Listeners are names in [Envelope.Listeners]: any of http and https, or all
+	// tcp, or all udp.
+	Listeners []string `json:"listeners"`
+	// Hosts are exact, or like *.example.com, where the star is exactly one label.
+	Hosts []string `json:"hosts,omitempty"`
+	Match Match    `json:"match,omitzero"`
+
+	// Access says who may use the route. An empty one refuses everyone. Without
+	// it, all whom the tailnet's policy lets connect may.
+	Access *Access `json:"access,omitempty"`
+	// Restricted admits a request only if the policy grants its caller Capability
+	// for Target, or the caller is in Access.RestrictedTo.
+	Restricted bool `json:"restricted,omitempty"`
+
+	Filters Filters `json:"filters,omitzero"`
+	// IdentityHeaders tells an HTTP backend who the caller is.
+	IdentityHeaders bool `json:"identityHeaders,omitempty"`
+	// ProxyProtocol tells a TCP backend the caller's address, in PROXY v2.
+	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
+	// Timeouts that are absent are off.
+	Timeouts Timeouts `json:"timeouts,omitzero"`
+
+	// Status, from 400 to 599, answers every admitted request. On a tcp or udp
+	// route it refuses every connection. A route has exactly one of Status,
+	// Filters.Redirect and Backends.
+	Status   uint16       `json:"status,omitempty"`
+	Backends []BackendRef `json:"backends,omitempty"`
+}
+
+// TargetName returns Target, or its default.
+func (r *Route) TargetName() string {
+	if r.Target == "" {
+		return r.ID
+	}
+	return r.Target
+}
+
+// Source names a Kubernetes object.
+type Source struct {
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+}
+
+// MaxWeight is the largest weight of a backend.
+const MaxWeight = 1_000_000
+
+// BackendRef gives a backend a share of a route's requests or connections.
+type BackendRef struct {
+	// Name is that of one of [Envelope.Backends].
+	Name string `json:"name"`
+	// Weight is relative to the route's other backends, of which at least one must
+	// have a weight. Zero gets nothing, but a route's only backend needs no weight.
+	Weight uint32 `json:"weight,omitempty"`
+}
+
+// Service names a port of a Kubernetes Service whose EndpointSlices the agent
+// follows. For that it needs to list and watch endpointslices.discovery.k8s.io in
+// Namespace. A Service that has no slices, such as an ExternalName, must not be named.
+type Service struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// PortName is spec.ports[].name of the Service's port, which is all that slices
+	// know a port by. It has to be given even if the user chose the port by its
+	// number, and is empty only if the port has no name.
+	PortName string `json:"portName,omitempty"`
+	// Port is spec.ports[].port. It is dialled on the endpoints only if the slices
+	// list no ports, as for a headless Service that has none.
+	Port uint16 `json:"port,omitempty"`
+}
+
+// Affinity keeps a client with one endpoint of a Service, by a cookie. The cookie
+// means the same to every replica. It also wins over the weights of a route.
+type Affinity struct {
+	// Cookie is the cookie's name.
+	Cookie string `json:"cookie"`
+	// Path defaults to /.
+	Path string `json:"path,omitempty"`
+	// MaxAge is rounded down to seconds. Without it the cookie lasts for the browser's session.
+	MaxAge Duration `json:"maxAge,omitempty"`
+	// SameSite is Strict, Lax, None or empty.
+	SameSite string `json:"sameSite,omitempty"`
+	// Secure marks the cookie so on an http listener too. On https it always is.
+	Secure bool `json:"secure,omitempty"`
+}
