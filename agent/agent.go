@@ -81,8 +81,9 @@ type agent struct {
 	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
 	reloads      *metrics.Reloads
-	// dismissed cuts the delay of a leaving agent short.
-	dismissed chan struct{}
+	// dismissed ends when a leaving agent is told to stop at once.
+	dismissed context.Context
+	hasten    context.CancelFunc
 
 	// applying orders the calls to the role. Writers of config and serving hold
 	// both locks, so readers need either.
@@ -137,11 +138,12 @@ func Run(ctx context.Context, opts Options) error {
 		identity:     cfg.envelope.Node,
 		filesTouched: make(chan struct{}, 1),
 		reloads:      metrics.NewReloads(),
-		dismissed:    make(chan struct{}, 1),
 		config:       cfg,
 		state:        envelope.NodeConnecting,
 		quota:        quota.New(overload.Slots),
 	}
+	a.dismissed, a.hasten = context.WithCancel(context.Background())
+	defer a.hasten()
 	a.logger.Info("starting", "version", opts.Version, "role", roleOf(cfg.envelope), "envelope", cfg.digest)
 	if opts.StatusListener != nil {
 		defer a.serveStatus(opts.StatusListener)()

@@ -16,7 +16,7 @@ type Report struct {
 	// Role is ingress, egress or gateway.
 	Role   string
 	Digest string
-	// Access has a sentence for each target that has access, about whom it admits now.
+	// Access has a sentence for each target or route that has access, about whom it admits now.
 	Access []string
 	// Warnings name the files that are missing or unusable on this machine.
 	Warnings []error
@@ -51,21 +51,27 @@ func Check(configFile string) (Report, error) {
 
 func describeAccess(e *envelope.Envelope, now time.Time) []string {
 	var lines []string
-	for _, t := range e.Targets {
-		if t.Access == nil {
-			continue
+	describe := func(what string, access *envelope.Access, restricted bool) {
+		if access == nil {
+			return
 		}
-		allowed := e.SetsInForce(t.Access.Allow, now)
+		allowed := e.SetsInForce(access.Allow, now)
 		admitted := strings.Join(allowed, ", ")
-		switch listed := e.SetsInForce(t.Access.RestrictedTo, now); {
+		switch listed := e.SetsInForce(access.RestrictedTo, now); {
 		case len(allowed) == 0:
 			admitted = "nobody"
 		case len(listed) > 0:
 			admitted += ", if they have the capability or are in " + strings.Join(listed, ", ")
-		case t.Restricted:
+		case restricted:
 			admitted += ", if they have the capability"
 		}
-		lines = append(lines, fmt.Sprintf("target %s admits %s", t.Name, admitted))
+		lines = append(lines, what+" admits "+admitted)
+	}
+	for _, t := range e.Targets {
+		describe("target "+t.Name, t.Access, t.Restricted)
+	}
+	for _, r := range e.Routes {
+		describe("route "+r.ID, r.Access, r.Restricted)
 	}
 	return lines
 }

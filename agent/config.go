@@ -114,6 +114,15 @@ func roleFiles(e *envelope.Envelope) []pathField {
 			}
 		}
 	}
+	for i := range e.Certificates {
+		add(fmt.Sprintf("certificates[%d].certFile", i), &e.Certificates[i].CertFile)
+		add(fmt.Sprintf("certificates[%d].keyFile", i), &e.Certificates[i].KeyFile)
+	}
+	for i, backend := range e.Backends {
+		if backend.TLS != nil {
+			add(fmt.Sprintf("backends[%d].tls.caFile", i), &backend.TLS.CAFile)
+		}
+	}
 	if e.Gateway != nil && e.Gateway.DNS != nil {
 		add("gateway.dns.hostsFile", &e.Gateway.DNS.HostsFile)
 		add("gateway.dns.localHostsFile", &e.Gateway.DNS.LocalHostsFile)

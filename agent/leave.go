@@ -8,6 +8,10 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
+// dismissedDrain is what work in flight gets once the agent is dismissed. With
+// resetGrace it stays within 2 seconds.
+const dismissedDrain = 500 * time.Millisecond
+
 // leave reports that the agent is going, and serves on while that gets round:
 // to DNS, to the caches of clients, or to a Service's endpoints. It waits for
 // nobody's answer, so it ends with the controller down too. It returns the
@@ -22,7 +26,7 @@ func (a *agent) leave(held context.Context) time.Duration {
 		a.logger.Info("leaving; new connections are taken for a while", "delay", delay.String())
 		select {
 		case <-time.After(delay):
-		case <-a.dismissed:
+		case <-a.dismissed.Done():
 		case <-held.Done():
 		}
 	}
@@ -30,6 +34,16 @@ func (a *agent) leave(held context.Context) time.Duration {
 		return min(time.Duration(leave.Drain), a.opts.DrainTimeout)
 	}
 	return a.opts.DrainTimeout
+}
+
+// drainContext ends after timeout, with held, or soon after a dismissal.
+func (a *agent) drainContext(held context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	drain, cancel := context.WithTimeout(held, timeout)
+	unwatch := context.AfterFunc(a.dismissed, func() { time.AfterFunc(dismissedDrain, cancel) })
+	return drain, func() {
+		unwatch()
+		cancel()
+	}
 }
 
 // dismiss needs no credentials, since it only hastens a stop that is under way.
@@ -41,9 +55,6 @@ func (a *agent) dismiss(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "the agent has not been told to stop", http.StatusConflict)
 		return
 	}
-	select {
-	case a.dismissed <- struct{}{}:
-	default:
-	}
+	a.hasten()
 	w.WriteHeader(http.StatusAccepted)
 }

@@ -140,7 +140,7 @@ func (a *agent) serve(ctx, held context.Context, n *node.Node) error {
 	}
 	a.stopReloads()
 	defer a.forgetRole()
-	drain, cancel := context.WithTimeout(held, timeout)
+	drain, cancel := a.drainContext(held, timeout)
 	defer cancel()
 	s.role.Drain(drain)
 	n.Flush(drain)

@@ -28,8 +28,9 @@ var plainLines = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
 // ParseHosts reads the format of /etc/hosts: on each line an address and its
 // names. As glibc and CoreDNS do, it skips a line or a name that it cannot use.
 // It refuses a text in which no line has an address, which is no hosts file, and
-// one with more than maxNames names, unless that is 0.
-func ParseHosts(content []byte, maxNames int) (Hosts, error) {
+// one with more than maxNames names, unless that is 0. A name like *.example.com
+// is taken only within one of domains.
+func ParseHosts(content []byte, maxNames int, domains ...string) (Hosts, error) {
 	if bytes.HasPrefix(content, []byte("\xff\xfe")) || bytes.HasPrefix(content, []byte("\xfe\xff")) {
 		return Hosts{}, errors.New("line 1: the file is UTF-16; save it as UTF-8")
 	}
@@ -58,7 +59,7 @@ func ParseHosts(content []byte, maxNames int) (Hosts, error) {
 			return Hosts{}, fmt.Errorf("line %d: the memory limit leaves room for %d names; raise it, or list fewer",
 				number, maxNames)
 		}
-		hosts.add(number, addr.WithZone("").Unmap(), fields[1:])
+		hosts.add(number, addr.WithZone("").Unmap(), fields[1:], domains)
 	}
 	if !anyAddress && hosts.skipped > 0 {
 		return Hosts{}, errors.New(hosts.causes[0])
@@ -79,16 +80,21 @@ func linesOf(content []byte) iter.Seq[string] {
 	}
 }
 
-func (h *Hosts) add(line int, addr netip.Addr, names []string) {
+func (h *Hosts) add(line int, addr netip.Addr, names, domains []string) {
 	if len(names) == 0 {
 		h.skip(line, fmt.Errorf("%s has no name after it", addr))
 	}
 	for _, field := range names {
-		name, err := canonical(field)
+		parent, isWildcard := strings.CutPrefix(field, "*.")
+		name, err := canonical(parent)
+		isWildcard = isWildcard && slices.ContainsFunc(domains, func(d string) bool { return within(name, d+".") })
+		if isWildcard {
+			name = "*." + name
+		}
 		switch {
 		case field == addr.String():
 			// Block lists start with "0.0.0.0 0.0.0.0", which says nothing.
-		case strings.Contains(field, "*"):
+		case !isWildcard && strings.Contains(field, "*"):
 			h.skip(
 				line,
 				fmt.Errorf("%.80q matches nothing, since a hosts file has no wildcards; see wildcardAddress", field),

@@ -24,6 +24,12 @@ func (t table) lookup(q dns.Question, reply *dns.Msg) (first *zone, rest referra
 	for range maxChain + 1 {
 		lower := strings.ToLower(name)
 		n, found := t.closest(lower)
+		if found != lower || n.records == nil {
+			if held := t.heldNode(lower); held != nil {
+				n = held
+				found = lower
+			}
+		}
 		if n == nil {
 			// The client follows a CNAME that leaves our zones by itself.
 			if first == nil {

@@ -49,7 +49,7 @@ type QueryRecord struct {
 
 // Source is all that the zones are built from. Of several sources for one
 // name, the first of Config.Records, LocalHosts and Hosts has it whole. Hosts
-// outside every zone are not served.
+// outside every zone and domain are not served.
 type Source struct {
 	// Config gives the zones and records. Its files and listeners are for the
 	// caller to open.
@@ -94,6 +94,10 @@ func (s *Server) Update(src Source) error {
 	if err != nil {
 		return err
 	}
+	domains, err := domainZones(src.Config.Domains, below("ns", zones[0].apex), serial)
+	if err != nil {
+		return err
+	}
 	static, err := staticLayer(src.Config.Records)
 	if err != nil {
 		return err
@@ -103,10 +107,10 @@ func (s *Server) Update(src Source) error {
 	for _, addr := range src.Self {
 		self.add(addressRecord(below("ns", zones[0].apex), addr))
 	}
-	peers := newTable(zones, static, hosts, self)
+	peers := newTable(zones, domains, static, hosts, self)
 	local := peers
 	if len(src.LocalHosts.addresses) > 0 {
-		local = newTable(zones, static, hostsLayer(src.LocalHosts), hosts, self)
+		local = newTable(zones, domains, static, hostsLayer(src.LocalHosts), hosts, self)
 	}
 	s.serial = serial
 	s.forwarders = map[string]*forwarder{}

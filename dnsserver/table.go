@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/miekg/dns"
 
@@ -29,16 +30,19 @@ type node struct {
 	records []dns.RR
 }
 
-// table is all that one view sees, by lower-case name. It has every apex, and
-// every name between a name and the topmost apex above it. Once built it is
-// never written.
-type table map[string]*node
+// table is all that one view sees, by lower-case name. Once built it is never written.
+type table struct {
+	// nodes has every apex, and every name between a name and the topmost apex above it.
+	nodes map[string]*node
+	// held has the wildcards of the domains, and their names outside every zone.
+	held map[string]*node
+}
 
 // closest returns the node of name or else that of its closest encloser, and
 // the name that it is filed under. The node is nil outside every zone.
 func (t table) closest(name string) (*node, string) {
 	for offset, end := 0, false; !end; offset, end = dns.NextLabel(name, offset) {
-		if n := t[name[offset:]]; n != nil {
+		if n := t.nodes[name[offset:]]; n != nil {
 			return n, name[offset:]
 		}
 	}
@@ -52,31 +56,37 @@ func (t table) create(name string) *node {
 		return nil
 	}
 	for offset := 0; name[offset:] != found; offset, _ = dns.NextLabel(name, offset) {
-		t[name[offset:]] = &node{zone: encloser.zone}
+		t.nodes[name[offset:]] = &node{zone: encloser.zone}
 	}
-	return t[name]
+	return t.nodes[name]
 }
 
 // newTable files the records of layers under zones. A name belongs whole to
 // the first layer that has it.
-func newTable(zones []*zone, layers ...layer) table {
-	t := table{}
+func newTable(zones, domains []*zone, layers ...layer) table {
+	t := table{nodes: map[string]*node{}, held: map[string]*node{}}
 	// Outer zones go first, so that the way down to an inner one exists.
 	outerFirst := func(a, b *zone) int { return len(a.apex) - len(b.apex) }
 	for _, z := range slices.SortedFunc(slices.Values(zones), outerFirst) {
 		t.create(z.apex)
-		t[z.apex] = &node{zone: z}
+		t.nodes[z.apex] = &node{zone: z}
 	}
 	for _, l := range layers {
 		for name, records := range l {
-			if n := t.create(name); n != nil && n.records == nil {
+			var n *node
+			if !strings.HasPrefix(name, "*.") {
+				n = t.create(name)
+			}
+			if n == nil {
+				t.hold(name, records, domains)
+			} else if n.records == nil {
 				n.records = records
 			}
 		}
 	}
 	for _, z := range zones {
 		if z.forwarder == nil {
-			t[z.apex].records = append([]dns.RR{z.soa, z.ns}, t[z.apex].records...)
+			t.nodes[z.apex].records = append([]dns.RR{z.soa, z.ns}, t.nodes[z.apex].records...)
 		}
 	}
 	return t

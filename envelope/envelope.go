@@ -224,8 +224,8 @@ type Timeouts struct {
 	// BackendRequest bounds how long a backend that has the whole request may
 	// take to begin its answer.
 	BackendRequest *Duration `json:"backendRequest,omitempty"`
-	// Read bounds each wait for the backend, once it has the whole request: for its
-	// answer to begin, and for each further piece. In a tunnel it bounds the time in
+	// Read bounds each wait for the backend: for its answer to begin, once it has the
+	// whole request, and for each further piece. In a tunnel it bounds the time in
 	// which nothing passes in either direction.
 	Read *Duration `json:"read,omitempty" since:"8"`
 	// Send bounds each wait for the backend to take a piece of the request's body.

@@ -105,6 +105,9 @@ type Source struct {
 	Name      string `json:"name,omitempty"`
 }
 
+// String is like Ingress/shop/web.
+func (s Source) String() string { return s.Kind + "/" + s.Namespace + "/" + s.Name }
+
 // MaxWeight is the largest weight of a backend.
 const MaxWeight = 1_000_000
 
@@ -133,7 +136,8 @@ type Service struct {
 }
 
 // Affinity keeps a client with one endpoint of a Service, by a cookie. The cookie
-// means the same to every replica. It also wins over the weights of a route.
+// means the same to every replica. It also wins over a route's weights, but for a
+// weight of zero.
 type Affinity struct {
 	// Cookie is the cookie's name.
 	Cookie string `json:"cookie"`

@@ -8,8 +8,9 @@ import (
 // StatusPort is where an agent serves /healthz, /readyz, /status and /metrics.
 const StatusPort = 9080
 
-// DismissPath takes a POST on the status port, which ends the Leave.Delay of an
-// agent that is stopping. Any other agent answers 409, and does nothing.
+// DismissPath takes a POST on the status port, which makes an agent that is
+// stopping skip its Leave.Delay, and cut what is open within 2 seconds. Any other
+// agent answers 409, and does nothing.
 const DismissPath = "/dismiss"
 
 // RejectedPrefix starts the termination log of an agent that refused its

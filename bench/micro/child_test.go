@@ -120,11 +120,16 @@ func (c childConfig) httpServer() (func(net.Listener) error, error) {
 		target.Backend.TLS = &envelope.BackendTLS{ServerName: host, CAFile: "ca"}
 	}
 	var sent atomic.Int64
-	server := httpproxy.NewServer(
-		httpproxy.Options{Certificate: &cert, Observe: func(r httpproxy.RequestRecord) { sent.Add(r.BytesOut) }},
-	)
-	server.Update([]envelope.Target{target}, map[string]proxy.File{"ca": {Content: c.CA}})
-	return server.Serve, nil
+	server := httpproxy.NewServer(httpproxy.Options{Observe: func(r httpproxy.RequestRecord) { sent.Add(r.BytesOut) }})
+	short := envelope.Envelope{
+		Targets: []envelope.Target{target}, TLS: new(envelope.TLS), CertificateDNSNames: []string{host},
+	}
+	server.Update(httpproxy.Config{
+		Envelope:     new(short.LongForm()),
+		Certificates: map[string]*httpproxy.Certificate{envelope.ShortFormCertificate: &cert},
+		Bundles:      map[string]proxy.File{"ca": {Content: c.CA}},
+	})
+	return func(l net.Listener) error { return server.Serve(l, 0) }, nil
 }
 
 // reverseProxy is the HTTP baseline.

@@ -73,74 +73,92 @@ func fetchStatus(ctx context.Context, address string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(response.Body, 4<<20))
 }
 
+// rows prints a status, a line for each label that has something to say.
+type rows struct{ *tabwriter.Writer }
+
+func (r rows) add(label string, parts ...string) {
+	if kept := slices.DeleteFunc(parts, func(part string) bool { return part == "" }); len(kept) > 0 {
+		fmt.Fprintf(r, "%s:\t%s\n", label, strings.Join(kept, ", "))
+	}
+}
+
 func printStatus(out io.Writer, s envelope.Status) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(label string, parts ...string) {
-		var kept []string
-		for _, part := range parts {
-			if part != "" {
-				kept = append(kept, part)
-			}
-		}
-		if len(kept) > 0 {
-			fmt.Fprintf(w, "%s:\t%s\n", label, strings.Join(kept, ", "))
-		}
-	}
-	row("Agent", s.Agent, "started "+s.StartedAt.Format(time.RFC3339))
-	row("Ready", choose(s.Ready, "yes", "no"), s.NotReady)
-	row("Envelope", describeFile(&s.Envelope))
-	row("Node", string(s.Node.State), s.Node.Message, s.Node.Name, choose(s.Node.ID != "", "id "+s.Node.ID, ""))
-	row("Addresses", list(s.Node.Addresses))
-	row("Control", choose(s.Node.ControlConnected, "connected", "not connected"), s.Node.ControlError)
-	row("WireGuard", choose(s.Node.Port == 0, "", fmt.Sprintf("UDP port %d", s.Node.Port)))
+	r := rows{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	r.add("Agent", s.Agent, "started "+s.StartedAt.Format(time.RFC3339))
+	r.add("Ready", choose(s.Ready, "yes", "no"), s.NotReady)
+	r.add("Envelope", describeFile(&s.Envelope))
+	r.add("Node", string(s.Node.State), s.Node.Message, s.Node.Name, choose(s.Node.ID != "", "id "+s.Node.ID, ""))
+	r.add("Addresses", list(s.Node.Addresses))
+	r.add("Control", choose(s.Node.ControlConnected, "connected", "not connected"), s.Node.ControlError)
+	r.add("WireGuard", choose(s.Node.Port == 0, "", fmt.Sprintf("UDP port %d", s.Node.Port)))
 	if s.Node.State == envelope.NodeRunning {
-		row("Active peers", fmt.Sprintf("%d direct", s.Peers.Direct), fmt.Sprintf("%d relayed", s.Peers.Relayed))
+		r.add("Active peers", fmt.Sprintf("%d direct", s.Peers.Direct), fmt.Sprintf("%d relayed", s.Peers.Relayed))
 	}
-	if cert := s.Certificate; cert != nil {
-		row("Certificate", describeFile(&cert.FileStatus), strings.Join(cert.DNSNames, " "),
-			choose(cert.NotAfter.IsZero(), "", "expires "+cert.NotAfter.Format(time.RFC3339)))
+	if s.Certificate != nil {
+		r.certificate("Certificate", *s.Certificate)
 	}
-	for _, t := range s.Targets {
-		row(
-			"Target "+t.Name,
-			string(t.Probe),
-			t.Message,
-			choose(t.AdmitsNobody, "admits nobody", ""),
-			choose(
-				t.Resolved.IsValid(),
-				"at "+t.Resolved.String(),
-				"",
-			),
-			choose(t.Route.IsValid(), "via "+t.Route.String(), ""),
-		)
-		row("  CA bundle", describeFile(t.CABundle))
-		for _, route := range t.Routes {
-			row("  Route "+strconv.Quote(route.Name), string(route.Probe), route.Message)
-			row("    CA bundle", describeFile(route.CABundle))
-		}
+	for _, certificate := range s.Certificates {
+		r.certificate("Certificate "+certificate.Name, certificate)
 	}
-	if c := s.Consumers; c != nil {
-		row("Consumers", fmt.Sprintf("%d addresses", c.Addresses), fmt.Sprintf("%d namespaces unwatched", c.Unwatched))
-		for _, name := range slices.Sorted(maps.Keys(c.Errors)) {
-			row("  Namespace "+name, c.Errors[name])
-		}
-		for _, refusal := range c.Refusals {
-			row("  Refused "+refusal.Address.String(), refusal.Time.Format(time.RFC3339), refusal.Message)
-		}
+	for _, target := range s.Targets {
+		r.target(target)
 	}
-	if g := s.Gateway; g != nil {
-		row("Routes", list(g.Routes))
-		row("Ping", g.EchoError)
-		row(
-			"DNS",
-			choose(g.DNSServing, "serving", "not serving"),
-			choose(g.DNSGranted, "granted to peers", "granted to no peer"),
-		)
-		row("Split DNS", list(g.SplitDNS))
-		row("Hosts", describeFile(g.Hosts))
-		row("Local hosts", describeFile(g.LocalHosts))
+	for _, backend := range s.Backends {
+		r.backend(backend)
 	}
-	return w.Flush()
+	r.add("Not shown", choose(s.Omitted > 0, fmt.Sprintf("%d backends and certificates", s.Omitted), ""))
+	if s.Consumers != nil {
+		r.consumers(s.Consumers)
+	}
+	if s.Gateway != nil {
+		r.gateway(s.Gateway)
+	}
+	return r.Flush()
+}
+
+func (r rows) certificate(label string, c envelope.CertificateStatus) {
+	expiry := choose(c.NotAfter.IsZero(), "", "expires "+c.NotAfter.Format(time.RFC3339))
+	r.add(label, describeFile(&c.FileStatus), strings.Join(c.DNSNames, " "), expiry)
+}
+
+func (r rows) target(t envelope.TargetStatus) {
+	resolved := choose(t.Resolved.IsValid(), "at "+t.Resolved.String(), "")
+	via := choose(t.Route.IsValid(), "via "+t.Route.String(), "")
+	r.add("Target "+t.Name, string(t.Probe), t.Message, choose(t.AdmitsNobody, "admits nobody", ""), resolved, via)
+	r.add("  CA bundle", describeFile(t.CABundle))
+	for _, route := range t.Routes {
+		r.add("  Route "+strconv.Quote(route.Name), string(route.Probe), route.Message)
+		r.add("    CA bundle", describeFile(route.CABundle))
+	}
+}
+
+func (r rows) backend(b envelope.BackendStatus) {
+	r.add("Backend "+b.Name, string(b.Probe), b.Message)
+	r.add("  CA bundle", describeFile(b.CABundle))
+	if s := b.Service; s != nil {
+		following := choose(s.Following, "following the slices", "not following the slices")
+		r.add("  Endpoints", fmt.Sprintf("%d ready", s.Ready), following, s.Error)
+	}
+}
+
+func (r rows) consumers(c *envelope.ConsumerStatus) {
+	r.add("Consumers", fmt.Sprintf("%d addresses", c.Addresses), fmt.Sprintf("%d namespaces unwatched", c.Unwatched))
+	for _, name := range slices.Sorted(maps.Keys(c.Errors)) {
+		r.add("  Namespace "+name, c.Errors[name])
+	}
+	for _, refusal := range c.Refusals {
+		r.add("  Refused "+refusal.Address.String(), refusal.Time.Format(time.RFC3339), refusal.Message)
+	}
+}
+
+func (r rows) gateway(g *envelope.GatewayStatus) {
+	r.add("Routes", list(g.Routes))
+	r.add("Ping", g.EchoError)
+	granted := choose(g.DNSGranted, "granted to peers", "granted to no peer")
+	r.add("DNS", choose(g.DNSServing, "serving", "not serving"), granted)
+	r.add("Split DNS", list(g.SplitDNS))
+	r.add("Hosts", describeFile(g.Hosts))
+	r.add("Local hosts", describeFile(g.LocalHosts))
 }
 
 func describeFile(f *envelope.FileStatus) string {

@@ -10,9 +10,9 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// Guard enforces the targets' access on TCP connections and UDP flows, as the
+// Guard enforces the routes' access on TCP connections and UDP flows, as the
 // HTTP proxy does on its requests. One guard serves all forwarders, so a
-// connection stays under it when its target moves to another port or is removed.
+// connection stays under it when its route moves to another port or is removed.
 // It is safe for concurrent use.
 type Guard struct {
 	identify IdentifyFunc
@@ -23,9 +23,9 @@ type Guard struct {
 
 // gateTable is one configuration of a Guard. It never changes once built.
 type gateTable struct {
-	sets     Sets
-	byTarget map[string]*Gate
-	byPort   map[gatePort]*Gate
+	sets   Sets
+	byID   map[string]*Gate
+	byPort map[gatePort]*Gate
 }
 
 type gatePort struct {
@@ -33,10 +33,11 @@ type gatePort struct {
 	udp    bool
 }
 
-// Gate is one target's access under one configuration, for a forwarder. A
+// Gate is one route's access under one configuration, for a forwarder. A
 // nil Gate admits everyone.
 type Gate struct {
 	guard *Guard
+	id    string
 	port  gatePort
 	rule  Rule
 	sets  Sets
@@ -50,27 +51,33 @@ type admission struct {
 	cut  func(cause error)
 }
 
-// NewGuard returns a guard with no targets.
+// NewGuard returns a guard with no routes.
 func NewGuard(identify IdentifyFunc) *Guard {
 	g := &Guard{identify: identify}
 	g.table.Store(new(gateTable))
 	return g
 }
 
-// Update replaces the targets and their sets of callers, which come from a valid
-// envelope, and ends what they no longer admit. It returns the gates by target.
-// Calls must not overlap.
-func (g *Guard) Update(targets []envelope.Target, callers ...envelope.Callers) map[string]*Gate {
-	table := &gateTable{sets: NewSets(callers), byTarget: map[string]*Gate{}, byPort: map[gatePort]*Gate{}}
-	for _, t := range targets {
-		port := gatePort{number: t.Port, udp: t.Mode == envelope.ModeUDP}
-		gate := &Gate{guard: g, port: port, rule: RuleOf(t), sets: table.sets}
-		table.byTarget[t.Name] = gate
-		table.byPort[port] = gate
+// Update replaces the routes and their sets of callers with those of a valid envelope
+// in the long form, and ends what they no longer admit. It returns the gates by
+// the IDs of their routes. Calls must not overlap.
+func (g *Guard) Update(e *envelope.Envelope) map[string]*Gate {
+	ports := map[string]gatePort{}
+	for _, l := range e.Listeners {
+		ports[l.Name] = gatePort{number: l.Port, udp: l.Protocol == envelope.ProtocolUDP}
+	}
+	table := &gateTable{sets: NewSets(e.Callers), byID: map[string]*Gate{}, byPort: map[gatePort]*Gate{}}
+	for i := range e.Routes {
+		route := &e.Routes[i]
+		gate := &Gate{guard: g, id: route.ID, port: ports[route.Listeners[0]], rule: RuleOf(route), sets: table.sets}
+		table.byID[route.ID] = gate
+		for _, name := range route.Listeners {
+			table.byPort[ports[name]] = gate
+		}
 	}
 	g.table.Store(table)
 	g.Recheck()
-	return table.byTarget
+	return table.byID
 }
 
 // Recheck ends the open connections and flows that would now be refused. Call it
@@ -83,13 +90,13 @@ func (g *Guard) Recheck() {
 	}
 }
 
-// checkAgain applies today's rules of a connection's target and of whatever has
-// that target's port now. If both are gone, the last known rule holds.
+// checkAgain applies today's rules of a connection's route and of whatever has
+// that route's port now. If both are gone, the last known rule holds.
 func (g *Guard) checkAgain(a *admission) error {
 	table := g.table.Load()
 	last := a.gate.Load()
 	successor := table.byPort[last.port]
-	gate := cmp.Or(table.byTarget[last.rule.target], successor, last)
+	gate := cmp.Or(table.byID[last.id], successor, last)
 	a.gate.Store(gate)
 	now := time.Now()
 	if successor != nil && successor != gate {

@@ -26,8 +26,8 @@ var (
 // IdentifyFunc knows no node.
 type IdentifyFunc func(netip.Addr) *Caller
 
-// Rule says who may use a target. It names its sets of callers and does not hold
-// them, so that what is still open on a removed target follows the newest sets.
+// Rule says who may use a route. It names its sets of callers and does not hold
+// them, so that what is still open on a removed route follows the newest sets.
 type Rule struct {
 	// target is the name that a capability must have.
 	target     string
@@ -36,9 +36,9 @@ type Rule struct {
 	access *envelope.Access
 }
 
-// RuleOf returns the rule of a target.
-func RuleOf(t envelope.Target) Rule {
-	return Rule{target: t.Name, restricted: t.Restricted, access: t.Access}
+// RuleOf returns the rule of a route.
+func RuleOf(r *envelope.Route) Rule {
+	return Rule{target: r.TargetName(), restricted: r.Restricted, access: r.Access}
 }
 
 // callerSet is an [envelope.Callers] whose Users and Tags are sorted.
@@ -94,7 +94,7 @@ func (s Sets) Identify(r Rule, address netip.Addr, identify IdentifyFunc, now ti
 	return caller, s.decide(r, address, caller, now)
 }
 
-// Limited reports whether the target names the sets of callers that it allows.
+// Limited reports whether the route names the sets of callers that it allows.
 func (r Rule) Limited() bool { return r.access != nil }
 
 func (identify IdentifyFunc) lookUp(address netip.Addr) *Caller {

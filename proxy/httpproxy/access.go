@@ -3,6 +3,7 @@ package httpproxy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -12,26 +13,29 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 )
 
-// check decides whether the peer at address may use a site. It returns a caller
-// if the site tells its backend who that is.
-func (s *Server) check(site *site, sets access.Sets, address netip.Addr, now time.Time) (*access.Caller, error) {
-	if !site.identityHeaders {
-		return nil, sets.Check(site.rule, address, s.opts.Identify, now)
+var errRouteGone = errors.New("the route is gone")
+
+// check decides whether the peer at address may use a route. It returns a caller
+// if the route tells its backend who that is.
+func (s *Server) check(r *route, sets access.Sets, address netip.Addr, now time.Time) (*access.Caller, error) {
+	if !r.identityHeaders {
+		return nil, sets.Check(r.rule, address, s.opts.Identify, now)
 	}
-	return sets.Identify(site.rule, address, s.opts.Identify, now)
+	return sets.Identify(r.rule, address, s.opts.Identify, now)
 }
 
 // authorize checks a request, and from then on lets Recheck end it. rechecks is
-// the count of those from before site was looked up.
-func (s *Server) authorize(x *exchange, site *site, rechecks uint64) error {
-	caller, err := s.check(site, site.sets, x.conn.address, x.start)
+// the count of those from before table was loaded.
+func (s *Server) authorize(x *exchange, table *routeTable, r *route, rechecks uint64) error {
+	caller, err := s.check(r, table.sets, x.conn.address, x.start)
 	if err != nil {
 		return err
 	}
-	if site.identityHeaders {
+	if r.identityHeaders {
 		x.identity = caller.Headers()
 	}
-	x.permit.site.Store(site)
+	x.permit.generation = table.generation
+	x.permit.route.Store(r)
 	x.permit.slot = x.conn.open.add(x)
 	if s.rechecks.Load() != rechecks {
 		// One ran too late for the check above, and maybe too early to see x.
@@ -40,21 +44,29 @@ func (s *Server) authorize(x *exchange, site *site, rechecks uint64) error {
 	return nil
 }
 
-// checkAgain checks an open request by today's rules of its target and of
-// whatever serves its Host now. If both are gone, the last known rule holds.
+// checkAgain checks an open request by today's rules of its route and of the one
+// that would take it now. If both are gone, only a route that was open to all
+// who can connect goes on, under its last known rule.
 func (s *Server) checkAgain(x *exchange) error {
 	table := s.routes.Load()
-	site := x.permit.site.Load()
-	host := table.lookup(x.name)
-	site = cmp.Or(table.byTarget[site.target], host, site)
-	x.permit.site.Store(site)
+	last := x.permit.route.Load()
+	own := table.byID[last.id]
+	taker := own
+	if table.generation != x.permit.generation {
+		taker = table.listeners[x.conn.listener].site(x.name).match(x.in, x.path)
+	}
+	if own == nil && taker == nil && last.rule.Limited() {
+		return errRouteGone
+	}
+	own = cmp.Or(own, taker, last)
+	x.permit.route.Store(own)
 	now := time.Now()
-	if host != nil && host != site {
-		if _, err := s.check(host, table.sets, x.conn.address, now); err != nil {
+	if taker != nil && taker != own {
+		if _, err := s.check(taker, table.sets, x.conn.address, now); err != nil {
 			return err
 		}
 	}
-	_, err := s.check(site, table.sets, x.conn.address, now)
+	_, err := s.check(own, table.sets, x.conn.address, now)
 	return err
 }
 
@@ -75,8 +87,10 @@ func (s *Server) Recheck() {
 
 // permit is an exchange's permission to go on.
 type permit struct {
-	// site has the rules that it was last checked against.
-	site atomic.Pointer[site]
+	// route has the rules that it was last checked against.
+	route atomic.Pointer[route]
+	// generation is that of the table in which it was matched.
+	generation uint64
 	// slot is its entry among the connection's open requests, or nil.
 	slot *atomic.Pointer[exchange]
 	// cancel ends the context of the request to the backend.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
 // refusedWith reports whether err is a refusal that mentions reason, or nil if there is no reason.
@@ -26,18 +27,19 @@ func TestTheAccessCheckAllocatesNothing(t *testing.T) {
 	)
 	s := NewServer(Options{Identify: func(netip.Addr) *access.Caller { return caller }})
 	x := &exchange{conn: &frontConn{address: netip.MustParseAddr("100.64.0.1")}}
-	restricted := func(name string) access.Rule { return access.RuleOf(envelope.Target{Name: name, Restricted: true}) }
-	for want, site := range map[string]*site{
+	table := new(routeTable)
+	restricted := func(name string) access.Rule { return access.RuleOf(&envelope.Route{ID: name, Restricted: true}) }
+	for want, route := range map[string]*route{
 		"":               {target: "git", rule: restricted("git"), identityHeaders: true},
 		"does not grant": {target: "vault", rule: restricted("vault")},
 	} {
 		var got error
 		allocations := testing.AllocsPerRun(1000, func() {
-			got = s.authorize(x, site, 0)
+			got = s.authorize(x, table, route, 0)
 			x.permit.release()
 		})
 		if allocations != 0 || !refusedWith(got, want) {
-			t.Errorf("%s: %v allocations and %v, want none and %q", site.target, allocations, got, want)
+			t.Errorf("%s: %v allocations and %v, want none and %q", route.target, allocations, got, want)
 		}
 	}
 }
@@ -50,15 +52,15 @@ func TestCheckingSetsAndFieldsAllocatesNothing(t *testing.T) {
 		{Name: "people", Users: []uint64{1}, Prefixes: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}},
 		{Name: "machines", Tags: []string{"tag:ci"}, Until: x.start.Add(time.Hour)},
 	})
-	shared := &route{pool: new(pool)}
+	table := &routeTable{sets: sets}
 	header := map[string][]string{"Authorization": {"Bearer x, y"}}
 	for want, allow := range map[string][]string{"": {"people", "machines"}, "in none of": {"people"}} {
-		site := &site{sets: sets, rule: access.RuleOf(envelope.Target{Access: &envelope.Access{Allow: allow}})}
+		route := &route{rule: access.RuleOf(&envelope.Route{Access: &envelope.Access{Allow: allow}})}
 		var got error
 		allocations := testing.AllocsPerRun(1000, func() {
-			got = s.authorize(x, site, 0)
+			got = s.authorize(x, table, route, 0)
 			x.permit.release()
-			x.conn.transportFor(t.Context(), shared, header)
+			upstream.SendsLogin(header)
 			envelope.ClaimHeader("X-Authentik-Csrf")
 		})
 		if allocations != 0 || !refusedWith(got, want) {

@@ -297,7 +297,7 @@ func (r *rig) through(t *testing.T, wrap func(net.Conn) net.Conn) *rig {
 	l := listen(t)
 	second := *r
 	second.address = l.Addr().String()
-	go func() { _ = r.Serve(proxytest.Wrapping{Listener: l, Wrap: wrap}) }()
+	go func() { _ = r.Serve(proxytest.Wrapping{Listener: l, Wrap: wrap}, 443) }()
 	return &second
 }
 

@@ -6,13 +6,16 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http2"
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/balance"
 	"github.com/tailmoor/tailmoor/proxy/internal/h1"
 	"github.com/tailmoor/tailmoor/proxy/internal/h2"
 	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
@@ -28,15 +31,19 @@ func Probe(
 	backend envelope.Backend,
 	bundle proxy.File,
 ) (envelope.Probe, error) {
-	endpoint, err := newEndpoint(dial, backend, bundle)
-	if err != nil {
-		return envelope.ProbeTLSFailed, err
+	endpoint := upstream.Plain(dial, backend.Address)
+	if backend.TLS != nil {
+		roots, err := parseBundle(backend.TLS.CAFile, bundle)
+		if err != nil {
+			return envelope.ProbeTLSFailed, err
+		}
+		endpoint.TLS = clientTLS(backend, roots)
 	}
 	check := h1.Check
 	if backend.HTTP2 {
 		check = h2.Check
 	}
-	err = check(ctx, endpoint)
+	err := check(ctx, endpoint)
 	if _, ok := errors.AsType[*upstream.HandshakeError](err); ok {
 		return envelope.ProbeTLSFailed, err
 	} else if err != nil {
@@ -45,72 +52,134 @@ func Probe(
 	return envelope.ProbeReachable, nil
 }
 
-// pool is the connections to one backend, in either protocol.
+// addressLife is how long a connection to a Service's address takes new requests. Each
+// new connection is balanced anew, and goes to a Pod that the Service has now.
+const addressLife = 2 * time.Second
+
+var errNeedsTLS = errors.New("the backend has been given TLS since the request began")
+
+type member = balance.Member[*pool]
+
+// group is the endpoints of a backend.
+type group struct {
+	*balance.Group[*pool]
+	// needsTLS is set when a group with TLS takes its place. A request that is still
+	// connecting must then not be sent in plaintext.
+	needsTLS atomic.Bool
+}
+
+// backend is one of a route's backends.
+type backend struct {
+	name     string
+	http2    bool
+	affinity *envelope.Affinity
+	// drained is set if its weight gives it no requests.
+	drained bool
+	// group is nil if err says why the backend cannot be verified.
+	group *group
+	err   error
+}
+
+// newGroup takes the roots of a backend that has TLS.
+func newGroup(spec envelope.Backend, roots *x509.CertPool, opts Options) *group {
+	var config *tls.Config
+	if spec.TLS != nil {
+		config = clientTLS(spec, roots)
+	}
+	g := new(group)
+	g.Group = balance.NewGroup(spec, opts.Endpoints, func(at balance.Endpoint) *pool {
+		endpoint := upstream.Endpoint{Dial: g.guard(at.Dialer(opts.Dial)), Address: at.Address, TLS: config}
+		if spec.Service != nil && at.Key == "" {
+			endpoint.MaxAge = addressLife
+		}
+		return newPool(endpoint, spec.HTTP2)
+	})
+	return g
+}
+
+// guard returns dial, which fails once the group needs TLS.
+func (g *group) guard(dial proxy.DialFunc) proxy.DialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err == nil && g.needsTLS.Load() {
+			conn.Close()
+			return nil, errNeedsTLS
+		}
+		return conn, err
+	}
+}
+
+// pool is the connections to one endpoint, in either protocol.
 type pool struct {
-	endpoint  upstream.Endpoint
-	http2     bool
-	transport func(headerTimeout time.Duration) http.RoundTripper
+	endpoint upstream.Endpoint
+	// Exactly one of these is set.
+	http1 *h1.Pool
+	http2 *h2.Pool
 	// life ends when the pool is retired.
-	life   context.Context
-	retire func()
+	life context.Context
+	end  context.CancelFunc
 }
 
 func newPool(endpoint upstream.Endpoint, http2 bool) *pool {
-	life, end := context.WithCancel(context.Background())
-	p := &pool{endpoint: endpoint, http2: http2, life: life}
-	var closeConns func()
+	p := &pool{endpoint: endpoint}
+	p.life, p.end = context.WithCancel(context.Background())
 	if http2 {
-		conns := h2.NewPool(endpoint)
-		closeConns = conns.Retire
-		p.transport = func(timeout time.Duration) http.RoundTripper {
-			return &h2.Transport{Pool: conns, HeaderTimeout: timeout}
-		}
+		p.http2 = h2.NewPool(endpoint)
 	} else {
-		conns := h1.NewPool(endpoint)
-		closeConns = conns.Retire
-		p.transport = func(timeout time.Duration) http.RoundTripper {
-			return &h1.Transport{Pool: conns, HeaderTimeout: timeout}
-		}
-	}
-	p.retire = func() {
-		end()
-		closeConns()
+		p.http1 = h1.NewPool(endpoint)
 	}
 	return p
 }
 
-// dedicated returns a new pool to the same backend, for one client connection alone.
+func (p *pool) roundTrip(req *http.Request, headerTimeout time.Duration) (*http.Response, error) {
+	if p.http2 != nil {
+		return h2.Transport{Pool: p.http2, HeaderTimeout: headerTimeout}.RoundTrip(req)
+	}
+	return h1.Transport{Pool: p.http1, HeaderTimeout: headerTimeout}.RoundTrip(req)
+}
+
+// Retire closes the idle connections now, and each busy one when its response ends.
+func (p *pool) Retire() {
+	p.end()
+	if p.http2 != nil {
+		p.http2.Retire()
+	} else {
+		p.http1.Retire()
+	}
+}
+
+// dedicated returns a new pool to the same endpoint, for one client connection alone.
 func (p *pool) dedicated() *pool {
 	endpoint := p.endpoint
 	endpoint.Dedicated = true
-	return newPool(endpoint, p.http2)
+	endpoint.MaxAge = 0
+	return newPool(endpoint, p.http2 != nil)
 }
 
-// newEndpoint fails only over the bundle.
-func newEndpoint(dial proxy.DialFunc, backend envelope.Backend, bundle proxy.File) (upstream.Endpoint, error) {
-	endpoint := upstream.Plain(dial, backend.Address)
-	if backend.TLS == nil {
-		return endpoint, nil
-	}
-	roots, err := parseBundle(bundle)
-	if err != nil {
-		return upstream.Endpoint{}, fmt.Errorf("the CA bundle %s is unusable: %w", backend.TLS.CAFile, err)
-	}
-	// There is no session cache, so each connection is verified in full.
-	endpoint.TLS = &tls.Config{
+// clientTLS has no session cache, so each connection is verified in full.
+func clientTLS(backend envelope.Backend, roots *x509.CertPool) *tls.Config {
+	config := &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		RootCAs:    roots,
 		ServerName: backend.TLS.ServerName,
 		NextProtos: []string{"http/1.1"},
 	}
 	if backend.HTTP2 {
-		endpoint.TLS.NextProtos = []string{http2.NextProtoTLS}
+		config.NextProtos = []string{http2.NextProtoTLS}
 	}
-	return endpoint, nil
+	return config
 }
 
 // parseBundle takes a bundle whole or not at all.
-func parseBundle(bundle proxy.File) (*x509.CertPool, error) {
+func parseBundle(path string, bundle proxy.File) (*x509.CertPool, error) {
+	roots, err := parseRoots(bundle)
+	if err != nil {
+		return nil, fmt.Errorf("the CA bundle %s is unusable: %w", path, err)
+	}
+	return roots, nil
+}
+
+func parseRoots(bundle proxy.File) (*x509.CertPool, error) {
 	blocks, err := bundle.PEMBlocks()
 	if err != nil {
 		return nil, err

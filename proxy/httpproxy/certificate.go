@@ -15,9 +15,12 @@ import (
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
-var errNoCertificate = errors.New("no certificate is loaded")
+var (
+	errNoCertificate = errors.New("no certificate is loaded")
+	errNotCovered    = errors.New("no certificate in use covers the name")
+)
 
-// Certificate holds the pair that a [Server] presents. The zero value has
+// Certificate holds one pair that a [Server] presents. The zero value has
 // none, and fails every handshake. It is safe for concurrent use.
 type Certificate struct {
 	// inUse is the last good pair. Handshakes and requests read only this.
@@ -34,7 +37,11 @@ type Certificate struct {
 // says why not, and the last good pair goes on serving the names that it covers
 // until it expires. A pair that is not valid yet has to be offered again.
 func (c *Certificate) Update(cert, key proxy.File, names []string) error {
-	pair, err := parseKeyPair(cert, key)
+	var err error
+	pair := c.inUse.Load()
+	if pair == nil || pair.digest != cert.Digest() || pair.keyDigest != key.Digest() {
+		pair, err = parseKeyPair(cert, key)
+	}
 	if err == nil {
 		err = pair.check(names, time.Now())
 	}
@@ -89,8 +96,8 @@ func (c *Certificate) Status() envelope.CertificateStatus {
 	return status
 }
 
-// covers reports whether the pair in use is for name.
-func (c *Certificate) covers(name string) bool {
+// Covers reports whether the pair in use is for name, whatever its dates.
+func (c *Certificate) Covers(name string) bool {
 	pair := c.inUse.Load()
 	return pair != nil && pair.covers(name)
 }
@@ -110,7 +117,7 @@ func (c *Certificate) forName(name string) (*tls.Certificate, error) {
 // keyPair is a parsed chain and key. It never changes.
 type keyPair struct {
 	tls.Certificate
-	digest string
+	digest, keyDigest string
 	// names has the leaf's DNS names, since each request looks one up.
 	names map[string]bool
 }
@@ -139,7 +146,7 @@ func parseKeyPair(cert, key proxy.File) (*keyPair, error) {
 		!slices.Contains(uses, x509.ExtKeyUsageServerAuth) && !slices.Contains(uses, x509.ExtKeyUsageAny) {
 		return nil, errors.New("the certificate's extended key usage leaves out server authentication")
 	}
-	pair := &keyPair{Certificate: parsed, digest: cert.Digest(), names: map[string]bool{}}
+	pair := &keyPair{Certificate: parsed, digest: cert.Digest(), keyDigest: key.Digest(), names: map[string]bool{}}
 	for _, name := range parsed.Leaf.DNSNames {
 		pair.names[name] = true
 	}

@@ -29,10 +29,10 @@ const (
 // tailTime is how long a client has to take the end of a response that HTTP/2 counts as sent.
 const tailTime = time.Minute
 
-// frontListener hands net/http frontConns, under TLS if it has a config.
+// frontListener hands net/http frontConns, under TLS unless its key says plaintext.
 type frontListener struct {
 	net.Listener
-	config *tls.Config
+	key    listenerKey
 	server *Server
 }
 
@@ -54,7 +54,7 @@ func (l frontListener) Accept() (net.Conn, error) {
 			reservation: reservation,
 			peer:        peer,
 			address:     netconn.AddrPort(peer).Addr(),
-			plaintext:   l.config == nil,
+			listener:    l.key,
 			server:      l.server,
 			cancels:     *rate.NewLimiter(rate.Every(cancelInterval), maxCancels),
 		}
@@ -62,17 +62,14 @@ func (l frontListener) Accept() (net.Conn, error) {
 		if err != nil {
 			address = "unknown"
 		}
-		if local := raw.LocalAddr(); local != nil {
-			c.port = netconn.AddrPort(local).Port()
-		}
 		c.forwardedFor = []string{address}
 		c.in = front.NewReader(raw)
 		c.out = front.NewWriter(raw)
 		c.unwatch = context.AfterFunc(l.server.work.Context(), func() { netconn.Reset(raw) })
-		if c.plaintext {
+		if l.key.plaintext {
 			return c, nil
 		}
-		return tls.Server(c, l.config), nil
+		return tls.Server(c, l.server.tls), nil
 	}
 }
 
@@ -86,10 +83,8 @@ type frontConn struct {
 	peer         net.Addr
 	address      netip.Addr
 	forwardedFor []string
-	// port is the one that the client connected to.
-	port uint16
-	// plaintext connections get only redirects.
-	plaintext              bool
+	// listener is the one that the client connected to.
+	listener               listenerKey
 	server                 *Server
 	unwatch, unwatchRevoke func() bool
 	// ctx is the parent of its requests' contexts, and outlasts a hijack.
@@ -124,6 +119,14 @@ func withFrontConn(ctx context.Context, c net.Conn) context.Context {
 
 func frontConnOf(ctx context.Context) *frontConn {
 	return ctx.Value(frontConnKey{}).(*frontConn)
+}
+
+// scheme is the value of X-Forwarded-Proto.
+func (c *frontConn) scheme() []string {
+	if c.listener.plaintext {
+		return valueHTTP
+	}
+	return valueHTTPS
 }
 
 func (c *frontConn) RemoteAddr() net.Addr { return c.peer }

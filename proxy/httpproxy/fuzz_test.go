@@ -58,8 +58,7 @@ var pipedCertificate = sync.OnceValues(func() (*httpproxy.Certificate, error) {
 
 // run returns when client has, and all that it has caused is over.
 func (p piped) run(t *testing.T, client func(c *tls.Conn)) {
-	var err error
-	p.opts.Certificate, err = pipedCertificate()
+	cert, err := pipedCertificate()
 	check(t, err)
 	p.opts.Dial = func(_ context.Context, _, address string) (net.Conn, error) {
 		near, far := net.Pipe()
@@ -75,10 +74,11 @@ func (p piped) run(t *testing.T, client func(c *tls.Conn)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(now)) // The certificate is not valid at the clock's start.
 		server := httpproxy.NewServer(p.opts)
-		server.Update(targets, nil)
+		server.Update(shortForm(cert, targets))
 		near, far := net.Pipe()
 		_ = server.Serve(
 			&oneConn{conn: proxytest.Disguised{Conn: far, Remote: &net.TCPAddr{IP: net.IPv4(100, 64, 0, 1), Port: 1}}},
+			443,
 		)
 		c := tls.Client(
 			near,

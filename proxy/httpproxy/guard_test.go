@@ -23,14 +23,15 @@ func TestAnOutsiderGetsOne403WhateverThePath(t *testing.T) {
 	equal(t, "connections", b.accepted.Load(), 0)
 }
 
-func TestATunnelToARemovedTargetFollowsTheNewestSets(t *testing.T) {
+func TestATunnelEndsWithItsRouteIfThatHadAccess(t *testing.T) {
 	guarded := allowing(target(hostA, tunnelBackend(t)), "staff")
 	r := newRig(t)
 	r.Update([]envelope.Target{guarded}, nil, local)
 	w := openTunnel(t, r)
-	r.Update(nil, nil, local)
+	guarded.Name = "renamed"
+	r.Update([]envelope.Target{guarded}, nil, local)
 	send(w, "still")
 	expect(t, w.r, "still")
-	r.Update(nil, nil, emptied)
+	r.Update(nil, nil, local)
 	aborted(t, w.r)
 }

@@ -9,23 +9,13 @@ import (
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy/access"
-	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
-	"github.com/tailmoor/tailmoor/proxy/internal/work"
-)
-
-const (
-	// statusClientGone is recorded, never sent. The number is nginx's.
-	statusClientGone = 499
-	// refusalGrace is how long a client has to take a 504.
-	refusalGrace = 5 * time.Second
 )
 
 var (
-	errUnknownHost    = errors.New("the name is not served here")
-	errVacatedPort    = errors.New("the port is no longer served")
-	errNoRoute        = errors.New("no route has the path")
-	errConnect        = errors.New("CONNECT is not served")
-	errRequestTimeout = errors.New("the request timeout ran out")
+	errUnknownHost = errors.New("the name is not served here")
+	errVacatedPort = errors.New("the port is no longer served")
+	errNoRoute     = errors.New("no route has the path")
+	errConnect     = errors.New("CONNECT is not served")
 )
 
 // exchange is one request on its way through the proxy.
@@ -35,6 +25,8 @@ type exchange struct {
 	conn *frontConn
 	// name is the Host as it is looked up.
 	name string
+	// path is as the client sent it, without the query.
+	path string
 	// identity is nil unless the backend is to be told who calls.
 	identity http.Header
 	permit   permit
@@ -44,6 +36,13 @@ type exchange struct {
 	// deadline is zero without a request timeout.
 	deadline time.Time
 	trace    httptrace.ClientTrace
+	// reading is nil without a read timeout.
+	reading *idleTimer
+	// upgrade lists the protocols that the backend is offered.
+	upgrade []string
+	// cors and setCookie, if set, go into the header of the response.
+	cors      *cors
+	setCookie string
 
 	record RequestRecord
 	// aborted is set if the response must not look whole to the client.
@@ -102,106 +101,52 @@ func (s *Server) route(x *exchange) (*route, string) {
 		x.refuse(http.StatusBadRequest, err)
 		return nil, ""
 	}
-	x.record.Path, _, _ = strings.Cut(target, "?")
+	x.path, _, _ = strings.Cut(target, "?")
+	x.record.Path = x.path
 	x.name = hostName(x.in.Host)
 	rechecks := s.rechecks.Load()
 	table := s.routes.Load()
-	if !x.conn.plaintext && table.vacated[x.conn.port] {
-		x.w.Header()["Connection"] = valueClose // In HTTP/2, a graceful GOAWAY.
-		x.refuse(http.StatusMisdirectedRequest, errVacatedPort)
+	site := x.siteIn(table)
+	if site == nil {
 		return nil, ""
 	}
-	site := table.lookup(x.name)
-	if site == nil || !s.opts.Certificate.covers(x.name) {
-		x.refuse(http.StatusMisdirectedRequest, errUnknownHost)
+	route := site.match(x.in, x.path)
+	if route == nil {
+		x.refuse(http.StatusNotFound, errNoRoute)
 		return nil, ""
 	}
-	x.record.Target = site.target
-	if x.conn.plaintext {
-		s.redirect(x, site, target)
-		return nil, ""
-	}
-	if err := s.authorize(x, site, rechecks); err != nil {
+	x.record.Target = route.target
+	x.record.Source = route.source
+	if err := s.authorize(x, table, route, rechecks); err != nil {
 		x.refuse(http.StatusForbidden, err)
 		return nil, ""
 	}
-	route, err := site.routeFor(x.record.Path)
-	if err != nil {
+	if err := site.checkMatch(route, x.in, x.path); err != nil {
 		x.refuse(http.StatusBadRequest, err)
-	} else if route == nil {
-		x.refuse(http.StatusNotFound, errNoRoute)
+		return nil, ""
+	}
+	target, answered := x.filter(route, target)
+	if answered {
+		return nil, ""
 	}
 	return route, target
 }
 
-func (x *exchange) forward(ctx context.Context, route *route, target string) {
-	if x.body != nil && x.in.ProtoMajor == 1 && route.pool != nil && route.pool.http2 {
-		// The HTTP/2 library closes the body while the response is still on its way.
-		detached, release := x.body.detachedContext()
-		defer release()
-		ctx = detached
+// siteIn returns the routes of the request's host, or answers the client and returns nil.
+func (x *exchange) siteIn(table *routeTable) *site {
+	l := table.listeners[x.conn.listener]
+	if l == nil {
+		x.w.Header()["Connection"] = valueClose // In HTTP/2, a graceful GOAWAY.
+		x.refuse(http.StatusMisdirectedRequest, errVacatedPort)
+		return nil
 	}
-	x.trace.Got1xxResponse = x.relayInterim
-	ctx = httptrace.WithClientTrace(ctx, &x.trace)
-	if route.requestTimeout > 0 {
-		x.deadline = x.start.Add(route.requestTimeout)
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, x.deadline, errRequestTimeout)
-		defer cancel()
-		x.setWriteDeadline(x.deadline.Add(refusalGrace))
+	site := l.site(x.name)
+	needsCertificate := !x.conn.listener.plaintext || len(l.certificates) > 0
+	if site == nil || needsCertificate && l.certificate(x.name) == nil {
+		x.refuse(http.StatusMisdirectedRequest, errUnknownHost)
+		return nil
 	}
-	out := x.outbound(ctx, target)
-	transport, release := x.conn.transportFor(ctx, route, out.Header)
-	defer release()
-	x.yieldIfBusy()
-	resp, err := transport.RoundTrip(&out.Request)
-	if err != nil {
-		x.fail(route, err)
-		return
-	}
-	if resp.ProtoMajor == 1 {
-		defer out.recycle() // The HTTP/2 library may hold on to a request.
-	}
-	defer resp.Body.Close()
-	route.health.Succeeded()
-	switch {
-	case resp.StatusCode == http.StatusSwitchingProtocols:
-		x.tunnel(resp)
-	case x.overdue():
-		x.fail(route, errRequestTimeout)
-	default:
-		if !x.deadline.IsZero() {
-			// The context frees the backend, and this a write to a stalled client.
-			x.setWriteDeadline(x.deadline)
-		}
-		x.respond(resp)
-	}
-}
-
-func (x *exchange) overdue() bool {
-	return !x.deadline.IsZero() && !time.Now().Before(x.deadline)
-}
-
-// fail answers a request that got no response.
-func (x *exchange) fail(route *route, err error) {
-	switch {
-	case x.permit.over.Load():
-		x.record.Status = http.StatusForbidden
-		x.abort(access.ErrEnded)
-	case errors.Is(err, context.Canceled), errors.Is(err, work.ErrShutDown):
-		x.record.Status = statusClientGone
-		x.abort(err)
-	case errors.Is(err, upstream.ErrRequestBody):
-		x.refuse(http.StatusBadRequest, err)
-	case errors.Is(err, errRequestTimeout):
-		x.refuse(http.StatusGatewayTimeout, err)
-	case errors.Is(err, upstream.ErrHeaderTimeout):
-		route.health.Failed(err)
-		x.refuse(http.StatusGatewayTimeout, err)
-	default:
-		route.health.Failed(err)
-		x.refuse(http.StatusBadGateway, err)
-	}
+	return site
 }
 
 // setWriteDeadline can fail only on a closed connection, which a write reports.

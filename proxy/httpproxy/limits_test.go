@@ -186,7 +186,7 @@ func TestAFloodOfFramesEndsItsConnectionAlone(t *testing.T) {
 	r := newRig(t, target(hostA, endlessBackend(t).address))
 	l := narrowListener{listen(t)}
 	r.address = l.Addr().String()
-	go func() { _ = r.Serve(l) }()
+	go func() { _ = r.Serve(l, 443) }()
 	bystander := r.client(2)
 	for name, flood := range map[string]func(f *framed, round int) error{
 		"pings": func(f *framed, _ int) error { return f.WritePing(false, [8]byte{}) },

@@ -2,6 +2,7 @@ package httpproxy
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -21,7 +22,7 @@ type logins struct {
 	used atomic.Bool
 
 	mu sync.Mutex
-	// byShared is keyed by the pool that other clients use for the same backend. A
+	// byShared is keyed by the pool that other clients use for the same endpoint. A
 	// reload keeps that pool unless the backend changes, and so keeps the login.
 	byShared map[*pool]*login
 }
@@ -37,17 +38,30 @@ type login struct {
 	end context.CancelFunc
 }
 
-// transportFor returns the transport for a request with this header, and what to
-// call when its response is closed.
-func (c *frontConn) transportFor(ctx context.Context, r *route, header http.Header) (http.RoundTripper, func()) {
-	if r.pool == nil || !upstream.SendsLogin(header) && !c.logins.has(r.pool) {
-		return r.transport, func() {}
+// send uses the client's own connection to an endpoint if it has or needs one, and
+// else shared. release is for when the response is closed.
+func (c *frontConn) send(
+	ctx context.Context, shared *pool, headerTimeout time.Duration, out *http.Request,
+) (resp *http.Response, release func(), err error) {
+	if !upstream.SendsLogin(out.Header) && !c.logins.has(shared) {
+		resp, err = shared.roundTrip(out, headerTimeout)
+		return resp, func() {}, err
 	}
-	l, err := c.logins.acquire(ctx, c.ctx, r.pool)
+	l, err := c.logins.acquire(ctx, c.ctx, shared)
 	if err != nil {
-		return refusal{err}, func() {}
+		return nil, nil, err
 	}
-	return l.pool.transport(r.headerTimeout), l.release
+	resp, err = l.pool.roundTrip(out, headerTimeout)
+	if err != nil {
+		l.release()
+		if _, unsent := errors.AsType[*upstream.UnsentError](err); unsent {
+			// The client must not stay bound to an endpoint that it has no connection to.
+			c.logins.forget(shared, l)
+			l.end()
+		}
+		return nil, nil, err
+	}
+	return resp, l.release, nil
 }
 
 func (ls *logins) has(shared *pool) bool {
@@ -95,14 +109,14 @@ func (ls *logins) current(client context.Context, shared *pool, stuck *login) (l
 	}
 	life, end := context.WithCancel(client)
 	l = &login{pool: shared.dedicated(), end: end}
-	if !shared.http2 {
+	if shared.http2 == nil {
 		l.busy = make(chan struct{}, 1)
 		l.busy <- struct{}{}
 	}
 	unwatch := context.AfterFunc(shared.life, end)
 	context.AfterFunc(life, func() {
 		unwatch()
-		l.pool.retire()
+		l.pool.Retire()
 		ls.forget(shared, l)
 	})
 	if ls.byShared == nil {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
-	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 )
 
 func TestAPathHasOneRouteOrNone(t *testing.T) {
@@ -109,11 +108,11 @@ func TestEachRouteHasItsOwnTLSAndStatus(t *testing.T) {
 	r := newRig(t)
 	statuses := r.Update([]envelope.Target{spec}, map[string]proxy.File{"ca.pem": file(caA.PEM())})
 	equal(t, "statuses", len(statuses), 2)
-	equal(t, "first", statuses[httpproxy.RouteKey("a", 0)], envelope.FileStatus{Digest: envelope.Digest(caA.PEM())})
+	equal(t, "first", statuses["a/prefix/"], envelope.FileStatus{Digest: envelope.Digest(caA.PEM())})
 	equal(
 		t,
 		"second",
-		statuses[httpproxy.RouteKey("a", 1)].Error,
+		statuses["a/prefix/broken"].Error,
 		"the CA bundle missing.pem is unusable: it is missing",
 	)
 	client := r.client(2)
@@ -130,7 +129,7 @@ func TestPlainHTTPIsRedirectedForServedNamesOnly(t *testing.T) {
 	elsewhere.Port = 8443
 	r := newRig(t)
 	l := listen(t)
-	go func() { _ = r.ServeRedirects(l) }()
+	go func() { _ = r.ServePlain(l, 80) }()
 	for _, c := range []struct {
 		target     envelope.Target
 		line, host string

@@ -1,7 +1,6 @@
 package httpproxy_test
 
 import (
-	"net/netip"
 	"testing"
 
 	"github.com/tailmoor/tailmoor/envelope"
@@ -10,7 +9,6 @@ import (
 func TestAVacatedPortFinishesItsRequestsAndTakesNoMore(t *testing.T) {
 	a := overH2(target(hostA, h2Backend(t, nil, echoes).address))
 	r := newRig(t)
-	a.Port = netip.MustParseAddrPort(r.address).Port()
 	r.Update([]envelope.Target{a}, nil)
 	client := r.client(2)
 	underWay := converse(t, client)

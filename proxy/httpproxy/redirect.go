@@ -1,37 +1,33 @@
 package httpproxy
 
 import (
-	"net"
+	"cmp"
 	"net/http"
 	"strconv"
+	"strings"
+
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
-const httpsPort = 443
+var usualPorts = map[string]uint16{"http": 80, "https": 443}
 
-// ServeRedirects is like [Server.Serve], but speaks plain HTTP. It answers a
-// request for a served name with a 308 to HTTPS, or with a 403 if the target's
-// access refuses the caller. It never reaches a backend.
-func (s *Server) ServeRedirects(l net.Listener) error {
-	return s.serve(&frontListener{Listener: l, server: s})
+func (x *exchange) redirect(spec *envelope.Redirect, target string) {
+	x.w.Header().Set("Location", x.location(spec, target))
+	x.refuse(cmp.Or(int(spec.Status), http.StatusFound), nil)
 }
 
-// redirect sends the client to the name that site was found under. Nothing else
-// of the Host is repeated.
-func (s *Server) redirect(x *exchange, site *site, target string) {
-	if site.rule.Limited() {
-		if err := site.sets.Check(site.rule, x.conn.address, s.opts.Identify, x.start); err != nil {
-			x.refuse(http.StatusForbidden, err)
-			return
-		}
+// location repeats nothing of the Host but the name that the route was found under.
+func (x *exchange) location(spec *envelope.Redirect, target string) string {
+	if spec.URL != "" {
+		return spec.URL
 	}
-	if target == "*" {
-		x.refuse(http.StatusBadRequest, errBadTarget)
-		return
+	scheme := cmp.Or(spec.Scheme, x.conn.scheme()[0])
+	authority := cmp.Or(spec.Host, x.name)
+	if port := cmp.Or(spec.Port, usualPorts[spec.Scheme], x.conn.listener.port); port != usualPorts[scheme] {
+		authority += ":" + strconv.Itoa(int(port))
 	}
-	authority := x.name
-	if site.port != httpsPort {
-		authority += ":" + strconv.Itoa(int(site.port))
+	if spec.Path != "" {
+		target = spec.Path + strings.TrimPrefix(target, x.path)
 	}
-	x.w.Header().Set("Location", "https://"+authority+target)
-	x.refuse(http.StatusPermanentRedirect, nil)
+	return scheme + "://" + authority + target
 }

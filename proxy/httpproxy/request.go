@@ -1,6 +1,7 @@
 package httpproxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,6 +17,7 @@ import (
 
 // Header values that all requests share and nothing changes.
 var (
+	valueHTTP     = []string{"http"}
 	valueHTTPS    = []string{"https"}
 	valueTrailers = []string{"trailers"}
 	valueUpgrade  = []string{"Upgrade"}
@@ -78,22 +80,24 @@ func (r *outRequest) recycle() {
 
 // outbound builds the request for the backend. Nothing of the client's reaches
 // it except through here.
-func (x *exchange) outbound(ctx context.Context, target string) *outRequest {
+func (x *exchange) outbound(ctx context.Context, route *route, target string) *outRequest {
 	in := x.in
 	recycled := outRequests.Get().(*outRequest)
 	header := recycled.Header
 	recycled.forwardedHost[0] = in.Host
 	copyRequestFields(header, in.Header, in.Header["Connection"])
+	route.filters.setHeaders(header)
 	maps.Copy(header, x.identity)
 	header["X-Forwarded-For"] = x.conn.forwardedFor
 	header["X-Forwarded-Host"] = recycled.forwardedHost[:]
-	header["X-Forwarded-Proto"] = valueHTTPS
+	header["X-Forwarded-Proto"] = x.conn.scheme()
 	if httpguts.HeaderValuesContainsToken(in.Header["Te"], "trailers") {
 		header["Te"] = valueTrailers
 	}
-	if protocol := webSocketOffer(in); protocol != "" {
+	if x.upgrade = upgradeOffer(in); x.upgrade != nil {
 		header["Connection"] = valueUpgrade
-		header["Upgrade"] = []string{protocol}
+		header["Upgrade"] = []string{strings.Join(x.upgrade, ", ")}
+		spellWebSocket(header)
 	}
 	if !in.ProtoAtLeast(1, 1) {
 		delete(header, "Expect") // HTTP/1.0 has no interim responses.
@@ -102,7 +106,7 @@ func (x *exchange) outbound(ctx context.Context, target string) *outRequest {
 		header["Content-Length"] = valueZero // It is how HTTP/1.1 says END_STREAM.
 	}
 	out := http.Request{
-		Method: in.Method, RequestURI: target, URL: in.URL, Host: in.Host,
+		Method: in.Method, RequestURI: target, URL: in.URL, Host: cmp.Or(route.filters.rewrite.Host, in.Host),
 		Header: header, ContentLength: in.ContentLength,
 	}
 	if x.body != nil {
@@ -126,6 +130,10 @@ type requestBody struct {
 	trailer http.Header
 	read    atomic.Int64
 	state   atomic.Int32
+	// limit is the most that may be read, or zero.
+	limit int64
+	// sending runs between two reads, which is while the backend is being written to.
+	sending *idleTimer
 	// cancel is nil unless detachedContext was called.
 	cancel context.CancelCauseFunc
 }
@@ -157,8 +165,12 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	if b.state.Load() == bodyAbandoned {
 		return 0, http.ErrBodyReadAfterClose
 	}
+	b.sending.stop()
 	n, err := b.in.Body.Read(p)
-	b.read.Add(int64(n))
+	if total := b.read.Add(int64(n)); b.limit > 0 && total > b.limit {
+		return 0, errBodyTooLarge
+	}
+	b.sending.restart()
 	if err == io.EOF {
 		if b.trailer != nil {
 			copyRequestTrailers(b.trailer, b.in)
@@ -169,6 +181,9 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// Sent implements [upstream.Body].
+func (b *requestBody) Sent() { b.sending.stop() }
 
 // detachedContext returns a context for an HTTP/1 request that ends when the client
 // leaves, but not when the body is closed. net/http takes a Read that Close has

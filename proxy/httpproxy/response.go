@@ -43,8 +43,22 @@ func (x *exchange) begin(status int) {
 	if x.body.spoilsConnection() {
 		x.w.Header()["Connection"] = valueClose
 	}
+	x.finishHeader(x.w.Header())
 	x.record.Status = status
 	x.w.WriteHeader(status)
+}
+
+// finishHeader adds what the route puts in every final response.
+func (x *exchange) finishHeader(header http.Header) {
+	if x.cors != nil {
+		x.cors.apply(header, x.in)
+	}
+	if x.setCookie != "" {
+		header.Add("Set-Cookie", x.setCookie)
+	}
+	if x.upgrade != nil {
+		spellWebSocket(header)
+	}
 }
 
 // respond passes on the backend's response.
@@ -108,7 +122,9 @@ func (x *exchange) copyBody(resp *http.Response) error {
 	}
 	buf := buffer.Get()
 	for {
+		x.reading.restart()
 		n, readErr := resp.Body.Read(buf.Bytes)
+		x.reading.stop()
 		if err := x.send(buf.Bytes[:n], readErr == io.EOF); err != nil {
 			// HTTP/2 may still be reading buf for a stream that was reset, so
 			// it does not go back.

@@ -16,6 +16,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/httpproxy"
+	"github.com/tailmoor/tailmoor/proxy/internal/proxytest"
 	"github.com/tailmoor/tailmoor/test/pki"
 )
 
@@ -92,7 +93,7 @@ func httpBackend(t *testing.T, config *tls.Config, handler http.HandlerFunc) *ba
 	if config != nil {
 		l = tls.NewListener(l, config)
 	}
-	go func() { _ = server.Serve(l) }()
+	go func() { _ = server.Serve(l, 443) }()
 	t.Cleanup(func() { server.Close() })
 	return b
 }
@@ -136,7 +137,6 @@ func newRigWith(t *testing.T, opts httpproxy.Options, targets ...envelope.Target
 		records: make(chan httpproxy.RequestRecord, 100),
 	}
 	check(t, offer(r.cert, frontCA.Issue("*.example.test")))
-	opts.Certificate = r.cert
 	opts.Observe = func(record httpproxy.RequestRecord) {
 		select {
 		case r.records <- record:
@@ -146,12 +146,29 @@ func newRigWith(t *testing.T, opts httpproxy.Options, targets ...envelope.Target
 	r.Server = httpproxy.NewServer(opts)
 	r.Update(targets, nil)
 	served := make(chan error, 1)
-	go func() { served <- r.Serve(l) }()
+	go func() { served <- r.Serve(l, 443) }()
 	t.Cleanup(func() {
 		_ = r.Shutdown(t.Context())
 		check(t, receive(t, "Serve to return", served))
 	})
 	return r
+}
+
+// shortForm is the configuration of a server that has targets, and cert for all of them.
+func shortForm(cert *httpproxy.Certificate, targets []envelope.Target, callers ...envelope.Callers) httpproxy.Config {
+	return httpproxy.Config{
+		Envelope:     proxytest.LongForm(targets, callers...),
+		Certificates: map[string]*httpproxy.Certificate{envelope.ShortFormCertificate: cert},
+	}
+}
+
+// Update takes the short form.
+func (r *rig) Update(
+	targets []envelope.Target, bundles map[string]proxy.File, callers ...envelope.Callers,
+) map[string]envelope.FileStatus {
+	config := shortForm(r.cert, targets, callers...)
+	config.Bundles = bundles
+	return r.Server.Update(config)
 }
 
 func offer(c *httpproxy.Certificate, leaf pki.Leaf, names ...string) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/balance"
 	"github.com/tailmoor/tailmoor/proxy/internal/health"
 	"github.com/tailmoor/tailmoor/proxy/internal/work"
 	"github.com/tailmoor/tailmoor/proxy/quota"
@@ -43,11 +44,11 @@ const (
 
 // Options configure a [Server] for its whole life.
 type Options struct {
-	// Certificate is presented to clients. If nil, every handshake fails.
-	Certificate *Certificate
+	// Endpoints, if set, knows the endpoints of the Services that backends name.
+	Endpoints *balance.Directory
 	// Dial reaches the backends.
 	Dial proxy.DialFunc
-	// Identify is called for each request to a target that has identity headers,
+	// Identify is called for each request to a route that has identity headers,
 	// or whose access the caller's address does not settle. A nil result makes
 	// that request a 403.
 	Identify access.IdentifyFunc
@@ -65,8 +66,11 @@ type Options struct {
 
 // RequestRecord describes a finished request.
 type RequestRecord struct {
-	// Target is empty if the request was refused before it had one.
+	// Target and Source are the route's, and empty if the request had none.
 	Target string
+	Source envelope.Source
+	// Backend is empty if the request was not meant for one.
+	Backend string
 	// Peer is the caller's address and port.
 	Peer string
 	// These are the client's own text, so none is fit for a metric's label.
@@ -81,7 +85,7 @@ type RequestRecord struct {
 	Err error
 }
 
-// Server terminates TLS and proxies requests by their Host. It is safe for
+// Server terminates TLS and proxies requests by their routes. It is safe for
 // concurrent use.
 type Server struct {
 	opts   Options
@@ -103,18 +107,13 @@ type Server struct {
 // NewServer returns a server with no routes.
 func NewServer(opts Options) *Server {
 	opts.Logger = health.OrDiscard(opts.Logger)
-	if opts.Certificate == nil {
-		opts.Certificate = new(Certificate)
-	}
 	s := &Server{opts: opts, work: work.NewGroup()}
 	s.routes.Store(new(routeTable))
 	s.tls = &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		NextProtos:         []string{http2.NextProtoTLS, "http/1.1"},
 		GetConfigForClient: s.admit,
-		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return opts.Certificate.forName(hostName(hello.ServerName))
-		},
+		GetCertificate:     s.keyPair,
 	}
 	s.http = &http.Server{
 		Handler:                      http.HandlerFunc(s.handle),
@@ -136,14 +135,14 @@ func NewServer(opts Options) *Server {
 	return s
 }
 
+func (s *Server) keyPair(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return s.routes.Load().listeners[hello.Conn.(*frontConn).listener].keyPair(hostName(hello.ServerName))
+}
+
 // admit refuses a handshake for a name that is not served. GetCertificate
 // cannot do that alone, because a resumed session never asks it.
 func (s *Server) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	name := hostName(hello.ServerName)
-	err := errUnknownHost
-	if s.routes.Load().lookup(name) != nil {
-		_, err = s.opts.Certificate.forName(name)
-	}
+	_, err := s.keyPair(hello)
 	if err == nil {
 		return nil, nil
 	}
@@ -153,40 +152,43 @@ func (s *Server) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	return &tls.Config{MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}, nil
 }
 
-// Update replaces the routes with the HTTP ones among targets, which come from a
-// valid envelope, as do the callers that their access names. bundles holds the CA
-// bundles under each backend's CAFile. The result has an entry for each backend
-// with TLS, under the target's name or a [RouteKey]; while its Error is set, that
-// backend's requests fail.
+// Update replaces the routes. The result has an entry for each backend with TLS,
+// under its name; while its Error is set, that backend's requests fail.
 //
 // Requests that start after Update returns use only the new routes and bundles.
 // Those under way finish as they began, unless their caller has lost access (see
-// [Server.Recheck]). A backend whose address, protocol, server name and bundle
-// are unchanged keeps its connections.
-func (s *Server) Update(
-	targets []envelope.Target, bundles map[string]proxy.File, callers ...envelope.Callers,
-) map[string]envelope.FileStatus {
+// [Server.Recheck]). A target keeps its connections to a backend whose address,
+// Service, protocol, server name and bundle are unchanged.
+func (s *Server) Update(config Config) map[string]envelope.FileStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.routes.Load()
-	next, statuses := newRouteTable(old, targets, access.NewSets(callers), bundles, s.opts)
-	if !s.stopped {
-		s.routes.Store(next)
-		s.Recheck()
-		old.retire(next)
+	next, statuses := newRouteTable(old, config, s.opts)
+	if s.stopped {
+		next.retire(old)
+		return statuses
 	}
+	s.routes.Store(next)
+	s.Recheck()
+	old.retire(next)
 	return statuses
 }
 
-// Serve accepts connections and speaks TLS on them until Shutdown, and then
-// returns nil. If l fails or is closed before that, it returns the error and open
-// connections carry on. It closes l, and may be called for several listeners.
-func (s *Server) Serve(l net.Listener) error {
-	return s.serve(&frontListener{Listener: l, config: s.tls, server: s})
+// Serve accepts the connections of the https listener with that port until
+// Shutdown, and then returns nil. If l fails or is closed before that, it returns
+// the error and open connections carry on. It closes l, and may be called for
+// several listeners.
+func (s *Server) Serve(l net.Listener, port uint16) error {
+	return s.serve(l, listenerKey{port: port})
 }
 
-func (s *Server) serve(l *frontListener) error {
-	err := s.http.Serve(l)
+// ServePlain is [Server.Serve] for an http listener.
+func (s *Server) ServePlain(l net.Listener, port uint16) error {
+	return s.serve(l, listenerKey{port: port, plaintext: true})
+}
+
+func (s *Server) serve(l net.Listener, key listenerKey) error {
+	err := s.http.Serve(&frontListener{Listener: l, key: key, server: s})
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}

@@ -26,7 +26,7 @@ func TestASlowHTTP2ClientGetsTheTailOfItsResponseInAShutdown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(now)) // The certificate is not valid at the clock's start.
 		server := httpproxy.NewServer(
-			httpproxy.Options{Certificate: cert, Dial: func(context.Context, string, string) (net.Conn, error) {
+			httpproxy.Options{Dial: func(context.Context, string, string) (net.Conn, error) {
 				near, far := net.Pipe()
 				go eachRequest(t, far, func(*http.Request) {
 					send(
@@ -37,9 +37,9 @@ func TestASlowHTTP2ClientGetsTheTailOfItsResponseInAShutdown(t *testing.T) {
 				return near, nil
 			}},
 		)
-		server.Update([]envelope.Target{target(hostA, hostA+":80")}, nil)
+		server.Update(shortForm(cert, []envelope.Target{target(hostA, hostA+":80")}))
 		near, far := net.Pipe()
-		_ = server.Serve(&oneConn{conn: far}) // It ends with its one connection accepted.
+		_ = server.Serve(&oneConn{conn: far}, 443) // It ends with its one connection accepted.
 		f := newFramed(t, near)
 		f.get("/")
 		await[*http2.MetaHeadersFrame](f)

@@ -2,12 +2,14 @@ package httpproxy
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -16,34 +18,56 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
-var errWrongUpgrade = errors.New("the backend switched to another protocol than WebSocket")
+var errWrongUpgrade = errors.New("the backend switched to a protocol that it was not offered")
 
-// webSocketOffer returns the client's spelling of "websocket" if the request
-// asks for that upgrade. No other is passed on: h2c, TLS or SPDY would carry
-// requests that the proxy never sees.
-func webSocketOffer(in *http.Request) string {
-	if in.ProtoMajor != 1 || in.ProtoMinor == 0 || in.Method != http.MethodGet || in.ContentLength != 0 ||
+// carriesHTTP names h2c and the other upgrades after which a backend would take
+// further requests, which the proxy could neither route nor check.
+var carriesHTTP = []string{"h2c", "h2", "http", "tls"}
+
+// upgradeOffer returns the protocols that a request asks for and may have, as it spells them.
+func upgradeOffer(in *http.Request) []string {
+	if in.ProtoMajor != 1 || in.ProtoMinor == 0 || in.ContentLength != 0 ||
 		!httpguts.HeaderValuesContainsToken(in.Header["Connection"], "upgrade") {
-		return ""
+		return nil
 	}
+	var offer []string
 	for protocol := range tokens(in.Header["Upgrade"]) {
-		if isWebSocket(protocol) {
-			return protocol
+		name, version, hasVersion := strings.Cut(strings.ToLower(protocol), "/")
+		// The client's own bytes are looked at, since some Unicode letters fold to ASCII.
+		wellFormed := httpguts.ValidHeaderFieldName(strings.Replace(protocol, "/", "", 1)) &&
+			name != "" && (!hasVersion || version != "")
+		isDraft := strings.HasPrefix(name, "h2c-") || strings.HasPrefix(name, "h2-")
+		if wellFormed && !isDraft && !slices.Contains(carriesHTTP, name) {
+			offer = append(offer, protocol)
 		}
 	}
-	return ""
+	return offer
 }
 
-func isWebSocket(protocol string) bool {
-	// The length keeps out the Unicode letters that fold to k and s.
-	return len(protocol) == len("websocket") && strings.EqualFold(protocol, "websocket")
+// spellWebSocket undoes net/http's Sec-Websocket-, since some servers and clients compare case.
+func spellWebSocket(header http.Header) {
+	for name, values := range header {
+		if rest, ok := strings.CutPrefix(name, "Sec-Websocket-"); ok {
+			delete(header, name)
+			header["Sec-WebSocket-"+rest] = values
+		}
+	}
 }
 
-// tunnel passes on a 101 and joins the two connections. No timeout applies to them.
-func (x *exchange) tunnel(resp *http.Response) {
+// offered reports whether the backend was offered the protocol.
+func (x *exchange) offered(protocol string) bool {
+	return slices.ContainsFunc(x.upgrade, func(offer string) bool {
+		// The length keeps out the Unicode letters that fold to k and s.
+		return len(offer) == len(protocol) && strings.EqualFold(offer, protocol)
+	})
+}
+
+// tunnel passes on a 101 and joins the two connections. Of the timeouts only
+// idleLimit applies to them, unless it is zero.
+func (x *exchange) tunnel(resp *http.Response, idleLimit time.Duration) {
 	upgraded, ok := resp.Body.(*h1.Upgraded)
 	chosen := slices.Collect(tokens(resp.Header["Upgrade"]))
-	if !ok || len(chosen) != 1 || !isWebSocket(chosen[0]) {
+	if !ok || len(chosen) != 1 || !x.offered(chosen[0]) {
 		x.refuse(http.StatusBadGateway, errWrongUpgrade)
 		return
 	}
@@ -61,14 +85,20 @@ func (x *exchange) tunnel(resp *http.Response) {
 
 	header := http.Header{"Connection": valueUpgrade, "Upgrade": chosen}
 	copyResponseHeader(header, resp.Header)
+	x.finishHeader(header)
 	if err := writeSwitch(buffered.Writer, header); err != nil {
 		x.record.Err = x.writeFailure(err)
 		return
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	peer := &tunnelConn{Conn: stream, socket: x.conn.Conn, early: early}
-	backend := &tunnelConn{Conn: upgraded.Conn, socket: upgraded.Socket, early: upgraded.Early}
-	x.record.BytesIn, x.record.BytesOut, x.record.Err = tcpproxy.Splice(x.conn.ctx, peer, backend)
+	ctx, cancel := context.WithCancelCause(x.conn.ctx)
+	defer cancel(nil)
+	idle := newIdleTimer(idleLimit, cancel, errReadTimeout)
+	idle.restart()
+	defer idle.stop()
+	peer := &tunnelConn{Conn: stream, socket: x.conn.Conn, early: early, idle: idle}
+	backend := &tunnelConn{Conn: upgraded.Conn, socket: upgraded.Socket, early: upgraded.Early, idle: idle}
+	x.record.BytesIn, x.record.BytesOut, x.record.Err = tcpproxy.Splice(ctx, peer, backend)
 }
 
 func writeSwitch(w *bufio.Writer, header http.Header) error {
@@ -86,9 +116,12 @@ type tunnelConn struct {
 	socket net.Conn
 	// early was read along with the headers.
 	early []byte
+	// idle is shared by both ends.
+	idle *idleTimer
 }
 
 func (c *tunnelConn) Read(p []byte) (int, error) {
+	defer c.idle.restart()
 	if len(c.early) == 0 {
 		return c.Conn.Read(p)
 	}

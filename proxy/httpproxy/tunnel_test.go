@@ -96,12 +96,12 @@ func TestAHalfClosedTunnelOutlastsTheHandshakesDeadline(t *testing.T) {
 	equal(t, "after the half-close", readAll(t, w.r), "late")
 }
 
-func TestOnlyAWebSocketUpgradeReachesTheBackend(t *testing.T) {
+func TestAnUpgradeThatCarriesHTTPNeverReachesTheBackend(t *testing.T) {
 	address, heads := cannedBackend(t, emptyOK)
 	w := newRig(t, target(hostA, address)).wire(t)
 	upgrade := []string{"Connection: Upgrade", "Upgrade: websocket"}
 	for offer, want := range map[string][]string{
-		"h2c": nil, "H2C": nil, "foo, h2c": nil, "h2": nil, "HTTP/2.0": nil, "TLS/1.2": nil, "websoc\u212aet": nil,
+		"h2c": nil, "H2C": nil, "h2c-14": nil, "h2": nil, "HTTP/2.0": nil, "TLS/1.2": nil, "websoc\u212aet": nil,
 		"websocket": upgrade, "h2c, websocket": upgrade, "websocket\r\nUpgrade: h2c": upgrade,
 	} {
 		w.head("GET / HTTP/1.1", "Connection: Upgrade", "Upgrade: "+offer, "HTTP2-Settings: AAMAAABk")

@@ -37,12 +37,12 @@ func TestAConnectionIsCheckedAgainWhereverItsTargetGoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			guard := access.NewGuard(nil)
 			dest := to(address)
-			dest.Gate = guard.Update([]envelope.Target{portTarget("db", 1, "staff")}, local)["db"]
+			dest.Gate = guard.Update(longForm([]envelope.Target{portTarget("db", 1, "staff")}, local))["db"]
 			f := forward(t, listen(t), dest)
 			client := dial(t, f.address)
 			send(client, "before")
 			expect(t, client, "before")
-			guard.Update(c.next, c.set)
+			guard.Update(longForm(c.next, c.set))
 			if c.ends {
 				aborted(t, client)
 				mentions(t, receive(t, "a record", f.records).Err, "access has ended")
@@ -63,12 +63,12 @@ func TestAConnectionCannotSlipPastAnUpdate(t *testing.T) {
 	// The envelope changes between the answer and its use.
 	guard = access.NewGuard(func(netip.Addr) *access.Caller {
 		if !updated.Swap(true) {
-			guard.Update(targets, emptied)
+			guard.Update(longForm(targets, emptied))
 		}
 		return granted()
 	})
 	f := forward(t, listen(t), proxy.Destination{
-		Gate: guard.Update(targets, envelope.Callers{Name: "staff", AnyUser: true})["db"],
+		Gate: guard.Update(longForm(targets, envelope.Callers{Name: "staff", AnyUser: true}))["db"],
 		Dial: func(context.Context) (net.Conn, error) { return nil, errors.New("dialled") },
 	})
 	// The reset can come before the dial returns.

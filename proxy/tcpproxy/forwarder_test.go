@@ -250,7 +250,7 @@ func TestServeReportsAListenerThatFails(t *testing.T) {
 	l := listen(t)
 	l.Close()
 	mentions(t, tcpproxy.NewForwarder(proxy.Destination{}, tcpproxy.Options{}).Serve(l), "closed")
-	mentions(t, httpproxy.NewServer(httpproxy.Options{}).Serve(l), "closed")
+	mentions(t, httpproxy.NewServer(httpproxy.Options{}).Serve(l, 443), "closed")
 }
 
 func TestSpliceEndsAtAnEOFThatCannotBePassedOn(t *testing.T) {

@@ -26,6 +26,7 @@ var (
 	granted          = proxytest.Granted
 	holds            = proxytest.Holds
 	listen           = proxytest.Listen
+	longForm         = proxytest.LongForm
 	local            = proxytest.Local
 	mentions         = proxytest.Mentions
 	portTarget       = proxytest.PortTarget

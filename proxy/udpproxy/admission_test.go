@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/internal/proxytest"
 	"github.com/tailmoor/tailmoor/proxy/quota"
 	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
@@ -22,7 +23,7 @@ func TestARefusedFlowEvictsNobodyAndNeedsNoQuota(t *testing.T) {
 	dest := udpEcho(t, "")
 	q := quota.New(2)
 	staff := envelope.Callers{Name: "staff", AnyUser: true}
-	dest.Gate = guard.Update([]envelope.Target{portTarget("echo", 1, "staff")}, staff)["echo"]
+	dest.Gate = guard.Update(proxytest.LongForm([]envelope.Target{portTarget("echo", 1, "staff")}, staff))["echo"]
 	r := newUDPRig(t, dest, udpproxy.Options{MaxFlows: 1, Quota: q})
 	send(r.client(), "ping")
 	eventually(t, "the flow is open", func() bool { return r.Flows() == 1 })

@@ -11,7 +11,7 @@ import (
 
 // kernelDatagramReader returns nil if from is no kernel socket.
 func kernelDatagramReader(from io.Reader) datagramReader {
-	udp, ok := from.(*net.UDPConn)
+	udp, ok := from.(kernelSocket)
 	if !ok {
 		return nil
 	}
@@ -42,4 +42,10 @@ func kernelDatagramReader(from io.Reader) datagramReader {
 		}
 		return buf, max(n, 0), os.NewSyscallError("read", errno)
 	}
+}
+
+// kernelSocket is a [*net.UDPConn], or a type that embeds one.
+type kernelSocket interface {
+	syscall.Conn
+	ReadFromUDP(b []byte) (int, *net.UDPAddr, error)
 }

@@ -139,16 +139,16 @@ func newRPC(t *testing.T, secured bool) rpc {
 	)
 	check(t, cert.Update(proxy.File{Content: leaf.CertPEM}, proxy.File{Content: leaf.KeyPEM}, nil))
 	caller.Store(access.NewCaller(access.Identity{Login: "user@example.test"}, []string{"rpc"}))
-	web := httpproxy.NewServer(
-		httpproxy.Options{Certificate: &cert, Identify: func(netip.Addr) *access.Caller { return caller.Load() }},
-	)
-	web.Update(
-		[]envelope.Target{
-			{Name: "rpc", Mode: envelope.ModeHTTP, Backend: backend, Restricted: true, IdentityHeaders: true},
-		},
-		map[string]proxy.File{"ca.pem": {Content: ca.PEM()}},
-	)
-	go func() { _ = web.Serve(front) }()
+	web := httpproxy.NewServer(httpproxy.Options{Identify: func(netip.Addr) *access.Caller { return caller.Load() }})
+	short := envelope.Envelope{Targets: []envelope.Target{
+		{Name: "rpc", Mode: envelope.ModeHTTP, Port: 443, Backend: backend, Restricted: true, IdentityHeaders: true},
+	}}
+	web.Update(httpproxy.Config{
+		Envelope:     new(short.LongForm()),
+		Certificates: map[string]*httpproxy.Certificate{envelope.ShortFormCertificate: &cert},
+		Bundles:      map[string]proxy.File{"ca.pem": {Content: ca.PEM()}},
+	})
+	go func() { _ = web.Serve(front, 443) }()
 	t.Cleanup(func() { _ = web.Shutdown(t.Context()) })
 
 	conn, err := grpc.NewClient("passthrough:///"+front.Addr().String(), grpc.WithNoProxy(), grpc.WithAuthority(host),

@@ -63,7 +63,7 @@ func run() error {
 	go memory.Govern(ctx, memory.Limit)
 	// The grace period is over at once, which is the only error.
 	context.AfterFunc(ctx, func() { _ = server.Shutdown(ctx) })
-	return server.Serve(l)
+	return server.Serve(l, 0)
 }
 
 func newServer(names []string) (*httpproxy.Server, error) {
@@ -73,17 +73,22 @@ func newServer(names []string) (*httpproxy.Server, error) {
 	if err := cert.Update(pair, pair, names); err != nil {
 		return nil, err
 	}
-	var targets []envelope.Target
+	short := envelope.Envelope{TLS: new(envelope.TLS), CertificateDNSNames: names}
+	var counted []metrics.HTTPTarget
 	for _, name := range names {
-		targets = append(targets, envelope.Target{
+		counted = append(counted, metrics.HTTPTarget{Name: name})
+		short.Targets = append(short.Targets, envelope.Target{
 			Name: name, Mode: envelope.ModeHTTP, DNSName: name, Backend: envelope.Backend{Address: *backend},
 		})
 	}
 	traffic := metrics.NewTraffic(prometheus.NewRegistry(), nil)
-	traffic.SetTargets(names, nil)
+	traffic.SetTargets(counted, nil)
 	server := httpproxy.NewServer(httpproxy.Options{
-		Certificate: cert, Observe: traffic.ObserveRequest, Logger: slog.Default(), Quota: quota.New(overload.Slots),
+		Observe: traffic.ObserveRequest, Logger: slog.Default(), Quota: quota.New(overload.Slots),
 	})
-	server.Update(targets, nil)
+	server.Update(httpproxy.Config{
+		Envelope:     new(short.LongForm()),
+		Certificates: map[string]*httpproxy.Certificate{envelope.ShortFormCertificate: cert},
+	})
 	return server, nil
 }

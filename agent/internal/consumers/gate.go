@@ -33,7 +33,7 @@ type Options struct {
 type Gate struct {
 	opts Options
 	// api is nil until it is needed.
-	api *podAPI
+	api *kube.API
 
 	running context.Context
 	stop    context.CancelFunc
@@ -64,7 +64,7 @@ func New(opts Options) *Gate {
 	}
 	g.running, g.stop = context.WithCancel(context.Background())
 	g.wg.Go(func() {
-		for sleep(g.running, reviewInterval) {
+		for kube.Sleep(g.running, reviewInterval) {
 			g.review()
 		}
 	})
@@ -76,7 +76,7 @@ func (g *Gate) Prepare(namespaces []string) error {
 	if len(namespaces) == 0 || g.api != nil {
 		return nil
 	}
-	api, err := newPodAPI(g.opts.Account)
+	api, err := kube.NewAPI(g.opts.Account)
 	if err != nil {
 		return fmt.Errorf("egress.consumerNamespaces: %w", err)
 	}
@@ -141,7 +141,7 @@ func (g *Gate) Close() {
 	g.stop()
 	g.wg.Wait()
 	if g.api != nil {
-		g.api.client.Close()
+		g.api.Close()
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -196,15 +196,5 @@ func (g *Gate) finishLoadingLocked() {
 	if answered > 0 && (answered == len(g.namespaces) || time.Since(g.loadingSince) > loadTimeout) {
 		g.loadingSince = time.Time{}
 		g.reviewConnectionsLocked()
-	}
-}
-
-// sleep is false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -51,8 +51,13 @@ type pod struct {
 	firstSeen time.Time
 }
 
-// summary is nil for a Pod that has no address of its own, and is not about to get one.
-func (o *podObject) summary() *pod {
+// Identity implements [kube.Object].
+func (o podObject) Identity() (uid, resourceVersion string) {
+	return o.Metadata.UID, o.Metadata.ResourceVersion
+}
+
+// Summary is nil for a Pod that has no address of its own, and is not about to get one.
+func (o podObject) Summary() *pod {
 	// All that runs on a node shares the address of a Pod in the host's network.
 	if o.Spec.HostNetwork {
 		return nil

@@ -32,7 +32,7 @@ func gateOver(t *testing.T, api *failingAPI, namespaces ...string) *Gate {
 	account := kube.Account{APIServer: "https://api.invalid", Dir: t.TempDir()}
 	check(t, os.WriteFile(filepath.Join(account.Dir, "token"), nil, 0o600))
 	g := newGate(t, account)
-	g.api = podAPIOver(kube.NewClient(account, api))
+	g.api = kube.APIOver(kube.NewClient(account, api))
 	g.Set(namespaces)
 	return g
 }
@@ -121,7 +121,7 @@ func TestRetriesAreBoundedHoweverManyAreHeld(t *testing.T) {
 			g.hold(somewhere)
 			time.Sleep(time.Second)
 		}
-		if calls := api.calls.Load(); calls > 256+seconds*retriesPerSecond {
+		if calls := api.calls.Load(); calls > 256+seconds*kube.RetriesPerSecond {
 			t.Errorf("it made %d calls", calls)
 		}
 	})

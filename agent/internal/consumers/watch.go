@@ -3,16 +3,15 @@ package consumers
 import (
 	"context"
 	"errors"
+	"net/url"
 	"time"
+
+	"github.com/tailmoor/tailmoor/agent/internal/kube"
 )
 
-const (
-	minRetry = time.Second
-	maxRetry = 30 * time.Second
-	// deniedGrace is how long the Pods of a namespace are remembered once the API
-	// server denies them to us. One that is starting denies everything for a moment.
-	deniedGrace = 30 * time.Second
-)
+// deniedGrace is how long the Pods of a namespace are remembered once the API
+// server denies them to us. One that is starting denies everything for a moment.
+const deniedGrace = 30 * time.Second
 
 // namespace is a consumer namespace. Gate.mu guards what changes in it.
 type namespace struct {
@@ -30,46 +29,17 @@ type namespace struct {
 
 // follow keeps a namespace's Pods current until ctx ends.
 func (g *Gate) follow(ctx context.Context, ns *namespace) {
-	for backoff := minRetry; ; backoff = min(2*backoff, maxRetry) {
-		started := time.Now()
-		err := g.listAndWatch(ctx, ns)
-		if !errors.Is(err, errExpired) {
-			g.update(ns, func() { g.failLocked(ns, err) })
-		}
-		if time.Since(started) > maxRetry {
-			backoff = minRetry
-		}
-		// A held caller may be this namespace's first Pod, so it cuts the wait short.
-		for waited := minRetry; sleep(ctx, minRetry); waited += minRetry {
-			if waited >= backoff || g.holdsAny() {
-				break
-			}
-		}
-		if g.api.retries.Wait(ctx) != nil {
-			return
-		}
+	watch := kube.Watch[podObject, pod]{
+		API: g.api, Kind: "Pods", Path: "/api/v1/namespaces/" + ns.name + "/pods",
+		ListSelector: url.Values{"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"}},
+		Listed:       func(pods map[string]*pod) { g.update(ns, func() { g.replaceLocked(ns, pods) }) },
+		Opened:       func() { g.update(ns, func() { g.recoverLocked(ns) }) },
+		Changed:      func(uid string, p *pod) { g.update(ns, func() { g.changeLocked(ns, uid, p) }) },
+		Failed:       func(err error) { g.update(ns, func() { g.failLocked(ns, err) }) },
+		// A held caller may be this namespace's first Pod.
+		Hurry: g.holdsAny,
 	}
-}
-
-// listAndWatch returns only with an error.
-func (g *Gate) listAndWatch(ctx context.Context, ns *namespace) error {
-	pods, version, err := g.api.list(ctx, ns.name)
-	if err != nil {
-		return err
-	}
-	g.update(ns, func() { g.replaceLocked(ns, pods) })
-	opened := func() { g.update(ns, func() { g.recoverLocked(ns) }) }
-	changed := func(uid string, p *pod) { g.update(ns, func() { g.changeLocked(ns, uid, p) }) }
-	for {
-		started := time.Now()
-		version, err = g.api.watch(ctx, ns.name, version, opened, changed)
-		if err != nil {
-			return err
-		}
-		if !sleep(ctx, minRetry-time.Since(started)) {
-			return ctx.Err()
-		}
-	}
+	watch.Run(ctx)
 }
 
 // update runs change under the lock, unless the namespace is no longer followed.
@@ -121,7 +91,7 @@ func (g *Gate) failLocked(ns *namespace, err error) {
 		g.opts.Logger.Warn("cannot watch the Pods of a consumer namespace", "namespace", ns.name, "error", err)
 	}
 	ns.err = err
-	if !errors.Is(err, errDenied) {
+	if !errors.Is(err, kube.ErrDenied) {
 		ns.deniedSince = time.Time{}
 		return
 	}

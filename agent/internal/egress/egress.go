@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/agent/internal/metrics"
 	"github.com/tailmoor/tailmoor/agent/internal/node"
+	"github.com/tailmoor/tailmoor/agent/internal/ports"
 	"github.com/tailmoor/tailmoor/agent/internal/probe"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -22,7 +23,7 @@ import (
 type Role struct {
 	env    role.Env
 	prober *probe.Prober
-	ports  *ports
+	ports  *listeners
 	names  atomic.Pointer[snapshot]
 
 	mu       sync.Mutex
@@ -42,9 +43,10 @@ func New(env role.Env) (*Role, error) {
 		return nil, err
 	}
 	r := &Role{env: env, prober: probe.New(env.Logger)}
-	r.ports = newPorts(tcpproxy.Options{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
-		env.UDPOptions(),
-		env.Account, env.DrainTimeout)
+	r.ports = newListeners(ports.Options{
+		TCP: tcpproxy.Options{Observe: r.observe, Logger: env.Logger, Quota: env.Quota},
+		UDP: env.UDPOptions(), DrainTimeout: env.DrainTimeout,
+	}, env.Account)
 	r.ports.sockets = env.Sockets
 	metrics.WatchConsumers(env.Metrics, r.ports.gate)
 	return r, nil

@@ -3,17 +3,20 @@ package ingress
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/tailmoor/tailmoor/agent/internal/endpoints"
+	"github.com/tailmoor/tailmoor/agent/internal/ports"
 	"github.com/tailmoor/tailmoor/agent/internal/probe"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/access"
+	"github.com/tailmoor/tailmoor/proxy/balance"
 	"github.com/tailmoor/tailmoor/proxy/httpproxy"
+	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
 // recheckInterval is how often the access of what is open is checked again. No
@@ -27,17 +30,14 @@ type Role struct {
 	prober *probe.Prober
 	web    *httpproxy.Server
 	guard  *access.Guard
-	cert   httpproxy.Certificate
+	ports  *ports.Set[portKey]
+	// directory has what follower knows of the backends' Services.
+	directory balance.Directory
+	follower  *endpoints.Follower
 
-	// acceptsRoutes is for Apply alone.
+	// acceptsRoutes and dialers are for Apply and Drain alone.
 	acceptsRoutes bool
-	// ports is for Apply and Drain alone.
-	ports map[portKey]*port
-	// wg counts accept loops, and removed ports that are still draining.
-	wg sync.WaitGroup
-	// cutRemoved ends the connections of removed ports.
-	removed    context.Context
-	cutRemoved context.CancelFunc
+	dialers       map[portKey]*portDialer
 	// stopRechecks returns when access is no longer checked again.
 	stopRechecks func()
 
@@ -45,27 +45,24 @@ type Role struct {
 	current *applied
 }
 
-// applied is the outcome of one Apply.
-type applied struct {
-	envelope *envelope.Envelope
-	bundles  map[string]envelope.FileStatus // by backend.key
-	cert     envelope.FileStatus
-	// portErr says which ports could not be opened.
-	portErr error
-}
-
 // New returns an ingress that publishes nothing yet.
 func New(env role.Env) *Role {
-	r := &Role{env: env, prober: probe.New(env.Logger), ports: map[portKey]*port{}}
+	r := &Role{env: env, prober: probe.New(env.Logger), current: &applied{given: new(envelope.Envelope)}}
 	r.dial = env.Sockets.Dialer(env.Dial)
-	r.removed, r.cutRemoved = context.WithCancel(context.Background())
+	r.ports = ports.NewSet[portKey](ports.Options{
+		TCP: tcpproxy.Options{Observe: r.observeConn, Logger: env.Logger, Quota: env.Quota},
+		UDP: env.UDPOptions(), DrainTimeout: env.DrainTimeout,
+	})
+	r.follower = endpoints.New(endpoints.Options{
+		Account: env.Account, Directory: &r.directory, Logger: env.Logger,
+		Changed: func(service envelope.Service) { r.prober.Kick(serviceGroup(service)) },
+	})
 	r.web = httpproxy.NewServer(httpproxy.Options{
-		Certificate: &r.cert, Dial: r.dial, Identify: env.Node.Identify, Observe: r.observeRequest, Logger: env.Logger,
-		Quota: env.Quota,
+		Endpoints: &r.directory, Dial: r.dial, Identify: env.Node.Identify, Observe: r.observeRequest,
+		Logger: env.Logger, Quota: env.Quota,
 	})
 	r.guard = access.NewGuard(env.Node.Identify)
 	r.stopRechecks = r.startRechecks()
-	r.current = &applied{envelope: &envelope.Envelope{}}
 	return r
 }
 
@@ -99,26 +96,16 @@ func (r *Role) startRechecks() (stop func()) {
 func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	names := map[envelope.Mode][]string{}
-	var all []string
-	for _, t := range e.Targets {
-		names[t.Mode] = append(names[t.Mode], t.Name)
-		all = append(all, t.Name)
+	next := r.current.followedBy(e, files)
+	next.bundles = r.current.bundles
+	if !next.sameInput(r.current) || r.current.portErr != nil {
+		next.count(r.env.Traffic)
+		next.bundles = r.web.Update(next.webConfig())
+		next.portErr = r.setPorts(next, r.guard.Update(&next.long))
+		r.prober.Set(e.ProbeInterval.Or(envelope.DefaultProbeInterval), r.probes(next))
 	}
-	r.env.Traffic.SetGuardedTargets(all)
-	r.env.Traffic.SetTargets(names[envelope.ModeHTTP], names[envelope.ModeTCP])
-	r.env.Traffic.SetUDPTargets(names[envelope.ModeUDP])
-
-	next := &applied{envelope: e}
-	if e.TLS != nil {
-		// A refusal is in the certificate's status.
-		_ = r.cert.Update(files[e.TLS.CertFile], files[e.TLS.KeyFile], e.CertificateDNSNames)
-		next.cert = r.cert.Status().FileStatus
-	}
-	next.bundles = r.web.Update(e.Targets, files, e.Callers...)
-	next.portErr = r.setPorts(e, r.guard.Update(e.Targets, e.Callers...))
+	r.follower.Set(next.services())
 	r.setAcceptRoutes(e.NamesRoutedCallers())
-	r.prober.Set(e.ProbeInterval.Or(envelope.DefaultProbeInterval), r.probes(e, files))
 	r.logChanges(r.current, next)
 	r.current = next
 	return nil
@@ -126,8 +113,11 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 
 // Restrict implements role.Restricter.
 func (r *Role) Restrict(e *envelope.Envelope, files role.Files) {
-	r.web.Update(e.Targets, files, e.Callers...)
-	r.guard.Update(e.Targets, e.Callers...)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	long := e.LongForm()
+	r.web.Update(httpproxy.Config{Envelope: &long, Certificates: r.current.certificates, Bundles: files})
+	r.guard.Update(&long)
 }
 
 // setAcceptRoutes lets callers behind a subnet router reach the agent, or keeps them
@@ -153,7 +143,9 @@ func (r *Role) logChanges(before, after *applied) {
 			r.env.Logger.Info(what+" loaded", append(args, "digest", after.Digest)...)
 		}
 	}
-	log("certificate", before.cert, after.cert)
+	for name, status := range after.certificateStatus {
+		log("certificate", before.certificateStatus[name], status, "name", name)
+	}
 	for name, bundle := range after.bundles {
 		log("CA bundle", before.bundles[name], bundle, "target", name)
 	}
@@ -162,71 +154,30 @@ func (r *Role) logChanges(before, after *applied) {
 func (r *Role) observeRequest(record httpproxy.RequestRecord) {
 	r.env.Traffic.ObserveRequest(record)
 	if record.Err != nil && record.Status == http.StatusBadGateway {
-		r.prober.Kick(record.Target)
+		r.prober.Kick(record.Backend)
 	}
 }
 
 func (r *Role) observeConn(record proxy.ConnRecord) {
 	r.env.Traffic.ObserveConn(record)
 	if !record.Connected && !errors.Is(record.Err, access.ErrRefused) {
-		r.prober.Kick(record.Target)
+		r.prober.Kick(targetGroup(record.Target))
 	}
-}
-
-// Report implements role.Role.
-func (r *Role) Report(status *envelope.Status) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	current := r.current
-	if current.envelope.TLS != nil {
-		status.Certificate = new(r.cert.Status())
-	}
-	for _, t := range current.envelope.Targets {
-		status.Targets = append(status.Targets, r.statusOf(t))
-	}
-}
-
-// Ready implements role.Role.
-func (r *Role) Ready() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	current := r.current
-	if len(current.envelope.Targets) == 0 {
-		return errors.New("no port is open yet")
-	}
-	if current.portErr != nil {
-		return current.portErr
-	}
-	if current.envelope.TLS != nil {
-		if err := r.cert.Ready(); err != nil {
-			return err
-		}
-	}
-	for _, t := range current.envelope.Targets {
-		for _, b := range backendsOf(t) {
-			if cause := current.bundles[b.key].Error; cause != "" {
-				return fmt.Errorf("%s: %s", b.label, cause)
-			}
-		}
-	}
-	return nil
 }
 
 // Drain implements role.Role.
 func (r *Role) Drain(ctx context.Context) {
 	defer r.stopRechecks()
-	defer r.cutRemoved()
-	defer context.AfterFunc(ctx, r.cutRemoved)()
-	for _, p := range r.ports {
-		r.remove(p)
-	}
-	r.noteCut(r.web.Shutdown(ctx))
-	r.wg.Wait()
-	r.prober.Close()
-}
-
-func (r *Role) noteCut(err error) {
-	if err != nil {
+	r.ports.RemoveAll()
+	var wg sync.WaitGroup
+	wg.Go(func() { r.ports.Drain(ctx) })
+	if r.web.Shutdown(ctx) != nil {
 		r.env.Logger.Warn("cut connections that did not finish in time")
 	}
+	wg.Wait()
+	for _, dialer := range r.dialers {
+		dialer.Close()
+	}
+	r.follower.Close()
+	r.prober.Close()
 }

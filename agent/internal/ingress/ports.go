@@ -1,137 +1,126 @@
 package ingress
 
 import (
-	"context"
 	"errors"
 	"net"
+	"reflect"
+	"strconv"
 
+	"github.com/tailmoor/tailmoor/agent/internal/ports"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/access"
-	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
-	"github.com/tailmoor/tailmoor/proxy/udpproxy"
+	"github.com/tailmoor/tailmoor/proxy/balance"
 )
 
-const (
-	redirectPort = 80
-	// modeRedirect stands for redirectHTTP among the modes of the ports.
-	modeRedirect envelope.Mode = "redirect"
-)
-
-// portKey tells apart a TCP and a UDP port of one number.
+// portKey is a port on the tailnet. One whose protocol changes is opened anew.
 type portKey struct {
-	number uint16
-	udp    bool
+	number   uint16
+	protocol envelope.Protocol
 }
 
-// port is one open port on the tailnet.
-type port struct {
-	target    envelope.Target
-	listener  net.Listener
-	forwarder *tcpproxy.Forwarder // for a TCP target
-	datagrams *udpproxy.Forwarder // for a UDP target
+func (k portKey) String() string { return strconv.Itoa(int(k.number)) + "/" + string(k.protocol) }
+
+// portDialer reaches the backends of a tcp or udp port.
+type portDialer struct {
+	*balance.Dialer
+	// refs and backends are what it was made from.
+	refs     []envelope.BackendRef
+	backends []envelope.Backend
 }
 
 // setPorts opens, repoints and closes ports, and leaves the others alone. A port
 // that cannot be opened holds up no other, and the next call tries it again.
-func (r *Role) setPorts(e *envelope.Envelope, gates map[string]*access.Gate) error {
-	wanted := map[portKey]envelope.Target{}
-	for _, t := range e.Targets {
-		wanted[portKey{number: t.Port, udp: t.Mode == envelope.ModeUDP}] = t
-	}
-	if e.RedirectHTTP {
-		wanted[portKey{number: redirectPort}] = envelope.Target{Mode: modeRedirect}
-	}
-	for key, p := range r.ports {
-		if wanted[key].Mode != p.target.Mode {
-			r.remove(p)
-			delete(r.ports, key)
+func (r *Role) setPorts(next *applied, gates map[string]*access.Gate) error {
+	wanted := next.portRoutes()
+	for key := range r.ports.All() {
+		if _, stays := wanted[key]; !stays {
+			r.ports.Remove(key)
 		}
 	}
+	before := r.dialers
+	r.dialers = map[portKey]*portDialer{}
 	var failures []error
-	for key, t := range wanted {
-		dest := r.destination(t, gates[t.Name])
-		if p := r.ports[key]; p != nil {
-			r.repoint(p, t, dest)
-		} else if err := r.open(key, t, dest); err != nil {
+	for key, route := range wanted {
+		var dest proxy.Destination
+		if route != nil {
+			r.dialers[key] = r.dialerFor(key, route, next, before[key])
+			dest = proxy.Destination{
+				Target: route.TargetName(), ProxyProtocol: route.ProxyProtocol,
+				Gate: gates[route.ID], Dial: r.dialers[key].Dial,
+			}
+		}
+		if p := r.ports.Get(key); p != nil {
+			p.Update(dest)
+		} else if err := r.open(key, dest); err != nil {
 			failures = append(failures, err)
+		}
+	}
+	for key, old := range before {
+		if r.dialers[key] != old {
+			old.Close()
+			r.ports.Get(key).EndFlows()
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (r *Role) open(key portKey, t envelope.Target, dest proxy.Destination) error {
-	p := &port{target: t}
-	var (
-		serve func(net.Listener) error
-		err   error
-	)
-	switch t.Mode {
-	case envelope.ModeHTTP:
-		serve = r.web.Serve
-		p.listener, err = r.env.Node.Listen(key.number, nil)
-	case modeRedirect:
-		serve = r.web.ServeRedirects
-		p.listener, err = r.env.Node.Listen(key.number, nil)
-	case envelope.ModeTCP:
-		opts := tcpproxy.Options{Observe: r.observeConn, Logger: r.env.Logger, Quota: r.env.Quota}
-		p.forwarder = tcpproxy.NewForwarder(dest, opts)
-		serve = p.forwarder.Serve
-		p.listener, err = r.env.Node.Listen(key.number, p.forwarder.Admits)
-	case envelope.ModeUDP:
-		opts := r.env.UDPOptions()
-		p.datagrams = udpproxy.NewForwarder(dest, opts)
-		serve = p.datagrams.Serve
-		p.listener, err = r.env.Node.ListenUDP(key.number)
-	}
-	if err != nil {
-		return err
-	}
-	r.ports[key] = p
-	// The node's listeners fail only by being closed.
-	r.wg.Go(func() { _ = serve(p.listener) })
-	return nil
-}
-
-// repoint sends a port's new connections to t. Open UDP flows follow too, since
-// a busy one would never end by itself.
-func (r *Role) repoint(p *port, t envelope.Target, dest proxy.Destination) {
-	was := p.target
-	p.target = t
-	switch {
-	case p.forwarder != nil:
-		p.forwarder.Update(dest)
-	case p.datagrams != nil:
-		p.datagrams.Update(dest)
-		if t.Backend.Address != was.Backend.Address {
-			p.datagrams.EndFlows()
+// portRoutes has every port, with its route unless it is an HTTP one.
+func (a *applied) portRoutes() map[portKey]*envelope.Route {
+	routes := map[string]*envelope.Route{}
+	for i, route := range a.long.Routes {
+		for _, listener := range route.Listeners {
+			routes[listener] = &a.long.Routes[i]
 		}
 	}
+	byPort := map[portKey]*envelope.Route{}
+	for _, l := range a.long.Listeners {
+		key := portKey{number: l.Port, protocol: l.Protocol}
+		byPort[key] = nil
+		if !l.Protocol.IsHTTP() {
+			byPort[key] = routes[l.Name]
+		}
+	}
+	return byPort
 }
 
-// remove closes a port. Its TCP connections get the drain timeout to finish;
-// HTTP requests under way finish, and the proxy refuses new ones.
-func (r *Role) remove(p *port) {
-	_ = p.listener.Close() // It cannot fail.
-	switch {
-	case p.datagrams != nil:
-		r.wg.Go(p.datagrams.Shutdown)
-	case p.forwarder != nil:
-		r.wg.Go(func() {
-			ctx, cancel := context.WithTimeout(r.removed, r.env.DrainTimeout)
-			defer cancel()
-			r.noteCut(p.forwarder.Shutdown(ctx))
-		})
+// dialerFor returns old if that leads to the same places, whatever their names.
+func (r *Role) dialerFor(key portKey, route *envelope.Route, next *applied, old *portDialer) *portDialer {
+	d := new(portDialer)
+	for _, ref := range route.Backends {
+		backend := next.backends[ref.Name]
+		backend.Name = ""
+		d.refs = append(d.refs, envelope.BackendRef{Weight: ref.Weight})
+		d.backends = append(d.backends, backend)
 	}
+	if old != nil && reflect.DeepEqual(old.refs, d.refs) && reflect.DeepEqual(old.backends, d.backends) {
+		return old
+	}
+	d.Dialer = balance.NewDialer(string(key.protocol), d.refs, d.backends, &r.directory, r.dial)
+	return d
 }
 
-func (r *Role) destination(t envelope.Target, gate *access.Gate) proxy.Destination {
-	network := "tcp"
-	if t.Mode == envelope.ModeUDP {
-		network = "udp"
+func (r *Role) open(key portKey, dest proxy.Destination) error {
+	var (
+		p        *ports.Port
+		listener net.Listener
+		err      error
+	)
+	switch key.protocol {
+	case envelope.ProtocolHTTPS:
+		p = ports.ServedBy(func(l net.Listener) error { return r.web.Serve(l, key.number) })
+	case envelope.ProtocolHTTP:
+		p = ports.ServedBy(func(l net.Listener) error { return r.web.ServePlain(l, key.number) })
+	case envelope.ProtocolTCP, envelope.ProtocolUDP:
+		p = r.ports.Forwarding(string(key.protocol), dest)
 	}
-	return proxy.Destination{
-		Target: t.Name, ProxyProtocol: t.ProxyProtocol, Gate: gate,
-		Dial: func(ctx context.Context) (net.Conn, error) { return r.dial(ctx, network, t.Backend.Address) },
+	if key.protocol == envelope.ProtocolUDP {
+		listener, err = r.env.Node.ListenUDP(key.number)
+	} else {
+		listener, err = r.env.Node.Listen(key.number, p.Admits)
 	}
+	if err == nil {
+		r.ports.Serve(key, p, listener)
+	}
+	return err
 }

@@ -68,6 +68,12 @@ func filesOf(s envelope.Status) map[watchedFile]envelope.FileStatus {
 	if s.Certificate != nil {
 		add(fileCertificate, "", &s.Certificate.FileStatus)
 	}
+	for _, certificate := range s.Certificates {
+		add(fileCertificate, certificate.Name, &certificate.FileStatus)
+	}
+	for _, backend := range s.Backends {
+		add(fileCABundle, backend.Name, backend.CABundle)
+	}
 	for _, target := range s.Targets {
 		add(fileCABundle, target.Name, target.CABundle)
 		for i, route := range target.Routes {

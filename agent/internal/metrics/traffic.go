@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/access"
 	"github.com/tailmoor/tailmoor/proxy/httpproxy"
@@ -19,9 +19,9 @@ import (
 type Traffic struct {
 	accessLog *slog.Logger
 
-	requests, connections, bytes *prometheus.CounterVec
-	durations                    *prometheus.HistogramVec
-	unrouted                     prometheus.Counter
+	http               *httpSeries
+	connections, bytes *prometheus.CounterVec
+	unrouted           prometheus.Counter
 
 	udp    *udpTraffic
 	access *accessCounts
@@ -30,7 +30,7 @@ type Traffic struct {
 }
 
 type targets struct {
-	http map[string]*httpTarget
+	http map[HTTPTarget]*httpTarget
 	tcp  map[string]*tcpTarget
 }
 
@@ -38,7 +38,7 @@ type volume struct{ in, out prometheus.Counter }
 
 type httpTarget struct {
 	volume
-	byClass  [5]prometheus.Counter
+	byClass  [statusClasses]prometheus.Counter
 	duration prometheus.Observer
 }
 
@@ -57,7 +57,7 @@ func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traff
 		accessLog: accessLog,
 		udp:       newUDPTraffic(counter),
 		access:    newAccessCounts(counter),
-		requests:  counter("http_requests_total", "Finished HTTP requests, by class of status.", "target", "code"),
+		http:      newHTTPSeries(),
 		connections: counter(
 			"tcp_connections_total",
 			"Finished TCP connections, by how they ended.",
@@ -71,28 +71,26 @@ func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traff
 			"direction",
 		),
 		unrouted: counter("http_unrouted_requests_total", "HTTP requests that matched no target.").WithLabelValues(),
-		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Namespace: Namespace, Name: "http_request_duration_seconds",
-			Help:    "Time from the start of a request to the end of its response.",
-			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
-		}, []string{"target"}),
 	}
+	registerer.MustRegister(t.http)
 	t.targets.Store(&targets{})
 	return t
 }
 
 // SetTargets names the HTTP and the TCP targets to count for, and drops the
 // series of all others. Calls must not overlap.
-func (t *Traffic) SetTargets(http, tcp []string) {
-	next := &targets{http: map[string]*httpTarget{}, tcp: map[string]*tcpTarget{}}
-	for _, name := range http {
-		h := &httpTarget{volume: t.volume(name), duration: t.durations.WithLabelValues(name)}
-		for i := range h.byClass {
-			h.byClass[i] = t.requests.WithLabelValues(name, strconv.Itoa(i+1)+"xx")
+func (t *Traffic) SetTargets(http []HTTPTarget, tcp []string) {
+	next := &targets{http: map[HTTPTarget]*httpTarget{}, tcp: map[string]*tcpTarget{}}
+	names := map[string]bool{}
+	for _, target := range http {
+		if next.http[target] == nil {
+			next.http[target] = t.http.add(target)
+			next.http[target].volume = t.volume(target.Name)
+			names[target.Name] = true
 		}
-		next.http[name] = h
 	}
 	for _, name := range tcp {
+		names[name] = true
 		next.tcp[name] = &tcpTarget{
 			volume:     t.volume(name),
 			closed:     t.connections.WithLabelValues(name, "closed"),
@@ -101,11 +99,22 @@ func (t *Traffic) SetTargets(http, tcp []string) {
 		}
 	}
 	previous := t.targets.Swap(next)
-	for name := range previous.http {
-		t.prune(name, next)
+	dropVolume := func(name string) {
+		if !names[name] {
+			t.bytes.DeletePartialMatch(prometheus.Labels{"target": name})
+		}
+	}
+	for target := range previous.http {
+		if next.http[target] == nil {
+			t.http.remove(target)
+		}
+		dropVolume(target.Name)
 	}
 	for name := range previous.tcp {
-		t.prune(name, next)
+		if next.tcp[name] == nil {
+			t.connections.DeletePartialMatch(prometheus.Labels{"target": name})
+		}
+		dropVolume(name)
 	}
 }
 
@@ -113,24 +122,10 @@ func (t *Traffic) volume(name string) volume {
 	return volume{in: t.bytes.WithLabelValues(name, "in"), out: t.bytes.WithLabelValues(name, "out")}
 }
 
-func (t *Traffic) prune(name string, keep *targets) {
-	labels := prometheus.Labels{"target": name}
-	if keep.http[name] == nil {
-		t.requests.DeletePartialMatch(labels)
-		t.durations.DeletePartialMatch(labels)
-	}
-	if keep.tcp[name] == nil {
-		t.connections.DeletePartialMatch(labels)
-	}
-	if keep.http[name] == nil && keep.tcp[name] == nil {
-		t.bytes.DeletePartialMatch(labels)
-	}
-}
-
 // ObserveRequest counts and logs a finished request.
 func (t *Traffic) ObserveRequest(r httpproxy.RequestRecord) {
 	t.access.count(r.Target, r.Err)
-	if h := t.targets.Load().http[r.Target]; h != nil {
+	if h := t.targets.Load().http[HTTPTarget{Name: r.Target, Source: r.Source}]; h != nil {
 		class := r.Status/100 - 1
 		if class < 0 || class >= len(h.byClass) {
 			class = len(h.byClass) - 1
@@ -147,7 +142,7 @@ func (t *Traffic) ObserveRequest(r httpproxy.RequestRecord) {
 			slog.String("target", r.Target), slog.String("peer", r.Peer), slog.String("proto", r.Proto),
 			slog.String("method", r.Method), slog.String("host", r.Host), slog.String("path", r.Path),
 			slog.Int("status", r.Status), slog.Int64("bytesIn", r.BytesIn), slog.Int64("bytesOut", r.BytesOut),
-			slog.Float64("seconds", r.Duration.Seconds()), errorAttr(r.Err))
+			slog.Float64("seconds", r.Duration.Seconds()), sourceAttr(r.Source), errorAttr(r.Err))
 	}
 }
 
@@ -180,4 +175,11 @@ func errorAttr(err error) slog.Attr {
 		return slog.Attr{}
 	}
 	return slog.String("error", err.Error())
+}
+
+func sourceAttr(source envelope.Source) slog.Attr {
+	if source == (envelope.Source{}) {
+		return slog.Attr{}
+	}
+	return slog.String("source", source.String())
 }

@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,8 +21,8 @@ const (
 // Target is something to probe.
 type Target struct {
 	Name string
-	// Group, if set, is a further name that Kick knows it by. Targets may share one.
-	Group string
+	// Groups are further names that Kick knows it by. Targets may share them.
+	Groups []string
 	// Key stands for all that Check depends on. With a new Key the old outcome
 	// is forgotten; with the same one, the earlier Check stays in use.
 	Key string
@@ -93,7 +94,7 @@ func (p *Prober) Kick(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range p.loops {
-		if l.Name != name && (l.Group == "" || l.Group != name) {
+		if l.Name != name && !slices.Contains(l.Groups, name) {
 			continue
 		}
 		select {

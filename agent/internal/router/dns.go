@@ -64,8 +64,8 @@ func (s *nameService) apply(config *envelope.DNS, files role.Files, own []netip.
 	oldListen := s.listenOn
 	next := &dnsState{
 		config:     config,
-		hosts:      old.hosts.reloaded(config.HostsFile, files),
-		localHosts: old.localHosts.reloaded(config.LocalHostsFile, files),
+		hosts:      old.hosts.reloaded(config.HostsFile, config.Domains, files),
+		localHosts: old.localHosts.reloaded(config.LocalHostsFile, config.Domains, files),
 	}
 	if err := s.setListen(config.Listen); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/tailmoor/tailmoor/agent/internal/memory"
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -18,8 +19,9 @@ type hostsFile struct {
 	status envelope.FileStatus
 	// seen is the content that status is about, unless the file could not be read.
 	seen []byte
-	// maxNames is the limit that it was held against.
+	// maxNames is the limit that it was held against, and domains are those that it was read for.
 	maxNames int
+	domains  []string
 }
 
 // memoryPerName divides the memory limit into the most names that a hosts file may have. A name
@@ -27,7 +29,7 @@ type hostsFile struct {
 const memoryPerName = 2 << 10
 
 // reloaded returns h after a look at the file at path, which may be unset.
-func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
+func (h hostsFile) reloaded(path string, domains []string, files role.Files) hostsFile {
 	if path == "" {
 		return hostsFile{}
 	}
@@ -39,20 +41,22 @@ func (h hostsFile) reloaded(path string, files role.Files) hostsFile {
 		return h
 	}
 	maxNames := int(memory.Limit() / memoryPerName)
-	if h.seen != nil && h.maxNames == maxNames && bytes.Equal(h.seen, file.Content) {
+	sameDomains := slices.Equal(h.domains, domains)
+	if h.seen != nil && sameDomains && h.maxNames == maxNames && bytes.Equal(h.seen, file.Content) {
 		return h
 	}
 	h.maxNames = maxNames
 	h.seen = file.Content
 	digest := envelope.Digest(file.Content)
-	if digest != h.status.Digest {
-		hosts, err := dnsserver.ParseHosts(file.Content, maxNames)
+	if digest != h.status.Digest || !sameDomains {
+		hosts, err := dnsserver.ParseHosts(file.Content, maxNames, domains...)
 		if err != nil {
 			h.status.Error = fmt.Sprintf("%s: %v", path, err)
 			h.status.RejectedDigest = digest
 			return h
 		}
 		h.hosts = hosts
+		h.domains = domains
 	}
 	h.status = envelope.FileStatus{Digest: digest, Skipped: h.hosts.Skipped()}
 	return h
@@ -89,7 +93,7 @@ func Check(e *envelope.Envelope, files role.Files) []error {
 	for _, file := range []struct{ field, path string }{
 		{"hostsFile", config.HostsFile}, {"localHostsFile", config.LocalHostsFile},
 	} {
-		switch status := (hostsFile{}).reloaded(file.path, files).status; {
+		switch status := (hostsFile{}).reloaded(file.path, config.Domains, files).status; {
 		case status.RejectedDigest != "":
 			problems = append(problems, fmt.Errorf("gateway.dns.%s: %s", file.field, status.Error))
 		case status.Skipped != "":

@@ -18,7 +18,7 @@ const (
 	// takeOverAfter is measured on the waiting side's own clock. The time in
 	// the annotation only has to change, so clocks need not agree.
 	takeOverAfter = 30 * time.Second
-	leasePoll     = 500 * time.Millisecond
+	leasePoll     = 250 * time.Millisecond
 	errorRetry    = 2 * time.Second
 	maxConflicts  = 5
 )

@@ -41,7 +41,7 @@ type conn struct {
 	// irregular is set once a head had to be normalized.
 	irregular bool
 
-	// trustedUntil is when the backend's chain expires; zero without TLS.
+	// trustedUntil is when it stops taking requests, or zero.
 	trustedUntil time.Time
 	// answeredAt is when the last response began, or a moment before. The backend's
 	// idle timer started no earlier, however long we took to read the body.

@@ -24,7 +24,7 @@ const loginUploadTimeout = 30 * time.Second
 // exchange is one request and its response on one connection. It is also the
 // body of that response.
 type exchange struct {
-	transport *Transport
+	transport Transport
 	conn      *conn
 	req       *http.Request
 	start     time.Time

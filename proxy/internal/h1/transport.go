@@ -29,7 +29,7 @@ type Transport struct {
 }
 
 // RoundTrip implements [http.RoundTripper].
-func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	for {
 		now := time.Now()
 		quick := t.mayBeQuick(req, now)
@@ -55,7 +55,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // mayBeQuick reports whether nothing is lost if req goes unwatched for a moment.
-func (t *Transport) mayBeQuick(req *http.Request, now time.Time) bool {
+func (t Transport) mayBeQuick(req *http.Request, now time.Time) bool {
 	deadline, bounded := req.Context().Deadline()
 	return req.Body == nil && req.Context().Err() == nil &&
 		(!bounded || deadline.Sub(now) > upstream.WatchDelay) &&

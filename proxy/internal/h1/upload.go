@@ -37,6 +37,7 @@ func startUpload(c *conn, req *http.Request, headerTimeout time.Duration) *uploa
 func (u *upload) run() {
 	defer close(u.done)
 	readErr, writeErr := u.send()
+	upstream.NoteSent(u.req)
 	u.whole = readErr == nil && writeErr == nil
 
 	u.mu.Lock()

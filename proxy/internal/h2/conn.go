@@ -53,7 +53,7 @@ func newSettings(idleTimeout time.Duration) (*http2.Transport, error) {
 type conn struct {
 	client *http2.ClientConn
 	sock   *socket
-	// trustedUntil is when the backend's chain expires; zero without TLS.
+	// trustedUntil is when it stops taking requests, or zero.
 	trustedUntil time.Time
 	opened       time.Time
 	// answered is the time from opened to the start of the last response.
@@ -155,7 +155,7 @@ func (c *conn) spent() bool {
 	return c.users.Load()&retiredBit != 0 || c.sock.closed.Load()
 }
 
-// stale reports whether its chain has expired, or it has been idle for maxRest.
+// stale reports whether it is past trustedUntil, or it has been idle for maxRest.
 func (c *conn) stale(maxRest time.Duration) bool {
 	now := time.Now()
 	if !c.trustedUntil.IsZero() && now.After(c.trustedUntil) {

@@ -90,7 +90,7 @@ func (x *exchange) outbound(target *url.URL) *http.Request {
 	var ctx context.Context
 	ctx, x.cancel = context.WithCancel(httptrace.WithClientTrace(context.Background(), &httptrace.ClientTrace{
 		WroteHeaders:         func() { x.sent.Store(true) },
-		WroteRequest:         func(httptrace.WroteRequestInfo) { close(x.written) },
+		WroteRequest:         x.wroteRequest,
 		GotFirstResponseByte: func() { x.heard.Store(true) },
 		Got1xxResponse:       x.queueInterim,
 	}))
@@ -102,6 +102,11 @@ func (x *exchange) outbound(target *url.URL) *http.Request {
 		out.Body = x.upload
 	}
 	return out
+}
+
+func (x *exchange) wroteRequest(httptrace.WroteRequestInfo) {
+	upstream.NoteSent(x.req)
+	close(x.written)
 }
 
 // queueInterim runs on the goroutine that reads for all streams, so it never waits.

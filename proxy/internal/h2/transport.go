@@ -29,7 +29,7 @@ type Transport struct {
 }
 
 // RoundTrip implements [http.RoundTripper].
-func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	expects := req.Body != nil && httpguts.HeaderValuesContainsToken(req.Header["Expect"], "100-continue")
 	adaptHeader(req.Header)
 	mayRepeat := upstream.IsRepeatable(req)
@@ -53,7 +53,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			mayRepeat = false
 		}
 		if !again {
-			return nil, upstream.Unsent(req, err)
+			return nil, upstream.GiveUp(req, err)
 		}
 	}
 }
@@ -68,7 +68,7 @@ func adaptHeader(h http.Header) {
 }
 
 // url returns a URL from which the library derives exactly req.RequestURI.
-func (t *Transport) url(req *http.Request) *url.URL {
+func (t Transport) url(req *http.Request) *url.URL {
 	u := &url.URL{Scheme: "http", Opaque: req.RequestURI}
 	if t.Pool.endpoint.TLS != nil {
 		u.Scheme = "https"

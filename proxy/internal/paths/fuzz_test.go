@@ -3,6 +3,7 @@ package paths_test
 import (
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,26 +11,32 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/paths"
 )
 
-var routes = []envelope.PathRoute{
-	{Path: "/a", PathType: envelope.PathPrefix},
-	{Path: "/a/b/", PathType: envelope.PathPrefix},
-	{Path: "/e", PathType: envelope.PathExact},
+// patterns are in order of precedence, and the last takes the rest.
+var patterns = []paths.Pattern{
+	paths.NewPattern(envelope.Match{Path: "/e", PathType: envelope.PathExact}),
+	paths.NewPattern(envelope.Match{Path: "/a/b(/|$)", PathType: envelope.PathRegex}),
+	paths.NewPattern(envelope.Match{Path: "/a/", PathType: envelope.PathPrefix}),
+	{},
 }
 
-// routeOf is what routes mean for a path that needs no reading.
+func match(p string) int {
+	return slices.IndexFunc(patterns, func(pattern paths.Pattern) bool { return pattern.Fits(p) })
+}
+
+// routeOf is what patterns mean for a path that needs no reading.
 func routeOf(p string) int {
 	switch {
 	case p == "/e":
-		return 2
+		return 0
 	case strings.HasPrefix(p+"/", "/a/b/"):
 		return 1
 	case strings.HasPrefix(p+"/", "/a/"):
-		return 0
+		return 2
 	}
-	return paths.None
+	return 3
 }
 
-// The readings here are the standard library's, and share no code with the table's.
+// The readings here are the standard library's, and share no code with the package's.
 func FuzzNoSpellingOfAPathReachesAnotherRoute(f *testing.F) {
 	for _, seed := range []string{
 		"a", "ax", "a/b", "e/", "x/../a", "%61/b", "a%2fb", "a/%2e%2e/e", "/host/a", `x\..\a`, "a;x/b", "%2561",
@@ -37,16 +44,15 @@ func FuzzNoSpellingOfAPathReachesAnotherRoute(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	table := paths.NewTable(routes)
 	f.Fuzz(func(t *testing.T, rest string) {
 		sent := "/" + rest
 		if strings.ContainsFunc(sent, func(r rune) bool { return r <= ' ' || r == 0x7f || r == '?' }) {
 			return // The proxy refuses it, or has cut it, before it looks for a route.
 		}
-		got, err := table.Match(sent)
-		if err != nil {
+		got := match(sent)
+		if !paths.EveryReading(sent, func(reading string) bool { return match(reading) == got }) {
 			if !strings.ContainsAny(sent, `%\;#.`) && !strings.Contains(sent, "//") {
-				t.Fatalf("%q is plain, yet: %v", sent, err)
+				t.Fatalf("%q is plain, yet ambiguous", sent)
 			}
 			return
 		}
@@ -55,6 +61,7 @@ func FuzzNoSpellingOfAPathReachesAnotherRoute(f *testing.F) {
 			readings = append(readings, u.Path)
 		}
 		for p := sent; strings.Contains(p, "%"); readings = append(readings, p) {
+			var err error
 			p, err = url.PathUnescape(p)
 			if err != nil {
 				break

@@ -85,6 +85,11 @@ func PortTarget(name string, port uint16, sets ...string) envelope.Target {
 	return Allowing(envelope.Target{Name: name, Mode: envelope.ModeTCP, Port: port}, sets...)
 }
 
+// LongForm returns the envelope that a proxy gets for targets. It has a redirect if they are HTTP ones.
+func LongForm(targets []envelope.Target, callers ...envelope.Callers) *envelope.Envelope {
+	return new(envelope.Envelope{Targets: targets, Callers: callers, RedirectHTTP: true}.LongForm())
+}
+
 // Outage is a backend that is down at first, and the log of a proxy in front of it.
 type Outage struct {
 	Address string

@@ -20,6 +20,8 @@ type Endpoint struct {
 	// Dedicated is set if the connections serve one client connection alone. They may
 	// hold its login, so they are kept however long they rest.
 	Dedicated bool
+	// MaxAge, if set, is how long a connection takes new requests.
+	MaxAge time.Duration
 }
 
 // HandshakeError means that a backend took the connection but did not prove itself.
@@ -44,18 +46,25 @@ func (e Endpoint) Open(ctx context.Context) (net.Conn, error) {
 }
 
 // Secure verifies the backend at the other end of raw, and closes raw if that
-// fails. It also returns when the backend's chain expires. Without TLS it
-// returns raw and the zero time.
+// fails. Without TLS it returns raw. It also returns when the connection must stop
+// taking requests, because of MaxAge or the backend's chain, or else the zero time.
 func (e Endpoint) Secure(ctx context.Context, raw net.Conn) (net.Conn, time.Time, error) {
+	var until time.Time
+	if e.MaxAge > 0 {
+		until = time.Now().Add(e.MaxAge)
+	}
 	if e.TLS == nil {
-		return raw, time.Time{}, nil
+		return raw, until, nil
 	}
 	secured := tls.Client(raw, e.TLS)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		raw.Close()
 		return nil, time.Time{}, &HandshakeError{ServerName: e.TLS.ServerName, Err: err}
 	}
-	return secured, lastValid(secured.ConnectionState()), nil
+	if expiry := lastValid(secured.ConnectionState()); until.IsZero() || expiry.Before(until) {
+		until = expiry
+	}
+	return secured, until, nil
 }
 
 // lastValid returns when the longest-lived of the verified chains expires.

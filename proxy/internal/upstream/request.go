@@ -57,8 +57,24 @@ func (e Endpoint) MaxRest(req *http.Request) time.Duration {
 	return restBeforeUnsafe
 }
 
-// Unsent gives up req for want of a connection, and returns what lies behind err.
+// UnsentError means that no connection could be made. The request's body is
+// untouched and still open, and the request may be tried on another endpoint.
+type UnsentError struct{ Err error }
+
+func (e *UnsentError) Error() string { return e.Err.Error() }
+
+func (e *UnsentError) Unwrap() error { return e.Err }
+
+// Unsent returns what lies behind err, a failure to connect for req.
 func Unsent(req *http.Request, err error) error {
+	if EndOf(req.Context()) != nil {
+		return GiveUp(req, err)
+	}
+	return &UnsentError{Err: err}
+}
+
+// GiveUp closes the body of req, and returns what lies behind err.
+func GiveUp(req *http.Request, err error) error {
 	if req.Body != nil {
 		req.Body.Close()
 	}
@@ -66,6 +82,16 @@ func Unsent(req *http.Request, err error) error {
 		return cause
 	}
 	return err
+}
+
+// Body is a request's body that wants to know when no more of it will be written.
+type Body interface{ Sent() }
+
+// NoteSent tells the body of req so, if it is a [Body].
+func NoteSent(req *http.Request) {
+	if body, ok := req.Body.(Body); ok {
+		body.Sent()
+	}
 }
 
 // EndOf returns why ctx has ended, or nil. A dial can notice a deadline a moment

@@ -3,19 +3,24 @@ package egress
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/tailmoor/tailmoor/agent/internal/kube"
+	"github.com/tailmoor/tailmoor/agent/internal/ports"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
-	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
+
+func quietListeners() *listeners {
+	opts := ports.Options{TCP: tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)}, DrainTimeout: time.Minute}
+	return newListeners(opts, kube.Account{})
+}
 
 func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
@@ -37,12 +42,7 @@ func TestAPortMovesToAnotherAddressOrStaysWhenAnotherFails(t *testing.T) {
 			return nil, net.ErrClosed
 		}}
 	}
-	p := newPorts(
-		tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)},
-		udpproxy.Options{},
-		kube.Account{},
-		time.Minute,
-	)
+	p := quietListeners()
 	p.gate.Set(nil)
 	defer p.drain(t.Context())
 	for _, step := range []struct {
@@ -77,11 +77,13 @@ type failingListener struct{ net.Listener }
 func (failingListener) Accept() (net.Conn, error) { return nil, syscall.EINVAL }
 
 func TestAnEgressIsNotReadyWhileAPortIsNotOpen(t *testing.T) {
-	for name, lose := range map[string]func(*ports, socket, net.Listener){
-		"could not be opened again": func(p *ports, s socket, _ net.Listener) { _ = p.reopen([]socket{s}) },
-		"no longer accepts": func(p *ports, s socket, l net.Listener) {
-			p.serve(s, failingListener{l})
-			p.wg.Wait()
+	for name, lose := range map[string]func(*listeners, socket, net.Listener){
+		"could not be opened again": func(p *listeners, s socket, _ net.Listener) { _ = p.reopen([]socket{s}) },
+		"no longer accepts": func(p *listeners, s socket, l net.Listener) {
+			p.open.Serve(s, p.open.Get(s), failingListener{l})
+			for p.broken() == nil {
+				runtime.Gosched()
+			}
 		},
 	} {
 		squatter, err := net.Listen("tcp", "127.0.0.1:0")
@@ -89,18 +91,15 @@ func TestAnEgressIsNotReadyWhileAPortIsNotOpen(t *testing.T) {
 			t.Fatal(err)
 		}
 		at := socket{"tcp", squatter.Addr().String()}
-		p := newPorts(
-			tcpproxy.Options{Logger: slog.New(slog.DiscardHandler)},
-			udpproxy.Options{},
-			kube.Account{},
-			time.Minute,
-		)
+		p := quietListeners()
 		p.gate.Set(nil)
 		r := &Role{ports: p, targets: []*target{{}}}
-		p.open[at] = &port{
-			listener:  io.NopCloser(nil),
-			forwarder: tcpproxy.NewForwarder(proxy.Destination{}, p.options),
+		elsewhere, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
 		}
+		p.open.Serve(at, p.open.Forwarding("tcp", proxy.Destination{}), elsewhere)
+		p.open.Get(at).CloseListener()
 		lose(p, at, squatter)
 		if err := r.Ready(); err == nil || !strings.Contains(err.Error(), at.String()+" "+name) {
 			t.Errorf("a port %s, and Ready says %v", name, err)
