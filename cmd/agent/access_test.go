@@ -2,7 +2,10 @@ package main
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 const guardedEnvelope = `version: 8
@@ -28,4 +31,22 @@ func TestCheckSaysWhomEachTargetAdmits(t *testing.T) {
 	write(t, config, guardedEnvelope)
 	environment{"TAILMOOR_CONFIG": config}.want(t, "check", 0, "version 8", "target db admits nobody\n",
 		"target ssh admits admins\n", "target web admits staff, if they have the capability or are in admins\n")
+}
+
+func TestCheckReadsTheLongForm(t *testing.T) {
+	environment{"TAILMOOR_CONFIG": "../../envelope/testdata/v8-routes.yaml"}.want(t, "check", 0,
+		"route api admits staff\n", "route broken admits nobody\n", "certificates[0].certFile", "backends[1].tls.caFile")
+}
+
+func TestStatusShowsCertificatesAndBackendsByName(t *testing.T) {
+	var out strings.Builder
+	err := printStatus(&out, envelope.Status{
+		Certificates: []envelope.CertificateStatus{{Name: "shop", FileStatus: envelope.FileStatus{Error: "expired"}}},
+		Backends:     []envelope.BackendStatus{{Name: "web", Service: &envelope.ServiceStatus{Ready: 3, Following: true}}},
+	})
+	for _, want := range []string{"Certificate shop:", "refused: expired", "3 ready, following the slices"} {
+		if err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("got %v, and no %q in:\n%s", err, want, &out)
+		}
+	}
 }

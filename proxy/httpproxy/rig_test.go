@@ -93,7 +93,7 @@ func httpBackend(t *testing.T, config *tls.Config, handler http.HandlerFunc) *ba
 	if config != nil {
 		l = tls.NewListener(l, config)
 	}
-	go func() { _ = server.Serve(l, 443) }()
+	go func() { _ = server.Serve(l) }()
 	t.Cleanup(func() { server.Close() })
 	return b
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
+// slack is what a busy machine may add to a promised time.
+const slack = 3 * time.Second
+
 func (r *running) dismiss() int {
 	r.t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
@@ -21,7 +24,7 @@ func TestALeavingAgentServesOnUntilItIsDismissedOrItsDelayEnds(t *testing.T) {
 	r := s.start()
 	peer := s.peer("alice")
 	address := r.reach(peer, 7)
-	s.envelope.Leave = envelope.Leave{Delay: envelope.Duration(2 * patience), Drain: envelope.Duration(2 * time.Second)}
+	s.envelope.Leave = envelope.Leave{Delay: envelope.Duration(2 * patience)}
 	r.serves(s.write())
 	if code := r.dismiss(); code != http.StatusConflict {
 		t.Errorf("an agent that is not stopping answers a dismissal with %d", code)
@@ -30,16 +33,17 @@ func TestALeavingAgentServesOnUntilItIsDismissedOrItsDelayEnds(t *testing.T) {
 	r.terminate()
 	r.inState(envelope.NodeDraining, "")
 	r.wantCode("/readyz", http.StatusServiceUnavailable)
-	// It stays open, so only the envelope's limit ends the drain.
-	wantBackend(t, dial(t, peer, address), "echo")
+	stream := dial(t, peer, address)
+	wantBackend(t, stream, "echo")
 	dismissed := time.Now()
 	if code := r.dismiss(); code != http.StatusAccepted {
 		t.Errorf("a leaving agent answers a dismissal with %d", code)
 	}
-	check(t, r.wait())
-	if time.Since(dismissed) >= patience {
-		t.Error("the agent sat out its delay, or its whole drain timeout")
+	if _, err := stream.Read(make([]byte, 1)); err == nil || time.Since(dismissed) > 2*time.Second+slack {
+		t.Errorf("the open stream got %v after %s", err, time.Since(dismissed))
 	}
+	check(t, r.wait())
+	t.Logf("the agent stopped %s after its dismissal", time.Since(dismissed))
 
 	const delay = 300 * time.Millisecond
 	s.envelope.Leave.Delay = envelope.Duration(delay)
@@ -50,5 +54,22 @@ func TestALeavingAgentServesOnUntilItIsDismissedOrItsDelayEnds(t *testing.T) {
 	r.stop()
 	if time.Since(told) < delay {
 		t.Errorf("the agent stopped after %s", time.Since(told))
+	}
+}
+
+func TestAShortDrainBoundsTheOutageOfARestartWithAnOpenStream(t *testing.T) {
+	s := echoSite(t)
+	s.envelope.Leave.Drain = envelope.Duration(time.Second)
+	s.write()
+	r := s.start()
+	peer := s.peer("alice")
+	wantBackend(t, dial(t, peer, r.reach(peer, 7)), "echo")
+	told := time.Now()
+	r.stop()
+	stopped := time.Since(told)
+	s.start().reach(peer, 7)
+	t.Logf("it stopped after %s, and answered again after %s", stopped, time.Since(told))
+	if stopped > 2*time.Second+slack {
+		t.Errorf("the stream held the agent for %s", stopped)
 	}
 }

@@ -1,6 +1,7 @@
 package podapi
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
 	"maps"
@@ -10,12 +11,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -32,8 +37,14 @@ type Server struct {
 	namespaces map[string]*namespace
 }
 
+// Object is a Pod or an EndpointSlice.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
 type namespace struct {
-	pods map[string]*corev1.Pod
+	objects map[string]Object
 	// events has all that happened. Their number is the resource version.
 	events []event
 	// status, if set, is the answer to every call.
@@ -43,8 +54,8 @@ type namespace struct {
 }
 
 type event struct {
-	Type   string      `json:"type"`
-	Object *corev1.Pod `json:"object"`
+	Type   string `json:"type"`
+	Object Object `json:"object"`
 }
 
 // New starts a server that ends with the test.
@@ -53,6 +64,7 @@ func New(t testing.TB) *Server {
 	s := &Server{AccountDir: t.TempDir(), namespaces: map[string]*namespace{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/pods", s.serve)
+	mux.HandleFunc("GET /apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices", s.serve)
 	server := httptest.NewUnstartedServer(mux)
 	server.EnableHTTP2 = true
 	server.StartTLS()
@@ -84,16 +96,33 @@ func Pod(namespace, name string, addresses ...string) *corev1.Pod {
 	return pod
 }
 
-// Put adds or replaces a Pod.
-func (s *Server) Put(pod *corev1.Pod) {
-	s.change(pod.Namespace, func(ns *namespace) { ns.pods[pod.Name] = ns.record("MODIFIED", pod) })
+// Slice returns a new one of a Service, with a ready Pod at each address. With the port 0 it lists no port.
+func Slice(namespace, service, portName string, port int32, addresses ...string) *discoveryv1.EndpointSlice {
+	name := service + "-" + strings.ToLower(rand.Text())
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: name, UID: types.UID(name),
+		Labels: map[string]string{discoveryv1.LabelServiceName: service},
+	}}
+	if port != 0 {
+		slice.Ports = []discoveryv1.EndpointPort{{Name: &portName, Port: &port}}
+	}
+	for _, address := range addresses {
+		pod := &corev1.ObjectReference{UID: types.UID(rand.Text())}
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{address}, TargetRef: pod})
+	}
+	return slice
 }
 
-// Delete removes a Pod.
-func (s *Server) Delete(pod *corev1.Pod) {
-	s.change(pod.Namespace, func(ns *namespace) {
-		ns.record("DELETED", pod)
-		delete(ns.pods, pod.Name)
+// Put adds or replaces an object.
+func (s *Server) Put(o Object) {
+	s.change(o.GetNamespace(), func(ns *namespace) { ns.objects[o.GetName()] = ns.record("MODIFIED", o) })
+}
+
+// Delete removes an object.
+func (s *Server) Delete(o Object) {
+	s.change(o.GetNamespace(), func(ns *namespace) {
+		ns.record("DELETED", o)
+		delete(ns.objects, o.GetName())
 	})
 }
 
@@ -105,11 +134,20 @@ func (s *Server) Fail(name string, status int) {
 // Calls counts all calls so far.
 func (s *Server) Calls() int64 { return s.calls.Load() }
 
-func (ns *namespace) record(kind string, pod *corev1.Pod) *corev1.Pod {
-	pod = pod.DeepCopy()
-	pod.ResourceVersion = strconv.Itoa(len(ns.events) + 1)
-	ns.events = append(ns.events, event{Type: kind, Object: pod})
-	return pod
+func (ns *namespace) record(kind string, o Object) Object {
+	o = o.DeepCopyObject().(Object)
+	o.SetResourceVersion(strconv.Itoa(len(ns.events) + 1))
+	ns.events = append(ns.events, event{Type: kind, Object: o})
+	return o
+}
+
+// askedFor returns whether an object has the kind and the labels that r names.
+func askedFor(r *http.Request) func(Object) bool {
+	selector, err := labels.Parse(r.FormValue("labelSelector"))
+	return func(o Object) bool {
+		_, isPod := o.(*corev1.Pod)
+		return err == nil && isPod == strings.HasSuffix(r.URL.Path, "/pods") && selector.Matches(labels.Set(o.GetLabels()))
+	}
 }
 
 func (s *Server) change(name string, edit func(*namespace)) {
@@ -123,7 +161,7 @@ func (s *Server) change(name string, edit func(*namespace)) {
 
 func (s *Server) namespaceLocked(name string) *namespace {
 	if s.namespaces[name] == nil {
-		s.namespaces[name] = &namespace{pods: map[string]*corev1.Pod{}, changed: make(chan struct{})}
+		s.namespaces[name] = &namespace{objects: map[string]Object{}, changed: make(chan struct{})}
 	}
 	return s.namespaces[name]
 }
@@ -132,7 +170,7 @@ func (s *Server) snapshot(name string) namespace {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ns := *s.namespaceLocked(name)
-	ns.pods = maps.Clone(ns.pods)
+	ns.objects = maps.Clone(ns.objects)
 	return ns
 }
 
@@ -154,27 +192,36 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 func (ns *namespace) list(w http.ResponseWriter, r *http.Request) {
 	first, _ := strconv.Atoi(r.FormValue("continue"))
 	limit, _ := strconv.Atoi(r.FormValue("limit"))
-	page := corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(len(ns.events))}}
-	names := slices.Sorted(maps.Keys(ns.pods))[first:]
+	var page struct {
+		metav1.ListMeta `json:"metadata"`
+		Items           []Object `json:"items"`
+	}
+	page.ResourceVersion = strconv.Itoa(len(ns.events))
+	wanted := askedFor(r)
+	maps.DeleteFunc(ns.objects, func(_ string, o Object) bool { return !wanted(o) })
+	names := slices.Sorted(maps.Keys(ns.objects))[first:]
 	if limit > 0 && len(names) > limit {
 		names = names[:limit]
 		page.Continue = strconv.Itoa(first + limit)
 	}
 	for _, name := range names {
-		page.Items = append(page.Items, *ns.pods[name])
+		page.Items = append(page.Items, ns.objects[name])
 	}
 	_ = json.NewEncoder(w).Encode(page) // It fails only if the client has gone.
 }
 
 func (s *Server) watch(w http.ResponseWriter, r *http.Request) {
 	sent, _ := strconv.Atoi(r.FormValue("resourceVersion"))
+	wanted := askedFor(r)
 	for {
 		ns := s.snapshot(r.PathValue("namespace"))
 		if ns.status != 0 {
 			return
 		}
 		for ; sent < len(ns.events); sent++ {
-			_ = json.NewEncoder(w).Encode(ns.events[sent]) // As in list.
+			if wanted(ns.events[sent].Object) {
+				_ = json.NewEncoder(w).Encode(ns.events[sent]) // As in list.
+			}
 		}
 		w.(http.Flusher).Flush()
 		select {
