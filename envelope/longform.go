@@ -65,8 +65,8 @@ func (t Target) RouteName(path PathRoute) string {
 
 func (e *Envelope) addWebListener(name string, port uint16, protocol Protocol) {
 	if !slices.ContainsFunc(e.Listeners, func(l Listener) bool { return l.Name == name }) {
-		certificates := []string{ShortFormCertificate}
-		e.Listeners = append(e.Listeners, Listener{Name: name, Port: port, Protocol: protocol, Certificates: certificates})
+		listener := Listener{Name: name, Port: port, Protocol: protocol, Certificates: []string{ShortFormCertificate}}
+		e.Listeners = append(e.Listeners, listener)
 	}
 }
 

@@ -39,7 +39,8 @@ func (p *problems) longForm(e *Envelope) {
 		}
 		return
 	}
-	known := declared{listeners: p.listeners(e.Listeners, p.certificates(e.Certificates)), backends: map[string]Backend{}}
+	certificates := p.certificates(e.Certificates)
+	known := declared{listeners: p.listeners(e.Listeners, certificates), backends: map[string]Backend{}}
 	names := map[string]string{}
 	for i, b := range e.Backends {
 		path := fmt.Sprintf("backends[%d]", i)

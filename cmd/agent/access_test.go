@@ -35,14 +35,17 @@ func TestCheckSaysWhomEachTargetAdmits(t *testing.T) {
 
 func TestCheckReadsTheLongForm(t *testing.T) {
 	environment{"TAILMOOR_CONFIG": "../../envelope/testdata/v8-routes.yaml"}.want(t, "check", 0,
-		"route api admits staff\n", "route broken admits nobody\n", "certificates[0].certFile", "backends[1].tls.caFile")
+		"route api admits staff\n", "route broken admits nobody\n",
+		"certificates[0].certFile", "backends[1].tls.caFile")
 }
 
 func TestStatusShowsCertificatesAndBackendsByName(t *testing.T) {
 	var out strings.Builder
 	err := printStatus(&out, envelope.Status{
 		Certificates: []envelope.CertificateStatus{{Name: "shop", FileStatus: envelope.FileStatus{Error: "expired"}}},
-		Backends:     []envelope.BackendStatus{{Name: "web", Service: &envelope.ServiceStatus{Ready: 3, Following: true}}},
+		Backends: []envelope.BackendStatus{
+			{Name: "web", Service: &envelope.ServiceStatus{Ready: 3, Following: true}},
+		},
 	})
 	for _, want := range []string{"Certificate shop:", "refused: expired", "3 ready, following the slices"} {
 		if err != nil || !strings.Contains(out.String(), want) {

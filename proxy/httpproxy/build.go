@@ -55,6 +55,14 @@ type groupKey struct {
 	http2                                     bool
 }
 
+// place is the same for all the ports of a Service.
+func (k groupKey) place() string {
+	if k.service.Name == "" {
+		return k.address
+	}
+	return k.service.Namespace + "/" + k.service.Name
+}
+
 type healthKey struct{ id, target string }
 
 // bundle is a CA file as it was parsed.

@@ -124,7 +124,7 @@ func TestMalformedRequestsReachNoBackend(t *testing.T) {
 	}
 	equal(t, "a space in the path", rawH2(t, r, "GET", hostA, "/a HTTP/1.0"), "400")
 	equal(t, "a space in the method", rawH2(t, r, "GET /admin", hostA, "/"), "400")
-	equal(t, "a space in the authority", rawH2(t, r, "GET", hostA+": 1", "/"), "421")
+	equal(t, "a space in the authority", rawH2(t, r, "GET", hostA+": 1", "/"), "PROTOCOL_ERROR")
 	equal(t, "requests at the backend", len(heads), 0)
 }
 

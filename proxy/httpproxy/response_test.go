@@ -354,6 +354,7 @@ func TestTheObserverIsToldOfEachRequest(t *testing.T) {
 		got.Duration = 0
 		equal(t, "record", got, httpproxy.RequestRecord{
 			Target:   "a",
+			Backend:  "a",
 			Proto:    resp.Proto,
 			Method:   "PUT",
 			Host:     hostA,

@@ -126,11 +126,11 @@ func (t *routeTable) current(r *route) *route {
 func (t *routeTable) retire(next *routeTable) {
 	secured := map[string]bool{}
 	for key := range next.groups {
-		secured[key.address] = secured[key.address] || key.serverName != ""
+		secured[key.place()] = secured[key.place()] || key.serverName != ""
 	}
 	for key, g := range t.groups {
 		if next.groups[key] != g {
-			g.needsTLS.Store(key.serverName == "" && secured[key.address])
+			g.needsTLS.Store(key.serverName == "" && secured[key.place()])
 			g.Close()
 		}
 	}

@@ -146,7 +146,8 @@ func askedFor(r *http.Request) func(Object) bool {
 	selector, err := labels.Parse(r.FormValue("labelSelector"))
 	return func(o Object) bool {
 		_, isPod := o.(*corev1.Pod)
-		return err == nil && isPod == strings.HasSuffix(r.URL.Path, "/pods") && selector.Matches(labels.Set(o.GetLabels()))
+		return err == nil && isPod == strings.HasSuffix(r.URL.Path, "/pods") &&
+			selector.Matches(labels.Set(o.GetLabels()))
 	}
 }
 

@@ -215,7 +215,8 @@ func (f *Follower) failLocked(ns *namespace, err error) {
 
 func (f *Follower) setLocked(service envelope.Service, view balance.View, status envelope.ServiceStatus) {
 	f.statuses[service] = status
-	if old := f.opts.Directory.View(service); old.Current != view.Current || !slices.Equal(old.Endpoints, view.Endpoints) {
+	old := f.opts.Directory.View(service)
+	if old.Current != view.Current || !slices.Equal(old.Endpoints, view.Endpoints) {
 		f.opts.Directory.Set(service, view)
 		f.opts.Changed(service)
 	}
