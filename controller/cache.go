@@ -14,15 +14,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
-// cacheOptions keep the cache to our own kinds, what carries our label, and
-// the ConfigMaps and Services of the controller's namespace.
+// cacheOptions keep the cache to our own kinds, what carries our label, the ConfigMaps of the
+// controller's namespace, and a little of each Service. Ingresses are in it only if they are switched on.
 func cacheOptions(namespace string) cache.Options {
 	labelled := labels.SelectorFromSet(labels.Set{plan.LabelManagedBy: plan.ManagedBy})
 	ours := cache.ByObject{Label: labelled}
 	return cache.Options{
-		DefaultTransform: cache.TransformStripManagedFields(),
+		DefaultTransform: trim,
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.Deployment{}:            ours,
 			&corev1.Pod{}:                   ours,
@@ -33,7 +34,7 @@ func cacheOptions(namespace string) cache.Options {
 			&policyv1.PodDisruptionBudget{}: ours,
 
 			&corev1.Secret{}:  {Label: labelled, Transform: keepOnlyAuthKeys},
-			&corev1.Service{}: {Namespaces: map[string]cache.Config{namespace: {}}},
+			&corev1.Service{}: {Transform: trimServices(namespace)},
 			&corev1.ConfigMap{}: {Namespaces: map[string]cache.Config{
 				namespace:           {LabelSelector: labels.Everything()},
 				cache.AllNamespaces: {LabelSelector: labelled},
@@ -42,13 +43,39 @@ func cacheOptions(namespace string) cache.Options {
 	}
 }
 
-// keepOnlyAuthKeys keeps the identities of nodes, and API keys, out of the cache.
+// trim drops what is large and never read. Our own kinds keep their annotations, since they are patched.
+func trim(item any) (any, error) {
+	if object, ok := item.(client.Object); ok {
+		object.SetManagedFields(nil)
+	}
+	if ingress, ok := item.(*networkingv1.Ingress); ok {
+		delete(ingress.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
+	return item, nil
+}
+
+// trimServices keeps of most Services only what a route to them depends on.
+func trimServices(namespace string) func(any) (any, error) {
+	return func(item any) (any, error) {
+		service, ok := item.(*corev1.Service)
+		if ok && service.Namespace != namespace && !translator.Concerns(service) {
+			return translator.AsBackend(service), nil
+		}
+		return trim(item)
+	}
+}
+
+// keepOnlyAuthKeys keeps the identities of nodes, and API keys, out of the cache. The copies of
+// certificates stay, so that they can be compared.
 func keepOnlyAuthKeys(item any) (any, error) {
-	if secret, ok := item.(*corev1.Secret); ok {
-		secret.ManagedFields = nil
+	secret, ok := item.(*corev1.Secret)
+	if !ok {
+		return item, nil
+	}
+	if owner, _ := plan.OwnerOf(secret); secret.Name != owner.FilesSecretName() {
 		maps.DeleteFunc(secret.Data, func(entry string, _ []byte) bool {
 			return !strings.HasSuffix(secret.Name, "-key") || !strings.HasPrefix(entry, plan.KeyAuthKey)
 		})
 	}
-	return item, nil
+	return trim(item)
 }

@@ -121,7 +121,13 @@ func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Re
 	}
 	plans := store.New(kinds)
 	snapshots := &headscalecache.Cache{}
-	inputs := &objects.Reader{Client: cluster, Headscale: snapshots, Settings: options.Settings, Kinds: kinds}
+	inputs := &objects.Reader{
+		Client:    cluster,
+		Headscale: snapshots,
+		Routings:  plans.Routings,
+		Settings:  options.Settings,
+		Kinds:     kinds,
+	}
 	statuses := poller.New(plans.Wake)
 	references := &kube.References{Core: core.RESTClient(), Changed: plans.Trigger(v1alpha1.KindTailnetIngress)}
 	configMaps := &configmaps.Reconciler{Cluster: cluster, Store: plans}
@@ -133,7 +139,12 @@ func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Re
 		PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval),
 	}
 	loops := []interface{ Register(manager.Manager) error }{
-		&planner.Planner{Objects: inputs, Store: plans},
+		&planner.Planner{
+			Objects:       inputs,
+			Store:         plans,
+			Ingresses:     options.Ingresses,
+			LoadBalancers: options.LoadBalancers,
+		},
 		configMaps,
 		tailnets,
 		&agents.Services{
@@ -146,7 +157,12 @@ func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Re
 		},
 		&consumers.Reconciler{Cluster: cluster},
 		&statuswriter.Reconcilers{Cluster: cluster, Store: plans},
-		&generator.Reconcilers{Cluster: cluster, Ingresses: options.Ingresses, Services: options.LoadBalancers},
+		&generator.Reconcilers{
+			Cluster:   cluster,
+			Store:     plans,
+			Ingresses: options.Ingresses,
+			Services:  options.LoadBalancers,
+		},
 	}
 	if slices.Contains(kinds, v1alpha1.KindTailnetGateway) {
 		loops = append(loops, &router.Reconciler{

@@ -189,6 +189,46 @@ spec:
                 description: DNS says which names ingresses get, and where they are
                   published.
                 properties:
+                  domains:
+                    description: Domains let namespaces use other names than those
+                      that the templates give them.
+                    items:
+                      description: Domain is a DNS name that some namespaces may use,
+                        with every name under it.
+                      properties:
+                        name:
+                          description: Name is the domain, such as example.com.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a lower-case DNS name, with no wildcard
+                              or trailing dot, and not an address
+                            rule: self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
+                              && !self.matches('(^|[.])[0-9]+$')
+                        namespaces:
+                          description: Namespaces has globs. Ingresses in those namespaces
+                            may use the domain.
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9*?-]+$
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
+                        shared:
+                          description: |-
+                            Shared lets the Ingresses of these namespaces have paths on each other's hosts. The namespace that had a
+                            host first runs its node, and so can see all of its traffic.
+                          type: boolean
+                      required:
+                      - name
+                      - namespaces
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   hostsConfigMap:
                     description: HostsConfigMap, in the controller's namespace, is
                       where the names are published, in its entry "hosts".
@@ -213,7 +253,7 @@ spec:
                         && !self.matches('[a-z0-9-]{64}|[.][0-9]+$')
                   ingressNameTemplate:
                     description: IngressNameTemplate gives ingresses their DNS names.
-                      HTTP exposes need it.
+                      An HTTP expose without hosts needs it.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:

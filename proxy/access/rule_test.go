@@ -32,11 +32,13 @@ func TestWhomASetOfCallersHas(t *testing.T) {
 		"over right now": {envelope.Callers{AnyUser: true, Prefixes: prefix("0.0.0.0/0"), Until: now}, [3]bool{}},
 	} {
 		c.set.Name = "set"
-		sets := NewSets([]envelope.Callers{c.set})
-		r := Rule{access: &envelope.Access{Allow: []string{"missing", "set"}}}
-		for i, caller := range []*Caller{person, machine, nil} {
-			if err := sets.decide(r, netip.MustParseAddr("10.1.0.1"), caller, now); (err == nil) != c.want[i] {
-				t.Errorf("%s: caller %d gets %v", name, i, err)
+		sets := NewSets([]envelope.Callers{c.set, {Name: "outer", Includes: []string{"set"}}})
+		for _, named := range []string{"set", "outer"} {
+			r := Rule{access: &envelope.Access{Allow: []string{"missing", named}}}
+			for i, caller := range []*Caller{person, machine, nil} {
+				if err := sets.decide(r, netip.MustParseAddr("10.1.0.1"), caller, now); (err == nil) != c.want[i] {
+					t.Errorf("%s, as %s: caller %d gets %v", name, named, i, err)
+				}
 			}
 		}
 	}

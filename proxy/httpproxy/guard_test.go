@@ -11,7 +11,7 @@ func TestAnOutsiderGetsOne403WhateverThePath(t *testing.T) {
 	b := httpBackend(t, nil, says("ok"))
 	routed := allowing(target(hostA, b.address), "staff")
 	routed.RoutesOnly = true
-	routed.Routes = []envelope.Route{{Path: "/api", PathType: envelope.PathPrefix, Backend: routed.Backend}}
+	routed.Routes = []envelope.PathRoute{{Path: "/api", PathType: envelope.PathPrefix, Backend: routed.Backend}}
 	r := newRig(t)
 	r.Update([]envelope.Target{routed}, nil, emptied)
 	client := r.client(2)
@@ -23,14 +23,15 @@ func TestAnOutsiderGetsOne403WhateverThePath(t *testing.T) {
 	equal(t, "connections", b.accepted.Load(), 0)
 }
 
-func TestATunnelToARemovedTargetFollowsTheNewestSets(t *testing.T) {
+func TestATunnelEndsWithItsRouteIfThatHadAccess(t *testing.T) {
 	guarded := allowing(target(hostA, tunnelBackend(t)), "staff")
 	r := newRig(t)
 	r.Update([]envelope.Target{guarded}, nil, local)
 	w := openTunnel(t, r)
-	r.Update(nil, nil, local)
+	guarded.Name = "renamed"
+	r.Update([]envelope.Target{guarded}, nil, local)
 	send(w, "still")
 	expect(t, w.r, "still")
-	r.Update(nil, nil, emptied)
+	r.Update(nil, nil, local)
 	aborted(t, w.r)
 }

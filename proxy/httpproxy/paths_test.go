@@ -8,7 +8,6 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
-	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 )
 
 func TestAPathHasOneRouteOrNone(t *testing.T) {
@@ -19,7 +18,7 @@ func TestAPathHasOneRouteOrNone(t *testing.T) {
 	}
 	plain := target(hostA, named("own").Address)
 	routed := plain
-	routed.Routes = []envelope.Route{
+	routed.Routes = []envelope.PathRoute{
 		{Path: "/api", PathType: envelope.PathPrefix, Backend: named("api")},
 		{Path: "/api/admin/", PathType: envelope.PathPrefix, Backend: named("admin")},
 		{Path: "/api/admin", PathType: envelope.PathExact, Backend: named("exact")},
@@ -102,18 +101,18 @@ func TestEachRouteHasItsOwnTLSAndStatus(t *testing.T) {
 	secured := overH2(tlsTarget(h2Backend(t, presenting(caA.Issue(innerName)), says("secured")).address)).Backend
 	broken := secured
 	broken.TLS = &envelope.BackendTLS{ServerName: innerName, CAFile: "missing.pem"}
-	spec.Routes = []envelope.Route{
+	spec.Routes = []envelope.PathRoute{
 		{Path: "/", PathType: envelope.PathPrefix, Backend: secured},
 		{Path: "/broken", PathType: envelope.PathPrefix, Backend: broken},
 	}
 	r := newRig(t)
 	statuses := r.Update([]envelope.Target{spec}, map[string]proxy.File{"ca.pem": file(caA.PEM())})
 	equal(t, "statuses", len(statuses), 2)
-	equal(t, "first", statuses[httpproxy.RouteKey("a", 0)], envelope.FileStatus{Digest: envelope.Digest(caA.PEM())})
+	equal(t, "first", statuses["a/prefix/"], envelope.FileStatus{Digest: envelope.Digest(caA.PEM())})
 	equal(
 		t,
 		"second",
-		statuses[httpproxy.RouteKey("a", 1)].Error,
+		statuses["a/prefix/broken"].Error,
 		"the CA bundle missing.pem is unusable: it is missing",
 	)
 	client := r.client(2)
@@ -130,7 +129,7 @@ func TestPlainHTTPIsRedirectedForServedNamesOnly(t *testing.T) {
 	elsewhere.Port = 8443
 	r := newRig(t)
 	l := listen(t)
-	go func() { _ = r.ServeRedirects(l) }()
+	go func() { _ = r.ServePlain(l, 80) }()
 	for _, c := range []struct {
 		target     envelope.Target
 		line, host string

@@ -80,3 +80,34 @@ func (c *Cluster) Backend(t testing.TB, namespace, name string, certificate *pki
 	})
 	return backend
 }
+
+const deploymentManifest = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: %[1]s}
+spec:
+  replicas: %[2]d
+  selector: {matchLabels: {backend: %[1]s}}
+  template:
+    metadata: {labels: {backend: %[1]s}}
+    spec:
+      automountServiceAccountToken: false
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: backend
+          image: %[3]s
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          ports: [{name: web, containerPort: %[4]d}]
+          lifecycle: {preStop: {sleep: {seconds: 3}}}
+          readinessProbe:
+            {httpGet: {port: %[5]d, path: %[6]s}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 1}
+`
+
+// Deployment starts Pods that have the label backend=NAME and call [echo.HTTPPort] "web". It makes no Service.
+// A Pod goes on for 3 seconds after its deletion.
+func (c *Cluster) Deployment(t testing.TB, namespace, name string, replicas int) {
+	t.Helper()
+	c.Apply(t, namespace,
+		fmt.Sprintf(deploymentManifest, name, replicas, backendImage, echo.HTTPPort, echo.ControlPort, echo.ReadyPath))
+	c.Kubectl(t, "-n", namespace, "rollout", "status", "--timeout", Patience.String(), "deployment/"+name)
+}

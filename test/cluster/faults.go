@@ -49,8 +49,14 @@ func (n *node) order(order string) error {
 // first time, and then with its backoff.
 func (c *Cluster) Kill(t testing.TB, pod corev1.Pod) {
 	t.Helper()
+	c.Signal(t, pod, "SIGKILL")
+}
+
+// Signal sends a signal, such as SIGSTOP, to a running Pod's first container.
+func (c *Cluster) Signal(t testing.TB, pod corev1.Pod, signal string) {
+	t.Helper()
 	id := strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
-	_, err := output(c.node.ctr("tasks", "kill", "--signal", "SIGKILL", id))
+	_, err := output(c.node.ctr("tasks", "kill", "--signal", signal, id))
 	check(t, err)
 }
 

@@ -48,15 +48,20 @@ func TestAnEvictedPodAndItsSuccessorTakeTurnsWithTheIdentity(t *testing.T) {
 	s := openShop(t, ownCertificate, exposes(plainWeb, rawPort))
 	before := s.status(t)
 	evicted := s.pod(t)
+	// A single replica would leave within a second.
+	s.apply(t, "replicas: 2", ownCertificate, exposes(plainWeb, rawPort))
+	s.WaitReady(t, s.namespace, shopIngress)
 	// This keeps the evicted agent draining, while the ReplicaSet starts the next.
 	held := awaitEcho(t, s.peer, "tcp", net.JoinHostPort(s.address(t), "5432"))
-	check(t, s.Client.SubResource("eviction").Create(t.Context(), &evicted, &policyv1.Eviction{}))
+	cluster.Eventually(t, "the budget to allow an eviction", func(ctx context.Context) error {
+		return s.Client.SubResource("eviction").Create(ctx, &evicted, &policyv1.Eviction{})
+	})
 
 	// The successor is asked first: if it has joined, the other must have left before that.
 	successor := func(ctx context.Context, want envelope.NodeState) error {
 		pods, err := s.pods(ctx)
 		i := slices.IndexFunc(pods, func(pod corev1.Pod) bool {
-			return pod.UID != evicted.UID && pod.Status.PodIP != ""
+			return pod.GenerateName == evicted.GenerateName && pod.UID != evicted.UID && pod.Status.PodIP != ""
 		})
 		if i < 0 {
 			return errors.Join(errors.New("there is no successor"), err)
@@ -84,7 +89,9 @@ func TestAnEvictedPodAndItsSuccessorTakeTurnsWithTheIdentity(t *testing.T) {
 		return successor(ctx, envelope.NodeRunning)
 	})
 	s.awaitAnswer(t)
-	s.wantSameNode(t, before)
+	if after := s.status(t); after.NodeID != before.NodeID || !slices.Equal(after.TailnetIPs, before.TailnetIPs) {
+		t.Errorf("the node was %s and is %s", before.NodeID, after.NodeID)
+	}
 }
 
 func TestADeletedNodeIsReplaced(t *testing.T) {

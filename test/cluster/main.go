@@ -15,6 +15,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/test/chart"
 	"github.com/tailmoor/tailmoor/test/netns"
+	"github.com/tailmoor/tailmoor/test/stock"
 )
 
 // stateVariable tells the second process where the run's folder is.
@@ -73,8 +74,12 @@ func outside(checkout string) (status int, err error) {
 	if err := r.buildImages(); err != nil {
 		return 1, err
 	}
+	programs, err := stock.Build(r.path("programs"))
+	if err != nil {
+		return 1, err
+	}
 	return netns.Rerun(
-		stateVariable+"="+state,
+		stateVariable+"="+state, programs,
 		"KUBECONFIG="+r.path("kubeconfig"), "KUBECACHEDIR="+r.path("kubecache"), "KUBERC=off",
 		"NO_PROXY=*", "no_proxy=*", "GOPROXY=off",
 	)

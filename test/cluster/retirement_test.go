@@ -29,24 +29,20 @@ const stay = 12 * time.Second
 
 func TestARetirementKeepsTheNode(t *testing.T) {
 	t.Parallel()
-	s := openShop(t, ownCertificate, exposes(plainWeb))
+	s := newSite(t)
+	s.apply(t, ownCertificate, exposes(plainWeb))
+	s.awaitAnswer(t)
+	awaitAnswer(t, s.browserAt(s.address(t)), s.url(), "200")
 	before := s.status(t)
 	first := s.pod(t)
 	since := s.deployment(t)
-	requests := startTraffic(t, impatientClient(s.peer, s.address(t), s.ca.Pool()), s.url())
 
-	s.apply(t, ownCertificate, exposes(timedWeb))
+	measured(t, "the outage of one retirement, with a stream open",
+		s.outageOf(t, func() { s.apply(t, ownCertificate, exposes(timedWeb)) }))
 	s.WaitReady(t, s.namespace, shopIngress)
-	requests.awaitAnswerAfter(t, time.Now())
-	from, to := requests.longestGap(time.Time{})
-	measured(t, "the outage of one retirement", to.Sub(from))
-	second := s.pod(t)
-	if second.UID == first.UID {
+	if s.pod(t).UID == first.UID {
 		t.Error("the Pod was not replaced")
 	}
-	agent, err := agentStatus(t.Context(), second)
-	check(t, err)
-	measured(t, "of that, after the new agent's start", to.Sub(agent.StartedAt))
 	s.wantInstalledAtZero(t, since)
 	s.wantSameNode(t, before)
 }

@@ -64,8 +64,8 @@ func (r *rotor) rotate(rounds int) fault {
 			browser := cluster.HTTPClient(r.peer, address, issuer.Pool())
 			cluster.Eventually(t, "the new certificate and CA bundle", func(ctx context.Context) error {
 				says, err := agentStatus(ctx, pod)
-				if !slices.ContainsFunc(says.Targets, func(target envelope.TargetStatus) bool {
-					return target.CABundle != nil && target.CABundle.Digest == envelope.Digest([]byte(bundle))
+				if !slices.ContainsFunc(says.Backends, func(backend envelope.BackendStatus) bool {
+					return backend.CABundle != nil && backend.CABundle.Digest == envelope.Digest([]byte(bundle))
 				}) {
 					return errors.Join(errors.New("the agent has another bundle"), err)
 				}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/test/cluster/echo"
 	"github.com/tailmoor/tailmoor/test/netns"
+	"github.com/tailmoor/tailmoor/test/stock"
 )
 
 // RoutedHost is a machine on a network of its own, which Pods and tests reach through the node. It
@@ -39,5 +40,13 @@ func (c *Cluster) RoutedHost(t testing.TB) *RoutedHost {
 		return err
 	}))
 	c.cleanup(t, func(context.Context) error { return server.Close() })
+	return host
+}
+
+// Laptop returns a host on a new network, which a stock tailscaled has joined to the tailnet as a user's device.
+func (c *Cluster) Laptop(t testing.TB, tn *Tailnet, user string) *netns.Namespace {
+	t.Helper()
+	host := c.RoutedHost(t).Namespace
+	stock.Start(t, tn.Tailnet, host, user, "laptop")
 	return host
 }

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"testing"
 	"time"
 
@@ -49,27 +50,41 @@ func buildAndRerun() (int, error) {
 		return 1, err
 	}
 	defer os.RemoveAll(dir)
-	build := []string{"go", "build", "-o", dir + "/", "-ldflags=-s -w"}
+	var programs []string
+	if agent := os.Getenv("AGENT_BIN"); agent == "" {
+		programs = append(programs, "github.com/tailmoor/tailmoor/cmd/agent")
+	} else if err := run("cp", agent, dir+"/agent"); err != nil {
+		return 1, err
+	}
+	variable, err := Build(dir, programs...)
+	if err != nil {
+		return 1, err
+	}
+	return netns.Rerun(variable)
+}
+
+// Build puts tailscaled and other programs in a folder. It returns the variable that the process
+// of the tests needs in its environment.
+func Build(dir string, programs ...string) (variable string, err error) {
+	args := []string{"build", "-o", dir + "/", "-ldflags=-s -w"}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, setting := range info.Settings {
 			if setting.Key == "-tags" {
-				build = append(build, "-tags="+setting.Value)
+				args = append(args, "-tags="+setting.Value)
 			}
 		}
 	}
-	build = append(build, "tailscale.com/cmd/tailscaled")
-	var commands [][]string
-	if agent := os.Getenv("AGENT_BIN"); agent != "" {
-		commands = append(commands, []string{"cp", agent, dir + "/agent"})
-	} else {
-		build = append(build, "github.com/tailmoor/tailmoor/cmd/agent")
+	if err := run("go", slices.Concat(args, programs, []string{"tailscale.com/cmd/tailscaled"})...); err != nil {
+		return "", err
 	}
-	for _, command := range append(commands, build, []string{"chmod", "-R", "a+rx", dir}) {
-		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-			return 1, fmt.Errorf("%v: %w\n%s", command, err, output)
-		}
+	return dirVariable + "=" + dir, run("chmod", "-R", "a+rx", dir)
+}
+
+func run(name string, args ...string) error {
+	if output, err := exec.Command(name, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %v: %w\n%s", name, args, err, output)
 	}
-	return netns.Rerun(dirVariable + "=" + dir)
+	return nil
 }
 
 // Dir is the folder in which [Main] put the programs "agent" and "tailscaled". Any user
@@ -83,11 +98,11 @@ type Node struct {
 	local     *local.Client
 }
 
-// Start joins host to the tailnet as a device of the user demo that accepts routes and DNS.
-func Start(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace, hostname string) *Node {
+// Start joins host to the tailnet as a device of a user that accepts routes and DNS.
+func Start(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace, user, hostname string) *Node {
 	t.Helper()
 	n := &Node{local: &local.Client{Socket: startDaemon(t, tn, host), UseSocketOnly: true}}
-	key, err := tn.UserKey(t.Context(), "demo")
+	key, err := tn.UserKey(t.Context(), user)
 	if err != nil {
 		t.Fatal(err)
 	}

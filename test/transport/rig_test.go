@@ -102,7 +102,7 @@ type peer struct {
 // startPeer joins h to the tailnet. It has a direct path to each of the given nodes, and
 // sends to them with CUBIC, which is Linux's default whatever this machine's is.
 func (w *world) startPeer(h *host, nodes ...netip.Addr) *peer {
-	p := &peer{host: h, Node: stock.Start(w.t, w.Tailnet, h.Namespace, fmt.Sprint("peer-", w.hosts))}
+	p := &peer{host: h, Node: stock.Start(w.t, w.Tailnet, h.Namespace, "demo", fmt.Sprint("peer-", w.hosts))}
 	for _, node := range nodes {
 		p.reach(node)
 	}

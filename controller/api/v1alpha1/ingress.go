@@ -6,7 +6,7 @@ import (
 )
 
 // TailnetIngress is a tailnet node, or several replicas of one, that publishes Services of the cluster.
-// +kubebuilder:validation:XValidation:rule=`self.spec.exposes.all(e, e.mode != 'http' || has(e.dnsLabel)) || self.spec.exposes.all(e, !has(e.dnsLabel) || e.dnsLabel != self.metadata.name)`,message="dnsLabel must be unique, and the HTTP expose that omits it already has the ingress's name",fieldPath=".spec.exposes"
+// +kubebuilder:validation:XValidation:rule=`self.spec.exposes.all(e, e.mode != 'http' || has(e.dnsLabel) || has(e.hosts)) || self.spec.exposes.all(e, !has(e.dnsLabel) || e.dnsLabel != self.metadata.name)`,message="dnsLabel must be unique, and the HTTP expose that omits it already has the ingress's name",fieldPath=".spec.exposes"
 // +kubebuilder:printcolumn:name=Hostname,type=string,JSONPath=`.status.hostname`
 // +kubebuilder:printcolumn:name=Hosts,type=string,JSONPath=`.status.hosts`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -72,13 +72,35 @@ type TailnetIngressSpec struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:XValidation:rule=`self.all(a, a.mode == 'http' || self.exists_one(b, b.port == a.port && (has(b.protocol) && b.protocol == 'UDP') == (has(a.protocol) && a.protocol == 'UDP')))`,message="port must be unique for each protocol; only HTTP exposes share one, 443"
 	// +kubebuilder:validation:XValidation:rule=`self.all(a, !has(a.dnsLabel) || self.exists_one(b, has(b.dnsLabel) && b.dnsLabel == a.dnsLabel))`,message="dnsLabel must be unique"
-	// +kubebuilder:validation:XValidation:rule=`self.filter(e, e.mode == 'http' && !has(e.dnsLabel)).size() <= 1`,message="at most one HTTP expose may omit dnsLabel"
+	// +kubebuilder:validation:XValidation:rule=`self.filter(e, e.mode == 'http' && !has(e.dnsLabel) && !has(e.hosts)).size() <= 1`,message="at most one HTTP expose may omit dnsLabel and hosts"
+	// +kubebuilder:validation:XValidation:rule=`self.size() == 1 || self.all(e, !has(e.routesFrom))`,message="an expose with routesFrom must be the only one"
 	Exposes []Expose `json:"exposes"`
 	// RedirectHTTP answers port 80 with a 308 to HTTPS, for the served names.
 	RedirectHTTP bool `json:"redirectHTTP,omitempty"`
+	// UpdateStrategy says how an edit of an HTTP expose reaches the agents. Without it, it is Retire.
+	UpdateStrategy UpdateStrategy `json:"updateStrategy,omitempty"`
 	// Suspend makes the agent refuse every caller. The ingress keeps its node, address and names.
 	Suspend bool `json:"suspend,omitempty"`
 }
+
+// UpdateStrategy is Retire, which stops all agents before new ones start, or Live, which swaps the edit in
+// while they serve.
+// +kubebuilder:validation:Enum=Retire;Live
+type UpdateStrategy string
+
+// The update strategies.
+const (
+	UpdateRetire UpdateStrategy = "Retire"
+	UpdateLive   UpdateStrategy = "Live"
+)
+
+// MaxHosts is the most that an expose can have.
+const MaxHosts = 256
+
+// Host is a lower-case DNS name, or a wildcard such as *.example.com, where the star is one label.
+// +kubebuilder:validation:MaxLength=253
+// +kubebuilder:validation:Pattern=`^([*][.])?([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?[.])+[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`
+type Host = string
 
 // IngressTLS is the source of an ingress's certificate.
 // +kubebuilder:validation:XValidation:rule=`!has(self.secretName) || !has(self.issuerRef)`,message="must have secretName or issuerRef, never both"
@@ -100,7 +122,7 @@ const (
 )
 
 // Expose is one published Service.
-// +kubebuilder:validation:XValidation:rule=`has(self.backend) || (has(self.routes) && self.routes.size() > 0)`,message="is needed unless there are routes",fieldPath=".backend",reason=FieldValueRequired
+// +kubebuilder:validation:XValidation:rule=`has(self.backend) || has(self.routesFrom) || (has(self.routes) && self.routes.size() > 0)`,message="is needed unless there are routes",fieldPath=".backend",reason=FieldValueRequired
 // +kubebuilder:validation:XValidation:rule=`self.mode != 'http' || self.port == 443`,message="must be 443 with mode http",fieldPath=".port"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend) || !has(self.backend.tls)`,message="needs mode http",fieldPath=".backend.tls"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.timeouts)`,message="needs mode http",fieldPath=".timeouts"
@@ -112,6 +134,7 @@ const (
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.routes) || self.routes.size() == 0`,message="needs mode http",fieldPath=".routes"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.allowFrom)`,message="needs mode http",fieldPath=".allowFrom"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders`,message="needs mode http",fieldPath=".identityHeaders"
+// +kubebuilder:validation:XValidation:rule=`!has(self.routesFrom) || (self.mode == 'http' && has(self.hosts) && !has(self.backend) && !has(self.routes) && !has(self.allowFrom) && !has(self.dnsLabel))`,message="needs mode http and hosts, and no backend, routes, allowFrom or dnsLabel",fieldPath=".routesFrom"
 type Expose struct {
 	// Name identifies the expose in the status, logs and metrics.
 	Name DNSLabel `json:"name"`
@@ -129,6 +152,16 @@ type Expose struct {
 	DNSLabel DNSLabel `json:"dnsLabel,omitempty"`
 	// Alias also serves the name that the Tailnet's ingressAliasTemplate gives.
 	Alias bool `json:"alias,omitempty"`
+	// Hosts are names in the Tailnet's dns.domains, or names that its templates give to this namespace.
+	// They take the place of the template's name, unless dnsLabel or alias is set too.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=set
+	Hosts []Host `json:"hosts,omitempty"`
+	// RoutesFrom is set by the controller on an ingress that it generates. The routes of the hosts then come
+	// from the objects of that kind that name them.
+	// +kubebuilder:validation:Enum=Ingress
+	RoutesFrom string `json:"routesFrom,omitempty"`
 	// Protocol is that of an L4 expose. Without it, it is TCP.
 	Protocol Protocol `json:"protocol,omitempty"`
 	// ProxyProtocol tells a TCP backend the caller's address, in a PROXY v2 header.
@@ -247,7 +280,7 @@ type TailnetIngressStatus struct {
 	TLSSecretName string `json:"tlsSecretName,omitempty"`
 	// TLSNotAfter is when the certificate runs out.
 	TLSNotAfter *metav1.Time `json:"tlsNotAfter,omitempty"`
-	// Exposes has an entry for each expose.
+	// Exposes has an entry for each expose, or with routesFrom for each host.
 	Exposes []ExposeStatus `json:"exposes,omitempty"`
 }
 

@@ -201,10 +201,30 @@ type DefaultTLS struct {
 type TailnetDNS struct {
 	// HostsConfigMap, in the controller's namespace, is where the names are published, in its entry "hosts".
 	HostsConfigMap ObjectName `json:"hostsConfigMap,omitempty"`
-	// IngressNameTemplate gives ingresses their DNS names. HTTP exposes need it.
+	// IngressNameTemplate gives ingresses their DNS names. An HTTP expose without hosts needs it.
 	IngressNameTemplate NameTemplate `json:"ingressNameTemplate,omitempty"`
 	// IngressAliasTemplate gives a second name to the exposes that ask for one.
 	IngressAliasTemplate NameTemplate `json:"ingressAliasTemplate,omitempty"`
+	// Domains let namespaces use other names than those that the templates give them.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=map
+	// +listMapKey=name
+	Domains []Domain `json:"domains,omitempty"`
+}
+
+// Domain is a DNS name that some namespaces may use, with every name under it.
+type Domain struct {
+	// Name is the domain, such as example.com.
+	Name DNSName `json:"name"`
+	// Namespaces has globs. Ingresses in those namespaces may use the domain.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9*?-]+$`
+	Namespaces []string `json:"namespaces"`
+	// Shared lets the Ingresses of these namespaces have paths on each other's hosts. The namespace that had a
+	// host first runs its node, and so can see all of its traffic.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // ReservedNetwork is address space that no site may claim.

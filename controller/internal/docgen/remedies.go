@@ -20,7 +20,11 @@ func remedies() string {
 		if remedy.Kind != "" {
 			reasons += " on a " + remedy.Kind
 		}
-		b.WriteString(row(reasons, remedy.Fix))
+		fix := remedy.Fix
+		if remedy.SourceFix != "" {
+			fix += " **On an Ingress or a Service:** " + remedy.SourceFix
+		}
+		b.WriteString(row(reasons, fix))
 	}
 	return b.String()
 }

@@ -12,7 +12,7 @@ import (
 // Cluster is the API server, as the controller sees it.
 type Cluster struct {
 	// Client reads from the cache. That has our own kinds, what carries our
-	// label, and all ConfigMaps and Services of Namespace.
+	// label, all ConfigMaps of Namespace, and Services, those of other namespaces in part.
 	client.Client
 	// Live reads from the API server.
 	Live   client.Reader

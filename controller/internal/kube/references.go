@@ -17,15 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Reference names a Secret or a ConfigMap in its user's namespace.
+// Reference names a Secret or a ConfigMap.
 type Reference struct {
-	Secret bool
-	Name   string
-}
-
-type watchKey struct {
-	namespace string
-	Reference
+	Secret          bool
+	Namespace, Name string
 }
 
 // References watches the Secrets and ConfigMaps that objects refer to, each by
@@ -39,7 +34,7 @@ type References struct {
 	running sync.WaitGroup
 
 	mu      sync.Mutex
-	watches map[watchKey]*watch
+	watches map[Reference]*watch
 	used    map[types.NamespacedName][]Reference
 	stopped bool
 }
@@ -49,7 +44,7 @@ type watch struct {
 	synced func() bool
 	stop   context.CancelFunc
 	// users is guarded by References.mu.
-	users map[string]bool
+	users map[types.NamespacedName]bool
 }
 
 // Start implements manager.Runnable. It ends the watches when ctx does.
@@ -78,7 +73,7 @@ func (r *References) Read(
 	for ref, w := range watches {
 		synced := func(context.Context) (bool, error) { return w.synced(), nil }
 		if err := wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 5*time.Second, true, synced); err != nil {
-			return nil, fmt.Errorf("watching %s/%s: %w", user.Namespace, ref.Name, err)
+			return nil, fmt.Errorf("watching %s/%s: %w", ref.Namespace, ref.Name, err)
 		}
 		for _, item := range w.store.List() {
 			found[ref] = item.(client.Object)
@@ -97,25 +92,24 @@ func (r *References) want(user types.NamespacedName, wanted []Reference) (map[Re
 		return nil, false
 	}
 	if r.watches == nil {
-		r.watches = map[watchKey]*watch{}
+		r.watches = map[Reference]*watch{}
 		r.used = map[types.NamespacedName][]Reference{}
 	}
 	watches := map[Reference]*watch{}
 	for _, ref := range wanted {
-		key := watchKey{user.Namespace, ref}
-		if r.watches[key] == nil {
-			r.watches[key] = r.start(key)
+		if r.watches[ref] == nil {
+			r.watches[ref] = r.start(ref)
 		}
-		watches[ref] = r.watches[key]
-		watches[ref].users[user.Name] = true
+		watches[ref] = r.watches[ref]
+		watches[ref].users[user] = true
 	}
 	for _, ref := range r.used[user] {
-		if key := (watchKey{user.Namespace, ref}); watches[ref] == nil {
-			w := r.watches[key]
-			delete(w.users, user.Name)
+		if watches[ref] == nil {
+			w := r.watches[ref]
+			delete(w.users, user)
 			if len(w.users) == 0 {
 				w.stop()
-				delete(r.watches, key)
+				delete(r.watches, ref)
 			}
 		}
 	}
@@ -126,7 +120,7 @@ func (r *References) want(user types.NamespacedName, wanted []Reference) (map[Re
 	return watches, true
 }
 
-func (r *References) start(key watchKey) *watch {
+func (r *References) start(key Reference) *watch {
 	resource := "configmaps"
 	kind := client.Object(&corev1.ConfigMap{})
 	if key.Secret {
@@ -134,16 +128,16 @@ func (r *References) start(key watchKey) *watch {
 		kind = &corev1.Secret{}
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	w := &watch{stop: stop, users: map[string]bool{}}
+	w := &watch{stop: stop, users: map[types.NamespacedName]bool{}}
 	changed := func(any) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		for name := range w.users {
-			r.Changed.Fire(key.namespace, name)
+		for user := range w.users {
+			r.Changed.Fire(user.Namespace, user.Name)
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(r.Core, resource, key.namespace,
+		ListerWatcher: cache.NewListWatchFromClient(r.Core, resource, key.Namespace,
 			fields.OneTermEqualSelector("metadata.name", key.Name)),
 		ObjectType: kind,
 		Handler: cache.ResourceEventHandlerFuncs{

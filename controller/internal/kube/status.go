@@ -22,6 +22,7 @@ const maxEventMessage = 1000
 var routineReasons = []string{
 	v1alpha1.ReasonStarting, v1alpha1.ReasonJoining, v1alpha1.ReasonRetiring, v1alpha1.ReasonPolicyPending,
 	v1alpha1.ReasonDryRun, v1alpha1.ReasonSuspended, v1alpha1.ReasonProvisioning,
+	v1alpha1.ReasonTLSCertificatePending,
 }
 
 // WriteStatus writes the status of after, if it differs from that of before.
@@ -38,17 +39,34 @@ func (c *Cluster) Announce(
 	ctx context.Context, object client.Object, before, after []metav1.Condition, conditionTypes ...string,
 ) {
 	for _, conditionType := range conditionTypes {
-		was := meta.FindStatusCondition(before, conditionType)
-		is := meta.FindStatusCondition(after, conditionType)
-		if is == nil || was != nil && was.Status == is.Status && was.Reason == is.Reason {
-			continue
-		}
-		severity := corev1.EventTypeWarning
-		if is.Status == metav1.ConditionTrue || slices.Contains(routineReasons, is.Reason) {
-			severity = corev1.EventTypeNormal
-		}
-		c.Event(ctx, object, severity, condition.Because(is.Reason, is.Message))
+		c.announce(ctx, object, before, after, conditionType, routineReasons)
 	}
+}
+
+// AnnounceReady is Announce for an agent's Ready. Where we write the policy, waiting for that is routine.
+func (c *Cluster) AnnounceReady(
+	ctx context.Context, object client.Object, before, after []metav1.Condition, writesPolicy bool,
+) {
+	routine := append(slices.Clip(routineReasons), v1alpha1.ReasonNotObserved)
+	if writesPolicy {
+		routine = append(routine, v1alpha1.ReasonTagUnknown)
+	}
+	c.announce(ctx, object, before, after, v1alpha1.ConditionReady, routine)
+}
+
+func (c *Cluster) announce(
+	ctx context.Context, object client.Object, before, after []metav1.Condition, conditionType string, routine []string,
+) {
+	was := meta.FindStatusCondition(before, conditionType)
+	is := meta.FindStatusCondition(after, conditionType)
+	if is == nil || was != nil && was.Status == is.Status && was.Reason == is.Reason {
+		return
+	}
+	severity := corev1.EventTypeWarning
+	if is.Status == metav1.ConditionTrue || slices.Contains(routine, is.Reason) {
+		severity = corev1.EventTypeNormal
+	}
+	c.Event(ctx, object, severity, condition.Because(is.Reason, is.Message))
 }
 
 // Event emits an event and logs it.

@@ -38,7 +38,9 @@ func ofObject(name, help string, labels ...string) *prometheus.Desc {
 var (
 	objects   = describe("objects", "How many objects of a kind there are.", "kind")
 	condition = ofObject("condition", "1 for each condition as it is now.", "type", "status", "reason")
-	current   = ofObject("object_current", "1 if the status describes the present spec.")
+	sources   = ofObject("source_info", "1 for each Ingress or Service that a generated ingress is kept for.",
+		"source_kind", "source_name")
+	current = ofObject("object_current", "1 if the status describes the present spec.")
 
 	keyExpiry = ofObject("key_expiry_timestamp_seconds",
 		"When a Tailnet's working API key, or an egress's pre-auth key, expires.")
@@ -112,6 +114,7 @@ func (o *Objects) collectKind(ctx context.Context, out chan<- prometheus.Metric,
 		case *v1alpha1.TailnetIngress:
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
 			g.timestamp(certificateExpiry, item.Status.TLSNotAfter)
+			g.sources(item)
 		case *v1alpha1.TailnetEgress:
 			g.status(item.Generation, item.Status.ObservedGeneration, item.Status.Conditions)
 		case *v1alpha1.TailnetSite:
@@ -178,6 +181,17 @@ func (g gauges) status(generation, observed int64, conditions []metav1.Condition
 	g.set(current, isCurrent)
 	for _, c := range conditions {
 		g.set(condition, 1, c.Type, string(c.Status), c.Reason)
+	}
+}
+
+func (g gauges) sources(ingress *v1alpha1.TailnetIngress) {
+	founder, _ := plan.SourceOf(ingress)
+	seen := map[string]bool{}
+	for _, owner := range ingress.OwnerReferences {
+		if owner.Kind == founder.Kind && !seen[owner.Name] {
+			seen[owner.Name] = true
+			g.set(sources, 1, owner.Kind, owner.Name)
+		}
 	}
 }
 

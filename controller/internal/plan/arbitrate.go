@@ -41,6 +41,8 @@ type contender struct {
 	// loss is the claim for which it lost, and why says so.
 	loss claim
 	why  Problem
+	// lostNames has each DNS name that it lost in the same way, with why.
+	lostNames map[string]Problem
 }
 
 type contenderState int
@@ -103,7 +105,7 @@ func findWinners(contenders []*contender) {
 			continue
 		}
 		if mine, theirs := c.obstacle(rivals); mine != nil {
-			c.lose(mine, theirs)
+			c.lose(mine, theirs, rivals)
 		} else {
 			c.state = won
 		}
@@ -175,9 +177,24 @@ func (c *contender) blocked(rivals map[claim][]*stake) bool {
 	return mine != nil
 }
 
-func (c *contender) lose(mine, theirs *stake) {
+func (c *contender) lose(mine, theirs *stake, rivals map[claim][]*stake) {
+	c.loss = mine.claim
+	c.why = conflict(mine, theirs)
+	if mine.what != claimDNSName {
+		return
+	}
+	c.lostNames = map[string]Problem{}
+	for _, other := range c.stakes {
+		i := slices.IndexFunc(rivals[other.claim], func(rival *stake) bool { return rival.by.state == won })
+		if i >= 0 && other.what == claimDNSName && other.held == mine.held {
+			c.lostNames[other.value] = conflict(other, rivals[other.claim][i])
+		}
+	}
+}
+
+func conflict(mine, theirs *stake) Problem {
 	message := fmt.Sprintf("the %s %s belongs to %s; choose another, or remove it there",
-		mine.what, mine.value, theirs.by.part.Ref)
+		mine.what, mine.value, cmp.Or(theirs.by.part.Source, theirs.by.part.Ref))
 	if theirs.static {
 		message = fmt.Sprintf("the DNS name %s is a static record of %s; choose another",
 			mine.value, theirs.by.part.Ref)
@@ -185,8 +202,7 @@ func (c *contender) lose(mine, theirs *stake) {
 		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",
 			mine.value, theirs.value, theirs.by.part.Ref, theirs.by.owner)
 	}
-	c.loss = mine.claim
-	c.why = Problem{Reason: conflictReasons[mine.what], Message: message}
+	return Problem{Reason: conflictReasons[mine.what], Message: message}
 }
 
 // indexRivals lists for each claim the stakes that exclude it: those on the

@@ -19,46 +19,88 @@ import (
 // Access is who may use an ingress or an egress, as its agent is told.
 type Access struct {
 	Callers []envelope.Callers
-	// Targets has an entry for each expose that admits anybody, by its name.
-	Targets map[string]TargetAccess
+	// Routes has an entry for each route that admits anybody, by its ID.
+	Routes map[string]RouteAccess
 	// ConsumerNamespaces are an egress's.
 	ConsumerNamespaces []string
 }
 
-// TargetAccess is who may use one expose.
-type TargetAccess struct {
+// RouteAccess is who may use one route.
+type RouteAccess struct {
 	envelope.Access
-	Port       policy.Port
 	Restricted bool
+	// Port and BackendTLS say which route it is meant for.
+	Port       policy.Port
+	BackendTLS []envelope.BackendTLS
 }
 
 // Guard returns the envelope with this access in place of any that it had. The envelope may be of an
-// earlier spec: a target that the present one lacks then admits nobody.
+// earlier spec: a route that the present one lacks, or has with other TLS to its backends, admits nobody.
 func (a Access) Guard(e envelope.Envelope) envelope.Envelope {
+	e = e.LongForm()
 	e.Callers = a.Callers
-	e.Targets = slices.Clone(e.Targets)
-	for i := range e.Targets {
-		target := &e.Targets[i]
-		target.Access = &envelope.Access{}
-		if planned := a.Targets[target.Name]; planned.Port == portOfTarget(*target) {
-			target.Access = &planned.Access
-			target.Restricted = planned.Restricted
+	e.Routes = slices.Clone(e.Routes)
+	secured := backendTLS(e.Backends)
+	for i := range e.Routes {
+		route := &e.Routes[i]
+		route.Access = &envelope.Access{}
+		planned := a.Routes[route.ID]
+		if planned.Port == portOfRoute(e.Listeners, *route) && slices.Equal(planned.BackendTLS, secured.of(*route)) {
+			route.Access = &planned.Access
+			route.Restricted = planned.Restricted
 		}
 	}
+	shareLongLists(&e)
 	if e.Egress != nil {
 		e.Egress = &envelope.Egress{Targets: e.Egress.Targets, ConsumerNamespaces: a.ConsumerNamespaces}
 	}
 	return e
 }
 
-func portOfTarget(target envelope.Target) policy.Port {
-	if target.Mode == envelope.ModeUDP {
-		return policyPort(v1alpha1.ProtocolUDP, int32(target.Port))
+// MaxListSize is the most bytes that a list of callers takes in each of the routes that have it.
+const MaxListSize = 100
+
+// shareLongLists writes a longer list once, or each grant would grow every route.
+func shareLongLists(e *envelope.Envelope) {
+	e.Callers = slices.Clip(e.Callers)
+	shared := map[string]bool{}
+	for i, route := range e.Routes {
+		text := jsonText(route.Access.Allow)
+		if len(text) <= MaxListSize {
+			continue
+		}
+		name := "list " + shortDigest(text)
+		if !shared[name] {
+			shared[name] = true
+			e.Callers = append(e.Callers, envelope.Callers{Name: name, Includes: route.Access.Allow})
+		}
+		e.Routes[i].Access = &envelope.Access{Allow: []string{name}, RestrictedTo: route.Access.RestrictedTo}
 	}
-	return policyPort(v1alpha1.ProtocolTCP, int32(target.Port))
 }
 
-// An admission lets one source use an expose.
+// tlsByBackend has the backends that are spoken to in TLS, by name.
+type tlsByBackend map[string]envelope.BackendTLS
+
+func backendTLS(backends []envelope.Backend) tlsByBackend {
+	all := tlsByBackend{}
+	for _, b := range backends {
+		if b.TLS != nil {
+			all[b.Name] = *b.TLS
+		}
+	}
+	return all
+}
+
+func (t tlsByBackend) of(route envelope.Route) (all []envelope.BackendTLS) {
+	for _, ref := range route.Backends {
+		if tls, secured := t[ref.Name]; secured {
+			all = append(all, tls)
+		}
+	}
+	return all
+}
+
+// An admission lets one source use a route.
 type admission struct {
 	source string
 	// until is zero unless it comes from a grant that expires.
@@ -81,8 +123,8 @@ func (p *planner) resolveCallers() {
 	}
 	resolver := NewResolver(declarations, p.observed.Headscale)
 	for _, in := range p.ingresses {
-		in.refusesAll = in.Stopped || in.object.Suspended()
-		if !in.Withdrawn && !in.refusesAll {
+		in.needsGuard = in.needsGuard || in.refusesAll()
+		if !in.Withdrawn && !in.refusesAll() {
 			p.resolveCallersOf(in, resolver)
 		}
 	}
@@ -98,24 +140,29 @@ func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 	sets := map[string]envelope.Callers{}
 	namesOf := func(admissions []admission) (names []string) {
 		for _, a := range admissions {
-			sets[a.name()] = p.callersFor(in, a, resolver)
+			if _, known := sets[a.name()]; !known {
+				sets[a.name()] = p.callersFor(in, a, resolver)
+			}
 			names = append(names, a.name())
 		}
 		return sorted(names)
 	}
-	in.Access.Targets = map[string]TargetAccess{}
-	for _, expose := range in.object.Spec.Exposes {
-		target := TargetAccess{Port: policyPort(expose.Protocol, expose.Port), Restricted: len(expose.AllowFrom) > 0}
-		target.Allow = namesOf(p.admissions(in, expose))
-		target.RestrictedTo = namesOf(permanently(in.restrictedTo(expose.Name)))
-		in.Access.Targets[expose.Name] = target
+	in.Access.Routes = map[string]RouteAccess{}
+	secured := backendTLS(in.envelope(nil).Backends)
+	own := slices.Clone(in.sources)
+	for _, route := range in.routes {
+		access := RouteAccess{
+			Restricted: route.Restricted,
+			Port:       portOfRoute(in.listeners, route.Route),
+			BackendTLS: secured.of(route.Route),
+		}
+		access.Allow = namesOf(p.admissions(in, route, access.Port))
+		access.RestrictedTo = namesOf(permanently(route.HostAllowFrom))
+		in.Access.Routes[route.ID] = access
+		own = append(own, route.HostAllowFrom...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(sets)) {
 		in.Access.Callers = append(in.Access.Callers, sets[name])
-	}
-	own := slices.Clone(in.sources)
-	for _, host := range in.restricted {
-		own = append(own, host.sources...)
 	}
 	in.unresolved = unresolved(resolver, own)
 }
@@ -135,10 +182,12 @@ func (p *planner) callersFor(in *ingress, a admission, resolver *Resolver) envel
 	return callers
 }
 
-// admissions lists all that lets somebody use an expose. The expose's own allowFrom narrows it.
-func (p *planner) admissions(in *ingress, expose v1alpha1.Expose) []admission {
-	port := policyPort(expose.Protocol, expose.Port)
-	all := permanently(in.sources)
+// admissions lists all that lets somebody use a route. A host's own allowFrom narrows it.
+func (p *planner) admissions(in *ingress, route Route, port policy.Port) []admission {
+	all := permanently(route.AllowFrom)
+	if route.Exclusive {
+		return all
+	}
 	if base := p.base(); base != nil {
 		all = append(all, permanently(base.SourcesNaming(in.Tag, port))...)
 	}
@@ -151,7 +200,7 @@ func (p *planner) admissions(in *ingress, expose v1alpha1.Expose) []admission {
 		}
 	}
 	for _, eg := range p.egresses {
-		if p.targets(eg, in, expose) {
+		if p.targets(eg, in, route.Hosts, port) {
 			all = append(all, admission{source: eg.Tag})
 		}
 	}
@@ -165,20 +214,16 @@ func permanently(sources []string) (all []admission) {
 	return all
 }
 
-// targets reports whether one of the egress's targets is the expose. A target that names the node
-// and not a host stands for the ingress's main host.
-func (p *planner) targets(eg *egress, in *ingress, expose v1alpha1.Expose) bool {
+// targets reports whether one of the egress's targets is that port of one of the hosts, or of any if
+// there are none. A target that names the node and not a host stands for the ingress's main host.
+func (p *planner) targets(eg *egress, in *ingress, hosts []string, port policy.Port) bool {
 	for i, to := range eg.destinations {
 		isNode := to.tag == in.Tag || to.literal.IsValid() && slices.Contains(p.addressesOf(&in.Agent), to.literal)
-		if !isNode || to.port != policyPort(expose.Protocol, expose.Port) {
+		if !isNode || to.port != port {
 			continue
 		}
-		host := eg.object.Spec.Targets[i].Address
-		if !slices.Contains(in.Names, host) {
-			host = in.DNSName
-		}
-		names := exposeNames(in.object, expose, p.tailnet.Spec.DNS)
-		if !isHTTP(expose) || host == names.DNSName || slices.Contains(names.DNSAliases, host) {
+		host := cmp.Or(in.nameFor(eg.object.Spec.Targets[i].Address), in.DNSName)
+		if len(hosts) == 0 || slices.Contains(hosts, host) {
 			// The last holder of the egress's tag may still have a node.
 			return !predecessor(eg.Ref, p.tagHolders[eg.Tag]).Exists()
 		}

@@ -27,8 +27,8 @@ func (w *world) withUsers() *world {
 // accessOf returns the access of each target in an ingress's first envelope.
 func accessOf(in *plan.Ingress) map[string]envelope.Access {
 	all := map[string]envelope.Access{}
-	for _, target := range in.Workload().Envelope.Targets {
-		all[target.Name] = *target.Access
+	for _, route := range in.Workload().Envelope.Routes {
+		all[route.ID] = *route.Access
 	}
 	return all
 }
@@ -158,8 +158,8 @@ func TestAnEarlierEnvelopeAdmitsNobodyToWhatLeftTheSpec(t *testing.T) {
 	earlier := w.plan().Ingresses[0].Workload().Envelope
 	w = load(t, tailnet(), ingress("shop/web", `allowFrom: ["tag:ci"]`, exposes(l4("a", 1), l4("b", 9))))
 	var got []envelope.Access
-	for _, target := range w.plan().Ingresses[0].Access.Guard(earlier).Targets {
-		got = append(got, *target.Access)
+	for _, route := range w.plan().Ingresses[0].Access.Guard(earlier).Routes {
+		got = append(got, *route.Access)
 	}
 	equal(t, "access", got, []envelope.Access{allow("tag:ci"), {}, {}})
 }

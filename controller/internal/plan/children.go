@@ -94,18 +94,33 @@ func serviceAccount(meta metav1.ObjectMeta) *corev1.ServiceAccount {
 
 // stateAccess lets the ServiceAccount of the same name use one Secret.
 func stateAccess(meta metav1.ObjectMeta, secret string) (*rbacv1.Role, *rbacv1.RoleBinding) {
+	rule := rbacv1.PolicyRule{
+		APIGroups:     []string{""},
+		Resources:     []string{"secrets"},
+		ResourceNames: []string{secret},
+		Verbs:         []string{"get", "update", "patch"},
+	}
+	return grantRule(meta, rule, meta.Namespace, meta.Name)
+}
+
+// grantRule gives one right to ServiceAccounts of a namespace.
+func grantRule(
+	meta metav1.ObjectMeta, rule rbacv1.PolicyRule, namespace string, accounts ...string,
+) (*rbacv1.Role, *rbacv1.RoleBinding) {
 	version := rbacv1.SchemeGroupVersion.String()
 	role := &rbacv1.Role{
-		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "Role"}, ObjectMeta: meta,
-		Rules: []rbacv1.PolicyRule{{
-			APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{secret},
-			Verbs: []string{"get", "update", "patch"},
-		}},
+		TypeMeta:   metav1.TypeMeta{APIVersion: version, Kind: "Role"},
+		ObjectMeta: meta,
+		Rules:      []rbacv1.PolicyRule{rule},
 	}
 	binding := &rbacv1.RoleBinding{
-		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "RoleBinding"}, ObjectMeta: meta,
-		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name},
-		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: meta.Namespace, Name: meta.Name}},
+		TypeMeta:   metav1.TypeMeta{APIVersion: version, Kind: "RoleBinding"},
+		ObjectMeta: meta,
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name},
+	}
+	for _, account := range sorted(accounts) {
+		subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: account}
+		binding.Subjects = append(binding.Subjects, subject)
 	}
 	return role, binding
 }

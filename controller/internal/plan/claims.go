@@ -25,9 +25,10 @@ func (p *planner) arbitrateNames() {
 	}
 }
 
-// stopGeneratedLosers keeps the node of an Ingress or Service that asks for what another has: its
-// generated ingress goes back to the claims that it holds, and then gives up any DNS name that it
-// loses. It reports whether some contender now wants less.
+// stopGeneratedLosers keeps the node of an Ingress or Service that asks for what another has. One with a
+// Routing does without the hosts that it loses, if it has others. Otherwise the generated ingress goes
+// back to the claims that it holds, and then gives up any DNS name that it loses.
+// It reports whether some contender now wants less.
 func (p *planner) stopGeneratedLosers(contenders []*contender) (changed bool) {
 	losers := map[*Part]*contender{}
 	for _, c := range contenders {
@@ -38,7 +39,16 @@ func (p *planner) stopGeneratedLosers(contenders []*contender) (changed bool) {
 	for _, in := range p.ingresses {
 		_, enrolled := p.observed.Enrollments[in.Ref]
 		switch c := losers[&in.Part]; {
-		case c == nil || !enrolled || !in.generated():
+		case c == nil:
+		case HasRouting(in.object) && !in.Stopped && len(c.lostNames) > 0:
+			for name, why := range c.lostNames {
+				in.lose(name, why)
+			}
+			if len(in.Names) == 0 {
+				p.stopOrWithdraw(in, c.why)
+			}
+			changed = true
+		case !enrolled || !in.generated():
 		case !in.Stopped:
 			p.stopOrWithdraw(in, c.why)
 			changed = true

@@ -28,24 +28,8 @@ func ConsumerNamespaces(spec v1alpha1.TailnetEgressSpec) []string {
 func ConsumerAccess(egress Ref, accounts []string, namespace string) (*rbacv1.Role, *rbacv1.RoleBinding) {
 	owner := Ref{Kind: KindEgressConsumer, Name: egress.Name}
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: "tailmoor-" + egress.WorkloadName(), Labels: owner.Labels()}
-	version := rbacv1.SchemeGroupVersion.String()
-	role := &rbacv1.Role{
-		TypeMeta:   metav1.TypeMeta{APIVersion: version, Kind: "Role"},
-		ObjectMeta: meta,
-		Rules: []rbacv1.PolicyRule{
-			{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list", "watch"}},
-		},
-	}
-	binding := &rbacv1.RoleBinding{
-		TypeMeta:   metav1.TypeMeta{APIVersion: version, Kind: "RoleBinding"},
-		ObjectMeta: meta,
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name},
-	}
-	for _, account := range sorted(accounts) {
-		subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: egress.Namespace, Name: account}
-		binding.Subjects = append(binding.Subjects, subject)
-	}
-	return role, binding
+	rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list", "watch"}}
+	return grantRule(meta, rule, egress.Namespace, accounts...)
 }
 
 // consumerAccess returns what the egress comes to in its consumers' namespaces.

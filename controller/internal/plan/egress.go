@@ -133,7 +133,8 @@ func (p *planner) buildEgress(eg *egress, owners map[string]Ref, images map[Ref]
 		owners[target.Name] = eg.Ref
 		target.Service = eg.service(spec, target.ListenPort)
 	}
-	p.buildWorkloads(&eg.Agent, e, agentPod{resources: eg.object.Spec.Resources}, images, eg.consumers())
+	config := agentConfig{envelope: e, pod: agentPod{resources: eg.object.Spec.Resources}}
+	p.buildWorkloads(&eg.Agent, config, images, eg.consumers())
 }
 
 // consumers admits the consumer namespaces to the targets' ports. For "*" it names

@@ -55,10 +55,13 @@ func (p *planner) resolveEgressTargets() {
 // not tell its MagicDNS domain, so a node is known by the first label.
 func (p *planner) resolveName(name string) destination {
 	label, _, _ := strings.Cut(name, ".")
-	var ownsHostname *ingress
+	var ownsHostname, ownsWildcard *ingress
 	for _, in := range p.ingresses {
 		if slices.Contains(in.Names, name) {
 			return p.toIngress(in)
+		}
+		if in.nameFor(name) != "" {
+			ownsWildcard = in
 		}
 		// A tenant can put any host's name in spec.hostname. Only the one
 		// that the Tailnet's template gives is theirs.
@@ -68,6 +71,9 @@ func (p *planner) resolveName(name string) destination {
 	}
 	if addresses := p.staticAddresses(name); len(addresses) > 0 {
 		return destination{addresses: addresses}
+	}
+	if ownsWildcard != nil {
+		return p.toIngress(ownsWildcard)
 	}
 	// A tenant's node may call itself anything, so only its claim counts.
 	for _, node := range p.nodes {

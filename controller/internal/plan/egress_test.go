@@ -131,7 +131,7 @@ func TestListenPortsStayPutWhenTargetsAreAddedOrReordered(t *testing.T) {
 
 	// b's Service has the very port that a would be given.
 	w := withTargets(t, "a", "b")
-	w.Services["b"] = plan.Service{Owner: egressRef("out"), TargetPort: after["a"]}
+	w.Observed.Services["b"] = plan.Service{Owner: egressRef("out"), TargetPort: after["a"]}
 	equal(t, "beside a Service", listenPorts(w.plan().Egresses[0]), map[string]int32{
 		"a": after["a"] + 1,
 		"b": after["a"],
@@ -175,7 +175,7 @@ func TestAServiceNameGoesToItsHolderOrElseTheOldest(t *testing.T) {
 	equal(t, "has Services", []bool{young.Targets[0].Service != nil, young.Targets[1].Service != nil},
 		[]bool{false, true})
 
-	w.Services["db"] = plan.Service{Owner: egressRef("young")}
+	w.Observed.Services["db"] = plan.Service{Owner: egressRef("young")}
 	equal(t, "once the younger has it", reasons(w.plan()), list("ServiceConflict", "Accepted"))
 }
 
@@ -186,8 +186,8 @@ func TestTwoTargetsCannotShareAnAlias(t *testing.T) {
 	withdrawnWhole(t, r, &r.Egresses[0].Agent)
 
 	w := load(t, tailnet(), egress("out", both, holds("tag: tag:egress-out")))
-	w.Services["a"] = plan.Service{Owner: egressRef("out"), ClusterIPs: addrs("10.96.0.1")}
-	w.Services["b"] = plan.Service{Owner: egressRef("out"), ClusterIPs: addrs("10.96.0.2")}
+	w.Observed.Services["a"] = plan.Service{Owner: egressRef("out"), ClusterIPs: addrs("10.96.0.1")}
+	w.Observed.Services["b"] = plan.Service{Owner: egressRef("out"), ClusterIPs: addrs("10.96.0.2")}
 	equal(t, "an established egress's hosts", w.plan().LocalHosts.String(), "10.96.0.1 db.example.com\n")
 }
 
@@ -232,8 +232,8 @@ func TestHostsListOnlyWhatIsOwnedAndHasAnAddress(t *testing.T) {
 	).enroll(ingressRef("shop/web"), "tag:ingress-web", "ingress-web", "100.64.0.1", "fd7a:115c:a1e0::1").
 		enroll(ingressRef("shop/retagged"), "tag:ingress-before", "ingress-retagged", "100.64.0.2").
 		enroll(ingressRef("late/loser"), "tag:ingress-loser", "ingress-loser", "100.64.0.3")
-	w.Services["db"] = plan.Service{Owner: egressRef("out"), ClusterIPs: addrs("10.96.0.1")}
-	w.Services["taken"] = plan.Service{Owner: egressRef("other"), ClusterIPs: addrs("10.96.0.2")}
+	w.Observed.Services["db"] = plan.Service{Owner: egressRef("out"), ClusterIPs: addrs("10.96.0.1")}
+	w.Observed.Services["taken"] = plan.Service{Owner: egressRef("other"), ClusterIPs: addrs("10.96.0.2")}
 
 	const everyone = "100.64.0.1 web.shop.ts.example.com\n100.64.0.1 web.ts.example.com\n"
 	const pods = "10.96.0.1 db.example.com\n"

@@ -107,7 +107,7 @@ func (p *planner) findTarget(g *grant) Problem {
 			target.Tag)
 	}
 	g.ingress = p.ingresses[i]
-	if g.ingress.Stopped || g.ingress.object.Suspended() {
+	if g.ingress.refusesAll() {
 		return problemf(v1alpha1.ReasonTargetUnknown, "%s refuses everyone just now; see its conditions", g.ingress.Ref)
 	}
 	if other := another(g.ingress.Ref, p.tagHolders[target.Tag]); other != "" {

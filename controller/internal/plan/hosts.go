@@ -39,7 +39,7 @@ func (p *planner) listHosts() {
 	var hosts, local Hosts
 	add := func(to *Hosts, names []string, addr netip.Addr) {
 		for _, name := range names {
-			if isDNSName(name) {
+			if isDNSName(strings.TrimPrefix(name, "*.")) {
 				*to = append(*to, Host{Name: name, Address: addr})
 			}
 		}

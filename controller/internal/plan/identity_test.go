@@ -98,7 +98,7 @@ func TestAMistakenEditKeepsTheNode(t *testing.T) {
 	in := edited("hostname: nas").Ingresses[1]
 	equal(t, "with a foreign node's hostname", list(in.Problem.Reason, in.Hostname),
 		list("HostnameConflict", "ingress-web"))
-	equal(t, "it serves on", in.Access.Targets["db"].Allow, list("group:staff"))
+	equal(t, "it serves on", in.Access.Routes["db"].Allow, list("group:staff"))
 }
 
 func TestAMistakenEditDoesNotShelterATagThatIsDenied(t *testing.T) {

@@ -6,12 +6,14 @@ import (
 	"slices"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/policy"
 )
 
 type ingress struct {
 	*Ingress
 	object *v1alpha1.TailnetIngress
+	table
+	// lost says why it does not have each host of its Routing that it is without.
+	lost map[string]Problem
 	// sources are the members of allowFrom that the Tailnet permits.
 	sources []string
 	// restricted has the exposes with an allowFrom of their own.
@@ -24,15 +26,12 @@ type ingress struct {
 	awaitsReading bool
 }
 
-// restrictedTo returns the permitted sources of an expose's own allowFrom.
-func (in *ingress) restrictedTo(expose string) []string {
-	for _, host := range in.restricted {
-		if host.expose == expose {
-			return host.sources
-		}
-	}
-	return nil
+// live reports whether edits are swapped in while the agents serve.
+func (in *ingress) live() bool {
+	return in.object.Spec.UpdateStrategy == v1alpha1.UpdateLive || in.Source.Kind != "" || HasRouting(in.object)
 }
+
+func (in *ingress) refusesAll() bool { return in.Stopped || in.object.Suspended() }
 
 // A restrictedHost is an expose, with those of its sources that the Tailnet permits.
 type restrictedHost struct {
@@ -48,6 +47,7 @@ func (p *planner) admitIngresses() {
 	p.siblingTags = p.tagsOfSiblings()
 	for _, in := range p.ingresses {
 		in.setMarkers(p.tailnet)
+		in.table = p.tableOf(in)
 		if !in.Withdrawn {
 			p.admitIngress(in)
 		}
@@ -68,10 +68,9 @@ func (p *planner) admitIngress(in *ingress) {
 	}
 	in.Problem = in.name(p.tailnet.Spec.DNS)
 	if in.Problem.Exists() {
-		in.Names = sorted(p.held(status.Tailnet, status.Hosts...))
-	} else if in.Markers.HTTPConfig != "" && in.Markers.TLSSource == "" {
-		in.Problem = problemf(v1alpha1.ReasonTLSSecretMissing,
-			"an HTTP expose needs a certificate; set spec.tls, or defaults.tls.issuerRef on the Tailnet")
+		in.Names = slices.DeleteFunc(sorted(p.held(status.Tailnet, status.Hosts...)), in.hasLost)
+	} else if p.lacksCertificates(in) {
+		in.Problem = noCertificateSource
 	}
 	invalid := in.checkHostname(p.held(status.Tailnet, status.Hostname))
 	in.Problem = cmp.Or(invalid, p.yieldHostnames(&in.Agent, ownNodes), in.Problem)
@@ -83,7 +82,10 @@ func (p *planner) admitIngress(in *ingress) {
 		p.stopOrWithdraw(in, refusal)
 		return
 	}
-	in.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
+	// One Ingress's mistake does not keep out the others that use the node.
+	if in.Problem.Exists() || !HasRouting(in.object) || len(in.sources) == 0 {
+		in.keepOutNewcomer(p.held(status.Tailnet, status.Tag))
+	}
 	if in.Withdrawn {
 		// It may have a node with another tag, which must not go for one that it does not get.
 		p.stopOrWithdraw(in, in.Problem)
@@ -109,84 +111,36 @@ func (p *planner) denyBackends(in *ingress) Problem {
 	return Problem{}
 }
 
-// name works out the DNS names of the ingress and of each expose.
-func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
-	invalid := func(format string, args ...any) Problem {
-		in.Exposes = nil
-		in.DNSName = ""
-		return problemf(v1alpha1.ReasonInvalidDNSName, format, args...)
-	}
-	servedBy := map[string]string{}
-	var names []string
-	for i, expose := range in.object.Spec.Exposes {
-		switch {
-		case isHTTP(expose) && dns.IngressNameTemplate == "":
-			return invalid("spec.exposes[%d] is HTTP, which needs dns.ingressNameTemplate on the Tailnet", i)
-		case expose.Alias && dns.IngressAliasTemplate == "":
-			return invalid("spec.exposes[%d].alias needs dns.ingressAliasTemplate on the Tailnet", i)
-		case expose.Alias && Zone(dns.IngressAliasTemplate) != Zone(dns.IngressNameTemplate):
-			return invalid("spec.exposes[%d].alias: the Tailnet's dns.ingressAliasTemplate must end in the zone %s",
-				i, Zone(dns.IngressNameTemplate))
-		}
-		planned := exposeNames(in.object, expose, dns)
-		for _, name := range slices.Concat([]string{planned.DNSName}, planned.DNSAliases) {
-			switch {
-			case name == "":
-				continue
-			case !isDNSName(name):
-				return invalid("spec.exposes[%d] would be named %q, which is not a valid DNS name; "+
-					"use a shorter name or dnsLabel", i, name)
-			case isHTTP(expose) && servedBy[name] != "":
-				return invalid("the exposes %s and %s would both serve %s; change a dnsLabel",
-					servedBy[name], expose.Name, name)
-			case isHTTP(expose):
-				servedBy[name] = expose.Name
-			}
-			names = append(names, name)
-		}
-		if in.DNSName == "" || expose.DNSLabel == "" {
-			in.DNSName = planned.DNSName
-		}
-		in.Exposes = append(in.Exposes, planned)
-	}
-	in.Names = sorted(names)
-	return Problem{}
-}
-
-func exposeNames(
-	object *v1alpha1.TailnetIngress, expose v1alpha1.Expose, dns v1alpha1.TailnetDNS,
-) v1alpha1.ExposeStatus {
-	label := cmp.Or(expose.DNSLabel, object.Name)
-	planned := v1alpha1.ExposeStatus{
-		Name: expose.Name, ListenPort: expose.Port,
-		DNSName: expand(dns.IngressNameTemplate, object.Namespace, label),
-	}
-	if backend := expose.Backend; backend.Service != "" {
-		planned.Backend = fmt.Sprintf("%s.%s:%d",
-			backend.Service, cmp.Or(backend.Namespace, object.Namespace), backend.Port)
-	}
-	if alias := expand(dns.IngressAliasTemplate, object.Namespace, label); expose.Alias && alias != planned.DNSName {
-		planned.DNSAliases = []string{alias}
-	}
-	return planned
-}
-
 // permitSources holds each allowFrom against the Tailnet's allowlist.
 func (p *planner) permitSources(in *ingress) {
-	in.sources = p.permitted(in, "spec.allowFrom", in.object.Spec.AllowFrom)
+	permit := func(field string, sources []string) []string {
+		permitted, denial := p.permitted(field, sources)
+		in.PolicyProblem = cmp.Or(in.PolicyProblem, denial)
+		return permitted
+	}
+	in.sources = permit("spec.allowFrom", in.object.Spec.AllowFrom)
 	for i, expose := range in.object.Spec.Exposes {
 		if len(expose.AllowFrom) > 0 {
 			field := fmt.Sprintf("spec.exposes[%d].allowFrom", i)
-			in.restricted = append(in.restricted, restrictedHost{
-				expose:  expose.Name,
-				field:   field,
-				sources: p.permitted(in, field, expose.AllowFrom),
-			})
+			host := restrictedHost{expose: expose.Name, field: field, sources: permit(field, expose.AllowFrom)}
+			in.restricted = append(in.restricted, host)
 		}
 	}
+	for i := range in.routes {
+		route := &in.routes[i]
+		var denial, hostDenial Problem
+		route.AllowFrom, denial = p.permitted("spec.allowFrom", route.AllowFrom)
+		route.HostAllowFrom, hostDenial = p.permitted("spec.allowFrom.<host>", route.HostAllowFrom)
+		in.sources = append(in.sources, route.AllowFrom...)
+		if denial := cmp.Or(denial, hostDenial); denial.Exists() && HasRouting(in.object) {
+			denial.Message = InSourceTerms(denial.Message)
+			in.tell(route.Source, denial)
+		}
+	}
+	in.sources = sorted(in.sources)
 }
 
-func (p *planner) permitted(in *ingress, field string, sources []string) (permitted []string) {
+func (p *planner) permitted(field string, sources []string) (permitted []string, denial Problem) {
 	allowlist := p.tailnet.Spec.Policy.IngressSourceAllowlist
 	unlimited := p.result.Policy == nil && len(allowlist) == 0
 	var denied []string
@@ -197,25 +151,10 @@ func (p *planner) permitted(in *ingress, field string, sources []string) (permit
 			denied = append(denied, source)
 		}
 	}
-	if len(denied) > 0 && !in.PolicyProblem.Exists() {
-		in.PolicyProblem = problemf(v1alpha1.ReasonPolicyDenied,
+	if len(denied) > 0 {
+		denial = problemf(v1alpha1.ReasonPolicyDenied,
 			"%s has %q, outside the Tailnet's policy.ingressSourceAllowlist %q; "+
 				"remove it, or ask for the list to be extended", field, denied, allowlist)
 	}
-	return permitted
-}
-
-// ports returns the ingress's tailnet ports in order.
-func (in *ingress) ports() []policy.Port {
-	var ports []policy.Port
-	if in.object.Spec.RedirectHTTP {
-		ports = append(ports, policyPort(v1alpha1.ProtocolTCP, redirectPort))
-	}
-	for _, expose := range in.object.Spec.Exposes {
-		ports = append(ports, policyPort(expose.Protocol, expose.Port))
-	}
-	slices.SortFunc(ports, func(a, b policy.Port) int {
-		return cmp.Or(cmp.Compare(a.Proto, b.Proto), cmp.Compare(a.Number, b.Number))
-	})
-	return slices.Compact(ports)
+	return permitted, denial
 }

@@ -56,7 +56,7 @@ func TestTheEnvelopeSaysWhatTheSpecDoes(t *testing.T) {
 	in := w.plan().Ingresses[0]
 	staff := new(allow("group:staff"))
 	e := in.Workload().Envelope
-	equal(t, "targets", e.Targets, []envelope.Target{
+	short := envelope.Envelope{Targets: []envelope.Target{
 		{Name: "api",
 			Mode:    "http",
 			Port:    443,
@@ -83,12 +83,18 @@ func TestTheEnvelopeSaysWhatTheSpecDoes(t *testing.T) {
 			Backend:    envelope.Backend{Address: "app.shop.svc.k8s.test.:8080"},
 			Timeouts:   envelope.Timeouts{Request: new(envelope.Duration(62 * time.Minute))},
 		},
-	})
-	equal(t, "names to cover", e.CertificateDNSNames,
+	}}
+	want := short.LongForm()
+	for i := range want.Routes {
+		want.Routes[i].Source = envelope.Source{Kind: v1alpha1.KindTailnetIngress, Namespace: "shop", Name: "web"}
+	}
+	equal(t, "routes", e.Routes, want.Routes)
+	equal(t, "backends", e.Backends, want.Backends)
+	equal(t, "names to cover", e.Certificates[0].Hosts,
 		list("api.shop.ts.example.com", "web.shop.ts.example.com", "web.ts.example.com"))
 	equal(t, "MTU", e.Node.MTU, 1400)
 	equal(t, "probing", e.ProbeInterval, new(envelope.Duration(0)))
-	equal(t, "CA bundles", in.CABundles, map[string]v1alpha1.KeyRef{"api": {Name: "ca", Key: "ca.crt"}})
+	equal(t, "CA bundles", in.Backend("api").CA.KeyRef, v1alpha1.KeyRef{Name: "ca", Key: "ca.crt"})
 }
 
 func TestWhereTheCertificateComesFrom(t *testing.T) {
@@ -102,13 +108,13 @@ func TestWhereTheCertificateComesFrom(t *testing.T) {
 			in := load(t, tailnet(), ingress("shop/web", c.tls,
 				exposes(web("a", "dnsLabel: api", "alias: true"), l4("db", 5432)))).plan().Ingresses[0]
 			names := list("api.shop.ts.example.com", "api.ts.example.com")
-			equal(t, "Secret and marker", list(in.TLS.SecretName, in.Markers.TLSSource), list(c.secret, c.source))
-			equal(t, "names", in.TLS.Names, names)
-			equal(t, "has a Certificate", in.TLS.Certificate != nil, c.secret == "web-tls")
-			if in.TLS.Certificate == nil {
+			equal(t, "Secret and marker", list(in.TLSSecretName(), in.Markers.TLSSource), list(c.secret, c.source))
+			equal(t, "names", in.Certificates[0].Names, names)
+			equal(t, "has a Certificate", in.Issuance != nil, c.secret == "web-tls")
+			if in.Issuance == nil {
 				return
 			}
-			certificate := in.TLS.Certificate.DeepCopy()
+			certificate := in.Issuance.DeepCopy()
 			covered, _, _ := unstructured.NestedStringSlice(certificate.Object, "spec", "dnsNames")
 			issuer, _, _ := unstructured.NestedStringMap(certificate.Object, "spec", "issuerRef")
 			equal(t, "dnsNames", covered, names)

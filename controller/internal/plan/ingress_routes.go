@@ -4,18 +4,152 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// RouteKey names a route's backend in [Ingress.CABundles]. The index is that
-// of the route in the envelope, and in the agent's status.
-func RouteKey(expose string, index int) string { return fmt.Sprintf("%s/%d", expose, index) }
+// A table is what an ingress serves, whichever way its routes were written.
+type table struct {
+	listeners []envelope.Listener
+	routes    []Route
+	backends  []Backend
+	// secrets and reserved are those of its Routing.
+	secrets  map[string]TLSSecret
+	reserved []string
+}
 
-// caFileName is the file of an entry of CABundles. No expose's name has a dot.
-func caFileName(key string) string { return strings.ReplaceAll(key, "/", ".") + ".pem" }
+func (p *planner) tableOf(in *ingress) table {
+	if HasRouting(in.object) {
+		return attachedTable(cmp.Or(p.objects.Routings[in.Ref], &Routing{}))
+	}
+	object := in.object
+	long := shortForm(object, p.tailnet.Spec.DNS, "").LongForm()
+	t := table{listeners: long.Listeners}
+	exposes := map[string]v1alpha1.Expose{}
+	for _, expose := range sortedExposes(object) {
+		exposes[expose.Name] = expose
+		for _, b := range backendsOf(expose) {
+			service := types.NamespacedName{Namespace: cmp.Or(b.Namespace, object.Namespace), Name: b.Service}
+			backend := NewBackend(object.Namespace, b.Backend, kubeProtocol(expose.Protocol),
+				p.objects.Services[service], p.settings.ClusterDomain)
+			backend.Name = b.name
+			if backend.TLS != nil && !in.live() {
+				backend.TLS.CAFile = dirBackendCA + "/" + b.caFile
+			}
+			t.backends = append(t.backends, backend)
+		}
+	}
+	source := cmp.Or(in.Source, in.Ref)
+	for _, route := range long.Routes {
+		route.Source = envelope.Source{Kind: source.Kind, Namespace: source.Namespace, Name: source.Name}
+		// With an Access, the redirect of a restricted host is restricted too.
+		route.Restricted = len(exposes[route.Target].AllowFrom) > 0
+		t.routes = append(t.routes,
+			Route{Route: route, AllowFrom: object.Spec.AllowFrom, HostAllowFrom: exposes[route.Target].AllowFrom})
+	}
+	return t
+}
+
+func attachedTable(routing *Routing) table {
+	t := table{
+		listeners: []envelope.Listener{{Name: ListenerHTTPS, Port: httpsPort, Protocol: envelope.ProtocolHTTPS}},
+		routes:    slices.Clone(routing.Routes),
+		backends:  slices.Clone(routing.Backends),
+		secrets:   routing.Secrets,
+		reserved:  routing.Reserved,
+	}
+	if slices.ContainsFunc(t.routes, func(route Route) bool { return route.Listeners[0] == ListenerHTTP }) {
+		plain := envelope.Listener{Name: ListenerHTTP, Port: httpPort, Protocol: envelope.ProtocolHTTP}
+		t.listeners = append(t.listeners, plain)
+	}
+	return t
+}
+
+// keepRoutes drops the other routes, and the backends that only they use.
+func (t *table) keepRoutes(keep func(Route) bool) {
+	t.routes = slices.DeleteFunc(t.routes, func(route Route) bool { return !keep(route) })
+	used := map[string]bool{}
+	for _, route := range t.routes {
+		for _, ref := range route.Backends {
+			used[ref.Name] = true
+		}
+	}
+	t.backends = slices.DeleteFunc(t.backends, func(b Backend) bool { return !used[b.Name] })
+}
+
+// ports returns the tailnet ports in order.
+func (t *table) ports() (ports []policy.Port) {
+	for _, listener := range t.listeners {
+		ports = append(ports, portOf(listener))
+	}
+	slices.SortFunc(ports, func(a, b policy.Port) int {
+		return cmp.Or(cmp.Compare(a.Proto, b.Proto), cmp.Compare(a.Number, b.Number))
+	})
+	return ports
+}
+
+func portOf(listener envelope.Listener) policy.Port {
+	if listener.Protocol == envelope.ProtocolUDP {
+		return policyPort(v1alpha1.ProtocolUDP, int32(listener.Port))
+	}
+	return policyPort(v1alpha1.ProtocolTCP, int32(listener.Port))
+}
+
+// portOfRoute returns that of the route's one listener.
+func portOfRoute(listeners []envelope.Listener, route envelope.Route) policy.Port {
+	for _, listener := range listeners {
+		if slices.Equal(route.Listeners, []string{listener.Name}) {
+			return portOf(listener)
+		}
+	}
+	return policy.Port{}
+}
+
+// An exposeBackend is a backend of a spec, with its name in the envelope and the file of its CA.
+type exposeBackend struct {
+	v1alpha1.Backend
+	name, caFile string
+}
+
+// backendsOf returns an expose's own backend, if it has one, and then those of its routes.
+func backendsOf(expose v1alpha1.Expose) (all []exposeBackend) {
+	if expose.Backend.Service != "" {
+		all = append(all, exposeBackend{Backend: expose.Backend, name: expose.Name, caFile: expose.Name + ".pem"})
+	}
+	for i, route := range sortedRoutes(expose) {
+		all = append(all, exposeBackend{
+			Backend: route.Backend,
+			name:    envelope.Target{Name: expose.Name}.RouteName(pathOf(route)),
+			// No expose's name has a dot.
+			caFile: fmt.Sprintf("%s.%d.pem", expose.Name, i),
+		})
+	}
+	return all
+}
+
+// BackendServices returns the Services that the spec of an ingress leads to.
+func BackendServices(object *v1alpha1.TailnetIngress) (all []types.NamespacedName) {
+	for _, expose := range object.Spec.Exposes {
+		for _, b := range backendsOf(expose) {
+			all = append(all, types.NamespacedName{Namespace: cmp.Or(b.Namespace, object.Namespace), Name: b.Service})
+		}
+	}
+	return all
+}
+
+func sortedExposes(object *v1alpha1.TailnetIngress) []v1alpha1.Expose {
+	return slices.SortedFunc(slices.Values(object.Spec.Exposes), func(a, b v1alpha1.Expose) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
+}
+
+func pathOf(route v1alpha1.Route) envelope.PathRoute {
+	return envelope.PathRoute{Path: route.Path, PathType: pathType(route)}
+}
 
 // sortedRoutes has the envelope's order, which the spec's does not change.
 func sortedRoutes(expose v1alpha1.Expose) []v1alpha1.Route {
@@ -29,44 +163,4 @@ func pathType(route v1alpha1.Route) envelope.PathType {
 		return envelope.PathExact
 	}
 	return envelope.PathPrefix
-}
-
-// exposeTarget returns an expose's target, without its names.
-func exposeTarget(expose v1alpha1.Expose, namespace, clusterDomain string) envelope.Target {
-	backend := func(key string, spec v1alpha1.Backend) envelope.Backend {
-		b := envelope.Backend{
-			// The final dot keeps the Pod's search domains out of the lookup.
-			Address: fmt.Sprintf("%s.%s.svc.%s.:%d",
-				spec.Service, cmp.Or(spec.Namespace, namespace), clusterDomain, spec.Port),
-			HTTP2: spec.Protocol == v1alpha1.BackendHTTP2,
-		}
-		if spec.TLS != nil {
-			b.TLS = &envelope.BackendTLS{ServerName: spec.TLS.ServerName, CAFile: dirBackendCA + "/" + caFileName(key)}
-		}
-		return b
-	}
-	target := envelope.Target{
-		Name: expose.Name, Mode: envelope.ModeTCP, Port: uint16(expose.Port), Timeouts: exposeTimeouts(expose),
-		RoutesOnly:    expose.Backend.Service == "",
-		ProxyProtocol: expose.ProxyProtocol, IdentityHeaders: expose.IdentityHeaders,
-		// The spec decides, not what is left of it: a host whose sources are all refused admits nobody.
-		Restricted: len(expose.AllowFrom) > 0,
-	}
-	if !target.RoutesOnly {
-		target.Backend = backend(expose.Name, expose.Backend)
-	}
-	switch {
-	case isHTTP(expose):
-		target.Mode = envelope.ModeHTTP
-	case expose.Protocol == v1alpha1.ProtocolUDP:
-		target.Mode = envelope.ModeUDP
-	}
-	for i, route := range sortedRoutes(expose) {
-		target.Routes = append(target.Routes, envelope.Route{
-			Path:     route.Path,
-			PathType: pathType(route),
-			Backend:  backend(RouteKey(expose.Name, i), route.Backend),
-		})
-	}
-	return target
 }

@@ -1,149 +1,174 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// CertificateKind is cert-manager's Certificate.
-var CertificateKind = schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"}
-
 func (p *planner) buildIngresses(images map[Ref]imageChoice) {
+	byWildcard := p.namesByWildcard()
 	for _, in := range p.ingresses {
-		if in.Problem.Exists() {
-			continue
-		}
-		e := ingressEnvelope(in.object, p.tailnet.Spec.DNS, cmp.Or(p.settings.ClusterDomain, "cluster.local"))
-		pod := agentPod{resources: in.object.Spec.Resources}
-		var tls *IngressTLS
-		if e.TLS != nil {
-			tls = p.ingressTLS(in)
-			pod.mount("tls", dirTLS, secretFiles(tls.SecretName, corev1.TLSCertKey, corev1.TLSPrivateKeyKey))
-		}
-		if bundles := in.caBundles(); len(bundles) > 0 {
-			pod.mount("backend-ca", dirBackendCA, bundles...)
-		}
-		p.buildWorkloads(&in.Agent, e, pod, images, nil)
-		if in.Workload() != nil {
-			in.TLS = tls
+		if !in.Problem.Exists() {
+			p.buildIngress(in, images, in.excludedHosts(byWildcard))
 		}
 	}
 }
 
-// ingressEnvelope returns the ingress's own part of its envelope.
-func ingressEnvelope(object *v1alpha1.TailnetIngress, dns v1alpha1.TailnetDNS, clusterDomain string) envelope.Envelope {
-	exposes := slices.SortedFunc(slices.Values(object.Spec.Exposes), func(a, b v1alpha1.Expose) int {
-		return cmp.Compare(a.Name, b.Name)
-	})
-	// One HTTP expose under the ingress's own name needs no names, which keeps
-	// it below version 3. A second one always has a dnsLabel.
-	named := slices.ContainsFunc(exposes, func(e v1alpha1.Expose) bool { return e.DNSLabel != "" || e.Alias })
-	e := envelope.Envelope{RedirectHTTP: object.Spec.RedirectHTTP}
-	for _, expose := range exposes {
-		target := exposeTarget(expose, object.Namespace, clusterDomain)
-		if isHTTP(expose) {
-			e.TLS = &envelope.TLS{
-				CertFile: dirTLS + "/" + corev1.TLSCertKey,
-				KeyFile:  dirTLS + "/" + corev1.TLSPrivateKeyKey,
-			}
+func (p *planner) buildIngress(in *ingress, images map[Ref]imageChoice, excluded []string) {
+	certificates := p.certificatesOf(in)
+	config := agentConfig{envelope: in.envelope(certificates), pod: in.mountingEach(p.tailnet)}
+	config.envelope.ExcludedHosts = excluded
+	if slices.ContainsFunc(in.Replicas, func(r *Replica) bool { return images[r.Ref].unguarded }) {
+		short := shortForm(in.object, p.tailnet.Spec.DNS, p.settings.ClusterDomain)
+		config.unguarded = &agentConfig{envelope: short, pod: config.pod}
+	}
+	if in.live() {
+		config.pod = agentPod{resources: in.object.Spec.Resources}
+		config.pod.mount("files", dirFiles, secretFiles(in.Ref.FilesSecretName()))
+	}
+	p.buildWorkloads(&in.Agent, config, images, nil)
+	if in.Workload() == nil {
+		return
+	}
+	in.Certificates = certificates
+	in.Backends = in.backends
+	in.Issuance = in.issuance()
+	in.SliceAccess = in.sliceAccess()
+	if in.live() {
+		in.Files = emptySecret(in.childMeta(in.Ref.FilesSecretName()))
+	}
+	for i := range in.Exposes {
+		in.describe(&in.Exposes[i])
+	}
+}
+
+// envelope returns the ingress's own part of its envelope, without access.
+func (in *ingress) envelope(certificates []Certificate) envelope.Envelope {
+	e := envelope.Envelope{Listeners: slices.Clone(in.listeners)}
+	var names []string
+	for _, c := range certificates {
+		e.Certificates = append(e.Certificates, c.Certificate)
+		names = append(names, c.Name)
+	}
+	for i, listener := range e.Listeners {
+		if listener.Protocol == envelope.ProtocolHTTPS || len(listener.Certificates) > 0 {
+			e.Listeners[i].Certificates = names
 		}
-		if isHTTP(expose) && named {
-			names := exposeNames(object, expose, dns)
-			target.DNSName = names.DNSName
-			target.DNSAliases = names.DNSAliases
-			covered := slices.Concat(e.CertificateDNSNames, []string{names.DNSName}, names.DNSAliases)
-			e.CertificateDNSNames = sorted(covered)
-		}
-		e.Targets = append(e.Targets, target)
+	}
+	for _, b := range in.backends {
+		e.Backends = append(e.Backends, b.Backend)
+	}
+	for _, route := range in.routes {
+		e.Routes = append(e.Routes, route.Route)
 	}
 	return e
 }
 
-func exposeTimeouts(expose v1alpha1.Expose) envelope.Timeouts {
-	if expose.Timeouts == nil {
-		return envelope.Timeouts{}
-	}
-	return envelope.Timeouts{
-		Request:        duration(expose.Timeouts.Request),
-		BackendRequest: duration(expose.Timeouts.BackendRequest),
-	}
-}
-
-// duration is nil for one that is absent. Admission has refused a bad one.
-func duration(d v1alpha1.Duration) *envelope.Duration {
-	parsed, err := d.Parse(0)
-	if d == "" || err != nil {
-		return nil
-	}
-	return new(envelope.Duration(parsed))
-}
-
-// caBundles fills in CABundles, and returns the files that project them. They
-// are optional, so that a deleted bundle vanishes from the Pod and fails
-// closed; the kubelet would keep the last content of a required one.
-func (in *ingress) caBundles() []corev1.VolumeProjection {
-	in.CABundles = map[string]v1alpha1.KeyRef{}
-	for _, expose := range in.object.Spec.Exposes {
-		if expose.Backend.TLS != nil {
-			in.CABundles[expose.Name] = expose.Backend.TLS.CAConfigMapRef
+// describe lists the certificates and the backends that an expose uses.
+func (in *ingress) describe(expose *Expose) {
+	for _, c := range in.Certificates {
+		if expose.NeedsCertificate && slices.ContainsFunc(c.Names, expose.serves) {
+			expose.Certificates = append(expose.Certificates, c.Name)
 		}
-		for i, route := range sortedRoutes(expose) {
-			if route.Backend.TLS != nil {
-				in.CABundles[RouteKey(expose.Name, i)] = route.Backend.TLS.CAConfigMapRef
+	}
+	attached := HasRouting(in.object)
+	for _, route := range in.routes {
+		if attached && route.Hosts[0] != expose.DNSName || !attached && route.Target != expose.Name {
+			continue
+		}
+		for _, ref := range route.Backends {
+			expose.Backends = append(expose.Backends, ref.Name)
+		}
+	}
+	expose.Backends = sorted(expose.Backends)
+	if attached && len(expose.Backends) == 1 {
+		expose.Backend = in.Backend(expose.Backends[0]).Label
+	}
+}
+
+func (e *Expose) serves(name string) bool {
+	return name == e.DNSName || slices.Contains(e.DNSAliases, name)
+}
+
+// mountingEach returns a Pod that mounts the TLS Secret and each CA bundle itself. The bundles are
+// optional, so that a deleted one vanishes from the Pod and fails closed; the kubelet would keep the
+// last content of a required one.
+func (in *ingress) mountingEach(tailnet *v1alpha1.Tailnet) agentPod {
+	pod := agentPod{resources: in.object.Spec.Resources}
+	if slices.ContainsFunc(in.object.Spec.Exposes, isHTTP) {
+		secret, _ := certificateSource(in.object, tailnet)
+		pod.mount("tls", dirTLS, secretFiles(secret, corev1.TLSCertKey, corev1.TLSPrivateKeyKey))
+	}
+	bundles := map[string]corev1.VolumeProjection{}
+	for _, expose := range in.object.Spec.Exposes {
+		for _, b := range backendsOf(expose) {
+			if b.TLS == nil {
+				continue
 			}
+			ref := b.TLS.CAConfigMapRef
+			// The order is part of the template, and a change of that restarts the agent.
+			order := strings.ReplaceAll(strings.TrimSuffix(b.caFile, ".pem"), ".", "/")
+			bundles[order] = corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{
+				LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name},
+				Items:                []corev1.KeyToPath{{Key: ref.Key, Path: b.caFile}},
+				Optional:             new(true),
+			}}
 		}
 	}
 	var files []corev1.VolumeProjection
-	for _, key := range slices.Sorted(maps.Keys(in.CABundles)) {
-		ref := in.CABundles[key]
-		files = append(files, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{
-			LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name},
-			Items:                []corev1.KeyToPath{{Key: ref.Key, Path: caFileName(key)}},
-			Optional:             new(true),
-		}})
+	for _, order := range slices.Sorted(maps.Keys(bundles)) {
+		files = append(files, bundles[order])
 	}
-	return files
+	if len(files) > 0 {
+		pod.mount("backend-ca", dirBackendCA, files...)
+	}
+	return pod
 }
 
-func (p *planner) ingressTLS(in *ingress) *IngressTLS {
-	tls := &IngressTLS{}
-	tls.SecretName, tls.Issuer = certificateSource(in.object, p.tailnet)
-	for i, expose := range in.Exposes {
-		if isHTTP(in.object.Spec.Exposes[i]) {
-			tls.Names = sorted(slices.Concat(tls.Names, []string{expose.DNSName}, expose.DNSAliases))
+// KindIngressBackends is the owner's kind in the labels of what an ingress has in the namespaces of its
+// routes. LabelOwnerNamespace has the ingress's own.
+const (
+	KindIngressBackends = "TailnetIngressBackends"
+	LabelOwnerNamespace = v1alpha1.Group + "/owner-namespace"
+)
+
+// SliceAccessLabels are those of [Ingress.SliceAccess].
+func (r Ref) SliceAccessLabels() map[string]string {
+	labels := Ref{Kind: KindIngressBackends, Name: r.Name}.Labels()
+	labels[LabelOwnerNamespace] = r.Namespace
+	return labels
+}
+
+var readSlices = rbacv1.PolicyRule{
+	APIGroups: []string{discoveryv1.GroupName},
+	Resources: []string{"endpointslices"},
+	Verbs:     []string{"list", "watch"},
+}
+
+func (in *ingress) sliceAccess() (all []Object) {
+	var namespaces, accounts []string
+	for _, b := range in.backends {
+		if b.Service != nil && b.Service.Namespace != in.Ref.Namespace {
+			namespaces = append(namespaces, b.Service.Namespace)
 		}
 	}
-	if tls.Issuer == nil {
-		return tls
+	for _, replica := range in.Replicas {
+		accounts = append(accounts, replica.Ref.WorkloadName())
 	}
-	// cert-manager's types are not worth a dependency, and unstructured
-	// content has to be untyped.
-	var names []any
-	for _, name := range tls.Names {
-		names = append(names, name)
+	for _, namespace := range sorted(namespaces) {
+		name := "tailmoor-" + in.Ref.Namespace + "." + in.Ref.WorkloadName()
+		meta := metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: in.Ref.SliceAccessLabels()}
+		role, binding := grantRule(meta, readSlices, in.Ref.Namespace, accounts...)
+		all = append(all, role, binding)
 	}
-	tls.Certificate = &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{
-		"secretName": tls.SecretName,
-		"dnsNames":   names,
-		"issuerRef": map[string]any{
-			"name":  tls.Issuer.Name,
-			"kind":  cmp.Or(tls.Issuer.Kind, "Issuer"),
-			"group": CertificateKind.Group,
-		},
-	}}}
-	meta := in.childMeta(tls.SecretName)
-	tls.Certificate.SetGroupVersionKind(CertificateKind)
-	tls.Certificate.SetName(meta.Name)
-	tls.Certificate.SetNamespace(meta.Namespace)
-	tls.Certificate.SetLabels(meta.Labels)
-	tls.Certificate.SetOwnerReferences(meta.OwnerReferences)
-	return tls
+	return all
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/headscale"
@@ -93,9 +94,60 @@ type Objects struct {
 	Sites       []*v1alpha1.TailnetSite
 	Routers     []*v1alpha1.TailnetGateway
 	Grants      []*v1alpha1.TailnetGrant
+	// Routings has an entry for each generated ingress that Ingresses use.
+	Routings map[Ref]*Routing
+	// Services has at least those that the specs of ingresses lead to, if they exist.
+	Services map[types.NamespacedName]*corev1.Service
 	// ConfigMaps holds the data of ConfigMaps in the controller's namespace, by
 	// name. The base policy and the server's CA are looked up in it.
 	ConfigMaps map[string]map[string]string
+}
+
+// Add puts an object where a plan looks for it, and passes over one that no plan reads. The maps must exist.
+func (in *Objects) Add(object Object) {
+	switch o := object.(type) {
+	case *v1alpha1.Tailnet:
+		in.Tailnets = append(in.Tailnets, o)
+	case *v1alpha1.TailnetIngress:
+		in.Ingresses = append(in.Ingresses, o)
+	case *v1alpha1.TailnetEgress:
+		in.Egresses = append(in.Egresses, o)
+	case *v1alpha1.TailnetSite:
+		in.Sites = append(in.Sites, o)
+	case *v1alpha1.TailnetGateway:
+		in.Routers = append(in.Routers, o)
+	case *v1alpha1.TailnetGrant:
+		in.Grants = append(in.Grants, o)
+	case *corev1.Service:
+		in.Services[types.NamespacedName{Namespace: o.Namespace, Name: o.Name}] = o
+	case *corev1.ConfigMap:
+		if o.Namespace == in.Settings.Namespace {
+			in.ConfigMaps[o.Name] = o.Data
+		}
+	}
+}
+
+// TailnetNames returns those of the Tailnets that exist or are referred to, in order.
+func (in *Objects) TailnetNames() (names []string) {
+	for _, o := range in.Tailnets {
+		names = append(names, o.Name)
+	}
+	for _, o := range in.Ingresses {
+		names = append(names, o.Spec.TailnetRef.Name)
+	}
+	for _, o := range in.Egresses {
+		names = append(names, o.Spec.TailnetRef.Name)
+	}
+	for _, o := range in.Sites {
+		names = append(names, o.Spec.TailnetRef.Name)
+	}
+	for _, o := range in.Routers {
+		names = append(names, o.Spec.TailnetRef.Name)
+	}
+	for _, o := range in.Grants {
+		names = append(names, o.Spec.TailnetRef.Name)
+	}
+	return sorted(names)
 }
 
 // Observed is what was seen of Headscale and the cluster. The zero value means

@@ -17,18 +17,27 @@ import (
 func (in *ingress) setMarkers(tailnet *v1alpha1.Tailnet) {
 	// Whether there are names decides the version; what they are does not.
 	anyNames := v1alpha1.TailnetDNS{IngressNameTemplate: "{name}.invalid", IngressAliasTemplate: "{name}.alias.invalid"}
-	shape := ingressEnvelope(in.object, anyNames, "")
-	in.Markers = envelope.Markers{ConfigProtocol: configProtocol(Access{}.Guard(shape))}
-	in.unguardedProtocol = configProtocol(shape)
-	if shape.TLS == nil {
-		return
+	shape := shortForm(in.object, anyNames, "")
+	markers := envelope.Markers{ConfigProtocol: configProtocol(shape)}
+	kind := "l4"
+	if shape.TLS != nil {
+		kind = "http"
+		markers.HTTPConfig = httpConfigDigest(in.object)
+		if secret, issuer := certificateSource(in.object, tailnet); issuer != nil {
+			markers.TLSSource = issuerText(issuer)
+		} else if secret != "" {
+			markers.TLSSource = "Secret/" + secret
+		}
 	}
-	in.Markers.HTTPConfig = httpConfigDigest(in.object)
-	if secret, issuer := certificateSource(in.object, tailnet); issuer != nil {
-		in.Markers.TLSSource = issuerText(issuer)
-	} else if secret != "" {
-		in.Markers.TLSSource = "Secret/" + secret
+	in.unguardedMarkers = markers
+	in.needsGuard = slices.ContainsFunc(in.object.Spec.Exposes,
+		func(e v1alpha1.Expose) bool { return len(e.Hosts) > 0 })
+	if in.live() {
+		kind = "live"
+		markers = envelope.Markers{}
 	}
+	markers.ConfigProtocol = fmt.Sprintf("%s-v%d", kind, envelope.RoutesVersion)
+	in.Markers = markers
 }
 
 // configProtocol goes by the ingress's own part of the envelope, so that no edit of the Tailnet
@@ -44,35 +53,18 @@ func configProtocol(e envelope.Envelope) string {
 }
 
 // PresentMarkers reads the markers of a Pod, for comparing with the planned ones. An agent that
-// lacks only the check of its callers is upgraded in its turn, and not retired, unless it has to
-// refuse everyone now.
+// lacks only the check of its callers is upgraded in its turn, and not retired, unless the spec
+// asks for what it can't do.
 func (a *Agent) PresentMarkers(annotations map[string]string) envelope.Markers {
 	markers := MarkersOf(annotations)
-	if markers.ConfigProtocol == a.unguardedProtocol && !a.refusesAll {
+	switch {
+	case a.needsGuard || markers.ConfigProtocol != a.unguardedMarkers.ConfigProtocol:
+	case markers == a.unguardedMarkers && a.Markers.HTTPConfig == "":
+		return a.Markers
+	default:
 		markers.ConfigProtocol = a.Markers.ConfigProtocol
 	}
 	return markers
-}
-
-// certificateSource returns the Secret that holds the certificate, if there is
-// a source, and the issuer that fills it, if any.
-func certificateSource(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) (string, *v1alpha1.IssuerRef) {
-	switch own := object.Spec.TLS; {
-	case own != nil && own.SecretName != "":
-		return own.SecretName, nil
-	case own != nil && own.IssuerRef != nil:
-		return CertificateName(object.Name), own.IssuerRef
-	case tailnet != nil && tailnet.Spec.Defaults.TLS.IssuerRef != nil:
-		return CertificateName(object.Name), tailnet.Spec.Defaults.TLS.IssuerRef
-	}
-	return "", nil
-}
-
-// CertificateName names an ingress's cert-manager Certificate, and its Secret.
-func CertificateName(ingress string) string { return ingress + "-tls" }
-
-func issuerText(issuer *v1alpha1.IssuerRef) string {
-	return cmp.Or(issuer.Kind, "Issuer") + "/" + issuer.Name
 }
 
 // httpConfigDigest is frozen: another encoding would retire every agent. It
@@ -115,6 +107,7 @@ func (l *digestLines) expose(expose v1alpha1.Expose, namespace string) {
 	l.add(at+"port", fmt.Sprint(expose.Port))
 	l.add(at+"mode", string(expose.Mode))
 	l.add(at+"dnsLabel", expose.DNSLabel)
+	l.add(at+"hosts", strings.Join(sorted(expose.Hosts), " "))
 	l.flag(at+"alias", expose.Alias)
 	l.flag(at+"udp", expose.Protocol == v1alpha1.ProtocolUDP)
 	l.flag(at+"proxyProtocol", expose.ProxyProtocol)
@@ -124,7 +117,7 @@ func (l *digestLines) expose(expose v1alpha1.Expose, namespace string) {
 	for _, route := range expose.Routes {
 		l.backend(fmt.Sprintf("%sroutes.%s.%q.backend", at, pathType(route), route.Path), route.Backend, namespace)
 	}
-	timeouts := exposeTimeouts(expose)
+	timeouts := TimeoutsOf(expose)
 	if timeouts.Request != nil {
 		l.add(at+"timeouts.request", fmt.Sprint(int64(*timeouts.Request)))
 	}

@@ -65,6 +65,7 @@ func (p *planner) admit() {
 	p.keepRestoredClaims()
 	p.enforceSizeQuotas()
 	p.arbitrateNames()
+	p.dropLostRoutes()
 	p.arbitrateSites()
 	p.admitGrants()
 }
@@ -150,6 +151,7 @@ func (p *planner) collect() {
 	for _, o := range oldestFirst(p.objects.Ingresses) {
 		if p.tailnetOf(o) == name {
 			part := &Ingress{Agent: newAgent(newPart(v1alpha1.KindTailnetIngress, o), o.Spec.Replicas)}
+			part.Source, _ = SourceOf(o)
 			r.Ingresses = append(r.Ingresses, part)
 			p.ingresses = append(p.ingresses, &ingress{Ingress: part, object: o})
 		}

@@ -44,6 +44,7 @@ const (
 	dirConfig    = "/etc/tailmoor/config"
 	dirKey       = "/etc/tailmoor/key"
 	dirTLS       = "/etc/tailmoor/tls"
+	dirFiles     = "/etc/tailmoor/files"
 	dirBackendCA = "/etc/tailmoor/backend-ca"
 )
 

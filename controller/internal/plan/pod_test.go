@@ -87,7 +87,8 @@ func TestThePodHasEveryFileThatItsEnvelopeNames(t *testing.T) {
 		}
 	}
 	e := w.Envelope
-	equal(t, "sources", list(files[e.TLS.CertFile], files[e.TLS.KeyFile], files[e.Targets[0].Backend.TLS.CAFile],
+	equal(t, "sources", list(files[e.Certificates[0].CertFile], files[e.Certificates[0].KeyFile],
+		files[e.Backends[0].TLS.CAFile],
 		files[e.Node.AuthKeyFile]),
 		list("cert/tls.crt", "cert/tls.key", "ca/ca.crt", w.KeySecret+"/"+plan.KeyAuthKey))
 	dir, file := path.Split(pod.Containers[0].Command[2])
@@ -105,7 +106,7 @@ func TestAPodMountsNoKeyOfAnotherRegistration(t *testing.T) {
 	}
 }
 
-func TestAnAgentReachesItsOwnStateAndNothingElse(t *testing.T) {
+func TestAnAgentReachesItsOwnStateAndEndpointsAndNothingElse(t *testing.T) {
 	w := load(t, tailnet(), ingress("shop/web"), egress("out"))
 	w.Ingresses[0].UID = "uid-1"
 	r := w.plan()
@@ -115,6 +116,10 @@ func TestAnAgentReachesItsOwnStateAndNothingElse(t *testing.T) {
 		Resources:     list("secrets"),
 		ResourceNames: list(in.Workload().Envelope.Node.State.Secret),
 		Verbs:         list("get", "update", "patch"),
+	}, {
+		APIGroups: list("discovery.k8s.io"),
+		Resources: list("endpointslices"),
+		Verbs:     list("list", "watch"),
 	}})
 	equal(t, "the Deployment", in.Workload().Deployment.Name, "ingress-web")
 	for _, object := range append(in.Workload().Support, in.Workload().ConfigMap, in.Workload().Deployment) {

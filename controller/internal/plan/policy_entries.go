@@ -71,6 +71,11 @@ func (in *ingress) hostGrant(expose string, sources []string) policy.Grant {
 
 func (r *render) ingressEntries(in *ingress, e *PolicyEntries) {
 	e.grant(in.grant(r.known(&in.Part, "spec.allowFrom", in.sources)))
+	for _, route := range in.routes {
+		if _, unknown := r.partition(route.AllowFrom); len(unknown) > 0 && HasRouting(in.object) {
+			in.tell(route.Source, undeclaredSources(InSourceTerms("spec.allowFrom"), unknown))
+		}
+	}
 	for _, host := range in.restricted {
 		grant := in.hostGrant(host.expose, r.known(&in.Part, host.field, host.sources))
 		if r.needsCapability(in, grant) {

@@ -155,13 +155,16 @@ func (r *render) partition(aliases []string) (known, unknown []string) {
 func (r *render) known(part *Part, field string, aliases []string) []string {
 	known, unknown := r.partition(aliases)
 	if len(unknown) > 0 && !cmp.Or(r.problems[part], part.PolicyProblem).Exists() {
-		reason := v1alpha1.ReasonSourceGroupUnknown
-		if strings.HasPrefix(unknown[0], "tag:") {
-			reason = v1alpha1.ReasonSourceTagUnknown
-		}
-		r.problems[part] = problemf(reason,
-			"%s has %q, which the policy does not declare, so it is left out; "+
-				"correct it, or declare it in the base policy", field, unknown)
+		r.problems[part] = undeclaredSources(field, unknown)
 	}
 	return known
+}
+
+func undeclaredSources(field string, unknown []string) Problem {
+	reason := v1alpha1.ReasonSourceGroupUnknown
+	if strings.HasPrefix(unknown[0], "tag:") {
+		reason = v1alpha1.ReasonSourceTagUnknown
+	}
+	return problemf(reason, "%s has %q, which the policy does not declare, so it is left out; "+
+		"correct it, or declare it in the base policy", field, unknown)
 }

@@ -33,7 +33,11 @@ func TestAPlanLeavesItsInputAloneAndIgnoresItsOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := g.world(t)
 		g.observe(t, w)
-		input := func() string { return encode(t, w.Objects) + encode(t, w.Headscale) + fmt.Sprint(w.Enrollments) }
+		input := func() string {
+			objects := encode(t, w.Tailnets) + encode(t, w.Ingresses) + encode(t, w.Egresses) + encode(t, w.Sites) +
+				encode(t, w.Routers) + encode(t, w.Grants) + encode(t, w.ConfigMaps)
+			return objects + encode(t, w.Headscale) + fmt.Sprint(w.Enrollments)
+		}
 		output := func() string { r := w.plan(); return encode(t, r) + r.Policy.Document.Text() }
 		shuffle := func() {
 			w.Ingresses = shuffled(t, w.Ingresses)

@@ -12,8 +12,10 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
 )
 
-// redirectPort is where redirectHTTP answers.
-const redirectPort = 80
+const (
+	httpPort  = 80
+	httpsPort = 443
+)
 
 func policyPort(protocol v1alpha1.Protocol, port int32) policy.Port {
 	return policy.Port{Proto: strings.ToLower(string(kubeProtocol(protocol))), Number: uint16(port)}

@@ -90,18 +90,16 @@ func TestRoutesGetTheirOwnBackendsAndBundles(t *testing.T) {
 	in := load(t, tailnet(), ingress("shop/web", exposes(web("a", tlsBackend,
 		"routes: [{path: /z, pathType: Exact, "+other+
 			"}, {path: /m, backend: {service: m, port: 2}}]")))).plan().Ingresses[0]
-	equal(t, "routes", in.Workload().Envelope.Targets[0].Routes, []envelope.Route{
-		{Path: "/m", PathType: envelope.PathPrefix, Backend: envelope.Backend{Address: "m.shop.svc.cluster.local.:2"}},
-		{Path: "/z", PathType: envelope.PathExact, Backend: envelope.Backend{
-			Address: "b.far.svc.cluster.local.:1",
-			HTTP2:   true,
-			TLS:     &envelope.BackendTLS{ServerName: "b.internal", CAFile: "/etc/tailmoor/backend-ca/a.1.pem"},
-		}},
+	equal(t, "the plain one", in.Backend("a/prefix/m").Backend,
+		envelope.Backend{Name: "a/prefix/m", Address: "m.shop.svc.cluster.local.:2"})
+	equal(t, "the secure one", in.Backend("a/exact/z").Backend, envelope.Backend{
+		Name:    "a/exact/z",
+		Address: "b.far.svc.cluster.local.:1",
+		HTTP2:   true,
+		TLS:     &envelope.BackendTLS{ServerName: "b.internal", CAFile: "/etc/tailmoor/backend-ca/a.1.pem"},
 	})
-	equal(t, "bundles", in.CABundles, map[string]v1alpha1.KeyRef{
-		"a":   {Name: "ca", Key: "ca.crt"},
-		"a/1": {Name: "other", Key: "pem"},
-	})
+	equal(t, "bundles", []v1alpha1.KeyRef{in.Backend("a").CA.KeyRef, in.Backend("a/exact/z").CA.KeyRef},
+		[]v1alpha1.KeyRef{{Name: "ca", Key: "ca.crt"}, {Name: "other", Key: "pem"}})
 	mentions(t, asJSON(t, in.Workload().Deployment), `"name":"other","items":[{"key":"pem","path":"a.1.pem"}]`)
 }
 
@@ -180,7 +178,7 @@ func TestAFixedWireGuardPortReachesEveryAgentAndRetiresNone(t *testing.T) {
 func usable(r *plan.Result, user uint64, expose string) bool {
 	access := r.Ingresses[0].Access
 	return slices.ContainsFunc(access.Callers, func(set envelope.Callers) bool {
-		return slices.Contains(access.Targets[expose].RestrictedTo, set.Name) && slices.Contains(set.Users, user)
+		return slices.Contains(access.Routes[expose].RestrictedTo, set.Name) && slices.Contains(set.Users, user)
 	})
 }
 
@@ -205,7 +203,7 @@ func TestAHostsOwnSources(t *testing.T) {
 				mentions(t, in.PolicyProblem.Message, "spec.exposes[1].allowFrom")
 			}
 			equal(t, "restricted", []bool{
-				in.Workload().Envelope.Targets[0].Restricted, in.Workload().Envelope.Targets[1].Restricted,
+				in.Workload().Envelope.Routes[0].Restricted, in.Workload().Envelope.Routes[1].Restricted,
 			}, []bool{false, true})
 			equal(t, "admins, staff", []bool{usable(r, 1, "b"), usable(r, 2, "b")}, []bool{want.admins, false})
 			equal(t, "the port is open to the host's sources", admits(r, "root@", "tag:ingress-web", 443), false)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -91,6 +92,9 @@ func (p *planner) mentionedTags() (mentioned map[string]bool, known bool) {
 		sources = append(sources, in.object.Spec.AllowFrom...)
 		for _, expose := range in.object.Spec.Exposes {
 			sources = append(sources, expose.AllowFrom...)
+		}
+		for _, route := range cmp.Or(p.objects.Routings[in.Ref], &Routing{}).Routes {
+			sources = append(append(sources, route.AllowFrom...), route.HostAllowFrom...)
 		}
 	}
 	for _, rt := range p.routers {

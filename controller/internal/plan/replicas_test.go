@@ -91,7 +91,8 @@ func TestReplicasAreSpreadAndADrainTakesOneAtATime(t *testing.T) {
 func TestScalingRestartsNoPodAndALeavingOneFitsItsGracePeriod(t *testing.T) {
 	w := running(t, ingress("shop/web", exposes(web("a"))), egress("out"))
 	single := w.plan()
-	equal(t, "how one replica leaves", single.Ingresses[0].Workload().Envelope.Leave, envelope.Leave{})
+	equal(t, "how one replica leaves", single.Ingresses[0].Workload().Envelope.Leave,
+		envelope.Leave{Drain: envelope.Duration(time.Second)})
 	scale := func(replicas int32) (delays []string) {
 		w.Ingresses[0].Spec.Replicas = replicas
 		w.Egresses[0].Spec.Replicas = replicas

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -73,6 +72,8 @@ type Status struct {
 // Part is what the plans of all kinds have in common.
 type Part struct {
 	Ref Ref
+	// Source is what an ingress was generated for. It has no Kind otherwise.
+	Source Ref
 	// UID and Generation say which spec was planned.
 	UID        types.UID
 	Generation int64
@@ -136,10 +137,10 @@ type Agent struct {
 	// Upgrading means that some replica runs, or may go back to, an agent that does not check its callers.
 	Upgrading bool
 
-	// unguardedProtocol is the ConfigProtocol of the same spec without Access.
-	unguardedProtocol string
-	// refusesAll means that it is stopped or suspended.
-	refusesAll bool
+	// unguardedMarkers are those of the same spec for an agent that does not check its callers.
+	unguardedMarkers envelope.Markers
+	// needsGuard means that no such agent can do what the spec asks, such as to refuse everyone.
+	needsGuard bool
 }
 
 // Workload returns the workload of the first replica. It is nil when Problem exists.
@@ -165,30 +166,6 @@ type Workload struct {
 // EnvelopeDigest is what an agent reports once it has loaded the envelope.
 func (w *Workload) EnvelopeDigest() string {
 	return envelope.Digest([]byte(w.ConfigMap.Data[KeyEnvelope]))
-}
-
-// Ingress is the plan for a TailnetIngress.
-type Ingress struct {
-	Agent
-	// DNSName is the ingress's main name, if it has any.
-	DNSName string
-	// Exposes has the spec's order, and the fields that need no observation.
-	Exposes []v1alpha1.ExposeStatus
-	// TLS is nil without an HTTP expose or a workload.
-	TLS *IngressTLS
-	// CABundles has the ConfigMap entry of each backend with TLS: an expose's
-	// own under the expose's name, and a route's under its [RouteKey].
-	CABundles map[string]v1alpha1.KeyRef
-}
-
-// IngressTLS is where an ingress's certificate comes from.
-type IngressTLS struct {
-	SecretName string
-	// Names are those that it must cover.
-	Names []string
-	// Issuer and Certificate are set when cert-manager makes it.
-	Issuer      *v1alpha1.IssuerRef
-	Certificate *unstructured.Unstructured
 }
 
 // Egress is the plan for a TailnetEgress.
@@ -363,9 +340,7 @@ func (r *Result) Objects() []Object {
 		}
 	}
 	for _, ingress := range r.Ingresses {
-		if ingress.TLS != nil && ingress.TLS.Certificate != nil {
-			all = append(all, ingress.TLS.Certificate)
-		}
+		all = append(all, ingress.objects()...)
 	}
 	for _, egress := range r.Egresses {
 		all = append(all, egress.consumerAccess()...)

@@ -132,9 +132,9 @@ func (o *rollout) choose(a *Agent, override string, heldBack, waits bool) {
 	for _, r := range a.Replicas {
 		now, exists := o.observed.Deployments[r.Ref]
 		wanted := imageChoice{image: cmp.Or(override, o.wanted), resources: o.resources}
-		wanted.unguarded = override == "" && !a.refusesAll && o.holdsAgentsAt(now.UnguardedImage)
+		wanted.unguarded = override == "" && !a.needsGuard && o.holdsAgentsAt(now.UnguardedImage)
 		has := imageChoice{image: now.Image, resources: now.DefaultResources, unguarded: now.Unguarded}
-		keeps := has != wanted && now.Serving && (!now.Unguarded || !a.refusesAll)
+		keeps := has != wanted && now.Serving && (!now.Unguarded || !a.needsGuard)
 		switch {
 		case override != "" && (has.image != wanted.image || has.unguarded):
 			// A pinned image is in no batch, but its replicas still go one by one.
@@ -173,10 +173,11 @@ func (p *planner) hasUnguarded(a *Agent) bool {
 	})
 }
 
-// lacksFiles reports whether an ingress was last seen without a usable
+// lacksFiles reports whether every expose of an ingress was last seen without a usable
 // certificate or CA bundle. The controller finds that out, and not the agent.
 func lacksFiles(exposes []v1alpha1.ExposeStatus) bool {
-	return slices.ContainsFunc(exposes, func(expose v1alpha1.ExposeStatus) bool {
-		return expose.TLSReady != nil && !*expose.TLSReady || expose.Reason == v1alpha1.ReasonBackendCAInvalid
-	})
+	hasThem := func(expose v1alpha1.ExposeStatus) bool {
+		return (expose.TLSReady == nil || *expose.TLSReady) && expose.Reason != v1alpha1.ReasonBackendCAInvalid
+	}
+	return len(exposes) > 0 && !slices.ContainsFunc(exposes, hasThem)
 }

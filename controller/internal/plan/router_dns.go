@@ -66,13 +66,14 @@ func loadBalancer(meta metav1.ObjectMeta, spec *v1alpha1.GatewayService) *corev1
 	return service
 }
 
-func (rt *router) dns() *envelope.DNS {
+func (rt *router) dns(names v1alpha1.TailnetDNS) *envelope.DNS {
 	spec := rt.object.Spec.DNS
 	dns := &envelope.DNS{
 		Zone:           spec.Zone,
 		Listen:         ":" + strconv.Itoa(dnsListenPort),
 		Addresses:      rt.fixedDNSAddresses(),
 		AliasZones:     spec.AliasZones,
+		Domains:        DomainNames(names),
 		HostsFile:      dirDNS + "/" + KeyHosts,
 		LocalHostsFile: dirDNS + "/" + KeyLocalHosts,
 	}

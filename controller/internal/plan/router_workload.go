@@ -149,7 +149,7 @@ func (p *planner) replicaWorkload(rt *router, number int32) (*RouterWorkload, Pr
 	}
 	e := envelope.Envelope{
 		Node:    envelope.Node{Hostname: rt.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
-		Gateway: &envelope.Gateway{Routes: rt.Routes, DNS: rt.dns()},
+		Gateway: &envelope.Gateway{Routes: rt.Routes, DNS: rt.dns(p.tailnet.Spec.DNS)},
 	}
 	files, problem := p.configFiles(&e)
 	if problem.Exists() {

@@ -44,3 +44,16 @@ func (w *Workload) KeepingNode(stored *corev1.ConfigMap) (*corev1.ConfigMap, err
 	files.Data[KeyEnvelope] = string(encoded)
 	return files, err
 }
+
+// SafetyDigest sums up what an envelope says of access and TLS. An agent must not go on for long with an
+// envelope that has another than the stored one.
+func SafetyDigest(stored string) string {
+	e := fromJSON[envelope.Envelope](stored)
+	said := []string{jsonText(e.Callers), jsonText(e.Certificates), jsonText(e.Listeners), jsonText(e.ExcludedHosts)}
+	secured := backendTLS(e.Backends)
+	for _, r := range e.Routes {
+		guard := envelope.Route{ID: r.ID, Hosts: r.Hosts, Match: r.Match, Access: r.Access, Restricted: r.Restricted}
+		said = append(said, jsonText(guard), jsonText(secured.of(r)))
+	}
+	return shortDigest(said...)
+}

@@ -13,12 +13,19 @@ const (
 // A plan of fewer objects is slow only when the process is short of CPU, and a pause would multiply that delay.
 const largeFleet = 100
 
+// Throttle returns the pause after work on so many objects that took so long.
+func Throttle(objects int, took time.Duration) time.Duration {
+	if objects < largeFleet {
+		return 0
+	}
+	return min(throttleFactor*took, maxThrottle)
+}
+
 // ThrottleUntil returns the earliest time for the next plan, or the next write of its policy, after one
 // that took from started to end. No pause outlasts the next expiry of a grant.
 func (r *Result) ThrottleUntil(started, end time.Time) time.Time {
-	if len(r.Ingresses)+len(r.Egresses)+len(r.Sites)+len(r.Routers)+len(r.Grants) >= largeFleet {
-		end = end.Add(min(throttleFactor*end.Sub(started), maxThrottle))
-	}
+	end = end.Add(Throttle(len(r.Ingresses)+len(r.Egresses)+len(r.Sites)+len(r.Routers)+len(r.Grants),
+		end.Sub(started)))
 	if !r.NextChange.IsZero() && r.NextChange.Before(end) {
 		return r.NextChange
 	}

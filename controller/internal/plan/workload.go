@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -11,15 +12,23 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
+// An agentConfig is an envelope that has its role, and the Pod that goes with it.
+type agentConfig struct {
+	envelope envelope.Envelope
+	pod      agentPod
+	// unguarded, if set, takes its place for an agent that does not check its callers.
+	unguarded *agentConfig
+}
+
 // buildWorkloads completes an envelope that has its role, and gives each replica
 // the objects that run it, or the agent a Problem.
 func (p *planner) buildWorkloads(
-	a *Agent, e envelope.Envelope, pod agentPod, images map[Ref]imageChoice,
+	a *Agent, config agentConfig, images map[Ref]imageChoice,
 	admit []networkingv1.NetworkPolicyIngressRule,
 ) {
 	var workloads []*Workload
 	for _, r := range a.Replicas {
-		w, problem := p.workload(a, r, e, pod, images[r.Ref], admit)
+		w, problem := p.workload(a, r, config, images[r.Ref], admit)
 		a.Problem = problem
 		if problem.Exists() {
 			return
@@ -36,9 +45,14 @@ func (p *planner) buildWorkloads(
 }
 
 func (p *planner) workload(
-	a *Agent, r *Replica, e envelope.Envelope, pod agentPod, image imageChoice,
+	a *Agent, r *Replica, config agentConfig, image imageChoice,
 	admit []networkingv1.NetworkPolicyIngressRule,
 ) (*Workload, Problem) {
+	if image.unguarded && config.unguarded != nil {
+		config = *config.unguarded
+	}
+	e := config.envelope
+	pod := config.pod
 	name := r.Ref.WorkloadName()
 	childMeta := func(name string) metav1.ObjectMeta { return r.Ref.ChildMeta(a.UID, r.Ref.Namespace, name) }
 	meta := childMeta(name)
@@ -46,7 +60,7 @@ func (p *planner) workload(
 	e.Node.Hostname = r.Hostname
 	e.Markers = a.Markers
 	if image.unguarded {
-		e.Markers.ConfigProtocol = a.unguardedProtocol
+		e.Markers = a.unguardedMarkers
 	} else {
 		e = a.Access.Guard(e)
 		pod.watchesPods = e.Egress != nil
@@ -60,7 +74,12 @@ func (p *planner) workload(
 		// The Secret comes before the Role: if it is someone else's, the agent
 		// must not be let at it.
 		role, binding := stateAccess(meta, e.Node.State.Secret)
+		role.Rules = append(role.Rules, readSlices)
 		w.Support = append(w.Support, emptySecret(childMeta(e.Node.State.Secret)), role, binding)
+	}
+	if len(a.Replicas) == 1 && a.Ref.Kind == v1alpha1.KindTailnetIngress && !image.unguarded {
+		// Its successor has the same node, and so has to wait for it.
+		e.Leave = envelope.Leave{Drain: envelope.Duration(time.Second)}
 	}
 	files, problem := p.configFiles(&e)
 	if problem.Exists() {

@@ -7,7 +7,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
 
-// ZonesOf returns the zones in which a router answers the names of ingresses.
+// ZonesOf returns the zones in which a router answers the names of ingresses, besides its Tailnet's domains.
 func ZonesOf(rt *v1alpha1.TailnetGateway) []string {
 	dns := rt.Spec.DNS
 	all := append([]string{dns.Zone}, dns.AliasZones...)

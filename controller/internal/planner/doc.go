@@ -1,4 +1,5 @@
-// Package planner runs the plan of a Tailnet whenever its input changes, and puts the result in the
-// store. It is the controller's one caller of plan.Plan. It reads only caches and writes nothing, so no
-// decision waits for Headscale or the API server.
+// Package planner runs the controller's two pure steps whenever their input changes, and puts the results
+// in the store: translator.Translate for all Ingresses and Services, and then plan.Plan for each Tailnet.
+// It is the controller's one caller of both. It reads only caches and writes nothing, so no decision waits
+// for Headscale or the API server.
 package planner

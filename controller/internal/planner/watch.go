@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"reflect"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 // coalesce is how long a change waits for others to join it in one run.
@@ -59,11 +61,16 @@ func (p *Planner) Register(mgr manager.Manager) error {
 		after := plan.DeploymentOf(e.ObjectNew.(*appsv1.Deployment))
 		return before != after
 	}}
+	err := mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.TailnetIngress{}, byBackend, backendsOf)
+	if err != nil {
+		return err
+	}
 	b := builder.ControllerManagedBy(mgr).Named("plan").WithOptions(kube.Workers(8)).
 		WatchesRawSource(&p.Objects.Headscale.Changed).
 		Watches(&v1alpha1.Tailnet{}, changed, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.ConfigMap{}, changed, builder.WithPredicates(inOwnNamespace)).
-		Watches(&corev1.Service{}, changed).
+		WatchesRawSource(&p.routed).
+		Watches(&corev1.Service{}, changed, builder.WithPredicates(serviceChanged)).
 		Watches(&appsv1.Deployment{}, changed, builder.WithPredicates(stateChanged))
 	for _, kind := range p.Objects.Kinds {
 		object, err := mgr.GetScheme().New(v1alpha1.GroupVersion.WithKind(kind))
@@ -72,7 +79,21 @@ func (p *Planner) Register(mgr manager.Manager) error {
 		}
 		b = b.Watches(object.(client.Object), changed, builder.WithPredicates(notJustConditions))
 	}
-	return b.Complete(p)
+	return errors.Join(b.Complete(p), p.registerTranslation(mgr))
+}
+
+// byBackend is the index that finds the ingresses whose spec leads to a Service.
+const byBackend = "backend"
+
+func backendsOf(ingress client.Object) []string {
+	return texts.Of(plan.BackendServices(ingress.(*v1alpha1.TailnetIngress)))
+}
+
+func (p *Planner) isBackend(ctx context.Context, service *corev1.Service) bool {
+	var users v1alpha1.TailnetIngressList
+	err := p.Objects.Client.List(ctx, &users,
+		client.MatchingFields{byBackend: client.ObjectKeyFromObject(service).String()}, client.UnsafeDisableDeepCopy)
+	return err != nil || len(users.Items) > 0
 }
 
 // enqueue asks for a run of each plan that the object may be an input to.
@@ -97,6 +118,10 @@ func (p *Planner) enqueue(ctx context.Context, q queue, object client.Object) {
 	case *v1alpha1.TailnetGateway:
 		add(cmp.Or(o.Status.Tailnet, o.Spec.TailnetRef.Name))
 		return
+	case *corev1.Service:
+		if o.Namespace != p.Objects.Settings.Namespace && !p.isBackend(ctx, o) {
+			return
+		}
 	case *v1alpha1.Tailnet:
 		add(o.Name)
 	}

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
@@ -23,16 +24,22 @@ type Plan struct {
 type Store struct {
 	// ForPolicy and ForConfigMaps are fired for a Tailnet whenever it has a new Plan.
 	ForPolicy, ForConfigMaps kube.Trigger
+	// ForNodes is fired for each generated ingress whose Node has changed, and ForSources, by kind, for each
+	// Ingress and Service whose translation has.
+	ForNodes   kube.Trigger
+	ForSources map[string]*kube.Trigger
 	// triggers has an entry for each installed kind but Tailnet.
 	triggers map[string]*kube.Trigger
 
-	mu    sync.Mutex
-	plans map[string]Plan
+	mu          sync.Mutex
+	plans       map[string]Plan
+	translation translation
 }
 
 // New returns a Store for the kinds that are installed besides Tailnet.
 func New(kinds []string) *Store {
 	s := &Store{triggers: map[string]*kube.Trigger{}, plans: map[string]Plan{}}
+	s.ForSources = map[string]*kube.Trigger{plan.KindIngress: {}, plan.KindService: {}}
 	for _, kind := range kinds {
 		s.triggers[kind] = &kube.Trigger{}
 	}
@@ -75,8 +82,19 @@ func (s *Store) Publish(input objects.Input, result *plan.Result) {
 	for ref, entry := range next.entries {
 		if !reflect.DeepEqual(entry, last.entries[ref]) {
 			s.Wake(ref)
+			if entry.Ingress != nil {
+				s.wakeSourcesOf(ref)
+			}
 		}
 	}
 	s.ForPolicy.Fire("", tailnet)
 	s.ForConfigMaps.Fire("", tailnet)
+}
+
+// wakeSourcesOf is for a generated ingress, whose plan has problems of its sources.
+func (s *Store) wakeSourcesOf(ingress plan.Ref) {
+	node, _ := s.Node(types.NamespacedName{Namespace: ingress.Namespace, Name: ingress.Name})
+	for _, source := range node.Sources {
+		s.WakeSource(source)
+	}
 }

@@ -2,54 +2,83 @@ package translator
 
 import (
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
-// chooseCertificate finds the one source of the generated ingress's certificate, and reports whether there is
-// one. A generated ingress that names none gets its Tailnet's default issuer.
-func (d *draft) chooseCertificate(spec *v1alpha1.TailnetIngressSpec, said ingressSaid) bool {
-	var secrets, uncovered []string
-	for _, expose := range spec.Exposes {
-		for _, name := range d.namesOf(expose) {
-			known := len(secrets)
-			for _, entry := range said.Spec.TLS {
-				if entry.SecretName != "" && covers(entry.Hosts, name) {
-					secrets = append(secrets, entry.SecretName)
-				}
+// certificateFor returns where an Ingress wants a host's certificate from: a Secret, an issuer, or neither.
+func (d *draft) certificateFor(h *host) (plan.TLSSecret, *v1alpha1.IssuerRef) {
+	if own := d.options.Spec.TLS; own != nil {
+		return plan.TLSSecret{Name: own.SecretName}, own.IssuerRef
+	}
+	// cert-manager makes a Certificate for each entry of spec.tls.
+	issuer := readHints(d.ingress.Annotations).Issuer
+	var secrets []string
+	for _, covers := range []func([]string) bool{
+		func(hosts []string) bool { return slices.Contains(hosts, h.name) },
+		func(hosts []string) bool { return slices.Contains(hosts, plan.WildcardOf(h.name)) },
+		func(hosts []string) bool { return len(hosts) == 0 },
+		func(hosts []string) bool { return issuer == nil && slices.Contains(hosts, h.written) },
+	} {
+		for _, entry := range d.ingress.Spec.TLS {
+			// The API server takes any text for the name.
+			if len(validation.IsDNS1123Subdomain(entry.SecretName)) > 0 {
+				continue
 			}
-			if len(secrets) == known {
-				uncovered = append(uncovered, name)
+			if covers(entry.Hosts) {
+				return plan.TLSSecret{Name: entry.SecretName, Awaited: issuer != nil}, nil
 			}
+			secrets = append(secrets, entry.SecretName)
 		}
 	}
 	secrets = slices.Compact(slices.Sorted(slices.Values(secrets)))
-	// cert-manager makes a Certificate for each entry, and one of those may have the name that ours would.
-	canIssue := said.Hints.Issuer != nil && !slices.Contains(secrets, plan.CertificateName(d.name))
-	switch {
-	case canIssue && (len(secrets) != 1 || len(uncovered) > 0):
-		spec.TLS = &v1alpha1.IngressTLS{IssuerRef: said.Hints.Issuer}
-	case len(secrets) > 1:
-		d.problem(v1alpha1.ReasonNotExpressible,
-			"nothing is published: a node has one certificate, and spec.tls gives its hosts the Secrets %s; "+
-				"name one for all hosts, set the annotation %s or %s, or split the Ingress",
-			strings.Join(secrets, ", "), annotationIssuer, annotationClusterIssuer)
-		return false
-	case len(secrets) == 1:
-		spec.TLS = &v1alpha1.IngressTLS{SecretName: secrets[0]}
-		if len(uncovered) > 0 {
-			d.warn(v1alpha1.ReasonTLSCertificateMismatch,
-				"the certificate in the Secret %s must also cover %s; add that to the hosts in spec.tls",
-				secrets[0], strings.Join(uncovered, ", "))
-		}
+	// One of those Certificates may have the name that ours would.
+	if issuer != nil && !slices.Contains(secrets, plan.CertificateName(h.node.name.Name)) {
+		return plan.TLSSecret{}, issuer
 	}
-	return true
+	// An Ingress's only certificate may well have more names than spec.tls lists.
+	if len(secrets) == 1 {
+		return plan.TLSSecret{Name: secrets[0], Awaited: issuer != nil}, nil
+	}
+	return plan.TLSSecret{}, nil
 }
 
-// covers reports whether an entry of spec.tls with these hosts is for a name.
-func covers(hosts []string, name string) bool {
-	_, parent, _ := strings.Cut(name, ".")
-	return len(hosts) == 0 || slices.Contains(hosts, name) || slices.Contains(hosts, "*."+parent)
+// chooseCertificates returns the Secret of each host that has one, and the issuer of the others. If that is nil,
+// it is the Tailnet's default. The oldest Ingress that says anything decides. No Secret leaves its namespace.
+func (n *node) chooseCertificates() (secrets map[string]plan.TLSSecret, issuer *v1alpha1.IssuerRef) {
+	secrets = map[string]plan.TLSSecret{}
+	decided := map[string]bool{}
+	for _, d := range n.ownMembers() {
+		for _, h := range d.hosts {
+			if h.node != n || d.nginx.canary != nil {
+				continue
+			}
+			switch secret, wanted := d.certificateFor(h); {
+			case decided[h.name]:
+				if h.name == h.written && secret.Name != "" && secret.Name != secrets[h.name].Name {
+					d.warn(v1alpha1.ReasonNotExpressible,
+						"the Secret %s is not used for %s, whose certificate an older Ingress has chosen",
+						secret.Name, h.name)
+				}
+			case secret.Name != "":
+				ofWritten, _ := d.certificateFor(&host{name: h.written, written: h.written, node: n})
+				secret.Optional = h.name != h.written && !d.options.Expose.Alias && secret == ofWritten
+				secrets[h.name] = secret
+			case wanted == nil:
+				continue
+			case issuer == nil:
+				issuer = wanted
+			case *wanted != *issuer:
+				d.problem(v1alpha1.ReasonNotExpressible,
+					"the certificate of %s comes from the %s %s, since the node %s "+
+						"has one issuer; name a Secret for the host in spec.tls", h.name, issuer.Kind, issuer.Name,
+					n.name.Name)
+			}
+			decided[h.name] = true
+		}
+	}
+	return secrets, issuer
 }

@@ -13,9 +13,9 @@ import (
 
 const annotationLegacyClass = "kubernetes.io/ingress.class"
 
-// claim returns the class of an Ingress if that is ours. The Ingress is released only if it names a class that
+// classOf returns the class of an Ingress if that is ours. The Ingress is released only if it names a class that
 // exists and is plainly another controller's: anything else may be a mistake, or a restore that is under way.
-func (d *draft) claim(ingress *networkingv1.Ingress) *networkingv1.IngressClass {
+func (d *draft) classOf(ingress *networkingv1.Ingress) *networkingv1.IngressClass {
 	name, named := ingress.Annotations[annotationLegacyClass]
 	if ingress.Spec.IngressClassName != nil {
 		name = *ingress.Spec.IngressClassName
@@ -40,7 +40,7 @@ func (d *draft) claim(ingress *networkingv1.Ingress) *networkingv1.IngressClass 
 		d.Released = named
 	}
 	switch restricted := hasAllowFrom(ingress); {
-	case !restricted && (d.live == nil || d.Released):
+	case !restricted && (!d.hasNode() || d.Released):
 	case class == nil && named:
 		d.problem(v1alpha1.ReasonNotClaimed, "nothing is published: there is no IngressClass %q; "+
 			"create one with the controller %s, or correct spec.ingressClassName", name, Class)

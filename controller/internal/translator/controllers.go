@@ -1,10 +1,12 @@
 package translator
 
 import (
-	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // This file is what we know of other ingress controllers' annotations. The controllers copy one another's names,
@@ -35,7 +37,8 @@ var (
 )
 
 // harmless annotations guard nothing and ask for nothing that we lack. Many tell a controller that an Ingress is
-// its own, or where to publish it.
+// its own, or where to publish it. Some ask for the redirect to HTTPS that there is anyway, and the last tune
+// a proxy.
 var harmless = newNames(`
 	ingress.class ingress.provider ingress.global-static-ip-name
 	ingress.regional-static-ip-name ingress.allow-http=false
@@ -50,12 +53,21 @@ var harmless = newNames(`
 	websocket-services websocket-routes enable-websocket=true allow_websockets=true
 	enable-access-log enable-opentracing enable-opentelemetry
 	enable-global-auth=false enable-modsecurity=false enable-owasp-core-rules=false auth-tls-verify-client=off
-	ssl-passthrough=false use-regex=false enable-cors=false canary=false strip-path=false funnel=false`)
+	ssl-passthrough=false use-regex=false enable-cors=false canary=false strip-path=false funnel=false
+	custom-http-errors= from-to-www-redirect=false
+
+	ssl-redirect=true force-ssl-redirect=true redirect-to-https=true http-to-https=true force-https=true
+
+	proxy-connect-timeout proxy-next-upstream proxy-next-upstream-* proxy-http-version client-body-buffer-size
+	proxy-buffering proxy-request-buffering proxy-buffer-size proxy-buffers proxy-buffers-number
+	proxy-busy-buffers-size proxy-max-temp-file-size request-buffering response-buffering buffering
+	load-balance affinity-mode affinity-canary-behavior session-cookie-change-on-failure
+	session-cookie-conditional-samesite-none session-cookie-hash http2-push-preload enable-rewrite-log`)
 
 // unobeyed annotations guard nothing either, but their authors should know that they have no effect: timeouts,
-// redirects to HTTPS, the size and buffering of bodies, and affinity.
+// redirects, the size of bodies, and affinity. Under ingress-nginx's prefix, those in nginx.go are obeyed.
 var unobeyed = newNames(`
-	proxy-connect-timeout proxy-read-timeout proxy-send-timeout proxy-next-upstream-timeout
+	proxy-read-timeout proxy-send-timeout
 	connect-timeout read-timeout write-timeout send-timeout request-timeout response-timeout timeout timeout-*
 	idle-timeout idle_timeout upstream-connect-timeout upstream-read-timeout upstream-send-timeout
 	connection-draining connection-draining-timeout load-balancer-attributes=idle_timeout\.timeout_seconds=\d+
@@ -65,13 +77,13 @@ var unobeyed = newNames(`
 	redirect-entry-point=https redirect-permanent insecure-termination=redirect ingress.allow-http=true
 	actions.ssl-redirect=.*"redirectconfig".*"protocol":\s*"https".*
 
-	proxy-body-size client-max-body-size client-body-buffer-size proxy-buffering proxy-request-buffering
-	proxy-buffer-size proxy-buffers proxy-buffers-number proxy-busy-buffers-size proxy-max-temp-file-size
-	request-buffering response-buffering buffering proxy-http-version
+	from-to-www-redirect preserve-trailing-slash
 
-	affinity affinity-mode affinity-canary-behavior session-cookie-* upstream-hash-by upstream-hash-by-*
+	proxy-body-size client-max-body-size
+
+	affinity session-cookie-* upstream-hash-by upstream-hash-by-*
 	sticky-cookie-services service.sticky.* cookie-persistence cookie-persistence-no-dynamic cookie-based-affinity
-	cookie_name disable_cookies load-balance lb-method balance balance-algorithm target-group-attributes`)
+	cookie_name disable_cookies lb-method balance balance-algorithm target-group-attributes`)
 
 // names are patterns for the name of an annotation, each with the values that it may have.
 type names map[string]*regexp.Regexp
@@ -92,7 +104,7 @@ func newNames(words string) names {
 func (n names) has(key, value string) bool {
 	_, name := splitKey(key)
 	for glob, values := range n {
-		if matches, _ := path.Match(glob, name); matches && values.MatchString(strings.TrimSpace(value)) {
+		if matches, _ := filepath.Match(glob, name); matches && values.MatchString(strings.TrimSpace(value)) {
 			return true
 		}
 	}
@@ -120,7 +132,7 @@ func ofController(kind, key string) bool {
 	switch {
 	case meantForUs(key):
 		return false
-	case within(domain, platformDomains) && kind == KindService:
+	case within(domain, platformDomains) && kind == plan.KindService:
 		// A BackendConfig is where GKE's ingress controller finds Identity-Aware Proxy and Cloud Armor.
 		return name == "backend-config"
 	case strings.Contains(domain, "ingress"), within(domain, controllerDomains), within(domain, platformDomains):

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // A dialect is how others say that a backend is to be spoken to.
@@ -75,7 +77,7 @@ func protocolReader(key string) reader {
 	switch domain, name := splitKey(key); {
 	case key == "service.beta.kubernetes.io/aws-load-balancer-backend-protocol":
 		return readProtocol
-	case ofController(KindIngress, key), domain == "service.alpha.kubernetes.io":
+	case ofController(plan.KindIngress, key), domain == "service.alpha.kubernetes.io":
 		return readers[name]
 	}
 	return nil

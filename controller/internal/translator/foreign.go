@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // sortForeign returns the keys of other controllers' annotations that may keep callers out, and of those that
@@ -16,6 +17,8 @@ func sortForeign(kind string, annotations map[string]string) (guards, ignored []
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		switch value := annotations[key]; {
 		case !ofController(kind, key), harmless.has(key, value), understoodProtocol(key, value):
+		case kind == plan.KindIngress && obeyed(key):
+		case unobeyed.has(key, value) && kind == plan.KindIngress && hasObeyedTwin(key, annotations):
 		case unobeyed.has(key, value):
 			ignored = append(ignored, key)
 		default:
@@ -25,12 +28,19 @@ func sortForeign(kind string, annotations map[string]string) (guards, ignored []
 	return guards, ignored
 }
 
+// hasObeyedTwin reports whether ingress-nginx is told the same. Charts say things to several controllers.
+func hasObeyedTwin(key string, annotations map[string]string) bool {
+	_, name := splitKey(key)
+	_, given := annotations[nginxPrefix+name]
+	return given && obeyed(nginxPrefix+name)
+}
+
 // checkForeign reports whether the source can do without the other controllers that it has annotations for. To
 // pass over a guard would publish more than its author meant to.
 func (d *draft) checkForeign() bool {
 	annotations := d.source.GetAnnotations()
 	guards, ignored := sortForeign(d.Source.Kind, annotations)
-	if d.Source.Kind == KindService {
+	if d.Source.Kind == plan.KindService {
 		for _, key := range slices.Sorted(maps.Keys(annotations)) {
 			if loadBalancerGuard.MatchString(key) {
 				guards = append(guards, key)
@@ -47,11 +57,6 @@ func (d *draft) checkForeign() bool {
 			strings.Join(guards, ", "), annotationAllowFrom)
 	}
 	return len(guards) == 0
-}
-
-// ReadOnBackend reports whether an annotation of a Service matters to the Ingresses that lead to it.
-func ReadOnBackend(key string) bool {
-	return ofController(KindService, key) || protocolReader(key) != nil
 }
 
 // hints are the annotations of others that are obeyed. The fields are exported to be digested.

@@ -24,7 +24,7 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 			alb.ingress.kubernetes.io/actions.ssl-redirect=fixed-response
 			nginx.org/policies=jwt nginx.com/jwt-key=a appprotect.f5.com/app-protect-enable=True
 			nginx.ingress.kubernetes.io/whitelist-source-range= nginx.ingress.kubernetes.io/invented-tomorrow=false
-			nginx.ingress.kubernetes.io/use-regex=true nginx.ingress.kubernetes.io/ssl-passthrough=true
+			nginx.ingress.kubernetes.io/ssl-passthrough=true
 			nginx.ingress.kubernetes.io/backend-protocol=FCGI ingress.pomerium.io/allow_any_authenticated_user=false
 			zalando.org/skipper-filter=a haproxy.org/allow-list=a haproxy.com/a=b haproxy-ingress.github.io/oauth=a
 			haproxy.router.openshift.io/ip_whitelist=a route.openshift.io/termination=passthrough
@@ -35,12 +35,10 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 			bunkerweb.io/USE_AUTH_BASIC=yes k8s.ngrok.com/modules=a cloudflare.com/access=a tailscale.com/tags=a
 			kubernetes.io/ingress.invented=a my-ingress.example.com/sso=on`},
 		{"web app:80", "AnnotationIgnored", `
-			nginx.ingress.kubernetes.io/proxy-read-timeout=60 nginx.ingress.kubernetes.io/ssl-redirect=false
-			nginx.ingress.kubernetes.io/proxy-body-size=0 nginx.ingress.kubernetes.io/affinity=cookie
-			nginx.ingress.kubernetes.io/session-cookie-name=a nginx.org/client-max-body-size=1g
-			haproxy.org/timeout-server=1m alb.ingress.kubernetes.io/ssl-redirect=443
+			nginx.ingress.kubernetes.io/upstream-hash-by=$uri nginx.org/client-max-body-size=1g
+			haproxy.org/timeout-server=1m alb.ingress.kubernetes.io/ssl-redirect=443 nginx.org/proxy-read-timeout=1m
 			projectcontour.io/response-timeout=1m
-			appgw.ingress.kubernetes.io/cookie-based-affinity=true ingress.kubernetes.io/force-ssl-redirect=true
+			appgw.ingress.kubernetes.io/cookie-based-affinity=true
 			kubernetes.io/ingress.allow-http=true`},
 		{"web app:80", "", `
 			meta.helm.sh/release-name=auth argocd.argoproj.io/sync-wave=1 kustomize.toolkit.fluxcd.io/prune=disabled
@@ -50,7 +48,8 @@ func TestOfOtherControllersAnnotationsOnlyTheKnownPass(t *testing.T) {
 			traefik.ingress.kubernetes.io/router.tls=true nginx.ingress.kubernetes.io/enable-global-auth=false
 			nginx.ingress.kubernetes.io/backend-protocol=HTTP nginx.org/ssl-services=other
 			kubernetes.io/ingress.provider=nginx configmanagement.gke.io/managed=enabled
-			sidecar.istio.io/inject=false`},
+			ingress.kubernetes.io/force-ssl-redirect=true nginx.ingress.kubernetes.io/proxy-buffering=off
+			nginx.ingress.kubernetes.io/proxy-connect-timeout=15 sidecar.istio.io/inject=false`},
 	} {
 		for pair := range strings.FieldsSeq(c.pairs) {
 			t.Run(pair, func(t *testing.T) {
@@ -95,19 +94,20 @@ func TestABackendThatSeemsToSpeakTLSGetsNoPlaintextUnlessItIsAskedFor(t *testing
 			backend := strings.Replace(service(c.onService, "ports: [{"+c.port+"}]"), "name: db", "name: safe", 1)
 			spec := rules(rule(web, "Prefix / safe:"+c.wanted))
 			sketchWith := func(annotations string) string {
-				return sketch(only(t,
-					slices.Concat(around, read(t, backend, ours(staff+annotations+", "+c.onIngress, spec)))).Generated)
+				source := ours(staff+annotations+", "+c.onIngress, spec)
+				return only(t, slices.Concat(around, read(t, backend, source))).sketch()
 			}
 			for _, annotations := range []string{"", ", tsunaro.io/backend-protocol: htpp1"} {
-				if generated := sketchWith(annotations); generated != "" {
+				if generated := sketchWith(annotations); generated != "web 500" {
 					t.Errorf("with %q it is served as %q", annotations, generated)
 				}
 			}
-			if sketchWith(", tsunaro.io/backend-protocol: http1") == "" {
-				t.Error("it is not served in plaintext when that is asked for")
+			plaintext := sketchWith(", tsunaro.io/backend-protocol: http1")
+			if !strings.HasPrefix(plaintext, "web safe:") || strings.HasSuffix(plaintext, " tls") {
+				t.Errorf("when plaintext is asked for, it is served as %q", plaintext)
 			}
-			if sketchWith(", tsunaro.io/backend-tls-server-name: a, tsunaro.io/backend-tls-ca: b") == "" {
-				t.Error("it is not served over TLS")
+			if secure := sketchWith(", tsunaro.io/backend-tls-ca: b"); secure != plaintext+" tls" {
+				t.Errorf("with a CA it is served as %q", secure)
 			}
 		})
 	}
@@ -117,14 +117,14 @@ func TestTheAnnotationsOfABackendCostOnlyItsRoutes(t *testing.T) {
 	t.Parallel()
 	source := ours(staff, rules(rule(web, "Prefix / app:80", "Prefix /admin db:80")))
 	for annotation, c := range map[string]struct{ backend, said string }{
-		"konghq.com/plugins: sso":                                  {"502", "NotExpressible: konghq.com/plugins"},
-		"cloud.google.com/backend-config: iap":                     {"502", "NotExpressible: backend-config"},
+		"konghq.com/plugins: sso":                                  {"500", "NotExpressible: konghq.com/plugins"},
+		"cloud.google.com/backend-config: iap":                     {"500", "NotExpressible: backend-config"},
 		"projectcontour.io/upstream-protocol.h2c: '80'":            {"db:80 http2", ""},
 		"projectcontour.io/upstream-protocol.tls: '443'":           {"db:80", ""},
 		"cloud.google.com/neg: a":                                  {"db:80", ""},
 		"traefik.ingress.kubernetes.io/service.sticky.cookie: 'a'": {"db:80", ""},
 	} {
 		got := only(t, slices.Concat(surroundings(t), read(t, source, service(annotation, "ports: [{port: 80}]"))))
-		expect(t, got, "web app:80, Prefix /admin "+c.backend, c.said)
+		expect(t, got, "web app:80, prefix /admin "+c.backend, c.said)
 	}
 }

@@ -1,6 +1,8 @@
 package translator
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -8,86 +10,93 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
-// A host is one name that an Ingress asks for, and that the Tailnet's templates give.
+// A host is one name that an Ingress asks for, and that the Tailnet gives to its namespace.
 type host struct {
 	name string
-	// label fills {name}: in the alias template if alias is set, and else in the name template.
-	label string
-	alias bool
-	paths []networkingv1.HTTPIngressPath
+	// written is the name in the Ingress. It differs for the other name of a label.
+	written string
+	// label fills {name} in one of the templates if templated is set, and else is the first of the name.
+	label     string
+	templated bool
+	paths     []networkingv1.HTTPIngressPath
+	// node is nil until the host is on one.
+	node *node
 }
 
-// hosts gathers the rules by host, in the order of their names.
-func (d *draft) hosts(spec networkingv1.IngressSpec) []*host {
-	paths := map[string][]networkingv1.HTTPIngressPath{}
-	var names []string
-	for _, rule := range spec.Rules {
-		paths[rule.Host] = append(paths[rule.Host], pathsOf(rule)...)
-		if rule.Host != "" {
-			names = append(names, rule.Host)
-		}
+// readHosts gathers the rules by host, in the order of their names.
+func (d *draft) readHosts() {
+	if d.tailnet == nil {
+		return
 	}
-	if anyHost, hostless := paths[""]; hostless || len(names) == 0 {
-		for _, name := range d.otherHosts(spec, paths) {
-			names = append(names, name)
-			paths[name] = anyHost
-		}
-	}
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	if len(names) > maxHosts {
-		d.problem(v1alpha1.ReasonNotExpressible,
-			"nothing is published: %d hosts are too many for one node; split the Ingress", len(names))
-		return nil
-	}
-	var hosts []*host
-	for _, name := range names {
-		h := &host{name: name, paths: paths[name]}
-		dns := d.tailnet.Spec.DNS
-		h.label = d.labelIn(dns.IngressNameTemplate, name)
-		if h.label == "" {
-			h.label = d.labelIn(dns.IngressAliasTemplate, name)
-			h.alias = true
-		}
-		if h.label == "" {
+	paths := d.pathsByHost()
+	dns := d.tailnet.Spec.DNS
+	namespace := d.Source.Namespace
+	hosts := map[string]*host{}
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		if !plan.MayUse(dns, namespace, name) {
 			d.problem(v1alpha1.ReasonHostOutsideTemplates,
-				"the host %s is not published: the Tailnet %s gives no such name to this namespace; %s would work",
+				"the host %s is not published: the Tailnet %s gives no such name to this namespace; %s",
 				name, d.tailnet.Name, d.suggestion(name))
 			d.outside = append(d.outside, name)
 			continue
 		}
-		hosts = append(hosts, h)
+		h := &host{name: name, written: name, paths: paths[name]}
+		h.label = cmp.Or(plan.LabelIn(dns.IngressNameTemplate, namespace, name),
+			plan.LabelIn(dns.IngressAliasTemplate, namespace, name))
+		h.templated = h.label != ""
+		if !h.templated {
+			h.label, _, _ = strings.Cut(name, ".")
+		}
+		hosts[name] = h
+		// The label's other name is served alike, unless it has rules of its own.
+		for _, other := range d.otherNames(h) {
+			if _, has := paths[other]; !has {
+				hosts[other] = &host{name: other, written: name, label: h.label, templated: true, paths: h.paths}
+			}
+		}
 	}
-	return hosts
+	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		d.hosts = append(d.hosts, hosts[name])
+	}
 }
 
-// keepMistypedHosts adds the hosts that the generated ingress has and the Ingress has lost, if a host outside the
-// templates came in their place. They serve nothing, but nobody else gets their names before the mistake is
-// corrected.
-func (d *draft) keepMistypedHosts(exposes []v1alpha1.Expose) []v1alpha1.Expose {
-	if d.live == nil {
-		return exposes
-	}
-	known := strings.Fields(d.live.Annotations[annotationOutside])
-	if !slices.ContainsFunc(d.outside, func(name string) bool { return !slices.Contains(known, name) }) {
-		return exposes
-	}
-	for _, live := range d.live.Spec.Exposes {
-		i := slices.IndexFunc(exposes, func(e v1alpha1.Expose) bool { return e.Name == live.Name })
-		switch {
-		case i < 0:
-			exposes = append(exposes, failing(live))
-		case live.Alias && !exposes[i].Alias:
-			exposes[i].Alias = true
-		default:
-			continue
+func (d *draft) pathsByHost() map[string][]networkingv1.HTTPIngressPath {
+	paths := map[string][]networkingv1.HTTPIngressPath{}
+	for _, rule := range d.ingress.Spec.Rules {
+		var own []networkingv1.HTTPIngressPath
+		if rule.HTTP != nil {
+			own = rule.HTTP.Paths
 		}
-		// The new host is not noted, so that the next translation keeps these names too.
-		d.outside = known
+		paths[rule.Host] = append(paths[rule.Host], own...)
 	}
-	return exposes
+	if anyHost, hostless := paths[""]; hostless || len(paths) == 0 {
+		delete(paths, "")
+		for _, name := range d.otherHosts(d.ingress.Spec, paths) {
+			paths[name] = anyHost
+		}
+	}
+	return paths
 }
+
+// otherNames returns the long name of an alias, and the alias of a long name if that is asked for.
+func (d *draft) otherNames(h *host) []string {
+	if !h.templated {
+		return nil
+	}
+	names := namesOf(d.tailnet, d.Source.Namespace, h.label, true)
+	// A malformed annotation must not cost the alias.
+	keepsAlias := (d.options.leftOut[annotationAlias] || !d.understood()) && d.home != nil &&
+		slices.Contains(d.home.liveHosts, names[len(names)-1])
+	if d.options.Expose.Alias || keepsAlias {
+		return names
+	}
+	return namesOf(d.tailnet, d.Source.Namespace, h.label, false)
+}
+
+func (d *draft) understood() bool { return d.digest != "" }
 
 // otherHosts returns the names under which what has no host is served. Other controllers serve it
 // under any name, but on a tailnet each name has one owner.
@@ -101,9 +110,13 @@ func (d *draft) otherHosts(
 			}
 		}
 	}
-	own := d.expand(d.tailnet.Spec.DNS.IngressNameTemplate, d.name)
+	own := cmp.Or(namesOf(d.tailnet, d.Source.Namespace, d.name, false)...)
 	switch _, has := taken[own]; {
 	case len(names) > 0:
+	case own == "":
+		d.problem(v1alpha1.ReasonInvalidDNSName,
+			"what has no host is not published, since the Tailnet %s has no dns.ingressNameTemplate; give it a host",
+			d.tailnet.Name)
 	case has:
 		d.problem(v1alpha1.ReasonNotExpressible,
 			"the rule without a host is not published, since %s has rules of its own; give it a host", own)
@@ -113,40 +126,32 @@ func (d *draft) otherHosts(
 	return names
 }
 
-// labelIn returns the label for which a template gives the name, or "".
-func (d *draft) labelIn(template, name string) string {
-	places := strings.Count(template, "{name}")
-	if places == 0 {
-		return ""
-	}
-	before, _, _ := strings.Cut(template, "{name}")
-	start := len(d.expand(before, ""))
-	length := (len(name) - len(d.expand(template, ""))) / places
-	if length <= 0 {
-		return ""
-	}
-	label := name[start : start+length]
-	if len(validation.IsDNS1123Label(label)) == 0 && d.expand(template, label) == name {
-		return label
-	}
-	return ""
-}
-
-// suggestion returns the names that the templates give for the first label of a host.
+// suggestion says what would work in place of a host.
 func (d *draft) suggestion(name string) string {
 	label, _, _ := strings.Cut(name, ".")
 	if len(validation.IsDNS1123Label(label)) > 0 {
 		label = d.name
 	}
-	return strings.Join(d.namesOf(v1alpha1.Expose{DNSLabel: label, Alias: true}), " or ")
+	names := namesOf(d.tailnet, d.Source.Namespace, label, true)
+	for _, domain := range plan.DomainsOf(d.tailnet.Spec.DNS, d.Source.Namespace) {
+		names = append(names, label+"."+domain)
+	}
+	const ask = "ask for an entry in its dns.domains"
+	if len(names) == 0 {
+		return ask
+	}
+	return strings.Join(names[:min(len(names), 4)], " or ") + " would work, or " + ask
 }
 
-// namesOf returns the names that an expose serves.
-func (d *draft) namesOf(expose v1alpha1.Expose) []string {
-	dns := d.tailnet.Spec.DNS
-	names := []string{d.expand(dns.IngressNameTemplate, expose.DNSLabel)}
-	if expose.Alias && dns.IngressAliasTemplate != "" {
-		names = append(names, d.expand(dns.IngressAliasTemplate, expose.DNSLabel))
+// namesOf returns the name that the templates give for a label, and then the alias, if that is wanted.
+func namesOf(tailnet *v1alpha1.Tailnet, namespace, label string, alias bool) (names []string) {
+	fill := strings.NewReplacer("{namespace}", namespace, "{name}", label).Replace
+	dns := tailnet.Spec.DNS
+	if dns.IngressNameTemplate != "" {
+		names = append(names, fill(dns.IngressNameTemplate))
+	}
+	if alias && dns.IngressAliasTemplate != "" {
+		names = append(names, fill(dns.IngressAliasTemplate))
 	}
 	return slices.Compact(names)
 }

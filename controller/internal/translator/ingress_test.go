@@ -14,6 +14,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 func ours(annotations, spec string) string {
@@ -25,7 +26,7 @@ func TestWhatTheRulesOfAnIngressComeTo(t *testing.T) {
 	const api = "api.shop.ts.example"
 	fallback := "defaultBackend: " + backend("other:81") + ", "
 	var many, hosts []string
-	for i := range 101 {
+	for i := range 257 {
 		many = append(many, fmt.Sprintf("Prefix /%d app:80", i))
 		hosts = append(hosts, whole(fmt.Sprintf("h%d.ts.example", i)))
 	}
@@ -35,71 +36,85 @@ func TestWhatTheRulesOfAnIngressComeTo(t *testing.T) {
 		"an empty path":            {rules(rule(web, "ImplementationSpecific  app:80")), "web app:80", ""},
 		"a cloud's wildcard": {
 			rules(rule(web, "ImplementationSpecific /* app:80", "ImplementationSpecific /a/* a:1")),
-			"web app:80, Prefix /a a:1",
+			"web app:80, prefix /a a:1",
 			"",
 		},
 		"named ports": {
 			rules(rule(web, "Prefix / app:http", "Prefix /rpc/ app:grpc")),
-			"web app:80, Prefix /rpc app:9000 http2",
+			"web app:80, prefix /rpc app:9000 http2",
 			"",
 		},
 		"a headless Service": {rules(rule(web, "Prefix / pods:80")), "web pods:8080", ""},
 		"no catch-all": {
-			rules(rule(web, "Prefix /api app:80", "Exact / a:1")), "web 404, Exact / a:1, Prefix /api app:80", "",
+			rules(rule(web, "Prefix /api app:80", "Exact / a:1")), "web 404, exact / a:1, prefix /api app:80", "",
+		},
+		"the longest path first": {
+			rules(rule(web, "Prefix /a a:1", "Prefix /a/b b:1", "Exact /a c:1")),
+			"web 404, exact /a c:1, prefix /a/b b:1, prefix /a a:1",
+			"",
 		},
 		"a default backend": {
 			fallback + rules(rule(web, "Exact /a/ app:80"), whole(api), "{host: x.shop.ts.example}"),
-			"api app:80; web other:81, Exact /a/ app:80; x other:81",
+			"api app:80; web other:81, exact /a/ app:80; x other:81",
 			"",
 		},
 		"only a default backend": {fallback, "site other:81", ""},
 		"its host from tls":      {fallback + "tls: [{hosts: [" + web + "]}]", "web other:81", ""},
 		"no host":                {rules(whole(""), rule(api, "Prefix / a:1")), "api a:1; site app:80", ""},
 		"one host in two rules": {
-			rules(whole(web), rule(web, "Prefix /a a:1", "Prefix /a/ a:1")), "web app:80, Prefix /a a:1", "",
+			rules(whole(web), rule(web, "Prefix /a a:1", "Prefix /a/ a:1")), "web app:80, prefix /a a:1", "",
 		},
-		"an alias":             {rules(whole("web.ts.example")), "web+alias app:80", ""},
-		"a name and its alias": {rules(whole("web.ts.example"), whole(web)), "web+alias app:80", ""},
+		"an alias":             {rules(whole("web.ts.example")), "web app:80; web.ts app:80", ""},
+		"a name and its alias": {rules(whole("web.ts.example"), whole(web)), "web app:80; web.ts app:80", ""},
+		"an alias that differs": {
+			rules(whole("web.ts.example"), rule(web, "Prefix /a a:1")), "web 404, prefix /a a:1; web.ts app:80", "",
+		},
+		"a domain": {
+			rules(whole("own.example"), whole("*.own.example"), whole("a.b.own.example")),
+			"*.own app:80; a.b.own app:80; own app:80",
+			"",
+		},
 
 		"a host outside": {
 			rules(whole(web), whole("grafana.local")),
 			"web app:80",
-			"HostOutsideTemplates: grafana.shop.ts.example or grafana.ts.example would work",
+			"HostOutsideTemplates: grafana.shop.ts.example or grafana.ts.example or grafana.own.example",
 		},
 		"another namespace's host": {rules(whole("web.bank.ts.example")), "", "HostOutsideTemplates: " + web},
-		"a wildcard host": {
+		"a wildcard outside the domains": {
 			rules(whole("*.shop.ts.example")), "", "HostOutsideTemplates: site.shop.ts.example",
 		},
 		"the zone itself": {rules(whole("ts.example")), "", "HostOutsideTemplates: ts.shop.ts.example"},
-		"an alias that differs": {
-			rules(whole("web.ts.example"), rule(web, "Prefix /a app:80")), "", "NotExpressible: the same paths",
-		},
 		"a pattern": {
 			beside("Prefix / app:80", "ImplementationSpecific /admin(/|$)(.*) deny:1"),
-			"web app:80",
+			"api app:80, regex (?i)/admin 500; web app:80",
 			"NotExpressible: is a pattern",
 		},
 		"an escaped path": {
-			beside("Prefix / app:80", "Prefix /a%20b deny:1"), "web app:80", "NotExpressible: /a%20b",
+			beside("Prefix / app:80", "Prefix /a%20b deny:1"),
+			"api app:80, regex (?i)/a 500; web app:80",
+			"NotExpressible: /a%20b",
 		},
-		"too many paths": {beside(many[:33]...), "web app:80", "NotExpressible: 32"},
-		"too many hosts": {rules(hosts...), "", "NotExpressible: 101 hosts"},
+		"too many paths": {beside(many...), "api 500; web app:80", "NotExpressible: 257 paths"},
+		"too many hosts": {rules(hosts[:101]...), "", "NotExpressible: 101 hosts"},
 		"two backends for a path": {
-			beside("Prefix /a a:1", "Prefix /a b:1"), "web app:80", "NotExpressible: two backends",
+			beside("Prefix /a a:1", "Prefix /a b:1"),
+			"api 404, prefix /a 500; web app:80",
+			"NotExpressible: two backends",
 		},
 		"an unknown port": {
 			beside("Prefix / app:80", "Prefix /a app:dns"),
-			"api app:80, Prefix /a 502; web app:80",
+			"api app:80, prefix /a 503; web app:80",
 			`BackendPortUnknown: named "dns"`,
 		},
-		"an unverified backend": {beside("Prefix / app:443"), "web app:80", "NotExpressible: backend-tls-ca"},
+		"an unverified backend": {beside("Prefix / app:443"), "api 500; web app:80", "NotExpressible: backend-tls-ca"},
 		"a bucket": {
-			"defaultBackend: {resource: {kind: Bucket, name: b}}", "", "NotExpressible: no Service",
+			"defaultBackend: {resource: {kind: Bucket, name: b}}", "site 500", "NotExpressible: no Service",
 		},
-		"nothing to serve": {"rules: [{host: " + web + "}]", "", "NotExpressible: no paths"},
+		"nothing to serve": {"rules: [{host: " + web + "}]", "web -", "NotExpressible: no paths"},
 		"no host, and its name": {
 			rules(whole(""), rule("site.shop.ts.example", "Prefix /a a:1")),
-			"site 404, Prefix /a a:1",
+			"site 404, prefix /a a:1",
 			"NotExpressible: without a host",
 		},
 	} {
@@ -114,39 +129,39 @@ func surroundings(t *testing.T) []manifest.Object {
 	return read(t, tailnet("corp"), ourClass, backends)
 }
 
-func TestWhereTheCertificateOfAnIngressComesFrom(t *testing.T) {
+func TestWhereTheCertificateOfEachHostComesFrom(t *testing.T) {
 	t.Parallel()
 	const (
-		hosts   = "api app:80; web app:80"
+		api     = "api.shop.ts.example"
 		manager = ", cert-manager.io/cluster-issuer: ca"
 		two     = "{hosts: [web.shop.ts.example], secretName: a}, {hosts: [api.shop.ts.example], secretName: b}"
 	)
-	for name, c := range map[string]struct{ annotations, tls, generated, said string }{
-		"the Tailnet's":    {"", "{hosts: [web.shop.ts.example]}", hosts, ""},
-		"one Secret twice": {"", strings.Replace(two, ": b", ": a", 1), hosts + "; Secret a", ""},
+	for name, c := range map[string]struct{ annotations, tls, web, api, issuer string }{
+		"the Tailnet's":          {tls: "{hosts: [web.shop.ts.example]}"},
+		"two":                    {tls: two, web: "a", api: "b"},
+		"two, by cert-manager":   {annotations: manager, tls: two, web: "a", api: "b"},
+		"two, and an annotation": {annotations: ", tsunaro.io/issuer: own", tls: two, issuer: "own"},
 		"a wildcard": {
-			manager,
-			`{hosts: ["*.shop.ts.example"], secretName: a}, {hosts: [other.example], secretName: b}`,
-			hosts + "; Secret a",
-			"",
+			tls: `{hosts: ["*.shop.ts.example"], secretName: a}, {hosts: [other.example], secretName: b}`,
+			web: "a", api: "a",
 		},
-		"two, by cert-manager":   {manager, two, hosts + "; ClusterIssuer ca", ""},
-		"two, and an annotation": {", tsunaro.io/issuer: own", two, hosts + "; Issuer own", ""},
-		"two":                    {"", two, "", "NotExpressible: the Secrets a, b"},
-		"two, and our name in use": {
-			manager, strings.Replace(two, ": b", ": site-tls", 1), "", "NotExpressible: one certificate",
-		},
-		"a host left out": {
-			"",
-			"{hosts: [web.shop.ts.example], secretName: a}",
-			hosts + "; Secret a",
-			"TLSCertificateMismatch: api.shop.ts.example",
+		"a host left out": {tls: "{hosts: [web.shop.ts.example], secretName: a}", web: "a", api: "a"},
+		"a host left out, with an issuer": {
+			annotations: manager, tls: "{hosts: [web.shop.ts.example], secretName: a}", web: "a", issuer: "ca",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			spec := rules(whole(web), whole("api.shop.ts.example")) + ", tls: [" + c.tls + "]"
-			expect(t, only(t, slices.Concat(surroundings(t), read(t, ours(staff+c.annotations, spec)))), c.generated,
-				c.said)
+			spec := rules(whole(web), whole(api)) + ", tls: [" + c.tls + "]"
+			got := only(t, slices.Concat(surroundings(t), read(t, ours(staff+c.annotations, spec))))
+			expect(t, got, "api app:80; web app:80", "")
+			issuer := ""
+			if tls := got.Generated.Spec.TLS; tls != nil {
+				issuer = tls.IssuerRef.Name
+			}
+			secrets := got.Routing.Secrets
+			if secrets[web].Name != c.web || secrets[api].Name != c.api || issuer != c.issuer {
+				t.Errorf("the Secrets are %v, and the issuer is %q", secrets, issuer)
+			}
 		})
 	}
 }
@@ -163,19 +178,27 @@ func TestEachAnnotationSetsItsField(t *testing.T) {
   tsunaro.io/replicas: "2",
   nginx.ingress.kubernetes.io/enable-global-auth: "false", meta.helm.sh/release-name: auth`,
 			rules(rule(web, "Prefix / app:https")))))
+	expect(t, got, "web app:443 http2 tls; web.ts app:443 http2 tls", "")
 	var want v1alpha1.TailnetIngressSpec
-	if err := yaml.UnmarshalStrict(
-		[]byte(`{tailnetRef: {name: corp}, tag: "tag:ingress-x", hostname: node, allowFrom: ["group:staff", "tag:ci"],
-  redirectHTTP: true, replicas: 2, tls: {secretName: cert}, exposes: [{name: web, dnsLabel: web, mode: http, port: 443,
-  alias: true, allowFrom: [ada@],
-  identityHeaders: true, timeouts: {request: 1m, backendRequest: 0s}, backend: {service: app, port: 443,
-  protocol: http2,
-  tls: {serverName: app.internal, caConfigMapRef: {name: roots, key: ca.crt}}}}]}`), &want); err != nil ||
-		got.Generated == nil {
-		t.Fatal(err, got.Problems)
+	if err := yaml.UnmarshalStrict([]byte(`{tailnetRef: {name: corp}, tag: "tag:ingress-x", hostname: node,
+  allowFrom: ["group:staff", "tag:ci"], updateStrategy: Live, replicas: 2, exposes: [{name: https, mode: http,
+  port: 443, hosts: [web.shop.ts.example, web.ts.example], routesFrom: Ingress}]}`), &want); err != nil {
+		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, got.Generated.Spec); diff != "" || got.Generated.Name != "front" {
 		t.Errorf("the generated ingress %s (-want +got):\n%s", got.Generated.Name, diff)
+	}
+	route := got.Routing.Routes[0]
+	if !slices.Equal(route.HostAllowFrom, []string{"ada@"}) || !route.Restricted || !route.IdentityHeaders ||
+		*route.Timeouts.Request != envelope.Duration(time.Minute) || *route.Timeouts.BackendRequest != 0 {
+		t.Errorf("the route is %+v", route)
+	}
+	backend := got.Routing.Backends[0]
+	if backend.TLS.ServerName != "app.internal" || backend.CA.Name != "roots" || backend.CA.Key != "ca.crt" {
+		t.Errorf("the backend is %+v", backend)
+	}
+	if secret := got.Routing.Secrets[web].Name; secret != "cert" {
+		t.Errorf("the Secret is %q", secret)
 	}
 }
 
@@ -186,27 +209,24 @@ func TestAnAnnotationThatIsNotUnderstoodSuspendsTheGeneratedIngress(t *testing.T
 	for annotations, said := range map[string]string{
 		``:                            "InvalidAnnotation: says who may connect",
 		`tsunaro.io/allow-from: " ,"`: "InvalidAnnotation: must list",
-		`tsunaro.io/allow-from: '["group:staff"]'`: "InvalidAnnotation: tsunaro.io/allow-from: " +
-			"must be a policy source",
-		`tsunaro.io/allow-from: '0.0.0.0/0'`:          "InvalidAnnotation: must be a policy source",
-		staff + `, tsunaro.io/allow-from.wbe: "ada@"`: `InvalidAnnotation: ["web"]`,
-		staff + `, tsunaro.io/allow-from.web: "a\"b"`: "InvalidAnnotation: allow-from.<label>",
-		staff + `, tsunaro.io/allow-from.web: ""`:     "InvalidAnnotation: must list",
-		staff + `, tsunaro.io/allow_from: "ada@"`:     "InvalidAnnotation: is unknown",
-		staff + `, tsunaro.com/tag: "tag:a"`:          "InvalidAnnotation: is unknown",
-		staff + `, tsunaru.io/allow-from.web: ada@`:   "InvalidAnnotation: tsunaru.io/allow-from.web is unknown",
-		staff + `, tsunaro.io/image: other`:           "InvalidAnnotation: is unknown",
-		staff + `, tsunaro.io/tailnet: other`:         "InvalidAnnotation: is unknown",
-		staff + `, tsunaro.io/tag: ""`:                "InvalidAnnotation: is empty",
-		staff + `, tsunaro.io/tag: web`:               "InvalidAnnotation: tsunaro.io/tag: must look like tag:name",
-		staff + `, tsunaro.io/identity-headers: si`:   "InvalidAnnotation: must be \"true\" or",
-		staff + `, tsunaro.io/backend-tls-ca: roots`:  "InvalidAnnotation: needs both",
+		`tsunaro.io/allow-from: '["group:staff"]'`:        "InvalidAnnotation: must be a policy source",
+		`tsunaro.io/allow-from: '0.0.0.0/0'`:              "InvalidAnnotation: must be a policy source",
+		staff + `, tsunaro.io/allow-from.wbe: "ada@"`:     `InvalidAnnotation: ["web" "web.shop.ts.example"]`,
+		staff + `, tsunaro.io/allow-from.web: "a\"b"`:     "InvalidAnnotation: allow-from.web",
+		staff + `, tsunaro.io/allow-from.web: ""`:         "InvalidAnnotation: must list",
+		staff + `, tsunaro.io/allow_from: "ada@"`:         "InvalidAnnotation: is unknown",
+		staff + `, tsunaro.com/tag: "tag:a"`:              "InvalidAnnotation: is unknown",
+		staff + `, tsunaru.io/allow-from.web: ada@`:       "InvalidAnnotation: tsunaru.io/allow-from.web is unknown",
+		staff + `, tsunaro.io/image: other`:               "InvalidAnnotation: is unknown",
+		staff + `, tsunaro.io/tailnet: other`:             "InvalidAnnotation: is unknown",
+		staff + `, tsunaro.io/tag: ""`:                    "InvalidAnnotation: is empty",
+		staff + `, tsunaro.io/tag: web`:                   "InvalidAnnotation: must look like tag:name",
+		staff + `, tsunaro.io/identity-headers: si`:       "InvalidAnnotation: must be \"true\" or",
+		staff + `, tsunaro.io/backend-tls-server-name: a`: "InvalidAnnotation: needs the annotation",
 
 		staff + `, tsunaro.io/issuer: a, tsunaro.io/tls-secret: b`:                 "InvalidAnnotation: second source",
 		staff + `, nginx.ingress.kubernetes.io/auth-url: "https://sso.example"`:    "NotExpressible: auth-url",
 		staff + `, nginx.ingress.kubernetes.io/whitelist-source-range: 10.0.0.0/8`: "NotExpressible: whitelist",
-		staff + `, nginx.ingress.kubernetes.io/rewrite-target: /public`:            "NotExpressible: rewrite-target",
-		staff + `, nginx.ingress.kubernetes.io/backend-protocol: HTTPS`:            "NotExpressible: always verified",
 		staff + `, traefik.ingress.kubernetes.io/router.middlewares: sso@kubecrd`:  "NotExpressible: middlewares",
 		staff + `, nginx.ingress.kubernetes.io/configuration-snippet: "deny all;"`: "NotExpressible: snippet",
 		staff + `, alb.ingress.kubernetes.io/inbound-cidrs: "10.0.0.0/8"`:          "NotExpressible: inbound-cidrs",
@@ -214,7 +234,7 @@ func TestAnAnnotationThatIsNotUnderstoodSuspendsTheGeneratedIngress(t *testing.T
 	} {
 		t.Run(said, func(t *testing.T) {
 			expect(t, only(t, slices.Concat(around, read(t, ours(annotations, rules(whole(web)))))),
-				"web app:80; suspended", said)
+				"web 403; suspended", said)
 		})
 	}
 }
@@ -263,7 +283,7 @@ func TestWhichIngressesAreOurs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			objects := read(t, tailnet("corp"), c.classes, ingress("site", c.annotations, c.spec+rules(whole(web))))
-			expect(t, translator.TranslateOne(objects[len(objects)-1], objects), c.generated, c.said)
+			expect(t, only(t, objects), c.generated, c.said)
 		})
 	}
 }
@@ -278,18 +298,10 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 		source.SetNamespace("observability-production")
 		objects = append(objects, source)
 	}
-	expanded, _ := translator.Expand(objects)
-	in := plan.Objects{
-		TailnetName: "corp",
-		Tailnets:    []*v1alpha1.Tailnet{objects[0].(*v1alpha1.Tailnet)},
-		Settings:    plan.Settings{Namespace: "tailnet-system", AgentImage: "agent"},
-	}
+	in := translator.Translate(objects, translator.Options{}).
+		PlanInput(objects, plan.Settings{Namespace: "tailnet-system", AgentImage: "agent"})
+	in.TailnetName = "corp"
 	var names []string
-	for _, object := range expanded {
-		if generated, ok := object.(*v1alpha1.TailnetIngress); ok {
-			in.Ingresses = append(in.Ingresses, generated)
-		}
-	}
 	result := plan.Plan(in, plan.Observed{}, time.Now())
 	for _, planned := range result.Ingresses {
 		names = append(names, planned.Ref.Name+" "+planned.Hostname)
@@ -311,21 +323,12 @@ func TestLongNamesAreShortenedApartAndPlanned(t *testing.T) {
 	}
 }
 
-func TestOnlyAGeneratedIngressOfTheSameSpecServesWithoutWhatItDependsOn(t *testing.T) {
+func TestAMissingTailnetOrServiceSuspendsNoNode(t *testing.T) {
 	t.Parallel()
-	spec := rules(rule(web, "Prefix / app:http"))
-	generated := []manifest.Object{only(t, slices.Concat(surroundings(t), read(t, ours(staff, spec)))).Generated}
-	for left, said := range map[string]string{
-		backends:        "NoTailnet: corp",
-		tailnet("corp"): "BackendPortUnknown: Service app",
-	} {
-		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(staff, spec)))), "web app:80", said)
-		expect(t, only(t, slices.Concat(generated, read(t, left, ourClass, ours(`tsunaro.io/allow-from: ada@`, spec)))),
-			"web app:80; suspended", said)
-		expect(t,
-			only(t, slices.Concat(generated, read(t, left, ourClass,
-				ours(staff, rules(rule(web, "Prefix /a app:http")))))), "web app:80; suspended", said)
-	}
+	source := ours(staff, rules(rule(web, "Prefix / app:http")))
+	before := only(t, slices.Concat(surroundings(t), read(t, source)))
+	expect(t, after(t, before, backends, ourClass, source), "web -", "NoTailnet: corp")
+	expect(t, after(t, before, tailnet("corp"), ourClass, source), "web 503", "BackendPortUnknown: Service app")
 }
 
 func TestANameThatIsTakenIsLeftAlone(t *testing.T) {
@@ -334,12 +337,11 @@ func TestANameThatIsTakenIsLeftAlone(t *testing.T) {
 --- {apiVersion: tsunaro.io/v1alpha1, kind: TailnetIngress, metadata: {name: site},
   spec: {tailnetRef: {name: corp}, allowFrom: [ada@], exposes: [{name: a, port: 1, backend: {service: a, port: 1}}]}}`
 	objects := read(t, tailnet("corp"), ourClass, ours(staff, rules(whole(web))), foreign)
-	expanded, translations := translator.Expand(objects)
-	expect(t, translations[0], "", "NameTaken: tsunaro.io/name")
-	if !slices.Equal(expanded, objects) {
-		t.Errorf("the objects became %v", expanded)
+	expect(t, only(t, objects), "", "NameTaken: tsunaro.io/name")
+	if nodes := translator.Translate(objects, translator.Options{}).Nodes; len(nodes) > 0 {
+		t.Errorf("there are the nodes %+v", nodes)
 	}
-	both := translator.Translate(read(t, tailnet("corp"), ourClass,
+	both := translate(read(t, tailnet("corp"), ourClass,
 		ours(staff+", tsunaro.io/name: db", rules(whole(web))), service(staff, balanced+tcpPort)))
 	expect(t, both[0], "web app:80", "")
 	expect(t, both[1], "", "NameTaken: this Service")

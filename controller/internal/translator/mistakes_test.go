@@ -7,35 +7,25 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
-	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
-// after translates documents beside the generated ingress of an earlier translation, and checks that Expand agrees.
-func after(t *testing.T, before translator.Translation, documents ...string) translator.Translation {
+// after translates documents beside the generated ingress of an earlier translation.
+func after(t *testing.T, before outcome, documents ...string) outcome {
 	t.Helper()
 	objects := append(read(t, documents...), before.Generated)
-	got := translator.TranslateOne(objects[len(objects)-2], objects)
-	expanded, _ := translator.Expand(objects)
-	var sketches []string
-	for _, object := range expanded {
-		if generated, ok := object.(*v1alpha1.TailnetIngress); ok {
-			sketches = append(sketches, sketch(generated))
-		}
+	nodes := translator.Translate(objects, translator.Options{}).Nodes
+	if len(nodes) != 1 || nodes[0].Name.Name != before.Generated.Name {
+		t.Fatalf("the nodes are %+v", nodes)
 	}
-	if strings.Join(sketches, " and ") != sketch(got.Generated) {
-		t.Errorf("Expand has the generated ingresses %q, want %q", sketches, sketch(got.Generated))
-	}
-	if got.Released == (got.Generated != nil) || got.Generated != nil && got.Generated.Name != before.Generated.Name {
-		t.Errorf("released is %t, and the generated ingress is %+v", got.Released, got.Generated)
-	}
+	got := only(t, objects)
+	got.Generated = nodes[0].Wanted
 	return got
 }
 
 func TestOnlyAnotherControllersClassTakesTheGeneratedIngressOfAnIngress(t *testing.T) {
 	t.Parallel()
-	const kept, isDefault = "web app:80; suspended", `ingressclass.kubernetes.io/is-default-class: "true"`
+	const kept, isDefault = "web 403; suspended", `ingressclass.kubernetes.io/is-default-class: "true"`
 	nginx := strings.Replace(class("nginx", "k8s.io/ingress-nginx", isDefault), "kind: Tailnet", "kind: Other", 1)
 	site := rules(whole(web))
 	before := only(t, read(t, tailnet("corp"), ourClass, backends, ours(staff, site)))
@@ -60,10 +50,16 @@ func TestOnlyAnotherControllersClassTakesTheGeneratedIngressOfAnIngress(t *testi
 			strings.Replace(ourClass, "name: corp", "name: crop", 1), ours(staff, site), kept, "NoTailnet: crop",
 		},
 		"a mistyped host": {
-			ourClass, ours(staff, rules(whole("web.shop.example"))), kept, "HostOutsideTemplates: keeps its node",
+			ourClass,
+			ours(staff, rules(whole("web.shop.example"))),
+			"web -; suspended",
+			"HostOutsideTemplates: keeps its node",
 		},
 		"a pattern": {
-			ourClass, ours(staff, rules(rule(web, "Prefix /a* app:80"))), kept, "NotExpressible: pattern",
+			ourClass,
+			ours(staff, rules(rule(web, "Prefix /a* app:80"))),
+			"web 404, regex (?i)/a 500",
+			"NotExpressible: pattern",
 		},
 		"another name": {
 			ourClass, ours(staff+", tsunaro.io/name: other", site), "web app:80", "InvalidAnnotation: keeps its name",
@@ -122,7 +118,7 @@ func TestAMalformedSettingThatGuardsNothingIsLeftOutAndCostsNoNodeOrName(t *test
 	} {
 		t.Run(key, func(t *testing.T) {
 			got := after(t, before, tailnet("corp"), ourClass, backends, ours(annotations, site))
-			expect(t, got, "web+alias app:80", "InvalidAnnotation: "+key+" is left out")
+			expect(t, got, "web app:80; web.ts app:80", "InvalidAnnotation: "+key+" is left out")
 			if diff := cmp.Diff(before.Generated.Spec, got.Generated.Spec); diff != "" {
 				t.Error(diff)
 			}
@@ -133,20 +129,18 @@ func TestAMalformedSettingThatGuardsNothingIsLeftOutAndCostsNoNodeOrName(t *test
 func TestABadHostKeepsItsNameAndCostsNoOther(t *testing.T) {
 	t.Parallel()
 	const api, restricted = "api.ts.example", staff + ", tsunaro.io/allow-from.api: ada@"
-	edit := func(before translator.Translation, annotations string, others ...string) translator.Translation {
+	edit := func(before outcome, annotations string, others ...string) outcome {
 		return after(t, before, tailnet("corp"), ourClass, backends,
 			ours(annotations, rules(append(others, whole(web))...)))
 	}
 	first := only(t, slices.Concat(surroundings(t), read(t, ours(restricted, rules(whole(web), whole(api))))))
-	expect(t, edit(first, restricted, rule(api, "Prefix / app:443")), "api+alias 502; web app:80",
+	expect(t, edit(first, restricted, rule(api, "Prefix / app:443")), "api 500; api.ts 500; web app:80",
 		"NotExpressible: TLS")
-	expect(t, edit(first, restricted, rule(api, "Prefix / app:80", "Prefix /a* a:1")), "api+alias 502; web app:80",
-		"NotExpressible: pattern")
 
 	mistyped := first
 	for range 2 {
 		mistyped = edit(mistyped, restricted, whole("api.ts.exmaple"))
-		expect(t, mistyped, "web app:80; api+alias 502", "HostOutsideTemplates: api.ts.exmaple")
+		expect(t, mistyped, "api -; api.ts -; web app:80", "HostOutsideTemplates: api.ts.exmaple")
 	}
 	expect(t, edit(mistyped, staff), "web app:80", "")
 
@@ -160,19 +154,11 @@ func TestARestoredGeneratedIngressGetsItsOwnerBackEvenIfItIsSuspended(t *testing
 	objects := read(t, ours(staff, rules(whole(web))))
 	generated := only(t, slices.Concat(surroundings(t), objects)).Generated
 	objects[0].SetUID("restored")
-	got := translator.TranslateOne(objects[0], []manifest.Object{generated})
+	got := only(t, append(objects, generated))
 	if owners := got.Generated.OwnerReferences; len(owners) != 1 || owners[0].UID != "restored" ||
 		!got.Generated.Spec.Suspend {
 		t.Errorf("the generated ingress is %+v", got.Generated)
 	}
-}
-
-func TestNamingTheBackendOfFailingRoutesIsAMistakeLikeAnyOther(t *testing.T) {
-	t.Parallel()
-	before := only(t, slices.Concat(surroundings(t), read(t, ours(staff, rules(whole(web))))))
-	copied := ours(staff, rules(rule(web, "Prefix / tailmoor-no-backend:80")))
-	got := after(t, before, tailnet("corp"), ourClass, backends, copied)
-	expect(t, got, "web app:80; suspended", "NotExpressible: reserved")
 }
 
 func TestATypoInThePrefixOfTheTagKeepsTheNode(t *testing.T) {
@@ -190,7 +176,5 @@ func TestAProtocolOfOursThatSaysTLSGetsNoPlaintext(t *testing.T) {
 	t.Parallel()
 	got := only(t,
 		slices.Concat(surroundings(t), read(t, ours(staff+", tsunaro.io/backend-protocol: HTTPS", rules(whole(web))))))
-	if got.Generated != nil {
-		t.Errorf("the spec is %+v", got.Generated.Spec)
-	}
+	expect(t, got, "web 500", "NotExpressible: seems to speak TLS")
 }

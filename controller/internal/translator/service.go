@@ -8,19 +8,43 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // Concerns reports whether a Service is translated, or told why it is not. Of any other, a translation reads only
-// the ports, the cluster IP and the annotations that are ReadOnBackend.
+// what [AsBackend] keeps.
 func Concerns(service *corev1.Service) bool {
 	class := service.Spec.LoadBalancerClass
 	return class != nil && meantForUs(*class) || hasAllowFrom(service)
 }
 
-// service returns nil if nothing can be published.
-func (d *draft) service(service *corev1.Service) *v1alpha1.TailnetIngressSpec {
+// AsBackend returns the little of a Service that a route to it depends on.
+func AsBackend(service *corev1.Service) *corev1.Service {
+	annotations := maps.Clone(service.Annotations)
+	maps.DeleteFunc(annotations, func(key, _ string) bool {
+		return !ofController(plan.KindService, key) && protocolReader(key) == nil
+	})
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       service.Namespace,
+			Name:            service.Name,
+			UID:             service.UID,
+			ResourceVersion: service.ResourceVersion,
+			Annotations:     annotations,
+		},
+		Spec: corev1.ServiceSpec{
+			Type:            service.Spec.Type,
+			Ports:           service.Spec.Ports,
+			ClusterIP:       service.Spec.ClusterIP,
+			SessionAffinity: service.Spec.SessionAffinity,
+		},
+	}
+}
+
+func (d *draft) readService(service *corev1.Service) {
 	// A Service leaves our class by a change of its type. If it then names no other class and still says who may
 	// connect, that may be a mistake.
 	class := service.Spec.LoadBalancerClass
@@ -31,27 +55,24 @@ func (d *draft) service(service *corev1.Service) *v1alpha1.TailnetIngressSpec {
 			d.problem(v1alpha1.ReasonNotClaimed, "it is not published on a tailnet, and %s restricts nobody, "+
 				"unless it has type: LoadBalancer and loadBalancerClass: %s", annotationAllowFrom, Class)
 		}
-		return nil
+		return
 	}
+	defer d.checkNodePorts(service)
 	understood := d.readAnnotations(nil)
 	unguarded := d.checkForeign()
 	if d.refuseSourceRanges(service) || !understood || !unguarded {
-		return nil
+		return
 	}
 	tailnet := d.tailnetOfService()
 	if tailnet == "" || !join(d, service.Spec.Ports, tailnet, "the annotation "+annotationTailnet) {
-		return nil
+		return
 	}
-	spec := d.options.Spec
-	spec.Exposes = d.ports(service)
-	if len(spec.Exposes) == 0 {
-		return nil
-	}
+	d.exposes = d.ports(service)
+	d.sound = len(d.exposes) > 0
 	if service.Spec.LoadBalancerIP != "" {
 		d.warn(v1alpha1.ReasonNotExpressible,
 			"spec.loadBalancerIP has no effect, since Headscale chooses a node's address; remove it")
 	}
-	return &spec
 }
 
 // checkNodePorts tells of the ways to a Service past the tailnet, and how to close them.
@@ -122,6 +143,7 @@ func (d *draft) ports(service *corev1.Service) []v1alpha1.Expose {
 	for _, port := range service.Spec.Ports {
 		expose := d.options.Expose
 		expose.Name = cmp.Or(port.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(port.Protocol)), port.Port))
+		expose.Mode = v1alpha1.ExposeModeL4
 		expose.Port = port.Port
 		expose.Backend = v1alpha1.Backend{Service: service.Name, Port: port.Port}
 		switch port.Protocol {

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
-	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
 const (
@@ -74,7 +73,7 @@ func TestWhatAServiceComesTo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			objects := read(t, service(c.annotations, c.spec), tailnet("corp"))
-			expect(t, translator.TranslateOne(objects[0], objects), c.generated, c.said)
+			expect(t, only(t, objects), c.generated, c.said)
 		})
 	}
 }

@@ -1,47 +1,63 @@
 package translator
 
 import (
-	"encoding/json"
-	"fmt"
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // Class is both the controller of our IngressClasses and our loadBalancerClass.
 const Class = v1alpha1.Group + "/ingress"
 
-// The kinds that are translated.
+// These bound the work that one source can cause.
 const (
-	KindIngress = "Ingress"
-	KindService = "Service"
-)
-
-// These bound the work that one source can cause. The first three are beyond what a generated ingress can have.
-const (
-	maxHosts, maxPaths = 100, 64
+	maxHosts, maxPaths = 100, 256
 	maxAnnotationSize  = 17 << 10
 	maxProblems        = 16
 )
 
+// Options say what is known besides the objects.
+type Options struct {
+	// ClusterDomain ends the names of Services. Empty means cluster.local.
+	ClusterDomain string
+	// WholeCluster means that what is not among the objects does not exist.
+	WholeCluster bool
+	// Off has the kinds that are not published. Their generated ingresses are suspended, since their
+	// sources may be narrowed unseen.
+	Off map[string]bool
+}
+
+// Result is what all sources come to. Nothing in it may be changed.
+type Result struct {
+	// Sources has an entry for each Ingress and Service that has our class, was evidently meant to, or still
+	// lists the address of a node. The oldest comes first.
+	Sources []Translation
+	Nodes   []Node
+}
+
 // Translation is what an Ingress or a Service comes to.
 type Translation struct {
 	Source plan.Ref
+	// UID and Version say what was translated.
+	UID     types.UID
+	Version string
 	// Claimed means that the source has our class, so that its status is ours to write.
 	Claimed bool
-	// Released means that the source is being deleted, or has moved to another controller. Nothing else takes a
-	// generated ingress away.
+	// Released means that the source is being deleted, or has moved to another controller.
 	Released bool
-	// Generated has the age and the status of the generated ingress that exists. If nothing can be published it is
-	// that one, suspended, or nil if there is none.
-	Generated *v1alpha1.TailnetIngress
+	// Nodes name the generated ingresses that it uses, and Hosts are an Ingress's names on them.
+	Nodes []types.NamespacedName
+	Hosts []string
+	// Listed are the addresses in its status that are those of some generated ingress.
+	Listed []string
 	// Problems say why all or a part of the source is not published, and what to do.
 	Problems []plan.Problem
 	// Warnings tell of what is published, but may not be as its author expects.
@@ -63,85 +79,131 @@ func (t Translation) Status() plan.Status {
 	return part.Status()
 }
 
-// Translate has an entry for each Ingress and Service among the objects that has our class, or was
-// evidently meant to, oldest first. It also reads their Tailnets, IngressClasses and
-// TailnetIngresses, and passes over the rest.
-func Translate(objects []manifest.Object) []Translation {
-	return slices.DeleteFunc(translateAll(objects), func(t Translation) bool { return !t.worthTelling() })
+// Translate reads the Ingresses and Services among the objects, their Tailnets and IngressClasses, and the
+// TailnetIngresses. It passes over the rest.
+func Translate(objects []manifest.Object, options Options) Result {
+	c := index(objects, options)
+	sources := slices.DeleteFunc(slices.Clone(objects), func(object manifest.Object) bool {
+		kind := refOf(object).Kind
+		return kind == "" || options.Off[kind]
+	})
+	var drafts []*draft
+	for _, source := range sources {
+		if d := c.read(source); d != nil {
+			drafts = append(drafts, d)
+		}
+	}
+	slices.SortStableFunc(drafts, func(a, b *draft) int { return c.compareAge(a.source, b.source) })
+	c.assign(drafts)
+	var result Result
+	for _, n := range c.nodes {
+		if node, known := n.finish(); known {
+			result.Nodes = append(result.Nodes, node)
+		}
+	}
+	for _, d := range drafts {
+		if d.Claimed || len(d.Problems)+len(d.Listed) > 0 {
+			result.Sources = append(result.Sources, d.Translation)
+		}
+	}
+	return result
 }
 
-func (t Translation) worthTelling() bool { return t.Claimed || len(t.Problems) > 0 }
-
-func translateAll(objects []manifest.Object) []Translation {
-	c := index(objects)
-	oldestFirst := slices.SortedStableFunc(slices.Values(objects), func(a, b manifest.Object) int {
-		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
-	})
-	var all []Translation
-	for _, object := range oldestFirst {
-		if refOf(object).Kind == "" {
-			continue
+// Routings returns those of the nodes, by the Ref of each generated ingress.
+func (r Result) Routings() map[plan.Ref]*plan.Routing {
+	all := map[plan.Ref]*plan.Routing{}
+	for _, node := range r.Nodes {
+		if node.Routing != nil {
+			all[node.Ref()] = node.Routing
 		}
-		t := c.translate(object)
-		if t.Generated != nil {
-			c.ingresses[keyOf(t.Generated)] = t.Generated
-		}
-		all = append(all, t)
 	}
 	return all
 }
 
-// TranslateOne is Translate for a single source, which need not be among the objects.
-func TranslateOne(source manifest.Object, objects []manifest.Object) Translation {
-	return index(objects).translate(source)
-}
-
-// Expand returns the objects as they are once the controller has made, changed and deleted generated ingresses. It
-// leaves alone one whose source is not among them, since they may be only a part of the cluster.
-func Expand(objects []manifest.Object) ([]manifest.Object, []Translation) {
-	var translations []Translation
-	bySource := map[plan.Ref]Translation{}
-	for _, t := range translateAll(objects) {
-		bySource[t.Source] = t
-		if t.worthTelling() {
-			translations = append(translations, t)
-		}
+// PlanInput returns what a plan reads of the objects, as they are once the controller has made, changed and
+// deleted generated ingresses. It has no TailnetName.
+func (r Result) PlanInput(objects []manifest.Object, settings plan.Settings) plan.Objects {
+	in := plan.Objects{
+		Settings:   settings,
+		Routings:   r.Routings(),
+		Services:   map[types.NamespacedName]*corev1.Service{},
+		ConfigMaps: map[string]map[string]string{},
 	}
-	var expanded []manifest.Object
+	translated := map[types.NamespacedName]bool{}
+	for _, node := range r.Nodes {
+		translated[node.Name] = true
+	}
 	for _, object := range objects {
-		source, isGenerated := SourceOf(object)
-		switch t, translated := bySource[source]; {
-		case !isGenerated || !translated:
-			expanded = append(expanded, object)
-		case !t.Released && (t.Generated == nil || t.Generated.Name != object.GetName()):
-			expanded = append(expanded, Suspended(object.(*v1alpha1.TailnetIngress)))
+		if _, isIngress := object.(*v1alpha1.TailnetIngress); !isIngress || !translated[keyOf(object)] {
+			in.Add(object)
 		}
 	}
-	for _, t := range translations {
-		if t.Generated != nil {
-			expanded = append(expanded, t.Generated)
+	for _, node := range r.Nodes {
+		if node.Wanted != nil {
+			in.Add(node.Wanted)
 		}
 	}
-	return expanded, translations
+	return in
 }
 
-// cluster is all that a translation may depend on.
+// StatusIn is Status with what the plans of the source's nodes have against it.
+func (t Translation) StatusIn(planned map[plan.Ref]*plan.Ingress) plan.Status {
+	t.Problems = slices.Clone(t.Problems)
+	for _, name := range t.Nodes {
+		in := planned[Node{Name: name}.Ref()]
+		if in == nil {
+			continue
+		}
+		t.Problems = append(t.Problems, in.ProblemsOf(t.Source)...)
+		// An Ingress is told of its own bad sources there, and is not rejected for another's.
+		status := in.Status()
+		denied := t.Source.Kind == plan.KindIngress && plan.IsOfASource(status.Reason)
+		if !status.Accepted && !denied && len(t.Problems) == 0 {
+			t.Problems = append(t.Problems, status.Problem)
+		}
+	}
+	return t.Status()
+}
+
+// cluster is all that a translation may depend on, and the nodes so far.
 type cluster struct {
+	Options
 	tailnets  map[string]*v1alpha1.Tailnet
 	classes   map[string]*networkingv1.IngressClass
 	services  map[types.NamespacedName]*corev1.Service
 	ingresses map[types.NamespacedName]*v1alpha1.TailnetIngress
-	// generated has the generated ingresses, by their source.
-	generated map[plan.Ref][]*v1alpha1.TailnetIngress
+	// addresses are those of the generated ingresses.
+	addresses map[string]bool
+
+	// nodes has the oldest first. founded has them by the source that they were made for, and owned by each
+	// source that they name as an owner.
+	nodes          []*node
+	founded, owned map[plan.Ref][]*node
+	// drafts has the sources that were read, and versions the resource version of each.
+	drafts   map[plan.Ref]*draft
+	versions map[plan.Ref]string
+	// underWildcard has the hosts that Ingresses name, by their namespace and the wildcard that would match them.
+	underWildcard map[types.NamespacedName][]string
+	// checked has what the CRD has against a value, by the annotation and the value.
+	checked map[[2]string]error
 }
 
-func index(objects []manifest.Object) *cluster {
+func index(objects []manifest.Object, options Options) *cluster {
 	c := &cluster{
-		tailnets: map[string]*v1alpha1.Tailnet{}, classes: map[string]*networkingv1.IngressClass{},
-		services:  map[types.NamespacedName]*corev1.Service{},
-		ingresses: map[types.NamespacedName]*v1alpha1.TailnetIngress{},
-		generated: map[plan.Ref][]*v1alpha1.TailnetIngress{},
+		Options:       options,
+		tailnets:      map[string]*v1alpha1.Tailnet{},
+		classes:       map[string]*networkingv1.IngressClass{},
+		services:      map[types.NamespacedName]*corev1.Service{},
+		ingresses:     map[types.NamespacedName]*v1alpha1.TailnetIngress{},
+		addresses:     map[string]bool{},
+		founded:       map[plan.Ref][]*node{},
+		owned:         map[plan.Ref][]*node{},
+		drafts:        map[plan.Ref]*draft{},
+		versions:      map[plan.Ref]string{},
+		underWildcard: map[types.NamespacedName][]string{},
+		checked:       map[[2]string]error{},
 	}
+	var generated []*v1alpha1.TailnetIngress
 	for _, object := range objects {
 		switch o := object.(type) {
 		case *v1alpha1.Tailnet:
@@ -152,12 +214,26 @@ func index(objects []manifest.Object) *cluster {
 			c.services[keyOf(o)] = o
 		case *v1alpha1.TailnetIngress:
 			c.ingresses[keyOf(o)] = o
-			if source, isGenerated := SourceOf(o); isGenerated && o.DeletionTimestamp == nil {
-				c.generated[source] = append(c.generated[source], o)
+			if _, isGenerated := plan.SourceOf(o); isGenerated {
+				generated = append(generated, o)
 			}
 		}
 	}
+	slices.SortStableFunc(generated, func(a, b *v1alpha1.TailnetIngress) int { return c.compareAge(a, b) })
+	for _, live := range generated {
+		c.addLive(live)
+	}
 	return c
+}
+
+// compareAge leaves objects from files in their order, and gives those of a cache, which has none, their names'.
+func (c *cluster) compareAge(a, b metav1.Object) int {
+	order := a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+	if !c.WholeCluster {
+		return order
+	}
+	return cmp.Or(order, cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()),
+		cmp.Compare(a.GetUID(), b.GetUID()))
 }
 
 func keyOf(object manifest.Object) types.NamespacedName {
@@ -169,82 +245,9 @@ func refOf(object manifest.Object) plan.Ref {
 	ref := plan.Ref{Namespace: object.GetNamespace(), Name: object.GetName()}
 	switch object.(type) {
 	case *networkingv1.Ingress:
-		ref.Kind = KindIngress
+		ref.Kind = plan.KindIngress
 	case *corev1.Service:
-		ref.Kind = KindService
+		ref.Kind = plan.KindService
 	}
 	return ref
-}
-
-// A draft is a translation under way.
-type draft struct {
-	Translation
-	cluster *cluster
-	source  manifest.Object
-	// live is the generated ingress that exists, if any, and name the generated ingress's name.
-	live    *v1alpha1.TailnetIngress
-	name    string
-	options options
-	tailnet *v1alpha1.Tailnet
-	// digest sums up what the source's author has said. It is empty until that is understood.
-	digest string
-	// outside has the hosts that the Tailnet's templates do not give.
-	outside []string
-}
-
-func (c *cluster) translate(source manifest.Object) Translation {
-	d := &draft{
-		Translation: Translation{Source: refOf(source)},
-		cluster:     c,
-		source:      source,
-		name:        GeneratedName(source),
-	}
-	if source.GetDeletionTimestamp() != nil {
-		d.Released = true
-		return d.Translation
-	}
-	d.findLive()
-	var spec *v1alpha1.TailnetIngressSpec
-	switch o := source.(type) {
-	case *networkingv1.Ingress:
-		spec = d.ingress(o)
-	case *corev1.Service:
-		spec = d.service(o)
-		if d.Claimed {
-			d.checkNodePorts(o)
-		}
-	}
-	if spec != nil {
-		d.Generated = d.generate(*spec)
-	}
-	if d.live != nil && !d.Released {
-		d.keepLive()
-	}
-	return d.Translation
-}
-
-func (d *draft) problem(reason, format string, args ...any) {
-	if len(d.Problems) < maxProblems {
-		d.Problems = append(d.Problems, plan.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)})
-	}
-}
-
-func (d *draft) warn(reason, format string, args ...any) {
-	d.Warnings = append(d.Warnings, plan.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)})
-}
-
-// join looks the Tailnet up, and notes the digest of the source's spec and options.
-func join[Spec any](d *draft, spec Spec, tailnet, namedBy string) bool {
-	// API types always encode.
-	said, _ := json.Marshal(struct {
-		Tailnet string
-		Spec    Spec
-		Options options
-	}{tailnet, spec, d.options})
-	d.digest = envelope.Digest(said)
-	d.tailnet = d.cluster.tailnets[tailnet]
-	if d.tailnet == nil {
-		d.problem(v1alpha1.ReasonNoTailnet, "there is no Tailnet %q; create it, or correct %s", tailnet, namedBy)
-	}
-	return d.tailnet != nil
 }

@@ -6,12 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 const (
@@ -32,7 +31,8 @@ func tailnet(name string) string {
 --- {apiVersion: tsunaro.io/v1alpha1, kind: Tailnet, metadata: {name: %s}, spec: {server: "https://hs.example",
   apiSecretRef: {name: key},
   ingressHostnameTemplate: "ingress-{namespace}-{name}", defaults: {tls: {issuerRef: {name: default}}},
-  dns: {ingressNameTemplate: "{name}.{namespace}.ts.example", ingressAliasTemplate: "{name}.ts.example"}}}
+  dns: {ingressNameTemplate: "{name}.{namespace}.ts.example", ingressAliasTemplate: "{name}.ts.example",
+    domains: [{name: own.example, namespaces: [shop, bank]}, {name: all.example, namespaces: ["*"], shared: true}]}}}
 `, name)
 }
 
@@ -81,66 +81,126 @@ func read(t *testing.T, documents ...string) []manifest.Object {
 	set, err := manifest.Read([]string{"-"},
 		strings.NewReader(strings.ReplaceAll(strings.Join(documents, ""), "--- ", "---\n")),
 		manifest.Options{Namespace: "shop"})
-	if err != nil || len(set.Rejections) > 0 {
-		t.Fatal(err, set)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(set.Rejections) > 0 {
+		t.Fatal(set.Rejections)
 	}
 	return set.Objects
 }
 
-func only(t *testing.T, objects []manifest.Object) translator.Translation {
-	t.Helper()
-	all := translator.Translate(objects)
-	if len(all) != 1 {
-		t.Fatalf("%d translations: %+v", len(all), all)
-	}
-	return all[0]
+// An outcome is the translation of one source, with that of its first node.
+type outcome struct {
+	translator.Translation
+	// Generated and Routing are nil without a node.
+	Generated *v1alpha1.TailnetIngress
+	Routing   *plan.Routing
 }
 
-// sketch sums up a generated ingress's exposes and certificate.
-func sketch(generated *v1alpha1.TailnetIngress) string {
-	if generated == nil {
+// translate returns an outcome for each source.
+func translate(objects []manifest.Object) (all []outcome) {
+	result := translator.Translate(objects, translator.Options{})
+	for _, t := range result.Sources {
+		o := outcome{Translation: t}
+		for _, node := range result.Nodes {
+			if len(t.Nodes) > 0 && node.Name == t.Nodes[0] {
+				o.Generated = node.Wanted
+				o.Routing = node.Routing
+			}
+		}
+		all = append(all, o)
+	}
+	return all
+}
+
+// only returns the zero value if no source concerns us.
+func only(t *testing.T, objects []manifest.Object) outcome {
+	t.Helper()
+	all := translate(objects)
+	if len(all) > 1 {
+		t.Fatalf("%d translations: %+v", len(all), all)
+	}
+	return append(all, outcome{})[0]
+}
+
+func short(host string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(host, ".shop.ts.example"), ".example")
+}
+
+// sketch sums up a node: its ports, or each host with its routes on port 443, the one for all paths first.
+func (o outcome) sketch() string {
+	if o.Generated == nil {
 		return ""
 	}
-	to := func(b v1alpha1.Backend) string {
-		if b.Service == "" {
-			return "404"
-		}
-		if b.Service == "tailmoor-no-backend" {
-			return "502"
-		}
-		return strings.TrimSpace(fmt.Sprintf("%s:%d %s", b.Service, b.Port, b.Protocol))
-	}
 	var parts []string
-	for _, e := range generated.Spec.Exposes {
-		text := e.DNSLabel
+	for _, e := range o.Generated.Spec.Exposes {
 		if e.Mode == v1alpha1.ExposeModeL4 {
-			text = fmt.Sprintf("%s@%d%s", e.Name, e.Port, e.Protocol)
+			parts = append(parts,
+				fmt.Sprintf("%s@%d%s %s:%d", e.Name, e.Port, e.Protocol, e.Backend.Service, e.Backend.Port))
 		}
-		if e.Alias {
-			text += "+alias"
+		for _, host := range e.Hosts {
+			parts = append(parts, short(host)+" "+o.routes(host, plan.ListenerHTTPS))
 		}
-		text += " " + to(e.Backend)
-		for _, r := range e.Routes {
-			text += fmt.Sprintf(", %s %s %s", r.PathType, r.Path, to(r.Backend))
-		}
-		parts = append(parts, text)
 	}
-	if tls := generated.Spec.TLS; tls != nil && tls.IssuerRef != nil {
-		parts = append(parts, tls.IssuerRef.Kind+" "+tls.IssuerRef.Name)
-	} else if tls != nil {
-		parts = append(parts, "Secret "+tls.SecretName)
-	}
-	if generated.Spec.Suspend {
+	if o.Generated.Spec.Suspend {
 		parts = append(parts, "suspended")
 	}
 	return strings.Join(parts, "; ")
 }
 
+func (o outcome) routes(host, listener string) string {
+	routes := []string{"-"}
+	for _, r := range o.Routing.Routes {
+		switch m := r.Match; {
+		case r.Hosts[0] != host || r.Listeners[0] != listener:
+		case len(m.Headers)+len(m.Cookies) > 0:
+			value := slices.Concat(m.Headers, m.Cookies)[0]
+			routes = append(routes, fmt.Sprintf("%s=%s %s", value.Name, value.Value, o.destination(r)))
+		case m.PathType != "" && (m.PathType != envelope.PathPrefix || m.Path != "/"):
+			routes = append(routes, fmt.Sprintf("%s %s %s", m.PathType, m.Path, o.destination(r)))
+		case routes[0] == "-":
+			routes[0] = o.destination(r)
+		}
+	}
+	return strings.Join(routes, ", ")
+}
+
+func (o outcome) destination(r plan.Route) string {
+	if to := r.Filters.Redirect; to != nil {
+		return strings.TrimSpace(fmt.Sprint(to.Status, " ", to.URL, to.Host))
+	}
+	if r.Status != 0 {
+		return fmt.Sprint(r.Status)
+	}
+	var all []string
+	for _, ref := range r.Backends {
+		b := o.backend(ref.Name)
+		text := strings.Replace(b.Address, ".shop.svc.cluster.local.", "", 1)
+		if b.HTTP2 {
+			text += " http2"
+		}
+		if b.TLS != nil {
+			text += " tls"
+		}
+		if ref.Weight != 0 {
+			text += fmt.Sprint("*", ref.Weight)
+		}
+		all = append(all, text)
+	}
+	return strings.Join(all, "|")
+}
+
+func (o outcome) backend(name string) plan.Backend {
+	all := o.Routing.Backends
+	return all[slices.IndexFunc(all, func(b plan.Backend) bool { return b.Name == name })]
+}
+
 // expect takes what is said as "Reason: a part of the message".
-func expect(t *testing.T, got translator.Translation, generated, said string) {
+func expect(t *testing.T, got outcome, generated, said string) {
 	t.Helper()
-	if diff := cmp.Diff(generated, sketch(got.Generated)); diff != "" {
-		t.Errorf("the generated ingress (-want +got):\n%s", diff)
+	if sketch := got.sketch(); sketch != generated {
+		t.Errorf("the node is %q, want %q", sketch, generated)
 	}
 	reason, phrase, _ := strings.Cut(said, ": ")
 	all := slices.Concat(got.Problems, got.Warnings)

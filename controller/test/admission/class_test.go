@@ -187,7 +187,7 @@ func testKnownAnnotations(t *testing.T) {
 	for _, object := range []*unstructured.Unstructured{
 		plainIngress(t, "new", unknown, "ingressClassName: handmade"), plainService(t, "new", unknown, closed+onePort),
 	} {
-		_, translations := translator.Expand(append(offline(t, object).Objects, class...))
+		translations := translator.Translate(append(offline(t, object).Objects, class...), translator.Options{}).Sources
 		_, known, found := strings.Cut(translations[0].Status().Message, "tsunaro.io/ and are ")
 		if !found {
 			t.Fatalf("the status is %+v", translations[0].Status())

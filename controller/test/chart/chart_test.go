@@ -286,8 +286,8 @@ func TestOfAStandardKindOnlyTheStatusIsWrittenAndOnlyIfItIsOn(t *testing.T) {
 		"standard.loadBalancers=false": {
 			"services list watch", "ingresses list watch", "ingressclasses list watch", "ingresses/status patch",
 		},
-		"standard.ingresses=false,standard.loadBalancers=false":       nil,
-		"standard.ingresses=false,rbac.aggregateToDefaultRoles=false": nil,
+		"standard.ingresses=false,standard.loadBalancers=false":       {"services list watch"},
+		"standard.ingresses=false,rbac.aggregateToDefaultRoles=false": {"services list watch"},
 	} {
 		var got []string
 		for _, role := range all[rbacv1.ClusterRole](t, render(t, values), "ClusterRole") {

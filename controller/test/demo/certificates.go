@@ -14,36 +14,24 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// equipIngress gives an ingress what its cluster would: a certificate, CA bundles and backends.
+// equipIngress gives an ingress what its cluster would: certificates, CA bundles and backends.
 func (d *demo) equipIngress(m *member, in *plan.Ingress) {
-	if secret := d.suppliedCertificate(in); secret != nil {
-		m.files[fileCert] = secret.Data[corev1.TLSCertKey]
-		m.files[fileKey] = secret.Data[corev1.TLSPrivateKeyKey]
-	} else if in.TLS != nil {
-		leaf := d.ca.Issue(in.TLS.Names...)
-		m.files[fileCert] = leaf.CertPEM
-		m.files[fileKey] = leaf.KeyPEM
+	for _, c := range in.Certificates {
+		if secret := d.suppliedCertificate(in, c); secret != nil {
+			m.files[localName(c.CertFile)] = secret.Data[corev1.TLSCertKey]
+			m.files[localName(c.KeyFile)] = secret.Data[corev1.TLSPrivateKeyKey]
+			continue
+		}
+		leaf := d.ca.Issue(in.Names...)
+		m.files[localName(c.CertFile)] = leaf.CertPEM
+		m.files[localName(c.KeyFile)] = leaf.KeyPEM
 	}
-	for key, b := range backendsOf(m.planned) {
-		d.equipBackend(m, in, key, b)
+	for _, b := range in.Backends {
+		d.equipBackend(m, b.Backend, b.CA)
 	}
 }
 
-// backendsOf returns each backend of an ingress, under its key in [plan.Ingress.CABundles].
-func backendsOf(e envelope.Envelope) map[string]envelope.Backend {
-	all := map[string]envelope.Backend{}
-	for _, target := range e.Targets {
-		if !target.RoutesOnly {
-			all[target.Name] = target.Backend
-		}
-		for i, route := range target.Routes {
-			all[plan.RouteKey(target.Name, i)] = route.Backend
-		}
-	}
-	return all
-}
-
-func (d *demo) equipBackend(m *member, in *plan.Ingress, key string, planned envelope.Backend) {
+func (d *demo) equipBackend(m *member, planned envelope.Backend, ca plan.CABundle) {
 	b := m.network.backends[planned.Address]
 	if b == nil {
 		b = &backend{name: backendName(planned), address: d.options.backends[backendName(planned)]}
@@ -57,7 +45,7 @@ func (d *demo) equipBackend(m *member, in *plan.Ingress, key string, planned env
 	}
 	b.tls.Certificates = append(b.tls.Certificates, d.ca.Issue(planned.TLS.ServerName).TLS)
 
-	bundle, supplied := d.manifests.entry(in.Ref.Namespace, in.CABundles[key])
+	bundle, supplied := d.manifests.entry(ca.Namespace, ca.KeyRef)
 	switch {
 	case !supplied:
 		bundle = d.ca.PEM()
@@ -65,14 +53,11 @@ func (d *demo) equipBackend(m *member, in *plan.Ingress, key string, planned env
 		// The echo service has no key from the user's CA. A bundle that is broken stays broken.
 		bundle = slices.Concat(bundle, []byte("\n"), d.ca.PEM())
 	}
-	m.files[fileBackendCA(planned.TLS)] = bundle
+	m.files[localName(planned.TLS.CAFile)] = bundle
 }
 
-func (d *demo) suppliedCertificate(in *plan.Ingress) *corev1.Secret {
-	if in.TLS == nil {
-		return nil
-	}
-	return d.manifests.secrets[types.NamespacedName{Namespace: in.Ref.Namespace, Name: in.TLS.SecretName}]
+func (d *demo) suppliedCertificate(in *plan.Ingress, c plan.Certificate) *corev1.Secret {
+	return d.manifests.secrets[types.NamespacedName{Namespace: in.Ref.Namespace, Name: c.Secret.Name}]
 }
 
 // trustBundle verifies every certificate that is served: it has the throwaway CA, and of each
@@ -80,9 +65,11 @@ func (d *demo) suppliedCertificate(in *plan.Ingress) *corev1.Secret {
 func (d *demo) trustBundle() []byte {
 	all := [][]byte{d.ca.PEM()}
 	for _, in := range d.plan.Ingresses {
-		if secret := d.suppliedCertificate(in); secret != nil {
-			chain := certificates(secret.Data[corev1.TLSCertKey])
-			all = slices.Concat(all, certificates(secret.Data["ca.crt"]), chain[max(len(chain)-1, 0):])
+		for _, c := range in.Certificates {
+			if secret := d.suppliedCertificate(in, c); secret != nil {
+				chain := certificates(secret.Data[corev1.TLSCertKey])
+				all = slices.Concat(all, certificates(secret.Data["ca.crt"]), chain[max(len(chain)-1, 0):])
+			}
 		}
 	}
 	return bytes.Join(all, nil)

@@ -162,7 +162,7 @@ func (a *access) curl(url string) string {
 	return command + " " + shellWord(url)
 }
 
-// explain adds to a failure what the agent knows of it.
+// explain adds to a failure what the agent knows of an egress's target or an ingress's backend.
 func (m *member) explain(ctx context.Context, target string, failure error) error {
 	if failure == nil {
 		return nil
@@ -171,7 +171,13 @@ func (m *member) explain(ctx context.Context, target string, failure error) erro
 	if err != nil {
 		return errors.Join(failure, err)
 	}
-	if cause := cmp.Or(status.NotReady, targetStatus(status, target).Message); cause != "" {
+	cause := cmp.Or(status.NotReady, targetStatus(status, target).Message)
+	for _, backend := range status.Backends {
+		if backend.Name == target {
+			cause = cmp.Or(cause, backend.Message)
+		}
+	}
+	if cause != "" {
 		return fmt.Errorf("%w; the agent says: %s", failure, cause)
 	}
 	return failure

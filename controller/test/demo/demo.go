@@ -118,10 +118,8 @@ func (d *demo) startTailnet(ctx context.Context) (err error) {
 func (d *demo) warnings() []string {
 	unused := maps.Clone(d.options.backends)
 	for _, e := range d.plan.Envelopes() {
-		for _, target := range e.Targets {
-			for _, b := range target.Backends() {
-				delete(unused, backendName(b))
-			}
+		for _, b := range e.Backends {
+			delete(unused, backendName(b))
 		}
 	}
 	var warnings []string

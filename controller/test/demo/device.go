@@ -88,18 +88,19 @@ func (d *demo) admits(proto string, to netip.AddrPort) bool {
 	return live.Allows(user, destination, port) || live.Allows(d.device.peer.IPv4.String(), destination, port)
 }
 
-// agentAdmits reports whether an ingress's agent lets the user use a target.
-func (d *demo) agentAdmits(m *member, target envelope.Target) bool {
+// agentAdmits reports whether an ingress's agent lets the user use a route.
+func (d *demo) agentAdmits(m *member, route envelope.Route) bool {
 	in := func(names []string) bool {
+		names = m.planned.SetsInForce(names, time.Now())
 		return slices.ContainsFunc(m.planned.Callers, func(set envelope.Callers) bool {
 			return slices.Contains(names, set.Name) && d.hasUser(set)
 		})
 	}
 	node := d.node(m)
 	live, destination := d.seen.Headscale.Policy, policy.Destination{Tags: node.Tags, Addrs: node.Addresses}
-	capable := live.AllowsExpose(user, destination, target.Name) ||
-		live.AllowsExpose(d.device.peer.IPv4.String(), destination, target.Name)
-	return in(target.Access.Allow) && (!target.Restricted || capable || in(target.Access.RestrictedTo))
+	capable := live.AllowsExpose(user, destination, route.Target) ||
+		live.AllowsExpose(d.device.peer.IPv4.String(), destination, route.Target)
+	return in(route.Access.Allow) && (!route.Restricted || capable || in(route.Access.RestrictedTo))
 }
 
 func (d *demo) hasUser(set envelope.Callers) bool {

@@ -19,7 +19,7 @@ import (
 func TestTheExamples(t *testing.T) {
 	t.Parallel()
 	p := launch(t, "").ready()
-	p.says("refused https://payroll.finance.ts.example.com/ refused by policy", "26 answered, 2 refused by policy.",
+	p.says("refused https://payroll.finance.ts.example.com/ refused by policy", "28 answered, 2 refused by policy.",
 		"refused https://console.tools.ts.example.com/ 403 Forbidden",
 		"ok https://wiki.tools.ts.example.com/ 200 OK: Hello from wiki.tools:8080, to demo",
 		"/search 200 OK: Hello from search.tools:8080", "/feed.xml 200 OK: Hello from feed.tools:8080",
@@ -95,8 +95,8 @@ func printedCurlLinesWork(t *testing.T, p *process) {
 			ran++
 		}
 	}
-	if ran != 22 {
-		t.Errorf("%d curl lines, want 22", ran)
+	if ran != 24 {
+		t.Errorf("%d curl lines, want 24", ran)
 	}
 }
 

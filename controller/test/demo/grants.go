@@ -45,8 +45,8 @@ func (d *demo) grantedIngressCheck(m *member, port uint16) *check {
 		subject: "tcp://" + to.String() + ", " + title(m.ref),
 		try:     untried("the ingress has no expose on this TCP port"),
 	}
-	onPort := func(t envelope.Target) bool { return t.Port == port && t.Mode != envelope.ModeUDP }
-	if !slices.ContainsFunc(m.planned.Targets, onPort) {
+	onPort := func(l envelope.Listener) bool { return l.Port == port && l.Protocol != envelope.ProtocolUDP }
+	if !slices.ContainsFunc(m.planned.Listeners, onPort) {
 		return c
 	}
 	c.try = func(ctx context.Context) (string, error) {

@@ -15,66 +15,94 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
+// A served is a route of an ingress, with all that it takes to try it.
+type served struct {
+	envelope.Route
+	listener envelope.Listener
+	// backends are the route's. admitted means that the agent lets the user use it.
+	backends []envelope.Backend
+	admitted bool
+}
+
 func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 	var checks []*check
-	node := d.node(m)
-	for _, expose := range in.Exposes {
-		target := targetOf(m.planned, expose.Name)
-		admitted := d.agentAdmits(m, target)
-		add := func(proto string, port uint16, c *check) {
+	address := d.node(m).Addresses[0]
+	tried := map[string]bool{}
+	for _, route := range m.planned.Routes {
+		r := served{Route: route, listener: m.planned.Listener(route.Listeners[0]), admitted: d.agentAdmits(m, route)}
+		var backend string
+		for _, ref := range route.Backends {
+			backend = ref.Name
+			r.backends = append(r.backends, in.Backend(ref.Name).Backend)
+		}
+		proto := "tcp"
+		if r.listener.Protocol == envelope.ProtocolUDP {
+			proto = "udp"
+		}
+		for _, c := range d.servedChecks(a, r, in.HostsOf(route), d.node(m).GivenName) {
+			// An earlier route takes the requests for that address.
+			if tried[c.subject] {
+				continue
+			}
+			tried[c.subject] = true
 			try := c.try
 			c.try = func(ctx context.Context) (string, error) {
-				answer, err := try(context.WithValue(ctx, preferredAddress{}, node.Addresses[0]))
-				return answer, m.explain(ctx, target.Name, err)
+				answer, err := try(context.WithValue(ctx, preferredAddress{}, address))
+				return answer, m.explain(ctx, backend, err)
 			}
-			to := netip.AddrPortFrom(node.Addresses[0], port)
-			if !admitted && target.Mode != envelope.ModeHTTP {
+			to := netip.AddrPortFrom(address, r.listener.Port)
+			if !r.admitted && !r.listener.Protocol.IsHTTP() {
 				c = d.expectingRefusal(proto, to, c)
 			}
 			checks = append(checks, d.expecting(proto, to, c))
-		}
-		name := cmp.Or(expose.DNSName, node.GivenName)
-		address := net.JoinHostPort(name, strconv.Itoa(int(target.Port)))
-		switch target.Mode {
-		case envelope.ModeUDP:
-			add("udp", target.Port, d.udpCheck(target, address))
-		case envelope.ModeTCP:
-			add("tcp", target.Port, d.tcpCheck(a, target, address))
-		case envelope.ModeHTTP:
-			for _, c := range d.hostChecks(a, target, admitted, name, expose.DNSAliases) {
-				add("tcp", target.Port, c)
-			}
-			if m.planned.RedirectHTTP && admitted {
-				add("tcp", 80, d.redirectCheck(a, name))
-			}
 		}
 	}
 	return checks
 }
 
-func targetOf(e envelope.Envelope, name string) envelope.Target {
-	return e.Targets[slices.IndexFunc(e.Targets, func(t envelope.Target) bool { return t.Name == name })]
+// servedChecks has none for a route that no plain request is known to take.
+func (d *demo) servedChecks(a *access, r served, hosts []string, nodeName string) (checks []*check) {
+	address := net.JoinHostPort(cmp.Or(cmp.Or(hosts...), nodeName), strconv.Itoa(int(r.listener.Port)))
+	switch match := r.Match; {
+	case r.listener.Protocol == envelope.ProtocolUDP:
+		return []*check{d.udpCheck(r, address)}
+	case r.listener.Protocol == envelope.ProtocolTCP:
+		return []*check{d.tcpCheck(a, r, address)}
+	case match.PathType == envelope.PathRegex, len(match.Headers)+len(match.Cookies) > 0:
+		return nil
+	case r.listener.Protocol == envelope.ProtocolHTTP && (!r.admitted || match.Path != "" && match.Path != "/"):
+		return nil
+	}
+	for _, host := range hosts {
+		url := string(r.listener.Protocol) + "://" + strings.Replace(host, "*", "any", 1) + cmp.Or(r.Match.Path, "/")
+		checks = append(checks, d.pageCheck(a, r, url))
+		if r.admitted && r.Match.PathType != envelope.PathExact && len(r.backends) == 1 &&
+			r.backends[0].HTTP2 && d.echoes(r.backends[0]) && strings.HasSuffix(url, "/") {
+			checks = append(checks, d.grpcCheck(a, url+"demo.Echo/Say"))
+		}
+	}
+	return checks
 }
 
 // echoes reports whether the echo service stands in for a backend.
 func (d *demo) echoes(b envelope.Backend) bool { return d.options.backends[backendName(b)] == "" }
 
-func (d *demo) udpCheck(target envelope.Target, address string) *check {
+func (d *demo) udpCheck(r served, address string) *check {
 	c := &check{subject: "udp://" + address, try: untried("the demo does not know what to send to a real UDP backend")}
-	if d.echoes(target.Backend) {
+	if d.echoes(r.backends[0]) {
 		c.try = func(ctx context.Context) (string, error) { return bounceOnceRouted(ctx, d.device.dial, address) }
 	}
 	return c
 }
 
-func (d *demo) tcpCheck(a *access, target envelope.Target, address string) *check {
+func (d *demo) tcpCheck(a *access, r served, address string) *check {
 	url := "http://" + address + "/"
 	c := &check{subject: "tcp://" + address, command: a.curl(url)}
 	switch {
-	case !d.echoes(target.Backend):
+	case !d.echoes(r.backends[0]):
 		c.command = a.curl("telnet://" + address)
 		c.try = func(ctx context.Context) (string, error) { return knock(ctx, d.device.connect, address) }
-	case target.ProxyProtocol:
+	case r.ProxyProtocol:
 		c.try = func(ctx context.Context) (string, error) {
 			answer, err := get(ctx, d.device.connect, nil, url)
 			return answer, cmp.Or(err, mentions(answer, "by PROXY v2 for "+d.device.peer.IPv4.String()+":"))
@@ -85,45 +113,32 @@ func (d *demo) tcpCheck(a *access, target envelope.Target, address string) *chec
 	return c
 }
 
-// hostChecks ask for the top of each name, and for each route.
-func (d *demo) hostChecks(a *access, target envelope.Target, admitted bool, name string, aliases []string) []*check {
-	var checks []*check
-	for _, host := range slices.Concat([]string{name}, aliases) {
-		checks = append(checks, d.pageCheck(a, target, admitted, host, "/"))
-	}
-	paths := []string{"/"}
-	for _, route := range target.Routes {
-		if !slices.Contains(paths, route.Path) {
-			paths = append(paths, route.Path)
-			checks = append(checks, d.pageCheck(a, target, admitted, name, route.Path))
-		}
-	}
-	const method = "/demo.Echo/Say"
-	if b := backendFor(target, method); admitted && b.HTTP2 && d.echoes(b) {
-		url := "https://" + name + method
-		checks = append(checks, &check{subject: "gRPC to " + url, try: func(ctx context.Context) (string, error) {
-			return call(ctx, d.device.connect, a.roots, url)
-		}})
-	}
-	return checks
+func (d *demo) grpcCheck(a *access, url string) *check {
+	return &check{subject: "gRPC to " + url, try: func(ctx context.Context) (string, error) {
+		return call(ctx, d.device.connect, a.roots, url)
+	}}
 }
 
-func (d *demo) pageCheck(a *access, target envelope.Target, admitted bool, host, path string) *check {
-	url := "https://" + host + path
-	c := &check{subject: url, command: a.curl(url), denied: !admitted}
+func (d *demo) pageCheck(a *access, r served, url string) *check {
+	c := &check{subject: url, command: a.curl(url), denied: !r.admitted}
+	if r.Filters.Redirect != nil {
+		c.command += " --head"
+	}
 	c.try = func(ctx context.Context) (string, error) {
 		answer, err := get(ctx, d.device.connect, a.roots, url)
-		switch b := backendFor(target, path); {
+		switch {
 		case err != nil:
-		case !admitted && !strings.HasPrefix(answer, strconv.Itoa(http.StatusForbidden)):
+		case !r.admitted && !strings.HasPrefix(answer, strconv.Itoa(http.StatusForbidden)):
 			err = fmt.Errorf("%w: %s", errAnswered, answer)
-		case !admitted:
+		case !r.admitted:
 			answer = "403 Forbidden: the policy lets " + user +
 				" connect, but the agent does not admit them to this host"
-		case b.Address == "":
-			err = mentions(answer, strconv.Itoa(http.StatusNotFound))
-		case d.echoes(b):
-			err = mentions(answer, greeting(target, b)...)
+		case r.Filters.Redirect != nil:
+			err = mentions(answer, strconv.Itoa(int(r.Filters.Redirect.Status)))
+		case r.Status != 0:
+			err = mentions(answer, strconv.Itoa(int(r.Status)))
+		case !slices.ContainsFunc(r.backends, func(b envelope.Backend) bool { return !d.echoes(b) }):
+			err = mentions(answer, r.greeting()...)
 		}
 		return answer, err
 	}
@@ -131,12 +146,15 @@ func (d *demo) pageCheck(a *access, target envelope.Target, admitted bool, host,
 }
 
 // greeting is what the echo service has to say if the agent did as it was told.
-func greeting(target envelope.Target, b envelope.Backend) []string {
-	parts := []string{"Hello from " + backendName(b)}
-	if b.HTTP2 {
+func (r served) greeting() []string {
+	parts := []string{"Hello from "}
+	if len(r.backends) == 1 {
+		parts[0] += backendName(r.backends[0])
+	}
+	if len(r.backends) == 1 && r.backends[0].HTTP2 {
 		parts = append(parts, ", in HTTP/2")
 	}
-	if target.IdentityHeaders {
+	if r.IdentityHeaders {
 		parts = append(parts, ", to "+strings.TrimSuffix(user, "@"))
 	}
 	return parts
@@ -149,28 +167,4 @@ func mentions(answer string, parts ...string) error {
 		}
 	}
 	return nil
-}
-
-// backendFor returns the backend that a plain path should lead to.
-func backendFor(target envelope.Target, path string) envelope.Backend {
-	backend, longest := target.Backend, -1
-	for _, route := range target.Routes {
-		prefix := strings.TrimSuffix(route.Path, "/") + "/"
-		switch {
-		case route.PathType == envelope.PathExact && route.Path == path:
-			return route.Backend
-		case route.PathType == envelope.PathPrefix && strings.HasPrefix(path+"/", prefix) && len(prefix) > longest:
-			backend = route.Backend
-			longest = len(prefix)
-		}
-	}
-	return backend
-}
-
-func (d *demo) redirectCheck(a *access, name string) *check {
-	url := "http://" + name + "/"
-	return &check{subject: url, command: a.curl(url) + " --head", try: func(ctx context.Context) (string, error) {
-		answer, err := get(ctx, d.device.connect, nil, url)
-		return answer, cmp.Or(err, mentions(answer, "308 Permanent Redirect to https://"+name+"/"))
-	}}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,8 +24,6 @@ type manifests struct {
 	objects    plan.Objects
 	secrets    map[types.NamespacedName]*corev1.Secret
 	configMaps map[types.NamespacedName]*corev1.ConfigMap
-	// referred has the name in each tailnetRef.
-	referred map[string]bool
 	// rejected are the objects that the API server would refuse, that have no Tailnet, or that are not
 	// translated whole.
 	rejected []plan.Status
@@ -46,19 +43,22 @@ func readManifests(o options, stdin io.Reader) (*manifests, error) {
 	if err != nil {
 		return nil, err
 	}
+	translated := translator.Translate(set.Objects, translator.Options{})
 	m := &manifests{
-		objects: plan.Objects{
-			Settings:   plan.Settings{Namespace: cmp.Or(o.namespace, "tailnet-system")},
-			ConfigMaps: map[string]map[string]string{},
-		},
-		secrets: map[types.NamespacedName]*corev1.Secret{}, configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
-		referred: map[string]bool{},
+		objects:    translated.PlanInput(set.Objects, plan.Settings{Namespace: cmp.Or(o.namespace, "tailnet-system")}),
+		secrets:    map[types.NamespacedName]*corev1.Secret{},
+		configMaps: map[types.NamespacedName]*corev1.ConfigMap{},
 	}
-	objects, translations := translator.Expand(set.Objects)
-	for _, object := range objects {
-		m.add(object)
+	for _, object := range set.Objects {
+		name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+		switch o := object.(type) {
+		case *corev1.Secret:
+			m.secrets[name] = o
+		case *corev1.ConfigMap:
+			m.configMaps[name] = o
+		}
 	}
-	for _, translation := range translations {
+	for _, translation := range translated.Sources {
 		if status := translation.Status(); !status.Accepted {
 			m.rejected = append(m.rejected, status)
 		}
@@ -96,36 +96,6 @@ func findExamples() (string, error) {
 	}
 }
 
-func (m *manifests) add(object manifest.Object) {
-	in, name := &m.objects, types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
-	switch o := object.(type) {
-	case *v1alpha1.Tailnet:
-		in.Tailnets = append(in.Tailnets, o)
-	case *v1alpha1.TailnetIngress:
-		in.Ingresses = append(in.Ingresses, o)
-		m.referred[o.Spec.TailnetRef.Name] = true
-	case *v1alpha1.TailnetEgress:
-		in.Egresses = append(in.Egresses, o)
-		m.referred[o.Spec.TailnetRef.Name] = true
-	case *v1alpha1.TailnetSite:
-		in.Sites = append(in.Sites, o)
-		m.referred[o.Spec.TailnetRef.Name] = true
-	case *v1alpha1.TailnetGateway:
-		in.Routers = append(in.Routers, o)
-		m.referred[o.Spec.TailnetRef.Name] = true
-	case *v1alpha1.TailnetGrant:
-		in.Grants = append(in.Grants, o)
-		m.referred[o.Spec.TailnetRef.Name] = true
-	case *corev1.Secret:
-		m.secrets[name] = o
-	case *corev1.ConfigMap:
-		m.configMaps[name] = o
-		if o.Namespace == in.Settings.Namespace {
-			in.ConfigMaps[o.Name] = o.Data
-		}
-	}
-}
-
 // chooseTailnet settles which Tailnet runs, and points it at a server that is the demo's own.
 func (m *manifests) chooseTailnet(name string) error {
 	all := m.objects.Tailnets
@@ -136,14 +106,15 @@ func (m *manifests) chooseTailnet(name string) error {
 	case i < 0:
 		return fmt.Errorf("the manifests have no Tailnet %q", name)
 	}
+	missing := m.objects.TailnetNames()
 	for _, other := range all {
-		delete(m.referred, other.Name)
+		missing = slices.DeleteFunc(missing, func(name string) bool { return name == other.Name })
 		if other != all[i] {
 			m.notes = append(m.notes, fmt.Sprintf(
 				"The Tailnet %[1]s and its objects are passed over; --tailnet %[1]s runs them.", other.Name))
 		}
 	}
-	for _, m.objects.TailnetName = range slices.Sorted(maps.Keys(m.referred)) {
+	for _, m.objects.TailnetName = range missing {
 		m.rejected = append(m.rejected, plan.Plan(m.objects, plan.Observed{}, time.Now()).Statuses()...)
 	}
 

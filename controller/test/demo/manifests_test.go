@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -194,4 +195,34 @@ func TestOnce(t *testing.T) {
 			launch(t, c.input, append(c.args, "--once")...).ends(c.status).says(c.says...)
 		})
 	}
+}
+
+func TestTheIngressesOfCommonChartsAreServed(t *testing.T) {
+	t.Parallel()
+	const testdata = "../render/testdata/"
+	var manifests string
+	for _, name := range []string{
+		"base", "class", "charts/grafana", "charts/gitlab", "charts/keycloak", "charts/harbor", "charts/vault",
+	} {
+		text, err := os.ReadFile(testdata + name + ".yaml")
+		if err != nil {
+			t.Fatal(err)
+		}
+		manifests += "---\n" + string(text)
+	}
+	p := launch(t, manifests).ready()
+	for url, want := range map[string]string{
+		"https://grafana.ts.example.com/login":       "grafana.monitoring:80",
+		"https://gitlab.ts.example.com/":             "gitlab-webservice-default.gitlab:8181",
+		"https://registry.ts.example.com/v2/":        "gitlab-registry.gitlab:5000",
+		"https://kas.ts.example.com/":                "gitlab-kas.gitlab:8150",
+		"https://kas.ts.example.com/k8s-proxy/api":   "gitlab-kas.gitlab:8154",
+		"https://sso.ts.example.com/realms/a":        "keycloak-http.sso:80",
+		"https://harbor.ts.example.com/":             "harbor-portal.harbor:80",
+		"https://harbor.ts.example.com/v2/":          "harbor-core.harbor:80",
+		"https://vault.ts.example.com/v1/sys/health": "vault-active.vault:8200",
+	} {
+		contains(t, p.get(url), "Hello from "+want)
+	}
+	p.says("https://sso.ts.example.com/admin 403 Forbidden")
 }

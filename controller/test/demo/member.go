@@ -22,14 +22,11 @@ import (
 const (
 	fileEnvelope = "envelope.json"
 	fileAuthKey  = "auth-key"
-	fileCert     = "tls.crt"
-	fileKey      = "tls.key"
 	fileHosts    = "hosts"
 )
 
-func fileBackendCA(planned *envelope.BackendTLS) string {
-	return "backend-ca-" + path.Base(planned.CAFile)
-}
+// localName is what a member calls the file that a Pod has at a path.
+func localName(mounted string) string { return path.Base(path.Dir(mounted)) + "-" + path.Base(mounted) }
 
 // member is one agent, run in this process.
 type member struct {
@@ -71,12 +68,14 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 	if !e.Node.Ephemeral {
 		e.Node.State = envelope.State{Dir: filepath.Join(m.dir, "state")}
 	}
-	if e.TLS != nil {
-		e.TLS = &envelope.TLS{CertFile: fileCert, KeyFile: fileKey}
+	for i, c := range e.Certificates {
+		e.Certificates[i].CertFile = localName(c.CertFile)
+		e.Certificates[i].KeyFile = localName(c.KeyFile)
 	}
-	for _, b := range backendsOf(*e) {
+	for i, b := range e.Backends {
+		e.Backends[i].Service = nil // There are no EndpointSlices here.
 		if b.TLS != nil {
-			b.TLS.CAFile = fileBackendCA(b.TLS)
+			b.TLS.CAFile = localName(b.TLS.CAFile)
 		}
 	}
 	if e.Egress != nil {

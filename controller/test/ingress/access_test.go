@@ -21,7 +21,7 @@ func (w world) admits(ref plan.Ref, users ...uint64) {
 		}
 		var admitted []uint64
 		for _, set := range e.Callers {
-			if slices.Contains(e.Targets[0].Access.Allow, set.Name) {
+			if slices.Contains(e.Routes[0].Access.Allow, set.Name) {
 				admitted = append(admitted, set.Users...)
 			}
 		}

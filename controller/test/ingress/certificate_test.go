@@ -96,27 +96,27 @@ func TestNewContentReachesTheSamePod(t *testing.T) {
 		w.expand("web.$W."+fixture.Zone))
 	w.setPair("tls", leaf.CertPEM, leaf.KeyPEM)
 	w.Until("the agent has the new certificate", func() bool {
-		return agent().Certificate.Digest == envelope.Digest(leaf.CertPEM)
+		return agent().Certificates[0].Digest == envelope.Digest(leaf.CertPEM)
 	})
 	w.Until("the status has its date", func() bool {
 		return w.status(web).TLSNotAfter.Time.Equal(leaf.TLS.Leaf.NotAfter)
 	})
 
 	w.remove(&corev1.ConfigMap{ObjectMeta: w.meta("backend-ca")})
-	w.Until("the agent has lost the CA", func() bool { return agent().Targets[0].CABundle.Error != "" })
+	w.Until("the agent has lost the CA", func() bool { return agent().Backends[0].CABundle.Error != "" })
 	w.Says(web, "Ready=False/BackendCAInvalid", "backend-ca", "missing")
 	w.SetConfigMap(w.Name, "backend-ca", "ca.crt", "no PEM")
 	w.Says(web, "BackendsReachable=False/BackendCAInvalid", "not well-formed")
 	ca := pki.NewCA("next").PEM()
 	w.SetConfigMap(w.Name, "backend-ca", "ca.crt", string(ca))
 	w.Until("the agent has the new CA", func() bool {
-		return agent().Targets[0].CABundle.Digest == envelope.Digest(ca)
+		return agent().Backends[0].CABundle.Digest == envelope.Digest(ca)
 	})
 
 	w.Patch(db, `exposes: [{name: db, port: 3306, backend: {service: other, port: 3307}}]`)
 	w.Ready(db)
-	target := w.Node.Envelope(db).Targets[0]
-	equal(w, "the target of a ready agent", fmt.Sprint(target.Port, " ", target.Backend.Address),
+	e := w.Node.Envelope(db)
+	equal(w, "the target of a ready agent", fmt.Sprint(e.Listeners[0].Port, " ", e.Backends[0].Address),
 		w.expand("3306 other.$W.svc.cluster.local.:3307"))
 
 	w.Patch(web, `allowFrom: ["group:admins", "group:staff"]`)
@@ -235,7 +235,7 @@ func TestACertificateFollowsTheNamesAndTheSource(t *testing.T) {
 	}
 	w.issue(web, "ClusterIssuer/corp")
 	w.Ready(web)
-	if names := w.Node.Envelope(web).CertificateDNSNames; !slices.Contains(names, renamed) {
+	if names := w.Node.Envelope(web).Certificates[0].Hosts; !slices.Contains(names, renamed) {
 		t.Errorf("the agent serves %v", names)
 	}
 	w.started(web, 1)

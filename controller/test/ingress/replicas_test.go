@@ -96,7 +96,7 @@ func TestReplicasAreAddedRolledAndRemoved(t *testing.T) {
 	w.Patch(db, `exposes: [{name: db, port: 5433, backend: {service: db, port: 5432}}]`)
 	w.Until("the second replica has the new port, with the old window", func() bool {
 		e := w.Node.Envelope(db.Nth(2))
-		return e != nil && e.Targets[0].Port == 5433 && e.Node.TCPWindowKiB == 8192
+		return e != nil && e.Listeners[0].Port == 5433 && e.Node.TCPWindowKiB == 8192
 	})
 	w.Node.EditStatus(db, nil)
 	w.Ready(db, namesake)
@@ -164,7 +164,7 @@ func TestARetirementTakesAllReplicasDownFirst(t *testing.T) {
 	w.Ready(web)
 	equal(w, "the new budget", read(w, "ingress-web", &policyv1.PodDisruptionBudget{}).Spec.MinAvailable.IntVal, 1)
 	for _, replica := range []plan.Ref{web, web.Nth(2)} {
-		equal(w, "the backend's name", w.Node.Envelope(replica).Targets[0].Backend.TLS.ServerName, "web.internal")
+		equal(w, "the backend's name", w.Node.Envelope(replica).Backends[0].TLS.ServerName, "web.internal")
 	}
 
 	w.Delete(web)

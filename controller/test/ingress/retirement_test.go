@@ -36,7 +36,7 @@ func TestBackendTLSAddedWhileHeadscaleIsDown(t *testing.T) {
 	w.Must(w.Headscale.Resume(t.Context()))
 	w.Ready(web)
 	h.retired(web)
-	equal(w, "the backend's name", w.Node.Envelope(web).Targets[0].Backend.TLS.ServerName, "web.internal")
+	equal(w, "the backend's name", w.Node.Envelope(web).Backends[0].TLS.ServerName, "web.internal")
 	w.inHeadscale(1, node.ID)
 }
 
@@ -228,7 +228,7 @@ func TestRevertingTheSpecMidwayRecovers(t *testing.T) {
 	lift()
 	for _, ref := range []plan.Ref{draining, waiting, half} {
 		w.restarted(ref, 2)
-		equal(w, "the backend TLS of "+ref.Name, w.Node.Envelope(ref).Targets[0].Backend.TLS, nil)
+		equal(w, "the backend TLS of "+ref.Name, w.Node.Envelope(ref).Backends[0].TLS, nil)
 	}
 }
 

@@ -27,15 +27,16 @@ func TestARoutesBackendIsLookedAfterLikeTheExposesOwn(t *testing.T) {
 
 	next := pki.NewCA("next").PEM()
 	w.Node.EditStatus(shop, func(status *envelope.Status) {
-		for _, target := range status.Targets {
-			if len(target.Routes) > 0 && target.Routes[0].CABundle.Digest == envelope.Digest(next) {
-				target.Routes[0].Probe = envelope.ProbeTLSFailed
-				target.Routes[0].Message = "signed by another CA"
+		for i, backend := range status.Backends {
+			if backend.CABundle != nil && backend.CABundle.Digest == envelope.Digest(next) {
+				status.Backends[i].Probe = envelope.ProbeTLSFailed
+				status.Backends[i].Message = "signed by another CA"
 			}
 		}
 	})
 	w.SetConfigMap(w.Name, "ca", "pem", string(next))
-	w.Says(shop, "Ready=False/BackendTLSFailed", "the route /api of the expose web", "signed by another CA")
+	w.Says(shop, "Ready=False/BackendTLSFailed", "the backend api."+w.Name+":443 of the expose web",
+		"signed by another CA")
 	w.Node.EditStatus(shop, nil)
 
 	w.Declare(shop, routedShop(`"group:staff"`))

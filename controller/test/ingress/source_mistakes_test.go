@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,7 +17,7 @@ import (
 func (w world) published() plan.Ref {
 	w.T.Helper()
 	w.Apply(ingressClass)
-	w.appService(8080)
+	w.appService()
 	w.applyIngress("$W", allowStaff, ownHost)
 	w.Ready(w.Ingress("web"))
 	w.lists(w.status(w.Ingress("web")).TailnetIPs...)
@@ -53,15 +52,10 @@ func TestAMistakeSuspendsAnIngressAndKeepsItsNode(t *testing.T) {
 		func() { w.applyIngress("$W", allowStaff+`, tsunaro.io/allow_from.web: "group:admins"`, ownHost) },
 		func() { w.applyIngress("$W", allowStaff+`, nginx.org/policies: jwt`, ownHost) },
 		func() { w.remove(&networkingv1.IngressClass{ObjectMeta: metav1.ObjectMeta{Name: w.Name}}) },
-		func() {
-			w.merge(&corev1.Service{ObjectMeta: w.meta("app")},
-				`{"metadata":{"annotations":{"konghq.com/protocol":"https"}}}`)
-		},
 	} {
 		mistake()
 		w.suspension(generated, true, before)
 		w.lists(before.TailnetIPs...)
-		w.merge(&corev1.Service{ObjectMeta: w.meta("app")}, `{"metadata":{"annotations":null}}`)
 		w.Apply(ingressClass)
 		w.applyIngress("$W", allowStaff, ownHost)
 		w.suspension(generated, false, before)
@@ -70,7 +64,7 @@ func TestAMistakeSuspendsAnIngressAndKeepsItsNode(t *testing.T) {
 	w.started(generated, 1)
 }
 
-func TestATwinOutlastsARestoreAndItsKindBeingOffButNotItsSource(t *testing.T) {
+func TestAGeneratedIngressOutlastsARestoreAndItsKindBeingOffButNotItsSource(t *testing.T) {
 	w := alone(t, "")
 	generated := w.published()
 	before := w.status(generated)
@@ -101,7 +95,7 @@ func TestATwinOutlastsARestoreAndItsKindBeingOffButNotItsSource(t *testing.T) {
 	w.inHeadscale(0)
 }
 
-func TestATwinThatCannotBeNarrowedIsSuspended(t *testing.T) {
+func TestAGeneratedIngressThatCannotBeNarrowedIsSuspended(t *testing.T) {
 	w := parallel(t, "")
 	const both = `tsunaro.io/allow-from: "group:staff, group:admins"`
 	generated := w.Ingress("db")

@@ -38,10 +38,10 @@ func (w world) applyIngress(class, annotations string, hosts ...string) {
   spec: {ingressClassName: %s, tls: [{secretName: tls}], rules: [%s]}}`, annotations, class, strings.Join(rules, ", ")))
 }
 
-func (w world) appService(port int) {
+func (w world) appService() {
 	w.T.Helper()
-	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: app, namespace: $W}, `+
-		`spec: {ports: [{name: http, port: %d}]}}`, port))
+	w.Apply(`{apiVersion: v1, kind: Service, metadata: {name: app, namespace: $W},
+  spec: {ports: [{name: http, port: 8080}]}}`)
 }
 
 func (w world) loadBalancer(annotations string) {
@@ -86,17 +86,17 @@ func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
 	w.Apply(ingressClass)
 	w.told("Ingress", "BackendPortUnknown", "Service app")
 	w.told("Ingress", "HostOutsideTemplates", ownHost+" or web."+fixture.Zone+" would work")
-	w.appService(8080)
+	w.appService()
 	w.Ready(generated)
 	w.lists(w.status(generated).TailnetIPs...)
-	w.told("Ingress", "Ready", "the TailnetIngress web")
+	w.told("Ingress", "Ready", "a running agent")
 	source := read(w, "web", &networkingv1.Ingress{})
 	made := read(w, "web", &v1alpha1.TailnetIngress{})
 	equal(w, "the generated ingress is owned", metav1.IsControlledBy(made, source), true)
 	equal(w, "the generation of the Ingress", source.Generation, 1)
-	target := w.Node.Envelope(generated).Targets[0]
-	equal(w, "what is served", fmt.Sprint(target.DNSName, target.RoutesOnly, target.Routes[0].Backend.Address),
-		w.expand(ownHost+"true"+"app.$W.svc.cluster.local.:8080"))
+	e := w.Node.Envelope(generated)
+	equal(w, "what is served", fmt.Sprint(e.Routes[0].Hosts, e.Routes[0].Match.Path, *e.Backends[0].Service),
+		w.expand("["+ownHost+"]/app{$W app http 8080}"))
 
 	w.Patch(generated, `{allowFrom: ["group:admins", "group:staff"], redirectHTTP: true}`)
 	w.Until("an edit of the generated ingress is undone", func() bool {
@@ -112,7 +112,7 @@ func TestAnIngressIsPublishedAndNeverWiderThanItSays(t *testing.T) {
 	equal(w, "the writes while idle", len(w.OwnWrites())-writes, 0)
 	equal(w, "the generated ingress while its Service is away",
 		read(w, "web", &v1alpha1.TailnetIngress{}).UID, made.UID)
-	w.appService(8080)
+	w.appService()
 
 	w.Apply(`{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $W-other}, ` +
 		`spec: {controller: example.com/other}}`)
@@ -132,7 +132,7 @@ func TestALoadBalancerWaitsForItsNameAndFollowsItsService(t *testing.T) {
 		t.Errorf("the foreign TailnetIngress became %+v", kept.ObjectMeta)
 	}
 	w.Delete(foreign)
-	w.told("Service", "Ready", "the TailnetIngress db")
+	w.told("Service", "Ready", "a running agent")
 	w.Until("the Service has the node's address, which kube-proxy leaves alone", func() bool {
 		listed := read(w, "db", &corev1.Service{}).Status.LoadBalancer.Ingress
 		return len(listed) > 0 && listed[0].IP == w.status(foreign).TailnetIPs[0] &&

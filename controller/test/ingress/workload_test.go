@@ -205,8 +205,8 @@ func TestWhatTheAgentSaysOfItsBackendsIsReported(t *testing.T) {
 	} {
 		name := strings.ToLower(string(probe))
 		w.Node.EditStatus(w.Ingress(name), func(s *envelope.Status) {
-			s.Targets[0].Probe = probe
-			s.Targets[0].Message = "its own words"
+			s.Backends[0].Probe = probe
+			s.Backends[0].Message = "its own words"
 		})
 		ref := w.declare(name, ownTLS, verified)
 		w.Condition(ref, "Ready="+want.ready)

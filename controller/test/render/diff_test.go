@@ -61,7 +61,7 @@ func TestADiffSaysWhoGainsAndLosesWhatAndWhy(t *testing.T) {
 	if diff := cmp.Diff(`--- <stdin>
 +++ Tailnet corp
 @@ grants @@
-+ group:staff, tag:ci -> tag:ingress-code.forge on tcp:443  # TailnetIngress code/forge
++ group:staff, tag:ci -> tag:ingress-code.forge on tcp:443, tcp:80  # TailnetIngress code/forge
 + group:staff -> tag:ingress-code.forge-ssh on tcp:22  # TailnetIngress code/forge-ssh
 - group:staff -> tag:ingress-data.postgres on tcp:5432
 @@ autoApprovers.routes @@

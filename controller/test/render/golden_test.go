@@ -59,6 +59,21 @@ func TestGoldenCases(t *testing.T) {
 	}
 }
 
+func TestGoldenSummariesOfCommonCharts(t *testing.T) {
+	t.Parallel()
+	paths, err := filepath.Glob("testdata/charts/*.yaml")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("found no charts: %v", err)
+	}
+	for _, path := range paths {
+		// A rejection shows in the text.
+		stdout, _ := render(t, "-f", "testdata/base.yaml", "testdata/class.yaml", path).Output()
+		_, sources, _ := strings.Cut(string(stdout), "\n\n")
+		sources, _, _ = strings.Cut(sources, "Not observed")
+		golden(t, strings.TrimSuffix(path, ".yaml")+".golden", sources)
+	}
+}
+
 // abridged returns the output of -o json as YAML, with only the names of the objects that run an agent.
 // Those are in examples.json in full, so that a change to a Pod does not rewrite every case.
 func abridged(t *testing.T, stdout []byte) []byte {

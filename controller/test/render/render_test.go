@@ -225,7 +225,7 @@ func TestAnIngressWithAHostOutsideTheTemplatesIsRejectedInPart(t *testing.T) {
 	stdout, stderr := run(t, 1, edited, "-f", examples+"/tailnet.yaml", examples+"/policy.yaml", "-")
 	contains(t, stderr, "Ingress code/forge is rejected (HostOutsideTemplates)",
 		"hooks.code.ts.example.com or hooks.ts.example.com would work")
-	contains(t, stdout, "TailnetIngress code/forge: accepted", "https://forge.code.ts.example.com -> forge.code:3000")
+	contains(t, stdout, "https://forge.code.ts.example.com -> forge.code:3000")
 }
 
 func TestAnExpiredGrantAddsNothingAndFailsNoCheck(t *testing.T) {

@@ -167,8 +167,8 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 	w := start(t, options{})
 	db := w.Ingress("db")
 	w.Node.EditStatus(db, func(s *envelope.Status) {
-		s.Targets[0].Probe = envelope.ProbeUnreachable
-		s.Targets[0].Message = "refused\x1b[2J\nNothing is broken."
+		s.Backends[0].Probe = envelope.ProbeUnreachable
+		s.Backends[0].Message = "refused\x1b[2J\nNothing is broken."
 	})
 	w.publish("db")
 	w.diagnosed(map[plan.Ref]diagnosis{db: {"backend/Unreachable", "There is no Service $W/db"}})

@@ -204,6 +204,20 @@ spec:
                       - message: 'must be a DNS label: lower-case letters, digits
                           and ''-'', with no ''-'' at either end'
                         rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                    hosts:
+                      description: |-
+                        Hosts are names in the Tailnet's dns.domains, or names that its templates give to this namespace.
+                        They take the place of the template's name, unless dnsLabel or alias is set too.
+                      items:
+                        description: Host is a lower-case DNS name, or a wildcard
+                          such as *.example.com, where the star is one label.
+                        maxLength: 253
+                        pattern: ^([*][.])?([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?[.])+[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
                     identityHeaders:
                       description: IdentityHeaders tells the backends who calls, in
                         the Tailscale-User-* and Tailscale-Node-* headers.
@@ -367,6 +381,13 @@ spec:
                         rule: self.all(a, a.pathType != 'Prefix' || !a.path.endsWith('/')
                           || !self.exists(b, b.path.size() + 1 == a.path.size() &&
                           b.pathType == 'Prefix' && a.path.startsWith(b.path)))
+                    routesFrom:
+                      description: |-
+                        RoutesFrom is set by the controller on an ingress that it generates. The routes of the hosts then come
+                        from the objects of that kind that name them.
+                      enum:
+                      - Ingress
+                      type: string
                     timeouts:
                       description: Timeouts bound HTTP requests.
                       properties:
@@ -397,8 +418,8 @@ spec:
                   - fieldPath: .backend
                     message: is needed unless there are routes
                     reason: FieldValueRequired
-                    rule: has(self.backend) || (has(self.routes) && self.routes.size()
-                      > 0)
+                    rule: has(self.backend) || has(self.routesFrom) || (has(self.routes)
+                      && self.routes.size() > 0)
                   - fieldPath: .port
                     message: must be 443 with mode http
                     rule: self.mode != 'http' || self.port == 443
@@ -436,6 +457,12 @@ spec:
                   - fieldPath: .identityHeaders
                     message: needs mode http
                     rule: self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders
+                  - fieldPath: .routesFrom
+                    message: needs mode http and hosts, and no backend, routes, allowFrom
+                      or dnsLabel
+                    rule: '!has(self.routesFrom) || (self.mode == ''http'' && has(self.hosts)
+                      && !has(self.backend) && !has(self.routes) && !has(self.allowFrom)
+                      && !has(self.dnsLabel))'
                 maxItems: 50
                 minItems: 1
                 type: array
@@ -451,9 +478,11 @@ spec:
                 - message: dnsLabel must be unique
                   rule: self.all(a, !has(a.dnsLabel) || self.exists_one(b, has(b.dnsLabel)
                     && b.dnsLabel == a.dnsLabel))
-                - message: at most one HTTP expose may omit dnsLabel
-                  rule: self.filter(e, e.mode == 'http' && !has(e.dnsLabel)).size()
+                - message: at most one HTTP expose may omit dnsLabel and hosts
+                  rule: self.filter(e, e.mode == 'http' && !has(e.dnsLabel) && !has(e.hosts)).size()
                     <= 1
+                - message: an expose with routesFrom must be the only one
+                  rule: self.size() == 1 || self.all(e, !has(e.routesFrom))
               hostname:
                 description: Hostname is the node's name. Without it, the Tailnet's
                   ingressHostnameTemplate gives one.
@@ -587,6 +616,13 @@ spec:
                 x-kubernetes-validations:
                 - message: must have secretName or issuerRef, never both
                   rule: '!has(self.secretName) || !has(self.issuerRef)'
+              updateStrategy:
+                description: UpdateStrategy says how an edit of an HTTP expose reaches
+                  the agents. Without it, it is Retire.
+                enum:
+                - Retire
+                - Live
+                type: string
             required:
             - allowFrom
             - exposes
@@ -674,7 +710,8 @@ spec:
                 description: DNSName is its main DNS name.
                 type: string
               exposes:
-                description: Exposes has an entry for each expose.
+                description: Exposes has an entry for each expose, or with routesFrom
+                  for each host.
                 items:
                   description: ExposeStatus is what was seen of one expose.
                   properties:
@@ -800,8 +837,8 @@ spec:
         - fieldPath: .spec.exposes
           message: dnsLabel must be unique, and the HTTP expose that omits it already
             has the ingress's name
-          rule: self.spec.exposes.all(e, e.mode != 'http' || has(e.dnsLabel)) || self.spec.exposes.all(e,
-            !has(e.dnsLabel) || e.dnsLabel != self.metadata.name)
+          rule: self.spec.exposes.all(e, e.mode != 'http' || has(e.dnsLabel) || has(e.hosts))
+            || self.spec.exposes.all(e, !has(e.dnsLabel) || e.dnsLabel != self.metadata.name)
         - fieldPath: .metadata.name
           message: must be a DNS label of at most 40 characters
           rule: self.metadata.name.size() <= 40 && !self.metadata.name.contains('.')

@@ -54,6 +54,14 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
+  # To learn the ports of backends.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  # Passed on to each ingress's agent, which follows the endpoints of its backends.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -63,9 +71,6 @@ rules:
   - apiGroups: [tsunaro.io]
     resources: [tailnetingresses]
     verbs: [create, delete]
-  - apiGroups: [""]
-    resources: [services]
-    verbs: [list, watch]
   {{- end }}
   {{- if .ingresses }}
   - apiGroups: [networking.k8s.io]

@@ -35,6 +35,12 @@ func (c *Client) SetCertificate(ctx context.Context, certPEM, keyPEM []byte) err
 	return err
 }
 
+// SetReady decides the answer at [ReadyPath]. The server goes on serving either way.
+func (c *Client) SetReady(ctx context.Context, ready bool) error {
+	_, err := call[nothing](ctx, c.url+"/ready", ready)
+	return err
+}
+
 // Exchange has the server connect to host:port and send the text. Over "tcp" it then closes its
 // side and returns all that comes back; over "udp" it returns the first datagram.
 func (c *Client) Exchange(ctx context.Context, network, address, text string) (string, error) {

@@ -11,6 +11,9 @@ import (
 	"time"
 )
 
+// ReadyPath is where [ControlPort] answers a readiness probe.
+const ReadyPath = "/ready"
+
 // exchangeLimit bounds what a server does for a client, so that a lost packet gives an error.
 const exchangeLimit = 10 * time.Second
 
@@ -27,6 +30,12 @@ func (s *Server) control() http.Handler {
 	mux.Handle("POST /certificate", handle(s.setCertificate))
 	mux.Handle("POST /exchange", handle(s.exchange))
 	mux.Handle("POST /resolve", handle(s.resolve))
+	mux.Handle("POST /ready", handle(s.setReady))
+	mux.HandleFunc("GET "+ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
+		if s.unready.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
 	return mux
 }
 
@@ -60,6 +69,11 @@ func (s *Server) setCertificate(_ context.Context, pair keyPair) (nothing, error
 		s.certificate.Store(&certificate)
 	}
 	return nothing{}, err
+}
+
+func (s *Server) setReady(_ context.Context, ready bool) (nothing, error) {
+	s.unready.Store(!ready)
+	return nothing{}, nil
 }
 
 func (s *Server) exchange(ctx context.Context, e exchange) (string, error) {

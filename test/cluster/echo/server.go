@@ -28,6 +28,12 @@ const (
 // MirrorPath is where [HTTPPort] and [HTTPSPort] answer with the request's own body, and keep no record.
 const MirrorPath = "/mirror"
 
+// StreamPath is where they send a line every 100 ms for ever, and SilentPath where they never answer.
+const (
+	StreamPath = "/stream"
+	SilentPath = "/silent"
+)
+
 // bodyLimit is how much of a request's body a record keeps.
 const bodyLimit = 4096
 
@@ -54,6 +60,7 @@ type Server struct {
 	name        string
 	dial        DialFunc
 	certificate atomic.Pointer[tls.Certificate]
+	unready     atomic.Bool
 	ctx         context.Context
 	cancel      context.CancelFunc
 	running     sync.WaitGroup
@@ -119,16 +126,34 @@ func (s *Server) withTLS(listener net.Listener) net.Listener {
 }
 
 func (s *Server) serveHTTP(listener net.Listener, handler http.Handler) {
-	server := &http.Server{Handler: handler}
+	server := &http.Server{Handler: handler, Protocols: &http.Protocols{}}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
 	defer server.Close()
 	_ = server.Serve(listener) // Until the listener is closed.
 }
 
 func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == MirrorPath {
+	switch r.URL.Path {
+	case MirrorPath:
 		mirror(w, r)
-		return
+	case StreamPath:
+		stream(w, r)
+	case SilentPath:
+		<-r.Context().Done()
+	default:
+		s.describe(w, r)
 	}
+}
+
+func stream(w http.ResponseWriter, r *http.Request) {
+	for ; r.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+		_, _ = io.WriteString(w, "more\n")
+		_ = http.NewResponseController(w).Flush()
+	}
+}
+
+func (s *Server) describe(w http.ResponseWriter, r *http.Request) {
 	// A request that is cut short still counts as having arrived.
 	body, _ := io.ReadAll(io.LimitReader(r.Body, bodyLimit))
 	record := Record{

@@ -25,7 +25,7 @@ type client struct{ *netns.Namespace }
 
 func (w *world) startTailscaled() client {
 	host, _ := w.member()
-	stock.Start(w.t, w.Tailnet, host, "laptop")
+	stock.Start(w.t, w.Tailnet, host, "demo", "laptop")
 	return client{host}
 }
 

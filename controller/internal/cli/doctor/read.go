@@ -17,6 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor/diagnosis"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
@@ -57,15 +58,15 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*diagnos
 	}
 	s.LeasesListed = err == nil
 	return s, errors.Join(
-		readBackends(ctx, cluster, s),
 		translateSources(ctx, cluster, s),
+		readBackends(ctx, cluster, s),
 		readUpgrade(ctx, cluster, s, options.Tailnet),
 	)
 }
 
 func readBackends(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot) error {
 	for i := range s.Ingresses.Items {
-		for _, backend := range diagnosis.UnreachableBackends(&s.Ingresses.Items[i]) {
+		for _, backend := range s.UnreachableBackends(&s.Ingresses.Items[i]) {
 			if _, known := s.Services[backend.NamespacedName]; known {
 				continue
 			}
@@ -104,8 +105,8 @@ func translateSources(ctx context.Context, cluster client.Reader, s *diagnosis.S
 	}
 	for _, kind := range []listing{
 		{"IngressClass", &networkingv1.IngressClassList{}},
-		{translator.KindIngress, &networkingv1.IngressList{}},
-		{translator.KindService, &corev1.ServiceList{}},
+		{plan.KindIngress, &networkingv1.IngressList{}},
+		{plan.KindService, &corev1.ServiceList{}},
 	} {
 		items, err := kube.Items(ctx, cluster, kind.list, client.InNamespace(s.Namespace))
 		if apierrors.IsForbidden(err) {
@@ -118,6 +119,6 @@ func translateSources(ctx context.Context, cluster client.Reader, s *diagnosis.S
 			objects = append(objects, item)
 		}
 	}
-	s.Translations = translator.Translate(objects)
+	s.Translated = translator.Translate(objects, translator.Options{WholeCluster: true})
 	return nil
 }

@@ -33,9 +33,9 @@ func (r *report) writeJSON(w io.Writer) error {
 		Objects:   []plan.Object{},
 		Diff:      r.diff,
 	}
-	for _, t := range r.translations {
-		if t.Generated != nil {
-			generated := t.Generated.DeepCopy()
+	for _, node := range r.translated.Nodes {
+		if node.Wanted != nil {
+			generated := node.Wanted.DeepCopy()
 			generated.CreationTimestamp = metav1.Time{}
 			generated.Generation = 0
 			generated.Status = v1alpha1.TailnetIngressStatus{}

@@ -3,11 +3,8 @@ package render
 import (
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
@@ -53,7 +50,7 @@ func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) int {
 	if o.exitCode && r.diff != nil && len(r.diff.Changes) > 0 {
 		status = exitChanged
 	}
-	for _, s := range r.statuses() {
+	for _, s := range r.ownStatuses() {
 		if !s.Accepted {
 			fmt.Fprintln(stderr, "render:", rejection(s))
 			status = exitRejected
@@ -70,8 +67,9 @@ func rejection(s plan.Status) string {
 type report struct {
 	// results has one entry for each Tailnet that exists or is referred to, by name.
 	results []*plan.Result
-	// translations are those of the Ingresses and Services, whose generated TailnetIngresses are planned.
-	translations []translator.Translation
+	// translated is what the Ingresses and Services come to, and ingresses has the plan of each node.
+	translated translator.Result
+	ingresses  map[plan.Ref]*plan.Ingress
 	// refused are the objects that would not get past the API server.
 	refused []plan.Status
 	// zones has those of each Tailnet's routers, by its name.
@@ -81,46 +79,22 @@ type report struct {
 }
 
 func planAll(set *manifest.Set, settings plan.Settings) *report {
-	in := plan.Objects{Settings: settings, ConfigMaps: map[string]map[string]string{}}
-	tailnets := map[string]bool{}
-	objects, translations := translator.Expand(set.Objects)
-	for _, object := range objects {
-		switch o := object.(type) {
-		case *v1alpha1.Tailnet:
-			in.Tailnets = append(in.Tailnets, o)
-			tailnets[o.Name] = true
-		case *v1alpha1.TailnetIngress:
-			in.Ingresses = append(in.Ingresses, o)
-			tailnets[o.Spec.TailnetRef.Name] = true
-		case *v1alpha1.TailnetEgress:
-			in.Egresses = append(in.Egresses, o)
-			tailnets[o.Spec.TailnetRef.Name] = true
-		case *v1alpha1.TailnetSite:
-			in.Sites = append(in.Sites, o)
-			tailnets[o.Spec.TailnetRef.Name] = true
-		case *v1alpha1.TailnetGateway:
-			in.Routers = append(in.Routers, o)
-			tailnets[o.Spec.TailnetRef.Name] = true
-		case *v1alpha1.TailnetGrant:
-			in.Grants = append(in.Grants, o)
-			tailnets[o.Spec.TailnetRef.Name] = true
-		case *corev1.ConfigMap:
-			if o.Namespace == settings.Namespace {
-				in.ConfigMaps[o.Name] = o.Data
-			}
-		}
-	}
-	explainMissingTailnetOfSources(translations)
-	r := &report{translations: translations, zones: map[string][]string{}}
+	translated := translator.Translate(set.Objects, translator.Options{ClusterDomain: settings.ClusterDomain})
+	explainMissingTailnetOfSources(translated.Sources)
+	in := translated.PlanInput(set.Objects, settings)
+	r := &report{translated: translated, ingresses: map[plan.Ref]*plan.Ingress{}, zones: map[string][]string{}}
 	for _, router := range in.Routers {
 		tailnet := router.Spec.TailnetRef.Name
 		r.zones[tailnet] = append(r.zones[tailnet], plan.ZonesOf(router)...)
 	}
-	for _, name := range slices.Sorted(maps.Keys(tailnets)) {
+	for _, name := range in.TailnetNames() {
 		in.TailnetName = name
 		result := plan.Plan(in, plan.Observed{}, time.Now())
 		explainMissingTailnet(result, name, set)
 		r.results = append(r.results, result)
+		for _, planned := range result.Ingresses {
+			r.ingresses[planned.Ref] = planned
+		}
 	}
 	for _, rejection := range set.Rejections {
 		r.refused = append(r.refused, plan.Status{
@@ -178,10 +152,24 @@ func (r *report) statuses() []plan.Status {
 	for _, result := range r.results {
 		all = append(all, result.Statuses()...)
 	}
-	for _, t := range r.translations {
-		all = append(all, t.Status())
+	for _, t := range r.translated.Sources {
+		all = append(all, t.StatusIn(r.ingresses))
 	}
 	return append(all, r.refused...)
+}
+
+// ownStatuses leaves out the generated ingresses, whose sources speak for them.
+func (r *report) ownStatuses() []plan.Status {
+	generated := r.generated()
+	return slices.DeleteFunc(r.statuses(), func(status plan.Status) bool { return generated[status.Ref] })
+}
+
+func (r *report) generated() map[plan.Ref]bool {
+	all := map[plan.Ref]bool{}
+	for _, node := range r.translated.Nodes {
+		all[node.Ref()] = len(node.Sources) > 0
+	}
+	return all
 }
 
 // renderedPolicy returns nil for a policy that is off or rejected.

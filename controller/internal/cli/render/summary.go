@@ -16,7 +16,6 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
-	"github.com/tailmoor/tailmoor/controller/internal/translator"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -30,25 +29,31 @@ const notObserved = `Not observed, since there is no cluster or Headscale here:
 
 // summary writes a paragraph for each object. Its writer keeps the first error.
 type summary struct {
+	*report
 	out *bufio.Writer
-	// entries are those of the Tailnet that is being written.
+	// entries are those of the policies, until they are written.
 	entries map[plan.Ref]plan.PolicyEntries
-	// zones are the report's.
-	zones map[string][]string
+	// tailnets has that of each ingress. It may be nil.
+	tailnets map[plan.Ref]*v1alpha1.Tailnet
 }
 
 func (r *report) writeSummary(w io.Writer) error {
-	s := &summary{out: bufio.NewWriter(w), zones: r.zones}
+	s := &summary{
+		report:   r,
+		out:      bufio.NewWriter(w),
+		entries:  map[plan.Ref]plan.PolicyEntries{},
+		tailnets: map[plan.Ref]*v1alpha1.Tailnet{},
+	}
 	for _, result := range r.results {
 		s.result(result)
 	}
-	for _, t := range r.translations {
-		s.paragraph(t.Status(), func() { s.translation(t) })
+	for _, t := range r.translated.Sources {
+		s.paragraph(t.StatusIn(r.ingresses), func() { s.source(t) })
 	}
 	for _, status := range r.refused {
 		s.paragraph(status, func() {})
 	}
-	statuses := r.statuses()
+	statuses := r.ownStatuses()
 	if len(statuses) == 0 {
 		fmt.Fprintf(s.out, "The input has no object of %s. Folders inside a folder are read only with -R.\n",
 			v1alpha1.GroupVersion)
@@ -62,7 +67,6 @@ func (r *report) writeSummary(w io.Writer) error {
 }
 
 func (s *summary) result(result *plan.Result) {
-	s.entries = map[plan.Ref]plan.PolicyEntries{}
 	if result.Policy != nil {
 		for _, entries := range result.Policy.Entries {
 			s.entries[entries.Ref] = entries
@@ -71,11 +75,12 @@ func (s *summary) result(result *plan.Result) {
 	if result.Tailnet != nil {
 		s.paragraph(result.Statuses()[0], func() { s.tailnet(result) })
 	}
+	generated := s.generated()
 	for _, in := range result.Ingresses {
-		s.paragraph(in.Status(), func() {
-			s.ingress(in)
-			s.unanswered(result.Tailnet, in.Names)
-		})
+		s.tailnets[in.Ref] = result.Tailnet
+		if !generated[in.Ref] {
+			s.paragraph(in.Status(), func() { s.ingress(in, cmp.Or(in.Source, in.Ref)) })
+		}
 	}
 	for _, eg := range result.Egresses {
 		s.paragraph(eg.Status(), func() { s.egress(eg) })
@@ -100,15 +105,20 @@ func (s *summary) paragraph(status plan.Status, details func()) {
 		s.line("reason", status.Reason+": "+status.Message)
 	}
 	details()
-	entries := s.entries[status.Ref]
+	s.policyEntries(status.Ref)
+	fmt.Fprintln(s.out)
+}
+
+// policyEntries writes those of an object once. A second object of its name was refused, and adds nothing.
+func (s *summary) policyEntries(ref plan.Ref) {
+	entries := s.entries[ref]
 	for _, grant := range entries.Grants {
 		s.line("grant", grant.String())
 	}
 	for _, route := range slices.SortedFunc(maps.Keys(entries.Routes), netip.Prefix.Compare) {
 		s.line("approves", fmt.Sprintf("%s when advertised by %s", route, strings.Join(entries.Routes[route], " or ")))
 	}
-	delete(s.entries, status.Ref) // A second object of this name was refused, and adds nothing.
-	fmt.Fprintln(s.out)
+	delete(s.entries, ref)
 }
 
 func (s *summary) line(label, text string) {
@@ -141,20 +151,6 @@ func (s *summary) tailnet(result *plan.Result) {
 	}
 }
 
-func (s *summary) translation(t translator.Translation) {
-	if t.Generated != nil {
-		ref := plan.Ref{Kind: v1alpha1.KindTailnetIngress, Namespace: t.Generated.Namespace, Name: t.Generated.Name}
-		generated := title(ref)
-		if t.Generated.Spec.Suspend {
-			generated += ", suspended"
-		}
-		s.line("becomes", generated)
-	}
-	for _, warning := range t.Warnings {
-		s.line("warning", warning.Message)
-	}
-}
-
 func (s *summary) node(e envelope.Envelope, tags ...string) {
 	s.line("node", fmt.Sprintf("%s (%s), envelope version %d", e.Node.Hostname, strings.Join(tags, ", "), e.Version))
 }
@@ -163,72 +159,6 @@ func (s *summary) replicas(a *plan.Agent) {
 	for _, replica := range a.Replicas {
 		s.node(replica.Workload.Envelope, a.Tag)
 	}
-}
-
-func (s *summary) ingress(in *plan.Ingress) {
-	if in.Workload() == nil {
-		return
-	}
-	targets := in.Workload().Envelope.Targets
-	s.replicas(&in.Agent)
-	for _, expose := range in.Exposes {
-		i := slices.IndexFunc(targets, func(t envelope.Target) bool { return t.Name == expose.Name })
-		s.expose(in, expose, targets[i])
-	}
-	if in.Workload().Envelope.RedirectHTTP {
-		s.line("redirects", "port 80 to HTTPS")
-	}
-	switch {
-	case in.TLS == nil:
-	case in.TLS.Issuer != nil:
-		kind := cmp.Or(in.TLS.Issuer.Kind, "Issuer")
-		s.line("tls", fmt.Sprintf("Secret %s, from the %s %s", in.TLS.SecretName, kind, in.TLS.Issuer.Name))
-	default:
-		s.line("tls", "Secret "+in.TLS.SecretName)
-	}
-}
-
-// unanswered warns of names outside the routers' zones. With no router in the input, or with a
-// hosts file, something else may answer them.
-func (s *summary) unanswered(tailnet *v1alpha1.Tailnet, names []string) {
-	if tailnet == nil || tailnet.Spec.DNS.HostsConfigMap != "" || len(s.zones[tailnet.Name]) == 0 {
-		return
-	}
-	if outside := plan.OutsideZones(names, s.zones[tailnet.Name]); len(outside) > 0 {
-		s.line("warning", fmt.Sprintf("no router has a zone for %s; see their dns.zone and dns.aliasZones",
-			strings.Join(outside, ", ")))
-	}
-}
-
-func (s *summary) expose(in *plan.Ingress, expose v1alpha1.ExposeStatus, target envelope.Target) {
-	backend := cmp.Or(expose.Backend, "404 unless a route matches") + protocolNote(target.Backend)
-	backend += note(target.ProxyProtocol, "with PROXY v2")
-	if target.Mode != envelope.ModeHTTP {
-		host := cmp.Or(expose.DNSName, in.Hostname)
-		s.line("serves", fmt.Sprintf("%s://%s:%d -> %s", target.Mode, host, expose.ListenPort, backend))
-		return
-	}
-	backend += note(target.IdentityHeaders, "with identity headers")
-	backend += note(target.Restricted, "only for its own allowFrom")
-	for _, name := range slices.Concat([]string{expose.DNSName}, expose.DNSAliases) {
-		s.line("serves", fmt.Sprintf("https://%s -> %s", name, backend))
-	}
-	for _, route := range target.Routes {
-		// The address is service.namespace.svc.<cluster domain>.:port.
-		host, port, _ := net.SplitHostPort(route.Backend.Address)
-		labels := strings.SplitN(host, ".", 3)
-		service := fmt.Sprintf("%s.%s:%s", labels[0], labels[1], port)
-		s.line("route", fmt.Sprintf("%s %s -> %s%s", route.PathType, route.Path, service, protocolNote(route.Backend)))
-	}
-}
-
-// protocolNote names a backend's protocol, unless that is plain HTTP/1 or TCP.
-func protocolNote(backend envelope.Backend) string {
-	how := note(backend.HTTP2, "in HTTP/2")
-	if backend.TLS != nil {
-		how += ", over TLS as " + backend.TLS.ServerName
-	}
-	return how
 }
 
 func (s *summary) egress(eg *plan.Egress) {

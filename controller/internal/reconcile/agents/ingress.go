@@ -1,11 +1,12 @@
 package agents
 
 import (
-	"cmp"
 	"context"
-	"maps"
+	"errors"
 	"slices"
+	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,55 +45,73 @@ func (in *ingress) take(entry store.Entry) *plan.Agent {
 }
 
 func (in *ingress) prepare(ctx context.Context, rc *reconciliation) (needs, error) {
-	var wanted []kube.Reference
-	if in.part.TLS != nil {
-		wanted = append(wanted, kube.Reference{Secret: true, Name: in.part.TLS.SecretName})
-	}
-	for _, ref := range in.part.CABundles {
-		wanted = append(wanted, kube.Reference{Name: ref.Name})
-	}
-	found, err := rc.References.Read(ctx, rc.key(), wanted)
+	found, err := in.readReferences(ctx, rc)
 	if err != nil {
 		return needs{}, err
 	}
-	wantsCertificate := in.part.TLS != nil && in.part.TLS.Certificate != nil
-	if !wantsCertificate && in.Status.TLSSecretName == plan.CertificateName(in.Name) {
-		if err := removeCertificate(ctx, rc); err != nil {
-			return needs{}, err
-		}
+	found.NotIssued, err = in.requestCertificate(ctx, rc, found)
+	if err != nil {
+		return needs{}, err
 	}
-	var n needs
-	if tls := in.part.TLS; tls != nil {
-		in.files.Certificate, err = obtainCertificate(ctx, rc, tls, found[wanted[0]])
-		if err != nil {
-			return needs{}, err
-		}
-		n.missing = in.files.Certificate.Problem
-		n.files = in.files.Certificate.PairDigest
+	files := agentstatus.Inspect(in.part, found, time.Now())
+	if files.NextChange > 0 {
+		rc.requeueWithin(files.NextChange + time.Second)
+	}
+	if err := errors.Join(in.writeFiles(ctx, rc, files), in.grantSlices(ctx, rc, in.part.SliceAccess)); err != nil {
+		return needs{}, err
+	}
+	in.files = files
+	n := needs{files: files.Digest(), lags: files.Lags}
+	// With the strategy Live, a bad file costs only the routes that use it.
+	if in.part.Files == nil {
+		n.missing = files.Problem
 		// New names wait for a certificate that has them.
 		n.hold = n.missing.Reason == v1alpha1.ReasonTLSCertificateMismatch ||
 			n.missing.Reason == v1alpha1.ReasonTLSCertificatePending
 	}
-	in.files.Bundles = map[string]agentstatus.Bundle{}
-	for _, key := range slices.Sorted(maps.Keys(in.part.CABundles)) {
-		ref := in.part.CABundles[key]
-		b := agentstatus.InspectBundle(ref, found[kube.Reference{Name: ref.Name}])
-		in.files.Bundles[key] = b
-		n.missing = cmp.Or(n.missing, b.Problem)
-		n.files += " " + b.Digest
-	}
-	n.lags = in.files.Lags
 	return n, nil
+}
+
+// grantSlices writes the ingress's rights in other namespaces, and removes those that are not wanted. An
+// agent without one dials the Service's address, so a name that is taken holds nothing up.
+func (in *ingress) grantSlices(ctx context.Context, rc *reconciliation, wanted []plan.Object) error {
+	if !plan.HasRouting(&in.TailnetIngress) && in.UID != "" {
+		return nil
+	}
+	var errs []error
+	for _, list := range []client.ObjectList{&rbacv1.RoleBindingList{}, &rbacv1.RoleList{}} {
+		existing, err := kube.Items(ctx, rc.Cluster, list,
+			client.MatchingLabels(rc.ref.SliceAccessLabels()), client.UnsafeDisableDeepCopy)
+		errs = append(errs, err)
+		for _, object := range existing {
+			if !slices.ContainsFunc(wanted,
+				func(o plan.Object) bool { return o.GetNamespace() == object.GetNamespace() }) {
+				errs = append(errs, rc.Cluster.Remove(ctx, object))
+			}
+		}
+	}
+	// A Role comes before its RoleBinding, which must not bind someone else's.
+	blocked := map[string]bool{}
+	for _, object := range wanted {
+		if !blocked[object.GetNamespace()] {
+			_, err := kube.Apply(ctx, rc.Cluster, object)
+			blocked[object.GetNamespace()] = err != nil
+			if kube.Raced(err) {
+				errs = append(errs, err)
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (in *ingress) installed(context.Context, *reconciliation) error { return nil }
 
 func (in *ingress) withdraw(ctx context.Context, rc *reconciliation, hadChildren bool) error {
 	rc.References.Forget(rc.key())
-	// A Certificate is made after the other children and removed before them,
-	// so that an object without any needs no uncached look for one.
+	// What follows is made after the other children and removed before them,
+	// so that an object without any needs no uncached look for it.
 	if !hadChildren {
 		return nil
 	}
-	return removeCertificate(ctx, rc)
+	return errors.Join(removeCertificate(ctx, rc), in.grantSlices(ctx, rc, nil))
 }

@@ -2,6 +2,7 @@ package agents
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,16 +39,23 @@ func (r *replica) observePod(ctx context.Context) (err error) {
 		r.Poller.Forget(r.planned.Ref)
 		return nil
 	}
-	expect := fmt.Sprint(r.planned.Workload.EnvelopeDigest(), r.needs.files, r.pod.ResourceVersion)
-	r.report = r.Poller.Report(r.planned.Ref, r.pod, expect)
+	w := r.planned.Workload
+	if w == nil {
+		r.report = r.Poller.Report(r.planned.Ref, r.pod, r.pod.ResourceVersion)
+		return nil
+	}
+	r.report = r.Poller.Report(r.planned.Ref, r.pod,
+		fmt.Sprint(w.EnvelopeDigest(), r.needs.files, r.pod.ResourceVersion))
+	r.report.Status = w.LongStatus(r.report.Status)
 	return nil
 }
 
-// nudge has the kubelet bring the Pod's files up to date.
+// nudge has the kubelet bring the Pod's files up to date, and stops an agent that does not follow.
 func (r *replica) nudge(ctx context.Context) error {
-	pod, err := r.newestPod(ctx)
-	if pod == nil {
-		return err
+	if r.pod == nil {
+		if err := r.observePod(ctx); err != nil || r.pod == nil {
+			return err
+		}
 	}
 	installed := &corev1.ConfigMap{}
 	key := client.ObjectKey{Namespace: r.planned.Ref.Namespace, Name: r.planned.Ref.WorkloadName()}
@@ -61,7 +69,7 @@ func (r *replica) nudge(ctx context.Context) error {
 		lagging = !condition.Sees(&status.Envelope, envelope.Digest([]byte(installed.Data[plan.KeyEnvelope]))) ||
 			r.needs.lags != nil && r.needs.lags(status)
 	}
-	again, err := r.Cluster.Nudge(ctx, pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
+	again, err := r.Cluster.Nudge(ctx, r.pod, fmt.Sprint(installed.Data, r.needs.files, r.enrolled.KeyPrefix), lagging)
 	r.requeueWithin(again)
-	return err
+	return errors.Join(err, r.stopIfBehind(ctx, installed))
 }

@@ -56,11 +56,12 @@ func (rc *reconciliation) dismiss(ctx context.Context, which func(*corev1.Pod) b
 	return err
 }
 
-// superseded reports whether a Pod is being retired, or has lost its node.
+// superseded reports whether a Pod is being retired, is behind, or has lost its node.
 func (rc *reconciliation) superseded(pod *corev1.Pod) bool {
-	return rc.outdated(pod.Annotations) || slices.ContainsFunc(rc.replicas, func(r *replica) bool {
-		w := r.planned.Workload
-		return r.has(pod) && w != nil &&
-			plan.MountedKeyEntry(pod.Spec) != plan.AuthKeyEntry(w.Envelope.Node.Registration)
-	})
+	return rc.outdated(pod.Annotations) || rc.deadlines.missedBy(pod) ||
+		slices.ContainsFunc(rc.replicas, func(r *replica) bool {
+			w := r.planned.Workload
+			return r.has(pod) && w != nil &&
+				plan.MountedKeyEntry(pod.Spec) != plan.AuthKeyEntry(w.Envelope.Node.Registration)
+		})
 }

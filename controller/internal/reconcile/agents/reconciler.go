@@ -43,6 +43,8 @@ type Services struct {
 	Enroller   *enroll.Enroller
 	Poller     *poller.Poller
 	References *kube.References
+
+	deadlines deadlines
 }
 
 // Register has the manager reconcile ingresses and egresses.

@@ -52,6 +52,7 @@ func (rc *reconciliation) flush(ctx context.Context, before client.Object, was [
 	if err := rc.Cluster.WriteStatus(ctx, before, rc.role.object()); err != nil {
 		return err
 	}
-	rc.Cluster.Announce(ctx, rc.role.object(), was, *rc.role.conditions(), v1alpha1.ConditionReady)
+	rc.Cluster.AnnounceReady(ctx, rc.role.object(), was, *rc.role.conditions(), rc.agent != nil &&
+		rc.agent.PolicyEnforced)
 	return nil
 }

@@ -44,6 +44,7 @@ func (rc *reconciliation) releaseUnplanned(
 	ctx context.Context, reader client.Reader, replica plan.Ref, keep noderecord.Holding,
 ) error {
 	rc.Poller.Forget(replica)
+	rc.deadlines.forget(replica)
 	outcome, err := rc.Enroller.Release(ctx, reader, replica, keep)
 	rc.leftover = cmp.Or(rc.leftover, outcome.Problem)
 	rc.requeueWithin(outcome.Again)

@@ -11,14 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/controller/internal/status/sourcestatus"
 )
 
 // repeatInterval is how often a problem is reported again. Events last an hour, and nothing else in the cluster
 // says why a source has no generated ingress.
 const repeatInterval = 45 * time.Minute
+
+// settleTime is how old a source has to be before it is warned of anything. Its age is known to a second.
+const settleTime = 3 * time.Second
 
 // eventHistory remembers what each source's events have said.
 type eventHistory struct {
@@ -57,54 +59,38 @@ func (h *eventHistory) forget(key types.NamespacedName) {
 	delete(h.last, key)
 }
 
-// emitEvents emits events for what has changed, the readiness of the generated ingress included. It
-// returns when to call it again, or zero.
-func (r *reconciler) emitEvents(
-	ctx context.Context, source client.Object, t translator.Translation, generated *v1alpha1.TailnetIngress,
+// emitEvents emits events for what has changed. It returns when to call it again, or zero.
+func (r *sourceReconciler) emitEvents(
+	ctx context.Context, source client.Object, status sourcestatus.Status,
 ) time.Duration {
 	key := client.ObjectKeyFromObject(source)
-	if !t.Claimed && len(t.Problems) == 0 {
-		r.history.forget(key)
-		return 0
-	}
 	last, known := r.history.get(key)
 	if last.uid != source.GetUID() {
 		last = emitted{uid: source.GetUID()}
 	}
+	// A chart's objects arrive one by one, and a problem of the first may end with the last.
+	if young := settleTime - time.Since(source.GetCreationTimestamp().Time); young > 0 && len(status.Warnings) > 0 {
+		r.history.set(key, last)
+		return young
+	}
 	now := last
-	now.problems = byReason(slices.Concat(t.Problems, t.Warnings))
-	if !slices.Equal(now.problems, last.problems) || len(t.Problems) > 0 && time.Since(last.at) >= repeatInterval {
+	now.problems = status.Warnings
+	if !slices.Equal(now.problems, last.problems) || status.Rejected && time.Since(last.at) >= repeatInterval {
 		now.at = time.Now()
 		for _, problem := range now.problems {
-			r.cluster.Event(ctx, source, corev1.EventTypeWarning, problem)
+			r.Cluster.Event(ctx, source, corev1.EventTypeWarning, problem)
 		}
 	}
-	if ready := readiness(generated); ready != nil {
+	if ready := status.Ready; ready != nil {
 		now.ready = []metav1.Condition{*ready}
-		now.ready[0].Message = "the TailnetIngress " + generated.Name + ": " + ready.Message
 		// A controller that has just started has no news of what is well.
 		if known || ready.Status != metav1.ConditionTrue {
-			r.cluster.Announce(ctx, source, last.ready, now.ready, v1alpha1.ConditionReady)
+			r.Cluster.AnnounceReady(ctx, source, last.ready, now.ready, status.WritesPolicy)
 		}
-	} else if generated == nil {
-		now.ready = nil
 	}
 	r.history.set(key, now)
-	if len(t.Problems) == 0 {
+	if !status.Rejected {
 		return 0
 	}
 	return max(time.Until(now.at.Add(repeatInterval)), time.Second)
-}
-
-// byReason joins the messages of each reason. The recorder would take the second for a repeat of the first.
-func byReason(problems []plan.Problem) []plan.Problem {
-	var joined []plan.Problem
-	for _, problem := range problems {
-		if i := slices.IndexFunc(joined, func(p plan.Problem) bool { return p.Reason == problem.Reason }); i >= 0 {
-			joined[i].Message += "; and " + problem.Message
-		} else {
-			joined = append(joined, problem)
-		}
-	}
-	return joined
 }

@@ -10,10 +10,14 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/noderecord"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
@@ -26,6 +30,8 @@ type Reader struct {
 	Client    client.Reader
 	Headscale *headscalecache.Cache
 	Settings  plan.Settings
+	// Routings returns those of the last translation.
+	Routings func() map[plan.Ref]*plan.Routing
 	// Kinds are those that are installed besides Tailnet.
 	Kinds []string
 }
@@ -73,6 +79,8 @@ func (r *Reader) Read(ctx context.Context, tailnet string) (Input, error) {
 	if slices.Contains(r.Kinds, v1alpha1.KindTailnetGrant) {
 		err = errors.Join(err, list(ctx, r.Client, &v1alpha1.TailnetGrantList{}, &o.Grants))
 	}
+	o.Routings = r.Routings()
+	err = errors.Join(err, r.readBackends(ctx, o))
 	for _, t := range o.Tailnets {
 		if t.Name == tailnet {
 			in.Tailnet = t
@@ -85,6 +93,36 @@ func (r *Reader) Read(ctx context.Context, tailnet string) (Input, error) {
 		err = errors.Join(err, r.readCallers(ctx, &in.Observed))
 	}
 	return in, err
+}
+
+func (r *Reader) readBackends(ctx context.Context, objects *plan.Objects) error {
+	objects.Services = map[types.NamespacedName]*corev1.Service{}
+	for _, ingress := range objects.Ingresses {
+		for _, name := range plan.BackendServices(ingress) {
+			service := &corev1.Service{}
+			if err := r.Client.Get(ctx, name, service, client.UnsafeDisableDeepCopy); err == nil {
+				objects.Services[name] = service
+			} else if !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ReadSources returns all that a translation depends on. Without ingresses it reads neither those nor their classes.
+func (r *Reader) ReadSources(ctx context.Context, ingresses bool) ([]manifest.Object, error) {
+	lists := []client.ObjectList{&v1alpha1.TailnetList{}, &v1alpha1.TailnetIngressList{}, &corev1.ServiceList{}}
+	if ingresses {
+		lists = append(lists, &networkingv1.IngressList{}, &networkingv1.IngressClassList{})
+	}
+	var all []manifest.Object
+	for _, of := range lists {
+		if err := list(ctx, r.Client, of, &all); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 // readCallers takes the last answers from the envelopes of ingresses. A tenant can edit one, which

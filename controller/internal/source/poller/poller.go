@@ -66,6 +66,7 @@ type target struct {
 	expect   string
 	interval time.Duration
 	failures int
+	polled   time.Time
 	report   Report
 }
 
@@ -116,6 +117,16 @@ func (p *Poller) Last(owner plan.Ref) Report {
 		return t.report
 	}
 	return Report{}
+}
+
+// LastPoll returns when the last finished poll of the object's Pod began, or zero.
+func (p *Poller) LastPoll(owner plan.Ref) time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t := p.targets[owner]; t != nil {
+		return t.polled
+	}
+	return time.Time{}
 }
 
 // Forget stops polling for an object.
@@ -177,6 +188,7 @@ func (p *Poller) poll(ctx context.Context, due lane, owner plan.Ref) {
 
 	p.mu.Lock()
 	changed := t.record(status, err)
+	t.polled = started
 	t.lane = p.prompt
 	if time.Since(started) > slowAfter {
 		t.lane = p.slow

@@ -2,8 +2,12 @@ package agentstatus
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,99 +20,105 @@ import (
 	"github.com/tailmoor/tailmoor/envelope/pemfile"
 )
 
-// Files are the state of an ingress's certificate and CA bundles.
+// maxFilesSize leaves a Secret's 1 MiB some room for the names of its entries.
+const maxFilesSize = 1_000_000
+
+// Files are the state of an ingress's certificates and CA bundles. The zero value means that they were
+// not looked at.
 type Files struct {
-	// Certificate is nil unless it was looked at. Bundles has the keys of the plan's CABundles.
-	Certificate *Certificate
-	Bundles     map[string]Bundle
-}
-
-// A Certificate is the state of a TLS Secret.
-type Certificate struct {
+	// Data is what the agents are to have, by the entries of [plan.Ingress.Files].
+	Data map[string][]byte
+	// Problem is the first thing that is wrong with any of them.
 	Problem plan.Problem
-	// Digest is that of the certificate file, and PairDigest that of both files.
-	Digest, PairDigest string
-	NotAfter           *metav1.Time
+	// NotAfter is when the first certificate runs out, and nil without one.
+	NotAfter *metav1.Time
+	// NextChange is how long it is until another runs out, or zero.
+	NextChange time.Duration
+
+	// certificates and bundles go by the names of the envelope's certificates and backends.
+	certificates, bundles map[string]file
+	size                  int
 }
 
-// Lags reports whether an agent has not seen the files yet.
-func (f Files) Lags(agent *envelope.Status) bool {
-	c := f.Certificate
-	usable := c != nil && !c.Problem.Exists()
-	if usable && (agent.Certificate == nil || !condition.Sees(&agent.Certificate.FileStatus, c.Digest)) {
-		return true
-	}
-	for _, target := range agent.Targets {
-		for key, backend := range backendsOf(target) {
-			b := f.Bundles[key]
-			has := backend.CABundle
-			invalid := b.Problem.Exists()
-			if has != nil && (invalid && has.Error == "" || !invalid && !condition.Sees(has, b.Digest)) {
-				return true
-			}
+type file struct {
+	problem plan.Problem
+	digest  string
+}
+
+// Referenced has the objects that exist of those that an ingress refers to.
+type Referenced struct {
+	Secrets    map[string]*corev1.Secret
+	ConfigMaps map[plan.CABundle]*corev1.ConfigMap
+	// NotIssued is why cert-manager could not be asked for [plan.Ingress.Issuance].
+	NotIssued plan.Problem
+}
+
+// Inspect refuses what an agent would, so that no working agent is replaced by one that can't load its files.
+func Inspect(in *plan.Ingress, found Referenced, now time.Time) Files {
+	f := Files{Data: map[string][]byte{}, certificates: map[string]file{}, bundles: map[string]file{}}
+	pairs := map[string]pair{}
+	for _, c := range in.Certificates {
+		entry, _ := c.Entries()
+		if _, known := pairs[entry]; !known {
+			pairs[entry] = f.addPair(in, c, found, now)
 		}
+		state := file{digest: envelope.Digest(f.Data[entry]), problem: pairs[entry].problemFor(in, c, now)}
+		f.certificates[c.Name] = state
+		f.Problem = cmp.Or(f.Problem, state.problem)
 	}
-	return false
-}
-
-// InspectCertificate looks at a Secret, which may be nil.
-func InspectCertificate(source *plan.IngressTLS, secret *corev1.Secret, now time.Time) *Certificate {
-	c := &Certificate{}
-	failed := func(reason, format string, args ...any) *Certificate {
-		c.Problem = condition.Because(reason, "the Secret "+source.SecretName+" "+fmt.Sprintf(format, args...))
-		return c
+	// The bundles of other namespaces get only the room that is left.
+	foreignLast := func(a, b plan.Backend) int {
+		return cmp.Compare(foreignness(in, a), foreignness(in, b))
 	}
-	if secret == nil {
-		return failed(v1alpha1.ReasonTLSSecretMissing, "does not exist; create it with `kubectl create secret tls`")
-	}
-	chain := secret.Data[corev1.TLSCertKey]
-	key := secret.Data[corev1.TLSPrivateKeyKey]
-	c.Digest = envelope.Digest(chain)
-	c.PairDigest = c.Digest + envelope.Digest(key)
-	pair, err := pemfile.ServerPair(chain, key)
-	if err != nil {
-		return failed(v1alpha1.ReasonTLSSecretInvalid, "has no usable tls.crt and tls.key: %v", err)
-	}
-	leaf := pair.Leaf
-	c.NotAfter = &metav1.Time{Time: leaf.NotAfter}
-	if now.After(leaf.NotAfter) {
-		return failed(v1alpha1.ReasonTLSCertificateExpired,
-			"has a certificate that expired at %s; renew it", leaf.NotAfter.UTC().Format(time.RFC3339))
-	}
-	for _, name := range source.Names {
-		if leaf.VerifyHostname(name) != nil {
-			return failed(v1alpha1.ReasonTLSCertificateMismatch,
-				"has a certificate for %q, which does not cover %s", leaf.DNSNames, name)
+	bundles := map[plan.CABundle]file{}
+	for _, b := range slices.SortedStableFunc(slices.Values(in.Backends), foreignLast) {
+		if b.TLS == nil {
+			continue
 		}
+		if _, known := bundles[b.CA]; !known {
+			bundles[b.CA] = f.addBundle(in, b.CA, found.ConfigMaps[b.CA])
+		}
+		f.bundles[b.Name] = bundles[b.CA]
+		f.Problem = cmp.Or(f.Problem, bundles[b.CA].problem)
 	}
-	if now.Before(leaf.NotBefore) {
-		return failed(v1alpha1.ReasonTLSCertificatePending,
-			"has a certificate that is not valid before %s", leaf.NotBefore.UTC().Format(time.RFC3339))
-	}
-	return c
+	return f
 }
 
-// A Bundle is the state of an expose's CA bundle.
-type Bundle struct {
-	Problem plan.Problem
-	Digest  string
+func foreignness(in *plan.Ingress, b plan.Backend) int {
+	if b.CA.Namespace == in.Ref.Namespace {
+		return 0
+	}
+	return 1
 }
 
-// InspectBundle looks at a ConfigMap, which may be nil.
-func InspectBundle(ref v1alpha1.KeyRef, stored plan.Object) Bundle {
+// reserve reports whether so many bytes more fit in the Secret, if there is one.
+func (f *Files) reserve(in *plan.Ingress, size int) bool {
+	if in.Files != nil && f.size+size > maxFilesSize {
+		return false
+	}
+	f.size += size
+	return true
+}
+
+// addBundle copies nothing but certificates, since it may copy them to another namespace.
+func (f *Files) addBundle(in *plan.Ingress, ref plan.CABundle, stored *corev1.ConfigMap) file {
 	var content []byte
-	if configMap, ok := stored.(*corev1.ConfigMap); ok {
-		content = []byte(configMap.Data[ref.Key])
+	if stored != nil {
+		content = []byte(stored.Data[ref.Key])
 		if len(content) == 0 {
-			content = configMap.BinaryData[ref.Key]
+			content = stored.BinaryData[ref.Key]
 		}
 	}
-	b := Bundle{Digest: envelope.Digest(content)}
-	if err := checkBundle(content); err != nil {
-		b.Problem = condition.Becausef(v1alpha1.ReasonBackendCAInvalid,
-			"the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)
+	err := checkBundle(content)
+	if err == nil && !f.reserve(in, len(content)) {
+		err = errors.New("does not fit in 1 MiB with the node's other certificates")
 	}
-	return b
+	if err != nil {
+		return file{problem: condition.Becausef(v1alpha1.ReasonBackendCAInvalid,
+			"the ConfigMap %s, key %s, %v; put the backend's CA there, as PEM", ref.Name, ref.Key, err)}
+	}
+	f.Data[ref.Entry()] = content
+	return file{digest: envelope.Digest(content)}
 }
 
 func checkBundle(content []byte) error {
@@ -119,4 +129,32 @@ func checkBundle(content []byte) error {
 		return fmt.Errorf("is not well-formed: %w", err)
 	}
 	return nil
+}
+
+// Digest identifies the content of all the files.
+func (f Files) Digest() string {
+	var digests []string
+	for _, entry := range slices.Sorted(maps.Keys(f.Data)) {
+		digests = append(digests, entry, envelope.Digest(f.Data[entry]))
+	}
+	return strings.Join(digests, " ")
+}
+
+// Lags reports whether an agent has not seen the files yet.
+func (f Files) Lags(agent *envelope.Status) bool {
+	for _, has := range agent.Certificates {
+		wanted, planned := f.certificates[has.Name]
+		if planned && !wanted.problem.Exists() && !condition.Sees(&has.FileStatus, wanted.digest) {
+			return true
+		}
+	}
+	for _, backend := range agent.Backends {
+		wanted, planned := f.bundles[backend.Name]
+		has := backend.CABundle
+		invalid := wanted.problem.Exists()
+		if planned && has != nil && (invalid && has.Error == "" || !invalid && !condition.Sees(has, wanted.digest)) {
+			return true
+		}
+	}
+	return false
 }

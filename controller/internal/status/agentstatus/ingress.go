@@ -2,7 +2,7 @@ package agentstatus
 
 import (
 	"cmp"
-	"iter"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,44 +40,60 @@ func FillIngress(object *v1alpha1.TailnetIngress, facts Facts, files Files) {
 	in.fill()
 }
 
-// backendsOf yields a target's own backend and then those of its routes, under
-// the keys of the plan's CABundles.
-func backendsOf(target envelope.TargetStatus) iter.Seq2[string, envelope.TargetStatus] {
-	return func(yield func(string, envelope.TargetStatus) bool) {
-		more := yield(target.Name, target)
-		for i := 0; more && i < len(target.Routes); i++ {
-			more = yield(plan.RouteKey(target.Name, i), target.Routes[i])
-		}
-	}
-}
-
 // reportBackends adds the probes of an expose's backends to all. The expose is
 // reachable if each of them is.
-func (in *ingress) reportBackends(expose *v1alpha1.ExposeStatus, agent *envelope.Status, all *probes) {
-	target := probeOf(agent, expose.Name)
-	target.Name = expose.Name
-	for key, probe := range backendsOf(target) {
-		what := "the backend " + expose.Backend
-		reason := v1alpha1.ReasonUnreachable
-		if key != expose.Name {
-			what = "the route " + probe.Name
+func (in *ingress) reportBackends(expose *plan.Expose, agent *envelope.Status, all *probes) {
+	for _, backend := range in.part.Backends {
+		if !slices.Contains(expose.Backends, backend.Name) {
+			continue
 		}
+		probe := probeOfBackend(agent, backend.Name)
+		reason := v1alpha1.ReasonUnreachable
 		if probe.Probe == envelope.ProbeTLSFailed {
 			reason = v1alpha1.ReasonBackendTLSFailed
 		}
-		failure := condition.Becausef(reason, "%s of the expose %s: %s", what, expose.Name, probe.Message)
-		if b := in.files.Bundles[key]; b.Problem.Exists() {
+		of := "the expose " + expose.Name
+		if in.part.Source.Kind == plan.KindIngress {
+			of = expose.DNSName
+		}
+		failure := condition.Becausef(reason, "the backend %s of %s: %s", backend.Label, of, probe.Message)
+		if bundle := in.files.bundles[backend.Name]; bundle.problem.Exists() {
 			probe.Probe = envelope.ProbeTLSFailed
-			failure = b.Problem
+			failure = bundle.problem
 		}
 		switch reachable := all.add(probe.Probe, failure); {
 		case reachable != nil && !*reachable:
 			expose.Reachable = reachable
 			expose.Reason = cmp.Or(expose.Reason, failure.Reason)
-		case key == expose.Name, expose.Backend == "" && expose.Reachable == nil:
+		case expose.Reachable == nil:
 			expose.Reachable = reachable
 		}
 	}
+}
+
+func probeOfBackend(agent *envelope.Status, name string) envelope.BackendStatus {
+	if agent == nil {
+		return envelope.BackendStatus{Probe: envelope.ProbePending}
+	}
+	switch i := slices.IndexFunc(agent.Backends, func(b envelope.BackendStatus) bool { return b.Name == name }); {
+	case i >= 0:
+		return agent.Backends[i]
+	case agent.Omitted > 0:
+		return envelope.BackendStatus{Probe: envelope.ProbeDisabled}
+	}
+	return envelope.BackendStatus{Probe: envelope.ProbePending}
+}
+
+// certificateProblem is for an HTTP expose whose files were looked at.
+func (in *ingress) certificateProblem(expose plan.Expose) (problem plan.Problem) {
+	if len(expose.Certificates) == 0 {
+		return condition.Becausef(v1alpha1.ReasonTLSSecretMissing,
+			"the host %s has no certificate; name a Secret for it in spec.tls", expose.DNSName)
+	}
+	for _, name := range expose.Certificates {
+		problem = cmp.Or(problem, in.files.certificates[name].problem)
+	}
+	return problem
 }
 
 func (in *ingress) reportExposes(agent *envelope.Status) plan.Problem {
@@ -90,16 +106,19 @@ func (in *ingress) reportExposes(agent *envelope.Status) plan.Problem {
 		return plan.Problem{}
 	}
 	s.DNSName = in.part.DNSName
-	in.reportTLS()
 	var all probes
-	for i, expose := range in.part.Exposes {
+	var noCertificate plan.Problem
+	for _, expose := range in.part.Exposes {
 		in.reportBackends(&expose, agent, &all)
-		if c := in.files.Certificate; c != nil && in.Spec.Exposes[i].Mode == v1alpha1.ExposeModeHTTP {
-			expose.TLSReady = new(!c.Problem.Exists())
-			expose.Reason = cmp.Or(c.Problem.Reason, expose.Reason)
+		if expose.NeedsCertificate && in.files.Data != nil {
+			problem := in.certificateProblem(expose)
+			noCertificate = cmp.Or(noCertificate, problem)
+			expose.TLSReady = new(!problem.Exists())
+			expose.Reason = cmp.Or(problem.Reason, expose.Reason)
 		}
-		s.Exposes = append(s.Exposes, expose)
+		s.Exposes = append(s.Exposes, expose.ExposeStatus)
 	}
+	in.reportTLS(noCertificate)
 	all.pending = all.pending || agent == nil
 	unreachable := all.setCondition(&in.conditions, v1alpha1.ConditionBackendsReachable)
 	if in.Suspended() {
@@ -107,25 +126,26 @@ func (in *ingress) reportExposes(agent *envelope.Status) plan.Problem {
 			"unset spec.suspend, or if the ingress was made for an Ingress or a Service, see the events of that")
 	}
 	if in.part.PolicyEnforced {
-		return cmp.Or(in.conditions.Failure(v1alpha1.ConditionPolicyGranted), unreachable)
+		return cmp.Or(in.conditions.Failure(v1alpha1.ConditionPolicyGranted), noCertificate, unreachable,
+			in.part.LostHost)
 	}
-	return unreachable
+	return cmp.Or(noCertificate, unreachable, in.part.LostHost)
 }
 
-func (in *ingress) reportTLS() {
+func (in *ingress) reportTLS(problem plan.Problem) {
 	s := &in.Status
-	switch c := in.files.Certificate; {
-	case in.part.Markers.HTTPConfig == "":
-		if in.files.Bundles != nil {
-			s.TLSSecretName = ""
-			s.TLSNotAfter = nil
-		}
+	inspected := in.files.Data != nil
+	if inspected {
+		s.TLSSecretName = in.part.TLSSecretName()
+		s.TLSNotAfter = in.files.NotAfter
+	}
+	isHTTP := func(expose v1alpha1.Expose) bool { return expose.Mode == v1alpha1.ExposeModeHTTP }
+	switch {
+	case !slices.ContainsFunc(in.Spec.Exposes, isHTTP):
 		in.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue,
 			condition.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))
-	case c != nil:
-		s.TLSSecretName = in.part.TLS.SecretName
-		s.TLSNotAfter = c.NotAfter
-		in.conditions.SetFromProblem(v1alpha1.ConditionTLSReady, c.Problem, v1alpha1.ReasonReady,
+	case inspected:
+		in.conditions.SetFromProblem(v1alpha1.ConditionTLSReady, problem, v1alpha1.ReasonReady,
 			"the certificate covers all names")
 	case in.part.Problem.Reason == v1alpha1.ReasonTLSSecretMissing:
 		in.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)

@@ -76,6 +76,11 @@ func (r *report) fill() {
 	}
 	r.conditions.SetFromProblem(v1alpha1.ConditionReady, blocker, v1alpha1.ReasonReady,
 		"a running agent reports this configuration")
+	if r.agent.Source.Kind != "" {
+		for i := range r.conditions {
+			r.conditions[i].Message = plan.InSourceTerms(r.conditions[i].Message)
+		}
+	}
 	*status.observedGeneration = r.agent.Generation
 	*status.conditions = r.conditions.Replacing(*status.conditions, r.agent.Generation)
 }

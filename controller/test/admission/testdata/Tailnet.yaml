@@ -36,6 +36,7 @@ spec:
     hostsConfigMap: hosts
     ingressNameTemplate: "{name}.{namespace}.k8s.example.com"
     ingressAliasTemplate: "{name}.k8s.example.com"
+    domains: [{name: example.com, namespaces: ["team-*"], shared: true}]
   reservedNetworks:
     - {name: nodes, prefixes: [100.64.0.0/10, "fd7a:115c:a1e0::/48"]}
   policy:

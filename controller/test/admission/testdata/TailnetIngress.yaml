@@ -16,6 +16,7 @@ spec:
       port: 443
       mode: http
       dnsLabel: api
+      hosts: ["*.example.com"]
       alias: true
       timeouts: {request: 1m, backendRequest: 5s}
       allowFrom: [group:ops]

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // A Backend is one port of a Service.
@@ -19,7 +20,10 @@ type Backend struct {
 }
 
 // UnreachableBackends returns all backends of the exposes that failed their probe.
-func UnreachableBackends(ingress *v1alpha1.TailnetIngress) []Backend {
+func (s *Snapshot) UnreachableBackends(ingress *v1alpha1.TailnetIngress) []Backend {
+	if routing := s.nodeFor(ingress).Routing; routing != nil && plan.HasRouting(ingress) {
+		return unreachableOfRoutes(ingress, routing)
+	}
 	var found []Backend
 	add := func(b v1alpha1.Backend) {
 		key := types.NamespacedName{Namespace: cmp.Or(b.Namespace, ingress.Namespace), Name: b.Service}
@@ -40,9 +44,28 @@ func UnreachableBackends(ingress *v1alpha1.TailnetIngress) []Backend {
 	return found
 }
 
+func unreachableOfRoutes(ingress *v1alpha1.TailnetIngress, routing *plan.Routing) (found []Backend) {
+	failed := map[string]bool{}
+	for _, route := range routing.Routes {
+		unreachable := slices.ContainsFunc(ingress.Status.Exposes, func(status v1alpha1.ExposeStatus) bool {
+			return status.DNSName == route.Hosts[0] && status.Reason == v1alpha1.ReasonUnreachable
+		})
+		for _, ref := range route.Backends {
+			failed[ref.Name] = failed[ref.Name] || unreachable
+		}
+	}
+	for _, b := range routing.Backends {
+		if failed[b.Name] && b.Service != nil {
+			key := types.NamespacedName{Namespace: b.Service.Namespace, Name: b.Service.Name}
+			found = append(found, Backend{NamespacedName: key, port: int32(b.Service.Port)})
+		}
+	}
+	return found
+}
+
 // backendFix says what is wrong with the first Service that something is wrong with.
 func (s *Snapshot) backendFix(ingress *v1alpha1.TailnetIngress) string {
-	for _, b := range UnreachableBackends(ingress) {
+	for _, b := range s.UnreachableBackends(ingress) {
 		if found, read := s.Services[b.NamespacedName]; read {
 			if fix := found.fix(b); fix != "" {
 				return fix

@@ -113,7 +113,11 @@ func (s *Snapshot) controllerWarnings() []finding {
 
 func findingOf(kind, reason, message string) finding {
 	remedy := remedyFor(kind, reason)
-	return finding{Link: remedy.Link, Reason: reason, Message: message, Fix: remedy.Fix}
+	f := finding{Link: remedy.Link, Reason: reason, Message: message, Fix: remedy.Fix}
+	if kind == plan.KindIngress || kind == plan.KindService {
+		f.Fix = cmp.Or(remedy.SourceFix, f.Fix)
+	}
+	return f
 }
 
 func notReconciled() *finding {
@@ -177,7 +181,7 @@ func (s *Snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
 	var names, served []string
 	for _, router := range pointers(s.Routers.Items) {
 		if router.Spec.TailnetRef.Name == t.Name {
-			served = append(served, plan.ZonesOf(router)...)
+			served = slices.Concat(served, plan.ZonesOf(router), plan.DomainNames(t.Spec.DNS))
 		}
 	}
 	for _, in := range s.Ingresses.Items {
@@ -225,7 +229,7 @@ func (m member) diagnose(ofTailnet *finding) object {
 	case ready == nil || ready.ObservedGeneration != m.generation:
 		m.Problem = notReconciled()
 	case ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonExpired:
-		m.Warnings = append(m.Warnings, warnings(m.Kind, m.conditions, sideEffects...)...)
+		m.Warnings = append(m.Warnings, warnings(m.writtenKind(), m.conditions, sideEffects...)...)
 	default:
 		m.Problem = new(m.explain(ready, ofTailnet))
 	}
@@ -234,7 +238,7 @@ func (m member) diagnose(ofTailnet *finding) object {
 
 // explain gives the finding for a Ready condition that is False.
 func (m member) explain(ready *metav1.Condition, ofTailnet *finding) finding {
-	f := findingOf(m.Kind, ready.Reason, ready.Message+m.replicas.unready())
+	f := findingOf(m.writtenKind(), ready.Reason, ready.Message+m.replicas.unready())
 	switch {
 	case ofTailnet != nil && ofTailnet.Link != LinkDNS && remedyFor(m.Kind, f.Reason).Inherited:
 		f.Link = ofTailnet.Link
@@ -271,6 +275,7 @@ func (s *Snapshot) members(now time.Time) []member {
 	for _, in := range s.Ingresses.Items {
 		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions,
 			in.Status.Hosts, first(in.Status.TailnetIPs), readyCount(in.Status.ReadyReplicas))
+		m.For = s.nodeFor(&in).Sources
 		m.replicas = in.Status.Replicas
 		m.fix = s.backendFix(&in)
 		m.Warnings = certificateWarnings(in.Status, now)

@@ -25,7 +25,7 @@ type comparison struct {
 // lost lists who can use an expose today and will be refused: each source of a rule, and if
 // Headscale was read, the users and tags for which it stands.
 func (c comparison) lost(expose string, access plan.Access) (lost []string) {
-	target := access.Targets[expose]
+	target := access.Routes[expose]
 	var allowed []envelope.Callers
 	for _, set := range access.Callers {
 		if slices.Contains(target.Allow, set.Name) {

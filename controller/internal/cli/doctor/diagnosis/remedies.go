@@ -33,6 +33,8 @@ type Remedy struct {
 	Kind string
 	// Fix is Markdown that also reads well as plain text.
 	Fix string
+	// SourceFix, if set, takes its place for an Ingress or a Service.
+	SourceFix string
 	// Inherited reasons follow from a broken Tailnet, if there is one.
 	Inherited bool
 }
@@ -42,6 +44,7 @@ func reasons(all ...string) []string { return all }
 // Remedies has every reason that means trouble. The first entry that fits applies.
 var Remedies = []Remedy{
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNoTailnet),
+		SourceFix: "Create the Tailnet, or correct its name in the IngressClass or in `tsunaro.io/tailnet`.",
 		Fix: "Create the Tailnet, or correct `spec.tailnetRef.name`. " +
 			"Until then the agent is stopped and keeps its node. Deleting a Tailnet removes the nodes of its objects."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonAwaitingRestore),
@@ -49,7 +52,9 @@ var Remedies = []Remedy{
 	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidSpec), Fix: "Correct the field that the message names."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonWrongNamespace),
 		Fix: "Create the egress in the controller's namespace."},
-	{Link: LinkSpec, Reasons: reasons(api.ReasonSuspended), Fix: "Set `spec.suspend` to `false`."},
+	{Link: LinkSpec, Reasons: reasons(api.ReasonSuspended),
+		SourceFix: "Correct the mistake that its events name.",
+		Fix:       "Set `spec.suspend` to `false`."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonIdentityChanged),
 		Fix: "Change the field back, or start over: delete the router with `deletionPolicy: Delete`, " +
 			"and create it again."},
@@ -65,7 +70,7 @@ var Remedies = []Remedy{
 	{Link: LinkSpec, Reasons: reasons(api.ReasonInvalidAnnotation),
 		Fix: "Add, correct or remove the annotation that the message names."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonAnnotationIgnored),
-		Fix: "Remove the annotation. For a timeout or a redirect to HTTPS, set the `tsunaro.io` annotation instead."},
+		Fix: "Remove the annotation. Its `tsunaro.io` or ingress-nginx counterpart may do what you want."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNotExpressible),
 		Fix: "Change or remove the part of the Ingress or Service that the message names."},
 	{Link: LinkSpec, Reasons: reasons(api.ReasonNameTaken),
@@ -136,6 +141,7 @@ var Remedies = []Remedy{
 		Fix: "Add the namespace to the Tailnet's `trustedNamespaces`, " +
 			"or give Headscale a policy in which no rule has `*` or `autogroup:tagged` as its source."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonSourceUnresolved),
+		SourceFix: "Correct the source in `tsunaro.io/allow-from`, or create the user, group or host.",
 		Fix: "Correct the source in `allowFrom` or `sources`, or create the user, group or host. " +
 			"Until then that source admits nobody."},
 	{Link: LinkPod, Reasons: reasons(api.ReasonUpgradePending),
@@ -147,7 +153,8 @@ var Remedies = []Remedy{
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyPending, api.ReasonExpiryPending), Inherited: true,
 		Fix: "Wait for the next write of the policy."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyDenied),
-		Fix: "Keep `allowFrom` inside the Tailnet's `policy.ingressSourceAllowlist`, or have the admin widen that."},
+		SourceFix: "Keep `tsunaro.io/allow-from` inside the Tailnet's `policy.ingressSourceAllowlist`.",
+		Fix:       "Keep `allowFrom` inside the Tailnet's `policy.ingressSourceAllowlist`, or have that widened."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonSourceGroupUnknown, api.ReasonSourceTagUnknown),
 		Fix: "Declare the group or tag in the base policy, or correct its spelling in the object."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonNoGrant), Inherited: true,
@@ -183,7 +190,8 @@ var Remedies = []Remedy{
 		Fix: "Clear the cause in the message, so that the agent's Pod can reach the Tailnet's `server`. " +
 			"Until then the agent serves under the last policy that it got."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonHostnameConflict),
-		Fix: "Set another `spec.hostname`, or take it from the object or the node that the message names."},
+		SourceFix: "Set another `tsunaro.io/hostname`, or take it from the holder that the message names.",
+		Fix:       "Set another `spec.hostname`, or take it from the object or the node that the message names."},
 	{Link: LinkNode, Reasons: reasons(api.ReasonNodeLost),
 		Fix: "If only the state Secret was lost, restore it and delete the Pod. " +
 			"Else delete the router with `deletionPolicy: Delete`, and create it again; for a further replica, " +
@@ -203,11 +211,12 @@ var Remedies = []Remedy{
 		Fix: "Check that the node in the message is meant to advertise that route. Nothing is blocked."},
 
 	{Link: LinkDNS, Reasons: reasons(api.ReasonInvalidDNSName),
-		Fix: "Set the Tailnet's `dns.ingressNameTemplate`, or shorten the name that the message shows."},
+		Fix: "Set the Tailnet's `dns.ingressNameTemplate` or `dns.domains`, or correct the name in the message."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonHostOutsideTemplates),
-		Fix: "Give the Ingress the host that the message suggests, or change the Tailnet's name templates."},
+		Fix: "Use the host that the message suggests, or add its domain to the Tailnet's `dns.domains`."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonDNSNameConflict),
-		Fix: "Choose another `dnsLabel` or alias, or take the name from the holder that the message names."},
+		SourceFix: "Choose another host, or take it from the holder that the message names.",
+		Fix:       "Choose another `dnsLabel` or alias, or take the name from the holder that the message names."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonNameUnresolved),
 		Fix: "Check the target's name, the tailnet's split DNS, and the egress's grant for port 53 of that resolver."},
 	{Link: LinkDNS, Reasons: reasons(api.ReasonServiceConflict),
@@ -233,9 +242,11 @@ var Remedies = []Remedy{
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSCertificatePending),
 		Fix: "See `kubectl describe certificate <name>-tls`, or wait until the certificate is valid."},
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonCertManagerMissing),
-		Fix: "Install cert-manager, or set `spec.tls.secretName`."},
+		SourceFix: "Install cert-manager, or name a Secret in `spec.tls`.",
+		Fix:       "Install cert-manager, or set `spec.tls.secretName`."},
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonBackendCAInvalid),
-		Fix: "Put the backend's CA, as PEM, in the ConfigMap and key that `caConfigMapRef` names."},
+		SourceFix: "Put the backend's CA, as PEM, in the ConfigMap that `tsunaro.io/backend-tls-ca` names.",
+		Fix:       "Put the backend's CA, as PEM, in the ConfigMap and key that `caConfigMapRef` names."},
 
 	{Link: LinkBackend, Reasons: reasons(api.ReasonUnreachable), Kind: api.KindTailnetEgress,
 		Fix: "Route and grant are there. Check the router, the host and its firewall."},

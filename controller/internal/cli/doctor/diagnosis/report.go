@@ -35,6 +35,8 @@ type tree struct {
 
 type object struct {
 	plan.Ref
+	// For has the Ingresses or the Service that a generated ingress serves.
+	For []plan.Ref `json:"for,omitempty"`
 	// Details are its names and addresses, and how many of several replicas are ready.
 	Details []string `json:"details,omitempty"`
 	// Problem is the first broken link. Warnings break nothing that the object answers for.
@@ -47,4 +49,12 @@ type finding struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
+}
+
+// writtenKind is that of the object that the user wrote.
+func (o object) writtenKind() string {
+	if len(o.For) > 0 {
+		return o.For[0].Kind
+	}
+	return o.Kind
 }

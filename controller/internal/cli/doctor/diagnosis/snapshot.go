@@ -24,14 +24,17 @@ type Snapshot struct {
 	Leases    coordinationv1.LeaseList
 	// LeasesListed is false if the user may not list Leases.
 	LeasesListed bool
-	// Translations are those of plain Ingresses and Services.
-	Translations []translator.Translation
+	// Translated is what the plain Ingresses and Services come to.
+	Translated translator.Result
 	// Services has the backends of ingresses that can't reach one.
 	Services map[types.NamespacedName]Service
 	Upgrade  Upgrade
 	// Hidden has the kinds that the user may not list, and Namespace the only one that was read.
 	Hidden    []string
 	Namespace string
+
+	// nodes has those of Translated, once one was looked up.
+	nodes map[plan.Ref]translator.Node
 }
 
 // A Service has no object if there is none of that name.
@@ -87,6 +90,7 @@ func (s *Snapshot) PlanObjects() plan.Objects {
 	return plan.Objects{
 		Tailnets:   pointers(s.Tailnets.Items),
 		Ingresses:  pointers(s.Ingresses.Items),
+		Routings:   s.Translated.Routings(),
 		Grants:     pointers(s.Grants.Items),
 		ConfigMaps: map[string]map[string]string{},
 	}

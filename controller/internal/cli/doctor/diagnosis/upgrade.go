@@ -32,7 +32,7 @@ func (s *Snapshot) upgradeWarnings(only string, now time.Time) []object {
 			continue
 		}
 		if warnings := accessWarnings(in, s.Upgrade.Tailnets[tailnet], plans[tailnet]); len(warnings) > 0 {
-			all = append(all, object{Ref: ingressRef(in), Warnings: warnings})
+			all = append(all, object{Ref: ingressRef(in), For: s.nodeFor(in).Sources, Warnings: warnings})
 		}
 	}
 	return all
@@ -114,7 +114,7 @@ func accessWarnings(in *v1alpha1.TailnetIngress, input TailnetInput, result *pla
 			warnings = append(warnings, finding{
 				Link: LinkPolicy, Reason: reasonLosesAccess, Fix: keepAccess,
 				Message: fmt.Sprintf("these will lose access to the expose %s (%s): %s",
-					expose.Name, planned.Access.Targets[expose.Name].Port, strings.Join(lost, ", ")),
+					expose.Name, planned.Access.Routes[expose.Name].Port, strings.Join(lost, ", ")),
 			})
 		}
 	}

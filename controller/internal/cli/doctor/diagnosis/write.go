@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 	"unicode"
+
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // WriteJSON writes the report for programs.
@@ -35,7 +37,7 @@ func WriteText(w io.Writer, r Report) error {
 		b.WriteString("\nWhen the agents are upgraded:\n")
 	}
 	for _, o := range r.Upgrade {
-		fmt.Fprintf(&b, "  %s %s\n", o.Kind, strings.TrimPrefix(o.Namespace+"/"+o.Name, "/"))
+		fmt.Fprintf(&b, "  %s\n", o.title())
 		for _, warning := range o.Warnings {
 			writeFinding(&b, "    ", "Warning", warning)
 		}
@@ -90,7 +92,7 @@ func writeObject(b *strings.Builder, branch, indent string, o object) {
 	if o.Problem != nil {
 		state = "BROKEN"
 	}
-	fmt.Fprintf(b, "%s%s %s: %s", branch, o.Kind, strings.TrimPrefix(o.Namespace+"/"+o.Name, "/"), state)
+	fmt.Fprintf(b, "%s%s: %s", branch, o.title(), state)
 	if len(o.Details) > 0 {
 		fmt.Fprintf(b, " (%s)", plain(strings.Join(o.Details, ", ")))
 	}
@@ -101,6 +103,19 @@ func writeObject(b *strings.Builder, branch, indent string, o object) {
 	for _, warning := range o.Warnings {
 		writeFinding(b, indent, "Warning", warning)
 	}
+}
+
+// title names the objects that the user wrote first.
+func (o object) title() string {
+	name := func(ref plan.Ref) string { return ref.Kind + " " + strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/") }
+	var sources []string
+	for _, source := range o.For {
+		sources = append(sources, name(source))
+	}
+	if len(sources) == 0 {
+		return name(o.Ref)
+	}
+	return strings.Join(sources, ", ") + ", as " + name(o.Ref)
 }
 
 func writeFinding(b *strings.Builder, indent, severity string, f finding) {

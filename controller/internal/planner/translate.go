@@ -1,0 +1,74 @@
+package planner
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
+)
+
+// everything is the one request of the translation, which spans all Tailnets and namespaces.
+var everything = reconcile.Request{NamespacedName: types.NamespacedName{Name: "all"}}
+
+// translate turns all Ingresses and Services into routes by node, and has the Tailnets planned whose routes
+// have changed.
+func (p *Planner) translate(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	started := time.Now()
+	sources, err := p.Objects.ReadSources(ctx, p.Ingresses)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	result := translator.Translate(sources, translator.Options{
+		ClusterDomain: p.Objects.Settings.ClusterDomain,
+		WholeCluster:  true,
+		Off:           map[string]bool{plan.KindIngress: !p.Ingresses, plan.KindService: !p.LoadBalancers},
+	})
+	for _, tailnet := range p.Store.PublishTranslation(result) {
+		p.routed.Fire("", tailnet)
+	}
+	pause(ctx, plan.Throttle(len(result.Sources), time.Since(started)))
+	return reconcile.Result{}, nil
+}
+
+func (p *Planner) registerTranslation(mgr manager.Manager) error {
+	changed := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+		return []reconcile.Request{everything}
+	})
+	// The first translation is needed even in an empty cluster, since no plan is made without one.
+	var first kube.Trigger
+	first.Fire("", everything.Name)
+	ingressChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return translator.Notices(e.ObjectOld.(*v1alpha1.TailnetIngress), e.ObjectNew.(*v1alpha1.TailnetIngress))
+	}}
+	b := builder.ControllerManagedBy(mgr).Named("translate").WithOptions(kube.Workers(1)).
+		WatchesRawSource(&first).
+		Watches(&v1alpha1.Tailnet{}, changed, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.TailnetIngress{}, changed, builder.WithPredicates(ingressChanged)).
+		Watches(&corev1.Service{}, changed, builder.WithPredicates(serviceChanged))
+	if p.Ingresses {
+		b = b.Watches(&networkingv1.Ingress{}, changed).Watches(&networkingv1.IngressClass{}, changed)
+	}
+	return b.Complete(reconcile.Func(p.translate))
+}
+
+// serviceChanged passes over a change in what the cache does not keep of a Service.
+var serviceChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	after := *e.ObjectNew.(*corev1.Service)
+	after.ResourceVersion = e.ObjectOld.GetResourceVersion()
+	return !reflect.DeepEqual(e.ObjectOld, &after)
+}}
