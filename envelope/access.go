@@ -28,6 +28,8 @@ type Callers struct {
 	Prefixes []netip.Prefix `json:"prefixes,omitempty"`
 	// Includes names other sets, whose callers are in this one too. Those can include none themselves.
 	Includes []string `json:"includes,omitempty"`
+	// Ports, if set, are the only ones on which the set has anybody.
+	Ports []uint16 `json:"ports,omitempty"`
 	// Until, if set, is the time from which the set has nobody, by the agent's clock.
 	Until time.Time `json:"until,omitzero"`
 }

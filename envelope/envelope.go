@@ -43,6 +43,9 @@ type Envelope struct {
 	// ExcludedHosts are exact names that only a route that names them can serve:
 	// neither a wildcard nor a route without hosts matches them.
 	ExcludedHosts []string `json:"excludedHosts,omitempty" since:"8"`
+	Holders       []Holder `json:"holders,omitempty" since:"8"`
+	// TrustedNamespace is the one whose routes no Holder keeps out.
+	TrustedNamespace string `json:"trustedNamespace,omitempty" since:"8"`
 
 	Egress  *Egress  `json:"egress,omitempty" since:"4"`
 	Gateway *Gateway `json:"gateway,omitempty" since:"5"`
@@ -206,6 +209,8 @@ type Backend struct {
 	TLS      *BackendTLS `json:"tls,omitempty" since:"2"`
 	// HTTP2 is h2c, or h2 under TLS, in place of HTTP/1.1.
 	HTTP2 bool `json:"http2,omitempty" since:"6"`
+	// Revocable ends what is open to the backend, mirrors included, once the envelope no longer has it in that route.
+	Revocable bool `json:"revocable,omitempty" since:"8"`
 }
 
 // BackendTLS verifies a backend against the bundle in CAFile alone.
@@ -214,6 +219,12 @@ type BackendTLS struct {
 	// in dialling, and is not sent as the Host.
 	ServerName string `json:"serverName"`
 	CAFile     string `json:"caFile"`
+	// SystemRoots, in place of CAFile, trusts the public CAs.
+	SystemRoots bool `json:"systemRoots,omitempty" since:"8"`
+	// AltNames, if set, are DNS names or URIs. The certificate must have one of them, and need not have ServerName.
+	AltNames []string `json:"altNames,omitempty" since:"8"`
+	// Client is a pair that the agent presents. While it is unusable, requests fail.
+	Client *TLS `json:"client,omitempty" since:"8"`
 }
 
 // Timeouts bound an HTTP request. Zero is off. So is nil, but for the
@@ -230,6 +241,8 @@ type Timeouts struct {
 	Read *Duration `json:"read,omitempty" since:"8"`
 	// Send bounds each wait for the backend to take a piece of the request's body.
 	Send *Duration `json:"send,omitempty" since:"8"`
+	// Attempt bounds one request to a backend, to the end of its response.
+	Attempt *Duration `json:"attempt,omitempty" since:"8"`
 }
 
 // What applies when a duration is absent.

@@ -12,6 +12,9 @@ type Match struct {
 	PathType PathType     `json:"pathType,omitempty"`
 	Headers  []ValueMatch `json:"headers,omitempty"`
 	Cookies  []ValueMatch `json:"cookies,omitempty"`
+	// Query has parameters, whose names and values are compared unescaped.
+	Query  []ValueMatch `json:"query,omitempty"`
+	Method string       `json:"method,omitempty"`
 }
 
 // PathRegexp compiles the Path of a match whose type is [PathRegex].
@@ -37,10 +40,21 @@ type Filters struct {
 	Redirect *Redirect `json:"redirect,omitempty"`
 	Rewrite  Rewrite   `json:"rewrite,omitzero"`
 	// RequestHeaders never names a header for which [ReservedHeader] is true.
-	RequestHeaders HeaderFilter `json:"requestHeaders,omitzero"`
+	RequestHeaders  HeaderFilter `json:"requestHeaders,omitzero"`
+	ResponseHeaders HeaderFilter `json:"responseHeaders,omitzero"`
+	Mirrors         []Mirror     `json:"mirrors,omitempty"`
 	// MaxBodyBytes, if set, answers a request with a larger body with 413.
 	MaxBodyBytes uint64 `json:"maxBodyBytes,omitempty"`
 	CORS         *CORS  `json:"cors,omitempty"`
+}
+
+// Mirror sends a copy of some admitted requests to a backend, whose answer is dropped. A mirror that is slow or
+// down delays and fails no request.
+type Mirror struct {
+	// Backend is the name of one of [Envelope.Backends].
+	Backend string `json:"backend"`
+	// PerMillion is the share of the requests that it gets, from 1 to 1,000,000.
+	PerMillion uint32 `json:"perMillion"`
 }
 
 // Redirect answers with a Location: either URL, or the request's own URL with
@@ -58,6 +72,8 @@ type Redirect struct {
 	Port uint16 `json:"port,omitempty"`
 	// Path replaces the whole path, and is already escaped. The query stays.
 	Path string `json:"path,omitempty"`
+	// Prefix, in place of Path, replaces what a prefix match has matched. It is escaped, and / removes that part.
+	Prefix string `json:"prefix,omitempty"`
 }
 
 // Rewrite changes what the backend is asked for.
@@ -70,12 +86,17 @@ type Rewrite struct {
 	// client's query, and a ? at the very end drops that query. A result without a
 	// leading slash gets one, and a result with a dot segment gets 400.
 	Path string `json:"path,omitempty"`
+	// Prefix is as in [Redirect].
+	Prefix string `json:"prefix,omitempty"`
 }
 
 // HeaderFilter changes headers.
 type HeaderFilter struct {
 	// Set replaces whatever the client sent under each name.
 	Set []Header `json:"set,omitempty"`
+	// Add puts a value after those that there are.
+	Add    []Header `json:"add,omitempty"`
+	Remove []string `json:"remove,omitempty"`
 }
 
 // Header is one header.
@@ -98,4 +119,6 @@ type CORS struct {
 	AllowCredentials bool     `json:"allowCredentials,omitempty"`
 	// MaxAge is rounded down to seconds.
 	MaxAge Duration `json:"maxAge,omitempty"`
+	// GatewayRules has stars mean what Gateway API says, in all four lists.
+	GatewayRules bool `json:"gatewayRules,omitempty"`
 }

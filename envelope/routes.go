@@ -22,6 +22,7 @@ type Protocol string
 const (
 	ProtocolHTTP  Protocol = "http"
 	ProtocolHTTPS Protocol = "https"
+	ProtocolTLS   Protocol = "tls"
 	ProtocolTCP   Protocol = "tcp"
 	ProtocolUDP   Protocol = "udp"
 )
@@ -39,6 +40,37 @@ type Listener struct {
 	// that covers it. An https listener serves a host only if its certificate covers
 	// it, and so does an http listener that has certificates.
 	Certificates []string `json:"certificates,omitempty"`
+
+	// GatewayRules has the listener treat names as Gateway API says, and is required with the fields below
+	// and with the protocol tls. Such listeners may share a port if their Hostnames differ, and all are http, or
+	// each is https or tls. A request goes to the one whose Hostname fits its Host best, and a handshake by its
+	// SNI. If those two differ, the request gets 421. A star stands for one or more labels, in Hostname and in the
+	// routes' Hosts, where the longest wins. A host without routes gets 404. A handshake for a name that none of
+	// the Certificates covers, or without a name, gets the first.
+	GatewayRules bool `json:"gatewayRules,omitempty"`
+	// Hostname is exact, or like *.example.com. Without it the listener gets what no other on its port does.
+	Hostname string `json:"hostname,omitempty"`
+	// Passthrough has a tls listener leave the handshake to the backend. It then has no Certificates.
+	Passthrough bool `json:"passthrough,omitempty"`
+	// ClientCA has an https listener ask clients for a certificate.
+	ClientCA *ClientCA `json:"clientCA,omitempty"`
+}
+
+// ClientCA verifies the certificates of clients. While its file is unusable, every handshake fails, unless it is
+// Optional.
+type ClientCA struct {
+	CAFile string `json:"caFile"`
+	// Optional also admits a client that has no certificate, or a bad one.
+	Optional bool `json:"optional,omitempty"`
+}
+
+// Holder keeps the wildcards and the routes without hosts of other namespaces from its names. A request whose
+// name one of Hosts covers, the most specific of all holders' deciding, is matched only by routes that list that
+// very host or a more specific one, and by routes whose Source is in Namespace or in [Envelope.TrustedNamespace].
+// It applies on listeners with GatewayRules.
+type Holder struct {
+	Namespace string   `json:"namespace"`
+	Hosts     []string `json:"hosts"`
 }
 
 // Listener returns the one of that name, or the zero value.
@@ -92,6 +124,7 @@ type Route struct {
 	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
 	// Timeouts that are absent are off.
 	Timeouts Timeouts `json:"timeouts,omitzero"`
+	Retry    *Retry   `json:"retry,omitempty"`
 
 	// Status, from 400 to 599, answers every admitted request. On a tcp or udp
 	// route it refuses every connection. A route has exactly one of Status,
@@ -118,16 +151,33 @@ type Source struct {
 // String is like Ingress/shop/web.
 func (s Source) String() string { return s.Kind + "/" + s.Namespace + "/" + s.Name }
 
+// Retry sends a request again after one of Codes, a broken connection or a [Timeouts.Attempt] that ran out.
+type Retry struct {
+	Codes []uint16 `json:"codes,omitempty"`
+	// Attempts is how many there may be after the first, up to MaxRetries.
+	Attempts uint16 `json:"attempts"`
+	// Backoff is the least time between two.
+	Backoff Duration `json:"backoff,omitempty"`
+}
+
+// MaxRetries is the most that a Retry can ask for.
+const MaxRetries = 10
+
 // MaxWeight is the largest weight of a backend.
 const MaxWeight = 1_000_000
 
 // BackendRef gives a backend a share of a route's requests or connections.
 type BackendRef struct {
 	// Name is that of one of [Envelope.Backends].
-	Name string `json:"name"`
+	Name string `json:"name,omitempty"`
 	// Weight is relative to the route's other backends, of which at least one must
 	// have a weight. Zero gets nothing, but a route's only backend needs no weight.
 	Weight uint32 `json:"weight,omitempty"`
+	// Status, in place of Name, answers this share of the requests, or refuses this share of the connections.
+	Status uint16 `json:"status,omitempty"`
+	// RequestHeaders and ResponseHeaders apply to this share alone, after those of the route.
+	RequestHeaders  HeaderFilter `json:"requestHeaders,omitzero"`
+	ResponseHeaders HeaderFilter `json:"responseHeaders,omitzero"`
 }
 
 // Service names a port of a Kubernetes Service whose EndpointSlices the agent

@@ -31,7 +31,7 @@ type RouteAccess struct {
 	Restricted bool
 	// Port and BackendTLS say which route it is meant for.
 	Port       policy.Port
-	BackendTLS []envelope.BackendTLS
+	BackendTLS []string
 }
 
 // Guard returns the envelope with this access in place of any that it had. The envelope may be of an
@@ -78,20 +78,20 @@ func shareLongLists(e *envelope.Envelope) {
 	}
 }
 
-// tlsByBackend has the backends that are spoken to in TLS, by name.
-type tlsByBackend map[string]envelope.BackendTLS
+// tlsByBackend has the backends that are spoken to in TLS, by name, each with its settings as text.
+type tlsByBackend map[string]string
 
 func backendTLS(backends []envelope.Backend) tlsByBackend {
 	all := tlsByBackend{}
 	for _, b := range backends {
 		if b.TLS != nil {
-			all[b.Name] = *b.TLS
+			all[b.Name] = jsonText(b.TLS)
 		}
 	}
 	return all
 }
 
-func (t tlsByBackend) of(route envelope.Route) (all []envelope.BackendTLS) {
+func (t tlsByBackend) of(route envelope.Route) (all []string) {
 	for _, ref := range route.Backends {
 		if tls, secured := t[ref.Name]; secured {
 			all = append(all, tls)
