@@ -55,8 +55,16 @@ targets:
 	ingress.awaitMetric(`tailmoor_target_up{target="web"} 0`)
 	ingress.awaitMetric(`tailmoor_route_up{route="0",target="web"} 1`)
 	out := start(t, tn, egress(t, envelope.EgressTarget{Name: "db", Address: "10.20.0.1"}), nil, nil)
-	monitoring.Check(t, monitoring.Agents,
-		string(gateway.get("/metrics")), string(ingress.get("/metrics")), string(out.get("/metrics")))
+	balanced := start(t, tn, *must(envelope.Decode([]byte(`
+version: 8
+node: {server: "https://unused.test", hostname: db, state: {dir: state}}
+listeners: [{name: db, port: 5432, protocol: tcp}]
+backends: [{name: db, address: "10.20.0.1:7", service: {namespace: shop, name: db, port: 7}}]
+routes: [{id: db, listeners: [db], backends: [{name: db}], access: {}}]
+`))), hosts.dial, nil)
+	balanced.awaitMetric(`tailmoor_following_endpoints{target="db"} 0`)
+	monitoring.Check(t, monitoring.Agents, string(gateway.get("/metrics")), string(ingress.get("/metrics")),
+		string(out.get("/metrics")), string(balanced.get("/metrics")))
 
 	ingress.files["crt"] = []byte("damaged")
 	ingress.files["ca"] = pki.NewCA("next").PEM()

@@ -21,15 +21,19 @@ func hostsFile(names int) []byte {
 	return text
 }
 
-// lookUp asks from a port of its own.
+// lookUp asks from a port of its own, and like a resolver asks again if a datagram is lost.
 func (p *peer) lookUp(server netip.Addr, name string) error {
 	conn, err := p.dial("udp", netip.AddrPortFrom(server, 53))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	client := dns.Client{Timeout: patience}
-	reply, _, err := client.ExchangeWithConn(new(dns.Msg).SetQuestion(name, dns.TypeA), &dns.Conn{Conn: conn})
+	const attempts = 3
+	client := dns.Client{Timeout: patience / attempts}
+	var reply *dns.Msg
+	for i := 0; i < attempts && reply == nil; i++ {
+		reply, _, err = client.ExchangeWithConn(new(dns.Msg).SetQuestion(name, dns.TypeA), &dns.Conn{Conn: conn})
+	}
 	if err == nil && len(reply.Answer) != 1 {
 		return fmt.Errorf("the answer is %v", reply)
 	}
