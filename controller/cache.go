@@ -15,6 +15,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 )
 
 // cacheOptions keep the cache to our own kinds, what carries our label, the ConfigMaps of the
@@ -47,9 +48,9 @@ func cacheOptions(namespace string) cache.Options {
 func trim(item any) (any, error) {
 	if object, ok := item.(client.Object); ok {
 		object.SetManagedFields(nil)
-	}
-	if ingress, ok := item.(*networkingv1.Ingress); ok {
-		delete(ingress.Annotations, corev1.LastAppliedConfigAnnotation)
+		if _, isIngress := object.(*networkingv1.Ingress); isIngress || gatewayapi.RefOf(object).Kind != "" {
+			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		}
 	}
 	return item, nil
 }

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
@@ -47,9 +48,9 @@ type Options struct {
 	plan.Settings
 	// LeaderElection must be on if more than one controller runs.
 	LeaderElection bool
-	// Ingresses and LoadBalancers publish the Ingresses and Services of our class. Each needs
+	// Ingresses, LoadBalancers and Gateways publish the Ingresses, Services and Gateways of our class. Each needs
 	// rights of its own.
-	Ingresses, LoadBalancers bool
+	Ingresses, LoadBalancers, Gateways bool
 	// MetricsAddress and HealthAddress are not listened on if they are empty.
 	MetricsAddress, HealthAddress string
 	PollInterval                  time.Duration
@@ -66,7 +67,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if cluster.QPS == 0 {
 		cluster.QPS = -1 // The API server's priority and fairness does the limiting.
 	}
-	kinds, err := awaitKinds(ctx, cluster, cmp.Or(options.Logger, slog.Default()))
+	installed, err := awaitKinds(ctx, cluster, options.Gateways, cmp.Or(options.Logger, slog.Default()))
 	if err != nil {
 		return err
 	}
@@ -74,8 +75,8 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up the controller: %w", err)
 	}
-	tailnets, err := register(mgr, kinds, options)
-	err = errors.Join(err, mgr.Add(watchKinds{cluster: cluster, kinds: kinds}))
+	tailnets, err := register(mgr, installed, options)
+	err = errors.Join(err, mgr.Add(watchKinds{cluster: cluster, gateways: options.Gateways, kinds: installed}))
 	if err != nil {
 		return fmt.Errorf("setting up the reconcilers: %w", err)
 	}
@@ -85,7 +86,8 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 
 func newManager(cluster *rest.Config, options Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), gwv1.Install(scheme))
+	if err != nil {
 		return nil, err
 	}
 	mgr, err := manager.New(cluster, manager.Options{
@@ -108,7 +110,7 @@ func newManager(cluster *rest.Config, options Options) (manager.Manager, error) 
 }
 
 // register connects the sources, the planner, the store and the reconcilers.
-func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Reconciler, error) {
+func register(mgr manager.Manager, installed kinds, options Options) (*tailnet.Reconciler, error) {
 	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err
@@ -119,17 +121,18 @@ func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Re
 		Events:    mgr.GetEventRecorder("tailmoor"),
 		Namespace: options.Namespace,
 	}
-	plans := store.New(kinds)
+	plans := store.New(installed.own)
 	snapshots := &headscalecache.Cache{}
 	inputs := &objects.Reader{
 		Client:    cluster,
 		Headscale: snapshots,
 		Routings:  plans.Routings,
 		Settings:  options.Settings,
-		Kinds:     kinds,
+		Kinds:     installed.own,
 	}
 	statuses := poller.New(plans.Wake)
 	references := &kube.References{Core: core.RESTClient(), Changed: plans.Trigger(v1alpha1.KindTailnetIngress)}
+	files := &kube.References{Core: core.RESTClient(), Changed: &kube.Trigger{}}
 	configMaps := &configmaps.Reconciler{Cluster: cluster, Store: plans}
 	tailnets := &tailnet.Reconciler{
 		Cluster:      cluster,
@@ -144,6 +147,8 @@ func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Re
 			Store:         plans,
 			Ingresses:     options.Ingresses,
 			LoadBalancers: options.LoadBalancers,
+			GatewayKinds:  installed.gateway,
+			Files:         files,
 		},
 		configMaps,
 		tailnets,
@@ -158,13 +163,14 @@ func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Re
 		&consumers.Reconciler{Cluster: cluster},
 		&statuswriter.Reconcilers{Cluster: cluster, Store: plans},
 		&generator.Reconcilers{
-			Cluster:   cluster,
-			Store:     plans,
-			Ingresses: options.Ingresses,
-			Services:  options.LoadBalancers,
+			Cluster:      cluster,
+			Store:        plans,
+			Ingresses:    options.Ingresses,
+			Services:     options.LoadBalancers,
+			GatewayKinds: installed.gateway,
 		},
 	}
-	if slices.Contains(kinds, v1alpha1.KindTailnetGateway) {
+	if slices.Contains(installed.own, v1alpha1.KindTailnetGateway) {
 		loops = append(loops, &router.Reconciler{
 			Cluster:   cluster,
 			Headscale: snapshots,
@@ -173,8 +179,8 @@ func register(mgr manager.Manager, kinds []string, options Options) (*tailnet.Re
 			Objects:   inputs,
 		})
 	}
-	objectMetrics := &metrics.Objects{Cluster: cluster, Headscale: snapshots, Kinds: kinds}
-	err = errors.Join(mgr.Add(statuses), mgr.Add(references), mgr.Add(objectMetrics))
+	objectMetrics := &metrics.Objects{Cluster: cluster, Headscale: snapshots, Kinds: installed.own}
+	err = errors.Join(mgr.Add(statuses), mgr.Add(references), mgr.Add(files), mgr.Add(objectMetrics))
 	for _, loop := range loops {
 		err = errors.Join(err, loop.Register(mgr))
 	}

@@ -43,6 +43,8 @@ standard:
   # Services with the loadBalancerClass tsunaro.io/ingress.
   # Whoever may write a Service can then publish. auto follows rbac.aggregateToDefaultRoles.
   loadBalancers: auto
+  # Gateways whose GatewayClass has the controller tsunaro.io/gateway. Gateway API's CRDs may come at any time.
+  gateways: true
 
 # Naming a Tailnet here makes an IngressClass for it. An uninstall keeps the class.
 ingressClass:
@@ -51,6 +53,13 @@ ingressClass:
   # Also take the Ingresses that name no class.
   default: false
   # Defaults for its Ingresses, such as {tsunaro.io/allow-from: "group:staff"}.
+  annotations: {}
+
+# Naming a Tailnet here makes a GatewayClass for it, which needs Gateway API's CRDs. An uninstall keeps the class.
+gatewayClass:
+  tailnet: ""
+  name: tailmoor
+  # Defaults for its Gateways, such as {tsunaro.io/allow-from: "group:staff"}.
   annotations: {}
 
 admission:

@@ -134,7 +134,7 @@ const (
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.routes) || self.routes.size() == 0`,message="needs mode http",fieldPath=".routes"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.allowFrom)`,message="needs mode http",fieldPath=".allowFrom"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders`,message="needs mode http",fieldPath=".identityHeaders"
-// +kubebuilder:validation:XValidation:rule=`!has(self.routesFrom) || (self.mode == 'http' && has(self.hosts) && !has(self.backend) && !has(self.routes) && !has(self.allowFrom) && !has(self.dnsLabel))`,message="needs mode http and hosts, and no backend, routes, allowFrom or dnsLabel",fieldPath=".routesFrom"
+// +kubebuilder:validation:XValidation:rule=`!has(self.routesFrom) || (self.mode == 'http' && has(self.hosts) == (self.routesFrom == 'Ingress') && !has(self.backend) && !has(self.routes) && !has(self.allowFrom) && !has(self.dnsLabel))`,message="needs mode http, hosts unless it is Gateway, and no backend, routes, allowFrom or dnsLabel",fieldPath=".routesFrom"
 type Expose struct {
 	// Name identifies the expose in the status, logs and metrics.
 	Name DNSLabel `json:"name"`
@@ -158,9 +158,9 @@ type Expose struct {
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=set
 	Hosts []Host `json:"hosts,omitempty"`
-	// RoutesFrom is set by the controller on an ingress that it generates. The routes of the hosts then come
-	// from the objects of that kind that name them.
-	// +kubebuilder:validation:Enum=Ingress
+	// RoutesFrom is set by the controller on an ingress that it generates. With Ingress, the routes of the hosts
+	// come from the Ingresses that name them. With Gateway, all listeners and routes come from the Gateway.
+	// +kubebuilder:validation:Enum=Ingress;Gateway
 	RoutesFrom string `json:"routesFrom,omitempty"`
 	// Protocol is that of an L4 expose. Without it, it is TCP.
 	Protocol Protocol `json:"protocol,omitempty"`
@@ -280,7 +280,7 @@ type TailnetIngressStatus struct {
 	TLSSecretName string `json:"tlsSecretName,omitempty"`
 	// TLSNotAfter is when the certificate runs out.
 	TLSNotAfter *metav1.Time `json:"tlsNotAfter,omitempty"`
-	// Exposes has an entry for each expose, or with routesFrom for each host.
+	// Exposes has an entry for each expose, or with routesFrom for each host or each of a Gateway's listeners.
 	Exposes []ExposeStatus `json:"exposes,omitempty"`
 }
 

@@ -72,6 +72,8 @@ func (f *runFlags) addTo(flags *pflag.FlagSet) {
 		"publish Ingresses whose IngressClass has the controller tsunaro.io/ingress")
 	flags.BoolVar(&f.LoadBalancers, "load-balancers", false,
 		"publish Services with the loadBalancerClass tsunaro.io/ingress")
+	flags.BoolVar(&f.Gateways, "gateways", false,
+		"publish Gateways whose GatewayClass has the controller tsunaro.io/gateway, if their CRDs are installed")
 	flags.BoolVar(&f.LeaderElection, "leader-elect", true, "let only one replica work at a time")
 	flags.StringVar(&f.MetricsAddress, "metrics-address", ":8080", "where to serve /metrics; empty for nowhere")
 	flags.StringVar(&f.HealthAddress, "health-address", ":8081",

@@ -38,7 +38,7 @@ func ofObject(name, help string, labels ...string) *prometheus.Desc {
 var (
 	objects   = describe("objects", "How many objects of a kind there are.", "kind")
 	condition = ofObject("condition", "1 for each condition as it is now.", "type", "status", "reason")
-	sources   = ofObject("source_info", "1 for each Ingress or Service that a generated ingress is kept for.",
+	sources   = ofObject("source_info", "1 for each Ingress, Service or Gateway that a generated ingress is kept for.",
 		"source_kind", "source_name")
 	current = ofObject("object_current", "1 if the status describes the present spec.")
 

@@ -29,8 +29,8 @@ type Access struct {
 type RouteAccess struct {
 	envelope.Access
 	Restricted bool
-	// Port and BackendTLS say which route it is meant for.
-	Port       policy.Port
+	// Ports and BackendTLS say which route it is meant for.
+	Ports      []policy.Port
 	BackendTLS []string
 }
 
@@ -45,7 +45,8 @@ func (a Access) Guard(e envelope.Envelope) envelope.Envelope {
 		route := &e.Routes[i]
 		route.Access = &envelope.Access{}
 		planned := a.Routes[route.ID]
-		if planned.Port == portOfRoute(e.Listeners, *route) && slices.Equal(planned.BackendTLS, secured.of(*route)) {
+		if slices.Equal(planned.Ports, portsOfRoute(e.Listeners, *route)) &&
+			slices.Equal(planned.BackendTLS, secured.of(*route)) {
 			route.Access = &planned.Access
 			route.Restricted = planned.Restricted
 		}
@@ -60,16 +61,25 @@ func (a Access) Guard(e envelope.Envelope) envelope.Envelope {
 // MaxListSize is the most bytes that a list of callers takes in each of the routes that have it.
 const MaxListSize = 100
 
+// manyRoutes is how many there may be before every list is shared that is longer than a shared one's name.
+const manyRoutes = 256
+
+func listName(text string) string { return "list " + shortDigest(text) }
+
 // shareLongLists writes a longer list once, or each grant would grow every route.
 func shareLongLists(e *envelope.Envelope) {
 	e.Callers = slices.Clip(e.Callers)
 	shared := map[string]bool{}
+	longest := MaxListSize
+	if len(e.Routes) > manyRoutes {
+		longest = len(jsonText([]string{listName("")}))
+	}
 	for i, route := range e.Routes {
 		text := jsonText(route.Access.Allow)
-		if len(text) <= MaxListSize {
+		if len(text) <= longest {
 			continue
 		}
-		name := "list " + shortDigest(text)
+		name := listName(text)
 		if !shared[name] {
 			shared[name] = true
 			e.Callers = append(e.Callers, envelope.Callers{Name: name, Includes: route.Access.Allow})
@@ -92,8 +102,8 @@ func backendTLS(backends []envelope.Backend) tlsByBackend {
 }
 
 func (t tlsByBackend) of(route envelope.Route) (all []string) {
-	for _, ref := range route.Backends {
-		if tls, secured := t[ref.Name]; secured {
+	for _, name := range BackendsOf(route) {
+		if tls, secured := t[name]; secured {
 			all = append(all, tls)
 		}
 	}
@@ -105,14 +115,20 @@ type admission struct {
 	source string
 	// until is zero unless it comes from a grant that expires.
 	until time.Time
+	// port is zero unless it holds for only that one of the route's ports.
+	port uint16
 }
 
 // name is that of its set of callers.
 func (a admission) name() string {
-	if a.until.IsZero() {
-		return a.source
+	name := a.source
+	if a.port != 0 {
+		name += fmt.Sprint(" on port ", a.port)
 	}
-	return a.source + " until " + a.until.Format(time.RFC3339)
+	if !a.until.IsZero() {
+		name += " until " + a.until.Format(time.RFC3339)
+	}
+	return name
 }
 
 // resolveCallers works out whom each agent admits.
@@ -148,15 +164,19 @@ func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 		return sorted(names)
 	}
 	in.Access.Routes = map[string]RouteAccess{}
-	secured := backendTLS(in.envelope(nil).Backends)
+	secured := backendTLS(in.envelopeBackends())
 	own := slices.Clone(in.sources)
+	granted := map[policy.Port][]admission{}
+	for _, port := range in.ports() {
+		granted[port] = p.granted(in, port)
+	}
 	for _, route := range in.routes {
 		access := RouteAccess{
 			Restricted: route.Restricted,
-			Port:       portOfRoute(in.listeners, route.Route),
+			Ports:      portsOfRoute(in.listeners, route.Route),
 			BackendTLS: secured.of(route.Route),
 		}
-		access.Allow = namesOf(p.admissions(in, route, access.Port))
+		access.Allow = namesOf(p.admissions(in, route, access.Ports, granted))
 		access.RestrictedTo = namesOf(permanently(route.HostAllowFrom))
 		in.Access.Routes[route.ID] = access
 		own = append(own, route.HostAllowFrom...)
@@ -165,6 +185,9 @@ func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 		in.Access.Callers = append(in.Access.Callers, sets[name])
 	}
 	in.unresolved = unresolved(resolver, own)
+	if in.Gateway != nil && in.unresolved.Exists() {
+		in.tellUnresolved(resolver)
+	}
 }
 
 // callersFor falls back on the last answer while Headscale can't be read.
@@ -179,17 +202,47 @@ func (p *planner) callersFor(in *ingress, a admission, resolver *Resolver) envel
 	}
 	callers.Name = a.name()
 	callers.Until = a.until
+	if a.port != 0 {
+		callers.Ports = []uint16{a.port}
+	}
 	return callers
 }
 
-// admissions lists all that lets somebody use a route. A host's own allowFrom narrows it.
-func (p *planner) admissions(in *ingress, route Route, port policy.Port) []admission {
+// admissions lists all that lets somebody use a route on its ports. A host's own allowFrom narrows it.
+func (p *planner) admissions(
+	in *ingress, route Route, ports []policy.Port, granted map[policy.Port][]admission,
+) []admission {
 	all := permanently(route.AllowFrom)
 	if route.Exclusive {
 		return all
 	}
+	portsOf := map[admission][]uint16{}
+	for _, port := range ports {
+		for _, a := range granted[port] {
+			portsOf[a] = append(portsOf[a], port.Number)
+		}
+		for _, eg := range p.egresses {
+			if a := (admission{source: eg.Tag}); p.targets(eg, in, route.Hosts, port) {
+				portsOf[a] = append(portsOf[a], port.Number)
+			}
+		}
+	}
+	for a, numbers := range portsOf {
+		numbers = slices.Compact(numbers)
+		if len(numbers) == len(ports) {
+			numbers = []uint16{0}
+		}
+		for _, number := range numbers {
+			all = append(all, admission{source: a.source, until: a.until, port: number})
+		}
+	}
+	return all
+}
+
+// granted lists whom the base policy and the TailnetGrants admit to a port.
+func (p *planner) granted(in *ingress, port policy.Port) (all []admission) {
 	if base := p.base(); base != nil {
-		all = append(all, permanently(base.SourcesNaming(in.Tag, port))...)
+		all = permanently(base.SourcesNaming(in.Tag, port))
 	}
 	for _, g := range p.grants {
 		if g.Withdrawn || g.ingress != in || !slices.Contains(g.ports(), port) {
@@ -197,11 +250,6 @@ func (p *planner) admissions(in *ingress, route Route, port policy.Port) []admis
 		}
 		for _, source := range g.object.Spec.Sources {
 			all = append(all, admission{source: source, until: g.ExpiresAt})
-		}
-	}
-	for _, eg := range p.egresses {
-		if p.targets(eg, in, route.Hosts, port) {
-			all = append(all, admission{source: eg.Tag})
 		}
 	}
 	return all

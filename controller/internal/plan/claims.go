@@ -44,7 +44,7 @@ func (p *planner) stopGeneratedLosers(contenders []*contender) (changed bool) {
 			for name, why := range c.lostNames {
 				in.lose(name, why)
 			}
-			if len(in.Names) == 0 {
+			if len(in.Names) == 0 && in.Gateway == nil {
 				p.stopOrWithdraw(in, c.why)
 			}
 			changed = true

@@ -27,6 +27,15 @@ func MayUse(dns v1alpha1.TailnetDNS, namespace, host string) bool {
 	})
 }
 
+// CanBeHeld reports whether a host is, or covers, a name that the Tailnet may give to some namespace.
+func CanBeHeld(dns v1alpha1.TailnetDNS, host string) bool {
+	parent, isWildcard := strings.CutPrefix(host, "*")
+	zones := append(DomainNames(dns), Zone(dns.IngressNameTemplate), Zone(dns.IngressAliasTemplate))
+	return slices.ContainsFunc(zones, func(zone string) bool {
+		return zone != "" && (strings.HasSuffix("."+host, "."+zone) || isWildcard && strings.HasSuffix(zone, parent))
+	})
+}
+
 // Shares reports whether a domain lets two namespaces have routes on one host.
 func Shares(dns v1alpha1.TailnetDNS, a, b, host string) bool {
 	return slices.ContainsFunc(dns.Domains, func(domain v1alpha1.Domain) bool {

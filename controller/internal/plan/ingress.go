@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
@@ -47,7 +48,11 @@ func (p *planner) admitIngresses() {
 	p.siblingTags = p.tagsOfSiblings()
 	for _, in := range p.ingresses {
 		in.setMarkers(p.tailnet)
-		in.table = p.tableOf(in)
+		if IsGateway(in.object) {
+			in.table, in.Gateway = gatewayTable(cmp.Or(p.objects.Routings[in.Ref], &Routing{}))
+		} else {
+			in.table = p.tableOf(in)
+		}
 		if !in.Withdrawn {
 			p.admitIngress(in)
 		}
@@ -132,6 +137,11 @@ func (p *planner) permitSources(in *ingress) {
 		route.AllowFrom, denial = p.permitted("spec.allowFrom", route.AllowFrom)
 		route.HostAllowFrom, hostDenial = p.permitted("spec.allowFrom.<host>", route.HostAllowFrom)
 		in.sources = append(in.sources, route.AllowFrom...)
+		if in.Gateway != nil {
+			// The Gateway is told of its own list.
+			denial = Problem{}
+			hostDenial.Message = strings.Replace(hostDenial.Message, ".<host>", "", 1)
+		}
 		if denial := cmp.Or(denial, hostDenial); denial.Exists() && HasRouting(in.object) {
 			denial.Message = InSourceTerms(denial.Message)
 			in.tell(route.Source, denial)

@@ -11,6 +11,10 @@ import (
 
 // name works out the DNS names of the ingress and of each expose.
 func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
+	if in.Gateway != nil {
+		in.Names = slices.DeleteFunc(slices.Clone(in.Gateway.Hosts), in.hasLost)
+		return Problem{}
+	}
 	if HasRouting(in.object) {
 		in.nameHosts(dns)
 		return Problem{}
@@ -124,7 +128,10 @@ func (in *ingress) hasLost(name string) bool { return in.lost[name].Exists() }
 // dropLostRoutes keeps each Routing to the hosts that its ingress holds, and lists those as its exposes.
 func (p *planner) dropLostRoutes() {
 	for _, in := range p.ingresses {
-		if !HasRouting(in.object) {
+		if in.Gateway != nil {
+			in.dropLostHosts()
+		}
+		if !HasRouting(in.object) || in.Gateway != nil {
 			continue
 		}
 		targets := map[string]string{}
@@ -158,7 +165,7 @@ func (p *planner) dropLostRoutes() {
 // nameFor returns the name or the wildcard under which the ingress serves a name, or "".
 func (in *ingress) nameFor(name string) string {
 	for _, held := range []string{name, WildcardOf(name)} {
-		if slices.Contains(in.Names, held) {
+		if _, has := slices.BinarySearch(in.Names, held); has {
 			return held
 		}
 	}

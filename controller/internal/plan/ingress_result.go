@@ -15,12 +15,15 @@ type Ingress struct {
 	Agent
 	// DNSName is the ingress's main name, if it has any.
 	DNSName string
-	// Exposes has the spec's order. With a Routing it has an entry for each host.
+	// Exposes has the spec's order. With a Routing it has an entry for each host, or each listener of a Gateway.
 	Exposes []Expose
 	// LostHost is why it does not have the first host of its Routing that it is without.
 	LostHost Problem
-	// SourceProblems say why the Ingresses that use it do not get all that they ask for.
+	// SourceProblems say why the Ingresses and routes that use it do not get all that they ask for.
 	SourceProblems []SourceProblem
+
+	// Gateway is set for the node of one.
+	Gateway *GatewayRouting
 
 	// The rest is empty without a workload.
 
@@ -36,7 +39,7 @@ type Ingress struct {
 	SliceAccess []Object
 }
 
-// SourceProblem is a problem of one Ingress on a node.
+// SourceProblem is a problem of one Ingress or route on a node.
 type SourceProblem struct {
 	Source Ref
 	Problem
@@ -120,7 +123,7 @@ func (in *Ingress) Status() Status {
 	return status
 }
 
-// ProblemsOf returns the SourceProblems of one Ingress.
+// ProblemsOf returns the SourceProblems of one Ingress or route.
 func (in *Ingress) ProblemsOf(source Ref) (problems []Problem) {
 	for _, p := range in.SourceProblems {
 		if p.Source == source {

@@ -69,13 +69,26 @@ func attachedTable(routing *Routing) table {
 	return t
 }
 
+// BackendsOf returns the names of those that a route sends requests to, mirrors included.
+func BackendsOf(route envelope.Route) (names []string) {
+	for _, ref := range route.Backends {
+		if ref.Name != "" {
+			names = append(names, ref.Name)
+		}
+	}
+	for _, mirror := range route.Filters.Mirrors {
+		names = append(names, mirror.Backend)
+	}
+	return names
+}
+
 // keepRoutes drops the other routes, and the backends that only they use.
 func (t *table) keepRoutes(keep func(Route) bool) {
 	t.routes = slices.DeleteFunc(t.routes, func(route Route) bool { return !keep(route) })
 	used := map[string]bool{}
 	for _, route := range t.routes {
-		for _, ref := range route.Backends {
-			used[ref.Name] = true
+		for _, name := range BackendsOf(route.Route) {
+			used[name] = true
 		}
 	}
 	t.backends = slices.DeleteFunc(t.backends, func(b Backend) bool { return !used[b.Name] })
@@ -86,10 +99,14 @@ func (t *table) ports() (ports []policy.Port) {
 	for _, listener := range t.listeners {
 		ports = append(ports, portOf(listener))
 	}
+	return sortedPorts(ports)
+}
+
+func sortedPorts(ports []policy.Port) []policy.Port {
 	slices.SortFunc(ports, func(a, b policy.Port) int {
 		return cmp.Or(cmp.Compare(a.Proto, b.Proto), cmp.Compare(a.Number, b.Number))
 	})
-	return ports
+	return slices.Compact(ports)
 }
 
 func portOf(listener envelope.Listener) policy.Port {
@@ -99,14 +116,14 @@ func portOf(listener envelope.Listener) policy.Port {
 	return policyPort(v1alpha1.ProtocolTCP, int32(listener.Port))
 }
 
-// portOfRoute returns that of the route's one listener.
-func portOfRoute(listeners []envelope.Listener, route envelope.Route) policy.Port {
+// portsOfRoute returns those of the route's listeners, in order.
+func portsOfRoute(listeners []envelope.Listener, route envelope.Route) (ports []policy.Port) {
 	for _, listener := range listeners {
-		if slices.Equal(route.Listeners, []string{listener.Name}) {
-			return portOf(listener)
+		if slices.Contains(route.Listeners, listener.Name) {
+			ports = append(ports, portOf(listener))
 		}
 	}
-	return policy.Port{}
+	return sortedPorts(ports)
 }
 
 // An exposeBackend is a backend of a spec, with its name in the envelope and the file of its CA.

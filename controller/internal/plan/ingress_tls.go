@@ -24,7 +24,7 @@ var noCertificateSource = Problem{
 // lacksCertificates reports whether an ingress that serves HTTP has no source for any certificate.
 // Once one with a Routing has its node, that costs only the handshakes.
 func (p *planner) lacksCertificates(in *ingress) bool {
-	if secret, _ := certificateSource(in.object, p.tailnet); secret != "" || len(in.secrets) > 0 {
+	if secret, _ := certificateSource(in.object, p.tailnet); secret != "" || len(in.secrets) > 0 || in.Gateway != nil {
 		return false
 	}
 	return slices.ContainsFunc(in.object.Spec.Exposes, isHTTP) && (!HasRouting(in.object) || !p.hasNode(in))
@@ -90,8 +90,8 @@ func (in *ingress) tellHost(host string, problem Problem) {
 
 func (c *Certificate) useFiles() {
 	chain, key := c.Entries()
-	c.CertFile = dirFiles + "/" + chain
-	c.KeyFile = dirFiles + "/" + key
+	c.CertFile = FilePath(chain)
+	c.KeyFile = FilePath(key)
 }
 
 // issuance returns one request for all the certificates that have an issuer, or nil.

@@ -26,7 +26,9 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 func (p *planner) buildIngress(in *ingress, images map[Ref]imageChoice, excluded []string) {
 	certificates := p.certificatesOf(in)
 	config := agentConfig{envelope: in.envelope(certificates), pod: in.mountingEach(p.tailnet)}
-	config.envelope.ExcludedHosts = excluded
+	if in.Gateway == nil {
+		config.envelope.ExcludedHosts = excluded
+	}
 	if slices.ContainsFunc(in.Replicas, func(r *Replica) bool { return images[r.Ref].unguarded }) {
 		short := shortForm(in.object, p.tailnet.Spec.DNS, p.settings.ClusterDomain)
 		config.unguarded = &agentConfig{envelope: short, pod: config.pod}
@@ -34,6 +36,9 @@ func (p *planner) buildIngress(in *ingress, images map[Ref]imageChoice, excluded
 	if in.live() {
 		config.pod = agentPod{resources: in.object.Spec.Resources}
 		config.pod.mount("files", dirFiles, secretFiles(in.Ref.FilesSecretName()))
+	}
+	if g := in.Gateway; g != nil {
+		config.pod.meta = metav1.ObjectMeta{Labels: g.Labels, Annotations: g.Annotations}
 	}
 	p.buildWorkloads(&in.Agent, config, images, nil)
 	if in.Workload() == nil {
@@ -47,13 +52,24 @@ func (p *planner) buildIngress(in *ingress, images map[Ref]imageChoice, excluded
 		in.Files = emptySecret(in.childMeta(in.Ref.FilesSecretName()))
 	}
 	for i := range in.Exposes {
-		in.describe(&in.Exposes[i])
+		if in.Gateway == nil {
+			in.describe(&in.Exposes[i])
+		}
 	}
 }
 
 // envelope returns the ingress's own part of its envelope, without access.
 func (in *ingress) envelope(certificates []Certificate) envelope.Envelope {
-	e := envelope.Envelope{Listeners: slices.Clone(in.listeners)}
+	e := envelope.Envelope{Listeners: slices.Clone(in.listeners), Backends: in.envelopeBackends()}
+	for _, route := range in.routes {
+		e.Routes = append(e.Routes, route.Route)
+	}
+	if g := in.Gateway; g != nil {
+		e.Certificates = g.Certificates
+		e.Holders = g.Holders
+		e.TrustedNamespace = in.Ref.Namespace
+		return e
+	}
 	var names []string
 	for _, c := range certificates {
 		e.Certificates = append(e.Certificates, c.Certificate)
@@ -64,13 +80,14 @@ func (in *ingress) envelope(certificates []Certificate) envelope.Envelope {
 			e.Listeners[i].Certificates = names
 		}
 	}
-	for _, b := range in.backends {
-		e.Backends = append(e.Backends, b.Backend)
-	}
-	for _, route := range in.routes {
-		e.Routes = append(e.Routes, route.Route)
-	}
 	return e
+}
+
+func (t *table) envelopeBackends() (all []envelope.Backend) {
+	for _, b := range t.backends {
+		all = append(all, b.Backend)
+	}
+	return all
 }
 
 // describe lists the certificates and the backends that an expose uses.

@@ -58,8 +58,10 @@ type agentPod struct {
 	defaults string
 	// watchesPods holds for an egress even while it admits everyone, so that a narrower list needs no restart.
 	watchesPods bool
-	volumes     []corev1.Volume
-	mounts      []corev1.VolumeMount
+	// meta has further labels and annotations, for the Pod and its ServiceAccount.
+	meta    metav1.ObjectMeta
+	volumes []corev1.Volume
+	mounts  []corev1.VolumeMount
 }
 
 func (a *agentPod) mount(name, dir string, files ...corev1.VolumeProjection) {
@@ -92,7 +94,7 @@ func configMapFiles(name string) corev1.VolumeProjection {
 func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, pod agentPod) corev1.PodTemplateSpec {
 	proxy := p.tailnet.Spec.Proxy
 	template := corev1.PodTemplateSpec{
-		ObjectMeta: podMeta(owner, proxy, e.Markers),
+		ObjectMeta: decorate(podMeta(owner, proxy, e.Markers), pod.meta),
 		Spec: corev1.PodSpec{
 			ServiceAccountName:           account,
 			AutomountServiceAccountToken: new(e.Node.State.Secret != "" || pod.watchesPods),

@@ -72,7 +72,10 @@ func (in *ingress) hostGrant(expose string, sources []string) policy.Grant {
 func (r *render) ingressEntries(in *ingress, e *PolicyEntries) {
 	e.grant(in.grant(r.known(&in.Part, "spec.allowFrom", in.sources)))
 	for _, route := range in.routes {
-		if _, unknown := r.partition(route.AllowFrom); len(unknown) > 0 && HasRouting(in.object) {
+		if !HasRouting(in.object) || in.Gateway != nil {
+			break
+		}
+		if _, unknown := r.partition(route.AllowFrom); len(unknown) > 0 {
 			in.tell(route.Source, undeclaredSources(InSourceTerms("spec.allowFrom"), unknown))
 		}
 	}

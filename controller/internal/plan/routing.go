@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,16 +19,21 @@ const (
 	ListenerHTTP  = envelope.ShortFormHTTP
 )
 
-// Routing is what the Ingresses that use a generated ingress ask of it.
+// Routing is what the Ingresses or the Gateway that use a generated ingress ask of it.
 type Routing struct {
-	// Routes are in order of precedence. Each has one host, one listener and a Source.
+	// Routes are in order of precedence, and have a Source. Unless Gateway is set, each has one host and one listener.
 	Routes   []Route
 	Backends []Backend
 	// Secrets has the certificate of each host that does not get it from the ingress's own source.
 	Secrets map[string]TLSSecret
 	// Reserved are names that its wildcards must not match, whoever holds them.
 	Reserved []string
+	// Gateway is set for the node of a Gateway, in place of Secrets and Reserved.
+	Gateway *GatewayRouting
 }
+
+// ToHTTPS is the redirect of port 80.
+var ToHTTPS = envelope.Redirect{Status: http.StatusPermanentRedirect, Scheme: "https"}
 
 // TLSSecret names a Secret in the namespace of the ingress.
 type TLSSecret struct {
@@ -74,7 +80,7 @@ func NewBackend(
 	b := Backend{Label: fmt.Sprintf("%s.%s:%d", spec.Service, in, spec.Port)}
 	b.HTTP2 = spec.Protocol == v1alpha1.BackendHTTP2
 	dialled := spec.Port
-	if port := servicePort(service, spec.Port, protocol); port != nil {
+	if port := PortOf(service, spec.Port, protocol); port != nil {
 		// The name of a headless Service leads straight to its Pods.
 		if service.Spec.ClusterIP == corev1.ClusterIPNone {
 			dialled = cmp.Or(port.TargetPort.IntVal, port.Port)
@@ -94,12 +100,13 @@ func NewBackend(
 	b.Address = fmt.Sprintf("%s.%s.svc.%s.:%d", spec.Service, in, cmp.Or(clusterDomain, "cluster.local"), dialled)
 	if spec.TLS != nil {
 		b.CA = CABundle{Namespace: namespace, KeyRef: spec.TLS.CAConfigMapRef}
-		b.TLS = &envelope.BackendTLS{ServerName: spec.TLS.ServerName, CAFile: dirFiles + "/" + b.CA.Entry()}
+		b.TLS = &envelope.BackendTLS{ServerName: spec.TLS.ServerName, CAFile: FilePath(b.CA.Entry())}
 	}
 	return b
 }
 
-func servicePort(service *corev1.Service, number int32, protocol corev1.Protocol) *corev1.ServicePort {
+// PortOf returns nil unless the Service is known, and has that port.
+func PortOf(service *corev1.Service, number int32, protocol corev1.Protocol) *corev1.ServicePort {
 	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
 		return nil
 	}
@@ -126,12 +133,13 @@ const AnnotationSource = v1alpha1.Group + "/translated-from"
 const (
 	KindIngress = "Ingress"
 	KindService = "Service"
+	KindGateway = "Gateway"
 )
 
 // SourceOf returns what an ingress was generated for, and false if it was written by hand.
 func SourceOf(object *v1alpha1.TailnetIngress) (Ref, bool) {
 	kind, name, _ := strings.Cut(object.Annotations[AnnotationSource], "/")
-	if name == "" || kind != KindIngress && kind != KindService {
+	if name == "" || kind != KindIngress && kind != KindService && kind != KindGateway {
 		return Ref{}, false
 	}
 	return Ref{Kind: kind, Namespace: object.Namespace, Name: name}, true
@@ -149,12 +157,12 @@ var sourceTerms = strings.NewReplacer(
 	"spec.tag", "the annotation "+v1alpha1.Group+"/tag",
 	"spec.hostname", "the annotation "+v1alpha1.Group+"/hostname",
 	"spec.tls.secretName", "spec.tls",
-	"spec.tailnetRef.name", "the IngressClass or the annotation "+v1alpha1.Group+"/tailnet",
+	"spec.tailnetRef.name", "the class or the annotation "+v1alpha1.Group+"/tailnet",
 	"spec.image and ", "",
 	"name or dnsLabel", "name",
 )
 
-// InSourceTerms rewords what is said of a generated ingress for whoever wrote its Ingress or Service.
+// InSourceTerms rewords what is said of a generated ingress for whoever wrote its source.
 func InSourceTerms(message string) string { return sourceTerms.Replace(message) }
 
 // IsOfASource reports whether a reason is about one entry of a list of sources. On a node of several Ingresses,

@@ -50,6 +50,12 @@ func (w *Workload) KeepingNode(stored *corev1.ConfigMap) (*corev1.ConfigMap, err
 func SafetyDigest(stored string) string {
 	e := fromJSON[envelope.Envelope](stored)
 	said := []string{jsonText(e.Callers), jsonText(e.Certificates), jsonText(e.Listeners), jsonText(e.ExcludedHosts)}
+	said = append(said, jsonText(e.Holders))
+	for _, b := range e.Backends {
+		if b.Revocable {
+			said = append(said, b.Name)
+		}
+	}
 	secured := backendTLS(e.Backends)
 	for _, r := range e.Routes {
 		guard := envelope.Route{ID: r.ID, Hosts: r.Hosts, Match: r.Match, Access: r.Access, Restricted: r.Restricted}

@@ -68,7 +68,8 @@ func (p *planner) workload(
 	if enrollment := p.observed.Enrollments[r.Ref]; enrollment.Tag == a.Tag {
 		e.Node.Registration = enrollment.Registration
 	}
-	w.Support = []Object{emptySecret(childMeta(w.KeySecret)), serviceAccount(meta), p.networkPolicy(meta, admit)}
+	account := serviceAccount(decorate(meta, pod.meta))
+	w.Support = []Object{emptySecret(childMeta(w.KeySecret)), account, p.networkPolicy(meta, admit)}
 	if !e.Node.Ephemeral {
 		e.Node.State.Secret = name + "-state"
 		// The Secret comes before the Role: if it is someone else's, the agent

@@ -18,7 +18,13 @@ type Planner struct {
 	Store   *store.Store
 	// Ingresses and LoadBalancers say which of those kinds are published.
 	Ingresses, LoadBalancers bool
+	// GatewayKinds are those of Gateway API that are published.
+	GatewayKinds []string
+	// Files watches the Secrets and ConfigMaps that those refer to. Its Changed starts a translation.
+	Files *kube.References
 
+	// files are those that the last translation looked for.
+	files map[plan.Ref]bool
 	// routed is fired for a Tailnet whose routings have changed.
 	routed kube.Trigger
 }

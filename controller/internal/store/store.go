@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"reflect"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -25,9 +27,11 @@ type Store struct {
 	// ForPolicy and ForConfigMaps are fired for a Tailnet whenever it has a new Plan.
 	ForPolicy, ForConfigMaps kube.Trigger
 	// ForNodes is fired for each generated ingress whose Node has changed, and ForSources, by kind, for each
-	// Ingress and Service whose translation has.
+	// Ingress, Service and Gateway whose translation has.
 	ForNodes   kube.Trigger
 	ForSources map[string]*kube.Trigger
+	// ForStatuses is fired for each object of Gateway API whose status may have changed. The name is Kind/name.
+	ForStatuses kube.Trigger
 	// triggers has an entry for each installed kind but Tailnet.
 	triggers map[string]*kube.Trigger
 
@@ -39,7 +43,7 @@ type Store struct {
 // New returns a Store for the kinds that are installed besides Tailnet.
 func New(kinds []string) *Store {
 	s := &Store{triggers: map[string]*kube.Trigger{}, plans: map[string]Plan{}}
-	s.ForSources = map[string]*kube.Trigger{plan.KindIngress: {}, plan.KindService: {}}
+	s.ForSources = map[string]*kube.Trigger{plan.KindIngress: {}, plan.KindService: {}, plan.KindGateway: {}}
 	for _, kind := range kinds {
 		s.triggers[kind] = &kube.Trigger{}
 	}
@@ -83,7 +87,7 @@ func (s *Store) Publish(input objects.Input, result *plan.Result) {
 		if !reflect.DeepEqual(entry, last.entries[ref]) {
 			s.Wake(ref)
 			if entry.Ingress != nil {
-				s.wakeSourcesOf(ref)
+				s.wakeSourcesOf(last.entries[ref].Ingress, entry.Ingress)
 			}
 		}
 	}
@@ -92,9 +96,14 @@ func (s *Store) Publish(input objects.Input, result *plan.Result) {
 }
 
 // wakeSourcesOf is for a generated ingress, whose plan has problems of its sources.
-func (s *Store) wakeSourcesOf(ingress plan.Ref) {
-	node, _ := s.Node(types.NamespacedName{Namespace: ingress.Namespace, Name: ingress.Name})
+func (s *Store) wakeSourcesOf(was, is *plan.Ingress) {
+	node, _ := s.Node(types.NamespacedName{Namespace: is.Ref.Namespace, Name: is.Ref.Name})
 	for _, source := range node.Sources {
 		s.WakeSource(source)
+	}
+	if before := cmp.Or(was, &plan.Ingress{}).SourceProblems; !slices.Equal(before, is.SourceProblems) {
+		for _, problem := range slices.Concat(before, is.SourceProblems) {
+			s.WakeSource(problem.Source)
+		}
 	}
 }

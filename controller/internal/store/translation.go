@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 )
 
 // translation is a [translator.Result] by name.
@@ -15,6 +16,7 @@ type translation struct {
 	sources  map[plan.Ref]translator.Translation
 	nodes    map[types.NamespacedName]translator.Node
 	routings map[plan.Ref]*plan.Routing
+	statuses map[plan.Ref]*gatewayapi.Status
 }
 
 func (s *Store) lastTranslation() translation {
@@ -26,7 +28,7 @@ func (s *Store) lastTranslation() translation {
 // Routings is nil until the first translation.
 func (s *Store) Routings() map[plan.Ref]*plan.Routing { return s.lastTranslation().routings }
 
-// Source returns what an Ingress or a Service comes to, if it concerns us.
+// Source returns what an Ingress, a Service or a Gateway comes to, if it concerns us.
 func (s *Store) Source(ref plan.Ref) (translator.Translation, bool) {
 	t, ok := s.lastTranslation().sources[ref]
 	return t, ok
@@ -38,8 +40,18 @@ func (s *Store) Node(name types.NamespacedName) (translator.Node, bool) {
 	return node, ok
 }
 
-// WakeSource has an Ingress or a Service reconciled.
-func (s *Store) WakeSource(ref plan.Ref) { s.ForSources[ref.Kind].Fire(ref.Namespace, ref.Name) }
+// Status is nil unless the object is one of Gateway API that concerns us.
+func (s *Store) Status(ref plan.Ref) *gatewayapi.Status { return s.lastTranslation().statuses[ref] }
+
+// WakeSource has an Ingress, a Service or an object of Gateway API reconciled.
+func (s *Store) WakeSource(ref plan.Ref) {
+	if trigger := s.ForSources[ref.Kind]; trigger != nil {
+		trigger.Fire(ref.Namespace, ref.Name)
+	}
+	if s.Status(ref) != nil {
+		s.ForStatuses.Fire(ref.Namespace, ref.Kind+"/"+ref.Name)
+	}
+}
 
 // PublishTranslation replaces the translation. It returns the Tailnets whose routings have changed.
 func (s *Store) PublishTranslation(result translator.Result) (tailnets []string) {
@@ -47,6 +59,7 @@ func (s *Store) PublishTranslation(result translator.Result) (tailnets []string)
 		sources:  map[plan.Ref]translator.Translation{},
 		nodes:    map[types.NamespacedName]translator.Node{},
 		routings: result.Routings(),
+		statuses: result.Statuses,
 	}
 	for _, t := range result.Sources {
 		next.sources[t.Source] = t
@@ -58,7 +71,7 @@ func (s *Store) PublishTranslation(result translator.Result) (tailnets []string)
 	last := s.translation
 	s.translation = next
 	s.mu.Unlock()
-	for _, ref := range differing(last.sources, next.sources) {
+	for _, ref := range slices.Concat(differing(last.sources, next.sources), differing(last.statuses, next.statuses)) {
 		s.WakeSource(ref)
 	}
 	for _, name := range differing(last.nodes, next.nodes) {

@@ -15,10 +15,12 @@ import (
 // An annotation means what one field of a TailnetIngress means.
 type annotation struct {
 	key string
-	// only is the one kind that may have it, if the other may not.
+	// only is the one kind that may have it, if the others may not.
 	only string
 	// personal ones say what sets an object apart, so a class can't give them.
 	personal bool
+	// ofClass ones are the administrator's to give, so only a class can.
+	ofClass bool
 	// optional ones keep nobody out, so the rest can be served without one that is malformed.
 	optional bool
 	// checked ones have their values checked by the rules of the CRD.
@@ -58,6 +60,7 @@ var annotations = []annotation{
 		set:  flag(func(o *options) *bool { return &o.Expose.ProxyProtocol }),
 	},
 
+	{key: annotationGateway, only: plan.KindIngress, ofClass: true, set: func(*options, string) error { return nil }},
 	{key: annotationAlias, only: plan.KindIngress, optional: true,
 		set: flag(func(o *options) *bool { return &o.Expose.Alias })},
 	{key: annotationRedirectHTTP, only: plan.KindIngress, optional: true,

@@ -20,6 +20,7 @@ const (
 	annotationAllowFrom = prefix + "allow-from"
 	// annotationHostAllowFrom is followed by a host, by its first label, or by the label that fills {name} in it.
 	annotationHostAllowFrom = annotationAllowFrom + "."
+	annotationGateway       = prefix + "gateway"
 	annotationName          = prefix + "name"
 	annotationTailnet       = prefix + "tailnet"
 	annotationHostname      = prefix + "hostname"
@@ -88,7 +89,7 @@ func (d *draft) readAnnotations(defaults map[string]string) bool {
 	}
 	_, ownProtocol := d.source.GetAnnotations()[annotationProtocol]
 	o.plaintext = ownProtocol && !o.leftOut[annotationProtocol]
-	if _, given := o.given[annotationAllowFrom]; !given && d.nginx.canary == nil {
+	if _, given := o.given[annotationAllowFrom]; !given && d.nginx.canary == nil && d.parent == nil {
 		d.problem(v1alpha1.ReasonInvalidAnnotation,
 			`nothing is published until the annotation %s says who may connect, such as "group:staff"`,
 			annotationAllowFrom)
@@ -130,7 +131,7 @@ func (d *draft) readAnnotation(key string) bool {
 	which := "the annotation " + key
 	if !own {
 		reason = v1alpha1.ReasonInvalidClass
-		which = "the IngressClass's annotation " + key
+		which = "the " + d.Source.Kind + "Class's annotation " + key
 	}
 	if a.optional {
 		d.options.leftOut[key] = true
@@ -152,7 +153,7 @@ func findAnnotation(kind, key string, own bool) (annotation, error) {
 	var usable []string
 	for _, a := range annotations {
 		switch {
-		case a.only != "" && a.only != kind, a.personal && !own:
+		case a.only != "" && a.only != kind, a.personal && !own, a.ofClass && own:
 		case a.key == key:
 			return a, nil
 		default:

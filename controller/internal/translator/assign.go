@@ -23,7 +23,12 @@ type assignment struct {
 
 // assign makes each source a member of the nodes that it uses. The drafts have the oldest first.
 func (c *cluster) assign(drafts []*draft) {
-	drafts = slices.DeleteFunc(slices.Clone(drafts), func(d *draft) bool { return d.Released })
+	for _, d := range drafts {
+		if d.parent != nil {
+			d.parent.guests = append(d.parent.guests, d)
+		}
+	}
+	drafts = slices.DeleteFunc(slices.Clone(drafts), func(d *draft) bool { return d.Released || d.parent != nil })
 	a := &assignment{cluster: c, holders: map[hostKey][]*node{}, wanted: map[hostKey]map[string]bool{}}
 	for _, d := range drafts {
 		if d.sound && d.home != nil && d.home.tailnet != d.tailnet.Name {

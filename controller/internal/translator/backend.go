@@ -36,10 +36,9 @@ func (d *draft) backend(h *host, p *path, like *draft) (plan.Backend, bool) {
 	if err != nil {
 		return fail(http.StatusInternalServerError, v1alpha1.ReasonNotExpressible, "%v", err)
 	}
-	if service != nil && service.Spec.Type == corev1.ServiceTypeExternalName &&
-		h.node.name.Namespace != d.Source.Namespace {
+	if service != nil && service.Spec.Type == corev1.ServiceTypeExternalName && h.node.belongsToAnother(d) {
 		return fail(http.StatusInternalServerError, v1alpha1.ReasonNotExpressible,
-			"the Service %s is an ExternalName, which the node of another namespace does not dial", from.Name)
+			"the Service %s is an ExternalName, which a node that others share does not dial", from.Name)
 	}
 	backend := plan.NewBackend(d.Source.Namespace, spec, corev1.ProtocolTCP, service, d.cluster.ClusterDomain)
 	backend.Name = fmt.Sprintf("%s/%s/%s:%d", d.Source.Namespace, d.Source.Name, from.Name, port.Port)

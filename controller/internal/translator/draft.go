@@ -7,10 +7,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -33,8 +35,15 @@ type draft struct {
 	// missingTailnet names its Tailnet if nothing else is wrong.
 	missingTailnet string
 
-	// exposes are a Service's. The rest is an Ingress's.
+	// gateway, guests and served are a Gateway's. guests are the Ingresses that their class puts on it.
+	gateway *gwv1.Gateway
+	guests  []*draft
+	served  gatewayapi.Served
+
+	// exposes are a Service's or a Gateway's. The rest is an Ingress's.
 	exposes []v1alpha1.Expose
+	// parent is the Gateway that its class names, if any.
+	parent  *draft
 	ingress *networkingv1.Ingress
 	nginx   nginx
 	hosts   []*host
@@ -59,11 +68,14 @@ func (c *cluster) read(source manifest.Object) *draft {
 	c.drafts[ref] = d
 	d.Listed = slices.DeleteFunc(listedAddresses(source), func(address string) bool { return !c.addresses[address] })
 	d.findHome()
+	d.gateway, _ = source.(*gwv1.Gateway)
 	switch {
 	case source.GetDeletionTimestamp() != nil:
 		d.Released = true
 	case isService:
 		d.readService(service)
+	case d.gateway != nil:
+		d.readGateway()
 	default:
 		d.readIngress(source.(*networkingv1.Ingress))
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
@@ -38,6 +39,13 @@ func (n *node) finish() (Node, bool) {
 	if n.founder.Kind == plan.KindIngress {
 		node.Routing, guests = n.routing()
 		node.Routing.Secrets, issuer = n.chooseCertificates()
+	}
+	if founder := n.members[0]; founder.gateway != nil {
+		node.Routing = founder.served.Routing
+		node.Sources = append(node.Sources, founder.served.Sets...)
+		for _, guest := range founder.guests {
+			node.Sources = append(node.Sources, guest.Source)
+		}
 	}
 	node.Wanted = n.generate(issuer, guests)
 	if node.Wanted == nil && n.live == nil {
@@ -85,7 +93,12 @@ func (n *node) withoutMembers(node *Node) (known bool) {
 // isServedElsewhere reports whether other nodes hold all the hosts of an Ingress.
 func (d *draft) isServedElsewhere() bool {
 	return len(d.hosts) > 0 &&
-		!slices.ContainsFunc(d.hosts, func(h *host) bool { return h.node == nil || !h.node.holds(h.name) })
+		!slices.ContainsFunc(d.hosts, func(h *host) bool {
+			if d.parent != nil {
+				return !d.isServedByParent(h)
+			}
+			return h.node == nil || !h.node.holds(h.name)
+		})
 }
 
 func suspended(generated *v1alpha1.TailnetIngress) *v1alpha1.TailnetIngress {
@@ -117,7 +130,7 @@ func (n *node) keptLive() *v1alpha1.TailnetIngress {
 func (n *node) generate(issuer *v1alpha1.IssuerRef, guests []string) *v1alpha1.TailnetIngress {
 	serves := func(d *draft) bool {
 		onNode := slices.ContainsFunc(d.hosts, func(h *host) bool { return h.node == n })
-		return d.sound && d.nginx.canary == nil && (onNode || d.ingress == nil)
+		return d.sound && d.nginx.canary == nil && (onNode || d.ingress == nil) && !d.served.Refusal.Exists()
 	}
 	first := slices.IndexFunc(n.members, serves)
 	if first < 0 {
@@ -143,6 +156,9 @@ func (n *node) generate(issuer *v1alpha1.IssuerRef, guests []string) *v1alpha1.T
 			Hosts:      hosts,
 			RoutesFrom: plan.KindIngress,
 		}}
+	}
+	if lead.gateway != nil {
+		generated.Annotations[annotationRecord] = lead.served.Record
 	}
 	if issuer != nil {
 		spec.TLS = &v1alpha1.IngressTLS{IssuerRef: issuer}
@@ -288,16 +304,16 @@ func (n *node) listedHosts() (hosts, outside []string) {
 
 // ownerReferences is nil for sources from a file. The node lasts while any of its owners does.
 func (n *node) ownerReferences() (owners []metav1.OwnerReference) {
-	version := corev1.SchemeGroupVersion
-	if n.founder.Kind == plan.KindIngress {
-		version = networkingv1.SchemeGroupVersion
-	}
+	version := map[string]string{
+		plan.KindService: corev1.SchemeGroupVersion.String(),
+		plan.KindIngress: networkingv1.SchemeGroupVersion.String(),
+		plan.KindGateway: gwv1.GroupVersion.String(),
+	}[n.founder.Kind]
 	for _, d := range n.ownMembers() {
 		if d.UID == "" {
 			continue
 		}
-		owner := metav1.OwnerReference{APIVersion: version.String(), Kind: d.Source.Kind, Name: d.Source.Name,
-			UID: d.UID}
+		owner := metav1.OwnerReference{APIVersion: version, Kind: d.Source.Kind, Name: d.Source.Name, UID: d.UID}
 		if d.Source == n.founder {
 			owner.Controller = new(true)
 		}

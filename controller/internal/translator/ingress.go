@@ -58,6 +58,9 @@ func (d *draft) fitsANode() bool {
 
 // understand reports whether all that may keep someone out is understood, and the Tailnet exists.
 func (d *draft) understand(class *networkingv1.IngressClass) bool {
+	if _, shared := class.Annotations[annotationGateway]; shared {
+		return d.understandAsGuest(class)
+	}
 	if !namesTailnet(class) {
 		d.problem(v1alpha1.ReasonInvalidClass,
 			"nothing is published: spec.parameters of the IngressClass %s must be "+

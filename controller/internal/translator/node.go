@@ -12,6 +12,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 )
 
 // The annotations of a generated ingress, besides [plan.AnnotationSource].
@@ -21,6 +22,8 @@ const (
 	annotationOutside = prefix + "hosts-outside-templates"
 	// annotationGuests lists the other namespaces that have routes on the node, in the order in which they came.
 	annotationGuests = prefix + "guest-namespaces"
+	// annotationRecord says what each namespace has on a Gateway.
+	annotationRecord = prefix + "gateway-shares"
 )
 
 const maxName = 40
@@ -33,9 +36,9 @@ type Node struct {
 	Generation int64
 	// Wanted has the age and the status of that object. It is nil if the node is to go.
 	Wanted *v1alpha1.TailnetIngress
-	// Routing is nil unless Ingresses use the node.
+	// Routing is nil unless Ingresses or a Gateway use the node.
 	Routing *plan.Routing
-	// Sources use the node.
+	// Sources use the node. They include a Gateway's ListenerSets.
 	Sources []plan.Ref
 	// Departed has the sources that a node which is to go had, with the version of each that still exists.
 	Departed map[plan.Ref]string
@@ -54,7 +57,7 @@ func (n Node) Ref() plan.Ref {
 // Tailnets names those whose plans the node's Routing is an input of.
 func (n Node) Tailnets() []string { return n.plannedIn }
 
-// GeneratedName returns the name that a new generated ingress of an Ingress or a Service gets.
+// GeneratedName returns the name that a new generated ingress of a source gets.
 func GeneratedName(source manifest.Object) string {
 	if name := strings.TrimSpace(source.GetAnnotations()[annotationName]); name != "" {
 		return name
@@ -103,6 +106,8 @@ type node struct {
 	// members use it, the oldest first. hosts are those that they have on it.
 	members []*draft
 	hosts   map[string]bool
+	// guests is set if it is no node of its own, but stands for one namespace's part of a Gateway. It goes by host.
+	guests map[string]*gatewayapi.Guest
 }
 
 func (c *cluster) addLive(live *v1alpha1.TailnetIngress) {
@@ -173,6 +178,10 @@ func (n *node) moveTo(tailnet string) {
 		n.tailnet = tailnet
 		n.liveHosts = nil
 	}
+}
+
+func (n *node) belongsToAnother(d *draft) bool {
+	return n.guests != nil || n.name.Namespace != d.Source.Namespace
 }
 
 func (n *node) holds(host string) bool {

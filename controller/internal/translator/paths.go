@@ -177,7 +177,7 @@ func (d *draft) listOf(h *host) []string {
 // target names a host in metrics and in a capability. Two tenants' labels must not be one there.
 func (h *host) target(d *draft) string {
 	switch {
-	case h.node.name.Namespace != d.Source.Namespace:
+	case h.node.belongsToAnother(d):
 		return d.Source.Namespace + "/" + h.name
 	case h.templated:
 		return h.label
@@ -232,7 +232,7 @@ func (p *path) onPort80() (routes []plan.Route, closed bool) {
 		plain.fail(http.StatusNotFound)
 	default:
 		plain.fail(0)
-		plain.route.Filters.Redirect = &envelope.Redirect{Status: http.StatusPermanentRedirect, Scheme: "https"}
+		plain.route.Filters.Redirect = new(plan.ToHTTPS)
 	}
 	for _, route := range plain.routes() {
 		route.ID = "http:" + route.ID

@@ -19,21 +19,7 @@ func (n *node) routing() (*plan.Routing, []string) {
 	members := slices.Concat(n.ownMembers(), slices.DeleteFunc(slices.Clone(n.members), func(d *draft) bool {
 		return d.Source.Namespace == n.name.Namespace
 	}))
-	byHost := map[string][]*path{}
-	add := func(wanted func(*draft) bool, do func(*draft, *host)) {
-		for _, d := range members {
-			for _, h := range d.hosts {
-				if h.node == n && wanted(d) {
-					do(d, h)
-				}
-			}
-		}
-	}
-	addPaths := func(d *draft, h *host) { byHost[h.name] = d.addPaths(h, byHost[h.name]) }
-	add(func(d *draft) bool { return d.nginx.canary == nil }, addPaths)
-	add((*draft).splits, func(d *draft, h *host) { d.addCanary(h, byHost[h.name]) })
-	// A canary with a mistake may be meant as an ordinary Ingress, so the paths that only it has must fail.
-	add(func(d *draft) bool { return d.nginx.canary != nil && !d.splits() }, addPaths)
+	byHost := n.pathsByHost(members)
 	guests := n.enforceShares(members, byHost)
 	routing := &plan.Routing{Reserved: n.reserved()}
 	backends := map[string]plan.Backend{}
@@ -49,6 +35,25 @@ func (n *node) routing() (*plan.Routing, []string) {
 		routing.Backends = append(routing.Backends, backends[name])
 	}
 	return routing, guests
+}
+
+func (n *node) pathsByHost(members []*draft) map[string][]*path {
+	byHost := map[string][]*path{}
+	add := func(wanted func(*draft) bool, do func(*draft, *host)) {
+		for _, d := range members {
+			for _, h := range d.hosts {
+				if h.node == n && wanted(d) {
+					do(d, h)
+				}
+			}
+		}
+	}
+	addPaths := func(d *draft, h *host) { byHost[h.name] = d.addPaths(h, byHost[h.name]) }
+	add(func(d *draft) bool { return d.nginx.canary == nil }, addPaths)
+	add((*draft).splits, func(d *draft, h *host) { d.addCanary(h, byHost[h.name]) })
+	// A canary with a mistake may be meant as an ordinary Ingress, so the paths that only it has must fail.
+	add(func(d *draft) bool { return d.nginx.canary != nil && !d.splits() }, addPaths)
+	return byHost
 }
 
 // addPaths adds an Ingress's paths to those that earlier ones have on a host.

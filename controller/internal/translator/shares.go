@@ -25,7 +25,7 @@ const (
 // enforceShares takes the newest paths from each namespace that has more than its share. It returns the other
 // namespaces that have one. The members have the node's own namespace first, and otherwise the oldest.
 func (n *node) enforceShares(members []*draft, byHost map[string][]*path) (guests []string) {
-	guests = n.guests(members)
+	guests = n.otherNamespaces(members)
 	shares := map[string]int{n.name.Namespace: soleShare}
 	if n.isShareable() {
 		shares[n.name.Namespace] = hostShare
@@ -92,8 +92,8 @@ func (n *node) without(paths []*path, dropped map[*path]bool) (kept []*path) {
 	return append(kept, blanket)
 }
 
-// guests returns the other namespaces of the members, as far as there is room. Those that were there stay.
-func (n *node) guests(members []*draft) []string {
+// otherNamespaces returns those of the members, as far as there is room. Those that were there stay.
+func (n *node) otherNamespaces(members []*draft) []string {
 	var present []string
 	for _, d := range members {
 		if namespace := d.Source.Namespace; namespace != n.name.Namespace && !slices.Contains(present, namespace) {

@@ -8,10 +8,12 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 )
 
 // Class is both the controller of our IngressClasses and our loadBalancerClass.
@@ -30,6 +32,8 @@ type Options struct {
 	ClusterDomain string
 	// WholeCluster means that what is not among the objects does not exist.
 	WholeCluster bool
+	// FilesUnseen makes an exception for Secrets and ConfigMaps.
+	FilesUnseen bool
 	// Off has the kinds that are not published. Their generated ingresses are suspended, since their
 	// sources may be narrowed unseen.
 	Off map[string]bool
@@ -37,13 +41,17 @@ type Options struct {
 
 // Result is what all sources come to. Nothing in it may be changed.
 type Result struct {
-	// Sources has an entry for each Ingress and Service that has our class, was evidently meant to, or still
-	// lists the address of a node. The oldest comes first.
+	// Sources has an entry for each Ingress, Service and Gateway that has our class, was evidently meant to, or
+	// still lists the address of a node. The oldest comes first.
 	Sources []Translation
 	Nodes   []Node
+	// Statuses has one for each object of Gateway API that concerns us.
+	Statuses map[plan.Ref]*gatewayapi.Status
+	// Files has the Secrets and ConfigMaps that those refer to. Only these need be among the objects.
+	Files map[plan.Ref]bool
 }
 
-// Translation is what an Ingress or a Service comes to.
+// Translation is what an Ingress, a Service or a Gateway comes to.
 type Translation struct {
 	Source plan.Ref
 	// UID and Version say what was translated.
@@ -53,6 +61,8 @@ type Translation struct {
 	Claimed bool
 	// Released means that the source is being deleted, or has moved to another controller.
 	Released bool
+	// OnGateway means that its class puts an Ingress on a Gateway.
+	OnGateway bool
 	// Nodes name the generated ingresses that it uses, and Hosts are an Ingress's names on them.
 	Nodes []types.NamespacedName
 	Hosts []string
@@ -79,7 +89,7 @@ func (t Translation) Status() plan.Status {
 	return part.Status()
 }
 
-// Translate reads the Ingresses and Services among the objects, their Tailnets and IngressClasses, and the
+// Translate reads the Ingresses, the Services and the objects of Gateway API, what those refer to, and the
 // TailnetIngresses. It passes over the rest.
 func Translate(objects []manifest.Object, options Options) Result {
 	c := index(objects, options)
@@ -88,14 +98,21 @@ func Translate(objects []manifest.Object, options Options) Result {
 		return kind == "" || options.Off[kind]
 	})
 	var drafts []*draft
-	for _, source := range sources {
-		if d := c.read(source); d != nil {
-			drafts = append(drafts, d)
+	// An Ingress may be on a Gateway, so those come first.
+	for _, gateways := range []bool{true, false} {
+		for _, source := range sources {
+			if _, isGateway := source.(*gwv1.Gateway); isGateway != gateways {
+				continue
+			}
+			if d := c.read(source); d != nil {
+				drafts = append(drafts, d)
+			}
 		}
 	}
 	slices.SortStableFunc(drafts, func(a, b *draft) int { return c.compareAge(a.source, b.source) })
 	c.assign(drafts)
-	var result Result
+	c.serveGateways(drafts)
+	result := Result{Statuses: c.gateways.Statuses, Files: c.gateways.Files}
 	for _, n := range c.nodes {
 		if node, known := n.finish(); known {
 			result.Nodes = append(result.Nodes, node)
@@ -157,7 +174,7 @@ func (t Translation) StatusIn(planned map[plan.Ref]*plan.Ingress) plan.Status {
 		t.Problems = append(t.Problems, in.ProblemsOf(t.Source)...)
 		// An Ingress is told of its own bad sources there, and is not rejected for another's.
 		status := in.Status()
-		denied := t.Source.Kind == plan.KindIngress && plan.IsOfASource(status.Reason)
+		denied := t.Source.Kind == plan.KindIngress && plan.IsOfASource(status.Reason) && !t.OnGateway
 		if !status.Accepted && !denied && len(t.Problems) == 0 {
 			t.Problems = append(t.Problems, status.Problem)
 		}
@@ -168,10 +185,12 @@ func (t Translation) StatusIn(planned map[plan.Ref]*plan.Ingress) plan.Status {
 // cluster is all that a translation may depend on, and the nodes so far.
 type cluster struct {
 	Options
-	tailnets  map[string]*v1alpha1.Tailnet
-	classes   map[string]*networkingv1.IngressClass
-	services  map[types.NamespacedName]*corev1.Service
-	ingresses map[types.NamespacedName]*v1alpha1.TailnetIngress
+	tailnets       map[string]*v1alpha1.Tailnet
+	classes        map[string]*networkingv1.IngressClass
+	gatewayClasses map[string]*gwv1.GatewayClass
+	gateways       *gatewayapi.Translator
+	services       map[types.NamespacedName]*corev1.Service
+	ingresses      map[types.NamespacedName]*v1alpha1.TailnetIngress
 	// addresses are those of the generated ingresses.
 	addresses map[string]bool
 
@@ -190,19 +209,27 @@ type cluster struct {
 
 func index(objects []manifest.Object, options Options) *cluster {
 	c := &cluster{
-		Options:       options,
-		tailnets:      map[string]*v1alpha1.Tailnet{},
-		classes:       map[string]*networkingv1.IngressClass{},
-		services:      map[types.NamespacedName]*corev1.Service{},
-		ingresses:     map[types.NamespacedName]*v1alpha1.TailnetIngress{},
-		addresses:     map[string]bool{},
-		founded:       map[plan.Ref][]*node{},
-		owned:         map[plan.Ref][]*node{},
-		drafts:        map[plan.Ref]*draft{},
-		versions:      map[plan.Ref]string{},
-		underWildcard: map[types.NamespacedName][]string{},
-		checked:       map[[2]string]error{},
+		Options:        options,
+		tailnets:       map[string]*v1alpha1.Tailnet{},
+		classes:        map[string]*networkingv1.IngressClass{},
+		gatewayClasses: map[string]*gwv1.GatewayClass{},
+		services:       map[types.NamespacedName]*corev1.Service{},
+		ingresses:      map[types.NamespacedName]*v1alpha1.TailnetIngress{},
+		addresses:      map[string]bool{},
+		founded:        map[plan.Ref][]*node{},
+		owned:          map[plan.Ref][]*node{},
+		drafts:         map[plan.Ref]*draft{},
+		versions:       map[plan.Ref]string{},
+		underWildcard:  map[types.NamespacedName][]string{},
+		checked:        map[[2]string]error{},
 	}
+	c.gateways = gatewayapi.New(objects, gatewayapi.Options{
+		ClusterDomain: options.ClusterDomain,
+		AllServices:   options.WholeCluster,
+		AllFiles:      options.WholeCluster && !options.FilesUnseen,
+		MeantForUs:    meantForUs,
+		ParseSources:  c.parseSources,
+	})
 	var generated []*v1alpha1.TailnetIngress
 	for _, object := range objects {
 		switch o := object.(type) {
@@ -210,6 +237,8 @@ func index(objects []manifest.Object, options Options) *cluster {
 			c.tailnets[o.Name] = o
 		case *networkingv1.IngressClass:
 			c.classes[o.Name] = o
+		case *gwv1.GatewayClass:
+			c.gatewayClasses[o.Name] = o
 		case *corev1.Service:
 			c.services[keyOf(o)] = o
 		case *v1alpha1.TailnetIngress:
@@ -240,7 +269,7 @@ func keyOf(object manifest.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-// refOf has no kind unless the object is an Ingress or a Service.
+// refOf has no kind unless the object is an Ingress, a Service or a Gateway.
 func refOf(object manifest.Object) plan.Ref {
 	ref := plan.Ref{Namespace: object.GetNamespace(), Name: object.GetName()}
 	switch object.(type) {
@@ -248,6 +277,8 @@ func refOf(object manifest.Object) plan.Ref {
 		ref.Kind = plan.KindIngress
 	case *corev1.Service:
 		ref.Kind = plan.KindService
+	case *gwv1.Gateway:
+		ref.Kind = plan.KindGateway
 	}
 	return ref
 }

@@ -51,6 +51,9 @@ spec:
             {{- if include "tailmoor.loadBalancers" . }}
             - --load-balancers
             {{- end }}
+            {{- if (.Values.standard).gateways }}
+            - --gateways
+            {{- end }}
             - --leader-elect=true
             - --metrics-address=:8080
             - --health-address=:8081

@@ -50,7 +50,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
-  # To do that as soon as such a namespace is created.
+  # To do that as soon as such a namespace is created, and for the selectors of a Gateway's listeners.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
@@ -66,8 +66,8 @@ rules:
     resources: [events]
     verbs: [create, patch]
   {{- with .Values.standard }}
-  {{- if or .ingresses (include "tailmoor.loadBalancers" $) }}
-  # An Ingress or a Service becomes a TailnetIngress. Of the original, only the status can be written.
+  {{- if or .ingresses .gateways (include "tailmoor.loadBalancers" $) }}
+  # An Ingress, a Service or a Gateway becomes a TailnetIngress. Of the original, only the status can be written.
   - apiGroups: [tsunaro.io]
     resources: [tailnetingresses]
     verbs: [create, delete]
@@ -78,6 +78,16 @@ rules:
     verbs: [list, watch]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if .gateways }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes,
+      backendtlspolicies, referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status, gateways/status, listenersets/status, httproutes/status, grpcroutes/status,
+      tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
     verbs: [patch]
   {{- end }}
   {{- if include "tailmoor.loadBalancers" $ }}

@@ -12,6 +12,7 @@ import (
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor/diagnosis"
@@ -33,7 +34,8 @@ type Options struct {
 // nothing has been written.
 func Run(ctx context.Context, config *rest.Config, w io.Writer, options Options) (broken bool, err error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), gwv1.Install(scheme))
+	if err != nil {
 		return false, err
 	}
 	config = rest.CopyConfig(config)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 )
 
 type listing struct {
@@ -119,6 +121,31 @@ func translateSources(ctx context.Context, cluster client.Reader, s *diagnosis.S
 			objects = append(objects, item)
 		}
 	}
-	s.Translated = translator.Translate(objects, translator.Options{WholeCluster: true})
+	if err := readGatewayObjects(ctx, cluster, s); err != nil {
+		return err
+	}
+	objects = append(objects, s.GatewayObjects...)
+	s.Translated = translator.Translate(objects, translator.Options{WholeCluster: true, FilesUnseen: true})
+	return nil
+}
+
+// readGatewayObjects reads nothing from a cluster without Gateway API's CRDs.
+func readGatewayObjects(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot) error {
+	var listings []listing
+	for _, kind := range slices.Sorted(maps.Keys(gatewayapi.Kinds)) {
+		listings = append(listings, listing{kind, gatewayapi.Kinds[kind].List()})
+	}
+	for _, kind := range append(listings, listing{"Namespace", &corev1.NamespaceList{}}) {
+		items, err := kube.Items(ctx, cluster, kind.list, client.InNamespace(s.Namespace))
+		switch {
+		case apierrors.IsForbidden(err):
+			s.GatewaysHidden = true
+		case err != nil && !meta.IsNoMatchError(err):
+			return fmt.Errorf("listing each %s: %w", kind.name, err)
+		}
+		for _, item := range items {
+			s.GatewayObjects = append(s.GatewayObjects, item)
+		}
+	}
 	return nil
 }

@@ -67,7 +67,7 @@ func rejection(s plan.Status) string {
 type report struct {
 	// results has one entry for each Tailnet that exists or is referred to, by name.
 	results []*plan.Result
-	// translated is what the Ingresses and Services come to, and ingresses has the plan of each node.
+	// translated is what the standard kinds come to, and ingresses has the plan of each node.
 	translated translator.Result
 	ingresses  map[plan.Ref]*plan.Ingress
 	// refused are the objects that would not get past the API server.
@@ -80,6 +80,7 @@ type report struct {
 
 func planAll(set *manifest.Set, settings plan.Settings) *report {
 	translated := translator.Translate(set.Objects, translator.Options{ClusterDomain: settings.ClusterDomain})
+	translated.Sources = translated.WithGatewayObjects(set.Objects)
 	explainMissingTailnetOfSources(translated.Sources)
 	in := translated.PlanInput(set.Objects, settings)
 	r := &report{translated: translated, ingresses: map[plan.Ref]*plan.Ingress{}, zones: map[string][]string{}}
@@ -135,7 +136,7 @@ func explainMissingTailnet(result *plan.Result, name string, set *manifest.Set) 
 	}
 }
 
-// explainMissingTailnetOfSources does the same for plain Ingresses and Services.
+// explainMissingTailnetOfSources does the same for the standard kinds.
 func explainMissingTailnetOfSources(translations []translator.Translation) {
 	for _, t := range translations {
 		for i, problem := range t.Problems {

@@ -7,16 +7,23 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// source writes the details of an Ingress or a Service: its part of each node that it uses.
+// source writes the details of an object of a standard kind: its part of each node that it uses.
 func (s *summary) source(t translator.Translation) {
 	for _, node := range s.translated.Nodes {
 		in := s.ingresses[node.Ref()]
 		if in == nil || !slices.Contains(t.Nodes, node.Name) {
+			continue
+		}
+		if gateway, _ := plan.SourceOf(node.Wanted); in.Gateway != nil && gateway != t.Source {
+			s.line("uses", title(gateway))
+			s.routes(in, t.Source)
 			continue
 		}
 		s.line("becomes", title(in.Ref)+note(node.Wanted.Spec.Suspend, "suspended"))
@@ -34,6 +41,19 @@ func (s *summary) ingress(in *plan.Ingress, source plan.Ref) {
 		return
 	}
 	s.replicas(&in.Agent)
+	if in.Gateway == nil {
+		s.routes(in, source)
+		return
+	}
+	for _, l := range in.Gateway.Listeners {
+		s.line("listens", fmt.Sprintf("%s://%s:%d", l.Protocol, cmp.Or(l.Hostname, "*"), l.Port))
+	}
+}
+
+func (s *summary) routes(in *plan.Ingress, source plan.Ref) {
+	if in.Workload() == nil {
+		return
+	}
 	e := in.Workload().Envelope
 	var hosts []string
 	redirects := false
@@ -42,13 +62,14 @@ func (s *summary) ingress(in *plan.Ingress, source plan.Ref) {
 			continue
 		}
 		hosts = append(hosts, in.HostsOf(route)...)
-		switch listener := e.Listener(route.Listeners[0]); {
-		case route.Status == http.StatusNotFound:
-		case listener.Protocol == envelope.ProtocolHTTP && route.Filters.Redirect != nil &&
-			*route.Filters.Redirect == toHTTPS(route.Filters.Redirect.Port):
-			redirects = true
-		default:
-			s.route(in, listener, route)
+		for _, name := range route.Listeners {
+			switch listener := e.Listener(name); {
+			case route.Status == http.StatusNotFound:
+			case listener.Protocol == envelope.ProtocolHTTP && listener.Port == httpPort && leadsToHTTPS(route):
+				redirects = true
+			default:
+				s.route(in, listener, route)
+			}
 		}
 	}
 	if redirects {
@@ -58,13 +79,21 @@ func (s *summary) ingress(in *plan.Ingress, source plan.Ref) {
 	s.unanswered(in, slices.Compact(slices.Sorted(slices.Values(hosts))))
 }
 
-func toHTTPS(port uint16) envelope.Redirect {
-	return envelope.Redirect{Status: http.StatusPermanentRedirect, Scheme: "https", Port: port}
+const httpPort, httpsPort = 80, 443
+
+func leadsToHTTPS(route envelope.Route) bool {
+	to := ptr.Deref(route.Filters.Redirect, envelope.Redirect{})
+	to.Port = 0
+	return to == plan.ToHTTPS
 }
 
 func (s *summary) route(in *plan.Ingress, listener envelope.Listener, route envelope.Route) {
 	outcome := outcomeOf(in, route)
 	outcome += note(route.Filters.Rewrite.Path != "", "rewritten to "+route.Filters.Rewrite.Path)
+	outcome += note(route.Filters.Rewrite.Prefix != "", "with the prefix "+route.Filters.Rewrite.Prefix)
+	for _, mirror := range route.Filters.Mirrors {
+		outcome += ", mirrored to " + in.Backend(mirror.Backend).Label
+	}
 	outcome += note(route.ProxyProtocol, "with PROXY v2")
 	outcome += note(route.IdentityHeaders, "with identity headers")
 	outcome += note(route.Restricted, "only for its own allowFrom")
@@ -74,7 +103,13 @@ func (s *summary) route(in *plan.Ingress, listener envelope.Listener, route enve
 		s.line("serves", fmt.Sprintf("%s://%s:%d -> %s", listener.Protocol, host, listener.Port, outcome))
 		return
 	}
+	if len(hosts) == 0 && in.Gateway != nil {
+		hosts = []string{"*"}
+	}
 	for _, host := range hosts {
+		if listener.Port != httpPort && listener.Port != httpsPort {
+			host += fmt.Sprint(":", listener.Port)
+		}
 		s.line("serves", fmt.Sprintf("%s://%s%s -> %s", listener.Protocol, host, matchText(route.Match), outcome))
 	}
 }
@@ -90,22 +125,40 @@ func matchText(match envelope.Match) string {
 	for _, header := range match.Headers {
 		text += fmt.Sprintf(" with the header %s: %s", header.Name, header.Value)
 	}
+	for _, parameter := range match.Query {
+		text += fmt.Sprintf(" with the parameter %s=%s", parameter.Name, parameter.Value)
+	}
+	if match.Method != "" {
+		text += " with the method " + match.Method
+	}
 	for _, cookie := range match.Cookies {
 		text += fmt.Sprintf(" with the cookie %s=%s", cookie.Name, cookie.Value)
 	}
 	return text
 }
 
+// targetText has a star for each part that stays as in the request.
+func targetText(to envelope.Redirect) string {
+	text := cmp.Or(to.Scheme, "*") + "://" + cmp.Or(to.Host, "*")
+	if to.Port != 0 {
+		text += fmt.Sprint(":", to.Port)
+	}
+	return text + cmp.Or(to.Path, to.Prefix)
+}
+
 func outcomeOf(in *plan.Ingress, route envelope.Route) string {
 	if to := route.Filters.Redirect; to != nil {
-		return fmt.Sprintf("%d to %s", to.Status, cmp.Or(to.URL, to.Scheme+"://"+to.Host))
+		return fmt.Sprintf("%d to %s", to.Status, cmp.Or(to.URL, targetText(*to)))
 	}
 	if route.Status != 0 {
 		return fmt.Sprintf("%d %s", route.Status, http.StatusText(int(route.Status)))
 	}
 	var backends []string
 	for _, ref := range route.Backends {
-		backend := in.Backend(ref.Name)
+		backend := plan.Backend{Label: http.StatusText(int(ref.Status))}
+		if ref.Name != "" {
+			backend = in.Backend(ref.Name)
+		}
 		text := backend.Label + note(backend.HTTP2, "in HTTP/2")
 		if backend.TLS != nil {
 			text += ", over TLS as " + backend.TLS.ServerName

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
@@ -33,6 +34,17 @@ var kinds = []*kind{
 	coreKind[corev1.Service]("Service", "", admitService),
 	networkingKind[networkingv1.Ingress]("Ingress", true, admitIngress),
 	networkingKind[networkingv1.IngressClass]("IngressClass", false, admitIngressClass),
+	namespaceKind(),
+	gatewayKind[gwv1.GatewayClass]("GatewayClass", false),
+	gatewayKind[gwv1.Gateway]("Gateway", true),
+	gatewayKind[gwv1.ListenerSet]("ListenerSet", true),
+	gatewayKind[gwv1.HTTPRoute]("HTTPRoute", true),
+	gatewayKind[gwv1.GRPCRoute]("GRPCRoute", true),
+	gatewayKind[gwv1.TLSRoute]("TLSRoute", true),
+	gatewayKind[gwv1.TCPRoute]("TCPRoute", true),
+	gatewayKind[gwv1.UDPRoute]("UDPRoute", true),
+	gatewayKind[gwv1.ReferenceGrant]("ReferenceGrant", true),
+	gatewayKind[gwv1.BackendTLSPolicy]("BackendTLSPolicy", true),
 }
 
 // pointerTo constrains a type parameter to the pointer that makes T an Object.
@@ -76,12 +88,14 @@ func classify(apiVersion, name string) (*kind, []Violation) {
 		return nil, violation("kind", "%s has no kind %q: its kinds are %s", group, name, strings.Join(ours, ", "))
 	case known == nil:
 		return nil, nil
-	case known.apiVersion == apiVersion && known.name == name:
+	case known.apiVersion == apiVersion && known.name == name,
+		// The earlier versions of these kinds have the same fields.
+		known.apiVersion == gwv1.GroupVersion.String() && known.name == name && gatewayVersion.MatchString(apiVersion):
 		return known, nil
 	case known.apiVersion == apiVersion:
 		return nil, violation("kind", "must be spelt %s (got %q)", known.name, name)
 	// Other projects have kinds called Tailnet or Service, in groups of their own.
-	case !hasGroup || group == "core" ||
+	case !hasGroup || group == "core" || group == gwv1.GroupName ||
 		(group == networkingv1.GroupName || group == "extensions") && known.name != v1alpha1.KindTailnet ||
 		strings.Contains(group, "tsunaro") || strings.Contains(group, "tailmoor") ||
 		(known.name != v1alpha1.KindTailnet && known.apiVersion == v1alpha1.GroupVersion.String()):

@@ -29,7 +29,7 @@ func (in *ingress) readReferences(ctx context.Context, rc *reconciliation) (agen
 		wanted = append(wanted, secretOf(c))
 	}
 	for _, b := range in.part.Backends {
-		if b.TLS != nil {
+		if b.CA.Name != "" {
 			wanted = append(wanted, bundleOf(b))
 		}
 	}

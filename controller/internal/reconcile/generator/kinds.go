@@ -4,16 +4,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
-// A kind is what differs between an Ingress and a Service.
+// A kind is what differs between an Ingress, a Service and a Gateway.
 type kind struct {
 	name   string
 	object func() client.Object
 	list   func() client.ObjectList
-	// setAddresses sets those of status.loadBalancer.
+	// setAddresses sets those of status.loadBalancer. It is nil for a Gateway, whose status is written as a whole.
 	setAddresses func(client.Object, []string)
 }
 
@@ -47,4 +48,16 @@ var serviceKind = kind{
 			})
 		}
 	},
+}
+
+var gatewayKind = kind{
+	name:   plan.KindGateway,
+	object: func() client.Object { return &gwv1.Gateway{} },
+	list:   func() client.ObjectList { return &gwv1.GatewayList{} },
+}
+
+var kinds = map[string]kind{
+	plan.KindIngress: ingressKind,
+	plan.KindService: serviceKind,
+	plan.KindGateway: gatewayKind,
 }

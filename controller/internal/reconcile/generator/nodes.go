@@ -55,12 +55,8 @@ func (r *Reconcilers) reconcileNode(ctx context.Context, request reconcile.Reque
 // still at the version that has left it.
 func (r *Reconcilers) remove(ctx context.Context, live *v1alpha1.TailnetIngress, departed map[plan.Ref]string) error {
 	for source, version := range departed {
-		list := ingressKind.list()
-		if source.Kind == plan.KindService {
-			list = serviceKind.list()
-		}
 		// The controller may list sources, but not get them.
-		found, err := kube.Items(ctx, r.Cluster.Live, list,
+		found, err := kube.Items(ctx, r.Cluster.Live, kinds[source.Kind].list(),
 			client.InNamespace(source.Namespace), client.MatchingFields{metav1.ObjectNameField: source.Name})
 		if err != nil {
 			return err

@@ -23,6 +23,8 @@ type Reconcilers struct {
 	Cluster             *kube.Cluster
 	Store               *store.Store
 	Ingresses, Services bool
+	// GatewayKinds are those of Gateway API that are published.
+	GatewayKinds []string
 
 	// failures has, by the name of a generated ingress, the text of the error of its last write.
 	mu       sync.Mutex
@@ -40,6 +42,9 @@ func (r *Reconcilers) Register(mgr manager.Manager) error {
 	}
 	if r.Services {
 		err = errors.Join(err, r.registerSources(mgr, serviceKind))
+	}
+	if len(r.GatewayKinds) > 0 {
+		err = errors.Join(err, r.registerSources(mgr, gatewayKind), r.registerStatuses(mgr))
 	}
 	return err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -111,10 +112,16 @@ func (r *Reader) readBackends(ctx context.Context, objects *plan.Objects) error 
 }
 
 // ReadSources returns all that a translation depends on. Without ingresses it reads neither those nor their classes.
-func (r *Reader) ReadSources(ctx context.Context, ingresses bool) ([]manifest.Object, error) {
+func (r *Reader) ReadSources(ctx context.Context, ingresses bool, gatewayKinds []string) ([]manifest.Object, error) {
 	lists := []client.ObjectList{&v1alpha1.TailnetList{}, &v1alpha1.TailnetIngressList{}, &corev1.ServiceList{}}
 	if ingresses {
 		lists = append(lists, &networkingv1.IngressList{}, &networkingv1.IngressClassList{})
+	}
+	for _, kind := range gatewayKinds {
+		lists = append(lists, gatewayapi.Kinds[kind].List())
+	}
+	if len(gatewayKinds) > 0 {
+		lists = append(lists, &corev1.NamespaceList{})
 	}
 	var all []manifest.Object
 	for _, of := range lists {

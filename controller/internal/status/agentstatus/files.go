@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -56,6 +57,9 @@ type Referenced struct {
 // Inspect refuses what an agent would, so that no working agent is replaced by one that can't load its files.
 func Inspect(in *plan.Ingress, found Referenced, now time.Time) Files {
 	f := Files{Data: map[string][]byte{}, certificates: map[string]file{}, bundles: map[string]file{}}
+	if in.Gateway != nil {
+		f.addOfGateway(in)
+	}
 	pairs := map[string]pair{}
 	for _, c := range in.Certificates {
 		entry, _ := c.Entries()
@@ -72,7 +76,7 @@ func Inspect(in *plan.Ingress, found Referenced, now time.Time) Files {
 	}
 	bundles := map[plan.CABundle]file{}
 	for _, b := range slices.SortedStableFunc(slices.Values(in.Backends), foreignLast) {
-		if b.TLS == nil {
+		if b.CA.Name == "" {
 			continue
 		}
 		if _, known := bundles[b.CA]; !known {
@@ -82,6 +86,24 @@ func Inspect(in *plan.Ingress, found Referenced, now time.Time) Files {
 		f.Problem = cmp.Or(f.Problem, bundles[b.CA].problem)
 	}
 	return f
+}
+
+// addOfGateway takes the files that the translation of a Gateway has checked.
+func (f *Files) addOfGateway(in *plan.Ingress) {
+	f.NotAfter = in.Gateway.NotAfter
+	for entry, content := range in.Gateway.Files {
+		f.Data[entry] = content
+		f.size += len(content)
+	}
+	at := func(name string) file { return file{digest: envelope.Digest(f.Data[path.Base(name)])} }
+	for _, c := range in.Gateway.Certificates {
+		f.certificates[c.Name] = at(c.CertFile)
+	}
+	for _, b := range in.Backends {
+		if b.TLS != nil && b.TLS.CAFile != "" && b.CA.Name == "" {
+			f.bundles[b.Name] = at(b.TLS.CAFile)
+		}
+	}
 }
 
 func foreignness(in *plan.Ingress, b plan.Backend) int {

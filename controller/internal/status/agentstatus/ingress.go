@@ -71,6 +71,20 @@ func (in *ingress) reportBackends(expose *plan.Expose, agent *envelope.Status, a
 	}
 }
 
+// reportTenantsBackends is for a Gateway, which is ready whatever the backends of its routes do.
+func (in *ingress) reportTenantsBackends(agent *envelope.Status) {
+	all := probes{pending: agent == nil}
+	for _, b := range cmp.Or(agent, &envelope.Status{}).Backends {
+		if b.Probe != envelope.ProbePending {
+			all.add(b.Probe, plan.Problem{
+				Reason:  v1alpha1.ReasonUnreachable,
+				Message: "the backend " + b.Name + ": " + b.Message,
+			})
+		}
+	}
+	all.setCondition(&in.conditions, v1alpha1.ConditionBackendsReachable)
+}
+
 func probeOfBackend(agent *envelope.Status, name string) envelope.BackendStatus {
 	if agent == nil {
 		return envelope.BackendStatus{Probe: envelope.ProbePending}
@@ -109,7 +123,9 @@ func (in *ingress) reportExposes(agent *envelope.Status) plan.Problem {
 	var all probes
 	var noCertificate plan.Problem
 	for _, expose := range in.part.Exposes {
-		in.reportBackends(&expose, agent, &all)
+		if len(expose.Backends) > 0 {
+			in.reportBackends(&expose, agent, &all)
+		}
 		if expose.NeedsCertificate && in.files.Data != nil {
 			problem := in.certificateProblem(expose)
 			noCertificate = cmp.Or(noCertificate, problem)
@@ -120,10 +136,15 @@ func (in *ingress) reportExposes(agent *envelope.Status) plan.Problem {
 	}
 	in.reportTLS(noCertificate)
 	all.pending = all.pending || agent == nil
-	unreachable := all.setCondition(&in.conditions, v1alpha1.ConditionBackendsReachable)
+	var unreachable plan.Problem
+	if in.part.Gateway == nil {
+		unreachable = all.setCondition(&in.conditions, v1alpha1.ConditionBackendsReachable)
+	} else {
+		in.reportTenantsBackends(agent)
+	}
 	if in.Suspended() {
 		return condition.Because(v1alpha1.ReasonSuspended, "the agent refuses everyone, and keeps its node; "+
-			"unset spec.suspend, or if the ingress was made for an Ingress or a Service, see the events of that")
+			"unset spec.suspend, or if the ingress was made for another object, see the events of that")
 	}
 	if in.part.PolicyEnforced {
 		return cmp.Or(in.conditions.Failure(v1alpha1.ConditionPolicyGranted), noCertificate, unreachable,
@@ -141,6 +162,9 @@ func (in *ingress) reportTLS(problem plan.Problem) {
 	}
 	isHTTP := func(expose v1alpha1.Expose) bool { return expose.Mode == v1alpha1.ExposeModeHTTP }
 	switch {
+	case in.part.Gateway != nil:
+		in.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue,
+			condition.Because(v1alpha1.ReasonNotNeeded, "the Gateway's listeners tell of their certificates"))
 	case !slices.ContainsFunc(in.Spec.Exposes, isHTTP):
 		in.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionTrue,
 			condition.Because(v1alpha1.ReasonNotNeeded, "no expose is HTTP"))

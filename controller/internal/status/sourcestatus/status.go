@@ -1,6 +1,7 @@
 package sourcestatus
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
+	"github.com/tailmoor/tailmoor/controller/internal/translator/gatewayapi"
 )
 
 // Node is a generated ingress that a source uses.
@@ -57,6 +59,26 @@ func Of(t translator.Translation, nodes []Node) Status {
 	return status
 }
 
+// OfGateway returns what has become of a Gateway's node, of which it has at most one.
+func OfGateway(t translator.Translation, nodes []Node) gatewayapi.Node {
+	status := Of(t, nodes)
+	result := gatewayapi.Node{Addresses: status.Addresses}
+	isReady := func(replica v1alpha1.ReplicaStatus) bool { return replica.Ready }
+	for _, node := range nodes {
+		result.Plan = node.Plan
+		ready := readiness(t, node.Object, nil)
+		if ready != nil && ready.Status != metav1.ConditionTrue &&
+			!slices.ContainsFunc(node.Object.Status.Replicas, isReady) {
+			result.NotServing = condition.Because(ready.Reason, ready.Message)
+		}
+	}
+	if len(result.Addresses) == 0 {
+		starting := condition.Because(v1alpha1.ReasonStarting, "its node does not serve yet")
+		result.NotServing = cmp.Or(result.NotServing, cmp.Or(status.Warnings...), starting)
+	}
+	return result
+}
+
 // readiness returns a node's Ready condition as far as it concerns a source, or nil if it has none for its
 // present spec. A fault of a host or a list that the source does not have is not its concern.
 func readiness(t translator.Translation, node *v1alpha1.TailnetIngress, own []plan.Problem) *metav1.Condition {
@@ -65,6 +87,10 @@ func readiness(t translator.Translation, node *v1alpha1.TailnetIngress, own []pl
 		return nil
 	}
 	ready := *stored
+	// Any tenant's edit has a Gateway's node load a new envelope, which is no news to the others.
+	if plan.IsGateway(node) && node.Status.ServedGeneration > 0 && ready.Reason == v1alpha1.ReasonStarting {
+		return nil
+	}
 	var ofAnyHost, ofOwnHost bool
 	for _, expose := range node.Status.Exposes {
 		if expose.Reason == ready.Reason {

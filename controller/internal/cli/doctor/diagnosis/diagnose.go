@@ -114,7 +114,7 @@ func (s *Snapshot) controllerWarnings() []finding {
 func findingOf(kind, reason, message string) finding {
 	remedy := remedyFor(kind, reason)
 	f := finding{Link: remedy.Link, Reason: reason, Message: message, Fix: remedy.Fix}
-	if kind == plan.KindIngress || kind == plan.KindService {
+	if kind == plan.KindIngress || kind == plan.KindService || kind == plan.KindGateway {
 		f.Fix = cmp.Or(remedy.SourceFix, f.Fix)
 	}
 	return f
@@ -274,8 +274,11 @@ func (s *Snapshot) members(now time.Time) []member {
 	}
 	for _, in := range s.Ingresses.Items {
 		m := add(v1alpha1.KindTailnetIngress, in.ObjectMeta, in.Spec.TailnetRef.Name, in.Status.Conditions,
-			in.Status.Hosts, first(in.Status.TailnetIPs), readyCount(in.Status.ReadyReplicas))
+			someNames(&in), first(in.Status.TailnetIPs), readyCount(in.Status.ReadyReplicas))
 		m.For = s.nodeFor(&in).Sources
+		if plan.IsGateway(&in) {
+			m.For = first(m.For)
+		}
 		m.replicas = in.Status.Replicas
 		m.fix = s.backendFix(&in)
 		m.Warnings = certificateWarnings(in.Status, now)
@@ -291,7 +294,15 @@ func (s *Snapshot) members(now time.Time) []member {
 	return all
 }
 
-func first(values []string) []string { return values[:min(len(values), 1)] }
+func first[T any](values []T) []T { return values[:min(len(values), 1)] }
+
+// someNames counts those of a Gateway, which may have thousands.
+func someNames(in *v1alpha1.TailnetIngress) []string {
+	if names := in.Status.Hosts; plan.IsGateway(in) && len(names) > 1 {
+		return []string{fmt.Sprintf("%s and %d more", names[0], len(names)-1)}
+	}
+	return in.Status.Hosts
+}
 
 func certificateWarnings(status v1alpha1.TailnetIngressStatus, now time.Time) []finding {
 	if ends := status.TLSNotAfter; ends != nil && ends.After(now) && ends.Sub(now) < certificateNotice {

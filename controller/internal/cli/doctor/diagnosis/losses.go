@@ -35,7 +35,7 @@ func (c comparison) lost(expose string, access plan.Access) (lost []string) {
 	// Of a host with a list of its own, only the holders of the capability get past the 403 today.
 	getsIn := func(source string) bool { return !target.Restricted || c.policy.AllowsExpose(source, c.node, expose) }
 	resolver := plan.NewResolver(c.policy, c.reading)
-	for _, source := range c.policy.SourcesReaching(c.node, target.Port) {
+	for _, source := range c.policy.SourcesReaching(c.node, cmp.Or(target.Ports...)) {
 		if slices.Contains(target.Allow, source) {
 			continue
 		}

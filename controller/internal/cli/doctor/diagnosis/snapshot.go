@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
@@ -24,8 +25,11 @@ type Snapshot struct {
 	Leases    coordinationv1.LeaseList
 	// LeasesListed is false if the user may not list Leases.
 	LeasesListed bool
-	// Translated is what the plain Ingresses and Services come to.
+	// Translated is what the standard kinds come to.
 	Translated translator.Result
+	// GatewayObjects are those of Gateway API, and the Namespaces. GatewaysHidden means that some kind is missing.
+	GatewayObjects []manifest.Object
+	GatewaysHidden bool
 	// Services has the backends of ingresses that can't reach one.
 	Services map[types.NamespacedName]Service
 	Upgrade  Upgrade

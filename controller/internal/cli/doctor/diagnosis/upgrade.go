@@ -1,6 +1,7 @@
 package diagnosis
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -114,7 +115,7 @@ func accessWarnings(in *v1alpha1.TailnetIngress, input TailnetInput, result *pla
 			warnings = append(warnings, finding{
 				Link: LinkPolicy, Reason: reasonLosesAccess, Fix: keepAccess,
 				Message: fmt.Sprintf("these will lose access to the expose %s (%s): %s",
-					expose.Name, planned.Access.Routes[expose.Name].Port, strings.Join(lost, ", ")),
+					expose.Name, cmp.Or(planned.Access.Routes[expose.Name].Ports...), strings.Join(lost, ", ")),
 			})
 		}
 	}

@@ -1,0 +1,263 @@
+package gatewayapi
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/utils/ptr"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/envelope"
+)
+
+// An entry is a route of the envelope, with its precedence.
+type entry struct {
+	plan.Route
+	rank rank
+}
+
+// rank is what the specification compares matches by. More comes first.
+type rank struct{ path, method, headers, query int }
+
+func (r rank) compare(other rank) int {
+	return cmp.Or(cmp.Compare(other.path, r.path), cmp.Compare(other.method, r.method),
+		cmp.Compare(other.headers, r.headers), cmp.Compare(other.query, r.query))
+}
+
+// rankOf puts a pattern among the prefixes, by the text that it starts with. So none hides a narrower prefix,
+// which may admit fewer people.
+func rankOf(m envelope.Match) rank {
+	r := rank{method: min(len(m.Method), 1), headers: len(m.Headers), query: len(m.Query)}
+	switch m.PathType {
+	case envelope.PathExact:
+		r.path = math.MaxInt - 1
+	case envelope.PathRegex:
+		r.path = 2*len(strings.TrimSuffix(literalStart(m.Path), "/")) + 1
+	default:
+		r.path = 2 * len(strings.TrimSuffix(m.Path, "/"))
+	}
+	return r
+}
+
+func literalStart(pattern string) string {
+	compiled, err := regexp.Compile(strings.TrimPrefix(pattern, "(?i)"))
+	if err != nil {
+		return ""
+	}
+	start, _ := compiled.LiteralPrefix()
+	return start
+}
+
+// translateRules makes an entry for each match and place. A route that is served nowhere still has its
+// references checked.
+func (a *attachment) translateRules() {
+	r := a.route
+	invalid := 0
+	for i, rule := range r.rules {
+		action, err := a.actionOf(rule)
+		if err != nil {
+			// The specification forbids to pass over a filter, which may have been meant to keep someone out.
+			action = envelope.Route{Status: http.StatusInternalServerError}
+			invalid++
+			a.partial = cmp.Or(a.partial,
+				problemf(gwv1.RouteReasonUnsupportedValue, "Dropped Rule %d, whose requests fail: it %v", i, err))
+		}
+		if r.refusal.Exists() {
+			action = envelope.Route{Status: http.StatusForbidden}
+		}
+		matches := rule.Matches
+		if len(matches) == 0 {
+			matches = []gwv1.HTTPRouteMatch{{}}
+		}
+		for j, match := range matches {
+			a.addMatch(fmt.Sprintf("%s/%d.%d", r.ref, i, j), action, match)
+		}
+	}
+	if invalid == len(r.rules) {
+		a.refused = a.partial
+	}
+}
+
+func (a *attachment) addMatch(id string, action envelope.Route, match gwv1.HTTPRouteMatch) {
+	action.ID = id
+	action.Source = envelope.Source{Kind: a.source.Kind, Namespace: a.source.Namespace, Name: a.source.Name}
+	action.Match = matchOf(match)
+	// Without a path, a host's requests are cheaper to match.
+	if action.Match.Path == "/" && action.Match.PathType == envelope.PathPrefix && !replacesPrefix(action.Filters) {
+		action.Match.Path = ""
+		action.Match.PathType = ""
+	}
+	if err := validate(action); err != nil {
+		a.partial = cmp.Or(a.partial, problemf(gwv1.RouteReasonUnsupportedValue, "Dropped Rule: a match %v", err))
+		if a.route.allowFrom == nil && !a.route.refusal.Exists() {
+			return
+		}
+		// Its requests must not fall to a route that admits more people.
+		action = envelope.Route{ID: id, Source: action.Source, Status: http.StatusInternalServerError}
+		if a.route.isHTTP() {
+			action.Match = widened(match)
+		}
+	}
+	for i, p := range a.places {
+		r := plan.Route{Route: action}
+		r.Hosts = p.hosts
+		r.Listeners = namesOf(p.listeners)
+		if i > 0 {
+			r.ID += "/" + digest(append(slices.Clone(p.hosts), r.Listeners[0])...)
+			r.Target = id
+		}
+		a.add(r, a.route.allowFrom, rankOf(r.Match))
+	}
+}
+
+// add gives a route the Gateway's list, narrowed by its own.
+func (a *attachment) add(r plan.Route, own []string, rank rank) {
+	r.AllowFrom = a.gateway.AllowFrom
+	r.Exclusive = false
+	r.HostAllowFrom = own
+	r.Restricted = own != nil
+	if r.Status == http.StatusForbidden {
+		r.AllowFrom = nil
+		r.Exclusive = true
+	}
+	a.entries = append(a.entries, entry{Route: r, rank: rank})
+}
+
+// validate drops the name of the envelope's field, which the author of a route does not know.
+func validate(r envelope.Route) error {
+	r.ID = cmp.Or(r.ID, "any")
+	err := r.Validate()
+	if err == nil {
+		return nil
+	}
+	first, _, _ := strings.Cut(err.Error(), "\n")
+	_, cause, _ := strings.Cut(first, ": ")
+	return fmt.Errorf("is not valid: %.300s", cause)
+}
+
+func matchOf(match gwv1.HTTPRouteMatch) envelope.Match {
+	m := pathMatchOf(ptr.Deref(match.Path, gwv1.HTTPPathMatch{}))
+	m.Method = string(ptr.Deref(match.Method, ""))
+	for _, header := range match.Headers {
+		isRegex := ptr.Deref(header.Type, "") == gwv1.HeaderMatchRegularExpression
+		m.Headers = appendValue(m.Headers, strings.ToLower(string(header.Name)), header.Value, isRegex)
+	}
+	for _, parameter := range match.QueryParams {
+		isRegex := ptr.Deref(parameter.Type, "") == gwv1.QueryParamMatchRegularExpression
+		m.Query = appendValue(m.Query, string(parameter.Name), parameter.Value, isRegex)
+	}
+	return m
+}
+
+// appendValue keeps only the first match of each name, as the specification says.
+func appendValue(matches []envelope.ValueMatch, name, value string, isRegex bool) []envelope.ValueMatch {
+	if slices.ContainsFunc(matches, func(m envelope.ValueMatch) bool { return m.Name == name }) {
+		return matches
+	}
+	if isRegex {
+		value = "^" + whole(value)
+	}
+	return append(matches, envelope.ValueMatch{Name: name, Value: value, Regex: isRegex})
+}
+
+// whole makes a pattern match to the end. One that is malformed stays so.
+func whole(pattern string) string {
+	if _, err := regexp.Compile(pattern); err != nil {
+		return pattern
+	}
+	return "(?:" + pattern + ")$"
+}
+
+func pathMatchOf(path gwv1.HTTPPathMatch) envelope.Match {
+	text := ptr.Deref(path.Value, "/")
+	m := envelope.Match{Path: text, PathType: envelope.PathExact}
+	literal := regexp.QuoteMeta(text) + "$"
+	switch ptr.Deref(path.Type, gwv1.PathMatchPathPrefix) {
+	case gwv1.PathMatchExact:
+	case gwv1.PathMatchPathPrefix:
+		text = strings.TrimSuffix(text, "/")
+		m = envelope.Match{Path: cmp.Or(text, "/"), PathType: envelope.PathPrefix}
+		literal = regexp.QuoteMeta(text) + "(?:/|$)"
+	case gwv1.PathMatchRegularExpression:
+		return envelope.Match{Path: whole(text), PathType: envelope.PathRegex}
+	default:
+		return envelope.Match{Path: text, PathType: envelope.PathType(*path.Type)}
+	}
+	// Only a pattern can have an escape or a semicolon.
+	if strings.ContainsAny(text, "%;") {
+		return envelope.Match{Path: literal, PathType: envelope.PathRegex}
+	}
+	return m
+}
+
+var plainStart = regexp.MustCompile(`^(/[-A-Za-z0-9_~]{1,100}){1,8}`)
+
+// widened returns a valid match that takes at least what a malformed one was meant to.
+func widened(match gwv1.HTTPRouteMatch) envelope.Match {
+	written := ptr.Deref(ptr.Deref(match.Path, gwv1.HTTPPathMatch{}).Value, "/")
+	return envelope.Match{Path: cmp.Or(plainStart.FindString(written), "/"), PathType: envelope.PathRegex}
+}
+
+// actionOf returns all of a rule's route but its match.
+func (a *attachment) actionOf(rule gwv1.HTTPRouteRule) (envelope.Route, error) {
+	r := envelope.Route{IdentityHeaders: a.route.identityHeaders}
+	var filtersErr, backendsErr, timeoutsErr error
+	r.Filters, filtersErr = a.filtersOf(rule.Filters)
+	r.Backends, backendsErr = a.backendsOf(rule)
+	r.Timeouts, timeoutsErr = timeoutsOf(ptr.Deref(rule.Timeouts, gwv1.HTTPRouteTimeouts{}))
+	if err := cmp.Or(filtersErr, backendsErr, timeoutsErr); err != nil {
+		return r, err
+	}
+	switch {
+	case r.Filters.Redirect != nil:
+		r.Backends = nil
+		r.Filters.Mirrors = nil
+	case len(r.Backends) == 0:
+		return envelope.Route{Status: http.StatusInternalServerError}, nil
+	case rule.Retry != nil:
+		var err error
+		if r.Retry, err = retryOf(*rule.Retry); err != nil {
+			return r, err
+		}
+	}
+	trial := r
+	trial.Match = envelope.Match{Path: "/any", PathType: envelope.PathPrefix}
+	return r, validate(trial)
+}
+
+func durationOf(text *gwv1.Duration) (*envelope.Duration, error) {
+	parsed, err := time.ParseDuration(string(ptr.Deref(text, "0s")))
+	switch {
+	case err != nil || parsed < 0:
+		return nil, fmt.Errorf("has the duration %.40q; write one such as 1m30s", *text)
+	case parsed == 0:
+		return nil, nil
+	}
+	return new(envelope.Duration(parsed)), nil
+}
+
+func timeoutsOf(spec gwv1.HTTPRouteTimeouts) (envelope.Timeouts, error) {
+	request, requestErr := durationOf(spec.Request)
+	attempt, attemptErr := durationOf(spec.BackendRequest)
+	return envelope.Timeouts{Request: request, Attempt: attempt}, cmp.Or(requestErr, attemptErr)
+}
+
+func retryOf(spec gwv1.HTTPRouteRetry) (*envelope.Retry, error) {
+	attempts := min(ptr.Deref(spec.Attempts, 1), envelope.MaxRetries)
+	backoff, err := durationOf(spec.Backoff)
+	if err != nil || attempts <= 0 {
+		return nil, err
+	}
+	retry := &envelope.Retry{Attempts: uint16(attempts), Backoff: ptr.Deref(backoff, 0)}
+	for _, code := range spec.Codes {
+		retry.Codes = append(retry.Codes, uint16(code))
+	}
+	return retry, nil
+}
