@@ -10,6 +10,7 @@ OMIT := ace appconnectors aws bird c2n cachenetmap captiveportal capture clientu
 comma := ,
 space := $(subst ,, )
 TAGS := $(subst $(space),$(comma),$(addprefix ts_omit_,$(OMIT)))
+LINT_TAGS := $(TAGS),e2e,release,conformance
 
 # One set of flags for every target, so that they share the build cache. No target links in debug
 # information, so none is compiled. That and a lazier collector take a third off a cold build.
@@ -52,7 +53,7 @@ with = tools=$$(.ci/tools $(1)) && eval "$$tools" &&
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test e2e e2e-full fuzz lint vulncheck generate build image-binaries image push bench bench-go clean
-.PHONY: e2e-release soak scale dist
+.PHONY: conformance e2e-release soak scale dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -72,6 +73,15 @@ e2e-release: ## Test what dist and go install give, an upgrade and an uninstall 
 	$(E2E) TAGS=$(TAGS),e2e,release PKGS=./test/cluster RELEASE_INPUTS='$(abspath $(OUT))/release' \
 		.ci/e2e -run '^TestRelease' $(ARGS)
 
+# ARGS go through the environment, so that a pattern needs no quotes. Given a folder and no package, go test
+# prints as it goes.
+conformance: export CONFORMANCE_LOGS = $(abspath $(OUT))/conformance
+conformance: export CONFORMANCE_ARGS = -version $(VERSION) -report-output $(CONFORMANCE_LOGS).yaml $(value ARGS)
+conformance: ## Run Gateway API's conformance suite, into build/conformance.yaml (as e2e; ARGS='-v -run A|B')
+	rm -rf '$(CONFORMANCE_LOGS)'
+	$(call with,node helm coredns) PATH=$$PATH:/usr/sbin:/sbin GATEWAY_API_CHANNEL=experimental \
+		go test -C test/cluster -tags=$(TAGS),e2e,conformance -vet=off -count=1 -timeout 90m -v -run '^TestConformance$$'
+
 soak: build ## Run the long forms of the fault, connection and model tests (as e2e; SEED=N)
 	$(E2E) TAGS=$(TAGS),e2e .ci/soak
 
@@ -88,8 +98,8 @@ e2e-full: lint test e2e ## Run lint, test and e2e
 lint: export GOLANGCI_LINT_CACHE := $(abspath $(OUT))/lint-cache
 lint: ## Check the code, go.mod and the generated files; changes nothing
 	go mod tidy -diff
-	GOOS=linux $(LAZY_GC) go vet -tags=$(TAGS),e2e,release ./...
-	$(call with,golangci-lint) GOOS=linux $(LAZY_GC) GOMEMLIMIT=6GiB golangci-lint run --build-tags=$(TAGS),e2e,release ./...
+	GOOS=linux $(LAZY_GC) go vet -tags=$(LINT_TAGS) ./...
+	$(call with,golangci-lint) GOOS=linux $(LAZY_GC) GOMEMLIMIT=6GiB golangci-lint run --build-tags=$(LINT_TAGS) ./...
 	.ci/check-generated
 
 vulncheck: ## Look for known vulnerabilities that the programs reach (needs the network, or VULNDB=file:///path)

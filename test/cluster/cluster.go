@@ -28,7 +28,7 @@ const (
 
 // Cluster is one test's view of the node. Its methods fail the test on an error.
 type Cluster struct {
-	// Client is the administrator's. It has no cache, and knows the built-in kinds and ours.
+	// Client is the administrator's. It has no cache, and knows the built-in kinds, Gateway API and ours.
 	Client client.WithWatch
 
 	node *node

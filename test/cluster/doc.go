@@ -34,6 +34,9 @@
 // also dials and resolves from inside its Pod. OldAgentImage gives an agent that knows only the
 // earlier envelopes.
 //
+// Gateway API's standard CRDs are there from the start. GatewayClass makes a class for a Tailnet, and
+// Conformance runs upstream's suite on one.
+//
 // Kill ends a container as a crash would, CutOff parts all Pods from a Headscale, and
 // WithoutAPIServer kills the API server for a while, which no parallel test may do.
 //

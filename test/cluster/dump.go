@@ -30,6 +30,8 @@ func (c *Cluster) dumpIfFailed(t testing.TB) {
 	show("get", "tailmoor", "--all-namespaces", "-o", "yaml")
 	for _, namespace := range append([]string{ControllerNamespace}, c.namespaces...) {
 		show("-n", namespace, "get", "deployments,statefulsets,pods,services,configmaps,secrets,networkpolicies")
+		show("-n", namespace, "get", "gateways,httproutes", "-o",
+			`jsonpath={range .items[*]}{.kind} {.metadata.name}: {.status}{"\n"}{end}`)
 		show("-n", namespace, "events")
 		pods, _ := c.TryKubectl("", "-n", namespace, "get", "pods", "-o", "name") // The first call has shown any error.
 		for pod := range strings.FieldsSeq(pods) {

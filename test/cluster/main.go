@@ -74,6 +74,9 @@ func outside(checkout string) (status int, err error) {
 	if err := r.buildImages(); err != nil {
 		return 1, err
 	}
+	if err := r.fetchSuite(); err != nil {
+		return 1, err
+	}
 	programs, err := stock.Build(r.path("programs"))
 	if err != nil {
 		return 1, err

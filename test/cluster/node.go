@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
@@ -64,6 +65,9 @@ func (r run) startNode() (*node, error) {
 	}()
 	err = n.awaitReady()
 	if err == nil {
+		err = n.installGatewayAPI()
+	}
+	if err == nil {
 		err = n.connect()
 	}
 	if err != nil {
@@ -96,7 +100,8 @@ func (n *node) connect() error {
 	}
 	config.QPS = -1
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	err = errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), gatewayv1.Install(scheme))
+	if err != nil {
 		return err
 	}
 	n.client, err = client.NewWithWatch(config, client.Options{Scheme: scheme})
