@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/tailmoor/tailmoor/agent/internal/watch"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -100,17 +101,29 @@ func roleFiles(e *envelope.Envelope) []pathField {
 			fields = append(fields, pathField{name: name, path: path})
 		}
 	}
+	addBackend := func(name string, spec *envelope.BackendTLS) {
+		add(name+".tls.caFile", &spec.CAFile)
+		if spec.Client != nil {
+			add(name+".tls.client.certFile", &spec.Client.CertFile)
+			add(name+".tls.client.keyFile", &spec.Client.KeyFile)
+		}
+	}
+	for i, listener := range e.Listeners {
+		if listener.ClientCA != nil {
+			add(fmt.Sprintf("listeners[%d].clientCA.caFile", i), &listener.ClientCA.CAFile)
+		}
+	}
 	if e.TLS != nil {
 		add("tls.certFile", &e.TLS.CertFile)
 		add("tls.keyFile", &e.TLS.KeyFile)
 	}
 	for i, t := range e.Targets {
 		if t.Backend.TLS != nil {
-			add(fmt.Sprintf("targets[%d].backend.tls.caFile", i), &t.Backend.TLS.CAFile)
+			addBackend(fmt.Sprintf("targets[%d].backend", i), t.Backend.TLS)
 		}
 		for j, route := range t.Routes {
 			if route.Backend.TLS != nil {
-				add(fmt.Sprintf("targets[%d].routes[%d].backend.tls.caFile", i, j), &route.Backend.TLS.CAFile)
+				addBackend(fmt.Sprintf("targets[%d].routes[%d].backend", i, j), route.Backend.TLS)
 			}
 		}
 	}
@@ -120,7 +133,7 @@ func roleFiles(e *envelope.Envelope) []pathField {
 	}
 	for i, backend := range e.Backends {
 		if backend.TLS != nil {
-			add(fmt.Sprintf("backends[%d].tls.caFile", i), &backend.TLS.CAFile)
+			addBackend(fmt.Sprintf("backends[%d]", i), backend.TLS)
 		}
 	}
 	if e.Gateway != nil && e.Gateway.DNS != nil {
@@ -135,7 +148,9 @@ func (c *config) rolePaths() []string {
 	for _, field := range roleFiles(c.envelope) {
 		paths = append(paths, *field.path)
 	}
-	return paths
+	// Many backends may share one file.
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 func (c *config) watchedPaths() []string {

@@ -145,6 +145,9 @@ func (p *problems) callers(path string, set Callers) {
 			p.add(fmt.Sprintf("%s.tags[%d]", path, i), "%q does not look like tag:name", tag)
 		}
 	}
+	for i, port := range set.Ports {
+		p.port(fmt.Sprintf("%s.ports[%d]", path, i), port)
+	}
 	for i, prefix := range set.Prefixes {
 		p.prefix(fmt.Sprintf("%s.prefixes[%d]", path, i), prefix)
 	}

@@ -218,7 +218,7 @@ type BackendTLS struct {
 	// ServerName is the name that the backend must prove. It plays no part
 	// in dialling, and is not sent as the Host.
 	ServerName string `json:"serverName"`
-	CAFile     string `json:"caFile"`
+	CAFile     string `json:"caFile,omitempty"`
 	// SystemRoots, in place of CAFile, trusts the public CAs.
 	SystemRoots bool `json:"systemRoots,omitempty" since:"8"`
 	// AltNames, if set, are DNS names or URIs. The certificate must have one of them, and need not have ServerName.

@@ -19,6 +19,8 @@ const (
 var (
 	tokenPattern  = regexp.MustCompile("^[-A-Za-z0-9!#$%&'*+.^_`|~]{1,256}$")
 	originPattern = regexp.MustCompile(`^[a-z][-a-z0-9+.]*://((\*\.)?[-a-z0-9_.]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?$`)
+	// gatewayOriginPattern also has upper case, and a star for the whole host.
+	gatewayOriginPattern = regexp.MustCompile(`^https?://((\*\.)?[-A-Za-z0-9_.]+|\*)(:[0-9]{1,5})?$`)
 	// escapedPattern is a path and a query as they are written in a request.
 	escapedPattern = regexp.MustCompile(`^([-A-Za-z0-9._~!$&'()*+,;=:@/?\[\]]|%[0-9A-Fa-f]{2})*$`)
 )
@@ -96,6 +98,14 @@ func (p *problems) match(path string, m Match) {
 		p.token(path+".name", cookie.Name)
 		p.matchedValue(path+".value", cookie)
 	}
+	for i, parameter := range m.Query {
+		path := fmt.Sprintf("%s.query[%d]", path, i)
+		p.name(path+".name", parameter.Name)
+		p.matchedValue(path+".value", parameter)
+	}
+	if m.Method != "" {
+		p.token(path+".method", m.Method)
+	}
 }
 
 func (p *problems) matchedValue(path string, m ValueMatch) {
@@ -106,10 +116,12 @@ func (p *problems) matchedValue(path string, m ValueMatch) {
 	}
 }
 
-func (p *problems) filters(path string, f Filters) {
+func (p *problems) filters(path string, f Filters, m Match) {
 	if f.Redirect != nil {
 		p.redirect(path+".redirect", *f.Redirect)
+		p.newPrefix(path+".redirect.prefix", f.Redirect.Prefix, f.Redirect.Path, m)
 	}
+	p.newPrefix(path+".rewrite.prefix", f.Rewrite.Prefix, f.Rewrite.Path, m)
 	if host := f.Rewrite.Host; host != "" {
 		if name, hasPort := splitAddress(host); hasPort {
 			host = name
@@ -121,15 +133,55 @@ func (p *problems) filters(path string, f Filters) {
 	if !isVisible(f.Rewrite.Path) || !escapedPattern.MatchString(f.Rewrite.Path) {
 		p.add(path+".rewrite.path", "%q is not an escaped path with an optional query", f.Rewrite.Path)
 	}
+	p.headerFilter(path+".requestHeaders", f.RequestHeaders)
+	p.headerFilter(path+".responseHeaders", f.ResponseHeaders)
+	for i, mirror := range f.Mirrors {
+		path := fmt.Sprintf("%s.mirrors[%d]", path, i)
+		p.name(path+".backend", mirror.Backend)
+		if mirror.PerMillion == 0 || mirror.PerMillion > 1_000_000 {
+			p.add(path+".perMillion", "%d is outside 1 to 1000000", mirror.PerMillion)
+		}
+	}
+	if f.CORS != nil {
+		p.cors(path+".cors", *f.CORS)
+	}
+}
+
+func (f HeaderFilter) size() int { return len(f.Set) + len(f.Add) + len(f.Remove) }
+
+// headerFilter is for responses too, since the reserved headers include those that frame a message.
+func (p *problems) headerFilter(path string, f HeaderFilter) {
 	names := map[string]string{}
-	for i, header := range f.RequestHeaders.Set {
-		path := fmt.Sprintf("%s.requestHeaders.set[%d]", path, i)
+	for i, header := range f.Set {
+		path := fmt.Sprintf("%s.set[%d]", path, i)
 		p.headerName(path+".name", header.Name)
 		p.unique(names, path+".name", strings.ToLower(header.Name))
 		p.headerValue(path+".value", header.Value)
 	}
-	if f.CORS != nil {
-		p.cors(path+".cors", *f.CORS)
+	for i, header := range f.Add {
+		path := fmt.Sprintf("%s.add[%d]", path, i)
+		p.headerName(path+".name", header.Name)
+		p.headerValue(path+".value", header.Value)
+	}
+	for i, name := range f.Remove {
+		p.headerName(fmt.Sprintf("%s.remove[%d]", path, i), name)
+	}
+}
+
+func (p *problems) newPrefix(path, prefix, wholePath string, m Match) {
+	if prefix == "" {
+		return
+	}
+	p.escapedPath(path, prefix)
+	if wholePath != "" || m.PathType != PathPrefix && m.PathType != "" {
+		p.add(path, "needs a prefix match, and no path beside it")
+	}
+}
+
+func (p *problems) escapedPath(path, value string) {
+	isPath := strings.HasPrefix(value, "/") && !strings.Contains(value, "?")
+	if !isPath || !isVisible(value) || !escapedPattern.MatchString(value) {
+		p.add(path, "%q is not an escaped path such as /app", value)
 	}
 }
 
@@ -137,8 +189,8 @@ func (p *problems) redirect(path string, r Redirect) {
 	if r.Status != 0 && (r.Status < http.StatusMultipleChoices || r.Status > http.StatusPermanentRedirect) {
 		p.add(path+".status", "%d is outside 300 to 308", r.Status)
 	}
-	if hasParts := r != (Redirect{Status: r.Status, URL: r.URL}); hasParts == (r.URL != "") {
-		p.add(path, "needs either url, or some of scheme, host, port and path")
+	if r.URL != "" && r != (Redirect{Status: r.Status, URL: r.URL}) {
+		p.add(path, "needs either url or the parts to replace, and not both")
 	}
 	if r.URL != "" && !isLocation(r.URL) {
 		p.add(path+".url", "%q is neither an http or https URL nor a path", r.URL)
@@ -149,9 +201,8 @@ func (p *problems) redirect(path string, r Redirect) {
 	if r.Host != "" {
 		p.dnsName(path+".host", r.Host)
 	}
-	isPath := strings.HasPrefix(r.Path, "/") && !strings.Contains(r.Path, "?")
-	if r.Path != "" && (!isPath || !isVisible(r.Path) || !escapedPattern.MatchString(r.Path)) {
-		p.add(path+".path", "%q is not an escaped path such as /app", r.Path)
+	if r.Path != "" {
+		p.escapedPath(path+".path", r.Path)
 	}
 }
 
@@ -167,11 +218,14 @@ func isLocation(location string) bool {
 }
 
 func (p *problems) cors(path string, c CORS) {
-	if len(c.AllowOrigins) == 0 {
+	pattern := originPattern
+	if c.GatewayRules {
+		pattern = gatewayOriginPattern
+	} else if len(c.AllowOrigins) == 0 {
 		p.add(path+".allowOrigins", "is required")
 	}
 	for i, origin := range c.AllowOrigins {
-		if origin != "*" && !originPattern.MatchString(origin) {
+		if origin != "*" && !pattern.MatchString(origin) {
 			path := fmt.Sprintf("%s.allowOrigins[%d]", path, i)
 			p.add(path, "%q is neither * nor a lower-case origin such as https://*.example.com", origin)
 		}

@@ -3,6 +3,7 @@ package envelope
 import (
 	"fmt"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -89,8 +90,8 @@ func (p *problems) target(path string, t Target) {
 
 func (p *problems) targetBackend(path string, b Backend) {
 	p.backend(path, b)
-	if b.Name != "" || b.Service != nil || b.Affinity != nil {
-		p.add(path, "name, service and affinity are only for the entries of backends")
+	if b.Name != "" || b.Service != nil || b.Affinity != nil || b.Revocable {
+		p.add(path, "name, service, affinity and revocable are only for the entries of backends")
 	}
 }
 
@@ -104,7 +105,21 @@ func (p *problems) backend(path string, b Backend) {
 	if !isHost(b.TLS.ServerName) {
 		p.add(path+".tls.serverName", "%q is not a lower-case DNS name or an IP address", b.TLS.ServerName)
 	}
-	p.required(path+".tls.caFile", b.TLS.CAFile)
+	if !b.TLS.SystemRoots {
+		p.required(path+".tls.caFile", b.TLS.CAFile)
+	} else if b.TLS.CAFile != "" {
+		p.add(path+".tls.systemRoots", "takes the place of caFile")
+	}
+	for i, name := range b.TLS.AltNames {
+		uri, err := url.Parse(name)
+		if isURI := err == nil && uri.IsAbs() && isVisible(name); !isURI && !isDNSName(strings.TrimPrefix(name, "*.")) {
+			p.add(fmt.Sprintf("%s.tls.altNames[%d]", path, i), "%q is neither a lower-case DNS name nor a URI", name)
+		}
+	}
+	if client := b.TLS.Client; client != nil {
+		p.required(path+".tls.client.certFile", client.CertFile)
+		p.required(path+".tls.client.keyFile", client.KeyFile)
+	}
 }
 
 // pathPattern admits the paths that need no escape and have one reading.

@@ -4,18 +4,23 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 // maxNameLength bounds the names of routes, backends, listeners and certificates.
 const maxNameLength = 2048
 
-// Validate says what is wrong with an HTTP route by itself, leaving out the names
+// Validate says what is wrong with a route of any protocol by itself, leaving out the names
 // that it refers to. With it, one bad route need not cost a whole envelope.
 func (r Route) Validate() error {
 	var p problems
 	p.route("route", r)
+	if r.Access != nil && len(r.Access.RestrictedTo) > 0 && !r.Restricted {
+		p.add("route.access.restrictedTo", "needs restricted: true")
+	}
+	if r.ProxyProtocol {
+		p.portRoute("route", r)
+	}
 	return p.err()
 }
 
@@ -33,6 +38,7 @@ type declared struct {
 }
 
 func (p *problems) longForm(e *Envelope) {
+	p.holders(e)
 	if len(e.Listeners) == 0 || len(e.Targets) > 0 {
 		if len(e.Listeners)+len(e.Certificates)+len(e.Backends)+len(e.Routes)+len(e.ExcludedHosts) > 0 {
 			p.add("listeners", "is required with certificates, backends, routes and excludedHosts, in place of targets")
@@ -60,7 +66,7 @@ func (p *problems) longForm(e *Envelope) {
 		}
 	}
 	for i, l := range e.Listeners {
-		if !l.Protocol.IsHTTP() && uses[l.Name] != 1 {
+		if (l.Protocol == ProtocolTCP || l.Protocol == ProtocolUDP) && uses[l.Name] != 1 {
 			p.add(fmt.Sprintf("listeners[%d]", i), "needs exactly one route, and has %d", uses[l.Name])
 		}
 	}
@@ -80,9 +86,13 @@ func (p *problems) hostPatterns(path string, hosts []string) {
 	for i, host := range hosts {
 		path := fmt.Sprintf("%s[%d]", path, i)
 		p.unique(seen, path, host)
-		if !isDNSName(strings.TrimPrefix(host, "*.")) {
-			p.add(path, "%q is not a lower-case DNS name, or one with *. before it", host)
-		}
+		p.hostPattern(path, host)
+	}
+}
+
+func (p *problems) hostPattern(path, host string) {
+	if !isDNSName(strings.TrimPrefix(host, "*.")) {
+		p.add(path, "%q is not a lower-case DNS name, or one with *. before it", host)
 	}
 }
 
@@ -97,33 +107,6 @@ func (p *problems) certificates(certificates []Certificate) (names map[string]st
 		p.hostPatterns(path+".hosts", c.Hosts)
 	}
 	return names
-}
-
-func (p *problems) listeners(listeners []Listener, certificates map[string]string) map[string]Listener {
-	byName := map[string]Listener{}
-	names := map[string]string{}
-	ports := map[string]string{}
-	for i, l := range listeners {
-		path := fmt.Sprintf("listeners[%d]", i)
-		p.name(path+".name", l.Name)
-		p.unique(names, path+".name", l.Name)
-		p.port(path+".port", l.Port)
-		port := strconv.Itoa(int(l.Port))
-		if l.Protocol == ProtocolUDP {
-			port += "/udp"
-		}
-		p.unique(ports, path+".port", port)
-		switch {
-		case l.Protocol.IsHTTP():
-			p.references(path+".certificates", l.Certificates, certificates, "certificates")
-		case l.Protocol != ProtocolTCP && l.Protocol != ProtocolUDP:
-			p.add(path+".protocol", "%q is none of http, https, tcp and udp", l.Protocol)
-		case len(l.Certificates) > 0:
-			p.add(path+".certificates", "is only for http and https listeners")
-		}
-		byName[l.Name] = l
-	}
-	return byName
 }
 
 func (p *problems) namedBackend(path string, b Backend) {
@@ -153,7 +136,10 @@ func (p *problems) route(path string, r Route) {
 	p.name(path+".id", r.ID)
 	p.hostPatterns(path+".hosts", r.Hosts)
 	p.match(path+".match", r.Match)
-	p.filters(path+".filters", r.Filters)
+	p.filters(path+".filters", r.Filters, r.Match)
+	if r.Retry != nil {
+		p.retry(path+".retry", *r.Retry)
+	}
 	outcomes := 0
 	for _, given := range []bool{r.Status != 0, r.Filters.Redirect != nil, len(r.Backends) > 0} {
 		if given {
@@ -163,16 +149,44 @@ func (p *problems) route(path string, r Route) {
 	if outcomes != 1 {
 		p.add(path, "exactly one of backends, status and filters.redirect is required")
 	}
-	if r.Status != 0 && (r.Status < http.StatusBadRequest || r.Status > 599) {
-		p.add(path+".status", "%d is outside 400 to 599", r.Status)
-	}
+	p.fixedStatus(path+".status", r.Status)
 	for i, ref := range r.Backends {
-		if ref.Weight > MaxWeight {
-			p.add(fmt.Sprintf("%s.backends[%d].weight", path, i), "%d is more than %d", ref.Weight, MaxWeight)
-		}
+		p.backendRef(fmt.Sprintf("%s.backends[%d]", path, i), ref)
 	}
 	if len(r.Backends) > 1 && !slices.ContainsFunc(r.Backends, func(ref BackendRef) bool { return ref.Weight > 0 }) {
 		p.add(path+".backends", "at least one of several needs a weight")
+	}
+}
+
+func (p *problems) fixedStatus(path string, status uint16) {
+	if status != 0 && (status < http.StatusBadRequest || status > 599) {
+		p.add(path, "%d is outside 400 to 599", status)
+	}
+}
+
+func (p *problems) backendRef(path string, ref BackendRef) {
+	if (ref.Name == "") == (ref.Status == 0) {
+		p.add(path, "exactly one of name and status is required")
+	}
+	if ref.Weight > MaxWeight {
+		p.add(path+".weight", "%d is more than %d", ref.Weight, MaxWeight)
+	}
+	p.fixedStatus(path+".status", ref.Status)
+	p.headerFilter(path+".requestHeaders", ref.RequestHeaders)
+	p.headerFilter(path+".responseHeaders", ref.ResponseHeaders)
+}
+
+func (p *problems) retry(path string, r Retry) {
+	if r.Attempts > MaxRetries {
+		p.add(path+".attempts", "%d is more than %d", r.Attempts, MaxRetries)
+	}
+	if r.Backoff < 0 {
+		p.add(path+".backoff", "is negative")
+	}
+	for i, code := range r.Codes {
+		if code < http.StatusBadRequest || code > 999 {
+			p.add(fmt.Sprintf("%s.codes[%d]", path, i), "%d is outside 400 to 999", code)
+		}
 	}
 }
 
@@ -195,33 +209,47 @@ func (p *problems) routeReferences(path string, r Route, known declared) {
 	for i, ref := range r.Backends {
 		path := fmt.Sprintf("%s.backends[%d].name", path, i)
 		switch b, ok := known.backends[ref.Name]; {
+		case ref.Name == "":
 		case !ok:
 			p.add(path, "%q is not the name of one of backends", ref.Name)
 		case !protocol.IsHTTP() && (b.TLS != nil || b.HTTP2 || b.Affinity != nil):
 			p.add(path, "%q has tls, http2 or affinity, which are only for http routes", ref.Name)
 		}
 	}
-	if r.ProxyProtocol && protocol != ProtocolTCP {
-		p.add(path+".proxyProtocol", "is only for tcp routes")
+	for i, mirror := range r.Filters.Mirrors {
+		if _, ok := known.backends[mirror.Backend]; !ok {
+			path := fmt.Sprintf("%s.filters.mirrors[%d].backend", path, i)
+			p.add(path, "%q is not the name of one of backends", mirror.Backend)
+		}
 	}
-	if !protocol.IsHTTP() {
-		p.portRoute(path, r)
+	if r.ProxyProtocol && protocol != ProtocolTCP && protocol != ProtocolTLS {
+		p.add(path+".proxyProtocol", "is only for tcp and tls routes")
 	}
+	if protocol.IsHTTP() {
+		return
+	}
+	if len(r.Hosts) > 0 && protocol != ProtocolTLS {
+		p.add(path+".hosts", "is only for http routes and tls routes")
+	}
+	p.portRoute(path, r)
 }
 
-// portRoute refuses what a tcp or udp route cannot do.
+// portRoute refuses what a tcp, udp or tls route cannot do.
 func (p *problems) portRoute(path string, r Route) {
 	httpOnly := func(field string, set bool) {
 		if set {
 			p.add(path+"."+field, "is only for http routes")
 		}
 	}
+	m := r.Match
 	f := r.Filters
-	httpOnly("hosts", len(r.Hosts) > 0)
-	httpOnly("match", r.Match.Path != "" || len(r.Match.Headers)+len(r.Match.Cookies) > 0)
-	httpOnly("filters", f.Redirect != nil || f.Rewrite != Rewrite{} || len(f.RequestHeaders.Set) > 0 ||
-		f.MaxBodyBytes > 0 || f.CORS != nil)
+	httpOnly("match", m.Path != "" || m.Method != "" || len(m.Headers)+len(m.Cookies)+len(m.Query) > 0)
+	httpOnly("filters", f.Redirect != nil || f.Rewrite != Rewrite{} || f.MaxBodyBytes > 0 || f.CORS != nil ||
+		f.RequestHeaders.size()+f.ResponseHeaders.size()+len(f.Mirrors) > 0)
 	httpOnly("timeouts", r.Timeouts != Timeouts{})
+	httpOnly("retry", r.Retry != nil)
 	httpOnly("identityHeaders", r.IdentityHeaders)
-	httpOnly("restricted", r.Restricted)
+	httpOnly("backends", slices.ContainsFunc(r.Backends, func(ref BackendRef) bool {
+		return ref.RequestHeaders.size()+ref.ResponseHeaders.size() > 0
+	}))
 }

@@ -23,3 +23,10 @@ type Revocable interface {
 	// Context ends, with the cause, when the connection is revoked.
 	Context() context.Context
 }
+
+// Leased is what the Dial of a [Destination] returns for a revocable backend. The
+// forwarder uses Conn itself, and ends the connection or flow when Lease ends.
+type Leased struct {
+	net.Conn
+	Lease context.Context
+}

@@ -46,6 +46,20 @@ func Bundle(content []byte) (*x509.CertPool, error) {
 // ServerPair returns a chain and key that a server can present, with Leaf set.
 // It checks neither the dates nor the names.
 func ServerPair(chain, key []byte) (*tls.Certificate, error) {
+	pair, err := Pair(chain, key)
+	if err != nil {
+		return nil, err
+	}
+	uses := pair.Leaf.ExtKeyUsage
+	forServers := slices.Contains(uses, x509.ExtKeyUsageServerAuth) || slices.Contains(uses, x509.ExtKeyUsageAny)
+	if len(uses) > 0 && !forServers {
+		return nil, errors.New("the certificate's extended key usage leaves out server authentication")
+	}
+	return pair, nil
+}
+
+// Pair is [ServerPair] for any use, such as a client's.
+func Pair(chain, key []byte) (*tls.Certificate, error) {
 	if _, err := decode(chain); err != nil {
 		return nil, fmt.Errorf("the certificate file is unusable: %w", err)
 	}
@@ -61,11 +75,6 @@ func ServerPair(chain, key []byte) (*tls.Certificate, error) {
 		if err != nil {
 			return nil, fmt.Errorf("certificate %d of the chain is malformed: %w", i+1, err)
 		}
-	}
-	uses := pair.Leaf.ExtKeyUsage
-	forServers := slices.Contains(uses, x509.ExtKeyUsageServerAuth) || slices.Contains(uses, x509.ExtKeyUsageAny)
-	if len(uses) > 0 && !forServers {
-		return nil, errors.New("the certificate's extended key usage leaves out server authentication")
 	}
 	return &pair, nil
 }

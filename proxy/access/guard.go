@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,7 @@ type gateTable struct {
 	sets   Sets
 	byID   map[string]*Gate
 	byPort map[gatePort]*Gate
+	leases Leases
 }
 
 type gatePort struct {
@@ -41,11 +43,14 @@ type Gate struct {
 	port  gatePort
 	rule  Rule
 	sets  Sets
+	// bySNI is set for a tls route, which shares its ports with others.
+	bySNI bool
 }
 
 // admission is an open connection or flow.
 type admission struct {
 	address netip.Addr
+	port    gatePort
 	// gate has the rule that it was last checked against.
 	gate atomic.Pointer[Gate]
 	cut  func(cause error)
@@ -63,21 +68,32 @@ func NewGuard(identify IdentifyFunc) *Guard {
 // the IDs of their routes. Calls must not overlap.
 func (g *Guard) Update(e *envelope.Envelope) map[string]*Gate {
 	ports := map[string]gatePort{}
+	protocols := map[string]envelope.Protocol{}
 	for _, l := range e.Listeners {
 		ports[l.Name] = gatePort{number: l.Port, udp: l.Protocol == envelope.ProtocolUDP}
+		protocols[l.Name] = l.Protocol
 	}
+	old := g.table.Load()
 	table := &gateTable{sets: NewSets(e.Callers), byID: map[string]*Gate{}, byPort: map[gatePort]*Gate{}}
 	for i := range e.Routes {
 		route := &e.Routes[i]
 		gate := &Gate{guard: g, id: route.ID, port: ports[route.Listeners[0]], rule: RuleOf(route), sets: table.sets}
+		gate.bySNI = protocols[route.Listeners[0]] == envelope.ProtocolTLS
 		table.byID[route.ID] = gate
 		for _, name := range route.Listeners {
 			table.byPort[ports[name]] = gate
 		}
 	}
+	table.leases = old.leases.FollowedBy(e, func(protocol envelope.Protocol) bool { return !protocol.IsHTTP() })
 	g.table.Store(table)
+	old.leases.End(table.leases)
 	g.Recheck()
 	return table.byID
+}
+
+// Lease is [Leases.Of] for the tcp, udp and tls routes of the last Update.
+func (g *Guard) Lease(route, backend string) context.Context {
+	return g.table.Load().leases.Of(route, backend)
 }
 
 // Recheck ends the open connections and flows that would now be refused. Call it
@@ -91,20 +107,37 @@ func (g *Guard) Recheck() {
 }
 
 // checkAgain applies today's rules of a connection's route and of whatever has
-// that route's port now. If both are gone, the last known rule holds.
+// its port now. If both are gone, the last known rule holds.
 func (g *Guard) checkAgain(a *admission) error {
 	table := g.table.Load()
 	last := a.gate.Load()
-	successor := table.byPort[last.port]
+	successor := table.byPort[a.port]
+	if last.bySNI {
+		// Its port stays open for other routes, so no drain would ever end it.
+		if table.byID[last.id] == nil && last.rule.Limited() {
+			return ErrEnded
+		}
+		successor = nil
+	}
 	gate := cmp.Or(table.byID[last.id], successor, last)
 	a.gate.Store(gate)
 	now := time.Now()
 	if successor != nil && successor != gate {
-		if err := table.sets.Check(successor.rule, a.address, g.identify, now); err != nil {
+		if err := table.sets.Check(successor.rule.On(a.port.number), a.address, g.identify, now); err != nil {
 			return err
 		}
 	}
-	return table.sets.Check(gate.rule, a.address, g.identify, now)
+	return table.sets.Check(gate.rule.On(a.port.number), a.address, g.identify, now)
+}
+
+// On returns the gate for one of its route's ports. [Guard.Update] gives that of the first.
+func (g *Gate) On(port uint16) *Gate {
+	if g == nil {
+		return nil
+	}
+	moved := *g
+	moved.port.number = port
+	return &moved
 }
 
 // Check says why the peer at address is refused, or returns nil.
@@ -112,7 +145,7 @@ func (g *Gate) Check(address netip.Addr) error {
 	if g == nil {
 		return nil
 	}
-	return g.sets.Check(g.rule, address, g.guard.identify, time.Now())
+	return g.sets.Check(g.rule.On(g.port.number), address, g.guard.identify, time.Now())
 }
 
 // Enter admits a connection or flow, or says why not. Until leave is called, the
@@ -124,7 +157,7 @@ func (g *Gate) Enter(address netip.Addr, cut func(cause error)) (leave func(), e
 	if err := g.Check(address); err != nil {
 		return nil, err
 	}
-	a := &admission{address: address, cut: cut}
+	a := &admission{address: address, port: g.port, cut: cut}
 	a.gate.Store(g)
 	g.guard.open.Store(a, nil)
 	// An Update may have come too late for g, and too early to see a.

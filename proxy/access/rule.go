@@ -34,6 +34,14 @@ type Rule struct {
 	restricted bool
 	// access is nil if the tailnet's policy alone decides who connects.
 	access *envelope.Access
+	// port is the one that the caller connected to.
+	port uint16
+}
+
+// On returns the rule for a caller on that port. Without one, the sets that name ports have nobody.
+func (r Rule) On(port uint16) Rule {
+	r.port = port
+	return r
 }
 
 // RuleOf returns the rule of a route.
@@ -62,11 +70,11 @@ func NewSets(callers []envelope.Callers) Sets {
 // address is a known node's own. Knowing the caller never takes access away.
 func (s Sets) decide(r Rule, address netip.Addr, caller *Caller, now time.Time) error {
 	switch {
-	case r.access != nil && !s.contain(r.access.Allow, address, caller, now):
+	case r.access != nil && !s.contain(r.access.Allow, r.port, address, caller, now):
 		return errNotAllowed
 	case !r.restricted:
 		return nil
-	case r.access != nil && s.contain(r.access.RestrictedTo, address, caller, now):
+	case r.access != nil && s.contain(r.access.RestrictedTo, r.port, address, caller, now):
 		return nil
 	case caller == nil:
 		return errUnknownCaller
@@ -106,13 +114,13 @@ func (identify IdentifyFunc) lookUp(address netip.Addr) *Caller {
 
 // contain reports whether one of the named sets has the caller. A set that does
 // not exist has nobody.
-func (s Sets) contain(names []string, address netip.Addr, caller *Caller, now time.Time) bool {
+func (s Sets) contain(names []string, port uint16, address netip.Addr, caller *Caller, now time.Time) bool {
 	for _, name := range names {
 		set := s[name]
-		if set == nil || (*envelope.Callers)(set).Expired(now) {
+		if set == nil || (*envelope.Callers)(set).Expired(now) || len(set.Ports) > 0 && !slices.Contains(set.Ports, port) {
 			continue
 		}
-		if set.hasAddress(address) || set.hasNode(caller) || s.contain(set.Includes, address, caller, now) {
+		if set.hasAddress(address) || set.hasNode(caller) || s.contain(set.Includes, port, address, caller, now) {
 			return true
 		}
 	}

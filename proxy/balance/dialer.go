@@ -9,13 +9,20 @@ import (
 	"github.com/tailmoor/tailmoor/proxy"
 )
 
-var errNoBackend = errors.New("the route has no backend")
+var (
+	errNoBackend    = errors.New("the route has no backend")
+	errRefusedShare = errors.New("the route refuses this share of its connections")
+)
 
 // Dialer connects to the backends of a tcp or udp route. It is safe for concurrent use.
 type Dialer struct {
+	// Leases, if set before the first Dial, has an entry for each backend, which is nil unless that is revocable.
+	Leases []context.Context
+
 	network string
 	weights *Weights
-	groups  []*Group[*target]
+	// groups has nil for a share that is refused.
+	groups []*Group[*target]
 }
 
 // target is a member of a Dialer's group.
@@ -38,8 +45,11 @@ func NewDialer(
 		t.life, t.end = context.WithCancel(context.Background())
 		return t
 	}
-	for _, backend := range backends {
-		d.groups = append(d.groups, NewGroup(backend, directory, open))
+	d.groups = make([]*Group[*target], len(backends))
+	for i, backend := range backends {
+		if refs[i].Status == 0 {
+			d.groups[i] = NewGroup(backend, directory, open)
+		}
 	}
 	return d
 }
@@ -50,7 +60,25 @@ func (d *Dialer) Dial(ctx context.Context) (net.Conn, error) {
 	if len(d.groups) == 0 {
 		return nil, errNoBackend
 	}
-	group := d.groups[d.weights.Pick()]
+	share := d.weights.Pick()
+	switch {
+	case d.groups[share] == nil && d.network == "udp":
+		return newSink(), nil
+	case d.groups[share] == nil:
+		return nil, errRefusedShare
+	}
+	conn, err := d.connect(ctx, d.groups[share])
+	if err != nil || d.Leases == nil || d.Leases[share] == nil {
+		return conn, err
+	}
+	if cause := context.Cause(d.Leases[share]); cause != nil {
+		conn.Close()
+		return nil, cause
+	}
+	return proxy.Leased{Conn: conn, Lease: d.Leases[share]}, nil
+}
+
+func (d *Dialer) connect(ctx context.Context, group *Group[*target]) (net.Conn, error) {
 	var tried []*Member[*target]
 	failure := ErrNoEndpoint
 	for m := group.Pick(nil); m != nil; m = group.Pick(tried) {
@@ -71,7 +99,9 @@ func (d *Dialer) Dial(ctx context.Context) (net.Conn, error) {
 // Close stops following the Services. Open TCP connections carry on.
 func (d *Dialer) Close() {
 	for _, group := range d.groups {
-		group.Close()
+		if group != nil {
+			group.Close()
+		}
 	}
 }
 
@@ -85,3 +115,14 @@ func (c *flowConn) Close() error {
 	c.unwatch()
 	return c.UDPConn.Close()
 }
+
+// sink is the backend of a refused UDP flow. If the flow failed instead, its next
+// datagram would start another, and soon reach a share that is not refused.
+type sink struct{ net.Conn }
+
+func newSink() sink {
+	silent, _ := net.Pipe()
+	return sink{silent}
+}
+
+func (sink) Write([]byte) (int, error) { return 0, errRefusedShare }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,19 +14,20 @@ import (
 
 var errRouteGone = errors.New("the route is gone")
 
-// check decides whether the peer at address may use a route. It returns a caller
+// check decides whether the peer of c may use a route. It returns a caller
 // if the route tells its backend who that is.
-func (s *Server) check(r *route, sets access.Sets, address netip.Addr, now time.Time) (*access.Caller, error) {
+func (s *Server) check(r *route, sets access.Sets, c *frontConn, now time.Time) (*access.Caller, error) {
+	rule := r.rule.On(c.listener.port)
 	if !r.identityHeaders {
-		return nil, sets.Check(r.rule, address, s.opts.Identify, now)
+		return nil, sets.Check(rule, c.address, s.opts.Identify, now)
 	}
-	return sets.Identify(r.rule, address, s.opts.Identify, now)
+	return sets.Identify(rule, c.address, s.opts.Identify, now)
 }
 
 // authorize checks a request, and from then on lets Recheck end it. rechecks is
 // the count of those from before table was loaded.
 func (s *Server) authorize(x *exchange, table *routeTable, r *route, rechecks uint64) error {
-	caller, err := s.check(r, table.sets, x.conn.address, x.start)
+	caller, err := s.check(r, table.sets, x.conn, x.start)
 	if err != nil {
 		return err
 	}
@@ -52,21 +52,25 @@ func (s *Server) checkAgain(x *exchange) error {
 	last := x.permit.route.Load()
 	own := table.byID[last.id]
 	taker := own
+	now := time.Now()
+	l := table.ports[x.conn.listener].listener(x.name)
+	if err := x.checkClient(l, now); err != nil {
+		return err
+	}
 	if table.generation != x.permit.generation {
-		taker = table.listeners[x.conn.listener].site(x.name).match(x.in, x.path)
+		taker = l.site(x.name).match(x.in, x.path)
 	}
 	if own == nil && taker == nil && last.rule.Limited() {
 		return errRouteGone
 	}
 	own = cmp.Or(own, taker, last)
 	x.permit.route.Store(own)
-	now := time.Now()
 	if taker != nil && taker != own {
-		if _, err := s.check(taker, table.sets, x.conn.address, now); err != nil {
+		if _, err := s.check(taker, table.sets, x.conn, now); err != nil {
 			return err
 		}
 	}
-	_, err := s.check(own, table.sets, x.conn.address, now)
+	_, err := s.check(own, table.sets, x.conn, now)
 	return err
 }
 

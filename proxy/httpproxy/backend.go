@@ -3,18 +3,13 @@ package httpproxy
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/http2"
-
 	"github.com/tailmoor/tailmoor/envelope"
-	"github.com/tailmoor/tailmoor/envelope/pemfile"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/balance"
 	"github.com/tailmoor/tailmoor/proxy/internal/h1"
@@ -22,7 +17,7 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
-// Probe connects to a backend and, if it has TLS, verifies it against bundle as
+// Probe connects to a backend and, if it has TLS, verifies it with its files as
 // a request would. An HTTP/2 backend must also answer in that protocol. Probe
 // sends no request, and gives up after 10 seconds. The error is nil exactly when
 // the outcome is [envelope.ProbeReachable].
@@ -30,15 +25,15 @@ func Probe(
 	ctx context.Context,
 	dial proxy.DialFunc,
 	backend envelope.Backend,
-	bundle proxy.File,
+	files map[string]proxy.File,
 ) (envelope.Probe, error) {
 	endpoint := upstream.Plain(dial, backend.Address)
 	if backend.TLS != nil {
-		roots, err := parseBundle(backend.TLS.CAFile, bundle)
-		if err != nil {
+		trust := newTrust(backend.TLS, files)
+		if err := trust.err(); err != nil {
 			return envelope.ProbeTLSFailed, err
 		}
-		endpoint.TLS = clientTLS(backend, roots)
+		endpoint.TLS = trust.config(backend)
 	}
 	check := h1.Check
 	if backend.HTTP2 {
@@ -67,26 +62,28 @@ type group struct {
 	// needsTLS is set when a group with TLS takes its place. A request that is still
 	// connecting must then not be sent in plaintext.
 	needsTLS atomic.Bool
+	// mirrored counts the copies of requests that are under way to it.
+	mirrored atomic.Int32
 }
 
-// backend is one of a route's backends.
+// backend is one of a route's backends or mirrors.
 type backend struct {
 	name     string
 	http2    bool
 	affinity *envelope.Affinity
 	// drained is set if its weight gives it no requests.
 	drained bool
-	// group is nil if err says why the backend cannot be verified.
-	group *group
-	err   error
+	// group is nil if err says why the backend cannot be verified, or status answers in its place.
+	group             *group
+	err               error
+	status            int
+	request, response headerFilter
+	// lease is nil unless the backend is revocable.
+	lease context.Context
 }
 
-// newGroup takes the roots of a backend that has TLS.
-func newGroup(spec envelope.Backend, roots *x509.CertPool, opts Options) *group {
-	var config *tls.Config
-	if spec.TLS != nil {
-		config = clientTLS(spec, roots)
-	}
+// newGroup takes a nil config for a backend without TLS.
+func newGroup(spec envelope.Backend, config *tls.Config, opts Options) *group {
 	g := new(group)
 	g.Group = balance.NewGroup(spec, opts.Endpoints, func(at balance.Endpoint) *pool {
 		endpoint := upstream.Endpoint{Dial: g.guard(at.Dialer(opts.Dial)), Address: at.Address, TLS: config}
@@ -155,30 +152,4 @@ func (p *pool) dedicated() *pool {
 	endpoint.Dedicated = true
 	endpoint.MaxAge = 0
 	return newPool(endpoint, p.http2 != nil)
-}
-
-// clientTLS has no session cache, so each connection is verified in full.
-func clientTLS(backend envelope.Backend, roots *x509.CertPool) *tls.Config {
-	config := &tls.Config{
-		MinVersion: tls.VersionTLS12,
-		RootCAs:    roots,
-		ServerName: backend.TLS.ServerName,
-		NextProtos: []string{"http/1.1"},
-	}
-	if backend.HTTP2 {
-		config.NextProtos = []string{http2.NextProtoTLS}
-	}
-	return config
-}
-
-// parseBundle takes a bundle whole or not at all.
-func parseBundle(path string, bundle proxy.File) (*x509.CertPool, error) {
-	if bundle.Err != nil {
-		return nil, fmt.Errorf("the CA bundle %s is unusable: %w", path, bundle.Err)
-	}
-	roots, err := pemfile.Bundle(bundle.Content)
-	if err != nil {
-		return nil, fmt.Errorf("the CA bundle %s is unusable: %w", path, err)
-	}
-	return roots, nil
 }

@@ -100,7 +100,7 @@ func TestAnUntrustworthyBackendGetsNoByteOfARequest(t *testing.T) {
 				t.Errorf("the backend read %q", got)
 			}
 			equal(t, "further connections", len(heard), 0)
-			outcome, _ := httpproxy.Probe(t.Context(), nil, tlsTarget(address).Backend, file(caA.PEM()))
+			outcome, _ := probe(t, tlsTarget(address).Backend, file(caA.PEM()))
 			equal(t, "probe", outcome, envelope.ProbeTLSFailed)
 		})
 	}
@@ -128,7 +128,7 @@ func TestABadBundleFailsClosedAndAGoodOneHeals(t *testing.T) {
 		equal(t, "digest in use", status.Digest, "")
 		expectGet(t, client, hostA, 502, badGateway)
 		eventually(t, "the idle connection closes", func() bool { return b.open.Load() == 0 })
-		outcome, err := httpproxy.Probe(t.Context(), nil, tlsTarget(b.address).Backend, bundle)
+		outcome, err := probe(t, tlsTarget(b.address).Backend, bundle)
 		equal(t, "probe", outcome, envelope.ProbeTLSFailed)
 		mentions(t, err, cause)
 	}
@@ -281,13 +281,13 @@ func TestProbe(t *testing.T) {
 		heard <- string(all)
 	})
 	for _, backend := range []envelope.Backend{tlsTarget(secure).Backend, {Address: plain}} {
-		outcome, err := httpproxy.Probe(t.Context(), nil, backend, file(caA.PEM()))
+		outcome, err := probe(t, backend, file(caA.PEM()))
 		check(t, err)
 		equal(t, "outcome", outcome, envelope.ProbeReachable)
 		equal(t, "bytes sent", receive(t, "the probe to hang up", heard), "")
 
 		backend.Address = deadAddress(t)
-		outcome, err = httpproxy.Probe(t.Context(), nil, backend, file(caA.PEM()))
+		outcome, err = probe(t, backend, file(caA.PEM()))
 		equal(t, "outcome", outcome, envelope.ProbeUnreachable)
 		mentions(t, err, "refused")
 	}

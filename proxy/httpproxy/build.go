@@ -2,8 +2,7 @@ package httpproxy
 
 import (
 	"cmp"
-	"crypto/x509"
-	"errors"
+	"crypto/tls"
 	"time"
 
 	"github.com/tailmoor/tailmoor/envelope"
@@ -20,8 +19,10 @@ type Config struct {
 	Envelope *envelope.Envelope
 	// Certificates has those of the envelope by name. They may be updated at any time.
 	Certificates map[string]*Certificate
-	// Bundles has the CA bundles under each backend's CAFile.
+	// Bundles has the CA bundles and the backends' client pairs, by the paths that the envelope gives.
 	Bundles map[string]proxy.File
+	// Streams has the destination of each tls route, by its ID. A route without one refuses every connection.
+	Streams map[string]proxy.Destination
 }
 
 // route is an [envelope.Route], ready for requests.
@@ -30,7 +31,10 @@ type route struct {
 	source     envelope.Source
 
 	path       paths.Pattern
+	method     string
 	conditions []condition
+	// hostless is set if it lists no hosts.
+	hasPath, hostless bool
 
 	rule            access.Rule
 	identityHeaders bool
@@ -38,21 +42,25 @@ type route struct {
 	filters filters
 	status  int
 
-	requestTimeout, readTimeout, sendTimeout time.Duration
+	requestTimeout, attemptTimeout, readTimeout, sendTimeout time.Duration
 	// headerTimeout bounds the wait for an answer to begin.
 	headerTimeout time.Duration
 
 	backends []*backend
 	weights  *balance.Weights
 	health   *health.Tracker
+	mirrors  []mirror
+	retry    *envelope.Retry
+	// stream is where a tls route leads, in place of backends.
+	stream proxy.Destination
 }
 
 // groupKey is all that a connection depends on. While it stays the same, the
 // connections stay too.
 type groupKey struct {
-	target, address, serverName, bundleDigest string
-	service                                   envelope.Service
-	http2                                     bool
+	target, address, serverName, trust string
+	service                            envelope.Service
+	http2                              bool
 }
 
 // place is the same for all the ports of a Service.
@@ -65,39 +73,37 @@ func (k groupKey) place() string {
 
 type healthKey struct{ id, target string }
 
-// bundle is a CA file as it was parsed.
-type bundle struct {
-	digest string
-	roots  *x509.CertPool
-	err    error
-}
-
 // tableBuilder makes the table that follows old.
 type tableBuilder struct {
 	Config
-	opts      Options
+	opts Options
+	// tls is the configuration of the server's handshakes.
+	tls       *tls.Config
 	old, next *routeTable
 	backends  map[string]envelope.Backend
 }
 
 // newRouteTable also returns the state of each TLS backend's bundle, by the backend's name.
-func newRouteTable(old *routeTable, config Config, opts Options) (*routeTable, map[string]envelope.FileStatus) {
+func (s *Server) newRouteTable(old *routeTable, config Config) (*routeTable, map[string]envelope.FileStatus) {
 	e := config.Envelope
 	t := &routeTable{
 		generation: old.generation + 1,
-		listeners:  map[listenerKey]*listener{},
+		ports:      map[listenerKey]*port{},
+		pairs:      map[envelope.TLS]*clientPair{},
+		leases:     old.leases.FollowedBy(e, envelope.Protocol.IsHTTP),
 		byID:       map[string]*route{},
 		sets:       access.NewSets(e.Callers),
 		groups:     map[groupKey]*group{},
 		bundles:    map[string]*bundle{},
 		healths:    map[healthKey]*health.Tracker{},
 	}
-	b := tableBuilder{Config: config, opts: opts, old: old, next: t, backends: map[string]envelope.Backend{}}
+	b := tableBuilder{Config: config, opts: s.opts, tls: s.tls, old: old, next: t}
+	b.backends = make(map[string]envelope.Backend, len(e.Backends))
 	statuses := map[string]envelope.FileStatus{}
 	for _, spec := range e.Backends {
 		b.backends[spec.Name] = spec
 		if spec.TLS != nil {
-			statuses[spec.Name] = b.bundle(spec.TLS.CAFile).status()
+			statuses[spec.Name] = b.trust(spec.TLS).status()
 		}
 	}
 	listeners := b.listeners()
@@ -107,7 +113,12 @@ func newRouteTable(old *routeTable, config Config, opts Options) (*routeTable, m
 			continue
 		}
 		r := b.route(spec)
-		t.byID[spec.ID] = r
+		if listeners[spec.Listeners[0]].streams {
+			r.stream = config.Streams[spec.ID]
+		} else {
+			b.addBackends(r, spec)
+			t.byID[spec.ID] = r
+		}
 		for _, name := range spec.Listeners {
 			listeners[name].add(spec, r)
 		}
@@ -115,7 +126,7 @@ func newRouteTable(old *routeTable, config Config, opts Options) (*routeTable, m
 	return t, statuses
 }
 
-// listeners adds the http and https ones to the table, and returns them by name.
+// listeners adds the http, https and tls ones to the table, and returns them by name.
 func (b *tableBuilder) listeners() map[string]*listener {
 	claimed := map[string]bool{}
 	for _, host := range b.Envelope.ExcludedHosts {
@@ -125,9 +136,10 @@ func (b *tableBuilder) listeners() map[string]*listener {
 	for _, c := range b.Envelope.Certificates {
 		hosts[c.Name] = c.Hosts
 	}
+	names := newNameRules(b.Envelope)
 	byName := map[string]*listener{}
 	for _, spec := range b.Envelope.Listeners {
-		if !spec.Protocol.IsHTTP() {
+		if !spec.Protocol.IsHTTP() && spec.Protocol != envelope.ProtocolTLS {
 			continue
 		}
 		l := &listener{sites: map[string]*site{}, claimed: claimed, listed: map[string]*Certificate{}}
@@ -138,18 +150,43 @@ func (b *tableBuilder) listeners() map[string]*listener {
 				l.listed[hostKey(host)] = cmp.Or(l.listed[hostKey(host)], c)
 			}
 		}
+		if spec.GatewayRules {
+			l.names = names
+			l.hostname = hostKey(spec.Hostname)
+			l.streams = spec.Protocol == envelope.ProtocolTLS
+			l.passthrough = spec.Passthrough
+		}
+		if ca := spec.ClientCA; ca != nil {
+			l.clients = newClientAuth(b.tls, b.bundle(ca.CAFile), ca.Optional)
+		}
 		byName[spec.Name] = l
-		b.next.listeners[listenerKey{port: spec.Port, plaintext: spec.Protocol == envelope.ProtocolHTTP}] = l
+		b.addToPort(listenerKey{port: spec.Port, plaintext: spec.Protocol == envelope.ProtocolHTTP}, l)
 	}
 	return byName
+}
+
+func (b *tableBuilder) addToPort(key listenerKey, l *listener) {
+	p := b.next.ports[key]
+	if p == nil {
+		p = &port{byHostname: map[string]*listener{}, gatewayRules: l.names != nil}
+		b.next.ports[key] = p
+	}
+	p.hasStreams = p.hasStreams || l.streams
+	if l.hostname == anyHost {
+		p.fallback = l
+	} else {
+		p.byHostname[l.hostname] = l
+	}
 }
 
 func (b *tableBuilder) route(spec *envelope.Route) *route {
 	r := &route{
 		id: spec.ID, target: spec.TargetName(), source: spec.Source,
 		path: paths.NewPattern(spec.Match), conditions: newConditions(spec.Match),
+		method: spec.Match.Method, hasPath: spec.Match.Path != "", hostless: len(spec.Hosts) == 0,
 		rule: access.RuleOf(spec), identityHeaders: spec.IdentityHeaders,
-		filters: newFilters(spec.Filters), status: int(spec.Status),
+		filters: newFilters(spec.Filters), status: int(spec.Status), retry: spec.Retry,
+		attemptTimeout: spec.Timeouts.Attempt.Or(0),
 		requestTimeout: spec.Timeouts.Request.Or(0),
 		headerTimeout:  spec.Timeouts.BackendRequest.Or(0),
 		readTimeout:    spec.Timeouts.Read.Or(0),
@@ -158,66 +195,78 @@ func (b *tableBuilder) route(spec *envelope.Route) *route {
 	if r.readTimeout > 0 && (r.headerTimeout == 0 || r.readTimeout < r.headerTimeout) {
 		r.headerTimeout = r.readTimeout
 	}
-	if len(spec.Backends) == 0 {
-		return r
-	}
-	r.weights = balance.NewWeights(spec.Backends)
-	r.health = b.health(spec)
-	for _, ref := range spec.Backends {
-		backend := b.backend(r.target, b.backends[ref.Name])
-		backend.drained = ref.Weight == 0 && len(spec.Backends) > 1
-		r.backends = append(r.backends, backend)
+	if len(spec.Backends) > 0 || b.Streams[spec.ID].Dial != nil {
+		r.health = b.health(spec)
 	}
 	return r
 }
 
-func (b *tableBuilder) backend(target string, spec envelope.Backend) *backend {
+func (b *tableBuilder) addBackends(r *route, spec *envelope.Route) {
+	if len(spec.Backends) == 0 {
+		return
+	}
+	r.weights = balance.NewWeights(spec.Backends)
+	for _, ref := range spec.Backends {
+		share := &backend{status: int(ref.Status)}
+		if ref.Status == 0 {
+			share = b.backend(r, b.backends[ref.Name])
+		}
+		share.drained = ref.Weight == 0 && len(spec.Backends) > 1
+		share.request = newHeaderFilter(ref.RequestHeaders)
+		share.response = newHeaderFilter(ref.ResponseHeaders)
+		r.backends = append(r.backends, share)
+	}
+	for _, m := range spec.Filters.Mirrors {
+		r.mirrors = append(r.mirrors, mirror{backend: b.backend(r, b.backends[m.Backend]), perMillion: m.PerMillion})
+	}
+}
+
+func (b *tableBuilder) backend(r *route, spec envelope.Backend) *backend {
 	built := &backend{name: spec.Name, http2: spec.HTTP2, affinity: spec.Affinity}
-	key := groupKey{target: target, address: spec.Address, http2: spec.HTTP2}
+	built.lease = b.next.leases.Of(r.id, spec.Name)
+	key := groupKey{target: r.target, address: spec.Address, http2: spec.HTTP2}
 	if spec.Service != nil {
 		key.service = *spec.Service
 	}
-	var roots *x509.CertPool
+	var config *tls.Config
 	if spec.TLS != nil {
-		bundle := b.bundle(spec.TLS.CAFile)
-		if bundle.err != nil {
-			built.err = bundle.err
+		trust := b.trust(spec.TLS)
+		built.err = trust.err()
+		if built.err != nil {
 			return built
 		}
-		roots = bundle.roots
+		config = trust.config(spec)
 		key.serverName = spec.TLS.ServerName
-		key.bundleDigest = bundle.digest
+		key.trust = trust.key(spec.TLS)
 	}
 	built.group = cmp.Or(b.next.groups[key], b.old.groups[key])
 	if built.group == nil {
-		built.group = newGroup(spec, roots, b.opts)
+		built.group = newGroup(spec, config, b.opts)
 	}
 	b.next.groups[key] = built.group
 	return built
 }
 
-func (b *tableBuilder) bundle(path string) *bundle {
-	if parsed := b.next.bundles[path]; parsed != nil {
-		return parsed
+// trust parses each file once, and not again while it stays the same.
+func (b *tableBuilder) trust(spec *envelope.BackendTLS) trust {
+	t := trust{bundle: systemRoots}
+	if !spec.SystemRoots {
+		t.bundle = b.bundle(spec.CAFile)
 	}
-	file, ok := b.Bundles[path]
-	if !ok {
-		file.Err = errors.New("it is missing")
+	if spec.Client != nil {
+		if b.next.pairs[*spec.Client] == nil {
+			b.next.pairs[*spec.Client] = b.old.pairs[*spec.Client].reloaded(*spec.Client, b.Bundles)
+		}
+		t.client = b.next.pairs[*spec.Client]
 	}
-	parsed := b.old.bundles[path]
-	if digest := file.Digest(); parsed == nil || parsed.err != nil || parsed.digest != digest {
-		parsed = &bundle{digest: digest}
-		parsed.roots, parsed.err = parseBundle(path, file)
-	}
-	b.next.bundles[path] = parsed
-	return parsed
+	return t
 }
 
-func (b *bundle) status() envelope.FileStatus {
-	if b.err != nil {
-		return envelope.FileStatus{Error: b.err.Error(), RejectedDigest: b.digest}
+func (b *tableBuilder) bundle(path string) *bundle {
+	if b.next.bundles[path] == nil {
+		b.next.bundles[path] = b.old.bundles[path].reloaded(path, b.Bundles)
 	}
-	return envelope.FileStatus{Digest: b.digest}
+	return b.next.bundles[path]
 }
 
 // health outlasts an update, which then neither repeats a warning nor hides a recovery.

@@ -37,10 +37,23 @@ type Certificate struct {
 // says why not, and the last good pair goes on serving the names that it covers
 // until it expires. A pair that is not valid yet has to be offered again.
 func (c *Certificate) Update(cert, key proxy.File, names []string) error {
+	return c.update(cert, key, names, true)
+}
+
+// UpdateFallback is Update for a pair that is also presented for names that it does not
+// cover, as under Gateway rules. Such a pair need not have any DNS name.
+func (c *Certificate) UpdateFallback(cert, key proxy.File, names []string) error {
+	return c.update(cert, key, names, false)
+}
+
+func (c *Certificate) update(cert, key proxy.File, names []string, needsName bool) error {
 	var err error
 	pair := c.inUse.Load()
 	if pair == nil || pair.digest != cert.Digest() || pair.keyDigest != key.Digest() {
 		pair, err = parseKeyPair(cert, key)
+	}
+	if err == nil && needsName && len(pair.Leaf.DNSNames) == 0 {
+		err = errors.New("the certificate has no DNS name among its subject alternative names")
 	}
 	if err == nil {
 		err = pair.check(names, time.Now())
@@ -102,13 +115,13 @@ func (c *Certificate) Covers(name string) bool {
 	return pair != nil && pair.covers(name)
 }
 
-// forName returns the pair to present for name right now.
-func (c *Certificate) forName(name string) (*tls.Certificate, error) {
+// current returns the pair to present right now, which must cover names.
+func (c *Certificate) current(names ...string) (*tls.Certificate, error) {
 	pair := c.inUse.Load()
 	if pair == nil {
 		return nil, errNoCertificate
 	}
-	if err := pair.check([]string{name}, time.Now()); err != nil {
+	if err := pair.check(names, time.Now()); err != nil {
 		return nil, err
 	}
 	return &pair.Certificate, nil
@@ -132,9 +145,6 @@ func parseKeyPair(cert, key proxy.File) (*keyPair, error) {
 	parsed, err := pemfile.ServerPair(cert.Content, key.Content)
 	if err != nil {
 		return nil, err
-	}
-	if len(parsed.Leaf.DNSNames) == 0 {
-		return nil, errors.New("the certificate has no DNS name among its subject alternative names")
 	}
 	pair := &keyPair{Certificate: *parsed, digest: cert.Digest(), keyDigest: key.Digest(), names: map[string]bool{}}
 	for _, name := range parsed.Leaf.DNSNames {

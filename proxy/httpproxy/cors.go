@@ -17,6 +17,8 @@ type cors struct {
 	anyOrigin bool
 	// These go with an allowed origin, in the answer to a preflight and in the others.
 	preflight, actual http.Header
+	// gateway is nil without Gateway rules.
+	gateway *gatewayCORS
 }
 
 func newCORS(spec *envelope.CORS) *cors {
@@ -36,6 +38,9 @@ func newCORS(spec *envelope.CORS) *cors {
 	if spec.MaxAge > 0 {
 		c.preflight.Set("Access-Control-Max-Age", strconv.Itoa(int(time.Duration(spec.MaxAge).Seconds())))
 	}
+	if spec.GatewayRules {
+		c.gateway = newGatewayCORS(spec)
+	}
 	return c
 }
 
@@ -47,6 +52,10 @@ func isPreflight(in *http.Request) bool {
 // apply puts the route's policy in the place of the backend's, in the header of a response.
 func (c *cors) apply(header http.Header, in *http.Request) {
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Access-Control-") })
+	if c.gateway != nil {
+		c.applyGateway(header, in)
+		return
+	}
 	origin := "*"
 	if !c.anyOrigin {
 		header.Add("Vary", "Origin")

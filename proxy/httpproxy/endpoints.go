@@ -74,11 +74,13 @@ func (x *exchange) roundTrip(
 			x.bind(c, m)
 			return resp, release, nil
 		}
-		if _, unsent := errors.AsType[*upstream.UnsentError](err); !unsent {
+		if !isUnsent(err) {
 			break
 		}
 		if next := x.conn.server.routes.Load().current(r); next != nil && c.backend.group.needsTLS.Load() {
-			return x.roundTrip(ctx, next, x.choose(next), out)
+			if again, ok := x.chooseAgain(next, c.backend); ok {
+				return x.roundTrip(ctx, next, again, out)
+			}
 		}
 		m.Failed()
 		tried = append(tried, m)
@@ -87,6 +89,26 @@ func (x *exchange) roundTrip(
 		}
 	}
 	return nil, nil, err
+}
+
+func isUnsent(err error) bool {
+	_, unsent := errors.AsType[*upstream.UnsentError](err)
+	return unsent
+}
+
+// chooseAgain finds a backend in the route's next version for a request that was made for old.
+// Only a namesake will do if the request has one backend's headers, or would need another's lease.
+func (x *exchange) chooseAgain(next *route, old *backend) (choice, bool) {
+	c := x.choose(next)
+	if c.backend.name == old.name {
+		return c, true
+	}
+	for _, b := range next.backends {
+		if b.name == old.name && b.group != nil {
+			return choice{backend: b, member: b.group.Pick(nil)}, true
+		}
+	}
+	return c, c.backend.status == 0 && c.backend.lease == nil && len(c.backend.request)+len(old.request) == 0
 }
 
 // bind has the response give the client a cookie for m, unless it has that already.

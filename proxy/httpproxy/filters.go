@@ -2,7 +2,6 @@ package httpproxy
 
 import (
 	"errors"
-	"maps"
 	"net/http"
 	"strings"
 
@@ -18,21 +17,17 @@ var (
 
 // filters are an [envelope.Filters], ready for requests.
 type filters struct {
-	redirect     *envelope.Redirect
-	rewrite      envelope.Rewrite
-	headers      http.Header
-	maxBodyBytes int64
-	cors         *cors
+	redirect          *envelope.Redirect
+	rewrite           envelope.Rewrite
+	request, response headerFilter
+	maxBodyBytes      int64
+	cors              *cors
 }
 
 func newFilters(spec envelope.Filters) filters {
 	f := filters{redirect: spec.Redirect, rewrite: spec.Rewrite, maxBodyBytes: int64(spec.MaxBodyBytes)}
-	if set := spec.RequestHeaders.Set; len(set) > 0 {
-		f.headers = http.Header{}
-		for _, header := range set {
-			f.headers.Set(header.Name, header.Value)
-		}
-	}
+	f.request = newHeaderFilter(spec.RequestHeaders)
+	f.response = newHeaderFilter(spec.ResponseHeaders)
 	if spec.CORS != nil {
 		f.cors = newCORS(spec.CORS)
 	}
@@ -42,20 +37,24 @@ func newFilters(spec envelope.Filters) filters {
 // filter returns the request target for the backend, or answers an admitted request itself.
 func (x *exchange) filter(r *route, target string) (rewritten string, answered bool) {
 	f := &r.filters
-	x.cors = f.cors
+	x.filters = f
 	switch {
 	case f.cors != nil && isPreflight(x.in):
 		x.begin(http.StatusNoContent)
-	case r.status == http.StatusNotFound:
-		x.refuse(r.status, errNoRoute)
 	case r.status != 0:
-		x.refuse(r.status, errFixedStatus)
-	case target == "*" && (f.redirect != nil || f.rewrite.Path != ""):
+		x.answerFixed(r.status)
+	case target == "*" && (f.redirect != nil || f.rewrite.Path != "" || f.rewrite.Prefix != ""):
 		x.refuse(http.StatusBadRequest, errBadTarget)
 	case f.redirect != nil:
-		x.redirect(f.redirect, target)
+		x.redirect(r, target)
 	case f.maxBodyBytes > 0 && x.in.ContentLength > f.maxBodyBytes:
 		x.refuse(http.StatusRequestEntityTooLarge, errBodyTooLarge)
+	case f.rewrite.Prefix != "":
+		path := r.path.ReplacePrefix(x.path, f.rewrite.Prefix)
+		if !paths.MayHaveDotSegment(path) {
+			return path + target[len(x.path):], false
+		}
+		x.refuse(http.StatusBadRequest, errDotSegment)
 	case f.rewrite.Path == "":
 		return target, false
 	default:
@@ -68,12 +67,38 @@ func (x *exchange) filter(r *route, target string) (rewritten string, answered b
 	return "", true
 }
 
-// setHeaders also drops the client's other spellings of each name.
-func (f *filters) setHeaders(out http.Header) {
-	for name, values := range f.headers {
-		maps.DeleteFunc(out, func(sent string, _ []string) bool { return sameToCGI(sent, name) })
-		out[name] = values
+// The status codes of gRPC.
+const (
+	grpcUnimplemented = "12"
+	grpcUnavailable   = "14"
+)
+
+// answerFixed answers with the status of a route, or of a share of it.
+func (x *exchange) answerFixed(status int) {
+	cause := errFixedStatus
+	code := ""
+	if status == http.StatusNotFound {
+		cause = errNoRoute
+		code = grpcUnimplemented
+	} else if status >= http.StatusInternalServerError {
+		code = grpcUnavailable // By itself, a gRPC client takes a 500 for UNKNOWN.
 	}
+	if code == "" || !isGRPC(x.in) {
+		x.refuse(status, cause)
+		return
+	}
+	header := x.w.Header()
+	header.Set("Content-Type", "application/grpc")
+	header.Set("Grpc-Status", code)
+	header.Set("Grpc-Message", http.StatusText(status))
+	x.begin(http.StatusOK)
+	x.record.Status = status
+	x.record.Err = cause
+}
+
+func isGRPC(in *http.Request) bool {
+	rest, ok := strings.CutPrefix(in.Header.Get("Content-Type"), "application/grpc")
+	return ok && in.ProtoMajor == 2 && (rest == "" || rest[0] == '+' || rest[0] == ';')
 }
 
 // inQuery keeps a piece of a path one value when it moves into a query.

@@ -20,12 +20,23 @@ const (
 	refusalGrace = 5 * time.Second
 )
 
-var errRequestTimeout = errors.New("the request timeout ran out")
+var (
+	errRequestTimeout = errors.New("the request timeout ran out")
+	errAttemptTimeout = errors.New("the attempt timeout ran out")
+)
 
 // forward sends a request to one of the route's backends, within the route's limits.
 func (x *exchange) forward(ctx context.Context, route *route, target string) {
 	chosen := x.choose(route)
+	x.backend = chosen.backend
 	x.record.Backend = chosen.backend.name
+	if chosen.backend.status != 0 {
+		x.answerFixed(chosen.backend.status)
+		return
+	}
+	if lease := chosen.backend.lease; lease != nil {
+		defer context.AfterFunc(lease, x.revoke)()
+	}
 	if x.body != nil && x.in.ProtoMajor == 1 && chosen.backend.http2 {
 		// The HTTP/2 library closes the body while the response is still on its way.
 		detached, release := x.body.detachedContext()
@@ -54,16 +65,46 @@ func (x *exchange) forward(ctx context.Context, route *route, target string) {
 	if x.body != nil {
 		x.body.limit = route.filters.maxBodyBytes
 	}
-	x.relay(ctx, route, chosen, x.outbound(ctx, route, target))
+	if route.retry != nil || len(route.mirrors) > 0 {
+		defer x.startRecording().drop()
+		x.mirror(route, target)
+	}
+	if route.retry != nil {
+		x.retrying(ctx, route, chosen, target)
+	} else {
+		x.attempt(ctx, route, attempt{choice: chosen, target: target})
+	}
 }
 
-// relay sends out, and passes its response on.
-func (x *exchange) relay(ctx context.Context, route *route, chosen choice, out *outRequest) {
+// attempt is one request to a backend.
+type attempt struct {
+	choice
+	target string
+	// content takes the place of the client's body if recorded is set.
+	content            []byte
+	recorded, mayRetry bool
+}
+
+// attempt sends the request and passes its response on, or returns false if it is to be sent again.
+func (x *exchange) attempt(whole context.Context, route *route, a attempt) (answered bool) {
+	ctx := whole
+	if route.attemptTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(whole, route.attemptTimeout, errAttemptTimeout)
+		defer cancel()
+	}
+	out := x.outbound(ctx, route, a.backend, a.target)
+	if a.recorded {
+		replay(&out.Request, a.content)
+	}
 	x.yieldIfBusy()
-	resp, release, err := x.roundTrip(ctx, route, chosen, &out.Request)
+	resp, release, err := x.roundTrip(ctx, route, a.choice, &out.Request)
 	if err != nil {
+		if x.retries(whole, route, a, nil, err) {
+			return false
+		}
 		x.fail(route, err)
-		return
+		return true
 	}
 	defer release()
 	if resp.ProtoMajor == 1 {
@@ -76,13 +117,19 @@ func (x *exchange) relay(ctx context.Context, route *route, chosen choice, out *
 		x.tunnel(resp, route.readTimeout)
 	case x.overdue():
 		x.fail(route, errRequestTimeout)
+	case x.retries(whole, route, a, resp, nil):
+		return false
 	default:
+		if route.attemptTimeout > 0 {
+			x.deadline, _ = ctx.Deadline()
+		}
 		if !x.deadline.IsZero() {
 			// The context frees the backend, and this a write to a stalled client.
 			x.setWriteDeadline(x.deadline)
 		}
 		x.respond(resp)
 	}
+	return true
 }
 
 func (x *exchange) overdue() bool {
@@ -107,7 +154,7 @@ func (x *exchange) fail(route *route, err error) {
 	case errors.Is(err, upstream.ErrHeaderTimeout) && route.headerTimeout == route.readTimeout:
 		route.health.Failed(errReadTimeout)
 		x.refuse(http.StatusGatewayTimeout, errReadTimeout)
-	case errors.Is(err, upstream.ErrHeaderTimeout), errors.Is(err, errSendTimeout):
+	case errors.Is(err, upstream.ErrHeaderTimeout), errors.Is(err, errSendTimeout), errors.Is(err, errAttemptTimeout):
 		route.health.Failed(err)
 		x.refuse(http.StatusGatewayTimeout, err)
 	case errors.Is(err, balance.ErrNoEndpoint):

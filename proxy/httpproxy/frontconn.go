@@ -69,6 +69,9 @@ func (l frontListener) Accept() (net.Conn, error) {
 		if l.key.plaintext {
 			return c, nil
 		}
+		if port := l.server.routes.Load().ports[l.key]; port != nil && port.hasStreams {
+			c.hello = []byte{}
+		}
 		return tls.Server(c, l.server.tls), nil
 	}
 }
@@ -99,6 +102,13 @@ type frontConn struct {
 	// linger is set when a request's body was left unread.
 	linger atomic.Bool
 	closed sync.Once
+
+	// These are set during the handshake. hello is nil unless what is read is being kept.
+	serverName string
+	hello      []byte
+	// handedOver is set once Conn belongs to a tls route.
+	handedOver bool
+	proof      atomic.Pointer[clientProof]
 }
 
 type frontConnKey struct{}
@@ -131,9 +141,19 @@ func (c *frontConn) scheme() []string {
 
 func (c *frontConn) RemoteAddr() net.Addr { return c.peer }
 
-func (c *frontConn) Read(p []byte) (int, error) { return c.in.Read(p) }
+func (c *frontConn) Read(p []byte) (int, error) {
+	if c.hello != nil {
+		return c.readHello(p)
+	}
+	return c.in.Read(p)
+}
 
-func (c *frontConn) Write(p []byte) (int, error) { return c.out.Write(p) }
+func (c *frontConn) Write(p []byte) (int, error) {
+	if c.handedOver {
+		return 0, errHandedOver
+	}
+	return c.out.Write(p)
+}
 
 func (c *frontConn) SetReadDeadline(t time.Time) error { return c.in.SetReadDeadline(t) }
 
@@ -158,15 +178,23 @@ func (c *frontConn) Close() (err error) {
 		if c.linger.Load() && netconn.CloseWrite(c.Conn) == nil {
 			c.discardUpload()
 		}
-		c.unwatch()
-		c.unwatchRevoke()
+		if c.listener.plaintext && c.out.Behind() && c.out.SetWriteDeadline(time.Now().Add(tailTime)) == nil {
+			_ = c.out.Uncork() // Under TLS, the closing alert sends what HTTP/2 has left behind.
+		}
 		err = c.Conn.Close()
 		c.in.Wake()
 		c.out.Wait()
-		c.cancel(nil)
-		c.server.conns.Delete(c)
+		c.forget()
 	})
 	return err
+}
+
+// forget ends the server's interest in the connection.
+func (c *frontConn) forget() {
+	c.unwatch()
+	c.unwatchRevoke()
+	c.cancel(nil)
+	c.server.conns.Delete(c)
 }
 
 // discardUpload reads until the client closes, falls silent or has had lingerTime.

@@ -12,10 +12,11 @@ import (
 )
 
 var (
-	errUnknownHost = errors.New("the name is not served here")
-	errVacatedPort = errors.New("the port is no longer served")
-	errNoRoute     = errors.New("no route has the path")
-	errConnect     = errors.New("CONNECT is not served")
+	errUnknownHost   = errors.New("the name is not served here")
+	errVacatedPort   = errors.New("the port is no longer served")
+	errOtherListener = errors.New("the name belongs to another listener than the handshake")
+	errNoRoute       = errors.New("no route has the path")
+	errConnect       = errors.New("CONNECT is not served")
 )
 
 // exchange is one request on its way through the proxy.
@@ -40,8 +41,9 @@ type exchange struct {
 	reading *idleTimer
 	// upgrade lists the protocols that the backend is offered.
 	upgrade []string
-	// cors and setCookie, if set, go into the header of the response.
-	cors      *cors
+	// filters, backend and setCookie, if set, have a part in the header of the response.
+	filters   *filters
+	backend   *backend
 	setCookie string
 
 	record RequestRecord
@@ -134,12 +136,15 @@ func (s *Server) route(x *exchange) (*route, string) {
 
 // siteIn returns the routes of the request's host, or answers the client and returns nil.
 func (x *exchange) siteIn(table *routeTable) *site {
-	l := table.listeners[x.conn.listener]
-	if l == nil {
-		x.w.Header()["Connection"] = valueClose // In HTTP/2, a graceful GOAWAY.
-		x.refuse(http.StatusMisdirectedRequest, errVacatedPort)
+	port := table.ports[x.conn.listener]
+	if port == nil {
+		x.sendAway(errVacatedPort)
 		return nil
 	}
+	if port.gatewayRules {
+		return x.gatewaySiteIn(port)
+	}
+	l := port.fallback
 	site := l.site(x.name)
 	needsCertificate := !x.conn.listener.plaintext || len(l.certificates) > 0
 	if site == nil || needsCertificate && l.certificate(x.name) == nil {
@@ -147,6 +152,37 @@ func (x *exchange) siteIn(table *routeTable) *site {
 		return nil
 	}
 	return site
+}
+
+func (x *exchange) gatewaySiteIn(port *port) *site {
+	l := port.listener(x.name)
+	if l == nil || x.name == "" {
+		x.refuse(http.StatusNotFound, errUnknownHost)
+		return nil
+	}
+	if !x.conn.listener.plaintext && x.conn.serverName != x.name && port.listener(x.conn.serverName) != l {
+		x.refuse(http.StatusMisdirectedRequest, errOtherListener)
+		return nil
+	}
+	if l.streams {
+		x.sendAway(errVacatedPort)
+		return nil
+	}
+	if err := x.checkClient(l, x.start); err != nil {
+		x.sendAway(err)
+		return nil
+	}
+	site := l.site(x.name)
+	if site == nil {
+		x.refuse(http.StatusNotFound, errUnknownHost)
+	}
+	return site
+}
+
+// sendAway has the client try again on a new connection.
+func (x *exchange) sendAway(err error) {
+	x.w.Header()["Connection"] = valueClose // In HTTP/2, a graceful GOAWAY.
+	x.refuse(http.StatusMisdirectedRequest, err)
 }
 
 // setWriteDeadline can fail only on a closed connection, which a write reports.

@@ -17,7 +17,6 @@ import (
 
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
-	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 	"github.com/tailmoor/tailmoor/test/pki"
 )
 
@@ -283,7 +282,7 @@ func TestOnlyAProvenHTTP2BackendIsUsed(t *testing.T) {
 		"dead":  {target(hostA, deadAddress(t)), envelope.ProbeUnreachable},
 	} {
 		t.Run(name, func(t *testing.T) {
-			outcome, _ := httpproxy.Probe(t.Context(), nil, overH2(c.target).Backend, file(caA.PEM()))
+			outcome, _ := probe(t, overH2(c.target).Backend, file(caA.PEM()))
 			equal(t, "probe", outcome, c.want)
 			r := newRig(t)
 			r.Update([]envelope.Target{overH2(c.target)}, map[string]proxy.File{"ca.pem": file(caA.PEM())})

@@ -2,7 +2,6 @@ package httpproxy
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -54,7 +53,7 @@ func (c *frontConn) send(
 	resp, err = l.pool.roundTrip(out, headerTimeout)
 	if err != nil {
 		l.release()
-		if _, unsent := errors.AsType[*upstream.UnsentError](err); unsent {
+		if isUnsent(err) {
 			// The client must not stay bound to an endpoint that it has no connection to.
 			c.logins.forget(shared, l)
 			l.end()

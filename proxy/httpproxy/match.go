@@ -3,6 +3,7 @@ package httpproxy
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,21 +14,12 @@ import (
 
 var (
 	errAmbiguousPath  = errors.New("the path can be read as that of more than one route")
-	errAmbiguousField = errors.New("a header or cookie that chooses the route can be read in more than one way")
+	errAmbiguousField = errors.New("a header, cookie or parameter that chooses the route has several readings")
 )
 
-// match returns the first route that fits a request with this path, or nil. s may be nil.
-func (s *site) match(in *http.Request, path string) *route {
-	if s == nil {
-		return nil
-	}
+func (r *route) fits(in *http.Request, path string) bool {
 	fails := func(c condition) bool { return c.test(in) == unmet }
-	for _, r := range s.routes {
-		if r.path.Fits(path) && !slices.ContainsFunc(r.conditions, fails) {
-			return r
-		}
-	}
-	return nil
+	return r.path.Fits(path) && (r.method == "" || r.method == in.Method) && !slices.ContainsFunc(r.conditions, fails)
 }
 
 // checkMatch fails if a backend could take the request for one of another route than r.
@@ -41,14 +33,23 @@ func (s *site) checkMatch(r *route, in *http.Request, path string) error {
 	return nil
 }
 
-// condition is a header or a cookie that a route asks for.
+// condition is a header, a cookie or a query parameter that a route asks for.
 type condition struct {
 	// name is in canonical form if it is a header's.
 	name, value string
-	cookie      bool
+	place       place
 	// regexp, if set, takes the place of value.
 	regexp *regexp.Regexp
 }
+
+// place is where in a request a condition looks.
+type place int
+
+const (
+	inHeader place = iota
+	inCookie
+	inParameter
+)
 
 type verdict int
 
@@ -61,16 +62,21 @@ const (
 
 func newConditions(m envelope.Match) []condition {
 	var conditions []condition
-	for i, spec := range slices.Concat(m.Headers, m.Cookies) {
-		c := condition{name: spec.Name, value: spec.Value, cookie: i >= len(m.Headers)}
-		if !c.cookie {
-			c.name = http.CanonicalHeaderKey(c.name)
+	add := func(where place, specs []envelope.ValueMatch) {
+		for _, spec := range specs {
+			c := condition{name: spec.Name, value: spec.Value, place: where}
+			if where == inHeader {
+				c.name = http.CanonicalHeaderKey(c.name)
+			}
+			if spec.Regex {
+				c.regexp = regexp.MustCompile(spec.Value)
+			}
+			conditions = append(conditions, c)
 		}
-		if spec.Regex {
-			c.regexp = regexp.MustCompile(spec.Value)
-		}
-		conditions = append(conditions, c)
 	}
+	add(inHeader, m.Headers)
+	add(inCookie, m.Cookies)
+	add(inParameter, m.Query)
 	return conditions
 }
 
@@ -81,12 +87,15 @@ func (c condition) test(in *http.Request) verdict {
 		fitting = fitting || fits
 		doubtful = doubtful || !fits || !plainly
 	}
-	if c.cookie {
+	switch c.place {
+	case inParameter:
+		eachParameter(in.URL.RawQuery, c.name, see)
+	case inCookie:
 		for _, cookie := range in.CookiesNamed(c.name) {
 			see(cookie.Value, true)
 		}
 		doubtful = doubtful || isHopByHop("Cookie", in.Header["Connection"])
-	} else {
+	case inHeader:
 		for name, values := range in.Header {
 			for i := 0; i < len(values) && sameToCGI(name, c.name); i++ {
 				see(values[i], name == c.name && !isHopByHop(name, in.Header["Connection"]))
@@ -100,6 +109,26 @@ func (c condition) test(in *http.Request) verdict {
 		return ambiguous
 	}
 	return met
+}
+
+// eachParameter calls see with each value of the named parameter. A value is not plain if it
+// is malformed, or if only a server that also splits at semicolons would find it.
+func eachParameter(query, name string, see func(value string, plainly bool)) {
+	look := func(pair string, plainly bool) {
+		key, escaped, _ := strings.Cut(pair, "=")
+		if key, err := url.QueryUnescape(key); err == nil && key == name {
+			value, err := url.QueryUnescape(escaped)
+			see(value, plainly && err == nil)
+		}
+	}
+	for pair := range strings.SplitSeq(query, "&") {
+		look(pair, true)
+		if _, rest, ok := strings.Cut(pair, ";"); ok {
+			for hidden := range strings.SplitSeq(rest, ";") {
+				look(hidden, false)
+			}
+		}
+	}
 }
 
 var cgiSeparators = strings.NewReplacer("_", "-", ".", "-")

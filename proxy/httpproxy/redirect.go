@@ -11,7 +11,11 @@ import (
 
 var usualPorts = map[string]uint16{"http": 80, "https": 443}
 
-func (x *exchange) redirect(spec *envelope.Redirect, target string) {
+func (x *exchange) redirect(r *route, target string) {
+	spec := r.filters.redirect
+	if spec.Prefix != "" {
+		target = r.path.ReplacePrefix(x.path, spec.Prefix) + target[len(x.path):]
+	}
 	x.w.Header().Set("Location", x.location(spec, target))
 	x.refuse(cmp.Or(int(spec.Status), http.StatusFound), nil)
 }

@@ -80,13 +80,14 @@ func (r *outRequest) recycle() {
 
 // outbound builds the request for the backend. Nothing of the client's reaches
 // it except through here.
-func (x *exchange) outbound(ctx context.Context, route *route, target string) *outRequest {
+func (x *exchange) outbound(ctx context.Context, route *route, to *backend, target string) *outRequest {
 	in := x.in
 	recycled := outRequests.Get().(*outRequest)
 	header := recycled.Header
 	recycled.forwardedHost[0] = in.Host
 	copyRequestFields(header, in.Header, in.Header["Connection"])
-	route.filters.setHeaders(header)
+	route.filters.request.editRequest(header)
+	to.request.editRequest(header)
 	maps.Copy(header, x.identity)
 	header["X-Forwarded-For"] = x.conn.forwardedFor
 	header["X-Forwarded-Host"] = recycled.forwardedHost[:]
@@ -134,6 +135,8 @@ type requestBody struct {
 	limit int64
 	// sending runs between two reads, which is while the backend is being written to.
 	sending *idleTimer
+	// recording is nil unless a retry or a mirror needs a copy.
+	recording *recording
 	// cancel is nil unless detachedContext was called.
 	cancel context.CancelCauseFunc
 }
@@ -178,6 +181,9 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		b.state.CompareAndSwap(bodyOpen, bodyDrained)
 	} else if err != nil && b.cancel != nil {
 		b.cancelIfClientLeft() // Before the error can be taken for a malformed body.
+	}
+	if b.recording != nil {
+		b.recording.add(p[:n], err == io.EOF || b.trailer == nil && b.read.Load() == b.in.ContentLength)
 	}
 	return n, err
 }

@@ -50,8 +50,14 @@ func (x *exchange) begin(status int) {
 
 // finishHeader adds what the route puts in every final response.
 func (x *exchange) finishHeader(header http.Header) {
-	if x.cors != nil {
-		x.cors.apply(header, x.in)
+	if x.filters != nil {
+		x.filters.response.editResponse(header)
+		if x.backend != nil {
+			x.backend.response.editResponse(header)
+		}
+		if x.filters.cors != nil {
+			x.filters.cors.apply(header, x.in)
+		}
 	}
 	if x.setCookie != "" {
 		header.Add("Set-Cookie", x.setCookie)

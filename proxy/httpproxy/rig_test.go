@@ -258,3 +258,12 @@ func (zeros) Read(p []byte) (int, error) {
 	clear(p)
 	return len(p), nil
 }
+
+// probe gives a backend that has TLS bundle as its CA file.
+func probe(t *testing.T, backend envelope.Backend, bundle proxy.File) (envelope.Probe, error) {
+	files := map[string]proxy.File{}
+	if backend.TLS != nil {
+		files[backend.TLS.CAFile] = bundle
+	}
+	return httpproxy.Probe(t.Context(), nil, backend, files)
+}

@@ -53,6 +53,8 @@ type Options struct {
 	// a tunnel, when that has. Calls are concurrent and must be quick: the last
 	// bytes of the response may be waiting.
 	Observe func(RequestRecord)
+	// ObserveConn is Observe for the connections of tls routes.
+	ObserveConn func(proxy.ConnRecord)
 	// Logger, if set, is told when a backend starts and stops failing, and at
 	// debug level about refused handshakes.
 	Logger *slog.Logger
@@ -95,6 +97,8 @@ type Server struct {
 	// rechecks counts the calls of Recheck that have begun.
 	rechecks atomic.Uint64
 	arrivals arrivals
+	// These bound the copies of bodies, and the mirrored requests under way.
+	recordings, mirrors budget
 
 	// mu orders the writers of routes. Requests never take it.
 	mu      sync.Mutex
@@ -112,7 +116,12 @@ func NewServer(opts Options) *Server {
 		GetConfigForClient: s.admit,
 		GetCertificate:     s.keyPair,
 	}
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true) // It is how gRPC clients use an http listener.
 	s.http = &http.Server{
+		Protocols:                    &protocols,
 		Handler:                      http.HandlerFunc(s.handle),
 		ReadHeaderTimeout:            headerTimeout,
 		MaxHeaderBytes:               maxHeaderBytes,
@@ -131,23 +140,6 @@ func NewServer(opts Options) *Server {
 	return s
 }
 
-func (s *Server) keyPair(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return s.routes.Load().listeners[hello.Conn.(*frontConn).listener].keyPair(hostName(hello.ServerName))
-}
-
-// admit refuses a handshake for a name that is not served. GetCertificate
-// cannot do that alone, because a resumed session never asks it.
-func (s *Server) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	_, err := s.keyPair(hello)
-	if err == nil {
-		return nil, nil
-	}
-	s.opts.Logger.Debug("refused a handshake", "serverName", hello.ServerName, "error", err)
-	// With no certificate the client is told "unrecognized name". An error
-	// would reach it as "internal error".
-	return &tls.Config{MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}, nil
-}
-
 // Update replaces the routes. The result has an entry for each backend with TLS,
 // under its name; while its Error is set, that backend's requests fail.
 //
@@ -159,7 +151,7 @@ func (s *Server) Update(config Config) map[string]envelope.FileStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.routes.Load()
-	next, statuses := newRouteTable(old, config, s.opts)
+	next, statuses := s.newRouteTable(old, config)
 	if s.stopped {
 		next.retire(old)
 		return statuses
@@ -170,7 +162,7 @@ func (s *Server) Update(config Config) map[string]envelope.FileStatus {
 	return statuses
 }
 
-// Serve accepts the connections of the https listener with that port until
+// Serve accepts the connections of the https and tls listeners with that port until
 // Shutdown, and then returns nil. If l fails or is closed before that, it returns
 // the error and open connections carry on. It closes l, and may be called for
 // several listeners.

@@ -15,14 +15,16 @@ import (
 type routeTable struct {
 	// generation tells it from the server's other tables.
 	generation uint64
-	listeners  map[listenerKey]*listener
+	ports      map[listenerKey]*port
 	byID       map[string]*route
 	sets       access.Sets
 
 	// The next table takes over what still applies of these.
 	groups  map[groupKey]*group
 	bundles map[string]*bundle
+	pairs   map[envelope.TLS]*clientPair
 	healths map[healthKey]*health.Tracker
+	leases  access.Leases
 }
 
 type listenerKey struct {
@@ -30,7 +32,7 @@ type listenerKey struct {
 	plaintext bool
 }
 
-// listener has the routes and certificates of one port. Its maps go by [hostKey].
+// listener has the routes and certificates of an [envelope.Listener]. Its maps go by [hostKey].
 type listener struct {
 	sites map[string]*site
 	// claimed is shared by all listeners. It has the hosts that some route names,
@@ -39,13 +41,15 @@ type listener struct {
 
 	certificates []*Certificate
 	listed       map[string]*Certificate
-}
 
-// site is the routes of one host, in order of precedence.
-type site struct {
-	routes []*route
-	// hasPaths is set if the path plays a part in choosing among them.
-	hasPaths bool
+	// names is nil unless the listener has Gateway rules, which the fields below need.
+	names *nameRules
+	// hostname is the key of the routes that have no hosts.
+	hostname string
+	// streams is set for the protocol tls.
+	streams, passthrough bool
+	// clients is nil unless clients are asked for a certificate.
+	clients *clientAuth
 }
 
 // anyHost is the key of the routes that have no hosts.
@@ -67,6 +71,9 @@ func wildcardKey(name string) (string, bool) {
 
 // site takes a name from hostName, and returns nil if no route serves it. l may be nil.
 func (l *listener) site(name string) *site {
+	if l != nil && l.names != nil {
+		return l.gatewaySite(name)
+	}
 	if l == nil || name == "" {
 		return nil
 	}
@@ -104,6 +111,9 @@ func (l *listener) certificate(name string) *Certificate {
 
 // keyPair returns what to present in a handshake for name. l may be nil.
 func (l *listener) keyPair(name string) (*tls.Certificate, error) {
+	if l != nil && l.names != nil {
+		return l.gatewayKeyPair(name)
+	}
 	if l.site(name) == nil {
 		return nil, errUnknownHost
 	}
@@ -111,7 +121,7 @@ func (l *listener) keyPair(name string) (*tls.Certificate, error) {
 	if c == nil {
 		return nil, errNotCovered
 	}
-	return c.forName(name)
+	return c.current(name)
 }
 
 // current returns the route that has r's ID now, if that has backends.
@@ -124,6 +134,7 @@ func (t *routeTable) current(r *route) *route {
 
 // retire closes the groups that next did not take over.
 func (t *routeTable) retire(next *routeTable) {
+	t.leases.End(next.leases)
 	secured := map[string]bool{}
 	for key := range next.groups {
 		secured[key.place()] = secured[key.place()] || key.serverName != ""
@@ -139,17 +150,17 @@ func (t *routeTable) retire(next *routeTable) {
 func (l *listener) add(spec *envelope.Route, r *route) {
 	hosts := spec.Hosts
 	if len(hosts) == 0 {
-		hosts = []string{anyHost}
+		hosts = []string{l.hostname}
 	}
 	for _, host := range hosts {
 		key := hostKey(host)
 		if l.sites[key] == nil {
 			l.sites[key] = new(site)
 		}
-		s := l.sites[key]
-		s.routes = append(s.routes, r)
-		s.hasPaths = s.hasPaths || spec.Match.Path != ""
-		l.claimed[key] = true
+		l.sites[key].add(r)
+		if l.names == nil {
+			l.claimed[key] = true
+		}
 	}
 }
 

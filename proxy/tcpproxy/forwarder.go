@@ -64,7 +64,7 @@ func (f *Forwarder) Admits(peer netip.AddrPort) bool {
 	dest := f.dest.Load()
 	err := dest.Gate.Check(peer.Addr().Unmap())
 	if err != nil {
-		f.observe(proxy.ConnRecord{Target: dest.Target, Peer: peer.String(), Err: err})
+		f.opts.observe(proxy.ConnRecord{Target: dest.Target, Peer: peer.String(), Err: err})
 	}
 	return err == nil
 }
@@ -106,9 +106,14 @@ func (f *Forwarder) Shutdown(ctx context.Context) error {
 
 func (f *Forwarder) forward(peer net.Conn) {
 	defer f.work.Leave()
-	life, cut := context.WithCancelCause(f.work.Context())
+	f.opts.carry(f.work.Context(), Handover{Conn: peer}, f.dest.Load())
+}
+
+// carry returns when the connection has ended, which ctx can bring about.
+func (o *Options) carry(ctx context.Context, from Handover, dest *health.Destination) {
+	life, cut := context.WithCancelCause(ctx)
 	defer cut(nil)
-	dest := f.dest.Load()
+	peer := from.Conn
 	start := time.Now()
 	record := proxy.ConnRecord{Target: dest.Target, Peer: netconn.RemoteAddress(peer)}
 	address := netconn.AddrPort(peer.RemoteAddr()).Addr()
@@ -117,20 +122,20 @@ func (f *Forwarder) forward(peer net.Conn) {
 	if err != nil {
 		netconn.Reset(peer)
 		record.Err = err
-		f.observe(record)
+		o.observe(record)
 		return
 	}
 	defer leave()
-	reservation, err := f.opts.Quota.Admit(address, func() { cut(quota.ErrShortOfMemory) })
+	reservation, err := o.Quota.Admit(address, func() { cut(quota.ErrShortOfMemory) })
 	if err != nil {
 		netconn.Reset(peer)
 		return
 	}
 	defer reservation.Release()
 
-	ctx, cancel := context.WithTimeout(life, proxy.DialTimeout)
+	dialling, cancel := context.WithTimeout(life, proxy.DialTimeout)
 	unwatch := netconn.OnRevoke(peer, func(error) { cancel() })
-	backend, err := connect(ctx, dest.Destination, peer)
+	backend, err := connect(dialling, dest.Destination, peer)
 	revoked := !unwatch()
 	cancel()
 	if err != nil {
@@ -142,16 +147,18 @@ func (f *Forwarder) forward(peer net.Conn) {
 			dest.Health.Failed(record.Err)
 		}
 	} else {
+		backend, unwatch := netconn.Unlease(backend, cut)
+		defer unwatch()
 		dest.Health.Succeeded()
 		record.Connected = true
-		record.BytesIn, record.BytesOut, record.Err = Splice(life, peer, backend)
+		record.BytesIn, record.BytesOut, record.Err = from.join(life, backend)
 	}
 	record.Duration = time.Since(start)
-	f.observe(record)
+	o.observe(record)
 }
 
-func (f *Forwarder) observe(record proxy.ConnRecord) {
-	if f.opts.Observe != nil {
-		f.opts.Observe(record)
+func (o *Options) observe(record proxy.ConnRecord) {
+	if o.Observe != nil {
+		o.Observe(record)
 	}
 }

@@ -92,6 +92,8 @@ func (f *flow) carry(idle time.Duration) FlowRecord {
 	backend, err := dest.Dial(ctx)
 	cancel()
 	if err == nil {
+		backend, unwatch := netconn.Unlease(backend, f.cancel)
+		defer unwatch()
 		dest.Health.Succeeded()
 		record.Connected = true
 		f.relay(backend, idle, &record)

@@ -22,16 +22,33 @@ func Check(e *envelope.Envelope, files role.Files) []error {
 		if e.TLS != nil {
 			field = "tls"
 		}
-		if err := new(httpproxy.Certificate).Update(files[c.CertFile], files[c.KeyFile], c.Hosts); err != nil {
+		if err := offer(new(httpproxy.Certificate), c, long.Listeners, files); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", field, err))
+		}
+	}
+	for i, l := range long.Listeners {
+		if l.ClientCA == nil || files[l.ClientCA.CAFile].Err != nil {
+			continue
+		}
+		if cause := bundleStatus(files[l.ClientCA.CAFile]).Error; cause != "" {
+			problems = append(problems, fmt.Errorf("listeners[%d].clientCA.caFile: %s", i, cause))
 		}
 	}
 	server := httpproxy.NewServer(httpproxy.Options{})
 	bundles := server.Update(httpproxy.Config{Envelope: &long, Bundles: files})
 	_ = server.Shutdown(context.Background()) // It has served nothing.
 	checkBundle := func(field, name string, backend envelope.Backend) {
-		if cause := bundles[name].Error; cause != "" && files[backend.TLS.CAFile].Err == nil {
-			problems = append(problems, fmt.Errorf("%s.tls.caFile: %s", field, cause))
+		cause := bundles[name].Error
+		if cause == "" {
+			return
+		}
+		spec := backend.TLS
+		if spec.Client == nil || !spec.SystemRoots && bundleStatus(files[spec.CAFile]).Error != "" {
+			if files[spec.CAFile].Err == nil {
+				problems = append(problems, fmt.Errorf("%s.tls.caFile: %s", field, cause))
+			}
+		} else if files[spec.Client.CertFile].Err == nil && files[spec.Client.KeyFile].Err == nil {
+			problems = append(problems, fmt.Errorf("%s.tls.client: %s", field, cause))
 		}
 	}
 	for i, backend := range e.Backends {

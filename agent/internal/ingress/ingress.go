@@ -35,9 +35,11 @@ type Role struct {
 	directory balance.Directory
 	follower  *endpoints.Follower
 
-	// acceptsRoutes and dialers are for Apply and Drain alone.
+	// These three are for Apply and Drain alone.
 	acceptsRoutes bool
 	dialers       map[portKey]*portDialer
+	// streamDialers goes by the ID of a tls route.
+	streamDialers map[string]*portDialer
 	// stopRechecks returns when access is no longer checked again.
 	stopRechecks func()
 
@@ -59,7 +61,7 @@ func New(env role.Env) *Role {
 	})
 	r.web = httpproxy.NewServer(httpproxy.Options{
 		Endpoints: &r.directory, Dial: r.dial, Identify: env.Node.Identify, Observe: r.observeRequest,
-		Logger: env.Logger, Quota: env.Quota,
+		ObserveConn: r.observeConn, Logger: env.Logger, Quota: env.Quota,
 	})
 	r.guard = access.NewGuard(env.Node.Identify)
 	r.stopRechecks = r.startRechecks()
@@ -100,8 +102,9 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	next.bundles = r.current.bundles
 	if !next.sameInput(r.current) || r.current.portErr != nil {
 		next.count(r.env.Traffic)
-		next.bundles = r.web.Update(next.webConfig())
-		next.portErr = r.setPorts(next, r.guard.Update(&next.long))
+		gates := r.guard.Update(&next.long)
+		next.bundles = r.web.Update(next.webConfig(r.setStreams(next, gates)))
+		next.portErr = r.setPorts(next, gates)
 		r.prober.Set(e.ProbeInterval.Or(envelope.DefaultProbeInterval), r.probes(next))
 	}
 	r.follower.Set(next.services())
@@ -146,6 +149,9 @@ func (r *Role) logChanges(before, after *applied) {
 	for name, status := range after.certificateStatus {
 		log("certificate", before.certificateStatus[name], status, "name", name)
 	}
+	for name, status := range after.clientCAs {
+		log("client CA bundle", before.clientCAs[name], status, "listener", name)
+	}
 	for name, bundle := range after.bundles {
 		log("CA bundle", before.bundles[name], bundle, "target", name)
 	}
@@ -176,6 +182,9 @@ func (r *Role) Drain(ctx context.Context) {
 	}
 	wg.Wait()
 	for _, dialer := range r.dialers {
+		dialer.Close()
+	}
+	for _, dialer := range r.streamDialers {
 		dialer.Close()
 	}
 	r.follower.Close()

@@ -1,9 +1,11 @@
 package ingress
 
 import (
+	"context"
 	"errors"
 	"net"
 	"reflect"
+	"slices"
 	"strconv"
 
 	"github.com/tailmoor/tailmoor/agent/internal/ports"
@@ -13,7 +15,8 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/balance"
 )
 
-// portKey is a port on the tailnet. One whose protocol changes is opened anew.
+// portKey is a port on the tailnet. One whose protocol changes is opened anew, but tls
+// counts as https, with which it can share a port.
 type portKey struct {
 	number   uint16
 	protocol envelope.Protocol
@@ -21,7 +24,7 @@ type portKey struct {
 
 func (k portKey) String() string { return strconv.Itoa(int(k.number)) + "/" + string(k.protocol) }
 
-// portDialer reaches the backends of a tcp or udp port.
+// portDialer reaches the backends of a tcp or udp port, or of a tls route.
 type portDialer struct {
 	*balance.Dialer
 	// refs and backends are what it was made from.
@@ -44,10 +47,10 @@ func (r *Role) setPorts(next *applied, gates map[string]*access.Gate) error {
 	for key, route := range wanted {
 		var dest proxy.Destination
 		if route != nil {
-			r.dialers[key] = r.dialerFor(key, route, next, before[key])
+			r.dialers[key] = r.dialerFor(string(key.protocol), route, next, before[key])
 			dest = proxy.Destination{
 				Target: route.TargetName(), ProxyProtocol: route.ProxyProtocol,
-				Gate: gates[route.ID], Dial: r.dialers[key].Dial,
+				Gate: gates[route.ID].On(key.number), Dial: r.dialers[key].Dial,
 			}
 		}
 		if p := r.ports.Get(key); p != nil {
@@ -65,7 +68,7 @@ func (r *Role) setPorts(next *applied, gates map[string]*access.Gate) error {
 	return errors.Join(failures...)
 }
 
-// portRoutes has every port, with its route unless it is an HTTP one.
+// portRoutes has every port, with its route if it is a tcp or udp one.
 func (a *applied) portRoutes() map[portKey]*envelope.Route {
 	routes := map[string]*envelope.Route{}
 	for i, route := range a.long.Routes {
@@ -76,27 +79,58 @@ func (a *applied) portRoutes() map[portKey]*envelope.Route {
 	byPort := map[portKey]*envelope.Route{}
 	for _, l := range a.long.Listeners {
 		key := portKey{number: l.Port, protocol: l.Protocol}
+		if l.Protocol == envelope.ProtocolTLS {
+			key.protocol = envelope.ProtocolHTTPS
+		}
 		byPort[key] = nil
-		if !l.Protocol.IsHTTP() {
+		if !key.protocol.IsHTTP() {
 			byPort[key] = routes[l.Name]
 		}
 	}
 	return byPort
 }
 
+// setStreams returns the destinations of the tls routes, by their IDs.
+func (r *Role) setStreams(next *applied, gates map[string]*access.Gate) map[string]proxy.Destination {
+	before := r.streamDialers
+	r.streamDialers = map[string]*portDialer{}
+	streams := map[string]proxy.Destination{}
+	for i := range next.long.Routes {
+		route := &next.long.Routes[i]
+		if next.listeners[route.Listeners[0]].Protocol != envelope.ProtocolTLS {
+			continue
+		}
+		dialer := r.dialerFor("tcp", route, next, before[route.ID])
+		r.streamDialers[route.ID] = dialer
+		streams[route.ID] = proxy.Destination{
+			Target: route.TargetName(), ProxyProtocol: route.ProxyProtocol, Gate: gates[route.ID], Dial: dialer.Dial,
+		}
+	}
+	for id, old := range before {
+		if r.streamDialers[id] != old {
+			old.Close()
+		}
+	}
+	return streams
+}
+
 // dialerFor returns old if that leads to the same places, whatever their names.
-func (r *Role) dialerFor(key portKey, route *envelope.Route, next *applied, old *portDialer) *portDialer {
+func (r *Role) dialerFor(network string, route *envelope.Route, next *applied, old *portDialer) *portDialer {
 	d := new(portDialer)
+	var leases []context.Context
 	for _, ref := range route.Backends {
 		backend := next.backends[ref.Name]
 		backend.Name = ""
-		d.refs = append(d.refs, envelope.BackendRef{Weight: ref.Weight})
+		d.refs = append(d.refs, envelope.BackendRef{Weight: ref.Weight, Status: ref.Status})
 		d.backends = append(d.backends, backend)
+		leases = append(leases, r.guard.Lease(route.ID, ref.Name))
 	}
-	if old != nil && reflect.DeepEqual(old.refs, d.refs) && reflect.DeepEqual(old.backends, d.backends) {
+	if old != nil && slices.Equal(old.Leases, leases) &&
+		reflect.DeepEqual(old.refs, d.refs) && reflect.DeepEqual(old.backends, d.backends) {
 		return old
 	}
-	d.Dialer = balance.NewDialer(string(key.protocol), d.refs, d.backends, &r.directory, r.dial)
+	d.Dialer = balance.NewDialer(network, d.refs, d.backends, &r.directory, r.dial)
+	d.Leases = leases
 	return d
 }
 
@@ -107,7 +141,7 @@ func (r *Role) open(key portKey, dest proxy.Destination) error {
 		err      error
 	)
 	switch key.protocol {
-	case envelope.ProtocolHTTPS:
+	case envelope.ProtocolHTTPS, envelope.ProtocolTLS:
 		p = ports.ServedBy(func(l net.Listener) error { return r.web.Serve(l, key.number) })
 	case envelope.ProtocolHTTP:
 		p = ports.ServedBy(func(l net.Listener) error { return r.web.ServePlain(l, key.number) })

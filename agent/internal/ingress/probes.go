@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tailmoor/tailmoor/agent/internal/probe"
+	"github.com/tailmoor/tailmoor/agent/internal/role"
 	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/balance"
@@ -33,27 +34,39 @@ func (r *Role) probes(a *applied) []probe.Target {
 			use := uses[ref.Name]
 			use.stream = use.stream || protocol != envelope.ProtocolUDP
 			use.proxyProtocol = use.proxyProtocol || route.ProxyProtocol
-			if protocol == envelope.ProtocolTCP {
+			if protocol == envelope.ProtocolTCP || protocol == envelope.ProtocolTLS {
 				use.groups = append(use.groups, targetGroup(route.TargetName()))
 			}
 			uses[ref.Name] = use
 		}
+		for _, mirror := range route.Filters.Mirrors {
+			use := uses[mirror.Backend]
+			use.stream = true
+			uses[mirror.Backend] = use
+		}
 	}
 	var probes []probe.Target
 	for _, backend := range a.long.Backends {
-		var bundle proxy.File
-		if backend.TLS != nil {
-			bundle = a.files[backend.TLS.CAFile]
-		}
-		probes = append(probes, r.probeOf(backend, uses[backend.Name], bundle))
+		probes = append(probes, r.probeOf(backend, uses[backend.Name], a.files))
 	}
 	return probes
 }
 
-func (r *Role) probeOf(backend envelope.Backend, use backendUse, bundle proxy.File) probe.Target {
+func (r *Role) probeOf(backend envelope.Backend, use backendUse, all role.Files) probe.Target {
 	p := probe.Target{Name: backend.Name, Groups: use.groups, Key: fmt.Sprintln(backend.Address, backend.HTTP2, use)}
-	if backend.TLS != nil {
-		p.Key += fmt.Sprintln(backend.TLS.ServerName, envelope.Digest(bundle.Content), bundle.Err)
+	// The probe outlives this envelope, so it holds on to its own files alone.
+	var files role.Files
+	if spec := backend.TLS; spec != nil {
+		files = role.Files{}
+		p.Key += fmt.Sprintln(spec.ServerName, spec.AltNames)
+		paths := []string{spec.CAFile}
+		if spec.Client != nil {
+			paths = append(paths, spec.Client.CertFile, spec.Client.KeyFile)
+		}
+		for _, path := range paths {
+			files[path] = all[path]
+			p.Key += fmt.Sprintln(path, all[path].Digest(), all[path].Err)
+		}
 	}
 	if backend.Service != nil {
 		p.Key += fmt.Sprintln(*backend.Service)
@@ -67,7 +80,7 @@ func (r *Role) probeOf(backend envelope.Backend, use backendUse, bundle proxy.Fi
 			if use.proxyProtocol {
 				return tcpproxy.ProbeProxyProtocol(ctx, dial, at.Address)
 			}
-			return httpproxy.Probe(ctx, dial, at, bundle)
+			return httpproxy.Probe(ctx, dial, at, files)
 		})
 	}
 	return p

@@ -81,6 +81,9 @@ func (r *Role) Ready() error {
 		return current.portErr
 	case current.isShort():
 		return current.allFilesUsable()
+	case slices.ContainsFunc(current.long.Listeners, func(l envelope.Listener) bool { return l.GatewayRules }):
+		// Its routes are its tenants', and none of their mistakes may take the node away.
+		return r.follower.Ready()
 	default:
 		return cmp.Or(current.someRouteServes(), r.follower.Ready())
 	}

@@ -21,6 +21,16 @@ func OnRevoke(c io.Closer, end func(cause error)) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })
 }
 
+// Unlease returns the connection inside a [proxy.Leased], and calls end if its lease
+// ends before stop is called. Any other connection is returned as it is.
+func Unlease(c net.Conn, end func(cause error)) (inner net.Conn, stop func() bool) {
+	leased, ok := c.(proxy.Leased)
+	if !ok {
+		return c, func() bool { return true }
+	}
+	return leased.Conn, context.AfterFunc(leased.Lease, func() { end(context.Cause(leased.Lease)) })
+}
+
 // Reset closes c so that the other end sees an error rather than an EOF.
 func Reset(c net.Conn) {
 	// Both fail only if the connection is gone already.

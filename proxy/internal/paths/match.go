@@ -49,6 +49,18 @@ func (p *Pattern) Fits(path string) bool {
 	return true
 }
 
+// Literal returns an exact path or a prefix without its trailing slash. Only a path that
+// begins with these whole segments can fit.
+func (p *Pattern) Literal() (path string, ok bool) {
+	return strings.TrimSuffix(p.path, "/"), p.kind == envelope.PathExact || p.kind == envelope.PathPrefix
+}
+
+// ReplacePrefix puts replacement in the place of what a prefix has matched in path.
+func (p *Pattern) ReplacePrefix(path, replacement string) string {
+	// Some servers would read //a/b as the path /b at the host a.
+	return "/" + strings.TrimLeft(strings.TrimSuffix(replacement, "/")+strings.TrimPrefix(path, p.path), "/")
+}
+
 // Groups returns what a regex has matched in path, by the numbers of its groups.
 func (p *Pattern) Groups(path string) []string {
 	if p.regexp == nil {

@@ -3,8 +3,10 @@ package upstream
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -69,8 +71,15 @@ func (e Endpoint) Secure(ctx context.Context, raw net.Conn) (net.Conn, time.Time
 
 // lastValid returns when the longest-lived of the verified chains expires.
 func lastValid(state tls.ConnectionState) time.Time {
+	chains := state.VerifiedChains
+	if len(chains) == 0 {
+		// A VerifyConnection has done the work, and can have used no certificate that has expired.
+		expired := func(cert *x509.Certificate) bool { return time.Now().After(cert.NotAfter) }
+		issuers := slices.DeleteFunc(slices.Clone(state.PeerCertificates[1:]), expired)
+		chains = [][]*x509.Certificate{slices.Concat(state.PeerCertificates[:1], issuers)}
+	}
 	var last time.Time
-	for _, chain := range state.VerifiedChains {
+	for _, chain := range chains {
 		end := chain[0].NotAfter
 		for _, cert := range chain[1:] {
 			if cert.NotAfter.Before(end) {
