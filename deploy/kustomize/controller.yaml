@@ -127,6 +127,14 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses/status]
     verbs: [patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes,
+      backendtlspolicies, referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status, gateways/status, listenersets/status, httproutes/status, grpcroutes/status,
+      tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [services/status]
     verbs: [patch]
@@ -293,6 +301,7 @@ spec:
             - "--agent-resources={\"limits\":{\"memory\":\"256Mi\"},\"requests\":{\"cpu\":\"10m\",\"memory\":\"64Mi\"}}"
             - --ingresses
             - --load-balancers
+            - --gateways
             - --leader-elect=true
             - --metrics-address=:8080
             - --health-address=:8081

@@ -34,7 +34,7 @@ type Options struct {
 // nothing has been written.
 func Run(ctx context.Context, config *rest.Config, w io.Writer, options Options) (broken bool, err error) {
 	scheme := runtime.NewScheme()
-	err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), gwv1.Install(scheme))
+	err = errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), gwv1.Install(scheme))
 	if err != nil {
 		return false, err
 	}

@@ -383,10 +383,11 @@ spec:
                           b.pathType == 'Prefix' && a.path.startsWith(b.path)))
                     routesFrom:
                       description: |-
-                        RoutesFrom is set by the controller on an ingress that it generates. The routes of the hosts then come
-                        from the objects of that kind that name them.
+                        RoutesFrom is set by the controller on an ingress that it generates. With Ingress, the routes of the hosts
+                        come from the Ingresses that name them. With Gateway, all listeners and routes come from the Gateway.
                       enum:
                       - Ingress
+                      - Gateway
                       type: string
                     timeouts:
                       description: Timeouts bound HTTP requests.
@@ -458,11 +459,11 @@ spec:
                     message: needs mode http
                     rule: self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders
                   - fieldPath: .routesFrom
-                    message: needs mode http and hosts, and no backend, routes, allowFrom
-                      or dnsLabel
+                    message: needs mode http, hosts unless it is Gateway, and no backend,
+                      routes, allowFrom or dnsLabel
                     rule: '!has(self.routesFrom) || (self.mode == ''http'' && has(self.hosts)
-                      && !has(self.backend) && !has(self.routes) && !has(self.allowFrom)
-                      && !has(self.dnsLabel))'
+                      == (self.routesFrom == ''Ingress'') && !has(self.backend) &&
+                      !has(self.routes) && !has(self.allowFrom) && !has(self.dnsLabel))'
                 maxItems: 50
                 minItems: 1
                 type: array
@@ -711,7 +712,7 @@ spec:
                 type: string
               exposes:
                 description: Exposes has an entry for each expose, or with routesFrom
-                  for each host.
+                  for each host or each of a Gateway's listeners.
                 items:
                   description: ExposeStatus is what was seen of one expose.
                   properties:
