@@ -24,8 +24,9 @@ import (
 
 const (
 	// startTimeout ends before the chart's startup probe does.
-	startTimeout = 100 * time.Second
-	startRetry   = time.Second
+	startTimeout  = 100 * time.Second
+	startRetry    = time.Second
+	kindsInterval = 10 * time.Second
 )
 
 // kinds are the installed ones that the controller uses.
@@ -113,7 +114,7 @@ func (watchKinds) NeedLeaderElection() bool { return false }
 
 // Start implements manager.Runnable.
 func (w watchKinds) Start(ctx context.Context) error {
-	for tick := time.Tick(30 * time.Second); ; {
+	for tick := time.Tick(kindsInterval); ; {
 		if now, err := installedKinds(w.cluster, w.gateways); err == nil && !reflect.DeepEqual(now, w.kinds) {
 			return fmt.Errorf("the installed kinds have changed from %v to %v; stopping, to start again with those",
 				w.kinds, now)

@@ -2,7 +2,10 @@ package apiserver
 
 import (
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -44,4 +47,18 @@ func (s *Server) InstallCRDs(crds ...*apiextensionsv1.CustomResourceDefinition) 
 		MaxTime: patience,
 	})
 	return err
+}
+
+// InstallGatewayAPI adds the standard CRDs of the version that go.mod names.
+func (s *Server) InstallGatewayAPI() error {
+	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output()
+	if err != nil {
+		return fmt.Errorf("find Gateway API's module: %w", err)
+	}
+	dir := filepath.Join(strings.TrimSpace(string(module)), "config", "crd", "standard")
+	all := envtest.CRDInstallOptions{Paths: []string{dir}, ErrorIfPathMissing: true}
+	if err := envtest.ReadCRDFiles(&all); err != nil {
+		return fmt.Errorf("read Gateway API's CRDs: %w", err)
+	}
+	return s.InstallCRDs(all.CRDs...)
 }

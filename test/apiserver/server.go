@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 )
@@ -45,7 +46,8 @@ func Start(opts Options) (*Server, error) {
 		return nil, err
 	}
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1alpha1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1alpha1.AddToScheme,
+		gwv1.Install)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}

@@ -60,6 +60,9 @@ func (r Ref) String() string {
 	return r.Kind + "/" + r.Namespace + "/" + r.suffixed()
 }
 
+// Title is String for a sentence, such as "Gateway infra/shared".
+func (r Ref) Title() string { return strings.Replace(r.String(), "/", " ", 1) }
+
 func compareRefs(a, b Ref) int { return strings.Compare(a.String(), b.String()) }
 
 // Settings are those of the controller.

@@ -40,7 +40,7 @@ func (d *draft) understandAsGuest(class *networkingv1.IngressClass) bool {
 		annotationName, annotationTag, annotationHostname, annotationReplicas, annotationIssuer, annotationClusterIssuer,
 	} {
 		if _, given := d.source.GetAnnotations()[key]; given {
-			d.warn(v1alpha1.ReasonAnnotationIgnored, "the annotation %s has no effect on the %s", key, parent.Source)
+			d.warn(v1alpha1.ReasonAnnotationIgnored, "the annotation %s has no effect on a Gateway", key)
 		}
 	}
 	return join(d, d.ingress.Spec, d.tailnet.Name, "")
@@ -90,7 +90,7 @@ func (d *draft) lodgeGuests() (all []*gatewayapi.Guest) {
 func (d *draft) noteOutcome() {
 	d.Nodes = nil
 	if refusal := d.parent.served.Refusal; refusal.Exists() {
-		d.problem(v1alpha1.ReasonInvalidClass, "nothing is published until the %s is accepted", d.parent.Source)
+		d.problem(v1alpha1.ReasonInvalidClass, "nothing is published until the %s is accepted", d.parent.Source.Title())
 		return
 	}
 	for _, h := range d.hosts {

@@ -147,7 +147,7 @@ func (a *attachment) refuse(used, free int, guarded map[string]bool) {
 	g := a.gateway
 	a.refused = problemf(v1alpha1.ReasonNoRoom,
 		"the %s has no room for it: the namespace %s has %d KiB of its envelope, and %d KiB are free; "+
-			"remove routes, or use another Gateway", g.ref, a.source.Namespace, used>>10, free>>10)
+			"remove routes, or use another Gateway", g.ref.Title(), a.source.Namespace, used>>10, free>>10)
 	dropped := a.entries
 	a.entries = nil
 	for _, e := range dropped {

@@ -91,7 +91,8 @@ func (a *attachment) attach(ref gwv1.ParentReference, listeners []*listener) pla
 		if !a.gateway.admits(l, a.source.Kind, a.source.Namespace) {
 			if why.Reason == string(gwv1.RouteReasonNoMatchingParent) {
 				why = problemf(gwv1.RouteReasonNotAllowedByListeners,
-					"no listener allows a %s from this namespace; see their protocols and allowedRoutes", a.source.Kind)
+					"no listener allows the kind %s from this namespace; see their protocols and allowedRoutes",
+					a.source.Kind)
 			}
 			continue
 		}

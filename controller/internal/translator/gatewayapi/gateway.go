@@ -141,7 +141,7 @@ func (g *gateway) addSets(ofGateway plan.Problem) (sets []set) {
 		s := set{ListenerSet: object}
 		if !g.selects(from, allowed.Selector, g.ref.Namespace, object.Namespace) {
 			s.refusal = problemf(gwv1.ListenerSetReasonNotAllowed,
-				"spec.allowedListeners of the %s does not allow this namespace", g.ref)
+				"spec.allowedListeners of the %s does not allow this namespace", g.ref.Title())
 			sets = append(sets, s)
 			continue
 		}
@@ -152,7 +152,7 @@ func (g *gateway) addSets(ofGateway plan.Problem) (sets []set) {
 		s.listeners = g.addListeners(RefOf(object), specs)
 		s.refusal = checkListeners(s.listeners, (*listener).usable)
 		if ofGateway.Exists() {
-			s.refusal = problemf(gwv1.ListenerSetReasonParentNotAccepted, "the %s is not accepted", g.ref)
+			s.refusal = problemf(gwv1.ListenerSetReasonParentNotAccepted, "the %s is not accepted", g.ref.Title())
 		}
 		sets = append(sets, s)
 	}

@@ -36,7 +36,7 @@ func (a *attachment) attachGuest() {
 	var secure, plain []*listener
 	a.refused = problemf(v1alpha1.ReasonNotExpressible,
 		"the host %s is not published: the %s has no working listener for it that allows an HTTPRoute from this "+
-			"namespace", guest.Host, g.ref)
+			"namespace", guest.Host, g.ref.Title())
 	for _, l := range g.listeners {
 		own := l.planned.Hostname
 		switch {

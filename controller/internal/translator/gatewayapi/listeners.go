@@ -136,10 +136,11 @@ func (g *gateway) findConflict(l *listener) {
 			continue
 		case !l.byHost() || !other.byHost() || isPlain(l) != isPlain(other):
 			l.conflict = problemf(gwv1.ListenerReasonProtocolConflict,
-				"the port %d also has the %s listener %s of the %s", l.Port, other.Protocol, other.Name, other.owner)
+				"the port %d also has the %s listener %s of the %s",
+				l.Port, other.Protocol, other.Name, other.owner.Title())
 		case l.planned.Hostname == other.planned.Hostname:
 			l.conflict = problemf(gwv1.ListenerReasonHostnameConflict,
-				"the listener %s of the %s has the same port and hostname", other.Name, other.owner)
+				"the listener %s of the %s has the same port and hostname", other.Name, other.owner.Title())
 		default:
 			continue
 		}

@@ -2,6 +2,7 @@ package gatewayapi
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
@@ -60,6 +61,7 @@ func literalStart(pattern string) string {
 func (a *attachment) translateRules() {
 	r := a.route
 	invalid := 0
+	seen := map[string]bool{}
 	for i, rule := range r.rules {
 		action, err := a.actionOf(rule)
 		if err != nil {
@@ -76,13 +78,26 @@ func (a *attachment) translateRules() {
 		if len(matches) == 0 {
 			matches = []gwv1.HTTPRouteMatch{{}}
 		}
-		for j, match := range matches {
-			a.addMatch(fmt.Sprintf("%s/%d.%d", r.ref, i, j), action, match)
+		for _, match := range matches {
+			// Of equal matches, the first gets all requests.
+			if id := idOf(r.ref, matchOf(match)); !seen[id] {
+				seen[id] = true
+				a.addMatch(id, action, match)
+			}
 		}
 	}
 	if invalid == len(r.rules) {
 		a.refused = a.partial
 	}
+}
+
+// idOf stays the same when rules are added or moved, since the agent knows an open connection's route by it.
+func idOf(route plan.Ref, match envelope.Match) string {
+	if rankOf(match) == (rank{}) {
+		return route.String()
+	}
+	text, _ := json.Marshal(match) // These types always encode.
+	return route.String() + "/" + digest(string(text))
 }
 
 func (a *attachment) addMatch(id string, action envelope.Route, match gwv1.HTTPRouteMatch) {
@@ -111,7 +126,9 @@ func (a *attachment) addMatch(id string, action envelope.Route, match gwv1.HTTPR
 		r.Listeners = namesOf(p.listeners)
 		if i > 0 {
 			r.ID += "/" + digest(append(slices.Clone(p.hosts), r.Listeners[0])...)
-			r.Target = id
+		}
+		if name := a.source.String(); r.ID != name {
+			r.Target = name
 		}
 		a.add(r, a.route.allowFrom, rankOf(r.Match))
 	}
