@@ -31,6 +31,40 @@ func Decode(data []byte) (*Envelope, error) {
 }
 
 func decode(data []byte, latest int) (*Envelope, error) {
+	e := decodeEncoded(data, latest)
+	if e == nil {
+		var err error
+		if e, err = decodeStrictly(data, latest); err != nil {
+			return nil, err
+		}
+	}
+	e.completeRecords()
+	if err := e.validate(); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// decodeEncoded reads a long form just as [Encode] writes it, in a fraction of the time and
+// memory that the YAML parser takes, and returns nil for anything else. Package json overlooks
+// unknown, repeated and misspelled fields, but then its result does not encode to the same text.
+func decodeEncoded(data []byte, latest int) *Envelope {
+	var e Envelope
+	if len(data) > MaxSize || json.Unmarshal(data, &e) != nil || len(e.Listeners) == 0 {
+		return nil
+	}
+	if e.Version > latest || e.Version < Latest && e.Version < e.LowestVersion() {
+		return nil
+	}
+	var compact bytes.Buffer
+	again, err := json.Marshal(&e)
+	if err != nil || json.Compact(&compact, data) != nil || !bytes.Equal(again, compact.Bytes()) {
+		return nil
+	}
+	return &e
+}
+
+func decodeStrictly(data []byte, latest int) (*Envelope, error) {
 	root, err := parse(data)
 	if err != nil {
 		return nil, err
@@ -44,10 +78,6 @@ func decode(data []byte, latest int) (*Envelope, error) {
 	var e Envelope
 	d := decoder{version: version}
 	if err := d.value(root, reflect.ValueOf(&e).Elem(), ""); err != nil {
-		return nil, err
-	}
-	e.completeRecords()
-	if err := e.validate(); err != nil {
 		return nil, err
 	}
 	return &e, nil

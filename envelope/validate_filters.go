@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -132,6 +133,9 @@ func (p *problems) filters(path string, f Filters, m Match) {
 	}
 	if !isVisible(f.Rewrite.Path) || !escapedPattern.MatchString(f.Rewrite.Path) {
 		p.add(path+".rewrite.path", "%q is not an escaped path with an optional query", f.Rewrite.Path)
+	}
+	if f.MaxBodyBytes > math.MaxInt64 {
+		p.add(path+".maxBodyBytes", "is more than %d", int64(math.MaxInt64))
 	}
 	p.headerFilter(path+".requestHeaders", f.RequestHeaders)
 	p.headerFilter(path+".responseHeaders", f.ResponseHeaders)
