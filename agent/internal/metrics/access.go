@@ -34,8 +34,10 @@ func (t *Traffic) SetGuardedTargets(names []string) {
 	next := map[string]bool{}
 	for _, name := range names {
 		next[name] = true
-		a.refusals.WithLabelValues(name)
-		a.revocations.WithLabelValues(name)
+		if len(names) <= maxEagerTargets {
+			a.refusals.WithLabelValues(name)
+			a.revocations.WithLabelValues(name)
+		}
 	}
 	for name := range a.targets {
 		if !next[name] {

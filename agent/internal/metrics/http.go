@@ -71,13 +71,12 @@ func (s *httpSeries) vectorsOf(t HTTPTarget) httpVectors {
 	return s.sourced
 }
 
-func (s *httpSeries) add(t HTTPTarget) *httpTarget {
+func (s *httpSeries) add(t HTTPTarget, h *httpTarget) {
 	vectors := s.vectorsOf(t)
-	h := &httpTarget{duration: vectors.durations.WithLabelValues(t.labels()...)}
+	h.duration = vectors.durations.WithLabelValues(t.labels()...)
 	for i := range h.byClass {
 		h.byClass[i] = vectors.requests.WithLabelValues(append([]string{className(i)}, t.labels()...)...)
 	}
-	return h
 }
 
 func (s *httpSeries) remove(t HTTPTarget) {

@@ -1,9 +1,11 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,7 +38,13 @@ type targets struct {
 
 type volume struct{ in, out prometheus.Counter }
 
+// maxEagerTargets is the most targets whose series exist before their first use. Those of
+// one HTTP target take several KiB, and 26 lines of each scrape.
+const maxEagerTargets = 200
+
 type httpTarget struct {
+	// made guards the rest, which stays nil if the target is removed before its first use.
+	made sync.Once
 	volume
 	byClass  [statusClasses]prometheus.Counter
 	duration prometheus.Observer
@@ -82,12 +90,17 @@ func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traff
 func (t *Traffic) SetTargets(http []HTTPTarget, tcp []string) {
 	next := &targets{http: map[HTTPTarget]*httpTarget{}, tcp: map[string]*tcpTarget{}}
 	names := map[string]bool{}
+	previous := t.targets.Load()
 	for _, target := range http {
-		if next.http[target] == nil {
-			next.http[target] = t.http.add(target)
-			next.http[target].volume = t.volume(target.Name)
-			names[target.Name] = true
+		h := cmp.Or(next.http[target], previous.http[target])
+		if h == nil {
+			h = new(httpTarget)
 		}
+		if len(http) <= maxEagerTargets {
+			t.makeSeries(target, h)
+		}
+		next.http[target] = h
+		names[target.Name] = true
 	}
 	for _, name := range tcp {
 		names[name] = true
@@ -98,14 +111,16 @@ func (t *Traffic) SetTargets(http []HTTPTarget, tcp []string) {
 			dialFailed: t.connections.WithLabelValues(name, "dial_failed"),
 		}
 	}
-	previous := t.targets.Swap(next)
+	t.targets.Store(next)
 	dropVolume := func(name string) {
 		if !names[name] {
-			t.bytes.DeletePartialMatch(prometheus.Labels{"target": name})
+			t.bytes.DeleteLabelValues(name, "in")
+			t.bytes.DeleteLabelValues(name, "out")
 		}
 	}
-	for target := range previous.http {
+	for target, h := range previous.http {
 		if next.http[target] == nil {
+			h.made.Do(func() {}) // A request that ends just now must not bring the series back.
 			t.http.remove(target)
 		}
 		dropVolume(target.Name)
@@ -118,6 +133,15 @@ func (t *Traffic) SetTargets(http []HTTPTarget, tcp []string) {
 	}
 }
 
+// makeSeries reports whether h has its series.
+func (t *Traffic) makeSeries(target HTTPTarget, h *httpTarget) bool {
+	h.made.Do(func() {
+		t.http.add(target, h)
+		h.volume = t.volume(target.Name)
+	})
+	return h.duration != nil
+}
+
 func (t *Traffic) volume(name string) volume {
 	return volume{in: t.bytes.WithLabelValues(name, "in"), out: t.bytes.WithLabelValues(name, "out")}
 }
@@ -125,7 +149,8 @@ func (t *Traffic) volume(name string) volume {
 // ObserveRequest counts and logs a finished request.
 func (t *Traffic) ObserveRequest(r httpproxy.RequestRecord) {
 	t.access.count(r.Target, r.Err)
-	if h := t.targets.Load().http[HTTPTarget{Name: r.Target, Source: r.Source}]; h != nil {
+	target := HTTPTarget{Name: r.Target, Source: r.Source}
+	if h := t.targets.Load().http[target]; h != nil && t.makeSeries(target, h) {
 		class := r.Status/100 - 1
 		if class < 0 || class >= len(h.byClass) {
 			class = len(h.byClass) - 1
