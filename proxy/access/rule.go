@@ -117,7 +117,7 @@ func (identify IdentifyFunc) lookUp(address netip.Addr) *Caller {
 func (s Sets) contain(names []string, port uint16, address netip.Addr, caller *Caller, now time.Time) bool {
 	for _, name := range names {
 		set := s[name]
-		if set == nil || (*envelope.Callers)(set).Expired(now) || len(set.Ports) > 0 && !slices.Contains(set.Ports, port) {
+		if set == nil || (*envelope.Callers)(set).Expired(now) || !set.hasPort(port) {
 			continue
 		}
 		if set.hasAddress(address) || set.hasNode(caller) || s.contain(set.Includes, port, address, caller, now) {
@@ -125,6 +125,10 @@ func (s Sets) contain(names []string, port uint16, address netip.Addr, caller *C
 		}
 	}
 	return false
+}
+
+func (s *callerSet) hasPort(port uint16) bool {
+	return len(s.Ports) == 0 || slices.Contains(s.Ports, port)
 }
 
 func (s *callerSet) hasAddress(address netip.Addr) bool {

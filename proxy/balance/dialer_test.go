@@ -79,3 +79,19 @@ func TestAUDPFlowEndsWithItsOwnEndpointOnly(t *testing.T) {
 	set("another")
 	proxytest.Eventually(t, "the flow ends", isClosed)
 }
+
+func TestARefusedShareFailsAConnectionButKeepsAFlow(t *testing.T) {
+	refs := []envelope.BackendRef{{Status: 500}}
+	backends := make([]envelope.Backend, 1)
+	if _, err := balance.NewDialer("tcp", refs, backends, nil, nil).Dial(t.Context()); err == nil {
+		t.Error("a connection was made")
+	}
+	flow, err := balance.NewDialer("udp", refs, backends, nil, nil).Dial(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer flow.Close()
+	if _, err := flow.Write([]byte("ping")); err == nil {
+		t.Error("a datagram was not counted as dropped")
+	}
+}

@@ -51,7 +51,8 @@ func TestHeaderFiltersOfTheRouteComeBeforeThoseOfTheBackend(t *testing.T) {
 	}).address))
 	filter := func(value string) envelope.HeaderFilter {
 		return envelope.HeaderFilter{
-			Set: []envelope.Header{{Name: "x-set", Value: value}}, Add: []envelope.Header{{Name: "x-list", Value: value}},
+			Set:    []envelope.Header{{Name: "x-set", Value: value}},
+			Add:    []envelope.Header{{Name: "x-list", Value: value}},
 			Remove: []string{"x-gone", "date"},
 		}
 	}
@@ -236,7 +237,9 @@ func TestMirrorsGetCopiesAndHoldUpNothing(t *testing.T) {
 			envelope.Backend{Name: "down", Address: deadAddress(t)}))
 		route := routeTo("web", "")
 		route.Backends[0].RequestHeaders.Set = []envelope.Header{{Name: "X-Share", Value: "secret"}}
-		route.Filters.Mirrors = []envelope.Mirror{{Backend: "down", PerMillion: 1e6}, {Backend: "slow", PerMillion: 1e6}}
+		route.Filters.Mirrors = []envelope.Mirror{
+			{Backend: "down", PerMillion: 1e6}, {Backend: "slow", PerMillion: 1e6},
+		}
 		g.apply(route)
 		client := g.client(major)
 		post := func(path string, body io.Reader) string {

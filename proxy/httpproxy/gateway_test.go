@@ -154,7 +154,9 @@ func TestClientCertificatesAreCheckedOnNewResumedAndReusedConnections(t *testing
 	holding := func(ca *pki.CA) func(*tls.Config) {
 		leaf := ca.Issue()
 		return func(c *tls.Config) {
-			c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &leaf.TLS, nil }
+			c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+				return &leaf.TLS, nil
+			}
 		}
 	}
 	outcome := func(client *http.Client) string {

@@ -37,10 +37,14 @@ func (s *Server) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	default:
 		err = l.clients.bundle.err
 	}
-	s.opts.Logger.Debug("refused a handshake", "serverName", hello.ServerName, "error", err)
-	// With no certificate the client is told "unrecognized name". An error
-	// would reach it as "internal error".
-	return &tls.Config{MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}, nil
+	return s.refuseHandshake(hello, err), nil
+}
+
+// refuseHandshake returns a configuration without a certificate, with which the client is told
+// "unrecognized name". An error would reach it as "internal error".
+func (s *Server) refuseHandshake(hello *tls.ClientHelloInfo, cause error) *tls.Config {
+	s.opts.Logger.Debug("refused a handshake", "serverName", hello.ServerName, "error", cause)
+	return &tls.Config{MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
 }
 
 // clientAuth is an [envelope.ClientCA], ready for handshakes.
