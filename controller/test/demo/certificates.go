@@ -2,10 +2,10 @@ package demo
 
 import (
 	"bytes"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +16,10 @@ import (
 
 // equipIngress gives an ingress what its cluster would: certificates, CA bundles and backends.
 func (d *demo) equipIngress(m *member, in *plan.Ingress) {
+	if in.Gateway != nil {
+		d.equipGateway(m, in)
+		return
+	}
 	for _, c := range in.Certificates {
 		if secret := d.suppliedCertificate(in, c); secret != nil {
 			m.files[localName(c.CertFile)] = secret.Data[corev1.TLSCertKey]
@@ -27,25 +31,22 @@ func (d *demo) equipIngress(m *member, in *plan.Ingress) {
 		m.files[localName(c.KeyFile)] = leaf.KeyPEM
 	}
 	for _, b := range in.Backends {
-		d.equipBackend(m, b.Backend, b.CA)
+		bundle, supplied := d.manifests.entry(b.CA.Namespace, b.CA.KeyRef)
+		d.equipBackend(m, b.Backend, bundle, supplied)
 	}
 }
 
-func (d *demo) equipBackend(m *member, planned envelope.Backend, ca plan.CABundle) {
+// equipBackend takes the backend's CA bundle, and whether the manifests have one.
+func (d *demo) equipBackend(m *member, planned envelope.Backend, bundle []byte, supplied bool) {
 	b := m.network.backends[planned.Address]
 	if b == nil {
 		b = &backend{name: backendName(planned), address: d.options.backends[backendName(planned)]}
 		m.network.backends[planned.Address] = b
 	}
-	if planned.TLS == nil {
+	if planned.TLS == nil || planned.TLS.SystemRoots {
 		return
 	}
-	if b.tls == nil {
-		b.tls = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
-	}
-	b.tls.Certificates = append(b.tls.Certificates, d.ca.Issue(planned.TLS.ServerName).TLS)
-
-	bundle, supplied := d.manifests.entry(ca.Namespace, ca.KeyRef)
+	b.present(d.ca.Issue(append(dnsNames(planned.TLS.AltNames), planned.TLS.ServerName)...).TLS)
 	switch {
 	case !supplied:
 		bundle = d.ca.PEM()
@@ -56,6 +57,11 @@ func (d *demo) equipBackend(m *member, planned envelope.Backend, ca plan.CABundl
 	m.files[localName(planned.TLS.CAFile)] = bundle
 }
 
+// dnsNames leaves out the URIs.
+func dnsNames(altNames []string) []string {
+	return slices.DeleteFunc(slices.Clone(altNames), func(name string) bool { return strings.Contains(name, ":") })
+}
+
 func (d *demo) suppliedCertificate(in *plan.Ingress, c plan.Certificate) *corev1.Secret {
 	return d.manifests.secrets[types.NamespacedName{Namespace: in.Ref.Namespace, Name: c.Secret.Name}]
 }
@@ -63,14 +69,18 @@ func (d *demo) suppliedCertificate(in *plan.Ingress, c plan.Certificate) *corev1
 // trustBundle verifies every certificate that is served: it has the throwaway CA, and of each
 // Secret in the manifests its ca.crt and the end of its chain.
 func (d *demo) trustBundle() []byte {
-	all := [][]byte{d.ca.PEM()}
+	secrets := slices.Clone(d.manifests.gatewaySecrets)
 	for _, in := range d.plan.Ingresses {
 		for _, c := range in.Certificates {
 			if secret := d.suppliedCertificate(in, c); secret != nil {
-				chain := certificates(secret.Data[corev1.TLSCertKey])
-				all = slices.Concat(all, certificates(secret.Data["ca.crt"]), chain[max(len(chain)-1, 0):])
+				secrets = append(secrets, secret)
 			}
 		}
+	}
+	all := [][]byte{d.ca.PEM()}
+	for _, secret := range secrets {
+		chain := certificates(secret.Data[corev1.TLSCertKey])
+		all = slices.Concat(all, certificates(secret.Data["ca.crt"]), chain[max(len(chain)-1, 0):])
 	}
 	return bytes.Join(all, nil)
 }

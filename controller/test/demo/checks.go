@@ -94,22 +94,26 @@ func (c *check) run(ctx context.Context) {
 
 func (d *demo) checks(a *access) []section {
 	var sections []section
-	add := func(ref plan.Ref, list func(*member) []*check) {
+	add := func(shown, ref plan.Ref, list func(*member) []*check) {
 		if m := d.member(ref); m != nil {
 			node := d.node(m)
 			sections = append(sections, section{
-				fmt.Sprintf("%s, the node %s at %s", title(ref), node.GivenName, node.Addresses[0]), list(m),
+				fmt.Sprintf("%s, the node %s at %s", title(shown), node.GivenName, node.Addresses[0]), list(m),
 			})
 		}
 	}
 	for _, in := range d.plan.Ingresses {
 		for _, replica := range in.Replicas {
-			add(replica.Ref, func(m *member) []*check { return d.ingressChecks(a, m, in) })
+			if in.Gateway != nil {
+				add(in.Source, replica.Ref, func(m *member) []*check { return d.gatewayChecks(a, m, in) })
+				continue
+			}
+			add(replica.Ref, replica.Ref, func(m *member) []*check { return d.ingressChecks(a, m, in) })
 		}
 	}
 	for _, eg := range d.plan.Egresses {
 		for _, replica := range eg.Replicas {
-			add(replica.Ref, func(m *member) []*check { return d.egressChecks(m, eg) })
+			add(replica.Ref, replica.Ref, func(m *member) []*check { return d.egressChecks(m, eg) })
 		}
 	}
 	var ofSites []netip.Prefix
@@ -120,7 +124,7 @@ func (d *demo) checks(a *access) []section {
 		}
 	}
 	for _, gw := range d.plan.Routers {
-		add(gw.Ref, func(*member) []*check {
+		add(gw.Ref, gw.Ref, func(*member) []*check {
 			return append(d.routeChecks(a, lacking(gw.Routes, ofSites)), d.dnsCheck(a, gw))
 		})
 	}

@@ -126,11 +126,18 @@ func (v *device) dial(ctx context.Context, network, address string) (net.Conn, e
 // that one is dialled, so that each replica can be tried.
 type preferredAddress struct{}
 
+// fixedAddress is the key of a context's netip.Addr, which is dialled whatever the name.
+// A Gateway also serves names that are not published.
+type fixedAddress struct{}
+
 // maxAliases bounds a chain of CNAMEs that leaves one router's zones.
 const maxAliases = 8
 
 func (v *device) resolve(ctx context.Context, host string) (netip.Addr, error) {
 	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr, nil
+	}
+	if addr, fixed := ctx.Value(fixedAddress{}).(netip.Addr); fixed {
 		return addr, nil
 	}
 	name := host

@@ -19,7 +19,7 @@ import (
 func TestTheExamples(t *testing.T) {
 	t.Parallel()
 	p := launch(t, "").ready()
-	p.says("refused https://payroll.finance.ts.example.com/ refused by policy", "28 answered, 2 refused by policy.",
+	p.says("refused https://payroll.finance.ts.example.com/ refused by policy", "33 answered, 3 refused by policy.",
 		"refused https://console.tools.ts.example.com/ 403 Forbidden",
 		"ok https://wiki.tools.ts.example.com/ 200 OK: Hello from wiki.tools:8080, to demo",
 		"/search 200 OK: Hello from search.tools:8080", "/feed.xml 200 OK: Hello from feed.tools:8080",
@@ -29,6 +29,7 @@ func TestTheExamples(t *testing.T) {
 		"ok tcp://ledger.audit.ts.example.com:5432", "ok tcp://203.0.113.30:22",
 		"ok https://hooks.code.ts.example.com/ 404 Not Found", "/api/hooks 200 OK: Hello from forge.code:3000",
 		"ok tcp://forge-ssh.code.ts.example.com:22")
+	sharesOneGateway(t, p)
 	contains(t, p.get("https://wiki.tools.ts.example.com/searches"), "Hello from wiki.tools:8080",
 		"Tailscale-Node-Name: demo-laptop")
 
@@ -88,15 +89,18 @@ func printedCurlLinesWork(t *testing.T, p *process) {
 			shell.Env = []string{"PATH=" + os.Getenv("PATH")}
 			answer, err := shell.CombinedOutput()
 			answered := err == nil && (bytes.Contains(answer, []byte("Hello from")) ||
-				bytes.Contains(answer, []byte(" 308 ")) || bytes.Contains(answer, []byte("Not Found")))
-			if answered == (strings.Contains(line, "payroll") || strings.Contains(line, "console")) {
+				bytes.Contains(answer, []byte(" 301 ")) || bytes.Contains(answer, []byte(" 308 ")) ||
+				bytes.Contains(answer, []byte("Not Found")))
+			refused := strings.Contains(line, "payroll") || strings.Contains(line, "console") ||
+				strings.HasSuffix(line, "/admin")
+			if answered == refused {
 				t.Errorf("%s\n%v: %s", line, err, answer)
 			}
 			ran++
 		}
 	}
-	if ran != 24 {
-		t.Errorf("%d curl lines, want 24", ran)
+	if ran != 28 {
+		t.Errorf("%d curl lines, want 28", ran)
 	}
 }
 

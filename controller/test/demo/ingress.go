@@ -60,6 +60,16 @@ func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 	return checks
 }
 
+// backendsOf leaves out the shares of a route that have a status in place of a backend.
+func backendsOf(in *plan.Ingress, route envelope.Route) (backends []envelope.Backend) {
+	for _, ref := range route.Backends {
+		if ref.Name != "" {
+			backends = append(backends, in.Backend(ref.Name).Backend)
+		}
+	}
+	return backends
+}
+
 // servedChecks has none for a route that no plain request is known to take.
 func (d *demo) servedChecks(a *access, r served, hosts []string, nodeName string) (checks []*check) {
 	address := net.JoinHostPort(cmp.Or(cmp.Or(hosts...), nodeName), strconv.Itoa(int(r.listener.Port)))
@@ -131,10 +141,14 @@ func (d *demo) pageCheck(a *access, r served, url string) *check {
 		case !r.admitted && !strings.HasPrefix(answer, strconv.Itoa(http.StatusForbidden)):
 			err = fmt.Errorf("%w: %s", errAnswered, answer)
 		case !r.admitted:
-			answer = "403 Forbidden: the policy lets " + user +
-				" connect, but the agent does not admit them to this host"
+			answer = "403 Forbidden: the policy lets " + user + " connect, but the agent does not admit them to this "
+			if r.listener.GatewayRules {
+				answer += "route"
+			} else {
+				answer += "host"
+			}
 		case r.Filters.Redirect != nil:
-			err = mentions(answer, strconv.Itoa(int(r.Filters.Redirect.Status)))
+			err = mentions(answer, strconv.Itoa(int(cmp.Or(r.Filters.Redirect.Status, http.StatusFound))))
 		case r.Status != 0:
 			err = mentions(answer, strconv.Itoa(int(r.Status)))
 		case !slices.ContainsFunc(r.backends, func(b envelope.Backend) bool { return !d.echoes(b) }):

@@ -24,6 +24,8 @@ type manifests struct {
 	objects    plan.Objects
 	secrets    map[types.NamespacedName]*corev1.Secret
 	configMaps map[types.NamespacedName]*corev1.ConfigMap
+	// gatewaySecrets are those of the secrets that Gateways refer to.
+	gatewaySecrets []*corev1.Secret
 	// rejected are the objects that the API server would refuse, that have no Tailnet, or that are not
 	// translated whole.
 	rejected []plan.Status
@@ -54,11 +56,14 @@ func readManifests(o options, stdin io.Reader) (*manifests, error) {
 		switch o := object.(type) {
 		case *corev1.Secret:
 			m.secrets[name] = o
+			if translated.Files[plan.Ref{Kind: "Secret", Namespace: o.Namespace, Name: o.Name}] {
+				m.gatewaySecrets = append(m.gatewaySecrets, o)
+			}
 		case *corev1.ConfigMap:
 			m.configMaps[name] = o
 		}
 	}
-	for _, translation := range translated.Sources {
+	for _, translation := range translated.WithGatewayObjects(set.Objects) {
 		if status := translation.Status(); !status.Accepted {
 			m.rejected = append(m.rejected, status)
 		}

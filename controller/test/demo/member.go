@@ -68,16 +68,7 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 	if !e.Node.Ephemeral {
 		e.Node.State = envelope.State{Dir: filepath.Join(m.dir, "state")}
 	}
-	for i, c := range e.Certificates {
-		e.Certificates[i].CertFile = localName(c.CertFile)
-		e.Certificates[i].KeyFile = localName(c.KeyFile)
-	}
-	for i, b := range e.Backends {
-		e.Backends[i].Service = nil // There are no EndpointSlices here.
-		if b.TLS != nil {
-			b.TLS.CAFile = localName(b.TLS.CAFile)
-		}
-	}
+	localizeRouting(e)
 	if e.Egress != nil {
 		e.Egress.ConsumerNamespaces = nil // There are no Pods here, and its ports are on loopback.
 		for i, target := range e.Egress.Targets {
@@ -103,6 +94,29 @@ func (m *member) configure(server string, hosts plan.Hosts) error {
 		return err
 	}
 	return projected.Write(config, m.files)
+}
+
+// localizeRouting points certificates, backends and listeners at the member's own files.
+func localizeRouting(e *envelope.Envelope) {
+	for i, c := range e.Certificates {
+		e.Certificates[i].CertFile = localName(c.CertFile)
+		e.Certificates[i].KeyFile = localName(c.KeyFile)
+	}
+	for i, b := range e.Backends {
+		e.Backends[i].Service = nil // There are no EndpointSlices here.
+		if b.TLS != nil && b.TLS.CAFile != "" {
+			b.TLS.CAFile = localName(b.TLS.CAFile)
+		}
+		if b.TLS != nil && b.TLS.Client != nil {
+			b.TLS.Client.CertFile = localName(b.TLS.Client.CertFile)
+			b.TLS.Client.KeyFile = localName(b.TLS.Client.KeyFile)
+		}
+	}
+	for _, l := range e.Listeners {
+		if l.ClientCA != nil {
+			l.ClientCA.CAFile = localName(l.ClientCA.CAFile)
+		}
+	}
 }
 
 func (m *member) listenAddress(target envelope.EgressTarget) (string, error) {

@@ -148,7 +148,7 @@ func TestJSONOfTheExamples(t *testing.T) {
 		"TailnetIngress/data/postgres": 8, "TailnetIngress/finance/payroll": 8, "TailnetIngress/shop-dev/shop": 8,
 		"TailnetEgress/tailnet-system/warehouse": 8, "TailnetGateway/gateway": 5,
 		"TailnetIngress/audit/ledger": 8, "TailnetIngress/monitoring/logs": 8, "TailnetIngress/tools/wiki": 8,
-		"TailnetIngress/code/forge": 8, "TailnetIngress/code/forge-ssh": 8,
+		"TailnetIngress/code/forge": 8, "TailnetIngress/code/forge-ssh": 8, "TailnetIngress/edge/shared": 8,
 	}, versions); diff != "" {
 		t.Errorf("envelope versions (-want +got):\n%s", diff)
 	}
@@ -208,7 +208,7 @@ func TestWhatAdmissionRefusesIsRejectedAndHoldsUpNothing(t *testing.T) {
 	o := runJSON(t, 1, "", "-f", examples, path)
 	rejected := o.rejected()
 	if len(rejected) != 1 || rejected[0].Kind != "TailnetSite" || rejected[0].Name != "typo" ||
-		len(o.Envelopes) != 10 || len(o.Policies) != 1 {
+		len(o.Envelopes) != 11 || len(o.Policies) != 1 {
 		t.Fatalf("rejected %+v, with %d envelopes and %d policies", rejected, len(o.Envelopes), len(o.Policies))
 	}
 	contains(t, rejected[0].Message, path+":8", "spec.prefixes[0]")
