@@ -1,7 +1,7 @@
 version: "2"
 run:
   allow-serial-runners: true
-  build-tags: [e2e, release]
+  build-tags: [e2e, release, conformance]
 linters:
   default: standard
   enable:

@@ -130,9 +130,8 @@ func (m *manifests) chooseTailnet(name string) error {
 	switch policy := &tailnet.Spec.Policy; {
 	case policy.BaseConfigMap == "":
 		m.notes = append(m.notes,
-			"The policy is off, so allowFrom enforces nothing: this tailnet allows everything, "+
-				"and the demo approves all routes. "+
-				"A host with an allowFrom of its own answers everyone with 403.")
+			"The policy is off, so this tailnet allows everything, and the demo approves all routes. "+
+				"The agents still check allowFrom, in which a group now stands for nobody.")
 	case policy.Mode != v1alpha1.PolicyModeApply:
 		policy.Mode = v1alpha1.PolicyModeApply
 		m.notes = append(m.notes, "The policy is in DryRun, so a controller would not write it. "+
