@@ -36,6 +36,18 @@ func CanBeHeld(dns v1alpha1.TailnetDNS, host string) bool {
 	})
 }
 
+// HasAlone reports whether no other namespace may use a name under a wildcard, at any depth.
+func HasAlone(dns v1alpha1.TailnetDNS, namespace, wildcard string) bool {
+	parent := strings.TrimPrefix(wildcard, "*")
+	covers := func(zone string) bool { return zone != "" && strings.HasSuffix("."+zone, parent) }
+	isShared := func(domain v1alpha1.Domain) bool {
+		overlaps := covers(domain.Name) || strings.HasSuffix(parent, "."+domain.Name)
+		return overlaps && !slices.Equal(domain.Namespaces, []string{namespace})
+	}
+	return !covers(Zone(dns.IngressNameTemplate)) && !covers(Zone(dns.IngressAliasTemplate)) &&
+		!slices.ContainsFunc(dns.Domains, isShared)
+}
+
 // Shares reports whether a domain lets two namespaces have routes on one host.
 func Shares(dns v1alpha1.TailnetDNS, a, b, host string) bool {
 	return slices.ContainsFunc(dns.Domains, func(domain v1alpha1.Domain) bool {

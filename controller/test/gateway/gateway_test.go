@@ -45,7 +45,7 @@ func newWorld(t *testing.T) world {
 	w := world{World: fixture.NewWorld(t, fixture.WorldOptions{})}
 	w.node = w.Ingress("shared")
 	crds.Do(func() {
-		w.Ready(w.Tailnet())
+		w.Condition(w.Tailnet(), "PolicyApplied=True")
 		w.Must(fixture.The.Server.InstallGatewayAPI())
 		w.Until("the controller has ended", fixture.The.ControllerHasEnded)
 		if err := fixture.The.ReplaceController(); err == nil || !strings.Contains(err.Error(), "kinds have changed") {

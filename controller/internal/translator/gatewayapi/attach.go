@@ -25,8 +25,11 @@ type attachment struct {
 	parents []parentOutcome
 	// places has where it is served.
 	places []place
-	// entries are what it adds to the envelope.
-	entries []entry
+	// entries are what it adds to the envelope, and certificate names a guest's own, if any.
+	entries     []entry
+	certificate string
+	// services has those that it leads to, as service.namespace.
+	services []string
 	// refused, unresolved and partial are what the conditions of each parent say besides.
 	refused, unresolved, partial plan.Problem
 }
@@ -171,7 +174,7 @@ func namesOf(listeners []*listener) (names []string) {
 // report adds the route's status for this Gateway.
 func (a *attachment) report() {
 	if a.guest != nil {
-		a.guest.Problem = cmp.Or(a.refused, a.unresolved)
+		a.guest.Problem = cmp.Or(a.refused, a.unresolved, a.partial)
 		a.guest.Served = !a.refused.Exists()
 		return
 	}

@@ -76,6 +76,7 @@ func (a *attachment) backendOf(ref gwv1.BackendObjectReference, affinity *envelo
 		Namespace: string(ptr.Deref(ref.Namespace, gwv1.Namespace(a.source.Namespace))),
 		Name:      string(ref.Name),
 	}
+	a.services = append(a.services, to.Name+"."+to.Namespace)
 	backend, problem := a.resolve(ptr.Deref(ref.Group, ""), to, ptr.Deref(ref.Port, 0))
 	if problem.Exists() {
 		a.unresolved = cmp.Or(a.unresolved, problem)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -93,7 +92,7 @@ func (g *gateway) keyPair(from plan.Ref, to reference) (envelope.TLS, error) {
 	if err != nil {
 		return paths, fmt.Errorf("has no usable tls.crt and tls.key: %w", err)
 	}
-	if !g.reserveFile(from.Namespace, len(chain)+len(key)) {
+	if !g.filesSize.take(from.Namespace, len(chain)+len(key)) {
 		return paths, errNoRoom
 	}
 	g.routing.Files[name+".crt"] = chain
@@ -105,16 +104,13 @@ func (g *gateway) keyPair(from plan.Ref, to reference) (envelope.TLS, error) {
 }
 
 // certificate is keyPair for a listener. It returns the certificate's name in the envelope.
-func (g *gateway) certificate(from plan.Ref, to reference, hosts ...string) (string, error) {
+func (g *gateway) certificate(from plan.Ref, to reference) (string, error) {
 	paths, err := g.keyPair(from, to)
 	if err != nil {
 		return "", err
 	}
-	name := strings.Join(append([]string{to.Namespace, to.Name}, hosts...), "/")
-	if !slices.ContainsFunc(g.routing.Certificates, func(c envelope.Certificate) bool { return c.Name == name }) {
-		g.routing.Certificates = append(g.routing.Certificates,
-			envelope.Certificate{Name: name, CertFile: paths.CertFile, KeyFile: paths.KeyFile, Hosts: hosts})
-	}
+	name := to.Namespace + "/" + to.Name
+	g.certificates[name] = envelope.Certificate{Name: name, CertFile: paths.CertFile, KeyFile: paths.KeyFile}
 	return name, nil
 }
 
@@ -136,7 +132,7 @@ func (g *gateway) bundle(from plan.Ref, refs []reference, badKind string) (path 
 		return "", problem
 	}
 	name := "ca-" + digest(names...) + ".pem"
-	if g.routing.Files[name] == nil && !g.reserveFile(from.Namespace, len(content)) {
+	if g.routing.Files[name] == nil && !g.filesSize.take(from.Namespace, len(content)) {
 		return "", explain(refs[0], errNoRoom, badKind, string(gwv1.ListenerReasonInvalidCACertificateRef))
 	}
 	g.routing.Files[name] = content
@@ -163,12 +159,19 @@ func (g *gateway) authorities(from plan.Ref, to reference) ([]byte, error) {
 	return content, nil
 }
 
-func (g *gateway) reserveFile(namespace string, size int) bool {
-	if g.filesSize[""]+size > maxFilesSize ||
-		namespace != g.ref.Namespace && g.filesSize[namespace]+size > maxTenantFilesSize {
+// A budget is so many bytes, of which any namespace but the trusted one gets only a part.
+type budget struct {
+	left, perTenant int
+	trusted         string
+	used            map[string]int
+}
+
+// take reports whether the bytes fit.
+func (b *budget) take(namespace string, size int) bool {
+	if size > b.left || namespace != b.trusted && b.used[namespace]+size > b.perTenant {
 		return false
 	}
-	g.filesSize[""] += size
-	g.filesSize[namespace] += size
+	b.left -= size
+	b.used[namespace] += size
 	return true
 }

@@ -49,10 +49,11 @@ type gateway struct {
 	routing   *plan.GatewayRouting
 	listeners []*listener
 	// client is the pair that backends are shown. It is nil without one, or if clientProblem says why.
-	client        *envelope.TLS
-	clientProblem plan.Problem
-	// filesSize has the bytes of each namespace's files, and under "" those of all.
-	filesSize map[string]int
+	client                   *envelope.TLS
+	clientProblem            plan.Problem
+	filesSize, listenersSize budget
+	// certificates has all that were read, by name.
+	certificates map[string]envelope.Certificate
 	// last is the stored record. holders has the namespace of each name that is claimed so far.
 	last    record
 	holders map[string]string
@@ -66,21 +67,23 @@ type gateway struct {
 // Serve translates a Gateway and all that attaches to it.
 func (t *Translator) Serve(parent Parent) Served {
 	g := &gateway{
-		Translator: t,
-		Parent:     parent,
-		ref:        RefOf(parent.Gateway),
-		routing:    &plan.GatewayRouting{Files: map[string][]byte{}},
-		filesSize:  map[string]int{},
-		last:       parseRecord(parent.Record),
-		holders:    map[string]string{},
-		backends:   map[string]plan.Backend{},
-		secured:    map[*gwv1.BackendTLSPolicy]*envelope.BackendTLS{},
+		Translator:   t,
+		Parent:       parent,
+		ref:          RefOf(parent.Gateway),
+		routing:      &plan.GatewayRouting{Files: map[string][]byte{}},
+		certificates: map[string]envelope.Certificate{},
+		last:         parseRecord(parent.Record),
+		holders:      map[string]string{},
+		backends:     map[string]plan.Backend{},
+		secured:      map[*gwv1.BackendTLSPolicy]*envelope.BackendTLS{},
 	}
+	g.filesSize = budget{maxFilesSize, maxTenantFilesSize, g.ref.Namespace, map[string]int{}}
+	g.listenersSize = budget{maxListenersSize, maxTenantListenersSize, g.ref.Namespace, map[string]int{}}
 	g.findWanted()
 	own := g.addListeners(g.ref, g.Gateway.Spec.Listeners)
 	refusal := cmp.Or(g.checkSpec(), checkListeners(own, func(l *listener) bool { return !l.refused.Exists() }))
-	sets := g.addSets(refusal)
 	g.readClient()
+	sets := g.addSets(refusal)
 	g.readInfrastructure()
 	attachments := g.attachAll(sets)
 	routing, next := g.assemble(attachments)

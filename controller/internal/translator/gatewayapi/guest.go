@@ -1,9 +1,10 @@
 package gatewayapi
 
 import (
+	"cmp"
 	"math"
 	"net/http"
-	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -34,56 +35,78 @@ func (a *attachment) attachGuest() {
 	g := a.gateway
 	guest := a.guest
 	var secure, plain []*listener
+	// While a listener for HTTPS is down, the paths must not be served in plaintext.
+	var httpsPort uint16
 	a.refused = problemf(v1alpha1.ReasonNotExpressible,
 		"the host %s is not published: the %s has no working listener for it that allows an HTTPRoute from this "+
 			"namespace", guest.Host, g.ref.Title())
 	for _, l := range g.listeners {
 		own := l.planned.Hostname
-		switch {
-		case l.owner != g.ref || !l.usable() || !g.admits(l, KindHTTPRoute, a.source.Namespace):
-		case own != "" && !covers(own, guest.Host):
-		case l.Protocol == gwv1.HTTPSProtocolType:
+		if l.owner != g.ref || !g.admits(l, KindHTTPRoute, a.source.Namespace) || own != "" && !covers(own, guest.Host) {
+			continue
+		}
+		if l.Protocol == gwv1.HTTPSProtocolType {
+			httpsPort = cmp.Or(httpsPort, l.planned.Port)
+		}
+		if l.usable() && l.Protocol == gwv1.HTTPSProtocolType {
 			secure = append(secure, l)
-		default:
+		} else if l.usable() {
 			plain = append(plain, l)
 		}
 	}
-	if len(secure)+len(plain) == 0 {
+	if len(secure) == 0 && (httpsPort != 0 || len(plain) == 0) {
 		return
 	}
 	a.refused = g.claim(a.source.Namespace, guest.Host)
 	if a.refused.Exists() {
 		return
 	}
-	a.places = []place{{hosts: []string{guest.Host}, listeners: slices.Concat(secure, plain)}}
-	a.addCertificate(secure)
 	for _, backend := range guest.Backends {
 		g.backends[backend.Name] = backend
+		a.services = append(a.services, serviceOf(backend))
 	}
 	if len(secure) == 0 {
 		a.addGuestRoutes(plan.ListenerHTTPS, plain, 0)
 		return
 	}
+	a.places = []place{{hosts: []string{guest.Host}, listeners: secure}}
+	a.readCertificate()
 	a.addGuestRoutes(plan.ListenerHTTPS, secure, 0)
-	a.addGuestRoutes(plan.ListenerHTTP, plain, secure[0].planned.Port)
+	a.addGuestRoutes(plan.ListenerHTTP, plain, httpsPort)
 }
 
-// addCertificate lets the holder of a host choose its certificate. Without one it has the listener's.
-func (a *attachment) addCertificate(listeners []*listener) {
+// readCertificate lets the holder of a host choose its certificate. Without one it has the listener's.
+func (a *attachment) readCertificate() {
 	g := a.gateway
 	guest := a.guest
-	if guest.Secret == "" || len(listeners) == 0 || g.holders[guest.Host] != a.source.Namespace {
+	namespace := a.source.Namespace
+	if guest.Secret == "" || g.holders[guest.Host] != namespace ||
+		strings.HasPrefix(guest.Host, "*") && !plan.HasAlone(g.DNS, namespace, guest.Host) {
 		return
 	}
-	to := reference{Ref: plan.Ref{Kind: KindSecret, Namespace: a.source.Namespace, Name: guest.Secret}}
-	name, err := g.certificate(a.source, to, guest.Host)
-	if err != nil {
+	to := reference{Ref: plan.Ref{Kind: KindSecret, Namespace: namespace, Name: guest.Secret}}
+	var err error
+	if a.certificate, err = g.certificate(a.source, to); err != nil {
 		a.unresolved = problemf(v1alpha1.ReasonTLSSecretInvalid,
 			"the host %s has the Gateway's certificate, since the Secret %s %v", guest.Host, guest.Secret, err)
-		return
 	}
-	for _, l := range listeners {
-		l.planned.Certificates = append(l.planned.Certificates, name)
+}
+
+// presentCertificate has the listeners present a guest's certificate, for the hosts that chose it and no others.
+func (a *attachment) presentCertificate() {
+	g := a.gateway
+	name := "Ingress/" + a.certificate
+	c, known := g.certificates[name]
+	if !known {
+		c = g.certificates[a.certificate]
+		c.Name = name
+	}
+	c.Hosts = append(c.Hosts, a.guest.Host)
+	g.certificates[name] = c
+	for _, l := range a.places[0].listeners {
+		if !l.presents(name) {
+			l.planned.Certificates = append(l.planned.Certificates, name)
+		}
 	}
 }
 

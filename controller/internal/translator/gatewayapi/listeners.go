@@ -2,8 +2,11 @@ package gatewayapi
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -20,6 +23,9 @@ const (
 	maxTenantListeners = 32
 )
 
+// These bound the bytes that ListenerSets take of the envelope.
+const maxListenersSize, maxTenantListenersSize = 64 << 10, 16 << 10
+
 // A listener is one of a Gateway or of a ListenerSet.
 type listener struct {
 	gwv1.Listener
@@ -27,7 +33,7 @@ type listener struct {
 	// planned is what the envelope has, if the listener is usable.
 	planned envelope.Listener
 	kinds   []gwv1.RouteGroupKind
-	// refused, conflict and unresolved are what its conditions say. broken means that it lacks a certificate.
+	// refused, conflict and unresolved are what its conditions say. broken means that it lacks a file.
 	refused, conflict, unresolved plan.Problem
 	broken                        bool
 	attached                      map[plan.Ref]bool
@@ -69,6 +75,9 @@ func (g *gateway) addListeners(owner plan.Ref, specs []gwv1.Listener) (added []*
 		}
 		if !l.refused.Exists() {
 			g.secure(l)
+		}
+		if !l.refused.Exists() {
+			g.reserve(l)
 		}
 		added = append(added, l)
 		g.listeners = append(g.listeners, l)
@@ -114,13 +123,48 @@ func (g *gateway) checkTenant(l *listener) plan.Problem {
 			"a Gateway may have %d listeners, and %d from one other namespace", maxListeners, maxTenantListeners)
 	case namespace == g.ref.Namespace || host == "":
 		return plan.Problem{}
-	default:
-		why := g.claim(namespace, host)
-		if why.Exists() {
-			why.Reason = string(gwv1.ListenerReasonUnsupportedValue)
-		}
-		return why
+	case strings.HasPrefix(host, "*") && !plan.HasAlone(g.DNS, namespace, host) && g.hasWiderListener(l):
+		return problemf(gwv1.ListenerReasonUnsupportedValue, "it would get the requests for other namespaces' names "+
+			"under %s; give each name a listener, or attach a route for the wildcard to the Gateway", host)
 	}
+	host := l.planned.Hostname
+	why := g.claim(namespace, host)
+	if holder := cmp.Or(g.holders[host], g.lastHolder(host)); !why.Exists() && holder != "" && holder != namespace {
+		why.Message = fmt.Sprintf("only the namespace %s, which holds %s, may have a listener for it", holder, host)
+	}
+	if why.Message != "" {
+		why.Reason = string(gwv1.ListenerReasonUnsupportedValue)
+	}
+	return why
+}
+
+// hasWiderListener reports whether a listener would take requests from one of another namespace.
+func (g *gateway) hasWiderListener(l *listener) bool {
+	return slices.ContainsFunc(g.listeners, func(other *listener) bool {
+		host := other.planned.Hostname
+		return other.Port == l.Port && other.owner.Namespace != l.owner.Namespace &&
+			(host == "" || covers(host, l.planned.Hostname))
+	})
+}
+
+// reserve refuses a ListenerSet's listener that has too many certificates for what is left of the envelope.
+func (g *gateway) reserve(l *listener) {
+	const perCertificate = 160
+	encoded, _ := json.Marshal(l.planned) // These types always encode.
+	size := len(encoded)
+	for _, name := range l.planned.Certificates {
+		if !slices.ContainsFunc(g.listeners, func(other *listener) bool { return other.presents(name) }) {
+			size += len(name) + perCertificate
+		}
+	}
+	if l.owner != g.ref && !g.listenersSize.take(l.owner.Namespace, size) {
+		l.refused = problemf(gwv1.ListenerEntryReasonTooManyListeners,
+			"there is no room for it beside the Gateway's other listeners and their certificates")
+	}
+}
+
+func (l *listener) presents(certificate string) bool {
+	return l.usable() && slices.Contains(l.planned.Certificates, certificate)
 }
 
 // findConflict lets listeners share a port if the Host or the SNI tells them apart.
@@ -128,7 +172,9 @@ func (g *gateway) findConflict(l *listener) {
 	isUDP := func(l *listener) bool { return l.planned.Protocol == envelope.ProtocolUDP }
 	isPlain := func(l *listener) bool { return l.planned.Protocol == envelope.ProtocolHTTP }
 	for _, other := range g.listeners {
-		if other.Port != l.Port || isUDP(other) != isUDP(l) || other.refused.Exists() && !other.conflict.Exists() {
+		// A listener keeps its port while a file of its is unusable.
+		if other.Port != l.Port || isUDP(other) != isUDP(l) ||
+			other.refused.Exists() && !other.conflict.Exists() && !other.broken {
 			continue
 		}
 		switch {
@@ -228,6 +274,7 @@ func (g *gateway) verifyClients(l *listener, wanted *gwv1.FrontendTLSValidation)
 	path, problem := g.bundle(g.ref, refs, string(gwv1.ListenerReasonInvalidCACertificateKind))
 	l.unresolved = cmp.Or(problem, l.unresolved)
 	if path == "" {
+		l.broken = true
 		l.refused = problemf(gwv1.ListenerReasonNoValidCACertificate, "there is no CA to verify clients with")
 		return
 	}

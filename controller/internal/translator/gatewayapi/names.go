@@ -110,11 +110,9 @@ func (g *gateway) claim(namespace, host string) plan.Problem {
 
 // lastHolder returns the namespace that had a name, if it still wants it and may have it.
 func (g *gateway) lastHolder(host string) string {
-	if len(g.wanted[host]) < 2 {
-		return ""
-	}
+	recorded := digest(host)
 	for _, namespace := range g.wanted[host] {
-		if slices.Contains(g.last[namespace].Hosts, digest(host)) && plan.MayUse(g.DNS, namespace, host) {
+		if slices.Contains(g.last[namespace].Hosts, recorded) && plan.MayUse(g.DNS, namespace, host) {
 			return namespace
 		}
 	}
@@ -125,16 +123,21 @@ func (g *gateway) lastHolder(host string) string {
 // or redirect it.
 func (g *gateway) namesItself(host string) bool {
 	hasBackends := func(rule gwv1.HTTPRouteRule) bool { return len(rule.BackendRefs) > 0 }
-	return slices.ContainsFunc(g.routes[g.ref], func(r *route) bool {
+	serves := func(r *route) bool {
 		return r.ref.Namespace == g.ref.Namespace && slices.ContainsFunc(r.rules, hasBackends) &&
 			(len(r.hostnames) == 0 || slices.Contains(r.hostnames, gwv1.Hostname(host)))
-	}) || slices.ContainsFunc(g.Guests, func(guest *Guest) bool {
+	}
+	onSet := func(set *gwv1.ListenerSet) bool { return slices.ContainsFunc(g.routes[RefOf(set)], serves) }
+	if slices.ContainsFunc(g.routes[g.ref], serves) || slices.ContainsFunc(g.sets[g.ref], onSet) {
+		return true
+	}
+	return slices.ContainsFunc(g.Guests, func(guest *Guest) bool {
 		return guest.Oldest.Namespace == g.ref.Namespace && guest.Host == host
 	})
 }
 
-// publish lists the held names that have routes, and notes in the record those that others might want.
-func (g *gateway) publish(routes []plan.Route, next record) {
+// publish lists the held names that have routes.
+func (g *gateway) publish(routes []plan.Route) {
 	byNamespace := map[string][]string{}
 	seen := map[string]bool{}
 	for _, r := range routes {
@@ -149,13 +152,22 @@ func (g *gateway) publish(routes []plan.Route, next record) {
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		hosts := slices.Sorted(slices.Values(byNamespace[namespace]))
 		g.routing.Holders = append(g.routing.Holders, envelope.Holder{Namespace: namespace, Hosts: hosts})
-		own := next[namespace]
-		template := g.DNS.IngressNameTemplate
-		for _, host := range hosts {
-			if !strings.Contains(template, "{namespace}") || plan.LabelIn(template, namespace, host) == "" {
-				own.Hosts = append(own.Hosts, digest(host))
-			}
+	}
+}
+
+// noteHolders puts in the record the names that others might want. A name stays its holder's for as long as that
+// asks for it, even while a mistake keeps it from being served.
+func (g *gateway) noteHolders(next record) {
+	template := g.DNS.IngressNameTemplate
+	for _, host := range slices.Sorted(maps.Keys(g.wanted)) {
+		holder := g.lastHolder(host)
+		if _, published := slices.BinarySearch(g.routing.Hosts, host); published {
+			holder = g.holders[host]
 		}
-		next[namespace] = own
+		if holder != "" && (!strings.Contains(template, "{namespace}") || plan.LabelIn(template, holder, host) == "") {
+			own := next[holder]
+			own.Hosts = append(own.Hosts, digest(host))
+			next[holder] = own
+		}
 	}
 }

@@ -90,8 +90,17 @@ func New(objects []manifest.Object, options Options) *Translator {
 		}
 	}
 	slices.SortFunc(ordered, func(a, b manifest.Object) int { return compareAge(a, b) })
+	exists := map[plan.Ref]bool{}
 	for _, object := range ordered {
 		t.add(object)
+		exists[RefOf(object)] = true
+	}
+	for parent, sets := range t.sets {
+		for _, set := range sets {
+			if !exists[parent] {
+				t.disown(set)
+			}
+		}
 	}
 	return t
 }

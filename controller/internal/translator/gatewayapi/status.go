@@ -26,6 +26,9 @@ const (
 
 var ourTypes = []string{typeAccepted, typeProgrammed, typeResolvedRefs, typeConflicted, typeInsecure, typePartial}
 
+// servedByUs is the message by which we know a ListenerSet's status as ours. It has no field for the controller.
+const servedByUs = "it is served by " + string(ControllerName)
+
 // The most entries that the API allows.
 const maxAddresses, maxAncestors = 16, 16
 
@@ -71,6 +74,15 @@ func (t *Translator) statusOf(object metav1.Object) *Status {
 		t.Statuses[ref] = &Status{UID: object.GetUID(), Generation: object.GetGeneration()}
 	}
 	return t.Statuses[ref]
+}
+
+// disown takes back what we have said of a ListenerSet whose Gateway does not exist.
+func (t *Translator) disown(set *gwv1.ListenerSet) {
+	if c := meta.FindStatusCondition(set.Status.Conditions, typeProgrammed); c != nil && c.Message == servedByUs {
+		status := t.statusOf(set)
+		status.NotProgrammed = problemf(gwv1.ListenerSetReasonParentNotAccepted, "its Gateway does not exist")
+		status.Conditions = []metav1.Condition{unless(typeAccepted, status.NotProgrammed)}
+	}
 }
 
 func newCondition(conditionType string, holds bool, why plan.Problem) metav1.Condition {
@@ -147,6 +159,9 @@ func (s *Status) program(
 		pending = problemf(gwv1.GatewayReasonPending, "%s: %s", node.NotServing.Reason, node.NotServing.Message)
 	}
 	programmed := unless(typeProgrammed, cmp.Or(s.NotProgrammed, pending))
+	if programmed.Status == metav1.ConditionTrue {
+		programmed.Message = servedByUs
+	}
 	s.merge(conditions, append(slices.Clone(s.Conditions), programmed))
 	for _, l := range s.Listeners {
 		wanted := slices.Clone(l.Conditions)
