@@ -9,17 +9,19 @@ import (
 	"strconv"
 )
 
+// maxIndented is the size from which a long form is left compact. Nobody reads such a file, and each edit copies it.
+const maxIndented = 128 << 10
+
 // Encode validates e and writes it as JSON in the lowest version that can say
-// all of it, whatever e.Version holds. A long form that is too large with
-// indentation is written without.
+// all of it, whatever e.Version holds. Only a large long form is not indented.
 func Encode(e Envelope) ([]byte, error) {
 	e.Version = e.LowestVersion()
 	if err := e.validate(); err != nil {
 		return nil, err
 	}
-	data, err := json.MarshalIndent(e, "", "  ")
-	if err == nil && len(data) >= MaxSize && len(e.Listeners) > 0 {
-		data, err = json.Marshal(e)
+	data, err := json.Marshal(e)
+	if err == nil && (len(data) < maxIndented || len(e.Listeners) == 0) {
+		data, err = json.MarshalIndent(e, "", "  ")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("encoding the envelope: %w", err)

@@ -38,8 +38,10 @@ const (
 
 	// finePoll is the resolution of the times that are measured here.
 	finePoll = 10 * time.Millisecond
+	// kubeletRest keeps a change from waiting for the last one. The kubelet updates a Pod at most once a second.
+	kubeletRest = 1500 * time.Millisecond
 	// idleTime lets the agent's runtime give back what a burst of work took.
-	idleTime = time.Minute
+	idleTime = 30 * time.Second
 )
 
 // A crowd is a Gateway with the routes of many namespaces, which all lead to one Pod.
@@ -62,10 +64,18 @@ func TestAGatewayWithThousandsOfRoutes(t *testing.T) {
 	began := time.Now()
 	c.populate(t)
 	measured(t, "creating 2,000 routes", time.Since(began))
+	for _, namespace := range c.namespaces[crowdNamespaces-4:] {
+		awaitAnswer(t, c.browser, c.urlOf(namespace, routesInEach-1), "200")
+	}
+	measured(t, "creating 2,000 routes and an answer from the last", time.Since(began))
+	idleAfter := func(what string) {
+		time.Sleep(idleTime)
+		t.Logf("measured: the agent's resident memory, %s after %s: %.1f MiB", idleTime, what, residentMiB(t, before))
+	}
+	idleAfter("the routes came")
 	c.awaitEveryRoute(t)
-	measured(t, "creating 2,000 routes and an answer from each", time.Since(began))
-	time.Sleep(idleTime)
-	t.Logf("measured: the agent's resident memory, idle for %s: %.1f MiB", idleTime, residentMiB(t, before))
+	c.browser.CloseIdleConnections()
+	idleAfter("each has answered")
 
 	c.addRoutes(t)
 	c.editUnderLoad(t)
@@ -185,6 +195,7 @@ func (c *crowd) addRoutes(t *testing.T) {
 	t.Helper()
 	var times []time.Duration
 	for _, namespace := range c.namespaces[:furtherRoutes] {
+		time.Sleep(kubeletRest)
 		times = append(times, c.timeUntilServed(t, c.urlOf(namespace, routesInEach), "", func() error {
 			return c.Client.Create(t.Context(), c.newRoute(namespace, routesInEach))
 		}))

@@ -28,6 +28,32 @@ type usage struct {
 	needed int64
 	// scanned is the part that a collection has to read, and so its cost.
 	scanned int64
+	// held is all that the runtime has from the kernel, and allocated all that it has ever handed out.
+	held, allocated int64
+}
+
+// An agent is idle if it allocates less than idleAllocation in idleTicks. It then gives back what it does not need,
+// if that is more than spare. Go would keep it for as long as it is below its goal.
+const (
+	idleTicks      = 10
+	idleAllocation = 20 * MiB
+	spare          = 8 * MiB
+)
+
+type idleness struct {
+	ticks     int
+	allocated int64
+}
+
+// hasSpare is called at each tick, with the usage now and that after the last collection.
+func (i *idleness) hasSpare(now, collected usage) bool {
+	i.ticks++
+	if i.ticks < idleTicks {
+		return false
+	}
+	quiet := now.allocated-i.allocated < idleAllocation
+	*i = idleness{allocated: now.allocated}
+	return quiet && now.held-collected.needed > spare
 }
 
 // goal is the Go memory limit for u. Go would let garbage grow as large as the
@@ -49,10 +75,11 @@ func measure() usage {
 		{Name: "/memory/classes/heap/objects:bytes"},
 		{Name: "/memory/classes/heap/free:bytes"},
 		{Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/gc/heap/allocs:bytes"},
 	}
 	metrics.Read(samples)
 	at := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
-	return usage{scanned: at(0), needed: at(1) + at(2) - at(3) - at(4) - at(5)}
+	return usage{scanned: at(0), needed: at(1) + at(2) - at(3) - at(4) - at(5), held: at(2) - at(5), allocated: at(6)}
 }
 
 // Govern sets the Go memory limit after each collection and each second, until ctx
@@ -70,6 +97,7 @@ func Govern(ctx context.Context, limit func() int64) {
 	tick := time.NewTicker(rereadInterval)
 	defer tick.Stop()
 	found := measure()
+	var idle idleness
 	for current := int64(math.MaxInt64); ; {
 		if next := goal(found, limit()); max(next-current, current-next) >= step {
 			current = next
@@ -79,6 +107,9 @@ func Govern(ctx context.Context, limit func() int64) {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
+			if now := measure(); idle.hasSpare(now, found) {
+				debug.FreeOSMemory()
+			}
 		case <-collected:
 			awaitCollection()
 			found = measure()

@@ -147,7 +147,8 @@ func TestTheGoalLeavesRoomForGarbageAndForTheLimit(t *testing.T) {
 		"a small limit":         {45, 4, 96, 64},
 		"no room to stay below": {60, 4, 64, 68},
 	} {
-		if got := goal(usage{test.needed * MiB, test.scanned * MiB}, test.limit*MiB) / MiB; got != test.want {
+		found := usage{needed: test.needed * MiB, scanned: test.scanned * MiB}
+		if got := goal(found, test.limit*MiB) / MiB; got != test.want {
 			t.Errorf("%s: got %d MiB, want %d", name, got, test.want)
 		}
 	}
@@ -188,5 +189,28 @@ func TestGOMEMLIMITIsLeftAlone(t *testing.T) {
 	Govern(ctx, Limit)
 	if ctx.Err() != nil {
 		t.Error("the limit was governed")
+	}
+}
+
+func TestOnlyAnIdleAgentGivesBackSpareMemory(t *testing.T) {
+	collected := usage{needed: 40 * MiB}
+	for name, c := range map[string]struct {
+		held, perTick int64
+		want          int
+	}{
+		"idle, with garbage": {held: 90 * MiB, perTick: MiB / 2, want: 3},
+		"idle, without":      {held: 42 * MiB, perTick: MiB / 2},
+		"busy":               {held: 90 * MiB, perTick: 10 * MiB},
+	} {
+		var idle idleness
+		got := 0
+		for tick := range int64(3 * idleTicks) {
+			if idle.hasSpare(usage{held: c.held, allocated: tick * c.perTick}, collected) {
+				got++
+			}
+		}
+		if got != c.want {
+			t.Errorf("%s: it gave memory back %d times, want %d", name, got, c.want)
+		}
 	}
 }

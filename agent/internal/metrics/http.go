@@ -71,14 +71,6 @@ func (s *httpSeries) vectorsOf(t HTTPTarget) httpVectors {
 	return s.sourced
 }
 
-func (s *httpSeries) add(t HTTPTarget, h *httpTarget) {
-	vectors := s.vectorsOf(t)
-	h.duration = vectors.durations.WithLabelValues(t.labels()...)
-	for i := range h.byClass {
-		h.byClass[i] = vectors.requests.WithLabelValues(append([]string{className(i)}, t.labels()...)...)
-	}
-}
-
 func (s *httpSeries) remove(t HTTPTarget) {
 	vectors := s.vectorsOf(t)
 	vectors.durations.DeleteLabelValues(t.labels()...)

@@ -43,11 +43,15 @@ type volume struct{ in, out prometheus.Counter }
 const maxEagerTargets = 200
 
 type httpTarget struct {
-	// made guards the rest, which stays nil if the target is removed before its first use.
+	// made guards volume and duration, which stay nil if the target is removed before its first use.
 	made sync.Once
 	volume
-	byClass  [statusClasses]prometheus.Counter
 	duration prometheus.Observer
+	// Most targets never answer in some classes, so each has a series only once it is needed.
+	byClass [statusClasses]struct {
+		made sync.Once
+		prometheus.Counter
+	}
 }
 
 type tcpTarget struct {
@@ -98,6 +102,9 @@ func (t *Traffic) SetTargets(http []HTTPTarget, tcp []string) {
 		}
 		if len(http) <= maxEagerTargets {
 			t.makeSeries(target, h)
+			for class := range statusClasses {
+				t.requests(target, h, class)
+			}
 		}
 		next.http[target] = h
 		names[target.Name] = true
@@ -121,6 +128,9 @@ func (t *Traffic) SetTargets(http []HTTPTarget, tcp []string) {
 	for target, h := range previous.http {
 		if next.http[target] == nil {
 			h.made.Do(func() {}) // A request that ends just now must not bring the series back.
+			for class := range statusClasses {
+				h.byClass[class].made.Do(func() {})
+			}
 			t.http.remove(target)
 		}
 		dropVolume(target.Name)
@@ -136,10 +146,20 @@ func (t *Traffic) SetTargets(http []HTTPTarget, tcp []string) {
 // makeSeries reports whether h has its series.
 func (t *Traffic) makeSeries(target HTTPTarget, h *httpTarget) bool {
 	h.made.Do(func() {
-		t.http.add(target, h)
+		h.duration = t.http.vectorsOf(target).durations.WithLabelValues(target.labels()...)
 		h.volume = t.volume(target.Name)
 	})
 	return h.duration != nil
+}
+
+// requests returns nil for a target that has been removed.
+func (t *Traffic) requests(target HTTPTarget, h *httpTarget, class int) prometheus.Counter {
+	series := &h.byClass[class]
+	series.made.Do(func() {
+		labels := append([]string{className(class)}, target.labels()...)
+		series.Counter = t.http.vectorsOf(target).requests.WithLabelValues(labels...)
+	})
+	return series.Counter
 }
 
 func (t *Traffic) volume(name string) volume {
@@ -155,7 +175,9 @@ func (t *Traffic) ObserveRequest(r httpproxy.RequestRecord) {
 		if class < 0 || class >= len(h.byClass) {
 			class = len(h.byClass) - 1
 		}
-		h.byClass[class].Inc()
+		if requests := t.requests(target, h, class); requests != nil {
+			requests.Inc()
+		}
 		h.duration.Observe(r.Duration.Seconds())
 		h.in.Add(float64(r.BytesIn))
 		h.out.Add(float64(r.BytesOut))

@@ -119,7 +119,7 @@ func TestFormsOfTheSameInput(t *testing.T) {
 		"JSON stream":    siteJSON + "\n" + configJSON + "\n",
 		"JSON in UTF-16": asUTF16(siteJSON+configJSON, false),
 		"JSON List":      `{"apiVersion": "v1", "kind": "List", "items": [` + siteJSON + "," + configJSON + "]}",
-		"flow style":     "{apiVersion: v1, kind: Namespace}\n---\n" + clean,
+		"flow style":     "{apiVersion: v1, kind: Pod}\n---\n" + clean,
 		"other kinds":    "apiVersion: apps/v1\nkind: Deployment\nspec: {x: 1, x: 2}\n---\n" + clean,
 		"others' kinds": "apiVersion: tailscale.com/v1alpha1\nkind: Tailnet\n---\napiVersion: " +
 			"serving.knative.dev/v1\nkind: Service\n---\n" + clean,

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
 // hugeRoute takes about 60 KiB of an envelope.
@@ -55,8 +57,8 @@ func TestOlderRoutesThatGrowEvictNoNewerOnes(t *testing.T) {
 	}
 }
 
-func TestTwoThousandRoutesFitOnAGateway(t *testing.T) {
-	t.Parallel()
+// crowd returns a Gateway with 2,000 routes in 100 namespaces, each with a Service of its own.
+func crowd() []string {
 	documents := []string{sharedGateway(`tsunaro.io/allow-from: "group:staff, group:admins, tag:ci"`, openListener)}
 	for i := range 2000 {
 		namespace := fmt.Sprint("team-", i%100)
@@ -65,9 +67,28 @@ func TestTwoThousandRoutesFitOnAGateway(t *testing.T) {
 			fmt.Sprintf("\n--- {apiVersion: v1, kind: Service, metadata: {namespace: %s, name: app-%d}, "+
 				"spec: {ports: [{port: 80}]}}\n", namespace, i))
 	}
-	if s := share(t, documents...); len(s.envelope.Routes) != 2000 {
+	return documents
+}
+
+func TestTwoThousandRoutesFitOnAGateway(t *testing.T) {
+	t.Parallel()
+	if s := share(t, crowd()...); len(s.envelope.Routes) != 2000 {
 		t.Errorf("there are %d routes", len(s.envelope.Routes))
 	}
+}
+
+func BenchmarkTwoThousandRoutes(b *testing.B) {
+	objects := read(b, crowd()...)
+	b.Run("translation", func(b *testing.B) {
+		for b.Loop() {
+			translator.Translate(objects, translator.Options{})
+		}
+	})
+	b.Run("translation and plan", func(b *testing.B) {
+		for b.Loop() {
+			planOf(objects)
+		}
+	})
 }
 
 func TestARestrictedRouteWithoutRoomClosesTheOtherWaysToItsService(t *testing.T) {

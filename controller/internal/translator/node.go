@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -82,6 +83,12 @@ func AddressesOf(generated *v1alpha1.TailnetIngress, onlyReady bool) (addresses 
 func Notices(before, after *v1alpha1.TailnetIngress) bool {
 	_, was := plan.SourceOf(before)
 	_, is := plan.SourceOf(after)
+	if plan.IsGateway(after) && before.Generation == after.Generation {
+		// Its names and its record come from the last translation, and change with most edits.
+		before = before.DeepCopy()
+		before.Status.Hosts = after.Status.Hosts
+		metav1.SetMetaDataAnnotation(&before.ObjectMeta, annotationRecord, after.Annotations[annotationRecord])
+	}
 	return (was || is) && (before.Generation != after.Generation ||
 		!maps.Equal(before.Annotations, after.Annotations) ||
 		!maps.Equal(before.Labels, after.Labels) ||

@@ -76,7 +76,7 @@ func rules(list ...string) string { return "rules: [" + strings.Join(list, ", ")
 
 func whole(host string) string { return rule(host, "Prefix / app:80") }
 
-func read(t *testing.T, documents ...string) []manifest.Object {
+func read(t testing.TB, documents ...string) []manifest.Object {
 	t.Helper()
 	set, err := manifest.Read([]string{"-"},
 		strings.NewReader(strings.ReplaceAll(strings.Join(documents, ""), "--- ", "---\n")),
