@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"flag"
+	"fmt"
 	"log"
 	"log/slog"
 	"net"
 	"os"
 	"os/signal"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -27,6 +29,7 @@ var (
 	address = flag.String("listen", "127.0.0.1:8443", "`HOST:PORT` to serve HTTPS on")
 	backend = flag.String("backend", "127.0.0.1:8080", "`HOST:PORT` of the origin")
 	pemFile = flag.String("pair", "pair.pem", "`FILE` with the certificate and its key")
+	further = flag.Int("further-routes", 0, "how many routes there are for other hosts")
 	hosts   = flag.String("hosts", "", "`NAMES` to serve, joined by commas; each is a target of its own")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this `FILE`")
 )
@@ -75,7 +78,11 @@ func newServer(names []string) (*httpproxy.Server, error) {
 	}
 	short := envelope.Envelope{TLS: new(envelope.TLS), CertificateDNSNames: names}
 	var counted []metrics.HTTPTarget
-	for _, name := range names {
+	routed := slices.Clone(names)
+	for i := range *further {
+		routed = append(routed, fmt.Sprintf("further-%d.example.test", i))
+	}
+	for _, name := range routed {
 		counted = append(counted, metrics.HTTPTarget{Name: name})
 		short.Targets = append(short.Targets, envelope.Target{
 			Name: name, Mode: envelope.ModeHTTP, DNSName: name, Backend: envelope.Backend{Address: *backend},

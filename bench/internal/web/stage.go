@@ -20,6 +20,7 @@ import (
 // The contenders.
 const (
 	tailmoor     = "Tailmoor"
+	crowded      = "Tailmoor with 2,000 routes"
 	reverseProxy = "ReverseProxy"
 	nginx        = "nginx"
 	haproxy      = "HAProxy"
@@ -142,6 +143,9 @@ func (s *stage) start(ctx context.Context, name string, l load, hosts []string) 
 func (s *stage) command(set setting, l load, hosts []string) (harness.Command, error) {
 	ours := []string{"-listen", set.Listen, "-backend", set.Origin, "-pair", set.Pair}
 	switch set.Name {
+	case crowded:
+		args := slices.Concat(ours, []string{"-hosts", strings.Join(hosts, ","), "-further-routes", "1999"})
+		return harness.Command{Program: "benchproxy", Args: args}, nil
 	case tailmoor:
 		profile, err := s.ProfilePath(fmt.Sprintf("h%d-%s-%d-hosts", l.major, l.file(), len(hosts)))
 		args := slices.Concat(ours, []string{"-hosts", strings.Join(hosts, ","), "-cpuprofile", profile})

@@ -26,6 +26,7 @@ var Suite = harness.Suite{
 		{Name: "h2_small_nginx", About: "The same in HTTP/2"},
 		{Name: "h1_large", AtMost: 1.0, About: "CPU per 1 MiB response in HTTP/1.1, over nginx"},
 		{Name: "hosts_scaling", AtMost: 1.1, About: "CPU per 1 KiB request with 50 hosts, over 1"},
+		{Name: "routes_scaling", AtMost: 1.1, About: "CPU per 1 KiB request to one of 2,000 routes, over the only one"},
 	},
 }
 
@@ -67,10 +68,10 @@ func run(ctx context.Context, b *harness.Bench) error {
 			return err
 		}
 	}
-	if b.Wants("hosts_scaling") {
-		return hostsScaling(ctx, s)
+	if err := scaling(ctx, s, "hosts", tailmoor, s.hosts); err != nil {
+		return err
 	}
-	return nil
+	return scaling(ctx, s, "routes", crowded, s.hosts[:1])
 }
 
 // contenders has every proxy if all the trial's figures are wanted, and else
@@ -114,20 +115,27 @@ func (t trial) run(ctx context.Context, s *stage) error {
 	return nil
 }
 
-func hostsScaling(ctx context.Context, s *stage) error {
-	var contenders []harness.Contender
-	for _, hosts := range [][]string{s.hosts[:1], s.hosts} {
-		server, err := s.start(ctx, tailmoor, h1Small, hosts)
-		if err != nil {
-			return err
-		}
-		defer server.Stop()
-		contenders = append(contenders, s.contender(fmt.Sprintf("%s with %d", tailmoor, len(hosts)), server))
+// scaling compares a contender that has many of something with Tailmoor that has one.
+func scaling(ctx context.Context, s *stage, what, name string, hosts []string) error {
+	figure := what + "_scaling"
+	if !s.Wants(figure) {
+		return nil
 	}
-	results, err := s.Compare(ctx, "HTTP/1.1, 1 KiB, by the number of hosts", "request", contenders...)
+	one, err := s.start(ctx, tailmoor, h1Small, s.hosts[:1])
 	if err != nil {
 		return err
 	}
-	s.Record("hosts_scaling", results[contenders[1].Name].CPU.Over(results[contenders[0].Name].CPU))
+	defer one.Stop()
+	many, err := s.start(ctx, name, h1Small, hosts)
+	if err != nil {
+		return err
+	}
+	defer many.Stop()
+	results, err := s.Compare(ctx, "HTTP/1.1, 1 KiB, by the number of "+what, "request",
+		s.contender("One", one), s.contender("Many", many))
+	if err != nil {
+		return err
+	}
+	s.Record(figure, results["Many"].CPU.Over(results["One"].CPU))
 	return nil
 }
