@@ -27,17 +27,22 @@ func (s *Server) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	if l != nil && l.streams || l == nil && port != nil && port.hasStreams {
 		return nil, s.handOver(conn, l, early)
 	}
-	_, err := l.keyPair(conn.serverName)
-	switch {
-	case err != nil:
-	case l.clients == nil:
-		return nil, nil
-	case l.clients.optional || l.clients.bundle.err == nil:
-		return l.clients.config, nil
-	default:
-		err = l.clients.bundle.err
+	_, cause := l.keyPair(conn.serverName)
+	if cause == nil && l.clients != nil && !l.clients.optional {
+		cause = l.clients.bundle.err
 	}
-	return s.refuseHandshake(hello, err), nil
+	return s.configFor(hello, l, cause), nil
+}
+
+// configFor returns nil for the usual configuration. cause, if set, is why the handshake must fail.
+func (s *Server) configFor(hello *tls.ClientHelloInfo, l *listener, cause error) *tls.Config {
+	switch {
+	case cause != nil:
+		return s.refuseHandshake(hello, cause)
+	case l.clients != nil:
+		return l.clients.config
+	}
+	return nil
 }
 
 // refuseHandshake returns a configuration without a certificate, with which the client is told

@@ -99,7 +99,8 @@ func (p *Planner) registerTranslation(mgr manager.Manager) error {
 	if p.Ingresses {
 		b = b.Watches(&networkingv1.Ingress{}, changed).Watches(&networkingv1.IngressClass{}, changed)
 	}
-	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
+	edited := predicate.Or[client.Object](
+		predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	for _, kind := range p.GatewayKinds {
 		b = b.Watches(gatewayapi.Kinds[kind].Object(), changed, builder.WithPredicates(edited))
 	}

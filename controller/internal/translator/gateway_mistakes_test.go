@@ -59,7 +59,8 @@ func TestANameOutlastsAMistake(t *testing.T) {
 		{gateway, secret, rival, strings.Replace(holder, "name: shared}", "name: shared, sectionName: htps}", 1)},
 		{gateway, unusable(secret), rival, holder},
 	} {
-		share(t, gateway, secret, holder).next(t, mistaken...).next(t, mistaken...).next(t, gateway, secret, rival, holder).
+		share(t, gateway, secret, holder).next(t, mistaken...).next(t, mistaken...).
+			next(t, gateway, secret, rival, holder).
 			expect(t, map[string]string{"bank/old": "DNSNameConflict"}, "shop www.own.example app.shop:80")
 	}
 }
@@ -73,14 +74,16 @@ func TestAnIngressIsNotServedInPlaintextWhileHTTPSIsDown(t *testing.T) {
 
 func TestAPatternComesBeforeThePrefixThatItLiesUnder(t *testing.T) {
 	t.Parallel()
-	rules := []string{`{matches: [{path: {value: /v1.0/admin}, headers: [{type: RegularExpression, name: a, value: "*"}]}]}`}
+	rules := []string{`{matches: [{path: {value: /v1.0/admin},
+		headers: [{type: RegularExpression, name: a, value: "*"}]}]}`}
 	for _, pattern := range []string{
 		`/v1\.0/admin/.*`, `^/v1\.0/admin/.*/edit$`, `(?i)/v1\.0/admin`, `(/v1\.0/a|/v1\.0/b)`, `^/v1.0/admin/(`,
 	} {
 		rules = append(rules, onPath("RegularExpression", pattern))
 	}
 	for _, rule := range rules {
-		s := share(t, sharedGateway(staff, openListener), httpRoute("shop/public", "", web, onPath("PathPrefix", "/v1.0")),
+		s := share(t, sharedGateway(staff, openListener),
+			httpRoute("shop/public", "", web, onPath("PathPrefix", "/v1.0")),
 			httpRoute("shop/ops", admins, web, rule))
 		if !s.envelope.Routes[0].Restricted {
 			t.Errorf("the public route comes before %s", rule)
@@ -91,7 +94,8 @@ func TestAPatternComesBeforeThePrefixThatItLiesUnder(t *testing.T) {
 func TestAMalformedPatternForAHeaderMatchesNothing(t *testing.T) {
 	t.Parallel()
 	share(t, sharedGateway(staff, openListener), httpRoute("shop/web", "", web,
-		`{matches: [{headers: [{type: RegularExpression, name: a, value: "*beta"}]}], backendRefs: [{name: app, port: 80}]}`),
+		`{matches: [{headers: [{type: RegularExpression, name: a, value: "*beta"}]}],
+			backendRefs: [{name: app, port: 80}]}`),
 	).expect(t, map[string]string{"shop/web": "UnsupportedValue"})
 }
 

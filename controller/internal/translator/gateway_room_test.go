@@ -63,7 +63,8 @@ func crowd() []string {
 	for i := range 2000 {
 		namespace := fmt.Sprint("team-", i%100)
 		documents = append(documents, httpRoute(fmt.Sprintf("%s/app-%d", namespace, i), "",
-			fmt.Sprintf("app-%d.%s.ts.example", i, namespace), fmt.Sprintf(`{backendRefs: [{name: app-%d, port: 80}]}`, i)),
+			fmt.Sprintf("app-%d.%s.ts.example", i, namespace),
+			fmt.Sprintf(`{backendRefs: [{name: app-%d, port: 80}]}`, i)),
 			fmt.Sprintf("\n--- {apiVersion: v1, kind: Service, metadata: {namespace: %s, name: app-%d}, "+
 				"spec: {ports: [{port: 80}]}}\n", namespace, i))
 	}
@@ -96,7 +97,8 @@ func TestARestrictedRouteWithoutRoomClosesTheOtherWaysToItsService(t *testing.T)
 	for _, host := range []string{web, "example.org", "x.all.example", ""} {
 		documents := []string{
 			sharedGateway(staff, openListener), httpRoute("shop/public", "", host, toApp),
-			httpRoute("shop/docs", "", host, `{matches: [{path: {value: /docs}}], backendRefs: [{name: docs, port: 80}]}`),
+			httpRoute("shop/docs", "", host,
+				`{matches: [{path: {value: /docs}}], backendRefs: [{name: docs, port: 80}]}`),
 		}
 		for i := range 10 {
 			documents = append(documents, hugeRoute("shop", i))
@@ -116,7 +118,8 @@ func TestARestrictedRouteWithoutRoomClosesTheOtherWaysToItsService(t *testing.T)
 func TestTheCertificatesOfIngressesCountAgainstTheirRoom(t *testing.T) {
 	t.Parallel()
 	documents := []string{
-		sharedGateway(staff, openListener, secureListener), tlsSecret("infra"), tlsSecret("shop"), backends, sharedClass,
+		sharedGateway(staff, openListener, secureListener), tlsSecret("infra"), tlsSecret("shop"),
+		backends, sharedClass,
 	}
 	for i := range 80 {
 		var list []string
@@ -141,8 +144,9 @@ func TestAListenerSetWithTooManyCertificatesBreaksNoOther(t *testing.T) {
 		refs = append(refs, "{name: "+name+"}")
 	}
 	for i := range 32 {
-		listeners = append(listeners, fmt.Sprintf("{name: l%d, port: %d, protocol: HTTPS, tls: {certificateRefs: [%s]}}",
-			i, 1000+i, strings.Join(refs, ",")))
+		listeners = append(listeners,
+			fmt.Sprintf("{name: l%d, port: %d, protocol: HTTPS, tls: {certificateRefs: [%s]}}",
+				i, 1000+i, strings.Join(refs, ",")))
 	}
 	share(t, append(documents, listenerSet("bank/own", listeners...), httpRoute("shop/web", "", web, toApp))...).
 		expect(t, map[string]string{"bank/own": "TooManyListeners"}, "shop "+web+" app.shop:80")

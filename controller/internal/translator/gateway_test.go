@@ -48,7 +48,8 @@ func sharedGateway(annotations string, listeners ...string) string {
 
 func httpRoute(name, annotations, hosts string, rules ...string) string {
 	return standard("HTTPRoute", name, annotations, fmt.Sprintf(
-		"parentRefs: [{namespace: infra, name: shared}], hostnames: [%s], rules: [%s]", hosts, strings.Join(rules, ", ")))
+		"parentRefs: [{namespace: infra, name: shared}], hostnames: [%s], rules: [%s]",
+		hosts, strings.Join(rules, ", ")))
 }
 
 func listenerSet(name string, listeners ...string) string {
@@ -122,7 +123,8 @@ func (s sharing) expect(t *testing.T, reasons map[string]string, routes ...strin
 		if r.Restricted {
 			outcome += fmt.Sprint(" only ", r.Access.RestrictedTo)
 		}
-		got = append(got, fmt.Sprintf("%s %s%s %s", r.Source.Namespace, strings.Join(r.Hosts, ","), r.Match.Path, outcome))
+		got = append(got, fmt.Sprintf("%s %s%s %s",
+			r.Source.Namespace, strings.Join(r.Hosts, ","), r.Match.Path, outcome))
 	}
 	if diff := cmp.Diff(routes, got); diff != "" {
 		t.Errorf("the routes (-want +got):\n%s", diff)
@@ -133,7 +135,8 @@ func (s sharing) expect(t *testing.T, reasons map[string]string, routes ...strin
 }
 
 func onPath(pathType, path string) string {
-	return fmt.Sprintf(`{matches: [{path: {type: %s, value: %q}}], backendRefs: [{name: app, port: 80}]}`, pathType, path)
+	return fmt.Sprintf(`{matches: [{path: {type: %s, value: %q}}], backendRefs: [{name: app, port: 80}]}`,
+		pathType, path)
 }
 
 func TestNoTenantOfAGatewayTakesAPathOnAnothersName(t *testing.T) {
@@ -145,7 +148,8 @@ func TestNoTenantOfAGatewayTakesAPathOnAnothersName(t *testing.T) {
 		httpRoute("bank/wide", "", `"*.own.example"`, toApp),
 		httpRoute("other/wider", "", `"*.example"`, toApp))
 	s.expect(t, map[string]string{
-		"bank/templated": "HostOutsideTemplates", "bank/owned": "DNSNameConflict", "other/wider": "HostOutsideTemplates",
+		"bank/templated": "HostOutsideTemplates", "bank/owned": "DNSNameConflict",
+		"other/wider": "HostOutsideTemplates",
 	}, "shop web.shop.ts.example,www.own.example app.shop:80", "bank *.own.example app.bank:80")
 	if diff := cmp.Diff([]envelope.Holder{
 		{Namespace: "bank", Hosts: []string{"*.own.example"}},
@@ -185,7 +189,9 @@ func TestAnotherNamespacesBackendNeedsAGrant(t *testing.T) {
 		service("", `type: ExternalName, externalName: app.bank.svc.cluster.local`),
 	}
 	share(t, append(documents, referenceGrant("bank", "HTTPRoute", "other", "Service"))...).expect(t,
-		map[string]string{"shop/direct": "RefNotPermitted", "shop/mirror": "RefNotPermitted", "shop/alias": "InvalidKind"},
+		map[string]string{
+			"shop/direct": "RefNotPermitted", "shop/mirror": "RefNotPermitted", "shop/alias": "InvalidKind",
+		},
 		"shop a.shop.ts.example 500", "shop b.shop.ts.example app.shop:80", "shop c.shop.ts.example 500")
 
 	granted := share(t, append(documents, referenceGrant("bank", "HTTPRoute", "shop", "Service"))...)
@@ -203,8 +209,8 @@ func TestAnotherNamespacesSecretNeedsAGrant(t *testing.T) {
 	t.Parallel()
 	documents := []string{
 		sharedGateway(staff, openListener), tlsSecret("bank"),
-		standard("ListenerSet", "shop/own", "", `parentRef: {namespace: infra, name: shared}, listeners: [{name: https,
-			port: 443, protocol: HTTPS, hostname: www.own.example, tls: {certificateRefs: [{namespace: bank, name: tls}]}}]`),
+		listenerSet("shop/own", `{name: https, port: 443, protocol: HTTPS, hostname: www.own.example,
+			tls: {certificateRefs: [{namespace: bank, name: tls}]}}`),
 	}
 	s := share(t, documents...)
 	if len(s.Files)+len(s.planned.Gateway.Files) > 0 || s.reasons["shop/own"] != "RefNotPermitted" {
@@ -254,7 +260,8 @@ func TestAMistakeInAGatewayKeepsItsNodeAndAdmitsNobody(t *testing.T) {
 		"no class":       strings.Replace(sharedGateway(staff, openListener), "ClassName: ours", "ClassName: our", 1),
 	} {
 		after := before.next(t, gateway, route)
-		if node := after.Nodes[0].Wanted; len(after.Nodes) != 1 || !node.Spec.Suspend || after.reasons["infra/shared"] == "" {
+		node := after.Nodes[0].Wanted
+		if len(after.Nodes) != 1 || !node.Spec.Suspend || after.reasons["infra/shared"] == "" {
 			t.Errorf("with %s, the node is %+v and the reasons are %v", name, node.Spec, after.reasons)
 		}
 		for _, r := range after.envelope.Routes {
@@ -270,7 +277,8 @@ func TestTheLongestNamesMakeAValidEnvelope(t *testing.T) {
 	name := strings.Repeat("n", 63) + "/" + strings.Repeat("a", 253)
 	section := strings.Repeat("s", 253)
 	s := share(t, sharedGateway(staff, openListener,
-		`{name: `+section+`, port: 81, protocol: HTTP, hostname: "*.example.org", allowedRoutes: {namespaces: {from: All}}}`,
+		`{name: `+section+`, port: 81, protocol: HTTP, hostname: "*.example.org",
+			allowedRoutes: {namespaces: {from: All}}}`,
 		`{name: `+section[1:]+`, port: 82, protocol: TCP}`),
 		httpRoute(name, "", "a.example.org, b.example.com", toApp))
 	if len(s.envelope.Routes) != 3 || len(s.reasons) > 0 {
@@ -280,11 +288,14 @@ func TestTheLongestNamesMakeAValidEnvelope(t *testing.T) {
 
 func TestAGrantOpensOnlyItsPortOfARoute(t *testing.T) {
 	t.Parallel()
-	s := share(t, sharedGateway(staff, openListener, strings.Replace(openListener, "http, port: 80", "alt, port: 8080", 1)),
+	s := share(t, sharedGateway(staff, openListener,
+		strings.Replace(openListener, "http, port: 80", "alt, port: 8080", 1)),
 		httpRoute("shop/web", "", web, toApp), `
 --- {apiVersion: tsunaro.io/v1alpha1, kind: TailnetGrant, metadata: {name: visit},
   spec: {tailnetRef: {name: corp}, sources: ["guest@"], target: {tag: "tag:ingress-infra.shared"}, ports: [8080]}}`)
-	i := slices.IndexFunc(s.envelope.Callers, func(c envelope.Callers) bool { return strings.HasPrefix(c.Name, "guest@") })
+	i := slices.IndexFunc(s.envelope.Callers, func(c envelope.Callers) bool {
+		return strings.HasPrefix(c.Name, "guest@")
+	})
 	if i < 0 || !slices.Equal(s.envelope.Callers[i].Ports, []uint16{8080}) ||
 		!slices.Contains(s.envelope.Routes[0].Access.Allow, s.envelope.Callers[i].Name) {
 		t.Errorf("the callers are %+v, and the route admits %q", s.envelope.Callers, s.envelope.Routes[0].Access.Allow)
@@ -308,7 +319,9 @@ func TestAClassPutsItsIngressesOnAGateway(t *testing.T) {
 
 func TestAnIngressNeedsTheConsentOfTheGatewaysListeners(t *testing.T) {
 	t.Parallel()
-	share(t, sharedGateway(staff, `{name: http, port: 80, protocol: HTTP}`), backends, sharedClass, named("site", "", whole(web))).expect(t, map[string]string{"shop/site": "NotExpressible"})
+	share(t, sharedGateway(staff, `{name: http, port: 80, protocol: HTTP}`), backends, sharedClass,
+		named("site", "", whole(web))).
+		expect(t, map[string]string{"shop/site": "NotExpressible"})
 }
 
 func TestAStatusLeavesAnotherControllersEntriesAlone(t *testing.T) {

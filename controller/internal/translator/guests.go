@@ -37,7 +37,8 @@ func (d *draft) understandAsGuest(class *networkingv1.IngressClass) bool {
 		return false
 	}
 	for _, key := range []string{
-		annotationName, annotationTag, annotationHostname, annotationReplicas, annotationIssuer, annotationClusterIssuer,
+		annotationName, annotationTag, annotationHostname, annotationReplicas,
+		annotationIssuer, annotationClusterIssuer,
 	} {
 		if _, given := d.source.GetAnnotations()[key]; given {
 			d.warn(v1alpha1.ReasonAnnotationIgnored, "the annotation %s has no effect on a Gateway", key)

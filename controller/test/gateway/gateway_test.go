@@ -95,8 +95,8 @@ func (w world) says(name string, object client.Object, reasons ...string) {
 		w.Get(w.Name, name, object)
 		_, isRoute := object.(*gwv1.HTTPRoute)
 		problems := gatewayapi.Problems(object)
-		if isRoute && !gatewayapi.HasOurParent(object) ||
-			!slices.EqualFunc(problems, reasons, func(p plan.Problem, reason string) bool { return p.Reason == reason }) {
+		hasReason := func(p plan.Problem, reason string) bool { return p.Reason == reason }
+		if isRoute && !gatewayapi.HasOurParent(object) || !slices.EqualFunc(problems, reasons, hasReason) {
 			return fmt.Errorf("it has %v", problems)
 		}
 		return nil

@@ -91,7 +91,8 @@ func (a *attachment) backendOf(ref gwv1.BackendObjectReference, affinity *envelo
 		backend.Name += "/" + digest(string(way))
 	}
 	if err := backend.Validate(); err != nil {
-		a.unresolved = cmp.Or(a.unresolved, problemf(gwv1.RouteReasonBackendNotFound, "the %s: %.300v", to.Title(), err))
+		a.unresolved = cmp.Or(a.unresolved,
+			problemf(gwv1.RouteReasonBackendNotFound, "the %s: %.300v", to.Title(), err))
 		return ""
 	}
 	a.gateway.backends[backend.Name] = backend

@@ -42,7 +42,8 @@ func (a *attachment) attachGuest() {
 			"namespace", guest.Host, g.ref.Title())
 	for _, l := range g.listeners {
 		own := l.planned.Hostname
-		if l.owner != g.ref || !g.admits(l, KindHTTPRoute, a.source.Namespace) || own != "" && !covers(own, guest.Host) {
+		if l.owner != g.ref || !g.admits(l, KindHTTPRoute, a.source.Namespace) ||
+			own != "" && !covers(own, guest.Host) {
 			continue
 		}
 		if l.Protocol == gwv1.HTTPSProtocolType {

@@ -113,7 +113,8 @@ func (t *Translator) add(object manifest.Object) {
 	switch o := object.(type) {
 	case *gwv1.ListenerSet:
 		to := o.Spec.ParentRef
-		parent := parentOf(o, gwv1.ParentReference{Group: to.Group, Kind: to.Kind, Namespace: to.Namespace, Name: to.Name})
+		parent := parentOf(o,
+			gwv1.ParentReference{Group: to.Group, Kind: to.Kind, Namespace: to.Namespace, Name: to.Name})
 		t.sets[parent] = append(t.sets[parent], o)
 	case *gwv1.BackendTLSPolicy:
 		for _, target := range o.Spec.TargetRefs {

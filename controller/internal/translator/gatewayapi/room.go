@@ -110,13 +110,16 @@ func (a *attachment) drop(all []*attachment) {
 		}
 		for i := range other.entries {
 			e := &other.entries[i]
-			if slices.ContainsFunc(plan.BackendsOf(e.Route.Route), leadsThere) && slices.ContainsFunc(dropped, e.replaces) {
+			if slices.ContainsFunc(plan.BackendsOf(e.Route.Route), leadsThere) &&
+				slices.ContainsFunc(dropped, e.replaces) {
 				e.Route.Route = envelope.Route{
-					ID: e.ID, Target: e.Target, Source: e.Source, Listeners: e.Listeners, Hosts: e.Hosts, Match: e.Match,
+					ID: e.ID, Target: e.Target, Source: e.Source, Listeners: e.Listeners, Hosts: e.Hosts,
+					Match:      e.Match,
 					Restricted: e.Restricted, Status: http.StatusServiceUnavailable,
 				}
 				other.partial = problemf(v1alpha1.ReasonNoRoom,
-					"some requests fail, since they may be meant for the %s, for which there is no room", a.source.Title())
+					"some requests fail, since they may be meant for the %s, for which there is no room",
+					a.source.Title())
 			}
 		}
 	}

@@ -107,7 +107,8 @@ func (r *route) readAnnotations(options Options) {
 			err = fmt.Errorf("is unknown on a %s; correct or remove it", r.ref.Kind)
 		}
 		if err != nil {
-			r.refusal = problemf(gwv1.RouteReasonUnsupportedValue, "it refuses everyone: the annotation %s %v", key, err)
+			r.refusal = problemf(gwv1.RouteReasonUnsupportedValue,
+				"it refuses everyone: the annotation %s %v", key, err)
 		}
 	}
 }

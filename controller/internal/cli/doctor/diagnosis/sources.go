@@ -35,7 +35,8 @@ func (s *Snapshot) sources(only string) []object {
 	}
 	for _, t := range s.Translated.Sources {
 		// What becomes of these depends on objects that may not have been read.
-		unsure := t.Source.Kind == plan.KindGateway && t.Claimed || t.OnGateway && (s.GatewaysHidden || s.Namespace != "")
+		unsure := t.Source.Kind == plan.KindGateway && t.Claimed ||
+			t.OnGateway && (s.GatewaysHidden || s.Namespace != "")
 		if only != "" && !inTailnet[t.Source] || unsure {
 			continue
 		}
