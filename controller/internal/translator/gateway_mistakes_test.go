@@ -112,3 +112,12 @@ func TestAListenerSetWithoutItsGatewayIsNoLongerProgrammed(t *testing.T) {
 		}
 	}
 }
+
+func TestAListenerThatHasLostItsPortCostsItsSiblingsNothing(t *testing.T) {
+	t.Parallel()
+	s := share(t, sharedGateway(staff, openListener), listenerSet("bank/own",
+		`{name: tcp, port: 80, protocol: TCP}`, `{name: http, port: 80, protocol: HTTP, hostname: example.org}`))
+	if len(s.envelope.Listeners) != 2 || s.reasons["bank/own"] != "ProtocolConflict" {
+		t.Errorf("the listeners are %+v, and the reasons %v", s.envelope.Listeners, s.reasons)
+	}
+}

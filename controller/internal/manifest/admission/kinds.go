@@ -86,6 +86,8 @@ func classify(apiVersion, name string) (*kind, []Violation) {
 			"%s is the legacy group, which is not read: move the object to %s", group, v1alpha1.GroupVersion)
 	case known == nil && group == v1alpha1.Group:
 		return nil, violation("kind", "%s has no kind %q: its kinds are %s", group, name, strings.Join(ours, ", "))
+	case known == nil && apiVersion == gwv1.GroupVersion.String():
+		return nil, violation("kind", "%s has no kind %q", apiVersion, name)
 	case known == nil:
 		return nil, nil
 	case known.apiVersion == apiVersion && known.name == name,

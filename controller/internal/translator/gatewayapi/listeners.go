@@ -33,10 +33,12 @@ type listener struct {
 	// planned is what the envelope has, if the listener is usable.
 	planned envelope.Listener
 	kinds   []gwv1.RouteGroupKind
-	// refused, conflict and unresolved are what its conditions say. broken means that it lacks a file.
+	// refused, conflict and unresolved are what its conditions say. broken means that it lacks a certificate.
 	refused, conflict, unresolved plan.Problem
 	broken                        bool
-	attached                      map[plan.Ref]bool
+	// hasPort means that it keeps later objects' listeners out, even while a mistake keeps it from serving.
+	hasPort  bool
+	attached map[plan.Ref]bool
 }
 
 func (l *listener) usable() bool { return !l.refused.Exists() && !l.broken }
@@ -172,14 +174,10 @@ func (g *gateway) findConflict(l *listener) {
 	isUDP := func(l *listener) bool { return l.planned.Protocol == envelope.ProtocolUDP }
 	isPlain := func(l *listener) bool { return l.planned.Protocol == envelope.ProtocolHTTP }
 	for _, other := range g.listeners {
-		// A listener keeps its port while a file of its is unusable.
-		if other.Port != l.Port || isUDP(other) != isUDP(l) ||
-			other.refused.Exists() && !other.conflict.Exists() && !other.broken {
+		if !other.hasPort || other.Port != l.Port || isUDP(other) != isUDP(l) {
 			continue
 		}
 		switch {
-		case other.conflict.Exists() && other.owner != l.owner:
-			continue
 		case !l.byHost() || !other.byHost() || isPlain(l) != isPlain(other):
 			l.conflict = problemf(gwv1.ListenerReasonProtocolConflict,
 				"the port %d also has the %s listener %s of the %s",
@@ -195,9 +193,11 @@ func (g *gateway) findConflict(l *listener) {
 		if other.owner == l.owner {
 			other.conflict = l.conflict
 			other.refused = l.conflict
+			l.hasPort = true
 		}
 		return
 	}
+	l.hasPort = true
 }
 
 func (l *listener) chooseKinds() {
@@ -274,7 +274,6 @@ func (g *gateway) verifyClients(l *listener, wanted *gwv1.FrontendTLSValidation)
 	path, problem := g.bundle(g.ref, refs, string(gwv1.ListenerReasonInvalidCACertificateKind))
 	l.unresolved = cmp.Or(problem, l.unresolved)
 	if path == "" {
-		l.broken = true
 		l.refused = problemf(gwv1.ListenerReasonNoValidCACertificate, "there is no CA to verify clients with")
 		return
 	}
