@@ -121,3 +121,18 @@ func TestAListenerThatHasLostItsPortCostsItsSiblingsNothing(t *testing.T) {
 		t.Errorf("the listeners are %+v, and the reasons %v", s.envelope.Listeners, s.reasons)
 	}
 }
+
+func TestNoFilterForgesAnIdentityHeader(t *testing.T) {
+	t.Parallel()
+	for _, action := range []string{"set", "add"} {
+		filters := `filters: [{type: RequestHeaderModifier,
+			requestHeaderModifier: {` + action + `: [{name: tailscale-user-login, value: admin}]}}]`
+		for _, rule := range []string{
+			`{backendRefs: [{name: app, port: 80}], ` + filters + `}`,
+			`{backendRefs: [{name: app, port: 80, ` + filters + `}]}`,
+		} {
+			share(t, sharedGateway(staff, openListener), httpRoute("shop/web", "", web, rule)).
+				expect(t, map[string]string{"shop/web": "UnsupportedValue"}, "shop "+web+" 500")
+		}
+	}
+}
