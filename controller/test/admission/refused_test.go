@@ -136,7 +136,7 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{ingress, "spec.exposes[0].dnsLabel = shop", "spec.exposes", "already has the ingress's name"},
 	{ingress, "spec.exposes[0].dnsLabel = null; spec.exposes[0].hosts = null", "spec.exposes", "at most one HTTP"},
 	{ingress, "spec.exposes[0].routesFrom = Ingress", "spec.exposes", "with routesFrom must be the only one"},
-	{ingress, "spec.exposes[0].routesFrom = Ingress", "", "needs mode http and hosts, and no backend"},
+	{ingress, "spec.exposes[0].routesFrom = Ingress", "", "hosts unless it is Gateway, and no backend"},
 	{ingress, "spec.exposes[0].hosts[0] = a.*.example.com", "", "should match"},
 	{ingress, "spec.exposes[2].dnsLabel = db", "", "needs mode http"},
 	{ingress, "spec.exposes[2].alias = true", "", "needs mode http"},
