@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -106,10 +108,30 @@ func ApplyOver[T plan.Object](ctx context.Context, c *Cluster, desired, live T) 
 	return applied, runtime.DefaultUnstructuredConverter.FromUnstructured(want.Object, applied)
 }
 
+// matches has the digests of recent pairs of a planned child and a stored version that is as planned. Most
+// reconciliations compare the same pairs again, which takes several times as long as this digest.
+var matches = lru.New(1 << 14)
+
 // Applied reports whether a child that was read with Current is as planned.
 func Applied(desired, live plan.Object) bool {
-	want, err := configuration(desired)
+	encoded, err := json.Marshal(desired)
 	if err != nil || live.GetUID() == "" {
+		return false
+	}
+	pair := sha256.Sum256(fmt.Append(encoded, live.GetUID(), " ", live.GetResourceVersion()))
+	if _, known := matches.Get(pair); known {
+		return true
+	}
+	if !compare(desired, live) {
+		return false
+	}
+	matches.Add(pair, nil)
+	return true
+}
+
+func compare(desired, live plan.Object) bool {
+	want, err := configuration(desired)
+	if err != nil {
 		return false
 	}
 	have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
