@@ -69,7 +69,8 @@ func adaptHeader(h http.Header) {
 
 // url returns a URL from which the library derives exactly req.RequestURI.
 func (t Transport) url(req *http.Request) *url.URL {
-	u := &url.URL{Scheme: "http", Opaque: req.RequestURI}
+	// From Go 1.27 on, it refuses a URL without a host.
+	u := &url.URL{Scheme: "http", Host: req.Host, Opaque: req.RequestURI}
 	if t.Pool.endpoint.TLS != nil {
 		u.Scheme = "https"
 	}
