@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"crypto/tls"
 	"errors"
+	"go/version"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -196,7 +198,11 @@ func silentTarget(t *testing.T) envelope.Target {
 }
 
 // costlyHead lacks its last line. Holding it takes about 1 MiB.
-func costlyHead() string {
+func costlyHead(t *testing.T) string {
+	t.Helper()
+	if version.Compare(runtime.Version(), "go1.27") >= 0 {
+		t.Skip("this Go's net/http refuses a request with so many fields, before it costs any memory")
+	}
 	var head strings.Builder
 	head.WriteString("GET / HTTP/1.1\r\nHost: " + webName + "\r\n")
 	for i := range int64(6000) {
@@ -222,7 +228,7 @@ func TestAGreedyPeerIsStoppedAtTheMemoryLimitAndOthersAreServed(t *testing.T) {
 	kept := dial(t, modest, r.reach(modest, 7))
 	address := r.reach(greedy, 443)
 
-	head := costlyHead()
+	head := costlyHead(t)
 	for ending, count := range rounds {
 		eventually(t, "the memory is free", func() bool { return r.usage().held < float64(limit*mebibyte/2) })
 		// The connections come first, so that refusing new ones is not enough.
@@ -275,7 +281,7 @@ func TestMemoryIsStillGuardedAfterSIGTERM(t *testing.T) {
 	if before := r.usage(); before.refused+before.shed > 0 {
 		t.Fatalf("memory was short before the signal: %+v", before)
 	}
-	request := costlyHead() + "\r\n"
+	request := costlyHead(t) + "\r\n"
 	for _, c := range conns {
 		_, _ = io.WriteString(c, request) // The agent may have cut it.
 	}
