@@ -60,7 +60,8 @@ func (p *Planner) translateWithFiles(ctx context.Context, sources []manifest.Obj
 		},
 	}
 	read := map[plan.Ref]bool{}
-	for maps.Copy(read, p.files); ; {
+	maps.Copy(read, p.files)
+	for {
 		var wanted []kube.Reference
 		for ref := range read {
 			isSecret := ref.Kind == gatewayapi.KindSecret
@@ -76,7 +77,8 @@ func (p *Planner) translateWithFiles(ctx context.Context, sources []manifest.Obj
 		}
 		result := translator.Translate(objects, options)
 		p.files = result.Files
-		if maps.Copy(read, result.Files); len(read) == len(wanted) {
+		maps.Copy(read, result.Files)
+		if len(read) == len(wanted) {
 			return result, nil
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/test/tailnet"
@@ -23,22 +23,10 @@ func TestHeadscaleAcceptsUDPAndGrants(t *testing.T) {
 		Settings:    plan.Settings{Namespace: "tailnet-system"},
 		TailnetName: "corp",
 		ConfigMaps:  map[string]map[string]string{},
+		Services:    map[types.NamespacedName]*corev1.Service{},
 	}
 	for _, object := range set.Objects {
-		switch o := object.(type) {
-		case *v1alpha1.Tailnet:
-			in.Tailnets = append(in.Tailnets, o)
-		case *v1alpha1.TailnetIngress:
-			in.Ingresses = append(in.Ingresses, o)
-		case *v1alpha1.TailnetEgress:
-			in.Egresses = append(in.Egresses, o)
-		case *v1alpha1.TailnetSite:
-			in.Sites = append(in.Sites, o)
-		case *v1alpha1.TailnetGrant:
-			in.Grants = append(in.Grants, o)
-		case *corev1.ConfigMap:
-			in.ConfigMaps[o.Name] = o.Data
-		}
+		in.Add(object)
 	}
 	text := plan.Plan(in, plan.Observed{}, time.Now()).Policy.Document.Text()
 	for _, want := range []string{`"udp:514"`, `"udp:161"`, `"203.0.113.30/32"`, `["demo@"]`} {

@@ -63,7 +63,6 @@ func (g *gateway) attachAll(sets []set) (all []*attachment) {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b *attachment) int { return compareAge(a.object, b.object) })
 	for _, guest := range g.Guests {
 		all = append(all, &attachment{gateway: g, source: guest.Oldest, object: guest.Object, guest: guest})
 	}
@@ -183,6 +182,7 @@ func (a *attachment) report() {
 	for _, p := range a.places {
 		hosts = append(hosts, p.hosts...)
 	}
+	hosts = slices.Compact(slices.Sorted(slices.Values(hosts)))
 	for _, parent := range a.parents {
 		refused := cmp.Or(parent.refused, a.route.refusal, a.refused)
 		conditions := []metav1.Condition{unless(typeAccepted, refused), unless(typeResolvedRefs, a.unresolved)}
@@ -192,7 +192,7 @@ func (a *attachment) report() {
 		status.Parents = append(status.Parents, ParentStatus{
 			Ref:        parent.ref,
 			Gateway:    keyOfRef(a.gateway.ref),
-			Hosts:      len(slices.Compact(slices.Sorted(slices.Values(hosts)))),
+			Hosts:      len(hosts),
 			Conditions: conditions,
 		})
 	}
