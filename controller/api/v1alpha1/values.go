@@ -97,16 +97,20 @@ type KeyRef struct {
 	Key DataKey `json:"key"`
 }
 
+// CertManagerGroup is the API group of cert-manager's own kinds.
+const CertManagerGroup = "cert-manager.io"
+
 // IssuerRef names a cert-manager issuer.
+// +kubebuilder:validation:XValidation:rule=`self.group != 'cert-manager.io' || self.kind in ['Issuer', 'ClusterIssuer']`,message="kind must be Issuer or ClusterIssuer, unless group names an external issuer's API group"
 type IssuerRef struct {
 	// Name is the issuer's name.
 	Name ObjectName `json:"name"`
-	// Kind is Issuer, in the ingress's namespace, or ClusterIssuer.
-	// +kubebuilder:validation:Enum=Issuer;ClusterIssuer
+	// Kind is Issuer, in the ingress's namespace, ClusterIssuer, or an external issuer's kind.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[A-Z][A-Za-z0-9]*$')`,message="must be a kind such as ClusterIssuer"
 	// +kubebuilder:default=Issuer
 	Kind string `json:"kind,omitempty"`
-	// Group is always cert-manager.io.
-	// +kubebuilder:validation:Enum=cert-manager.io
+	// Group is cert-manager.io, or an external issuer's API group, such as awspca.cert-manager.io.
 	// +kubebuilder:default=cert-manager.io
-	Group string `json:"group,omitempty"`
+	Group DNSName `json:"group,omitempty"`
 }

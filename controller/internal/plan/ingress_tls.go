@@ -1,20 +1,14 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/envelope"
 )
-
-// CertificateKind is cert-manager's Certificate.
-var CertificateKind = schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"}
 
 var noCertificateSource = Problem{
 	Reason:  v1alpha1.ReasonTLSSecretMissing,
@@ -94,44 +88,6 @@ func (c *Certificate) useFiles() {
 	c.KeyFile = FilePath(key)
 }
 
-// issuance returns one request for all the certificates that have an issuer, or nil.
-func (in *ingress) issuance() *unstructured.Unstructured {
-	var covered []string
-	var issuer *v1alpha1.IssuerRef
-	for _, c := range in.Certificates {
-		if c.Issuer != nil {
-			issuer = c.Issuer
-			covered = append(covered, c.Names...)
-		}
-	}
-	if issuer == nil {
-		return nil
-	}
-	secret := CertificateName(in.Ref.Name)
-	// cert-manager's types are not worth a dependency, and unstructured
-	// content has to be untyped.
-	var names []any
-	for _, name := range covered {
-		names = append(names, name)
-	}
-	request := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{
-		"secretName": secret,
-		"dnsNames":   names,
-		"issuerRef": map[string]any{
-			"name":  issuer.Name,
-			"kind":  cmp.Or(issuer.Kind, "Issuer"),
-			"group": CertificateKind.Group,
-		},
-	}}}
-	meta := in.childMeta(secret)
-	request.SetGroupVersionKind(CertificateKind)
-	request.SetName(meta.Name)
-	request.SetNamespace(meta.Namespace)
-	request.SetLabels(meta.Labels)
-	request.SetOwnerReferences(meta.OwnerReferences)
-	return request
-}
-
 // certificateSource returns the Secret that holds the certificate, if there is
 // a source, and the issuer that fills it, if any.
 func certificateSource(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) (string, *v1alpha1.IssuerRef) {
@@ -148,7 +104,3 @@ func certificateSource(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailne
 
 // CertificateName names an ingress's cert-manager Certificate, and its Secret.
 func CertificateName(ingress string) string { return ingress + "-tls" }
-
-func issuerText(issuer *v1alpha1.IssuerRef) string {
-	return cmp.Or(issuer.Kind, "Issuer") + "/" + issuer.Name
-}

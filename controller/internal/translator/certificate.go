@@ -15,7 +15,7 @@ func (d *draft) certificateFor(h *host) (plan.TLSSecret, *v1alpha1.IssuerRef) {
 		return plan.TLSSecret{Name: own.SecretName}, own.IssuerRef
 	}
 	// cert-manager makes a Certificate for each entry of spec.tls.
-	issuer := readHints(d.ingress.Annotations).Issuer
+	issuer := certManagerIssuer(d.ingress.Annotations)
 	var secrets []string
 	for _, covers := range []func([]string) bool{
 		func(hosts []string) bool { return slices.Contains(hosts, h.name) },
@@ -74,8 +74,8 @@ func (n *node) chooseCertificates() (secrets map[string]plan.TLSSecret, issuer *
 			case *wanted != *issuer:
 				d.problem(v1alpha1.ReasonNotExpressible,
 					"the certificate of %s comes from the %s %s, since the node %s "+
-						"has one issuer; name a Secret for the host in spec.tls", h.name, issuer.Kind, issuer.Name,
-					n.name.Name)
+						"has one issuer; name a Secret for the host in spec.tls", h.name, plan.IssuerKind(issuer),
+					issuer.Name, n.name.Name)
 			}
 			decided[h.name] = true
 		}

@@ -71,13 +71,27 @@ func readHints(annotations map[string]string) hints {
 	const nginxProtocol = "nginx.ingress.kubernetes.io/backend-protocol"
 	h := hints{BackendProtocol: annotations[nginxProtocol], Protocols: maps.Clone(annotations)}
 	maps.DeleteFunc(h.Protocols, func(key, _ string) bool { return key == nginxProtocol || protocolReader(key) == nil })
-	if group := annotations["cert-manager.io/issuer-group"]; group != "" && group != "cert-manager.io" {
-		return h
-	}
-	if name := annotations["cert-manager.io/cluster-issuer"]; name != "" {
-		h.Issuer = &v1alpha1.IssuerRef{Kind: "ClusterIssuer", Name: name}
-	} else if name := annotations["cert-manager.io/issuer"]; name != "" {
-		h.Issuer = &v1alpha1.IssuerRef{Kind: cmp.Or(annotations["cert-manager.io/issuer-kind"], "Issuer"), Name: name}
+	// Stored digests lack external issuers, and another digest would count as an edit.
+	if issuer := certManagerIssuer(annotations); issuer != nil && issuer.Group == "" {
+		h.Issuer = issuer
 	}
 	return h
+}
+
+// certManagerIssuer returns the issuer that cert-manager's own annotations name, or nil.
+func certManagerIssuer(annotations map[string]string) *v1alpha1.IssuerRef {
+	group := annotations["cert-manager.io/issuer-group"]
+	if group == v1alpha1.CertManagerGroup {
+		group = ""
+	}
+	// cert-manager takes an external issuer, of either scope, only from cert-manager.io/issuer.
+	if name := annotations["cert-manager.io/cluster-issuer"]; name != "" && group == "" {
+		return &v1alpha1.IssuerRef{Kind: "ClusterIssuer", Name: name}
+	}
+	name := annotations["cert-manager.io/issuer"]
+	if name == "" {
+		return nil
+	}
+	kind := cmp.Or(annotations["cert-manager.io/issuer-kind"], "Issuer")
+	return &v1alpha1.IssuerRef{Group: group, Kind: kind, Name: name}
 }

@@ -140,14 +140,20 @@ func TestWhereTheCertificateOfEachHostComesFrom(t *testing.T) {
 		"the Tailnet's":          {tls: "{hosts: [web.shop.ts.example]}"},
 		"two":                    {tls: two, web: "a", api: "b"},
 		"two, by cert-manager":   {annotations: manager, tls: two, web: "a", api: "b"},
-		"two, and an annotation": {annotations: ", tsunaro.io/issuer: own", tls: two, issuer: "own"},
+		"two, and an annotation": {annotations: ", tsunaro.io/issuer: own", tls: two, issuer: "Issuer/own"},
 		"a wildcard": {
 			tls: `{hosts: ["*.shop.ts.example"], secretName: a}, {hosts: [other.example], secretName: b}`,
 			web: "a", api: "a",
 		},
 		"a host left out": {tls: "{hosts: [web.shop.ts.example], secretName: a}", web: "a", api: "a"},
+		"an external issuer": {
+			annotations: ", cert-manager.io/issuer: ca, cert-manager.io/issuer-kind: StepIssuer, " +
+				"cert-manager.io/issuer-group: step.example",
+			issuer: "StepIssuer.step.example/ca",
+		},
 		"a host left out, with an issuer": {
-			annotations: manager, tls: "{hosts: [web.shop.ts.example], secretName: a}", web: "a", issuer: "ca",
+			annotations: manager, tls: "{hosts: [web.shop.ts.example], secretName: a}", web: "a",
+			issuer: "ClusterIssuer/ca",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -156,7 +162,7 @@ func TestWhereTheCertificateOfEachHostComesFrom(t *testing.T) {
 			expect(t, got, "api app:80; web app:80", "")
 			issuer := ""
 			if tls := got.Generated.Spec.TLS; tls != nil {
-				issuer = tls.IssuerRef.Name
+				issuer = plan.IssuerKind(tls.IssuerRef) + "/" + tls.IssuerRef.Name
 			}
 			secrets := got.Routing.Secrets
 			if secrets[web].Name != c.web || secrets[api].Name != c.api || issuer != c.issuer {

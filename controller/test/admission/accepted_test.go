@@ -36,6 +36,7 @@ func TestAcceptedAtTheEdges(t *testing.T) {
 		},
 		{ingress, "spec.tls = null"},
 		{ingress, "spec.tls = {issuerRef: {name: ca}}"},
+		{ingress, "spec.tls = {issuerRef: {name: ca, kind: AWSPCAClusterIssuer, group: awspca.cert-manager.io}}"},
 		{ingress, "spec.exposes[2].port = 1; spec.exposes[2].backend.port = 65535; spec.exposes[2].alias = false"},
 		{ingress, "spec.exposes[2].port = 80"},
 		{ingress, "spec.exposes[0].dnsLabel = shop; spec.exposes[1].dnsLabel = web"},

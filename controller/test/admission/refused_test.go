@@ -108,7 +108,9 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{ingress, "spec.resources.claims = [{name: gpu}]", "", "unknown field"},
 	{ingress, "spec.tls.issuerRef = {name: ca}", "spec.tls", "never both"},
 	{ingress, "spec.tls = {issuerRef: {kind: Issuer}}", "spec.tls.issuerRef.name", "Required"},
-	{ingress, "spec.tls = {issuerRef: {name: ca, group: example.com}}", "spec.tls.issuerRef.group", "Unsupported"},
+	{ingress, "spec.tls = {issuerRef: {name: ca, group: example.com/v1}}", "spec.tls.issuerRef.group", "DNS name"},
+	{ingress, "spec.tls = {issuerRef: {name: ca, kind: StepIssuer}}", "spec.tls.issuerRef", "external issuer's"},
+	{ingress, "spec.tls = {issuerRef: {name: ca, kind: a/b, group: a.io}}", "spec.tls.issuerRef.kind", "a kind"},
 	{
 		ingress,
 		"spec.exposes = [{name: db, port: 1, backend: {service: db, port: 1}}]",

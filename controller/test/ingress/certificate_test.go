@@ -170,18 +170,20 @@ func (w world) certificate(ref plan.Ref) *unstructured.Unstructured {
 	return certificate
 }
 
-// issue plays cert-manager, once a Certificate names the issuer, such as "Issuer/ca".
+// issue plays cert-manager, once a Certificate names the issuer, such as "Issuer/ca" or "Kind.group/ca".
 // It returns the names that were asked for.
 func (w world) issue(ref plan.Ref, issuer string) (names []string) {
 	w.T.Helper()
 	kind, name, _ := strings.Cut(issuer, "/")
+	kind, group, _ := strings.Cut(kind, ".")
+	group = cmp.Or(group, "cert-manager.io")
 	var secretName string
 	w.Until("a Certificate names "+issuer, func() bool {
 		certificate := cmp.Or(w.certificate(ref), &unstructured.Unstructured{})
 		names, _, _ = unstructured.NestedStringSlice(certificate.Object, "spec", "dnsNames")
 		secretName, _, _ = unstructured.NestedString(certificate.Object, "spec", "secretName")
 		asked, _, _ := unstructured.NestedStringMap(certificate.Object, "spec", "issuerRef")
-		return asked["kind"] == kind && asked["name"] == name && asked["group"] == "cert-manager.io"
+		return asked["kind"] == kind && asked["name"] == name && asked["group"] == group
 	})
 	leaf := w.CA.Issue(names...)
 	w.Apply(fmt.Sprintf(`
@@ -192,8 +194,8 @@ metadata:
   namespace: $W
   name: %s
   annotations: {cert-manager.io/certificate-name: %s-tls, cert-manager.io/issuer-name: %s,
-    cert-manager.io/issuer-kind: %s}
-stringData: {tls.crt: %q, tls.key: %q}`, secretName, ref.Name, name, kind, leaf.CertPEM, leaf.KeyPEM))
+    cert-manager.io/issuer-kind: %s, cert-manager.io/issuer-group: %s}
+stringData: {tls.crt: %q, tls.key: %q}`, secretName, ref.Name, name, kind, group, leaf.CertPEM, leaf.KeyPEM))
 	return names
 }
 
@@ -213,6 +215,20 @@ func TestCertManagerMayBeInstalledAfterTheIngress(t *testing.T) {
 	w.issue(web, "Issuer/ca")
 	w.Ready(web)
 	equal(w, "the Secret in the status", w.status(web).TLSSecretName, "web-tls")
+}
+
+func TestAnExternalIssuerReplacesOneOfTheSameNameAndKind(t *testing.T) {
+	w := parallel(t, "")
+	w.installCertManager()
+	web := w.declare("web", `tls: {issuerRef: {name: ca}}, `, plaintext)
+	w.issue(web, "Issuer/ca")
+	w.Ready(web)
+
+	w.Patch(web, `tls: {issuerRef: {group: example.com}}`)
+	w.Condition(web, "Ready=False/TLSCertificatePending")
+	w.atZero(web)
+	w.issue(web, "Issuer.example.com/ca")
+	w.Ready(web)
 }
 
 func TestACertificateFollowsTheNamesAndTheSource(t *testing.T) {

@@ -159,18 +159,24 @@ spec:
                         properties:
                           group:
                             default: cert-manager.io
-                            description: Group is always cert-manager.io.
-                            enum:
-                            - cert-manager.io
+                            description: Group is cert-manager.io, or an external
+                              issuer's API group, such as awspca.cert-manager.io.
+                            maxLength: 253
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a lower-case DNS name, with no wildcard
+                                or trailing dot, and not an address
+                              rule: self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
+                                && !self.matches('(^|[.])[0-9]+$')
                           kind:
                             default: Issuer
                             description: Kind is Issuer, in the ingress's namespace,
-                              or ClusterIssuer.
-                            enum:
-                            - Issuer
-                            - ClusterIssuer
+                              ClusterIssuer, or an external issuer's kind.
+                            maxLength: 63
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a kind such as ClusterIssuer
+                              rule: self.matches('^[A-Z][A-Za-z0-9]*$')
                           name:
                             description: Name is the issuer's name.
                             maxLength: 253
@@ -183,6 +189,11 @@ spec:
                         required:
                         - name
                         type: object
+                        x-kubernetes-validations:
+                        - message: kind must be Issuer or ClusterIssuer, unless group
+                            names an external issuer's API group
+                          rule: self.group != 'cert-manager.io' || self.kind in ['Issuer',
+                            'ClusterIssuer']
                     type: object
                 type: object
               dns:

@@ -177,7 +177,7 @@ func (s *summary) certificates(in *plan.Ingress, hosts []string) {
 	for _, c := range in.Certificates {
 		line := "Secret " + c.Secret.Name
 		if c.Issuer != nil {
-			line += fmt.Sprintf(", from the %s %s", cmp.Or(c.Issuer.Kind, "Issuer"), c.Issuer.Name)
+			line += fmt.Sprintf(", from the %s %s", plan.IssuerKind(c.Issuer), c.Issuer.Name)
 		}
 		used := slices.ContainsFunc(c.Names, func(name string) bool { return slices.Contains(hosts, name) })
 		if used && !slices.Contains(lines, line) {

@@ -21,6 +21,7 @@ const (
 	annotationCertificateName = "cert-manager.io/certificate-name"
 	annotationIssuerName      = "cert-manager.io/issuer-name"
 	annotationIssuerKind      = "cert-manager.io/issuer-kind"
+	annotationIssuerGroup     = "cert-manager.io/issuer-group"
 )
 
 // A pair is the content of a TLS Secret. It has a leaf or else a problem.
@@ -40,8 +41,12 @@ func IssuanceBlocked(secret *corev1.Secret) plan.Problem {
 }
 
 func issuedBy(secret *corev1.Secret, issuer *v1alpha1.IssuerRef) bool {
-	return secret.Annotations[annotationIssuerName] == issuer.Name &&
-		cmp.Or(secret.Annotations[annotationIssuerKind], "Issuer") == cmp.Or(issuer.Kind, "Issuer")
+	actual := &v1alpha1.IssuerRef{
+		Name:  secret.Annotations[annotationIssuerName],
+		Kind:  secret.Annotations[annotationIssuerKind],
+		Group: secret.Annotations[annotationIssuerGroup],
+	}
+	return actual.Name == issuer.Name && plan.IssuerKind(actual) == plan.IssuerKind(issuer)
 }
 
 func notIssuedYet(in *plan.Ingress, c plan.Certificate) plan.Problem {
