@@ -91,7 +91,12 @@ func TestNoTextFieldTakesASecondLine(t *testing.T) {
 				}
 			}
 			good, _ := value.(string)
-			refuse(t, sample(t, kind, fmt.Sprintf("%s = %q", path, good+"\n")), path, "")
+			edits := fmt.Sprintf("%s = %q", path, good+"\n")
+			if strings.HasPrefix(path, "spec.tls.issuerRef.") {
+				// The sample has the other source, a Secret.
+				edits = "spec.tls = {issuerRef: {name: ca}}; " + edits
+			}
+			refuse(t, sample(t, kind, edits), path, "")
 		})
 	})
 }
