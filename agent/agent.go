@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -40,8 +41,10 @@ type Options struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
-	// AccessLog, if set, gets a record of each request and connection.
-	AccessLog *slog.Logger
+	// AccessLog, if set, gets a record of each request and connection while the
+	// envelope has accessLog, or always with ForceAccessLog.
+	AccessLog      *slog.Logger
+	ForceAccessLog bool
 	// GovernMemory has Run keep the Go memory limit of the whole process close
 	// above what is in use, and below the cgroup's limit. GOMEMLIMIT overrides it.
 	// It also has Run refuse, and then cut, connections as the memory limit nears.
@@ -81,6 +84,8 @@ type agent struct {
 	// filesTouched tells the node that its key or CA may have changed.
 	filesTouched chan struct{}
 	reloads      *metrics.Reloads
+	// logsAccess is whether the access log is on under the envelope in use.
+	logsAccess atomic.Bool
 	// dismissed ends when a leaving agent is told to stop at once.
 	dismissed context.Context
 	hasten    context.CancelFunc

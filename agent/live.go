@@ -155,9 +155,13 @@ func (a *agent) startRole(n *node.Node) (*serving, error) {
 	defer a.applying.Unlock()
 	registry := prometheus.NewRegistry()
 	metrics.WatchRevoked(registry, n.Revoked)
+	accessLog := metrics.AccessLog{Logger: a.opts.AccessLog, Enabled: a.logsAccess.Load}
+	if roleOf(a.config.envelope) != roleEgress {
+		accessLog.Identify = n.Identify
+	}
 	r, err := newRole(a.config.envelope, role.Env{
 		Node: n, Logger: a.logger, Metrics: registry, DrainTimeout: a.opts.DrainTimeout,
-		Traffic: metrics.NewTraffic(registry, a.opts.AccessLog), Dial: a.opts.Dial, Quota: a.quota,
+		Traffic: metrics.NewTraffic(registry, accessLog), Dial: a.opts.Dial, Quota: a.quota,
 		Sockets:       &a.sockets,
 		StatusAddress: addressOf(a.opts.StatusListener),
 		Account:       kube.Account{APIServer: a.opts.Pod.APIServer, Dir: a.opts.Pod.ServiceAccountDir},

@@ -117,6 +117,7 @@ func (a *agent) applyTo(r role.Role, cfg *config) error {
 	err := r.Apply(cfg.envelope, a.files.ReadAll(cfg.rolePaths()))
 	if err == nil {
 		a.proven = cfg
+		a.logsAccess.Store(a.opts.ForceAccessLog || cfg.envelope.AccessLog)
 	}
 	return err
 }

@@ -20,6 +20,8 @@ type Envelope struct {
 	// ProbeInterval is the time between probes of a healthy target. Zero
 	// stops probing, and nil means DefaultProbeInterval.
 	ProbeInterval *Duration `json:"probeInterval,omitempty"`
+	// AccessLog has the agent log each request, connection and UDP flow.
+	AccessLog bool `json:"accessLog,omitempty" since:"8"`
 	// Leave is for an agent that others stand in for.
 	Leave Leave `json:"leave,omitzero" since:"7"`
 

@@ -105,9 +105,7 @@ func (c command) runAgent(ctx context.Context, f runFlags) error {
 		opts.Logger = slog.New(slog.NewJSONHandler(c.stderr, level))
 		opts.AccessLog = slog.New(slog.NewJSONHandler(c.stdout, nil))
 	}
-	if !f.accessLog {
-		opts.AccessLog = nil
-	}
+	opts.ForceAccessLog = f.accessLog
 	// Parts of tsnet write to the standard logger.
 	slog.SetDefault(opts.Logger)
 	slog.SetLogLoggerLevel(slog.LevelDebug)

@@ -459,6 +459,11 @@ spec:
                 default: {}
                 description: Proxy holds the defaults of agent Pods.
                 properties:
+                  accessLog:
+                    description: |-
+                      AccessLog has the agents of ingresses and egresses log each request, connection and UDP flow, without
+                      queries or headers. A change restarts nothing.
+                    type: boolean
                   image:
                     description: Image is the agent's image. Without it, agents use
                       the controller's.

@@ -2,6 +2,7 @@ package access
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,14 +24,19 @@ type Identity struct {
 // one can serve all of a peer's requests.
 type Caller struct {
 	headers http.Header
-	user    uint64
-	tags    []string
-	exposes []string
+	// user and login count only without tags.
+	user        uint64
+	login, node string
+	tags        []string
+	exposes     []string
 }
 
 // NewCaller returns a caller that may use the restricted targets named in exposes.
 func NewCaller(id Identity, exposes []string) *Caller {
-	c := &Caller{headers: http.Header{}, user: id.User, tags: slices.Clone(id.Tags), exposes: slices.Clone(exposes)}
+	c := &Caller{
+		headers: http.Header{}, user: id.User, login: id.Login, node: id.Node,
+		tags: slices.Clone(id.Tags), exposes: slices.Clone(exposes),
+	}
 	set := func(name, value string) {
 		if value != "" {
 			c.headers[name] = []string{headerText(value)}
@@ -47,6 +53,25 @@ func NewCaller(id Identity, exposes []string) *Caller {
 
 // Headers returns the fields that tell a backend who the caller is. They must not be changed.
 func (c *Caller) Headers() http.Header { return c.headers }
+
+// LogAttr names the caller in a line of a log. It is empty if c is nil.
+func (c *Caller) LogAttr() slog.Attr {
+	switch {
+	case c == nil:
+		return slog.Attr{}
+	case len(c.tags) > 0:
+		return slog.Group("", "tags", strings.Join(c.tags, ","), "node", c.node)
+	}
+	return slog.Group("", "user", c.login, "userId", c.user, "node", c.node)
+}
+
+// sameAs reports whether both have the same names. Either may be nil.
+func (c *Caller) sameAs(other *Caller) bool {
+	if c == nil || other == nil {
+		return c == other
+	}
+	return c.user == other.user && c.login == other.login && c.node == other.node && slices.Equal(c.tags, other.tags)
+}
 
 // headerText returns text itself if a backend will read it back unchanged, and
 // else as the encoded words of RFC 2047. Package mime would pass a name that only

@@ -17,7 +17,9 @@ import (
 // It is safe for concurrent use.
 type Guard struct {
 	identify IdentifyFunc
-	table    atomic.Pointer[gateTable]
+	// trail is nil unless KeepTrail was called.
+	trail *Trail
+	table atomic.Pointer[gateTable]
 	// open has each *admission as a key.
 	open sync.Map
 }
@@ -38,13 +40,14 @@ type gatePort struct {
 // Gate is one route's access under one configuration, for a forwarder. A
 // nil Gate admits everyone.
 type Gate struct {
-	guard *Guard
-	id    string
-	port  gatePort
-	rule  Rule
-	sets  Sets
-	// bySNI is set for a tls route, which shares its ports with others.
-	bySNI bool
+	guard    *Guard
+	id       string
+	port     gatePort
+	rule     Rule
+	sets     Sets
+	protocol envelope.Protocol
+	// host is the SNI of a connection to a tls route.
+	host string
 }
 
 // admission is an open connection or flow.
@@ -52,8 +55,9 @@ type admission struct {
 	address netip.Addr
 	port    gatePort
 	// gate has the rule that it was last checked against.
-	gate atomic.Pointer[Gate]
-	cut  func(cause error)
+	gate  atomic.Pointer[Gate]
+	cut   func(cause error)
+	visit *Visit
 }
 
 // NewGuard returns a guard with no routes.
@@ -78,7 +82,7 @@ func (g *Guard) Update(e *envelope.Envelope) map[string]*Gate {
 	for i := range e.Routes {
 		route := &e.Routes[i]
 		gate := &Gate{guard: g, id: route.ID, port: ports[route.Listeners[0]], rule: RuleOf(route), sets: table.sets}
-		gate.bySNI = protocols[route.Listeners[0]] == envelope.ProtocolTLS
+		gate.protocol = protocols[route.Listeners[0]]
 		table.byID[route.ID] = gate
 		for _, name := range route.Listeners {
 			table.byPort[ports[name]] = gate
@@ -100,7 +104,10 @@ func (g *Guard) Lease(route, backend string) context.Context {
 // at short intervals, since sets expire and callers change.
 func (g *Guard) Recheck() {
 	for key := range g.open.Range {
-		if a := key.(*admission); g.checkAgain(a) != nil {
+		a := key.(*admission)
+		a.visit.Touch()
+		if err := g.checkAgain(a); err != nil {
+			a.visit.End(err)
 			a.cut(ErrEnded)
 		}
 	}
@@ -112,7 +119,7 @@ func (g *Guard) checkAgain(a *admission) error {
 	table := g.table.Load()
 	last := a.gate.Load()
 	successor := table.byPort[a.port]
-	if last.bySNI {
+	if last.protocol == envelope.ProtocolTLS {
 		// Its port stays open for other routes, so no drain would ever end it.
 		if table.byID[last.id] == nil && last.rule.Limited() {
 			return ErrEnded
@@ -140,12 +147,31 @@ func (g *Gate) On(port uint16) *Gate {
 	return &moved
 }
 
-// Check says why the peer at address is refused, or returns nil.
+// For returns the gate for a connection whose SNI is host.
+func (g *Gate) For(host string) *Gate {
+	if g == nil {
+		return nil
+	}
+	named := *g
+	named.host = host
+	return &named
+}
+
+func (g *Gate) attempt(address netip.Addr) Attempt {
+	return Attempt{Rule: g.rule.On(g.port.number), Address: address, Protocol: g.protocol, Host: g.host}
+}
+
+// Check says why the peer at address is refused, which the trail notes, or returns nil.
 func (g *Gate) Check(address netip.Addr) error {
 	if g == nil {
 		return nil
 	}
-	return g.sets.Check(g.rule.On(g.port.number), address, g.guard.identify, time.Now())
+	attempt := g.attempt(address)
+	err := g.sets.Check(attempt.Rule, address, g.guard.identify, time.Now())
+	if err != nil {
+		g.guard.trail.Refused(attempt, err)
+	}
+	return err
 }
 
 // Enter admits a connection or flow, or says why not. Until leave is called, the
@@ -157,7 +183,7 @@ func (g *Gate) Enter(address netip.Addr, cut func(cause error)) (leave func(), e
 	if err := g.Check(address); err != nil {
 		return nil, err
 	}
-	a := &admission{address: address, port: g.port, cut: cut}
+	a := &admission{address: address, port: g.port, cut: cut, visit: g.guard.trail.Admitted(g.attempt(address))}
 	a.gate.Store(g)
 	g.guard.open.Store(a, nil)
 	// An Update may have come too late for g, and too early to see a.

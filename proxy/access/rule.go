@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -36,6 +37,9 @@ type Rule struct {
 	access *envelope.Access
 	// port is the one that the caller connected to.
 	port uint16
+	// route is its ID. It and origin are for the [Trail].
+	route  string
+	origin unique.Handle[origin]
 }
 
 // On returns the rule for a caller on that port. Without one, the sets that name ports have nobody.
@@ -46,7 +50,10 @@ func (r Rule) On(port uint16) Rule {
 
 // RuleOf returns the rule of a route.
 func RuleOf(r *envelope.Route) Rule {
-	return Rule{target: r.TargetName(), restricted: r.Restricted, access: r.Access}
+	return Rule{
+		target: r.TargetName(), restricted: r.Restricted, access: r.Access,
+		route: r.ID, origin: unique.Make(origin{target: r.TargetName(), source: r.Source}),
+	}
 }
 
 // callerSet is an [envelope.Callers] whose Users and Tags are sorted.

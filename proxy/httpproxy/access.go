@@ -3,16 +3,14 @@ package httpproxy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy/access"
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 )
-
-var errRouteGone = errors.New("the route is gone")
 
 // check decides whether the peer of c may use a route. It returns a caller
 // if the route tells its backend who that is.
@@ -29,8 +27,10 @@ func (s *Server) check(r *route, sets access.Sets, c *frontConn, now time.Time) 
 func (s *Server) authorize(x *exchange, table *routeTable, r *route, rechecks uint64) error {
 	caller, err := s.check(r, table.sets, x.conn, x.start)
 	if err != nil {
+		s.opts.Trail.Refused(x.attemptOn(r), err)
 		return err
 	}
+	x.permit.visit = s.opts.Trail.Admitted(x.attemptOn(r))
 	if r.identityHeaders {
 		x.identity = caller.Headers()
 	}
@@ -42,6 +42,16 @@ func (s *Server) authorize(x *exchange, table *routeTable, r *route, rechecks ui
 		return s.checkAgain(x)
 	}
 	return nil
+}
+
+// attemptOn describes the request for the audit trail.
+func (x *exchange) attemptOn(r *route) access.Attempt {
+	protocol := envelope.ProtocolHTTPS
+	if x.conn.listener.plaintext {
+		protocol = envelope.ProtocolHTTP
+	}
+	rule := r.rule.On(x.conn.listener.port)
+	return access.Attempt{Rule: rule, Address: x.conn.address, Protocol: protocol, Host: x.name}
 }
 
 // checkAgain checks an open request by today's rules of its route and of the one
@@ -61,7 +71,7 @@ func (s *Server) checkAgain(x *exchange) error {
 		taker = l.site(x.name).match(x.in, x.path)
 	}
 	if own == nil && taker == nil && last.rule.Limited() {
-		return errRouteGone
+		return access.ErrRouteGone
 	}
 	own = cmp.Or(own, taker, last)
 	x.permit.route.Store(own)
@@ -82,7 +92,9 @@ func (s *Server) Recheck() {
 	s.rechecks.Add(1)
 	for conn := range s.conns.Range {
 		for x := range conn.(*frontConn).open.all {
-			if s.checkAgain(x) != nil {
+			x.permit.visit.Touch()
+			if err := s.checkAgain(x); err != nil {
+				x.permit.visit.End(err)
 				x.revoke()
 			}
 		}
@@ -95,6 +107,8 @@ type permit struct {
 	route atomic.Pointer[route]
 	// generation is that of the table in which it was matched.
 	generation uint64
+	// visit is its caller's entry in the audit trail, or nil.
+	visit *access.Visit
 	// slot is its entry among the connection's open requests, or nil.
 	slot *atomic.Pointer[exchange]
 	// cancel ends the context of the request to the backend.

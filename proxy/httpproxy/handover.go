@@ -51,7 +51,7 @@ func (s *Server) handOver(c *frontConn, l *listener, hello []byte) error {
 	}
 	route := site.routes[0]
 	dest := route.stream
-	dest.Gate = dest.Gate.On(c.listener.port)
+	dest.Gate = dest.Gate.On(c.listener.port).For(c.serverName)
 	// This takes the place of Close, unless that has come first.
 	c.closed.Do(func() {
 		c.handedOver = true

@@ -49,6 +49,8 @@ type Options struct {
 	// or whose access the caller's address does not settle. A nil result makes
 	// that request a 403.
 	Identify access.IdentifyFunc
+	// Trail, if set, is told of each request that is admitted or refused.
+	Trail *access.Trail
 	// Observe, if set, is called once for each request, when it has ended; for
 	// a tunnel, when that has. Calls are concurrent and must be quick: the last
 	// bytes of the response may be waiting.

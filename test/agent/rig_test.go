@@ -211,7 +211,10 @@ func (s *site) start(changes ...func(*agent.Options)) *running {
 }
 
 func withAccessLog(to io.Writer) func(*agent.Options) {
-	return func(o *agent.Options) { o.AccessLog = slog.New(slog.NewTextHandler(to, nil)) }
+	return func(o *agent.Options) {
+		o.AccessLog = slog.New(slog.NewTextHandler(to, nil))
+		o.ForceAccessLog = true
+	}
 }
 
 // adopt stops r with the test, and holds every agent to logging no key.

@@ -88,7 +88,7 @@ func newServer(names []string) (*httpproxy.Server, error) {
 			Name: name, Mode: envelope.ModeHTTP, DNSName: name, Backend: envelope.Backend{Address: *backend},
 		})
 	}
-	traffic := metrics.NewTraffic(prometheus.NewRegistry(), nil)
+	traffic := metrics.NewTraffic(prometheus.NewRegistry(), metrics.AccessLog{})
 	traffic.SetTargets(counted, nil)
 	server := httpproxy.NewServer(httpproxy.Options{
 		Observe: traffic.ObserveRequest, Logger: slog.Default(), Quota: quota.New(overload.Slots),

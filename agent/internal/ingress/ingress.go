@@ -30,6 +30,7 @@ type Role struct {
 	prober *probe.Prober
 	web    *httpproxy.Server
 	guard  *access.Guard
+	trail  *access.Trail
 	ports  *ports.Set[portKey]
 	// directory has what follower knows of the backends' Services.
 	directory balance.Directory
@@ -59,11 +60,12 @@ func New(env role.Env) *Role {
 		Account: env.Account, Directory: &r.directory, Logger: env.Logger,
 		Changed: func(service envelope.Service) { r.prober.Kick(serviceGroup(service)) },
 	})
+	r.guard = access.NewGuard(env.Node.Identify)
+	r.trail = r.guard.KeepTrail(env.Logger, env.Node.Reaches)
 	r.web = httpproxy.NewServer(httpproxy.Options{
 		Endpoints: &r.directory, Dial: r.dial, Identify: env.Node.Identify, Observe: r.observeRequest,
-		ObserveConn: r.observeConn, Logger: env.Logger, Quota: env.Quota,
+		ObserveConn: r.observeConn, Logger: env.Logger, Quota: env.Quota, Trail: r.trail,
 	})
-	r.guard = access.NewGuard(env.Node.Identify)
 	r.stopRechecks = r.startRechecks()
 	return r
 }
@@ -82,7 +84,9 @@ func (r *Role) startRechecks() (stop func()) {
 			case <-ticker.C:
 				r.web.Recheck()
 				r.guard.Recheck()
+				r.trail.Review(time.Now())
 			case <-done:
+				r.trail.Flush()
 				return
 			}
 		}

@@ -2,16 +2,13 @@ package metrics
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/access"
 	"github.com/tailmoor/tailmoor/proxy/httpproxy"
@@ -19,7 +16,7 @@ import (
 
 // Traffic counts finished requests and connections by target.
 type Traffic struct {
-	accessLog *slog.Logger
+	accessLog AccessLog
 
 	http               *httpSeries
 	connections, bytes *prometheus.CounterVec
@@ -59,8 +56,8 @@ type tcpTarget struct {
 	closed, reset, dialFailed prometheus.Counter
 }
 
-// NewTraffic registers the traffic metrics. accessLog may be nil.
-func NewTraffic(registerer prometheus.Registerer, accessLog *slog.Logger) *Traffic {
+// NewTraffic registers the traffic metrics.
+func NewTraffic(registerer prometheus.Registerer, accessLog AccessLog) *Traffic {
 	factory := promauto.With(registerer)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: Namespace, Name: name, Help: help}, labels)
@@ -184,13 +181,7 @@ func (t *Traffic) ObserveRequest(r httpproxy.RequestRecord) {
 	} else if r.Target == "" {
 		t.unrouted.Inc()
 	}
-	if t.accessLog != nil {
-		t.accessLog.LogAttrs(context.Background(), slog.LevelInfo, "request",
-			slog.String("target", r.Target), slog.String("peer", r.Peer), slog.String("proto", r.Proto),
-			slog.String("method", r.Method), slog.String("host", r.Host), slog.String("path", r.Path),
-			slog.Int("status", r.Status), slog.Int64("bytesIn", r.BytesIn), slog.Int64("bytesOut", r.BytesOut),
-			slog.Float64("seconds", r.Duration.Seconds()), sourceAttr(r.Source), errorAttr(r.Err))
-	}
+	t.accessLog.request(r)
 }
 
 // ObserveConn counts and logs a finished connection.
@@ -208,25 +199,5 @@ func (t *Traffic) ObserveConn(r proxy.ConnRecord) {
 		c.in.Add(float64(r.BytesIn))
 		c.out.Add(float64(r.BytesOut))
 	}
-	if t.accessLog != nil {
-		t.accessLog.LogAttrs(context.Background(), slog.LevelInfo, "connection",
-			slog.String("target", r.Target), slog.String("peer", r.Peer), slog.Bool("connected", r.Connected),
-			slog.Int64("bytesIn", r.BytesIn), slog.Int64("bytesOut", r.BytesOut),
-			slog.Float64("seconds", r.Duration.Seconds()), errorAttr(r.Err))
-	}
-}
-
-// errorAttr is empty for no error, and handlers leave an empty attribute out.
-func errorAttr(err error) slog.Attr {
-	if err == nil {
-		return slog.Attr{}
-	}
-	return slog.String("error", err.Error())
-}
-
-func sourceAttr(source envelope.Source) slog.Attr {
-	if source == (envelope.Source{}) {
-		return slog.Attr{}
-	}
-	return slog.String("source", source.String())
+	t.accessLog.stream("connection", r)
 }

@@ -1,9 +1,7 @@
 package metrics
 
 import (
-	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"sync"
 
@@ -106,10 +104,5 @@ func (t *Traffic) ObserveDrops(target string, count int64) {
 func (t *Traffic) ObserveFlow(r udpproxy.FlowRecord) {
 	t.access.count(r.Target, r.Err)
 	t.udp.count(r)
-	if t.accessLog != nil {
-		t.accessLog.LogAttrs(context.Background(), slog.LevelInfo, "flow",
-			slog.String("target", r.Target), slog.String("peer", r.Peer), slog.Bool("connected", r.Connected),
-			slog.Int64("bytesIn", r.BytesIn), slog.Int64("bytesOut", r.BytesOut),
-			slog.Float64("seconds", r.Duration.Seconds()), errorAttr(r.Err))
-	}
+	t.accessLog.stream("flow", r.ConnRecord)
 }

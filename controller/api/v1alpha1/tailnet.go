@@ -168,6 +168,9 @@ type Proxy struct {
 	// ProbeInterval is how often an agent probes its backends or targets. 0s stops the probes.
 	// +kubebuilder:default="5m"
 	ProbeInterval Duration `json:"probeInterval,omitempty"`
+	// AccessLog has the agents of ingresses and egresses log each request, connection and UDP flow, without
+	// queries or headers. A change restarts nothing.
+	AccessLog bool `json:"accessLog,omitempty"`
 	// NodeSelector is passed to agent Pods.
 	NodeSelector Labels `json:"nodeSelector,omitempty"`
 	// Tolerations are passed to agent Pods.

@@ -63,6 +63,7 @@ func (p *planner) workload(
 		e.Markers = a.unguardedMarkers
 	} else {
 		e = a.Access.Guard(e)
+		e.AccessLog = p.tailnet.Spec.Proxy.AccessLog
 		pod.watchesPods = e.Egress != nil
 	}
 	if enrollment := p.observed.Enrollments[r.Ref]; enrollment.Tag == a.Tag {

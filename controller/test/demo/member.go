@@ -153,7 +153,8 @@ func (m *member) start(ctx context.Context, logger *slog.Logger) error {
 		defer close(m.done)
 		m.exitErr = agent.Run(life, agent.Options{
 			ConfigFile: filepath.Join(m.dir, "config", fileEnvelope), StatusListener: listener,
-			Dial: m.network.dial, DrainTimeout: time.Second, Logger: logger, AccessLog: logger, Version: "demo",
+			Dial: m.network.dial, DrainTimeout: time.Second, Version: "demo",
+			Logger: logger, AccessLog: logger, ForceAccessLog: true,
 		})
 	}()
 	return m.await(ctx, patience, func(status *envelope.Status) error {

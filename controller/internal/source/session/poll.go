@@ -136,6 +136,7 @@ func (s *Session) readPolicy(ctx context.Context) error {
 		s.document, _ = policy.ParseLive(live.Text)
 	}
 	s.live = live
+	s.logUnanswered(ctx)
 	return nil
 }
 
@@ -157,9 +158,12 @@ func (s *Session) RereadPolicy(ctx context.Context) error {
 // WritePolicy stores a text that says what the document says. It publishes that without waiting for a
 // poll, since agents are waiting for their tags.
 func (s *Session) WritePolicy(ctx context.Context, text string, document *policy.Document) error {
+	s.unanswered = &policyWrite{before: s.document, after: document}
 	if err := s.Client().SetPolicy(ctx, text); err != nil {
 		return err
 	}
+	s.unanswered.log(ctx)
+	s.unanswered = nil
 	s.live.Text = text
 	s.document = document
 	s.publishPolicy()

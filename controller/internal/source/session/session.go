@@ -51,6 +51,8 @@ type connection struct {
 	// live is the policy as Headscale last gave it, and document what could be parsed of it.
 	live     headscale.Policy
 	document *policy.Document
+	// unanswered is the last write, unless Headscale has said that it is stored.
+	unanswered *policyWrite
 	// canCheck is whether the server has policy/check, as of probedAt.
 	canCheck bool
 	probedAt time.Time
