@@ -30,6 +30,9 @@ type Callers struct {
 	Includes []string `json:"includes,omitempty"`
 	// Ports, if set, are the only ones on which the set has anybody.
 	Ports []uint16 `json:"ports,omitempty"`
+	// Hosts, if set, are the only names for which the set has anybody: the Host of a request, or the SNI of a tls
+	// route. In one like *.example.com the star is one or more labels. A tcp or udp route has no name.
+	Hosts []string `json:"hosts,omitempty"`
 	// Until, if set, is the time from which the set has nobody, by the agent's clock.
 	Until time.Time `json:"until,omitzero"`
 }
@@ -37,6 +40,17 @@ type Callers struct {
 // Expired reports whether the set's Until has come. It goes by the wall clock.
 func (c *Callers) Expired(now time.Time) bool {
 	return !c.Until.IsZero() && !now.Round(0).Before(c.Until)
+}
+
+// HasHost reports whether the set counts for a name, which is in lower case.
+func (c *Callers) HasHost(name string) bool {
+	return len(c.Hosts) == 0 || slices.ContainsFunc(c.Hosts, func(host string) bool { return Covers(host, name) })
+}
+
+// Covers reports whether a host is the name, or a wildcard whose star can stand for some labels of it.
+func Covers(host, name string) bool {
+	parent, isWildcard := strings.CutPrefix(host, "*")
+	return host == name || isWildcard && strings.HasSuffix(name, parent)
 }
 
 func (c *Callers) empty() bool {
@@ -148,6 +162,7 @@ func (p *problems) callers(path string, set Callers) {
 	for i, port := range set.Ports {
 		p.port(fmt.Sprintf("%s.ports[%d]", path, i), port)
 	}
+	p.hostPatterns(path+".hosts", set.Hosts)
 	for i, prefix := range set.Prefixes {
 		p.prefix(fmt.Sprintf("%s.prefixes[%d]", path, i), prefix)
 	}

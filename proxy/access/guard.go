@@ -54,6 +54,7 @@ type Gate struct {
 type admission struct {
 	address netip.Addr
 	port    gatePort
+	host    string
 	// gate has the rule that it was last checked against.
 	gate  atomic.Pointer[Gate]
 	cut   func(cause error)
@@ -130,11 +131,11 @@ func (g *Guard) checkAgain(a *admission) error {
 	a.gate.Store(gate)
 	now := time.Now()
 	if successor != nil && successor != gate {
-		if err := table.sets.Check(successor.rule.On(a.port.number), a.address, g.identify, now); err != nil {
+		if err := table.sets.Check(successor.rule.On(a.port.number, a.host), a.address, g.identify, now); err != nil {
 			return err
 		}
 	}
-	return table.sets.Check(gate.rule.On(a.port.number), a.address, g.identify, now)
+	return table.sets.Check(gate.rule.On(a.port.number, a.host), a.address, g.identify, now)
 }
 
 // On returns the gate for one of its route's ports. [Guard.Update] gives that of the first.
@@ -158,7 +159,7 @@ func (g *Gate) For(host string) *Gate {
 }
 
 func (g *Gate) attempt(address netip.Addr) Attempt {
-	return Attempt{Rule: g.rule.On(g.port.number), Address: address, Protocol: g.protocol, Host: g.host}
+	return Attempt{Rule: g.rule.On(g.port.number, g.host), Address: address, Protocol: g.protocol}
 }
 
 // Check says why the peer at address is refused, which the trail notes, or returns nil.
@@ -183,7 +184,8 @@ func (g *Gate) Enter(address netip.Addr, cut func(cause error)) (leave func(), e
 	if err := g.Check(address); err != nil {
 		return nil, err
 	}
-	a := &admission{address: address, port: g.port, cut: cut, visit: g.guard.trail.Admitted(g.attempt(address))}
+	a := &admission{address: address, port: g.port, host: g.host, cut: cut}
+	a.visit = g.guard.trail.Admitted(g.attempt(address))
 	a.gate.Store(g)
 	g.guard.open.Store(a, nil)
 	// An Update may have come too late for g, and too early to see a.

@@ -31,7 +31,8 @@ type visitKey struct {
 }
 
 func keyOf(a Attempt) visitKey {
-	key := visitKey{address: a.Address, origin: a.Rule.origin, protocol: a.Protocol, host: a.Host, port: a.Rule.port}
+	rule := a.Rule
+	key := visitKey{address: a.Address, origin: rule.origin, protocol: a.Protocol, host: rule.host, port: rule.port}
 	if len(key.host) > maxHostLength {
 		key.host = otherHosts
 	}
@@ -88,7 +89,9 @@ func (l *ledger) add(v *Visit) (entry *Visit, isNew bool) {
 	if l.byCaller == nil {
 		l.byCaller = map[netip.Addr]int{}
 	}
-	v.key.host = strings.Clone(v.key.host) // It may be a part of a large header.
+	// They may be parts of a large header.
+	v.key.host = strings.Clone(v.key.host)
+	v.host = strings.Clone(v.host)
 	l.entries.Store(v.key, v)
 	l.byCaller[v.account()]++
 	l.total++

@@ -37,14 +37,18 @@ type Rule struct {
 	access *envelope.Access
 	// port is the one that the caller connected to.
 	port uint16
+	// host is the name that the caller asked for, if the protocol has one.
+	host string
 	// route is its ID. It and origin are for the [Trail].
 	route  string
 	origin unique.Handle[origin]
 }
 
-// On returns the rule for a caller on that port. Without one, the sets that name ports have nobody.
-func (r Rule) On(port uint16) Rule {
+// On returns the rule for a caller on that port, who asks for that host. Without these, the sets that name ports or
+// hosts have nobody.
+func (r Rule) On(port uint16, host string) Rule {
 	r.port = port
+	r.host = host
 	return r
 }
 
@@ -77,11 +81,11 @@ func NewSets(callers []envelope.Callers) Sets {
 // address is a known node's own. Knowing the caller never takes access away.
 func (s Sets) decide(r Rule, address netip.Addr, caller *Caller, now time.Time) error {
 	switch {
-	case r.access != nil && !s.contain(r.access.Allow, r.port, address, caller, now):
+	case r.access != nil && !s.contain(r.access.Allow, &r, address, caller, now):
 		return errNotAllowed
 	case !r.restricted:
 		return nil
-	case r.access != nil && s.contain(r.access.RestrictedTo, r.port, address, caller, now):
+	case r.access != nil && s.contain(r.access.RestrictedTo, &r, address, caller, now):
 		return nil
 	case caller == nil:
 		return errUnknownCaller
@@ -121,21 +125,21 @@ func (identify IdentifyFunc) lookUp(address netip.Addr) *Caller {
 
 // contain reports whether one of the named sets has the caller. A set that does
 // not exist has nobody.
-func (s Sets) contain(names []string, port uint16, address netip.Addr, caller *Caller, now time.Time) bool {
+func (s Sets) contain(names []string, r *Rule, address netip.Addr, caller *Caller, now time.Time) bool {
 	for _, name := range names {
 		set := s[name]
-		if set == nil || (*envelope.Callers)(set).Expired(now) || !set.hasPort(port) {
+		if set == nil || (*envelope.Callers)(set).Expired(now) || !set.countsFor(r) {
 			continue
 		}
-		if set.hasAddress(address) || set.hasNode(caller) || s.contain(set.Includes, port, address, caller, now) {
+		if set.hasAddress(address) || set.hasNode(caller) || s.contain(set.Includes, r, address, caller, now) {
 			return true
 		}
 	}
 	return false
 }
 
-func (s *callerSet) hasPort(port uint16) bool {
-	return len(s.Ports) == 0 || slices.Contains(s.Ports, port)
+func (s *callerSet) countsFor(r *Rule) bool {
+	return (len(s.Ports) == 0 || slices.Contains(s.Ports, r.port)) && (*envelope.Callers)(s).HasHost(r.host)
 }
 
 func (s *callerSet) hasAddress(address netip.Addr) bool {

@@ -51,20 +51,18 @@ type Trail struct {
 
 // Attempt is a caller's request, connection or flow.
 type Attempt struct {
-	// Rule is that of the route, on the port that was connected to.
+	// Rule is that of the route, for the port and the host that were asked for.
 	Rule     Rule
 	Address  netip.Addr
 	Protocol envelope.Protocol
-	// Host is the name that the caller asked for, if the protocol has one.
-	Host string
 }
 
 // Visit is one caller's use of one host or port, over any number of requests. A nil Visit does nothing.
 type Visit struct {
 	trail *Trail
 	key   visitKey
-	// route is the ID of the first that was used.
-	route string
+	// route is the ID of the first that was used, and host the end of the first name, which key may not have.
+	route, host string
 	// caller is nil for an address behind a router.
 	caller *Caller
 	// used is set if there was a use since the last review.
@@ -116,7 +114,8 @@ func (t *Trail) enter(l *ledger, a Attempt) (v *Visit, isNew bool) {
 		return v, false
 	}
 	return l.add(&Visit{
-		trail: t, key: key, route: a.Rule.route, caller: t.guard.identify.lookUp(a.Address), since: time.Now(),
+		trail: t, key: key, route: a.Rule.route, host: a.Rule.host[max(0, len(a.Rule.host)-maxHostLength-1):],
+		caller: t.guard.identify.lookUp(a.Address), since: time.Now(),
 	})
 }
 
@@ -172,7 +171,7 @@ func (t *Trail) checkAgain(v *Visit, now time.Time) error {
 	case !t.reaches(v.key.address, v.key.port, v.key.protocol == envelope.ProtocolUDP):
 		return errPolicyClosed
 	}
-	return table.sets.decide(gate.rule.On(v.key.port), v.key.address, caller, now)
+	return table.sets.decide(gate.rule.On(v.key.port, v.host), v.key.address, caller, now)
 }
 
 func (t *Trail) logCounts(now time.Time) {

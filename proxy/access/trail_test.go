@@ -46,7 +46,7 @@ func newTrailRig(t *testing.T) *trailRig {
 }
 
 func (r *trailRig) attempt(from netip.Addr, host string) Attempt {
-	return Attempt{Rule: RuleOf(&r.route).On(443), Address: from, Protocol: envelope.ProtocolHTTPS, Host: host}
+	return Attempt{Rule: RuleOf(&r.route).On(443, host), Address: from, Protocol: envelope.ProtocolHTTPS}
 }
 
 func (r *trailRig) pass(d time.Duration) {

@@ -12,20 +12,20 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 )
 
-// check decides whether the peer of c may use a route. It returns a caller
+// check decides whether the sender of x may use a route. It returns a caller
 // if the route tells its backend who that is.
-func (s *Server) check(r *route, sets access.Sets, c *frontConn, now time.Time) (*access.Caller, error) {
-	rule := r.rule.On(c.listener.port)
+func (s *Server) check(r *route, sets access.Sets, x *exchange, now time.Time) (*access.Caller, error) {
+	rule := r.rule.On(x.conn.listener.port, x.name)
 	if !r.identityHeaders {
-		return nil, sets.Check(rule, c.address, s.opts.Identify, now)
+		return nil, sets.Check(rule, x.conn.address, s.opts.Identify, now)
 	}
-	return sets.Identify(rule, c.address, s.opts.Identify, now)
+	return sets.Identify(rule, x.conn.address, s.opts.Identify, now)
 }
 
 // authorize checks a request, and from then on lets Recheck end it. rechecks is
 // the count of those from before table was loaded.
 func (s *Server) authorize(x *exchange, table *routeTable, r *route, rechecks uint64) error {
-	caller, err := s.check(r, table.sets, x.conn, x.start)
+	caller, err := s.check(r, table.sets, x, x.start)
 	if err != nil {
 		s.opts.Trail.Refused(x.attemptOn(r), err)
 		return err
@@ -50,8 +50,8 @@ func (x *exchange) attemptOn(r *route) access.Attempt {
 	if x.conn.listener.plaintext {
 		protocol = envelope.ProtocolHTTP
 	}
-	rule := r.rule.On(x.conn.listener.port)
-	return access.Attempt{Rule: rule, Address: x.conn.address, Protocol: protocol, Host: x.name}
+	rule := r.rule.On(x.conn.listener.port, x.name)
+	return access.Attempt{Rule: rule, Address: x.conn.address, Protocol: protocol}
 }
 
 // checkAgain checks an open request by today's rules of its route and of the one
@@ -76,11 +76,11 @@ func (s *Server) checkAgain(x *exchange) error {
 	own = cmp.Or(own, taker, last)
 	x.permit.route.Store(own)
 	if taker != nil && taker != own {
-		if _, err := s.check(taker, table.sets, x.conn, now); err != nil {
+		if _, err := s.check(taker, table.sets, x, now); err != nil {
 			return err
 		}
 	}
-	_, err := s.check(own, table.sets, x.conn, now)
+	_, err := s.check(own, table.sets, x, now)
 	return err
 }
 

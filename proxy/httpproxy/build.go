@@ -86,17 +86,10 @@ type tableBuilder struct {
 // newRouteTable also returns the state of each TLS backend's bundle, by the backend's name.
 func (s *Server) newRouteTable(old *routeTable, config Config) (*routeTable, map[string]envelope.FileStatus) {
 	e := config.Envelope
-	t := &routeTable{
-		generation: old.generation + 1,
-		ports:      map[listenerKey]*port{},
-		pairs:      map[envelope.TLS]*clientPair{},
-		leases:     old.leases.FollowedBy(e, envelope.Protocol.IsHTTP),
-		byID:       map[string]*route{},
-		sets:       access.NewSets(e.Callers),
-		groups:     map[groupKey]*group{},
-		bundles:    map[string]*bundle{},
-		healths:    map[healthKey]*health.Tracker{},
-	}
+	t := emptyRouteTable()
+	t.generation = old.generation + 1
+	t.leases = old.leases.FollowedBy(e, envelope.Protocol.IsHTTP)
+	t.sets = access.NewSets(e.Callers)
 	b := tableBuilder{Config: config, opts: s.opts, tls: s.tls, old: old, next: t}
 	b.backends = make(map[string]envelope.Backend, len(e.Backends))
 	statuses := map[string]envelope.FileStatus{}
@@ -106,24 +99,47 @@ func (s *Server) newRouteTable(old *routeTable, config Config) (*routeTable, map
 			statuses[spec.Name] = b.trust(spec.TLS).status()
 		}
 	}
-	listeners := b.listeners()
-	for i := range e.Routes {
-		spec := &e.Routes[i]
-		if listeners[spec.Listeners[0]] == nil {
-			continue
-		}
-		r := b.route(spec)
-		if listeners[spec.Listeners[0]].streams {
+	b.routes(func(r *route, spec *envelope.Route, first *listener) {
+		if first.streams {
 			r.stream = config.Streams[spec.ID]
 		} else {
 			b.addBackends(r, spec)
 			t.byID[spec.ID] = r
 		}
+	})
+	return t, statuses
+}
+
+func emptyRouteTable() *routeTable {
+	return &routeTable{
+		ports:   map[listenerKey]*port{},
+		pairs:   map[envelope.TLS]*clientPair{},
+		byID:    map[string]*route{},
+		groups:  map[groupKey]*group{},
+		bundles: map[string]*bundle{},
+		healths: map[healthKey]*health.Tracker{},
+	}
+}
+
+// routes adds the listeners and their routes to the table. complete is given each route, with its first listener.
+func (b *tableBuilder) routes(complete func(r *route, spec *envelope.Route, first *listener)) {
+	listeners := b.listeners()
+	for i := range b.Envelope.Routes {
+		spec := &b.Envelope.Routes[i]
+		first := listeners[spec.Listeners[0]]
+		if first == nil {
+			continue
+		}
+		r := b.route(spec)
+		complete(r, spec, first)
 		for _, name := range spec.Listeners {
 			listeners[name].add(spec, r)
 		}
 	}
-	return t, statuses
+}
+
+func keyOf(l envelope.Listener) listenerKey {
+	return listenerKey{port: l.Port, plaintext: l.Protocol == envelope.ProtocolHTTP}
 }
 
 // listeners adds the http, https and tls ones to the table, and returns them by name.
@@ -160,7 +176,7 @@ func (b *tableBuilder) listeners() map[string]*listener {
 			l.clients = newClientAuth(b.tls, b.bundle(ca.CAFile), ca.Optional)
 		}
 		byName[spec.Name] = l
-		b.addToPort(listenerKey{port: spec.Port, plaintext: spec.Protocol == envelope.ProtocolHTTP}, l)
+		b.addToPort(keyOf(spec), l)
 	}
 	return byName
 }

@@ -252,6 +252,43 @@ func TestASetOfCallersCountsOnlyOnItsPorts(t *testing.T) {
 	equal(t, "port 80", answer(t, g.plainClient(), plainRequest(t, hostA, "/")), "403 Forbidden")
 }
 
+func TestASetOfCallersCountsOnlyForItsHosts(t *testing.T) {
+	backends := append(namedBackends(t, "web"),
+		envelope.Backend{Name: "echo", Address: tcpBackend(t, func(c *net.TCPConn) { _, _ = io.Copy(c, c) })})
+	streams := httpsFor("tls", "*.tls.test")
+	streams.Protocol = envelope.ProtocolTLS
+	g := newGatewayRig(t, backends, httpsFor("https", ""), streams)
+	set := local
+	set.Hosts = []string{hostA, "*.under.test", "a.tls.test"}
+	g.e.Callers = []envelope.Callers{set, {Name: "outer", Includes: []string{set.Name}}}
+	routes := []envelope.Route{on("https", routeTo("web", "")), on("tls", routeTo("echo", ""))}
+	for i := range routes {
+		routes[i].Access = &envelope.Access{Allow: []string{"outer"}}
+	}
+	g.apply(routes...)
+	client := g.as(hostA)
+	for host, want := range map[string]int{
+		hostA: 200, "x.under.test": 200, "y.x.under.test": 200, hostB: 403, "under.test": 403, "xunder.test": 403,
+	} {
+		status, _ := get(t, client, host, "/")
+		equal(t, host, status, want)
+	}
+
+	connect := func(name string) *tls.Conn {
+		return tls.Client(dial(t, g.address), &tls.Config{ServerName: name, InsecureSkipVerify: true})
+	}
+	mentions(t, connect("b.tls.test").Handshake(), "reset")
+	open := connect("a.tls.test")
+	for range 2 {
+		send(open, "ping")
+		expect(t, open, "ping")
+		g.apply(routes...)
+	}
+	g.e.Callers[0].Hosts = []string{"b.tls.test"}
+	g.apply(routes...)
+	aborted(t, open)
+}
+
 // spiffePair is self-signed, and has a URI as its only name.
 func spiffePair(t *testing.T, use x509.ExtKeyUsage) (cert, key []byte) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

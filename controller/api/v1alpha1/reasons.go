@@ -145,4 +145,6 @@ const (
 	ReasonExpiryPending      = "ExpiryPending"
 	ReasonTargetUnknown      = "TargetUnknown"
 	ReasonTargetOutsideSites = "TargetOutsideSites"
+	ReasonHolderChanged      = "HolderChanged"
+	ReasonDNSNotGranted      = "DNSNotGranted"
 )

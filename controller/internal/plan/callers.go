@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -74,17 +73,31 @@ func shareLongLists(e *envelope.Envelope) {
 	if len(e.Routes) > manyRoutes {
 		longest = len(jsonText([]string{listName("")}))
 	}
-	for i, route := range e.Routes {
-		text := jsonText(route.Access.Allow)
+	share := func(list []string, longest int) []string {
+		text := jsonText(list)
 		if len(text) <= longest {
-			continue
+			return list
 		}
 		name := listName(text)
 		if !shared[name] {
 			shared[name] = true
-			e.Callers = append(e.Callers, envelope.Callers{Name: name, Includes: route.Access.Allow})
+			e.Callers = append(e.Callers, envelope.Callers{Name: name, Includes: list})
 		}
-		e.Routes[i].Access = &envelope.Access{Allow: []string{name}, RestrictedTo: route.Access.RestrictedTo}
+		return []string{name}
+	}
+	uses := map[string]int{}
+	for _, route := range e.Routes {
+		if route.Restricted {
+			uses[jsonText(route.Access.RestrictedTo)]++
+		}
+	}
+	for i, route := range e.Routes {
+		access := envelope.Access{Allow: share(route.Access.Allow, longest), RestrictedTo: route.Access.RestrictedTo}
+		// A route has paid for its own list, and sharing one that no other has would only add to it.
+		if route.Restricted && uses[jsonText(access.RestrictedTo)] > 1 {
+			access.RestrictedTo = share(access.RestrictedTo, MaxListSize)
+		}
+		e.Routes[i].Access = &access
 	}
 }
 
@@ -110,27 +123,6 @@ func (t tlsByBackend) of(route envelope.Route) (all []string) {
 	return all
 }
 
-// An admission lets one source use a route.
-type admission struct {
-	source string
-	// until is zero unless it comes from a grant that expires.
-	until time.Time
-	// port is zero unless it holds for only that one of the route's ports.
-	port uint16
-}
-
-// name is that of its set of callers.
-func (a admission) name() string {
-	name := a.source
-	if a.port != 0 {
-		name += fmt.Sprint(" on port ", a.port)
-	}
-	if !a.until.IsZero() {
-		name += " until " + a.until.Format(time.RFC3339)
-	}
-	return name
-}
-
 // resolveCallers works out whom each agent admits.
 func (p *planner) resolveCallers() {
 	declarations := p.live
@@ -138,6 +130,7 @@ func (p *planner) resolveCallers() {
 		declarations = p.base()
 	}
 	resolver := NewResolver(declarations, p.observed.Headscale)
+	p.resolver = resolver
 	for _, in := range p.ingresses {
 		in.needsGuard = in.needsGuard || in.refusesAll()
 		if !in.Withdrawn && !in.refusesAll() {
@@ -154,7 +147,7 @@ func (p *planner) resolveCallers() {
 
 func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 	sets := map[string]envelope.Callers{}
-	namesOf := func(admissions []admission) (names []string) {
+	namesOf := func(admissions []Admission) (names []string) {
 		for _, a := range admissions {
 			if _, known := sets[a.name()]; !known {
 				sets[a.name()] = p.callersFor(in, a, resolver)
@@ -166,7 +159,7 @@ func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 	in.Access.Routes = map[string]RouteAccess{}
 	secured := backendTLS(in.envelopeBackends())
 	own := slices.Clone(in.sources)
-	granted := map[policy.Port][]admission{}
+	granted := map[policy.Port][]Admission{}
 	for _, port := range in.ports() {
 		granted[port] = p.granted(in, port)
 	}
@@ -176,8 +169,11 @@ func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 			Ports:      portsOfRoute(in.listeners, route.Route),
 			BackendTLS: secured.of(route.Route),
 		}
-		access.Allow = namesOf(p.admissions(in, route, access.Ports, granted))
-		access.RestrictedTo = namesOf(permanently(route.HostAllowFrom))
+		byHost := in.byHostGrants[route.ID]
+		access.Allow = namesOf(append(p.admissions(in, route, access.Ports, granted), byHost...))
+		if route.Restricted {
+			access.RestrictedTo = namesOf(append(permanently(route.HostAllowFrom, ""), byHost...))
+		}
 		in.Access.Routes[route.ID] = access
 		own = append(own, route.HostAllowFrom...)
 	}
@@ -191,8 +187,8 @@ func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 }
 
 // callersFor falls back on the last answer while Headscale can't be read.
-func (p *planner) callersFor(in *ingress, a admission, resolver *Resolver) envelope.Callers {
-	callers, err := resolver.Resolve(a.source)
+func (p *planner) callersFor(in *ingress, a Admission, resolver *Resolver) envelope.Callers {
+	callers, err := resolver.Resolve(a.Source)
 	if errors.Is(err, ErrNotObserved) {
 		in.awaitsReading = true
 		last := p.observed.Callers[in.Ref]
@@ -200,29 +196,25 @@ func (p *planner) callersFor(in *ingress, a admission, resolver *Resolver) envel
 			callers = last[i]
 		}
 	}
-	callers.Name = a.name()
-	callers.Until = a.until
-	if a.port != 0 {
-		callers.Ports = []uint16{a.port}
-	}
-	return callers
+	return a.limit(callers)
 }
 
-// admissions lists all that lets somebody use a route on its ports. A host's own allowFrom narrows it.
+// admissions lists all but the grants by host that let somebody use a route on its ports.
+// A host's own allowFrom narrows it.
 func (p *planner) admissions(
-	in *ingress, route Route, ports []policy.Port, granted map[policy.Port][]admission,
-) []admission {
-	all := permanently(route.AllowFrom)
+	in *ingress, route Route, ports []policy.Port, granted map[policy.Port][]Admission,
+) []Admission {
+	all := permanently(route.AllowFrom, "")
 	if route.Exclusive {
 		return all
 	}
-	portsOf := map[admission][]uint16{}
+	portsOf := map[Admission][]uint16{}
 	for _, port := range ports {
 		for _, a := range granted[port] {
 			portsOf[a] = append(portsOf[a], port.Number)
 		}
 		for _, eg := range p.egresses {
-			if a := (admission{source: eg.Tag}); p.targets(eg, in, route.Hosts, port) {
+			if a := (Admission{Source: eg.Tag, By: eg.Ref.String()}); p.targets(eg, in, route.Hosts, port) {
 				portsOf[a] = append(portsOf[a], port.Number)
 			}
 		}
@@ -233,31 +225,25 @@ func (p *planner) admissions(
 			numbers = []uint16{0}
 		}
 		for _, number := range numbers {
-			all = append(all, admission{source: a.source, until: a.until, port: number})
+			a.Port = number
+			all = append(all, a)
 		}
 	}
 	return all
 }
 
 // granted lists whom the base policy and the TailnetGrants admit to a port.
-func (p *planner) granted(in *ingress, port policy.Port) (all []admission) {
+func (p *planner) granted(in *ingress, port policy.Port) (all []Admission) {
 	if base := p.base(); base != nil {
-		all = permanently(base.SourcesNaming(in.Tag, port))
+		all = permanently(base.SourcesNaming(in.Tag, port), ByBasePolicy)
 	}
 	for _, g := range p.grants {
 		if g.Withdrawn || g.ingress != in || !slices.Contains(g.ports(), port) {
 			continue
 		}
 		for _, source := range g.object.Spec.Sources {
-			all = append(all, admission{source: source, until: g.ExpiresAt})
+			all = append(all, Admission{Source: source, By: g.Ref.String(), Until: g.ExpiresAt})
 		}
-	}
-	return all
-}
-
-func permanently(sources []string) (all []admission) {
-	for _, source := range sources {
-		all = append(all, admission{source: source})
 	}
 	return all
 }

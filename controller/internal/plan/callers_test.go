@@ -110,10 +110,11 @@ func TestEachWayInOpensOnlyItsOwnPortsAndHosts(t *testing.T) {
 			policyWith(
 				`{"src": ["tag:depot"], "dst": ["tag:ingress-web"], "ip": ["*"]}`)).withUsers().plan().Ingresses[0]
 		equal(t, "access", accessOf(in), map[string]envelope.Access{
-			"main":  allow("group:staff", "tag:egress-node"),
-			"api":   allow("group:staff", "tag:egress-api"),
+			"main":  allow("group:staff", "tag:egress-node by TailnetEgress/"+system+"/node"),
+			"api":   allow("group:staff", "tag:egress-api by TailnetEgress/"+system+"/api"),
 			"admin": {Allow: list("group:staff"), RestrictedTo: list("group:admins")},
-			"db":    allow("group:staff", "sam@one.example until "+end, "tag:ci"),
+			"db": allow("group:staff", "sam@one.example until "+end+" by TailnetGrant/oncall",
+				"tag:ci by the base policy"),
 		})
 		set := in.Workload().Envelope.Callers[2]
 		equal(t, "the grant's callers", fmt.Sprint(set.Users, set.Until.Format(time.RFC3339)),

@@ -19,6 +19,8 @@ type ingress struct {
 	sources []string
 	// restricted has the exposes with an allowFrom of their own.
 	restricted []restrictedHost
+	// byHostGrants has whom the grants for its hosts admit, by the ID of each route.
+	byHostGrants map[string][]Admission
 	// templateHostname is the one that it has unless its spec names another.
 	templateHostname string
 	// unresolved names the sources of its allowFrom lists that stand for nobody.

@@ -101,6 +101,8 @@ type planner struct {
 	// nodes and live are nil when they were not observed.
 	nodes []headscale.Node
 	live  *policy.Document
+	// resolver is set once the callers are resolved.
+	resolver *Resolver
 	// enforced means that the render is written to Headscale.
 	enforced bool
 	// tagHolders and hostnameHolders say who may still have a key or a node. A tag

@@ -132,9 +132,13 @@ func (r *render) routerEntries(rt *router, e *PolicyEntries) {
 	approvers := slices.DeleteFunc(slices.Clone(rt.Tags), r.tenantHolds)
 	r.routeApprovers[&rt.Part] = approvers
 	e.approve(approvers, rt.inPolicy...)
-	e.grant(policy.Grant{
-		Src: r.known(&rt.Part, "spec.dns.allowFrom", rt.object.Spec.DNS.AllowFrom),
-		Dst: texts.Of(rt.DNSAddresses),
-		IP:  []string{"tcp:53", "udp:53"},
-	})
+	e.grant(rt.dnsGrant(r.known(&rt.Part, "spec.dns.allowFrom", rt.object.Spec.DNS.AllowFrom)))
+}
+
+// PortDNS is where a client asks a router first.
+var PortDNS = policy.Port{Proto: "udp", Number: 53}
+
+// dnsGrant lets sources query the router.
+func (rt *router) dnsGrant(sources []string) policy.Grant {
+	return policy.Grant{Src: sources, Dst: texts.Of(rt.DNSAddresses), IP: []string{"tcp:53", PortDNS.String()}}
 }

@@ -142,9 +142,27 @@ func (p *planner) adminPolicySize() int {
 		size += declaration + len(eg.object.Spec.Targets)*target
 	}
 	for _, g := range p.grants {
-		spec := g.object.Spec
-		size += grantOverhead + namesSize(spec.Sources...) + namesSize(spec.Target.Tag) +
-			namesSize(spec.Target.Prefixes...) + len(spec.Ports)*(longestPort+nameOverhead)
+		size += p.grantSize(g.object.Spec)
+	}
+	return size
+}
+
+// grantSize is that of a grant's entries. One that has expired takes nothing, however many are kept as a record.
+func (p *planner) grantSize(spec v1alpha1.TailnetGrantSpec) int {
+	if spec.ExpiresAt != nil && !p.now.Before(spec.ExpiresAt.Time) {
+		return 0
+	}
+	// The ports of a host are not known yet.
+	const usualPorts = 8
+	entry := grantOverhead + namesSize(spec.Sources...)
+	ports := cmp.Or(len(spec.Ports), usualPorts) * (longestPort + nameOverhead)
+	size := entry + ports + namesSize(spec.Target.Tag) + namesSize(spec.Target.Prefixes...)
+	if hosts := len(spec.Target.Hosts); hosts > 0 {
+		size = hosts * (entry + ports + longestTag + nameOverhead)
+	}
+	for _, rt := range p.routers {
+		// Each replica has two addresses, and the router may have two more. There are two ports.
+		size += entry + (2*len(rt.records())+4)*(longestPrefix+nameOverhead)
 	}
 	return size
 }

@@ -7,9 +7,17 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
 )
 
-// GrantEntry returns what a TailnetGrant has in the policy while all is well with it.
-func GrantEntry(object *v1alpha1.TailnetGrant) policy.Grant {
-	return (&grant{object: object}).entry(object.Spec.Sources)
+// GrantEntries returns what a TailnetGrant has in the policy while all is well with it. Without a render, that is
+// only what its spec spells out.
+func GrantEntries(object *v1alpha1.TailnetGrant, rendered *Policy) []policy.Grant {
+	if rendered != nil {
+		for _, g := range rendered.planner.grants {
+			if g.Ref.Name == object.Name {
+				return rendered.planner.entriesOf(g, object.Spec.Sources)
+			}
+		}
+	}
+	return (&grant{object: object}).entries(object.Spec.Sources)
 }
 
 // explainHold tells the objects that wait for the policy why their Tailnet, though it is in Apply,

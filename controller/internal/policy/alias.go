@@ -46,6 +46,9 @@ func classify(alias string) aliasKind {
 	return aliasHost
 }
 
+// IsUser reports whether a source names one user.
+func IsUser(source string) bool { return classify(source) == aliasUser }
+
 // parseNetwork reads a prefix, or an address as the prefix of just itself.
 func parseNetwork(text string) (netip.Prefix, bool) {
 	if strings.Contains(text, "/") {

@@ -33,6 +33,11 @@ func (d *Document) Allows(source string, dst Destination, port Port) bool {
 	return d.admitsAll(d.reach().rulesTo(dst, func(r *rule) bool { return r.opens(port) }), source)
 }
 
+// AllowsAny is Allows for one caller, whom each of the sources stands for.
+func (d *Document) AllowsAny(sources []string, dst Destination, port Port) bool {
+	return slices.ContainsFunc(sources, func(source string) bool { return d.Allows(source, dst, port) })
+}
+
 // admitsAll reports whether the rules admit the source itself, or each member of a group.
 func (d *Document) admitsAll(rules []*reachRule, source string) bool {
 	source = normalAlias(source)

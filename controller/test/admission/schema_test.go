@@ -42,13 +42,24 @@ func eachField(t *testing.T, visit func(kind, path string, s schema)) {
 	}
 }
 
+// alternativeWith returns the edit that gives a sample a field for which it has an alternative.
+func alternativeWith(path string) string {
+	switch {
+	case strings.HasPrefix(path, "spec.tls.issuerRef."):
+		return "spec.tls = {issuerRef: {name: ca}}; "
+	case strings.HasPrefix(path, "spec.target.hosts"):
+		return "spec.target = {hosts: [a.example.com]}; "
+	}
+	return ""
+}
+
 func TestBounds(t *testing.T) {
 	t.Parallel()
 	eachField(t, func(kind, path string, s schema) {
 		try := func(value, rule string) {
 			t.Run(fmt.Sprintf("%s %s %.12s", kind, path, value), func(t *testing.T) {
 				t.Parallel()
-				refuse(t, sample(t, kind, path+" = "+value), path, rule)
+				refuse(t, sample(t, kind, alternativeWith(path)+path+" = "+value), path, rule)
 			})
 		}
 		switch {
@@ -91,12 +102,7 @@ func TestNoTextFieldTakesASecondLine(t *testing.T) {
 				}
 			}
 			good, _ := value.(string)
-			edits := fmt.Sprintf("%s = %q", path, good+"\n")
-			if strings.HasPrefix(path, "spec.tls.issuerRef.") {
-				// The sample has the other source, a Secret.
-				edits = "spec.tls = {issuerRef: {name: ca}}; " + edits
-			}
-			refuse(t, sample(t, kind, edits), path, "")
+			refuse(t, sample(t, kind, fmt.Sprintf("%s%s = %q", alternativeWith(path), path, good+"\n")), path, "")
 		})
 	})
 }

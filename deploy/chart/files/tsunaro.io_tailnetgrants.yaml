@@ -21,6 +21,14 @@ spec:
     - jsonPath: .spec.tailnetRef.name
       name: Tailnet
       type: string
+    - jsonPath: .spec.sources
+      name: Sources
+      priority: 1
+      type: string
+    - jsonPath: .spec.target.hosts
+      name: Hosts
+      priority: 1
+      type: string
     - jsonPath: .spec.expiresAt
       name: Expires
       type: string
@@ -34,8 +42,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          TailnetGrant lets people reach an ingress or part of a site, for a while or for good. It needs a
-          Tailnet whose policy is in Apply.
+          TailnetGrant lets people reach some hosts, an ingress or part of a site, for a while or for good, and resolve
+          their names. Unless the Tailnet's policy is in Apply, that policy has to let their packets through.
         properties:
           apiVersion:
             description: |-
@@ -72,7 +80,10 @@ spec:
                 pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               ports:
-                description: Ports are the target's TCP ports.
+                description: |-
+                  Ports are the target's TCP ports. With hosts they are optional, and a number that is no TCP port of a host
+                  stands for its UDP port. Without them, a host that has HTTP or TLS routes is opened on the ports of those
+                  routes, and any other host on all of its ports.
                 items:
                   description: Port is a TCP or UDP port.
                   format: int32
@@ -111,6 +122,30 @@ spec:
               target:
                 description: Target is what they may reach.
                 properties:
+                  hosts:
+                    description: |-
+                      Hosts are published names, or names under a published wildcard. The grant opens every path of these and no
+                      other name, even where a host or a route has a list of its own.
+                    items:
+                      description: Host is a lower-case DNS name, or a wildcard such
+                        as *.example.com, where the star is one label.
+                      maxLength: 253
+                      pattern: ^([*][.])?([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?[.])+[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  namespace:
+                    description: |-
+                      Namespace must hold a host for the grant to open it. Without it, that is the namespace that held the host when
+                      the grant first found it.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a DNS label: lower-case letters, digits and
+                        ''-'', with no ''-'' at either end'
+                      rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                   prefixes:
                     description: Prefixes each lie inside a prefix of a site that
                       has no conflict.
@@ -140,14 +175,22 @@ spec:
                       rule: self.matches('^tag:[a-z][a-z0-9._-]*$')
                 type: object
                 x-kubernetes-validations:
-                - message: must have exactly one of tag and prefixes
-                  rule: has(self.tag) != has(self.prefixes)
+                - message: must have exactly one of hosts, tag and prefixes
+                  rule: '[has(self.hosts), has(self.tag), has(self.prefixes)].exists_one(given,
+                    given)'
+                - fieldPath: .namespace
+                  message: needs hosts
+                  rule: has(self.hosts) || !has(self.__namespace__)
             required:
-            - ports
             - sources
             - tailnetRef
             - target
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .ports
+              message: must be set unless the target has hosts
+              reason: FieldValueRequired
+              rule: has(self.ports) || !has(self.target) || has(self.target.hosts)
           status:
             description: TailnetGrantStatus says whether a grant is in the live policy.
             properties:
@@ -213,6 +256,24 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              hosts:
+                description: Hosts has each host that the grant has found, with the
+                  namespace that it was meant for.
+                items:
+                  description: GrantedHost ties a host to a namespace.
+                  properties:
+                    name:
+                      description: Name is one of spec.target.hosts.
+                      type: string
+                    namespace:
+                      description: Namespace must hold the host for the grant to open
+                        it.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  type: object
+                type: array
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.

@@ -72,7 +72,12 @@ func newSite() subject {
 func newGrant() subject {
 	grant := &v1alpha1.TailnetGrant{}
 	status := &grant.Status
-	fill := func(entry store.Entry) condition.List { return entry.Grant.Conditions }
+	fill := func(entry store.Entry) condition.List {
+		if entry.Tailnet != nil {
+			status.Hosts = entry.Grant.Hosts
+		}
+		return entry.Grant.Conditions
+	}
 	return subject{grant, &grant.Spec.TailnetRef.Name, &status.ObservedGeneration, &status.Conditions, fill}
 }
 

@@ -220,7 +220,7 @@ var sideEffects = []string{
 	v1alpha1.ReasonNoGrant, v1alpha1.ReasonUpgradePending, v1alpha1.ReasonSourceUnresolved,
 	v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
 	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown,
-	v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired,
+	v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired, v1alpha1.ReasonDNSNotGranted,
 }
 
 func (m member) diagnose(ofTailnet *finding) object {

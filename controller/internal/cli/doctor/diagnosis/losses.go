@@ -36,7 +36,8 @@ func (c comparison) lost(expose string, access plan.Access) (lost []string) {
 	getsIn := func(source string) bool { return !target.Restricted || c.policy.AllowsExpose(source, c.node, expose) }
 	resolver := plan.NewResolver(c.policy, c.reading)
 	for _, source := range c.policy.SourcesReaching(c.node, cmp.Or(target.Ports...)) {
-		if slices.Contains(target.Allow, source) {
+		isSource := func(set envelope.Callers) bool { return plan.AdmissionOf(set).Source == source && set.Until.IsZero() }
+		if slices.ContainsFunc(allowed, isSource) {
 			continue
 		}
 		today, _ := resolver.Resolve(source)

@@ -161,7 +161,12 @@ var Remedies = []Remedy{
 		Fix: "Add the grant that the message asks for to the policy."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonExpired), Fix: "Delete the grant, or set a later `spec.expiresAt`."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonTargetUnknown),
-		Fix: "Set `spec.target.tag` to the `status.tag` of an accepted ingress that is not stopped or suspended."},
+		Fix: "Name a published host in `spec.target.hosts`, or the `status.tag` of an ingress in `spec.target.tag`. " +
+			"The ingress must be accepted, and not stopped or suspended."},
+	{Link: LinkPolicy, Reasons: reasons(api.ReasonHolderChanged),
+		Fix: "Delete the grant. If it is meant for the host's new holder, name that in `spec.target.namespace`."},
+	{Link: LinkDNS, Reasons: reasons(api.ReasonDNSNotGranted),
+		Fix: "Add the entry in the message to the policy, unless these people get the names from another server."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonTargetOutsideSites),
 		Fix: "Keep each of `spec.target.prefixes` inside one prefix of a site that has no conflict."},
 

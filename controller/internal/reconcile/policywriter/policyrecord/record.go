@@ -139,7 +139,7 @@ func (r *Record) Recover(
 	var grants policy.Additions
 	for _, grant := range all {
 		if grant.Spec.TailnetRef.Name == tailnet.Name {
-			grants.Grants = append(grants.Grants, plan.GrantEntry(grant))
+			grants.Grants = append(grants.Grants, plan.GrantEntries(grant, rendered)...)
 		}
 	}
 	// Only an open base or a route can fail.
