@@ -37,8 +37,10 @@ const (
 // so turn on TCP keepalive.
 func Splice(ctx context.Context, peer, backend net.Conn) (in, out int64, err error) {
 	s := &splice{ended: make(chan struct{})}
-	s.sides[0].conn = peer
-	s.sides[1].conn = backend
+	for i, conn := range []net.Conn{peer, backend} {
+		s.sides[i].conn = conn
+		s.sides[i].writer = netconn.Direct(conn)
+	}
 	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
 	defer netconn.OnRevoke(peer, s.end)()
 	var wg sync.WaitGroup
@@ -68,7 +70,9 @@ type splice struct {
 
 // side is a connection, and how writing to it has gone.
 type side struct {
-	conn     net.Conn
+	conn net.Conn
+	// writer writes to conn.
+	writer   io.Writer
 	writing  atomic.Bool
 	writeErr atomic.Pointer[error]
 	// complete is set when it has been sent all that the other side had.
@@ -113,7 +117,7 @@ func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
 func (d *side) write(p []byte) (int, error) {
 	d.writing.Store(true)
 	defer d.writing.Store(false)
-	n, err := d.conn.Write(p)
+	n, err := d.writer.Write(p)
 	if err != nil {
 		d.writeErr.Store(new(err))
 	}

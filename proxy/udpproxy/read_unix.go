@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 	"syscall"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 )
 
 // kernelDatagramReader returns nil if from is no kernel socket.
@@ -26,9 +28,7 @@ func kernelDatagramReader(from io.Reader) datagramReader {
 	)
 	try := func(fd uintptr) bool {
 		buf = datagrams.Get().(*datagramBuffer)
-		for errno = syscall.EINTR; errno == syscall.EINTR; {
-			n, errno = syscall.Read(int(fd), buf[:])
-		}
+		n, errno = netconn.Receive(fd, buf[:])
 		if errno == syscall.EAGAIN {
 			datagrams.Put(buf)
 			buf = nil

@@ -15,9 +15,6 @@ import (
 	"tailscale.com/client/local"
 	"tailscale.com/ipn"
 	"tailscale.com/tsnet"
-
-	// Peers share a process, and would reset each other's connections.
-	_ "github.com/tailmoor/tailmoor/agent/test/coalescing"
 )
 
 // PeerOptions describes a [Peer]. At most one of User, Tags and AuthKey is set;

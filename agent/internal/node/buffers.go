@@ -28,7 +28,8 @@ func (n *Node) sizeBuffers() {
 	_ = n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &receive)
 }
 
-func (n *Node) reviewWindows(ctx context.Context) {
+// review keeps up with the memory limit, the use of windows and new sockets, until ctx ends.
+func (n *Node) review(ctx context.Context) {
 	tick := time.NewTicker(reviewInterval)
 	defer tick.Stop()
 	for {
@@ -38,6 +39,7 @@ func (n *Node) reviewWindows(ctx context.Context) {
 		case <-tick.C:
 			n.followLimit(memory.Limit())
 			n.budget.review()
+			n.adoptSockets()
 		}
 	}
 }

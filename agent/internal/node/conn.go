@@ -40,6 +40,7 @@ func (n *Node) newConn(c *gonet.TCPConn) *Conn {
 	conn := &Conn{TCPConn: c, endpoint: endpoint, remote: cmp.Or[net.Addr](c.RemoteAddr(), &net.TCPAddr{})}
 	conn.events = *private.tcpEvents.of(c)
 	n.timeWaits.watch(endpoint.(*tcp.Endpoint), conn.events)
+	delayAcknowledgements(endpoint.(*tcp.Endpoint))
 	improveLossRecovery(endpoint.(*tcp.Endpoint))
 	peer := conn.remote.(*net.TCPAddr).AddrPort().Addr()
 	conn.sending.open(n.budget, peer, sendBuffer{endpoint.(*tcp.Endpoint)})

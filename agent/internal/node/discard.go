@@ -7,10 +7,11 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 )
 
-// discardOutbound empties netstack's queue of packets for WireGuard until stop is
+// discardOutbound empties the queues of packets for WireGuard until stop is
 // called. A sender that waits for room there holds its connection's lock, which
 // closing the stack needs.
 func (n *Node) discardOutbound() (stop func()) {
+	n.link.Discard()
 	// The one interface has no name.
 	link := n.stack.GetLinkEndpointByName("").(interface{ Read() *stack.PacketBuffer })
 	done := make(chan struct{})
@@ -33,7 +34,7 @@ func (n *Node) discardOutbound() (stop func()) {
 	}
 }
 
-// queuedForWireGuard counts the packets in that queue.
+// queuedForWireGuard counts the packets in those queues.
 func (n *Node) queuedForWireGuard() int {
-	return n.stack.GetLinkEndpointByName("").(interface{ NumQueued() int }).NumQueued()
+	return n.link.Queued() + n.stack.GetLinkEndpointByName("").(interface{ NumQueued() int }).NumQueued()
 }

@@ -1,6 +1,6 @@
-// Package node is one tsnet node, and, with internal/coalescing, all of the agent
-// that touches tsnet's unstable hooks or its unexported fields. private.go lists
-// those fields, and Start fails if an upgrade has changed one.
+// Package node is one tsnet node, and all of the agent that touches tsnet's unstable
+// hooks or its unexported fields. private.go lists those fields, and Start fails
+// if an upgrade has changed one.
 //
 // A flow that nothing here asked for is refused. It never reaches netstack's
 // own forwarder, which would send it to the host's loopback.

@@ -13,8 +13,6 @@ import (
 	"tailscale.com/types/logger"
 	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/netstack"
-
-	_ "github.com/tailmoor/tailmoor/agent/internal/coalescing" // It has a hook of its own.
 )
 
 // ownedStore leads from a starting tsnet server back to its Node. Extensions
@@ -48,7 +46,7 @@ func (n *Node) install(b ipnext.SafeBackend) error {
 	n.boundRetransmission()
 	n.sizeBuffers()
 	n.sizeUDPBuffers()
-	if err := n.boundQueues(); err != nil {
+	if err := n.installLink(); err != nil {
 		return err
 	}
 	n.installRouting()

@@ -16,8 +16,10 @@ import (
 	"tailscale.com/ipn/store/mem"
 	"tailscale.com/tsd"
 	"tailscale.com/tsnet"
+	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine/netstack"
 
+	"github.com/tailmoor/tailmoor/agent/internal/link"
 	"github.com/tailmoor/tailmoor/agent/internal/memory"
 	"github.com/tailmoor/tailmoor/envelope"
 )
@@ -68,8 +70,11 @@ type Node struct {
 	callers  callers
 	budget   *budget
 	outbound *outbound
+	link     *link.Link
 
 	timeWaits timeWaits
+	// adopted are the sockets for IPv4 and IPv6 that adoptSockets saw last.
+	adopted [2]nettype.PacketConn
 
 	stop    context.CancelFunc
 	stopped sync.WaitGroup
@@ -112,8 +117,9 @@ func Start(cfg Config) (*Node, error) {
 	}
 	var ctx context.Context
 	ctx, n.stop = context.WithCancel(context.Background())
+	n.adoptSockets()
 	n.followPolicy(ctx)
-	n.stopped.Go(func() { n.reviewWindows(ctx) })
+	n.stopped.Go(func() { n.review(ctx) })
 	return n, nil
 }
 

@@ -1,19 +1,16 @@
 package node
 
 import (
-	"cmp"
 	"crypto/x509"
-	"errors"
-	"fmt"
 	"net/netip"
 	"reflect"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/tailscale/wireguard-go/device"
+	"github.com/tailscale/wireguard-go/tun"
 	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
@@ -22,6 +19,8 @@ import (
 	"gvisor.dev/gvisor/pkg/waiter"
 	"tailscale.com/control/controlclient"
 	"tailscale.com/ipn/ipnlocal"
+	"tailscale.com/net/tstun"
+	"tailscale.com/types/nettype"
 	"tailscale.com/wgengine"
 	"tailscale.com/wgengine/magicsock"
 	"tailscale.com/wgengine/netstack"
@@ -38,6 +37,7 @@ type (
 	tcpReceiver   struct{}
 	tcpSegment    struct{}
 	outboundQueue struct{}
+	linkEndpoint  struct{}
 )
 
 type (
@@ -50,11 +50,20 @@ type privateFields struct {
 	ipStack          field[netstack.Impl, *stack.Stack]
 	netstackMu       field[netstack.Impl, sync.Mutex]
 	subnetConns      field[netstack.Impl, map[netip.Addr]int]
+	linkEndpoint     field[netstack.Impl, *linkEndpoint]
+	linkDispatcher   field[linkEndpoint, stack.NetworkDispatcher]
+	tunEvents        field[tstun.Wrapper, chan tun.Event]
+	peerRules        field[tstun.Wrapper, unsafe.Pointer]
 	magicsockMu      field[magicsock.Conn, sync.Mutex]
 	relayRoots       field[magicsock.Conn, *x509.CertPool]
+	socket4, socket6 field[magicsock.Conn, magicsock.RebindingUDPConn]
+	socketMu         field[magicsock.RebindingUDPConn, sync.Mutex]
+	socket           field[magicsock.RebindingUDPConn, nettype.PacketConn]
+	socketInUse      field[magicsock.RebindingUDPConn, atomic.Pointer[nettype.PacketConn]]
 	newControlClient opaqueField[ipnlocal.LocalBackend]
 
 	// wireguard-go
+	tunDevice    field[device.Device, tun.Device]
 	inboundPool  field[device.Device, *device.WaitPool]
 	outboundPool field[device.Device, *device.WaitPool]
 	peersMu      field[device.Device, sync.RWMutex]
@@ -95,10 +104,20 @@ func resolvePrivateFields() (privateFields, error) {
 	p.ipStack.resolve(r, "ipstack")
 	p.netstackMu.resolve(r, "mu")
 	p.subnetConns.resolve(r, "connsOpenBySubnetIP")
+	p.linkEndpoint.resolvePointer(r, "linkEP")
+	p.linkDispatcher.resolve(r, "dispatcher")
+	p.tunEvents.resolve(r, "eventsOther")
+	p.peerRules.resolve(r, "peerConfig", "v")
 	p.magicsockMu.resolve(r, "mu")
 	p.relayRoots.resolve(r, "extraRootCAs")
+	p.socket4.resolve(r, "pconn4")
+	p.socket6.resolve(r, "pconn6")
+	p.socketMu.resolve(r, "mu")
+	p.socket.resolve(r, "pconn")
+	p.socketInUse.resolve(r, "pconnAtomic")
 	p.newControlClient.resolve(r, reflect.TypeFor[newControlClient]().AssignableTo, "ccGen")
 
+	p.tunDevice.resolve(r, "tun", "device")
 	p.inboundPool.resolve(r, "pool", "inboundElements")
 	p.outboundPool.resolve(r, "pool", "outboundElements")
 	p.peersMu.resolve(r, "peers", "RWMutex")
@@ -142,100 +161,18 @@ func isCongestionControl(t reflect.Type) bool {
 	return t.Implements(ours) && ours.AssignableTo(t)
 }
 
-// wireGuardDevice returns the device of an engine. The engine's type is unexported,
-// so this one field can be looked up only while a node starts.
+// wireGuardDevice returns the device of an engine.
 func wireGuardDevice(engine wgengine.Engine) (*device.Device, error) {
-	type userspaceEngine struct{}
-	value := reflect.ValueOf(engine)
-	r := new(resolver)
-	r.standIn(reflect.TypeFor[*userspaceEngine](), value.Type())
-	var dev field[userspaceEngine, *device.Device]
-	dev.resolve(r, "wgdev")
-	if r.err != nil {
-		return nil, r.err
+	dev, err := fieldBehind[*device.Device](engine, "wgdev")
+	if err != nil {
+		return nil, err
 	}
-	return *dev.of((*userspaceEngine)(value.UnsafePointer())), nil
+	return *dev, nil
 }
 
-// field is a field of type T in the struct Owner.
-type field[Owner, T any] struct{ offset uintptr }
-
-// of returns the address of the field in owner, which must not be nil.
-func (f field[Owner, T]) of(owner *Owner) *T {
-	return (*T)(unsafe.Add(unsafe.Pointer(owner), f.offset))
+// queueingDiscipline returns the place to which an interface of gVisor's writes its packets.
+func queueingDiscipline(nic stack.NetworkDispatcher) (*stack.QueueingDiscipline, error) {
+	return fieldBehind[stack.QueueingDiscipline](nic, "qDisc")
 }
 
-func (f *field[Owner, T]) resolve(r *resolver, path ...string) {
-	isT := func(t reflect.Type) bool { return t == reflect.TypeFor[T]() }
-	f.offset, _ = r.find(reflect.TypeFor[Owner](), isT, path)
-}
-
-// resolvePointer is for a field that points to an unexported struct, for which T
-// stands from then on.
-func (f *field[Owner, T]) resolvePointer(r *resolver, path ...string) {
-	var actual reflect.Type
-	f.offset, actual = r.find(reflect.TypeFor[Owner](), isStructPointer, path)
-	r.standIn(reflect.TypeFor[T](), actual)
-}
-
-// opaqueField is a field of the struct Owner whose type cannot be named.
-type opaqueField[Owner any] struct {
-	offset uintptr
-	typ    reflect.Type
-}
-
-// of returns the address of the field in owner, which must not be nil.
-func (f opaqueField[Owner]) of(owner *Owner) reflect.Value {
-	return reflect.NewAt(f.typ, unsafe.Add(unsafe.Pointer(owner), f.offset))
-}
-
-func (f *opaqueField[Owner]) resolve(r *resolver, fits func(reflect.Type) bool, path ...string) {
-	f.offset, f.typ = r.find(reflect.TypeFor[Owner](), fits, path)
-}
-
-// resolver finds fields, and collects an error for each that is not as expected.
-type resolver struct {
-	// actual has the unexported struct types, by those that stand for them.
-	actual map[reflect.Type]reflect.Type
-	err    error
-}
-
-// standIn records that a pointer of type ours is really of type theirs, which may be nil.
-func (r *resolver) standIn(ours, theirs reflect.Type) {
-	if r.actual == nil {
-		r.actual = map[reflect.Type]reflect.Type{}
-	}
-	if theirs != nil && isStructPointer(theirs) {
-		r.actual[ours.Elem()] = theirs.Elem()
-	}
-}
-
-// find returns the offset and the type of a field of owner, or of a struct inside
-// that, and so on. It follows no pointer. After a failure the type is nil.
-func (r *resolver) find(owner reflect.Type, fits func(reflect.Type) bool, path []string) (uintptr, reflect.Type) {
-	owner = cmp.Or(r.actual[owner], owner)
-	var offset uintptr
-	typ := owner
-	for _, name := range path {
-		var next reflect.StructField
-		if typ.Kind() == reflect.Struct {
-			next, _ = typ.FieldByName(name)
-		}
-		// The offset of a promoted field is not from the start of typ.
-		if len(next.Index) != 1 {
-			r.err = errors.Join(r.err, fmt.Errorf("%v has no field %s", owner, strings.Join(path, ".")))
-			return 0, nil
-		}
-		offset += next.Offset
-		typ = next.Type
-	}
-	if !fits(typ) {
-		r.err = errors.Join(r.err, fmt.Errorf("the field %s of %v is now a %v", strings.Join(path, "."), owner, typ))
-		return 0, nil
-	}
-	return offset, typ
-}
-
-func isStructPointer(t reflect.Type) bool {
-	return t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
-}
+func hasPeerRules(w *tstun.Wrapper) bool { return atomic.LoadPointer(private.peerRules.of(w)) != nil }

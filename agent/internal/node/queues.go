@@ -1,67 +1,31 @@
 package node
 
 import (
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tailscale/wireguard-go/device"
-	"tailscale.com/net/packet"
-	"tailscale.com/net/tstun"
-	"tailscale.com/wgengine/filter"
 )
 
 // receivers is how many goroutines read for wireguard-go: IPv4, IPv6 and DERP.
 const receivers = 3
 
-// firstPacketTimeout bounds the wait for wireguard-go's reader when a node starts.
-const firstPacketTimeout = 30 * time.Second
-
 // boundQueues limits the packets inside wireguard-go. It holds each in a buffer
 // of 64 KiB and would queue thousands, so that a TCP window took fifty times its
 // size. Packets now wait where they take only their own size: outbound ones in
-// netstack, and inbound ones in the kernel's socket.
-func (n *Node) boundQueues() error {
-	dev, err := wireGuardDevice(n.sys.Engine.Get())
-	if err != nil {
-		return err
-	}
+// the link, and inbound ones in the kernel's socket.
+func boundQueues(dev *device.Device, packets uint32) *outbound {
 	batch := uint32(dev.BatchSize())
 
 	// A receiver passes nothing on until it has taken its whole batch, so with
 	// fewer than this they could all wait for each other.
 	poolOf(*private.inboundPool.of(dev)).limit(0, receivers*batch+1)
 
-	out := &outbound{
-		pool: poolOf(*private.outboundPool.of(dev)), batch: batch, most: batch + n.budget.packets,
+	return &outbound{
+		pool: poolOf(*private.outboundPool.of(dev)), batch: batch, most: batch + packets,
 		peersMu: private.peersMu.of(dev),
 		peers:   private.peers.of(dev),
-	}
-	n.outbound = out
-	// The hook runs on the goroutine that takes from the outbound pool, which has
-	// been running for a while. Only there can the pool be changed safely, so a
-	// first packet is sent for that purpose. That goroutine always holds one batch.
-	counting := false
-	started := make(chan struct{})
-	tun := n.sys.Tun.Get()
-	tun.PreFilterPacketOutboundToWireGuardAppConnectorIntercept = func(*packet.Parsed, *tstun.Wrapper) filter.Response {
-		if !counting {
-			counting = true
-			out.pool.limit(batch, math.MaxUint32)
-			close(started)
-			return filter.DropSilently
-		}
-		out.awaitCapacity()
-		return filter.Accept
-	}
-	_ = tun.InjectOutbound([]byte{0}) // It fails only for a packet that is too big.
-	select {
-	case <-started:
-		return nil
-	case <-time.After(firstPacketTimeout):
-		return fmt.Errorf("WireGuard did not read its first packet within %v", firstPacketTimeout)
 	}
 }
 
@@ -93,6 +57,9 @@ type outbound struct {
 	busy peerQueues
 }
 
+// startCounting has to run on the goroutine that takes from the pool, which always holds one batch.
+func (o *outbound) startCounting() { o.pool.limit(o.batch, math.MaxUint32) }
+
 // setBound changes how many packets may wait to be encrypted and sent.
 func (o *outbound) setBound(packets uint32) {
 	o.pool.returned.L.Lock()
@@ -112,26 +79,29 @@ func (o *outbound) sending() bool {
 	return false
 }
 
-// awaitCapacity returns when the pool is within its bound, or waiting would not help.
-func (o *outbound) awaitCapacity() {
-	if stuck := o.wait(); stuck != nil {
+// awaitRoom returns when the pool is within its bound, or waiting would not help. It returns how
+// many more packets the bound allows.
+func (o *outbound) awaitRoom() int {
+	room, stuck := o.wait()
+	if stuck != nil {
 		stuck.FlushStagedPackets()
 	}
+	return room
 }
 
-// wait returns a peer whose packets have to go, if any.
-func (o *outbound) wait() *device.Peer {
+// wait also returns a peer whose packets have to go, if any.
+func (o *outbound) wait() (room int, stuck *device.Peer) {
 	o.pool.returned.L.Lock()
 	defer o.pool.returned.L.Unlock()
 	for *o.pool.taken > o.most {
 		if !o.busy.sending() {
 			if stuck, found := o.findBusy(); !found {
-				return stuck
+				return 0, stuck
 			}
 		}
 		o.pool.returned.Wait()
 	}
-	return nil
+	return int(o.most - *o.pool.taken), nil
 }
 
 // findBusy sets o.busy. If no peer is sending, and more than a few packets wait

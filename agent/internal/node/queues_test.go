@@ -129,14 +129,7 @@ func TestPacketsForDeadPeersHoldUpNoOther(t *testing.T) {
 		}
 		udp.Close()
 	}
-	conn, err := peer.Dial(ctx, "tcp", "10.20.0.2:1")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if got, err := io.ReadAll(conn); string(got) != "alive" {
-		t.Errorf("got %q and %v", got, err)
-	}
+	wantReply(ctx, t, peer, "alive")
 	if held := poolOf(
 		*private.outboundPool.of(dev),
 	).inUse() -

@@ -3,22 +3,19 @@
 package buffer
 
 import (
+	"cmp"
 	"errors"
 	"io"
-	"net"
-	"os"
 	"syscall"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 )
 
 // socketRead returns a read that gives the buffer back before it waits, or nil
-// if src is no plain TCP socket. A wrapper that leaves reads alone can offer its
-// socket with a method TCPSocket.
+// if src is no kernel socket.
 func (r *Reader) socketRead(src io.Reader) func() (int, error) {
-	if wrapper, ok := src.(interface{ TCPSocket() *net.TCPConn }); ok {
-		src = wrapper.TCPSocket()
-	}
-	conn, ok := src.(*net.TCPConn)
-	if !ok {
+	conn := netconn.Kernel(src)
+	if conn == nil {
 		return nil
 	}
 	raw, err := conn.SyscallConn()
@@ -28,9 +25,7 @@ func (r *Reader) socketRead(src io.Reader) func() (int, error) {
 	var n int
 	var failure error
 	attempt := func(fd uintptr) (done bool) {
-		for failure = syscall.EINTR; errors.Is(failure, syscall.EINTR); {
-			n, failure = syscall.Read(int(fd), r.borrow())
-		}
+		n, failure = netconn.Receive(fd, r.borrow())
 		if errors.Is(failure, syscall.EAGAIN) {
 			r.Release()
 			return false
@@ -39,16 +34,8 @@ func (r *Reader) socketRead(src io.Reader) func() (int, error) {
 	}
 	return func() (int, error) {
 		switch err := raw.Read(attempt); {
-		case err != nil:
-			return 0, err
-		case failure != nil:
-			return 0, &net.OpError{
-				Op:     "read",
-				Net:    "tcp",
-				Source: conn.LocalAddr(),
-				Addr:   conn.RemoteAddr(),
-				Err:    os.NewSyscallError("read", failure),
-			}
+		case err != nil || failure != nil:
+			return 0, netconn.Failure(conn, "read", cmp.Or(err, failure))
 		case n == 0:
 			return 0, io.EOF
 		}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 )
 
 // unixSocket keeps the arguments and results of its callbacks, so that a call
@@ -59,7 +61,7 @@ func (s *unixSocket) poll(p []byte) (int, error) {
 }
 
 func (s *unixSocket) readOnce(fd uintptr) bool {
-	s.n, s.err = receive(fd, s.buf)
+	s.n, s.err = netconn.Receive(fd, s.buf)
 	return true
 }
 
@@ -83,12 +85,12 @@ func (s *unixSocket) checkAndWrite(fd uintptr) bool {
 	if s.asked {
 		return true
 	}
-	if _, err := receive(fd, s.stray[:]); !wouldWait(err) {
+	if _, err := netconn.Receive(fd, s.stray[:]); !wouldWait(err) {
 		return true
 	}
 	s.asked = true
 	// A failure shows when the rest is written.
-	s.n, _ = send(fd, s.buf)
+	s.n, _ = netconn.Send(fd, s.buf)
 	return s.n < len(s.buf) || s.conn.SetReadDeadline(s.deadline) != nil
 }
 

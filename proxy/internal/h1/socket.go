@@ -2,10 +2,13 @@ package h1
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 )
 
 // errSpoiled means that an idle connection was closed or had been written to,
@@ -37,6 +40,8 @@ const (
 // socket is the connection below TLS.
 type socket struct {
 	net.Conn
+	// direct reads and writes Conn.
+	direct io.ReadWriter
 	// kernel is nil if Conn has no descriptor.
 	kernel  kernel
 	mode    mode
@@ -47,7 +52,9 @@ type socket struct {
 	late *exchange
 }
 
-func newSocket(c net.Conn) *socket { return &socket{Conn: c, kernel: newKernel(c)} }
+func newSocket(c net.Conn) *socket {
+	return &socket{Conn: c, direct: netconn.Direct(c), kernel: newKernel(c)}
+}
 
 func (s *socket) Read(p []byte) (int, error) {
 	switch {
@@ -63,17 +70,17 @@ func (s *socket) Read(p []byte) (int, error) {
 			return n, err
 		}
 	}
-	n, err := s.Conn.Read(p)
+	n, err := s.direct.Read(p)
 	if err != nil && s.late != nil && isDeadline(err) {
 		s.late.watch()
-		return s.Conn.Read(p)
+		return s.direct.Read(p)
 	}
 	return n, err
 }
 
 func (s *socket) Write(p []byte) (int, error) {
 	if s.mode != offline {
-		return s.Conn.Write(p)
+		return s.direct.Write(p)
 	}
 	s.request = append(s.request, p...)
 	return len(p), nil
@@ -85,7 +92,7 @@ func (s *socket) readBriefly(p []byte) (int, error) {
 	if err := s.SetReadDeadline(time.Now().Add(100 * time.Microsecond)); err != nil {
 		return 0, err
 	}
-	n, err := s.Conn.Read(p)
+	n, err := s.direct.Read(p)
 	if err := s.SetReadDeadline(time.Time{}); err != nil {
 		return n, err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
@@ -64,8 +66,14 @@ type conn struct {
 // socket is the connection below TLS. It tells whether the library has closed it.
 type socket struct {
 	net.Conn
+	// direct reads and writes Conn.
+	direct io.ReadWriter
 	closed atomic.Bool
 }
+
+func (s *socket) Read(p []byte) (int, error) { return s.direct.Read(p) }
+
+func (s *socket) Write(p []byte) (int, error) { return s.direct.Write(p) }
 
 func (s *socket) Close() error {
 	s.closed.Store(true)
@@ -98,7 +106,7 @@ func connect(ctx context.Context, e upstream.Endpoint) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	sock := &socket{Conn: raw}
+	sock := &socket{Conn: raw, direct: netconn.Direct(raw)}
 	stream, trustedUntil, err := e.Secure(ctx, sock)
 	if err != nil {
 		return nil, err

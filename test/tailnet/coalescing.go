@@ -1,11 +1,4 @@
-// Package coalescing works round a fault in how gVisor joins received TCP
-// segments (GRO). Importing it fixes every tsnet node of the process.
-//
-// gVisor holds a segment for each flow, in eight buckets, and at the end of a
-// batch delivers only the first of each bucket. tsnet then puts the rest in a
-// pool that the whole process shares. They arrive with some later batch, or
-// never, or at another node of the process, which answers with a reset.
-package coalescing
+package tailnet
 
 import (
 	"reflect"
@@ -19,22 +12,29 @@ import (
 	"tailscale.com/wgengine/netstack/gro"
 )
 
+// This works round a fault in how gVisor joins received TCP segments, for every tsnet node of the process.
+//
+// gVisor holds a segment for each flow, in eight buckets, and at the end of a
+// batch delivers only the first of each bucket. tsnet then puts the rest in a
+// pool that the whole process shares. They arrive with some later batch, or
+// never, or at another node of the process, which answers with a reset.
+//
 // The constructor runs inside tsnet's Start, before any packet flows.
 func init() {
 	ipnext.RegisterExtension(
 		"tailmoor-coalescing",
 		func(_ logger.Logf, b ipnext.SafeBackend) (ipnext.Extension, error) {
 			if tun, ok := b.Sys().Tun.GetOK(); ok {
-				install(tun)
+				flushEveryFlow(tun)
 			}
 			return nil, ipnext.SkipExtension
 		},
 	)
 }
 
-// install makes the netstack behind tun get every segment with its own batch. No
+// flushEveryFlow makes the netstack behind tun get every segment with its own batch. No
 // packet may be flowing yet. It panics if an upgrade has moved what it reads.
-func install(tun *tstun.Wrapper) {
+func flushEveryFlow(tun *tstun.Wrapper) {
 	inner, _ := reflect.TypeFor[gro.GRO]().FieldByName("gro")
 	buckets, _ := reflect.TypeFor[gvisor.GRO]().FieldByName("buckets")
 	if inner.Type != reflect.TypeFor[gvisor.GRO]() || buckets.Type == nil {

@@ -1,19 +1,18 @@
-package node
+package tailnet_test
 
 import (
-	"context"
 	"net/netip"
 	"testing"
-	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/checksum"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/net/packet"
-	"tailscale.com/net/tstun"
 	"tailscale.com/types/ipproto"
 	"tailscale.com/wgengine/netstack/gro"
+
+	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
 // packetCounter stands in for a network stack.
@@ -52,30 +51,19 @@ func midstream(src, dst netip.Addr, port uint16, index uint32) *packet.Parsed {
 }
 
 func TestEveryFlowInABatchIsDeliveredWithIt(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	n, peer := startRouter(ctx, t, nil)
-	src := netip.MustParseAddr("100.64.0.9")
-	for name, tun := range map[string]*tstun.Wrapper{"agent": n.sys.Tun.Get(), "peer": peer.TSNet().Sys().Tun.Get()} {
-		const flows = 20 // More than there are buckets.
-		src = src.Next() // What one node leaves behind must not count for the other.
-		var delivered packetCounter
-		batch := gro.NewGRO()
-		batch.SetDispatcher(&delivered)
-		for port := range uint16(flows) {
-			for index := range uint32(3) {
-				p := midstream(src, netip.MustParseAddr("10.20.0.2"), 1000+port, index)
-				_, batch = tun.PostFilterPacketInboundFromWireGuard(p, tun, batch)
-			}
+	tun := join(t, start(t, tailnet.Options{}), tailnet.PeerOptions{User: "demo@"}).TSNet().Sys().Tun.Get()
+	const flows = 20 // More than there are buckets.
+	var delivered packetCounter
+	batch := gro.NewGRO()
+	batch.SetDispatcher(&delivered)
+	for port := range uint16(flows) {
+		for index := range uint32(3) {
+			p := midstream(netip.MustParseAddr("100.64.0.9"), netip.MustParseAddr("10.20.0.2"), 1000+port, index)
+			_, batch = tun.PostFilterPacketInboundFromWireGuard(p, tun, batch)
 		}
-		batch.Flush()
-		if delivered.packets != flows {
-			t.Errorf(
-				"the %s got %d packets, want one joined packet for each of %d flows",
-				name,
-				delivered.packets,
-				flows,
-			)
-		}
+	}
+	batch.Flush()
+	if delivered.packets != flows {
+		t.Errorf("the peer got %d packets, want one joined packet for each of %d flows", delivered.packets, flows)
 	}
 }

@@ -1,0 +1,73 @@
+package node
+
+import (
+	"context"
+	"io"
+	"net/netip"
+	"reflect"
+	"runtime"
+	"testing"
+	"time"
+
+	"tailscale.com/types/nettype"
+
+	"github.com/tailmoor/tailmoor/test/tailnet"
+)
+
+func wantReply(ctx context.Context, t *testing.T, peer *tailnet.Peer, want string) {
+	t.Helper()
+	conn, err := peer.Dial(ctx, "tcp", "10.20.0.2:1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if got, err := io.ReadAll(conn); string(got) != want {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
+
+func TestANewSocketIsAdoptedToo(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	n, peer := startRouter(ctx, t, []byte("alive"))
+	conn := n.sys.MagicSock.Get()
+	conn.Rebind()
+	awaitTrue(ctx, t, "the socket is adopted", func() bool {
+		socket := *private.socketInUse.of(private.socket4.of(conn)).Load()
+		return runtime.GOOS != "linux" || isAdopted(t, socket)
+	})
+	wantReply(ctx, t, peer, "alive")
+}
+
+func isAdopted(t *testing.T, socket nettype.PacketConn) bool {
+	target, r := behind(socket)
+	var calls opaqueField[unexported]
+	calls.resolve(r, func(reflect.Type) bool { return true }, "xpc")
+	if r.err != nil {
+		t.Fatal(r.err)
+	}
+	return calls.of(target).Elem().Elem().Type().String() == "link.socket"
+}
+
+func TestPacketsGoTsnetsWayWhileAPeerHasRules(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	n, peer := startRouter(ctx, t, []byte("alive"))
+	tun := n.sys.Tun.Get()
+	if hasPeerRules(tun) {
+		t.Fatal("an ordinary tailnet has rules for peers")
+	}
+	setEmptyRoutes(tun.SetPeerRoutes, n.Addresses()[0])
+	if !hasPeerRules(tun) {
+		t.Fatal("the rules went unnoticed")
+	}
+	wantReply(ctx, t, peer, "alive")
+}
+
+// setEmptyRoutes saves importing the module of the table's type.
+func setEmptyRoutes[Table any](set func(v4, v6 netip.Addr, routes *Table), own netip.Addr) {
+	set(own, netip.Addr{}, new(Table))
+}
