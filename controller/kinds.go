@@ -33,6 +33,8 @@ const (
 type kinds struct {
 	// own refer to a Tailnet. gateway are those of Gateway API, and there are none unless it is switched on.
 	own, gateway []string
+	// openShift means that the cluster has OpenShift's security context constraints.
+	openShift bool
 }
 
 // awaitKinds is installedKinds, but waits for an API server that is down or
@@ -73,14 +75,28 @@ func installedKinds(cluster *rest.Config, gateways bool) (kinds, error) {
 		}
 	}
 	installed := kinds{own: own[1:]}
-	if !gateways {
-		return installed, nil
+	installed.openShift, err = hasGroup(cluster, "security.openshift.io")
+	if err != nil || !gateways {
+		return installed, err
 	}
 	standard, err := served(cluster, gwv1.GroupVersion.String(), slices.Sorted(maps.Keys(gatewayapi.Kinds))...)
 	if slices.Contains(standard, gatewayapi.KindClass) && slices.Contains(standard, gatewayapi.KindGateway) {
 		installed.gateway = standard
 	}
 	return installed, err
+}
+
+// hasGroup goes by the list of groups, which also has those whose own API server is down.
+func hasGroup(cluster *rest.Config, name string) (bool, error) {
+	client, err := discovery.NewDiscoveryClientForConfig(cluster)
+	if err != nil {
+		return false, err
+	}
+	list, err := client.ServerGroups()
+	if err != nil {
+		return false, fmt.Errorf("asking the API server which groups it has: %w", err)
+	}
+	return slices.ContainsFunc(list.Groups, func(group metav1.APIGroup) bool { return group.Name == name }), nil
 }
 
 // served returns those of the wanted kinds that the API server has, in their order.

@@ -71,6 +71,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
+	options.AssignsIDs = installed.openShift
 	mgr, err := newManager(cluster, options)
 	if err != nil {
 		return fmt.Errorf("setting up the controller: %w", err)

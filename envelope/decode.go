@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tailmoor/tailmoor/envelope/yamlhint"
 )
 
 // MaxSize bounds an envelope, in bytes. It is what a ConfigMap holds.
@@ -35,7 +37,7 @@ func decode(data []byte, latest int) (*Envelope, error) {
 	if e == nil {
 		var err error
 		if e, err = decodeStrictly(data, latest); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w%s", err, yamlhint.For(err, DecodeText(data)))
 		}
 	}
 	e.completeRecords()

@@ -184,3 +184,17 @@ func TestStatusFailsUnlessAReadyAgentAnswers(t *testing.T) {
 	server.Close()
 	environment{}.want(t, line, 1, "no agent answers")
 }
+
+func TestCheckNamesATabOrANoBreakSpace(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "envelope.yaml")
+	for _, c := range []struct{ old, with, says string }{
+		{"  - {name", "\t- {name", "not tabs"},
+		{"  - {name", "\u00a0\u00a0- {name", "no-break spaces"},
+		{"  - {name", "  -\u00a0{name", "no-break spaces"},
+		{"version: 2", "version:\u00a02", "no-break spaces"},
+		{"port: 443", "port:\u00a0443", "no-break spaces"},
+	} {
+		write(t, path, strings.Replace(checkedEnvelope, c.old, c.with, 1))
+		environment{}.want(t, "check --config "+path, 1, c.says)
+	}
+}

@@ -98,7 +98,7 @@ func (c command) runAgent(ctx context.Context, f runFlags) error {
 		Version:      buildVersion(),
 		Pod:          c.pod(f.accountDir),
 	}
-	level := &slog.HandlerOptions{Level: f.logLevel}
+	level := &slog.HandlerOptions{Level: f.logLevel, ReplaceAttr: hideCredentials}
 	opts.Logger = slog.New(slog.NewTextHandler(c.stderr, level))
 	opts.AccessLog = slog.New(slog.NewTextHandler(c.stdout, nil))
 	if f.logFormat == "json" {

@@ -17,6 +17,7 @@ import (
 	"tailscale.com/tsd"
 	"tailscale.com/tsnet"
 	"tailscale.com/types/nettype"
+	"tailscale.com/wgengine/filter"
 	"tailscale.com/wgengine/netstack"
 
 	"github.com/tailmoor/tailmoor/agent/internal/link"
@@ -65,6 +66,8 @@ type Node struct {
 
 	tcpHandler, udpHandler atomic.Pointer[FlowHandler]
 	echoHandler            atomic.Pointer[func(Echo)]
+	// heldFilter is nil until HoldFilter.
+	heldFilter atomic.Pointer[filter.Filter]
 
 	revoker  revoker
 	callers  callers

@@ -62,7 +62,12 @@ func (n *Node) sourceOf(addr netip.Addr) source {
 	return s
 }
 
-func (n *Node) filter() *filter.Filter { return n.sys.Engine.Get().GetFilter() }
+func (n *Node) filter() *filter.Filter {
+	if held := n.heldFilter.Load(); held != nil {
+		return held
+	}
+	return n.sys.Engine.Get().GetFilter()
+}
 
 // admitted needs from as well as the filter, whose wildcards outlive a peer.
 func (f *flow) admitted(current *filter.Filter, from source) bool {

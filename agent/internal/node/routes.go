@@ -32,6 +32,7 @@ func (n *Node) installRouting() {
 	n.admitIPv6Fragments()
 	n.interceptEchoes()
 	n.forgetUDPAddresses()
+	n.admitByHeldFilter()
 }
 
 // admitIPv6Fragments works round netstack, which checks each IPv6 fragment

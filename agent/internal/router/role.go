@@ -31,6 +31,8 @@ type Role struct {
 	pinger    *pinger
 	names     *nameService
 	applied   atomic.Bool
+	// hasStandby means that the envelope gives a time for handing DNS over.
+	hasStandby bool
 }
 
 // New returns a router that advertises and answers nothing yet.
@@ -93,6 +95,7 @@ func (r *Role) Apply(e *envelope.Envelope, files role.Files) error {
 	if err := r.setRules(next); err != nil {
 		return err
 	}
+	r.hasStandby = g.DNS != nil && e.Leave.Drain > 0
 	r.applied.Store(true)
 	return nil
 }
@@ -160,9 +163,17 @@ func (r *Role) Ready() error {
 // Drain implements role.Role. It withdraws the routes first, so that a standby
 // takes over in a second or two. No packet follows a withdrawn route, so routed
 // connections cannot finish, and are reset rather than left to time out.
+// With a standby, DNS is answered until ctx ends, for the peers and Pods that
+// have yet to move.
 func (r *Role) Drain(ctx context.Context) {
+	if r.hasStandby {
+		r.env.Node.HoldFilter()
+	}
 	if err := r.setRules(&rules{}); err != nil {
 		r.env.Logger.Warn("could not withdraw the routes", "error", err)
+	}
+	if r.hasStandby {
+		<-ctx.Done()
 	}
 	ctx, cancel := context.WithTimeout(ctx, withdrawTimeout)
 	defer cancel()

@@ -86,7 +86,8 @@ type Target struct {
 	Port Port `json:"port"`
 	// Protocol is that of the port. Without it, it is TCP.
 	Protocol Protocol `json:"protocol,omitempty"`
-	// Aliases are further names under which Pods find the target's Service.
+	// Aliases are further names under which Pods find the target's Service. One may be the name of the
+	// ingress that the target leads to, which keeps that name on the tailnet.
 	// +kubebuilder:validation:MaxItems=16
 	Aliases []DNSName `json:"aliases,omitempty"`
 }

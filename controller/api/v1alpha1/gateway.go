@@ -64,7 +64,7 @@ type TailnetGatewaySpec struct {
 	StateSecretRef *NameRef `json:"stateSecretRef,omitempty"`
 	// AuthKeySecretRef names the admin's own pre-auth key. Without it, the controller mints one.
 	AuthKeySecretRef *AuthKeySecretRef `json:"authKeySecretRef,omitempty"`
-	// Image replaces the Tailnet's agent image.
+	// Image replaces the Tailnet's agent image. It must be a Tailmoor image, and not Tailscale's own.
 	Image Image `json:"image,omitempty"`
 	// Replicas is how many nodes offer the routes. Headscale sends traffic to one, and the others stand by.
 	// +kubebuilder:default=1

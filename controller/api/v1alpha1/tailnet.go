@@ -171,6 +171,11 @@ type Proxy struct {
 	// AccessLog has the agents of ingresses and egresses log each request, connection and UDP flow, without
 	// queries or headers. A change restarts nothing.
 	AccessLog bool `json:"accessLog,omitempty"`
+	// Env is added to the environment of agents, such as HTTPS_PROXY for the way to Headscale and the relays.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=map
+	// +listMapKey=name
+	Env []EnvVar `json:"env,omitempty"`
 	// NodeSelector is passed to agent Pods.
 	NodeSelector Labels `json:"nodeSelector,omitempty"`
 	// Tolerations are passed to agent Pods.
@@ -203,6 +208,7 @@ type DefaultTLS struct {
 // +kubebuilder:validation:XValidation:rule=`!has(self.ingressAliasTemplate) || !has(self.ingressNameTemplate) || self.ingressAliasTemplate.endsWith(self.ingressNameTemplate.find('[.][^{}]+$'))`,message="must end in the same zone as ingressNameTemplate",fieldPath=".ingressAliasTemplate"
 type TailnetDNS struct {
 	// HostsConfigMap, in the controller's namespace, is where the names are published, in its entry "hosts".
+	// Its entry "local-hosts" has only the aliases of egresses, for Pods.
 	HostsConfigMap ObjectName `json:"hostsConfigMap,omitempty"`
 	// IngressNameTemplate gives ingresses their DNS names. An HTTP expose without hosts needs it.
 	IngressNameTemplate NameTemplate `json:"ingressNameTemplate,omitempty"`

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
+	"net/http"
 	"os"
 
 	"github.com/go-logr/logr"
@@ -12,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -39,10 +42,19 @@ func newRunCommand(version string) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		bypassProxyInCluster(config)
 		o.Logger.Info("starting", "version", version, "namespace", o.Namespace)
 		return controller.Run(cmd.Context(), config, o)
 	}
 	return cmd
+}
+
+// bypassProxyInCluster leaves HTTPS_PROXY to the calls to Headscale. No proxy reaches the Service of the API server.
+func bypassProxyInCluster(config *rest.Config) {
+	service := net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
+	if config.Host == "https://"+service {
+		config.Proxy = http.ProxyURL(nil)
+	}
 }
 
 // runFlags hold the controller's flags as they were given.

@@ -5,13 +5,11 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
-	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 // setAgentConditions sets the conditions of each ingress and egress from the live policy.
@@ -179,24 +177,9 @@ func (p *planner) missingGrants(in *ingress, node policy.Destination) []policy.G
 	return missing.Grants
 }
 
-// askFor prints the entries to add to a hand-kept policy, as many as fit in a condition.
+// askFor says what to add to a hand-kept policy.
 func (p *planner) askFor(missing []policy.Grant) Problem {
-	const maxSize = 16 << 10
-	entries := texts.Of(missing)
-	size := 0
-	for i, entry := range entries {
-		size += len(entry)
-		if i > 0 && size > maxSize {
-			entries = append(entries[:i], "and more")
-			break
-		}
-	}
-	what := "this entry"
-	if len(entries) > 1 {
-		what = "these entries"
-	}
-	problem := problemf(v1alpha1.ReasonNoGrant,
-		"the live policy lacks %s in grants: %s", what, strings.Join(entries, ", "))
+	problem := p.observed.Headscale.noGrant(missing...)
 	if p.live.Open() {
 		problem.Message += "; it allows everything now, which the first grant ends, so write down the other rules too"
 	}

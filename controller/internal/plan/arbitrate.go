@@ -21,12 +21,15 @@ const (
 	claimHostname = "hostname"
 	claimDNSName  = "DNS name"
 	claimPrefix   = "prefix"
+	// claimAlias is a name as Pods see it. Only egresses contend for that.
+	claimAlias = "alias"
 )
 
 var conflictReasons = map[string]string{
 	claimTag:      v1alpha1.ReasonTagConflict,
 	claimHostname: v1alpha1.ReasonHostnameConflict,
 	claimDNSName:  v1alpha1.ReasonDNSNameConflict,
+	claimAlias:    v1alpha1.ReasonDNSNameConflict,
 	claimPrefix:   v1alpha1.ReasonOverlapsSite,
 }
 
@@ -198,6 +201,9 @@ func conflict(mine, theirs *stake) Problem {
 	if theirs.static {
 		message = fmt.Sprintf("the DNS name %s is a static record of %s; choose another",
 			mine.value, theirs.by.part.Ref)
+	} else if mine.what == claimDNSName && mine.by.part.Ref.Kind == v1alpha1.KindTailnetEgress &&
+		theirs.by.part.Ref.Kind == v1alpha1.KindTailnetIngress {
+		message += ". To let Pods reach that ingress by this name, make it the target's address too"
 	} else if mine.what == claimPrefix {
 		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",
 			mine.value, theirs.value, theirs.by.part.Ref, theirs.by.owner)

@@ -256,8 +256,7 @@ func (p *planner) targets(eg *egress, in *ingress, hosts []string, port policy.P
 		if !isNode || to.port != port {
 			continue
 		}
-		host := cmp.Or(in.nameFor(eg.object.Spec.Targets[i].Address), in.DNSName)
-		if len(hosts) == 0 || slices.Contains(hosts, host) {
+		if len(hosts) == 0 || hasAny(hosts, in.hostsFor(eg.object.Spec.Targets[i])) {
 			// The last holder of the egress's tag may still have a node.
 			return !predecessor(eg.Ref, p.tagHolders[eg.Tag]).Exists()
 		}

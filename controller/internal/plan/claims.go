@@ -76,28 +76,30 @@ func (p *planner) contenders() []*contender {
 		}
 	}
 	holders := p.recordedHolders()
-	enter := func(a *Agent, created time.Time, heldIn, tag string, hostnames, names []string) {
-		if a.Withdrawn {
-			return
-		}
+	enter := func(a *Agent, created time.Time, heldIn, tag string, hostnames, names, wanted []string) *contender {
 		if slices.Contains(p.held(heldIn, tag), a.Tag) {
 			a.dropTakenReplicas(p.held(heldIn, hostnames...), holders)
 		}
 		c := &contender{part: &a.Part, created: created}
 		c.wants(claimTag, []string{a.Tag}, p.held(heldIn, tag))
-		c.wants(claimDNSName, a.Names, p.held(heldIn, names...))
+		c.wants(claimDNSName, wanted, p.held(heldIn, names...))
 		c.wants(claimHostname, a.hostnames(), p.held(heldIn, hostnames...))
 		contenders = append(contenders, c)
+		return c
 	}
 	for _, in := range p.ingresses {
-		s := in.object.Status
-		hostnames := recordedHostnames(s.Hostname, s.Replicas)
-		enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, hostnames, s.Hosts)
+		if s := in.object.Status; !in.Withdrawn {
+			hostnames := recordedHostnames(s.Hostname, s.Replicas)
+			enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, hostnames, s.Hosts, in.Names)
+		}
 	}
 	for _, eg := range p.egresses {
-		s := eg.object.Status
-		hostnames := recordedHostnames(s.Hostname, s.Replicas)
-		enter(&eg.Agent, eg.object.CreationTimestamp.Time, s.Tailnet, s.Tag, hostnames, s.Aliases)
+		if s := eg.object.Status; !eg.Withdrawn {
+			hostnames := recordedHostnames(s.Hostname, s.Replicas)
+			created := eg.object.CreationTimestamp.Time
+			c := enter(&eg.Agent, created, s.Tailnet, s.Tag, hostnames, s.Aliases, p.exclusiveAliases(eg))
+			c.wants(claimAlias, eg.Names, p.held(s.Tailnet, s.Aliases...))
+		}
 	}
 	return contenders
 }

@@ -63,9 +63,7 @@ func (p *planner) resolveName(name string) destination {
 		if in.nameFor(name) != "" {
 			ownsWildcard = in
 		}
-		// A tenant can put any host's name in spec.hostname. Only the one
-		// that the Tailnet's template gives is theirs.
-		if in.Hostname == label && label == in.templateHostname {
+		if in.ownsHostnameOf(name) {
 			ownsHostname = in
 		}
 	}
@@ -111,30 +109,28 @@ func (p *planner) diagnoseTargets(eg *egress) {
 	}
 	for i, to := range eg.destinations {
 		target := &eg.Targets[i]
-		target.Route, target.Problem = diagnose(p.nodes, p.live, eg.Tag, to)
+		target.Route, target.Problem = p.observed.Headscale.diagnose(eg.Tag, to)
 	}
 }
 
 // DiagnoseTarget says what Headscale has against an egress with this tag
 // reaching a target at an address. It is for the names that only the agent can resolve.
 func (h *Headscale) DiagnoseTarget(tag string, target v1alpha1.Target, resolved netip.Addr) Problem {
-	_, problem := diagnose(h.Nodes, h.Policy, tag, destination{
+	_, problem := h.diagnose(tag, destination{
 		addresses: []netip.Addr{resolved.Unmap()},
 		port:      policyPort(target.Protocol, target.Port),
 	})
 	return problem
 }
 
-func diagnose(
-	nodes []headscale.Node, live *policy.Document, from string, to destination,
-) (route netip.Prefix, problem Problem) {
-	if len(to.addresses) == 0 || live == nil {
+func (h *Headscale) diagnose(from string, to destination) (route netip.Prefix, problem Problem) {
+	if len(to.addresses) == 0 || h.Policy == nil {
 		return route, problem
 	}
 	addr := to.addresses[0]
 	reach := policy.Destination{Addrs: to.addresses}
 	var advertised, approved []netip.Prefix
-	for _, node := range nodes {
+	for _, node := range h.Nodes {
 		if slices.Contains(node.Addresses, addr) {
 			reach.Tags = node.Tags
 			approved = append(approved, hostRoute(addr))
@@ -149,8 +145,8 @@ func diagnose(
 			"%s is advertised, but not approved; declare a TailnetSite for it", offered)
 	case !route.IsValid():
 		return route, problemf(v1alpha1.ReasonNotAdvertised, "no node has %s or advertises a route to it", addr)
-	case !live.Allows(from, reach, to.port):
-		return route, problemf(v1alpha1.ReasonNoGrant, "the live policy lacks this entry in grants: %s", to.grant(from))
+	case !h.Policy.Allows(from, reach, to.port):
+		return route, h.noGrant(to.grant(from))
 	}
 	return route, problem
 }

@@ -63,8 +63,11 @@ func (p *planner) listHosts() {
 	p.result.Hosts = sortedHosts(hosts)
 	p.result.LocalHosts = sortedHosts(local)
 	if name := p.tailnet.Spec.DNS.HostsConfigMap; name != "" {
-		p.result.HostsConfigMap = p.tailnetConfigMap(name, RoleHosts, "hosts",
-			sortedHosts(slices.Concat(hosts, local)).String())
+		// Tailnet devices may be served from this entry too, so an ingress keeps its name in it.
+		unpublished := slices.DeleteFunc(slices.Clone(local), func(h Host) bool { return p.isPublished(h.Name) })
+		all := sortedHosts(slices.Concat(hosts, unpublished))
+		p.result.HostsConfigMap = p.tailnetConfigMap(name, RoleHosts, KeyHosts, all.String())
+		p.result.HostsConfigMap.Data[KeyLocalHosts] = p.result.LocalHosts.String()
 	}
 }
 

@@ -77,6 +77,8 @@ type Settings struct {
 	HoldAgentImage bool
 	// AgentResources apply to the agents that have no others. It may be nil.
 	AgentResources *corev1.ResourceRequirements
+	// AssignsIDs means that the cluster gives each Pod its user and groups, and refuses others, as OpenShift does.
+	AssignsIDs bool
 	// ClusterDomain ends the names of Services. Empty means cluster.local.
 	ClusterDomain string
 	// ScraperNamespace, if set, has Pods that the agents' NetworkPolicies admit
@@ -201,6 +203,8 @@ type Headscale struct {
 	Policy *policy.Document
 	// ReadOnly means that the server's version or mode allows no policy write.
 	ReadOnly bool
+	// LacksGrants means that the server is 0.28, whose policy has only acls.
+	LacksGrants bool
 	// Stale means that a later reading failed.
 	Stale bool
 }
@@ -210,8 +214,8 @@ func (h *Headscale) Equal(other *Headscale) bool {
 	if h == nil || other == nil || h == other {
 		return h == other
 	}
-	return h.ReadOnly == other.ReadOnly && h.Stale == other.Stale && h.Policy.Equal(other.Policy) &&
-		reflect.DeepEqual(h.Users, other.Users) && reflect.DeepEqual(h.Nodes, other.Nodes)
+	return h.ReadOnly == other.ReadOnly && h.LacksGrants == other.LacksGrants && h.Stale == other.Stale &&
+		h.Policy.Equal(other.Policy) && reflect.DeepEqual(h.Users, other.Users) && reflect.DeepEqual(h.Nodes, other.Nodes)
 }
 
 // Enrollment is what an ingress or egress was given by Headscale.

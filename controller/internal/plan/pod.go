@@ -48,8 +48,6 @@ const (
 	dirBackendCA = "/etc/tailmoor/backend-ca"
 )
 
-const nonRootUser = 65532
-
 // agentPod is what differs between the Pods of agents.
 type agentPod struct {
 	image     string
@@ -117,8 +115,12 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 			}}}, pod.volumes...),
 		},
 	}
+	if p.settings.AssignsIDs {
+		leaveIDsToCluster(&template.Spec)
+	}
+	agent := &template.Spec.Containers[0]
+	agent.Env = append(agent.Env, environment(proxy.Env)...)
 	if proxy.WireGuardPort != 0 {
-		agent := &template.Spec.Containers[0]
 		agent.Ports = append(agent.Ports, corev1.ContainerPort{
 			Name:          "wireguard",
 			ContainerPort: proxy.WireGuardPort,
@@ -139,6 +141,20 @@ func (p *planner) podTemplate(owner Ref, account string, e envelope.Envelope, po
 	}{template, e.Node})
 	template.Annotations[AnnotationAgentTemplate] = envelope.Digest([]byte(content))
 	return template
+}
+
+func environment(variables []v1alpha1.EnvVar) (all []corev1.EnvVar) {
+	for _, given := range variables {
+		variable := corev1.EnvVar{Name: given.Name, Value: given.Value}
+		if from := given.ValueFrom; from != nil {
+			variable.ValueFrom = &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
+				LocalObjectReference: corev1.LocalObjectReference{Name: from.SecretKeyRef.Name},
+				Key:                  from.SecretKeyRef.Key,
+			}}
+		}
+		all = append(all, variable)
+	}
+	return all
 }
 
 func podMeta(owner Ref, proxy v1alpha1.Proxy, markers envelope.Markers) metav1.ObjectMeta {

@@ -62,7 +62,7 @@ func (p *planner) readBase() (*policy.Document, Problem) {
 	case base.Open():
 		return nil, problemf(v1alpha1.ReasonPolicyEmpty,
 			`%s, has neither acls nor grants. That allows everything, and one added grant would `+
-				`lock all others out; write down the rules that you want, or "grants": [] for none`, where)
+				`lock all others out; write down the rules that you want, or "acls": [] for none`, where)
 	case p.observed.BaseRejection != "":
 		return nil, problemf(v1alpha1.ReasonBaseInvalid,
 			"%s: Headscale refuses it: %s", where, p.observed.BaseRejection)

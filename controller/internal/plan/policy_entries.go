@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -115,6 +116,13 @@ func (r *render) egressEntries(eg *egress, e *PolicyEntries) {
 		e.grant(grant)
 		if addr := target.literal; addr.IsValid() && !r.reserved(addr) {
 			e.approve(r.approvers, hostRoute(addr))
+		}
+	}
+	// The agent looks an ingress's name up at a router.
+	published := func(target v1alpha1.Target) bool { return r.isPublished(target.Address) }
+	if slices.ContainsFunc(eg.object.Spec.Targets, published) {
+		for _, rt := range r.routers {
+			e.grant(rt.dnsGrant([]string{eg.Tag}))
 		}
 	}
 }

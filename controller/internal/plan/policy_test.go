@@ -51,7 +51,7 @@ func TestABadBaseFallsBackToTheLastAcceptedOne(t *testing.T) {
 		},
 		"blank":                 {func(w *world) { w.base("") }, "BaseInvalid", "no policy"},
 		"refused by Headscale":  {func(w *world) { w.BaseRejection = "unknown field" }, "BaseInvalid", "unknown field"},
-		"no rules":              {func(w *world) { w.base(`{` + declarations + `}`) }, "PolicyEmpty", `"grants": []`},
+		"no rules":              {func(w *world) { w.base(`{` + declarations + `}`) }, "PolicyEmpty", `"acls": []`},
 		"rules that are absent": {func(w *world) { w.base(`{"acls": null}`) }, "PolicyEmpty", "neither"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -145,6 +145,24 @@ func clash(these, those []string) bool {
 	})
 }
 
+// exclusive returns those claims of a holder that a rival may not have. An egress may share with an
+// ingress the aliases of a target that has a name, and those that it holds already.
+func (w *world) exclusive(holder, rival plan.Ref, claims []string) []string {
+	var shared []string
+	for _, eg := range w.Egresses {
+		if holder != egressRef(eg.Name) || rival.Kind != v1alpha1.KindTailnetIngress {
+			continue
+		}
+		shared = slices.Clone(eg.Status.Aliases)
+		for _, target := range eg.Spec.Targets {
+			if _, err := netip.ParseAddr(target.Address); err != nil {
+				shared = append(shared, target.Aliases...)
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(claims), func(claim string) bool { return slices.Contains(shared, claim) })
+}
+
 func TestEachClaimHasOneWinnerWhoStaysOnceItIsRecorded(t *testing.T) {
 	g := newGenerator(t)
 	rapid.Check(t, func(t *rapid.T) {
@@ -153,7 +171,7 @@ func TestEachClaimHasOneWinnerWhoStaysOnceItIsRecorded(t *testing.T) {
 		won := holdings(r)
 		for this, these := range won {
 			for that, those := range won {
-				if this != that && clash(these, those) {
+				if this != that && clash(w.exclusive(this, that, these), w.exclusive(that, this, those)) {
 					t.Fatalf("%s has %v, and %s has %v", this, these, that, those)
 				}
 			}

@@ -35,7 +35,8 @@ func (p *planner) enforceSizeQuotas() {
 		})
 	}
 	if p.tailnet.Spec.DNS.HostsConfigMap != "" || slices.ContainsFunc(p.routers, (*router).serving) {
-		p.enforceQuota("the hosts file", documentQuota-p.aliasesSize(), (*ingress).hostsSize)
+		// The hosts ConfigMap has the aliases in both of its entries.
+		p.enforceQuota("the hosts file", documentQuota-2*p.aliasesSize(), (*ingress).hostsSize)
 	}
 }
 

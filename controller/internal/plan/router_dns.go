@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +16,7 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-// The entries of a router's DNS data.
+// The entries of a router's DNS data, and of a Tailnet's hosts ConfigMap.
 const (
 	KeyHosts      = "hosts"
 	KeyLocalHosts = "local-hosts"
@@ -25,6 +26,9 @@ const (
 	dirDNS = "/etc/tailmoor/dns"
 	// dnsListenPort is one that needs no privilege. The Services have port 53.
 	dnsListenPort = 5353
+	// dnsHandover is how long a stopping replica goes on answering. kube-proxy keeps a resolver's UDP flow
+	// on a terminating Pod until its readiness probe has failed, which takes 6 seconds.
+	dnsHandover = 10 * time.Second
 )
 
 // DNSData returns the entries of a router's DNS data.

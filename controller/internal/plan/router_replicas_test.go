@@ -36,7 +36,9 @@ func TestEachRouterReplicaHasItsOwnStateAndSharesTheServices(t *testing.T) {
 			matches(labels.Set(pod.Labels)) && matches(labels.Set(first.StatefulSet.Spec.Template.Labels)), true)
 	}
 	equal(t, "Pods that a drain leaves", first.Budget.Spec.MinAvailable.IntValue(), 2)
-	equal(t, "the first's envelope", first.Config.Data, one.Config.Data)
+	one.Envelope.Version = first.Envelope.Version
+	one.Envelope.Leave = first.Envelope.Leave
+	equal(t, "the first's envelope, but for how it leaves", first.Envelope, one.Envelope)
 	equal(t, "the digest of the first's Pod", first.StatefulSet.Spec.Template.Annotations,
 		one.StatefulSet.Spec.Template.Annotations)
 }

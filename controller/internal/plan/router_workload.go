@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
 	"iter"
 	"maps"
 	"net/netip"
@@ -106,6 +104,9 @@ func (p *planner) buildRouters() {
 }
 
 func (p *planner) routerWorkload(rt *router) (*RouterWorkload, Problem) {
+	if problem := p.imageProblem(rt); problem.Exists() {
+		return nil, problem
+	}
 	w, problem := p.replicaWorkload(rt, 1)
 	for number := int32(2); number <= rt.object.Spec.Replicas && !problem.Exists(); number++ {
 		var further *RouterWorkload
@@ -150,6 +151,9 @@ func (p *planner) replicaWorkload(rt *router, number int32) (*RouterWorkload, Pr
 	e := envelope.Envelope{
 		Node:    envelope.Node{Hostname: rt.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
 		Gateway: &envelope.Gateway{Routes: rt.Routes, DNS: rt.dns(p.tailnet.Spec.DNS)},
+	}
+	if rt.object.Spec.Replicas > 1 {
+		e.Leave.Drain = envelope.Duration(dnsHandover)
 	}
 	files, problem := p.configFiles(&e)
 	if problem.Exists() {
@@ -199,7 +203,7 @@ func (p *planner) routerPod(rt *router, number int32, e envelope.Envelope) corev
 	if e.Node.CAFile != "" {
 		config.ConfigMap.Items = append(config.ConfigMap.Items, corev1.KeyToPath{Key: keyServerCA, Path: keyServerCA})
 	}
-	pod := agentPod{image: cmp.Or(rt.object.Spec.Image, p.defaultImage())}
+	pod := agentPod{image: p.routerImage(rt)}
 	pod.defaults = p.defaultResources()
 	pod.mount("config", dirConfig, config)
 	pod.mount(volumeKey, dirKey, secretFiles(names.KeySecret, KeyAuthKey))
@@ -207,11 +211,7 @@ func (p *planner) routerPod(rt *router, number int32, e envelope.Envelope) corev
 
 	template := p.podTemplate(rt.Ref, names.Workload, e, pod)
 	maps.Copy(template.Labels, rt.labels(number))
-	// This lets the agent send ICMP echo with no capability.
-	template.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{
-		Name:  "net.ipv4.ping_group_range",
-		Value: fmt.Sprintf("%d %d", nonRootUser, nonRootUser),
-	}}
+	template.Spec.SecurityContext.Sysctls = []corev1.Sysctl{p.pingSysctl()}
 	agent := &template.Spec.Containers[0]
 	agent.Ports = append(agent.Ports,
 		corev1.ContainerPort{Name: "dns", ContainerPort: dnsListenPort, Protocol: corev1.ProtocolUDP},

@@ -93,6 +93,9 @@ func TestThePodIsRestrictedAndLabelledForTheAgents(t *testing.T) {
 	if !result.Allowed {
 		t.Errorf("not restricted: %s", result.ForbiddenDetail())
 	}
+	if ids := pod.Spec.SecurityContext; ids.RunAsUser != nil || ids.RunAsGroup != nil || ids.FSGroup != nil {
+		t.Errorf("OpenShift refuses a Pod that names its ids: %v", ids)
+	}
 	if !*pod.Spec.Containers[0].SecurityContext.ReadOnlyRootFilesystem {
 		t.Error("the root can be written")
 	}

@@ -251,7 +251,7 @@ func TestUnderAPolicyThatIsOnlyReadAnAgentWaitsForItsTag(t *testing.T) {
 			const names = `{"groups": {"group:staff": ["demo@"]}, "tagOwners": {"tag:ingress-$W-web": ["admin@"]}, `
 			set(names + `"acls": []}`)
 			w.Ready(web)
-			w.Says(web, "PolicyGranted=False/NoGrant", `"group:staff"`, `"tag:ingress-$W-web"`, `"tcp:5432"`)
+			w.Says(web, "PolicyGranted=False/NoGrant", `"group:staff"`, `"tag:ingress-$W-web`, `5432"`)
 
 			set(names + `"acls": [{"action": "accept", "src": ["group:staff"], "dst": ["tag:ingress-$W-web:5432"]}]}`)
 			w.Condition(web, "PolicyGranted=True")

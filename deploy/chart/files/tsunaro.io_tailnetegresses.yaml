@@ -183,8 +183,9 @@ spec:
                         rule: isIP(self) || (self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
                           && !self.matches('(^|[.])[0-9]+$'))
                     aliases:
-                      description: Aliases are further names under which Pods find
-                        the target's Service.
+                      description: |-
+                        Aliases are further names under which Pods find the target's Service. One may be the name of the
+                        ingress that the target leads to, which keeps that name on the tailnet.
                       items:
                         description: DNSName is a lower-case DNS name with no trailing
                           dot.

@@ -315,7 +315,8 @@ spec:
                     with no ''-'' at either end'
                   rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
               image:
-                description: Image replaces the Tailnet's agent image.
+                description: Image replaces the Tailnet's agent image. It must be
+                  a Tailmoor image, and not Tailscale's own.
                 maxLength: 512
                 type: string
                 x-kubernetes-validations:

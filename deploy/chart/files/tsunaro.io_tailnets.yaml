@@ -241,8 +241,9 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   hostsConfigMap:
-                    description: HostsConfigMap, in the controller's namespace, is
-                      where the names are published, in its entry "hosts".
+                    description: |-
+                      HostsConfigMap, in the controller's namespace, is where the names are published, in its entry "hosts".
+                      Its entry "local-hosts" has only the aliases of egresses, for Pods.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -464,6 +465,73 @@ spec:
                       AccessLog has the agents of ingresses and egresses log each request, connection and UDP flow, without
                       queries or headers. A change restarts nothing.
                     type: boolean
+                  env:
+                    description: Env is added to the environment of agents, such as
+                      HTTPS_PROXY for the way to Headscale and the relays.
+                    items:
+                      description: EnvVar is a variable in an agent's environment.
+                      properties:
+                        name:
+                          description: Name is the variable's name.
+                          maxLength: 128
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a variable's name, such as HTTPS_PROXY
+                            rule: self.matches('^[A-Za-z_][A-Za-z0-9_]*$')
+                          - message: must not be a variable that the controller sets
+                            rule: self != 'TAILMOOR_POD_UID' && !self.startsWith('TAILMOOR_MARKER_')
+                        value:
+                          description: Value is its value. Whoever can read an agent's
+                            Pod can read it.
+                          maxLength: 4096
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be one line
+                            rule: '!self.contains(''\n'')'
+                        valueFrom:
+                          description: ValueFrom takes the value from a Secret.
+                          properties:
+                            secretKeyRef:
+                              description: SecretKeyRef names a Secret in each agent's
+                                own namespace.
+                              properties:
+                                key:
+                                  description: Key is the entry in its data.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'must be a data key: letters, digits,
+                                      ''-'', ''_'' and ''.'', not ''.'' alone and
+                                      not starting with ''..'''
+                                    rule: self.matches('^[A-Za-z0-9._-]+$') && self
+                                      != '.' && !self.startsWith('..')
+                                name:
+                                  description: Name is the Secret's name.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'must be an object''s name: lower-case
+                                      letters, digits, ''-'' and ''.'', starting and
+                                      ending with a letter or digit'
+                                    rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: must have value or valueFrom, never both
+                        rule: '!has(self.value) || !has(self.valueFrom)'
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   image:
                     description: Image is the agent's image. Without it, agents use
                       the controller's.

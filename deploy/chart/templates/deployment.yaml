@@ -24,10 +24,9 @@ spec:
     spec:
       serviceAccountName: {{ include "tailmoor.controller" . }}
       enableServiceLinks: false
+      # The image names its user. OpenShift assigns another, and refuses a Pod that names one.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:

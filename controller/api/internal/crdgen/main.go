@@ -62,6 +62,7 @@ func finish(path string) ([]byte, error) {
 		root := version.Schema.OpenAPIV3Schema
 		declareName(root)
 		tighten("", root)
+		explainTimes(root.Properties["spec"].Properties)
 	}
 	text, err = yaml.Marshal(crd)
 	return append([]byte(header), text...), err

@@ -20,6 +20,25 @@ func declareName(root *schema) {
 	}
 }
 
+// explainTimes checks the times of a spec, which people write, by a rule that has an example. The format and the
+// pattern would be reported in its place.
+func explainTimes(spec map[string]schema) {
+	for name, field := range spec {
+		if field.Format != "date-time" {
+			continue
+		}
+		field.Format = ""
+		field.Pattern = ""
+		field.MaxLength = new(int64(64))
+		field.XValidations = apiextensionsv1.ValidationRules{{
+			// timestamp fails for a day that does not exist.
+			Rule:    "self.matches(r'" + timePattern + "') && type(timestamp(self)) == google.protobuf.Timestamp",
+			Message: "must be a date and time with a zone, such as 2030-01-02T15:04:05Z or 2030-01-02T17:04:05+02:00",
+		}}
+		spec[name] = field
+	}
+}
+
 // tighten narrows s, the schema of the field called name, and everything below it.
 func tighten(name string, s *schema) {
 	switch name {

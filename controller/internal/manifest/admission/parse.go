@@ -10,6 +10,8 @@ import (
 
 	yamlv2 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tailmoor/tailmoor/envelope/yamlhint"
 )
 
 // document is one top-level value of a file, or one item of a list.
@@ -75,12 +77,8 @@ func yamlError(err error, text []byte) error {
 		cause = "line 1: remove the Markdown fence around the manifest"
 	case bytes.HasPrefix(text, []byte("//")) || bytes.HasPrefix(text, []byte("/*")):
 		cause = "line 1: JSON has no comments, and those of YAML start with #"
-	case bytes.Contains(text, []byte(":\u00a0")) || bytes.Contains(text, []byte("\n\u00a0")):
-		cause += " (the file has no-break spaces, as text from a web page does: make them plain spaces)"
-	case strings.Contains(cause, "cannot start any token"):
-		cause += " (indent with spaces, not tabs, and quote a value that starts with @, % or `)"
-	case strings.Contains(cause, "did not find expected alphabetic or numeric character"):
-		cause += " (quote a value that starts with * or &)"
+	default:
+		cause += yamlhint.For(err, text)
 	}
 	return fmt.Errorf("not valid YAML: %s", cause)
 }

@@ -108,8 +108,9 @@ func (r *Reconciler) emptyHosts(ctx context.Context, tailnet string) error {
 	var all corev1.ConfigMapList
 	err := r.Cluster.Live.List(ctx, &all, client.InNamespace(r.Cluster.Namespace), client.MatchingLabels(labels))
 	for _, hosts := range all.Items {
-		if hosts.Data[plan.KeyHosts] != "" {
+		if hosts.Data[plan.KeyHosts] != "" || hosts.Data[plan.KeyLocalHosts] != "" {
 			hosts.Data[plan.KeyHosts] = ""
+			hosts.Data[plan.KeyLocalHosts] = ""
 			err = errors.Join(err, r.Cluster.Update(ctx, &hosts, client.FieldOwner(kube.FieldOwner)))
 		}
 	}

@@ -112,8 +112,11 @@ func (s *Session) read(ctx context.Context) error {
 		return err
 	}
 	s.preflight(ctx)
-	readOnly := s.live.FileMode || !s.canCheck && !s.probeFailure.Exists()
-	s.snapshot.Reading = &plan.Headscale{Nodes: nodes, Users: users, Policy: s.document, ReadOnly: readOnly}
+	// policy/check and grants both came with 0.29.
+	old := !s.canCheck && !s.probeFailure.Exists()
+	s.snapshot.Reading = &plan.Headscale{
+		Nodes: nodes, Users: users, Policy: s.document, ReadOnly: s.live.FileMode || old, LacksGrants: old,
+	}
 	s.snapshot.Problem = plan.Problem{}
 	s.snapshot.Client = s.Client()
 	s.snapshot.ReadAt = started

@@ -3,6 +3,7 @@ package condition
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,9 @@ func Sees(file *envelope.FileStatus, digest string) bool {
 	return file != nil && (file.Digest == digest || file.RejectedDigest == digest)
 }
 
+// agentMissing matches what runc and crun say of an image that lacks the program.
+var agentMissing = regexp.MustCompile("stat /agent: no such file|`/agent` not found")
+
 // PodProblem says why an agent's Pod is not running, if it is not.
 func PodProblem(pod *corev1.Pod) plan.Problem {
 	problem := func(reason, format string, args ...any) plan.Problem {
@@ -54,6 +58,11 @@ func PodProblem(pod *corev1.Pod) plan.Problem {
 			return plan.Problem{}
 		case exit != nil && strings.HasPrefix(exit.Message, envelope.RejectedPrefix):
 			return EnvelopeRejected(pod, strings.TrimPrefix(exit.Message, envelope.RejectedPrefix))
+		case exit != nil && agentMissing.MatchString(exit.Message),
+			waiting != nil && agentMissing.MatchString(waiting.Message):
+			return problem(v1alpha1.ReasonWorkloadBlocked,
+				"can't start, because the image %s has no /agent; set spec.image and the Tailnet's proxy.image to "+
+					"Tailmoor's image, or remove them, and then delete the Pod if it stays", agentImage(pod))
 		case exit != nil:
 			return problem(v1alpha1.ReasonWorkloadBlocked,
 				"ended with status %d (%s): %s", exit.ExitCode, exit.Reason, exit.Message)
@@ -66,13 +75,16 @@ func PodProblem(pod *corev1.Pod) plan.Problem {
 
 // EnvelopeRejected is the Problem of an agent that has refused its envelope.
 func EnvelopeRejected(pod *corev1.Pod, cause string) plan.Problem {
-	image := ""
-	for _, container := range pod.Spec.Containers {
-		if container.Name == plan.AgentContainer {
-			image = container.Image
-		}
-	}
 	return Becausef(v1alpha1.ReasonEnvelopeRejected,
 		"the image %s refuses the envelope; check the overrides spec.image and the Tailnet's proxy.image: %s",
-		image, strings.TrimSpace(cause))
+		agentImage(pod), strings.TrimSpace(cause))
+}
+
+func agentImage(pod *corev1.Pod) string {
+	for _, container := range pod.Spec.Containers {
+		if container.Name == plan.AgentContainer {
+			return container.Image
+		}
+	}
+	return ""
 }

@@ -18,6 +18,9 @@ spec:
       requests: {cpu: 10m}
     mtu: 1400
     probeInterval: 1m
+    env:
+      - {name: HTTPS_PROXY, valueFrom: {secretKeyRef: {name: proxy, key: url}}}
+      - {name: NO_PROXY, value: .internal}
     nodeSelector: {kubernetes.io/os: linux}
     tolerations: [{key: edge, operator: Equal, value: "true", effect: NoExecute, tolerationSeconds: 5}]
     priorityClassName: network

@@ -121,7 +121,7 @@ var Remedies = []Remedy{
 		Fix: "Correct the base policy at the place that the message gives."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyEmpty),
 		Fix: "Say in the base policy who may reach what. " +
-			"`\"grants\": []` admits nobody but those whom the objects name."},
+			"`\"acls\": []` admits nobody but those whom the objects name."},
 	{Link: LinkPolicy, Reasons: reasons(api.ReasonPolicyModeFile, api.ReasonFile, api.ReasonIncompatible),
 		Fix: "Use Headscale 0.29 or later with `policy.mode: database`, " +
 			"or keep the policy by hand with the Tailnet in `DryRun`."},

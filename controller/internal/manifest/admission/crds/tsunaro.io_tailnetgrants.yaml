@@ -76,9 +76,13 @@ spec:
               expiresAt:
                 description: ExpiresAt is when the grant leaves the policy. Without
                   it, the grant is permanent.
-                format: date-time
-                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a date and time with a zone, such as 2030-01-02T15:04:05Z
+                    or 2030-01-02T17:04:05+02:00
+                  rule: self.matches(r'^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+                    && type(timestamp(self)) == google.protobuf.Timestamp
               ports:
                 description: |-
                   Ports are the target's TCP ports. With hosts they are optional, and a number that is no TCP port of a host
