@@ -67,13 +67,14 @@ func trimServices(namespace string) func(any) (any, error) {
 }
 
 // keepOnlyAuthKeys keeps the identities of nodes, and API keys, out of the cache. The copies of
-// certificates stay, so that they can be compared.
+// certificates stay, so that they can be compared, and so do the roots that sign some of them.
 func keepOnlyAuthKeys(item any) (any, error) {
 	secret, ok := item.(*corev1.Secret)
 	if !ok {
 		return item, nil
 	}
-	if owner, _ := plan.OwnerOf(secret); secret.Name != owner.FilesSecretName() {
+	owner, _ := plan.OwnerOf(secret)
+	if secret.Name != owner.FilesSecretName() && secret.Labels[plan.LabelRole] != plan.RoleCA {
 		maps.DeleteFunc(secret.Data, func(entry string, _ []byte) bool {
 			return !strings.HasSuffix(secret.Name, "-key") || !strings.HasPrefix(entry, plan.KeyAuthKey)
 		})

@@ -24,6 +24,8 @@ const (
 	// ConditionConfigMapsWritten says whether a Tailnet's hosts and rendered policy
 	// are in their ConfigMaps.
 	ConditionConfigMapsWritten = "ConfigMapsWritten"
+	// ConditionCAReady says whether the built-in CA can sign. It is absent until the CA is wanted.
+	ConditionCAReady = "CAReady"
 	// ConditionImageRolledOut says whether a Tailnet's default image has reached its
 	// ingresses and egresses, and else which of them it waits for.
 	ConditionImageRolledOut = "ImageRolledOut"

@@ -63,7 +63,8 @@ type TailnetIngressSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=8
 	Replicas int32 `json:"replicas,omitempty"`
-	// TLS is where the certificate of the HTTP exposes comes from. Without it, the Tailnet's default issuer is used.
+	// TLS is where the certificate of the HTTP exposes comes from. Without it, the Tailnet's default issuer is used,
+	// or else the built-in CA.
 	TLS *IngressTLS `json:"tls,omitempty"`
 	// Exposes are the published Services.
 	// +kubebuilder:validation:MinItems=1

@@ -85,6 +85,7 @@ const (
 	ReasonRollingOut     = "RollingOut"
 	ReasonRolledOut      = "RolledOut"
 	ReasonOverwriteHeld  = "OverwriteHeld"
+	ReasonCAUnavailable  = "CAUnavailable"
 )
 
 // Reasons of a TailnetIngress.
@@ -101,6 +102,7 @@ const (
 	ReasonNamespaceNotTrusted    = "NamespaceNotTrusted"
 	ReasonSourceUnresolved       = "SourceUnresolved"
 	ReasonUpgradePending         = "UpgradePending"
+	ReasonNodeRenamed            = "NodeRenamed"
 )
 
 // Reasons of a TailnetEgress and its targets.

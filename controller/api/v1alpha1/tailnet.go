@@ -88,6 +88,9 @@ type TailnetSpec struct {
 	TrustedNamespaces []string `json:"trustedNamespaces,omitempty"`
 	// Defaults fill in what an ingress leaves out.
 	Defaults Defaults `json:"defaults,omitempty,omitzero"`
+	// CA rotates the built-in CA, which signs for HTTP ingresses that have no other certificate source. With it,
+	// the root is made at once. Without it, the root is made when the first ingress needs it.
+	CA *CA `json:"ca,omitempty"`
 	// DNS says which names ingresses get, and where they are published.
 	DNS TailnetDNS `json:"dns,omitempty,omitzero"`
 	// ReservedNetworks is address space that no site may claim.
@@ -199,18 +202,23 @@ type Defaults struct {
 
 // DefaultTLS is the certificate source of HTTP ingresses that name none.
 type DefaultTLS struct {
-	// IssuerRef names the cert-manager issuer.
+	// IssuerRef names the cert-manager issuer. Without it, the built-in CA signs.
 	IssuerRef *IssuerRef `json:"issuerRef,omitempty"`
 }
 
 // TailnetDNS says which names ingresses get, and where they are published.
 // +kubebuilder:validation:XValidation:rule=`!has(self.ingressAliasTemplate) || has(self.ingressNameTemplate)`,message="needs ingressNameTemplate",fieldPath=".ingressAliasTemplate"
 // +kubebuilder:validation:XValidation:rule=`!has(self.ingressAliasTemplate) || !has(self.ingressNameTemplate) || self.ingressAliasTemplate.endsWith(self.ingressNameTemplate.find('[.][^{}]+$'))`,message="must end in the same zone as ingressNameTemplate",fieldPath=".ingressAliasTemplate"
+// +kubebuilder:validation:XValidation:rule=`!has(self.magicDNSDomain) || !has(self.ingressNameTemplate) || !('.' + self.magicDNSDomain).endsWith(self.ingressNameTemplate.find('[.][^{}]+$'))`,message="must lie outside the zone of ingressNameTemplate, because clients look up all names under it in MagicDNS",fieldPath=".magicDNSDomain"
 type TailnetDNS struct {
+	// MagicDNSDomain is Headscale's dns.base_domain. With it, an ingress is also served at its node's name in
+	// MagicDNS, which is its hostname under this domain.
+	MagicDNSDomain DNSName `json:"magicDNSDomain,omitempty"`
 	// HostsConfigMap, in the controller's namespace, is where the names are published, in its entry "hosts".
 	// Its entry "local-hosts" has only the aliases of egresses, for Pods.
 	HostsConfigMap ObjectName `json:"hostsConfigMap,omitempty"`
-	// IngressNameTemplate gives ingresses their DNS names. An HTTP expose without hosts needs it.
+	// IngressNameTemplate gives ingresses their DNS names. An HTTP expose without hosts needs it, or
+	// magicDNSDomain.
 	IngressNameTemplate NameTemplate `json:"ingressNameTemplate,omitempty"`
 	// IngressAliasTemplate gives a second name to the exposes that ask for one.
 	IngressAliasTemplate NameTemplate `json:"ingressAliasTemplate,omitempty"`
@@ -304,6 +312,8 @@ type TailnetStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// APIKeyExpiresAt is when the working API key runs out.
 	APIKeyExpiresAt *metav1.Time `json:"apiKeyExpiresAt,omitempty"`
+	// CA describes the root of the built-in CA, once there is one.
+	CA *CAStatus `json:"ca,omitempty"`
 	// Policy compares the render with what is live.
 	Policy PolicyStatus `json:"policy,omitempty,omitzero"`
 }

@@ -83,6 +83,7 @@ func (r *Record) Enrollment() plan.Enrollment {
 		enrollment.Since = r.Keys[0].minted()
 	}
 	if len(r.Nodes) > 0 && r.Owner.Kind == v1alpha1.KindTailnetIngress {
+		enrollment.NodeID = r.Nodes[0].ID
 		enrollment.Addresses = r.Nodes[0].Addresses
 	}
 	return enrollment

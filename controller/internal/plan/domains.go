@@ -12,7 +12,7 @@ import (
 // MayUse reports whether the templates or a domain give a host to a namespace. A name that the name
 // template gives to another namespace is that one's, unless a domain below the template's zone has it.
 func MayUse(dns v1alpha1.TailnetDNS, namespace, host string) bool {
-	if !IsHost(host) {
+	if !IsHost(host) || IsNodeName(dns, host) {
 		return false
 	}
 	if LabelIn(dns.IngressNameTemplate, namespace, host) != "" ||
@@ -50,7 +50,7 @@ func HasAlone(dns v1alpha1.TailnetDNS, namespace, wildcard string) bool {
 
 // Shares reports whether a domain lets two namespaces have routes on one host.
 func Shares(dns v1alpha1.TailnetDNS, a, b, host string) bool {
-	return slices.ContainsFunc(dns.Domains, func(domain v1alpha1.Domain) bool {
+	return !IsNodeName(dns, host) && slices.ContainsFunc(dns.Domains, func(domain v1alpha1.Domain) bool {
 		return domain.Shared && gives(domain, a, host) && gives(domain, b, host)
 	})
 }

@@ -57,10 +57,12 @@ func (p *planner) resolveName(name string) destination {
 	label, _, _ := strings.Cut(name, ".")
 	var ownsHostname, ownsWildcard *ingress
 	for _, in := range p.ingresses {
-		if slices.Contains(in.Names, name) {
+		// Any tenant can take the MagicDNS name of a node that has left.
+		claims := !IsNodeName(p.tailnet.Spec.DNS, name) || p.trusts(in.Ref.Namespace)
+		if claims && slices.Contains(in.Names, name) {
 			return p.toIngress(in)
 		}
-		if in.nameFor(name) != "" {
+		if claims && in.nameFor(name) != "" {
 			ownsWildcard = in
 		}
 		if in.ownsHostnameOf(name) {

@@ -47,7 +47,7 @@ func (p *planner) listHosts() {
 	for _, in := range p.ingresses {
 		for _, addr := range p.listedAddresses(&in.Agent) {
 			if addr.Is4() && !in.Stopped {
-				add(&hosts, in.Names, addr)
+				add(&hosts, OutsideMagicDNS(p.tailnet.Spec.DNS, in.Names), addr)
 			}
 		}
 	}

@@ -47,18 +47,24 @@ func (p *planner) identifyIngress(in *ingress) {
 	spec := p.tailnet.Spec
 	held := p.observed.Enrollments[in.Ref]
 	tagTemplate := spec.IngressTagTemplate
-	hostnameTemplate := spec.IngressHostnameTemplate
 	if tagTemplate == defaultTagTemplate && held.Tag == expand(formerTagTemplate, "", in.Ref.Name) {
 		tagTemplate = formerTagTemplate
 	}
-	if hostnameTemplate == defaultHostnameTemplate && held.Hostname == expand(formerHostnameTemplate, "", in.Ref.Name) {
-		hostnameTemplate = formerHostnameTemplate
-	}
-	in.templateHostname = expand(hostnameTemplate, in.Ref.Namespace, in.Ref.Name)
-	if in.generated() || len(in.templateHostname) > validation.DNS1123LabelMaxLength {
-		in.templateHostname = Fit(in.templateHostname, maxFittedHostname)
-	}
+	in.templateHostname = TemplateHostname(p.tailnet, in.Ref, held.Hostname, in.generated())
 	in.identify(in.object.Spec.Tag, tagTemplate, cmp.Or(in.object.Spec.Hostname, in.templateHostname), "")
+}
+
+// TemplateHostname returns the hostname of an ingress that sets none. held is the one that it has, if any.
+func TemplateHostname(tailnet *v1alpha1.Tailnet, ingress Ref, held string, generated bool) string {
+	template := tailnet.Spec.IngressHostnameTemplate
+	if template == defaultHostnameTemplate && held == expand(formerHostnameTemplate, "", ingress.Name) {
+		template = formerHostnameTemplate
+	}
+	hostname := expand(template, ingress.Namespace, ingress.Name)
+	if generated || len(hostname) > validation.DNS1123LabelMaxLength {
+		return Fit(hostname, maxFittedHostname)
+	}
+	return hostname
 }
 
 // keepsFormerTag reports whether the ingress's node has a tag that the former default allowed, and

@@ -15,6 +15,8 @@ type ingress struct {
 	table
 	// lost says why it does not have each host of its Routing that it is without.
 	lost map[string]Problem
+	// nodeNames has the MagicDNS name of each replica.
+	nodeNames map[string]nodeName
 	// sources are the members of allowFrom that the Tailnet permits.
 	sources []string
 	// restricted has the exposes with an allowFrom of their own.
@@ -76,8 +78,6 @@ func (p *planner) admitIngress(in *ingress) {
 	in.Problem = in.name(p.tailnet.Spec.DNS)
 	if in.Problem.Exists() {
 		in.Names = slices.DeleteFunc(sorted(p.held(status.Tailnet, status.Hosts...)), in.hasLost)
-	} else if p.lacksCertificates(in) {
-		in.Problem = noCertificateSource
 	}
 	invalid := in.checkHostname(p.held(status.Tailnet, status.Hostname))
 	in.Problem = cmp.Or(invalid, p.yieldHostnames(&in.Agent, ownNodes), in.Problem)

@@ -27,11 +27,14 @@ func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
 	servedBy := map[string]string{}
 	var names []string
 	for i, expose := range in.object.Spec.Exposes {
+		// Without a template, the node's name in MagicDNS is the ingress's own.
+		named := dns.IngressNameTemplate != "" || dns.MagicDNSDomain != "" && expose.DNSLabel == ""
 		switch denied := in.denyHosts(expose.Hosts, dns); {
 		case denied != "":
 			return invalid("spec.exposes[%d].hosts: %s", i, in.lost[denied].Message)
-		case isHTTP(expose) && usesTemplate(expose) && dns.IngressNameTemplate == "":
-			return invalid("spec.exposes[%d] is HTTP, which needs hosts, or dns.ingressNameTemplate on the Tailnet", i)
+		case isHTTP(expose) && usesTemplate(expose) && !named:
+			return invalid("spec.exposes[%d] is HTTP, which needs hosts, or dns.ingressNameTemplate on the Tailnet; "+
+				"without a dnsLabel, dns.magicDNSDomain will do too", i)
 		case expose.Alias && dns.IngressAliasTemplate == "":
 			return invalid("spec.exposes[%d].alias needs dns.ingressAliasTemplate on the Tailnet", i)
 		case expose.Alias && Zone(dns.IngressAliasTemplate) != Zone(dns.IngressNameTemplate):
@@ -39,6 +42,7 @@ func (in *ingress) name(dns v1alpha1.TailnetDNS) Problem {
 				i, Zone(dns.IngressNameTemplate))
 		}
 		planned := exposeNames(in.object, expose, dns)
+		planned.DNSName = cmp.Or(planned.DNSName, NodeName(dns, in.Hostname))
 		for _, name := range slices.Concat([]string{planned.DNSName}, planned.DNSAliases) {
 			switch {
 			case name == "":
@@ -98,12 +102,17 @@ func usesTemplate(expose v1alpha1.Expose) bool {
 // denyHosts notes the hosts that the namespace may not use as lost, and returns the first.
 func (in *ingress) denyHosts(hosts []string, dns v1alpha1.TailnetDNS) (first string) {
 	for _, host := range hosts {
-		if !MayUse(dns, in.object.Namespace, host) {
+		switch {
+		case host == NodeName(dns, in.Hostname), MayUse(dns, in.object.Namespace, host):
+			continue
+		case IsNodeName(dns, host):
+			in.lose(host, in.denyNodeName(dns, host))
+		default:
 			in.lose(host, problemf(v1alpha1.ReasonHostOutsideTemplates,
 				"the Tailnet gives no name %s to the namespace %s; ask for an entry in its dns.domains",
 				host, in.object.Namespace))
-			first = cmp.Or(first, host)
 		}
+		first = cmp.Or(first, host)
 	}
 	return first
 }
@@ -139,7 +148,7 @@ func (p *planner) dropLostRoutes() {
 			host := route.Hosts[0]
 			targets[host] = cmp.Or(targets[host], route.Target)
 			if in.hasLost(host) {
-				in.tell(route.Source, in.lost[host])
+				in.tell(route.Source, Problem{in.lost[host].Reason, InSourceTerms(in.lost[host].Message)})
 			}
 		}
 		in.keepRoutes(func(route Route) bool { return slices.Contains(in.Names, route.Hosts[0]) })

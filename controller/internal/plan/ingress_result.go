@@ -15,9 +15,13 @@ type Ingress struct {
 	Agent
 	// DNSName is the ingress's main name, if it has any.
 	DNSName string
+	// OptionalNames are MagicDNS names that it serves only if a certificate from another source covers them.
+	OptionalNames []string
+	// Live means that edits are swapped in while the agents serve.
+	Live bool
 	// Exposes has the spec's order. With a Routing it has an entry for each host, or each listener of a Gateway.
 	Exposes []Expose
-	// LostHost is why it does not have the first host of its Routing that it is without.
+	// LostHost is why it is not reached under one of the names that it asks for.
 	LostHost Problem
 	// SourceProblems say why the Ingresses and routes that use it do not get all that they ask for.
 	SourceProblems []SourceProblem
@@ -33,7 +37,7 @@ type Ingress struct {
 	// Issuance asks cert-manager for the Secret of the Certificates that have an Issuer.
 	Issuance *unstructured.Unstructured
 	// Files is the Secret that the agents mount in place of each TLS Secret and CA bundle, so that a new
-	// one restarts nothing. It is set for the strategy Live, and has no data yet.
+	// one restarts nothing. Without Live it is set only for the built-in CA's leaves. It has no data yet.
 	Files *corev1.Secret
 	// SliceAccess lets the agents follow the backends of routes from other namespaces.
 	SliceAccess []Object
@@ -50,6 +54,8 @@ type Expose struct {
 	// ExposeStatus has the fields that need no observation, and a Reason if the host was lost.
 	v1alpha1.ExposeStatus
 	NeedsCertificate bool
+	// Uncovered is why one of its names has no certificate.
+	Uncovered Problem
 	// Certificates and Backends are the names of those that it uses.
 	Certificates, Backends []string
 }
@@ -62,6 +68,11 @@ type Certificate struct {
 	Names []string
 	// Issuer is set if [Ingress.Issuance] asks for it.
 	Issuer *v1alpha1.IssuerRef
+	// BuiltIn means that it has no Secret, and the built-in CA signs it for its one name.
+	BuiltIn bool
+	// Unconfirmed means that this is a MagicDNS name which Headscale is not known to give to the node just now.
+	// A leaf that exists is kept, and none is signed.
+	Unconfirmed bool
 }
 
 // Entries are where [Ingress.Files] has the chain and the key. They change with the source, so that an
@@ -71,26 +82,33 @@ func (c Certificate) Entries() (chain, key string) {
 	if c.Issuer != nil {
 		source += "/" + issuerText(c.Issuer)
 	}
+	if c.BuiltIn {
+		source = builtInSource + "/" + c.Names[0]
+	}
 	name := "tls-" + shortDigest(source)
 	return name + ".crt", name + ".key"
 }
 
-// TLSSecretName names the Secret of the Issuance, or else that of the first certificate, if any.
+// TLSSecretName names the Secret of the Issuance, or else that of the first certificate that has one.
 func (in *Ingress) TLSSecretName() string {
-	switch {
-	case in.Issuance != nil:
+	if in.Issuance != nil {
 		return in.Issuance.GetName()
-	case len(in.Certificates) > 0:
-		return in.Certificates[0].Secret.Name
+	}
+	for _, c := range in.Certificates {
+		if !c.BuiltIn {
+			return c.Secret.Name
+		}
 	}
 	return ""
 }
 
-// HostsOf returns the names under which a route of the envelope is reached. It may have none.
+// HostsOf returns the names under which a route of the envelope is reached, but for the
+// OptionalNames. It may have none.
 func (in *Ingress) HostsOf(route envelope.Route) []string {
 	i := slices.IndexFunc(in.Exposes, func(e Expose) bool { return e.Name == route.Target && e.DNSName != "" })
 	if len(route.Hosts) > 0 || i < 0 {
-		return route.Hosts
+		optional := func(host string) bool { return slices.Contains(in.OptionalNames, host) }
+		return slices.DeleteFunc(slices.Clone(route.Hosts), optional)
 	}
 	return slices.Concat([]string{in.Exposes[i].DNSName}, in.Exposes[i].DNSAliases)
 }

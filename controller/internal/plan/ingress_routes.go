@@ -17,9 +17,10 @@ type table struct {
 	listeners []envelope.Listener
 	routes    []Route
 	backends  []Backend
-	// secrets and reserved are those of its Routing.
-	secrets  map[string]TLSSecret
-	reserved []string
+	// These are those of its Routing.
+	namesSource map[string]bool
+	secrets     map[string]TLSSecret
+	reserved    []string
 }
 
 func (p *planner) tableOf(in *ingress) table {
@@ -56,11 +57,12 @@ func (p *planner) tableOf(in *ingress) table {
 
 func attachedTable(routing *Routing) table {
 	t := table{
-		listeners: []envelope.Listener{{Name: ListenerHTTPS, Port: httpsPort, Protocol: envelope.ProtocolHTTPS}},
-		routes:    slices.Clone(routing.Routes),
-		backends:  slices.Clone(routing.Backends),
-		secrets:   routing.Secrets,
-		reserved:  routing.Reserved,
+		listeners:   []envelope.Listener{{Name: ListenerHTTPS, Port: httpsPort, Protocol: envelope.ProtocolHTTPS}},
+		routes:      slices.Clone(routing.Routes),
+		backends:    slices.Clone(routing.Backends),
+		secrets:     routing.Secrets,
+		namesSource: routing.NamesSource,
+		reserved:    routing.Reserved,
 	}
 	if slices.ContainsFunc(t.routes, func(route Route) bool { return route.Listeners[0] == ListenerHTTP }) {
 		plain := envelope.Listener{Name: ListenerHTTP, Port: httpPort, Protocol: envelope.ProtocolHTTP}
@@ -180,4 +182,9 @@ func pathType(route v1alpha1.Route) envelope.PathType {
 		return envelope.PathExact
 	}
 	return envelope.PathPrefix
+}
+
+// hasNamedRoutes is false if the only HTTP expose serves every name that its certificate covers.
+func (t *table) hasNamedRoutes() bool {
+	return slices.ContainsFunc(t.routes, func(route Route) bool { return len(route.Hosts) > 0 })
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -10,22 +11,8 @@ import (
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
-var noCertificateSource = Problem{
-	Reason:  v1alpha1.ReasonTLSSecretMissing,
-	Message: "HTTPS needs a certificate; set spec.tls, or defaults.tls.issuerRef on the Tailnet",
-}
-
-// lacksCertificates reports whether an ingress that serves HTTP has no source for any certificate.
-// Once one with a Routing has its node, that costs only the handshakes.
-func (p *planner) lacksCertificates(in *ingress) bool {
-	if secret, _ := certificateSource(in.object, p.tailnet); secret != "" || len(in.secrets) > 0 || in.Gateway != nil {
-		return false
-	}
-	return slices.ContainsFunc(in.object.Spec.Exposes, isHTTP) && (!HasRouting(in.object) || !p.hasNode(in))
-}
-
 // certificatesOf gives each host of a live ingress a certificate of its own, so that a pair which lacks
-// one name costs no other.
+// one name costs no other. So does the built-in CA, so that a client's root need not permit them all.
 func (p *planner) certificatesOf(in *ingress) []Certificate {
 	var own Certificate
 	own.Secret.Name, own.Issuer = certificateSource(in.object, p.tailnet)
@@ -34,12 +21,12 @@ func (p *planner) certificatesOf(in *ingress) []Certificate {
 			own.Names = sorted(slices.Concat(own.Names, []string{expose.DNSName}, expose.DNSAliases))
 		}
 	}
-	named := HasRouting(in.object) || slices.ContainsFunc(in.routes, func(r Route) bool { return len(r.Hosts) > 0 })
+	named := HasRouting(in.object) || in.hasNamedRoutes()
 	switch {
 	case len(own.Names) == 0:
 		return nil
-	case in.live() && named:
-		return in.certificatesByHost(own)
+	case in.live() && named, own.Secret.Name == "":
+		return p.certificatesByHost(in, own)
 	case named:
 		own.Hosts = own.Names
 	}
@@ -52,20 +39,30 @@ func (p *planner) certificatesOf(in *ingress) []Certificate {
 	return []Certificate{own}
 }
 
-func (in *ingress) certificatesByHost(own Certificate) (all []Certificate) {
+func (p *planner) certificatesByHost(in *ingress, own Certificate) (all []Certificate) {
 	// cert-manager would overwrite a Secret that an Ingress names.
 	taken := own.Issuer != nil && slices.ContainsFunc(slices.Collect(maps.Values(in.secrets)),
 		func(secret TLSSecret) bool { return secret.Name == own.Secret.Name })
 	for _, host := range own.Names {
-		c := Certificate{Secret: own.Secret, Issuer: own.Issuer, Names: []string{host}}
-		if secret, named := in.secrets[host]; named {
+		var c Certificate
+		var problem Problem
+		switch secret, named := in.secrets[host]; {
+		case named:
 			c.Secret = secret
-			c.Issuer = nil
-		} else if own.Secret.Name == "" || taken {
-			in.tellHost(host, problemf(v1alpha1.ReasonTLSSecretMissing,
-				"the host %s has no certificate; name a Secret for it in spec.tls", host))
+		case p.isBuiltIn(in, host):
+			c, problem = p.leafFor(in, host, len(all))
+		case own.Secret.Name == "" || taken:
+			problem = problemf(v1alpha1.ReasonTLSSecretMissing,
+				"the host %s has no certificate; name a Secret for it in spec.tls", host)
+		default:
+			c.Secret = own.Secret
+			c.Issuer = own.Issuer
+		}
+		if problem.Exists() {
+			in.uncover(host, problem)
 			continue
 		}
+		c.Names = []string{host}
 		c.Name = host
 		c.Hosts = c.Names
 		c.useFiles()
@@ -74,7 +71,17 @@ func (in *ingress) certificatesByHost(own Certificate) (all []Certificate) {
 	return all
 }
 
-func (in *ingress) tellHost(host string, problem Problem) {
+// uncover notes why a host has no certificate.
+func (in *ingress) uncover(host string, problem Problem) {
+	for i := range in.Exposes {
+		if expose := &in.Exposes[i]; expose.NeedsCertificate && expose.serves(host) {
+			expose.Uncovered = cmp.Or(expose.Uncovered, problem)
+		}
+	}
+	if !HasRouting(in.object) {
+		return
+	}
+	problem.Message = InSourceTerms(problem.Message)
 	for _, route := range in.routes {
 		if slices.Contains(route.Hosts, host) {
 			in.tell(route.Source, problem)
@@ -89,7 +96,7 @@ func (c *Certificate) useFiles() {
 }
 
 // certificateSource returns the Secret that holds the certificate, if there is
-// a source, and the issuer that fills it, if any.
+// another source than the built-in CA, and the issuer that fills it, if any.
 func certificateSource(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) (string, *v1alpha1.IssuerRef) {
 	switch own := object.Spec.TLS; {
 	case own != nil && own.SecretName != "":

@@ -33,8 +33,12 @@ func (p *planner) buildIngress(in *ingress, images map[Ref]imageChoice, excluded
 		short := shortForm(in.object, p.tailnet.Spec.DNS, p.settings.ClusterDomain)
 		config.unguarded = &agentConfig{envelope: short, pod: config.pod}
 	}
-	if in.live() {
+	in.Live = in.live()
+	if in.Live {
 		config.pod = agentPod{resources: in.object.Spec.Resources}
+	}
+	hasFiles := in.Live || in.Markers.TLSSource == builtInSource
+	if hasFiles {
 		config.pod.mount("files", dirFiles, secretFiles(in.Ref.FilesSecretName()))
 	}
 	if g := in.Gateway; g != nil {
@@ -48,7 +52,7 @@ func (p *planner) buildIngress(in *ingress, images map[Ref]imageChoice, excluded
 	in.Backends = in.backends
 	in.Issuance = in.issuance()
 	in.SliceAccess = in.sliceAccess()
-	if in.live() {
+	if hasFiles {
 		in.Files = emptySecret(in.childMeta(in.Ref.FilesSecretName()))
 	}
 	for i := range in.Exposes {
@@ -97,9 +101,8 @@ func (in *ingress) describe(expose *Expose) {
 			expose.Certificates = append(expose.Certificates, c.Name)
 		}
 	}
-	attached := HasRouting(in.object)
 	for _, route := range in.routes {
-		if attached && route.Hosts[0] != expose.DNSName || !attached && route.Target != expose.Name {
+		if !in.isRouteOf(expose, route) {
 			continue
 		}
 		for _, ref := range route.Backends {
@@ -107,9 +110,16 @@ func (in *ingress) describe(expose *Expose) {
 		}
 	}
 	expose.Backends = sorted(expose.Backends)
-	if attached && len(expose.Backends) == 1 {
+	if HasRouting(in.object) && len(expose.Backends) == 1 {
 		expose.Backend = in.Backend(expose.Backends[0]).Label
 	}
+}
+
+func (in *ingress) isRouteOf(expose *Expose, route Route) bool {
+	if HasRouting(in.object) {
+		return route.Hosts[0] == expose.DNSName
+	}
+	return route.Target == expose.Name
 }
 
 func (e *Expose) serves(name string) bool {
@@ -121,8 +131,8 @@ func (e *Expose) serves(name string) bool {
 // last content of a required one.
 func (in *ingress) mountingEach(tailnet *v1alpha1.Tailnet) agentPod {
 	pod := agentPod{resources: in.object.Spec.Resources}
-	if slices.ContainsFunc(in.object.Spec.Exposes, isHTTP) {
-		secret, _ := certificateSource(in.object, tailnet)
+	secret, _ := certificateSource(in.object, tailnet)
+	if secret != "" && slices.ContainsFunc(in.object.Spec.Exposes, isHTTP) {
 		pod.mount("tls", dirTLS, secretFiles(secret, corev1.TLSCertKey, corev1.TLSPrivateKeyKey))
 	}
 	bundles := map[string]corev1.VolumeProjection{}

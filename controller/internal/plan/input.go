@@ -224,7 +224,8 @@ type Enrollment struct {
 	Hostname string
 	// Registration names the node's present life. It is empty without a key.
 	Registration string
-	// Addresses are those of an ingress's node, once it has joined.
+	// NodeID and Addresses are those of an ingress's node, once it has joined.
+	NodeID    string
 	Addresses []netip.Addr
 	// Names are the DNS names that the object held.
 	Names []string

@@ -27,10 +27,12 @@ func (in *ingress) setMarkers(tailnet *v1alpha1.Tailnet) {
 			markers.TLSSource = issuerText(issuer)
 		} else if secret != "" {
 			markers.TLSSource = "Secret/" + secret
+		} else if tailnet != nil {
+			markers.TLSSource = builtInSource
 		}
 	}
 	in.unguardedMarkers = markers
-	in.needsGuard = slices.ContainsFunc(in.object.Spec.Exposes,
+	in.needsGuard = markers.TLSSource == builtInSource || slices.ContainsFunc(in.object.Spec.Exposes,
 		func(e v1alpha1.Expose) bool { return len(e.Hosts) > 0 })
 	if in.live() {
 		kind = "live"

@@ -66,6 +66,7 @@ func (p *planner) admit() {
 	p.enforceSizeQuotas()
 	p.arbitrateNames()
 	p.dropLostRoutes()
+	p.nameNodes()
 	p.arbitrateSites()
 	p.admitGrants()
 }

@@ -26,6 +26,9 @@ type Routing struct {
 	Backends []Backend
 	// Secrets has the certificate of each host that does not get it from the ingress's own source.
 	Secrets map[string]TLSSecret
+	// NamesSource has the hosts whose Ingresses name a source of certificates, even if none applies to the host.
+	// The built-in CA does not sign for those.
+	NamesSource map[string]bool
 	// Reserved are names that its wildcards must not match, whoever holds them.
 	Reserved []string
 	// Gateway is set for the node of a Gateway, in place of Secrets and Reserved.

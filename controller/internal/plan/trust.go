@@ -15,8 +15,7 @@ import (
 // untrusted keeps the first key from an ingress whose tag would reach other nodes.
 func (p *planner) untrusted(in *ingress, wildcards []policy.Wildcard) Problem {
 	namespace := in.Ref.Namespace
-	trusted := namespace == p.settings.Namespace || matchAny(p.tailnet.Spec.TrustedNamespaces, namespace)
-	if len(wildcards) == 0 || trusted || p.hasNode(in) {
+	if len(wildcards) == 0 || p.trusts(namespace) || p.hasNode(in) {
 		return Problem{}
 	}
 	cause := fmt.Sprintf("lets %s reach %s", wildcards[0].Source, wildcards[0].Destination)
@@ -26,6 +25,10 @@ func (p *planner) untrusted(in *ingress, wildcards []policy.Wildcard) Problem {
 	return problemf(v1alpha1.ReasonNamespaceNotTrusted, "the live policy %s, so whoever can read this ingress's key "+
 		"could reach other nodes with it; add %q to spec.trustedNamespaces of the Tailnet %s, or narrow the policy",
 		cause, namespace, p.tailnet.Name)
+}
+
+func (p *planner) trusts(namespace string) bool {
+	return namespace == p.settings.Namespace || matchAny(p.tailnet.Spec.TrustedNamespaces, namespace)
 }
 
 // wildcards returns those of the live policy, but for what an ingress or a router asks for. Those

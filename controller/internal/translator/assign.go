@@ -122,7 +122,8 @@ func (a *assignment) place(d *draft) {
 		if h.node != nil {
 			continue
 		}
-		if target == nil {
+		// Only the Ingress's own node can have a hostname that it asks for.
+		if target == nil || d.isNodeName(h.name) {
 			target = a.homeOf(d)
 		}
 		switch key := (hostKey{d.tailnet.Name, h.name}); {

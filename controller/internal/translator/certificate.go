@@ -3,6 +3,7 @@ package translator
 import (
 	"slices"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -46,10 +47,25 @@ func (d *draft) certificateFor(h *host) (plan.TLSSecret, *v1alpha1.IssuerRef) {
 	return plan.TLSSecret{}, nil
 }
 
-// chooseCertificates returns the Secret of each host that has one, and the issuer of the others. If that is nil,
-// it is the Tailnet's default. The oldest Ingress that says anything decides. No Secret leaves its namespace.
-func (n *node) chooseCertificates() (secrets map[string]plan.TLSSecret, issuer *v1alpha1.IssuerRef) {
-	secrets = map[string]plan.TLSSecret{}
+// namesSource reports whether an Ingress names a source of certificates, be it a malformed one.
+func (d *draft) namesSource() bool {
+	for key := range d.ingress.Annotations {
+		if key == annotationTLSSecret || key == annotationIssuer || key == annotationClusterIssuer {
+			return true
+		}
+	}
+	hasSecret := func(entry networkingv1.IngressTLS) bool { return entry.SecretName != "" }
+	return d.options.Spec.TLS != nil || certManagerIssuer(d.ingress.Annotations) != nil ||
+		slices.ContainsFunc(d.ingress.Spec.TLS, hasSecret)
+}
+
+// chooseCertificates gives the routing the Secret of each host that has one, and returns the issuer of the others.
+// If that is nil, it is the Tailnet's default, or the built-in CA. The oldest Ingress that says anything decides.
+// No Secret leaves its namespace.
+func (n *node) chooseCertificates(routing *plan.Routing) (issuer *v1alpha1.IssuerRef) {
+	secrets := map[string]plan.TLSSecret{}
+	routing.Secrets = secrets
+	routing.NamesSource = map[string]bool{}
 	decided := map[string]bool{}
 	for _, d := range n.ownMembers() {
 		for _, h := range d.hosts {
@@ -68,6 +84,7 @@ func (n *node) chooseCertificates() (secrets map[string]plan.TLSSecret, issuer *
 				secret.Optional = h.name != h.written && !d.options.Expose.Alias && secret == ofWritten
 				secrets[h.name] = secret
 			case wanted == nil:
+				routing.NamesSource[h.name] = routing.NamesSource[h.name] || d.namesSource()
 				continue
 			case issuer == nil:
 				issuer = wanted
@@ -80,5 +97,5 @@ func (n *node) chooseCertificates() (secrets map[string]plan.TLSSecret, issuer *
 			decided[h.name] = true
 		}
 	}
-	return secrets, issuer
+	return issuer
 }

@@ -38,7 +38,7 @@ func (n *node) finish() (Node, bool) {
 	var guests []string
 	if n.founder.Kind == plan.KindIngress {
 		node.Routing, guests = n.routing()
-		node.Routing.Secrets, issuer = n.chooseCertificates()
+		issuer = n.chooseCertificates(node.Routing)
 	}
 	if founder := n.members[0]; founder.gateway != nil {
 		node.Routing = founder.served.Routing
@@ -238,7 +238,7 @@ func (n *node) identity() v1alpha1.TailnetIngressSpec {
 	founder := n.cluster.drafts[n.founder]
 	if founder != nil && founder.sound && founder.home == n {
 		spec.Tag = founder.options.Spec.Tag
-		spec.Hostname = founder.options.Spec.Hostname
+		spec.Hostname = founder.hostname()
 		if wanted := GeneratedName(founder.source); wanted != n.name.Name {
 			founder.problem(v1alpha1.ReasonInvalidAnnotation,
 				"the TailnetIngress %s keeps its name, and with it its node; "+

@@ -36,7 +36,7 @@ func (d *draft) readHosts() {
 	namespace := d.Source.Namespace
 	hosts := map[string]*host{}
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		if !plan.MayUse(dns, namespace, name) {
+		if !plan.MayUse(dns, namespace, name) && !d.isNodeName(name) {
 			d.problem(v1alpha1.ReasonHostOutsideTemplates,
 				"the host %s is not published: the Tailnet %s gives no such name to this namespace; %s",
 				name, d.tailnet.Name, d.suggestion(name))
@@ -110,13 +110,13 @@ func (d *draft) otherHosts(
 			}
 		}
 	}
-	own := cmp.Or(namesOf(d.tailnet, d.Source.Namespace, d.name, false)...)
+	own := cmp.Or(append(namesOf(d.tailnet, d.Source.Namespace, d.name, false), d.ownNodeName())...)
 	switch _, has := taken[own]; {
 	case len(names) > 0:
 	case own == "":
 		d.problem(v1alpha1.ReasonInvalidDNSName,
-			"what has no host is not published, since the Tailnet %s has no dns.ingressNameTemplate; give it a host",
-			d.tailnet.Name)
+			"what has no host is not published, since the Tailnet %s has no dns.ingressNameTemplate "+
+				"or dns.magicDNSDomain; give it a host", d.tailnet.Name)
 	case has:
 		d.problem(v1alpha1.ReasonNotExpressible,
 			"the rule without a host is not published, since %s has rules of its own; give it a host", own)
@@ -135,6 +135,9 @@ func (d *draft) suggestion(name string) string {
 	names := namesOf(d.tailnet, d.Source.Namespace, label, true)
 	for _, domain := range plan.DomainsOf(d.tailnet.Spec.DNS, d.Source.Namespace) {
 		names = append(names, label+"."+domain)
+	}
+	if d.ownNodeName() != "" {
+		names = append(names, plan.NodeName(d.tailnet.Spec.DNS, label))
 	}
 	const ask = "ask for an entry in its dns.domains"
 	if len(names) == 0 {

@@ -95,6 +95,7 @@ func Notices(before, after *v1alpha1.TailnetIngress) bool {
 		!reflect.DeepEqual(before.OwnerReferences, after.OwnerReferences) ||
 		!slices.Equal(before.Status.Hosts, after.Status.Hosts) ||
 		!slices.Equal(AddressesOf(before, false), AddressesOf(after, false)) ||
+		before.Status.Hostname != after.Status.Hostname ||
 		before.Status.SuspendedGeneration != after.Status.SuspendedGeneration ||
 		(before.Status.ServedGeneration == 0) != (after.Status.ServedGeneration == 0))
 }

@@ -39,18 +39,19 @@ func (n *node) enforceShares(members []*draft, byHost map[string][]*path) (guest
 			bySource[p.from] = append(bySource[p.from], p)
 		}
 	}
+	further := n.nodeNamesSize()
 	used := map[string]int{}
 	dropped := map[*path]bool{}
 	for _, d := range members {
 		namespace := d.Source.Namespace
 		share := shares[namespace]
 		for _, p := range bySource[d] {
-			if size := p.size(); used[namespace]+size <= share {
+			if size := p.size(further); used[namespace]+size <= share {
 				used[namespace] += size
 				continue
 			}
 			p.fail(http.StatusServiceUnavailable)
-			used[namespace] += p.size()
+			used[namespace] += p.size(further)
 			dropped[p] = float64(used[namespace]) > float64(share)*(1+refusalShare)
 			if share == 0 {
 				d.problem(v1alpha1.ReasonNoRoom, "its paths of %s are not served: the node %s has %d other namespaces",
@@ -122,13 +123,13 @@ func (n *node) isShareable() bool {
 	return false
 }
 
-// size bounds what a path takes of an envelope, on both ports.
-func (p *path) size() int {
+// size bounds what a path takes of an envelope, on both ports. The plan may add further bytes to each route.
+func (p *path) size(further int) int {
 	plain, _ := p.onPort80()
 	// These types always encode.
 	encoded, _ := json.Marshal(struct {
 		Routes   []plan.Route
 		Backends []plan.Backend
 	}{append(p.routes(), plain...), p.backends})
-	return len(encoded) + (len(p.routes())+len(plain))*plan.MaxListSize
+	return len(encoded) + (len(p.routes())+len(plain))*(plan.MaxListSize+further)
 }

@@ -176,7 +176,9 @@ func (s *summary) certificates(in *plan.Ingress, hosts []string) {
 	var lines []string
 	for _, c := range in.Certificates {
 		line := "Secret " + c.Secret.Name
-		if c.Issuer != nil {
+		if c.BuiltIn {
+			line = "from the built-in CA"
+		} else if c.Issuer != nil {
 			line += fmt.Sprintf(", from the %s %s", plan.IssuerKind(c.Issuer), c.Issuer.Name)
 		}
 		used := slices.ContainsFunc(c.Names, func(name string) bool { return slices.Contains(hosts, name) })
@@ -195,7 +197,7 @@ func (s *summary) unanswered(in *plan.Ingress, names []string) {
 		return
 	}
 	zones := slices.Concat(s.zones[tailnet.Name], plan.DomainNames(tailnet.Spec.DNS))
-	if outside := plan.OutsideZones(names, zones); len(outside) > 0 {
+	if outside := plan.OutsideZones(plan.OutsideMagicDNS(tailnet.Spec.DNS, names), zones); len(outside) > 0 {
 		s.line("warning", fmt.Sprintf("no router has a zone for %s; see their dns.zone and dns.aliasZones",
 			strings.Join(outside, ", ")))
 	}

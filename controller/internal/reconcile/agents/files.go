@@ -2,6 +2,7 @@ package agents
 
 import (
 	"context"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,7 +27,9 @@ func (in *ingress) readReferences(ctx context.Context, rc *reconciliation) (agen
 	}
 	var wanted []kube.Reference
 	for _, c := range in.part.Certificates {
-		wanted = append(wanted, secretOf(c))
+		if !c.BuiltIn {
+			wanted = append(wanted, secretOf(c))
+		}
 	}
 	for _, b := range in.part.Backends {
 		if b.CA.Name != "" {
@@ -47,12 +50,28 @@ func (in *ingress) readReferences(ctx context.Context, rc *reconciliation) (agen
 	return found, err
 }
 
-// writeFiles fills the Secret that the agents of a live ingress mount. Any other ingress has none.
-func (in *ingress) writeFiles(ctx context.Context, rc *reconciliation, files agentstatus.Files) error {
+// readFiles returns the Secret that the agents mount. It is empty if there is none.
+func (in *ingress) readFiles(ctx context.Context, rc *reconciliation) (*corev1.Secret, error) {
+	if in.part.Files == nil {
+		return &corev1.Secret{}, nil
+	}
+	return kube.Current(ctx, rc.Cluster, in.part.Files)
+}
+
+// writeFiles fills the Secret that readFiles has returned, or removes one that is no longer planned.
+func (in *ingress) writeFiles(
+	ctx context.Context, rc *reconciliation, files agentstatus.Files, stored *corev1.Secret,
+) error {
 	if in.part.Files != nil {
 		desired := *in.part.Files
-		desired.Data = files.Data
-		_, err := kube.Apply(ctx, rc.Cluster, &desired)
+		desired.Data = maps.Clone(files.Data)
+		for _, b := range in.part.Backends {
+			if !in.part.Live {
+				// The Pod mounts each bundle itself.
+				delete(desired.Data, b.CA.Entry())
+			}
+		}
+		_, err := kube.ApplyOver(ctx, rc.Cluster, &desired, stored)
 		return err
 	}
 	left := &corev1.Secret{}

@@ -53,17 +53,26 @@ func (in *ingress) prepare(ctx context.Context, rc *reconciliation) (needs, erro
 	if err != nil {
 		return needs{}, err
 	}
+	stored, err := in.readFiles(ctx, rc)
+	if err != nil {
+		return needs{}, err
+	}
+	found.Leaves, err = in.renewLeaves(ctx, rc, stored.Data)
+	if err != nil {
+		return needs{}, err
+	}
 	files := agentstatus.Inspect(in.part, found, time.Now())
 	if files.NextChange > 0 {
 		rc.requeueWithin(files.NextChange + time.Second)
 	}
-	if err := errors.Join(in.writeFiles(ctx, rc, files), in.grantSlices(ctx, rc, in.part.SliceAccess)); err != nil {
+	err = errors.Join(in.writeFiles(ctx, rc, files, stored), in.grantSlices(ctx, rc, in.part.SliceAccess))
+	if err != nil {
 		return needs{}, err
 	}
 	in.files = files
 	n := needs{files: files.Digest(), lags: files.Lags}
 	// With the strategy Live, a bad file costs only the routes that use it.
-	if in.part.Files == nil {
+	if !in.part.Live {
 		n.missing = files.Problem
 		// New names wait for a certificate that has them.
 		n.hold = n.missing.Reason == v1alpha1.ReasonTLSCertificateMismatch ||

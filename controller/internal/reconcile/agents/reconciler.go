@@ -74,6 +74,9 @@ func (r *reconciler) register(mgr manager.Manager, ownChildren ...client.Object)
 	for _, child := range append(ownChildren, commonChildren...) {
 		b = b.Watches(child, toOwner)
 	}
+	if r.kind == v1alpha1.KindTailnetIngress {
+		b = b.Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.usersOfRoot))
+	}
 	// An agent renews its lease in its state Secret, of which the cache has no data.
 	notState := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return len(e.ObjectOld.(*corev1.Secret).Data)+len(e.ObjectNew.(*corev1.Secret).Data) > 0

@@ -5,9 +5,11 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -16,6 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/configmaps"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/policywriter"
+	"github.com/tailmoor/tailmoor/controller/internal/reconcile/rootca"
 	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecache"
 	"github.com/tailmoor/tailmoor/controller/internal/source/session"
 	"github.com/tailmoor/tailmoor/controller/internal/status/tailnetstatus"
@@ -51,11 +54,19 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 	r.workers = map[string]*worker{}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.Tailnet{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.ownerOfRoot)).
 		WatchesRawSource(&r.Headscale.Wanted).
 		WatchesRawSource(&r.Store.ForPolicy).
 		WatchesRawSource(&r.ConfigMaps.Failed).
 		WithOptions(kube.Workers(8)).
 		Complete(r)
+}
+
+func (r *Reconciler) ownerOfRoot(_ context.Context, secret client.Object) []reconcile.Request {
+	if name := rootca.TailnetOf(secret, r.Cluster.Namespace); name != "" {
+		return []reconcile.Request{{NamespacedName: types.NamespacedName{Name: name}}}
+	}
+	return nil
 }
 
 // Close ends all sessions. Call it once the manager has stopped.
@@ -157,13 +168,17 @@ func (w *worker) currentPlan(tailnet *v1alpha1.Tailnet) (store.Plan, bool) {
 
 func (w *worker) sync(ctx context.Context, tailnet *v1alpha1.Tailnet, planned store.Plan) error {
 	before := tailnet.DeepCopy()
+	root, err := rootca.Maintain(ctx, w.Cluster, tailnet, planned.Result)
+	if err != nil {
+		return err
+	}
 	started := time.Now()
 	policy, err := w.policy.Sync(ctx, tailnet, planned)
 	if err != nil {
 		return err
 	}
 	w.throttledUntil = planned.ThrottleUntil(started, time.Now())
-	facts := tailnetstatus.Facts{Plan: planned.Result, Policy: policy, Restoring: planned.Input.Restoring}
+	facts := tailnetstatus.Facts{Plan: planned.Result, Policy: policy, CA: root, Restoring: planned.Input.Restoring}
 	return w.writeStatus(ctx, before, tailnet, facts)
 }
 
@@ -178,6 +193,6 @@ func (w *worker) writeStatus(ctx context.Context, before, tailnet *v1alpha1.Tail
 	w.Cluster.Announce(ctx, after, before.Status.Conditions, after.Status.Conditions,
 		v1alpha1.ConditionServerValid, v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid,
 		v1alpha1.ConditionHeadscaleCompatible, v1alpha1.ConditionPolicyRendered, v1alpha1.ConditionPolicyApplied,
-		v1alpha1.ConditionConfigMapsWritten)
+		v1alpha1.ConditionConfigMapsWritten, v1alpha1.ConditionCAReady)
 	return nil
 }

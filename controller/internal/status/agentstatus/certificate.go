@@ -91,14 +91,18 @@ func (f *Files) addPair(in *plan.Ingress, c plan.Certificate, found Referenced, 
 		invalid := secretProblem(c, v1alpha1.ReasonTLSSecretInvalid, "has no usable tls.crt and tls.key: %v", err)
 		return pair{problem: cmp.Or(notIssued, invalid)}
 	}
+	f.noteExpiry(parsed.Leaf.NotAfter, now)
+	return pair{leaf: parsed.Leaf, problem: notIssued}
+}
+
+func (f *Files) noteExpiry(notAfter, now time.Time) {
 	// One that has run out stays the first, so that the status goes on showing it.
-	if f.NotAfter == nil || parsed.Leaf.NotAfter.Before(f.NotAfter.Time) {
-		f.NotAfter = &metav1.Time{Time: parsed.Leaf.NotAfter}
+	if f.NotAfter == nil || notAfter.Before(f.NotAfter.Time) {
+		f.NotAfter = &metav1.Time{Time: notAfter}
 	}
-	if until := parsed.Leaf.NotAfter.Sub(now); until > 0 && (f.NextChange == 0 || until < f.NextChange) {
+	if until := notAfter.Sub(now); until > 0 && (f.NextChange == 0 || until < f.NextChange) {
 		f.NextChange = until
 	}
-	return pair{leaf: parsed.Leaf, problem: notIssued}
 }
 
 // problemFor says why the pair will not do for one certificate of the envelope.

@@ -29,7 +29,8 @@ const maxFilesSize = 1_000_000
 type Files struct {
 	// Data is what the agents are to have, by the entries of [plan.Ingress.Files].
 	Data map[string][]byte
-	// Problem is the first thing that is wrong with any of them.
+	// Problem is the first thing that is wrong with any of them but a leaf of the built-in CA, which may have to
+	// wait for the agent.
 	Problem plan.Problem
 	// NotAfter is when the first certificate runs out, and nil without one.
 	NotAfter *metav1.Time
@@ -52,6 +53,8 @@ type Referenced struct {
 	ConfigMaps map[plan.CABundle]*corev1.ConfigMap
 	// NotIssued is why cert-manager could not be asked for [plan.Ingress.Issuance].
 	NotIssued plan.Problem
+	// Leaves are those of the built-in CA, by the name of each certificate.
+	Leaves map[string]Leaf
 }
 
 // Inspect refuses what an agent would, so that no working agent is replaced by one that can't load its files.
@@ -62,6 +65,10 @@ func Inspect(in *plan.Ingress, found Referenced, now time.Time) Files {
 	}
 	pairs := map[string]pair{}
 	for _, c := range in.Certificates {
+		if c.BuiltIn {
+			f.certificates[c.Name] = f.addLeaf(in, c, found.Leaves[c.Name], now)
+			continue
+		}
 		entry, _ := c.Entries()
 		if _, known := pairs[entry]; !known {
 			pairs[entry] = f.addPair(in, c, found, now)
@@ -132,7 +139,7 @@ func (f *Files) addBundle(in *plan.Ingress, ref plan.CABundle, stored *corev1.Co
 		}
 	}
 	err := checkBundle(content)
-	if err == nil && !f.reserve(in, len(content)) {
+	if err == nil && in.Live && !f.reserve(in, len(content)) {
 		err = errors.New("does not fit in 1 MiB with the node's other certificates")
 	}
 	if err != nil {

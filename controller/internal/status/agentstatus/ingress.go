@@ -99,11 +99,8 @@ func probeOfBackend(agent *envelope.Status, name string) envelope.BackendStatus 
 }
 
 // certificateProblem is for an HTTP expose whose files were looked at.
-func (in *ingress) certificateProblem(expose plan.Expose) (problem plan.Problem) {
-	if len(expose.Certificates) == 0 {
-		return condition.Becausef(v1alpha1.ReasonTLSSecretMissing,
-			"the host %s has no certificate; name a Secret for it in spec.tls", expose.DNSName)
-	}
+func (in *ingress) certificateProblem(expose plan.Expose) plan.Problem {
+	problem := expose.Uncovered
 	for _, name := range expose.Certificates {
 		problem = cmp.Or(problem, in.files.certificates[name].problem)
 	}
@@ -146,11 +143,11 @@ func (in *ingress) reportExposes(agent *envelope.Status) plan.Problem {
 		return condition.Because(v1alpha1.ReasonSuspended, "the agent refuses everyone, and keeps its node; "+
 			"unset spec.suspend, or if the ingress was made for another object, see the events of that")
 	}
+	problem := cmp.Or(noCertificate, unreachable, in.part.LostHost, in.files.unloadedLeaf(in.part, agent))
 	if in.part.PolicyEnforced {
-		return cmp.Or(in.conditions.Failure(v1alpha1.ConditionPolicyGranted), noCertificate, unreachable,
-			in.part.LostHost)
+		return cmp.Or(in.conditions.Failure(v1alpha1.ConditionPolicyGranted), problem)
 	}
-	return cmp.Or(noCertificate, unreachable, in.part.LostHost)
+	return problem
 }
 
 func (in *ingress) reportTLS(problem plan.Problem) {
@@ -171,8 +168,6 @@ func (in *ingress) reportTLS(problem plan.Problem) {
 	case inspected:
 		in.conditions.SetFromProblem(v1alpha1.ConditionTLSReady, problem, v1alpha1.ReasonReady,
 			"the certificate covers all names")
-	case in.part.Problem.Reason == v1alpha1.ReasonTLSSecretMissing:
-		in.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionFalse, in.part.Problem)
 	default:
 		in.conditions.Set(v1alpha1.ConditionTLSReady, metav1.ConditionUnknown,
 			condition.Because(v1alpha1.ReasonNotObserved, "the certificate was not looked at; see the condition Ready"))

@@ -24,6 +24,7 @@ type Facts struct {
 	Plan     *plan.Result
 	Policy   *Policy
 	Deletion condition.List
+	CA       CA
 	// ConfigMapFailure is why the plan's ConfigMaps could not be written.
 	ConfigMapFailure string
 	// Restoring has the node records from a backup that wait for something.
@@ -38,6 +39,7 @@ func Of(tailnet *v1alpha1.Tailnet, f Facts) v1alpha1.TailnetStatus {
 		reportSplitDNS(&c, f.Plan)
 		reportRollout(&c, f.Plan.Rollout)
 		status.Policy = f.Policy.report(&c, status)
+		status.CA = f.CA.report(&c, status.CA)
 		reportRestore(&c, f.Restoring)
 	}
 	// Admission lets a Tailnet that is stored with such a server keep it.
@@ -81,8 +83,14 @@ func reportSplitDNS(c *condition.List, result *plan.Result) {
 			entries = append(entries, fmt.Sprintf("%s: [%s]", dns.Zone, strings.Join(texts.Of(addresses), ", ")))
 		}
 	}
+	dns := result.Tailnet.Spec.DNS
+	if len(entries) == 0 && dns.MagicDNSDomain != "" && dns.IngressNameTemplate == "" && len(dns.Domains) == 0 {
+		c.Set(v1alpha1.ConditionSplitDNS, metav1.ConditionTrue,
+			condition.Because(v1alpha1.ReasonNotNeeded, "MagicDNS answers all names"))
+		return
+	}
 	if len(entries) == 0 {
-		zone := cmp.Or(plan.Zone(result.Tailnet.Spec.DNS.IngressNameTemplate), "<zone>")
+		zone := cmp.Or(plan.Zone(dns.IngressNameTemplate), "<zone>")
 		entries = []string{zone + ": [<address of the zone's DNS server>]"}
 	}
 	c.Set(v1alpha1.ConditionSplitDNS, metav1.ConditionUnknown, condition.Becausef(v1alpha1.ReasonCannotVerify,

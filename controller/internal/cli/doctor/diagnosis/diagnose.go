@@ -133,6 +133,7 @@ var tailnetChain = []string{
 	v1alpha1.ConditionServerValid,
 	v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid, v1alpha1.ConditionPolicyRendered,
 	v1alpha1.ConditionPolicyApplied, v1alpha1.ConditionConfigMapsWritten, v1alpha1.ConditionNodesRemoved,
+	v1alpha1.ConditionCAReady,
 }
 
 func (s *Snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
@@ -189,7 +190,7 @@ func (s *Snapshot) namesUnserved(t *v1alpha1.Tailnet) []string {
 			names = append(names, in.Status.Hosts...)
 		}
 	}
-	return plan.OutsideZones(names, served)
+	return plan.OutsideZones(plan.OutsideMagicDNS(t.Spec.DNS, names), served)
 }
 
 // warnings has a finding for each condition with one of the reasons.

@@ -245,7 +245,13 @@ var Remedies = []Remedy{
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSCertificateMismatch, api.ReasonTLSCertificateExpired),
 		Fix: "Issue a new certificate for all names in `status.hosts`."},
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSCertificatePending),
-		Fix: "See `kubectl describe certificate <name>-tls`, or wait until the certificate is valid."},
+		Fix: "With an issuer, see `kubectl describe certificate <name>-tls`. With the built-in CA, see the " +
+			"Tailnet's condition `CAReady`. Otherwise wait until the certificate is valid."},
+	{Link: LinkCertificate, Reasons: reasons(api.ReasonCAUnavailable),
+		Fix: "Restore the root's Secret from a backup, or raise `spec.ca.generation` and give clients the new root. " +
+			"Certificates that exist go on working, but are not renewed."},
+	{Link: LinkDNS, Reasons: reasons(api.ReasonNodeRenamed),
+		Fix: "Give the node its hostname back with `headscale nodes rename`, or ask for the name that it has."},
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonCertManagerMissing),
 		SourceFix: "Install cert-manager, or name a Secret in `spec.tls`.",
 		Fix:       "Install cert-manager, or set `spec.tls.secretName`."},
