@@ -10,15 +10,12 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
@@ -86,8 +83,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 }
 
 func newManager(cluster *rest.Config, options Options) (manager.Manager, error) {
-	scheme := runtime.NewScheme()
-	err := errors.Join(clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), gwv1.Install(scheme))
+	scheme, err := kube.NewScheme()
 	if err != nil {
 		return nil, err
 	}

@@ -67,6 +67,11 @@ func (t *Tailnet) ExpireNode(ctx context.Context, id string) error {
 	return t.admin(ctx, http.MethodPost, "node/"+url.PathEscape(id)+"/expire", nil, new(struct{}))
 }
 
+// RenameNode gives a node another name in MagicDNS.
+func (t *Tailnet) RenameNode(ctx context.Context, id, name string) error {
+	return t.admin(ctx, http.MethodPost, "node/"+url.PathEscape(id)+"/rename/"+url.PathEscape(name), nil, new(struct{}))
+}
+
 // SetTags replaces a node's tags with ones that the policy declares.
 func (t *Tailnet) SetTags(ctx context.Context, id string, tags ...string) error {
 	return t.admin(ctx, http.MethodPost, "node/"+url.PathEscape(id)+"/tags",

@@ -7,6 +7,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailmoor/tailmoor/controller/internal/kube"
 )
 
 func init() {
@@ -54,6 +57,14 @@ func (f clusterFlags) restConfig() (*rest.Config, error) {
 		return nil, errors.New("no cluster is configured; set --kubeconfig or KUBECONFIG")
 	}
 	return config, err
+}
+
+func (f clusterFlags) client() (client.Client, error) {
+	config, err := f.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(config)
 }
 
 // addOutputFlag adds -o, and returns where its value goes.

@@ -9,6 +9,8 @@ import (
 const controllerUsage = `Usage:
   controller [flags]                     run the controller
   controller doctor [-o json]            say what is not ready, and how to mend it
+  controller init --server URL ...       connect a Headscale
+  controller ca                          print the root of the built-in CA
   controller render -f PATH... [-o json] show the plan for manifests, with no cluster
   controller inventory [-o json]         list the objects of the legacy API group
   controller completion SHELL            print the completion script for a shell
@@ -20,6 +22,8 @@ the plugin "kubectl tailmoor", whose default command is doctor.
 
 const pluginUsage = `Usage:
   kubectl tailmoor [doctor] [-o json]          say what is not ready, and how to mend it
+  kubectl tailmoor init --server URL ...       connect a Headscale
+  kubectl tailmoor ca                          print the root of the built-in CA
   kubectl tailmoor render -f PATH... [-o json] show the plan for manifests, with no cluster
   kubectl tailmoor inventory [-o json]         list the objects of the legacy API group
   kubectl tailmoor version
@@ -50,6 +54,7 @@ func Plugin(version string) *cobra.Command {
 // mount gives root the subcommands and the conventions that both programs share.
 func mount(root *cobra.Command, version, overview string) {
 	root.AddCommand(newDoctorCommand(), newRenderCommand(), newInventoryCommand(), newVersionCommand(version))
+	root.AddCommand(newInitCommand(), newCACommand())
 	root.Args = noUnknownCommand
 	root.SilenceErrors = true
 	root.SilenceUsage = true

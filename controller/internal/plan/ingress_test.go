@@ -83,7 +83,6 @@ func TestAMistakeKeepsANewcomerOutAndLeavesAnEstablishedIngressItsNode(t *testin
 				`"{name}.ts.example.com"}`,
 			exposes(web("a"), web("b", "dnsLabel: web-shop", "alias: true")), "InvalidDNSName", "a and b",
 		},
-		"no certificate source":      {"defaults: {}", exposes(web("a")), "TLSSecretMissing", "spec.tls"},
 		"a source off the allowlist": {inApply, `allowFrom: ["group:staff", "tag:db"]`, "PolicyDenied", "tag:db"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -66,7 +66,8 @@ func (d *draft) lodgeGuests() (all []*gatewayapi.Guest) {
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(parts)) {
 		part := parts[namespace]
-		secrets, _ := part.chooseCertificates()
+		var chosen plan.Routing
+		part.chooseCertificates(&chosen)
 		byHost := part.pathsByHost(part.members)
 		for _, host := range slices.Sorted(maps.Keys(byHost)) {
 			paths := byHost[host]
@@ -75,7 +76,7 @@ func (d *draft) lodgeGuests() (all []*gatewayapi.Guest) {
 			}
 			oldest := paths[0].from
 			guest := &gatewayapi.Guest{Oldest: oldest.Source, Object: oldest.source, Host: host}
-			guest.Secret = secrets[host].Name
+			guest.Secret = chosen.Secrets[host].Name
 			guest.Routes = part.routesOf(paths)
 			for _, p := range paths {
 				guest.Backends = append(guest.Backends, p.backends...)

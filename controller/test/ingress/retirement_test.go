@@ -95,7 +95,7 @@ func TestAMissingOrSurplusMarkerRetires(t *testing.T) {
 	}
 }
 
-func TestAChangedDefaultIssuerRetiresAndAnUnresolvedOneDoesNot(t *testing.T) {
+func TestAChangedDefaultIssuerRetires(t *testing.T) {
 	w := parallel(t, `defaults: {tls: {issuerRef: {name: first}}}`)
 	w.installCertManager()
 	h := w.recordHistory()
@@ -103,11 +103,6 @@ func TestAChangedDefaultIssuerRetiresAndAnUnresolvedOneDoesNot(t *testing.T) {
 	own := w.declare("own", ownTLS, plaintext)
 	w.issue(web, "Issuer/first")
 	w.Ready(web, own)
-
-	w.Patch(w.Tailnet(), `defaults: null`)
-	w.Says(web, "Ready=False/TLSSecretMissing", "defaults.tls.issuerRef")
-	w.look(web)
-	equal(w, "the Deployment's generation", w.deployment(web).Generation, 1)
 
 	lift := w.Headscale.Inject(tailnet.Fault{})
 	defer lift()
@@ -122,6 +117,10 @@ func TestAChangedDefaultIssuerRetiresAndAnUnresolvedOneDoesNot(t *testing.T) {
 	w.Ready(web)
 	h.retired(web)
 	equal(w, "the source", w.markers(web).TLSSource, "Issuer/second")
+
+	w.Patch(w.Tailnet(), `defaults: null`)
+	w.restarted(web, 3)
+	equal(w, "the source", w.markers(web).TLSSource, "BuiltIn")
 	w.started(own, 1)
 }
 

@@ -228,7 +228,7 @@ func TestASpecThatCannotBeServedSaysWhy(t *testing.T) {
 		"SourceTagUnknown":   spec(`allowFrom: ["tag:ci-none"], `, tcp),
 		"InvalidDNSName": spec(staff, ownTLS,
 			`exposes: [{name: web, port: 443, mode: http, alias: true, backend: {service: web, port: 80}}]`),
-		"TLSSecretMissing": spec(staff, plaintext),
+		"TLSSecretMissing": spec(staff, `tls: {secretName: absent}, `, plaintext),
 	}
 	for reason, spec := range cases {
 		w.Declare(w.Ingress(strings.ToLower(reason)), spec)

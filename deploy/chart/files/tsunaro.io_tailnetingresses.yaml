@@ -572,8 +572,9 @@ spec:
                 - name
                 type: object
               tls:
-                description: TLS is where the certificate of the HTTP exposes comes
-                  from. Without it, the Tailnet's default issuer is used.
+                description: |-
+                  TLS is where the certificate of the HTTP exposes comes from. Without it, the Tailnet's default issuer is used,
+                  or else the built-in CA.
                 properties:
                   issuerRef:
                     description: IssuerRef names a cert-manager issuer, which is asked

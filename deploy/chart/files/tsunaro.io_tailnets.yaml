@@ -122,6 +122,29 @@ spec:
                 - message: must be a duration in h, m, s or ms, such as 500ms, 1h2m
                     or 0s
                   rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h|[0-9]{1,7}([.][0-9]{1,3})?(ms|m|s)){1,4}$')
+              ca:
+                description: |-
+                  CA rotates the built-in CA, which signs for HTTP ingresses that have no other certificate source. With it,
+                  the root is made at once. Without it, the root is made when the first ingress needs it.
+                properties:
+                  generation:
+                    default: 1
+                    description: Generation numbers the root's key. Raising it makes
+                      a new key, and a new root for clients to trust.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  overlap:
+                    default: 2160h
+                    description: Overlap is how long after a rotation clients get
+                      by with the root from before it. It can be changed afterwards.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in h, m, s or ms, such as 500ms,
+                        1h2m or 0s
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h|[0-9]{1,7}([.][0-9]{1,3})?(ms|m|s)){1,4}$')
+                type: object
               caConfigMapRef:
                 description: |-
                   CAConfigMapRef names the PEM bundle that verifies server and apiUrl in place of the system's roots.
@@ -155,7 +178,8 @@ spec:
                       name none.
                     properties:
                       issuerRef:
-                        description: IssuerRef names the cert-manager issuer.
+                        description: IssuerRef names the cert-manager issuer. Without
+                          it, the built-in CA signs.
                         properties:
                           group:
                             default: cert-manager.io
@@ -264,8 +288,9 @@ spec:
                       rule: self.matches('^(([a-z0-9]|[{]name(space)?[}])(-*([a-z0-9]|[{]name(space)?[}]))*[.])+[a-z0-9](-*[a-z0-9])*[.][a-z0-9](-*[a-z0-9])*$')
                         && !self.matches('[a-z0-9-]{64}|[.][0-9]+$')
                   ingressNameTemplate:
-                    description: IngressNameTemplate gives ingresses their DNS names.
-                      An HTTP expose without hosts needs it.
+                    description: |-
+                      IngressNameTemplate gives ingresses their DNS names. An HTTP expose without hosts needs it, or
+                      magicDNSDomain.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -276,6 +301,17 @@ spec:
                         {name} and {namespace}
                       rule: self.matches('^(([a-z0-9]|[{]name(space)?[}])(-*([a-z0-9]|[{]name(space)?[}]))*[.])+[a-z0-9](-*[a-z0-9])*[.][a-z0-9](-*[a-z0-9])*$')
                         && !self.matches('[a-z0-9-]{64}|[.][0-9]+$')
+                  magicDNSDomain:
+                    description: |-
+                      MagicDNSDomain is Headscale's dns.base_domain. With it, an ingress is also served at its node's name in
+                      MagicDNS, which is its hostname under this domain.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a lower-case DNS name, with no wildcard or
+                        trailing dot, and not an address
+                      rule: self.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?([.][a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*$')
+                        && !self.matches('(^|[.])[0-9]+$')
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .ingressAliasTemplate
@@ -285,6 +321,11 @@ spec:
                   message: must end in the same zone as ingressNameTemplate
                   rule: '!has(self.ingressAliasTemplate) || !has(self.ingressNameTemplate)
                     || self.ingressAliasTemplate.endsWith(self.ingressNameTemplate.find(''[.][^{}]+$''))'
+                - fieldPath: .magicDNSDomain
+                  message: must lie outside the zone of ingressNameTemplate, because
+                    clients look up all names under it in MagicDNS
+                  rule: '!has(self.magicDNSDomain) || !has(self.ingressNameTemplate)
+                    || !(''.'' + self.magicDNSDomain).endsWith(self.ingressNameTemplate.find(''[.][^{}]+$''))'
               headscale:
                 description: Headscale holds notes on the server.
                 properties:
@@ -805,6 +846,46 @@ spec:
                 format: date-time
                 pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
+              ca:
+                description: CA describes the root of the built-in CA, once there
+                  is one.
+                properties:
+                  domains:
+                    description: Domains are all that it can vouch for, each with
+                      the names under it.
+                    items:
+                      type: string
+                    type: array
+                  generation:
+                    description: Generation is that of its key.
+                    format: int32
+                    type: integer
+                  notAfter:
+                    description: NotAfter is when it runs out.
+                    format: date-time
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  overlapEnds:
+                    description: OverlapEnds is when the root from before the last
+                      rotation stops working, if that is still to come.
+                    format: date-time
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  root:
+                    description: Root is the certificate for clients to trust, as
+                      PEM.
+                    type: string
+                  secretName:
+                    description: SecretName names the Secret, in the controller's
+                      namespace, that has it and its key.
+                    type: string
+                required:
+                - domains
+                - generation
+                - notAfter
+                - root
+                - secretName
+                type: object
               conditions:
                 description: Conditions say what works, and what to do about what
                   does not.

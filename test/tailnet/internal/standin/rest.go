@@ -57,6 +57,7 @@ func (s *Server) routeREST() {
 		"GET node/{id}":                 s.onNode(s.getNode),
 		"DELETE node/{id}":              s.onNode(s.deleteNode),
 		"POST node/{id}/expire":         s.onNode(s.expireNode),
+		"POST node/{id}/rename/{name}":  s.onNode(s.renameNode),
 		"POST node/{id}/tags":           s.onNode(s.setTags),
 		"POST node/{id}/approve_routes": s.approveRoutes,
 		"GET policy":                    s.getPolicy,

@@ -77,6 +77,12 @@ func (s *Server) expireNode(c call, n *node) (object, *failure) {
 	return s.getNode(c, n)
 }
 
+func (s *Server) renameNode(c call, n *node) (object, *failure) {
+	n.givenName = c.PathValue("name")
+	s.publishLocked()
+	return s.getNode(c, n)
+}
+
 func (s *Server) setTags(c call, n *node) (object, *failure) {
 	var req struct {
 		Tags []string `json:"tags"`
