@@ -130,7 +130,7 @@ func (s *summary) line(label, text string) {
 func (s *summary) tailnet(result *plan.Result) {
 	s.line("server", result.Tailnet.Spec.Server)
 	if result.Policy == nil {
-		s.line("policy", "off: allowFrom enforces nothing unless Headscale's own policy says the same")
+		s.line("policy", "left alone: agents check their callers, and Headscale must let those connect")
 	}
 	document := renderedPolicy(result)
 	if document == nil {
