@@ -16,6 +16,12 @@ import (
 
 // SetPolicy replaces the policy. Nodes learn of it a moment later.
 func (t *Tailnet) SetPolicy(ctx context.Context, text string) error {
+	if t.Real && RealDialect() == V028 {
+		var err error
+		if text, err = withoutGrants(text); err != nil {
+			return err
+		}
+	}
 	return t.Client.SetPolicy(ctx, text)
 }
 

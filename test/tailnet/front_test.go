@@ -88,7 +88,7 @@ func TestStartRefusesBadOptions(t *testing.T) {
 	for text, options := range map[string]tailnet.Options{
 		"not a loopback or private": {Addr: netip.IPv4Unspecified()},
 		`"0.27"`:                    {Dialect: "0.27"},
-		`unknown field: "x"`:        {Policy: `{"x": 1}`},
+		"unknown field":             {Policy: `{"x": 1}`},
 		"policy":                    {Policy: `{"x": 1}`, FileMode: true},
 	} {
 		_, err := tailnet.Start(t.Context(), options)

@@ -1,6 +1,7 @@
 package tailnet_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -38,7 +39,7 @@ func eachDialect(t *testing.T, options tailnet.Options, test func(*testing.T, *t
 			t.Parallel()
 			options := options
 			options.Dialect = dialect
-			test(t, tailnet.New(t, options), dialect)
+			test(t, tailnet.New(t, options), cmp.Or(dialect, tailnet.RealDialect()))
 		})
 	}
 }

@@ -80,7 +80,8 @@ func TestAWrongURLIsNotAnEmptyTailnet(t *testing.T) {
 				policyErr, client.DeleteNode(t.Context(), "1"),
 				client.ExpirePreAuthKey(t.Context(), "1"), client.ExpireAPIKey(t.Context(), "000000000000"),
 			} {
-				wantText(t, err, "check that the URL")
+				// 0.28 answers some unknown paths with a web page, which gets other words.
+				wantText(t, err, "the URL")
 			}
 		}
 	})
