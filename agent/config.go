@@ -135,6 +135,9 @@ func roleFiles(e *envelope.Envelope) []pathField {
 		if backend.TLS != nil {
 			addBackend(fmt.Sprintf("backends[%d]", i), backend.TLS)
 		}
+		if backend.Kubernetes != nil {
+			add(fmt.Sprintf("backends[%d].kubernetes.tokenFile", i), &backend.Kubernetes.TokenFile)
+		}
 	}
 	if e.Gateway != nil && e.Gateway.DNS != nil {
 		add("gateway.dns.hostsFile", &e.Gateway.DNS.HostsFile)

@@ -35,6 +35,10 @@ type Callers struct {
 	Hosts []string `json:"hosts,omitempty"`
 	// Until, if set, is the time from which the set has nobody, by the agent's clock.
 	Until time.Time `json:"until,omitzero"`
+	// Login and Group are for [Kubernetes] backends, whether or not a route names the set. Login is that of its
+	// only user, and Group is one that all its callers are in.
+	Login string `json:"login,omitempty"`
+	Group string `json:"group,omitempty"`
 }
 
 // Expired reports whether the set's Until has come. It goes by the wall clock.
@@ -113,6 +117,7 @@ func (p *problems) access(e *Envelope) {
 		p.unique(names, path+".name", set.Name)
 		p.callers(path, set)
 	}
+	p.subjects(e.Callers)
 	plain := map[string]string{}
 	for _, set := range e.Callers {
 		if len(set.Includes) == 0 {

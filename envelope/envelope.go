@@ -211,6 +211,8 @@ type Backend struct {
 	TLS      *BackendTLS `json:"tls,omitempty" since:"2"`
 	// HTTP2 is h2c, or h2 under TLS, in place of HTTP/1.1.
 	HTTP2 bool `json:"http2,omitempty" since:"6"`
+	// Kubernetes is for the long form. It needs TLS and HTTP2.
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty" since:"8"`
 	// Revocable ends what is open to the backend, mirrors included, once the envelope no longer has it in that route.
 	Revocable bool `json:"revocable,omitempty" since:"8"`
 }

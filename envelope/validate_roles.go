@@ -93,6 +93,9 @@ func (p *problems) targetBackend(path string, b Backend) {
 	if b.Name != "" || b.Service != nil || b.Affinity != nil || b.Revocable {
 		p.add(path, "name, service, affinity and revocable are only for the entries of backends")
 	}
+	if b.Kubernetes != nil {
+		p.add(path+".kubernetes", "is only for the entries of backends")
+	}
 }
 
 func (p *problems) backend(path string, b Backend) {

@@ -61,6 +61,7 @@ func (p *problems) longForm(e *Envelope) {
 		p.route(path, r)
 		p.unique(ids, path+".id", r.ID)
 		p.routeReferences(path, r, known)
+		p.kubernetesRoute(path, r, known)
 		for _, name := range r.Listeners {
 			uses[name]++
 		}
@@ -112,6 +113,7 @@ func (p *problems) certificates(certificates []Certificate) (names map[string]st
 func (p *problems) namedBackend(path string, b Backend) {
 	p.name(path+".name", b.Name)
 	p.backend(path, b)
+	p.kubernetesBackend(path, b)
 	if s := b.Service; s != nil {
 		p.label(path+".service.namespace", s.Namespace)
 		p.label(path+".service.name", s.Name)

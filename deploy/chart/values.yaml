@@ -62,6 +62,14 @@ gatewayClass:
   # Defaults for its Gateways, such as {tsunaro.io/allow-from: "group:staff"}.
   annotations: {}
 
+# Lets the TailnetIngress kubernetes-api, in this namespace, publish the cluster's own API. Its agent may then
+# impersonate any user, so whoever can run a Pod in this namespace controls the cluster.
+kubernetesAPI:
+  enabled: false
+  # The policy's groups and tags that RoleBindings can name, such as group:ops for tailnet:group:ops.
+  # A tagged node gets in only if one of its tags is here.
+  groups: []
+
 admission:
   # Classes that other controllers serve even without an IngressClass. An Ingress that has
   # tsunaro.io/allow-from may not name one. Remove a name if an IngressClass of ours has it.

@@ -16,7 +16,7 @@ import (
 // if the route tells its backend who that is.
 func (s *Server) check(r *route, sets access.Sets, x *exchange, now time.Time) (*access.Caller, error) {
 	rule := r.rule.On(x.conn.listener.port, x.name)
-	if !r.identityHeaders {
+	if !r.identityHeaders && !r.kubernetes {
 		return nil, sets.Check(rule, x.conn.address, s.opts.Identify, now)
 	}
 	return sets.Identify(rule, x.conn.address, s.opts.Identify, now)
@@ -26,6 +26,9 @@ func (s *Server) check(r *route, sets access.Sets, x *exchange, now time.Time) (
 // the count of those from before table was loaded.
 func (s *Server) authorize(x *exchange, table *routeTable, r *route, rechecks uint64) error {
 	caller, err := s.check(r, table.sets, x, x.start)
+	if err == nil && r.kubernetes {
+		err = x.actAs(table.subjects, caller)
+	}
 	if err != nil {
 		s.opts.Trail.Refused(x.attemptOn(r), err)
 		return err
@@ -80,7 +83,10 @@ func (s *Server) checkAgain(x *exchange) error {
 			return err
 		}
 	}
-	_, err := s.check(own, table.sets, x, now)
+	caller, err := s.check(own, table.sets, x, now)
+	if err == nil && x.subject != nil {
+		return table.subjects.Confirm(x.subject, caller)
+	}
 	return err
 }
 

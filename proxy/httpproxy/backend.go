@@ -64,6 +64,8 @@ type group struct {
 	needsTLS atomic.Bool
 	// mirrored counts the copies of requests that are under way to it.
 	mirrored atomic.Int32
+	// authorization has the newest token for a Kubernetes backend.
+	authorization atomic.Pointer[[]string]
 }
 
 // backend is one of a route's backends or mirrors.
@@ -78,6 +80,8 @@ type backend struct {
 	err               error
 	status            int
 	request, response headerFilter
+	// authorization is the header for a Kubernetes backend.
+	authorization []string
 	// lease is nil unless the backend is revocable.
 	lease context.Context
 }
@@ -89,6 +93,9 @@ func newGroup(spec envelope.Backend, config *tls.Config, opts Options) *group {
 		endpoint := upstream.Endpoint{Dial: g.guard(at.Dialer(opts.Dial)), Address: at.Address, TLS: config}
 		if spec.Service != nil && at.Key == "" {
 			endpoint.MaxAge = addressLife
+		}
+		if spec.Kubernetes != nil {
+			return g.newKubernetesPool(endpoint)
 		}
 		return newPool(endpoint, spec.HTTP2)
 	})
@@ -110,7 +117,7 @@ func (g *group) guard(dial proxy.DialFunc) proxy.DialFunc {
 // pool is the connections to one endpoint, in either protocol.
 type pool struct {
 	endpoint upstream.Endpoint
-	// Exactly one of these is set.
+	// One of these is set, or both if upgrades go to an HTTP/2 backend in HTTP/1.1.
 	http1 *h1.Pool
 	http2 *h2.Pool
 	// life ends when the pool is retired.
@@ -130,7 +137,7 @@ func newPool(endpoint upstream.Endpoint, http2 bool) *pool {
 }
 
 func (p *pool) roundTrip(req *http.Request, headerTimeout time.Duration) (*http.Response, error) {
-	if p.http2 != nil {
+	if p.http2 != nil && (p.http1 == nil || req.Header["Upgrade"] == nil) {
 		return h2.Transport{Pool: p.http2, HeaderTimeout: headerTimeout}.RoundTrip(req)
 	}
 	return h1.Transport{Pool: p.http1, HeaderTimeout: headerTimeout}.RoundTrip(req)
@@ -141,7 +148,8 @@ func (p *pool) Retire() {
 	p.end()
 	if p.http2 != nil {
 		p.http2.Retire()
-	} else {
+	}
+	if p.http1 != nil {
 		p.http1.Retire()
 	}
 }

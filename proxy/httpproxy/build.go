@@ -19,7 +19,7 @@ type Config struct {
 	Envelope *envelope.Envelope
 	// Certificates has those of the envelope by name. They may be updated at any time.
 	Certificates map[string]*Certificate
-	// Bundles has the CA bundles and the backends' client pairs, by the paths that the envelope gives.
+	// Bundles has the CA bundles and the backends' client pairs and tokens, by the paths that the envelope gives.
 	Bundles map[string]proxy.File
 	// Streams has the destination of each tls route, by its ID. A route without one refuses every connection.
 	Streams map[string]proxy.Destination
@@ -38,6 +38,8 @@ type route struct {
 
 	rule            access.Rule
 	identityHeaders bool
+	// kubernetes is set if its backend is an API server.
+	kubernetes bool
 
 	filters filters
 	status  int
@@ -60,7 +62,7 @@ type route struct {
 type groupKey struct {
 	target, address, serverName, trust string
 	service                            envelope.Service
-	http2                              bool
+	http2, kubernetes                  bool
 }
 
 // place is the same for all the ports of a Service.
@@ -90,6 +92,7 @@ func (s *Server) newRouteTable(old *routeTable, config Config) (*routeTable, map
 	t.generation = old.generation + 1
 	t.leases = old.leases.FollowedBy(e, envelope.Protocol.IsHTTP)
 	t.sets = access.NewSets(e.Callers)
+	t.subjects = t.sets.Subjects()
 	b := tableBuilder{Config: config, opts: s.opts, tls: s.tls, old: old, next: t}
 	b.backends = make(map[string]envelope.Backend, len(e.Backends))
 	statuses := map[string]envelope.FileStatus{}
@@ -230,6 +233,10 @@ func (b *tableBuilder) addBackends(r *route, spec *envelope.Route) {
 		share.drained = ref.Weight == 0 && len(spec.Backends) > 1
 		share.request = newHeaderFilter(ref.RequestHeaders)
 		share.response = newHeaderFilter(ref.ResponseHeaders)
+		if b.backends[ref.Name].Kubernetes != nil {
+			r.kubernetes = true
+			share.response = append(share.response, inert...)
+		}
 		r.backends = append(r.backends, share)
 	}
 	for _, m := range spec.Filters.Mirrors {
@@ -240,7 +247,7 @@ func (b *tableBuilder) addBackends(r *route, spec *envelope.Route) {
 func (b *tableBuilder) backend(r *route, spec envelope.Backend) *backend {
 	built := &backend{name: spec.Name, http2: spec.HTTP2, affinity: spec.Affinity}
 	built.lease = b.next.leases.Of(r.id, spec.Name)
-	key := groupKey{target: r.target, address: spec.Address, http2: spec.HTTP2}
+	key := groupKey{target: r.target, address: spec.Address, http2: spec.HTTP2, kubernetes: spec.Kubernetes != nil}
 	if spec.Service != nil {
 		key.service = *spec.Service
 	}
@@ -255,10 +262,17 @@ func (b *tableBuilder) backend(r *route, spec envelope.Backend) *backend {
 		key.serverName = spec.TLS.ServerName
 		key.trust = trust.key(spec.TLS)
 	}
+	if spec.Kubernetes != nil {
+		built.authorization, built.err = authorizationOf(spec.Kubernetes, b.Bundles)
+		if built.err != nil {
+			return built
+		}
+	}
 	built.group = cmp.Or(b.next.groups[key], b.old.groups[key])
 	if built.group == nil {
 		built.group = newGroup(spec, config, b.opts)
 	}
+	built.group.authorization.Store(new(built.authorization))
 	b.next.groups[key] = built.group
 	return built
 }

@@ -78,7 +78,7 @@ func (x *exchange) roundTrip(
 			break
 		}
 		if next := x.conn.server.routes.Load().current(r); next != nil && c.backend.group.needsTLS.Load() {
-			if again, ok := x.chooseAgain(next, c.backend); ok {
+			if again, ok := x.chooseAgain(next, c.backend); ok && next.kubernetes == r.kubernetes {
 				return x.roundTrip(ctx, next, again, out)
 			}
 		}

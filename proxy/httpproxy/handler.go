@@ -30,7 +30,9 @@ type exchange struct {
 	path string
 	// identity is nil unless the backend is to be told who calls.
 	identity http.Header
-	permit   permit
+	// subject is nil unless the backend is an API server.
+	subject *access.Subject
+	permit  permit
 	// body is nil if the request has none.
 	body  *requestBody
 	start time.Time

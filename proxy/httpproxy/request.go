@@ -89,6 +89,9 @@ func (x *exchange) outbound(ctx context.Context, route *route, to *backend, targ
 	route.filters.request.editRequest(header)
 	to.request.editRequest(header)
 	maps.Copy(header, x.identity)
+	if route.kubernetes {
+		impersonate(header, x.subject, to.authorization)
+	}
 	header["X-Forwarded-For"] = x.conn.forwardedFor
 	header["X-Forwarded-Host"] = recycled.forwardedHost[:]
 	header["X-Forwarded-Proto"] = x.conn.scheme()
@@ -112,6 +115,8 @@ func (x *exchange) outbound(ctx context.Context, route *route, to *backend, targ
 	}
 	if x.body != nil {
 		out.Body = x.body
+	}
+	if x.body != nil && !route.kubernetes {
 		out.Trailer = x.body.trailer
 	}
 	recycled.Request = *out.WithContext(ctx)

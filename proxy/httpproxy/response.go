@@ -2,12 +2,14 @@ package httpproxy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/textproto"
 	"strconv"
 
+	"github.com/tailmoor/tailmoor/proxy/access"
 	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
 	"github.com/tailmoor/tailmoor/proxy/internal/h1"
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
@@ -26,9 +28,12 @@ func (x *exchange) relayInterim(status int, header textproto.MIMEHeader) error {
 	return nil
 }
 
-// refuse answers in the proxy's own words, which never include err.
+// refuse answers in the proxy's own words, which include err only if it is meant for the caller.
 func (x *exchange) refuse(status int, err error) {
 	text := http.StatusText(status) + "\n"
+	if explained, ok := errors.AsType[access.ExplainedError](err); ok {
+		text = string(explained) + "\n"
+	}
 	header := x.w.Header()
 	header.Set("Content-Type", "text/plain; charset=utf-8")
 	header.Set("Content-Length", strconv.Itoa(len(text)))

@@ -18,6 +18,7 @@ type routeTable struct {
 	ports      map[listenerKey]*port
 	byID       map[string]*route
 	sets       access.Sets
+	subjects   access.Subjects
 
 	// The next table takes over what still applies of these.
 	groups  map[groupKey]*group

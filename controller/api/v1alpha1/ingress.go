@@ -75,6 +75,7 @@ type TailnetIngressSpec struct {
 	// +kubebuilder:validation:XValidation:rule=`self.all(a, !has(a.dnsLabel) || self.exists_one(b, has(b.dnsLabel) && b.dnsLabel == a.dnsLabel))`,message="dnsLabel must be unique"
 	// +kubebuilder:validation:XValidation:rule=`self.filter(e, e.mode == 'http' && !has(e.dnsLabel) && !has(e.hosts)).size() <= 1`,message="at most one HTTP expose may omit dnsLabel and hosts"
 	// +kubebuilder:validation:XValidation:rule=`self.size() == 1 || self.all(e, !has(e.routesFrom))`,message="an expose with routesFrom must be the only one"
+	// +kubebuilder:validation:XValidation:rule=`self.size() == 1 || self.all(e, !has(e.kubernetesAPI) || !e.kubernetesAPI)`,message="an expose with kubernetesAPI must be the only one"
 	Exposes []Expose `json:"exposes"`
 	// RedirectHTTP answers port 80 with a 308 to HTTPS, for the served names.
 	RedirectHTTP bool `json:"redirectHTTP,omitempty"`
@@ -123,7 +124,7 @@ const (
 )
 
 // Expose is one published Service.
-// +kubebuilder:validation:XValidation:rule=`has(self.backend) || has(self.routesFrom) || (has(self.routes) && self.routes.size() > 0)`,message="is needed unless there are routes",fieldPath=".backend",reason=FieldValueRequired
+// +kubebuilder:validation:XValidation:rule=`has(self.backend) || has(self.routesFrom) || (has(self.kubernetesAPI) && self.kubernetesAPI) || (has(self.routes) && self.routes.size() > 0)`,message="is needed unless there are routes",fieldPath=".backend",reason=FieldValueRequired
 // +kubebuilder:validation:XValidation:rule=`self.mode != 'http' || self.port == 443`,message="must be 443 with mode http",fieldPath=".port"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.backend) || !has(self.backend.tls)`,message="needs mode http",fieldPath=".backend.tls"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.timeouts)`,message="needs mode http",fieldPath=".timeouts"
@@ -136,6 +137,7 @@ const (
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.allowFrom)`,message="needs mode http",fieldPath=".allowFrom"
 // +kubebuilder:validation:XValidation:rule=`self.mode == 'http' || !has(self.identityHeaders) || !self.identityHeaders`,message="needs mode http",fieldPath=".identityHeaders"
 // +kubebuilder:validation:XValidation:rule=`!has(self.routesFrom) || (self.mode == 'http' && has(self.hosts) == (self.routesFrom == 'Ingress') && !has(self.backend) && !has(self.routes) && !has(self.allowFrom) && !has(self.dnsLabel))`,message="needs mode http, hosts unless it is Gateway, and no backend, routes, allowFrom or dnsLabel",fieldPath=".routesFrom"
+// +kubebuilder:validation:XValidation:rule=`!has(self.kubernetesAPI) || !self.kubernetesAPI || (self.mode == 'http' && !has(self.backend) && !has(self.routes) && !has(self.routesFrom))`,message="needs mode http, and no backend, routes or routesFrom",fieldPath=".kubernetesAPI"
 type Expose struct {
 	// Name identifies the expose in the status, logs and metrics.
 	Name DNSLabel `json:"name"`
@@ -147,6 +149,9 @@ type Expose struct {
 	// Backend is the Service that gets the traffic. An expose with routes may omit it, and then
 	// answers other paths with 404.
 	Backend Backend `json:"backend,omitempty,omitzero"`
+	// KubernetesAPI, in place of a backend, leads to the cluster's own API server, as the caller. Only the ingress
+	// kubernetes-api in the controller's namespace can have it, and only if the chart has turned it on.
+	KubernetesAPI bool `json:"kubernetesAPI,omitempty"`
 	// Timeouts bound HTTP requests.
 	Timeouts *Timeouts `json:"timeouts,omitempty"`
 	// DNSLabel fills {name} in the Tailnet's name templates. Without it, the ingress's name does.

@@ -181,6 +181,9 @@ func (p *planner) resolveCallersOf(in *ingress, resolver *Resolver) {
 		in.Access.Callers = append(in.Access.Callers, sets[name])
 	}
 	in.unresolved = unresolved(resolver, own)
+	if ServesKubernetesAPI(in.object) {
+		p.addSubjects(in, resolver)
+	}
 	if in.Gateway != nil && in.unresolved.Exists() {
 		in.tellUnresolved(resolver)
 	}
@@ -251,6 +254,9 @@ func (p *planner) granted(in *ingress, port policy.Port) (all []Admission) {
 // targets reports whether one of the egress's targets is that port of one of the hosts, or of any if
 // there are none. A target that names the node and not a host stands for the ingress's main host.
 func (p *planner) targets(eg *egress, in *ingress, hosts []string, port policy.Port) bool {
+	if ServesKubernetesAPI(in.object) {
+		return false // The API server could not be told which Pod calls.
+	}
 	for i, to := range eg.destinations {
 		isNode := to.tag == in.Tag || to.literal.IsValid() && slices.Contains(p.addressesOf(&in.Agent), to.literal)
 		if !isNode || to.port != port {

@@ -70,7 +70,8 @@ func (p *planner) admitIngress(in *ingress) {
 	if wanted := in.object.Spec.TailnetRef.Name; wanted != p.tailnet.Name {
 		in.Problem = noTailnet(wanted)
 	}
-	denial := cmp.Or(in.Problem, p.denyTag(in), p.takenTag(&in.Agent, ownNodes), p.denyBackends(in))
+	denial := cmp.Or(in.Problem, p.denyTag(in), p.takenTag(&in.Agent, ownNodes), p.denyBackends(in),
+		p.denyKubernetesAPI(in))
 	if denial.Exists() {
 		p.stopOrWithdraw(in, denial)
 		return

@@ -52,6 +52,9 @@ func (p *planner) tableOf(in *ingress) table {
 		t.routes = append(t.routes,
 			Route{Route: route, AllowFrom: object.Spec.AllowFrom, HostAllowFrom: exposes[route.Target].AllowFrom})
 	}
+	if ServesKubernetesAPI(object) {
+		t.leadToKubernetes(object.Spec.Exposes[0], p.settings.ClusterDomain)
+	}
 	return t
 }
 

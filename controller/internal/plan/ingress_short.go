@@ -15,7 +15,7 @@ func shortForm(object *v1alpha1.TailnetIngress, dns v1alpha1.TailnetDNS, cluster
 	// One HTTP expose under the ingress's own name needs no names, which keeps
 	// it below version 3. A second one always has a dnsLabel or hosts.
 	named := slices.ContainsFunc(exposes, func(e v1alpha1.Expose) bool {
-		return isHTTP(e) && (e.DNSLabel != "" || e.Alias || len(e.Hosts) > 0)
+		return isHTTP(e) && (e.DNSLabel != "" || e.Alias || e.KubernetesAPI || len(e.Hosts) > 0)
 	})
 	e := envelope.Envelope{RedirectHTTP: object.Spec.RedirectHTTP}
 	for _, expose := range exposes {

@@ -114,6 +114,7 @@ func (l *digestLines) expose(expose v1alpha1.Expose, namespace string) {
 	l.flag(at+"udp", expose.Protocol == v1alpha1.ProtocolUDP)
 	l.flag(at+"proxyProtocol", expose.ProxyProtocol)
 	l.flag(at+"identityHeaders", expose.IdentityHeaders)
+	l.flag(at+"kubernetesAPI", expose.KubernetesAPI)
 	l.flag(at+"restricted", len(expose.AllowFrom) > 0)
 	l.backend(at+"backend", expose.Backend, namespace)
 	for _, route := range expose.Routes {

@@ -22,6 +22,8 @@ func (p *planner) tagsOffLimits() map[string]string {
 	}
 	mark("the Tailnet's policy.tagOwners", p.tailnet.Spec.Policy.TagOwners...)
 	mark("the Tailnet's policy.routeApprovers", p.tailnet.Spec.Policy.RouteApprovers...)
+	groups, _ := p.kubernetesGroups()
+	mark("the chart's kubernetesAPI.groups", groups...)
 	for _, rt := range p.routers {
 		mark(rt.Ref.String(), slices.Concat(rt.Tags, rt.object.Spec.Tags)...)
 	}

@@ -144,6 +144,8 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{ingress, "spec.exposes[0].dnsLabel = null; spec.exposes[0].hosts = null", "spec.exposes", "at most one HTTP"},
 	{ingress, "spec.exposes[0].routesFrom = Ingress", "spec.exposes", "with routesFrom must be the only one"},
 	{ingress, "spec.exposes[0].routesFrom = Ingress", "", "hosts unless it is Gateway, and no backend"},
+	{ingress, "spec.exposes[0].kubernetesAPI = true", "spec.exposes", "with kubernetesAPI must be the only one"},
+	{ingress, "spec.exposes[0].kubernetesAPI = true", "", "needs mode http, and no backend"},
 	{ingress, "spec.exposes[0].hosts[0] = a.*.example.com", "", "should match"},
 	{ingress, "spec.exposes[2].dnsLabel = db", "", "needs mode http"},
 	{ingress, "spec.exposes[2].alias = true", "", "needs mode http"},

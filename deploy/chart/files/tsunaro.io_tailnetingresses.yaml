@@ -222,6 +222,11 @@ spec:
                       description: IdentityHeaders tells the backends who calls, in
                         the Tailscale-User-* and Tailscale-Node-* headers.
                       type: boolean
+                    kubernetesAPI:
+                      description: |-
+                        KubernetesAPI, in place of a backend, leads to the cluster's own API server, as the caller. Only the ingress
+                        kubernetes-api in the controller's namespace can have it, and only if the chart has turned it on.
+                      type: boolean
                     mode:
                       default: l4
                       description: Mode is l4, which forwards bytes, or http, which
@@ -419,8 +424,9 @@ spec:
                   - fieldPath: .backend
                     message: is needed unless there are routes
                     reason: FieldValueRequired
-                    rule: has(self.backend) || has(self.routesFrom) || (has(self.routes)
-                      && self.routes.size() > 0)
+                    rule: has(self.backend) || has(self.routesFrom) || (has(self.kubernetesAPI)
+                      && self.kubernetesAPI) || (has(self.routes) && self.routes.size()
+                      > 0)
                   - fieldPath: .port
                     message: must be 443 with mode http
                     rule: self.mode != 'http' || self.port == 443
@@ -464,6 +470,10 @@ spec:
                     rule: '!has(self.routesFrom) || (self.mode == ''http'' && has(self.hosts)
                       == (self.routesFrom == ''Ingress'') && !has(self.backend) &&
                       !has(self.routes) && !has(self.allowFrom) && !has(self.dnsLabel))'
+                  - fieldPath: .kubernetesAPI
+                    message: needs mode http, and no backend, routes or routesFrom
+                    rule: '!has(self.kubernetesAPI) || !self.kubernetesAPI || (self.mode
+                      == ''http'' && !has(self.backend) && !has(self.routes) && !has(self.routesFrom))'
                 maxItems: 50
                 minItems: 1
                 type: array
@@ -484,6 +494,8 @@ spec:
                     <= 1
                 - message: an expose with routesFrom must be the only one
                   rule: self.size() == 1 || self.all(e, !has(e.routesFrom))
+                - message: an expose with kubernetesAPI must be the only one
+                  rule: self.size() == 1 || self.all(e, !has(e.kubernetesAPI) || !e.kubernetesAPI)
               hostname:
                 description: Hostname is the node's name. Without it, the Tailnet's
                   ingressHostnameTemplate gives one.

@@ -24,6 +24,8 @@ const (
 	// stallTimeout ends a connection that takes no byte. Flow control is how a
 	// live backend holds a stream back, so one that stops reading is gone.
 	stallTimeout = 30 * time.Second
+	// pingAfter is the silence after which a lasting connection is tested.
+	pingAfter = 10 * time.Second
 	// retiredBit is set in conn.users once no new request is let in.
 	retiredBit = 1 << 62
 )
@@ -34,6 +36,13 @@ var errNoALPN = errors.New("it does not offer HTTP/2 (ALPN h2)")
 var (
 	sharedSettings    = sync.OnceValues(func() (*http2.Transport, error) { return newSettings(upstream.IdleTimeout) })
 	dedicatedSettings = sync.OnceValues(func() (*http2.Transport, error) { return newSettings(0) })
+	lastingSettings   = sync.OnceValues(func() (*http2.Transport, error) {
+		t, err := newSettings(upstream.IdleTimeout)
+		if err == nil {
+			t.ReadIdleTimeout = pingAfter
+		}
+		return t, err
+	})
 )
 
 // newSettings asks for no keepalive pings, for which gRPC servers hang up.
@@ -95,6 +104,8 @@ func connect(ctx context.Context, e upstream.Endpoint) (*conn, error) {
 	settings := sharedSettings
 	if e.Dedicated {
 		settings = dedicatedSettings
+	} else if e.Lasting {
+		settings = lastingSettings
 	}
 	transport, err := settings()
 	if err != nil {

@@ -22,6 +22,9 @@ type Endpoint struct {
 	// Dedicated is set if the connections serve one client connection alone. They may
 	// hold its login, so they are kept however long they rest.
 	Dedicated bool
+	// Lasting is for an HTTP/2 backend that announces the end of each connection, and answers pings. A
+	// connection may then carry any request, however long it has rested.
+	Lasting bool
 	// MaxAge, if set, is how long a connection takes new requests.
 	MaxAge time.Duration
 }

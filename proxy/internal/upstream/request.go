@@ -51,7 +51,7 @@ func (e Endpoint) MaxIdle() time.Duration {
 
 // MaxRest returns how long a connection may have been idle to carry req.
 func (e Endpoint) MaxRest(req *http.Request) time.Duration {
-	if e.Dedicated || IsRepeatable(req) {
+	if e.Dedicated || e.Lasting || IsRepeatable(req) {
 		return e.MaxIdle()
 	}
 	return restBeforeUnsafe
