@@ -40,6 +40,9 @@
 // Kill ends a container as a crash would, CutOff parts all Pods from a Headscale, and
 // WithoutAPIServer kills the API server for a while, which no parallel test may do.
 //
+// Toolbox starts a Pod that has a shell. DistantAPIServer delays one Pod's way to the API server, and
+// AuditLog has what that was asked through the tailnet.
+//
 // # The node
 //
 //	10.200.0.1      the node, the API server and each Headscale

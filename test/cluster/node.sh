@@ -131,6 +131,12 @@ clusterCIDR: $POD_CIDR
 oomScoreAdj: 0
 conntrack: {maxPerCore: 0} # The limit is the whole machine's: leave it.
 END
+	cat >audit.yaml <<END
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules: [{level: Metadata, users: ["system:serviceaccount:tailnet-system:ingress-kubernetes-api"]}]
+END
 	cat >Corefile <<END
 cluster.local in-addr.arpa {
   bind $DNS_IP
@@ -204,6 +210,7 @@ start_apiserver() {
 	daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --feature-gates WatchList=false \
 		--advertise-address $NODE_IP --service-cluster-ip-range $SERVICE_CIDR \
 		--authorization-mode RBAC --enable-admission-plugins OwnerReferencesPermissionEnforcement \
+		--audit-policy-file audit.yaml --audit-log-path log/audit.log \
 		--client-ca-file ca.crt --tls-cert-file server.crt --tls-private-key-file server.key \
 		--service-account-issuer https://kubernetes.default.svc.cluster.local \
 		--service-account-key-file tokens.key --service-account-signing-key-file tokens.key \

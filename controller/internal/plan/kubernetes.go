@@ -143,3 +143,9 @@ func lastLogins(stored []envelope.Callers) (sets []envelope.Callers) {
 	}
 	return sets
 }
+
+// CertificateSecret names the Secret with a hand-written ingress's certificate. It is empty for the built-in CA.
+func CertificateSecret(object *v1alpha1.TailnetIngress, tailnet *v1alpha1.Tailnet) string {
+	secret, _ := certificateSource(object, tailnet)
+	return secret
+}
