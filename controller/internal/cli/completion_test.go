@@ -30,7 +30,9 @@ func expectCompletions(t *testing.T, program Program, line string, want ...strin
 }
 
 func TestKubectlGetsCompletionsFromEitherProgram(t *testing.T) {
-	commands := []string{"ca", "completion", "doctor", "help", "init", "inventory", "render", "version", noFiles}
+	commands := []string{
+		"ca", "completion", "doctor", "help", "init", "inventory", "kubeconfig", "render", "version", noFiles,
+	}
 	for _, program := range []Program{Controller, Plugin} {
 		expectCompletions(t, program, completerFile, commands...)
 		for line, want := range map[string][]string{

@@ -11,6 +11,7 @@ const controllerUsage = `Usage:
   controller doctor [-o json]            say what is not ready, and how to mend it
   controller init --server URL ...       connect a Headscale
   controller ca                          print the root of the built-in CA
+  controller kubeconfig [-o json]        print a kubeconfig for the API on the tailnet
   controller render -f PATH... [-o json] show the plan for manifests, with no cluster
   controller inventory [-o json]         list the objects of the legacy API group
   controller completion SHELL            print the completion script for a shell
@@ -24,6 +25,7 @@ const pluginUsage = `Usage:
   kubectl tailmoor [doctor] [-o json]          say what is not ready, and how to mend it
   kubectl tailmoor init --server URL ...       connect a Headscale
   kubectl tailmoor ca                          print the root of the built-in CA
+  kubectl tailmoor kubeconfig [-o json]        print a kubeconfig for the API on the tailnet
   kubectl tailmoor render -f PATH... [-o json] show the plan for manifests, with no cluster
   kubectl tailmoor inventory [-o json]         list the objects of the legacy API group
   kubectl tailmoor version
@@ -55,6 +57,7 @@ func Plugin(version string) *cobra.Command {
 func mount(root *cobra.Command, version, overview string) {
 	root.AddCommand(newDoctorCommand(), newRenderCommand(), newInventoryCommand(), newVersionCommand(version))
 	root.AddCommand(newInitCommand(), newCACommand())
+	root.AddCommand(newKubeconfigCommand())
 	root.Args = noUnknownCommand
 	root.SilenceErrors = true
 	root.SilenceUsage = true
