@@ -25,7 +25,11 @@ metadata: {name: %s}
 spec:
   terminationGracePeriodSeconds: 1
   automountServiceAccountToken: false
-  containers: [{name: backend, image: %s, volumeMounts: [%s{name: tmp, mountPath: /tmp}]}]
+  containers:
+    - name: backend
+      image: %s
+      env: [{name: PATH, value: "/usr/bin:/bin"}]
+      volumeMounts: [%s{name: tmp, mountPath: /tmp}]
   volumes: [%s{name: tmp, emptyDir: {}}]
 `
 
@@ -78,8 +82,8 @@ table ip detour {
 		ip saddr %[1]s ip daddr 10.96.0.1 tcp dport 443 dnat to %[2]s
 	}
 	chain end {
-		type filter hook input priority filter
-		ip saddr %[1]s tcp dport 6443 reject with tcp reset
+		type filter hook prerouting priority mangle
+		ip saddr %[1]s meta l4proto tcp ct reply proto-src 6443 reject with tcp reset
 	}
 }`
 
