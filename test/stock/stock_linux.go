@@ -96,12 +96,15 @@ type Node struct {
 	// Addresses are its tailnet addresses, IPv4 first.
 	Addresses []netip.Addr
 	local     *local.Client
+	host      *netns.Namespace
+	pid       int
 }
 
 // Start joins host to the tailnet as a device of a user that accepts routes and DNS.
 func Start(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace, user, hostname string) *Node {
 	t.Helper()
-	n := &Node{local: &local.Client{Socket: startDaemon(t, tn, host), UseSocketOnly: true}}
+	socket, pid := startDaemon(t, tn, host)
+	n := &Node{local: &local.Client{Socket: socket, UseSocketOnly: true}, host: host, pid: pid}
 	key, err := tn.UserKey(t.Context(), user)
 	if err != nil {
 		t.Fatal(err)
@@ -131,7 +134,7 @@ func Start(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace, user, hostn
 	return n
 }
 
-func startDaemon(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace) (socket string) {
+func startDaemon(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace) (socket string, pid int) {
 	dir, err := os.MkdirTemp(Dir(), "client")
 	if err != nil {
 		t.Fatal(err)
@@ -150,7 +153,16 @@ func startDaemon(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace) (sock
 		}
 	})
 	netns.Start(t, cmd)
-	return socket
+	return socket, cmd.Process.Pid
+}
+
+// Shell returns a script that runs on the host, and looks names up as tailscaled has told it to.
+func (n *Node) Shell(script string) *exec.Cmd {
+	const resolve = `copy=$(mktemp); cat /proc/%d/root/etc/resolv.conf >"$copy"
+mount --bind "$copy" /etc/resolv.conf; rm "$copy"
+`
+	return n.host.Command("unshare", "--mount", "--propagation", "private",
+		"sh", "-ec", fmt.Sprintf(resolve, n.pid)+script)
 }
 
 // AwaitDirect waits until packets for peer go straight to it. The relay's TCP would
