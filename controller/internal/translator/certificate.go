@@ -66,6 +66,10 @@ func (n *node) chooseCertificates(routing *plan.Routing) (issuer *v1alpha1.Issue
 	secrets := map[string]plan.TLSSecret{}
 	routing.Secrets = secrets
 	routing.NamesSource = map[string]bool{}
+	for _, name := range n.liveHosts {
+		// A name that is only kept through a mistake needs no certificate.
+		routing.NamesSource[name] = !n.hosts[name]
+	}
 	decided := map[string]bool{}
 	for _, d := range n.ownMembers() {
 		for _, h := range d.hosts {
