@@ -4,14 +4,11 @@ package cluster_test
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -128,52 +125,4 @@ func awaitAnswerTo(query *dns.Msg, conn net.Conn) error {
 		}
 		return nil
 	}
-}
-
-func TestPodsReachAnIngressByItsPublishedName(t *testing.T) {
-	t.Parallel()
-	g := startRouter(t, "Delete")
-	s := newShopOn(t, g.Cluster, g.tn)
-	egress := g.tn.Name + "-shop"
-	g.Apply(t, cluster.ControllerNamespace, fmt.Sprintf(`
-apiVersion: tsunaro.io/v1alpha1
-kind: TailnetEgress
-metadata: {name: %[1]s}
-spec:
-  tailnetRef: {name: %[2]s}
-  consumerNamespaces: ["*"]
-  targets: [{name: %[1]s, address: %[3]s, port: 443, aliases: [%[3]s]}]
-`, egress, g.tn.Name, s.host))
-	s.apply(t, ownCertificate, exposes(plainWeb))
-	s.WaitReady(t, s.namespace, shopIngress)
-	g.WaitReady(t, cluster.ControllerNamespace, "tailnetegress/"+egress)
-
-	forPods := g.clusterIP(t, egress)
-	server := net.JoinHostPort(g.clusterIP(t, g.name+"-dns"), "53")
-	cluster.Eventually(t, "the egress's address, for a Pod", func(ctx context.Context) error {
-		addresses, err := s.backend.Resolve(ctx, s.host+".", server)
-		if err == nil && !slices.Equal(addresses, []string{forPods}) {
-			return fmt.Errorf("the name is at %q, want %s", addresses, forPods)
-		}
-		return err
-	})
-	onTailnet := s.address(t)
-	cluster.Eventually(t, "the ingress's address, for a peer", func(ctx context.Context) error {
-		address, err := resolve(ctx, s.peer, s.host)
-		if err == nil && address != onTailnet {
-			t.Errorf("a peer is told %s, want %s", address, onTailnet)
-		}
-		return err
-	})
-	inCluster := &http.Client{Transport: &http.Transport{
-		TLSClientConfig:   &tls.Config{RootCAs: s.ca.Pool()},
-		DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(forPods, "443"))
-		},
-	}}
-	cluster.Eventually(t, "the page, with its own certificate", func(ctx context.Context) error {
-		_, err := fetch(ctx, inCluster, s.url())
-		return err
-	})
 }

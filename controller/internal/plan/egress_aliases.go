@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -36,8 +37,16 @@ func (p *planner) namesTarget(eg *egress, target v1alpha1.Target, alias string) 
 		// Two that hold the name go on sharing it. Otherwise an edit of the ingress, such as a new hostname,
 		// would cost one of them its node.
 		shared := held && slices.Contains(p.held(in.object.Status.Tailnet, in.object.Status.Hosts...), alias)
-		return shared || in.nameFor(target.Address) != "" || in.ownsHostnameOf(target.Address)
+		return shared || p.isAt(in, target.Address)
 	})
+}
+
+// isAt reports whether an address is one of the ingress's names or IP addresses.
+func (p *planner) isAt(in *ingress, address string) bool {
+	if addr, err := netip.ParseAddr(address); err == nil {
+		return slices.Contains(p.addressesOf(&in.Agent), addr)
+	}
+	return in.nameFor(address) != "" || in.ownsHostnameOf(address)
 }
 
 // ownsHostnameOf reports whether a name starts with the ingress's hostname. A tenant can put any
@@ -70,4 +79,9 @@ func (in *ingress) hostsFor(target v1alpha1.Target) []string {
 // isPublished reports whether some ingress has the name.
 func (p *planner) isPublished(name string) bool {
 	return slices.ContainsFunc(p.ingresses, func(in *ingress) bool { return in.nameFor(name) != "" })
+}
+
+// asksRouter reports whether the agent has to look a target up at a router.
+func (p *planner) asksRouter(target v1alpha1.Target) bool {
+	return p.isPublished(target.Address) && !IsNodeName(p.tailnet.Spec.DNS, target.Address)
 }

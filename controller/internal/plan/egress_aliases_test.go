@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -30,6 +31,32 @@ func TestAnEgressTakesForPodsTheNameOfTheIngressThatItTargets(t *testing.T) {
 				equal(t, "the hosts ConfigMap", r.HostsConfigMap.Data, want)
 			})
 		}
+	}
+}
+
+func TestPodsCanUseAnIngresssNameInMagicDNS(t *testing.T) {
+	const magic = `dns: {magicDNSDomain: tailnet.test, hostsConfigMap: hosts}`
+	for name, c := range map[string]struct{ hostname, trusted, address, tag string }{
+		"the template's hostname": {"ingress-web", "[]", "ingress-web.tailnet.test", "tag:ingress-web"},
+		"a trusted namespace's":   {"sso", "[shop]", "sso.tailnet.test", "tag:ingress-web"},
+		"any other, by address":   {"sso", "[]", "100.64.0.1", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			host := c.hostname + ".tailnet.test"
+			w := load(t, tailnet(magic, "defaults: {}", "trustedNamespaces: "+c.trusted),
+				router("gw", "dns: {zone: ts.example.com, address: 10.53.0.53}"),
+				ingress("shop/web", "hostname: "+c.hostname, exposes(web("web"))),
+				egress("out", targets("{name: sso, address: "+c.address+", port: 443, aliases: ["+host+"]}")),
+			).enroll(ingressRef("shop/web"), "tag:ingress-web", c.hostname, "100.64.0.1")
+			w.Observed.Services["sso"] = plan.Service{Owner: egressRef("out"), ClusterIPs: addrs("10.96.0.9")}
+			r := w.synced(node(1, c.hostname, "tag:ingress-web")).plan()
+			equal(t, "the ingress's names", r.Ingresses[0].Names, list(host))
+			equal(t, "the hosts ConfigMap", r.HostsConfigMap.Data,
+				map[string]string{"hosts": "", "local-hosts": "10.96.0.9 " + host + "\n"})
+			equal(t, "the tag that the egress insists on", r.Egresses[0].Workload().Envelope.Egress.Targets[0].Tag, c.tag)
+			mentions(t, fmt.Sprint(r.Ingresses[0].Workload().Envelope.Routes[0].Access.Allow), "tag:egress-out")
+			equal(t, "whether it may ask the router", admits(r, "tag:egress-out", "10.53.0.53", 53), false)
+		})
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/envelope"
@@ -118,9 +117,7 @@ func (r *render) egressEntries(eg *egress, e *PolicyEntries) {
 			e.approve(r.approvers, hostRoute(addr))
 		}
 	}
-	// The agent looks an ingress's name up at a router.
-	published := func(target v1alpha1.Target) bool { return r.isPublished(target.Address) }
-	if slices.ContainsFunc(eg.object.Spec.Targets, published) {
+	if slices.ContainsFunc(eg.object.Spec.Targets, r.asksRouter) {
 		for _, rt := range r.routers {
 			e.grant(rt.dnsGrant([]string{eg.Tag}))
 		}

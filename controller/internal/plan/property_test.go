@@ -146,7 +146,7 @@ func clash(these, those []string) bool {
 }
 
 // exclusive returns those claims of a holder that a rival may not have. An egress may share with an
-// ingress the aliases of a target that has a name, and those that it holds already.
+// ingress the aliases of a target that has a name or its address, and those that it holds already.
 func (w *world) exclusive(holder, rival plan.Ref, claims []string) []string {
 	var shared []string
 	for _, eg := range w.Egresses {
@@ -155,7 +155,8 @@ func (w *world) exclusive(holder, rival plan.Ref, claims []string) []string {
 		}
 		shared = slices.Clone(eg.Status.Aliases)
 		for _, target := range eg.Spec.Targets {
-			if _, err := netip.ParseAddr(target.Address); err != nil {
+			addr, err := netip.ParseAddr(target.Address)
+			if err != nil || slices.Contains(w.Enrollments[rival].Addresses, addr) {
 				shared = append(shared, target.Aliases...)
 			}
 		}
