@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy/access"
@@ -18,6 +19,8 @@ const DialTimeout = 10 * time.Second
 type Destination struct {
 	// Target names it in logs and records.
 	Target string
+	// To is the host and port, if Target is a network of them.
+	To netip.AddrPort
 	// Dial must return when ctx ends, which is after 10 seconds at most. The
 	// connection must outlive ctx.
 	Dial func(ctx context.Context) (net.Conn, error)
@@ -33,6 +36,8 @@ type ConnRecord struct {
 	Target string
 	// Peer is the caller's address and port.
 	Peer string
+	// To is as in a [Destination].
+	To netip.AddrPort
 	// Connected is false if the caller was refused, or the dial failed.
 	Connected bool
 	// BytesIn went from the peer to the backend, and BytesOut the other way.

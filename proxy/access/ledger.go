@@ -91,7 +91,7 @@ func (l *ledger) add(v *Visit) (entry *Visit, isNew bool) {
 	}
 	// They may be parts of a large header.
 	v.key.host = strings.Clone(v.key.host)
-	v.host = strings.Clone(v.host)
+	v.first.Rule.host = strings.Clone(v.first.Rule.host)
 	l.entries.Store(v.key, v)
 	l.byCaller[v.account()]++
 	l.total++

@@ -52,6 +52,9 @@ func (r Rule) On(port uint16, host string) Rule {
 	return r
 }
 
+// Place returns what [Rule.On] was given.
+func (r Rule) Place() (host string, port uint16) { return r.host, r.port }
+
 // RuleOf returns the rule of a route.
 func RuleOf(r *envelope.Route) Rule {
 	return Rule{

@@ -15,8 +15,9 @@ const (
 	// visitIdle is how long a visit lasts without use.
 	visitIdle = time.Hour
 	// refusalWindow is how long the repeats of a refusal are only counted.
-	refusalWindow  = time.Minute
-	reviewInterval = time.Second
+	refusalWindow = time.Minute
+	// ReviewInterval is how often a [Trail] looks at all its entries.
+	ReviewInterval = time.Second
 )
 
 // Refusals have limits of their own, so that outsiders cannot crowd out the record of who got in.
@@ -26,9 +27,10 @@ var (
 )
 
 var (
-	errNodeGone     = errors.New("the node has left the tailnet, or the policy no longer shows it")
-	errNodeChanged  = errors.New("the address now has another user, name or tags")
-	errPolicyClosed = errors.New("the policy no longer lets the caller reach the port")
+	errNodeGone    = errors.New("the node has left the tailnet, or the policy no longer shows it")
+	errNodeChanged = errors.New("the address now has another user, name or tags")
+	// ErrPolicyClosed ends the use of a port that the tailnet's policy has closed.
+	ErrPolicyClosed = errors.New("the policy no longer lets the caller reach the port")
 	// ErrRouteGone ends the use of a route that has been removed.
 	ErrRouteGone = errors.New("the route is gone")
 )
@@ -40,9 +42,9 @@ type ReachFunc func(from netip.Addr, port uint16, udp bool) bool
 // lines are bounded by the entries that it keeps. For a caller who has an entry, it takes no
 // lock and allocates nothing. It is safe for concurrent use, and a nil Trail logs nothing.
 type Trail struct {
-	guard   *Guard
-	logger  *slog.Logger
-	reaches ReachFunc
+	logger   *slog.Logger
+	identify IdentifyFunc
+	check    func(Attempt, time.Time) error
 
 	visits, refusals ledger
 	// These are for Review alone.
@@ -61,8 +63,8 @@ type Attempt struct {
 type Visit struct {
 	trail *Trail
 	key   visitKey
-	// route is the ID of the first that was used, and host the end of the first name, which key may not have.
-	route, host string
+	// first is the attempt that began it. It has the end of its host, which key may not have.
+	first Attempt
 	// caller is nil for an address behind a router.
 	caller *Caller
 	// used is set if there was a use since the last review.
@@ -73,12 +75,28 @@ type Visit struct {
 	since time.Time
 }
 
+// NewTrail returns a trail whose reviews ask check why an attempt that was admitted would now be refused.
+func NewTrail(logger *slog.Logger, identify IdentifyFunc, check func(Attempt, time.Time) error) *Trail {
+	t := &Trail{logger: logger, identify: identify, check: check}
+	t.visits.limits = visitLimits
+	t.refusals.limits = refusalLimits
+	return t
+}
+
 // KeepTrail has the guard log its connections and flows, and returns the trail for the HTTP proxy
 // to do the same. It must be the first call.
 func (g *Guard) KeepTrail(logger *slog.Logger, reaches ReachFunc) *Trail {
-	g.trail = &Trail{guard: g, logger: logger, reaches: reaches}
-	g.trail.visits.limits = visitLimits
-	g.trail.refusals.limits = refusalLimits
+	g.trail = NewTrail(logger, g.identify, func(a Attempt, now time.Time) error {
+		table := g.table.Load()
+		gate := table.byID[a.Rule.route]
+		if gate == nil {
+			return ErrRouteGone
+		}
+		if !reaches(a.Address, a.Rule.port, a.Protocol == envelope.ProtocolUDP) {
+			return ErrPolicyClosed
+		}
+		return table.sets.Check(gate.rule.On(a.Rule.port, a.Rule.host), a.Address, g.identify, now)
+	})
 	return g.trail
 }
 
@@ -113,10 +131,8 @@ func (t *Trail) enter(l *ledger, a Attempt) (v *Visit, isNew bool) {
 	if v := l.find(key); v != nil {
 		return v, false
 	}
-	return l.add(&Visit{
-		trail: t, key: key, route: a.Rule.route, host: a.Rule.host[max(0, len(a.Rule.host)-maxHostLength-1):],
-		caller: t.guard.identify.lookUp(a.Address), since: time.Now(),
-	})
+	a.Rule.host = a.Rule.host[max(0, len(a.Rule.host)-maxHostLength-1):]
+	return l.add(&Visit{trail: t, key: key, first: a, caller: t.identify.lookUp(a.Address), since: time.Now()})
 }
 
 // Touch keeps the visit from ending for lack of use, as while a stream is open.
@@ -137,7 +153,7 @@ func (v *Visit) End(cause error) {
 // Review ends the visits of callers who would now be refused, even if they have nothing open, and
 // logs what was only counted. Call it at short intervals. Calls must not overlap.
 func (t *Trail) Review(now time.Time) {
-	if now.Sub(t.reviewed) < reviewInterval {
+	if now.Sub(t.reviewed) < ReviewInterval*9/10 { // A tick may come a little early.
 		return
 	}
 	t.reviewed = now
@@ -158,20 +174,13 @@ func (t *Trail) Review(now time.Time) {
 func (t *Trail) Flush() { t.logCounts(time.Now().Add(refusalWindow)) }
 
 func (t *Trail) checkAgain(v *Visit, now time.Time) error {
-	table := t.guard.table.Load()
-	gate := table.byID[v.route]
-	caller := t.guard.identify.lookUp(v.key.address)
-	switch {
-	case gate == nil:
-		return ErrRouteGone
+	switch caller := t.identify.lookUp(v.key.address); {
 	case caller == nil && v.caller != nil:
 		return errNodeGone
 	case !caller.sameAs(v.caller):
 		return errNodeChanged
-	case !t.reaches(v.key.address, v.key.port, v.key.protocol == envelope.ProtocolUDP):
-		return errPolicyClosed
 	}
-	return table.sets.decide(gate.rule.On(v.key.port, v.host), v.key.address, caller, now)
+	return t.check(v.first, now)
 }
 
 func (t *Trail) logCounts(now time.Time) {

@@ -20,6 +20,7 @@ var (
 // trailRig has one route, wiki, which admits everyone until two days from now.
 type trailRig struct {
 	*Trail
+	guard   *Guard
 	t       *testing.T
 	log     strings.Builder
 	callers map[netip.Addr]*Caller
@@ -33,12 +34,12 @@ func newTrailRig(t *testing.T) *trailRig {
 		alicesAddress: NewCaller(Identity{Login: "alice", User: 1, Node: "laptop"}, nil),
 		bobsAddress:   NewCaller(Identity{Login: "bob", User: 2, Node: "phone"}, nil),
 	}}
-	guard := NewGuard(func(address netip.Addr) *Caller { return r.callers[address] })
+	r.guard = NewGuard(func(address netip.Addr) *Caller { return r.callers[address] })
 	reaches := func(netip.Addr, uint16, bool) bool { return !r.closed }
-	r.Trail = guard.KeepTrail(slog.New(slog.NewTextHandler(&r.log, nil)), reaches)
+	r.Trail = r.guard.KeepTrail(slog.New(slog.NewTextHandler(&r.log, nil)), reaches)
 	r.route = envelope.Route{ID: "wiki", Listeners: []string{"https"}, Access: &envelope.Access{Allow: []string{"all"}}}
 	all := []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}
-	guard.Update(&envelope.Envelope{
+	r.guard.Update(&envelope.Envelope{
 		Callers: []envelope.Callers{{Name: "all", Prefixes: all, Until: r.now.Add(48 * time.Hour)}},
 		Routes:  []envelope.Route{r.route},
 	})

@@ -87,7 +87,7 @@ func (f *flow) lastActive() time.Time { return f.started.Add(time.Duration(f.act
 // carry dials the backend, relays until the flow ends, and closes both connections.
 func (f *flow) carry(idle time.Duration) FlowRecord {
 	dest := f.dest
-	record := FlowRecord{ConnRecord: proxy.ConnRecord{Target: dest.Target, Peer: f.source.String()}}
+	record := FlowRecord{ConnRecord: proxy.ConnRecord{Target: dest.Target, Peer: f.source.String(), To: dest.To}}
 	ctx, cancel := context.WithTimeout(f.ctx, proxy.DialTimeout)
 	backend, err := dest.Dial(ctx)
 	cancel()

@@ -46,7 +46,7 @@ func (l AccessLog) stream(message string, r proxy.ConnRecord) {
 		return
 	}
 	l.Logger.LogAttrs(context.Background(), slog.LevelInfo, message,
-		slog.String("target", r.Target), slog.String("peer", r.Peer), l.caller(r.Peer),
+		slog.String("target", r.Target), slog.String("peer", r.Peer), l.caller(r.Peer), toAttr(r.To),
 		slog.Bool("connected", r.Connected), slog.Int64("bytesIn", r.BytesIn), slog.Int64("bytesOut", r.BytesOut),
 		slog.Float64("seconds", r.Duration.Seconds()), errorAttr(r.Err))
 }
@@ -76,4 +76,11 @@ func sourceAttr(source envelope.Source) slog.Attr {
 		return slog.Attr{}
 	}
 	return slog.String("source", source.String())
+}
+
+func toAttr(to netip.AddrPort) slog.Attr {
+	if !to.IsValid() {
+		return slog.Attr{}
+	}
+	return slog.String("to", to.String())
 }

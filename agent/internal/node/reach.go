@@ -8,15 +8,18 @@ import (
 
 // Reaches reports whether the policy lets an address connect to a port of the node's own.
 func (n *Node) Reaches(from netip.Addr, port uint16, udp bool) bool {
-	proto := ipproto.TCP
-	if udp {
-		proto = ipproto.UDP
-	}
 	netmap := n.backend.NetMapNoPeers()
 	return netmap != nil && netmap.GetAddresses().ContainsFunc(func(own netip.Prefix) bool {
-		f := flow{proto: proto, src: from, dst: netip.AddrPortFrom(own.Addr(), port)}
-		source := n.sourceOf(from)
-		f.owner = source.owner
-		return own.Addr().Is4() == from.Is4() && f.admitted(n.filter(), source)
+		return own.Addr().Is4() == from.Is4() && n.ReachesHost(from, netip.AddrPortFrom(own.Addr(), port), udp)
 	})
+}
+
+// ReachesHost is Reaches for any address that leads to the node.
+func (n *Node) ReachesHost(from netip.Addr, to netip.AddrPort, udp bool) bool {
+	source := n.sourceOf(from)
+	f := flow{proto: ipproto.TCP, src: from, dst: to, owner: source.owner}
+	if udp {
+		f.proto = ipproto.UDP
+	}
+	return f.admitted(n.filter(), source)
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/tailmoor/tailmoor/proxy/access"
 	"github.com/tailmoor/tailmoor/proxy/flowtable"
 )
 
@@ -19,6 +21,8 @@ type flow struct {
 	finished chan struct{}
 
 	started time.Time
+	// visit is its peer's entry in the audit trail.
+	visit atomic.Pointer[access.Visit]
 }
 
 // flows is a set of running flows.

@@ -7,7 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
+	"github.com/tailmoor/tailmoor/proxy/access"
 	"github.com/tailmoor/tailmoor/proxy/quota"
 	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 	"github.com/tailmoor/tailmoor/proxy/udpproxy"
@@ -27,6 +29,8 @@ type forwarder struct {
 	meters  *meters
 	quota   *quota.Quota
 	rules   atomic.Pointer[rules]
+	// trail is nil unless keepTrail was called.
+	trail *access.Trail
 
 	// udp is there to cut flows by their destination; relay bounds and expires them.
 	tcp, udp *flows
@@ -90,7 +94,8 @@ func (r *forwarder) tcpFlow(src, dst netip.AddrPort) func(net.Conn) {
 		r.tcp.finish(f)
 		return nil
 	}
-	record := proxy.ConnRecord{Target: route.String(), Peer: src.String()}
+	r.audit(f, src, envelope.ProtocolTCP)
+	record := proxy.ConnRecord{Target: route.String(), Peer: src.String(), To: dst}
 	finish := func() {
 		record.Duration = time.Since(f.started)
 		reservation.Release()

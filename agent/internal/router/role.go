@@ -31,6 +31,8 @@ type Role struct {
 	pinger    *pinger
 	names     *nameService
 	applied   atomic.Bool
+	// stopTrail returns when the audit trail is no longer reviewed.
+	stopTrail func()
 	// hasStandby means that the envelope gives a time for handing DNS over.
 	hasStandby bool
 }
@@ -49,6 +51,7 @@ func New(env role.Env) *Role {
 		),
 	}
 	r.names.sockets = env.Sockets
+	r.stopTrail = r.forwarder.keepTrail(env)
 	m.watchFlows("tcp", r.forwarder.tcp)
 	m.watchFlows("udp", r.forwarder.udp)
 	if err := r.pinger.unavailable; err != nil {
@@ -166,6 +169,7 @@ func (r *Role) Ready() error {
 // With a standby, DNS is answered until ctx ends, for the peers and Pods that
 // have yet to move.
 func (r *Role) Drain(ctx context.Context) {
+	r.stopTrail() // Nobody loses access because a router stops.
 	if r.hasStandby {
 		r.env.Node.HoldFilter()
 	}

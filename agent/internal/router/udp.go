@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/tailmoor/tailmoor/envelope"
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/udpproxy"
 )
@@ -31,10 +32,11 @@ func (r *forwarder) udpFlow(src, dst netip.AddrPort) func(net.Conn) {
 	}
 	return func(peer net.Conn) {
 		defer r.udp.finish(f)
+		r.audit(f, src, envelope.ProtocolUDP)
 		r.relay.Relay(
 			f.ctx,
 			peer,
-			proxy.Destination{Target: route.String(), Dial: func(ctx context.Context) (net.Conn, error) {
+			proxy.Destination{Target: route.String(), To: dst, Dial: func(ctx context.Context) (net.Conn, error) {
 				return r.dial(ctx, "udp", dst.String())
 			}},
 		)

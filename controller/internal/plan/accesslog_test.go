@@ -18,6 +18,10 @@ func TestTheAccessLogReachesTheAgentsAndRestartsNone(t *testing.T) {
 			t.Errorf("the Deployment of %s changes:\n%s", a.Ref, diff)
 		}
 	}
+	routed := load(t, tailnet("proxy: {accessLog: true}"), router("edge")).synced().plan().Routers[0]
+	if !routed.Workload.Envelope.AccessLog {
+		t.Error("the envelope of a router does not follow the Tailnet")
+	}
 	for _, a := range agents(on.withUsers().unguarded().plan()) {
 		if a.Workload().Envelope.AccessLog {
 			t.Errorf("%s gets a field that its old image would refuse", a.Ref)

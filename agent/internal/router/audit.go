@@ -1,0 +1,61 @@
+package router
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/tailmoor/tailmoor/agent/internal/role"
+	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy/access"
+)
+
+// routed stands for all of a router's routes in the audit trail. Only the policy decides who uses them.
+var routed = access.RuleOf(&envelope.Route{ID: "routed"})
+
+// keepTrail has the forwarder log who uses which host and port, until stop returns.
+func (r *forwarder) keepTrail(env role.Env) (stop func()) {
+	r.trail = access.NewTrail(env.Logger, env.Node.Identify, func(a access.Attempt, _ time.Time) error {
+		host, port := a.Rule.Place()
+		dst := netip.AddrPortFrom(netip.MustParseAddr(host), port)
+		if _, ok := r.rules.Load().route(dst); !ok {
+			return access.ErrRouteGone
+		}
+		if !env.Node.ReachesHost(a.Address, dst, a.Protocol == envelope.ProtocolUDP) {
+			return access.ErrPolicyClosed
+		}
+		return nil
+	})
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		ticker := time.NewTicker(access.ReviewInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case now := <-ticker.C:
+				r.review(now)
+			case <-done:
+				r.trail.Flush()
+				return
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(done)
+		wg.Wait()
+	})
+}
+
+func (r *forwarder) review(now time.Time) {
+	for _, f := range append(r.tcp.table.All(), r.udp.table.All()...) {
+		f.visit.Load().Touch()
+	}
+	r.trail.Review(now)
+}
+
+// audit notes a new flow.
+func (r *forwarder) audit(f *flow, src netip.AddrPort, protocol envelope.Protocol) {
+	rule := routed.On(f.dst.Port(), f.dst.Addr().String())
+	f.visit.Store(r.trail.Admitted(access.Attempt{Rule: rule, Address: src.Addr(), Protocol: protocol}))
+}
