@@ -62,7 +62,7 @@ func (a *apiRig) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	h := r.Header
 	seen := fmt.Sprint(r.Proto, " ", h["Authorization"], h["Impersonate-User"], h["Impersonate-Group"])
-	if protocol := h.Get("Upgrade"); protocol != "" {
+	if protocol := h.Get("Upgrade"); r.URL.Path == "/exec" {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
 		send(conn, switching(protocol)+fmt.Sprintln(seen, h["Sec-Websocket-Protocol"]))
