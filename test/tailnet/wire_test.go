@@ -39,7 +39,7 @@ func TestStatusesOnTheWire(t *testing.T) {
 			{"GET", "node?user=demo", "", 200, 200, "[]"},
 			{"POST", "node/9/approve_routes", `{}`, 400, 404, "node no longer exists"},
 			{"POST", "node/9/approve_routes", `{"routes": ["10.0.0.1"]}`, 500, 400, "parsing route"},
-			{"POST", "user", `{"name": "demo"}`, 500, 409, "creating user"},
+			{"POST", "user", `{"name": "demo"}`, 500, 409, "user"},
 			{"POST", "apikey", `{"colour": "red"}`, 200, 422, ""},
 			{"POST", "apikey/expire", `{}`, 400, 400, "prefix"},
 			{"POST", "apikey/expire", `{"prefix": "000000000000"}`, 500, 404, "record not found"},

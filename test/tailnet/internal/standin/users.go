@@ -44,7 +44,7 @@ func (s *Server) createUser(c call) (object, *failure) {
 		return nil, fail(http.StatusInternalServerError, http.StatusBadRequest,
 			"creating user: the name needs two characters")
 	case taken && c.strict:
-		return nil, fail(0, http.StatusConflict, "creating user: already exists")
+		return nil, fail(0, http.StatusConflict, "user already exists")
 	case taken:
 		return nil, fail(http.StatusInternalServerError, 0, "creating user: UNIQUE constraint failed")
 	}
