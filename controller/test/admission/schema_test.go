@@ -77,7 +77,9 @@ func TestBounds(t *testing.T) {
 			try("other", "Unsupported value")
 		case s.Minimum != nil:
 			try(fmt.Sprint(*s.Minimum-1), "greater than or equal to")
-			try(fmt.Sprint(*s.Maximum+1), "less than or equal to")
+			if s.Maximum != nil {
+				try(fmt.Sprint(*s.Maximum+1), "less than or equal to")
+			}
 		}
 	})
 }

@@ -19,7 +19,7 @@ var badBases = []struct {
 		"broken", "{\n  \"grants\": [{\"src\": [\"*\"], \"dst\": [\"*\"], \"ip\": [\"tcp:7777\"]}],\n  \"hosts\" {}\n}",
 		"PolicyRendered=False/BaseInvalid", []string{"line 3", "column 11"},
 	},
-	{"allow-all", `{"hosts": {"tcp:7777": "10.0.0.1"}}`, "PolicyRendered=False/PolicyEmpty", []string{`"grants": []`}},
+	{"allow-all", `{"hosts": {"tcp:7777": "10.0.0.1"}}`, "PolicyRendered=False/PolicyEmpty", []string{`"acls": []`}},
 	{
 		"refused by Headscale", baseWith(`"grants": [{"src": ["group:nobody"], "dst": ["*"], "ip": ["tcp:7777"]}]`),
 		"PolicyApplied=False/PolicyRejected", []string{"group:nobody"},
