@@ -88,7 +88,8 @@ func (a *apiRig) know(sets ...envelope.Callers) {
 		Name: "api", Address: a.backend, HTTP2: true, Kubernetes: &envelope.Kubernetes{TokenFile: "token"},
 		TLS: &envelope.BackendTLS{ServerName: innerName, CAFile: "ca.pem"},
 	}}, route)
-	e.Callers = append(sets, envelope.Callers{Name: "all", Prefixes: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}})
+	e.Callers = []envelope.Callers{{Name: "all", Prefixes: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}}}
+	e.Callers = append(e.Callers, sets...)
 	_, err := envelope.Encode(e)
 	check(a.t, err)
 	a.Server.Update(httpproxy.Config{
@@ -130,7 +131,8 @@ func TestAnAPIServerIsToldWhoCallsAndNothingThatTheClientClaims(t *testing.T) {
 			"Impersonate-User: system:admin", "Impersonate-Group: system:masters", "impersonate-uid: 0",
 			"Impersonate-Extra-Scopes: all", "Impersonate_Group: system:masters",
 		} {
-			equal(t, header, a.ask(major, "GET", header), "403 you cannot impersonate another user or group through the tailnet")
+			const want = "403 you cannot impersonate another user or group through the tailnet"
+			equal(t, header, a.ask(major, "GET", header), want)
 		}
 		equal(t, "requests that got through", a.reached.Load(), before)
 	})
@@ -199,8 +201,10 @@ func TestNoWebPageCanUseItsVisitorsIdentity(t *testing.T) {
 func TestUpgradesReachAnAPIServerWithoutTheClientsToken(t *testing.T) {
 	a := newAPIRig(t)
 	for _, protocol := range []string{"websocket", "SPDY/3.1"} {
-		_, seen := a.upgrade(protocol, "Sec-WebSocket-Protocol: base64url.bearer.authorization.k8s.io.eA, v5.channel.k8s.io")
-		equal(t, protocol, seen, "HTTP/1.1 [Bearer first] [tailnet:alice@example.com] [tailnet:group:ops] [v5.channel.k8s.io]")
+		const offer = "Sec-WebSocket-Protocol: base64url.bearer.authorization.k8s.io.eA, v5.channel.k8s.io"
+		const want = "HTTP/1.1 [Bearer first] [tailnet:alice@example.com] [tailnet:group:ops] [v5.channel.k8s.io]"
+		_, seen := a.upgrade(protocol, offer)
+		equal(t, protocol, seen, want)
 	}
 }
 

@@ -51,10 +51,10 @@ func auditedSite(t *testing.T) *site {
 	return s
 }
 
-func (s *site) invite(guests envelope.Callers) (digest string) {
+func (s *site) invite(guests envelope.Callers) {
 	guests.Name = "guests"
 	s.envelope.Callers = []envelope.Callers{guests}
-	return s.write()
+	s.write()
 }
 
 // tryEverything leaves the outcomes to the log.
@@ -84,7 +84,7 @@ func TestTheAuditTrailNamesTheCallersOfEveryProtocol(t *testing.T) {
 	guests := s.user("alice")
 	s.invite(guests)
 	alice := s.peer("alice")
-	runner := s.taggedPeer("runner", "tag:ci")
+	runner := s.taggedPeer("runner", "tag:eu")
 	r := s.start()
 	for range 3 {
 		tryEverything(s, r, alice)
@@ -92,7 +92,7 @@ func TestTheAuditTrailNamesTheCallersOfEveryProtocol(t *testing.T) {
 	}
 	const her = `user=alice userId=\d+ node=alice\S*`
 	r.awaitTrail("access started", her)
-	r.awaitTrail("access refused", `tags=tag:ci node=runner\S*`)
+	r.awaitTrail("access refused", `tags=tag:eu node=runner\S*`)
 	if strings.Contains(r.log.String(), "access ended") {
 		t.Error("the log says that access has ended, which it has not")
 	}
@@ -135,7 +135,9 @@ func TestTheEnvelopeTurnsOnAnAccessLogWithoutCredentials(t *testing.T) {
 	must(io.WriteString(raw, "POST /trailer HTTP/1.1\r\nHost: "+webName+"\r\nTransfer-Encoding: chunked\r\n\r\n"+
 		"0\r\nAuthorization hush\r\n\r\n"))(t)
 	dial(t, alice, r.at(7)).Close()
-	for _, want := range []string{`request .*node=alice.*path=/cart/items `, `path=/trailer`, `connection .*user=alice`} {
+	for _, want := range []string{
+		`request .*node=alice.*path=/cart/items `, `path=/trailer`, `connection .*user=alice`,
+	} {
 		line := regexp.MustCompile(want)
 		eventually(t, "the access log has "+want, func() bool { return line.MatchString(lines.String()) })
 	}

@@ -34,5 +34,7 @@ func TestAnAgentFollowsTheTokenThatTheKubeletRotates(t *testing.T) {
 	browser := s.browser(s.peer("alice"), s.start())
 	wantFetch(t, browser, "200 Bearer first as tailnet:alice")
 	rotate("second")
-	eventually(t, "the new token is sent", func() bool { return fetch(browser, "/") == "200 Bearer second as tailnet:alice" })
+	eventually(t, "the new token is sent", func() bool {
+		return fetch(browser, "/") == "200 Bearer second as tailnet:alice"
+	})
 }

@@ -43,7 +43,8 @@ func (w workstation) command(args ...string) *exec.Cmd {
 	cmd.Dir = w.home
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + w.home, "KUBECONFIG=" + filepath.Join(w.home, "kubeconfig"),
-		fmt.Sprint("KUBECTL_REMOTE_COMMAND_WEBSOCKETS=", !w.spdy), fmt.Sprint("KUBECTL_PORT_FORWARD_WEBSOCKETS=", !w.spdy),
+		fmt.Sprint("KUBECTL_REMOTE_COMMAND_WEBSOCKETS=", !w.spdy),
+		fmt.Sprint("KUBECTL_PORT_FORWARD_WEBSOCKETS=", !w.spdy),
 	}
 	return cmd
 }

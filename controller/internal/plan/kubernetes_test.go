@@ -51,7 +51,8 @@ func TestTheKubernetesAPIIsABackendOfAnOrdinaryRoute(t *testing.T) {
 	// The policy has group:admins too, and Headscale further users.
 	equal(t, "subjects", subjectsOf(in), list("group:staff [2] []", "tag:ci [] [tag:ci]", "ann [2] []"))
 	for i, name := range list("ingress-kubernetes-api", "ingress-kubernetes-api.2") {
-		equal(t, "the account that the chart binds", in.Replicas[i].Workload.Deployment.Spec.Template.Spec.ServiceAccountName, name)
+		pod := in.Replicas[i].Workload.Deployment.Spec.Template.Spec
+		equal(t, "the account that the chart binds", pod.ServiceAccountName, name)
 	}
 }
 
@@ -100,7 +101,8 @@ func TestOnlyALoginOfOneUsersOwnReachesTheKubernetesAPI(t *testing.T) {
 		{ID: 9, Name: "root "}, {ID: 10, Name: "x\r\nImpersonate-Group: system:masters"}, {ID: 11, Name: "tag:ci"},
 	})
 	in := w.plan().Ingresses[0]
-	want := list("group:staff [2] []", "root [1] []", "ann [2] []", "sam@one.example [3] []", "o'brien@example.com [4] []")
+	want := list("group:staff [2] []", "root [1] []", "ann [2] []", "sam@one.example [3] []",
+		"o'brien@example.com [4] []")
 	equal(t, "subjects", subjectsOf(in), want)
 
 	// A controller that starts while Headscale is down finds them in each replica's envelope.

@@ -39,7 +39,8 @@ func TestOnlyTheAgentOfTheKubernetesAPIImpersonatesAndOnlyTheListedGroups(t *tes
 	}
 	impersonate := func(resource string, names ...string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{
-			APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: names, Verbs: []string{"impersonate"},
+			APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: names,
+			Verbs: []string{"impersonate"},
 		}
 	}
 	want := []rbacv1.PolicyRule{impersonate("users")}

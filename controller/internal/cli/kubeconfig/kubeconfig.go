@@ -31,7 +31,7 @@ type Options struct {
 }
 
 // Make returns the kubeconfig, and what may keep it from working.
-func Make(ctx context.Context, cluster client.Reader, o Options) (config *clientv1.Config, warnings []string, err error) {
+func Make(ctx context.Context, cluster client.Reader, o Options) (_ *clientv1.Config, warnings []string, _ error) {
 	ingress, err := readIngress(ctx, cluster, o.Namespace)
 	if err != nil {
 		return nil, nil, err
