@@ -138,6 +138,9 @@ func register(mgr manager.Manager, installed kinds, options Options) (*tailnet.R
 		ConfigMaps:   configMaps,
 		PollInterval: cmp.Or(options.PollInterval, DefaultPollInterval),
 	}
+	if options.LeaderElection {
+		tailnets.Lease = kube.LeaderLease
+	}
 	loops := []interface{ Register(manager.Manager) error }{
 		&planner.Planner{
 			Objects:       inputs,

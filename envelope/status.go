@@ -198,6 +198,8 @@ type GatewayStatus struct {
 	LocalHosts *FileStatus `json:"localHosts,omitempty"`
 	// SplitDNS lists the resolvers to which the tailnet sends the zone.
 	SplitDNS []netip.Addr `json:"splitDNS,omitempty"`
+	// SplitZones has every zone of the tailnet's split DNS that has resolvers, with those.
+	SplitZones map[string][]netip.Addr `json:"splitZones,omitempty"`
 	// DNSGranted is true if the packet filter lets any peer reach port 53.
 	DNSGranted bool `json:"dnsGranted"`
 	// EchoError says why ping is not routed, where the host does not allow it.

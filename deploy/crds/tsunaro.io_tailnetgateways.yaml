@@ -680,6 +680,14 @@ spec:
                 description: ServiceIP is the address that the load balancer gave
                   its Service.
                 type: string
+              splitDNS:
+                additionalProperties:
+                  items:
+                    type: string
+                  type: array
+                description: SplitDNS has the resolvers of each zone in Headscale's
+                  dns.nameservers.split, as its agent was last told.
+                type: object
               tags:
                 description: Tags are the tags that it holds.
                 items:

@@ -21,7 +21,8 @@ var (
 	tailscale  = []string{"tailscale.com"}
 	agentSide  = []string{"agent", "proxy", "dnsserver", "envelope"}
 
-	controllerSide = []string{"controller", "envelope"}
+	// The command line asks the proxy's own code who gets in.
+	controllerSide = []string{"controller", "envelope", "proxy"}
 	proxyServers   = []string{"proxy/httpproxy", "proxy/tcpproxy", "proxy/udpproxy"}
 )
 
@@ -45,6 +46,7 @@ var rules = []rule{
 	{folder: "agent/internal/watch", ours: agentSide, except: proxyServers},
 	{folder: "cmd/agent", ours: agentSide, never: kubernetes},
 	{folder: "controller", ours: controllerSide, never: tailscale},
+	{folder: "controller/internal/reconcile", ours: []string{"controller", "envelope"}},
 	{folder: "cmd/controller", ours: controllerSide, never: tailscale},
 	{folder: "cmd/kubectl-tailmoor", ours: controllerSide, never: tailscale},
 }

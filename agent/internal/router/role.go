@@ -141,8 +141,15 @@ func (r *Role) Report(status *envelope.Status) {
 		g.EchoError = err.Error()
 	}
 	if state.config != nil {
-		for _, resolver := range n.Names().Resolvers(state.config.Zone) {
+		names := n.Names()
+		for _, resolver := range names.Resolvers(state.config.Zone) {
 			g.SplitDNS = append(g.SplitDNS, resolver.Addr())
+		}
+		g.SplitZones = map[string][]netip.Addr{}
+		for zone, resolvers := range names.Split {
+			for _, resolver := range resolvers {
+				g.SplitZones[zone] = append(g.SplitZones[zone], resolver.Addr())
+			}
 		}
 		g.DNSGranted = n.AdmitsUDP(append(n.Addresses(), state.config.Addresses...), dnsPort)
 	}

@@ -218,6 +218,8 @@ type TailnetGatewayStatus struct {
 	RoutesApproved []string `json:"routesApproved,omitempty"`
 	// DNSAddresses are where peers can query it.
 	DNSAddresses []string `json:"dnsAddresses,omitempty"`
+	// SplitDNS has the resolvers of each zone in Headscale's dns.nameservers.split, as its agent was last told.
+	SplitDNS map[string][]string `json:"splitDNS,omitempty"`
 	// Replicas has an entry for each replica, if there are several. The fields above describe the first.
 	// +listType=map
 	// +listMapKey=number

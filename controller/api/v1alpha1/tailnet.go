@@ -310,12 +310,22 @@ type TailnetStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Controller says where the controller that wrote this status runs.
+	Controller ControllerStatus `json:"controller,omitempty,omitzero"`
 	// APIKeyExpiresAt is when the working API key runs out.
 	APIKeyExpiresAt *metav1.Time `json:"apiKeyExpiresAt,omitempty"`
 	// CA describes the root of the built-in CA, once there is one.
 	CA *CAStatus `json:"ca,omitempty"`
 	// Policy compares the render with what is live.
 	Policy PolicyStatus `json:"policy,omitempty,omitzero"`
+}
+
+// ControllerStatus tells the command line where to look for the controller.
+type ControllerStatus struct {
+	// Namespace is the controller's own.
+	Namespace string `json:"namespace,omitempty"`
+	// Lease names the Lease there that it holds while it works. It is empty without leader election.
+	Lease string `json:"lease,omitempty"`
 }
 
 // PolicyStatus compares the render with what is live. All hashes are of the canonical form.

@@ -22,7 +22,9 @@ type Node struct {
 	// Addresses has IPv4 first.
 	Addresses []netip.Addr
 	Tags      []string
-	Online    bool
+	// UserID is that of the [User] whose device it is. It is zero for a node with tags.
+	UserID uint64
+	Online bool
 	// Expiry is zero for a node that does not expire.
 	Expiry    time.Time
 	CreatedAt time.Time
@@ -45,6 +47,7 @@ type wireNode struct {
 	GivenName       string         `json:"givenName"`
 	Addresses       []netip.Addr   `json:"ipAddresses"`
 	Tags            []string       `json:"tags"`
+	User            User           `json:"user"`
 	Online          bool           `json:"online"`
 	Expiry          time.Time      `json:"expiry"`
 	CreatedAt       time.Time      `json:"createdAt"`
@@ -56,11 +59,14 @@ type wireNode struct {
 
 func (w wireNode) describe() Node {
 	key := w.Key.describe()
+	if len(w.Tags) > 0 {
+		w.User = User{}
+	}
 	return Node{
 		ID: w.ID, MachineKey: w.MachineKey, Name: w.Name, GivenName: w.GivenName,
 		Addresses: slices.SortedFunc(slices.Values(w.Addresses), netip.Addr.Compare),
-		Tags:      sortedTags(w.Tags),
-		Online:    w.Online, Expiry: w.Expiry, CreatedAt: w.CreatedAt,
+		Tags:      sortedTags(w.Tags), UserID: w.User.ID,
+		Online: w.Online, Expiry: w.Expiry, CreatedAt: w.CreatedAt,
 		KeyID: key.ID, KeyPrefix: key.Prefix,
 		AvailableRoutes: sortedRoutes(w.AvailableRoutes),
 		ApprovedRoutes:  sortedRoutes(w.ApprovedRoutes),

@@ -22,6 +22,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecopy"
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
@@ -41,6 +42,11 @@ var notJustConditions = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bo
 	after.Status.Conditions = before.Status.Conditions
 	after.Status.ObservedGeneration = before.Status.ObservedGeneration
 	return !reflect.DeepEqual(before, &after)
+}}
+
+// notOurCopy passes over the updates of a ConfigMap that follows each reading, and that no plan reads.
+var notOurCopy = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	return e.ObjectNew.GetLabels()[plan.LabelRole] != headscalecopy.Role
 }}
 
 // Register has the manager run the Planner.
@@ -68,7 +74,7 @@ func (p *Planner) Register(mgr manager.Manager) error {
 	b := builder.ControllerManagedBy(mgr).Named("plan").WithOptions(kube.Workers(8)).
 		WatchesRawSource(&p.Objects.Headscale.Changed).
 		Watches(&v1alpha1.Tailnet{}, changed, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&corev1.ConfigMap{}, changed, builder.WithPredicates(inOwnNamespace)).
+		Watches(&corev1.ConfigMap{}, changed, builder.WithPredicates(inOwnNamespace, notOurCopy)).
 		WatchesRawSource(&p.routed).
 		Watches(&corev1.Service{}, changed, builder.WithPredicates(serviceChanged)).
 		Watches(&appsv1.Deployment{}, changed, builder.WithPredicates(stateChanged))

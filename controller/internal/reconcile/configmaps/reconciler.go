@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -14,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/source/headscalecopy"
 	"github.com/tailmoor/tailmoor/controller/internal/store"
 )
 
@@ -26,11 +28,20 @@ type Reconciler struct {
 
 	mu       sync.Mutex
 	failures map[string]string
+	// copies has the last copy of Headscale of each Tailnet, since most plans come from the same reading.
+	copies map[string]encodedCopy
+}
+
+type encodedCopy struct {
+	tailnet types.UID
+	version uint64
+	*corev1.ConfigMap
 }
 
 // Register has the manager run the Reconciler.
 func (r *Reconciler) Register(mgr manager.Manager) error {
 	r.failures = map[string]string{}
+	r.copies = map[string]encodedCopy{}
 	return builder.ControllerManagedBy(mgr).Named("configmaps").WithOptions(kube.Workers(2)).
 		WatchesRawSource(&r.Store.ForConfigMaps).Complete(r)
 }
@@ -39,7 +50,11 @@ func (r *Reconciler) Register(mgr manager.Manager) error {
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	var err error
 	if planned := r.Store.Plan(request.Name); planned.Result != nil && planned.Tailnet != nil {
-		err = r.writeAll(ctx, planned)
+		err = errors.Join(r.writeAll(ctx, planned), r.writeCopy(ctx, planned))
+	} else {
+		r.mu.Lock()
+		delete(r.copies, request.Name)
+		r.mu.Unlock()
 	}
 	if !kube.Raced(err) {
 		r.noteFailure(request.Name, err)
@@ -58,6 +73,29 @@ func (r *Reconciler) writeAll(ctx context.Context, planned store.Plan) error {
 		(!planned.Input.Partial(planned.Result) || planned.Input.Objects.ConfigMaps[rendered.Name] == nil) {
 		err = errors.Join(err, r.write(ctx, planned.Tailnet, plan.RoleRendered, rendered))
 	}
+	return err
+}
+
+// writeCopy leaves the last copy of Headscale in place until there is a reading.
+func (r *Reconciler) writeCopy(ctx context.Context, planned store.Plan) (err error) {
+	snapshot := planned.Input.Snapshot
+	if snapshot.Reading == nil {
+		return nil
+	}
+	r.mu.Lock()
+	last := r.copies[planned.Tailnet.Name]
+	r.mu.Unlock()
+	if last.tailnet != planned.Tailnet.UID || last.version != snapshot.Version {
+		last = encodedCopy{tailnet: planned.Tailnet.UID, version: snapshot.Version}
+		last.ConfigMap, err = headscalecopy.ConfigMap(planned.Tailnet, r.Cluster.Namespace, snapshot.Reading)
+		if err != nil {
+			return err
+		}
+		r.mu.Lock()
+		r.copies[planned.Tailnet.Name] = last
+		r.mu.Unlock()
+	}
+	_, err = kube.Apply(ctx, r.Cluster, last.ConfigMap)
 	return err
 }
 

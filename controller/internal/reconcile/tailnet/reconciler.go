@@ -32,6 +32,8 @@ type Reconciler struct {
 	Store        *store.Store
 	ConfigMaps   *configmaps.Reconciler
 	PollInterval time.Duration
+	// Lease names the one that the controller holds, if any.
+	Lease string
 
 	mu      sync.Mutex
 	workers map[string]*worker
@@ -187,6 +189,7 @@ func (w *worker) writeStatus(ctx context.Context, before, tailnet *v1alpha1.Tail
 	facts.ConfigMapFailure = w.ConfigMaps.Failure(tailnet.Name)
 	after := tailnet.DeepCopy()
 	after.Status = tailnetstatus.Of(tailnet, facts)
+	after.Status.Controller = v1alpha1.ControllerStatus{Namespace: w.Cluster.Namespace, Lease: w.Lease}
 	if err := w.Cluster.WriteStatus(ctx, before, after); err != nil {
 		return err
 	}

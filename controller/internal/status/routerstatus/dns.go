@@ -14,6 +14,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/routernode"
 	"github.com/tailmoor/tailmoor/controller/internal/reconcile/router/routerupdate"
 	"github.com/tailmoor/tailmoor/controller/internal/status/condition"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -96,6 +97,10 @@ func (r *replica) setSplitDNSObserved(agent *envelope.Status, notServing plan.Pr
 	if agent == nil {
 		r.setUnknown(v1alpha1.ConditionSplitDNSObserved, notServing)
 		return
+	}
+	r.status.SplitDNS = map[string][]string{}
+	for zone, resolvers := range agent.Gateway.SplitZones {
+		r.status.SplitDNS[zone] = texts.Of(resolvers)
 	}
 	addresses := slices.Concat(r.Planned().Envelope.Gateway.DNS.Addresses, agent.Node.Addresses)
 	problem := splitDNSProblem(agent.Gateway, r.Router.Identity.Zone, addresses)

@@ -948,6 +948,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              controller:
+                description: Controller says where the controller that wrote this
+                  status runs.
+                properties:
+                  lease:
+                    description: Lease names the Lease there that it holds while it
+                      works. It is empty without leader election.
+                    type: string
+                  namespace:
+                    description: Namespace is the controller's own.
+                    type: string
+                type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.
