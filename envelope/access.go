@@ -57,7 +57,20 @@ func Covers(host, name string) bool {
 	return host == name || isWildcard && strings.HasSuffix(name, parent)
 }
 
-func (c *Callers) empty() bool {
+// HasPort reports whether the set counts on a port.
+func (c *Callers) HasPort(port uint16) bool { return len(c.Ports) == 0 || slices.Contains(c.Ports, port) }
+
+// RoutedPrefixes returns its networks that only a subnet router can lead to. A prefix of all addresses is none.
+func (c *Callers) RoutedPrefixes() []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(c.Prefixes), func(prefix netip.Prefix) bool {
+		return prefix.Bits() == 0 || slices.ContainsFunc(tailnetRanges, func(own netip.Prefix) bool {
+			return own.Bits() <= prefix.Bits() && own.Contains(prefix.Addr())
+		})
+	})
+}
+
+// Empty reports whether nothing but its includes could put a caller in the set.
+func (c *Callers) Empty() bool {
 	return len(c.Users) == 0 && len(c.Tags) == 0 && len(c.Prefixes) == 0 && !c.AnyUser && !c.AnyTag
 }
 
@@ -71,22 +84,16 @@ func (e *Envelope) SetsInForce(names []string, now time.Time) []string {
 		}
 	}
 	for _, set := range e.Callers {
-		if !set.empty() && !set.Expired(now) && slices.Contains(names, set.Name) {
+		if !set.Empty() && !set.Expired(now) && slices.Contains(names, set.Name) {
 			inForce = append(inForce, set.Name)
 		}
 	}
 	return inForce
 }
 
-// NamesRoutedCallers reports whether a set of callers names a network that only a
-// subnet router can lead to. A prefix of all addresses names no network.
+// NamesRoutedCallers reports whether a set of callers names a network that only a subnet router can lead to.
 func (e *Envelope) NamesRoutedCallers() bool {
-	routed := func(prefix netip.Prefix) bool {
-		return prefix.Bits() > 0 && !slices.ContainsFunc(tailnetRanges, func(own netip.Prefix) bool {
-			return own.Bits() <= prefix.Bits() && own.Contains(prefix.Addr())
-		})
-	}
-	return slices.ContainsFunc(e.Callers, func(set Callers) bool { return slices.ContainsFunc(set.Prefixes, routed) })
+	return slices.ContainsFunc(e.Callers, func(set Callers) bool { return len(set.RoutedPrefixes()) > 0 })
 }
 
 // Access says who may use a target or a route, by the names of sets in [Envelope.Callers].

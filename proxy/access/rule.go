@@ -142,7 +142,8 @@ func (s Sets) contain(names []string, r *Rule, address netip.Addr, caller *Calle
 }
 
 func (s *callerSet) countsFor(r *Rule) bool {
-	return (len(s.Ports) == 0 || slices.Contains(s.Ports, r.port)) && (*envelope.Callers)(s).HasHost(r.host)
+	set := (*envelope.Callers)(s)
+	return set.HasPort(r.port) && set.HasHost(r.host)
 }
 
 func (s *callerSet) hasAddress(address netip.Addr) bool {

@@ -31,14 +31,15 @@ func expectCompletions(t *testing.T, program Program, line string, want ...strin
 
 func TestKubectlGetsCompletionsFromEitherProgram(t *testing.T) {
 	commands := []string{
-		"ca", "completion", "doctor", "help", "init", "inventory", "kubeconfig", "render", "version", noFiles,
+		"ca", "completion", "doctor", "grant", "help", "init", "inventory", "kubeconfig", "list", "render", "revoke",
+		"version", "who-can", "why", noFiles,
 	}
 	for _, program := range []Program{Controller, Plugin} {
 		expectCompletions(t, program, completerFile, commands...)
 		for line, want := range map[string][]string{
 			"":                          commands,
 			"d":                         {"doctor", noFiles},
-			"help r":                    {"render", noFiles},
+			"help ren":                  {"render", noFiles},
 			"--tail":                    {"--tailnet", noFiles},
 			"--agent":                   {noFiles},
 			"-o ":                       {"text", "json", noFiles},

@@ -12,6 +12,11 @@ const controllerUsage = `Usage:
   controller init --server URL ...       connect a Headscale
   controller ca                          print the root of the built-in CA
   controller kubeconfig [-o json]        print a kubeconfig for the API on the tailnet
+  controller list [-o json]              list the published names
+  controller who-can HOST                list who gets in to a host
+  controller why USER HOST               say whether somebody can use a host, and why
+  controller grant USER HOST --for 2h    let somebody use a host for a while
+  controller revoke USER HOST            end such a grant
   controller render -f PATH... [-o json] show the plan for manifests, with no cluster
   controller inventory [-o json]         list the objects of the legacy API group
   controller completion SHELL            print the completion script for a shell
@@ -26,6 +31,11 @@ const pluginUsage = `Usage:
   kubectl tailmoor init --server URL ...       connect a Headscale
   kubectl tailmoor ca                          print the root of the built-in CA
   kubectl tailmoor kubeconfig [-o json]        print a kubeconfig for the API on the tailnet
+  kubectl tailmoor list [-o json]              list the published names
+  kubectl tailmoor who-can HOST                list who gets in to a host
+  kubectl tailmoor why USER HOST               say whether somebody can use a host, and why
+  kubectl tailmoor grant USER HOST --for 2h    let somebody use a host for a while
+  kubectl tailmoor revoke USER HOST            end such a grant
   kubectl tailmoor render -f PATH... [-o json] show the plan for manifests, with no cluster
   kubectl tailmoor inventory [-o json]         list the objects of the legacy API group
   kubectl tailmoor version
@@ -58,6 +68,7 @@ func mount(root *cobra.Command, version, overview string) {
 	root.AddCommand(newDoctorCommand(), newRenderCommand(), newInventoryCommand(), newVersionCommand(version))
 	root.AddCommand(newInitCommand(), newCACommand())
 	root.AddCommand(newKubeconfigCommand())
+	root.AddCommand(newAccessCommands()...)
 	root.Args = noUnknownCommand
 	root.SilenceErrors = true
 	root.SilenceUsage = true

@@ -87,10 +87,10 @@ func (p *planner) serveAlsoAt(in *ingress, names []string) {
 	main := in.mainExpose(NodeName(p.tailnet.Spec.DNS, in.Hostname))
 	switch {
 	case main == nil:
-		in.Names = sorted(slices.Concat(in.Names, names))
+		in.publishAlso(names)
 		return
 	case p.isBuiltIn(in, main.DNSName):
-		in.Names = sorted(slices.Concat(in.Names, names))
+		in.publishAlso(names)
 		main.DNSAliases = sorted(slices.Concat(main.DNSAliases, names))
 	default:
 		in.OptionalNames = names
@@ -104,6 +104,16 @@ func (p *planner) serveAlsoAt(in *ingress, names []string) {
 				route.Hosts = []string{main.DNSName}
 			}
 			route.Hosts = slices.Concat(route.Hosts, names)
+		}
+	}
+}
+
+// publishAlso adds names of the node itself, which lead to each of its TCP and UDP exposes.
+func (in *ingress) publishAlso(names []string) {
+	in.Names = sorted(slices.Concat(in.Names, names))
+	for i := range in.Exposes {
+		if expose := &in.Exposes[i]; !expose.NeedsCertificate && !HasRouting(in.object) {
+			expose.DNSAliases = sorted(slices.Concat(expose.DNSAliases, names))
 		}
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
-// remedy returns the block of the policy that an entry for this server belongs in, and the entries that
+// Remedy returns the block of the policy that an entry for this server belongs in, and the entries that
 // say what the grants do, each ready to be pasted.
-func (h *Headscale) remedy(grants ...policy.Grant) (block string, entries []string) {
+func (h *Headscale) Remedy(grants ...policy.Grant) (block string, entries []string) {
 	if !h.LacksGrants {
 		return "grants", texts.Of(grants)
 	}
@@ -23,7 +23,7 @@ func (h *Headscale) remedy(grants ...policy.Grant) (block string, entries []stri
 // noGrant prints the entries to add to a hand-kept policy, as many as fit in a condition.
 func (h *Headscale) noGrant(missing ...policy.Grant) Problem {
 	const maxSize = 16 << 10
-	block, entries := h.remedy(missing...)
+	block, entries := h.Remedy(missing...)
 	size := 0
 	for i, entry := range entries {
 		size += len(entry)

@@ -13,6 +13,9 @@ const (
 	autogroupAll    = "autogroup:danger-all"
 )
 
+// AnyUser is the source that stands for every node without a tag.
+const AnyUser = autogroupMember
+
 // aliasKind is what a source or a destination names.
 type aliasKind uint8
 

@@ -114,21 +114,28 @@ func (d *Document) MentionedTags() []string {
 			found["tag:"+portSuffix.ReplaceAllString(name, "")] = true
 		}
 	}
-	var walk func(*value)
-	walk = func(v *value) {
-		note(v.text)
-		for _, item := range v.items {
-			walk(item)
-		}
-		for _, m := range v.members {
-			if !aclShape.isRemark(m.name) {
-				note(m.name)
-				walk(m.value)
-			}
+	d.root.eachText(note)
+	return slices.Sorted(maps.Keys(found))
+}
+
+// Mentions reports whether the policy has such a word anywhere, with or without ports after it.
+func (d *Document) Mentions(such func(word string) bool) (found bool) {
+	d.root.eachText(func(text string) { found = found || such(portSuffix.ReplaceAllString(strings.TrimSpace(text), "")) })
+	return found
+}
+
+// eachText visits all strings and keys but remarks.
+func (v *value) eachText(visit func(string)) {
+	visit(v.text)
+	for _, item := range v.items {
+		item.eachText(visit)
+	}
+	for _, m := range v.members {
+		if !aclShape.isRemark(m.name) {
+			visit(m.name)
+			m.value.eachText(visit)
 		}
 	}
-	walk(d.root)
-	return slices.Sorted(maps.Keys(found))
 }
 
 // names indexes what a policy declares.

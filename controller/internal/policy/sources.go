@@ -101,7 +101,6 @@ func (d *Document) Wildcards() []Wildcard {
 	if d.Open() {
 		return []Wildcard{{everyone, everyone}}
 	}
-	opensPort := func(service string) bool { return !strings.HasPrefix(service, appService) }
 	var found []Wildcard
 	for _, r := range slices.Concat(aclRules(d.root.get(keyACLs)), grantRules(d.root.get(keyGrants))) {
 		for _, src := range r.src {
@@ -125,3 +124,22 @@ func (d *Document) takesInNewNodes(source string) bool {
 	}
 	return source == everyone || source == autogroupTagged || source == autogroupAll
 }
+
+// LeadsInto reports whether some rule opens a port in a routed network, other than a rule for just one of the
+// networks that are excepted.
+func (d *Document) LeadsInto(route netip.Prefix, except []netip.Prefix) bool {
+	if d.Open() {
+		return true
+	}
+	rules := slices.Clone(d.reach().byAlias[everyone])
+	for network, others := range d.reach().byNetwork {
+		if network.Overlaps(route) && !slices.Contains(except, network) {
+			rules = append(rules, others...)
+		}
+	}
+	return slices.ContainsFunc(rules, func(r *reachRule) bool {
+		return len(r.src) > 0 && slices.ContainsFunc(r.services, opensPort)
+	})
+}
+
+func opensPort(service string) bool { return !strings.HasPrefix(service, appService) }

@@ -23,6 +23,7 @@ func (d *draft) certificateFor(h *host) (plan.TLSSecret, *v1alpha1.IssuerRef) {
 		func(hosts []string) bool { return slices.Contains(hosts, plan.WildcardOf(h.name)) },
 		func(hosts []string) bool { return len(hosts) == 0 },
 		func(hosts []string) bool { return issuer == nil && slices.Contains(hosts, h.written) },
+		func(hosts []string) bool { return issuer == nil && slices.Contains(hosts, plan.WildcardOf(h.written)) },
 	} {
 		for _, entry := range d.ingress.Spec.TLS {
 			// The API server takes any text for the name.

@@ -84,7 +84,7 @@ func (w world) tcp(name, members string) plan.Ref {
 }
 
 func TestTheDoctorFindsWhatIsWrongWithEachObject(t *testing.T) {
-	w := start(t, options{Spec: `{reservedNetworks: [{name: pods, prefixes: [10.244.0.0/16]}]}`})
+	w := startSound(t, options{Spec: `{reservedNetworks: [{name: pods, prefixes: [10.244.0.0/16]}]}`})
 	w.TLSSecret("tls")
 	w.TLSSecret("other", "other.example.com")
 	w.Ready(w.https("sound", `tls: {secretName: tls}`))
@@ -108,7 +108,7 @@ func TestTheDoctorFindsWhatIsWrongWithEachObject(t *testing.T) {
 	expect("policy/SourceGroupUnknown", "Declare the group", w.tcp("typo", `allowFrom: ["group:stuff"]`))
 	expect("Pod/Starting", "log", w.tcp("crashing", staff+`image: `+fixture.ImageBroken))
 	expect("certificate/TLSSecretMissing", "kubectl create secret tls", w.https("absent", `tls: {secretName: absent}`))
-	expect("certificate/TLSCertificateMismatch", "status.hosts", w.https("mismatch", `tls: {secretName: other}`))
+	expect("certificate/TLSCertificateMismatch", "says it lacks", w.https("mismatch", `tls: {secretName: other}`))
 	expect("certificate/CertManagerMissing", "Install cert-manager",
 		w.https("issued", `tls: {issuerRef: {name: internal}}`))
 	expect("DNS/DNSNameConflict", "dnsLabel",
@@ -132,7 +132,7 @@ func TestTheDoctorFindsWhatIsWrongWithEachObject(t *testing.T) {
 }
 
 func TestTheDoctorFollowsAnIngressToItsTailnetsTrouble(t *testing.T) {
-	w := start(t, options{Spec: `{apiSecretRef: {name: $W-later}}`})
+	w := startSound(t, options{Spec: `{apiSecretRef: {name: $W-later}}`})
 	db := w.publish("db")
 	w.diagnosed(map[plan.Ref]diagnosis{
 		w.Tailnet(): {"key/NoAPIKey", "headscale apikeys create"},
@@ -159,12 +159,12 @@ func TestTheDoctorFollowsAnIngressToItsTailnetsTrouble(t *testing.T) {
 }
 
 func TestTheDoctorSaysThatFileModeCannotBeWritten(t *testing.T) {
-	w := start(t, options{Headscale: tailnet.Options{FileMode: true}})
+	w := startSound(t, options{Headscale: tailnet.Options{FileMode: true}})
 	w.diagnosed(map[plan.Ref]diagnosis{w.Tailnet(): {"policy/PolicyModeFile", "policy.mode: database"}})
 }
 
 func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
-	w := start(t, options{})
+	w := startSound(t, options{})
 	db := w.Ingress("db")
 	w.Node.EditStatus(db, func(s *envelope.Status) {
 		s.Backends[0].Probe = envelope.ProbeUnreachable

@@ -25,7 +25,12 @@ func (w world) plugin(stdin string, args ...string) (stdout, stderr string, err 
 	w.Must(os.WriteFile(kubeconfig, w.Server.Kubeconfig(), 0o600))
 	var out, notes strings.Builder
 	cmd := cli.Plugin("test")
-	cmd.SetArgs(append(args, "--kubeconfig", kubeconfig))
+	// The word to complete has to stay the last.
+	at := len(args)
+	if args[0] == "__complete" {
+		at = 2
+	}
+	cmd.SetArgs(slices.Insert(args, at, "--kubeconfig", kubeconfig))
 	cmd.SetIn(strings.NewReader(stdin))
 	cmd.SetOut(&out)
 	cmd.SetErr(&notes)

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/cli/doctor/diagnosis"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/inquiry"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
@@ -29,30 +30,19 @@ type listing struct {
 }
 
 func read(ctx context.Context, cluster client.Reader, options Options) (*diagnosis.Snapshot, error) {
-	s := &diagnosis.Snapshot{Namespace: options.Namespace, Services: map[client.ObjectKey]diagnosis.Service{}}
-	err := cluster.List(ctx, &s.Ingresses, client.InNamespace(s.Namespace))
-	if apierrors.IsForbidden(err) && s.Namespace == "" {
-		s.Namespace = options.HomeNamespace
-		err = cluster.List(ctx, &s.Ingresses, client.InNamespace(s.Namespace))
+	s := &diagnosis.Snapshot{Services: map[client.ObjectKey]*inquiry.Service{}}
+	s.Namespace = options.Namespace
+	if err := s.Read(ctx, cluster, options.HomeNamespace); err != nil {
+		return nil, err
 	}
-	if meta.IsNoMatchError(err) {
-		return nil, errors.New("this cluster does not have Tailmoor's CRDs; " +
-			"install the chart, or choose another --context")
-	} else if err != nil {
-		return nil, fmt.Errorf("listing ingresses: %w", err)
-	}
-	for _, kind := range []listing{
-		{v1alpha1.KindTailnet, &s.Tailnets},
-		{v1alpha1.KindTailnetGateway, &s.Routers},
-		{v1alpha1.KindTailnetSite, &s.Sites},
-		{v1alpha1.KindTailnetEgress, &s.Egresses},
-		{v1alpha1.KindTailnetGrant, &s.Grants},
-	} {
-		if err := cluster.List(ctx, kind.list, client.InNamespace(s.Namespace)); apierrors.IsForbidden(err) {
-			s.Hidden = append(s.Hidden, kind.name)
-		} else if err != nil && !meta.IsNoMatchError(err) {
-			return nil, fmt.Errorf("listing each %s: %w", kind.name, err)
-		}
+	err := errors.Join(
+		s.List(ctx, cluster, v1alpha1.KindTailnetSite, &s.Sites),
+		s.List(ctx, cluster, v1alpha1.KindTailnetEgress, &s.Egresses),
+		ignoreForbidden(cluster.List(ctx, &s.Controllers, client.MatchingLabels(diagnosis.ControllerLabels)),
+			"looking for the controller's Deployment"),
+	)
+	if err != nil {
+		return nil, err
 	}
 	err = cluster.List(ctx, &s.Leases, client.MatchingFields{"metadata.name": kube.LeaderLease})
 	if err != nil && !apierrors.IsForbidden(err) {
@@ -62,6 +52,7 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*diagnos
 	return s, errors.Join(
 		translateSources(ctx, cluster, s),
 		readBackends(ctx, cluster, s),
+		readAccess(ctx, cluster, s, options.Tailnet),
 		readUpgrade(ctx, cluster, s, options.Tailnet),
 	)
 }
@@ -72,24 +63,30 @@ func readBackends(ctx context.Context, cluster client.Reader, s *diagnosis.Snaps
 			if _, known := s.Services[backend.NamespacedName]; known {
 				continue
 			}
-			object := &corev1.Service{}
-			endpoints := &discoveryv1.EndpointSliceList{}
-			err := cluster.Get(ctx, backend.NamespacedName, object)
-			if err == nil {
-				ofService := client.MatchingLabels{discoveryv1.LabelServiceName: backend.Name}
-				err = cluster.List(ctx, endpoints, client.InNamespace(backend.Namespace), ofService)
+			service, err := inquiry.ReadService(ctx, cluster, backend.NamespacedName)
+			if err != nil {
+				return err
 			}
-			switch {
-			case err == nil:
-				s.Services[backend.NamespacedName] = diagnosis.Service{Object: object, Endpoints: endpoints.Items}
-			case apierrors.IsNotFound(err):
-				s.Services[backend.NamespacedName] = diagnosis.Service{}
-			case !apierrors.IsForbidden(err):
-				return fmt.Errorf("reading the Service %s: %w", backend.NamespacedName, err)
-			}
+			s.Services[backend.NamespacedName] = service
 		}
 	}
 	return nil
+}
+
+// readAccess reads what the agents were given, and what the controller last saw of Headscale.
+func readAccess(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot, only string) error {
+	s.Access = s.ByTailnet(only, time.Now())
+	for _, t := range s.Access {
+		if err := t.ReadCopy(ctx, cluster); err != nil {
+			return err
+		}
+	}
+	err := inquiry.ReadEnvelopes(ctx, cluster, s.Namespace, s.Access)
+	if apierrors.IsForbidden(err) {
+		s.Hidden = append(s.Hidden, "ConfigMap")
+		return nil
+	}
+	return err
 }
 
 // translateSources does what the controller does with plain Ingresses and Services, which have no

@@ -97,9 +97,9 @@ func readPlanInput(
 	return objects, records, err
 }
 
-// controllerNamespace is that of the Lease or, without leader election, that of the node records.
+// controllerNamespace falls back on that of the node records.
 func controllerNamespace(ctx context.Context, cluster client.Reader, s *diagnosis.Snapshot) (string, error) {
-	if namespace := s.LeaseNamespace(); namespace != "" {
+	if namespace := s.ControllerNamespace(); namespace != "" {
 		return namespace, nil
 	}
 	var ours corev1.ConfigMapList

@@ -13,6 +13,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
 	"github.com/tailmoor/tailmoor/controller/internal/textfile"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 // comparison is what --diff finds. Scripts depend on its JSON.
@@ -134,16 +135,16 @@ func (c *comparison) write(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	if len(c.Changes) == 0 {
 		fmt.Fprintf(out, "No change: the policy of the Tailnet %s says the same as %s.\n",
-			c.Tailnet, printable(c.File))
+			c.Tailnet, texts.Plain(c.File))
 		return out.Flush()
 	}
-	fmt.Fprintf(out, "--- %s\n+++ Tailnet %s\n", printable(c.File), c.Tailnet)
+	fmt.Fprintf(out, "--- %s\n+++ Tailnet %s\n", texts.Plain(c.File), c.Tailnet)
 	counts := map[string]int{}
 	block := ""
 	for _, change := range c.Changes {
 		if change.Block != block {
 			block = change.Block
-			fmt.Fprintf(out, "@@ %s @@\n", printable(block))
+			fmt.Fprintf(out, "@@ %s @@\n", texts.Plain(block))
 		}
 		sign := "-"
 		if change.Added {
@@ -151,7 +152,7 @@ func (c *comparison) write(w io.Writer) error {
 		}
 		counts[sign]++
 		for _, line := range change.lines() {
-			fmt.Fprintln(out, sign, printable(line))
+			fmt.Fprintln(out, sign, texts.Plain(line))
 		}
 	}
 	fmt.Fprintf(out, "\n%d added, %d removed.\n", counts["+"], counts["-"])

@@ -10,6 +10,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
 )
 
@@ -60,7 +61,7 @@ func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) int {
 }
 
 func rejection(s plan.Status) string {
-	return printable(fmt.Sprintf("%s is rejected (%s): %s", title(s.Ref), s.Reason, s.Message))
+	return texts.Plain(fmt.Sprintf("%s is rejected (%s): %s", title(s.Ref), s.Reason, s.Message))
 }
 
 // report is the plan for everything in the input.

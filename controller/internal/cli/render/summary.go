@@ -99,9 +99,9 @@ func (s *summary) result(result *plan.Result) {
 // paragraph writes an object's status, its details, and what it adds to the policy.
 func (s *summary) paragraph(status plan.Status, details func()) {
 	if status.Accepted {
-		fmt.Fprintf(s.out, "%s: accepted\n", printable(title(status.Ref)))
+		fmt.Fprintf(s.out, "%s: accepted\n", texts.Plain(title(status.Ref)))
 	} else {
-		fmt.Fprintf(s.out, "%s: REJECTED\n", printable(title(status.Ref)))
+		fmt.Fprintf(s.out, "%s: REJECTED\n", texts.Plain(title(status.Ref)))
 		s.line("reason", status.Reason+": "+status.Message)
 	}
 	details()
@@ -123,7 +123,7 @@ func (s *summary) policyEntries(ref plan.Ref) {
 
 func (s *summary) line(label, text string) {
 	if text != "" {
-		fmt.Fprintf(s.out, "  %-9s %s\n", label, printable(text))
+		fmt.Fprintf(s.out, "  %-9s %s\n", label, texts.Plain(text))
 	}
 }
 
@@ -231,14 +231,4 @@ func title(ref plan.Ref) string {
 		name = ref.Namespace + "/" + name
 	}
 	return ref.Kind + " " + name
-}
-
-// printable keeps text from the input from starting a line of its own, or steering a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if strconv.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }

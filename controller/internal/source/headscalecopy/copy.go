@@ -35,6 +35,8 @@ type Copy struct {
 	Devices []Device         `json:"devices"`
 	// Policy is nil if Headscale does not show it, or if it could not be understood.
 	Policy *policy.Document `json:"policy,omitempty"`
+	// LacksGrants is as in [plan.Headscale].
+	LacksGrants bool `json:"lacksGrants,omitempty"`
 }
 
 // A Device is a node of the tailnet. It has either a user or tags.
@@ -51,7 +53,7 @@ func Name(tailnet string) string { return "tailnet-" + tailnet + "-headscale" }
 
 // ConfigMap returns the copy of a reading. It goes with its Tailnet.
 func ConfigMap(tailnet *v1alpha1.Tailnet, namespace string, reading *plan.Headscale) (*corev1.ConfigMap, error) {
-	c := Copy{Server: tailnet.Spec.Server, Users: reading.Users, Policy: reading.Policy}
+	c := Copy{Server: tailnet.Spec.Server, Users: reading.Users, Policy: reading.Policy, LacksGrants: reading.LacksGrants}
 	for _, node := range reading.Nodes {
 		c.Devices = append(c.Devices, Device{
 			Name: node.GivenName, UserID: node.UserID, Tags: node.Tags, Addresses: node.Addresses, Expiry: node.Expiry,

@@ -110,16 +110,16 @@ func (p pair) problemFor(in *plan.Ingress, c plan.Certificate, now time.Time) pl
 	if p.problem.Exists() {
 		return p.problem
 	}
-	uncovered := slices.IndexFunc(c.Names, func(name string) bool { return !covers(p.leaf, name) })
+	uncovered := slices.DeleteFunc(slices.Clone(c.Names), func(name string) bool { return covers(p.leaf, name) })
 	switch {
 	case now.After(p.leaf.NotAfter):
 		return secretProblem(c, v1alpha1.ReasonTLSCertificateExpired,
 			"has a certificate that expired at %s; renew it", p.leaf.NotAfter.UTC().Format(time.RFC3339))
-	case uncovered >= 0 && c.Issuer != nil:
+	case len(uncovered) > 0 && c.Issuer != nil:
 		return notIssuedYet(in, c)
-	case uncovered >= 0:
+	case len(uncovered) > 0:
 		return secretProblem(c, v1alpha1.ReasonTLSCertificateMismatch,
-			"has a certificate for %q, which does not cover %s", p.leaf.DNSNames, c.Names[uncovered])
+			"has a certificate for %q, which does not cover %s", p.leaf.DNSNames, condition.Some(uncovered))
 	case now.Before(p.leaf.NotBefore):
 		return secretProblem(c, v1alpha1.ReasonTLSCertificatePending,
 			"has a certificate that is not valid before %s", p.leaf.NotBefore.UTC().Format(time.RFC3339))

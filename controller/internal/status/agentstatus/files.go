@@ -3,6 +3,7 @@ package agentstatus
 import (
 	"bytes"
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,7 +40,9 @@ type Files struct {
 
 	// certificates and bundles go by the names of the envelope's certificates and backends.
 	certificates, bundles map[string]file
-	size                  int
+	// usable are the certificates from Secrets that the agent loads.
+	usable []*x509.Certificate
+	size   int
 }
 
 type file struct {
@@ -75,6 +78,9 @@ func Inspect(in *plan.Ingress, found Referenced, now time.Time) Files {
 		}
 		state := file{digest: envelope.Digest(f.Data[entry]), problem: pairs[entry].problemFor(in, c, now)}
 		f.certificates[c.Name] = state
+		if !state.problem.Exists() {
+			f.usable = append(f.usable, pairs[entry].leaf)
+		}
 		f.Problem = cmp.Or(f.Problem, state.problem)
 	}
 	// The bundles of other namespaces get only the room that is left.

@@ -2,6 +2,7 @@ package agentstatus
 
 import (
 	"cmp"
+	"crypto/x509"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,6 +102,11 @@ func probeOfBackend(agent *envelope.Status, name string) envelope.BackendStatus 
 // certificateProblem is for an HTTP expose whose files were looked at.
 func (in *ingress) certificateProblem(expose plan.Expose) plan.Problem {
 	problem := expose.Uncovered
+	// The agent gives a host without a certificate of its own any other that covers it, such as a wildcard.
+	coversIt := func(leaf *x509.Certificate) bool { return covers(leaf, expose.DNSName) }
+	if problem.Reason == v1alpha1.ReasonTLSSecretMissing && slices.ContainsFunc(in.files.usable, coversIt) {
+		problem = plan.Problem{}
+	}
 	for _, name := range expose.Certificates {
 		problem = cmp.Or(problem, in.files.certificates[name].problem)
 	}

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/inquiry"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
@@ -22,35 +22,43 @@ const (
 	reasonNotReconciled   = "NotReconciled"
 	reasonCertificateEnds = "CertificateExpiring"
 	reasonNamesNotServed  = "NamesNotServed"
+	reasonNobodyAdmitted  = "NobodyAdmitted"
+	reasonRouteUnused     = "RouteUnused"
+	reasonUserUnknown     = "UserUnknown"
+	reasonUserAmbiguous   = "UserAmbiguous"
 )
 
-const (
-	// leaseGrace is longer than a Lease lasts, since this machine's clock may be off.
-	leaseGrace        = time.Minute
-	certificateNotice = 7 * 24 * time.Hour
-)
+const certificateNotice = 7 * 24 * time.Hour
 
 // Diagnose makes the report for a snapshot. With a name, it keeps to that Tailnet.
 func Diagnose(s *Snapshot, only string, now time.Time) Report {
 	r := Report{
-		Controller: diagnoseController(s.Leases.Items, now),
+		Controller: s.diagnoseController(now),
 		Tailnets:   []tree{},
 		Namespace:  s.Namespace,
 		Hidden:     s.Hidden,
 	}
-	r.Controller.Warnings = s.controllerWarnings()
 	r.Upgrade = s.upgradeWarnings(only, now)
 	trees := map[string]*tree{}
 	for _, t := range pointers(s.Tailnets.Items) {
 		trees[t.Name] = &tree{object: s.diagnoseTailnet(t), Objects: []object{}}
 	}
+	found := s.accessFindings()
 	for _, m := range s.members(now) {
+		m.faults = found.faults[m.Ref]
+		m.Warnings = append(m.Warnings, found.warnings[m.Ref]...)
 		if trees[m.tailnet] == nil {
 			ref := plan.Ref{Kind: v1alpha1.KindTailnet, Name: m.tailnet}
 			trees[m.tailnet] = &tree{object: object{Ref: ref}, Unseen: true}
 		}
 		t := trees[m.tailnet]
 		t.Objects = append(t.Objects, m.diagnose(t.Problem))
+	}
+	for _, access := range s.Access {
+		if t := trees[access.Object.Name]; t != nil && !t.Unseen {
+			t.Objects = append(t.Objects, people(access)...)
+			r.Unchecked = append(r.Unchecked, unchecked(access)...)
+		}
 	}
 	if r.Controller.Problem != nil {
 		r.Broken++
@@ -72,43 +80,15 @@ func Diagnose(s *Snapshot, only string, now time.Time) Report {
 	return r
 }
 
-// diagnoseController uses the Lease that was renewed last, since an earlier installation leaves its own behind.
-func diagnoseController(leases []coordinationv1.Lease, now time.Time) controller {
-	var c controller
-	var renewed time.Time
-	for _, lease := range leases {
-		spec := lease.Spec
-		if spec.RenewTime != nil && spec.HolderIdentity != nil && spec.RenewTime.After(renewed) {
-			c = controller{Namespace: lease.Namespace, Leader: *spec.HolderIdentity}
-			renewed = spec.RenewTime.Time
-		}
+// unchecked says which checks of a Tailnet could not be made.
+func unchecked(t *inquiry.Tailnet) []string {
+	switch name := t.Object.Name; {
+	case t.NoCopy != nil:
+		return []string{fmt.Sprintf("The users and rules of %s were not checked, since %v.", name, t.NoCopy)}
+	case t.Policy() == nil:
+		return []string{fmt.Sprintf("The groups and rules of %s were not checked, since its policy can't be read.", name)}
 	}
-	if c.Namespace != "" && (c.Leader == "" || now.Sub(renewed) > leaseGrace) {
-		c.Leader = ""
-		c.Problem = &finding{
-			Link: LinkController, Reason: reasonNoLeader,
-			Message: fmt.Sprintf("no controller has been at work since %s, "+
-				"so the statuses below are from then; agents keep serving", renewed.UTC().Format(time.RFC3339)),
-			Fix: fmt.Sprintf("See `kubectl -n %s get pods` and the controller's log.", c.Namespace),
-		}
-	}
-	return c
-}
-
-// controllerWarnings notices a controller that seems never to have started, as when its image can't be pulled.
-// That is no more than a warning, since one without leader election holds no Lease.
-func (s *Snapshot) controllerWarnings() []finding {
-	reported := func(t v1alpha1.Tailnet) bool { return t.Status.ObservedGeneration > 0 }
-	if !s.LeasesListed || len(s.Leases.Items) > 0 || slices.ContainsFunc(s.Tailnets.Items, reported) {
-		return nil
-	}
-	return []finding{{
-		Link: LinkController, Reason: reasonNotStarted,
-		Message: "there is no sign that a controller has started in this cluster",
-		Fix: "See `kubectl get deployments,pods --all-namespaces " +
-			"-l app.kubernetes.io/name=tailmoor,app.kubernetes.io/component=controller`, and their events. " +
-			"Check that the cluster can pull the image.",
-	}}
+	return nil
 }
 
 func findingOf(kind, reason, message string) finding {
@@ -167,8 +147,7 @@ func (s *Snapshot) diagnoseTailnet(t *v1alpha1.Tailnet) object {
 		o.Warnings = append(o.Warnings, finding{
 			Link: LinkDNS, Reason: reasonNamesNotServed,
 			Message: "no router of this Tailnet has a zone for " + which,
-			Fix: "Create a TailnetGateway for the zone, add it to one's `dns.aliasZones`, " +
-				"or set the Tailnet's `dns.hostsConfigMap` and serve that file.",
+			Fix:     inquiry.FixNoZone,
 		})
 	}
 	return o
@@ -213,12 +192,14 @@ type member struct {
 	replicas   replicas
 	// fix, if set, knows more than the remedy for an unreachable backend.
 	fix string
+	// faults break it even if it is ready.
+	faults []finding
 }
 
 // sideEffects are the reasons that may keep people out, or let them in, while an object is ready.
 var sideEffects = []string{
 	v1alpha1.ReasonControlUnreachable,
-	v1alpha1.ReasonNoGrant, v1alpha1.ReasonUpgradePending, v1alpha1.ReasonSourceUnresolved,
+	v1alpha1.ReasonNoGrant, v1alpha1.ReasonUpgradePending,
 	v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTemplateStale, v1alpha1.ReasonUnmanaged,
 	v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown,
 	v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonExpired, v1alpha1.ReasonDNSNotGranted,
@@ -230,7 +211,14 @@ func (m member) diagnose(ofTailnet *finding) object {
 	case ready == nil || ready.ObservedGeneration != m.generation:
 		m.Problem = notReconciled()
 	case ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonExpired:
-		m.Warnings = append(m.Warnings, warnings(m.writtenKind(), m.conditions, sideEffects...)...)
+		faults := append(warnings(m.writtenKind(), m.conditions, v1alpha1.ReasonSourceUnresolved), m.faults...)
+		others := warnings(m.writtenKind(), m.conditions, sideEffects...)
+		if len(faults) > 0 {
+			m.Problem = &faults[0]
+			others = slices.DeleteFunc(others, func(f finding) bool { return f.Reason == m.Problem.Reason })
+			others = append(faults[1:], others...)
+		}
+		m.Warnings = append(m.Warnings, others...)
 	default:
 		m.Problem = new(m.explain(ready, ofTailnet))
 	}

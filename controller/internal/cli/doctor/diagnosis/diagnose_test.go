@@ -9,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/inquiry"
 )
 
 func TestNamesOutsideTheRoutersZonesAreNotServed(t *testing.T) {
@@ -32,9 +33,9 @@ func TestNamesOutsideTheRoutersZonesAreNotServed(t *testing.T) {
 }
 
 func TestAControllerThatNeverStartedIsAWarning(t *testing.T) {
-	tailnet := func(observed int64) v1alpha1.TailnetList {
+	tailnet := func(observed int64) inquiry.Objects {
 		status := v1alpha1.TailnetStatus{ObservedGeneration: observed}
-		return v1alpha1.TailnetList{Items: []v1alpha1.Tailnet{{Status: status}}}
+		return inquiry.Objects{Tailnets: v1alpha1.TailnetList{Items: []v1alpha1.Tailnet{{Status: status}}}}
 	}
 	oneLease := coordinationv1.LeaseList{Items: make([]coordinationv1.Lease, 1)}
 	for name, c := range map[string]struct {
@@ -42,8 +43,8 @@ func TestAControllerThatNeverStartedIsAWarning(t *testing.T) {
 		want bool
 	}{
 		"just installed":       {Snapshot{LeasesListed: true}, true},
-		"a Tailnet waits":      {Snapshot{LeasesListed: true, Tailnets: tailnet(0)}, true},
-		"no leader election":   {Snapshot{LeasesListed: true, Tailnets: tailnet(1)}, false},
+		"a Tailnet waits":      {Snapshot{LeasesListed: true, Objects: tailnet(0)}, true},
+		"no leader election":   {Snapshot{LeasesListed: true, Objects: tailnet(1)}, false},
 		"there is a Lease":     {Snapshot{LeasesListed: true, Leases: oneLease}, false},
 		"Leases can't be seen": {Snapshot{}, false},
 	} {

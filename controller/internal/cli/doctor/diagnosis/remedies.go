@@ -242,8 +242,10 @@ var Remedies = []Remedy{
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSSecretInvalid),
 		Fix: "Put a matching PEM pair in the Secret. " +
 			"With an issuer, remove the foreign Secret or Certificate `<name>-tls`."},
-	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSCertificateMismatch, api.ReasonTLSCertificateExpired),
-		Fix: "Issue a new certificate for all names in `status.hosts`."},
+	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSCertificateMismatch),
+		Fix: "Issue a certificate that also covers the names that the message says it lacks."},
+	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSCertificateExpired),
+		Fix: "Renew the certificate in the Secret that the message names."},
 	{Link: LinkCertificate, Reasons: reasons(api.ReasonTLSCertificatePending),
 		Fix: "With an issuer, see `kubectl describe certificate <name>-tls`. With the built-in CA, see the " +
 			"Tailnet's condition `CAReady`. Otherwise wait until the certificate is valid."},

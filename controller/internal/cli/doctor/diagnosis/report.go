@@ -1,6 +1,11 @@
 package diagnosis
 
-import "github.com/tailmoor/tailmoor/controller/internal/plan"
+import (
+	"slices"
+
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
+)
 
 // A Report is the outcome, and the form of `-o json`.
 type Report struct {
@@ -15,12 +20,15 @@ type Report struct {
 	// Namespace is the only one whose objects are shown, and Hidden the kinds that could not be listed.
 	Namespace string   `json:"namespace,omitempty"`
 	Hidden    []string `json:"hidden,omitempty"`
+	// Unchecked has a sentence for each check that could not be made.
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
-// controller has no Namespace if its Lease was not seen.
+// controller has no Namespace if nothing tells it. Running is set for one that holds no Lease, and has a ready Pod.
 type controller struct {
 	Namespace string    `json:"namespace,omitempty"`
 	Leader    string    `json:"leader,omitempty"`
+	Running   bool      `json:"running,omitempty"`
 	Problem   *finding  `json:"problem,omitempty"`
 	Warnings  []finding `json:"warnings,omitempty"`
 }
@@ -57,4 +65,24 @@ func (o object) writtenKind() string {
 		return o.For[0].Kind
 	}
 	return o.Kind
+}
+
+// doubts are the reasons of the warnings that may mean that somebody can't get in.
+var doubts = []string{
+	reasonNamesNotServed, reasonUserAmbiguous, v1alpha1.ReasonNotConfigured, v1alpha1.ReasonNoGrant,
+	v1alpha1.ReasonDNSNotGranted, v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown,
+	v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonControlUnreachable,
+}
+
+// isCertain reports whether all could be checked, and no warning may stand for a fault.
+func (r Report) isCertain() bool {
+	certain := (r.Controller.Leader != "" || r.Controller.Running) && len(r.Hidden)+len(r.Unchecked) == 0
+	for _, t := range r.Tailnets {
+		for _, o := range append([]object{t.object}, t.Objects...) {
+			for _, warning := range o.Warnings {
+				certain = certain && !slices.Contains(doubts, warning.Reason)
+			}
+		}
+	}
+	return certain
 }

@@ -1,14 +1,12 @@
 package diagnosis
 
 import (
-	"time"
-
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/inquiry"
 	"github.com/tailmoor/tailmoor/controller/internal/manifest"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/translator"
@@ -16,13 +14,14 @@ import (
 
 // A Snapshot is what was read of a cluster.
 type Snapshot struct {
-	Tailnets  v1alpha1.TailnetList
-	Routers   v1alpha1.TailnetGatewayList
-	Sites     v1alpha1.TailnetSiteList
-	Ingresses v1alpha1.TailnetIngressList
-	Egresses  v1alpha1.TailnetEgressList
-	Grants    v1alpha1.TailnetGrantList
-	Leases    coordinationv1.LeaseList
+	inquiry.Objects
+	Sites    v1alpha1.TailnetSiteList
+	Egresses v1alpha1.TailnetEgressList
+	// Access has the same objects by Tailnet, with their envelopes and the copy of Headscale.
+	Access []*inquiry.Tailnet
+	// Controllers are the Deployments that have [ControllerLabels].
+	Controllers appsv1.DeploymentList
+	Leases      coordinationv1.LeaseList
 	// LeasesListed is false if the user may not list Leases.
 	LeasesListed bool
 	// Translated is what the standard kinds come to.
@@ -31,20 +30,11 @@ type Snapshot struct {
 	GatewayObjects []manifest.Object
 	GatewaysHidden bool
 	// Services has the backends of ingresses that can't reach one.
-	Services map[types.NamespacedName]Service
+	Services map[types.NamespacedName]*inquiry.Service
 	Upgrade  Upgrade
-	// Hidden has the kinds that the user may not list, and Namespace the only one that was read.
-	Hidden    []string
-	Namespace string
 
 	// nodes has those of Translated, once one was looked up.
 	nodes map[plan.Ref]translator.Node
-}
-
-// A Service has no object if there is none of that name.
-type Service struct {
-	Object    *corev1.Service
-	Endpoints []discoveryv1.EndpointSlice
 }
 
 // An Upgrade is what was read about agents that do not check their callers yet.
@@ -82,11 +72,6 @@ func pointers[T any](items []T) (all []*T) {
 		all = append(all, &items[i])
 	}
 	return all
-}
-
-// LeaseNamespace is that of the controller's Lease, if one was seen.
-func (s *Snapshot) LeaseNamespace() string {
-	return diagnoseController(s.Leases.Items, time.Time{}).Namespace
 }
 
 // PlanObjects returns those of the objects that a plan of the ingresses needs.

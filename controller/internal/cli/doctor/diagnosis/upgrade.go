@@ -3,14 +3,13 @@ package diagnosis
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/cli/inquiry"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
-	"github.com/tailmoor/tailmoor/controller/internal/policy"
 )
 
 // The reasons of what an upgrade will do.
@@ -98,7 +97,8 @@ func accessWarnings(in *v1alpha1.TailnetIngress, input TailnetInput, result *pla
 			Fix: remedyFor(v1alpha1.KindTailnetIngress, planned.Problem.Reason).Fix,
 		}}
 	}
-	today := comparison{reading: input.Observed.Headscale, node: nodeOf(in), ingressTags: map[string]bool{}}
+	today := comparison{reading: input.Observed.Headscale, node: (&inquiry.Node{Ingress: in}).Destination()}
+	today.ingressTags = map[string]bool{}
 	for _, other := range result.Ingresses {
 		today.ingressTags[other.Tag] = true
 	}
@@ -120,18 +120,4 @@ func accessWarnings(in *v1alpha1.TailnetIngress, input TailnetInput, result *pla
 		}
 	}
 	return warnings
-}
-
-func nodeOf(in *v1alpha1.TailnetIngress) policy.Destination {
-	node := policy.Destination{Tags: []string{in.Status.Tag}}
-	addresses := slices.Clone(in.Status.TailnetIPs)
-	for _, replica := range in.Status.Replicas {
-		addresses = append(addresses, replica.TailnetIPs...)
-	}
-	for _, text := range addresses {
-		if addr, err := netip.ParseAddr(text); err == nil {
-			node.Addrs = append(node.Addrs, addr)
-		}
-	}
-	return node
 }

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode"
 
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
+	"github.com/tailmoor/tailmoor/controller/internal/texts"
 )
 
 // WriteJSON writes the report for programs.
@@ -25,10 +25,10 @@ func WriteText(w io.Writer, r Report) error {
 	case c.Problem != nil:
 		fmt.Fprintf(&b, "Controller in %s: BROKEN\n", c.Namespace)
 		writeFinding(&b, "  ", "Broken", *c.Problem)
-	case c.Leader != "":
+	case c.Leader != "" || c.Running:
 		fmt.Fprintf(&b, "Controller in %s: ok\n", c.Namespace)
 	default:
-		b.WriteString("Controller: its Lease was not seen\n")
+		b.WriteString("Controller: its Lease was not seen, so it is not known whether it runs\n")
 	}
 	for _, warning := range r.Controller.Warnings {
 		writeFinding(&b, "  ", "Warning", warning)
@@ -51,28 +51,37 @@ func WriteText(w io.Writer, r Report) error {
 		writeObject(&b, "", "  ", o)
 	}
 	b.WriteString("\n")
+	writeConclusion(&b, r)
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func writeConclusion(b *strings.Builder, r Report) {
 	if r.Namespace != "" {
-		fmt.Fprintf(&b, "Of ingresses and egresses, only those in the namespace %s are shown.\n", r.Namespace)
+		fmt.Fprintf(b, "Of ingresses and egresses, only those in the namespace %s are shown.\n", r.Namespace)
 	}
 	if len(r.Hidden) > 0 {
-		fmt.Fprintf(&b, "You may not list these kinds: %s.\n", strings.Join(r.Hidden, ", "))
+		fmt.Fprintf(b, "You may not list these kinds: %s.\n", strings.Join(r.Hidden, ", "))
+	}
+	for _, line := range r.Unchecked {
+		fmt.Fprintln(b, texts.Plain(line))
 	}
 	switch {
 	case r.Broken > 0:
-		fmt.Fprintf(&b, "Broken: %d.\n", r.Broken)
+		fmt.Fprintf(b, "Broken: %d.\n", r.Broken)
 	case len(r.Tailnets) == 0:
 		b.WriteString("There are no objects.\n")
+	case !r.isCertain():
+		b.WriteString("No fault was found, but there may be one: see the warnings, and what could not be seen.\n")
 	default:
 		b.WriteString("Nothing is broken.\n")
 	}
-	_, err := io.WriteString(w, b.String())
-	return err
 }
 
 func writeTree(b *strings.Builder, t tree) {
 	switch {
 	case t.Unseen:
-		fmt.Fprintf(b, "Tailnet %s: not seen\n", plain(t.Name))
+		fmt.Fprintf(b, "Tailnet %s: not seen\n", texts.Plain(t.Name))
 	case len(t.Objects) == 0:
 		writeObject(b, "", "  ", t.object)
 	default:
@@ -94,7 +103,7 @@ func writeObject(b *strings.Builder, branch, indent string, o object) {
 	}
 	fmt.Fprintf(b, "%s%s: %s", branch, o.title(), state)
 	if len(o.Details) > 0 {
-		fmt.Fprintf(b, " (%s)", plain(strings.Join(o.Details, ", ")))
+		fmt.Fprintf(b, " (%s)", texts.Plain(strings.Join(o.Details, ", ")))
 	}
 	b.WriteString("\n")
 	if o.Problem != nil {
@@ -119,16 +128,6 @@ func (o object) title() string {
 }
 
 func writeFinding(b *strings.Builder, indent, severity string, f finding) {
-	fmt.Fprintf(b, "%s%s at %s (%s): %s\n", indent, severity, f.Link, plain(f.Reason), plain(f.Message))
-	fmt.Fprintf(b, "%sFix: %s\n", indent, plain(f.Fix))
-}
-
-// plain keeps text on its line and out of the terminal's controls. A message may quote a tenant's agent.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, text)
+	fmt.Fprintf(b, "%s%s at %s (%s): %s\n", indent, severity, f.Link, texts.Plain(f.Reason), texts.Plain(f.Message))
+	fmt.Fprintf(b, "%sFix: %s\n", indent, texts.Plain(f.Fix))
 }
