@@ -24,11 +24,11 @@ func (w *world) withUsers() *world {
 	return w
 }
 
-// accessOf returns the access of each target in an ingress's first envelope.
+// accessOf returns the access of each target before long lists are shared.
 func accessOf(in *plan.Ingress) map[string]envelope.Access {
 	all := map[string]envelope.Access{}
-	for _, route := range in.Workload().Envelope.Routes {
-		all[route.ID] = *route.Access
+	for id, route := range in.Access.Routes {
+		all[id] = route.Access
 	}
 	return all
 }
