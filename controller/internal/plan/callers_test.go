@@ -3,6 +3,7 @@ package plan_test
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -24,11 +25,18 @@ func (w *world) withUsers() *world {
 	return w
 }
 
-// accessOf returns the access of each target before long lists are shared.
+// accessOf returns the access of each target in an ingress's first envelope, with a shared list written out.
 func accessOf(in *plan.Ingress) map[string]envelope.Access {
+	e := in.Workload().Envelope
 	all := map[string]envelope.Access{}
-	for id, route := range in.Access.Routes {
-		all[id] = route.Access
+	for _, route := range e.Routes {
+		access := *route.Access
+		for _, set := range e.Callers {
+			if len(set.Includes) > 0 && slices.Equal(access.Allow, list(set.Name)) {
+				access.Allow = set.Includes
+			}
+		}
+		all[route.ID] = access
 	}
 	return all
 }
