@@ -174,6 +174,11 @@ func (a *publishedAPI) testOtherCallers(t *testing.T) {
 			t.Errorf("%s gets %q, want %q", tag, got, want)
 		}
 	}
+	listed := a.Shell(t, t.TempDir(), "kubectl tailmoor who-can "+strings.TrimPrefix(a.server, "https://"))
+	if !strings.Contains(listed, cluster.Member) || !strings.Contains(listed, "tag:deploy") ||
+		strings.Contains(listed, "tag:printer") {
+		t.Errorf("who-can does not agree:\n%s", listed)
+	}
 	member := a.tn.Peer(t, cluster.Member)
 	page := fmt.Sprintf("/api/v1/namespaces/%s/pods/toolbox:%d/proxy/", a.laptop.namespace, echo.HTTPPort)
 	seen := a.ask(t, member, page, http.Header{})
