@@ -1,13 +1,17 @@
 package httpproxy_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 // overAllProtocols runs a test with each kind of client before each kind of backend.
@@ -115,4 +119,16 @@ func TestASlowUploadMayGoOnAfterItsAnswer(t *testing.T) {
 		check(t, err)
 	}
 	equal(t, "answer", readAll(t, w.response().Body), "less")
+}
+
+func TestAShortBodyLeavesWithItsHeadUnlessItIsLate(t *testing.T) {
+	const head = "POST / HTTP/1.1\r\nHost: " + hostA + "\r\nContent-Length: 4\r\n\r\n"
+	for _, early := range []string{"body", ""} {
+		onFakeClock(t, envelope.Timeouts{}, func(c net.Conn, r *bufio.Reader) {
+			send(c, fmt.Sprintf("HTTP/1.1 %d Seen\r\nContent-Length: 0\r\n\r\n", 200+r.Buffered()))
+		}, func(t *testing.T, c net.Conn) {
+			send(c, head+early)
+			equal(t, "bytes that came with the head", statusOn(t, bufio.NewReader(c)).StatusCode-200, len(early))
+		})
+	}
 }

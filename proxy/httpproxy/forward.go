@@ -97,7 +97,6 @@ func (x *exchange) attempt(whole context.Context, route *route, a attempt) (answ
 	if a.recorded {
 		replay(&out.Request, a.content)
 	}
-	x.yieldIfBusy()
 	resp, release, err := x.roundTrip(ctx, route, a.choice, &out.Request)
 	if err != nil {
 		if x.retries(whole, route, a, nil, err) {
@@ -110,11 +109,13 @@ func (x *exchange) attempt(whole context.Context, route *route, a attempt) (answ
 	if resp.ProtoMajor == 1 {
 		defer out.recycle() // The HTTP/2 library may hold on to a request.
 	}
-	defer resp.Body.Close()
 	route.health.Succeeded()
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		x.switchProtocols(resp, route.readTimeout)
+		return true
+	}
+	defer resp.Body.Close()
 	switch {
-	case resp.StatusCode == http.StatusSwitchingProtocols:
-		x.tunnel(resp, route.readTimeout)
 	case x.overdue():
 		x.fail(route, errRequestTimeout)
 	case x.retries(whole, route, a, resp, nil):

@@ -2,7 +2,6 @@ package httpproxy
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -16,6 +15,7 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/buffer"
 	"github.com/tailmoor/tailmoor/proxy/internal/front"
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
+	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 	"github.com/tailmoor/tailmoor/proxy/quota"
 )
 
@@ -29,51 +29,42 @@ const (
 // tailTime is how long a client has to take the end of a response that HTTP/2 counts as sent.
 const tailTime = time.Minute
 
-// frontListener hands net/http frontConns, under TLS unless its key says plaintext.
-type frontListener struct {
-	net.Listener
-	key    listenerKey
-	server *Server
-}
-
-func (l frontListener) Accept() (net.Conn, error) {
-	for {
-		raw, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		peer := raw.RemoteAddr()
-		reservation, err := l.server.opts.Quota.Admit(netconn.AddrPort(peer).Addr(), func() { netconn.Reset(raw) })
-		if peer == nil || err != nil || !l.server.work.Enter() {
-			reservation.Release()
-			netconn.Reset(raw)
-			continue
-		}
-		c := &frontConn{
-			Conn:        raw,
-			reservation: reservation,
-			peer:        peer,
-			address:     netconn.AddrPort(peer).Addr(),
-			listener:    l.key,
-			server:      l.server,
-			cancels:     *rate.NewLimiter(rate.Every(cancelInterval), maxCancels),
-		}
-		address, _, err := net.SplitHostPort(peer.String())
-		if err != nil {
-			address = "unknown"
-		}
-		c.forwardedFor = []string{address}
-		c.in = front.NewReader(raw)
-		c.out = front.NewWriter(raw)
-		c.unwatch = context.AfterFunc(l.server.work.Context(), func() { netconn.Reset(raw) })
-		if l.key.plaintext {
-			return c, nil
-		}
-		if port := l.server.routes.Load().ports[l.key]; port != nil && port.hasStreams {
-			c.hello = []byte{}
-		}
-		return tls.Server(c, l.server.tls), nil
+// newFrontConn returns nil if the connection is refused.
+func (s *Server) newFrontConn(raw net.Conn, key listenerKey) *frontConn {
+	peer := raw.RemoteAddr()
+	reset := func() { netconn.Reset(raw) }
+	reservation, err := s.opts.Quota.Admit(netconn.AddrPort(peer).Addr(), reset)
+	if peer == nil || err != nil || !s.work.Enter() {
+		reservation.Release()
+		return nil
 	}
+	c := &frontConn{
+		Conn:        raw,
+		in:          front.NewReader(raw),
+		out:         front.NewWriter(raw),
+		reservation: reservation,
+		peer:        peer,
+		address:     netconn.AddrPort(peer).Addr(),
+		listener:    key,
+		server:      s,
+		cancels:     *rate.NewLimiter(rate.Every(cancelInterval), maxCancels),
+	}
+	address, _, err := net.SplitHostPort(peer.String())
+	if err != nil {
+		address = "unknown"
+	}
+	c.forwardedFor = []string{address}
+	if port := s.routes.Load().ports[key]; !key.plaintext && port != nil && port.hasStreams {
+		c.hello = []byte{}
+	}
+	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(s.work.Context(), frontConnKey{}, c))
+	c.unwatch = context.AfterFunc(s.work.Context(), reset)
+	c.unwatchRevoke = netconn.OnRevoke(raw, func(cause error) {
+		reset()
+		c.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
+	})
+	s.conns.Store(c, nil)
+	return c
 }
 
 // frontConn is a client's connection, below TLS. It counts as work until closed.
@@ -102,6 +93,8 @@ type frontConn struct {
 	// linger is set when a request's body was left unread.
 	linger atomic.Bool
 	closed sync.Once
+	// resting is this connection, or TLS above it, while that is between two sessions.
+	resting atomic.Pointer[net.Conn]
 
 	// These are set during the handshake. hello is nil unless what is read is being kept.
 	serverName string
@@ -113,22 +106,17 @@ type frontConn struct {
 
 type frontConnKey struct{}
 
-func withFrontConn(ctx context.Context, c net.Conn) context.Context {
-	if secured, ok := c.(*tls.Conn); ok {
-		c = secured.NetConn()
-	}
-	conn := c.(*frontConn)
-	conn.ctx, conn.cancel = context.WithCancelCause(context.WithValue(ctx, frontConnKey{}, conn))
-	conn.unwatchRevoke = netconn.OnRevoke(conn.Conn, func(cause error) {
-		netconn.Reset(conn.Conn)
-		conn.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
-	})
-	conn.server.conns.Store(conn, nil)
-	return conn.ctx
-}
-
 func frontConnOf(ctx context.Context) *frontConn {
 	return ctx.Value(frontConnKey{}).(*frontConn)
+}
+
+// prepare sets the connection up for a request. Nothing here changes what is sent.
+func (c *frontConn) prepare(protoMajor int, hasBody bool) {
+	if protoMajor == 2 {
+		c.out.WriteBehind()
+	} else if !hasBody {
+		c.in.DelayRead(upstream.WatchDelay)
+	}
 }
 
 // scheme is the value of X-Forwarded-Proto.

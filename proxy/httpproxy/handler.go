@@ -43,6 +43,8 @@ type exchange struct {
 	reading *idleTimer
 	// upgrade lists the protocols that the backend is offered.
 	upgrade []string
+	// joined is set once the backend has switched to one of them, and the client knows.
+	joined *tunnel
 	// filters, backend and setCookie, if set, have a part in the header of the response.
 	filters   *filters
 	backend   *backend
@@ -51,8 +53,6 @@ type exchange struct {
 	record RequestRecord
 	// aborted is set if the response must not look whole to the client.
 	aborted bool
-	// busy is set if requests are coming in faster than they are served.
-	busy bool
 }
 
 func (s *Server) handle(w http.ResponseWriter, in *http.Request) {
@@ -62,8 +62,12 @@ func (s *Server) handle(w http.ResponseWriter, in *http.Request) {
 	defer s.work.Leave()
 
 	x := &exchange{w: w, in: in, conn: frontConnOf(in.Context()), body: newRequestBody(w, in), start: time.Now()}
-	defer x.permit.release() // In case of a panic.
-	x.prepare(&s.arrivals)
+	defer func() {
+		if x.joined == nil {
+			x.permit.release() // In case of a panic.
+		}
+	}()
+	x.conn.prepare(in.ProtoMajor, x.body != nil)
 	// An HTTP/1 connection has one request at a time, so its context will do.
 	ctx := in.Context()
 	x.permit.cancel = x.conn.cancel
@@ -77,6 +81,20 @@ func (s *Server) handle(w http.ResponseWriter, in *http.Request) {
 			x.forward(ctx, route, target)
 		}
 	}
+	if x.joined != nil {
+		// A tunnel may be idle for hours, so it leaves the stack and the buffers of net/http behind.
+		s.work.Add()
+		go s.carry(x)
+		return
+	}
+	s.finish(x)
+	if x.aborted {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// finish ends the exchange's permit, and reports it.
+func (s *Server) finish(x *exchange) {
 	if x.permit.release() {
 		x.abort(access.ErrEnded)
 	}
@@ -87,10 +105,6 @@ func (s *Server) handle(w http.ResponseWriter, in *http.Request) {
 	if s.opts.Observe != nil {
 		s.opts.Observe(x.finalRecord())
 	}
-	if x.aborted {
-		panic(http.ErrAbortHandler)
-	}
-	x.yieldIfBusy() // net/http is about to write the end of the response.
 }
 
 // route decides where a request goes, and with what request target. If nowhere,

@@ -29,8 +29,8 @@ func (c *frontConn) readHello(p []byte) (int, error) {
 	return n, err
 }
 
-// handOver takes a connection away from net/http, and forwards it by its SNI or resets it.
-// l may be nil. The result is the error that ends the handshake which net/http began.
+// handOver takes a connection away from its handshake, and forwards it by its SNI or resets it.
+// l may be nil. The result is the error that ends that handshake.
 func (s *Server) handOver(c *frontConn, l *listener, hello []byte) error {
 	from := tcpproxy.Handover{Conn: c.Conn, Early: hello}
 	site := l.site(c.serverName)

@@ -112,7 +112,8 @@ func TestTheSendTimeoutBoundsOnlyTheWaitForTheBackendToTakeABody(t *testing.T) {
 	})
 	onFakeClock(t, sendOnly, func(net.Conn, *bufio.Reader) {}, func(t *testing.T, c net.Conn) {
 		began := time.Now()
-		send(c, post+"ab")
+		// A short body would come with the head, which this backend does read.
+		send(c, strings.Replace(post, ": 2", ": 20000", 1)+"ab")
 		equal(t, "a backend that takes nothing", statusOn(t, bufio.NewReader(c)).StatusCode, 504)
 		equal(t, "after", time.Since(began), idleLimit)
 	})

@@ -35,6 +35,8 @@ const (
 	// backend that stops reading does not stall the uploads to others.
 	streamWindow     = 1 << 20
 	connectionWindow = 8 << 20
+	// lastHandshakes is how long Shutdown waits for the handshakes that are under way.
+	lastHandshakes = time.Second
 	// goAwayInterval is how often Shutdown tells HTTP/2 clients to leave.
 	goAwayInterval = time.Second
 )
@@ -94,11 +96,17 @@ type Server struct {
 	tls    *tls.Config
 	work   *work.Group
 	routes atomic.Pointer[routeTable]
+	// greeting counts the calls of Serve and the handshakes.
+	greeting *work.Group
+	// accepting ends when Shutdown is called.
+	accepting     context.Context
+	stopAccepting context.CancelFunc
 	// conns has each open *frontConn as a key.
 	conns sync.Map
+	// sessions counts the connections that net/http serves in HTTP/1.
+	sessions atomic.Int64
 	// rechecks counts the calls of Recheck that have begun.
 	rechecks atomic.Uint64
-	arrivals arrivals
 	// These bound the copies of bodies, and the mirrored requests under way.
 	recordings, mirrors budget
 
@@ -110,7 +118,8 @@ type Server struct {
 // NewServer returns a server with no routes.
 func NewServer(opts Options) *Server {
 	opts.Logger = health.OrDiscard(opts.Logger)
-	s := &Server{opts: opts, work: work.NewGroup()}
+	s := &Server{opts: opts, work: work.NewGroup(), greeting: work.NewGroup()}
+	s.accepting, s.stopAccepting = context.WithCancel(context.Background())
 	s.routes.Store(new(routeTable))
 	s.tls = &tls.Config{
 		MinVersion:         tls.VersionTLS12,
@@ -129,8 +138,7 @@ func NewServer(opts Options) *Server {
 		MaxHeaderBytes:               maxHeaderBytes,
 		IdleTimeout:                  clientIdleTimeout,
 		DisableGeneralOptionsHandler: true,
-		ConnContext:                  withFrontConn,
-		BaseContext:                  func(net.Listener) context.Context { return s.work.Context() },
+		BaseContext:                  baseContext,
 		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams:          maxStreams,
@@ -177,14 +185,6 @@ func (s *Server) ServePlain(l net.Listener, port uint16) error {
 	return s.serve(l, listenerKey{port: port, plaintext: true})
 }
 
-func (s *Server) serve(l net.Listener, key listenerKey) error {
-	err := s.http.Serve(&frontListener{Listener: l, key: key, server: s})
-	if errors.Is(err, http.ErrServerClosed) {
-		return nil
-	}
-	return err
-}
-
 // Shutdown closes the listeners and idle connections, and waits for requests and
 // tunnels to end. If ctx ends first, it resets what is left and returns the error
 // of ctx. No call of Observe comes after it.
@@ -204,9 +204,20 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // closeFront waits for the connections that net/http still has, until ctx ends.
 func (s *Server) closeFront(ctx context.Context) {
+	s.stopAccepting()
+	patience, cancel := context.WithTimeout(ctx, lastHandshakes)
+	defer cancel()
+	_ = s.greeting.Drain(patience) // A client that is cut off has asked for nothing yet.
+	// One at a time, since a goroutine for each would take more memory than they do. A client that
+	// does not read holds up the others that rest, and nothing else.
+	go func() {
+		for conn := range s.conns.Range {
+			conn.(*frontConn).endRest()
+		}
+	}()
 	for {
-		// Each round sends a GOAWAY, so one reaches the connections that were
-		// in their handshake during the last.
+		// Each round sends a GOAWAY, so one reaches the connections that net/http
+		// had not begun to serve during the last.
 		round, cancel := context.WithTimeout(ctx, goAwayInterval)
 		err := s.http.Shutdown(round)
 		cancel()

@@ -62,9 +62,20 @@ func (x *exchange) offered(protocol string) bool {
 	})
 }
 
-// tunnel passes on a 101 and joins the two connections. Of the timeouts only
-// idleLimit applies to them, unless it is zero.
-func (x *exchange) tunnel(resp *http.Response, idleLimit time.Duration) {
+// tunnel is the two connections of an exchange that has switched protocols.
+type tunnel struct {
+	peer, backend tunnelConn
+	// idleLimit is the only timeout that applies to them, unless it is zero.
+	idleLimit time.Duration
+}
+
+// switchProtocols passes on a 101 and sets x.joined, or else closes resp.
+func (x *exchange) switchProtocols(resp *http.Response, idleLimit time.Duration) {
+	defer func() {
+		if x.joined == nil {
+			resp.Body.Close()
+		}
+	}()
 	upgraded, ok := resp.Body.(*h1.Upgraded)
 	chosen := slices.Collect(tokens(resp.Header["Upgrade"]))
 	if !ok || len(chosen) != 1 || !x.offered(chosen[0]) {
@@ -78,9 +89,8 @@ func (x *exchange) tunnel(resp *http.Response, idleLimit time.Duration) {
 		x.abort(err)
 		return
 	}
-	defer stream.Close()
 	// After a half-close, Splice reads the socket itself. A failure shows in a read.
-	_ = x.conn.in.Disarm()
+	_ = x.conn.in.PassOnDeadlines()
 	x.record.Status = http.StatusSwitchingProtocols
 
 	header := http.Header{"Connection": valueUpgrade, "Upgrade": chosen}
@@ -88,17 +98,32 @@ func (x *exchange) tunnel(resp *http.Response, idleLimit time.Duration) {
 	x.finishHeader(header)
 	if err := writeSwitch(buffered.Writer, header); err != nil {
 		x.record.Err = x.writeFailure(err)
+		stream.Close()
 		return
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	ctx, cancel := context.WithCancelCause(x.conn.ctx)
-	defer cancel(nil)
-	idle := newIdleTimer(idleLimit, cancel, errReadTimeout)
+	x.w = nil
+	x.joined = &tunnel{
+		peer:      tunnelConn{Conn: stream, socket: x.conn.Conn, early: append([]byte(nil), early...)},
+		backend:   tunnelConn{Conn: upgraded.Conn, socket: upgraded.Socket, early: upgraded.Early},
+		idleLimit: idleLimit,
+	}
+}
+
+// carry runs the tunnel of x to its end. It counts as work already.
+func (s *Server) carry(x *exchange) {
+	defer s.work.Leave()
+	defer s.finish(x)
+	if lease := x.backend.lease; lease != nil {
+		defer context.AfterFunc(lease, x.revoke)()
+	}
+	t := x.joined
+	idle := newIdleTimer(t.idleLimit, x.conn.cancel, errReadTimeout)
 	idle.restart()
 	defer idle.stop()
-	peer := &tunnelConn{Conn: stream, socket: x.conn.Conn, early: early, idle: idle}
-	backend := &tunnelConn{Conn: upgraded.Conn, socket: upgraded.Socket, early: upgraded.Early, idle: idle}
-	x.record.BytesIn, x.record.BytesOut, x.record.Err = tcpproxy.Splice(ctx, peer, backend)
+	t.peer.idle = idle
+	t.backend.idle = idle
+	x.record.BytesIn, x.record.BytesOut, x.record.Err = tcpproxy.Splice(x.conn.ctx, &t.peer, &t.backend)
 }
 
 func writeSwitch(w *bufio.Writer, header http.Header) error {
@@ -118,17 +143,44 @@ type tunnelConn struct {
 	early []byte
 	// idle is shared by both ends.
 	idle *idleTimer
+	// rested is set from when Read has returned tcpproxy.ErrIdle until there is data.
+	rested bool
 }
 
 func (c *tunnelConn) Read(p []byte) (int, error) {
-	defer c.idle.restart()
-	if len(c.early) == 0 {
+	n, err := c.read(p)
+	if n > 0 {
+		c.rested = false
+		c.idle.restart()
+	}
+	return n, err
+}
+
+func (c *tunnelConn) read(p []byte) (int, error) {
+	if len(c.early) > 0 {
+		n := copy(p, c.early)
+		c.early = c.early[n:]
+		return n, nil
+	}
+	if c.rested {
 		return c.Conn.Read(p)
 	}
-	n := copy(p, c.early)
-	c.early = c.early[n:]
-	return n, nil
+	_ = c.SetReadDeadline(time.Now().Add(restAfter)) // A closed socket shows in the read.
+	n, err := c.Conn.Read(p)
+	if err == nil {
+		return n, nil
+	}
+	// After an EOF, Splice reads the socket itself.
+	_ = c.SetReadDeadline(time.Time{})
+	if netconn.IsDeadline(err) {
+		c.rested = true
+		return n, tcpproxy.ErrIdle
+	}
+	return n, err
 }
+
+// WhenReadable is for after a Read that has found nothing, when TLS holds no whole record.
+func (c *tunnelConn) WhenReadable(read func()) { netconn.WhenReadable(c.socket, read) }
 
 // CloseWrite ends TLS, if there is any, and then TCP.
 func (c *tunnelConn) CloseWrite() error {

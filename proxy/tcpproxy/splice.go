@@ -43,12 +43,16 @@ func Splice(ctx context.Context, peer, backend net.Conn) (in, out int64, err err
 	}
 	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
 	defer netconn.OnRevoke(peer, s.end)()
-	var wg sync.WaitGroup
-	wg.Go(func() { in = s.carry(&s.sides[0], &s.sides[1]) })
-	out = s.carry(&s.sides[1], &s.sides[0])
-	wg.Wait()
-	return in, out, s.err
+	s.directions.Add(2)
+	go s.carry(&s.sides[0], &s.sides[1])
+	s.carry(&s.sides[1], &s.sides[0])
+	s.directions.Wait()
+	return s.sides[1].sent, s.sides[0].sent, s.err
 }
+
+// ErrIdle may be returned by the Read of a connection that has been silent for a while. [Splice] then
+// gives up the goroutine and the buffer of that direction, and reads on by way of [netconn.WhenReadable].
+var ErrIdle = errors.New("the connection is idle")
 
 // Layered is a stream, such as TLS, over a socket. After its EOF, [Splice] watches
 // the socket itself for errors.
@@ -57,7 +61,8 @@ type Layered interface {
 }
 
 type splice struct {
-	sides [2]side
+	sides      [2]side
+	directions sync.WaitGroup
 	// eofs counts the directions that have ended in good order.
 	eofs atomic.Int32
 
@@ -72,17 +77,22 @@ type splice struct {
 type side struct {
 	conn net.Conn
 	// writer writes to conn.
-	writer   io.Writer
+	writer io.Writer
+	// sent belongs to the direction that writes.
+	sent     int64
 	writing  atomic.Bool
 	writeErr atomic.Pointer[error]
 	// complete is set when it has been sent all that the other side had.
 	complete atomic.Bool
 }
 
-// carry runs one direction, and returns when the splice has ended.
-func (s *splice) carry(src, dst *side) int64 {
-	n, readErr, writeErr := copySide(dst, src.conn)
+// carry runs one direction, which is done when the splice has ended.
+func (s *splice) carry(src, dst *side) {
+	readErr, writeErr := copySide(dst, src.conn)
 	switch {
+	case errors.Is(readErr, ErrIdle):
+		netconn.WhenReadable(src.conn, func() { s.carry(src, dst) })
+		return
 	case writeErr != nil:
 		s.endSoon(writeErr, src)
 	case readErr != nil:
@@ -91,37 +101,36 @@ func (s *splice) carry(src, dst *side) int64 {
 		s.passEOF(src, dst)
 	}
 	<-s.ended
-	return n
+	s.directions.Done()
 }
 
-func copySide(dst *side, src io.Reader) (total int64, readErr, writeErr error) {
+func copySide(dst *side, src io.Reader) (readErr, writeErr error) {
 	from := buffer.NewReader(src)
 	defer from.Release()
 	for {
 		data, err := from.Next()
 		if len(data) > 0 {
-			written, err := dst.write(data)
-			total += int64(written)
-			if err != nil {
-				return total, nil, err
+			if err := dst.write(data); err != nil {
+				return nil, err
 			}
 		}
 		if errors.Is(err, io.EOF) {
-			return total, nil, nil
+			return nil, nil
 		} else if err != nil {
-			return total, err, nil
+			return err, nil
 		}
 	}
 }
 
-func (d *side) write(p []byte) (int, error) {
+func (d *side) write(p []byte) error {
 	d.writing.Store(true)
 	defer d.writing.Store(false)
 	n, err := d.writer.Write(p)
+	d.sent += int64(n)
 	if err != nil {
 		d.writeErr.Store(new(err))
 	}
-	return n, err
+	return err
 }
 
 // failure returns the error that a write to d has met. A socket reports a reset

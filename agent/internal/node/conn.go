@@ -87,6 +87,25 @@ func (c *Conn) AwaitRead() {
 	}
 }
 
+// WhenReadable is AwaitRead without a goroutine that waits. It runs read on a new one.
+func (c *Conn) WhenReadable(read func()) {
+	var started atomic.Bool
+	var entry waiter.Entry
+	start := func(waiter.EventMask) {
+		if !started.Swap(true) {
+			go func() {
+				c.events.EventUnregister(&entry)
+				read()
+			}()
+		}
+	}
+	entry = waiter.NewFunctionEntry(waiter.ReadableEvents, start)
+	c.events.EventRegister(&entry)
+	if ready := c.endpoint.Readiness(waiter.ReadableEvents); ready != 0 {
+		start(ready)
+	}
+}
+
 func (c *Conn) Write(p []byte) (int, error) {
 	c.sending.use(len(p))
 	return c.TCPConn.Write(p)

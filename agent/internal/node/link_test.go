@@ -3,9 +3,11 @@ package node
 import (
 	"context"
 	"io"
+	"net"
 	"net/netip"
 	"reflect"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,4 +72,38 @@ func TestPacketsGoTsnetsWayWhileAPeerHasRules(t *testing.T) {
 // setEmptyRoutes saves importing the module of the table's type.
 func setEmptyRoutes[Table any](set func(v4, v6 netip.Addr, routes *Table), own netip.Addr) {
 	set(own, netip.Addr{}, new(Table))
+}
+
+func TestWhenReadableRunsForDataAndForEveryKindOfEnd(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	n, peer := startRouter(ctx, t, nil)
+	accepted := make(chan *Conn, 1)
+	n.HandleTCP(func(_, dst netip.AddrPort) func(net.Conn) {
+		if dst.Port() != 2 {
+			return nil
+		}
+		return func(c net.Conn) { accepted <- c.(*Conn) }
+	})
+	for name, event := range map[string]func(ours *Conn, theirs net.Conn){
+		"data":        func(_ *Conn, theirs net.Conn) { _, _ = theirs.Write([]byte("x")) },
+		"their close": func(_ *Conn, theirs net.Conn) { theirs.Close() },
+		"our close":   func(ours *Conn, _ net.Conn) { ours.Close() },
+		"revocation":  func(ours *Conn, _ net.Conn) { ours.revoke() },
+	} {
+		theirs, err := peer.Dial(ctx, "tcp", "10.20.0.2:2")
+		if err != nil {
+			t.Fatal(err)
+		}
+		ours := <-accepted
+		var runs atomic.Int32
+		ours.WhenReadable(func() { runs.Add(1) })
+		event(ours, theirs)
+		awaitTrue(ctx, t, "it has run after "+name, func() bool { return runs.Load() == 1 })
+		ours.WhenReadable(func() { runs.Add(1) })
+		awaitTrue(ctx, t, "it runs at once after "+name, func() bool { return runs.Load() == 2 })
+		ours.Close()
+		theirs.Close()
+	}
 }

@@ -64,6 +64,8 @@ type privateFields struct {
 
 	// wireguard-go
 	tunDevice    field[device.Device, tun.Device]
+	bufferPool   field[device.Device, *device.WaitPool]
+	poolItems    field[device.WaitPool, sync.Pool]
 	inboundPool  field[device.Device, *device.WaitPool]
 	outboundPool field[device.Device, *device.WaitPool]
 	peersMu      field[device.Device, sync.RWMutex]
@@ -118,6 +120,8 @@ func resolvePrivateFields() (privateFields, error) {
 	p.newControlClient.resolve(r, reflect.TypeFor[newControlClient]().AssignableTo, "ccGen")
 
 	p.tunDevice.resolve(r, "tun", "device")
+	p.bufferPool.resolve(r, "pool", "messageBuffers")
+	p.poolItems.resolve(r, "pool")
 	p.inboundPool.resolve(r, "pool", "inboundElements")
 	p.outboundPool.resolve(r, "pool", "outboundElements")
 	p.peersMu.resolve(r, "peers", "RWMutex")

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tailscale/wireguard-go/device"
+
+	"github.com/tailmoor/tailmoor/agent/internal/memory"
 )
 
 // receivers is how many goroutines read for wireguard-go: IPv4, IPv6 and DERP.
@@ -21,6 +23,13 @@ func boundQueues(dev *device.Device, packets uint32) *outbound {
 	// A receiver passes nothing on until it has taken its whole batch, so with
 	// fewer than this they could all wait for each other.
 	poolOf(*private.inboundPool.of(dev)).limit(0, receivers*batch+1)
+
+	// Most packets use a fiftieth of their buffer, but Go clears all of one that it makes of used memory.
+	private.poolItems.of(*private.bufferPool.of(dev)).New = func() any {
+		buffer := new([device.MaxMessageSize]byte)
+		memory.Unload(buffer[:])
+		return buffer
+	}
 
 	return &outbound{
 		pool: poolOf(*private.outboundPool.of(dev)), batch: batch, most: batch + packets,

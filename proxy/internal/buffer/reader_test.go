@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,5 +67,37 @@ func TestAnAwaiterIsWaitedForWithNoBuffer(t *testing.T) {
 	}
 	if _, err := r.Next(); !errors.Is(err, io.EOF) || bare != 2 {
 		t.Errorf("got %v, after %d waits with no buffer", err, bare)
+	}
+}
+
+// records returns one of its pieces, or a part of one, at a time, as TLS does.
+type records struct {
+	pieces []int
+	// offered has the sizes of the buffers that it was given.
+	offered []int
+}
+
+func (r *records) Read(p []byte) (int, error) {
+	r.offered = append(r.offered, len(p))
+	if len(r.pieces) == 0 {
+		return 0, io.EOF
+	}
+	n := min(len(p), r.pieces[0])
+	r.pieces[0] -= n
+	if r.pieces[0] == 0 {
+		r.pieces = r.pieces[1:]
+	}
+	return n, nil
+}
+
+func TestAnyOtherStreamGetsALargeBufferOnlyWhileMoreIsLikely(t *testing.T) {
+	src := &records{pieces: []int{10, waitingSize + 1, waitingSize, fullRecord, 10}}
+	r := NewReader(src)
+	for _, err := r.Next(); err == nil; {
+		_, err = r.Next()
+	}
+	want := []int{waitingSize, waitingSize, smallSize, waitingSize, smallSize, smallSize, waitingSize}
+	if !slices.Equal(src.offered, want) || r.buf != nil {
+		t.Errorf("it read with buffers of %v, want %v", src.offered, want)
 	}
 }

@@ -4,4 +4,4 @@ package buffer
 
 import "io"
 
-func (*Reader) socketRead(io.Reader) func() (int, error) { return nil }
+func (*Reader) socketRead(io.Reader) func() ([]byte, error) { return nil }

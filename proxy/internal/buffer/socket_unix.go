@@ -13,7 +13,7 @@ import (
 
 // socketRead returns a read that gives the buffer back before it waits, or nil
 // if src is no kernel socket.
-func (r *Reader) socketRead(src io.Reader) func() (int, error) {
+func (r *Reader) socketRead(src io.Reader) func() ([]byte, error) {
 	conn := netconn.Kernel(src)
 	if conn == nil {
 		return nil
@@ -32,13 +32,13 @@ func (r *Reader) socketRead(src io.Reader) func() (int, error) {
 		}
 		return true
 	}
-	return func() (int, error) {
+	return func() ([]byte, error) {
 		switch err := raw.Read(attempt); {
 		case err != nil || failure != nil:
-			return 0, netconn.Failure(conn, "read", cmp.Or(err, failure))
+			return nil, netconn.Failure(conn, "read", cmp.Or(err, failure))
 		case n == 0:
-			return 0, io.EOF
+			return nil, io.EOF
 		}
-		return n, nil
+		return r.buf.Bytes[:n], nil
 	}
 }

@@ -18,6 +18,8 @@ type Reader struct {
 	// deadline is the one that was asked for, and armed the one that conn has.
 	deadline, armed time.Time
 	reading         bool
+	// eager is set once every move is passed on.
+	eager bool
 	// delay is how long the next Read waits before it looks at conn.
 	delay time.Duration
 	woken sync.Cond
@@ -62,16 +64,21 @@ func (r *Reader) SetReadDeadline(t time.Time) error {
 	defer r.mu.Unlock()
 	r.deadline = t
 	r.wake()
+	if r.eager {
+		r.armed = t
+		return r.conn.SetReadDeadline(t)
+	}
 	if r.reading {
 		return r.tighten()
 	}
 	return nil
 }
 
-// Disarm takes a deadline that was put off away from conn, for one who reads conn itself.
-func (r *Reader) Disarm() error {
+// PassOnDeadlines has conn take this deadline and every later one, for one who also reads conn itself.
+func (r *Reader) PassOnDeadlines() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.eager = true
 	r.armed = r.deadline
 	return r.conn.SetReadDeadline(r.armed)
 }

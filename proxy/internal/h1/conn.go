@@ -14,11 +14,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
-// keptHeadSize is the largest copy of a head that an idle connection keeps.
-const keptHeadSize = 16 << 10
+const (
+	// keptHeadSize is the largest copy of a head that an idle connection keeps.
+	keptHeadSize = 16 << 10
+	// shortBody fits in the buffer for writes, behind a head of the usual size.
+	shortBody = 3 << 10
+)
 
 var errHeadTooLarge = errors.New("the response headers exceed 1 MiB")
 
@@ -64,7 +69,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	}
 	n, err := c.readStream(p)
 	c.head = append(c.head, p[:n]...)
-	c.timedOut = isDeadline(err)
+	c.timedOut = netconn.IsDeadline(err)
 	return n, err
 }
 
@@ -108,7 +113,7 @@ func (c *conn) usable(now time.Time, look mode) bool {
 	c.sock.mode = look
 	_, err := c.br.Peek(1)
 	c.sock.mode = waiting
-	return isDeadline(err)
+	return netconn.IsDeadline(err)
 }
 
 // isChunked reports whether the body of req needs the chunked coding.
@@ -116,9 +121,16 @@ func isChunked(req *http.Request) bool {
 	return req.Body != nil && (req.ContentLength < 0 || len(req.Trailer) > 0)
 }
 
+// hasShortBody reports whether the body of req has most likely come with its head, and can leave with that.
+func hasShortBody(req *http.Request) bool {
+	return req.Body != nil && !isChunked(req) && req.ContentLength > 0 && req.ContentLength <= shortBody &&
+		req.Header["Expect"] == nil
+}
+
 // framing names the headers that follow from the request's fields alone.
 var framing = map[string]bool{"Host": true, "Content-Length": true, "Transfer-Encoding": true, "Trailer": true}
 
+// writeHead leaves the head of a request with a short body in the buffer, for the upload to send.
 func (c *conn) writeHead(req *http.Request) error {
 	c.write(req.Method, " ", req.RequestURI, " HTTP/1.1\r\nHost: ", req.Host, "\r\n")
 	switch {
@@ -136,6 +148,9 @@ func (c *conn) writeHead(req *http.Request) error {
 		return err
 	}
 	c.write("\r\n")
+	if hasShortBody(req) {
+		return nil
+	}
 	return c.bw.Flush()
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
@@ -46,7 +47,7 @@ type exchange struct {
 func (x *exchange) run() (*http.Response, error) {
 	resp, err := x.awaitResponse()
 	if err != nil {
-		if isDeadline(err) {
+		if netconn.IsDeadline(err) {
 			err = upstream.ErrHeaderTimeout
 		}
 		return nil, x.fail(err)
@@ -173,7 +174,7 @@ func (x *exchange) awaitContinue() (*http.Response, error) {
 		x.conn.setReadDeadline(patience)
 		_, err := x.conn.br.Peek(1)
 		x.conn.setReadDeadline(time.Time{})
-		if isDeadline(err) {
+		if netconn.IsDeadline(err) {
 			return nil, upstream.RelayInterim(x.req, http.StatusContinue, nil)
 		}
 		if timeout := x.transport.HeaderTimeout; timeout > 0 {

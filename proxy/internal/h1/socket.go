@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
@@ -66,12 +65,12 @@ func (s *socket) Read(p []byte) (int, error) {
 		return s.readBriefly(p)
 	case s.asked:
 		s.asked = false
-		if n, err := s.kernel.poll(p); err == nil || !isDeadline(err) {
+		if n, err := s.kernel.poll(p); err == nil || !netconn.IsDeadline(err) {
 			return n, err
 		}
 	}
 	n, err := s.direct.Read(p)
-	if err != nil && s.late != nil && isDeadline(err) {
+	if err != nil && s.late != nil && netconn.IsDeadline(err) {
 		s.late.watch()
 		return s.direct.Read(p)
 	}
@@ -97,14 +96,4 @@ func (s *socket) readBriefly(p []byte) (int, error) {
 		return n, err
 	}
 	return n, err
-}
-
-// isDeadline reports whether err comes from a deadline that we set. Not every
-// connection says so with [os.ErrDeadlineExceeded], and ETIMEDOUT is a dead peer.
-func isDeadline(err error) bool {
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return true
-	}
-	netErr, ok := errors.AsType[net.Error](err)
-	return ok && netErr.Timeout() && !errors.Is(err, syscall.ETIMEDOUT)
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/internal/upstream"
 )
 
+// headPatience is how long a head waits for a short body, to share a packet with it.
+const headPatience = time.Millisecond
+
 // upload sends a request's body while the exchange waits for the response, so
 // that the two can flow at once.
 type upload struct {
@@ -60,19 +63,37 @@ func (u *upload) send() (readErr, writeErr error) {
 		return u.sendChunks()
 	}
 	for left := u.req.ContentLength; left > 0; {
-		n, err := u.req.Body.Read(u.buf.Bytes[:min(left, int64(len(u.buf.Bytes)))])
+		n, err := u.read(u.buf.Bytes[:min(left, int64(len(u.buf.Bytes)))])
 		left -= int64(n)
 		if err == io.EOF && left > 0 {
 			return io.ErrUnexpectedEOF, nil
 		} else if err != nil && err != io.EOF {
 			return err, nil
 		}
-		if _, err := u.conn.stream.Write(u.buf.Bytes[:n]); err != nil {
+		_, _ = u.conn.bw.Write(u.buf.Bytes[:n]) // An error sticks.
+		if err := u.conn.bw.Flush(); err != nil {
 			return nil, err
 		}
 		u.buf = u.buf.Next(n)
 	}
 	return nil, nil
+}
+
+// read sends a head that waits for the body by itself, if the body is slow to come.
+func (u *upload) read(p []byte) (int, error) {
+	if u.conn.bw.Buffered() == 0 {
+		return u.req.Body.Read(p)
+	}
+	flushed := make(chan struct{})
+	late := time.AfterFunc(headPatience, func() {
+		defer close(flushed)
+		_ = u.conn.bw.Flush() // An error sticks.
+	})
+	n, err := u.req.Body.Read(p)
+	if !late.Stop() {
+		<-flushed
+	}
+	return n, err
 }
 
 // sendChunks frames each read in place, so that a chunk is one write.

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
+	"syscall"
 	"time"
 
 	"github.com/tailmoor/tailmoor/proxy"
@@ -51,6 +53,16 @@ func CloseWrite(c net.Conn) error {
 	return errors.ErrUnsupported
 }
 
+// WhenReadable runs read, which is about to read c, on a goroutine of its own. If c has a method of
+// this name, that goroutine starts only once c has data or has ended.
+func WhenReadable(c net.Conn, read func()) {
+	if patient, ok := c.(interface{ WhenReadable(func()) }); ok {
+		patient.WhenReadable(read)
+	} else {
+		go read()
+	}
+}
+
 // Accept returns the next connection. It retries after errors that pass by
 // themselves, such as running out of descriptors.
 func Accept(ctx context.Context, l net.Listener) (net.Conn, error) {
@@ -83,4 +95,14 @@ func RemoteAddress(c net.Conn) string {
 		return address.String()
 	}
 	return ""
+}
+
+// IsDeadline reports whether err comes from a deadline that we set. Not every
+// connection says so with [os.ErrDeadlineExceeded], and ETIMEDOUT is a dead peer.
+func IsDeadline(err error) bool {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return true
+	}
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout() && !errors.Is(err, syscall.ETIMEDOUT)
 }

@@ -44,6 +44,9 @@ func (g *Group) Enter() bool {
 	}
 }
 
+// Add is Enter for work that comes of work under way, so it cannot fail.
+func (g *Group) Add() { g.count.Add(1) }
+
 // Context ends when what is left is to be cut off.
 func (g *Group) Context() context.Context { return g.ctx }
 
