@@ -132,11 +132,11 @@ dist: ## Build a release in build/dist (VERSION=v1.2.3 REPOSITORY=registry/name 
 	$(MKIMAGE) -o $(OUT)/dist-image.tar $(IMAGE_FOLDERS)
 	$(call with,helm) deploy/dist.sh '$(OUT)' '$(REPOSITORY)' '$(VERSION)' $(PLATFORMS)
 
-# The first line builds what is shipped, and the second the harness and the baselines.
-bench: ## Measure against nginx and others, into build/bench.json (Linux, root; ARGS='-rounds 5 h1_small')
-	$(GO_BUILD) -o $(OUT)/bench/ ./cmd/agent ./agent/internal/benchproxy
-	go build -o $(OUT)/bench/ ./bench/... tailscale.com/cmd/tailscaled
-	$(call with,peers) $(OUT)/bench/bench -programs $(OUT)/bench -out $(OUT)/bench.json $(ARGS)
+# The first line builds what is shipped, and the second the harness and the stock client.
+bench: ## Measure against tailscaled with nginx or HAProxy, into build/bench.json (Linux, root; ARGS='-rounds 5 h1_small')
+	$(GO_BUILD) -o $(OUT)/bench/ $(COMMANDS)
+	go build -o $(OUT)/bench/ ./bench tailscale.com/cmd/tailscaled
+	$(call with,peers apiserver) $(OUT)/bench/bench -programs $(OUT)/bench -out $(OUT)/bench.json $(ARGS)
 
 bench-go: ## Run the Go benchmarks of the proxy path (ARGS='-count 10')
 	go test -vet=off -run '^$$' -bench . -benchmem ./bench/micro $(ARGS)

@@ -5,14 +5,14 @@ package main
 import (
 	"os"
 
+	"github.com/tailmoor/tailmoor/bench/internal/commands"
 	"github.com/tailmoor/tailmoor/bench/internal/harness"
-	"github.com/tailmoor/tailmoor/bench/internal/overlay"
-	"github.com/tailmoor/tailmoor/bench/internal/web"
+	"github.com/tailmoor/tailmoor/bench/internal/whole"
 )
 
 func main() {
 	os.Exit(harness.Main(
-		web.Suite,
-		overlay.Requests, overlay.Bulk, overlay.LongLink, overlay.DNS,
+		whole.Headline, whole.Latency, whole.Memory, whole.Others, whole.Crowd, whole.DNS,
+		commands.Suite,
 	))
 }

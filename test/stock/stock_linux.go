@@ -15,6 +15,7 @@ import (
 
 	"tailscale.com/client/local"
 	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/preftype"
 
@@ -91,20 +92,23 @@ func run(name string, args ...string) error {
 // can read it, and it is removed after the tests.
 func Dir() string { return os.Getenv(dirVariable) }
 
+// SetDir is for a program that is no test, and has put tailscaled in that folder itself.
+func SetDir(dir string) error { return os.Setenv(dirVariable, dir) }
+
 // Node is a running tailscaled.
 type Node struct {
 	// Addresses are its tailnet addresses, IPv4 first.
 	Addresses []netip.Addr
+	PID       int
 	local     *local.Client
 	host      *netns.Namespace
-	pid       int
 }
 
 // Start joins host to the tailnet as a device of a user that accepts routes and DNS.
 func Start(t testing.TB, tn *tailnet.Tailnet, host *netns.Namespace, user, hostname string) *Node {
 	t.Helper()
 	socket, pid := startDaemon(t, tn, host)
-	n := &Node{local: &local.Client{Socket: socket, UseSocketOnly: true}, host: host, pid: pid}
+	n := &Node{local: &local.Client{Socket: socket, UseSocketOnly: true}, host: host, PID: pid}
 	key, err := tn.UserKey(t.Context(), user)
 	if err != nil {
 		t.Fatal(err)
@@ -162,7 +166,7 @@ func (n *Node) Shell(script string) *exec.Cmd {
 mount --bind "$copy" /etc/resolv.conf; rm "$copy"
 `
 	return n.host.Command("unshare", "--mount", "--propagation", "private",
-		"sh", "-ec", fmt.Sprintf(resolve, n.pid)+script)
+		"sh", "-ec", fmt.Sprintf(resolve, n.PID)+script)
 }
 
 // AwaitDirect waits until packets for peer go straight to it. The relay's TCP would
@@ -183,6 +187,28 @@ func (n *Node) AwaitDirect(t testing.TB, peer netip.Addr) {
 		_, err = n.local.Ping(ctx, peer, tailcfg.PingTSMP)
 		return err
 	})
+}
+
+// Peer waits until the node has reached the one with that hostname, by any path, and returns what it knows of it.
+func (n *Node) Peer(t testing.TB, hostname string) (found *ipnstate.PeerStatus) {
+	t.Helper()
+	await(t, func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		status, err := n.local.Status(ctx)
+		if err != nil {
+			return err
+		}
+		for _, peer := range status.Peer {
+			if peer.HostName == hostname {
+				found = peer
+				_, err := n.local.Ping(ctx, peer.TailscaleIPs[0], tailcfg.PingTSMP)
+				return err
+			}
+		}
+		return fmt.Errorf("no peer is named %s", hostname)
+	})
+	return found
 }
 
 func await(t testing.TB, try func() error) {

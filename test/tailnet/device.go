@@ -26,6 +26,8 @@ type DeviceOptions struct {
 	AuthKey  string
 	Hostname string
 	Routes   []netip.Prefix
+	// Endpoints are for a caller that carries the device's traffic itself, with its keys.
+	Endpoints []netip.AddrPort
 }
 
 // Device is a node that speaks the control protocol and nothing else. To the
@@ -34,13 +36,14 @@ type DeviceOptions struct {
 type Device struct {
 	ID         string
 	IPv4, IPv6 netip.Addr
+	NodeKey    key.NodePrivate
+	DiscoKey   key.DiscoPrivate
 
-	machine  ts2021.ClientOpts
-	control  *ts2021.Client
-	nodeKey  key.NodePublic
-	discoKey key.DiscoPublic
-	cancel   context.CancelFunc
-	polling  sync.WaitGroup
+	machine   ts2021.ClientOpts
+	control   *ts2021.Client
+	endpoints []netip.AddrPort
+	cancel    context.CancelFunc
+	polling   sync.WaitGroup
 
 	// mu is held across a request, so that an old hostinfo never overtakes a new one.
 	mu       sync.Mutex
@@ -78,7 +81,7 @@ func (t *Tailnet) newDevice(ctx context.Context, options DeviceOptions) (*Device
 	}
 	control, err := ts2021.NewClient(machine)
 	return &Device{
-		machine: machine, control: control, nodeKey: key.NewNode().Public(), discoKey: key.NewDisco().Public(),
+		machine: machine, control: control, NodeKey: key.NewNode(), DiscoKey: key.NewDisco(), endpoints: options.Endpoints,
 		hostinfo: tailcfg.Hostinfo{Hostname: options.Hostname, OS: "linux", RoutableIPs: slices.Clone(options.Routes)},
 	}, err
 }
@@ -91,6 +94,11 @@ func (d *Device) join(ctx context.Context, authKey string) (io.ReadCloser, error
 	}
 	if reply.AuthURL != "" {
 		return nil, errors.New("a device needs a pre-auth key")
+	}
+	if len(d.endpoints) > 0 {
+		if err := d.report(ctx); err != nil {
+			return nil, err
+		}
 	}
 	stream, err := d.poll(ctx, true)
 	if err != nil {
@@ -136,7 +144,7 @@ func (d *Device) stayOnline(ctx context.Context, stream io.ReadCloser) {
 }
 
 func (d *Device) post(ctx context.Context, path string, body any) (io.ReadCloser, error) {
-	resp, err := d.control.Post(ctx, path, d.nodeKey, body)
+	resp, err := d.control.Post(ctx, path, d.NodeKey.Public(), body)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +158,7 @@ func (d *Device) register(ctx context.Context, req tailcfg.RegisterRequest) (tai
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	req.Version = tailcfg.CurrentCapabilityVersion
-	req.NodeKey = d.nodeKey
+	req.NodeKey = d.NodeKey.Public()
 	req.Hostinfo = &d.hostinfo
 	var reply tailcfg.RegisterResponse
 	body, err := d.post(ctx, "/machine/register", req)
@@ -169,8 +177,8 @@ func (d *Device) poll(ctx context.Context, stream bool) (io.ReadCloser, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.post(ctx, "/machine/map", tailcfg.MapRequest{
-		Version: tailcfg.CurrentCapabilityVersion, NodeKey: d.nodeKey, DiscoKey: d.discoKey,
-		Hostinfo: &d.hostinfo, Stream: stream, KeepAlive: stream, OmitPeers: true,
+		Version: tailcfg.CurrentCapabilityVersion, NodeKey: d.NodeKey.Public(), DiscoKey: d.DiscoKey.Public(),
+		Endpoints: d.endpoints, Hostinfo: &d.hostinfo, Stream: stream, KeepAlive: stream, OmitPeers: true,
 	})
 }
 
@@ -189,7 +197,7 @@ func (d *Device) ReturnAs(ctx context.Context, hostname string) error {
 		return err
 	}
 	d.mu.Lock()
-	returned := &Device{control: control, nodeKey: d.nodeKey, discoKey: d.discoKey, hostinfo: d.hostinfo}
+	returned := &Device{control: control, NodeKey: d.NodeKey, DiscoKey: d.DiscoKey, hostinfo: d.hostinfo}
 	d.mu.Unlock()
 	returned.hostinfo.Hostname = hostname
 	return errors.Join(returned.report(ctx), control.Close())

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"testing"
 )
 
 // Suite measures some figures.
@@ -17,8 +18,8 @@ type Suite struct {
 	Figures []Figure
 	// Rounds is how many rounds it runs unless told otherwise.
 	Rounds int
-	// Run must record each of the figures that is wanted.
-	Run func(ctx context.Context, b *Bench) error
+	// Run must record each of the figures that is wanted. It fails by way of [Check], or of Bench.TB.
+	Run func(b *Bench)
 }
 
 // Figure is a number that is reported by name.
@@ -33,12 +34,13 @@ type Figure struct {
 type Bench struct {
 	// Dir is a temporary folder, which any user may read.
 	Dir string
+	// TB is for the fixtures of the tests. It also has the run's context.
+	TB testing.TB
 
-	opts      options
-	suite     Suite
-	report    *report
-	core      string
-	processes []*Process
+	opts   options
+	suite  Suite
+	report *report
+	core   string
 }
 
 func (b *Bench) run(ctx context.Context) (err error) {
@@ -47,23 +49,17 @@ func (b *Bench) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.Dir)
-	defer func() {
-		for _, p := range slices.Backward(b.processes) {
-			p.Stop()
+	stage := &fixtures{ctx: ctx, dir: b.Dir}
+	b.TB = stage
+	return stage.run(func() {
+		Check(os.Chmod(b.Dir, 0o755))
+		b.suite.Run(b)
+		for _, f := range b.suite.Figures {
+			if b.Wants(f.Name) && !b.report.has(f.Name) {
+				Check(fmt.Errorf("%s was not measured", f.Name))
+			}
 		}
-	}()
-	if err := os.Chmod(b.Dir, 0o755); err != nil {
-		return err
-	}
-	if err := b.suite.Run(ctx, b); err != nil {
-		return err
-	}
-	for _, f := range b.suite.Figures {
-		if b.Wants(f.Name) && !b.report.has(f.Name) {
-			return fmt.Errorf("%s was not measured", f.Name)
-		}
-	}
-	return nil
+	})
 }
 
 // Wants reports whether any of the figures was asked for.
@@ -84,18 +80,8 @@ func (b *Bench) Record(name string, samples Samples) {
 }
 
 // WriteFile puts a file in Dir, and returns its path.
-func (b *Bench) WriteFile(name string, content []byte) (string, error) {
+func (b *Bench) WriteFile(name string, content []byte) string {
 	path := filepath.Join(b.Dir, name)
-	return path, os.WriteFile(path, content, 0o644)
-}
-
-// ProfilePath returns where a CPU profile of that name is to go, or "" if none is wanted.
-func (b *Bench) ProfilePath(name string) (string, error) {
-	if b.opts.profiles == "" {
-		return "", nil
-	}
-	if err := os.MkdirAll(b.opts.profiles, 0o755); err != nil {
-		return "", err
-	}
-	return filepath.Abs(filepath.Join(b.opts.profiles, name+".pprof"))
+	Check(os.WriteFile(path, content, 0o644))
+	return path
 }

@@ -11,6 +11,9 @@ import (
 	"time"
 )
 
+// Ours is the name of the contender that every comparison has.
+const Ours = "Tailmoor"
+
 // Contender is one side of a comparison.
 type Contender struct {
 	Name string
@@ -47,7 +50,7 @@ func (r Results) Cheapest(names ...string) Samples {
 // by name. A first round warms them up and is not counted. Every other round runs
 // backwards, so that a drift in the machine's speed favours nobody; contenders
 // that are next to each other are compared most exactly.
-func (b *Bench) Compare(ctx context.Context, title, unit string, contenders ...Contender) (Results, error) {
+func (b *Bench) Compare(title, unit string, contenders ...Contender) Results {
 	fmt.Printf("\n%s (%d rounds)\n", title, b.Rounds())
 	c := comparison{Title: title, Unit: unit, Results: Results{}}
 	for _, contender := range contenders {
@@ -56,9 +59,9 @@ func (b *Bench) Compare(ctx context.Context, title, unit string, contenders ...C
 	order := slices.Clone(contenders)
 	for round := range b.Rounds() + 1 {
 		for _, contender := range order {
-			cpu, rate, err := contender.turn(ctx)
+			cpu, rate, err := contender.turn(b.TB.Context())
 			if err != nil {
-				return nil, fmt.Errorf("%s: %s: %w", title, contender.Name, err)
+				b.TB.Fatalf("%s: %s: %v", title, contender.Name, err)
 			}
 			if sofar := c.Results[contender.Name]; round > 0 {
 				c.Results[contender.Name] = Result{CPU: append(sofar.CPU, cpu), Rate: append(sofar.Rate, rate)}
@@ -68,7 +71,7 @@ func (b *Bench) Compare(ctx context.Context, title, unit string, contenders ...C
 	}
 	c.print(os.Stdout)
 	b.report.Comparisons = append(b.report.Comparisons, c)
-	return c.Results, nil
+	return c.Results
 }
 
 // effort is some work, and what it took.

@@ -6,7 +6,7 @@
 // programs with [Bench.Start], has them take turns with [Bench.Compare], and
 // hands the outcome to [Bench.Record]:
 //
-//	results, err := b.Compare(ctx, "HTTP/1.1, 1 KiB", "request", ours, theirs)
+//	results := b.Compare("HTTP/1.1, 1 KiB", "request", ours, theirs)
 //	b.Record("h1_small", results["ours"].CPU.Over(results["theirs"].CPU))
 //
 // One core is kept for whatever is measured. The harness itself, and all that it

@@ -25,9 +25,9 @@ import (
 const coreVariable = "TAILMOOR_BENCH_CORE"
 
 type options struct {
-	rounds                  int
-	programs, out, profiles string
-	figures                 []string
+	rounds        int
+	programs, out string
+	figures       []string
 }
 
 // Main runs the suites as the command line asks, and returns the exit status. A
@@ -79,7 +79,6 @@ func parseFlags(suites []Suite, args []string) (options, error) {
 		"build/bench.json",
 		"the `FILE` for the figures; NAME-rounds.json and NAME.md go beside it",
 	)
-	flags.StringVar(&opts.profiles, "profiles", "", "have Tailmoor write CPU profiles to this `FOLDER`, which slows it")
 	flags.Usage = func() {
 		fmt.Fprintf(
 			flags.Output(),

@@ -31,12 +31,19 @@ func (r *report) markdown(machine string) string {
 			strings.NewReplacer("<=", "≤", ">=", "≥").Replace(m.verdict()),
 		)
 	}
+	head("Case", "Unit", "Tailmoor: CPU µs", "Per second", "The others: CPU µs, and per second")
 	for _, c := range r.Comparisons {
-		head(c.Title, "CPU µs/"+c.Unit, "Quartiles", "Per second")
-		for _, name := range c.names {
-			rate, _, _ := strings.Cut(c.Results[name].Rate.columns(1), "\t")
-			row(name, c.Results[name].CPU.columns(1e6), rate)
+		cells := func(name string) (cpu, rate string) {
+			return c.Results[name].CPU.format(0.5, 1e6), c.Results[name].Rate.format(0.5, 1)
 		}
+		var others []string
+		for _, name := range c.names {
+			if cpu, rate := cells(name); name != Ours {
+				others = append(others, fmt.Sprintf("%s %s and %s", name, cpu, rate))
+			}
+		}
+		cpu, rate := cells(Ours)
+		row(c.Title, c.Unit, cpu, rate, strings.Join(others, "; "))
 	}
 	return text.String()
 }

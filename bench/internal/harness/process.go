@@ -4,9 +4,7 @@ package harness
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,20 +14,26 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tailmoor/tailmoor/test/netns"
 )
 
 const (
 	startPatience = time.Minute
 	stopPatience  = 5 * time.Second
+	// logTail is how much of a program's output goes into an error.
+	logTail = 4000
 )
 
 // Command is a program to run, in the suite's folder. Its environment has only
 // PATH, HOME and Env, so that a GOGC or a proxy in the user's has no effect.
 type Command struct {
-	// Program is looked for among those that `make bench` built, and then on the PATH.
+	// Program is looked for by [Bench.Path].
 	Program string
 	Args    []string
 	Env     []string
+	// Host is nil for the harness's own network.
+	Host *netns.Namespace
 	// Measured puts it on the core that is kept free.
 	Measured bool
 }
@@ -37,73 +41,78 @@ type Command struct {
 // Process is a running program, with the children that it has started.
 type Process struct {
 	name, log string
-	cmd       *exec.Cmd
-	exited    chan struct{}
+	pid       int
+	// exited and outcome are for one that [Bench.Start] has started.
+	exited  chan struct{}
+	outcome *os.ProcessState
 }
 
-func (b *Bench) command(ctx context.Context, c Command) (*exec.Cmd, error) {
-	path, err := exec.LookPath(filepath.Join(b.opts.programs, c.Program))
+// Path returns where a program is, which is among those that `make bench` built, or else on the PATH.
+func (b *Bench) Path(program string) string {
+	path, err := exec.LookPath(filepath.Join(b.opts.programs, program))
 	if err != nil {
-		path, err = exec.LookPath(c.Program)
+		path, err = exec.LookPath(program)
 	}
 	if err != nil {
-		return nil, fmt.Errorf(
-			"%s is neither in %s nor on the PATH: `make bench` builds or installs it",
-			c.Program,
-			b.opts.programs,
-		)
+		b.TB.Fatalf("%s is neither in %s nor on the PATH: `make bench` builds or installs it", program, b.opts.programs)
 	}
-	path, err = filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.CommandContext(ctx, path, c.Args...)
+	return Must(filepath.Abs(path))
+}
+
+func (b *Bench) command(ctx context.Context, c Command) *exec.Cmd {
+	args := append([]string{b.Path(c.Program)}, c.Args...)
 	if c.Measured {
-		cmd = exec.CommandContext(ctx, "taskset", append([]string{"--cpu-list", b.core, path}, c.Args...)...)
+		args = append([]string{"taskset", "--cpu-list", b.core}, args...)
 	}
+	if c.Host != nil {
+		args = c.Host.Command(args[0], args[1:]...).Args
+	}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir = b.Dir
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.Dir}, c.Env...)
 	// SIGTERM lets a server take its workers along.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
-	return cmd, nil
+	return cmd
 }
 
 // Output runs a command to its end, and returns all that it printed.
 func (b *Bench) Output(ctx context.Context, c Command) (string, error) {
-	cmd, err := b.command(ctx, c)
+	out, err := b.command(ctx, c).CombinedOutput()
 	if err != nil {
-		return "", err
+		err = fmt.Errorf("%s: %w\n%s", c.Program, err, out[max(0, len(out)-logTail):])
 	}
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", c.Program, err, out)
-	}
-	return string(out), nil
+	return string(out), err
 }
 
 // Start runs a command until it is stopped or the suite ends.
-func (b *Bench) Start(c Command) (*Process, error) {
-	cmd, err := b.command(context.Background(), c)
-	if err != nil {
-		return nil, err
-	}
-	log, err := os.CreateTemp(b.Dir, filepath.Base(c.Program)+"-*.log")
-	if err != nil {
-		return nil, err
-	}
+func (b *Bench) Start(c Command) *Process {
+	cmd := b.command(context.Background(), c)
+	log := Must(os.CreateTemp(b.Dir, filepath.Base(c.Program)+"-*.log"))
 	defer log.Close()
 	cmd.Stdout = log
 	cmd.Stderr = log
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	p := &Process{name: c.Program, log: log.Name(), cmd: cmd, exited: make(chan struct{})}
+	Check(cmd.Start())
+	p := &Process{name: c.Program, log: log.Name(), pid: cmd.Process.Pid, exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
-		_ = cmd.Wait() // The outcome is in cmd.ProcessState.
+		_ = cmd.Wait() // The state says more.
+		p.outcome = cmd.ProcessState
 	}()
-	b.processes = append(b.processes, p)
-	return p, nil
+	b.TB.Cleanup(func() {
+		p.Stop()
+		if b.TB.Failed() {
+			b.TB.Logf("The log of %s ends:\n%s", p.name, p.Log())
+		}
+	})
+	return p
+}
+
+// Adopt moves a process that a fixture has started, and will stop, to the core that is kept free.
+func (b *Bench) Adopt(name string, pid int) *Process {
+	Must(b.Output(b.TB.Context(), Command{
+		Program: "taskset", Args: []string{"--all-tasks", "--cpu-list", "--pid", b.core, strconv.Itoa(pid)},
+	}))
+	return &Process{name: name, pid: pid}
 }
 
 // Stop ends the process, by force if need be. It may be called again.
@@ -112,11 +121,11 @@ func (p *Process) Stop() {
 		return
 	}
 	// Both signals can fail only for a process that has just ended.
-	_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	_ = syscall.Kill(p.pid, syscall.SIGTERM)
 	select {
 	case <-p.exited:
 	case <-time.After(stopPatience):
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
 		<-p.exited
 	}
 }
@@ -124,13 +133,13 @@ func (p *Process) Stop() {
 // Log returns the end of what the process has printed.
 func (p *Process) Log() string {
 	text, _ := os.ReadFile(p.log) // It only adds to an error.
-	return string(text[max(0, len(text)-4000):])
+	return string(text[max(0, len(text)-logTail):])
 }
 
 func (p *Process) alive() error {
 	select {
 	case <-p.exited:
-		return fmt.Errorf("%s has ended (%v):\n%s", p.name, p.cmd.ProcessState, p.Log())
+		return fmt.Errorf("%s has ended (%v):\n%s", p.name, p.outcome, p.Log())
 	default:
 		return nil
 	}
@@ -172,12 +181,12 @@ func (p *Process) CPU() (total time.Duration, err error) {
 	return total, nil
 }
 
-// family lists the members of the process's group.
+// family lists the process, and the members of a group that it leads.
 func (p *Process) family() (pids []int) {
 	entries, _ := os.ReadDir("/proc") // Without it no time is counted, which is an error.
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if group, err := syscall.Getpgid(pid); err == nil && group == p.cmd.Process.Pid {
+			if group, err := syscall.Getpgid(pid); err == nil && (group == p.pid || pid == p.pid) {
 				pids = append(pids, pid)
 			}
 		}
@@ -185,31 +194,22 @@ func (p *Process) family() (pids []int) {
 	return pids
 }
 
-// RSS returns the resident MiB of the process, now and at its peak.
-func (p *Process) RSS() (now, peak float64, err error) {
-	if err := p.alive(); err != nil {
-		return 0, 0, err
+// ResidentMiB returns the memory of the process.
+func (p *Process) ResidentMiB() float64 { return p.statusMiB("VmRSS") }
+
+// PeakMiB returns the most that the process has had resident, even after it has ended.
+func (p *Process) PeakMiB() float64 {
+	if p.alive() != nil {
+		return float64(p.outcome.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	if err != nil {
-		return 0, 0, err
-	}
-	field := func(name string) (float64, error) {
-		var kib float64
-		_, rest, _ := strings.Cut(string(status), "\n"+name+":")
-		_, err := fmt.Sscan(rest, &kib)
-		return kib / 1024, err
-	}
-	now, errNow := field("VmRSS")
-	peak, errPeak := field("VmHWM")
-	return now, peak, errors.Join(errNow, errPeak)
+	return p.statusMiB("VmHWM")
 }
 
-// FreeAddress returns a loopback address whose TCP port nothing listens on.
-func FreeAddress() (string, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return l.Addr().String(), l.Close()
+func (p *Process) statusMiB(field string) float64 {
+	Check(p.alive())
+	status := Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid)))
+	_, rest, _ := strings.Cut(string(status), "\n"+field+":")
+	var kib float64
+	Must(fmt.Sscan(rest, &kib))
+	return kib / 1024
 }

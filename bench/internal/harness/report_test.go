@@ -23,8 +23,8 @@ func TestARunIsWrittenAsMediansAndAsTables(t *testing.T) {
 			{
 				Title:   "Small",
 				Unit:    "request",
-				names:   []string{"ours"},
-				Results: Results{"ours": {CPU: ours, Rate: Samples{500}}},
+				names:   []string{"nginx", Ours},
+				Results: Results{Ours: {CPU: ours, Rate: Samples{500}}, "nginx": {CPU: theirs, Rate: Samples{400}}},
 			},
 		},
 	}
@@ -50,7 +50,7 @@ func TestARunIsWrittenAsMediansAndAsTables(t *testing.T) {
 	for _, row := range []string{
 		"| `cost` | CPU | 0.75 | 0.62 to 1.88 | ≤ 0.7 | MISSED |\n",
 		"| `speed` | Rate | 1.50 | 1.25 to 1.75 | ≥ 1.3 | met |\n",
-		"| ours | 3.00 | 2.00 to 6.00 | 500 |\n",
+		"| Small | request | 3.00 | 500 | nginx 3.00 and 400 |\n",
 	} {
 		if text := string(read("bench.md")); !strings.Contains(text, row) {
 			t.Errorf("no row %q in\n%s", row, text)

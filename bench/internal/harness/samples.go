@@ -21,9 +21,10 @@ func (s Samples) Over(base Samples) Samples {
 }
 
 // Median needs at least one sample.
-func (s Samples) Median() float64 { return s.quantile(0.5) }
+func (s Samples) Median() float64 { return s.Quantile(0.5) }
 
-func (s Samples) quantile(q float64) float64 {
+// Quantile takes q from 0 to 1.
+func (s Samples) Quantile(q float64) float64 {
 	sorted := slices.Sorted(slices.Values(s))
 	whole, part := math.Modf(q * float64(len(s)-1))
 	below := sorted[int(whole)]
@@ -33,12 +34,16 @@ func (s Samples) quantile(q float64) float64 {
 
 // columns gives the median and the quartiles, times scale, as two cells of a table.
 func (s Samples) columns(scale float64) string {
+	return s.format(0.5, scale) + "\t" + s.format(0.25, scale) + " to " + s.format(0.75, scale)
+}
+
+// format gives a quantile, times scale, with as many decimals as suit the median.
+func (s Samples) format(q, scale float64) string {
 	decimals := 2
 	if median := s.Median() * scale; median >= 100 {
 		decimals = 0
 	} else if median >= 10 {
 		decimals = 1
 	}
-	at := func(q float64) string { return fmt.Sprintf("%.*f", decimals, s.quantile(q)*scale) }
-	return at(0.5) + "\t" + at(0.25) + " to " + at(0.75)
+	return fmt.Sprintf("%.*f", decimals, s.Quantile(q)*scale)
 }

@@ -1,13 +1,11 @@
 //go:build linux
 
-package overlay
+package whole
 
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/bench/internal/harness"
 	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
 const (
@@ -30,7 +29,7 @@ func record(i int) (string, netip.Addr) {
 	return fmt.Sprintf("app-%05d.%s.", i, zone), netip.AddrFrom4([4]byte{100, 64, byte(i >> 8), byte(i)})
 }
 
-func (s *stage) writeZone() error {
+func (w *world) writeZone() {
 	var hosts, file, asked bytes.Buffer
 	fmt.Fprintf(&file, "%[1]s. 30 IN SOA ns.%[1]s. hostmaster.%[1]s. 1 7200 1800 86400 30\n", zone)
 	for i := range names {
@@ -41,64 +40,48 @@ func (s *stage) writeZone() error {
 		name, _ = record(i * 7919 % names)
 		fmt.Fprintln(&asked, name, "A")
 	}
-	_, hostsErr := s.WriteFile("hosts", hosts.Bytes())
-	_, fileErr := s.WriteFile("file", file.Bytes())
-	_, askedErr := s.WriteFile("queries", asked.Bytes())
-	return errors.Join(hostsErr, fileErr, askedErr)
+	w.WriteFile("hosts", hosts.Bytes())
+	w.WriteFile("file", file.Bytes())
+	w.WriteFile("queries", asked.Bytes())
 }
 
-func queries(ctx context.Context, s *stage) error {
-	if err := s.writeZone(); err != nil {
-		return err
-	}
+// DNS has the figure of a router's DNS server.
+var DNS = harness.Suite{
+	Name: "DNS", Rounds: 5, Run: queries,
+	Figures: []harness.Figure{{Name: "dns", AtMost: 0.67, About: "A query for one of 10,000 names, over CoreDNS"}},
+}
+
+func queries(b *harness.Bench) {
+	w := newWorld(b, tailnet.Options{})
+	w.writeZone()
 	var contenders []harness.Contender
-	for _, name := range []string{coreDNSFile, tailmoor, coreDNSHosts} {
-		address, err := harness.FreeAddress()
-		if err != nil {
-			return err
-		}
-		_, port, _ := net.SplitHostPort(address) // It is well formed.
-		p, err := s.startNameServer(ctx, name, port)
-		if err != nil {
-			return err
-		}
-		if err := p.Await(ctx, func(ctx context.Context) error { return checkAnswers(ctx, address) }); err != nil {
-			return err
-		}
-		contenders = append(
-			contenders,
-			harness.Contender{
-				Name:      name,
-				Processes: []*harness.Process{p},
-				Work: func(ctx context.Context) (float64, error) {
-					return names * passes, s.dnsperf(ctx, port)
-				},
-			},
-		)
+	for _, name := range []string{coreDNSFile, harness.Ours, coreDNSHosts} {
+		p, h := w.startNameServer(name)
+		harness.Check(p.Await(w.ctx, func(ctx context.Context) error { return checkAnswers(ctx, h.address+":53") }))
+		contenders = append(contenders, harness.Contender{
+			Name: name, Processes: []*harness.Process{p},
+			Work: func(ctx context.Context) (float64, error) { return names * passes, w.dnsperf(ctx, h.address) },
+		})
 	}
-	results, err := s.Compare(ctx, "DNS over UDP, 10,000 names", "query", contenders...)
-	if err != nil {
-		return err
-	}
-	s.Record("dns_queries", results.Cheapest(coreDNSFile, coreDNSHosts).Over(results[tailmoor].CPU))
-	return nil
+	results := w.Compare("`dns`", "query", contenders...)
+	w.Record("dns", results[harness.Ours].CPU.Over(results.Cheapest(coreDNSFile, coreDNSHosts)))
 }
 
 // startNameServer listens on every address, as in a Pod.
-func (s *stage) startNameServer(ctx context.Context, name, port string) (*harness.Process, error) {
+func (w *world) startNameServer(name string) (*harness.Process, *host) {
 	plugin, theirs := strings.CutPrefix(name, "CoreDNS-")
 	if !theirs {
-		n, err := s.startAgent(ctx, "gateway", envelope.Envelope{Gateway: &envelope.Gateway{
-			DNS: &envelope.DNS{Zone: zone, Listen: ":" + port, HostsFile: "hosts"},
+		a := w.startAgent("router", envelope.Envelope{Gateway: &envelope.Gateway{
+			DNS: &envelope.DNS{Zone: zone, Listen: ":53", HostsFile: "hosts"},
 		}})
-		return n.Process, err
+		return a.Process, a.host
 	}
+	h := w.newHost(name)
 	// Each plugin reads the file that is named after it.
-	config, err := s.WriteFile(name, fmt.Appendf(nil, "%s:%s {\n\t%s %[3]s\n}\n", zone, port, plugin))
-	if err != nil {
-		return nil, err
-	}
-	return s.Start(harness.Command{Program: "coredns", Args: []string{"-conf", config}, Measured: true})
+	config := w.WriteFile(name, fmt.Appendf(nil, "%s:53 {\n\t%s %[2]s\n}\n", zone, plugin))
+	return w.Start(harness.Command{
+		Program: "coredns", Args: []string{"-conf", config}, Host: h.Namespace, Measured: true,
+	}), h
 }
 
 // checkAnswers compares the address of every name, which dnsperf cannot.
@@ -123,9 +106,9 @@ func checkAnswers(ctx context.Context, address string) error {
 }
 
 // dnsperf runs a round, in which every query must get NOERROR.
-func (s *stage) dnsperf(ctx context.Context, port string) error {
-	out, err := s.Output(ctx, harness.Command{Program: "dnsperf", Args: []string{
-		"-s", "127.0.0.1", "-p", port, "-d", "queries", "-n", strconv.Itoa(passes), "-c", "8", "-q", "64",
+func (w *world) dnsperf(ctx context.Context, address string) error {
+	out, err := w.Output(ctx, harness.Command{Program: "dnsperf", Args: []string{
+		"-s", address, "-d", "queries", "-n", strconv.Itoa(passes), "-c", "8", "-q", "64",
 	}})
 	if err == nil && !strings.Contains(out, fmt.Sprintf("NOERROR %d (100.00%%)", names*passes)) {
 		err = fmt.Errorf("not every query was answered:\n%s", out)

@@ -1,23 +1,21 @@
--- wrk -s wrk.lua URL -- FILE COUNT HOST...
--- Asks the hosts in turn, and ends after COUNT responses or at the first that is not FILE.
-local want, count
-local requests, sent, received = {}, 0, 0
+-- ADDRESS=... wrk -s wrk.lua URL -- FILE COUNT
+-- Ends after COUNT responses, or at the first that is not FILE.
+local want, count, text
+local sent, received = 0, 0
 
 -- The URL's name is only for SNI.
 function wrk.resolve(_, port)
-  wrk.addrs = wrk.lookup("127.0.0.1", port)
+  wrk.addrs = wrk.lookup(os.getenv("ADDRESS"), port)
 end
 
 function init(args)
   want, count = assert(io.open(args[1], "rb")):read("*a"), tonumber(args[2])
-  for i = 3, #args do
-    requests[i - 2] = wrk.format(nil, nil, {Host = args[i]})
-  end
+  text = wrk.format()
 end
 
 function request()
   sent = sent + 1
-  return requests[sent % #requests + 1]
+  return text
 end
 
 function response(status, _, body)

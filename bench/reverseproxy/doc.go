@@ -1,2 +1,0 @@
-// Reverseproxy is the tuned httputil.ReverseProxy that `make bench` compares with.
-package main
