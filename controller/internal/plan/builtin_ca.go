@@ -57,3 +57,18 @@ func (p *planner) leafFor(in *ingress, host string, others int) (Certificate, Pr
 	unconfirmed := IsNodeName(p.tailnet.Spec.DNS, host) && !node.confirmed
 	return Certificate{BuiltIn: true, Unconfirmed: unconfirmed}, node.renamed
 }
+
+// keptLeaves returns [Ingress.KeptLeaves]. Its names may be claims from before an edit of the Tailnet.
+func (p *planner) keptLeaves(in *ingress) (all []Certificate) {
+	if in.Stopped || in.Gateway != nil {
+		return nil
+	}
+	for _, host := range in.Names {
+		if in.nodeNames[host].confirmed || MayUse(p.tailnet.Spec.DNS, in.Ref.Namespace, host) {
+			leaf := Certificate{BuiltIn: true, Names: []string{host}}
+			leaf.Name = host
+			all = append(all, leaf)
+		}
+	}
+	return all
+}

@@ -90,7 +90,9 @@ func (p *planner) contenders() []*contender {
 	for _, in := range p.ingresses {
 		if s := in.object.Status; !in.Withdrawn {
 			hostnames := recordedHostnames(s.Hostname, s.Replicas)
-			enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, hostnames, s.Hosts, in.Names)
+			// A name in MagicDNS comes with the hostname.
+			names := OutsideMagicDNS(p.tailnet.Spec.DNS, in.Names)
+			enter(&in.Agent, in.object.CreationTimestamp.Time, s.Tailnet, s.Tag, hostnames, s.Hosts, names)
 		}
 	}
 	for _, eg := range p.egresses {

@@ -26,6 +26,10 @@ type Ingress struct {
 	// SourceProblems say why the Ingresses and routes that use it do not get all that they ask for.
 	SourceProblems []SourceProblem
 
+	// KeptLeaves are set while a Problem leaves the agents as they are. They are those that the built-in CA
+	// may renew, if the agents have them.
+	KeptLeaves []Certificate
+
 	// Gateway is set for the node of one.
 	Gateway *GatewayRouting
 
@@ -120,6 +124,11 @@ func (in *Ingress) Backend(name string) Backend {
 
 // FilesSecretName names [Ingress.Files].
 func (r Ref) FilesSecretName() string { return r.Object().WorkloadName() + "-files" }
+
+// EmptyFiles returns the Secret of files with no data, whether or not [Ingress.Files] plans it.
+func (in *Ingress) EmptyFiles() *corev1.Secret {
+	return emptySecret(in.childMeta(in.Ref.FilesSecretName()))
+}
 
 func (in *Ingress) objects() []Object {
 	var all []Object

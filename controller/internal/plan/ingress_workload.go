@@ -20,6 +20,9 @@ func (p *planner) buildIngresses(images map[Ref]imageChoice) {
 		if !in.Problem.Exists() {
 			p.buildIngress(in, images, in.excludedHosts(byWildcard))
 		}
+		if in.Problem.Exists() {
+			in.KeptLeaves = p.keptLeaves(in)
+		}
 	}
 }
 
@@ -53,7 +56,7 @@ func (p *planner) buildIngress(in *ingress, images map[Ref]imageChoice, excluded
 	in.Issuance = in.issuance()
 	in.SliceAccess = in.sliceAccess()
 	if hasFiles {
-		in.Files = emptySecret(in.childMeta(in.Ref.FilesSecretName()))
+		in.Files = in.EmptyFiles()
 	}
 	for i := range in.Exposes {
 		if in.Gateway == nil {
@@ -94,10 +97,11 @@ func (t *table) envelopeBackends() (all []envelope.Backend) {
 	return all
 }
 
-// describe lists the certificates and the backends that an expose uses.
+// describe lists the certificates and the backends that an expose needs.
 func (in *ingress) describe(expose *Expose) {
 	for _, c := range in.Certificates {
-		if expose.NeedsCertificate && slices.ContainsFunc(c.Names, expose.serves) {
+		further := c.BuiltIn && in.nodeNames[c.Names[0]].further
+		if expose.NeedsCertificate && slices.ContainsFunc(c.Names, expose.serves) && !further {
 			expose.Certificates = append(expose.Certificates, c.Name)
 		}
 	}

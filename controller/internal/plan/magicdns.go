@@ -2,10 +2,12 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/headscale"
 )
 
 // NodeName returns the name that MagicDNS has for a hostname, or "" if its domain is not known.
@@ -28,9 +30,11 @@ func OutsideMagicDNS(dns v1alpha1.TailnetDNS, names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return IsNodeName(dns, name) })
 }
 
-// A nodeName is what Headscale says of a replica's name in MagicDNS. The zero value is nothing.
+// A nodeName is what is known of a replica's name in MagicDNS. The zero value is nothing.
 type nodeName struct {
 	confirmed bool
+	// further means that no HTTP expose has asked for it, so the ingress is ready without its certificate.
+	further bool
 	// renamed is set if Headscale calls the node something else.
 	renamed Problem
 }
@@ -46,22 +50,30 @@ func (p *planner) nameNodes() {
 		givenNames[node.ID] = node.GivenName
 	}
 	for _, in := range p.ingresses {
-		if in.Problem.Exists() || in.Gateway != nil {
+		if in.Withdrawn || in.Gateway != nil {
 			continue
 		}
+		main := in.mainExpose(NodeName(dns, in.Hostname))
 		in.nodeNames = map[string]nodeName{}
 		var further []string
 		for _, r := range in.Replicas {
 			name := NodeName(dns, r.Hostname)
 			seen := p.observeNodeName(r, givenNames)
-			in.nodeNames[name] = seen
 			if slices.Contains(in.Names, name) {
 				in.LostHost = cmp.Or(in.LostHost, seen.renamed)
-			} else if !seen.renamed.Exists() {
+			}
+			seen.further = !seen.renamed.Exists() && (main == nil || !main.serves(name))
+			if seen.further {
 				further = append(further, name)
 			}
+			in.nodeNames[name] = seen
 		}
-		p.serveAlsoAt(in, further)
+		// One with a Problem may have asked for a hostname that it did not get.
+		in.Names = slices.DeleteFunc(in.Names, func(name string) bool {
+			_, own := in.nodeNames[name]
+			return IsNodeName(dns, name) && !own
+		})
+		p.serveAlsoAt(in, main, further)
 	}
 }
 
@@ -73,18 +85,25 @@ func (p *planner) observeNodeName(r *Replica, givenNames map[string]string) node
 	case !exists:
 		return nodeName{}
 	case given != r.Hostname:
-		return nodeName{renamed: problemf(v1alpha1.ReasonNodeRenamed,
-			"Headscale calls the node %.63q, so MagicDNS does not lead to it under its hostname; "+
-				"run `headscale nodes rename -i %s %s`, or set another spec.hostname",
-			given, enrollment.NodeID, r.Hostname)}
+		return nodeName{renamed: p.renamed(enrollment.NodeID, given, r.Hostname)}
 	}
 	return nodeName{confirmed: !p.observed.Headscale.Stale}
 }
 
+// renamed says what to do about a node that Headscale does not call by its hostname.
+func (p *planner) renamed(id, given, hostname string) Problem {
+	remedy := fmt.Sprintf("run `headscale nodes rename -i %s %s`", id, hostname)
+	if i := slices.IndexFunc(p.nodes, func(node headscale.Node) bool { return node.GivenName == hostname }); i >= 0 {
+		remedy = fmt.Sprintf("rename the node with the id %s, which has that name, and %s", p.nodes[i].ID, remedy)
+	}
+	return problemf(v1alpha1.ReasonNodeRenamed,
+		"Headscale calls the node %.63q, so MagicDNS does not lead to it under its hostname; "+
+			"if that lasts, %s, or set another spec.hostname", given, remedy)
+}
+
 // serveAlsoAt gives the routes of the ingress's main host further names. Only the built-in CA is asked for those:
 // an issuer that refused one would fail the others too.
-func (p *planner) serveAlsoAt(in *ingress, names []string) {
-	main := in.mainExpose(NodeName(p.tailnet.Spec.DNS, in.Hostname))
+func (p *planner) serveAlsoAt(in *ingress, main *Expose, names []string) {
 	switch {
 	case main == nil:
 		in.publishAlso(names)

@@ -110,7 +110,10 @@ func (d *draft) otherHosts(
 			}
 		}
 	}
-	own := cmp.Or(append(namesOf(d.tailnet, d.Source.Namespace, d.name, false), d.ownNodeName())...)
+	// A node has one name in MagicDNS, and a host that asks for one comes first.
+	ofNode := slices.DeleteFunc(slices.Sorted(maps.Keys(taken)), func(name string) bool { return !d.isNodeName(name) })
+	own := cmp.Or(slices.Concat(namesOf(d.tailnet, d.Source.Namespace, d.name, false), ofNode)...)
+	own = cmp.Or(own, d.ownNodeName())
 	switch _, has := taken[own]; {
 	case len(names) > 0:
 	case own == "":

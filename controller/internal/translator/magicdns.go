@@ -30,23 +30,31 @@ func (d *draft) hostname() string {
 		}
 	}
 	switch {
-	case len(asked) == 0 && d.keepsNodeName():
+	case d.nodeNameIsUsed(), len(asked) == 0 && d.nodeNameIsMistaken():
 	case len(asked) == 0, slices.Contains(asked, d.templateHostname()):
 		return ""
-	case d.live == nil, len(d.home.hosts) == 1:
+	case d.live == nil, len(d.home.hosts) == 1, d.hostnameWasRefused():
 		return asked[0]
 	}
 	return d.live.Spec.Hostname
 }
 
-// keepsNodeName reports whether another Ingress uses the MagicDNS name of the source's node, or the source may have
-// lost that host to a typing error.
-func (d *draft) keepsNodeName() bool {
-	if d.live == nil {
-		return false
-	}
-	name := plan.NodeName(d.tailnet.Spec.DNS, d.live.Spec.Hostname)
-	return d.home.hosts[name] || len(d.outside) > 0 && slices.Contains(d.home.liveHosts, name)
+// nodeNameIsUsed reports whether some Ingress has the MagicDNS name of the hostname that the node has asked for.
+func (d *draft) nodeNameIsUsed() bool {
+	return d.live != nil && d.home.hosts[plan.NodeName(d.tailnet.Spec.DNS, d.live.Spec.Hostname)]
+}
+
+// nodeNameIsMistaken reports whether the source may have lost that name to a typing error. That can be in the
+// Tailnet's domain too, so only the first label tells the name.
+func (d *draft) nodeNameIsMistaken() bool {
+	return d.live != nil && len(d.outside) > 0 && slices.ContainsFunc(d.home.liveHosts, func(name string) bool {
+		return !d.home.hosts[name] && strings.HasPrefix(name, d.live.Spec.Hostname+".")
+	})
+}
+
+// hostnameWasRefused reports whether the node does not have the hostname that it has asked for.
+func (d *draft) hostnameWasRefused() bool {
+	return d.live.Spec.Hostname != "" && d.live.Spec.Hostname != d.live.Status.Hostname
 }
 
 func (d *draft) templateHostname() string {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/test/fixture"
+	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
 // root waits for the Tailnet's root of a generation, with just these domains.
@@ -157,4 +159,23 @@ func TestARootIsNeverReplacedByAccident(t *testing.T) {
 	w.remove(damaged)
 	w.Patch(w.Tailnet(), `ca: {generation: 2}`)
 	w.awaitVouching(w.root(2, fixture.Zone), web, ownHost, true)
+}
+
+func TestLeavesAreRenewedWhileAMistakeKeepsTheOldConfiguration(t *testing.T) {
+	w := parallel(t, `dns: {`+magicDNS+`}`)
+	web := w.serve("web", plaintext)
+	w.awaitVouching(w.root(1, tailnet.BaseDomain, fixture.Zone), web, nodeName, true)
+	w.Patch(web, "replicas: 2\nhostname: "+strings.Repeat("x", 63))
+	w.Condition(web, "Ready=False/InvalidDNSName")
+
+	w.Patch(w.Tailnet(), `ca: {generation: 2}`)
+	root := w.root(2, tailnet.BaseDomain, fixture.Zone)
+	w.awaitVouching(root, web, ownHost, true)
+	w.awaitVouching(root, web, nodeName, true)
+	files := read(w, web.FilesSecretName(), &corev1.Secret{})
+	equal(w, "the number of files", len(files.Data), 4)
+	w.look(web)
+	equal(w, "the version of the files", read(w, web.FilesSecretName(), &corev1.Secret{}).ResourceVersion,
+		files.ResourceVersion)
+	w.started(web, 1)
 }

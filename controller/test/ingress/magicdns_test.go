@@ -73,6 +73,18 @@ func TestMagicDNSAddsNamesAndRestartsNothing(t *testing.T) {
 	w.started(own, 1)
 }
 
+func TestAReplicaThatCannotJoinLeavesTheOthersReady(t *testing.T) {
+	w := parallel(t, onlyMagicDNS)
+	web := w.serve("web", plaintext)
+
+	lift := w.Headscale.Inject(tailnet.Fault{})
+	defer lift()
+	w.Condition(w.Tailnet(), "ApiReachable=False")
+	w.Patch(web, `replicas: 2`)
+	w.Until("the first replica is ready", func() bool { return w.status(web).ReadyReplicas == "1/2" })
+	w.Condition(web, "TLSReady=True")
+}
+
 func TestAnIngressAsksForItsMagicDNSName(t *testing.T) {
 	w := parallel(t, `dns: {`+magicDNS+`, domains: [{name: `+tailnet.BaseDomain+`, namespaces: ["*"]}]}`)
 	w.Apply(ingressClass)

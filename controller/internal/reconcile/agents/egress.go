@@ -58,6 +58,8 @@ func (eg *egress) prepare(ctx context.Context, rc *reconciliation) (needs, error
 	return needs{hold: eg.part.Provisional}, err
 }
 
+func (eg *egress) unprepared(context.Context, *reconciliation) error { return nil }
+
 func (eg *egress) installed(ctx context.Context, rc *reconciliation) error {
 	return eg.eachService(func(service *corev1.Service) error {
 		_, err := kube.Apply(ctx, rc.Cluster, service)

@@ -74,12 +74,21 @@ func (in *ingress) writeFiles(
 		_, err := kube.ApplyOver(ctx, rc.Cluster, &desired, stored)
 		return err
 	}
-	left := &corev1.Secret{}
-	err := rc.Cluster.Get(ctx, client.ObjectKey{Namespace: in.Namespace, Name: rc.ref.FilesSecretName()}, left)
-	if owner, _ := plan.OwnerOf(left); err != nil || owner != rc.ref {
-		return client.IgnoreNotFound(err)
+	left, err := in.cachedFiles(ctx, rc)
+	if err != nil || left == nil {
+		return err
 	}
 	return rc.Cluster.Remove(ctx, left)
+}
+
+// cachedFiles is readFiles for a Secret that need not be planned. It returns nil if there is none.
+func (in *ingress) cachedFiles(ctx context.Context, rc *reconciliation) (*corev1.Secret, error) {
+	stored := &corev1.Secret{}
+	err := rc.Cluster.Get(ctx, client.ObjectKey{Namespace: in.Namespace, Name: rc.ref.FilesSecretName()}, stored)
+	if owner, _ := plan.OwnerOf(stored); err != nil || owner != rc.ref {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return stored, nil
 }
 
 // requestCertificate asks cert-manager for the planned certificate, if any, and says why that can't be done.

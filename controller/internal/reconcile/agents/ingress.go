@@ -57,7 +57,7 @@ func (in *ingress) prepare(ctx context.Context, rc *reconciliation) (needs, erro
 	if err != nil {
 		return needs{}, err
 	}
-	found.Leaves, err = in.renewLeaves(ctx, rc, stored.Data)
+	found.Leaves, err = rc.renewLeaves(ctx, in.part.Certificates, stored.Data)
 	if err != nil {
 		return needs{}, err
 	}

@@ -35,6 +35,8 @@ type role interface {
 	take(store.Entry) *plan.Agent
 	// prepare looks at what the agent needs besides a key.
 	prepare(context.Context, *reconciliation) (needs, error)
+	// unprepared runs in place of prepare if no replica has got that far.
+	unprepared(context.Context, *reconciliation) error
 	// installed runs when the planned envelope is in place for some replica.
 	installed(context.Context, *reconciliation) error
 	// withdraw removes the role's own children, and forgets the object.
@@ -124,6 +126,9 @@ func (rc *reconciliation) converge(ctx context.Context) error {
 	var errs []error
 	for _, r := range rc.replicas {
 		errs = append(errs, r.converge(ctx))
+	}
+	if !rc.rolePrepared {
+		errs = append(errs, rc.role.unprepared(ctx, rc))
 	}
 	err = errors.Join(err, rc.removeSurplus(ctx, surplus), rc.applyBudget(ctx))
 	if err != nil {
