@@ -161,6 +161,25 @@ func TestARootIsNeverReplacedByAccident(t *testing.T) {
 	w.awaitVouching(w.root(2, fixture.Zone), web, ownHost, true)
 }
 
+func TestABackupFromBeforeARotationReplacesNoRoot(t *testing.T) {
+	w := parallel(t, "")
+	web := w.serve("web", plaintext)
+	outdated := w.rootSecret(w.root(1, fixture.Zone))
+	w.Patch(w.Tailnet(), `ca: {generation: 2}`)
+	root := w.root(2, fixture.Zone)
+	w.awaitVouching(root, web, ownHost, true)
+
+	w.remove(w.rootSecret(root))
+	w.Says(w.Tailnet(), "CAReady=False/CAUnavailable", "is gone")
+	w.Must(w.Restore(outdated, false))
+	w.Says(w.Tailnet(), "CAReady=False/CAUnavailable", "generation 1", "spec.ca.generation to 3")
+	w.look(web)
+	w.Must(w.vouches(root, web, ownHost))
+
+	w.Patch(w.Tailnet(), `ca: {generation: 3}`)
+	w.awaitVouching(w.root(3, fixture.Zone), web, ownHost, true)
+}
+
 func TestLeavesAreRenewedWhileAMistakeKeepsTheOldConfiguration(t *testing.T) {
 	w := parallel(t, `dns: {`+magicDNS+`}`)
 	web := w.serve("web", plaintext)

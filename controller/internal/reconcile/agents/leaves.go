@@ -28,7 +28,7 @@ func (rc *reconciliation) renewLeaves(
 		return nil, nil
 	}
 	tailnet := rc.entry.Tailnet
-	root, err := rootca.Load(ctx, rc.Cluster, tailnet.Name)
+	root, err := rootca.Load(ctx, rc.Cluster, tailnet)
 	if err != nil {
 		return nil, err
 	}

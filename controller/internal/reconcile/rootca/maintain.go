@@ -24,11 +24,7 @@ func Maintain(
 	ctx context.Context, cluster *kube.Cluster, tailnet *v1alpha1.Tailnet, planned *plan.Result,
 ) (tailnetstatus.CA, error) {
 	m := maintenance{cluster: cluster, tailnet: tailnet, now: time.Now()}
-	m.spec = ca.Spec{
-		Tailnet:    tailnet.Name,
-		Generation: ptr.Deref(tailnet.Spec.CA, v1alpha1.CA{Generation: 1}).Generation,
-		Domains:    plan.CADomains(tailnet.Spec.DNS),
-	}
+	m.spec = ca.Spec{Tailnet: tailnet.Name, Generation: generationOf(tailnet), Domains: plan.CADomains(tailnet.Spec.DNS)}
 	wanted := tailnet.Spec.CA != nil || slices.ContainsFunc(planned.Ingresses, (*plan.Ingress).UsesCA)
 	current, err := m.current(ctx, wanted && len(m.spec.Domains) > 0)
 	switch {
@@ -42,6 +38,11 @@ func Maintain(
 	return tailnetstatus.CA{Status: m.describe(current)}, nil
 }
 
+// generationOf returns the one that the spec asks for.
+func generationOf(tailnet *v1alpha1.Tailnet) int32 {
+	return ptr.Deref(tailnet.Spec.CA, v1alpha1.CA{Generation: 1}).Generation
+}
+
 type maintenance struct {
 	cluster *kube.Cluster
 	tailnet *v1alpha1.Tailnet
@@ -52,7 +53,8 @@ type maintenance struct {
 // current returns no root if there is none, and none is wanted.
 func (m maintenance) current(ctx context.Context, wanted bool) (stored, error) {
 	all, err := list(ctx, m.cluster, m.cluster.Namespace, m.tailnet.Name)
-	if err == nil && (len(all) > 1 || len(all) == 0 && wanted) {
+	needsKey := len(all) == 0 && wanted || len(all) > 0 && all[0].Generation < m.spec.Generation
+	if err == nil && (needsKey || len(all) > 1) {
 		// The cache may be behind, and a root is about to be made or removed.
 		all, err = list(ctx, m.cluster.Live, m.cluster.Namespace, m.tailnet.Name)
 	}
@@ -63,6 +65,11 @@ func (m maintenance) current(ctx context.Context, wanted bool) (stored, error) {
 		return m.create(ctx)
 	}
 	current := all[0]
+	if current.Generation < m.spec.Generation {
+		if err := m.refuseSecondKey(fmt.Sprint("has the generation ", current.Generation)); err != nil {
+			return stored{}, err
+		}
+	}
 	for _, superseded := range all[1:] {
 		if err := m.cluster.Remove(ctx, superseded.secret); err != nil {
 			return stored{}, err
@@ -76,11 +83,20 @@ func (m maintenance) current(ctx context.Context, wanted bool) (stored, error) {
 	return current, current.save(ctx, m.cluster)
 }
 
+// refuseSecondKey fails if the spec's generation has had a key already. state says what has become of its Secret.
+func (m maintenance) refuseSecondKey(state string) error {
+	last := m.tailnet.Status.CA
+	if last == nil || last.Generation < m.spec.Generation {
+		return nil
+	}
+	return fmt.Errorf("the Secret %s %s, and clients trust the root of generation %d; "+
+		"restore that one, or set spec.ca.generation to %d for a new root",
+		m.cluster.Own(last.SecretName), state, last.Generation, last.Generation+1)
+}
+
 func (m maintenance) create(ctx context.Context) (stored, error) {
-	if last := m.tailnet.Status.CA; last != nil && last.Generation >= m.spec.Generation {
-		return stored{}, fmt.Errorf("the Secret %s, which has the root that clients trust, is gone; "+
-			"restore it, or set spec.ca.generation to %d for a new root",
-			m.cluster.Own(last.SecretName), last.Generation+1)
+	if err := m.refuseSecondKey("is gone"); err != nil {
+		return stored{}, err
 	}
 	root, err := ca.New(m.spec, m.now)
 	if err != nil {

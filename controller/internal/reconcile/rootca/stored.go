@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/ca"
 	"github.com/tailmoor/tailmoor/controller/internal/kube"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
@@ -39,12 +40,12 @@ func TailnetOf(secret client.Object, controllerNamespace string) string {
 	return owner.Name
 }
 
-// Load returns the root that signs, or nil if there is none that can.
-func Load(ctx context.Context, cluster *kube.Cluster, tailnet string) (*ca.Root, error) {
-	all, err := list(ctx, cluster, cluster.Namespace, tailnet)
+// Load returns the root that signs, or nil if there is none that can. A key that the spec has retired does not.
+func Load(ctx context.Context, cluster *kube.Cluster, tailnet *v1alpha1.Tailnet) (*ca.Root, error) {
+	all, err := list(ctx, cluster, cluster.Namespace, tailnet.Name)
 	if errors.Is(err, errDamaged) {
 		return nil, nil // The Tailnet's condition says so.
-	} else if err != nil || len(all) == 0 {
+	} else if err != nil || len(all) == 0 || all[0].Generation < generationOf(tailnet) {
 		return nil, err
 	}
 	return all[0].Root, nil
