@@ -37,6 +37,7 @@ var refusals = []struct{ kind, edits, field, rule string }{
 	{tailnet, "spec.authKeyLifetime = 0s", "", "more than 0s"},
 	{tailnet, "spec.authKeyLifetime = 9999999h", "", "must be a duration"},
 	{tailnet, "spec.proxy.probeInterval = -5m", "", "must be a duration"},
+	{tailnet, "spec.dns.magicDNSDomain = k8s.example.com", "", "outside the zone"},
 	{tailnet, "spec.proxy.env[0].value = a", "spec.proxy.env[0]", "value or valueFrom"},
 	{tailnet, "spec.proxy.env[0].name = https-proxy", "", "such as HTTPS_PROXY"},
 	{tailnet, "spec.proxy.env[0].name = TAILMOOR_POD_UID", "", "that the controller sets"},
