@@ -198,13 +198,14 @@ func (c *contender) lose(mine, theirs *stake, rivals map[claim][]*stake) {
 func conflict(mine, theirs *stake) Problem {
 	message := fmt.Sprintf("the %s %s belongs to %s; choose another, or remove it there",
 		mine.what, mine.value, cmp.Or(theirs.by.part.Source, theirs.by.part.Ref))
-	if theirs.static {
+	switch {
+	case theirs.static:
 		message = fmt.Sprintf("the DNS name %s is a static record of %s; choose another",
 			mine.value, theirs.by.part.Ref)
-	} else if mine.what == claimDNSName && mine.by.part.Ref.Kind == v1alpha1.KindTailnetEgress &&
-		theirs.by.part.Ref.Kind == v1alpha1.KindTailnetIngress {
+	case mine.what == claimDNSName && mine.by.part.Ref.Kind == v1alpha1.KindTailnetEgress &&
+		theirs.by.part.Ref.Kind == v1alpha1.KindTailnetIngress:
 		message += ". To let Pods reach that ingress by this name, make it the target's address too"
-	} else if mine.what == claimPrefix {
+	case mine.what == claimPrefix:
 		message = fmt.Sprintf("%s overlaps %s of %s (owner %q); correct the prefix, or agree with that owner",
 			mine.value, theirs.value, theirs.by.part.Ref, theirs.by.owner)
 	}

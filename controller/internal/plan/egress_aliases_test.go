@@ -53,7 +53,8 @@ func TestPodsCanUseAnIngresssNameInMagicDNS(t *testing.T) {
 			equal(t, "the ingress's names", r.Ingresses[0].Names, list(host))
 			equal(t, "the hosts ConfigMap", r.HostsConfigMap.Data,
 				map[string]string{"hosts": "", "local-hosts": "10.96.0.9 " + host + "\n"})
-			equal(t, "the tag that the egress insists on", r.Egresses[0].Workload().Envelope.Egress.Targets[0].Tag, c.tag)
+			told := r.Egresses[0].Workload().Envelope.Egress.Targets[0]
+			equal(t, "the tag that the egress insists on", told.Tag, c.tag)
 			mentions(t, fmt.Sprint(r.Ingresses[0].Workload().Envelope.Routes[0].Access.Allow), "tag:egress-out")
 			equal(t, "whether it may ask the router", admits(r, "tag:egress-out", "10.53.0.53", 53), false)
 		})

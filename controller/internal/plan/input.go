@@ -215,7 +215,8 @@ func (h *Headscale) Equal(other *Headscale) bool {
 		return h == other
 	}
 	return h.ReadOnly == other.ReadOnly && h.LacksGrants == other.LacksGrants && h.Stale == other.Stale &&
-		h.Policy.Equal(other.Policy) && reflect.DeepEqual(h.Users, other.Users) && reflect.DeepEqual(h.Nodes, other.Nodes)
+		h.Policy.Equal(other.Policy) &&
+		reflect.DeepEqual(h.Users, other.Users) && reflect.DeepEqual(h.Nodes, other.Nodes)
 }
 
 // Enrollment is what an ingress or egress was given by Headscale.
