@@ -51,13 +51,14 @@ func (d *draft) certificateFor(h *host) (plan.TLSSecret, *v1alpha1.IssuerRef) {
 // namesSource reports whether an Ingress names a source of certificates, be it a malformed one.
 func (d *draft) namesSource() bool {
 	for key := range d.ingress.Annotations {
-		if key == annotationTLSSecret || key == annotationIssuer || key == annotationClusterIssuer {
+		switch key {
+		case annotationTLSSecret, annotationIssuer, annotationClusterIssuer,
+			annotationCertManagerIssuer, annotationCertManagerClusterIssuer:
 			return true
 		}
 	}
 	hasSecret := func(entry networkingv1.IngressTLS) bool { return entry.SecretName != "" }
-	return d.options.Spec.TLS != nil || certManagerIssuer(d.ingress.Annotations) != nil ||
-		slices.ContainsFunc(d.ingress.Spec.TLS, hasSecret)
+	return d.options.Spec.TLS != nil || slices.ContainsFunc(d.ingress.Spec.TLS, hasSecret)
 }
 
 // chooseCertificates gives the routing the Secret of each host that has one, and returns the issuer of the others.

@@ -78,6 +78,12 @@ func readHints(annotations map[string]string) hints {
 	return h
 }
 
+// The annotations with which an Ingress asks cert-manager for its certificates.
+const (
+	annotationCertManagerIssuer        = "cert-manager.io/issuer"
+	annotationCertManagerClusterIssuer = "cert-manager.io/cluster-issuer"
+)
+
 // certManagerIssuer returns the issuer that cert-manager's own annotations name, or nil.
 func certManagerIssuer(annotations map[string]string) *v1alpha1.IssuerRef {
 	group := annotations["cert-manager.io/issuer-group"]
@@ -85,10 +91,10 @@ func certManagerIssuer(annotations map[string]string) *v1alpha1.IssuerRef {
 		group = ""
 	}
 	// cert-manager takes an external issuer, of either scope, only from cert-manager.io/issuer.
-	if name := annotations["cert-manager.io/cluster-issuer"]; name != "" && group == "" {
+	if name := annotations[annotationCertManagerClusterIssuer]; name != "" && group == "" {
 		return &v1alpha1.IssuerRef{Kind: "ClusterIssuer", Name: name}
 	}
-	name := annotations["cert-manager.io/issuer"]
+	name := annotations[annotationCertManagerIssuer]
 	if name == "" {
 		return nil
 	}

@@ -148,7 +148,8 @@ func TestARootIsNeverReplacedByAccident(t *testing.T) {
 	w.awaitVouching(root, web, ownHost, true)
 	w.awaitVouching(root, later, "later.$W."+fixture.Zone, true)
 	w.Until("the interim root has gone", func() bool {
-		return w.root(1, fixture.Zone).Root == root.Root && !w.Get(fixture.Namespace, interim.SecretName, &corev1.Secret{})
+		return w.root(1, fixture.Zone).Root == root.Root &&
+			!w.Get(fixture.Namespace, interim.SecretName, &corev1.Secret{})
 	})
 
 	damaged := w.rootSecret(root)

@@ -40,7 +40,8 @@ func (rc *reconciliation) renewLeaves(
 		switch {
 		case root == nil || !root.Permits(host):
 			leaf.NotRenewed = condition.Becausef(v1alpha1.ReasonTLSCertificatePending,
-				"the built-in CA has no root for %s yet; see the condition CAReady of the Tailnet %s", host, tailnet.Name)
+				"the built-in CA has no root for %s yet; see the condition CAReady of the Tailnet %s",
+				host, tailnet.Name)
 		case c.Unconfirmed:
 			leaf.NotRenewed = condition.Becausef(v1alpha1.ReasonTLSCertificatePending,
 				"the built-in CA signs %s once Headscale is seen to give the node that name", host)
@@ -64,7 +65,8 @@ func (in *ingress) unprepared(ctx context.Context, rc *reconciliation) error {
 	if err != nil || stored == nil {
 		return err
 	}
-	present := slices.DeleteFunc(slices.Concat(in.part.Certificates, in.part.KeptLeaves), func(c plan.Certificate) bool {
+	allowed := slices.Concat(in.part.Certificates, in.part.KeptLeaves)
+	present := slices.DeleteFunc(allowed, func(c plan.Certificate) bool {
 		chainEntry, _ := c.Entries()
 		return !c.BuiltIn || stored.Data[chainEntry] == nil
 	})

@@ -24,7 +24,11 @@ func Maintain(
 	ctx context.Context, cluster *kube.Cluster, tailnet *v1alpha1.Tailnet, planned *plan.Result,
 ) (tailnetstatus.CA, error) {
 	m := maintenance{cluster: cluster, tailnet: tailnet, now: time.Now()}
-	m.spec = ca.Spec{Tailnet: tailnet.Name, Generation: generationOf(tailnet), Domains: plan.CADomains(tailnet.Spec.DNS)}
+	m.spec = ca.Spec{
+		Tailnet:    tailnet.Name,
+		Generation: generationOf(tailnet),
+		Domains:    plan.CADomains(tailnet.Spec.DNS),
+	}
 	wanted := tailnet.Spec.CA != nil || slices.ContainsFunc(planned.Ingresses, (*plan.Ingress).UsesCA)
 	current, err := m.current(ctx, wanted && len(m.spec.Domains) > 0)
 	switch {
