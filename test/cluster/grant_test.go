@@ -127,7 +127,7 @@ func (s *shop) wantAuditLine(t *testing.T, message, host string) {
 	for text := range strings.Lines(log) {
 		var line struct{ Msg, User, Node, Host string }
 		if json.Unmarshal([]byte(text), &line) == nil && line.Msg == message && line.Host == host &&
-			line.User == "outsider" && line.Node == "guest" {
+			line.User == "outsider" && strings.HasPrefix(line.Node, "guest.") {
 			found++
 		}
 	}

@@ -148,20 +148,26 @@ func (p *planner) openHost(g *grant, in *ingress, host, name string) Problem {
 // routes that would take the host only as one of many, it has the open redirects, as from HTTP to HTTPS.
 func (in *ingress) routesOf(host, name string) (all []grantedRoute) {
 	table := envelope.Envelope{Listeners: in.listeners}
+	served := false
 	for i := range in.routes {
 		route := &in.routes[i]
 		covers := func(listed string) bool { return envelope.Covers(listed, host) }
 		redirects := in.Gateway != nil && route.Filters.Redirect != nil && !route.Restricted &&
 			(len(route.Hosts) == 0 || slices.ContainsFunc(route.Hosts, covers))
-		if route.Status == http.StatusForbidden || !redirects && !slices.Contains(in.HostsOf(route.Route), name) {
+		lists := slices.Contains(in.HostsOf(route.Route), name)
+		if route.Status == http.StatusForbidden || !lists && !redirects {
 			continue
 		}
+		served = served || lists
 		protocol := table.Listener(route.Listeners[0]).Protocol
 		all = append(all, grantedRoute{
 			Route:  route,
 			ports:  portsOfRoute(in.listeners, route.Route),
 			byName: protocol.IsHTTP() || protocol == envelope.ProtocolTLS,
 		})
+	}
+	if !served {
+		return nil
 	}
 	return all
 }

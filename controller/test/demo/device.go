@@ -88,12 +88,12 @@ func (d *demo) admits(proto string, to netip.AddrPort) bool {
 	return live.Allows(user, destination, port) || live.Allows(d.device.peer.IPv4.String(), destination, port)
 }
 
-// agentAdmits reports whether an ingress's agent lets the user use a route.
-func (d *demo) agentAdmits(m *member, route envelope.Route) bool {
+// agentAdmits reports whether an ingress's agent lets the user use a route, on a port and under a name.
+func (d *demo) agentAdmits(m *member, route envelope.Route, port uint16, host string) bool {
 	in := func(names []string) bool {
 		names = m.planned.SetsInForce(names, time.Now())
 		return slices.ContainsFunc(m.planned.Callers, func(set envelope.Callers) bool {
-			return slices.Contains(names, set.Name) && d.hasUser(set)
+			return slices.Contains(names, set.Name) && set.HasPort(port) && set.HasHost(host) && d.hasUser(set)
 		})
 	}
 	node := d.node(m)

@@ -27,9 +27,9 @@ func (d *demo) gatewayChecks(a *access, m *member, in *plan.Ingress) []*check {
 				Route:    route,
 				listener: m.planned.Listener(listener),
 				backends: backendsOf(in, route),
-				admitted: d.agentAdmits(m, route),
 			}
 			for _, host := range hostsToTry(m.planned, in, r) {
+				r.admitted = d.agentAdmits(m, route, r.listener.Port, host)
 				c := d.gatewayCheck(a, m, r, host)
 				// An earlier route takes the requests for that address.
 				if c == nil || tried[c.subject] {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
@@ -23,6 +24,9 @@ func (d *demo) grantSection(grant *plan.Grant) section {
 	}
 	all := d.manifests.objects.Grants
 	spec := all[slices.IndexFunc(all, func(g *v1alpha1.TailnetGrant) bool { return g.Name == grant.Ref.Name })].Spec
+	if hosts := spec.Target.Hosts; len(hosts) > 0 {
+		s.title += ", for " + strings.Join(hosts, ", ") + ", as tried above"
+	}
 	for _, port := range slices.Compact(slices.Sorted(slices.Values(spec.Ports))) {
 		for _, in := range d.plan.Ingresses {
 			if m := d.member(in.Ref); m != nil && in.Tag == spec.Target.Tag {

@@ -35,6 +35,17 @@ func TestAGrantThatExpiresClosesItsConnection(t *testing.T) {
 	p.ends(0)
 }
 
+func TestAGrantForOneNameOfARouteOpensNoOther(t *testing.T) {
+	t.Parallel()
+	const exposes = `exposes: [{name: web, mode: http, port: 443, hosts: [a.ts.example.com, b.ts.example.com],
+  backend: {service: web, port: 80}}]`
+	grant := object("TailnetGrant", "", "visit",
+		`tailnetRef: {name: corp}, sources: ["demo@"], target: {hosts: [b.ts.example.com]}`)
+	launch(t, corp("Apply")+ingress("web", "admin@", exposes)+grant, "--once").ends(0).says(
+		"refused https://a.ts.example.com/ 403 Forbidden", "ok https://b.ts.example.com/ 200 OK",
+		"TailnetGrant visit, for b.ts.example.com")
+}
+
 // connectUnderAGrant holds a connection open, and tells when its backend sees it end. How long the
 // demo takes to start is not known, so a run that comes too late is repeated with a later expiry.
 func connectUnderAGrant(t *testing.T, lead time.Duration) (*process, time.Time, <-chan time.Time) {

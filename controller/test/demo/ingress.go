@@ -29,7 +29,8 @@ func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 	address := d.node(m).Addresses[0]
 	tried := map[string]bool{}
 	for _, route := range m.planned.Routes {
-		r := served{Route: route, listener: m.planned.Listener(route.Listeners[0]), admitted: d.agentAdmits(m, route)}
+		r := served{Route: route, listener: m.planned.Listener(route.Listeners[0])}
+		r.admitted = d.agentAdmits(m, route, r.listener.Port, cmp.Or(in.HostsOf(route)...))
 		var backend string
 		for _, ref := range route.Backends {
 			backend = ref.Name
@@ -39,7 +40,7 @@ func (d *demo) ingressChecks(a *access, m *member, in *plan.Ingress) []*check {
 		if r.listener.Protocol == envelope.ProtocolUDP {
 			proto = "udp"
 		}
-		for _, c := range d.servedChecks(a, r, in.HostsOf(route), d.node(m).GivenName) {
+		for _, c := range d.servedChecks(a, m, r, in.HostsOf(route)) {
 			// An earlier route takes the requests for that address.
 			if tried[c.subject] {
 				continue
@@ -71,8 +72,8 @@ func backendsOf(in *plan.Ingress, route envelope.Route) (backends []envelope.Bac
 }
 
 // servedChecks has none for a route that no plain request is known to take.
-func (d *demo) servedChecks(a *access, r served, hosts []string, nodeName string) (checks []*check) {
-	address := net.JoinHostPort(cmp.Or(cmp.Or(hosts...), nodeName), strconv.Itoa(int(r.listener.Port)))
+func (d *demo) servedChecks(a *access, m *member, r served, hosts []string) (checks []*check) {
+	address := net.JoinHostPort(cmp.Or(cmp.Or(hosts...), d.node(m).GivenName), strconv.Itoa(int(r.listener.Port)))
 	switch match := r.Match; {
 	case r.listener.Protocol == envelope.ProtocolUDP:
 		return []*check{d.udpCheck(r, address)}
@@ -80,11 +81,17 @@ func (d *demo) servedChecks(a *access, r served, hosts []string, nodeName string
 		return []*check{d.tcpCheck(a, r, address)}
 	case match.PathType == envelope.PathRegex, len(match.Headers)+len(match.Cookies) > 0:
 		return nil
-	case r.listener.Protocol == envelope.ProtocolHTTP && (!r.admitted || match.Path != "" && match.Path != "/"):
+	case r.listener.Protocol == envelope.ProtocolHTTP && match.Path != "" && match.Path != "/":
 		return nil
 	}
 	for _, host := range hosts {
-		url := string(r.listener.Protocol) + "://" + strings.Replace(host, "*", "any", 1) + cmp.Or(r.Match.Path, "/")
+		name := strings.Replace(host, "*", "any", 1)
+		// A grant may open only one of a route's names.
+		r.admitted = d.agentAdmits(m, r.Route, r.listener.Port, name)
+		if !r.admitted && r.listener.Protocol == envelope.ProtocolHTTP {
+			continue
+		}
+		url := string(r.listener.Protocol) + "://" + name + cmp.Or(r.Match.Path, "/")
 		checks = append(checks, d.pageCheck(a, r, url))
 		if r.admitted && r.Match.PathType != envelope.PathExact && len(r.backends) == 1 &&
 			r.backends[0].HTTP2 && d.echoes(r.backends[0]) && strings.HasSuffix(url, "/") {

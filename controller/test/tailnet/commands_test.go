@@ -61,7 +61,6 @@ func (w world) comesToSay(line, failure string, want ...string) {
 	w.Eventually("the command has its answer", func() error { return w.tryPlugin(line, failure, want...) })
 }
 
-
 // publishWiki makes a host for staff and one for admins, a backend for both, and devices for demo@ and guest@.
 func (w world) publishWiki() plan.Ref {
 	w.T.Helper()

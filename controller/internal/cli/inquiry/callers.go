@@ -21,6 +21,8 @@ type subject struct {
 	name string
 	// callers has one for each device, and at least one.
 	callers []caller
+	// overIPv6 has the same devices at their other address, which the routers' DNS does not lead to.
+	overIPv6 []caller
 }
 
 // A caller is one device.
@@ -43,11 +45,16 @@ func newSubject(name string, id access.Identity, sources []string, devices []hea
 	}
 	s := subject{name: name}
 	for _, device := range devices {
-		// The routers' DNS gives only the address that comes first, of IPv4.
-		address := device.Addresses[0]
-		s.callers = append(s.callers, caller{
-			device: device.Name, address: address, identity: &id, sources: append(slices.Clip(sources), address.String()),
-		})
+		for i, address := range device.Addresses {
+			c := caller{device: device.Name, address: address, identity: &id}
+			c.sources = append(slices.Clip(sources), address.String())
+			if i == 0 {
+				s.callers = append(s.callers, c)
+			} else {
+				c.device += " over IPv6"
+				s.overIPv6 = append(s.overIPv6, c)
+			}
+		}
 	}
 	return s
 }

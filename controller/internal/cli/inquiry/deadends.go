@@ -35,11 +35,12 @@ func (t *Tailnet) DeadEnds(node *Node) (all []DeadEnd) {
 func (t *Tailnet) isDeadEnd(p place) (dead, byPolicy bool) {
 	allowed, restrictedTo := p.lists()
 	listed := false
+	closed := t.Policy() != nil && len(t.Policy().SourcesReaching(p.node.Destination(), portOf(p.protocol, p.port))) == 0
 	for s := range t.subjects(allowed) {
-		for _, c := range s.callers {
+		for _, c := range slices.Concat(s.callers, s.overIPv6) {
 			admitted := t.admits(c, p, p.route)
-			if admitted && t.connects(c, p) {
-				return false, false
+			if admitted && (closed || t.connects(c, p)) {
+				return closed, closed
 			}
 			byPolicy = byPolicy || admitted
 			listed = listed || len(t.having(c, p, slices.Clone(allowed))) > 0

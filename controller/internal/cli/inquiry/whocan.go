@@ -2,6 +2,7 @@ package inquiry
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -44,7 +45,11 @@ func (t *Tailnet) WhoCan(target Target) WhoCan {
 	for _, p := range places {
 		answer.On = append(answer.On, p.String())
 	}
-	for s := range t.subjects(allowedAt(places)) {
+	allowed := allowedAt(places)
+	for s := range t.subjects(allowed) {
+		if slices.ContainsFunc(allowed, namesIPv6) {
+			s.callers = append(s.callers, s.overIPv6...)
+		}
 		admitted, blocked := t.entries(s, places)
 		answer.Admitted = append(answer.Admitted, admitted...)
 		answer.Blocked = append(answer.Blocked, blocked...)
@@ -58,6 +63,10 @@ func (t *Tailnet) WhoCan(target Target) WhoCan {
 		answer.Notes = append(answer.Notes, "These names under it have grants of their own: "+strings.Join(names, ", ")+".")
 	}
 	return answer
+}
+
+func namesIPv6(set envelope.Callers) bool {
+	return slices.ContainsFunc(set.Prefixes, func(p netip.Prefix) bool { return p.Addr().Is6() && p.Bits() > 0 })
 }
 
 func usersFirst(a, b Entry) int {
