@@ -18,15 +18,20 @@ import (
 )
 
 // Probe connects to a backend and, if it has TLS, verifies it with its files as
-// a request would. An HTTP/2 backend must also answer in that protocol. Probe
-// sends no request, and gives up after 10 seconds. The error is nil exactly when
-// the outcome is [envelope.ProbeReachable].
+// a request would. An HTTP/2 backend must also answer in that protocol, and an
+// API server needs a token. Probe sends no request, and gives up after 10 seconds.
+// The error is nil exactly when the outcome is [envelope.ProbeReachable].
 func Probe(
 	ctx context.Context,
 	dial proxy.DialFunc,
 	backend envelope.Backend,
 	files map[string]proxy.File,
 ) (envelope.Probe, error) {
+	if backend.Kubernetes != nil {
+		if _, err := authorizationOf(backend.Kubernetes, files); err != nil {
+			return envelope.ProbeUnreachable, err
+		}
+	}
 	endpoint := upstream.Plain(dial, backend.Address)
 	if backend.TLS != nil {
 		trust := newTrust(backend.TLS, files)

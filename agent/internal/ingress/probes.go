@@ -55,9 +55,8 @@ func (r *Role) probes(a *applied) []probe.Target {
 func (r *Role) probeOf(backend envelope.Backend, use backendUse, all role.Files) probe.Target {
 	p := probe.Target{Name: backend.Name, Groups: use.groups, Key: fmt.Sprintln(backend.Address, backend.HTTP2, use)}
 	// The probe outlives this envelope, so it holds on to its own files alone.
-	var files role.Files
+	files := role.Files{}
 	if spec := backend.TLS; spec != nil {
-		files = role.Files{}
 		p.Key += fmt.Sprintln(spec.ServerName, spec.AltNames)
 		paths := []string{spec.CAFile}
 		if spec.Client != nil {
@@ -67,6 +66,12 @@ func (r *Role) probeOf(backend envelope.Backend, use backendUse, all role.Files)
 			files[path] = all[path]
 			p.Key += fmt.Sprintln(path, all[path].Digest(), all[path].Err)
 		}
+	}
+	if api := backend.Kubernetes; api != nil {
+		token := all[api.TokenFile]
+		files[api.TokenFile] = token
+		// A rotation must not make the probe pending again.
+		p.Key += fmt.Sprintln(token.Err, len(token.Content) == 0)
 	}
 	if backend.Service != nil {
 		p.Key += fmt.Sprintln(*backend.Service)
