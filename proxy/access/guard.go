@@ -26,10 +26,11 @@ type Guard struct {
 
 // gateTable is one configuration of a Guard. It never changes once built.
 type gateTable struct {
-	sets   Sets
-	byID   map[string]*Gate
-	byPort map[gatePort]*Gate
-	leases Leases
+	sets     Sets
+	subjects Subjects
+	byID     map[string]*Gate
+	byPort   map[gatePort]*Gate
+	leases   Leases
 }
 
 type gatePort struct {
@@ -46,6 +47,8 @@ type Gate struct {
 	rule     Rule
 	sets     Sets
 	protocol envelope.Protocol
+	// kubernetes is set if its backend is an API server.
+	kubernetes bool
 	// host is the SNI of a connection to a tls route.
 	host string
 }
@@ -78,12 +81,18 @@ func (g *Guard) Update(e *envelope.Envelope) map[string]*Gate {
 		ports[l.Name] = gatePort{number: l.Port, udp: l.Protocol == envelope.ProtocolUDP}
 		protocols[l.Name] = l.Protocol
 	}
+	isAPI := map[string]bool{}
+	for _, backend := range e.Backends {
+		isAPI[backend.Name] = backend.Kubernetes != nil
+	}
 	old := g.table.Load()
 	table := &gateTable{sets: NewSets(e.Callers), byID: map[string]*Gate{}, byPort: map[gatePort]*Gate{}}
+	table.subjects = table.sets.Subjects()
 	for i := range e.Routes {
 		route := &e.Routes[i]
 		gate := &Gate{guard: g, id: route.ID, port: ports[route.Listeners[0]], rule: RuleOf(route), sets: table.sets}
 		gate.protocol = protocols[route.Listeners[0]]
+		gate.kubernetes = len(route.Backends) > 0 && isAPI[route.Backends[0].Name]
 		table.byID[route.ID] = gate
 		for _, name := range route.Listeners {
 			table.byPort[ports[name]] = gate

@@ -95,7 +95,11 @@ func (g *Guard) KeepTrail(logger *slog.Logger, reaches ReachFunc) *Trail {
 		if !reaches(a.Address, a.Rule.port, a.Protocol == envelope.ProtocolUDP) {
 			return ErrPolicyClosed
 		}
-		return table.sets.Check(gate.rule.On(a.Rule.port, a.Rule.host), a.Address, g.identify, now)
+		err := table.sets.Check(gate.rule.On(a.Rule.port, a.Rule.host), a.Address, g.identify, now)
+		if err == nil && gate.kubernetes {
+			_, err = table.subjects.Of(g.identify.lookUp(a.Address))
+		}
+		return err
 	})
 	return g.trail
 }

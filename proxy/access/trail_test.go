@@ -186,3 +186,26 @@ func BenchmarkTheTrailOfAKnownCaller(b *testing.B) {
 		r.Admitted(attempt)
 	}
 }
+
+func TestTheEndOfAnIdleCallersAccessToAnAPIServerIsLogged(t *testing.T) {
+	r := newTrailRig(t)
+	r.route.Backends = []envelope.BackendRef{{Name: "api"}}
+	e := &envelope.Envelope{
+		Callers: []envelope.Callers{
+			{Name: "all", AnyUser: true},
+			{Name: "alice", Users: []uint64{1}, Login: "alice"},
+		},
+		Routes:   []envelope.Route{r.route},
+		Backends: []envelope.Backend{{Name: "api", Kubernetes: &envelope.Kubernetes{}}},
+	}
+	r.guard.Update(e)
+	r.Admitted(r.attempt(alicesAddress, "a.test"))
+	r.pass(time.Second)
+	r.wantLines(0, "access ended")
+
+	e.Callers = e.Callers[:1]
+	r.guard.Update(e)
+	r.pass(time.Second)
+	r.wantLines(1, `msg="access ended" user=alice`)
+	r.wantLines(1, "has no login")
+}
