@@ -171,8 +171,8 @@ type Proxy struct {
 	// ProbeInterval is how often an agent probes its backends or targets. 0s stops the probes.
 	// +kubebuilder:default="5m"
 	ProbeInterval Duration `json:"probeInterval,omitempty"`
-	// AccessLog has the agents log each request, connection and UDP flow, without queries or headers. A change
-	// restarts nothing.
+	// AccessLog has ingresses and egresses log each request, connection and UDP flow, without queries or headers.
+	// A change restarts nothing.
 	AccessLog bool `json:"accessLog,omitempty"`
 	// Env is added to the environment of agents, such as HTTPS_PROXY for the way to Headscale and the relays.
 	// +kubebuilder:validation:MaxItems=32

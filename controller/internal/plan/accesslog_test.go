@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 func TestTheAccessLogReachesTheAgentsAndRestartsNone(t *testing.T) {
@@ -18,13 +20,19 @@ func TestTheAccessLogReachesTheAgentsAndRestartsNone(t *testing.T) {
 			t.Errorf("the Deployment of %s changes:\n%s", a.Ref, diff)
 		}
 	}
-	routed := load(t, tailnet("proxy: {accessLog: true}"), router("edge")).synced().plan().Routers[0]
-	if !routed.Workload.Envelope.AccessLog {
-		t.Error("the envelope of a router does not follow the Tailnet")
-	}
 	for _, a := range agents(on.withUsers().unguarded().plan()) {
 		if a.Workload().Envelope.AccessLog {
 			t.Errorf("%s gets a field that its old image would refuse", a.Ref)
 		}
+	}
+}
+
+// A router's Pod is never restarted, and one on an older image would refuse every envelope with the field.
+func TestTheAccessLogLeavesARouterAsItIs(t *testing.T) {
+	workload := func(spec ...string) *plan.RouterWorkload {
+		return load(t, tailnet(spec...), router("edge")).synced().plan().Routers[0].Workload
+	}
+	if diff := cmp.Diff(workload().Objects(), workload("proxy: {accessLog: true}").Objects()); diff != "" {
+		t.Error(diff)
 	}
 }

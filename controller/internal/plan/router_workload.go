@@ -149,9 +149,8 @@ func (p *planner) replicaWorkload(rt *router, number int32) (*RouterWorkload, Pr
 			names.KeySecret)
 	}
 	e := envelope.Envelope{
-		Node:      envelope.Node{Hostname: rt.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
-		Gateway:   &envelope.Gateway{Routes: rt.Routes, DNS: rt.dns(p.tailnet.Spec.DNS)},
-		AccessLog: p.tailnet.Spec.Proxy.AccessLog,
+		Node:    envelope.Node{Hostname: rt.hostnameOf(number), State: envelope.State{Secret: names.StateSecret}},
+		Gateway: &envelope.Gateway{Routes: rt.Routes, DNS: rt.dns(p.tailnet.Spec.DNS)},
 	}
 	if rt.object.Spec.Replicas > 1 {
 		e.Leave.Drain = envelope.Duration(dnsHandover)

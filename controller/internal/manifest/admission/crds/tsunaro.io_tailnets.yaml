@@ -503,8 +503,8 @@ spec:
                 properties:
                   accessLog:
                     description: |-
-                      AccessLog has the agents log each request, connection and UDP flow, without queries or headers. A change
-                      restarts nothing.
+                      AccessLog has ingresses and egresses log each request, connection and UDP flow, without queries or headers.
+                      A change restarts nothing.
                     type: boolean
                   env:
                     description: Env is added to the environment of agents, such as
