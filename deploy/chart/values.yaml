@@ -62,13 +62,19 @@ gatewayClass:
   # Defaults for its Gateways, such as {tsunaro.io/allow-from: "group:staff"}.
   annotations: {}
 
-# Lets the TailnetIngress kubernetes-api, in this namespace, publish the cluster's own API. Its agent may then
+# Publishes the cluster's own API, as the TailnetIngress kubernetes-api in this namespace. Its agent may
 # impersonate any user, so whoever can run a Pod in this namespace controls the cluster.
 kubernetesAPI:
   enabled: false
+  # The Tailnet to publish it on. It may be made later.
+  tailnet: ""
   # The policy's groups and tags that RoleBindings can name, such as group:ops for tailnet:group:ops.
   # A tagged node gets in only if one of its tags is here.
   groups: []
+  # Who may connect. Empty means those groups and tags.
+  allowFrom: []
+  # Further fields of the ingress: replicas, tag, hostname, tls, image and resources, and its expose's dnsLabel and hosts.
+  spec: {}
 
 admission:
   # Classes that other controllers serve even without an IngressClass. An Ingress that has

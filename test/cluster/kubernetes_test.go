@@ -33,6 +33,7 @@ const apiPolicy = `{
   "grants": []
 }`
 
+// apiManifest is a tenant's attempt to have the same.
 const apiManifest = `
 apiVersion: tsunaro.io/v1alpha1
 kind: TailnetIngress
@@ -73,13 +74,17 @@ func publishAPI(t *testing.T) *publishedAPI {
 	})
 	const ingress = "tailnetingress/kubernetes-api"
 	namespace := c.Namespace(t)
-	for _, in := range []string{cluster.ControllerNamespace, namespace} {
-		c.Apply(t, in, fmt.Sprintf(apiManifest, a.tn.Name))
-		awaitCondition(t, c, in, ingress, v1alpha1.ConditionReady, v1alpha1.ReasonInvalidSpec)
-	}
+	c.Apply(t, namespace, fmt.Sprintf(apiManifest, a.tn.Name))
 	// This restarts no controller, so other tests can run meanwhile.
 	c.Helm(t, "upgrade", chart.Release, c.Chart(), "--reuse-values",
-		"--set", "kubernetesAPI.enabled=true,kubernetesAPI.groups={group:ops,tag:deploy}")
+		"--set", "kubernetesAPI.enabled=true,kubernetesAPI.tailnet="+a.tn.Name,
+		"--set", "kubernetesAPI.groups={group:ops,tag:deploy}",
+		"--set", "kubernetesAPI.allowFrom={group:staff,tag:deploy,tag:printer}")
+	t.Cleanup(func() {
+		c.Helm(t, "upgrade", chart.Release, c.Chart(), "--reuse-values", "--set", "kubernetesAPI.enabled=false")
+		c.Kubectl(t, "wait", "-n", cluster.ControllerNamespace, "--for=delete", "--timeout=60s", ingress)
+	})
+	c.Kubectl(t, "wait", "-n", cluster.ControllerNamespace, "--for=create", ingress)
 	c.Kubectl(t, "-n", namespace, "create", "rolebinding", "ops", "--clusterrole=edit", "--group=tailnet:group:ops")
 	c.Toolbox(t, namespace, "toolbox")
 	c.WaitReady(t, cluster.ControllerNamespace, ingress)

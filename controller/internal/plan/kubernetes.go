@@ -17,7 +17,7 @@ const (
 	// lets impersonate.
 	KubernetesAPIIngress = "kubernetes-api"
 	// KubernetesAPIConfigMap is there while the chart has kubernetesAPI.enabled. It has a group or a tag on each
-	// line of its entry groups.
+	// line of its entry groups. Package generator makes the ingress from its entry spec.
 	KubernetesAPIConfigMap = "tailmoor-kubernetes-api"
 
 	dirServiceAccount = "/var/run/secrets/kubernetes.io/serviceaccount"

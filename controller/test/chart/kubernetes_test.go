@@ -32,7 +32,7 @@ func addedByKubernetesAPI(t *testing.T, values ...string) (added []*unstructured
 
 func TestOnlyTheAgentOfTheKubernetesAPIImpersonatesAndOnlyTheListedGroups(t *testing.T) {
 	t.Parallel()
-	const on = "kubernetesAPI.enabled=true"
+	const on = "kubernetesAPI.enabled=true,kubernetesAPI.tailnet=corp"
 	const groups = "kubernetesAPI.groups={group:ops,tag:ci}"
 	if added := addedByKubernetesAPI(t, groups); len(added) > 0 {
 		t.Errorf("it is not off by default: %v", added)
@@ -44,7 +44,7 @@ func TestOnlyTheAgentOfTheKubernetesAPIImpersonatesAndOnlyTheListedGroups(t *tes
 		}
 	}
 	want := []rbacv1.PolicyRule{impersonate("users")}
-	if diff := cmp.Diff(want, rules(t, addedByKubernetesAPI(t, on))); diff != "" {
+	if diff := cmp.Diff(want, rules(t, addedByKubernetesAPI(t, on, "kubernetesAPI.allowFrom={ann@}"))); diff != "" {
 		t.Errorf("without groups: %s", diff)
 	}
 	added := addedByKubernetesAPI(t, on, groups)
@@ -65,8 +65,19 @@ func TestOnlyTheAgentOfTheKubernetesAPIImpersonatesAndOnlyTheListedGroups(t *tes
 	if diff := cmp.Diff(accounts, binding.Subjects); diff != "" {
 		t.Error(diff)
 	}
-	_, err := chart.Render(namespace, "--set", on+",kubernetesAPI.groups={system:masters}")
-	if err == nil || !strings.Contains(err.Error(), "groups") {
-		t.Errorf("with a group of Kubernetes' own: %v", err)
+}
+
+func TestTheChartRefusesAKubernetesAPIThatCannotWork(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"tailnet=corp,groups={system:masters}":            "groups",
+		"groups={group:ops}":                              "needs kubernetesAPI.tailnet",
+		"tailnet=corp":                                    "nobody could connect",
+		"tailnet=corp,groups={group:ops},spec.exposes=no": "exposes",
+	} {
+		set := strings.ReplaceAll("kubernetesAPI.enabled=true,"+values, ",", ",kubernetesAPI.")
+		if _, err := chart.Render(namespace, "--set", set); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("with %s: %v, want %q", values, err, want)
+		}
 	}
 }

@@ -1,6 +1,15 @@
 {{- with .Values.kubernetesAPI }}
 {{- if .enabled }}
-# While this exists, the controller accepts the TailnetIngress kubernetes-api.
+{{- $tailnet := required "kubernetesAPI.enabled needs kubernetesAPI.tailnet, the name of a Tailnet" .tailnet }}
+{{- $allowFrom := default .groups .allowFrom }}
+{{- if not $allowFrom }}
+{{- fail "kubernetesAPI.enabled needs kubernetesAPI.groups or kubernetesAPI.allowFrom: nobody could connect" }}
+{{- end }}
+{{- $expose := dict "name" "api" "mode" "http" "port" 443 "kubernetesAPI" true }}
+{{- $expose = merge $expose (pick (default dict .spec) "dnsLabel" "hosts") }}
+{{- $spec := dict "tailnetRef" (dict "name" $tailnet) "allowFrom" $allowFrom "exposes" (list $expose) }}
+{{- $spec = merge $spec (omit (default dict .spec) "dnsLabel" "hosts") }}
+# The controller makes the TailnetIngress kubernetes-api from this. On a first install there is no CRD for it yet.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -10,6 +19,8 @@ metadata:
     {{- include "tailmoor.labels" $ | nindent 4 }}
 data:
   groups: {{ join "\n" (default list .groups) | quote }}
+  spec: |
+    {{- toYaml $spec | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -17,6 +17,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [update]
+  # The ingress of the Kubernetes API, which has to be deleted after that is turned off.
+  - apiGroups: [tsunaro.io]
+    resources: [tailnetingresses]
+    verbs: [create, delete]
   # The Services of egresses and gateways.
   - apiGroups: [""]
     resources: [services]

@@ -73,7 +73,8 @@ func readIngress(ctx context.Context, cluster client.Reader, namespace string) (
 	}
 	if !plan.ServesKubernetesAPI(ingress) {
 		return nil, fmt.Errorf("the Kubernetes API is not published: the namespace %s has no TailnetIngress %s with "+
-			"kubernetesAPI; make one, or name the controller's namespace with -n", namespace, plan.KubernetesAPIIngress)
+			"kubernetesAPI; set the chart's kubernetesAPI.enabled, or name the controller's namespace with -n",
+			namespace, plan.KubernetesAPIIngress)
 	}
 	return ingress, nil
 }

@@ -35,9 +35,7 @@ func (r *Reconcilers) reconcileNode(ctx context.Context, request reconcile.Reque
 	case node.Wanted == nil:
 		err = r.remove(ctx, live, node.Departed)
 	case live.UID == "":
-		if err = strictWriter(r.Cluster).Create(ctx, node.Wanted.DeepCopy()); err != nil {
-			err = fmt.Errorf("creating the TailnetIngress %s: %w", node.Name.Name, err)
-		}
+		err = create(ctx, r.Cluster, node.Wanted)
 	default:
 		err = update(ctx, r.Cluster, live, node.Wanted)
 		if err == nil && node.Orphaned != "" && !live.Suspended() {
@@ -73,6 +71,13 @@ func (r *Reconcilers) remove(ctx context.Context, live *v1alpha1.TailnetIngress,
 func strictWriter(cluster *kube.Cluster) client.Writer {
 	strict := client.WithFieldValidation(cluster.Client, metav1.FieldValidationStrict)
 	return client.WithFieldOwner(strict, kube.FieldOwner)
+}
+
+func create(ctx context.Context, cluster *kube.Cluster, wanted *v1alpha1.TailnetIngress) error {
+	if err := strictWriter(cluster).Create(ctx, wanted.DeepCopy()); err != nil {
+		return fmt.Errorf("creating the TailnetIngress %s: %w", wanted.Name, err)
+	}
+	return nil
 }
 
 // update makes a generated ingress what is wanted. A

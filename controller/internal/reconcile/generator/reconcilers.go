@@ -37,6 +37,7 @@ func (r *Reconcilers) Register(mgr manager.Manager) error {
 	err := builder.ControllerManagedBy(mgr).Named("generated").WithOptions(kube.Workers(2)).
 		WatchesRawSource(&r.Store.ForNodes).
 		Complete(reconcile.Func(r.reconcileNode))
+	err = errors.Join(err, r.registerKubernetesAPI(mgr))
 	if r.Ingresses {
 		err = errors.Join(err, r.registerSources(mgr, ingressKind))
 	}
