@@ -58,7 +58,9 @@ func Covers(host, name string) bool {
 }
 
 // HasPort reports whether the set counts on a port.
-func (c *Callers) HasPort(port uint16) bool { return len(c.Ports) == 0 || slices.Contains(c.Ports, port) }
+func (c *Callers) HasPort(port uint16) bool {
+	return len(c.Ports) == 0 || slices.Contains(c.Ports, port)
+}
 
 // RoutedPrefixes returns its networks that only a subnet router can lead to. A prefix of all addresses is none.
 func (c *Callers) RoutedPrefixes() []netip.Prefix {

@@ -64,7 +64,9 @@ type accessCommand struct {
 }
 
 func newAccessCommands() []*cobra.Command {
-	return []*cobra.Command{newGrantCommand(), newRevokeCommand(), newWhoCanCommand(), newWhyCommand(), newListCommand()}
+	return []*cobra.Command{
+		newGrantCommand(), newRevokeCommand(), newWhoCanCommand(), newWhyCommand(), newListCommand(),
+	}
 }
 
 // newAccessCommand takes the names of the command's arguments.
@@ -164,7 +166,8 @@ func newGrantCommand() *cobra.Command {
 	})
 	flags.StringVar(&r.Description, "description", "", "`text` that says what the grant is for")
 	flags.BoolVar(&r.DryRun, "dry-run", false, "print the TailnetGrant, and do not make it")
-	flags.DurationVar(&r.Timeout, "timeout", defaultAccessTimeout, "how long to wait until it is in force; 0 for no wait")
+	flags.DurationVar(&r.Timeout, "timeout", defaultAccessTimeout,
+		"how long to wait until it is in force; 0 for no wait")
 	completeFlag(c.Command, "for", completeWords("30m", "2h", "8h", "1d", "7d"))
 	c.completes(userWords, hostWords)
 	return c.runs(func(ctx context.Context, args []string) (bool, error) {
@@ -173,10 +176,12 @@ func newGrantCommand() *cobra.Command {
 		case r.For == 0:
 			return false, fmt.Errorf("say how long the grant lasts, as in --for 2h; %w", errUsage)
 		case strings.HasPrefix(r.Source, "tag:"):
-			return false, fmt.Errorf("a grant is for a user or a group; put a tag in the host's allowFrom; %w", errUsage)
+			return false, fmt.Errorf(
+				"a grant is for a user or a group; put a tag in the host's allowFrom; %w", errUsage)
 		}
 		if path, err := inquiry.ParseTarget(args[1]); err == nil && path.Request != nil && path.Request.Path != "/" {
-			return false, fmt.Errorf("a grant opens every path of its host, so leave out %q; %w", path.Request, errUsage)
+			return false, fmt.Errorf(
+				"a grant opens every path of its host, so leave out %q; %w", path.Request, errUsage)
 		}
 		cluster, target, err := c.openFor(ctx, args[1])
 		if err != nil {
@@ -203,7 +208,8 @@ func parseLifetime(text string) (time.Duration, error) {
 
 func newRevokeCommand() *cobra.Command {
 	c := newAccessCommand("revoke", "End somebody's grants for a host", revokeUsage, "USER", "HOST")
-	timeout := c.Flags().Duration("timeout", defaultAccessTimeout, "how long to wait until they have ended; 0 for no wait")
+	timeout := c.Flags().Duration("timeout", defaultAccessTimeout,
+		"how long to wait until they have ended; 0 for no wait")
 	c.completes(
 		func(_ context.Context, cluster *access.Cluster, _ []string) []string {
 			sources, _ := cluster.Granted("")
@@ -248,7 +254,8 @@ func newWhyCommand() *cobra.Command {
 
 func newListCommand() *cobra.Command {
 	c := newAccessCommand("list", "List the published names", listUsage)
-	namespace := c.Flags().StringP("namespace", "n", "", "show only the names that this `namespace` holds or has routes for")
+	namespace := c.Flags().StringP("namespace", "n", "",
+		"show only the names that this `namespace` holds or has routes for")
 	cmd := c.runs(func(ctx context.Context, _ []string) (bool, error) {
 		cluster, err := c.open(ctx, *namespace)
 		if err != nil {

@@ -134,7 +134,8 @@ func (p *planner) openHost(g *grant, in *ingress, host, name string) Problem {
 	opened.needed = sortedPorts(opened.needed)
 	switch {
 	case len(all) == 0:
-		return problemf(v1alpha1.ReasonTargetUnknown, "%s refuses everyone just now; see the events of its source", host)
+		return problemf(v1alpha1.ReasonTargetUnknown,
+			"%s refuses everyone just now; see the events of its source", host)
 	case len(opened.routes) == 0:
 		return problemf(v1alpha1.ReasonTargetUnknown, "%s has none of spec.ports; correct or remove that field", host)
 	case len(opened.needed) == 0:

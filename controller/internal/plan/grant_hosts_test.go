@@ -188,3 +188,18 @@ func TestExpiredGrantsTakeNoRoomFromIngresses(t *testing.T) {
 	}
 	equal(t, "some ingress has no room", slices.Contains(reasons(w.plan()), v1alpha1.ReasonNoRoom), false)
 }
+
+func TestANameInMagicDNSCanBeGrantedAndNeedsNoRouter(t *testing.T) {
+	const dns = `dns: {magicDNSDomain: tailnet.test, ingressNameTemplate: "{name}.ts.example.com"}`
+	for _, c := range []struct{ exposes, field, route string }{
+		{exposes(web("main"), l4("db", 5432)), inCorp, "main"},
+		{exposes(web("main"), l4("db", 5432)), "ports: [5432]", "db"},
+		{exposes(l4("db", 5432)), inCorp, "db"},
+	} {
+		r := load(t, tailnet(dns, "defaults: {}"), ingress("shop/web", c.exposes), router("gw", dnsRouter),
+			hostGrant("hosts: [ingress-web.tailnet.test]", c.field)).synced().withBob().plan()
+		equal(t, "Ready", ready(r), "True/Granted")
+		equal(t, "routes", openedRoutes(r.Ingresses[0]), list(c.route))
+		equal(t, "it may ask the router", slices.Contains(entries(r, v1alpha1.KindTailnetGrant), toDNS), false)
+	}
+}

@@ -120,7 +120,9 @@ func (d *Document) MentionedTags() []string {
 
 // Mentions reports whether the policy has such a word anywhere, with or without ports after it.
 func (d *Document) Mentions(such func(word string) bool) (found bool) {
-	d.root.eachText(func(text string) { found = found || such(portSuffix.ReplaceAllString(strings.TrimSpace(text), "")) })
+	d.root.eachText(func(text string) {
+		found = found || such(portSuffix.ReplaceAllString(strings.TrimSpace(text), ""))
+	})
 	return found
 }
 

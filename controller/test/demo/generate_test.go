@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// The hosts of a generated cluster, which has one node of each kind. Only who may use them differs from one to the next.
+// A generated cluster has one node of each kind. Only who may use them differs from one cluster to the next.
 const (
 	dnsAddress = "192.0.2.53"
 
@@ -54,7 +54,8 @@ spec:
 var (
 	generatedURLs = []string{
 		"https://hand.apps.ts.example.com/", "https://hand.ts.example.com/", "http://hand.apps.ts.example.com/",
-		"https://admin.apps.ts.example.com/", "tcp://hand.apps.ts.example.com:5432", "tcp://queue.apps.ts.example.com:7",
+		"https://admin.apps.ts.example.com/", "tcp://hand.apps.ts.example.com:5432",
+		"tcp://queue.apps.ts.example.com:7",
 		"https://shop.example.org/", "https://shop.example.org/admin", "https://shop.example.org/guest",
 		"https://a.wild.example.org/", "https://b.wild.example.org/",
 		"http://one.example.org/", "http://two.example.org/", "http://one.example.org/admin",
@@ -88,7 +89,7 @@ func newGenerator(seed uint64, callerAddress, ingressAddress string) generator {
 func (g generator) some(items []string, most int) []string {
 	items = slices.Clone(items)
 	g.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
-	return items[:1+g.IntN(most)]
+	return items[:1+g.IntN(min(most, len(items)))]
 }
 
 func (g generator) one(items ...string) string { return items[g.IntN(len(items))] }
@@ -107,7 +108,8 @@ func (g generator) policy(rules int) string {
 		switch ports := g.one("*", "*", "443", "53,80", "7,5432,8000-9000"); g.IntN(5) {
 		case 0:
 			grants = append(grants, fmt.Sprintf(
-				`{"src": %s, "dst": ["tag:in-hand"], "app": {"tsunaro.io/cap/ingress": [{"exposes": ["admin"]}]}}`, src))
+				`{"src": %s, "dst": ["tag:in-hand"], "app": {"tsunaro.io/cap/ingress": [{"exposes": ["admin"]}]}}`,
+				src))
 		case 1, 2:
 			grants = append(grants,
 				fmt.Sprintf(`{"src": %s, "dst": [%q], "ip": %s}`, src, dst, quoted(strings.Split(ports, ","))))
@@ -126,7 +128,7 @@ func (g generator) policy(rules int) string {
 }
 
 // manifests returns a cluster. Without a base, its Tailnet leaves the policy alone.
-func (g generator) manifests(base string) string {
+func (g generator) manifests(base string, grants ...string) string {
 	policy := "{}"
 	if base != "" {
 		policy = `{baseConfigMap: base, mode: Apply, tagOwners: ["group:ops"], routeApprovers: ["tag:fabric"],
@@ -148,10 +150,7 @@ func (g generator) manifests(base string) string {
 		g.route("HTTPRoute", "hostless", "other", "", ""),
 		g.route("TLSRoute", "streams", "tls", "hostnames: [three.example.org, four.example.org], ", ""),
 	}
-	for i := range 2 + g.IntN(4) {
-		documents = append(documents, g.grant(i))
-	}
-	text := strings.Join(documents, "\n---\n")
+	text := strings.Join(append(documents, grants...), "\n---\n")
 	for strings.Contains(text, "$") {
 		text = strings.Replace(text, "$LIST", quoted(g.some(g.sources, 3)), 1)
 		text = strings.Replace(text, "$ANNOTATION", fmt.Sprintf("%q", strings.Join(g.some(g.sources, 3), ", ")), 1)
@@ -175,6 +174,13 @@ func (g generator) route(kind, name, listener, hosts, matches string) string {
  metadata: {name: %s, namespace: apps, annotations: {%s}},
  spec: {parentRefs: [{name: main, sectionName: %s}], %srules: [{%sbackendRefs: [{name: web, port: 80}]}]}}`,
 		kind, name, g.one("", "tsunaro.io/allow-from: $ANNOTATION"), listener, hosts, matches)
+}
+
+func (g generator) grants() (all []string) {
+	for i := range 2 + g.IntN(4) {
+		all = append(all, g.grant(i))
+	}
+	return all
 }
 
 func (g generator) grant(number int) string {

@@ -56,8 +56,8 @@ type finding struct {
 	resolves bool
 }
 
-func TestWhoCanAndWhyAgreeWithDialling(t *testing.T) {
-	t.Parallel()
+// startGenerated runs the nodes that every generated cluster has, and joins the callers.
+func startGenerated(t *testing.T) (*demo, []caller) {
 	d := &demo{out: printer{io.Discard}}
 	t.Cleanup(func() { must(t, d.close()) })
 	first := newGenerator(0, "100.64.0.1", "100.64.0.1")
@@ -66,16 +66,20 @@ func TestWhoCanAndWhyAgreeWithDialling(t *testing.T) {
 	must(t, d.startTailnet(t.Context()))
 	must(t, d.startMembers(t.Context()))
 	must(t, d.converge(t.Context()))
-	callers := d.joinCallers(t)
+	return d, d.joinCallers(t)
+}
 
+func TestWhoCanAndWhyAgreeWithDialling(t *testing.T) {
+	t.Parallel()
+	d, callers := startGenerated(t)
 	seen := map[finding]int{}
 	for seed := *firstSeed; seed < *firstSeed+*clusters; seed++ {
 		g := newGenerator(seed, callers[0].IPv4.String(), d.node(d.members[0]).Addresses[0].String())
 		// The controller writes the policy, an admin keeps it, or it allows everything.
 		policy := g.policy([]int{2, 9, 4, 0}[seed%4])
-		manifests := g.manifests(policy)
+		manifests := g.manifests(policy, g.grants()...)
 		if seed%2 == 1 {
-			manifests = g.manifests("")
+			manifests = g.manifests("", g.grants()...)
 			must(t, d.tailnet.SetPolicy(t.Context(), policy))
 		}
 		d.load(t, manifests)
@@ -93,6 +97,50 @@ func TestWhoCanAndWhyAgreeWithDialling(t *testing.T) {
 	for _, o := range []finding{{"", true}, {"", false}, {inquiry.LinkPolicy, true}, {inquiry.LinkList, true}} {
 		if seen[o] == 0 && *clusters > 3 {
 			t.Errorf("no trial came to %+v", o)
+		}
+	}
+}
+
+func TestAGrantOpensItsHostAndNoOtherOnEveryKindOfNode(t *testing.T) {
+	t.Parallel()
+	d, callers := startGenerated(t)
+	carol := callers[slices.IndexFunc(callers, func(c caller) bool { return c.name == "carol@" })]
+	g := newGenerator(0, "", "")
+	g.sources = []string{"bob@"}
+	const denyAll = `{"groups": {"group:ops": []}, "tagOwners": {"tag:fabric": []}, "acls": []}`
+	// No two hosts of one grant are on the same node, so that each has its neighbours closed.
+	for hosts, want := range map[string][]string{
+		"hand.apps.ts.example.com, shop.example.org, one.example.org, queue.apps.ts.example.com": {
+			"https://hand.apps.ts.example.com/", "http://hand.apps.ts.example.com/",
+			"tcp://queue.apps.ts.example.com:7",
+			"https://shop.example.org/", "https://shop.example.org/admin", "https://shop.example.org/guest",
+			"http://one.example.org/", "http://one.example.org/admin",
+		},
+		"admin.apps.ts.example.com, a.wild.example.org, three.example.org": {
+			"https://admin.apps.ts.example.com/", "https://a.wild.example.org/", "tls://three.example.org:8443",
+		},
+		"hand.ts.example.com, '*.wild.example.org', two.example.org": {
+			"https://hand.ts.example.com/", "https://a.wild.example.org/", "https://b.wild.example.org/",
+			"http://two.example.org/",
+		},
+	} {
+		grant := object("TailnetGrant", "", "visit",
+			`tailnetRef: {name: corp}, sources: ["carol@"], target: {hosts: [`+hosts+`]}`)
+		// Only the agents keep her out of the rest where the policy allows everything.
+		for _, base := range []string{denyAll, ""} {
+			if base == "" {
+				must(t, d.tailnet.SetPolicy(t.Context(), g.policy(0)))
+			}
+			d.load(t, g.manifests(base, grant))
+			must(t, d.converge(t.Context()))
+			outcomes, err := d.compare(t.Context(), d.inquire(t), []caller{carol})
+			must(t, err)
+			for _, url := range generatedURLs {
+				got := outcomes[trial{carol, url}]
+				if (got.missing == "") != slices.Contains(want, url) || !got.resolves {
+					t.Errorf("with a grant for %s and the base %q, %s gives %+v", hosts, base, url, got)
+				}
+			}
 		}
 	}
 }

@@ -208,7 +208,8 @@ func TestWhyFollowsTheWayToTheBackend(t *testing.T) {
 	w.tcp("crashing", `allowFrom: ["group:staff"], image: `+fixture.ImageBroken)
 	w.Ready(w.publish("db"))
 	w.comesToSay("why demo crashing.$W."+zone, failed, "agent missing")
-	w.comesToSay("why demo db.$W."+zone, failed, "can't use tcp://db.$W."+zone+":5432. The first missing link: backend.",
+	w.comesToSay("why demo db.$W."+zone, failed,
+		"can't use tcp://db.$W."+zone+":5432. The first missing link: backend.",
 		"There is no Service $W/db.")
 	w.says("why demo db.$W."+zone+":22", failed, "has no route for that")
 	w.says("list", "", "TailnetIngress/$W/crashing no (Starting)")

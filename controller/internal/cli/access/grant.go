@@ -61,7 +61,8 @@ func (c *Cluster) Grant(ctx context.Context, r Request) (succeeded bool, err err
 	if err != nil {
 		return false, err
 	}
-	if _, err := t.Resolver().User(r.Source); policy.IsUser(r.Source) && err != nil && !errors.Is(err, plan.ErrNoSuchUser) {
+	_, err = t.Resolver().User(r.Source)
+	if policy.IsUser(r.Source) && err != nil && !errors.Is(err, plan.ErrNoSuchUser) {
 		return false, fmt.Errorf("%s stands for nobody: %w; use an email address or a provider id", r.Source, err)
 	}
 	grant := r.object(t)

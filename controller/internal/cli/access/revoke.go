@@ -47,7 +47,8 @@ func (c *Cluster) Revoke(ctx context.Context, source, host string, timeout time.
 	if err != nil {
 		return false, err
 	}
-	r := revocation{spellings: []string{source}, host: host, result: revoked{User: source, Host: host, Deleted: []string{}}}
+	r := revocation{spellings: []string{source}, host: host}
+	r.result = revoked{User: source, Host: host, Deleted: []string{}}
 	grants := c.grants()
 	if t != nil {
 		r.spellings = append(r.spellings, t.Resolver().Spellings(source)...)
@@ -69,7 +70,8 @@ func (c *Cluster) Revoke(ctx context.Context, source, host string, timeout time.
 	}
 	r.result.Ended = changed && (t == nil || timeout > 0 && c.awaitEnd(ctx, t, &r, timeout))
 	if t != nil && t.NoCopy == nil && (r.result.Ended || !changed) {
-		r.result.Remaining = slices.DeleteFunc(t.WhoCan(inquiry.Target{Host: host}).Admitted, func(e inquiry.Entry) bool {
+		admitted := t.WhoCan(inquiry.Target{Host: host}).Admitted
+		r.result.Remaining = slices.DeleteFunc(admitted, func(e inquiry.Entry) bool {
 			return !r.names(e.Who) && (policy.IsUser(source) || e.Source != source)
 		})
 	}

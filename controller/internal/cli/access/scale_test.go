@@ -9,10 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
 	"github.com/tailmoor/tailmoor/controller/internal/cli/access"
@@ -47,6 +49,7 @@ func must(b *testing.B, err error) {
 
 // BenchmarkCommands runs each command on a real API server. Compare them with "ingresses", which only lists those.
 func BenchmarkCommands(b *testing.B) {
+	ctrllog.SetLogger(logr.Discard())
 	server, err := apiserver.Start(apiserver.Options{})
 	must(b, err)
 	b.Cleanup(func() { must(b, server.Stop()) })
@@ -89,11 +92,13 @@ func reading(b *testing.B) *plan.Headscale {
 		name := fmt.Sprint("user", i)
 		address := netip.AddrFrom4([4]byte{100, 65, byte(i >> 8), byte(i)})
 		h.Users = append(h.Users, headscale.User{ID: uint64(i + 1), Name: name})
-		h.Nodes = append(h.Nodes, headscale.Node{GivenName: name, UserID: uint64(i + 1), Addresses: []netip.Addr{address}})
+		h.Nodes = append(h.Nodes,
+			headscale.Node{GivenName: name, UserID: uint64(i + 1), Addresses: []netip.Addr{address}})
 		members = append(members, `"`+name+`@"`)
 	}
 	for i := range ingresses {
-		rules = append(rules, fmt.Sprintf(`{"src": ["group:staff"], "dst": ["tag:ingress-default.web%d"], "ip": ["443"]}`, i))
+		rules = append(rules,
+			fmt.Sprintf(`{"src": ["group:staff"], "dst": ["tag:ingress-default.web%d"], "ip": ["443"]}`, i))
 	}
 	var err error
 	h.Policy, err = policy.Parse(fmt.Appendf(nil, `{"groups": {"group:staff": [%s]}, "grants": [%s]}`,
@@ -146,9 +151,11 @@ func store(ctx context.Context, cluster client.Client, object *v1alpha1.TailnetI
 	object.Status = v1alpha1.TailnetIngressStatus{
 		Tag: in.Tag, Hosts: in.Names, Exposes: []v1alpha1.ExposeStatus{in.Exposes[0].ExposeStatus},
 	}
-	for _, name := range strings.Fields("Ready TagKnown PolicyGranted AccessEnforced Registered TLSReady BackendsReachable") {
+	const conditions = "Ready TagKnown PolicyGranted AccessEnforced Registered TLSReady BackendsReachable"
+	for name := range strings.FieldsSeq(conditions) {
 		object.Status.Conditions = append(object.Status.Conditions, metav1.Condition{
-			Type: name, Status: metav1.ConditionTrue, Reason: name, Message: "a running agent reports this configuration",
+			Type: name, Status: metav1.ConditionTrue, Reason: name,
+			Message:            "a running agent reports this configuration",
 			ObservedGeneration: 1, LastTransitionTime: metav1.Now(),
 		})
 	}

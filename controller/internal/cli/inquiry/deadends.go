@@ -35,7 +35,8 @@ func (t *Tailnet) DeadEnds(node *Node) (all []DeadEnd) {
 func (t *Tailnet) isDeadEnd(p place) (dead, byPolicy bool) {
 	allowed, restrictedTo := p.lists()
 	listed := false
-	closed := t.Policy() != nil && len(t.Policy().SourcesReaching(p.node.Destination(), portOf(p.protocol, p.port))) == 0
+	port := portOf(p.protocol, p.port)
+	closed := t.Policy() != nil && len(t.Policy().SourcesReaching(p.node.Destination(), port)) == 0
 	for s := range t.subjects(allowed) {
 		for _, c := range slices.Concat(s.callers, s.overIPv6) {
 			admitted := t.admits(c, p, p.route)

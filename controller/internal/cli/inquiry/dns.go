@@ -69,7 +69,8 @@ func (t *Tailnet) lookupAt(router *v1alpha1.TailnetGateway, zone, host string) L
 	own := parseAddresses(status.DNSAddresses)
 	resolvers, known := resolversFor(router, host)
 	l := Lookup{Router: router}
-	l.asked = slices.DeleteFunc(slices.Clone(resolvers), func(addr netip.Addr) bool { return !slices.Contains(own, addr) })
+	isAnothers := func(addr netip.Addr) bool { return !slices.Contains(own, addr) }
+	l.asked = slices.DeleteFunc(slices.Clone(resolvers), isAnothers)
 	fix := fmt.Sprintf("In Headscale's configuration, add {%s: %v} to `dns.nameservers.split`, and restart Headscale.",
 		zone, own[:min(len(own), 1)])
 	// Another server can have the names only from the hosts file, or by asking the router.

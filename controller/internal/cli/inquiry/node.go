@@ -134,7 +134,7 @@ func (n *Node) places(target Target, name string) (all []place) {
 			p.own = n.lists(p.route, name)
 			// Any name leads to each TCP port of its node, but only a question about that port means it.
 			reachedByName := p.own || p.host != "" && l.GatewayRules
-			if target.fits(envelope.Listener{Protocol: p.protocol, Port: p.port}) && (reachedByName || target.Port != 0) {
+			if target.fits(p.protocol, p.port) && (reachedByName || target.Port != 0) {
 				all = append(all, p)
 			}
 		}

@@ -97,7 +97,8 @@ func (t *Tailnet) NoteStaleness(ctx context.Context, cluster client.Reader) erro
 		note("Headscale's policy can't be read, so only the agents' lists were checked.")
 	}
 	for _, conditionType := range []string{v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid} {
-		if c := meta.FindStatusCondition(status.Conditions, conditionType); c != nil && c.Status == metav1.ConditionFalse {
+		c := meta.FindStatusCondition(status.Conditions, conditionType)
+		if c != nil && c.Status == metav1.ConditionFalse {
 			note("The controller has not read Headscale since %s. The users, devices and policy are from then.",
 				Timestamp(c.LastTransitionTime.Time))
 		}

@@ -60,11 +60,11 @@ func ParseTarget(text string) (Target, error) {
 // name is one that a client could ask for. A wildcard stands for those that have no route or grant of their own.
 func (t Target) name() string { return strings.Replace(t.Host, "*", "_any", 1) }
 
-// fits reports whether the question includes a listener.
-func (t Target) fits(l envelope.Listener) bool {
+// fits reports whether the question includes a port that speaks a protocol.
+func (t Target) fits(spoken envelope.Protocol, port uint16) bool {
 	// Whoever asks about a TCP port need not know what is spoken there.
-	protocol := t.Protocol == "" || t.Protocol == l.Protocol ||
-		t.Protocol == envelope.ProtocolTCP && l.Protocol != envelope.ProtocolUDP ||
-		t.Protocol == envelope.ProtocolHTTPS && l.Protocol == envelope.ProtocolTLS
-	return protocol && (t.Port == 0 || t.Port == l.Port)
+	meant := t.Protocol == "" || t.Protocol == spoken ||
+		t.Protocol == envelope.ProtocolTCP && spoken != envelope.ProtocolUDP ||
+		t.Protocol == envelope.ProtocolHTTPS && spoken == envelope.ProtocolTLS
+	return meant && (t.Port == 0 || t.Port == port)
 }

@@ -57,10 +57,12 @@ func (t *Tailnet) WhoCan(target Target) WhoCan {
 	slices.SortStableFunc(answer.Admitted, usersFirst)
 	slices.SortStableFunc(answer.Blocked, usersFirst)
 	if problem := node.problem(name, places); problem.Exists() {
-		answer.Notes = append(answer.Notes, fmt.Sprintf("The host is not ready (%s): %s.", problem.Reason, problem.Message))
+		answer.Notes = append(answer.Notes,
+			fmt.Sprintf("The host is not ready (%s): %s.", problem.Reason, problem.Message))
 	}
 	if names := namesGrantedUnder(target.Host, places); len(names) > 0 {
-		answer.Notes = append(answer.Notes, "These names under it have grants of their own: "+strings.Join(names, ", ")+".")
+		answer.Notes = append(answer.Notes,
+			"These names under it have grants of their own: "+strings.Join(names, ", ")+".")
 	}
 	return answer
 }

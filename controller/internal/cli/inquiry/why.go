@@ -201,7 +201,8 @@ func (t *Tailnet) listLink(c caller, name string, p place, target Target) Link {
 	if len(t.having(c, p, slices.Clone(allowed))) > 0 {
 		if p.impersonates(p.route) && !p.route.Restricted {
 			return missing(LinkList, "%s is in the list, but has no name for the Kubernetes API", name).
-				mend("A user needs a login of their own, and a node a tag that the chart's `kubernetesAPI.groups` lists.")
+				mend("A user needs a login of their own, " +
+					"and a node a tag that the chart's `kubernetesAPI.groups` lists.")
 		}
 		allowed = restrictedTo
 		owner = "the host or route in " + p.source()
@@ -273,11 +274,13 @@ func (t *Tailnet) idleGrants(s subject, node *Node, host string) (notes []string
 		}
 		switch ready := meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionReady); {
 		case g.Spec.ExpiresAt != nil && !t.Now.Before(g.Spec.ExpiresAt.Time):
-			notes = append(notes, fmt.Sprintf("The TailnetGrant %s expired at %s.", g.Name, Timestamp(g.Spec.ExpiresAt.Time)))
+			notes = append(notes,
+				fmt.Sprintf("The TailnetGrant %s expired at %s.", g.Name, Timestamp(g.Spec.ExpiresAt.Time)))
 		case ready == nil || ready.ObservedGeneration != g.Generation:
 			notes = append(notes, fmt.Sprintf("The controller has not acted on the TailnetGrant %s yet.", g.Name))
 		case ready.Status != metav1.ConditionTrue:
-			notes = append(notes, fmt.Sprintf("The TailnetGrant %s is not ready (%s): %s.", g.Name, ready.Reason, ready.Message))
+			notes = append(notes,
+				fmt.Sprintf("The TailnetGrant %s is not ready (%s): %s.", g.Name, ready.Reason, ready.Message))
 		}
 	}
 	return notes

@@ -53,7 +53,9 @@ func Name(tailnet string) string { return "tailnet-" + tailnet + "-headscale" }
 
 // ConfigMap returns the copy of a reading. It goes with its Tailnet.
 func ConfigMap(tailnet *v1alpha1.Tailnet, namespace string, reading *plan.Headscale) (*corev1.ConfigMap, error) {
-	c := Copy{Server: tailnet.Spec.Server, Users: reading.Users, Policy: reading.Policy, LacksGrants: reading.LacksGrants}
+	c := Copy{
+		Server: tailnet.Spec.Server, Users: reading.Users, Policy: reading.Policy, LacksGrants: reading.LacksGrants,
+	}
 	for _, node := range reading.Nodes {
 		c.Devices = append(c.Devices, Device{
 			Name: node.GivenName, UserID: node.UserID, Tags: node.Tags, Addresses: node.Addresses, Expiry: node.Expiry,

@@ -46,7 +46,8 @@ func (s *Snapshot) accessFindings() accessFindings {
 		}
 		for _, site := range s.Sites.Items {
 			if site.Spec.TailnetRef.Name == t.Object.Name {
-				f.checkNetworks(t, plan.Ref{Kind: v1alpha1.KindTailnetSite, Name: site.Name}, site.Status.RoutesApproved)
+				ref := plan.Ref{Kind: v1alpha1.KindTailnetSite, Name: site.Name}
+				f.checkNetworks(t, ref, site.Status.RoutesApproved)
 			}
 		}
 	}
@@ -58,7 +59,8 @@ func routerRef(router *v1alpha1.TailnetGateway) plan.Ref {
 }
 
 func approved(routes, approvals []string) []string {
-	return slices.DeleteFunc(slices.Clone(routes), func(route string) bool { return !slices.Contains(approvals, route) })
+	unapproved := func(route string) bool { return !slices.Contains(approvals, route) }
+	return slices.DeleteFunc(slices.Clone(routes), unapproved)
 }
 
 // checkDNS finds the routers that have published names, and that no device asks or may ask.
@@ -93,7 +95,8 @@ func (f accessFindings) checkRoutes(t *inquiry.Tailnet, node *inquiry.Node) {
 		}
 		if end.ByPolicy {
 			found.Link = LinkPolicy
-			found.Message = fmt.Sprintf("nobody can use %s, of %s: no rule of the policy lets those in its list connect",
+			found.Message = fmt.Sprintf(
+				"nobody can use %s, of %s: no rule of the policy lets those in its list connect",
 				end.URL, end.Source)
 			found.Fix = "Add the rule that the condition `PolicyGranted` of " + ref.Title() + " asks for."
 		}

@@ -72,13 +72,15 @@ func wantText(t *testing.T, name string, s *Snapshot, want ...string) {
 
 func TestAControllerThatHasGoneIsFound(t *testing.T) {
 	const gone = "Broken at controller (NoLeader)"
+	longAgo := now.Add(-time.Hour)
 	withoutElection := func(readyPods ...int32) func(*Snapshot) {
 		return func(s *Snapshot) {
 			s.Leases.Items = nil
 			s.Tailnets.Items[0].Status.Controller.Lease = ""
 			for _, ready := range readyPods {
 				s.Controllers.Items = append(s.Controllers.Items, appsv1.Deployment{
-					ObjectMeta: metav1.ObjectMeta{Namespace: "system"}, Status: appsv1.DeploymentStatus{ReadyReplicas: ready},
+					ObjectMeta: metav1.ObjectMeta{Namespace: "system"},
+					Status:     appsv1.DeploymentStatus{ReadyReplicas: ready},
 				})
 			}
 		}
@@ -88,7 +90,7 @@ func TestAControllerThatHasGoneIsFound(t *testing.T) {
 		want   string
 	}{
 		"at work":                 {func(*Snapshot) {}, healthyEnd},
-		"killed":                  {func(s *Snapshot) { s.Leases.Items[0] = leaseIn("system", now.Add(-time.Hour)) }, gone},
+		"killed":                  {func(s *Snapshot) { s.Leases.Items[0] = leaseIn("system", longAgo) }, gone},
 		"stopped":                 {func(s *Snapshot) { s.Leases.Items[0].Spec.HolderIdentity = new("") }, gone},
 		"gone with its Lease":     {func(s *Snapshot) { s.Leases.Items = nil }, gone},
 		"a tenant has a Lease":    {func(s *Snapshot) { s.Leases.Items[0] = leaseIn("shop", now) }, gone},

@@ -59,7 +59,9 @@ func (s *Snapshot) diagnoseController(now time.Time) controller {
 		return c.Namespace != "" && d.Namespace != c.Namespace
 	})
 	running := slices.ContainsFunc(deployments, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 })
-	reported := slices.ContainsFunc(s.Tailnets.Items, func(t v1alpha1.Tailnet) bool { return t.Status.ObservedGeneration > 0 })
+	reported := slices.ContainsFunc(s.Tailnets.Items, func(t v1alpha1.Tailnet) bool {
+		return t.Status.ObservedGeneration > 0
+	})
 	switch lease := s.lease(); {
 	case lease != nil && inquiry.IsHeld(lease, now):
 		c.Leader = *lease.Spec.HolderIdentity

@@ -86,7 +86,7 @@ func unchecked(t *inquiry.Tailnet) []string {
 	case t.NoCopy != nil:
 		return []string{fmt.Sprintf("The users and rules of %s were not checked, since %v.", name, t.NoCopy)}
 	case t.Policy() == nil:
-		return []string{fmt.Sprintf("The groups and rules of %s were not checked, since its policy can't be read.", name)}
+		return []string{"The groups and rules of " + name + " were not checked, since its policy can't be read."}
 	}
 	return nil
 }

@@ -36,7 +36,9 @@ func (c comparison) lost(expose string, access plan.Access) (lost []string) {
 	getsIn := func(source string) bool { return !target.Restricted || c.policy.AllowsExpose(source, c.node, expose) }
 	resolver := plan.NewResolver(c.policy, c.reading)
 	for _, source := range c.policy.SourcesReaching(c.node, cmp.Or(target.Ports...)) {
-		isSource := func(set envelope.Callers) bool { return plan.AdmissionOf(set).Source == source && set.Until.IsZero() }
+		isSource := func(set envelope.Callers) bool {
+			return plan.AdmissionOf(set).Source == source && set.Until.IsZero()
+		}
 		if slices.ContainsFunc(allowed, isSource) {
 			continue
 		}
