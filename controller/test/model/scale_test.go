@@ -238,7 +238,7 @@ func (f *fleet) edit(c *cost, ref plan.Ref) {
 			reconciles[pass] += count
 		}
 		for path := range u.Writes {
-			expected := []string{ref.Name, "/events", "-rendered", "-written", "/tailnets/"}
+			expected := []string{ref.Name, "/events", "-rendered", "-written", "-headscale", "/tailnets/"}
 			if !slices.ContainsFunc(expected, func(part string) bool { return strings.Contains(path, part) }) {
 				f.T.Errorf("an edit of %s led to a write to %s", ref, path)
 			}
