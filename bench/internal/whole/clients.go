@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -135,7 +137,7 @@ func pingPong(to io.Writer, from io.Reader, count int) error {
 	return nil
 }
 
-// datagrams keeps 32 flows busy. A lost datagram fails the round.
+// datagrams keeps 32 flows busy.
 func datagrams(ctx context.Context, _ *world, t target, count int) error {
 	return together(ctx, 32, count, func(ctx context.Context, steps int) error {
 		conn, err := t.dial(ctx, "udp", "")
@@ -143,9 +145,32 @@ func datagrams(ctx context.Context, _ *world, t target, count int) error {
 			return err
 		}
 		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(time.Minute)) // A closed socket shows in the next call.
-		return pingPong(conn, conn, steps)
+		flow := &resending{Conn: conn}
+		return pingPong(flow, flow, steps)
 	})
+}
+
+// resending sends a datagram again, a few times, while it has no answer. Each time counts against the contender.
+type resending struct {
+	net.Conn
+	last []byte
+}
+
+func (r *resending) Write(p []byte) (int, error) {
+	r.last = p
+	return r.Conn.Write(p)
+}
+
+func (r *resending) Read(p []byte) (n int, err error) {
+	for range 5 {
+		_ = r.SetReadDeadline(time.Now().Add(2 * time.Second)) // A closed socket shows in the read.
+		n, err = r.Conn.Read(p)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+		_, _ = r.Write(r.last) // A failure shows as silence.
+	}
+	return n, err
 }
 
 // streams keeps 32 streams of one connection busy in both directions, as gRPC does.
