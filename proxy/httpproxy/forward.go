@@ -95,9 +95,9 @@ func (x *exchange) attempt(whole context.Context, route *route, a attempt) (answ
 	}
 	out := x.outbound(ctx, route, a.backend, a.target)
 	if a.recorded {
-		replay(&out.Request, a.content)
+		replay(out, a.content)
 	}
-	resp, release, err := x.roundTrip(ctx, route, a.choice, &out.Request)
+	resp, release, err := x.roundTrip(ctx, route, a.choice, out)
 	if err != nil {
 		if x.retries(whole, route, a, nil, err) {
 			return false
@@ -106,9 +106,6 @@ func (x *exchange) attempt(whole context.Context, route *route, a attempt) (answ
 		return true
 	}
 	defer release()
-	if resp.ProtoMajor == 1 {
-		defer out.recycle() // The HTTP/2 library may hold on to a request.
-	}
 	route.health.Succeeded()
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		x.switchProtocols(resp, route.readTimeout)

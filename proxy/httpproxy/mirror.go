@@ -49,7 +49,7 @@ func (x *exchange) mirror(r *route, target string) {
 	delete(model.Header, "Upgrade")
 	send := func(content []byte) {
 		for _, to := range chosen {
-			server.sendCopy(to, &model.Request, content)
+			server.sendCopy(to, model, content)
 		}
 	}
 	if x.body == nil {

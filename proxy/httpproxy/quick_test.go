@@ -15,8 +15,8 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 )
 
-// A request without a body, on a connection that has had one, goes unwatched for
-// a moment. These tests have what must still happen after that.
+// The client of a request without a body goes unwatched for a moment. These tests have what
+// must still happen after that, on a backend's connection that has been used before.
 
 // stallsSecond answers a connection's first request, and sends only partial for
 // the second. It reports that one, and then the end of the connection.

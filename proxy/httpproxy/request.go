@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -58,33 +57,11 @@ func requestTarget(in *http.Request) (string, error) {
 	}
 }
 
-// outRequest is a request to a backend, in memory that another may have used.
-type outRequest struct {
-	http.Request
-	forwardedHost [1]string
-}
-
-var outRequests = sync.Pool{New: func() any { return &outRequest{Request: http.Request{Header: http.Header{}}} }}
-
-// keptFields is the most fields whose map is worth keeping.
-const keptFields = 64
-
-// recycle is for a request that nothing refers to any more.
-func (r *outRequest) recycle() {
-	if header := r.Header; len(header) <= keptFields {
-		clear(header)
-		*r = outRequest{Request: http.Request{Header: header}}
-		outRequests.Put(r)
-	}
-}
-
 // outbound builds the request for the backend. Nothing of the client's reaches
 // it except through here.
-func (x *exchange) outbound(ctx context.Context, route *route, to *backend, target string) *outRequest {
+func (x *exchange) outbound(ctx context.Context, route *route, to *backend, target string) *http.Request {
 	in := x.in
-	recycled := outRequests.Get().(*outRequest)
-	header := recycled.Header
-	recycled.forwardedHost[0] = in.Host
+	header := make(http.Header, len(in.Header)+3)
 	copyRequestFields(header, in.Header, in.Header["Connection"])
 	route.filters.request.editRequest(header)
 	to.request.editRequest(header)
@@ -93,7 +70,7 @@ func (x *exchange) outbound(ctx context.Context, route *route, to *backend, targ
 		impersonate(header, x.subject, to.authorization)
 	}
 	header["X-Forwarded-For"] = x.conn.forwardedFor
-	header["X-Forwarded-Host"] = recycled.forwardedHost[:]
+	header["X-Forwarded-Host"] = []string{in.Host}
 	header["X-Forwarded-Proto"] = x.conn.scheme()
 	if httpguts.HeaderValuesContainsToken(in.Header["Te"], "trailers") {
 		header["Te"] = valueTrailers
@@ -119,8 +96,7 @@ func (x *exchange) outbound(ctx context.Context, route *route, to *backend, targ
 	if x.body != nil && !route.kubernetes {
 		out.Trailer = x.body.trailer
 	}
-	recycled.Request = *out.WithContext(ctx)
-	return recycled
+	return out.WithContext(ctx)
 }
 
 func expectsBody(method string) bool {

@@ -67,7 +67,8 @@ func dialPathEcho(context.Context, string, string) (net.Conn, error) {
 	go func() {
 		defer far.Close()
 		if req, err := http.ReadRequest(bufio.NewReader(far)); err == nil {
-			send(far, "HTTP/1.0 200 OK\r\nContent-Length: 0\r\nSeen: "+req.Header.Get("X-Forwarded-Proto")+req.URL.Path+"\r\n\r\n")
+			seen := req.Header.Get("X-Forwarded-Proto") + req.URL.Path
+			send(far, "HTTP/1.0 200 OK\r\nContent-Length: 0\r\nSeen: "+seen+"\r\n\r\n")
 		}
 	}()
 	return near, nil
@@ -85,7 +86,8 @@ func countServed() (count int) {
 	synctest.Wait()
 	stacks := make([]byte, 8<<20)
 	for stack := range bytes.SplitSeq(stacks[:runtime.Stack(stacks, true)], []byte("\n\n")) {
-		if bytes.Contains(stack, []byte("synctest bubble")) && bytes.Contains(stack, []byte("\nnet/http.(*conn).serve(")) {
+		if bytes.Contains(stack, []byte("synctest bubble")) &&
+			bytes.Contains(stack, []byte("\nnet/http.(*conn).serve(")) {
 			count++
 		}
 	}

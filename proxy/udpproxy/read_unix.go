@@ -3,6 +3,7 @@
 package udpproxy
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -29,7 +30,7 @@ func kernelDatagramReader(from io.Reader) datagramReader {
 	try := func(fd uintptr) bool {
 		buf = datagrams.Get().(*datagramBuffer)
 		n, errno = netconn.Receive(fd, buf[:])
-		if errno == syscall.EAGAIN {
+		if errors.Is(errno, syscall.EAGAIN) {
 			datagrams.Put(buf)
 			buf = nil
 		}

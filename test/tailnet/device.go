@@ -81,8 +81,9 @@ func (t *Tailnet) newDevice(ctx context.Context, options DeviceOptions) (*Device
 	}
 	control, err := ts2021.NewClient(machine)
 	return &Device{
-		machine: machine, control: control, NodeKey: key.NewNode(), DiscoKey: key.NewDisco(), endpoints: options.Endpoints,
-		hostinfo: tailcfg.Hostinfo{Hostname: options.Hostname, OS: "linux", RoutableIPs: slices.Clone(options.Routes)},
+		machine: machine, control: control, NodeKey: key.NewNode(), DiscoKey: key.NewDisco(),
+		endpoints: options.Endpoints,
+		hostinfo:  tailcfg.Hostinfo{Hostname: options.Hostname, OS: "linux", RoutableIPs: slices.Clone(options.Routes)},
 	}, err
 }
 

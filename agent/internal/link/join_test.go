@@ -45,7 +45,8 @@ func TestSegmentsInARowAreJoinedUpToTheLargestPacket(t *testing.T) {
 			last = s
 		}
 		if len(joined) != 2 || !bytes.Equal(got, stream) || !last.tcp.Flags().Contains(header.TCPFlagPsh) {
-			t.Errorf("got %d of %d bytes in %d packets, ending with %v", len(got), len(stream), len(joined), last.tcp.Flags())
+			t.Errorf("got %d of %d bytes in %d packets, ending with %v",
+				len(got), len(stream), len(joined), last.tcp.Flags())
 		}
 	}
 }

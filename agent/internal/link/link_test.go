@@ -38,7 +38,7 @@ func TestABatchKeepsToItsRoomAndLetsTheDevicesOwnPacketsPass(t *testing.T) {
 		for range 5 {
 			r.send(nil, spec{data: text(50 * mss)})
 		}
-		go r.device.InjectOutbound([]byte("own"))
+		go func() { r.device.outbound <- []byte("own") }()
 		var sizes []int
 		for _, r.room = range []int{1000, 1000, 0, 1000, 1000} {
 			synctest.Wait()

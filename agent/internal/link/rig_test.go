@@ -60,7 +60,10 @@ type rig struct {
 
 func newRig(t testing.TB) *rig {
 	r := &rig{device: &device{outbound: make(chan []byte, 1)}, room: batchSize}
-	r.Link = New(r.device, Hooks{AwaitRoom: func() int { return r.room }, Inspect: func(*packet.Parsed) { r.inspected++ }})
+	r.Link = New(r.device, Hooks{
+		AwaitRoom: func() int { return r.room },
+		Inspect:   func(*packet.Parsed) { r.inspected++ },
+	})
 	t.Cleanup(r.Discard)
 	return r
 }
@@ -129,7 +132,9 @@ func (r *rig) send(owner *Flow, s spec) tcpip.Error {
 		Type: stack.GSOTCPv4, NeedsCsum: true, CsumOffset: header.TCPChecksumOffset, MSS: mss,
 		L3HdrLen: header.IPv4MinimumSize,
 	}
-	pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{ReserveHeaderBytes: 200, Payload: buffer.MakeWithData(s.data)})
+	pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{
+		ReserveHeaderBytes: 200, Payload: buffer.MakeWithData(s.data),
+	})
 	defer pkt.DecRef()
 	if s.ipv6 {
 		gso.Type = stack.GSOTCPv6

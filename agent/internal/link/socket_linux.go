@@ -52,8 +52,8 @@ type batchCall struct {
 var batchCalls = sync.Pool{New: func() any {
 	c := new(batchCall)
 	c.attempt = func(fd uintptr) bool {
-		headers := unsafe.SliceData(c.headers)
-		n, _, errno := unix.RawSyscall6(c.number, fd, uintptr(unsafe.Pointer(headers)), uintptr(len(c.headers)), c.flags, 0, 0)
+		first := unsafe.Pointer(unsafe.SliceData(c.headers))
+		n, _, errno := unix.RawSyscall6(c.number, fd, uintptr(first), uintptr(len(c.headers)), c.flags, 0, 0)
 		c.done = int(n)
 		c.errno = errno
 		return errno != unix.EAGAIN

@@ -130,7 +130,8 @@ func (c *cluster) reconcileFirst(b *harness.Bench) {
 	}})
 	defer controller.Stop()
 	harness.Check(controller.Await(c.ctx, func(ctx context.Context) error {
-		out, err := b.Output(ctx, harness.Command{Program: "controller", Args: []string{"who-can", firstHost}, Env: env})
+		ask := harness.Command{Program: "controller", Args: []string{"who-can", firstHost}, Env: env}
+		out, err := b.Output(ctx, ask)
 		if err == nil && !strings.Contains(out, "demo@") {
 			return fmt.Errorf("who-can says: %s", out)
 		}

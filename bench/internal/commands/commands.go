@@ -47,7 +47,8 @@ func figures() (all []harness.Figure) {
 func run(b *harness.Bench) {
 	var live *cluster
 	for _, size := range sizes {
-		b.WriteFile(manifestFile, []byte(manifests("https://headscale.example.com", pki.NewCA("headscale").PEM(), size)))
+		text := manifests("https://headscale.example.com", pki.NewCA("headscale").PEM(), size)
+		b.WriteFile(manifestFile, []byte(text))
 		for _, c := range commands {
 			if !b.Wants(c.figure(size)) {
 				continue

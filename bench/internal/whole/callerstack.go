@@ -37,7 +37,8 @@ func newCallerStack(own netip.Addr) (*callerStack, error) {
 	address := tcpip.ProtocolAddress{
 		Protocol: ipv4.ProtocolNumber, AddressWithPrefix: tcpip.AddrFrom4(own.As4()).WithPrefix(),
 	}
-	if s.stack.CreateNIC(nic, s.link) != nil || s.stack.AddProtocolAddress(nic, address, stack.AddressProperties{}) != nil {
+	if s.stack.CreateNIC(nic, s.link) != nil ||
+		s.stack.AddProtocolAddress(nic, address, stack.AddressProperties{}) != nil {
 		return nil, fmt.Errorf("cannot give a stack the address %s", own)
 	}
 	s.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})

@@ -81,7 +81,8 @@ var Others = suiteOf("Others", 5, []trial{
 	},
 	{
 		name: "relayed_small", about: "1 KiB responses through the relay",
-		way: viaRelay, port: webPort, peers: onlyHAProxy, load: smallGets.wrk, count: 5000, unit: request, steady: true,
+		way: viaRelay, port: webPort, peers: onlyHAProxy, load: smallGets.wrk,
+		count: 5000, unit: request, steady: true,
 	},
 	{
 		name: "relayed_large", about: "1 MiB responses through the relay",
@@ -89,10 +90,12 @@ var Others = suiteOf("Others", 5, []trial{
 	},
 	{
 		name: "regex_routes", about: "The last of 100 regular expressions, with three filters",
-		way: viaRoutes, port: regexPort, peers: onlyHAProxy, load: regexGets.wrk, count: 8000, unit: request, steady: true,
+		way: viaRoutes, port: regexPort, peers: onlyHAProxy, load: regexGets.wrk,
+		count: 8000, unit: request, steady: true,
 	},
 	{
 		name: "many_routes", about: "One of 2,000 paths, where the peer has one",
-		way: viaRoutes, port: manyPort, peers: onlyHAProxy, load: smallGets.wrk, count: 8000, unit: request, steady: true,
+		way: viaRoutes, port: manyPort, peers: onlyHAProxy, load: smallGets.wrk,
+		count: 8000, unit: request, steady: true,
 	},
 })

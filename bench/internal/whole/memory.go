@@ -34,7 +34,7 @@ var Memory = harness.Suite{
 		{Name: "bulk_mib", AtMost: 128, About: "Its peak in 16 downloads at once, and as many uploads"},
 		{Name: "https_kib", AtMost: 20, About: "An idle HTTPS connection in HTTP/1.1, in KiB"},
 		{Name: "websocket_kib", AtMost: 30, About: "An idle WebSocket, in KiB"},
-		{Name: "https_held", AtLeast: mostConnections, About: "How many of those HTTPS connections it takes, of 10,000"},
+		{Name: "https_held", AtLeast: mostConnections, About: "How many HTTPS connections it takes, of 10,000"},
 		{Name: "https_held_mib", AtMost: 256, About: "Its peak with them, and while it stops, in MiB"},
 	},
 }
@@ -54,7 +54,7 @@ type holding struct {
 func memory(b *harness.Bench) {
 	w := newWorld(b, tailnet.Options{}).populate()
 	https := &holding{world: w, port: webPort, greet: getSmall, use: getSmall}
-	sockets := &holding{world: w, port: appPort, greet: upgrade, use: func(c net.Conn) error { return pingPong(c, c, 1) }}
+	sockets := &holding{world: w, port: appPort, greet: upgrade, use: echoOnce}
 	https.start("https")
 	sockets.start("websocket")
 	w.sleep(5 * time.Second)
@@ -161,8 +161,10 @@ func upgrade(conn net.Conn) error {
 	if _, err := ask(conn, "/upgrade", fields, http.StatusSwitchingProtocols); err != nil {
 		return err
 	}
-	return pingPong(conn, conn, 1)
+	return echoOnce(conn)
 }
+
+func echoOnce(conn net.Conn) error { return pingPong(conn, conn, 1) }
 
 func (w *world) bulkPeak() float64 {
 	a := w.startAgent("bulk", w.ingressEnvelope())

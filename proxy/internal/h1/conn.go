@@ -48,7 +48,7 @@ type conn struct {
 
 	// trustedUntil is when it stops taking requests, or zero.
 	trustedUntil time.Time
-	// answeredAt is when the last response began, or a moment before. The backend's
+	// answeredAt is when the last response began. The backend's
 	// idle timer started no earlier, however long we took to read the body.
 	answeredAt time.Time
 }
@@ -105,14 +105,13 @@ func (c *conn) setReadDeadline(t time.Time) { _ = c.sock.SetReadDeadline(t) }
 
 // usable reports whether an idle connection is still trusted, open and silent.
 // Bytes that nobody asked for would be taken for the next caller's response.
-// Offline, it looks only at what has been read from the socket already.
-func (c *conn) usable(now time.Time, look mode) bool {
+func (c *conn) usable(now time.Time) bool {
 	if !c.trustedUntil.IsZero() && now.After(c.trustedUntil) {
 		return false
 	}
-	c.sock.mode = look
+	c.sock.polling = true
 	_, err := c.br.Peek(1)
-	c.sock.mode = waiting
+	c.sock.polling = false
 	return netconn.IsDeadline(err)
 }
 

@@ -8,6 +8,5 @@
 // try at a head that it refuses: see normalizeHead.
 //
 // A request without a body runs wholly on its caller's goroutine, and an idle
-// connection has no goroutine at all. On a kernel socket that has been used
-// before, such a request takes the quick way: see exchange.sendHead.
+// connection has no goroutine at all.
 package h1

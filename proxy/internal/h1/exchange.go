@@ -28,16 +28,12 @@ type exchange struct {
 	transport Transport
 	conn      *conn
 	req       *http.Request
-	start     time.Time
-	// quick is set if the context and the header timeout are left alone for a
-	// moment, which is all that most exchanges last.
-	quick bool
-	// stopWatch is nil until the context can abort conn.
-	stopWatch func() bool
+	// unwatch parts conn from the context, and is false if that has aborted it.
+	unwatch func() bool
 	// upload is nil until the request's body starts on its way.
 	upload *upload
-	// heard is set by the first byte from the backend, and answered by the final head.
-	heard, answered bool
+	// heard is set by the first byte from the backend.
+	heard bool
 
 	body      io.Reader
 	keepAlive bool
@@ -45,6 +41,10 @@ type exchange struct {
 }
 
 func (x *exchange) run() (*http.Response, error) {
+	x.unwatch = context.AfterFunc(x.req.Context(), x.conn.abort)
+	if timeout := x.transport.HeaderTimeout; timeout > 0 && x.req.Body == nil {
+		_ = x.conn.sock.SetDeadline(time.Now().Add(timeout)) // A closed socket shows in the next call.
+	}
 	resp, err := x.awaitResponse()
 	if err != nil {
 		if netconn.IsDeadline(err) {
@@ -58,12 +58,8 @@ func (x *exchange) run() (*http.Response, error) {
 			x.upload.await(loginUploadTimeout)
 		}
 	}
-	x.answered = true
-	x.conn.answeredAt = x.start
-	if x.stopWatch != nil {
-		_ = x.conn.sock.SetDeadline(time.Time{}) // A closed socket shows in the next read.
-		x.conn.answeredAt = time.Now()
-	}
+	_ = x.conn.sock.SetDeadline(time.Time{}) // A closed socket shows in the next read.
+	x.conn.answeredAt = time.Now()
 	// If the backend meant an irregular response to end elsewhere, no other client may read the rest.
 	shareable := !x.conn.irregular && !upstream.MentionsLogin(resp.Header)
 	x.keepAlive = !resp.Close && (x.transport.Pool.endpoint.Dedicated || shareable)
@@ -84,59 +80,9 @@ func (x *exchange) run() (*http.Response, error) {
 // backend that has answered already.
 func (x *exchange) isLoginStep() bool { return upstream.SendsLogin(x.req.Header) }
 
-// watch puts the context in force, and the header timeout of a request without a body.
-func (x *exchange) watch() {
-	var deadline time.Time
-	if timeout := x.transport.HeaderTimeout; timeout > 0 && x.req.Body == nil && !x.answered {
-		deadline = x.start.Add(timeout)
-	}
-	x.conn.sock.late = nil
-	_ = x.conn.sock.SetDeadline(deadline) // A closed socket shows in the next call.
-	x.stopWatch = context.AfterFunc(x.req.Context(), x.conn.abort)
-}
-
-// unwatch parts conn from the context, and is false if that has aborted it.
-func (x *exchange) unwatch() bool {
-	if x.stopWatch != nil {
-		return x.stopWatch()
-	}
-	x.conn.sock.late = nil
-	x.conn.setReadDeadline(time.Time{})
-	return true
-}
-
-// sendHead takes a quick exchange through the check of the idle socket, the write
-// and the wait in one step, which saves a read.
-func (x *exchange) sendHead() error {
-	if !x.quick {
-		x.watch()
-		return x.conn.writeHead(x.req)
-	}
-	sock := x.conn.sock
-	sock.mode = offline
-	err := x.conn.writeHead(x.req)
-	request := sock.request
-	sock.mode = waiting
-	sock.request = request[:0]
-	if cap(request) > keptHeadSize {
-		sock.request = nil
-	}
-	if err != nil {
-		return err
-	}
-	sock.late = x
-	n, err := sock.kernel.ask(request, x.start.Add(upstream.WatchDelay))
-	sock.asked = err == nil
-	if sock.asked && n < len(request) {
-		x.watch()
-		_, err = sock.Write(request[n:])
-	}
-	return err
-}
-
 // awaitResponse sends the request and returns the final response.
 func (x *exchange) awaitResponse() (*http.Response, error) {
-	if err := x.sendHead(); err != nil {
+	if err := x.conn.writeHead(x.req); err != nil {
 		return nil, fmt.Errorf("send the request: %w", err)
 	}
 	expects := x.req.Body != nil && httpguts.HeaderValuesContainsToken(x.req.Header["Expect"], "100-continue")

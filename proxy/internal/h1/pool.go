@@ -50,8 +50,7 @@ func (p *Pool) Retire() {
 }
 
 // take returns a usable connection that has rested less than maxRest, or nil.
-// For a quick exchange it leaves the check of a kernel's socket to that exchange.
-func (p *Pool) take(now time.Time, maxRest time.Duration, quick bool) *conn {
+func (p *Pool) take(now time.Time, maxRest time.Duration) *conn {
 	for {
 		n := p.top.Load()
 		if n == nil {
@@ -66,11 +65,7 @@ func (p *Pool) take(now time.Time, maxRest time.Duration, quick bool) *conn {
 			n.conn.close()
 			return nil
 		}
-		look := polling
-		if quick && n.conn.sock.kernel != nil {
-			look = offline
-		}
-		if n.conn.usable(now, look) {
+		if n.conn.usable(now) {
 			return n.conn
 		}
 		n.conn.close()
@@ -107,7 +102,7 @@ func (p *Pool) sweep() {
 	var kept []*conn
 	now := time.Now()
 	for n := p.top.Swap(nil); n != nil; n = n.below {
-		if now.Sub(n.conn.answeredAt) < p.endpoint.MaxIdle() && n.conn.usable(now, polling) {
+		if now.Sub(n.conn.answeredAt) < p.endpoint.MaxIdle() && n.conn.usable(now) {
 			kept = append(kept, n.conn)
 		} else {
 			n.conn.close()

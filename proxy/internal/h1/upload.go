@@ -1,6 +1,7 @@
 package h1
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -65,9 +66,9 @@ func (u *upload) send() (readErr, writeErr error) {
 	for left := u.req.ContentLength; left > 0; {
 		n, err := u.read(u.buf.Bytes[:min(left, int64(len(u.buf.Bytes)))])
 		left -= int64(n)
-		if err == io.EOF && left > 0 {
+		if errors.Is(err, io.EOF) && left > 0 {
 			return io.ErrUnexpectedEOF, nil
-		} else if err != nil && err != io.EOF {
+		} else if err != nil && !errors.Is(err, io.EOF) {
 			return err, nil
 		}
 		_, _ = u.conn.bw.Write(u.buf.Bytes[:n]) // An error sticks.

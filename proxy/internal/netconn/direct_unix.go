@@ -21,7 +21,8 @@ func Kernel(c io.Reader) *net.TCPConn {
 	return socket
 }
 
-// Direct returns what reads and writes as c does. For a [Kernel] socket it uses [Receive] and [Send].
+// Direct returns what reads and writes as c does. For a [Kernel] socket it uses [Receive] and [Send],
+// and also has a method Poll.
 func Direct(c io.ReadWriter) io.ReadWriter {
 	socket := Kernel(c)
 	if socket == nil {
@@ -33,14 +34,18 @@ func Direct(c io.ReadWriter) io.ReadWriter {
 	}
 	d := &direct{socket: socket, raw: raw}
 	d.reading.attempt = d.reading.receive
+	d.polling.attempt = func(fd uintptr) bool {
+		d.polling.receive(fd)
+		return true
+	}
 	d.writing.attempt = d.writing.send
 	return d
 }
 
 type direct struct {
-	socket           *net.TCPConn
-	raw              syscall.RawConn
-	reading, writing call
+	socket                    *net.TCPConn
+	raw                       syscall.RawConn
+	reading, polling, writing call
 }
 
 // call keeps the argument and the results of its callback, so that it allocates nothing.
@@ -52,10 +57,18 @@ type call struct {
 	err  error
 }
 
-func (d *direct) Read(p []byte) (int, error) {
-	n, err := d.reading.run(d.raw.Read, p)
-	if n == 0 && err == nil && len(p) > 0 {
+func (d *direct) Read(p []byte) (int, error) { return d.read(&d.reading, p) }
+
+// Poll is a Read that fails with [os.ErrDeadlineExceeded] instead of waiting.
+func (d *direct) Poll(p []byte) (int, error) { return d.read(&d.polling, p) }
+
+func (d *direct) read(c *call, p []byte) (int, error) {
+	n, err := c.run(d.raw.Read, p)
+	switch {
+	case n == 0 && err == nil && len(p) > 0:
 		return 0, io.EOF
+	case errors.Is(err, syscall.EAGAIN):
+		return 0, os.ErrDeadlineExceeded
 	}
 	return n, Failure(d.socket, "read", err)
 }

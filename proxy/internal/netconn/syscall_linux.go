@@ -18,7 +18,8 @@ func Send(fd uintptr, p []byte) (int, error) {
 }
 
 func transfer(call, fd uintptr, p []byte, flags uintptr) (int, error) {
-	n, _, errno := unix.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+	first := unsafe.Pointer(unsafe.SliceData(p))
+	n, _, errno := unix.RawSyscall6(call, fd, uintptr(first), uintptr(len(p)), flags, 0, 0)
 	if errno != 0 {
 		return -1, errno
 	}
