@@ -89,10 +89,12 @@ type TailnetGrantStatus struct {
 	Hosts []GrantedHost `json:"hosts,omitempty"`
 }
 
-// GrantedHost ties a host to a namespace.
+// GrantedHost is what a grant was meant for when it found a host.
 type GrantedHost struct {
 	// Name is one of spec.target.hosts.
 	Name string `json:"name"`
 	// Namespace must hold the host for the grant to open it.
 	Namespace string `json:"namespace"`
+	// Web is set once the host has had HTTP or TLS routes. From then on, its other ports need spec.ports.
+	Web bool `json:"web,omitempty"`
 }

@@ -26,8 +26,9 @@ It exits 0 once the grant is in force, 1 if it was made but is not, and 2 if non
 
 const revokeUsage = `Usage: kubectl tailmoor revoke USER HOST [flags]
 
-Ends the TailnetGrants that name both, and with them the user's open connections. It
-says so if something else still admits the user.
+Ends the TailnetGrants that name both, and with them the user's open connections. With
+HOST:PORT it ends only those that open that port. It says so if something else still
+admits the user.
 
 It exits 0 once they have ended, 1 if there is none or one is still in force, and 2 if
 it could not look.
@@ -116,13 +117,30 @@ func (c *accessCommand) open(ctx context.Context, namespace string) (*access.Clu
 }
 
 // openFor parses the argument HOST before it turns to the cluster.
-func (c *accessCommand) openFor(ctx context.Context, host string) (*access.Cluster, inquiry.Target, error) {
-	target, err := inquiry.ParseTarget(host)
+func (c *accessCommand) openFor(
+	ctx context.Context, host string, parse func(string) (inquiry.Target, error),
+) (*access.Cluster, inquiry.Target, error) {
+	target, err := parse(host)
 	if err != nil {
 		return nil, target, fmt.Errorf("%w; %w", err, errUsage)
 	}
 	cluster, err := c.open(ctx, "")
 	return cluster, target, err
+}
+
+// parseGranted is ParseTarget for what a grant can open, which is a host or one of its ports.
+func parseGranted(text string) (inquiry.Target, error) {
+	target, err := inquiry.ParseTarget(text)
+	switch {
+	case err != nil:
+		return target, err
+	case target.Request != nil && target.Request.Path != "/":
+		return target, fmt.Errorf("a grant opens every path of its host, so leave out %q", target.Request)
+	case target.Protocol != "" && target.Port == 0:
+		return target, fmt.Errorf("the scheme %s needs a port", target.Protocol)
+	}
+	target.Request = nil
+	return target, nil
 }
 
 // A wordsFunc returns all that an argument may be, given those before it.
@@ -179,11 +197,7 @@ func newGrantCommand() *cobra.Command {
 			return false, fmt.Errorf(
 				"a grant is for a user or a group; put a tag in the host's allowFrom; %w", errUsage)
 		}
-		if path, err := inquiry.ParseTarget(args[1]); err == nil && path.Request != nil && path.Request.Path != "/" {
-			return false, fmt.Errorf(
-				"a grant opens every path of its host, so leave out %q; %w", path.Request, errUsage)
-		}
-		cluster, target, err := c.openFor(ctx, args[1])
+		cluster, target, err := c.openFor(ctx, args[1], parseGranted)
 		if err != nil {
 			return false, err
 		}
@@ -220,11 +234,11 @@ func newRevokeCommand() *cobra.Command {
 			return hosts
 		})
 	return c.runs(func(ctx context.Context, args []string) (bool, error) {
-		cluster, target, err := c.openFor(ctx, args[1])
+		cluster, target, err := c.openFor(ctx, args[1], parseGranted)
 		if err != nil {
 			return false, err
 		}
-		return cluster.Revoke(ctx, inquiry.Source(args[0]), target.Host, *timeout)
+		return cluster.Revoke(ctx, inquiry.Source(args[0]), target, *timeout)
 	})
 }
 
@@ -232,7 +246,7 @@ func newWhoCanCommand() *cobra.Command {
 	c := newAccessCommand("who-can", "List who gets in to a host", whoCanUsage, "HOST")
 	c.completes(hostWords)
 	return c.runs(func(ctx context.Context, args []string) (bool, error) {
-		cluster, target, err := c.openFor(ctx, args[0])
+		cluster, target, err := c.openFor(ctx, args[0], inquiry.ParseTarget)
 		if err != nil {
 			return false, err
 		}
@@ -244,7 +258,7 @@ func newWhyCommand() *cobra.Command {
 	c := newAccessCommand("why", "Say whether somebody can use a host, and why", whyUsage, "USER", "HOST")
 	c.completes(userWords, hostWords)
 	return c.runs(func(ctx context.Context, args []string) (bool, error) {
-		cluster, target, err := c.openFor(ctx, args[1])
+		cluster, target, err := c.openFor(ctx, args[1], inquiry.ParseTarget)
 		if err != nil {
 			return false, err
 		}

@@ -215,7 +215,7 @@ func (r *render) grantEntries(g *grant, e *PolicyEntries) {
 func (p *planner) setGrantConditions() {
 	for _, g := range p.grants {
 		switch problem := cmp.Or(g.Problem, g.PolicyProblem); {
-		case problem.Reason == v1alpha1.ReasonExpired && p.lingers(g):
+		case problem.Reason == v1alpha1.ReasonExpired && !p.isLeftToAgents(g) && p.lingers(g):
 			g.set(v1alpha1.ConditionReady, metav1.ConditionFalse, problemf(v1alpha1.ReasonExpiryPending,
 				"it expired at %s, but has not been seen to leave the live policy; "+
 					"see the Tailnet's condition PolicyApplied", g.ExpiresAt.Format(time.RFC3339)))
@@ -276,6 +276,14 @@ func (p *planner) keptOut(g *grant, to policy.Destination, ports []policy.Port) 
 			return !p.live.AllowsAny(p.resolver.Spellings(source), to, port)
 		})
 	})
+}
+
+// isLeftToAgents reports whether the policy is its owner's to keep, and the agents alone end the grant.
+func (p *planner) isLeftToAgents(g *grant) bool {
+	target := g.object.Spec.Target
+	unguarded := func(in *ingress) bool { return in.Tag == target.Tag && p.hasUnguarded(&in.Agent) }
+	return p.tailnet.Spec.Policy.Mode != v1alpha1.PolicyModeApply && len(target.Prefixes) == 0 &&
+		(target.Tag == "" || !slices.ContainsFunc(p.ingresses, unguarded))
 }
 
 // lingers reports whether the live policy may have a piece of an expired grant

@@ -62,33 +62,37 @@ func (p *planner) findHosts(g *grant, published map[string]*ingress) (first Prob
 		})
 		in := published[name]
 		holder := in.holderOf(name)
-		meant := cmp.Or(g.namespaceFor(host), holder)
-		if meant != "" {
-			g.Hosts = append(g.Hosts, v1alpha1.GrantedHost{Name: host, Namespace: meant})
-		}
+		meant := g.recordOf(host)
+		meant.Namespace = cmp.Or(meant.Namespace, holder)
 		switch {
 		case in == nil:
 			first = cmp.Or(first, problemf(v1alpha1.ReasonTargetUnknown,
 				"this Tailnet publishes no host %s; see `kubectl tailmoor list`", host))
-		case holder != meant:
+		case holder != meant.Namespace:
 			first = cmp.Or(first, problemf(v1alpha1.ReasonHolderChanged,
 				"the grant is for %s in the namespace %s, but %s holds that host; if it is meant for that one too, "+
-					"set spec.target.namespace to %[3]s", host, meant, holder))
+					"set spec.target.namespace to %[3]s", host, meant.Namespace, holder))
 		default:
-			first = cmp.Or(first, p.openHost(g, in, host, name))
+			routes := in.routesOf(host, name)
+			meant.Web = meant.Web || slices.ContainsFunc(routes, func(route grantedRoute) bool { return route.byName })
+			first = cmp.Or(first, p.openHost(g, in, meant, routes))
+		}
+		if meant.Namespace != "" {
+			g.Hosts = append(g.Hosts, meant)
 		}
 	}
 	return first
 }
 
-// namespaceFor returns the namespace whose host the grant was meant for, or "" if that is still open.
-func (g *grant) namespaceFor(host string) string {
-	recorded := g.object.Status.Hosts
-	i := slices.IndexFunc(recorded, func(h v1alpha1.GrantedHost) bool { return h.Name == host })
-	if named := g.object.Spec.Target.Namespace; named != "" || i < 0 {
-		return named
+// recordOf returns what the grant was meant for. It has no namespace if that is still open.
+func (g *grant) recordOf(host string) v1alpha1.GrantedHost {
+	named := g.object.Spec.Target.Namespace
+	for _, recorded := range g.object.Status.Hosts {
+		if recorded.Name == host && (named == "" || named == recorded.Namespace) {
+			return recorded
+		}
 	}
-	return recorded[i].Namespace
+	return v1alpha1.GrantedHost{Name: host, Namespace: named}
 }
 
 // holderOf returns the namespace that holds one of the ingress's names. in may be nil.
@@ -112,8 +116,9 @@ func HolderOf(holders []envelope.Holder, name, namespace string) string {
 	return namespace
 }
 
-// openHost adds a host, which the ingress publishes under a name, to what the grant opens.
-func (p *planner) openHost(g *grant, in *ingress, host, name string) Problem {
+// openHost adds some of a host's routes to what the grant opens.
+func (p *planner) openHost(g *grant, in *ingress, meant v1alpha1.GrantedHost, all []grantedRoute) Problem {
+	host := meant.Name
 	if closed := p.closedToGrants(in); closed.Exists() {
 		return closed
 	}
@@ -122,8 +127,7 @@ func (p *planner) openHost(g *grant, in *ingress, host, name string) Problem {
 		return problemf(v1alpha1.ReasonUpgradePending,
 			"%s stays closed until %s has a newer image, since its agent would open all of its hosts", host, in.Ref)
 	}
-	all := in.routesOf(host, name)
-	opened := grantedHost{name: host, ingress: in, routes: narrow(all, g.object.Spec.Ports)}
+	opened := grantedHost{name: host, ingress: in, routes: narrow(all, g.object.Spec.Ports, meant.Web)}
 	for _, route := range opened.routes {
 		opened.ports = append(opened.ports, route.ports...)
 		if route.Filters.Redirect == nil {
@@ -135,7 +139,11 @@ func (p *planner) openHost(g *grant, in *ingress, host, name string) Problem {
 	switch {
 	case len(all) == 0:
 		return problemf(v1alpha1.ReasonTargetUnknown,
-			"%s refuses everyone just now; see the events of its source", host)
+			"%s has no route that can be opened just now; see the conditions and events of %s",
+			host, cmp.Or(in.Source, in.Ref))
+	case len(opened.routes) == 0 && len(g.object.Spec.Ports) == 0:
+		return problemf(v1alpha1.ReasonTargetUnknown,
+			"%s no longer has an HTTP or TLS route; to open its other ports, name them in spec.ports", host)
 	case len(opened.routes) == 0:
 		return problemf(v1alpha1.ReasonTargetUnknown, "%s has none of spec.ports; correct or remove that field", host)
 	case len(opened.needed) == 0:
@@ -173,10 +181,9 @@ func (in *ingress) routesOf(host, name string) (all []grantedRoute) {
 	return all
 }
 
-// narrow keeps to the ports that a grant asks for. If it asks for none, a database that shares its name with a web
-// site stays closed.
-func narrow(routes []grantedRoute, numbers []int32) (kept []grantedRoute) {
-	hasSite := slices.ContainsFunc(routes, func(route grantedRoute) bool { return route.byName })
+// narrow keeps to the ports that a grant asks for. If it asks for none, a database stays closed whose name is, or
+// was, that of a web site.
+func narrow(routes []grantedRoute, numbers []int32, web bool) (kept []grantedRoute) {
 	unwanted := func(port policy.Port) bool {
 		tcp := policyPort(v1alpha1.ProtocolTCP, int32(port.Number))
 		hasTCP := func(route grantedRoute) bool { return slices.Contains(route.ports, tcp) }
@@ -186,7 +193,7 @@ func narrow(routes []grantedRoute, numbers []int32) (kept []grantedRoute) {
 	for _, route := range routes {
 		route.partly = slices.ContainsFunc(route.ports, unwanted)
 		route.ports = slices.DeleteFunc(slices.Clone(route.ports), unwanted)
-		if len(route.ports) > 0 && (len(numbers) > 0 || route.byName || !hasSite) {
+		if len(route.ports) > 0 && (len(numbers) > 0 || route.byName || !web) {
 			kept = append(kept, route)
 		}
 	}

@@ -98,7 +98,7 @@ func TestAGrantDoesNotFollowItsHostToAnotherNamespace(t *testing.T) {
 	const wiki = "hosts: [wiki.example.org]"
 	first := load(t, tailnet(inDomain), site("docs/old", "*.example.org"), hostGrant(wiki)).synced().withBob().plan()
 	equal(t, "at first", ready(first), "True/Granted")
-	recorded := []v1alpha1.GrantedHost{{Name: "wiki.example.org", Namespace: "docs"}}
+	recorded := []v1alpha1.GrantedHost{{Name: "wiki.example.org", Namespace: "docs", Web: true}}
 	equal(t, "the record", first.Grants[0].Hosts, recorded)
 
 	later := func(documents ...string) *plan.Result {
@@ -201,5 +201,40 @@ func TestANameInMagicDNSCanBeGrantedAndNeedsNoRouter(t *testing.T) {
 		equal(t, "Ready", ready(r), "True/Granted")
 		equal(t, "routes", openedRoutes(r.Ingresses[0]), list(c.route))
 		equal(t, "it may ask the router", slices.Contains(entries(r, v1alpha1.KindTailnetGrant), toDNS), false)
+	}
+}
+
+func TestAGrantForASiteNeverPassesToTheDatabaseOfItsName(t *testing.T) {
+	grant := hostGrant("hosts: [" + webHost + "]")
+	first := load(t, tailnet(), shopWithThreeHosts(), grant).synced().withBob().plan()
+	equal(t, "at first", ready(first), "True/Granted")
+	later := func(documents ...string) *plan.Result {
+		w := load(t, append(documents, tailnet())...)
+		w.Grants[0].Status.Hosts = first.Grants[0].Hosts
+		return w.synced().withBob().plan()
+	}
+	equal(t, "the record while nobody has the host", later(grant).Grants[0].Hosts, first.Grants[0].Hosts)
+
+	renamed := ingress("shop/web", exposes(web("main", "dnsLabel: www"), l4("db", 5432)))
+	r := later(renamed, grant)
+	equal(t, "routes once the site has another name", openedRoutes(r.Ingresses[0]), nil)
+	equal(t, "entries", entries(r, v1alpha1.KindTailnetGrant), nil)
+	equal(t, "the record", r.Grants[0].Hosts, first.Grants[0].Hosts)
+	mentions(t, message(r.Grants[0].Part, "Ready"), "no longer", "spec.ports")
+
+	r = later(renamed, hostGrant("hosts: ["+webHost+"]", "ports: [5432]"))
+	equal(t, "routes once the grant names the port", openedRoutes(r.Ingresses[0]), list("db"))
+}
+
+func TestOutsideApplyARuleOfYourOwnDoesNotKeepAGrantFromExpiring(t *testing.T) {
+	const live = `{"grants": [{"src": ["bob@"], "dst": ["tag:ingress-web"], "ip": ["tcp:443"]}]}`
+	for _, mode := range list(inDryRun, policyOff) {
+		for _, target := range list("hosts: ["+webHost+"]", "tag: tag:ingress-web") {
+			w := load(t, tailnet(mode), shopWithThreeHosts(), hostGrant(target, "ports: [443]", expires(0)))
+			equal(t, target, ready(w.see(t, live).withBob().plan()), "False/Expired")
+		}
+		w := load(t, tailnet(mode), shopWithThreeHosts(), hostGrant("tag: tag:ingress-web", "ports: [443]", expires(0)))
+		w.Deployments[ingressRef("shop/web")] = plan.Deployment{Image: "old", Unguarded: true, UnguardedImage: "old"}
+		equal(t, "with an agent that checks nobody", ready(w.see(t, live).withBob().plan()), "False/ExpiryPending")
 	}
 }

@@ -76,6 +76,14 @@ func (d *Document) SourcesReaching(dst Destination, port Port) []string {
 	return sourcesOf(d.reach().rulesTo(dst, func(r *rule) bool { return r.opens(port) }))
 }
 
+// Sources returns those of all acls and grants, sorted.
+func (d *Document) Sources() (all []string) {
+	for _, r := range slices.Concat(aclRules(d.root.get(keyACLs)), grantRules(d.root.get(keyGrants))) {
+		all = append(all, r.src...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
+}
+
 func sourcesOf(rules []*reachRule) []string {
 	sources := map[string]bool{}
 	for _, r := range rules {

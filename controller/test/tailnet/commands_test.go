@@ -149,6 +149,48 @@ func TestRevokeTakesNothingElseAndSaysWhatIsLeft(t *testing.T) {
 	w.says("revoke demo "+wikiHost, failed, "$W-all stays", "edit it")
 }
 
+func TestGrantAndRevokeKeepToThePortThatTheyAreGiven(t *testing.T) {
+	w := start(t, options{})
+	w.laptop(guest)
+	w.Ready(w.Declare(w.Ingress("wiki"), `{allowFrom: ["group:staff"], exposes: [
+		{name: web, mode: http, port: 443, backend: {service: web, port: 80}},
+		{name: db, port: 5432, backend: {service: db, port: 5432}},
+		{name: udp, port: 5432, protocol: UDP, backend: {service: db, port: 5432}}]}`))
+	w.comesToSay("why guest "+wikiHost, failed, "guest@ has laptop")
+	w.says("grant guest "+wikiHost+":22 --for 1h", "has no route on port 22")
+	w.says("grant guest udp://"+wikiHost+":5432 --for 1h", "would open the TCP port")
+	w.says("grant guest udp://"+wikiHost+" --for 1h", "needs a port")
+	equal(w, "grants after those mistakes", 0, len(w.grants()))
+
+	w.says("grant guest "+wikiHost+" --for 1h --description audit", "")
+	w.says("grant guest "+wikiHost+" --for 2h", "")
+	equal(w, "the description after a new end", "audit", w.grants()[0].Spec.Description)
+	w.says("grant guest "+wikiHost+":5432 --for 1h", "")
+	w.says("revoke guest "+wikiHost+"/admin", "every path")
+	w.says("revoke guest "+wikiHost+":5432", "", "is deleted")
+	equal(w, "grants once the database's is revoked", 1, len(w.grants()))
+
+	w.says("grant guest "+wikiHost+":5432 --for 1h", "")
+	w.says("revoke guest https://"+wikiHost+"/", "", "is deleted")
+	equal(w, "grants once the link is revoked", 1, len(w.grants()))
+	w.says("who-can "+wikiHost, "", "tcp:5432")
+	w.says("revoke guest "+wikiHost, "", "is deleted")
+}
+
+func TestRevokeLeavesTheRecordsOfExpiredGrants(t *testing.T) {
+	w := start(t, options{})
+	w.publishWiki()
+	for name, spec := range map[string]string{
+		"one":  `sources: [guest@], target: {hosts: [` + wikiHost + `]}`,
+		"many": `sources: [guest@, demo@], target: {hosts: [` + wikiHost + `, ` + consoleHost + `]}`,
+	} {
+		w.Condition(w.Declare(w.Grant(name), `{`+spec+`, expiresAt: "2020-01-01T00:00:00Z"}`), "Ready=False/Expired")
+	}
+	w.says("grant guest "+wikiHost+" --for 1h", "")
+	w.says("revoke guest "+wikiHost, "", "is deleted")
+	equal(w, "the grants that are left", 2, len(w.grants()))
+}
+
 func TestAGrantKeepsToTheNamespaceThatHadItsHost(t *testing.T) {
 	w := start(t, options{})
 	w.laptop(guest)
@@ -178,7 +220,7 @@ func TestTheCommandsSayWhatTheyCannotSeeOrDo(t *testing.T) {
 	rule := `{"src": ["guest@"], "dst": ["tag:ingress-$W-wiki"], "ip": ["tcp:443"]}`
 	w.comesToSay("why guest "+consoleHost, failed, "The first missing link: policy.", rule)
 	w.says("who-can "+consoleHost, "", "Nobody gets in", "no rule of the policy lets them connect: WHO", "guest@")
-	w.says("grant guest "+wikiHost+" --for 1h", failed, "The grant is not in force", rule)
+	w.says("grant guest "+wikiHost+" --for 1h", failed, "is made for guest@", "is not in force", rule)
 
 	w.Must(w.Headscale.Stop())
 	w.comesToSay("who-can "+wikiHost, "", "The controller has not read Headscale since")

@@ -264,7 +264,8 @@ spec:
                 description: Hosts has each host that the grant has found, with the
                   namespace that it was meant for.
                 items:
-                  description: GrantedHost ties a host to a namespace.
+                  description: GrantedHost is what a grant was meant for when it found
+                    a host.
                   properties:
                     name:
                       description: Name is one of spec.target.hosts.
@@ -273,6 +274,10 @@ spec:
                       description: Namespace must hold the host for the grant to open
                         it.
                       type: string
+                    web:
+                      description: Web is set once the host has had HTTP or TLS routes.
+                        From then on, its other ports need spec.ports.
+                      type: boolean
                   required:
                   - name
                   - namespace

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -21,6 +22,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/cli/inquiry"
 	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/policy"
+	"github.com/tailmoor/tailmoor/envelope"
 )
 
 const (
@@ -61,9 +63,8 @@ func (c *Cluster) Grant(ctx context.Context, r Request) (succeeded bool, err err
 	if err != nil {
 		return false, err
 	}
-	_, err = t.Resolver().User(r.Source)
-	if policy.IsUser(r.Source) && err != nil && !errors.Is(err, plan.ErrNoSuchUser) {
-		return false, fmt.Errorf("%s stands for nobody: %w; use an email address or a provider id", r.Source, err)
+	if err := r.check(t); err != nil {
+		return false, err
 	}
 	grant := r.object(t)
 	if r.DryRun {
@@ -72,6 +73,7 @@ func (c *Cluster) Grant(ctx context.Context, r Request) (succeeded bool, err err
 	spec := grant.Spec
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		_, err := controllerutil.CreateOrUpdate(ctx, c.client, grant, func() error {
+			spec.Description = cmp.Or(r.Description, grant.Spec.Description)
 			grant.Spec = spec
 			return nil
 		})
@@ -88,6 +90,24 @@ func (c *Cluster) Grant(ctx context.Context, r Request) (succeeded bool, err err
 		result.InForce, result.Notes = c.awaitGrant(ctx, t, grant, r)
 	}
 	return result.InForce || r.Timeout == 0, c.out.granted(result, r)
+}
+
+// check refuses a request whose grant would open nothing, or something else.
+func (r Request) check(t *inquiry.Tailnet) error {
+	_, err := t.Resolver().User(r.Source)
+	target := r.Target
+	overTCP := inquiry.Target{Host: target.Host, Protocol: envelope.ProtocolTCP, Port: target.Port}
+	switch {
+	case policy.IsUser(r.Source) && err != nil && !errors.Is(err, plan.ErrNoSuchUser):
+		return fmt.Errorf("%s stands for nobody: %w; use an email address or a provider id", r.Source, err)
+	case target.Port != 0 && !t.Serves(target):
+		return fmt.Errorf("%s has no route on port %d, or none of that protocol; "+
+			"`kubectl tailmoor list -o json` shows its ports", target.Host, target.Port)
+	case target.Protocol == envelope.ProtocolUDP && t.Serves(overTCP):
+		return fmt.Errorf("a grant for port %d would open the TCP port of that number, and not the UDP port",
+			target.Port)
+	}
+	return nil
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

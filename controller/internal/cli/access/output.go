@@ -171,7 +171,11 @@ func (o output) manifest(grant *v1alpha1.TailnetGrant) error {
 
 func (o output) granted(g granted, r Request) error {
 	return write(o, g, func(p *page) {
-		p.line("The TailnetGrant %s opens %s to %s.", g.Grant, g.Host, g.User)
+		if g.InForce {
+			p.line("The TailnetGrant %s opens %s to %s.", g.Grant, g.Host, g.User)
+		} else {
+			p.line("The TailnetGrant %s is made for %s and %s.", g.Grant, g.User, g.Host)
+		}
 		p.paragraph("  Link:  "+g.URL, fmt.Sprintf("  Ends:  %s, in %s", inquiry.Timestamp(g.ExpiresAt), r.For))
 		p.paragraph(g.Notes...)
 	})

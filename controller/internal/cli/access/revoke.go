@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -35,23 +36,44 @@ type revoked struct {
 type revocation struct {
 	spellings []string
 	host      string
+	// port is zero unless only the grants that open it are meant. elsewhere are those that the agent has only for
+	// the host's other ports.
+	port      uint16
+	elsewhere []string
 	result    revoked
 }
 
-// Revoke ends the grants of a source for a host. It reports whether it saw them all end, or was not asked to wait.
-func (c *Cluster) Revoke(ctx context.Context, source, host string, timeout time.Duration) (succeeded bool, err error) {
+// newRevocation takes nil for the tailnet if none publishes the host.
+func newRevocation(t *inquiry.Tailnet, source string, target inquiry.Target) *revocation {
+	r := &revocation{spellings: []string{source}, host: target.Host, port: target.Port}
+	r.result = revoked{User: source, Host: target.Host, Deleted: []string{}}
+	if t == nil {
+		return r
+	}
+	r.spellings = append(r.spellings, t.Resolver().Spellings(source)...)
+	atTarget := t.Admissions(target)
+	for _, a := range t.Admissions(inquiry.Target{Host: target.Host}) {
+		if !slices.ContainsFunc(atTarget, func(other plan.Admission) bool { return other.By == a.By }) {
+			r.elsewhere = append(r.elsewhere, a.By)
+		}
+	}
+	return r
+}
+
+// Revoke ends the grants of a source for a target. It reports whether it saw them all end, or was not asked to wait.
+func (c *Cluster) Revoke(
+	ctx context.Context, source string, target inquiry.Target, timeout time.Duration,
+) (succeeded bool, err error) {
 	if slices.Contains(c.objects.Hidden, v1alpha1.KindTailnetGrant) {
 		return false, errors.New("you may not list TailnetGrants")
 	}
-	t, err := c.tailnetOf(ctx, host)
+	t, err := c.tailnetOf(ctx, target.Host)
 	if err != nil {
 		return false, err
 	}
-	r := revocation{spellings: []string{source}, host: host}
-	r.result = revoked{User: source, Host: host, Deleted: []string{}}
+	r := newRevocation(t, source, target)
 	grants := c.grants()
 	if t != nil {
-		r.spellings = append(r.spellings, t.Resolver().Spellings(source)...)
 		grants = t.Grants
 	}
 	succeeded = true
@@ -66,22 +88,51 @@ func (c *Cluster) Revoke(ctx context.Context, source, host string, timeout time.
 	}
 	changed := len(r.result.Deleted)+len(r.result.Edited) > 0
 	if succeeded && !changed {
-		r.result.Notes = append(r.result.Notes, fmt.Sprintf("No TailnetGrant names both %s and %s.", source, host))
+		r.result.Notes = append(r.result.Notes,
+			fmt.Sprintf("No TailnetGrant names both %s and %s, or none that has yet to expire.", source, r.place()))
 	}
-	r.result.Ended = changed && (t == nil || timeout > 0 && c.awaitEnd(ctx, t, &r, timeout))
-	if t != nil && t.NoCopy == nil && (r.result.Ended || !changed) {
-		admitted := t.WhoCan(inquiry.Target{Host: host}).Admitted
-		r.result.Remaining = slices.DeleteFunc(admitted, func(e inquiry.Entry) bool {
-			return !r.names(e.Who) && (policy.IsUser(source) || e.Source != source)
-		})
+	r.result.Ended = changed && (t == nil || timeout > 0 && c.awaitEnd(ctx, t, r, timeout))
+	if t != nil && (r.result.Ended || !changed) {
+		r.noteRemaining(t, target)
 	}
 	return succeeded && changed && (r.result.Ended || timeout == 0), c.out.revoked(r.result)
 }
 
 func (r *revocation) names(source string) bool { return slices.Contains(r.spellings, source) }
 
+func (r *revocation) place() string {
+	if r.port == 0 {
+		return r.host
+	}
+	return fmt.Sprint(r.host, ":", r.port)
+}
+
 func (r *revocation) concerns(grant *v1alpha1.TailnetGrant) bool {
-	return slices.Contains(grant.Spec.Target.Hosts, r.host) && slices.ContainsFunc(grant.Spec.Sources, r.names)
+	spec := grant.Spec
+	onPort := r.port == 0 || slices.Contains(spec.Ports, int32(r.port)) ||
+		len(spec.Ports) == 0 && !slices.Contains(r.elsewhere, refOf(grant.Name))
+	return slices.Contains(spec.Target.Hosts, r.host) && slices.ContainsFunc(spec.Sources, r.names) &&
+		onPort && !hasExpired(grant)
+}
+
+// hasExpired takes the controller's word, since this machine's clock may be off.
+func hasExpired(grant *v1alpha1.TailnetGrant) bool {
+	ready := meta.FindStatusCondition(grant.Status.Conditions, v1alpha1.ConditionReady)
+	return ready != nil && ready.ObservedGeneration == grant.Generation &&
+		(ready.Reason == v1alpha1.ReasonExpired || ready.Reason == v1alpha1.ReasonExpiryPending)
+}
+
+// noteRemaining finds what admits the source all the same.
+func (r *revocation) noteRemaining(t *inquiry.Tailnet, target inquiry.Target) {
+	if t.NoCopy != nil {
+		r.result.Notes = append(r.result.Notes,
+			fmt.Sprintf("It is not known whether something else admits them, since %v.", t.NoCopy))
+		return
+	}
+	source := r.result.User
+	r.result.Remaining = slices.DeleteFunc(t.WhoCan(target).Admitted, func(e inquiry.Entry) bool {
+		return !r.names(e.Who) && (policy.IsUser(source) || e.Source != source)
+	})
 }
 
 // end takes from a grant what is revoked, and nothing else.

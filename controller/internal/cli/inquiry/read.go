@@ -103,6 +103,11 @@ func (t *Tailnet) NoteStaleness(ctx context.Context, cluster client.Reader) erro
 				Timestamp(c.LastTransitionTime.Time))
 		}
 	}
+	written := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionConfigMapsWritten)
+	if t.NoCopy == nil && written != nil && written.Status == metav1.ConditionFalse {
+		note("The users, devices and policy may be out of date, since the controller can't write a ConfigMap: %s.",
+			written.Message)
+	}
 	if status.Controller.Lease == "" {
 		return nil
 	}

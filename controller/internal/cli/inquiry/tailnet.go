@@ -52,6 +52,8 @@ type Tailnet struct {
 	// devices are those that can connect, by their user. The others are by their tags, joined with commas.
 	devices map[uint64][]headscalecopy.Device
 	tagged  map[string][]headscalecopy.Device
+	// expired has the names of each user's devices that have to log in again.
+	expired map[uint64][]string
 }
 
 // ByTailnet sorts the objects into their tailnets, in the order of their names. With a name, it keeps to that one.
@@ -109,9 +111,12 @@ func (t *Tailnet) SetCopy(c *headscalecopy.Copy) {
 	t.userIDs = slices.Sorted(maps.Keys(t.users))
 	t.devices = map[uint64][]headscalecopy.Device{}
 	t.tagged = map[string][]headscalecopy.Device{}
+	t.expired = map[uint64][]string{}
 	for _, device := range c.Devices {
 		switch tags := strings.Join(device.Tags, ","); {
-		case len(device.Addresses) == 0, !device.Expiry.IsZero() && !device.Expiry.After(t.Now):
+		case len(device.Addresses) == 0:
+		case !device.Expiry.IsZero() && !device.Expiry.After(t.Now):
+			t.expired[device.UserID] = append(t.expired[device.UserID], device.Name)
 		case tags == "":
 			t.devices[device.UserID] = append(t.devices[device.UserID], device)
 		default:

@@ -71,8 +71,13 @@ func (t *Tailnet) Why(source string, target Target, services ServiceFunc) Why {
 	return w
 }
 
-func (s subject) link() Link {
-	if s.callers[0].device == "" {
+func (t *Tailnet) userLink(s subject) Link {
+	switch expired := t.expired[s.callers[0].identity.User]; {
+	case s.callers[0].device != "":
+	case policy.IsUser(s.name) && len(expired) > 0:
+		return missing(LinkUser, "the login of every device of %s has expired: %s", s.name, condition.Some(expired)).
+			mend("Have them log in again, with `tailscale login`.")
+	default:
 		return ok(LinkUser, "%s has no device on the tailnet just now; the answer is for a new one", s.name)
 	}
 	var devices []string
@@ -87,7 +92,7 @@ func (t *Tailnet) explain(w *Why, s subject, places []place, target Target, serv
 	node, _ := t.Find(target.Host)
 	lookup := t.Lookup(target.Host)
 	if len(places) == 0 {
-		w.Links = []Link{s.link(), t.resolves(s.callers[0], s.name, lookup), node.link(plan.Problem{})}
+		w.Links = []Link{t.userLink(s), t.resolves(s.callers[0], s.name, lookup), node.link(plan.Problem{})}
 		if node.envelope != nil || firstMissing(w.Links) == len(w.Links) {
 			w.Links = append(w.Links, missing(LinkBackend, "%s has no route for that", node.source().Title()).
 				mend("`kubectl tailmoor who-can "+target.Host+"` lists its ports and paths."))
@@ -102,7 +107,7 @@ func (t *Tailnet) explain(w *Why, s subject, places []place, target Target, serv
 	var refused []string
 	for _, c := range s.callers {
 		links := []Link{
-			s.link(), t.resolves(c, s.name, lookup), t.policyLink(c, s.name, p), agent,
+			t.userLink(s), t.resolves(c, s.name, lookup), t.policyLink(c, s.name, p), agent,
 			t.listLink(c, s.name, p, target), backend,
 		}
 		if w.Links == nil || firstMissing(links) > firstMissing(w.Links) {
@@ -118,6 +123,12 @@ func (t *Tailnet) explain(w *Why, s subject, places []place, target Target, serv
 		w.Notes = append(w.Notes, "These of their devices can't: "+condition.Some(refused)+".")
 	}
 	w.Notes = append(w.Notes, t.elsewhere(chosen, p, places)...)
+}
+
+// Serves reports whether a published host has a route on the target's port.
+func (t *Tailnet) Serves(target Target) bool {
+	node, name := t.Find(target.Host)
+	return len(node.places(target, name)) > 0
 }
 
 // URL returns the link for a published target.

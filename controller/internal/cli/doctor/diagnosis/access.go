@@ -147,18 +147,37 @@ func people(t *inquiry.Tailnet) []object {
 		return nil
 	}
 	used := sourcesInUse(t)
-	var all []object
-	for _, source := range used {
-		if unknown := unknownMembers(t, source); len(unknown) > 0 {
-			all = append(all, object{Ref: plan.Ref{Kind: kindGroup, Name: source}, Problem: &finding{
-				Link: LinkPolicy, Reason: reasonUserUnknown,
-				Message: "Headscale has no user for these members, so they get in nowhere: " + condition.Some(unknown),
-				Fix: "Spell each as `headscale users list` has its name or email, or take it out of the group. " +
-					"Somebody who has yet to log in gets in once they have.",
-			}})
-		}
+	return append(groupsWithStrangers(t, used), namesakes(t, used)...)
+}
+
+// groupsWithStrangers has an entry for each group with a member whom Headscale does not know. It is only a warning
+// if none of the objects names the group, but a rule of the policy does.
+func groupsWithStrangers(t *inquiry.Tailnet, used []string) (all []object) {
+	if t.Policy() == nil {
+		return nil
 	}
-	return append(all, namesakes(t, used)...)
+	for _, source := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(used, t.Policy().Sources())))) {
+		unknown := unknownMembers(t, source)
+		if len(unknown) == 0 {
+			continue
+		}
+		found := finding{
+			Link: LinkPolicy, Reason: reasonUserUnknown,
+			Message: "Headscale has no user for these members, so they get in nowhere: " + condition.Some(unknown),
+			Fix: "Spell each as `headscale users list` has its name or email, or take it out of the group. " +
+				"Somebody who has yet to log in gets in once they have.",
+		}
+		all = append(all, objectWith(plan.Ref{Kind: kindGroup, Name: source}, found, slices.Contains(used, source)))
+	}
+	return all
+}
+
+// objectWith returns an object whose one finding either breaks it, or is a warning.
+func objectWith(ref plan.Ref, found finding, broken bool) object {
+	if broken {
+		return object{Ref: ref, Problem: &found}
+	}
+	return object{Ref: ref, Warnings: []finding{found}}
 }
 
 // sourcesInUse returns those that the tailnet's objects name, in order.
@@ -205,7 +224,6 @@ func namesakes(t *inquiry.Tailnet, used []string) (all []object) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(shared)) {
-		o := object{Ref: plan.Ref{Kind: kindUser, Name: name}}
 		found := finding{
 			Link: LinkPolicy, Reason: reasonUserAmbiguous,
 			Message: fmt.Sprintf("it stands for nobody, since %v", shared[name]),
@@ -213,12 +231,8 @@ func namesakes(t *inquiry.Tailnet, used []string) (all []object) {
 				"or name each by an email address or a provider id that is theirs alone.",
 		}
 		isName := func(source string) bool { return strings.TrimSuffix(source, "@") == strings.TrimSuffix(name, "@") }
-		if slices.ContainsFunc(used, isName) || t.Policy() != nil && t.Policy().Mentions(isName) {
-			o.Problem = &found
-		} else {
-			o.Warnings = []finding{found}
-		}
-		all = append(all, o)
+		inUse := slices.ContainsFunc(used, isName) || t.Policy() != nil && t.Policy().Mentions(isName)
+		all = append(all, objectWith(plan.Ref{Kind: kindUser, Name: name}, found, inUse))
 	}
 	return all
 }

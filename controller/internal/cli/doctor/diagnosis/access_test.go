@@ -122,6 +122,13 @@ func TestTwoUsersOfOneNameAreBrokenOnceSomethingNamesThem(t *testing.T) {
 	wantText(t, "a grant", s, broken)
 }
 
+func TestAnUnknownMemberOfAGroupThatOnlyARuleNamesIsAWarning(t *testing.T) {
+	const groups = `"groups": {"group:ops": ["dmeo@"]}`
+	s := soundSnapshot(t, `{`+groups+`, "acls": [{"action": "accept", "src": ["group:ops"], "dst": ["10.0.0.0/8:22"]}]}`)
+	wantText(t, "in a rule", s, "Warning at policy (UserUnknown)", "dmeo@", uncertainEnd)
+	wantText(t, "in none", soundSnapshot(t, `{`+groups+`}`), healthyEnd)
+}
+
 func TestWhatWasNotCheckedIsNotCalledSound(t *testing.T) {
 	s := soundSnapshot(t, "{}")
 	s.Access = s.ByTailnet("", now)

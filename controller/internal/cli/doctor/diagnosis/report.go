@@ -69,7 +69,7 @@ func (o object) writtenKind() string {
 
 // doubts are the reasons of the warnings that may mean that somebody can't get in.
 var doubts = []string{
-	reasonNamesNotServed, reasonUserAmbiguous, v1alpha1.ReasonNotConfigured, v1alpha1.ReasonNoGrant,
+	reasonNamesNotServed, reasonUserAmbiguous, reasonUserUnknown, v1alpha1.ReasonNotConfigured, v1alpha1.ReasonNoGrant,
 	v1alpha1.ReasonDNSNotGranted, v1alpha1.ReasonSourceGroupUnknown, v1alpha1.ReasonSourceTagUnknown,
 	v1alpha1.ReasonPolicyRejected, v1alpha1.ReasonControlUnreachable,
 }
