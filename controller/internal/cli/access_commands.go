@@ -26,9 +26,9 @@ It exits 0 once the grant is in force, 1 if it was made but is not, and 2 if non
 
 const revokeUsage = `Usage: kubectl tailmoor revoke USER HOST [flags]
 
-Ends the TailnetGrants that name both, and with them the user's open connections. With
-HOST:PORT it ends only those that open that port. It says so if something else still
-admits the user.
+Ends the TailnetGrants that name both, and with them the user's open connections.
+With HOST:PORT it ends only those that open that port. It says so if something else
+still admits the user.
 
 It exits 0 once they have ended, 1 if there is none or one is still in force, and 2 if
 it could not look.

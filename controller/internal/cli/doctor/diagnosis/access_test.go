@@ -124,7 +124,8 @@ func TestTwoUsersOfOneNameAreBrokenOnceSomethingNamesThem(t *testing.T) {
 
 func TestAnUnknownMemberOfAGroupThatOnlyARuleNamesIsAWarning(t *testing.T) {
 	const groups = `"groups": {"group:ops": ["dmeo@"]}`
-	s := soundSnapshot(t, `{`+groups+`, "acls": [{"action": "accept", "src": ["group:ops"], "dst": ["10.0.0.0/8:22"]}]}`)
+	const rule = `{"action": "accept", "src": ["group:ops"], "dst": ["10.0.0.0/8:22"]}`
+	s := soundSnapshot(t, `{`+groups+`, "acls": [`+rule+`]}`)
 	wantText(t, "in a rule", s, "Warning at policy (UserUnknown)", "dmeo@", uncertainEnd)
 	wantText(t, "in none", soundSnapshot(t, `{`+groups+`}`), healthyEnd)
 }
