@@ -160,3 +160,14 @@ func TestShutdownCutsWhatOutlastsIt(t *testing.T) {
 		expectReset(t, tunnel.r)
 	})
 }
+
+func TestATunnelEndsWhenItsBackendIsRevoked(t *testing.T) {
+	address := tunnelBackend(t)
+	g := newGatewayRig(t, []envelope.Backend{
+		{Name: "own", Address: address}, {Name: "granted", Address: address, Revocable: true},
+	})
+	g.apply(routeTo("granted", hostA))
+	w := openTunnel(t, g.rig)
+	g.apply(routeTo("own", hostA))
+	aborted(t, w.r)
+}

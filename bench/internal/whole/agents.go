@@ -53,7 +53,7 @@ func (w *world) startAgent(name string, e envelope.Envelope) *agent {
 		AuthKeyFile: w.WriteFile(name+".key", []byte(harness.Must(w.net.TaggedKey(w.ctx, tag)))),
 	}
 	if !e.Node.Ephemeral {
-		e.Node.State.Dir = name
+		e.Node.State.Dir = name + "-state"
 	}
 	e.Version = e.LowestVersion()
 	api := w.startAPI(h)
