@@ -134,10 +134,10 @@ func TestBothRootsWorkDuringAnOverlap(t *testing.T) {
 	pair := must(first.Renew(host, Pair{}, overlap, start))
 	second := must(first.Follow(spec(2, "example.com"), start))
 	third := must(Parse(must(must(second.Follow(spec(3, "example.com"), start.Add(10*day))).Data())))
-	for days, want := range map[time.Duration][3]bool{
+	for days, want := range map[int][3]bool{
 		10: {true, true, true}, 29: {true, true, true}, 30: {false, true, true}, 40: {false, false, true},
 	} {
-		now := start.Add(days * day)
+		now := start.AddDate(0, 0, days)
 		served := must(third.Renew(host, pair, overlap, now))
 		for i, root := range []*Root{first, second, third} {
 			if err := verify(root, served, host, now); (err == nil) != want[i] {

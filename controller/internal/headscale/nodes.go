@@ -59,13 +59,14 @@ type wireNode struct {
 
 func (w wireNode) describe() Node {
 	key := w.Key.describe()
-	if len(w.Tags) > 0 {
-		w.User = User{}
+	var user uint64
+	if len(w.Tags) == 0 {
+		user = w.User.ID
 	}
 	return Node{
 		ID: w.ID, MachineKey: w.MachineKey, Name: w.Name, GivenName: w.GivenName,
 		Addresses: slices.SortedFunc(slices.Values(w.Addresses), netip.Addr.Compare),
-		Tags:      sortedTags(w.Tags), UserID: w.User.ID,
+		Tags:      sortedTags(w.Tags), UserID: user,
 		Online: w.Online, Expiry: w.Expiry, CreatedAt: w.CreatedAt,
 		KeyID: key.ID, KeyPrefix: key.Prefix,
 		AvailableRoutes: sortedRoutes(w.AvailableRoutes),

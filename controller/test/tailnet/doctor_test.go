@@ -3,6 +3,7 @@ package tailnet_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -192,19 +193,15 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 	tenant, err := w.Server.ServiceAccountConfig(w.Name, "tenant")
 	w.Must(err)
 	var output bytes.Buffer
-	w.Eventually("the tenant may look", func() error {
+	// The Service's port changes the envelope, so the agent is starting for a moment.
+	w.Eventually("the tenant sees their own", func() error {
+		output.Reset()
 		_, err := controller.Doctor(t.Context(), tenant, &output, controller.DoctorOptions{HomeNamespace: w.Name})
-		return err
+		return errors.Join(err, w.hasAll(output.String(),
+			"Tailnet $W: not seen\n└── TailnetIngress $W/db: BROKEN", "Broken at backend (Unreachable)",
+			"Fix: Check that the backend listens",
+			"only those in the namespace $W", "You may not list these kinds: Tailnet, ", "\nBroken: 1.\n"))
 	})
-	for _, want := range []string{
-		"Tailnet $W: not seen\n└── TailnetIngress $W/db: BROKEN", "Broken at backend (Unreachable)",
-		"Fix: Check that the backend listens",
-		"only those in the namespace $W", "You may not list these kinds: Tailnet, ", "\nBroken: 1.\n",
-	} {
-		if !strings.Contains(output.String(), w.expand(want)) {
-			t.Errorf("the output lacks %q:\n%s", w.expand(want), &output)
-		}
-	}
 	if strings.Contains(output.String(), "\x1b") || strings.Contains(output.String(), "\nNothing is broken") {
 		t.Errorf("an agent's words reach the terminal as they are:\n%q", &output)
 	}
@@ -212,12 +209,18 @@ func TestTheDoctorLooksAtABackendsServiceAndShowsATenantItsOwn(t *testing.T) {
 	// The Service is not to blame if another replica reaches it.
 	w.Patch(db, "replicas: 2")
 	w.diagnosed(map[plan.Ref]diagnosis{db: {"backend/Unreachable", "Another replica reaches it"}})
-	text, _ := w.doctor(w.Server.Config(), controller.DoctorOptions{})
-	for _, want := range []string{
-		", 1/2 replicas ready)\n", "(Unreachable): the replica $W-db: ", "; not ready: $W-db (Unreachable)\n",
-	} {
-		if !strings.Contains(text, w.expand(want)) {
-			t.Errorf("the output lacks %q:\n%s", w.expand(want), text)
+	w.Eventually("the replicas are told apart", func() error {
+		text, _ := w.doctor(w.Server.Config(), controller.DoctorOptions{})
+		return w.hasAll(text,
+			", 1/2 replicas ready)\n", "(Unreachable): the replica $W-db: ", "; not ready: $W-db (Unreachable)\n")
+	})
+}
+
+func (w world) hasAll(output string, wanted ...string) error {
+	for _, want := range wanted {
+		if !strings.Contains(output, w.expand(want)) {
+			return fmt.Errorf("the output lacks %q:\n%s", w.expand(want), output)
 		}
 	}
+	return nil
 }

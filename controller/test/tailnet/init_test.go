@@ -58,7 +58,7 @@ func TestInitConnectsAnUntouchedHeadscale(t *testing.T) {
 		return said
 	}
 	said := run("\ufeff"+control.APIKey+"\r\n", "--magic-dns-domain", "Tailnet.test.")
-	for _, want := range []string{"allows everything", "no ingress gets a key yet", "ingressClass.tailnet=" + ref.Name} {
+	for _, want := range []string{"allows everything", "no ingress gets a key", "ingressClass.tailnet=" + ref.Name} {
 		if !strings.Contains(said, want) {
 			t.Errorf("init does not say %q:\n%s", want, said)
 		}

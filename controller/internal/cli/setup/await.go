@@ -52,7 +52,7 @@ func awaitController(
 		return err
 	}
 	if connected {
-		fmt.Fprint(out, "\nThe controller reaches Headscale too, and has made a key of its own. Yours may expire now.\n")
+		fmt.Fprint(out, "\nThe controller reaches Headscale too, with a key of its own. Yours may expire now.\n")
 		return nil
 	}
 	for _, kind := range []string{v1alpha1.ConditionAPIReachable, v1alpha1.ConditionAPIKeyValid} {

@@ -27,7 +27,7 @@ func (r report) writeFindings(w io.Writer) {
 		fmt.Fprintf(w, "Ingresses are served at <hostname>.%s. That domain must be Headscale's dns.base_domain,\n"+
 			"which its API does not tell.\n", spec.DNS.MagicDNSDomain)
 	case len(plan.CADomains(spec.DNS)) == 0:
-		fmt.Fprint(w, "HTTPS has no names yet: repeat this with --magic-dns-domain set to Headscale's dns.base_domain.\n")
+		fmt.Fprint(w, "HTTPS has no names yet: repeat this with --magic-dns-domain, Headscale's dns.base_domain.\n")
 	}
 }
 
@@ -52,7 +52,8 @@ func (r report) writePolicy(w io.Writer) {
 	if len(spec.TrustedNamespaces) == 0 {
 		fmt.Fprint(w, "So no ingress gets a key yet: repeat this with --trusted-namespaces, naming those that may.\n")
 	} else {
-		fmt.Fprintf(w, "So only ingresses in these namespaces get one: %s.\n", strings.Join(spec.TrustedNamespaces, ", "))
+		fmt.Fprintf(w, "So only ingresses in these namespaces get one: %s.\n",
+			strings.Join(spec.TrustedNamespaces, ", "))
 	}
 }
 

@@ -39,10 +39,11 @@ func Root(ctx context.Context, cluster client.Reader, name string, timeout time.
 		return "", fmt.Errorf("the Tailnet %s has no names for a root to vouch for; set its dns.magicDNSDomain, "+
 			"dns.ingressNameTemplate or dns.domains", name)
 	case tailnet.Status.ObservedGeneration != tailnet.Generation:
-		return "", fmt.Errorf("the controller has not seen the present spec of the Tailnet %s; see `kubectl tailmoor`", name)
+		return "", fmt.Errorf("the controller has not seen the present spec of the Tailnet %s; "+
+			"see `kubectl tailmoor`", name)
 	}
-	return "", fmt.Errorf("the Tailnet %s has no root, since no ingress needs one; to have it made now, set spec.ca: {}",
-		name)
+	return "", fmt.Errorf("the Tailnet %s has no root, since no ingress needs one; "+
+		"to have it made now, set spec.ca: {}", name)
 }
 
 func chooseTailnet(ctx context.Context, cluster client.Reader, name string) (string, error) {

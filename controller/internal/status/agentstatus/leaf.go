@@ -42,7 +42,8 @@ func (f Files) unloadedLeaf(in *plan.Ingress, agent *envelope.Status) plan.Probl
 	}
 	for _, has := range agent.Certificates {
 		if has.Digest == "" && f.certificates[has.Name].digest != "" {
-			return condition.Becausef(v1alpha1.ReasonStarting, "the agent has not loaded the certificate of %s yet", has.Name)
+			return condition.Becausef(v1alpha1.ReasonStarting,
+				"the agent has not loaded the certificate of %s yet", has.Name)
 		}
 	}
 	return plan.Problem{}
