@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// heldConnections is how many the cost of one is taken from.
-	heldConnections = 4000
+	// The cost of one is taken from so many, which fit in the limit with room to be used.
+	heldConnections, heldWebSockets = 4000, 2500
 	// mostConnections is how many should fit in the default memory limit.
 	mostConnections = 10000
 	// settleTime is how long an idle agent takes to give back the memory that it does not need.
@@ -64,7 +64,7 @@ func memory(b *harness.Bench) {
 
 	if b.Wants("https_kib", "websocket_kib") {
 		harness.Check(https.hold(heldConnections))
-		harness.Check(sockets.hold(heldConnections))
+		harness.Check(sockets.hold(heldWebSockets))
 		w.sleep(settleTime)
 		b.Record("https_kib", https.kibEach())
 		b.Record("websocket_kib", sockets.kibEach())

@@ -75,3 +75,27 @@ func FuzzNoSpellingOfAPathReachesAnotherRoute(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAPatternFitsWhatItsRegexMatches(f *testing.F) {
+	for regex, path := range map[string]string{
+		`/api/v[0-9]+/team-7/(a|b)`: "/api/v2/team-7/a",
+		`(?i)/Shop/.*`:              "/sHOP/1",
+		`(?i)/desks`:                "/de\u017f\u212as",
+		`/a(/optional)?`:            "/a",
+		`/a|/longer`:                "/a",
+		`/(very-long)*(x)`:          "/x",
+		`/\x{fffd}`:                 "/\xff",
+	} {
+		f.Add(regex, path)
+	}
+	f.Fuzz(func(t *testing.T, regex, path string) {
+		m := envelope.Match{Path: regex, PathType: envelope.PathRegex}
+		compiled, err := m.PathRegexp()
+		if err != nil {
+			return
+		}
+		if pattern := paths.NewPattern(m); pattern.Fits(path) != compiled.MatchString(path) {
+			t.Errorf("%q and its pattern disagree on %q", regex, path)
+		}
+	})
+}

@@ -20,6 +20,7 @@ type Pattern struct {
 	// path has no trailing slash if it is a prefix.
 	path   string
 	regexp *regexp.Regexp
+	needle needle
 }
 
 // NewPattern takes the match of a valid route.
@@ -30,6 +31,7 @@ func NewPattern(m envelope.Match) Pattern {
 		p.path = strings.TrimSuffix(m.Path, "/")
 	case envelope.PathRegex:
 		p.regexp, _ = m.PathRegexp() // Validation has compiled it.
+		p.needle = needleOf(p.regexp)
 	case envelope.PathExact:
 	}
 	return p
@@ -44,7 +46,7 @@ func (p *Pattern) Fits(path string) bool {
 		rest, ok := strings.CutPrefix(path, p.path)
 		return ok && (rest == "" || rest[0] == '/')
 	case envelope.PathRegex:
-		return p.regexp.MatchString(path)
+		return p.needle.mayBeIn(path) && p.regexp.MatchString(path)
 	}
 	return true
 }
