@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// needle is a text that every match of a regex contains. Looking for it rules most routes out in a
-// tenth of the time that their regexes take. The zero value rules nothing out.
+// needle is a text that every match of a regex contains. Looking for it rules most routes out far
+// sooner than their regexes do. The zero value rules nothing out.
 type needle struct {
 	// text is ASCII, and in lower case if anyCase is set.
 	text    string
