@@ -69,7 +69,8 @@ var Others = suiteOf("Others", 5, []trial{
 	},
 	{
 		name: "post_small", about: "1 KiB uploads in HTTP/1.1",
-		port: appPort, peers: onlyHAProxy, load: post("https", 1, "small", 32), count: 5000, unit: request, steady: true,
+		port: appPort, peers: onlyHAProxy, load: post("https", 1, "small", 32),
+		count: 5000, unit: request, steady: true,
 	},
 	{
 		name: "post_large", about: "1 MiB uploads in HTTP/1.1",
