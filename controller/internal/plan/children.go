@@ -139,12 +139,7 @@ func (p *planner) networkPolicy(
 			PodSelector: &metav1.LabelSelector{MatchLabels: labels},
 		}
 	}
-	readers := []networkingv1.NetworkPolicyPeer{
-		pods(p.settings.Namespace, map[string]string{
-			"app.kubernetes.io/name":      "tailmoor",
-			"app.kubernetes.io/component": "controller",
-		}),
-	}
+	readers := []networkingv1.NetworkPolicyPeer{pods(p.settings.Namespace, ControllerLabels())}
 	if p.settings.ScraperNamespace != "" {
 		readers = append(readers, pods(p.settings.ScraperNamespace, p.settings.ScraperLabels))
 	}
@@ -178,4 +173,12 @@ func fromJSON[T any](text string) T {
 func jsonText[T any](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
+}
+
+// ControllerLabels returns those that the chart puts on the controller's Deployment and Pods.
+func ControllerLabels() map[string]string {
+	return map[string]string{
+		"app.kubernetes.io/name":      "tailmoor",
+		"app.kubernetes.io/component": "controller",
+	}
 }

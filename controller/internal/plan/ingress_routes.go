@@ -102,7 +102,7 @@ func (t *table) keepRoutes(keep func(Route) bool) {
 // ports returns the tailnet ports in order.
 func (t *table) ports() (ports []policy.Port) {
 	for _, listener := range t.listeners {
-		ports = append(ports, portOf(listener))
+		ports = append(ports, ListenerPort(listener.Protocol, listener.Port))
 	}
 	return sortedPorts(ports)
 }
@@ -114,18 +114,19 @@ func sortedPorts(ports []policy.Port) []policy.Port {
 	return slices.Compact(ports)
 }
 
-func portOf(listener envelope.Listener) policy.Port {
-	if listener.Protocol == envelope.ProtocolUDP {
-		return policyPort(v1alpha1.ProtocolUDP, int32(listener.Port))
+// ListenerPort returns a listener's port as the policy names it.
+func ListenerPort(protocol envelope.Protocol, number uint16) policy.Port {
+	if protocol == envelope.ProtocolUDP {
+		return policyPort(v1alpha1.ProtocolUDP, int32(number))
 	}
-	return policyPort(v1alpha1.ProtocolTCP, int32(listener.Port))
+	return policyPort(v1alpha1.ProtocolTCP, int32(number))
 }
 
 // portsOfRoute returns those of the route's listeners, in order.
 func portsOfRoute(listeners []envelope.Listener, route envelope.Route) (ports []policy.Port) {
 	for _, listener := range listeners {
 		if slices.Contains(route.Listeners, listener.Name) {
-			ports = append(ports, portOf(listener))
+			ports = append(ports, ListenerPort(listener.Protocol, listener.Port))
 		}
 	}
 	return sortedPorts(ports)

@@ -38,7 +38,7 @@ func read(ctx context.Context, cluster client.Reader, options Options) (*diagnos
 	err := errors.Join(
 		s.List(ctx, cluster, v1alpha1.KindTailnetSite, &s.Sites),
 		s.List(ctx, cluster, v1alpha1.KindTailnetEgress, &s.Egresses),
-		ignoreForbidden(cluster.List(ctx, &s.Controllers, client.MatchingLabels(diagnosis.ControllerLabels)),
+		ignoreForbidden(cluster.List(ctx, &s.Controllers, client.MatchingLabels(plan.ControllerLabels())),
 			"looking for the controller's Deployment"),
 	)
 	if err != nil {

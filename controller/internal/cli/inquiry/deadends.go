@@ -3,6 +3,7 @@ package inquiry
 import (
 	"slices"
 
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/envelope"
 )
 
@@ -35,7 +36,7 @@ func (t *Tailnet) DeadEnds(node *Node) (all []DeadEnd) {
 func (t *Tailnet) isDeadEnd(p place) (dead, byPolicy bool) {
 	allowed, restrictedTo := p.lists()
 	listed := false
-	port := portOf(p.protocol, p.port)
+	port := plan.ListenerPort(p.protocol, p.port)
 	closed := t.Policy() != nil && len(t.Policy().SourcesReaching(p.node.Destination(), port)) == 0
 	for s := range t.subjects(allowed) {
 		for _, c := range slices.Concat(s.callers, s.overIPv6) {

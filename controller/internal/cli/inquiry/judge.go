@@ -32,7 +32,7 @@ func (t *Tailnet) reaches(c caller, to policy.Destination, port policy.Port) boo
 }
 
 func (t *Tailnet) connects(c caller, p place) bool {
-	return t.reaches(c, p.node.Destination(), portOf(p.protocol, p.port))
+	return t.reaches(c, p.node.Destination(), plan.ListenerPort(p.protocol, p.port))
 }
 
 // capable reports whether the policy gives the caller the capability that passes a route's own list.

@@ -125,7 +125,7 @@ func (n *Node) places(target Target, name string) (all []place) {
 	}
 	seen := map[policy.Port]bool{}
 	for _, l := range n.envelope.Listeners {
-		port := portOf(l.Protocol, l.Port)
+		port := plan.ListenerPort(l.Protocol, l.Port)
 		if seen[port] {
 			continue
 		}
@@ -196,13 +196,6 @@ func (n *Node) exposesOf(name string) []v1alpha1.ExposeStatus {
 	return slices.DeleteFunc(slices.Clone(n.Ingress.Status.Exposes), func(e v1alpha1.ExposeStatus) bool {
 		return e.DNSName != name && !slices.Contains(e.DNSAliases, name)
 	})
-}
-
-func portOf(protocol envelope.Protocol, number uint16) policy.Port {
-	if protocol == envelope.ProtocolUDP {
-		return policy.Port{Proto: "udp", Number: number}
-	}
-	return policy.Port{Proto: "tcp", Number: number}
 }
 
 func (p place) conditional() bool {

@@ -112,7 +112,7 @@ func (t *Tailnet) entries(s subject, places []place) (admitted, blocked []Entry)
 		var in, out []Entry
 		connects := map[policy.Port]bool{}
 		for _, p := range places {
-			port := portOf(p.protocol, p.port)
+			port := plan.ListenerPort(p.protocol, p.port)
 			for _, reason := range t.reasons(c, p) {
 				if _, known := connects[port]; !known {
 					connects[port] = t.connects(c, p)

@@ -101,13 +101,14 @@ func (t *Tailnet) explain(w *Why, s subject, places []place, target Target, serv
 	}
 	p := mainPlace(places, target)
 	w.URL = p.url(target)
+	user := t.userLink(s)
 	agent := node.link(p.certificateProblem())
 	backend := p.backendLink(services)
 	var chosen caller
 	var refused []string
 	for _, c := range s.callers {
 		links := []Link{
-			t.userLink(s), t.resolves(c, s.name, lookup), t.policyLink(c, s.name, p), agent,
+			user, t.resolves(c, s.name, lookup), t.policyLink(c, s.name, p), agent,
 			t.listLink(c, s.name, p, target), backend,
 		}
 		if w.Links == nil || firstMissing(links) > firstMissing(w.Links) {
@@ -173,7 +174,7 @@ func (t *Tailnet) elsewhere(c caller, main place, places []place) []string {
 
 func (t *Tailnet) policyLink(c caller, name string, p place) Link {
 	tag := p.node.Ingress.Status.Tag
-	port := portOf(p.protocol, p.port)
+	port := plan.ListenerPort(p.protocol, p.port)
 	switch {
 	case t.Policy() == nil:
 		return unknown(LinkPolicy, "Headscale's policy can't be read")

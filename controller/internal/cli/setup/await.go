@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailmoor/tailmoor/controller/api/v1alpha1"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // await reads a Tailnet until its status is of its spec and is as wanted, or the time is up. It reports which.
@@ -38,7 +39,7 @@ func awaitController(
 	ctx context.Context, cluster client.Reader, o Options, timeout time.Duration, out io.Writer,
 ) error {
 	var controllers appsv1.DeploymentList
-	ours := client.MatchingLabels{"app.kubernetes.io/name": "tailmoor", "app.kubernetes.io/component": "controller"}
+	ours := client.MatchingLabels(plan.ControllerLabels())
 	if cluster.List(ctx, &controllers, client.InNamespace(o.Namespace), ours) == nil && len(controllers.Items) == 0 {
 		fmt.Fprintf(out, "\nThe namespace %s has no controller yet. If yours runs in another, delete the Secret, "+
 			"and repeat this with --namespace.\n", o.Namespace)

@@ -13,12 +13,6 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/cli/inquiry"
 )
 
-// ControllerLabels are those of the chart's Deployment.
-var ControllerLabels = map[string]string{
-	"app.kubernetes.io/name":      "tailmoor",
-	"app.kubernetes.io/component": "controller",
-}
-
 // reportedController returns what the Tailnets' statuses say of their writer. It is empty for an earlier release.
 func (s *Snapshot) reportedController() (reported v1alpha1.ControllerStatus) {
 	for _, t := range s.Tailnets.Items {

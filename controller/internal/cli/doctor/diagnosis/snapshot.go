@@ -19,7 +19,7 @@ type Snapshot struct {
 	Egresses v1alpha1.TailnetEgressList
 	// Access has the same objects by Tailnet, with their envelopes and the copy of Headscale.
 	Access []*inquiry.Tailnet
-	// Controllers are the Deployments that have [ControllerLabels].
+	// Controllers are the Deployments that have [plan.ControllerLabels].
 	Controllers appsv1.DeploymentList
 	Leases      coordinationv1.LeaseList
 	// LeasesListed is false if the user may not list Leases.
