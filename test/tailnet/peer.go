@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"reflect"
@@ -39,7 +40,9 @@ type Peer struct {
 
 	server *tsnet.Server
 	client *local.Client
-	close  func() error
+	// transport is the client's. tsnet's own would keep a connection that was dialled for a cancelled call.
+	transport http.Transport
+	close     func() error
 	// greeted holds the addresses whose node is known to be ready for a handshake.
 	greeted sync.Map
 }
@@ -58,6 +61,7 @@ func (t *Tailnet) Join(ctx context.Context, options PeerOptions) (*Peer, error) 
 		if s, err := p.stack(); err == nil {
 			_ = s.DisableNIC(onlyNIC) // It fails only for an unknown one.
 		}
+		p.transport.CloseIdleConnections()
 		return server.Close()
 	})
 	if err := p.connect(ctx, t.relay, options.Routes); err != nil {
@@ -96,6 +100,8 @@ func (p *Peer) connect(ctx context.Context, relay *relay, routes []netip.Prefix)
 	if err != nil {
 		return err
 	}
+	p.transport.DialContext = p.client.Dial
+	p.client.Transport = &p.transport
 	status, err := p.server.Up(ctx)
 	if err != nil {
 		return err

@@ -35,8 +35,9 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first of those")
 )
 
-// dialLimit is how long silence takes to count as the policy's answer. A slow yes is tried again.
-const dialLimit = 700 * time.Millisecond
+// Silence counts as the policy's answer after firstDialLimit. What disagrees is tried again for twice
+// as long, up to lastDialLimit, since a busy machine is silent too.
+const firstDialLimit, lastDialLimit = 700 * time.Millisecond, patience / 6
 
 // A caller is a device, and the user or the tags that it is known by.
 type caller struct {
@@ -228,7 +229,11 @@ func (d *demo) compare(ctx context.Context, read *inquiry.Tailnet, callers []cal
 	outcomes := map[trial]finding{}
 	for range 2 {
 		pending := slices.Clone(generatedURLs)
-		err := until(ctx, patience/3, func(context.Context) (all error) {
+		limit := firstDialLimit
+		err := until(ctx, patience, func(context.Context) (all error) {
+			ctx, cancel := context.WithTimeout(ctx, limit)
+			defer cancel()
+			limit = min(2*limit, lastDialLimit)
 			d.dialAll(ctx, read, callers, pending, outcomes)
 			pending = slices.DeleteFunc(pending, func(url string) bool {
 				err := agree(read, callers, url, outcomes)
@@ -270,16 +275,12 @@ func (d *demo) dialAll(
 }
 
 func (c caller) resolves(ctx context.Context, host string, want netip.Addr) bool {
-	ctx, cancel := context.WithTimeout(ctx, dialLimit)
-	defer cancel()
 	answer, err := (&device{peer: c.Peer}).query(ctx, netip.MustParseAddrPort(dnsAddress+":53"), host, dns.TypeA)
 	return err == nil && len(answer.Answer) == 1 && strings.HasSuffix(answer.Answer[0].String(), want.String())
 }
 
 // dial returns the link at which it fails. The policy drops packets, and the agent refuses or answers 403.
 func (c caller) dial(ctx context.Context, target inquiry.Target, address netip.Addr) (missing string) {
-	ctx, cancel := context.WithTimeout(ctx, dialLimit)
-	defer cancel()
 	conn, err := c.Dial(ctx, "tcp", netip.AddrPortFrom(address, target.Port).String())
 	if errors.Is(err, tailnet.ErrNoRoute) || err != nil && ctx.Err() != nil {
 		return inquiry.LinkPolicy
