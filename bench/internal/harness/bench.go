@@ -70,6 +70,9 @@ func (b *Bench) Wants(names ...string) bool {
 // Rounds is how many rounds to run.
 func (b *Bench) Rounds() int { return cmp.Or(b.opts.rounds, b.suite.Rounds, 1) }
 
+// Variants are other builds of the agent. They are compared, and have no part in a figure.
+func (b *Bench) Variants() []string { return b.opts.variants }
+
 // Record reports a figure of the suite, as the median of its samples, if it is wanted.
 func (b *Bench) Record(name string, samples Samples) {
 	for _, f := range b.suite.Figures {

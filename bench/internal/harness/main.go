@@ -28,6 +28,7 @@ type options struct {
 	rounds        int
 	programs, out string
 	figures       []string
+	variants      []string
 }
 
 // Main runs the suites as the command line asks, and returns the exit status. A
@@ -79,6 +80,10 @@ func parseFlags(suites []Suite, args []string) (options, error) {
 		"build/bench.json",
 		"the `FILE` for the figures; NAME-rounds.json and NAME.md go beside it",
 	)
+	flags.Func("variant", "another `BUILD` of the agent, which takes turns too; may be repeated", func(path string) error {
+		opts.variants = append(opts.variants, path)
+		return nil
+	})
 	flags.Usage = func() {
 		fmt.Fprintf(
 			flags.Output(),

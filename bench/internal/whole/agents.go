@@ -33,6 +33,8 @@ const (
 )
 
 const (
+	// builtAgent is the program that the figures are about.
+	builtAgent = "agent"
 	namespace  = "shop"
 	statusPort = 9080
 	// manyRoutes is how many literal routes manyPort has, and manyRegexes how many regular ones regexPort has.
@@ -46,7 +48,7 @@ type agent struct {
 }
 
 // startAgent completes the envelope's node, and returns once the agent is ready. It has the chart's memory limit.
-func (w *world) startAgent(name string, e envelope.Envelope) *agent {
+func (w *world) startAgent(program, name string, e envelope.Envelope) *agent {
 	h := w.newHost(name)
 	e.Node = envelope.Node{
 		Server: w.net.URL, CAFile: w.net.CAFile, Hostname: name, Ephemeral: e.Egress != nil,
@@ -59,7 +61,7 @@ func (w *world) startAgent(name string, e envelope.Envelope) *agent {
 	api := w.startAPI(h)
 	server := harness.Must(url.Parse(api.URL))
 	p := w.Start(harness.Command{
-		Program: "agent", Host: h.Namespace, Measured: true,
+		Program: program, Host: h.Namespace, Measured: true,
 		Args: []string{
 			"--config", w.WriteFile(name+".json", harness.Must(envelope.Encode(e))), "--drain-timeout", "0s",
 			"--status-address", fmt.Sprint(":", statusPort), "--service-account-dir", api.AccountDir,

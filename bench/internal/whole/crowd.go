@@ -37,8 +37,12 @@ func crowd(b *harness.Bench) {
 	callers := w.registerCrowd()
 	s := newStage(w.populate())
 	sides := s.sides(viaIngress, webPort, onlyHAProxy)
-	ingress := s.agents[viaIngress]()
-	for _, h := range []*host{w.peer, ingress.host} {
+	ingresses := s.agents[viaIngress]()
+	servers := []*host{w.peer}
+	for _, ingress := range ingresses {
+		servers = append(servers, ingress.host)
+	}
+	for _, h := range servers {
 		server := w.client.Peer(w.TB, h.name)
 		for _, c := range callers {
 			harness.Check(c.addPeer(server))
@@ -50,7 +54,7 @@ func crowd(b *harness.Bench) {
 	}
 	results := w.Compare("`crowd`", "request", contenders...)
 	w.Record("crowd", results[harness.Ours].CPU.Over(results.Cheapest(onlyHAProxy...)))
-	w.Record("crowd_mib", harness.Samples{ingress.PeakMiB()})
+	w.Record("crowd_mib", harness.Samples{ingresses[0].PeakMiB()})
 }
 
 // registerCrowd leaves its nodes offline, which spares the control server and changes nothing for their peers.

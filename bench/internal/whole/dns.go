@@ -71,7 +71,7 @@ func queries(b *harness.Bench) {
 func (w *world) startNameServer(name string) (*harness.Process, *host) {
 	plugin, theirs := strings.CutPrefix(name, "CoreDNS-")
 	if !theirs {
-		a := w.startAgent("router", envelope.Envelope{Gateway: &envelope.Gateway{
+		a := w.startAgent(builtAgent, "router", envelope.Envelope{Gateway: &envelope.Gateway{
 			DNS: &envelope.DNS{Zone: zone, Listen: ":53", HostsFile: "hosts"},
 		}})
 		return a.Process, a.host

@@ -86,7 +86,7 @@ func (h *holding) start(name string) {
 			conn.Close()
 		}
 	})
-	h.agent = h.startAgent(name, h.ingressEnvelope())
+	h.agent = h.startAgent(builtAgent, name, h.ingressEnvelope())
 	harness.Check(h.hold(1))
 }
 
@@ -167,7 +167,7 @@ func upgrade(conn net.Conn) error {
 func echoOnce(conn net.Conn) error { return pingPong(conn, conn, 1) }
 
 func (w *world) bulkPeak() float64 {
-	a := w.startAgent("bulk", w.ingressEnvelope())
+	a := w.startAgent(builtAgent, "bulk", w.ingressEnvelope())
 	address := w.reach(w.client, a.host)
 	for port, transfer := range map[uint16]load{downloadPort: download, uploadPort: upload} {
 		to := target{w.client.Namespace, netip.AddrPortFrom(address, port)}

@@ -4,6 +4,7 @@ package whole
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
@@ -68,18 +69,19 @@ func suiteOf(name string, rounds int, trials []trial) harness.Suite {
 // stage starts each of its parts when a trial first needs it.
 type stage struct {
 	*world
-	agents  map[way]func() *agent
+	// agents has the built one first, and then its variants.
+	agents  map[way]func() []*agent
 	relayed func() *client
 }
 
 func newStage(w *world) *stage {
-	lazily := func(name string, e func() envelope.Envelope) func() *agent {
-		return sync.OnceValue(func() *agent { return w.startAgent(name, e()) })
+	lazily := func(name string, e func() envelope.Envelope) func() []*agent {
+		return sync.OnceValue(func() []*agent { return w.startVariants(name, e()) })
 	}
 	ingress := lazily("ingress", w.ingressEnvelope)
 	return &stage{
 		world: w,
-		agents: map[way]func() *agent{
+		agents: map[way]func() []*agent{
 			viaIngress: ingress,
 			viaRelay:   ingress,
 			viaRoutes:  lazily("routes", w.routesEnvelope),
@@ -91,6 +93,18 @@ func newStage(w *world) *stage {
 		},
 		relayed: sync.OnceValue(func() *client { return w.startClient("relayed", true) }),
 	}
+}
+
+// startVariants starts the built agent, and its variants unless they would compete for a route.
+func (w *world) startVariants(name string, e envelope.Envelope) []*agent {
+	agents := []*agent{w.startAgent(builtAgent, name, e)}
+	if e.Gateway != nil {
+		return agents
+	}
+	for i, program := range w.Variants() {
+		agents = append(agents, w.startAgent(program, fmt.Sprint(name, "-", i+1), e))
+	}
+	return agents
 }
 
 // side is a contender, and where its load goes.
@@ -112,14 +126,17 @@ func (s *stage) sides(via way, port uint16, peers []string) (sides []side) {
 		}
 		sides = append(sides, theirs)
 	}
-	a := s.agents[via]()
-	ours := side{harness.Ours, []*harness.Process{a.Process}, s.target(via, a.host, port)}
+	names := append([]string{harness.Ours}, s.Variants()...)
+	var ours []side
+	for i, a := range s.agents[via]() {
+		ours = append(ours, side{names[i], []*harness.Process{a.Process}, s.target(via, a.host, port)})
+	}
 	if via == viaRouter {
 		origins := map[uint16]uint16{downloadPort: filesPort, uploadPort: goOriginPort}
-		ours.to = netip.AddrPortFrom(netip.MustParseAddr(routedAddress), origins[port])
-		s.client.useCubic(s.world, ours.to.Addr())
+		ours[0].to = netip.AddrPortFrom(netip.MustParseAddr(routedAddress), origins[port])
+		s.client.useCubic(s.world, ours[0].to.Addr())
 	}
-	return slices.Insert(sides, 1, ours)
+	return slices.Insert(sides, 1, ours...)
 }
 
 func (s *stage) target(via way, h *host, port uint16) target {
