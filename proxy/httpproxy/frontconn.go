@@ -57,12 +57,9 @@ func (s *Server) newFrontConn(raw net.Conn, key listenerKey) *frontConn {
 	if port := s.routes.Load().ports[key]; !key.plaintext && port != nil && port.hasStreams {
 		c.hello = []byte{}
 	}
-	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(s.work.Context(), frontConnKey{}, c))
-	c.unwatch = context.AfterFunc(s.work.Context(), reset)
-	c.unwatchRevoke = netconn.OnRevoke(raw, func(cause error) {
-		reset()
-		c.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
-	})
+	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(context.Background(), frontConnKey{}, c))
+	c.unwatch = s.work.OnCut(c.cut)
+	c.unwatchRevoke = netconn.OnRevoke(raw, c.cut)
 	s.conns.Store(c, nil)
 	return c
 }
@@ -78,9 +75,10 @@ type frontConn struct {
 	address      netip.Addr
 	forwardedFor []string
 	// listener is the one that the client connected to.
-	listener               listenerKey
-	server                 *Server
-	unwatch, unwatchRevoke func() bool
+	listener      listenerKey
+	server        *Server
+	unwatch       func()
+	unwatchRevoke func() bool
 	// ctx is the parent of its requests' contexts, and outlasts a hijack.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -175,6 +173,12 @@ func (c *frontConn) Close() (err error) {
 		c.forget()
 	})
 	return err
+}
+
+// cut resets the connection and ends its requests.
+func (c *frontConn) cut(cause error) {
+	netconn.Reset(c.Conn)
+	c.cancel(fmt.Errorf("%w: %w", context.Canceled, cause))
 }
 
 // forget ends the server's interest in the connection.

@@ -84,7 +84,7 @@ func (s *Server) handle(w http.ResponseWriter, in *http.Request) {
 	if x.joined != nil {
 		// A tunnel may be idle for hours, so it leaves the stack and the buffers of net/http behind.
 		s.work.Add()
-		go s.carry(x)
+		s.carry(x)
 		return
 	}
 	s.finish(x)

@@ -61,7 +61,7 @@ func (s *Server) handOver(c *frontConn, l *listener, hello []byte) error {
 		go func() {
 			defer s.work.Leave()
 			opts := tcpproxy.Options{Observe: s.opts.ObserveConn, Quota: s.opts.Quota}
-			from.Forward(s.work.Context(), dest, route.health, opts)
+			from.Forward(s.work, dest, route.health, opts)
 		}()
 	})
 	return errHandedOver

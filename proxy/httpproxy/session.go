@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	// restAfter is how long net/http keeps an HTTP/1 connection that has no request, and a silent
-	// tunnel its goroutines.
+	// restAfter is how long net/http keeps an HTTP/1 connection that has no request.
 	restAfter = time.Second
 	// Beyond manySessions, a connection rests after briefWait. Thousands that each wake for one
 	// request would otherwise all take the memory of a session at once.
@@ -97,6 +96,12 @@ func (s *session) waitsOn(begun bool) bool {
 	return s.Conn.SetReadDeadline(s.idleUntil) == nil && begun
 }
 
+// leave ends a session whose connection was hijacked, and returns that.
+func (s *session) leave() net.Conn {
+	s.closed.Do(func() { s.front.server.sessions.Add(-1) })
+	return s.Conn
+}
+
 // CloseWrite ends TLS, if there is any.
 func (s *session) CloseWrite() error { return netconn.CloseWrite(s.Conn) }
 
@@ -117,6 +122,7 @@ func (s *session) Close() (err error) {
 
 // rest serves stream again when its next request begins, unless endRest comes first, as it does at that time.
 func (c *frontConn) rest(stream net.Conn, until time.Time) {
+	netconn.ReleaseBuffers(stream)
 	c.resting.Store(&stream)
 	if c.server.accepting.Err() != nil {
 		c.endRest() // Shutdown may have looked already.

@@ -154,7 +154,7 @@ func TestATunnelCarriesOnAfterEachSilence(t *testing.T) {
 		r := bufio.NewReader(c)
 		equal(t, "status", statusOn(t, r).StatusCode, http.StatusSwitchingProtocols)
 		equal(t, "served by net/http", countServed(), 0)
-		for _, silence := range []time.Duration{0, time.Second, time.Hour, time.Hour} {
+		for _, silence := range []time.Duration{0, time.Millisecond, time.Second, time.Hour, time.Hour} {
 			time.Sleep(silence)
 			message := strings.Repeat(silence.String(), 2000) + "\n"
 			go send(c, message)

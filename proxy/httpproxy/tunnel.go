@@ -14,7 +14,6 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tailmoor/tailmoor/proxy/internal/h1"
-	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
 	"github.com/tailmoor/tailmoor/proxy/tcpproxy"
 )
 
@@ -83,12 +82,13 @@ func (x *exchange) switchProtocols(resp *http.Response, idleLimit time.Duration)
 		return
 	}
 	// Hijack also clears the connection's deadlines.
-	stream, buffered, err := http.NewResponseController(x.w).Hijack()
+	hijacked, buffered, err := http.NewResponseController(x.w).Hijack()
 	if err != nil {
 		x.record.Status = statusClientGone
 		x.abort(err)
 		return
 	}
+	stream := hijacked.(interface{ leave() net.Conn }).leave()
 	// After a half-close, Splice reads the socket itself. A failure shows in a read.
 	_ = x.conn.in.PassOnDeadlines()
 	x.record.Status = http.StatusSwitchingProtocols
@@ -104,26 +104,30 @@ func (x *exchange) switchProtocols(resp *http.Response, idleLimit time.Duration)
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	x.w = nil
 	x.joined = &tunnel{
-		peer:      tunnelConn{Conn: stream, socket: x.conn.Conn, early: append([]byte(nil), early...)},
+		peer:      tunnelConn{Conn: stream, socket: x.conn.Conn, early: slices.Clone(early)},
 		backend:   tunnelConn{Conn: upgraded.Conn, socket: upgraded.Socket, early: upgraded.Early},
 		idleLimit: idleLimit,
 	}
 }
 
-// carry runs the tunnel of x to its end. It counts as work already.
+// carry starts the tunnel of x, which counts as work already.
 func (s *Server) carry(x *exchange) {
-	defer s.work.Leave()
-	defer s.finish(x)
+	unwatch := func() bool { return true }
 	if lease := x.backend.lease; lease != nil {
-		defer context.AfterFunc(lease, x.revoke)()
+		unwatch = context.AfterFunc(lease, x.revoke)
 	}
 	t := x.joined
 	idle := newIdleTimer(t.idleLimit, x.conn.cancel, errReadTimeout)
 	idle.restart()
-	defer idle.stop()
 	t.peer.idle = idle
 	t.backend.idle = idle
-	x.record.BytesIn, x.record.BytesOut, x.record.Err = tcpproxy.Splice(x.conn.ctx, &t.peer, &t.backend)
+	tcpproxy.StartSplice(x.conn.ctx, &t.peer, &t.backend, func(in, out int64, err error) {
+		defer s.work.Leave()
+		idle.stop()
+		unwatch()
+		x.record.BytesIn, x.record.BytesOut, x.record.Err = in, out, err
+		s.finish(x)
+	})
 }
 
 func writeSwitch(w *bufio.Writer, header http.Header) error {
@@ -133,67 +137,4 @@ func writeSwitch(w *bufio.Writer, header http.Header) error {
 	}
 	fmt.Fprint(w, "\r\n")
 	return w.Flush()
-}
-
-// tunnelConn is one end of a tunnel: a stream, perhaps TLS, over a socket.
-type tunnelConn struct {
-	net.Conn
-	socket net.Conn
-	// early was read along with the headers.
-	early []byte
-	// idle is shared by both ends.
-	idle *idleTimer
-	// rested is set from when Read has returned tcpproxy.ErrIdle until there is data.
-	rested bool
-}
-
-func (c *tunnelConn) Read(p []byte) (int, error) {
-	n, err := c.read(p)
-	if n > 0 {
-		c.rested = false
-		c.idle.restart()
-	}
-	return n, err
-}
-
-func (c *tunnelConn) read(p []byte) (int, error) {
-	if len(c.early) > 0 {
-		n := copy(p, c.early)
-		c.early = c.early[n:]
-		return n, nil
-	}
-	if c.rested {
-		return c.Conn.Read(p)
-	}
-	_ = c.SetReadDeadline(time.Now().Add(restAfter)) // A closed socket shows in the read.
-	n, err := c.Conn.Read(p)
-	if err == nil {
-		return n, nil
-	}
-	// After an EOF, Splice reads the socket itself.
-	_ = c.SetReadDeadline(time.Time{})
-	if netconn.IsDeadline(err) {
-		c.rested = true
-		return n, tcpproxy.ErrIdle
-	}
-	return n, err
-}
-
-// WhenReadable is for after a Read that has found nothing, when TLS holds no whole record.
-func (c *tunnelConn) WhenReadable(read func()) { netconn.WhenReadable(c.socket, read) }
-
-// CloseWrite ends TLS, if there is any, and then TCP.
-func (c *tunnelConn) CloseWrite() error {
-	// The FIN says the same, so it does not matter if the alert can't be sent.
-	_ = netconn.CloseWrite(c.Conn)
-	return netconn.CloseWrite(c.socket)
-}
-
-// Socket implements [tcpproxy.Layered].
-func (c *tunnelConn) Socket() net.Conn { return c.socket }
-
-// Reset implements [proxy.Resetter].
-func (c *tunnelConn) Reset() error {
-	netconn.Reset(c.socket)
-	return nil
 }

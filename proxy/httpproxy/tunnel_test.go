@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -170,4 +171,17 @@ func TestATunnelEndsWhenItsBackendIsRevoked(t *testing.T) {
 	w := openTunnel(t, g.rig)
 	g.apply(routeTo("own", hostA))
 	aborted(t, w.r)
+}
+
+// TLS may still hold records when the socket has nothing more.
+func TestATunnelThatRestsLeavesNoRecordUnread(t *testing.T) {
+	w := openTunnel(t, newRig(t, target(hostA, tunnelBackend(t))))
+	for _, size := range []int{1, 2 << 10, 2<<10 + 1, 16 << 10, 100 << 10} {
+		time.Sleep(20 * time.Millisecond)
+		message := strings.Repeat("x", size)
+		for range 3 {
+			send(w, message)
+		}
+		expect(t, w.r, message+message+message)
+	}
 }

@@ -106,13 +106,14 @@ func (f *Forwarder) Shutdown(ctx context.Context) error {
 
 func (f *Forwarder) forward(peer net.Conn) {
 	defer f.work.Leave()
-	f.opts.carry(f.work.Context(), Handover{Conn: peer}, f.dest.Load())
+	f.opts.carry(f.work, Handover{Conn: peer}, f.dest.Load())
 }
 
-// carry returns when the connection has ended, which ctx can bring about.
-func (o *Options) carry(ctx context.Context, from Handover, dest *health.Destination) {
-	life, cut := context.WithCancelCause(ctx)
+// carry returns when the connection has ended, or has been cut with the rest of group.
+func (o *Options) carry(group *work.Group, from Handover, dest *health.Destination) {
+	life, cut := context.WithCancelCause(context.Background())
 	defer cut(nil)
+	defer group.OnCut(cut)()
 	peer := from.Conn
 	start := time.Now()
 	record := proxy.ConnRecord{Target: dest.Target, Peer: netconn.RemoteAddress(peer)}

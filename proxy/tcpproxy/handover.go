@@ -10,6 +10,7 @@ import (
 	"github.com/tailmoor/tailmoor/proxy"
 	"github.com/tailmoor/tailmoor/proxy/internal/health"
 	"github.com/tailmoor/tailmoor/proxy/internal/netconn"
+	"github.com/tailmoor/tailmoor/proxy/internal/work"
 )
 
 // handshakeTimeout bounds the rest of a handshake that is terminated here.
@@ -24,9 +25,9 @@ type Handover struct {
 	TLS *tls.Config
 }
 
-// Forward treats the connection as a [Forwarder] would, and returns when it or ctx has ended.
-func (h Handover) Forward(ctx context.Context, dest proxy.Destination, tracker *health.Tracker, opts Options) {
-	opts.carry(ctx, h, &health.Destination{Destination: dest, Health: tracker})
+// Forward treats the connection as a [Forwarder] would, and returns when it has ended or group is cut.
+func (h Handover) Forward(group *work.Group, dest proxy.Destination, tracker *health.Tracker, opts Options) {
+	opts.carry(group, h, &health.Destination{Destination: dest, Health: tracker})
 }
 
 // join is [Splice], after what a handover leaves to do.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,18 +35,38 @@ const (
 // Splice has no idle timer. It notices a vanished peer when the connection does,
 // so turn on TCP keepalive.
 func Splice(ctx context.Context, peer, backend net.Conn) (in, out int64, err error) {
+	done := make(chan struct{})
+	s := newSplice(ctx, peer, backend, func(toBackend, toPeer int64, cause error) {
+		in, out, err = toBackend, toPeer, cause
+		close(done)
+	})
+	go s.carry(&s.sides[0], &s.sides[1])
+	s.carry(&s.sides[1], &s.sides[0])
+	<-done
+	return in, out, err
+}
+
+// StartSplice is [Splice] without a goroutine that waits for it. It passes the results to done.
+func StartSplice(ctx context.Context, peer, backend net.Conn, done func(in, out int64, err error)) {
+	s := newSplice(ctx, peer, backend, done)
+	go s.carry(&s.sides[0], &s.sides[1])
+	go s.carry(&s.sides[1], &s.sides[0])
+}
+
+func newSplice(ctx context.Context, peer, backend net.Conn, done func(in, out int64, err error)) *splice {
 	s := &splice{ended: make(chan struct{})}
 	for i, conn := range []net.Conn{peer, backend} {
 		s.sides[i].conn = conn
 		s.sides[i].writer = netconn.Direct(conn)
 	}
-	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
-	defer netconn.OnRevoke(peer, s.end)()
-	s.directions.Add(2)
-	go s.carry(&s.sides[0], &s.sides[1])
-	s.carry(&s.sides[1], &s.sides[0])
-	s.directions.Wait()
-	return s.sides[1].sent, s.sides[0].sent, s.err
+	unwatch := context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })
+	unwatchRevoke := netconn.OnRevoke(peer, s.end)
+	s.finish = func() {
+		unwatch()
+		unwatchRevoke()
+		done(s.sides[1].sent, s.sides[0].sent, s.err)
+	}
+	return s
 }
 
 // ErrIdle may be returned by the Read of a connection that has been silent for a while. [Splice] then
@@ -61,8 +80,10 @@ type Layered interface {
 }
 
 type splice struct {
-	sides      [2]side
-	directions sync.WaitGroup
+	sides [2]side
+	// finished counts the directions that are done. The second calls finish.
+	finished atomic.Int32
+	finish   func()
 	// eofs counts the directions that have ended in good order.
 	eofs atomic.Int32
 
@@ -101,7 +122,9 @@ func (s *splice) carry(src, dst *side) {
 		s.passEOF(src, dst)
 	}
 	<-s.ended
-	s.directions.Done()
+	if s.finished.Add(1) == 2 {
+		s.finish()
+	}
 }
 
 func copySide(dst *side, src io.Reader) (readErr, writeErr error) {

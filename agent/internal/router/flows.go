@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,6 +70,7 @@ func (t *flows) cut(doomed func(dst netip.AddrPort) bool) int {
 		if doomed(f.dst) {
 			f.cancel()
 			ended = append(ended, f)
+			runtime.Gosched() // Or thousands would each have a goroutine for their end at once.
 		}
 	}
 	for _, f := range ended {

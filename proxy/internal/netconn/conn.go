@@ -54,13 +54,17 @@ func CloseWrite(c net.Conn) error {
 }
 
 // WhenReadable runs read, which is about to read c, on a goroutine of its own. If c has a method of
-// this name, that goroutine starts only once c has data or has ended.
+// this name, that goroutine starts only once c has data or has ended. For a kernel socket it waits
+// for that, with the smallest of stacks.
 func WhenReadable(c net.Conn, read func()) {
 	if patient, ok := c.(interface{ WhenReadable(func()) }); ok {
 		patient.WhenReadable(read)
-	} else {
-		go read()
+		return
 	}
+	go func() {
+		awaitReadable(c)
+		read()
+	}()
 }
 
 // Accept returns the next connection. It retries after errors that pass by

@@ -9,6 +9,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Kernel returns the TCP socket that c is, or nil. A wrapper that leaves reads and writes alone
@@ -19,6 +21,28 @@ func Kernel(c io.Reader) *net.TCPConn {
 	}
 	socket, _ := c.(*net.TCPConn)
 	return socket
+}
+
+// awaitReadable waits until a [Kernel] socket has data or has ended. It must not peek, since
+// a socket reports a reset only once.
+func awaitReadable(c io.Reader) {
+	socket := Kernel(c)
+	if socket == nil {
+		return
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return
+	}
+	asked := false
+	_ = raw.Read(func(fd uintptr) bool { // A failure shows in the caller's read.
+		if asked {
+			return true
+		}
+		asked = true
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		return ready != 0
+	})
 }
 
 // Direct returns what reads and writes as c does. For a [Kernel] socket it uses [Receive] and [Send],

@@ -3,6 +3,8 @@ package work
 import (
 	"context"
 	"errors"
+	"runtime"
+	"sync"
 	"sync/atomic"
 )
 
@@ -22,11 +24,15 @@ type Group struct {
 	count atomic.Int64
 	// empty is closed when the group is closed and the last has left.
 	empty chan struct{}
+
+	mu sync.Mutex
+	// ends has what OnCut was given. It is nil once Cut has taken them.
+	ends map[*context.CancelCauseFunc]struct{}
 }
 
 // NewGroup returns an open, empty group.
 func NewGroup() *Group {
-	g := &Group{empty: make(chan struct{})}
+	g := &Group{empty: make(chan struct{}), ends: map[*context.CancelCauseFunc]struct{}{}}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	return g
 }
@@ -50,6 +56,23 @@ func (g *Group) Add() { g.count.Add(1) }
 // Context ends when what is left is to be cut off.
 func (g *Group) Context() context.Context { return g.ctx }
 
+// OnCut has Cut call end, unless stop comes first. It is for work of which there may be thousands.
+// Ended all at once, by way of Context, they would each need a goroutine while memory is at its fullest.
+func (g *Group) OnCut(end context.CancelCauseFunc) (stop func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ends == nil {
+		go end(ErrShutDown)
+		return func() {}
+	}
+	g.ends[&end] = struct{}{}
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.ends, &end)
+	}
+}
+
 // Leave ends the work that Enter began.
 func (g *Group) Leave() {
 	if g.count.Add(-1) == closedBit {
@@ -63,6 +86,14 @@ func (g *Group) Cut() {
 		g.cutAny.Store(true)
 	}
 	g.cancel(ErrShutDown)
+	g.mu.Lock()
+	ends := g.ends
+	g.ends = nil
+	g.mu.Unlock()
+	for end := range ends {
+		(*end)(ErrShutDown)
+		runtime.Gosched() // What that has woken goes first.
+	}
 }
 
 // Drain closes the group and waits for it to empty. When ctx ends first, it cuts
