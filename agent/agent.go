@@ -166,7 +166,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	wg.Go(func() { a.sockets.Run(running) })
 	wg.Go(func() { a.followFiles(running) })
-	wg.Go(func() { overload.NewGuard(a.quota, limit, a.sockets.Held, a.logger).Run(running) })
+	wg.Go(func() { overload.NewGuard(a.quota, limit, &a.sockets, a.logger).Run(running) })
 	return a.live(ctx)
 }
 

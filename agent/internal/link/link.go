@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// queueSize is how many packets may wait before the stack has to.
-	queueSize = 512
+	// The stack has to wait while so many packets do. TCP's windows bound its data, and a segment
+	// takes far less memory than a goroutine that waits, so every connection has room for one.
+	queueSize, segmentQueueSize = 512, 16384
 	// maxPacketSize is what the length in an IP header can say.
 	maxPacketSize = 1<<16 - 1
 )
@@ -71,9 +72,13 @@ func New(device Device, hooks Hooks) *Link {
 
 // WritePacket queues a packet from the stack, and waits if the queue is full.
 func (l *Link) WritePacket(pkt *stack.PacketBuffer) tcpip.Error {
+	size := queueSize
+	if pkt.TransportProtocolNumber == header.TCPProtocolNumber {
+		size = segmentQueueSize
+	}
 	l.mu.Lock()
 	defer l.unlockAndWake()
-	for len(l.queue) >= queueSize {
+	for len(l.queue) >= size {
 		l.shrunk.Wait()
 	}
 	if l.discarding {
@@ -126,8 +131,10 @@ func (l *Link) Read(bufs [][]byte, sizes []int, offset int) (int, error) {
 	if err != nil || n != 1 || sizes[0] != len(wakeUp) {
 		return n, err
 	}
-	// Goroutines that are ready to run may be about to send too. Without any, this returns at once.
-	runtime.Gosched()
+	if l.Queued() < len(bufs) {
+		// Goroutines that are ready to run may be about to send too. Without any, this returns at once.
+		runtime.Gosched()
+	}
 	n = 0
 	for _, pkt := range l.take(room, len(bufs)) {
 		n += l.split(pkt, bufs[n:], sizes[n:], offset)

@@ -51,22 +51,25 @@ func TestABatchKeepsToItsRoomAndLetsTheDevicesOwnPacketsPass(t *testing.T) {
 }
 
 func TestAFullQueueHoldsAWriterUntilItIsDiscarded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
-		for range queueSize {
-			r.send(nil, spec{})
-		}
-		result := make(chan tcpip.Error, 1)
-		go func() { result <- r.send(nil, spec{}) }()
-		synctest.Wait()
-		if len(result) > 0 {
-			t.Fatal("the writer did not wait")
-		}
-		r.Discard()
-		if err := <-result; err == nil || r.Queued() != 0 {
-			t.Errorf("got %v, with %d packets left", err, r.Queued())
-		}
-	})
+	sendSegment := func(r *rig) tcpip.Error { return r.send(nil, spec{}) }
+	for size, send := range map[int]func(*rig) tcpip.Error{queueSize: (*rig).sendDatagram, segmentQueueSize: sendSegment} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			for range size {
+				send(r)
+			}
+			result := make(chan tcpip.Error, 1)
+			go func() { result <- send(r) }()
+			synctest.Wait()
+			if len(result) > 0 {
+				t.Fatal("the writer did not wait")
+			}
+			r.Discard()
+			if err := <-result; err == nil || r.Queued() != 0 {
+				t.Errorf("got %v, with %d packets left", err, r.Queued())
+			}
+		})
+	}
 }
 
 // answered returns a flow that has just sent an answer.

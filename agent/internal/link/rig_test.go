@@ -144,9 +144,17 @@ func (r *rig) send(owner *Flow, s spec) tcpip.Error {
 	copy(pkt.TransportHeader().Push(header.TCPMinimumSize+len(s.options)), whole[gso.L3HdrLen:])
 	copy(pkt.NetworkHeader().Push(int(gso.L3HdrLen)), whole)
 	pkt.GSOOptions = gso
+	pkt.TransportProtocolNumber = header.TCPProtocolNumber
 	if owner != nil {
 		pkt.Owner = owner
 	}
+	return r.WritePacket(pkt)
+}
+
+func (r *rig) sendDatagram() tcpip.Error {
+	pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{})
+	defer pkt.DecRef()
+	pkt.TransportProtocolNumber = header.UDPProtocolNumber
 	return r.WritePacket(pkt)
 }
 

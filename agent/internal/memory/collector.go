@@ -64,7 +64,7 @@ func goal(u usage, limit int64) int64 {
 	if limit == 0 {
 		return wanted
 	}
-	return min(wanted, max(limit-max(outside, limit/8), u.needed+max(tight, u.scanned/4)))
+	return min(wanted, max(limit-max(outside, limit/8), u.needed+max(tight, u.scanned/8)))
 }
 
 func measure() usage {

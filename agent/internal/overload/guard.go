@@ -17,7 +17,10 @@ const Slots = 32768
 const (
 	// The shares of the memory limit at which refusing and shedding begin. The rest
 	// is for garbage, WireGuard's socket and what arrives between two looks.
-	shortPercent, shedPercent = 70, 80
+	shortPercent, shedPercent = 73, 81
+	// wakeCost is what a short message takes on its way through an idle connection. Room for that is
+	// kept for each socket, or a broadcast to all that were admitted would have some of them cut.
+	wakeCost = 4 << 10
 	// The further past that, the more rounds are shed before the next measurement.
 	percentPerRound, maxRounds = 4, 6
 
@@ -32,6 +35,13 @@ const (
 	burst = 256
 )
 
+// Sockets are those that the kernel has for the process.
+type Sockets interface {
+	// Held returns their memory.
+	Held() int64
+	Count() int64
+}
+
 // Guard watches over a quota.
 type Guard struct {
 	quota  *quota.Quota
@@ -40,9 +50,8 @@ type Guard struct {
 	limit     int64
 	readLimit func() int64
 	// inUse may err on the high side while that is below threshold.
-	inUse func(threshold int64) int64
-	// inSockets is what the kernel holds for the process.
-	inSockets         func() int64
+	inUse             func(threshold int64) int64
+	sockets           Sockets
 	collect, giveBack func()
 
 	short                 bool
@@ -56,10 +65,10 @@ type Guard struct {
 }
 
 // NewGuard returns a guard for a process that may use as many bytes as limit
-// returns, or with zero any amount. What inSockets returns counts as in use.
-func NewGuard(slots *quota.Quota, limit, inSockets func() int64, logger *slog.Logger) *Guard {
+// returns, or with zero any amount. What the sockets hold counts as in use.
+func NewGuard(slots *quota.Quota, limit func() int64, sockets Sockets, logger *slog.Logger) *Guard {
 	return &Guard{
-		quota: slots, logger: logger, limit: limit(), readLimit: limit, inSockets: inSockets,
+		quota: slots, logger: logger, limit: limit(), readLimit: limit, sockets: sockets,
 		inUse: newMeter(), collect: runtime.GC, giveBack: debug.FreeOSMemory,
 	}
 }
@@ -98,7 +107,8 @@ func (g *Guard) followLimit() bool {
 	g.logger.Info("the memory limit has changed", "fromMiB", g.limit>>20, "toMiB", limit>>20)
 	g.limit = limit
 	if limit == 0 {
-		g.setShort(0)
+		g.short = false
+		g.quota.SetShort(false)
 	}
 	return true
 }
@@ -108,7 +118,7 @@ func (g *Guard) followLimit() bool {
 func (g *Guard) look() time.Duration {
 	percent := g.percent()
 	// A burst that is arriving should be refused in time, not let in and then cut.
-	if percent >= shedPercent/2 && percent < shortPercent && g.hasGrown() {
+	if percent >= shedPercent/2 && percent < g.shortAt() && g.hasGrown() {
 		g.collect()
 		percent = g.percent()
 	}
@@ -139,8 +149,11 @@ func (g *Guard) hasGrown() bool {
 	return true
 }
 
+// shortAt is the percentage at which refusing begins.
+func (g *Guard) shortAt() int64 { return shortPercent - g.sockets.Count()*wakeCost*100/g.limit }
+
 func (g *Guard) setShort(percent int64) {
-	g.short = percent >= shortPercent
+	g.short = percent >= g.shortAt()
 	g.quota.SetShort(g.short)
 }
 
@@ -170,8 +183,8 @@ func (g *Guard) shed(rounds int64) {
 }
 
 func (g *Guard) percent() int64 {
-	sockets := g.inSockets()
-	return (sockets + g.inUse(g.limit*shortPercent/100-sockets)) * 100 / g.limit
+	sockets := g.sockets.Held()
+	return (sockets + g.inUse(g.limit*g.shortAt()/100-sockets)) * 100 / g.limit
 }
 
 func (g *Guard) measure() (percent int64) {

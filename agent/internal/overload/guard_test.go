@@ -25,15 +25,19 @@ type process struct {
 	counted atomic.Int64
 	// sockets is what the kernel holds, and limit what the process may use.
 	sockets, limit atomic.Int64
+	socketCount    atomic.Int64
 	// returns counts the times that memory went back to the system.
 	returns atomic.Int64
 }
+
+func (p *process) Held() int64  { return p.sockets.Load() }
+func (p *process) Count() int64 { return p.socketCount.Load() }
 
 func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
 	p := &process{quota: quota.New(Slots)}
 	synctest.Test(t, func(t *testing.T) {
 		p.limit.Store(limit)
-		g := NewGuard(p.quota, p.limit.Load, p.sockets.Load, slog.New(slog.NewTextHandler(&p.log, nil)))
+		g := NewGuard(p.quota, p.limit.Load, p, slog.New(slog.NewTextHandler(&p.log, nil)))
 		g.inUse = func(int64) int64 { return p.counted.Load() }
 		g.collect = func() { p.counted.Store(p.fixed.Load() + int64(p.quota.Stats().Held)) }
 		g.giveBack = func() { p.returns.Add(1) }
@@ -77,6 +81,25 @@ func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
 	}
 }
 
+func TestRoomIsKeptForAMessageToEveryIdleSocket(t *testing.T) {
+	const limit = 100 * wakeCost
+	guarded(t, limit, func(p *process) {
+		p.open(greedy, 100)
+		p.fixed.Store(limit * 60 / 100)
+		p.counted.Store(p.fixed.Load())
+		p.socketCount.Store(20)
+		time.Sleep(collectInterval + time.Microsecond)
+		if more := len(p.open(greedy, 10)); more != 0 {
+			t.Errorf("got %d more", more)
+		}
+		p.fixed.Add(p.Count() * wakeCost)
+		time.Sleep(2 * collectInterval)
+		if stats := p.quota.Stats(); stats.Shed != 0 {
+			t.Errorf("with a message for each socket: %+v", stats)
+		}
+	})
+}
+
 func TestWhatSocketsHoldCountsAgainstTheLimit(t *testing.T) {
 	guarded(t, 1000, func(p *process) {
 		p.sockets.Store(650)
@@ -89,7 +112,7 @@ func TestWhatSocketsHoldCountsAgainstTheLimit(t *testing.T) {
 
 func TestTheGuardFollowsAResizedLimit(t *testing.T) {
 	guarded(t, 0, func(p *process) {
-		p.open(greedy, 700)
+		p.open(greedy, 750)
 		for _, next := range []struct{ limit, more int }{{1000, 0}, {2000, 10}, {1000, 0}, {0, 10}} {
 			p.limit.Store(int64(next.limit))
 			p.open(greedy, 0)
@@ -107,8 +130,8 @@ func TestACrowdThatArrivesBetweenCollectionsIsRefusedInTime(t *testing.T) {
 			_, _ = p.quota.Admit(greedy, func() {}) // The stats tell.
 			time.Sleep(time.Millisecond)
 		}
-		if stats := p.quota.Stats(); stats.Held < 7000 || stats.Held >= 8000 || stats.Shed > 0 {
-			t.Errorf("got %+v, want between 70%% and 80%% held", stats)
+		if stats := p.quota.Stats(); stats.Held < 7300 || stats.Held >= 8100 || stats.Shed > 0 {
+			t.Errorf("got %+v, want between 73%% and 81%% held", stats)
 		}
 	})
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/tailmoor/tailmoor/proxy/meminfo"
 )
 
+// socketSize is what the kernel charges for a socket with empty queues: itself, its file and its entry in epoll.
+const socketSize = 4 << 10
+
 // set ignores failures: a socket that is closed, or whose kernel lacks an option,
 // needs nothing more from us.
 func set(fd uintptr, level, option int, value int64) {
@@ -57,7 +60,7 @@ func receiveBuffer(fd uintptr) int64 {
 // measure leaves at zero what the kernel does not tell.
 func measure(raw syscall.RawConn) (s sample, open bool) {
 	err := raw.Control(func(fd uintptr) {
-		s.held = meminfo.Of(fd).Held
+		s.held = socketSize + meminfo.Of(fd).Held
 		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
 		if err != nil {
 			return

@@ -32,7 +32,7 @@ const (
 // Set is the sockets of one agent. A nil Set bounds sockets, and neither counts
 // nor grows them.
 type Set struct {
-	held atomic.Int64
+	held, count atomic.Int64
 
 	mu sync.Mutex
 	// arrived are the sockets that no sweep has taken over yet.
@@ -52,7 +52,7 @@ type socket struct {
 // sample is what the kernel says of a socket at one moment.
 type sample struct {
 	at time.Time
-	// held is the memory of its queues, and received counts all bytes so far.
+	// held is its memory, with its queues, and received counts all bytes so far.
 	held, received int64
 	// roundTrip is the shortest that was seen, so queues don't count.
 	roundTrip time.Duration
@@ -104,6 +104,9 @@ func (l listener) Accept() (net.Conn, error) {
 // Held returns the bytes that the sockets held at the last sweep.
 func (s *Set) Held() int64 { return s.held.Load() }
 
+// Count returns how many were open then.
+func (s *Set) Count() int64 { return s.count.Load() }
+
 // Run measures the sockets, grows their buffers and forgets closed ones, until
 // ctx ends.
 func (s *Set) Run(ctx context.Context) {
@@ -142,6 +145,7 @@ func (s *Set) sweep(open []*socket, limit int64) []*socket {
 		return false
 	})
 	s.held.Store(held)
+	s.count.Store(int64(len(open)))
 	return open
 }
 

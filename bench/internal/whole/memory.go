@@ -13,13 +13,15 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tailmoor/tailmoor/bench/internal/harness"
 	"github.com/tailmoor/tailmoor/test/tailnet"
 )
 
 const (
-	// The cost of one is taken from so many, which fit in the limit with room to be used.
-	heldConnections, heldWebSockets = 4000, 2500
+	// The cost of one is taken from so many.
+	heldConnections = 4000
 	// mostConnections is how many should fit in the default memory limit.
 	mostConnections = 10000
 	// settleTime is how long an idle agent takes to give back the memory that it does not need.
@@ -36,6 +38,8 @@ var Memory = harness.Suite{
 		{Name: "websocket_kib", AtMost: 30, About: "An idle WebSocket, in KiB"},
 		{Name: "https_held", AtLeast: mostConnections, About: "How many HTTPS connections it takes, of 10,000"},
 		{Name: "https_held_mib", AtMost: 256, About: "Its peak with them, and while it stops, in MiB"},
+		{Name: "websocket_held", AtLeast: mostConnections, About: "How many WebSockets it takes, of 10,000"},
+		{Name: "websocket_held_mib", AtMost: 256, About: "Its peak when all of them are used at once, in MiB"},
 	},
 }
 
@@ -46,15 +50,17 @@ type holding struct {
 	// greet uses a new connection for the first time, and use does so again.
 	greet, use func(net.Conn) error
 	port       uint16
-	conns      []net.Conn
+	// atOnce is how many are used at the same time.
+	atOnce int
+	conns  []net.Conn
 	// before is its memory with the first few connections.
 	before float64
 }
 
 func memory(b *harness.Bench) {
 	w := newWorld(b, tailnet.Options{}).populate()
-	https := &holding{world: w, port: webPort, greet: getSmall, use: getSmall}
-	sockets := &holding{world: w, port: appPort, greet: upgrade, use: echoOnce}
+	https := &holding{world: w, port: webPort, greet: getSmall, use: getSmall, atOnce: smallGets.connections}
+	sockets := &holding{world: w, port: appPort, greet: upgrade, use: echoOnce, atOnce: mostConnections}
 	https.start("https")
 	sockets.start("websocket")
 	w.sleep(5 * time.Second)
@@ -64,28 +70,31 @@ func memory(b *harness.Bench) {
 
 	if b.Wants("https_kib", "websocket_kib") {
 		harness.Check(https.hold(heldConnections))
-		harness.Check(sockets.hold(heldWebSockets))
+		harness.Check(sockets.hold(heldConnections))
 		w.sleep(settleTime)
 		b.Record("https_kib", https.kibEach())
 		b.Record("websocket_kib", sockets.kibEach())
 	}
-	sockets.useAll()
-	sockets.agent.Stop()
 	https.useAll()
-	if b.Wants("https_held", "https_held_mib") {
-		https.fill()
+	sockets.useAll()
+	// The harness has both ends of a WebSocket, and would run out of descriptors with all of both kinds.
+	if b.Wants("websocket_held", "websocket_held_mib") {
+		sockets.fill("websocket_held")
+		sockets.useAll()
 	}
+	sockets.stop("websocket_held_mib")
+	if b.Wants("https_held", "https_held_mib") {
+		https.fill("https_held")
+		https.useAll()
+	}
+	https.stop("https_held_mib")
 	if b.Wants("bulk_mib") {
 		b.Record("bulk_mib", harness.Samples{w.bulkPeak()})
 	}
 }
 
 func (h *holding) start(name string) {
-	h.TB.Cleanup(func() {
-		for _, conn := range h.conns {
-			conn.Close()
-		}
-	})
+	h.TB.Cleanup(h.closeAll)
 	h.agent = h.startAgent(builtAgent, name, h.ingressEnvelope())
 	harness.Check(h.hold(1))
 }
@@ -122,19 +131,34 @@ func (h *holding) kibEach() harness.Samples {
 
 // useAll fails unless every connection still works.
 func (h *holding) useAll() {
+	var all errgroup.Group
+	all.SetLimit(h.atOnce)
 	for _, conn := range h.conns {
-		harness.Check(h.use(conn))
+		all.Go(func() error { return h.use(conn) })
 	}
+	harness.Check(all.Wait())
 }
 
-// fill adds connections until the agent refuses one, and then stops it.
-func (h *holding) fill() {
+// fill adds connections until the agent refuses one, and records how many it has.
+func (h *holding) fill(figure string) {
 	if err := h.hold(mostConnections); err != nil {
 		h.TB.Logf("With %d connections: %v", len(h.conns), err)
 	}
-	h.Record("https_held", harness.Samples{float64(len(h.conns))})
+	h.Record(figure, harness.Samples{float64(len(h.conns))})
+}
+
+// stop stops the agent, and records its peak.
+func (h *holding) stop(figure string) {
 	h.agent.Stop()
-	h.Record("https_held_mib", harness.Samples{h.agent.PeakMiB()})
+	h.Record(figure, harness.Samples{h.agent.PeakMiB()})
+	h.closeAll()
+}
+
+func (h *holding) closeAll() {
+	for _, conn := range h.conns {
+		conn.Close()
+	}
+	h.conns = nil
 }
 
 func ask(conn net.Conn, path, fields string, status int) (*http.Response, error) {
