@@ -43,6 +43,7 @@ func crowd(b *harness.Bench) {
 		servers = append(servers, ingress.host)
 	}
 	for _, h := range servers {
+		w.reach(w.client, h) // The client forgets a path that it does not use, and with it the endpoint.
 		server := w.client.Peer(w.TB, h.name)
 		for _, c := range callers {
 			harness.Check(c.addPeer(server))
