@@ -24,7 +24,9 @@ const (
 // Only a connection on which the two sides take turns is delayed. If the answer does not come in
 // time, perhaps because the peer waits to send the rest, it is tried less and less often.
 type Flow struct {
-	// All of it is guarded by the link's lock.
+	// lastBatch belongs to Read, and the rest is guarded by the link's lock.
+	lastBatch uint64
+
 	acknowledged uint32
 	// answered is set if the last packet had data.
 	answered bool

@@ -4,6 +4,7 @@
 // allocates for each incoming one. A [Link] stands between the two libraries instead:
 //
 //   - Packets that are ready together are encrypted and sent together. None waits for another.
+//   - Segments of one size are put in a row, so that the kernel can send them as one.
 //   - The acknowledgement of a short request rides on its answer, if that comes soon.
 //   - TCP segments that arrive in a row are joined before the stack sees them.
 //

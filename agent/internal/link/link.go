@@ -45,9 +45,13 @@ type Link struct {
 	hooks Hooks
 
 	// These belong to Read.
-	taken  []*stack.PacketBuffer
-	whole  []byte
-	parsed packet.Parsed
+	batches uint64
+	taken   []*stack.PacketBuffer
+	// places, bufs and sizes have an entry for each segment of taken.
+	places, sizes []int
+	bufs          [][]byte
+	whole         []byte
+	parsed        packet.Parsed
 
 	mu    sync.Mutex
 	queue []*stack.PacketBuffer
@@ -135,13 +139,30 @@ func (l *Link) Read(bufs [][]byte, sizes []int, offset int) (int, error) {
 		// Goroutines that are ready to run may be about to send too. Without any, this returns at once.
 		runtime.Gosched()
 	}
-	n = 0
-	for _, pkt := range l.take(room, len(bufs)) {
-		n += l.split(pkt, bufs[n:], sizes[n:], offset)
+	return l.fill(l.take(room, len(bufs)), bufs, sizes, offset), nil
+}
+
+// fill releases packets once their segments are in bufs. A place that one has failed to fill has the size 0.
+func (l *Link) fill(packets []*stack.PacketBuffer, bufs [][]byte, sizes []int, offset int) int {
+	l.places = l.arrange(packets, len(bufs), l.places[:0])
+	l.bufs = l.bufs[:0]
+	l.sizes = l.sizes[:0]
+	for _, place := range l.places {
+		l.bufs = append(l.bufs, bufs[place])
+		l.sizes = append(l.sizes, 0)
+	}
+	next := 0
+	for _, pkt := range packets {
+		l.split(pkt, l.bufs[next:], l.sizes[next:], offset)
+		next += countSegments(pkt)
 		pkt.DecRef()
 	}
-	clear(l.taken)
-	return n, nil
+	for i, place := range l.places {
+		sizes[place] = l.sizes[i]
+	}
+	clear(packets)
+	clear(l.bufs)
+	return len(l.places)
 }
 
 // take removes packets from the queue until they make wanted segments, or the next would make more than most.
@@ -167,16 +188,8 @@ func (l *Link) take(wanted, most int) []*stack.PacketBuffer {
 	return l.taken
 }
 
-func countSegments(pkt *stack.PacketBuffer) int {
-	size := int(pkt.GSOOptions.MSS)
-	if pkt.GSOOptions.Type == stack.GSONone || size == 0 {
-		return 1
-	}
-	return max(1, (pkt.Data().Size()+size-1)/size)
-}
-
-// split writes a packet as segments that fit the path, and returns how many.
-func (l *Link) split(pkt *stack.PacketBuffer, bufs [][]byte, sizes []int, offset int) int {
+// split writes a packet as segments that fit the path.
+func (l *Link) split(pkt *stack.PacketBuffer, bufs [][]byte, sizes []int, offset int) {
 	whole := l.whole[:0]
 	views, skip := pkt.AsViewList()
 	for view := views.Front(); view != nil; view = view.Next() {
@@ -190,7 +203,6 @@ func (l *Link) split(pkt *stack.PacketBuffer, bufs [][]byte, sizes []int, offset
 		l.parsed.Decode(bufs[0][offset : offset+sizes[0]])
 		l.hooks.Inspect(&l.parsed)
 	}
-	return n
 }
 
 // offloadOf returns what the stack has left for the link to do.

@@ -64,6 +64,14 @@ var Others = suiteOf("Others", 5, []trial{
 		port: grpcPort, peers: onlyHAProxy, load: streams, count: 10000, unit: message,
 	},
 	{
+		name: "websocket", about: "Messages of 256 bytes in 32 WebSockets",
+		port: appPort, peers: onlyHAProxy, load: webSockets, count: 10000, unit: message, steady: true,
+	},
+	{
+		name: "h1_mixed", about: "Responses of 100 bytes to 10 KB in HTTP/1.1",
+		port: webPort, peers: onlyHAProxy, load: mixedGets, count: 6000, unit: request, steady: true,
+	},
+	{
 		name: "backend_tls", about: "1 KiB responses from a backend with TLS",
 		port: reencryptPort, peers: onlyHAProxy, load: smallGets.wrk, count: 8000, unit: request, steady: true,
 	},

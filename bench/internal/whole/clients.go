@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -101,6 +102,19 @@ func download(ctx context.Context, w *world, t target, count int) error {
 	})
 }
 
+// mixedGets keeps 32 connections busy with bodies of random sizes.
+func mixedGets(ctx context.Context, w *world, t target, count int) error {
+	client := w.httpClient(t.dial, 1)
+	defer client.CloseIdleConnections()
+	return together(ctx, 32, count, func(ctx context.Context, steps int) error {
+		return repeat(steps, func() error {
+			name := mixedBody(rand.IntN(mixedBodies))
+			_, err := fetch(ctx, client, "https://"+webName+"/"+name, bodies[name])
+			return err
+		})
+	})
+}
+
 // post sends a body, which the origin compares.
 func post(scheme string, major int, name string, inFlight int) load {
 	return func(ctx context.Context, w *world, t target, count int) error {
@@ -135,6 +149,22 @@ func pingPong(to io.Writer, from io.Reader, count int) error {
 		}
 	}
 	return nil
+}
+
+// webSockets keeps 32 of them busy.
+func webSockets(ctx context.Context, w *world, t target, count int) error {
+	return together(ctx, 32, count, func(ctx context.Context, steps int) error {
+		raw, err := t.dial(ctx, "tcp", "")
+		if err != nil {
+			return err
+		}
+		conn := tls.Client(raw, &tls.Config{RootCAs: w.ca.Pool(), ServerName: webName})
+		defer conn.Close()
+		if err := upgrade(conn); err != nil {
+			return err
+		}
+		return pingPong(conn, conn, steps)
+	})
 }
 
 // datagrams keeps 32 flows busy.

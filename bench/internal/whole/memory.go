@@ -181,7 +181,7 @@ func getSmall(conn net.Conn) error {
 }
 
 func upgrade(conn net.Conn) error {
-	const fields = "Connection: Upgrade\r\nUpgrade: websocket\r\n"
+	const fields = upgradeFields + "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
 	if _, err := ask(conn, "/upgrade", fields, http.StatusSwitchingProtocols); err != nil {
 		return err
 	}

@@ -25,6 +25,8 @@ const (
 // received is the answer to an upload that was right.
 const received = "received"
 
+const upgradeFields = "Connection: Upgrade\r\nUpgrade: websocket\r\n"
+
 func (w *world) startOrigins(on *netns.Namespace, name string) {
 	w.awaitPort(w.startNginx(on, "origin.conf", name, false), on, filesPort)
 
@@ -90,7 +92,7 @@ func echoUpgraded(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	defer conn.Close()
-	fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\n"+upgradeFields+"Sec-WebSocket-Accept: unchecked\r\n\r\n")
 	// The wrappers keep io.Copy from taking a pipe for each connection.
 	_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, struct{ io.Reader }{conn}, make([]byte, messageSize))
 }

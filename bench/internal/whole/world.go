@@ -53,7 +53,18 @@ var confFiles embed.FS
 var conf = template.Must(template.ParseFS(confFiles, "conf/*"))
 
 // bodies are the origins' files, by name.
-var bodies = map[string][]byte{"small": random(1 << 10), "large": random(1 << 20), "bulk": random(64 << 20)}
+var bodies = func() map[string][]byte {
+	all := map[string][]byte{"small": random(1 << 10), "large": random(1 << 20), "bulk": random(64 << 20)}
+	for i := range mixedBodies {
+		all[mixedBody(i)] = random(100 + i*i)
+	}
+	return all
+}()
+
+// mixedBodies is how many there are of different sizes, from 100 bytes to 10 KB.
+const mixedBodies = 100
+
+func mixedBody(i int) string { return fmt.Sprint("mixed-", i) }
 
 func random(size int) []byte {
 	content := make([]byte, size)
