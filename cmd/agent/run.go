@@ -90,6 +90,7 @@ func (c command) run(ctx context.Context, args []string) error {
 }
 
 func (c command) runAgent(ctx context.Context, f runFlags) error {
+	c.limitCores()
 	opts := agent.Options{
 		ConfigFile: f.config,
 		// To Options, zero means the default.
