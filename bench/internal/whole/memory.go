@@ -3,14 +3,14 @@
 package whole
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
-	"fmt"
+	"errors"
 	"net"
-	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	// The cost of one is taken from so many.
-	heldConnections = 4000
 	// mostConnections is how many should fit in the default memory limit.
 	mostConnections = 10000
 	// settleTime is how long an idle agent takes to give back the memory that it does not need.
@@ -35,6 +33,7 @@ var Memory = harness.Suite{
 		{Name: "idle_mib", AtMost: 35, About: "Resident memory of an idle ingress, in MiB"},
 		{Name: "bulk_mib", AtMost: 128, About: "Its peak in 16 downloads at once, and as many uploads"},
 		{Name: "https_kib", AtMost: 20, About: "An idle HTTPS connection in HTTP/1.1, in KiB"},
+		{Name: "h2_kib", About: "An idle HTTPS connection in HTTP/2, in KiB"},
 		{Name: "websocket_kib", AtMost: 30, About: "An idle WebSocket, in KiB"},
 		{Name: "https_held", AtLeast: mostConnections, About: "How many HTTPS connections it takes, of 10,000"},
 		{Name: "https_held_mib", AtMost: 256, About: "Its peak with them, and while it stops, in MiB"},
@@ -46,11 +45,16 @@ var Memory = harness.Suite{
 // holding is an agent that is given connections to hold.
 type holding struct {
 	*world
+	// name begins those of its figures.
+	name  string
 	agent *agent
+	alpn  string
 	// greet uses a new connection for the first time, and use does so again.
 	greet, use func(net.Conn) error
 	port       uint16
-	// atOnce is how many are used at the same time.
+	// sample is how many the cost of one is taken from.
+	sample int
+	// atOnce is how many are used at the same time, or -1 for all.
 	atOnce int
 	conns  []net.Conn
 	// before is its memory with the first few connections.
@@ -59,50 +63,56 @@ type holding struct {
 
 func memory(b *harness.Bench) {
 	w := newWorld(b, tailnet.Options{}).populate()
-	https := &holding{world: w, port: webPort, greet: getSmall, use: getSmall, atOnce: smallGets.connections}
-	sockets := &holding{world: w, port: appPort, greet: upgrade, use: echoOnce, atOnce: mostConnections}
-	https.start("https")
-	sockets.start("websocket")
+	https := &holding{
+		world: w, name: "https", port: webPort, greet: getSmall, use: getSmall, sample: 4000, atOnce: 32,
+	}
+	h2 := &holding{
+		world: w, name: "h2", port: webPort, alpn: "h2", greet: beginHTTP2, use: resumeHTTP2, sample: 2500, atOnce: 32,
+	}
+	sockets := &holding{
+		world: w, name: "websocket", port: appPort, greet: upgrade, use: echoOnce, sample: 4000, atOnce: -1,
+	}
+	// The harness has both ends of a WebSocket. In this order, it stays within 20,000 descriptors.
+	all := []*holding{h2, sockets, https}
+	for _, h := range all {
+		h.start()
+	}
 	w.sleep(5 * time.Second)
-	https.before = https.agent.ResidentMiB()
-	sockets.before = sockets.agent.ResidentMiB()
+	for _, h := range all {
+		h.before = h.agent.ResidentMiB()
+	}
 	b.Record("idle_mib", harness.Samples{https.before})
 
-	if b.Wants("https_kib", "websocket_kib") {
-		harness.Check(https.hold(heldConnections))
-		harness.Check(sockets.hold(heldConnections))
+	if b.Wants("https_kib", "h2_kib", "websocket_kib") {
+		for _, h := range all {
+			harness.Check(h.hold(h.sample))
+		}
 		w.sleep(settleTime)
-		b.Record("https_kib", https.kibEach())
-		b.Record("websocket_kib", sockets.kibEach())
+		for _, h := range all {
+			h.recordCost()
+		}
 	}
-	https.useAll()
-	sockets.useAll()
-	// The harness has both ends of a WebSocket, and would run out of descriptors with all of both kinds.
-	if b.Wants("websocket_held", "websocket_held_mib") {
-		sockets.fill("websocket_held")
-		sockets.useAll()
+	for _, h := range all {
+		if b.Wants(h.name+"_held", h.name+"_held_mib") {
+			h.fill()
+		}
+		h.stop()
 	}
-	sockets.stop("websocket_held_mib")
-	if b.Wants("https_held", "https_held_mib") {
-		https.fill("https_held")
-		https.useAll()
-	}
-	https.stop("https_held_mib")
 	if b.Wants("bulk_mib") {
 		b.Record("bulk_mib", harness.Samples{w.bulkPeak()})
 	}
 }
 
-func (h *holding) start(name string) {
+func (h *holding) start() {
 	h.TB.Cleanup(h.closeAll)
-	h.agent = h.startAgent(builtAgent, name, h.ingressEnvelope())
+	h.agent = h.startAgent(builtAgent, h.name, h.ingressEnvelope())
 	harness.Check(h.hold(1))
 }
 
 // hold opens connections until there are that many.
 func (h *holding) hold(count int) error {
 	to := target{h.client.Namespace, netip.AddrPortFrom(h.reach(h.client, h.agent.host), h.port)}
-	config := &tls.Config{RootCAs: h.ca.Pool(), ServerName: webName}
+	config := &tls.Config{RootCAs: h.ca.Pool(), ServerName: webName, NextProtos: []string{cmp.Or(h.alpn, "http/1.1")}}
 	var mu sync.Mutex
 	return together(h.ctx, 8, count-len(h.conns), func(ctx context.Context, steps int) error {
 		return repeat(steps, func() error {
@@ -124,33 +134,46 @@ func (h *holding) hold(count int) error {
 	})
 }
 
-func (h *holding) kibEach() harness.Samples {
-	now := h.agent.ResidentMiB()
-	return harness.Samples{(now - h.before) * 1024 / float64(len(h.conns))}
+// recordCost records the memory of one connection, and fails unless they all still work.
+func (h *holding) recordCost() {
+	kib := (h.agent.ResidentMiB() - h.before) * 1024
+	h.Record(h.name+"_kib", harness.Samples{kib / float64(len(h.conns))})
+	if refused := h.useAll(); refused > 0 {
+		h.TB.Fatalf("%s: %d of %d requests were refused", h.name, refused, len(h.conns))
+	}
 }
 
-// useAll fails unless every connection still works.
-func (h *holding) useAll() {
+// useAll counts the requests that are refused in good order, and fails if anything else goes wrong.
+func (h *holding) useAll() int {
+	var refused atomic.Int64
 	var all errgroup.Group
 	all.SetLimit(h.atOnce)
 	for _, conn := range h.conns {
-		all.Go(func() error { return h.use(conn) })
+		all.Go(func() error {
+			err := h.use(conn)
+			if errors.Is(err, errUnavailable) {
+				refused.Add(1)
+				return nil
+			}
+			return err
+		})
 	}
 	harness.Check(all.Wait())
+	return int(refused.Load())
 }
 
-// fill adds connections until the agent refuses one, and records how many it has.
-func (h *holding) fill(figure string) {
+// fill adds connections until the agent refuses one, and records how many can then be used.
+func (h *holding) fill() {
 	if err := h.hold(mostConnections); err != nil {
 		h.TB.Logf("With %d connections: %v", len(h.conns), err)
 	}
-	h.Record(figure, harness.Samples{float64(len(h.conns))})
+	h.Record(h.name+"_held", harness.Samples{float64(len(h.conns) - h.useAll())})
 }
 
 // stop stops the agent, and records its peak.
-func (h *holding) stop(figure string) {
+func (h *holding) stop() {
 	h.agent.Stop()
-	h.Record(figure, harness.Samples{h.agent.PeakMiB()})
+	h.Record(h.name+"_held_mib", harness.Samples{h.agent.PeakMiB()})
 	h.closeAll()
 }
 
@@ -160,35 +183,6 @@ func (h *holding) closeAll() {
 	}
 	h.conns = nil
 }
-
-func ask(conn net.Conn, path, fields string, status int) (*http.Response, error) {
-	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", path, webName, fields); err != nil {
-		return nil, err
-	}
-	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	if err == nil && resp.StatusCode != status {
-		return nil, fmt.Errorf("%s answers %s", path, resp.Status)
-	}
-	return resp, err
-}
-
-func getSmall(conn net.Conn) error {
-	resp, err := ask(conn, smallGets.path, "", http.StatusOK)
-	if err != nil {
-		return err
-	}
-	return expect(resp.Body, bodies[smallGets.body])
-}
-
-func upgrade(conn net.Conn) error {
-	const fields = upgradeFields + "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
-	if _, err := ask(conn, "/upgrade", fields, http.StatusSwitchingProtocols); err != nil {
-		return err
-	}
-	return echoOnce(conn)
-}
-
-func echoOnce(conn net.Conn) error { return pingPong(conn, conn, 1) }
 
 func (w *world) bulkPeak() float64 {
 	a := w.startAgent(builtAgent, "bulk", w.ingressEnvelope())
