@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"fmt"
+	"hash/crc32"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -73,5 +75,7 @@ func (c *Cluster) announce(
 func (c *Cluster) Event(ctx context.Context, object client.Object, severity string, what plan.Problem) {
 	message := condition.Clip(what.Message, maxEventMessage)
 	log.FromContext(ctx).Info(what.Reason, "message", message)
-	c.Events.Eventf(object, nil, severity, what.Reason, "Reconcile", "%s", message)
+	// The recorder takes an event for a repeat, whatever its message, unless the action differs.
+	action := fmt.Sprintf("Reconcile-%08x", crc32.ChecksumIEEE([]byte(message)))
+	c.Events.Eventf(object, nil, severity, what.Reason, action, "%s", message)
 }

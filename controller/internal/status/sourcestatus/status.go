@@ -127,7 +127,7 @@ func published(t translator.Translation, node *v1alpha1.TailnetIngress) []string
 	return all
 }
 
-// byReason joins the messages of each reason. The recorder would take the second for a repeat of the first.
+// byReason joins the messages of each reason, so that each makes one event.
 func byReason(problems []plan.Problem) []plan.Problem {
 	var joined []plan.Problem
 	for _, problem := range problems {
