@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -152,6 +153,30 @@ func (v *Visit) End(cause error) {
 	if v != nil && v.trail.visits.remove(v) {
 		v.log("access ended", slog.String("cause", cause.Error()))
 	}
+}
+
+// Keep calls prepare and Review at each interval, and Flush at the end. stop waits for that.
+func (t *Trail) Keep(interval time.Duration, prepare func()) (stop func()) {
+	done := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		defer t.Flush()
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				prepare()
+				t.Review(time.Now())
+			case <-done:
+				return
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(done)
+		running.Wait()
+	})
 }
 
 // Review ends the visits of callers who would now be refused, even if they have nothing open, and

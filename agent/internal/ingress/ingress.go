@@ -74,27 +74,10 @@ func New(env role.Env) *Role {
 // to the clock, to a change of their node, or with a capability. The node does
 // not, since the policy may well leave their port open.
 func (r *Role) startRechecks() (stop func()) {
-	done := make(chan struct{})
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		ticker := time.NewTicker(recheckInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				r.web.Recheck()
-				r.guard.Recheck()
-				r.trail.Review(time.Now())
-			case <-done:
-				r.trail.Flush()
-				return
-			}
-		}
+	return r.trail.Keep(recheckInterval, func() {
+		r.web.Recheck()
+		r.guard.Recheck()
 	})
-	return func() {
-		close(done)
-		wg.Wait()
-	}
 }
 
 // Apply implements role.Role. It refuses no envelope, since the one before may

@@ -52,7 +52,8 @@ func TestABatchKeepsToItsRoomAndLetsTheDevicesOwnPacketsPass(t *testing.T) {
 
 func TestAFullQueueHoldsAWriterUntilItIsDiscarded(t *testing.T) {
 	sendSegment := func(r *rig) tcpip.Error { return r.send(nil, spec{}) }
-	for size, send := range map[int]func(*rig) tcpip.Error{queueSize: (*rig).sendDatagram, segmentQueueSize: sendSegment} {
+	senders := map[int]func(*rig) tcpip.Error{queueSize: (*rig).sendDatagram, segmentQueueSize: sendSegment}
+	for size, send := range senders {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t)
 			for range size {

@@ -2,7 +2,6 @@ package router
 
 import (
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/tailmoor/tailmoor/agent/internal/role"
@@ -26,32 +25,11 @@ func (r *forwarder) keepTrail(env role.Env) (stop func()) {
 		}
 		return nil
 	})
-	done := make(chan struct{})
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		ticker := time.NewTicker(access.ReviewInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case now := <-ticker.C:
-				r.review(now)
-			case <-done:
-				r.trail.Flush()
-				return
-			}
+	return r.trail.Keep(access.ReviewInterval, func() {
+		for _, f := range append(r.tcp.table.All(), r.udp.table.All()...) {
+			f.visit.Load().Touch()
 		}
 	})
-	return sync.OnceFunc(func() {
-		close(done)
-		wg.Wait()
-	})
-}
-
-func (r *forwarder) review(now time.Time) {
-	for _, f := range append(r.tcp.table.All(), r.udp.table.All()...) {
-		f.visit.Load().Touch()
-	}
-	r.trail.Review(now)
 }
 
 // audit notes a new flow.

@@ -80,7 +80,7 @@ func parseFlags(suites []Suite, args []string) (options, error) {
 		"build/bench.json",
 		"the `FILE` for the figures; NAME-rounds.json and NAME.md go beside it",
 	)
-	flags.Func("variant", "another `BUILD` of the agent, which takes turns too; may be repeated", func(path string) error {
+	flags.Func("variant", "another `BUILD` of the agent to compare; may be repeated", func(path string) error {
 		opts.variants = append(opts.variants, path)
 		return nil
 	})

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tailmoor/tailmoor/controller/internal/cli/kubeconfig"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 const kubeconfigUsage = `Usage: kubectl tailmoor kubeconfig [flags]
@@ -27,7 +28,7 @@ func newKubeconfigCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Name, "name", "", "`name` of the context, its cluster and its user (default: the host)")
 	flags.StringVar(&o.Host, "host", "", "which `host` of the ingress to use (default: its main one)")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "tailnet-system", "the controller's `namespace`")
+	flags.StringVarP(&o.Namespace, "namespace", "n", plan.DefaultNamespace, "the controller's `namespace`")
 	format := addOutputFlag(cmd)
 	cluster := addKubectlFlags(cmd)
 	completeFlag(cmd, "namespace", cluster.completeNames(namespaces))

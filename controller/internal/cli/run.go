@@ -20,6 +20,7 @@ import (
 
 	"github.com/tailmoor/tailmoor/controller"
 	"github.com/tailmoor/tailmoor/controller/internal/cli/render"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 )
 
 // newRunCommand returns the command that runs the controller.
@@ -66,7 +67,7 @@ type runFlags struct {
 }
 
 func (f *runFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringVar(&f.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "tailnet-system"),
+	flags.StringVar(&f.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), plan.DefaultNamespace),
 		"the controller's own namespace ($POD_NAMESPACE)")
 	flags.StringVar(&f.AgentImage, "agent-image", os.Getenv("TAILMOOR_AGENT_IMAGE"),
 		"default `image` of agents; required ($TAILMOOR_AGENT_IMAGE)")

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailmoor/tailmoor/controller/internal/cli/setup"
+	"github.com/tailmoor/tailmoor/controller/internal/plan"
 	"github.com/tailmoor/tailmoor/controller/internal/textfile"
 )
 
@@ -50,7 +51,7 @@ func newInitCommand() *cobra.Command {
 		"`globs` of the namespaces that may publish while the policy allows everything")
 	flags.StringVar(&f.caFile, "ca-file", "", "PEM `file` that verifies Headscale, in place of the system's roots")
 	flags.BoolVar(&f.InsecureHTTP, "insecure-http", false, "allow an http:// server")
-	flags.StringVarP(&f.Namespace, "namespace", "n", "tailnet-system", "the controller's `namespace`")
+	flags.StringVarP(&f.Namespace, "namespace", "n", plan.DefaultNamespace, "the controller's `namespace`")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the objects and make none; this needs no cluster")
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for the controller to reach Headscale")
 	cluster := addKubeconfigFlags(cmd)

@@ -65,6 +65,9 @@ func (r Ref) Title() string { return strings.Replace(r.String(), "/", " ", 1) }
 
 func compareRefs(a, b Ref) int { return strings.Compare(a.String(), b.String()) }
 
+// DefaultNamespace is the controller's own, unless it is told of another.
+const DefaultNamespace = "tailnet-system"
+
 // Settings are those of the controller.
 type Settings struct {
 	// Namespace is the controller's own.

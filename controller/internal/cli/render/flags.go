@@ -12,10 +12,7 @@ import (
 	"github.com/tailmoor/tailmoor/controller/internal/textfile"
 )
 
-const (
-	defaultNamespace  = "tailnet-system"
-	defaultAgentImage = "localhost/tailmoor:dev"
-)
+const defaultAgentImage = "localhost/tailmoor:dev"
 
 // Usage is the help text. It describes every flag of [AddFlags].
 const Usage = `Usage: controller render -f PATH... [-o json] [-n NAMESPACE] [-R] [--diff FILE]
@@ -24,7 +21,7 @@ Shows what the controller would make of these manifests. It needs no cluster and
 
   -f, --filename PATH...     files, folders, or - for standard input; may be repeated
   -R, --recursive            also read the folders inside a folder
-  -n, --namespace NAMESPACE  the controller's namespace (default ` + defaultNamespace + `);
+  -n, --namespace NAMESPACE  the controller's namespace (default ` + plan.DefaultNamespace + `);
                              as with kubectl, also that of objects which name none
   -o, --output FORMAT        text (default) or json
       --diff FILE            show only what changes from this policy to the rendered one. FILE is HuJSON,
@@ -98,7 +95,7 @@ func (f *Flags) takeArguments() {
 func (f *Flags) Options() (Options, error) {
 	f.takeArguments()
 	o := f.given
-	o.settings.Namespace = cmp.Or(o.namespace, defaultNamespace)
+	o.settings.Namespace = cmp.Or(o.namespace, plan.DefaultNamespace)
 	o.json = f.format == "json"
 	switch {
 	case !o.json && f.format != "text":
