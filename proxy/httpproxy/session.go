@@ -131,14 +131,27 @@ func (c *frontConn) rest(stream net.Conn, until time.Time) {
 	timeout := time.AfterFunc(time.Until(until), c.endRest)
 	netconn.WhenReadable(c.Conn, func() {
 		defer timeout.Stop()
-		first := make([]byte, 1)
-		// An error that comes with a byte comes again.
-		if n, _ := stream.Read(first); n == 0 {
+		if first := firstByte(stream); first == nil {
 			c.endRest()
 		} else if c.resting.Swap(nil) != nil {
 			c.server.serveConn(c, newSession(c, stream, first))
 		}
 	})
+}
+
+// firstByte returns that of the next request, or nil if the stream ends. It passes over the empty line
+// that some clients send after a body, which net/http expects only within one session.
+func firstByte(stream net.Conn) []byte {
+	first := make([]byte, 1)
+	for {
+		// An error that comes with a byte comes again.
+		if n, _ := stream.Read(first); n == 0 {
+			return nil
+		}
+		if first[0] != '\r' && first[0] != '\n' {
+			return first
+		}
+	}
 }
 
 // endRest closes the connection if it is between two sessions.

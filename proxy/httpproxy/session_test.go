@@ -82,12 +82,14 @@ func (c *idleClient) expect(path string) {
 }
 
 // countServed counts the connections that net/http has, in tests with a fake clock.
-func countServed() (count int) {
+func countServed() int { return countInside("\nnet/http.(*conn).serve(") }
+
+// countInside counts the goroutines that wait in a function, in tests with a fake clock.
+func countInside(function string) (count int) {
 	synctest.Wait()
 	stacks := make([]byte, 8<<20)
 	for stack := range bytes.SplitSeq(stacks[:runtime.Stack(stacks, true)], []byte("\n\n")) {
-		if bytes.Contains(stack, []byte("synctest bubble")) &&
-			bytes.Contains(stack, []byte("\nnet/http.(*conn).serve(")) {
+		if bytes.Contains(stack, []byte("synctest bubble")) && bytes.Contains(stack, []byte(function)) {
 			count++
 		}
 	}
@@ -117,6 +119,14 @@ func TestNoPartOfARequestIsLostInAPause(t *testing.T) {
 			c.expect("/second")
 		})
 	}
+}
+
+func TestAnEmptyLineBeforeARequestIsPassedOverAfterAPause(t *testing.T) {
+	withIdleClient(t, func(_ *testing.T, c *idleClient) {
+		time.Sleep(shortPause)
+		send(c, "\r\n"+getOf("/second"))
+		c.expect("/second")
+	})
 }
 
 func TestTheIdleTimeoutClosesAConnectionThatRests(t *testing.T) {
@@ -161,6 +171,8 @@ func TestATunnelCarriesOnAfterEachSilence(t *testing.T) {
 			echo, err := r.ReadString('\n')
 			check(t, err)
 			equal(t, "echo", echo, message)
+			time.Sleep(20 * time.Millisecond)
+			equal(t, "directions that have rested", countInside("netconn.WhenReadable.func"), 2)
 		}
 	})
 }

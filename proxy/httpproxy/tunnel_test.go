@@ -3,6 +3,7 @@ package httpproxy_test
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/tailmoor/tailmoor/envelope"
+	"github.com/tailmoor/tailmoor/proxy/httpproxy"
 )
 
 func switching(protocol string) string {
@@ -183,5 +185,45 @@ func TestATunnelThatRestsLeavesNoRecordUnread(t *testing.T) {
 			send(w, message)
 		}
 		expect(t, w.r, message+message+message)
+	}
+}
+
+// A socket reports a reset once, and here the proxy's closing alert is the first to meet it.
+func TestATunnelPassesOnAResetThatComesBeforeTheBackendsHalfClose(t *testing.T) {
+	reset := make(chan struct{})
+	outcome := make(chan error, 1)
+	address := tcpBackend(t, func(c *net.TCPConn) {
+		r := bufio.NewReader(c)
+		readHead(r)
+		send(c, switching("websocket"))
+		<-reset
+		_ = c.CloseWrite() // The copy fails too.
+		time.Sleep(short)
+		_, err := io.Copy(io.Discard, r)
+		outcome <- err
+	})
+	// The upload stalls towards the backend, so that the proxy is not reading when the reset comes.
+	narrow := func(ctx context.Context, network, address string) (net.Conn, error) {
+		c, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return c, c.(*net.TCPConn).SetWriteBuffer(4096)
+	}
+	r := newRigWith(t, httpproxy.Options{Dial: narrow}, target(hostA, address))
+	raw := dial(t, r.address)
+	secured := tls.Client(raw, &tls.Config{RootCAs: frontCA.Pool(), ServerName: hostA})
+	w := &wire{Conn: secured, t: t, r: bufio.NewReader(secured)}
+	w.head("GET / HTTP/1.1", "Connection: Upgrade", "Upgrade: websocket")
+	equal(t, "status", w.response().StatusCode, 101)
+	for range 160 {
+		send(w, strings.Repeat("x", 1000))
+		time.Sleep(time.Millisecond)
+	}
+	check(t, raw.SetLinger(0))
+	check(t, raw.Close())
+	close(reset)
+	if receive(t, "the backend's end", outcome) == nil || r.record().Err == nil {
+		t.Error("the upload looked whole")
 	}
 }

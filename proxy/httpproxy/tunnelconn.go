@@ -70,12 +70,8 @@ func (c *tunnelConn) wake() {
 // WhenReadable is for after a Read that has found nothing, when TLS holds no whole record.
 func (c *tunnelConn) WhenReadable(read func()) { netconn.WhenReadable(c.socket, read) }
 
-// CloseWrite ends TLS, if there is any, and then TCP.
-func (c *tunnelConn) CloseWrite() error {
-	// The FIN says the same, so it does not matter if the alert can't be sent.
-	_ = netconn.CloseWrite(c.Conn)
-	return netconn.CloseWrite(c.socket)
-}
+// CloseWrite ends TLS, if there is any.
+func (c *tunnelConn) CloseWrite() error { return netconn.CloseWrite(c.Conn) }
 
 // Socket implements [tcpproxy.Layered].
 func (c *tunnelConn) Socket() net.Conn { return c.socket }

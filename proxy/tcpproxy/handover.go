@@ -85,15 +85,6 @@ type securedConn struct {
 	socket net.Conn
 }
 
-// CloseWrite ends TLS, and then TCP.
-func (c securedConn) CloseWrite() error {
-	// The FIN says the same, so it does not matter if the alert can't be sent.
-	_ = c.Conn.CloseWrite()
-	// The alert leaves a deadline that has passed, which a check of the socket would take for a failure.
-	_ = c.socket.SetWriteDeadline(time.Time{})
-	return netconn.CloseWrite(c.socket)
-}
-
 // Socket implements [Layered].
 func (c securedConn) Socket() net.Conn { return c.socket }
 

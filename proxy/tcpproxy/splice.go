@@ -73,8 +73,8 @@ func newSplice(ctx context.Context, peer, backend net.Conn, done func(in, out in
 // gives up the goroutine and the buffer of that direction, and reads on by way of [netconn.WhenReadable].
 var ErrIdle = errors.New("the connection is idle")
 
-// Layered is a stream, such as TLS, over a socket. After its EOF, [Splice] watches
-// the socket itself for errors.
+// Layered is a stream, such as TLS, over a socket. [Splice] half-closes the stream and then the
+// socket, and after an EOF watches the socket itself for errors.
 type Layered interface {
 	Socket() net.Conn
 }
@@ -156,6 +156,24 @@ func (d *side) write(p []byte) error {
 	return err
 }
 
+// closeWrite passes an EOF on. TLS's closing alert is a write like any other, and may be the one to meet a reset.
+func (d *side) closeWrite() error {
+	layered, ok := d.conn.(Layered)
+	if !ok {
+		return netconn.CloseWrite(d.conn)
+	}
+	d.writing.Store(true)
+	defer d.writing.Store(false)
+	// The FIN says the same, so it does not matter if there is no alert, or no room for it.
+	err := netconn.CloseWrite(d.conn)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) && !netconn.IsDeadline(err) {
+		d.writeErr.Store(&err)
+	}
+	// The alert leaves a deadline that has passed, which a check of the socket would take for a failure.
+	_ = layered.Socket().SetWriteDeadline(time.Time{})
+	return netconn.CloseWrite(layered.Socket())
+}
+
 // failure returns the error that a write to d has met. A socket reports a reset
 // once: if a write gets it, the reader sees a plain EOF, and may see it first.
 func (d *side) failure() error {
@@ -178,7 +196,7 @@ func (s *splice) passEOF(src, dst *side) {
 	}
 	dst.complete.Store(true)
 	last := s.eofs.Add(1) == 2
-	switch err := netconn.CloseWrite(dst.conn); {
+	switch err := dst.closeWrite(); {
 	case last:
 		s.end(nil)
 	case errors.Is(err, errors.ErrUnsupported):

@@ -63,6 +63,9 @@ func (t *flows) finish(f *flow) {
 	t.running.Done()
 }
 
+// cutBatch is how many flows are ended in a row. Thousands would each have a goroutine for that at once.
+const cutBatch = 256
+
 // cut ends the flows whose destination is doomed, waits for them, and returns their number.
 func (t *flows) cut(doomed func(dst netip.AddrPort) bool) int {
 	var ended []*flow
@@ -70,7 +73,9 @@ func (t *flows) cut(doomed func(dst netip.AddrPort) bool) int {
 		if doomed(f.dst) {
 			f.cancel()
 			ended = append(ended, f)
-			runtime.Gosched() // Or thousands would each have a goroutine for their end at once.
+			if len(ended)%cutBatch == 0 {
+				runtime.Gosched()
+			}
 		}
 	}
 	for _, f := range ended {

@@ -95,7 +95,7 @@ func TestReleaseBuffersFreesWhatIsEmptyAndKeepsPartOfARecord(t *testing.T) {
 	proxytest.Expect(t, server, long)
 	<-sent
 	ReleaseBuffers(server)
-	if len(tlsBuffers) == 0 {
+	if len(tlsBuffers) != 2 {
 		t.Error("this version of crypto/tls has other buffers: see whether it still keeps them")
 	}
 	for _, buffer := range readBuffers(server) {

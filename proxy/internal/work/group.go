@@ -14,6 +14,9 @@ var ErrShutDown = errors.New("cut off by the end of the grace period")
 // closedBit is set in Group.count once no new work is let in.
 const closedBit = 1 << 62
 
+// cutBatch is how many are ended in a row. A busy process takes milliseconds to come back for the next.
+const cutBatch = 256
+
 // Group counts what a server has under way. Unlike a [sync.WaitGroup], it
 // can be entered while it is being waited for.
 type Group struct {
@@ -90,9 +93,13 @@ func (g *Group) Cut() {
 	ends := g.ends
 	g.ends = nil
 	g.mu.Unlock()
+	ended := 0
 	for end := range ends {
 		(*end)(ErrShutDown)
-		runtime.Gosched() // What that has woken goes first.
+		ended++
+		if ended%cutBatch == 0 {
+			runtime.Gosched() // What they have woken goes first.
+		}
 	}
 }
 
