@@ -6,7 +6,7 @@ import "runtime"
 // of a large node, Go wakes one thread after another for work that takes microseconds.
 const mostCores = 4
 
-// limitCores leaves alone a number that comes from GOMAXPROCS or from a CPU limit.
+// limitCores leaves alone a number that comes from GOMAXPROCS, or from a CPU limit below the node's cores.
 func (c command) limitCores() {
 	if isUnbounded(c.getenv("GOMAXPROCS"), runtime.GOMAXPROCS(0), runtime.NumCPU()) {
 		runtime.GOMAXPROCS(mostCores)

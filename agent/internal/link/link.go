@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// The stack has to wait while so many packets do. TCP's windows bound its data, and a segment
-	// takes far less memory than a goroutine that waits, so every connection has room for one.
-	queueSize, segmentQueueSize = 512, 16384
+	// A writer waits while the queue has so many datagrams, or for TCP so many packets. Windows bound TCP's
+	// data, and a segment takes far less memory than a goroutine that waits, so each connection has room for one.
+	mostDatagrams, mostPackets = 512, 16384
 	// maxPacketSize is what the length in an IP header can say.
 	maxPacketSize = 1<<16 - 1
 )
@@ -55,6 +55,8 @@ type Link struct {
 
 	mu    sync.Mutex
 	queue []*stack.PacketBuffer
+	// datagrams counts the packets in queue that are not TCP's.
+	datagrams int
 	// shrunk is signalled when the queue has room again.
 	shrunk sync.Cond
 	// woken is set from when a wakeUp is due until Read has emptied the queue.
@@ -76,23 +78,33 @@ func New(device Device, hooks Hooks) *Link {
 
 // WritePacket queues a packet from the stack, and waits if the queue is full.
 func (l *Link) WritePacket(pkt *stack.PacketBuffer) tcpip.Error {
-	size := queueSize
-	if pkt.TransportProtocolNumber == header.TCPProtocolNumber {
-		size = segmentQueueSize
-	}
 	l.mu.Lock()
 	defer l.unlockAndWake()
-	for len(l.queue) >= size {
+	for l.isFullFor(pkt) {
 		l.shrunk.Wait()
 	}
 	if l.discarding {
 		return &tcpip.ErrClosedForSend{}
+	}
+	if isDatagram(pkt) {
+		l.datagrams++
 	}
 	pkt.IncRef()
 	if flow, ok := pkt.Owner.(*Flow); !ok || !l.holdsBack(flow, pkt) {
 		l.queue = append(l.queue, pkt)
 	}
 	return nil
+}
+
+func isDatagram(pkt *stack.PacketBuffer) bool {
+	return pkt.TransportProtocolNumber != header.TCPProtocolNumber
+}
+
+func (l *Link) isFullFor(pkt *stack.PacketBuffer) bool {
+	if isDatagram(pkt) {
+		return l.datagrams >= mostDatagrams
+	}
+	return len(l.queue) >= mostPackets
 }
 
 func (l *Link) unlockAndWake() {
@@ -125,6 +137,7 @@ func (l *Link) Discard() {
 		pkt.DecRef()
 	}
 	l.queue = nil
+	l.datagrams = 0
 	l.shrunk.Broadcast()
 }
 
@@ -177,6 +190,9 @@ func (l *Link) take(wanted, most int) []*stack.PacketBuffer {
 			break
 		}
 		segments = next
+		if isDatagram(pkt) {
+			l.datagrams--
+		}
 		l.taken = append(l.taken, pkt)
 	}
 	l.queue = slices.Delete(l.queue, 0, len(l.taken))

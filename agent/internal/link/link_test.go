@@ -52,7 +52,7 @@ func TestABatchKeepsToItsRoomAndLetsTheDevicesOwnPacketsPass(t *testing.T) {
 
 func TestAFullQueueHoldsAWriterUntilItIsDiscarded(t *testing.T) {
 	sendSegment := func(r *rig) tcpip.Error { return r.send(nil, spec{}) }
-	senders := map[int]func(*rig) tcpip.Error{queueSize: (*rig).sendDatagram, segmentQueueSize: sendSegment}
+	senders := map[int]func(*rig) tcpip.Error{mostDatagrams: (*rig).sendDatagram, mostPackets: sendSegment}
 	for size, send := range senders {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t)
@@ -71,6 +71,24 @@ func TestAFullQueueHoldsAWriterUntilItIsDiscarded(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADatagramDoesNotWaitForSegmentsToLeave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // A writer that waits is a deadlock.
+		r := newRig(t)
+		for range 3 {
+			for range 2 * mostDatagrams {
+				r.send(nil, spec{})
+			}
+			for range mostDatagrams {
+				r.sendDatagram()
+			}
+			for r.Queued() > 0 {
+				r.batch()
+				synctest.Wait()
+			}
+		}
+	})
 }
 
 // answered returns a flow that has just sent an answer.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
-	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -40,6 +39,8 @@ type Sockets interface {
 	// Held returns their memory.
 	Held() int64
 	Count() int64
+	// ForgetClosed takes those out of both figures that have been closed.
+	ForgetClosed()
 }
 
 // Guard watches over a quota.
@@ -50,8 +51,9 @@ type Guard struct {
 	limit     int64
 	readLimit func() int64
 	// inUse may err on the high side while that is below threshold.
-	inUse             func(threshold int64) int64
-	sockets           Sockets
+	inUse   func(threshold int64) int64
+	sockets Sockets
+	// collect makes the figure of inUse exact.
 	collect, giveBack func()
 
 	short                 bool
@@ -69,7 +71,7 @@ type Guard struct {
 func NewGuard(slots *quota.Quota, limit func() int64, sockets Sockets, logger *slog.Logger) *Guard {
 	return &Guard{
 		quota: slots, logger: logger, limit: limit(), readLimit: limit, sockets: sockets,
-		inUse: newMeter(), collect: runtime.GC, giveBack: debug.FreeOSMemory,
+		inUse: newMeter(), collect: debug.FreeOSMemory, giveBack: debug.FreeOSMemory,
 	}
 }
 
@@ -107,8 +109,7 @@ func (g *Guard) followLimit() bool {
 	g.logger.Info("the memory limit has changed", "fromMiB", g.limit>>20, "toMiB", limit>>20)
 	g.limit = limit
 	if limit == 0 {
-		g.short = false
-		g.quota.SetShort(false)
+		g.setShort(false)
 	}
 	return true
 }
@@ -122,7 +123,9 @@ func (g *Guard) look() time.Duration {
 		g.collect()
 		percent = g.percent()
 	}
-	g.setShort(percent)
+	// Only a measurement ends a shortage. Between two, the figure is too low by the
+	// packet buffers that were freed without ever having been touched.
+	g.setShort(g.short || percent >= g.shortAt())
 	// The figure may be from before a burst left, and nobody is cut on that.
 	if g.short && time.Since(g.collectedAt) >= collectInterval {
 		percent = g.measure()
@@ -152,8 +155,8 @@ func (g *Guard) hasGrown() bool {
 // shortAt is the percentage at which refusing begins.
 func (g *Guard) shortAt() int64 { return shortPercent - g.sockets.Count()*wakeCost*100/g.limit }
 
-func (g *Guard) setShort(percent int64) {
-	g.short = percent >= g.shortAt()
+func (g *Guard) setShort(short bool) {
+	g.short = short
 	g.quota.SetShort(g.short)
 }
 
@@ -189,9 +192,10 @@ func (g *Guard) percent() int64 {
 
 func (g *Guard) measure() (percent int64) {
 	g.collect()
+	g.sockets.ForgetClosed()
 	g.collectedAt = time.Now()
 	percent = g.percent()
-	g.setShort(percent)
+	g.setShort(percent >= g.shortAt())
 	return percent
 }
 

@@ -24,13 +24,18 @@ type process struct {
 	fixed   atomic.Int64
 	counted atomic.Int64
 	// sockets is what the kernel holds, and limit what the process may use.
-	sockets, limit atomic.Int64
-	socketCount    atomic.Int64
+	sockets, limit         atomic.Int64
+	socketCount, perSocket atomic.Int64
 	// returns counts the times that memory went back to the system.
 	returns atomic.Int64
 }
 
-func (p *process) Held() int64  { return p.sockets.Load() }
+func (p *process) Held() int64 { return p.sockets.Load() }
+func (p *process) ForgetClosed() {
+	if each := p.perSocket.Load(); each > 0 {
+		p.sockets.Store(each * int64(p.quota.Stats().Held))
+	}
+}
 func (p *process) Count() int64 { return p.socketCount.Load() }
 
 func guarded(t *testing.T, limit int64, test func(p *process)) (log string) {
@@ -106,6 +111,29 @@ func TestWhatSocketsHoldCountsAgainstTheLimit(t *testing.T) {
 		p.open(greedy, 100)
 		if more := len(p.open(greedy, 10)); more != 0 {
 			t.Errorf("got %d more with the memory in sockets", more)
+		}
+	})
+}
+
+func TestSocketsThatWereCutNoLongerCount(t *testing.T) {
+	guarded(t, 10_000, func(p *process) {
+		p.open(greedy, 1000)
+		p.perSocket.Store(8)
+		p.sockets.Store(8000)
+		time.Sleep(time.Second + time.Microsecond)
+		if held := p.quota.Stats().Held; held < 400 || held > 900 {
+			t.Errorf("%d slots are held, want one cut of three rounds", held)
+		}
+	})
+}
+
+func TestOnlyAMeasurementEndsAShortage(t *testing.T) {
+	guarded(t, 1000, func(p *process) {
+		p.open(greedy, 750)
+		p.counted.Store(600)
+		time.Sleep(lookInterval)
+		if more := len(p.open(greedy, 10)); more != 0 {
+			t.Errorf("got %d more on a figure that was too low", more)
 		}
 	})
 }
@@ -191,6 +219,22 @@ func TestTheMeterFollowsWhatIsHeld(t *testing.T) {
 		runtime.GC()
 		if without := inUse(threshold); with < size || without > size/2 {
 			t.Errorf("%d bytes are in use with the block, and %d without", with, without)
+		}
+	}
+}
+
+func TestNeitherUntouchedBuffersNorGarbageAreInUse(t *testing.T) {
+	for name, c := range map[string]struct {
+		heap           heap
+		resident, want int64
+	}{
+		"untouched buffers":       {heap{live: 150, objects: 150, overhead: 10}, 120, 120},
+		"garbage":                 {heap{live: 150, objects: 180, overhead: 10}, 150, 120},
+		"free memory":             {heap{live: 150, objects: 150, free: 20, overhead: 10}, 140, 120},
+		"memory that is not Go's": {heap{live: 150, objects: 150, overhead: 10}, 300, 160},
+	} {
+		if got := c.heap.inUse(c.resident); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}
 }

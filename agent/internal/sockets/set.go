@@ -37,9 +37,12 @@ type Set struct {
 	mu sync.Mutex
 	// arrived are the sockets that no sweep has taken over yet.
 	arrived []*socket
+
+	// sweeping guards open, and the sockets in it.
+	sweeping sync.Mutex
+	open     []*socket
 }
 
-// socket belongs to Run once that has taken it over.
 type socket struct {
 	raw syscall.RawConn
 	// buffer is the size of the receive buffer, and charge what the budget pays for it.
@@ -112,41 +115,54 @@ func (s *Set) Count() int64 { return s.count.Load() }
 func (s *Set) Run(ctx context.Context) {
 	tick := time.NewTicker(sweepInterval)
 	defer tick.Stop()
-	var open []*socket
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
-			open = s.sweep(open, cmp.Or(memory.Limit(), memory.AssumedLimit))
+			s.sweep(cmp.Or(memory.Limit(), memory.AssumedLimit))
 		}
 	}
 }
 
-// sweep returns the sockets that are still open.
-func (s *Set) sweep(open []*socket, limit int64) []*socket {
+func (s *Set) sweep(limit int64) {
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
 	s.mu.Lock()
-	open = append(open, s.arrived...)
+	s.open = append(s.open, s.arrived...)
 	s.arrived = nil
 	s.mu.Unlock()
 
 	free := limit / budgetDivisor
-	for _, k := range open {
+	for _, k := range s.open {
 		free -= k.charge
 	}
-	var held int64
-	open = slices.DeleteFunc(open, func(k *socket) bool {
+	s.keep(func(k *socket) bool {
 		free += k.charge
 		if !k.review(min(limit/bufferDivisor, baseBuffer+free/2)) {
-			return true
+			return false
 		}
 		free -= k.charge
-		held += k.last.held
-		return false
+		return true
 	})
+}
+
+// ForgetClosed stops counting the sockets that are closed. A sweep may take a second to notice one.
+func (s *Set) ForgetClosed() {
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
+	s.keep(func(k *socket) bool { return k.raw.Control(func(uintptr) {}) == nil })
+}
+
+// keep forgets the other sockets, and counts these.
+func (s *Set) keep(isOpen func(*socket) bool) {
+	s.open = slices.DeleteFunc(s.open, func(k *socket) bool { return !isOpen(k) })
+	var held int64
+	for _, k := range s.open {
+		held += k.last.held
+	}
 	s.held.Store(held)
-	s.count.Store(int64(len(open)))
-	return open
+	s.count.Store(int64(len(s.open)))
 }
 
 // review measures the socket, and may grow its buffer up to most. It never shrinks

@@ -70,14 +70,18 @@ func TestAStalledSocketHoldsLittleAndIsCountedUntilItCloses(t *testing.T) {
 			stall(t, theirs, ours)
 		}
 		// So low a limit has no room to grow a buffer.
-		open := set.sweep(nil, memory.MiB)
-		if held := set.Held(); held < maxUnsent/4 || held > 2*baseBuffer {
-			t.Errorf("%s: the socket holds %d bytes", name, held)
+		set.sweep(memory.MiB)
+		if held := set.Held(); held < maxUnsent/4 || held > 2*baseBuffer || set.Count() != 1 {
+			t.Errorf("%s: %d sockets hold %d bytes", name, set.Count(), held)
 		}
 		ours.Close()
-		open = set.sweep(open, limit)
-		if len(open) != 0 || set.Held() != 0 {
-			t.Errorf("%s: after the close, %d sockets hold %d bytes", name, len(open), set.Held())
+		if sending {
+			set.sweep(limit)
+		} else {
+			set.ForgetClosed()
+		}
+		if set.Count() != 0 || set.Held() != 0 {
+			t.Errorf("%s: after the close, %d sockets hold %d bytes", name, set.Count(), set.Held())
 		}
 	}
 }
@@ -106,12 +110,11 @@ func TestBuffersGrowWithinTheBudgetAndIdleOnesGiveItBack(t *testing.T) {
 		connect(t, set)
 	}
 	open := set.arrived
-	set.arrived = nil
 	for range 5 {
 		for _, k := range open {
 			k.last.received = -1 << 50 // As if that much had come since the last sweep.
 		}
-		open = set.sweep(open, limit)
+		set.sweep(limit)
 	}
 	var grown int64
 	for _, k := range open {
@@ -120,7 +123,8 @@ func TestBuffersGrowWithinTheBudgetAndIdleOnesGiveItBack(t *testing.T) {
 	if grown < limit/budgetDivisor/16 || grown > limit/budgetDivisor {
 		t.Errorf("the buffers have grown by %d bytes", grown)
 	}
-	for _, k := range set.sweep(open, limit) {
+	set.sweep(limit)
+	for _, k := range set.open {
 		if k.charge != 0 {
 			t.Errorf("an idle socket is charged %d bytes", k.charge)
 		}

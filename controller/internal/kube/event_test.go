@@ -41,7 +41,8 @@ func TestAnEventIsARepeatOnlyIfItsMessageIsTheSame(t *testing.T) {
 		cluster := Cluster{Events: broadcaster.NewRecorder(scheme.Scheme, "test")}
 		object := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
 		for _, message := range []string{"no port", "no port", "no Service"} {
-			cluster.Event(t.Context(), object, corev1.EventTypeWarning, plan.Problem{Reason: "Backend", Message: message})
+			problem := plan.Problem{Reason: "Backend", Message: message}
+			cluster.Event(t.Context(), object, corev1.EventTypeWarning, problem)
 			synctest.Wait()
 		}
 		if want := []string{"no port", "no Service"}; !slices.Equal(sink.notes, want) {

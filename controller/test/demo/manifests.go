@@ -43,10 +43,10 @@ func readManifests(o options, stdin io.Reader) (*manifests, error) {
 	}
 	set, err := manifest.Read(o.paths, stdin, manifest.Options{Namespace: o.namespace, Recursive: o.recursive})
 	if err != nil {
-	settings := plan.Settings{Namespace: cmp.Or(o.namespace, plan.DefaultNamespace)}
 		return nil, err
 	}
 	translated := translator.Translate(set.Objects, translator.Options{})
+	settings := plan.Settings{Namespace: cmp.Or(o.namespace, plan.DefaultNamespace)}
 	m := &manifests{
 		objects:    translated.PlanInput(set.Objects, settings),
 		secrets:    map[types.NamespacedName]*corev1.Secret{},
