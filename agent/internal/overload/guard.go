@@ -20,7 +20,10 @@ const (
 	// wakeCost is what a short message takes on its way through an idle connection. Room for that is
 	// kept for each socket, or a broadcast to all that were admitted would have some of them cut.
 	wakeCost = 4 << 10
-	// The further past that, the more rounds are shed before the next measurement.
+	// Between two measurements the figure may be this much too low, because of packet buffers
+	// that were freed without having been touched. Such a fall does not end a shortage.
+	errorPercent = 12
+	// The further past shedPercent, the more rounds are shed before the next measurement.
 	percentPerRound, maxRounds = 4, 6
 
 	// Memory is looked at more often once half of the way to shedding is gone.
@@ -123,9 +126,7 @@ func (g *Guard) look() time.Duration {
 		g.collect()
 		percent = g.percent()
 	}
-	// Only a measurement ends a shortage. Between two, the figure is too low by the
-	// packet buffers that were freed without ever having been touched.
-	g.setShort(g.short || percent >= g.shortAt())
+	g.setShort(percent >= g.shortAt() || g.short && percent >= g.shortAt()-errorPercent)
 	// The figure may be from before a burst left, and nobody is cut on that.
 	if g.short && time.Since(g.collectedAt) >= collectInterval {
 		percent = g.measure()

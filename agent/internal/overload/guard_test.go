@@ -127,10 +127,10 @@ func TestSocketsThatWereCutNoLongerCount(t *testing.T) {
 	})
 }
 
-func TestOnlyAMeasurementEndsAShortage(t *testing.T) {
+func TestASmallFallBetweenMeasurementsDoesNotEndAShortage(t *testing.T) {
 	guarded(t, 1000, func(p *process) {
 		p.open(greedy, 750)
-		p.counted.Store(600)
+		p.counted.Store(650)
 		time.Sleep(lookInterval)
 		if more := len(p.open(greedy, 10)); more != 0 {
 			t.Errorf("got %d more on a figure that was too low", more)

@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tailmoor/tailmoor/bench/internal/harness"
@@ -94,6 +96,7 @@ type cluster struct {
 }
 
 func startCluster(b *harness.Bench) *cluster {
+	log.SetLogger(logr.Discard())
 	server := harness.Must(apiserver.Start(apiserver.Options{}))
 	b.TB.Cleanup(func() { _ = server.Stop() }) // The figures stand, however it ends.
 	b.WriteFile(kubeconfigFile, server.Kubeconfig())
