@@ -16,7 +16,7 @@ const Slots = 32768
 const (
 	// The shares of the memory limit at which refusing and shedding begin. The rest
 	// is for garbage, WireGuard's socket and what arrives between two looks.
-	shortPercent, shedPercent = 73, 81
+	shortPercent, shedPercent = 73, 80
 	// wakeCost is what a short message takes on its way through an idle connection. Room for that is
 	// kept for each socket, or a broadcast to all that were admitted would have some of them cut.
 	wakeCost = 4 << 10

@@ -158,8 +158,8 @@ func TestACrowdThatArrivesBetweenCollectionsIsRefusedInTime(t *testing.T) {
 			_, _ = p.quota.Admit(greedy, func() {}) // The stats tell.
 			time.Sleep(time.Millisecond)
 		}
-		if stats := p.quota.Stats(); stats.Held < 7300 || stats.Held >= 8100 || stats.Shed > 0 {
-			t.Errorf("got %+v, want between 73%% and 81%% held", stats)
+		if stats := p.quota.Stats(); stats.Held < 7300 || stats.Held >= 8000 || stats.Shed > 0 {
+			t.Errorf("got %+v, want between 73%% and 80%% held", stats)
 		}
 	})
 }
