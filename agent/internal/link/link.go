@@ -17,6 +17,9 @@ const (
 	// A writer waits while the queue has so many datagrams, or for TCP so many packets. Windows bound TCP's
 	// data, and a segment takes far less memory than a goroutine that waits, so each connection has room for one.
 	mostDatagrams, mostPackets = 512, 16384
+	// Beyond backlog, a writer lets WireGuard run after every so many packets. One that closes thousands
+	// of connections would otherwise fill the queue, and each of them would then retransmit into it.
+	backlog, yieldInterval = 512, 32
 	// maxPacketSize is what the length in an IP header can say.
 	maxPacketSize = 1<<16 - 1
 )
@@ -78,13 +81,21 @@ func New(device Device, hooks Hooks) *Link {
 
 // WritePacket queues a packet from the stack, and waits if the queue is full.
 func (l *Link) WritePacket(pkt *stack.PacketBuffer) tcpip.Error {
+	queued, err := l.enqueue(pkt)
+	if queued > backlog && queued%yieldInterval == 0 {
+		runtime.Gosched()
+	}
+	return err
+}
+
+func (l *Link) enqueue(pkt *stack.PacketBuffer) (queued int, err tcpip.Error) {
 	l.mu.Lock()
 	defer l.unlockAndWake()
 	for l.isFullFor(pkt) {
 		l.shrunk.Wait()
 	}
 	if l.discarding {
-		return &tcpip.ErrClosedForSend{}
+		return 0, &tcpip.ErrClosedForSend{}
 	}
 	if isDatagram(pkt) {
 		l.datagrams++
@@ -93,7 +104,7 @@ func (l *Link) WritePacket(pkt *stack.PacketBuffer) tcpip.Error {
 	if flow, ok := pkt.Owner.(*Flow); !ok || !l.holdsBack(flow, pkt) {
 		l.queue = append(l.queue, pkt)
 	}
-	return nil
+	return len(l.queue), nil
 }
 
 func isDatagram(pkt *stack.PacketBuffer) bool {

@@ -16,7 +16,7 @@ const Slots = 32768
 const (
 	// The shares of the memory limit at which refusing and shedding begin. The rest
 	// is for garbage, WireGuard's socket and what arrives between two looks.
-	shortPercent, shedPercent = 73, 80
+	shortPercent, shedPercent = 75, 80
 	// wakeCost is what a short message takes on its way through an idle connection. Room for that is
 	// kept for each socket, or a broadcast to all that were admitted would have some of them cut.
 	wakeCost = 4 << 10
@@ -30,7 +30,7 @@ const (
 	lookInterval, closeLookInterval = 100 * time.Millisecond, 10 * time.Millisecond
 	// While memory is short, garbage is collected this often: the figure in use is
 	// that of the last collection, and a quiet agent has none for minutes.
-	collectInterval = 2 * time.Second
+	collectInterval = time.Second
 	// warnInterval is the least time between two warnings about refusals.
 	warnInterval = time.Minute
 	// burst is the number of slots after whose release memory goes back at once.

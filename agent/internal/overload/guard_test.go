@@ -68,7 +68,7 @@ func (p *process) open(peer netip.Addr, count int) (reservations []*quota.Reserv
 
 func TestNearTheLimitTheGreedyAreRefusedUntilMemoryIsFree(t *testing.T) {
 	log := guarded(t, 1000, func(p *process) {
-		held := p.open(greedy, 750)
+		held := p.open(greedy, 770)
 		if more, others := len(p.open(greedy, 10)), len(p.open(modest, 10)); more != 0 || others != 10 {
 			t.Errorf("the greedy peer got %d more, and the modest one %d", more, others)
 		}
@@ -90,7 +90,7 @@ func TestRoomIsKeptForAMessageToEveryIdleSocket(t *testing.T) {
 	const limit = 100 * wakeCost
 	guarded(t, limit, func(p *process) {
 		p.open(greedy, 100)
-		p.fixed.Store(limit * 60 / 100)
+		p.fixed.Store(limit * 56 / 100)
 		p.counted.Store(p.fixed.Load())
 		p.socketCount.Store(20)
 		time.Sleep(collectInterval + time.Microsecond)
@@ -107,7 +107,7 @@ func TestRoomIsKeptForAMessageToEveryIdleSocket(t *testing.T) {
 
 func TestWhatSocketsHoldCountsAgainstTheLimit(t *testing.T) {
 	guarded(t, 1000, func(p *process) {
-		p.sockets.Store(650)
+		p.sockets.Store(670)
 		p.open(greedy, 100)
 		if more := len(p.open(greedy, 10)); more != 0 {
 			t.Errorf("got %d more with the memory in sockets", more)
@@ -129,8 +129,8 @@ func TestSocketsThatWereCutNoLongerCount(t *testing.T) {
 
 func TestASmallFallBetweenMeasurementsDoesNotEndAShortage(t *testing.T) {
 	guarded(t, 1000, func(p *process) {
-		p.open(greedy, 750)
-		p.counted.Store(650)
+		p.open(greedy, 770)
+		p.counted.Store(680)
 		time.Sleep(lookInterval)
 		if more := len(p.open(greedy, 10)); more != 0 {
 			t.Errorf("got %d more on a figure that was too low", more)
@@ -140,7 +140,7 @@ func TestASmallFallBetweenMeasurementsDoesNotEndAShortage(t *testing.T) {
 
 func TestTheGuardFollowsAResizedLimit(t *testing.T) {
 	guarded(t, 0, func(p *process) {
-		p.open(greedy, 750)
+		p.open(greedy, 770)
 		for _, next := range []struct{ limit, more int }{{1000, 0}, {2000, 10}, {1000, 0}, {0, 10}} {
 			p.limit.Store(int64(next.limit))
 			p.open(greedy, 0)
@@ -158,8 +158,8 @@ func TestACrowdThatArrivesBetweenCollectionsIsRefusedInTime(t *testing.T) {
 			_, _ = p.quota.Admit(greedy, func() {}) // The stats tell.
 			time.Sleep(time.Millisecond)
 		}
-		if stats := p.quota.Stats(); stats.Held < 7300 || stats.Held >= 8000 || stats.Shed > 0 {
-			t.Errorf("got %+v, want between 73%% and 80%% held", stats)
+		if stats := p.quota.Stats(); stats.Held < 7500 || stats.Held >= 8000 || stats.Shed > 0 {
+			t.Errorf("got %+v, want between 75%% and 80%% held", stats)
 		}
 	})
 }
