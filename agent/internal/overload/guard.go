@@ -19,7 +19,7 @@ const (
 	shortPercent, shedPercent = 75, 80
 	// wakeCost is what a short message takes on its way through an idle connection. Room for that is
 	// kept for each socket, or a broadcast to all that were admitted would have some of them cut.
-	wakeCost = 4 << 10
+	wakeCost = 8 << 10
 	// Between two measurements the figure may be this much too low, because of packet buffers
 	// that were freed without having been touched. Such a fall does not end a shortage.
 	errorPercent = 12
