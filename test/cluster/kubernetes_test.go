@@ -282,14 +282,18 @@ func (a *publishedAPI) testLogs(t *testing.T) {
 	logOf := func(selector string) string {
 		return a.Kubectl(t, "logs", "-n", cluster.ControllerNamespace, "--tail=-1", "-l", selector)
 	}
-	logs := logOf(ownerLabel+"=kubernetes-api") + logOf("app.kubernetes.io/component=controller")
 	for _, want := range []string{
 		`"msg":"access started","user":"member"`, `"msg":"access ended","user":"member"`,
 		"the caller has left tailnet:group:ops", `/pods/toolbox/exec","status":101`,
 		`"block":"groups","key":"group:ops","values":["member@"]`,
 	} {
-		if !strings.Contains(logs, want) {
-			t.Errorf("the logs of the agent and the controller lack %s", want)
-		}
+		// The controller logs a change once Headscale has taken it, which may be after the agent has acted.
+		cluster.Eventually(t, "a line in the logs", func(context.Context) error {
+			logs := logOf(ownerLabel+"=kubernetes-api") + logOf("app.kubernetes.io/component=controller")
+			if !strings.Contains(logs, want) {
+				return fmt.Errorf("those of the agent and the controller lack %s", want)
+			}
+			return nil
+		})
 	}
 }

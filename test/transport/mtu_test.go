@@ -29,8 +29,9 @@ func (w *world) startIngressBehind(path narrowPath, laptop *peer) *agent {
 	pod.IP(w.t, "link", "set", pod.link.Name, "mtu", path.pod)
 	w.hub.IP(w.t, "link", "set", pod.link.Name, "mtu", path.hub)
 	ingress := w.startIngress(pod)
-	laptop.wire.Set(netns.Faults{MTU: path.blackHole})
+	// The laptop learns of the agent first, since the black hole would swallow the control server's updates too.
 	laptop.reach(ingress.addresses[0])
+	laptop.wire.Set(netns.Faults{MTU: path.blackHole})
 	return ingress
 }
 
